@@ -1,0 +1,78 @@
+//! A file for each command or group of commands. Help comes from the doc comments.
+
+mod audit;
+mod config;
+mod gatewatch;
+mod help;
+mod lifecycle;
+mod reports;
+mod run;
+
+use clap::Subcommand;
+
+use crate::daemon::Daemon;
+use crate::failure::Result;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a tool, or look into a run's ledger
+    Run(run::Run),
+    /// Run the steps in a file, in order, until one fails
+    Plan(run::Plan),
+    /// List the tools, each with the schema of its input
+    Tools(reports::Tools),
+    /// List runs, latest first
+    Runs(run::Runs),
+    /// Print one run with its audit events
+    Show(run::Show),
+    /// Print audit events, oldest first, or verify them
+    Audit(audit::Audit),
+    /// Ask what policy would decide
+    #[command(subcommand)]
+    Gatewatch(gatewatch::Gatewatch),
+    /// Read and change the configuration
+    #[command(subcommand)]
+    Config(config::Config),
+    /// Make the state folder if there is none
+    Init,
+    /// Open the HTTP gateway, and keep the daemon running
+    Start(lifecycle::Start),
+    /// Stop the daemon
+    Stop,
+    /// Stop the daemon, and start it again as it was
+    Restart,
+    /// Print the daemon's log
+    Logs(lifecycle::Logs),
+    /// Print the version, the tools and the policy in force
+    Status,
+    /// Check the installation, and give a fix for each finding
+    Doctor,
+    /// Print a completion script for a shell
+    Completions(help::Completions),
+    /// Print a short guide, or the help of one command
+    Help(help::Help),
+}
+
+impl Command {
+    pub async fn run(self, daemon: &Daemon) -> Result {
+        match self {
+            Self::Run(command) => command.run(daemon).await,
+            Self::Plan(command) => command.run(daemon).await,
+            Self::Tools(command) => command.run(daemon).await,
+            Self::Runs(command) => command.run(daemon).await,
+            Self::Show(command) => command.run(daemon).await,
+            Self::Audit(command) => command.run(daemon).await,
+            Self::Gatewatch(command) => command.run(daemon).await,
+            Self::Config(command) => command.run(daemon).await,
+            Self::Init => reports::init(daemon).await,
+            Self::Start(command) => command.run(daemon).await,
+            Self::Stop => lifecycle::stop(daemon).await,
+            Self::Restart => lifecycle::restart(daemon).await,
+            Self::Logs(command) => command.run(daemon).await,
+            Self::Status => reports::status(daemon).await,
+            Self::Doctor => reports::doctor(daemon).await,
+            Self::Completions(command) => command.run(),
+            Self::Help(command) => command.run(),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Finding the daemon, starting it when there is none, and waiting for it to end.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use odinn_proto::{Client, EXIT_STATE_IN_USE, Empty, StatePaths, Stopping};
+
+use crate::failure::{Failure, Result};
+
+/// For a daemon that holds the state folder to begin answering, or to let go of it.
+const PATIENCE: Duration = Duration::from_secs(20);
+const RETRY: Duration = Duration::from_millis(10);
+
+pub struct Daemon {
+    pub state: StatePaths,
+}
+
+impl Daemon {
+    pub fn at(state: StatePaths) -> Self {
+        Self { state }
+    }
+
+    /// `None` if no daemon is running.
+    pub async fn find(&self) -> Result<Option<Client>> {
+        odinn_proto::connect(&self.state).await.map_err(|error| {
+            let cause = format_args!("cannot use the state folder {}: {error}", self.state.root().display());
+            Failure::new(cause, "Name a folder of your own with --state.")
+        })
+    }
+
+    /// Starts a daemon if need be. Of several that race to start, the state lock lets one live.
+    pub async fn client(&self) -> Result<Client> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            if let Some(client) = self.find().await? {
+                return Ok(client);
+            }
+            if self.is_locked() {
+                self.wait_a_moment(deadline, "does not answer").await?;
+            } else if Instant::now() < deadline {
+                self.start()?;
+            } else {
+                return Err(Failure::new("the daemon ends as soon as it starts", "See `odinn logs`."));
+            }
+        }
+    }
+
+    /// Returns once the daemon has ended. `None` if none was running.
+    pub async fn stop(&self) -> Result<Option<Stopping>> {
+        let Some(mut client) = self.find().await? else { return Ok(None) };
+        let stopping = client.stop(Empty {}).await?.into_inner();
+        drop(client);
+        let deadline = Instant::now() + PATIENCE;
+        // A socket that answers again belongs to a successor.
+        while self.is_locked() {
+            self.wait_a_moment(deadline, "has not stopped").await?;
+            if self.find().await?.is_some() {
+                break;
+            }
+        }
+        Ok(Some(stopping))
+    }
+
+    /// The `odinnd` beside this program, for this state folder.
+    pub fn command(&self) -> Result<Command> {
+        let mut command = Command::new(std::env::current_exe()?.canonicalize()?.with_file_name("odinnd"));
+        command.arg("--state").arg(self.state.root());
+        Ok(command)
+    }
+
+    fn start(&self) -> Result {
+        let mut command = self.command()?;
+        command.arg("--on-demand").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(|error| cannot_run(&command, &error))?;
+        // The daemon closes its stderr once it serves, so anything there is why it did not.
+        let mut complaint = String::new();
+        child.stderr.take().map(|mut stderr| stderr.read_to_string(&mut complaint)).transpose()?;
+        if complaint.is_empty() || child.wait()?.code() == Some(EXIT_STATE_IN_USE.into()) {
+            return Ok(());
+        }
+        let complaint = complaint.trim_end().trim_start_matches("odinnd: ");
+        Err(Failure::Error { cause: format!("the daemon cannot start: {complaint}"), next_action: None })
+    }
+
+    fn is_locked(&self) -> bool {
+        File::open(self.state.lock()).is_ok_and(|lock| lock.try_lock_shared().is_err())
+    }
+
+    async fn wait_a_moment(&self, deadline: Instant, otherwise: &str) -> Result {
+        if Instant::now() > deadline {
+            let cause = format_args!("the daemon that holds {} {otherwise}", self.state.root().display());
+            return Err(Failure::new(cause, "See `odinn logs`, and end the odinnd process if it is stuck."));
+        }
+        tokio::time::sleep(RETRY).await;
+        Ok(())
+    }
+}
+
+pub fn cannot_run(command: &Command, error: &io::Error) -> Failure {
+    let cause = format_args!("cannot run {}: {error}", command.get_program().display());
+    Failure::new(cause, "Keep odinn and odinnd in the same folder.")
+}

@@ -1,0 +1,69 @@
+//! Why a command ends early, and how that is told.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use odinn_proto::NEXT_ACTION;
+use tonic::{Code, Status};
+
+pub type Result<T = ()> = std::result::Result<T, Failure>;
+
+pub enum Failure {
+    Error {
+        cause: String,
+        next_action: Option<String>,
+    },
+    /// A report was printed, and it says that its check did not pass.
+    CheckFailed,
+    /// Whoever reads the output has all that they want.
+    ClosedPipe,
+}
+
+impl Failure {
+    pub fn new(cause: impl Display, next_action: impl Into<String>) -> Self {
+        Self::Error { cause: cause.to_string(), next_action: Some(next_action.into()) }
+    }
+
+    pub fn report(self) -> ExitCode {
+        match self {
+            Self::ClosedPipe => return ExitCode::SUCCESS,
+            Self::CheckFailed => {}
+            Self::Error { cause, next_action } => {
+                tell(format_args!("odinn: {cause}"));
+                next_action.into_iter().for_each(tell);
+            }
+        }
+        ExitCode::FAILURE
+    }
+}
+
+/// Writes a line for the person at the terminal. It may quote a file, so it carries no control codes.
+pub fn tell(text: impl Display) {
+    let text = text.to_string().replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
+    writeln!(io::stderr(), "{text}").ok();
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::ClosedPipe,
+            _ => Self::Error { cause: error.to_string(), next_action: None },
+        }
+    }
+}
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        match status.metadata().get_bin(NEXT_ACTION).and_then(|text| text.to_bytes().ok()) {
+            Some(next_action) => Self::new(status.message(), String::from_utf8_lossy(&next_action)),
+            None if status.code() == Code::Unimplemented => {
+                Self::new("the running daemon is older than this command", "Run `odinn restart`.")
+            }
+            None => Self::new(
+                format_args!("the daemon did not answer: {}", status.message()),
+                "See `odinn logs`. `odinn runs` shows whether the work was done.",
+            ),
+        }
+    }
+}

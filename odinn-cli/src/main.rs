@@ -1,0 +1,46 @@
+//! The `odinn` command: parse, make one call to the daemon, print.
+
+mod commands;
+mod daemon;
+mod failure;
+mod input;
+mod output;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use odinn_proto::StatePaths;
+
+use crate::commands::Command;
+use crate::daemon::Daemon;
+use crate::failure::Result;
+
+/// A personal assistant whose every action is admitted by policy and put on a signed record.
+#[derive(Parser)]
+#[command(name = "odinn", disable_help_subcommand = true, max_term_width = 100)]
+struct Cli {
+    /// The state folder [default: $ODINN_STATE_DIR, else ~/.odinn]
+    #[arg(long, global = true, value_name = "DIR", display_order = 100)]
+    state: Option<PathBuf>,
+
+    /// Print the version
+    #[arg(short = 'V', long)]
+    version: bool,
+
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse()).map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn run(cli: Cli) -> Result {
+    if cli.version {
+        return output::line(env!("CARGO_PKG_VERSION"));
+    }
+    let command = cli.command.unwrap_or_else(|| Command::Help(Default::default()));
+    let daemon = Daemon::at(StatePaths::locate(cli.state)?);
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command.run(&daemon))
+}

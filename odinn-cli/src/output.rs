@@ -1,0 +1,56 @@
+//! Stdout: JSON as the daemon sent it for a program, and indented for a person.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use odinn_proto::{Chunk, Document};
+use serde_json::Value;
+use tonic::{Response, Streaming};
+
+use crate::failure::{self, Failure, Result};
+
+pub fn line(text: impl Display) -> Result {
+    Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+pub fn document(reply: Response<Document>) -> Result {
+    let Document { json, notices, failed } = reply.into_inner();
+    self::notices(&notices);
+    match self::json(json.as_bytes()) {
+        Ok(()) | Err(Failure::ClosedPipe) if failed => Err(Failure::CheckFailed),
+        printed => printed,
+    }
+}
+
+pub fn notices(notices: &[String]) {
+    notices.iter().for_each(|notice| failure::tell(format_args!("odinn: note: {notice}")));
+}
+
+pub fn json(json: &[u8]) -> Result {
+    let mut stdout = io::stdout().lock();
+    match stdout.is_terminal().then(|| serde_json::from_slice::<Value>(json).ok()).flatten() {
+        Some(value) => write!(stdout, "{value:#}")?,
+        None => stdout.write_all(json)?,
+    }
+    Ok(writeln!(stdout)?)
+}
+
+/// One JSON value that arrives in pieces.
+pub async fn pieces(reply: Response<Streaming<Chunk>>) -> Result {
+    if !io::stdout().is_terminal() {
+        copy(reply, &mut io::stdout()).await?;
+        return line("");
+    }
+    let mut whole = Vec::new();
+    copy(reply, &mut whole).await?;
+    json(&whole)
+}
+
+pub async fn copy(reply: Response<Streaming<Chunk>>, destination: &mut impl Write) -> Result {
+    let mut chunks = reply.into_inner();
+    while let Some(chunk) = chunks.message().await? {
+        destination.write_all(&chunk.data)?;
+        destination.flush()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,4 @@
+fn main() {
+    // `sqlx::migrate!` embeds this folder, but cannot tell cargo to watch it for new files.
+    println!("cargo::rerun-if-changed=../migrations");
+}

@@ -1,0 +1,110 @@
+//! Signs events and appends them, with their indexes, to the database.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use sqlx::{SqliteConnection, SqlitePool};
+use tokio::sync::watch;
+
+use super::event::{Event, Recorded};
+use super::keys::{Keys, SigningKey};
+use crate::clock::Time;
+use crate::error::Result;
+use crate::json;
+use crate::store::Journal;
+
+/// What the next event needs to know of the one before. The default precedes the first event.
+#[derive(Clone, Default, sqlx::FromRow)]
+pub struct Link {
+    pub seq: i64,
+    pub at: Time,
+    pub signature: Vec<u8>,
+}
+
+pub fn sign(key: &SigningKey, previous_signature: &[u8], body: &[u8]) -> [u8; 32] {
+    key.secret.sign("event", &[previous_signature, body])
+}
+
+pub async fn last_link(readers: &SqlitePool) -> Result<Link> {
+    let last = sqlx::query_as("SELECT seq, at, signature FROM audit_events ORDER BY seq DESC LIMIT 1");
+    Ok(last.fetch_optional(readers).await?.unwrap_or_default())
+}
+
+pub struct Chain {
+    keys: Arc<Keys>,
+    committed: watch::Sender<Link>,
+    appended: Option<Link>,
+}
+
+impl Chain {
+    pub fn new(keys: Arc<Keys>, committed: watch::Sender<Link>) -> Self {
+        Self { keys, committed, appended: None }
+    }
+}
+
+/// Each statement costs a trip to SQLite's thread, so a whole group goes in one, as JSON arrays.
+const APPEND: &str = "
+    INSERT INTO audit_events (seq, at, label, run_id, signature, body)
+    SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, unhex(value ->> 4), value ->> 5 FROM jsonb_each(?1);
+
+    INSERT INTO audit_labels (id, type, tool, actor, outcome, events)
+    SELECT key, value ->> '$[0][0]', value ->> '$[0][1]', value ->> '$[0][2]', value ->> '$[0][3]', value ->> 1
+    FROM jsonb_each(?2) WHERE true
+    ON CONFLICT (id) DO UPDATE SET events = events + excluded.events;
+
+    INSERT INTO runs (id, first_seq, last_seq, status, events)
+    SELECT key, value ->> 0, value ->> 1, value ->> 2, value ->> 3 FROM jsonb_each(?3) WHERE true
+    ON CONFLICT (id) DO UPDATE
+    SET last_seq = excluded.last_seq, status = excluded.status, events = events + excluded.events";
+
+impl Journal for Chain {
+    type Entry = Event;
+
+    async fn append(&mut self, connection: &mut SqliteConnection, mut events: Vec<Event>) -> Result<()> {
+        self.appended = None;
+        if events.is_empty() {
+            return Ok(());
+        }
+        let ring = self.keys.ring();
+        let mut link = self.committed.borrow().clone();
+
+        // Runs overlap but commit whole, so an event may be older than the one before it. Times
+        // are moved up to keep the log in order, though never past now: the clock may have been set back.
+        let now = Time::now();
+        for event in &mut events {
+            event.at = event.at.max(link.at.min(now));
+            link.at = event.at;
+        }
+
+        let recorded: Vec<Recorded> = events
+            .iter()
+            .zip(link.seq + 1..)
+            .map(|(event, seq)| event.recorded(seq, &ring.current().id))
+            .collect();
+        let (mut rows, mut labels, mut runs) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+        for event in &recorded {
+            let body = json::to_string(event);
+            link.seq = event.seq;
+            link.signature = sign(ring.current(), &link.signature, body.as_bytes()).to_vec();
+
+            let label_id = event.label().id();
+            labels.entry(label_id).or_insert((event.label(), 0)).1 += 1;
+            if let Some(run_id) = event.run() {
+                let (_first, last, status, count) = runs.entry(run_id).or_insert((event.seq, 0, None, 0));
+                (*last, *status, *count) = (event.seq, event.run_status, *count + 1);
+            }
+            rows.push((event.seq, event.at.0, label_id, event.run(), hex::encode(&link.signature), body));
+        }
+
+        let append = sqlx::query(APPEND).bind(json::to_string(&rows));
+        append.bind(json::to_string(&labels)).bind(json::to_string(&runs)).execute(connection).await?;
+        self.appended = Some(link);
+        Ok(())
+    }
+
+    fn committed(&mut self) {
+        if let Some(link) = self.appended.take() {
+            self.committed.send_replace(link);
+        }
+    }
+}

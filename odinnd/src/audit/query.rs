@@ -1,0 +1,241 @@
+//! Filtering, paging and counting events.
+
+use std::sync::Arc;
+
+use futures_util::Stream;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use sqlx::sqlite::{SqliteArguments, SqliteRow};
+use sqlx::{FromRow, Sqlite, SqliteConnection};
+
+use super::event::Recorded;
+use super::{Audit, scan};
+use crate::clock::Time;
+use crate::error::{Context, Error, Result};
+use crate::paging::Pagination;
+
+const MAX_SEARCH_CHARS: usize = 1024;
+const MILLISECONDS_PER_DAY: i64 = 86_400_000;
+
+/// Filters combine.
+#[derive(Default, Deserialize, JsonSchema)]
+pub struct Filter {
+    /// Text that the event's JSON contains, in any case.
+    pub q: Option<String>,
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub tool: Option<String>,
+    pub actor: Option<String>,
+    /// `recorded`, `running`, `completed`, `failed` or `denied`.
+    pub outcome: Option<String>,
+    /// A time, or a date for the start of that UTC day.
+    pub from: Option<String>,
+    /// A time, or a date for the end of that UTC day.
+    pub to: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Query {
+    #[serde(flatten)]
+    filter: Filter,
+    page: Option<i64>,
+    /// 25 by default, and held to 10..100.
+    page_size: Option<i64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EventPage {
+    /// Newest first.
+    #[schemars(with = "Vec<Recorded<'static>>")]
+    events: Vec<Box<RawValue>>,
+    pagination: Pagination,
+    summary: Summary,
+    filtered_summary: Summary,
+    facets: Facets,
+}
+
+#[derive(Clone, Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+struct Summary {
+    events: i64,
+    runs: i64,
+    model_runs: i64,
+    errors: i64,
+    total_tokens: i64,
+    first_at: Option<Time>,
+    last_at: Option<Time>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Facets {
+    types: Vec<Facet>,
+    tools: Vec<Facet>,
+    actors: Vec<Facet>,
+    outcomes: Vec<Facet>,
+}
+
+#[derive(Serialize, JsonSchema, FromRow)]
+struct Facet {
+    value: String,
+    count: i64,
+}
+
+/// SQL around the rows that [`Conditions`] select. It takes parameters 1 to 7.
+macro_rules! matching {
+    ($select:literal, $rest:literal) => {
+        concat!(
+            $select,
+            " FROM audit_events event CROSS JOIN audit_labels label ON label.id = event.label
+              WHERE (?1 IS NULL OR type = ?1) AND (?2 IS NULL OR tool = ?2) AND (?3 IS NULL OR actor = ?3)
+                AND (?4 IS NULL OR outcome = ?4) AND (?5 IS NULL OR at >= ?5) AND (?6 IS NULL OR at <= ?6)
+                AND (?7 IS NULL OR body REGEXP ?7) ",
+            $rest
+        )
+    };
+}
+
+macro_rules! facet {
+    ($column:literal) => {
+        concat!(
+            "SELECT ",
+            $column,
+            " AS value, sum(events) AS count FROM audit_labels
+             WHERE value IS NOT NULL GROUP BY value ORDER BY count DESC, value"
+        )
+    };
+}
+
+const WHOLE_SUMMARY: &str = "
+    SELECT coalesce(sum(events), 0) AS events, (SELECT count(*) FROM runs) AS runs,
+        coalesce(sum(events) FILTER (WHERE type = 'task.started' AND tool = 'model.chat'), 0) AS model_runs,
+        coalesce(sum(events) FILTER (WHERE outcome IN ('failed', 'denied')), 0) AS errors,
+        (SELECT coalesce(sum(body ->> '$.data.output.usage.totalTokens'), 0)
+         FROM audit_labels label CROSS JOIN audit_events ON label.id = audit_events.label
+         WHERE type = 'task.completed' AND tool = 'model.chat') AS total_tokens,
+        (SELECT at FROM audit_events ORDER BY seq LIMIT 1) AS first_at,
+        (SELECT at FROM audit_events ORDER BY seq DESC LIMIT 1) AS last_at
+    FROM audit_labels";
+
+const FILTERED_SUMMARY: &str = matching!(
+    "SELECT count(*) AS events, count(DISTINCT run_id) AS runs,
+        count(*) FILTER (WHERE type = 'task.started' AND tool = 'model.chat') AS model_runs,
+        count(*) FILTER (WHERE outcome IN ('failed', 'denied')) AS errors,
+        coalesce(sum(body ->> '$.data.output.usage.totalTokens')
+            FILTER (WHERE type = 'task.completed' AND tool = 'model.chat'), 0) AS total_tokens,
+        min(at) AS first_at, max(at) AS last_at",
+    ""
+);
+
+/// A checked [`Filter`].
+#[derive(Default, PartialEq)]
+struct Conditions {
+    labels: [Option<String>; 4],
+    from: Option<Time>,
+    to: Option<Time>,
+    pattern: Option<String>,
+}
+
+impl Conditions {
+    fn of(Filter { q, kind, tool, actor, outcome, from, to }: Filter) -> Result<Self> {
+        if q.as_ref().is_some_and(|q| q.chars().count() > MAX_SEARCH_CHARS) {
+            return Err(Error::invalid_field("q", format_args!("it is over {MAX_SEARCH_CHARS} characters")));
+        }
+        Ok(Self {
+            labels: [kind, tool, actor, outcome],
+            from: from.map(|text| moment("from", &text, 0)).transpose()?,
+            to: to.map(|text| moment("to", &text, MILLISECONDS_PER_DAY - 1)).transpose()?,
+            pattern: q.map(|q| format!("(?i){}", regex::escape(&q))),
+        })
+    }
+
+    fn on<T: for<'r> FromRow<'r, SqliteRow>>(
+        &self,
+        sql: &'static str,
+    ) -> sqlx::query::QueryAs<'static, Sqlite, T, SqliteArguments> {
+        let by_label = self.labels.iter().fold(sqlx::query_as(sql), |query, label| query.bind(label.clone()));
+        by_label.bind(self.from).bind(self.to).bind(self.pattern.clone())
+    }
+}
+
+/// A timestamp, or so many milliseconds into a date.
+fn moment(field: &str, text: &str, into_day: i64) -> Result<Time> {
+    if let Ok(timestamp) = text.parse::<jiff::Timestamp>() {
+        return Ok(timestamp.into());
+    }
+    let midnight =
+        Date::strptime("%F", text).and_then(|date| TimeZone::UTC.to_timestamp(date.at(0, 0, 0, 0)));
+    midnight.map(|midnight| Time(midnight.as_millisecond() + into_day)).map_err(|_| {
+        Error::invalid_field(field, "expected a date or a time, like 2026-01-02 or 2026-01-02T03:04:05Z")
+    })
+}
+
+impl Audit {
+    pub async fn query(&self, Query { filter, page, page_size }: Query) -> Result<EventPage> {
+        let conditions = Conditions::of(filter)?;
+        let mut snapshot = self.readers.begin().await?;
+        let summary: Summary = sqlx::query_as(WHOLE_SUMMARY).fetch_one(&mut *snapshot).await?;
+        let filtered_summary: Summary = if conditions == Conditions::default() {
+            summary.clone()
+        } else {
+            conditions.on(FILTERED_SUMMARY).fetch_one(&mut *snapshot).await?
+        };
+        let pagination =
+            Pagination::new(page, page_size.unwrap_or(25).clamp(10, 100), filtered_summary.events);
+        let bodies =
+            conditions.on::<(String,)>(matching!("SELECT body", "ORDER BY seq DESC LIMIT ?8 OFFSET ?9"));
+        let bodies =
+            bodies.bind(pagination.page_size).bind(pagination.offset()).fetch_all(&mut *snapshot).await?;
+        let events = bodies.into_iter().map(|(body,)| RawValue::from_string(body)).collect::<Result<_, _>>();
+        let facets = facets(&mut snapshot).await?;
+        Ok(EventPage {
+            events: events.context("read a stored event")?,
+            pagination,
+            summary,
+            filtered_summary,
+            facets,
+        })
+    }
+
+    /// The matching events as a JSON array, oldest first. With a limit, the newest so many.
+    pub async fn events(
+        &self,
+        filter: Filter,
+        limit: Option<u32>,
+    ) -> Result<impl Stream<Item = Result<String>> + Send + use<>> {
+        let conditions = Arc::new(Conditions::of(filter)?);
+        let end = self.tip.borrow().seq;
+        let mut start = 0;
+        if let Some(limit) = limit {
+            let left_out =
+                conditions.on(matching!("SELECT seq", "AND seq <= ?8 ORDER BY seq DESC LIMIT 1 OFFSET ?9"));
+            (start,) =
+                left_out.bind(end).bind(limit).fetch_optional(&self.readers).await?.unwrap_or_default();
+        }
+        let readers = self.readers.clone();
+        Ok(scan::json_array(start, None, move |after| {
+            let (readers, conditions) = (readers.clone(), conditions.clone());
+            async move {
+                let rows =
+                    conditions.on(matching!("SELECT seq, body", "AND seq > ?8 AND seq <= ?9 ORDER BY seq"));
+                scan::batch(rows.bind(after).bind(end).fetch(&readers), |(_, body): &(i64, String)| {
+                    body.len()
+                })
+                .await
+            }
+        }))
+    }
+}
+
+async fn facets(snapshot: &mut SqliteConnection) -> Result<Facets> {
+    Ok(Facets {
+        types: sqlx::query_as(facet!("type")).fetch_all(&mut *snapshot).await?,
+        tools: sqlx::query_as(facet!("tool")).fetch_all(&mut *snapshot).await?,
+        actors: sqlx::query_as(facet!("actor")).fetch_all(&mut *snapshot).await?,
+        outcomes: sqlx::query_as(facet!("outcome")).fetch_all(&mut *snapshot).await?,
+    })
+}

@@ -1,0 +1,110 @@
+//! Runs as their events tell them. The `runs` table only says where to look.
+
+use futures_util::Stream;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::event::{Recorded, RunStatus};
+use super::{Audit, scan};
+use crate::clock::Time;
+use crate::error::{Context, Error, Result};
+use crate::json;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunSummary {
+    pub id: String,
+    pub status: RunStatus,
+    pub tool: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capability: Option<String>,
+    pub actor: String,
+    pub event_count: i64,
+    pub started_at: Time,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completed_at: Option<Time>,
+    pub last_event_at: Time,
+    /// Why it did not complete.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct RunDetail {
+    #[serde(flatten)]
+    pub summary: RunSummary,
+    /// Oldest first.
+    #[schemars(with = "Vec<Recorded<'static>>")]
+    events: Vec<Box<RawValue>>,
+}
+
+impl RunSummary {
+    fn between(first: &str, last: &str, event_count: i64) -> Result<Self> {
+        let (first, last) = (Recorded::parse(first)?, Recorded::parse(last)?);
+        let status = last.run_status.unwrap_or(RunStatus::Running);
+        Ok(Self {
+            id: first.run_id.into(),
+            status,
+            tool: first.tool.unwrap_or_default().into(),
+            capability: first.capability.map(Into::into),
+            actor: first.actor.into(),
+            event_count,
+            started_at: first.at,
+            completed_at: status.is_final().then_some(last.at),
+            last_event_at: last.at,
+            message: last.message.map(Into::into),
+        })
+    }
+}
+
+impl RunDetail {
+    pub fn events(&self) -> Result<Vec<Recorded<'_>>> {
+        self.events.iter().map(|body| Recorded::parse(body.get())).collect()
+    }
+}
+
+impl Audit {
+    pub async fn find_run(&self, id: &str) -> Result<Option<RunDetail>> {
+        let bodies =
+            sqlx::query_scalar("SELECT body FROM audit_events WHERE run_id = ? ORDER BY seq").bind(id);
+        let bodies: Vec<String> = bodies.fetch_all(&self.readers).await?;
+        let (Some(first), Some(last)) = (bodies.first(), bodies.last()) else { return Ok(None) };
+        let summary = RunSummary::between(first, last, bodies.len() as i64)?;
+        let events = bodies.into_iter().map(RawValue::from_string).collect::<Result<_, _>>();
+        Ok(Some(RunDetail { summary, events: events.context("read a stored event")? }))
+    }
+
+    pub async fn run(&self, id: &str) -> Result<RunDetail> {
+        self.find_run(id)
+            .await?
+            .ok_or_else(|| Error::not_found("run", id).hint("`odinn runs` lists the runs."))
+    }
+
+    /// Summaries as a JSON array, latest event first.
+    pub fn runs(&self, limit: Option<u32>) -> impl Stream<Item = Result<String>> + Send + use<> {
+        let readers = self.readers.clone();
+        scan::json_array(i64::MAX, limit, move |before| {
+            let readers = readers.clone();
+            async move {
+                let rows = sqlx::query_as::<_, (i64, String, String, i64)>(
+                    "SELECT last_seq, first.body, last.body, events FROM runs
+                     JOIN audit_events first ON first.seq = first_seq JOIN audit_events last ON last.seq = last_seq
+                     WHERE last_seq < ? ORDER BY last_seq DESC LIMIT ?",
+                );
+                let rows = rows.bind(before).bind(limit.map_or(-1, i64::from)).fetch(&readers);
+                let rows = scan::batch(rows, |(_, first, last, _)| first.len() + last.len()).await?;
+                let summarise = |(seq, first, last, events): (i64, String, String, i64)| {
+                    Ok((seq, json::to_string(&RunSummary::between(&first, &last, events)?)))
+                };
+                rows.into_iter().map(summarise).collect()
+            }
+        })
+    }
+
+    pub async fn running_ids(&self) -> Result<Vec<String>> {
+        Ok(sqlx::query_scalar("SELECT id FROM runs WHERE status = 'running'")
+            .fetch_all(&self.readers)
+            .await?)
+    }
+}

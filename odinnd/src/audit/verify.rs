@@ -1,0 +1,282 @@
+//! Checks the chain, the head, and every index that queries answer from.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use sqlx::FromRow;
+
+use super::chain::{self, Link};
+use super::event::{Label, Recorded};
+use super::keys::Keyring;
+use super::{Audit, scan};
+use crate::clock::Time;
+use crate::error::Result;
+use crate::json;
+
+const MAX_FAILURES: usize = 100;
+
+/// How far back the quick check looks.
+const RECENT_EVENTS: i64 = 256;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Verification {
+    pub valid: bool,
+    events: i64,
+    unsigned: i64,
+    /// The first 100, in the order of the chain.
+    failures: Vec<Failure>,
+    current_key_id: String,
+    retired_key_ids: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Failure {
+    /// Null when the fault lies with no one event.
+    seq: Option<i64>,
+    run_id: Option<String>,
+    reason: String,
+}
+
+impl Failure {
+    fn general(reason: impl Into<String>) -> Self {
+        Self { seq: None, run_id: None, reason: reason.into() }
+    }
+}
+
+/// What can be said without reading the whole chain.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "AuditHealth")]
+pub struct Health {
+    /// The head and the recent events hold, and so did the last full verification.
+    pub valid: bool,
+    events: i64,
+    unsigned: i64,
+    failure_count: usize,
+    last_full_verification: Option<LastVerification>,
+    #[serde(skip)]
+    pub head_mismatch: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema, FromRow)]
+struct LastVerification {
+    at: Time,
+    valid: bool,
+}
+
+#[derive(FromRow)]
+struct Row {
+    seq: i64,
+    at: Time,
+    label: i64,
+    run_id: Option<String>,
+    signature: Vec<u8>,
+    body: Vec<u8>,
+}
+
+/// Follows the chain from one link onwards.
+struct Checker {
+    ring: Arc<Keyring>,
+    allow_unsigned: bool,
+    previous: Link,
+    newest_key: usize,
+    events: i64,
+    unsigned: i64,
+    events_by_label: HashMap<i64, i64>,
+    failures: Vec<Failure>,
+}
+
+impl Checker {
+    fn after(previous: Link, ring: Arc<Keyring>, allow_unsigned: bool) -> Self {
+        let (events_by_label, failures) = Default::default();
+        Self {
+            ring,
+            allow_unsigned,
+            previous,
+            newest_key: 0,
+            events: 0,
+            unsigned: 0,
+            events_by_label,
+            failures,
+        }
+    }
+
+    fn check(&mut self, row: Row) {
+        self.events += 1;
+        self.unsigned += i64::from(row.signature.is_empty());
+        *self.events_by_label.entry(row.label).or_default() += 1;
+        if let Err(fault) = self.find_fault(&row)
+            && self.failures.len() < MAX_FAILURES
+        {
+            let reason = format!("event {} {fault}", row.seq);
+            self.failures.push(Failure { seq: Some(row.seq), run_id: row.run_id, reason });
+        }
+        self.previous = Link { seq: row.seq, at: row.at, signature: row.signature };
+    }
+
+    fn find_fault(&mut self, row: &Row) -> Result<(), &'static str> {
+        if row.seq != self.previous.seq + 1 {
+            return Err("follows a gap: events were removed");
+        }
+        let event: Recorded = serde_json::from_slice(&row.body).map_err(|_| "is not a readable event")?;
+        if row.signature.is_empty() {
+            return if self.allow_unsigned { Ok(()) } else { Err("has no signature") };
+        }
+        let (age, key) = self.ring.find(&event.key_id).ok_or("names a key that this audit does not have")?;
+        if chain::sign(key, &self.previous.signature, &row.body) != *row.signature {
+            return Err("does not match its signature: it was altered or moved");
+        }
+        if age < self.newest_key {
+            return Err("was signed by a key that had been retired");
+        }
+        self.newest_key = age;
+        let indexed = (row.seq, row.at, row.label, row.run_id.as_deref());
+        if indexed != (event.seq, event.at, event.label().id(), event.run()) {
+            return Err("is indexed as something that it is not");
+        }
+        Ok(())
+    }
+}
+
+/// A run whose row differs from what its events say, or that has only one of the two.
+const MISINDEXED_RUN: &str = "
+    SELECT told.run_id FROM (
+        SELECT run_id, min(seq) AS first_seq, max(seq) AS last_seq, count(*) AS events
+        FROM audit_events WHERE run_id IS NOT NULL GROUP BY run_id
+    ) told
+    LEFT JOIN runs ON runs.id = told.run_id
+    LEFT JOIN audit_events last ON last.seq = told.last_seq
+    WHERE (runs.first_seq, runs.last_seq, runs.events) IS NOT (told.first_seq, told.last_seq, told.events)
+       OR runs.status IS NOT iif(json_valid(last.body), last.body ->> 'runStatus', NULL)
+    UNION ALL
+    SELECT id FROM runs WHERE NOT EXISTS (SELECT 1 FROM audit_events WHERE run_id = runs.id)
+    LIMIT 1";
+
+impl Audit {
+    /// Reads every event. Events that arrive meanwhile are left for the next time.
+    pub async fn verify(&self, allow_unsigned: bool) -> Result<Verification> {
+        let committed = self.tip.borrow().seq;
+        let (end, labels) = self.labels_at_one_moment().await?;
+        let misindexed_run = sqlx::query_scalar(MISINDEXED_RUN).fetch_optional(&self.readers);
+        let (checker, misindexed_run) =
+            tokio::join!(self.check_chain(Link::default(), end, allow_unsigned), misindexed_run);
+        let Checker { ring, events, unsigned, events_by_label, mut failures, .. } = checker?;
+
+        if end < committed {
+            failures.push(Failure::general(format!("the events after event {end} were removed")));
+        }
+        failures.extend(self.head.mismatch(&self.readers).await?.map(Failure::general));
+        // A broken chain upsets the indexes too, and that would only hide the cause.
+        if failures.is_empty() {
+            if let Some(run_id) = misindexed_run? {
+                let reason = "the list of runs differs from this run's signed events".into();
+                failures.push(Failure { seq: None, run_id: Some(run_id), reason });
+            }
+            if labels != Some(events_by_label) {
+                failures.push(Failure::general("the totals that queries show differ from the signed events"));
+            }
+        }
+        let valid = failures.is_empty();
+        if !allow_unsigned {
+            self.remember_verification(valid).await;
+        }
+        let (current_key_id, retired_key_ids) = (ring.current().id.clone(), ring.retired_ids());
+        Ok(Verification { valid, events, unsigned, failures, current_key_id, retired_key_ids })
+    }
+
+    pub async fn health(&self) -> Result<Health> {
+        let end = self.tip.borrow().seq;
+        let start = self.link_before(end - RECENT_EVENTS).await?;
+        let recent = self.check_chain(start, end, false).await?;
+        let head_mismatch = self.head.mismatch(&self.readers).await?;
+        let last = sqlx::query_as::<_, LastVerification>("SELECT at, valid FROM audit_last_verification");
+        let last = last.fetch_optional(&self.readers).await?;
+        let failure_count =
+            recent.failures.len() + usize::from(head_mismatch.is_some() || recent.previous.seq < end);
+        Ok(Health {
+            valid: failure_count == 0 && last.as_ref().is_none_or(|last| last.valid),
+            events: end,
+            unsigned: recent.unsigned,
+            failure_count,
+            last_full_verification: last,
+            head_mismatch,
+        })
+    }
+
+    /// Whether each event of a run follows its predecessor in the chain, and none of them is gone.
+    pub async fn verify_run(&self, id: &str) -> Result<bool> {
+        let rows = sqlx::query_as(
+            "SELECT seq, at, label, run_id, signature, CAST(body AS BLOB) AS body FROM audit_events
+             WHERE run_id = ? ORDER BY seq",
+        );
+        let mut snapshot = self.readers.begin().await?;
+        let rows: Vec<Row> = rows.bind(id).fetch_all(&mut *snapshot).await?;
+        let expected = sqlx::query_scalar("SELECT events FROM runs WHERE id = ?").bind(id);
+        let expected: Option<i64> = expected.fetch_optional(&mut *snapshot).await?;
+        drop(snapshot);
+
+        let mut checker = Checker::after(Link::default(), self.keys.ring(), false);
+        for row in rows {
+            checker.previous = self.link_before(row.seq).await?;
+            checker.check(row);
+        }
+        Ok(checker.failures.is_empty() && expected == Some(checker.events))
+    }
+
+    async fn link_before(&self, seq: i64) -> Result<Link> {
+        let link = sqlx::query_as(
+            "SELECT seq, at, signature FROM audit_events WHERE seq < ? ORDER BY seq DESC LIMIT 1",
+        );
+        Ok(link.bind(seq).fetch_optional(&self.readers).await?.unwrap_or_default())
+    }
+
+    async fn check_chain(&self, start: Link, end: i64, allow_unsigned: bool) -> Result<Checker> {
+        // From the very start, so that a row put in before the first event is seen too.
+        let mut after = if start.seq == 0 { i64::MIN } else { start.seq };
+        let mut checker = Checker::after(start, self.keys.ring(), allow_unsigned);
+        loop {
+            let rows = sqlx::query_as(
+                "SELECT seq, at, label, run_id, signature, CAST(body AS BLOB) AS body FROM audit_events
+                 WHERE seq > ? AND seq <= ? ORDER BY seq",
+            );
+            let rows = rows.bind(after).bind(end).fetch(&self.readers);
+            let rows = scan::batch(rows, |row: &Row| row.body.len()).await?;
+            let Some(last) = rows.last() else { return Ok(checker) };
+            after = last.seq;
+            rows.into_iter().for_each(|row| checker.check(row));
+        }
+    }
+
+    /// The last event, and the stored totals up to it: `None` if a label is not what its id says.
+    async fn labels_at_one_moment(&self) -> Result<(i64, Option<HashMap<i64, i64>>)> {
+        let mut snapshot = self.readers.begin().await?;
+        let end = sqlx::query_scalar("SELECT coalesce(max(seq), 0) FROM audit_events")
+            .fetch_one(&mut *snapshot)
+            .await?;
+        let labels = sqlx::query_as("SELECT id, events, type, tool, actor, outcome FROM audit_labels");
+        let labels: Vec<(i64, i64, String, Option<String>, String, String)> =
+            labels.fetch_all(&mut *snapshot).await?;
+        let totals = labels.into_iter().map(|(id, events, kind, tool, actor, outcome)| {
+            (Label::id_of(&json::to_string(&(kind, tool, actor, outcome))) == id).then_some((id, events))
+        });
+        Ok((end, totals.collect()))
+    }
+
+    /// A full disk must not keep the verdict from the caller, so a failure is only logged.
+    async fn remember_verification(&self, valid: bool) {
+        let remembered = self.transact(move |connection| {
+            Box::pin(async move {
+                let replace = sqlx::query("REPLACE INTO audit_last_verification VALUES (1, ?, ?)");
+                replace.bind(Time::now()).bind(valid).execute(connection).await?;
+                Ok(((), Vec::new()))
+            })
+        });
+        if let Err(error) = remembered.await {
+            tracing::warn!("the verification's time was not stored: {error}");
+        }
+    }
+}

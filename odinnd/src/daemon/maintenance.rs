@@ -1,0 +1,31 @@
+//! What can be done with a state folder that no daemon will serve.
+
+use super::wiring;
+use crate::error::{Error, Result};
+use crate::reports::{Finding, Postmortem};
+use crate::secrets::{Redactor, Secrets};
+use crate::state::StateDir;
+use crate::store::Database;
+use crate::{json, tools};
+
+/// Tries each part by itself, so that one fault does not hide the next.
+pub async fn postmortem(state: &StateDir) -> String {
+    let faults = find_faults(state).await.unwrap_or_else(|error| vec![error]);
+    let findings = faults.iter().map(|fault| Finding::of(fault, &Redactor::default())).collect();
+    json::to_string(&Postmortem::of(state, findings))
+}
+
+async fn find_faults(state: &StateDir) -> Result<Vec<Error>> {
+    state.prepare()?;
+    let _lock = state.try_lock()?.ok_or_else(|| {
+        Error::conflict("a daemon holds the state folder, but does not answer")
+            .hint("End the odinnd process.")
+    })?;
+    let faults = [
+        Secrets::open(state).map_or_else(Some, |secrets| secrets.env_problem()),
+        wiring::open_config(state, &tools::registry()).err(),
+        Database::open(&state.database()).await.err(),
+        crate::audit::check_keys(state).err(),
+    ];
+    Ok(faults.into_iter().flatten().collect())
+}

@@ -1,0 +1,23 @@
+//! Plain digests, for content that is too long to guess. Short private text takes a
+//! [`PrivateKey`](crate::secrets::PrivateKey) digest instead.
+
+use sha2::{Digest, Sha256};
+
+pub fn bytes(content: impl AsRef<[u8]>) -> [u8; 32] {
+    Sha256::digest(content).into()
+}
+
+/// 64 hex digits.
+pub fn bare(content: impl AsRef<[u8]>) -> String {
+    hex::encode(bytes(content))
+}
+
+/// `sha256:` and 64 hex digits.
+pub fn labelled(content: impl AsRef<[u8]>) -> String {
+    format!("sha256:{}", bare(content))
+}
+
+/// Whether `text` has the form that [`bare`] gives.
+pub fn is_bare(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}

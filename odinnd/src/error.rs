@@ -1,0 +1,115 @@
+//! The one error type. Its kind picks the HTTP status and the gRPC code; nothing reads its text.
+
+use std::fmt;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Invalid,
+    /// Valid in itself, but not in the present state.
+    Conflict,
+    NotFound,
+    Policy,
+    Timeout,
+    Unavailable,
+    Internal,
+}
+
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub kind: Kind,
+    /// The cause, in words that quote nothing private.
+    pub message: String,
+    /// What the cause is about. It may quote the input, so a private tool's record leaves it out.
+    detail: Option<String>,
+    /// The dotted path of the JSON field at fault.
+    pub field: Option<Box<str>>,
+    next_action: Option<Box<str>>,
+}
+
+impl Error {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), detail: None, field: None, next_action: None }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(Kind::Invalid, message)
+    }
+
+    pub fn invalid_field(field: &str, reason: impl fmt::Display) -> Self {
+        Self { field: Some(field.into()), ..Self::invalid(format!("invalid `{field}`")).about(reason) }
+    }
+
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(Kind::Conflict, message)
+    }
+
+    pub fn not_found(what: &str, id: impl fmt::Display) -> Self {
+        Self::new(Kind::NotFound, format!("{what} not found")).about(id)
+    }
+
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::new(Kind::Internal, message)
+    }
+
+    pub fn shutting_down() -> Self {
+        Self::new(Kind::Unavailable, "the daemon is shutting down").hint("Try again once it has started.")
+    }
+
+    pub fn about(self, detail: impl fmt::Display) -> Self {
+        Self { detail: Some(detail.to_string()), ..self }
+    }
+
+    pub fn hint(self, next_action: impl Into<Box<str>>) -> Self {
+        Self { next_action: Some(next_action.into()), ..self }
+    }
+
+    /// Says where it happened: in which file, line or step.
+    pub fn within(self, place: impl fmt::Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    pub fn next_action(&self) -> &str {
+        self.next_action.as_deref().unwrap_or(match self.kind {
+            Kind::Invalid => "Correct the request and send it again.",
+            Kind::Conflict => "Read the current state, then try again.",
+            Kind::NotFound => "Check the id.",
+            Kind::Policy => "Run `odinn gatewatch preview` to see the whole decision.",
+            Kind::Timeout => "Try again, or ask for less at once.",
+            Kind::Unavailable | Kind::Internal => "Run `odinn doctor`, and see `odinn logs`.",
+        })
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.detail {
+            Some(detail) => write!(f, "{}: {detail}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        if error.is_panic() {
+            Self::internal("a bug in Odinn stopped this request")
+        } else {
+            Self::shutting_down()
+        }
+    }
+}
+
+/// Turns a foreign error into the daemon's own fault, saying what was being done.
+pub trait Context<T> {
+    fn context(self, doing: impl fmt::Display) -> Result<T>;
+}
+
+impl<T, E: fmt::Display> Context<T> for Result<T, E> {
+    fn context(self, doing: impl fmt::Display) -> Result<T> {
+        self.map_err(|error| Error::internal(format!("cannot {doing}")).about(error))
+    }
+}

@@ -1,0 +1,124 @@
+//! The capability registry: every kind of authority that a tool can need.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::error::Error;
+
+const MAX_LISTED: usize = 128;
+
+const REGISTRY: [(&str, &str); 26] = [
+    ("agent.delegate", "Run an agent, or hand work to one"),
+    ("browser.mutate", "Act on pages in a browser"),
+    ("browser.read", "Read pages in a browser"),
+    ("calendar.read", "Read calendars"),
+    ("computer.mutate", "Move the pointer and type on the desktop"),
+    ("computer.read", "Capture the screen"),
+    ("email.read", "Read mail"),
+    ("event.register", "Subscribe to events"),
+    ("git.read", "Read the workspace's Git repository"),
+    ("github.read", "Read listed GitHub repositories"),
+    ("mcp.discover", "List the tools of MCP servers"),
+    ("mcp.invoke", "Call the tools of MCP servers"),
+    ("network.access", "Make requests over the network"),
+    ("node.read", "Read the state of remote nodes"),
+    ("process.execute", "Run a program in the sandbox"),
+    ("process.interactive", "Exchange input and output with a running program"),
+    ("process.shell", "Run a shell"),
+    ("restore.apply", "Put files back as they were"),
+    ("restore.create", "Save or preview a state of files to go back to"),
+    ("secret.reference.use", "Send a configured credential to its service"),
+    ("skill.catalog", "List skills"),
+    ("skill.hydrate", "Load a skill's instructions"),
+    ("skill.manage", "Install and remove skills"),
+    ("workspace.inspect", "Read files and records"),
+    ("workspace.mutate", "Write files and records"),
+    ("workspace.patch", "Edit text in files"),
+];
+
+/// An id in the registry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+pub struct Capability(&'static str);
+
+#[derive(Serialize, JsonSchema)]
+pub struct CapabilityEntry {
+    id: &'static str,
+    description: &'static str,
+}
+
+impl Capability {
+    pub const REGISTRY_VERSION: u8 = 1;
+
+    pub const GIT_READ: Self = Self("git.read");
+    pub const PROCESS_EXECUTE: Self = Self("process.execute");
+    pub const WORKSPACE_INSPECT: Self = Self("workspace.inspect");
+
+    pub fn parse(id: &str) -> Result<Self, Error> {
+        REGISTRY.iter().find(|(known, _)| *known == id).map(|(id, _)| Self(id)).ok_or_else(|| {
+            Error::invalid("unknown capability")
+                .about(id)
+                .hint("`odinn status` lists them under capabilityRegistry.")
+        })
+    }
+
+    pub fn registry() -> Vec<CapabilityEntry> {
+        REGISTRY.iter().map(|&(id, description)| CapabilityEntry { id, description }).collect()
+    }
+
+    pub fn id(self) -> &'static str {
+        self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Capability {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    }
+}
+
+/// Sorted, without repeats.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Vec<Capability>")]
+pub struct Capabilities(BTreeSet<Capability>);
+
+impl Capabilities {
+    pub fn contains(&self, capability: Capability) -> bool {
+        self.0.contains(&capability)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Capability> {
+        self.0.iter().copied()
+    }
+
+    /// Fails with those that `other` lacks.
+    pub fn within(&self, other: &Self) -> Result<(), Self> {
+        let outside = &self.0 - &other.0;
+        if outside.is_empty() { Ok(()) } else { Err(Self(outside)) }
+    }
+}
+
+impl TryFrom<Vec<Capability>> for Capabilities {
+    type Error = Error;
+
+    fn try_from(list: Vec<Capability>) -> Result<Self, Error> {
+        if list.len() > MAX_LISTED {
+            return Err(Error::invalid(format!("at most {MAX_LISTED} capabilities may be listed")));
+        }
+        Ok(list.into_iter().collect())
+    }
+}
+
+impl FromIterator<Capability> for Capabilities {
+    fn from_iter<I: IntoIterator<Item = Capability>>(capabilities: I) -> Self {
+        Self(capabilities.into_iter().collect())
+    }
+}
+
+impl fmt::Display for Capabilities {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.iter().map(Capability::id).collect::<Vec<_>>().join(", "))
+    }
+}

@@ -1,0 +1,84 @@
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Capabilities, Capability};
+
+/// What the gate and the operator know of a tool.
+#[derive(Debug)]
+pub struct Declaration {
+    pub name: &'static str,
+    pub description: &'static str,
+    /// Never empty. The first is the one that results and events name.
+    pub capabilities: &'static [Capability],
+    /// The older name in `policy.allowedCapabilities` that grants this tool, and no general capability.
+    pub legacy_grant: Option<&'static str>,
+    pub safety: Safety,
+    pub content: Content,
+}
+
+impl Declaration {
+    pub fn capabilities(&self) -> Capabilities {
+        self.capabilities.iter().copied().collect()
+    }
+
+    pub fn main_capability(&self) -> Capability {
+        self.capabilities[0]
+    }
+}
+
+/// Whose words a tool handles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Content {
+    /// Only the caller's own, or facts about the daemon.
+    Plain,
+    /// The owner's files or records. Its errors are recorded without what they quote.
+    Private,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Safety {
+    effects: &'static [Effect],
+    reversibility: Reversibility,
+    pub retry_safe: bool,
+    pub requires_approval: bool,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Effect {
+    Read,
+    FilesystemWrite,
+    Network,
+    Credential,
+    Process,
+    ExternalState,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Reversibility {
+    Pure,
+    Irreversible,
+}
+
+impl Safety {
+    pub const READ: Self = Self {
+        effects: &[Effect::Read],
+        reversibility: Reversibility::Pure,
+        retry_safe: true,
+        requires_approval: false,
+    };
+
+    /// A tool that nobody declared could do anything.
+    pub(super) const UNKNOWN: Self = {
+        use Effect::*;
+        Self {
+            effects: &[Read, FilesystemWrite, Network, Credential, Process, ExternalState],
+            reversibility: Reversibility::Irreversible,
+            retry_safe: false,
+            requires_approval: true,
+        }
+    };
+}

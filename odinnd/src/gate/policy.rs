@@ -1,0 +1,209 @@
+//! The `policy` section. An unknown key anywhere in it is an error, so a misspelt safeguard cannot vanish.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::grants::{Grants, Migration};
+use super::invariant::{self, Invariant};
+use super::{Capabilities, Capability, Declaration, Denial};
+use crate::config::Section;
+use crate::error::{Error, Result};
+use crate::json::Bounded;
+use crate::workspace::{Rules, WorkspaceSecurity};
+
+const MAX_SCOPED_GRANTS: usize = 512;
+
+const DEFAULT_GRANTS: [&str; 8] = [
+    "agent.delegate",
+    "git.read",
+    "network.access",
+    "restore.apply",
+    "restore.create",
+    "workspace.inspect",
+    "workspace.mutate",
+    "workspace.patch",
+];
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct PolicySection {
+    pub(super) capability_registry_version: Option<Bounded<1, 1, 1>>,
+    pub(super) allowed_capabilities: Option<Vec<String>>,
+    pub(super) scoped_capabilities: Vec<ScopedGrant>,
+    denied_tools: Vec<String>,
+    pub(super) max_input_bytes: Bounded<1, { usize::MAX }, { 4 << 20 }>,
+    pub(super) invariants: Vec<Invariant>,
+    security: Security,
+    /// Accepted and ignored, so that a policy copied from a report loads.
+    #[serde(rename = "capabilityMigration", skip_serializing)]
+    #[schemars(skip)]
+    _capability_migration: IgnoredAny,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ScopedGrant {
+    pub tool: String,
+    pub capability: Capability,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Security {
+    web: WebSecurity,
+    browser: BrowserSecurity,
+    workspace: WorkspaceSecurity,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct WebSecurity {
+    enabled: bool,
+    allow_private_network: bool,
+    allowed_domains: Vec<String>,
+    blocked_domains: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct BrowserSecurity {
+    enabled: bool,
+    allow_private_network: bool,
+    allowed_domains: Vec<String>,
+    blocked_domains: Vec<String>,
+    require_approval: bool,
+    allow_downloads: bool,
+    allow_uploads: bool,
+}
+
+impl Default for WebSecurity {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            allow_private_network: false,
+            allowed_domains: Vec::new(),
+            blocked_domains: Vec::new(),
+        }
+    }
+}
+
+impl Default for BrowserSecurity {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            allow_private_network: false,
+            allowed_domains: Vec::new(),
+            blocked_domains: Vec::new(),
+            require_approval: true,
+            allow_downloads: false,
+            allow_uploads: false,
+        }
+    }
+}
+
+impl Security {
+    /// In words, what is possible under `self` that was not under `before`.
+    pub fn widenings(&self, before: &Self) -> Vec<&'static str> {
+        let [now, before] = [self, before].map(|Self { web, browser, .. }| {
+            [
+                (web.enabled, "tools could fetch from the web"),
+                (web.allow_private_network, "web requests could reach this machine and its private network"),
+                (browser.enabled, "tools could drive a browser"),
+                (browser.allow_private_network, "a browser could reach this machine and its private network"),
+                (!browser.require_approval, "a browser could act on pages without asking you"),
+                (browser.allow_downloads, "a browser could download files"),
+                (browser.allow_uploads, "a browser could upload files"),
+            ]
+        });
+        now.into_iter()
+            .zip(before)
+            .filter(|(now, before)| now.0 && !before.0)
+            .map(|((_, impact), _)| impact)
+            .collect()
+    }
+}
+
+impl Section for PolicySection {
+    const KEY: &str = "policy";
+
+    fn check(&self) -> Result<()> {
+        if self.scoped_capabilities.len() > MAX_SCOPED_GRANTS {
+            let reason = format_args!("at most {MAX_SCOPED_GRANTS} may be listed");
+            return Err(Error::invalid_field("policy.scopedCapabilities", reason));
+        }
+        invariant::check_all(&self.invariants)
+    }
+}
+
+impl PolicySection {
+    pub(super) fn allowed_names(&self) -> Vec<String> {
+        self.allowed_capabilities.clone().unwrap_or_else(|| DEFAULT_GRANTS.map(String::from).into())
+    }
+}
+
+/// A policy that has been checked against the tools.
+pub struct Policy {
+    pub(super) section: PolicySection,
+    pub(super) grants: Grants,
+    tools: Arc<[&'static Declaration]>,
+    pub workspace_rules: Arc<Rules>,
+}
+
+impl Policy {
+    pub fn compile(section: PolicySection, tools: Arc<[&'static Declaration]>) -> Result<Self> {
+        let grants = Grants::read(&section, &tools)?;
+        let workspace_rules = Arc::new(Rules::compile(&section.security.workspace)?);
+        Ok(Self { section, grants, tools, workspace_rules })
+    }
+
+    pub fn declaration(&self, tool: &str) -> Option<&'static Declaration> {
+        self.tools.iter().copied().find(|declaration| declaration.name == tool)
+    }
+
+    /// The checks that do not depend on a call's input.
+    pub fn permits(&self, tool: &Declaration) -> Result<(), Denial> {
+        if self.section.denied_tools.iter().any(|denied| denied == tool.name) {
+            return Err(Denial::ToolDenied);
+        }
+        let declared = tool.capabilities();
+        let held = self.grants.held_by(tool.name, &declared);
+        declared.within(&held).map_err(|capabilities| Denial::CapabilityDenied { capabilities })?;
+        if tool.name.starts_with("web.") && !self.section.security.web.enabled {
+            return Err(Denial::SecuritySurfaceDisabled);
+        }
+        Ok(())
+    }
+
+    pub fn general_capabilities(&self) -> &Capabilities {
+        &self.grants.general
+    }
+
+    pub fn scoped_grants(&self) -> &[ScopedGrant] {
+        &self.section.scoped_capabilities
+    }
+
+    pub fn migration(&self) -> &Migration {
+        &self.grants.migration
+    }
+
+    pub fn security(&self) -> &Security {
+        &self.section.security
+    }
+
+    /// The names in `deniedTools` that match no tool, and so deny nothing.
+    pub fn unknown_denied_tools(&self) -> impl Iterator<Item = &String> {
+        self.section.denied_tools.iter().filter(|name| self.declaration(name).is_none())
+    }
+
+    /// The section with every default spelt out.
+    pub fn filled_in(&self) -> PolicySection {
+        PolicySection {
+            capability_registry_version: Some(Bounded::default()),
+            allowed_capabilities: Some(self.section.allowed_names()),
+            ..self.section.clone()
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Which paths differ between a tree, the index and the working tree. Status and diff both start here.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gix::ObjectId;
+use gix::bstr::{BStr, BString, ByteSlice};
+use gix::diff::index::ChangeRef;
+use gix::index::entry::Mode;
+use gix::status::index_worktree::Item as Unstaged;
+use gix::status::plumbing::index_as_worktree::{Change as Difference, Conflict, EntryStatus};
+use gix::status::tree_index::TrackRenames;
+use gix::status::{Item, Submodule, UntrackedFiles};
+
+use super::path::GitPath;
+use super::{OrUnreadable, Repository};
+use crate::error::Result;
+
+#[derive(Default)]
+pub struct Changes {
+    pub tracked: BTreeMap<BString, Change>,
+    pub untracked: BTreeSet<BString>,
+}
+
+/// The two letters of `git status --porcelain`.
+pub struct Change {
+    pub index: char,
+    pub worktree: char,
+    pub unmerged: bool,
+    /// The commit that a submodule has checked out, if that is not the one in the index.
+    pub submodule_head: Option<ObjectId>,
+}
+
+impl Default for Change {
+    fn default() -> Self {
+        Self { index: ' ', worktree: ' ', unmerged: false, submodule_head: None }
+    }
+}
+
+impl Repository<'_> {
+    pub(super) fn changes(
+        &self,
+        tree: ObjectId,
+        path: Option<&GitPath>,
+        untracked: UntrackedFiles,
+    ) -> Result<Changes> {
+        // A submodule is judged by its HEAD alone; its files are never looked at.
+        let submodules =
+            Submodule::Given { ignore: gix::submodule::config::Ignore::Dirty, check_dirty: false };
+        let pathspec = path.map(|path| BString::from(format!(":(top,literal){}", path.as_str())));
+        let walk_options = self.git.dirwalk_options().or_unreadable()?;
+        let items = (self.git.status(gix::progress::Discard).or_unreadable()?)
+            // `status.showUntrackedFiles = no` would have switched the walk off.
+            .index_worktree_options_mut(|options| options.dirwalk_options = Some(walk_options))
+            .untracked_files(untracked)
+            .head_tree(tree)
+            .tree_index_track_renames(TrackRenames::Disabled)
+            .index_worktree_rewrites(None)
+            .index_worktree_submodules(submodules)
+            .should_interrupt_owned(self.workspace.interrupt.flag())
+            .into_iter(pathspec)
+            .or_unreadable()?;
+
+        let mut changes = Changes::default();
+        for item in items {
+            let item = item.or_unreadable()?;
+            if !self.hides(item.location()) {
+                changes.add(item);
+            }
+        }
+        Ok(changes)
+    }
+
+    fn hides(&self, path: &BStr) -> bool {
+        let path = path.to_str_lossy();
+        path.split('/').next().is_some_and(|top| top.eq_ignore_ascii_case(".odinn"))
+            || self.workspace.is_sensitive(&path)
+    }
+}
+
+impl Changes {
+    fn add(&mut self, item: Item) {
+        match item {
+            Item::TreeIndex(staged) => {
+                let change = self.tracked.entry(staged.location().into()).or_default();
+                if !change.unmerged {
+                    change.index = staged_letter(&staged);
+                }
+            }
+            Item::IndexWorktree(Unstaged::Modification { rela_path, status, .. }) => {
+                if !matches!(status, EntryStatus::NeedsUpdate(_)) {
+                    self.tracked.entry(rela_path).or_default().note_unstaged(status);
+                }
+            }
+            Item::IndexWorktree(Unstaged::DirectoryContents { entry, .. }) => {
+                use gix::dir::entry::{Kind, Status};
+                let mut path = entry.rela_path;
+                match (entry.status, entry.disk_kind) {
+                    (Status::Untracked, Some(Kind::File | Kind::Symlink)) => {}
+                    (Status::Untracked, Some(Kind::Repository)) => path.push(b'/'),
+                    _ => return,
+                }
+                self.untracked.insert(path);
+            }
+            // Renames are not looked for.
+            Item::IndexWorktree(Unstaged::Rewrite { .. }) => {}
+        }
+    }
+}
+
+impl Change {
+    fn note_unstaged(&mut self, status: EntryStatus<(), gix::submodule::Status>) {
+        self.worktree = match status {
+            EntryStatus::Conflict { summary, .. } => {
+                let (ours, theirs) = conflict_letters(summary);
+                (self.index, self.unmerged) = (ours, true);
+                theirs
+            }
+            EntryStatus::IntentToAdd => 'A',
+            EntryStatus::Change(Difference::Removed) => 'D',
+            EntryStatus::Change(Difference::Type { .. }) => 'T',
+            EntryStatus::Change(Difference::Modification { .. }) => 'M',
+            EntryStatus::Change(Difference::SubmoduleModification(submodule)) => {
+                self.submodule_head = submodule.checked_out_head_id;
+                'M'
+            }
+            EntryStatus::NeedsUpdate(_) => ' ',
+        };
+    }
+}
+
+fn staged_letter(change: &ChangeRef<'_, '_>) -> char {
+    let file_type = |mode: &Mode| mode.bits() & 0o170_000;
+    match change {
+        ChangeRef::Addition { .. } | ChangeRef::Rewrite { .. } => 'A',
+        ChangeRef::Deletion { .. } => 'D',
+        ChangeRef::Modification { previous_entry_mode, entry_mode, .. } => {
+            if file_type(previous_entry_mode) == file_type(entry_mode) { 'M' } else { 'T' }
+        }
+    }
+}
+
+fn conflict_letters(conflict: Conflict) -> (char, char) {
+    match conflict {
+        Conflict::BothDeleted => ('D', 'D'),
+        Conflict::AddedByUs => ('A', 'U'),
+        Conflict::DeletedByThem => ('U', 'D'),
+        Conflict::AddedByThem => ('U', 'A'),
+        Conflict::DeletedByUs => ('D', 'U'),
+        Conflict::BothAdded => ('A', 'A'),
+        Conflict::BothModified => ('U', 'U'),
+    }
+}

@@ -1,0 +1,150 @@
+//! What every request passes before its route, in this order: Host, credentials, Origin.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
+use tower::ServiceExt;
+use uuid::Uuid;
+
+use super::api::Context;
+use super::login::{self, Login};
+use super::peer::{Owner, Peer};
+use super::reply::Refusal;
+use crate::error::Error;
+use crate::services::{GatewaySection, Services};
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-odinn-request-id");
+const MAX_REQUEST_ID_BYTES: usize = 128;
+
+pub struct Guard {
+    services: Arc<Services>,
+    login: Arc<Login>,
+    router: Router,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Credential {
+    Bearer,
+    Cookie,
+}
+
+impl Guard {
+    pub fn new(services: Arc<Services>, login: Arc<Login>, router: Router) -> Self {
+        Self { services, login, router }
+    }
+
+    pub async fn answer(&self, peer: &Peer, request: Request<Incoming>) -> Response {
+        let context = Context::new(self.services.clone(), request_id(request.headers()), request.headers());
+        let mut response = self.route(peer, request, context.clone()).await.into_response();
+        if let Some(refusal) = response.extensions_mut().remove::<Refusal>() {
+            refusal.write_into(&mut response, &context);
+        }
+        let headers = response.headers_mut();
+        headers.extend(HeaderValue::from_str(&context.request_id).map(|id| (REQUEST_ID, id)));
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        response
+    }
+
+    async fn route(
+        &self,
+        peer: &Peer,
+        mut request: Request<Incoming>,
+        context: Context,
+    ) -> Result<Response, Refusal> {
+        let (method, headers) = (request.method(), request.headers());
+        let host = loopback_host(headers)?;
+        if method == Method::GET && request.uri().path() == "/" {
+            let mode = self.services.config.settings().get::<GatewaySection>().console_login;
+            return Ok(self.login.home(peer.owner().await, mode, request.uri().query(), headers));
+        }
+        let credential = self.authenticate(peer, headers).await?;
+        if !method.is_safe() {
+            check_origin(headers, host, credential)?;
+        }
+        request.extensions_mut().insert(context);
+        let Ok(response) = self.router.clone().oneshot(request).await;
+        Ok(response)
+    }
+
+    async fn authenticate(&self, peer: &Peer, headers: &HeaderMap) -> Result<Credential, Refusal> {
+        let offered = headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
+        let token = &self.services.secrets.gateway_token;
+        if offered.is_some_and(|(scheme, value)| {
+            scheme.eq_ignore_ascii_case("bearer") && token.matches(value.trim())
+        }) {
+            return Ok(Credential::Bearer);
+        }
+        if !self.login.has_cookie(headers) {
+            let error = Error::invalid("the request has no valid credentials")
+                .hint("Send the content of gateway.token, in the state folder, as the bearer in an Authorization header.");
+            return Err(Refusal::new(StatusCode::UNAUTHORIZED, error));
+        }
+        match peer.owner().await {
+            Owner::Other => Err(login::other_user()),
+            Owner::Same | Owner::Unknown => Ok(Credential::Cookie),
+        }
+    }
+}
+
+fn request_id(headers: &HeaderMap) -> Arc<str> {
+    let own = headers.get(REQUEST_ID).and_then(|id| id.to_str().ok()).filter(|id| {
+        (1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic())
+    });
+    own.map_or_else(|| Uuid::now_v7().to_string().into(), Arc::from)
+}
+
+/// A page elsewhere can point its own name at 127.0.0.1, but cannot send a Host other than that name.
+fn loopback_host(headers: &HeaderMap) -> Result<&str, Refusal> {
+    let mut hosts = headers.get_all(HOST).iter();
+    let only = hosts.next().filter(|_| hosts.next().is_none());
+    only.and_then(|host| host.to_str().ok()).filter(|host| is_loopback(host)).ok_or_else(|| {
+        let error = Error::invalid("the Host header does not name this machine");
+        Refusal::new(
+            StatusCode::MISDIRECTED_REQUEST,
+            error.hint("Use 127.0.0.1 or localhost in the address."),
+        )
+    })
+}
+
+fn is_loopback(host: &str) -> bool {
+    let name =
+        host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
+    ["127.0.0.1", "localhost", "[::1]"].iter().any(|known| name.eq_ignore_ascii_case(known))
+}
+
+fn check_origin(headers: &HeaderMap, host: &str, credential: Credential) -> Result<(), Refusal> {
+    let origin_fits = match headers.get(ORIGIN) {
+        Some(origin) => origin.as_bytes().eq_ignore_ascii_case(format!("http://{host}").as_bytes()),
+        None => credential == Credential::Bearer,
+    };
+    let site_fits = credential == Credential::Bearer
+        || headers.get("sec-fetch-site").is_none_or(|site| site == "same-origin");
+    if origin_fits && site_fits {
+        return Ok(());
+    }
+    let error = Error::invalid("the request does not come from the gateway's own origin")
+        .hint("From a script, use the bearer token and send no Origin header.");
+    Err(Refusal::new(StatusCode::FORBIDDEN, error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_names_are_hosts() {
+        for host in ["127.0.0.1", "127.0.0.1:80", "LocalHost:18790", "[::1]", "[::1]:1"] {
+            assert!(is_loopback(host), "{host}");
+        }
+        for host in
+            ["", "127.0.0.1.other.example", "localhost.", "localhost:x", "me@localhost", "127.0.0.2", "::1"]
+        {
+            assert!(!is_loopback(host), "{host}");
+        }
+    }
+}

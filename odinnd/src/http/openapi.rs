@@ -1,0 +1,81 @@
+//! The OpenAPI 3.1 document, from the types that the handlers take and give.
+
+use axum::http::Method;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde_json::{Value, json};
+
+use super::input;
+use super::reply::{Envelope, Reply};
+use crate::json::{self, Object};
+use crate::reports::VERSION;
+
+pub struct Operation {
+    pub method: Method,
+    pub path: &'static str,
+    summary: &'static str,
+    pub input: fn() -> Schema,
+    success: fn(&mut SchemaGenerator) -> Value,
+}
+
+impl Operation {
+    pub fn new<I: JsonSchema, O: Reply>(route: &'static str, summary: &'static str) -> Self {
+        let (method, path) = route.split_once(' ').expect("a route is a method and a path");
+        let method = method.parse().expect("a route starts with a method");
+        Self { method, path, summary, input: json::input_schema::<I>, success: O::describe }
+    }
+
+    fn describe(&self, schemas: &mut SchemaGenerator) -> Value {
+        let mut input = (self.input)().to_value();
+        let mut fields = json::to_object(&input["properties"]);
+        let mut required = input["required"].as_array().cloned().unwrap_or_default();
+        let mut parameters = Vec::new();
+        for name in self.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}')) {
+            fields.shift_remove(name);
+            required.retain(|field| field != name);
+            parameters
+                .push(json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
+        }
+
+        let words = self.path.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        let id =
+            [&*self.method.as_str().to_lowercase()].into_iter().chain(words).collect::<Vec<_>>().join("_");
+        let mut operation = json!({"operationId": id, "summary": self.summary});
+        if input::reads_query(&self.method) {
+            parameters.extend(fields.into_iter().map(|(name, schema)| {
+                json!({"name": name, "in": "query", "required": required.contains(&name.as_str().into()), "schema": schema})
+            }));
+        } else if !fields.is_empty() {
+            (input["properties"], input["required"]) = (fields.into(), required.into());
+            operation["requestBody"] = json!({"content": {"application/json": {"schema": input}}});
+        }
+        operation["parameters"] = parameters.into();
+        operation["responses"] = json!({
+            "2XX": {"description": "Success", "content": (self.success)(schemas)},
+            "default": {"description": "Failure", "content": Envelope::describe(schemas)},
+        });
+        operation
+    }
+}
+
+pub fn document(operations: &[Operation]) -> Value {
+    let settings =
+        SchemaSettings::default().with(|settings| settings.definitions_path = "/components/schemas".into());
+    let mut schemas = settings.for_serialize().into_generator();
+    let mut paths = Object::new();
+    for operation in operations {
+        let method = operation.method.as_str().to_lowercase();
+        paths.entry(operation.path).or_insert(Value::Null)[method] = operation.describe(&mut schemas);
+    }
+    json!({
+        "openapi": "3.1.0",
+        "info": {"title": "Odinn gateway", "version": VERSION, "license": {"name": "MIT", "identifier": "MIT"}},
+        "servers": [{"url": "/"}],
+        "security": [{"bearer": []}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
+            "schemas": schemas.take_definitions(true),
+        },
+    })
+}

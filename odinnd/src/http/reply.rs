@@ -1,0 +1,146 @@
+//! The forms that a reply takes, each with its description for the OpenAPI document.
+
+use std::marker::PhantomData;
+
+use axum::body::Body;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::sse::{self, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt};
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::api::Context;
+use crate::error::{Error, Kind, Result};
+use crate::json;
+
+const JSON: HeaderValue = HeaderValue::from_static("application/json; charset=utf-8");
+
+pub trait Reply {
+    /// The OpenAPI `content` of a success.
+    fn describe(schemas: &mut SchemaGenerator) -> Value;
+
+    fn respond(self) -> Response;
+}
+
+impl<T: Serialize + JsonSchema> Reply for T {
+    fn describe(schemas: &mut SchemaGenerator) -> Value {
+        json!({"application/json": {"schema": schemas.subschema_for::<T>()}})
+    }
+
+    fn respond(self) -> Response {
+        ([(CONTENT_TYPE, JSON)], json::to_string(&self)).into_response()
+    }
+}
+
+/// A JSON array of `T` that is sent piece by piece.
+pub struct Rows<T>(Body, PhantomData<fn() -> T>);
+
+impl<T> Rows<T> {
+    pub fn new(pieces: impl Stream<Item = Result<String>> + Send + 'static) -> Self {
+        Self(Body::from_stream(pieces), PhantomData)
+    }
+}
+
+impl<T: JsonSchema> Reply for Rows<T> {
+    fn describe(schemas: &mut SchemaGenerator) -> Value {
+        json!({"application/json": {"schema": schemas.subschema_for::<Vec<T>>()}})
+    }
+
+    fn respond(self) -> Response {
+        ([(CONTENT_TYPE, JSON)], self.0).into_response()
+    }
+}
+
+/// Server-sent events. The stream is dropped when the client goes.
+pub struct Events(pub BoxStream<'static, sse::Event>);
+
+impl Reply for Events {
+    fn describe(_: &mut SchemaGenerator) -> Value {
+        json!({"text/event-stream": {"schema": {"type": "string"}}})
+    }
+
+    fn respond(self) -> Response {
+        Sse::new(self.0.map(Ok::<_, Error>)).keep_alive(KeepAlive::default()).into_response()
+    }
+}
+
+/// The body of every failure.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Failure")]
+pub struct Envelope {
+    ok: bool,
+    /// The cause, with credentials redacted.
+    error: String,
+    /// `validation`, `not-found`, `policy`, `timeout` or `runtime`.
+    category: &'static str,
+    next_action: String,
+    request_id: String,
+}
+
+impl Envelope {
+    pub fn new(error: &Error, context: &Context) -> Self {
+        if error.kind == Kind::Internal {
+            tracing::error!("request {} failed: {error}", context.request_id);
+        }
+        Self {
+            ok: false,
+            error: context.services.secrets.redactor().describe(error),
+            category: classify(error.kind).1,
+            next_action: error.next_action().into(),
+            request_id: context.request_id.to_string(),
+        }
+    }
+}
+
+fn classify(kind: Kind) -> (StatusCode, &'static str) {
+    match kind {
+        Kind::Invalid => (StatusCode::BAD_REQUEST, "validation"),
+        Kind::Conflict => (StatusCode::CONFLICT, "validation"),
+        Kind::NotFound => (StatusCode::NOT_FOUND, "not-found"),
+        Kind::Policy => (StatusCode::BAD_REQUEST, "policy"),
+        Kind::Timeout => (StatusCode::BAD_REQUEST, "timeout"),
+        Kind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "runtime"),
+        Kind::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "runtime"),
+    }
+}
+
+/// A failure on its way out. It rides in the response until the guard writes its body, in one place.
+#[derive(Clone)]
+pub struct Refusal {
+    status: StatusCode,
+    error: Box<Error>,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, error: Error) -> Self {
+        Self { status, error: Box::new(error) }
+    }
+
+    pub fn write_into(self, response: &mut Response, context: &Context) {
+        *response.body_mut() = json::to_string(&Envelope::new(&self.error, context)).into();
+        response.headers_mut().remove(CONTENT_LENGTH);
+        response.headers_mut().insert(CONTENT_TYPE, JSON);
+        if self.status == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::new(classify(error.kind).0, error)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let mut response = self.status.into_response();
+        response.extensions_mut().insert(self);
+        response
+    }
+}

@@ -1,0 +1,94 @@
+use axum::response::sse::Event;
+use futures_util::{FutureExt, StreamExt};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::audit::RunSummary;
+use crate::error::Result;
+use crate::http::api::{Api, Context};
+use crate::http::reply::{Envelope, Events, Rows};
+use crate::json::{self, Object};
+use crate::plans::{Plan, PlanResult};
+use crate::runs::{Request, RunId, TaskResult};
+
+pub fn routes(api: Api) -> Api {
+    api.route("POST /run", "Runs one tool.", run)
+        .route("POST /run/stream", "Runs one tool, and sends a `result` or an `error` event.", stream)
+        .route("POST /plan", "Runs steps in order, until one fails.", plan)
+        .route("GET /runs", "Runs, latest first.", |http, Limit { limit }| async move {
+            Ok(Rows::<RunSummary>::new(http.services.audit.runs(limit)))
+        })
+        .route("GET /runs/{runId}", "One run and its events.", |http, Run { run_id }| async move {
+            http.services.audit.run(&run_id).await
+        })
+        .route("POST /runs/{runId}/replay", "Runs a recorded call again, under today's policy.", replay)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Limit {
+    pub limit: Option<u32>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Run {
+    run_id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Task {
+    tool: String,
+    input: Option<Object>,
+    /// Makes the call idempotent, as does an `Idempotency-Key` header.
+    id: Option<RunId>,
+    /// A label for the record; `gateway` by default.
+    actor: Option<String>,
+    reason: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Replay {
+    run_id: String,
+    /// The id of the new run.
+    id: Option<RunId>,
+}
+
+impl Task {
+    fn into_request(self, http: &Context) -> Result<Request> {
+        let actor = self.actor.filter(|actor| !actor.trim().is_empty());
+        Ok(Request {
+            id: http.id_or_key(self.id)?,
+            tool: self.tool,
+            input: self.input.unwrap_or_default(),
+            caller: Context::caller(actor.as_deref().unwrap_or(Context::ACTOR)),
+            reason: self.reason,
+        })
+    }
+}
+
+async fn run(http: Context, task: Task) -> Result<TaskResult> {
+    http.services.executor.run(task.into_request(&http)?).await
+}
+
+async fn stream(http: Context, task: Task) -> Result<Events> {
+    let request = task.into_request(&http)?;
+    let ending = async move {
+        match http.services.executor.run_while_awaited(request).await {
+            Ok(result) => Event::default().event("result").data(json::to_string(&result)),
+            Err(error) => {
+                Event::default().event("error").data(json::to_string(&Envelope::new(&error, &http)))
+            }
+        }
+    };
+    Ok(Events(ending.into_stream().boxed()))
+}
+
+async fn plan(http: Context, mut plan: Plan) -> Result<PlanResult> {
+    plan.id = http.id_or_key(plan.id)?;
+    plan.check(Context::caller(Context::ACTOR))?.run(&http.services.executor).await
+}
+
+async fn replay(http: Context, Replay { run_id, id }: Replay) -> Result<TaskResult> {
+    http.services.executor.replay(&run_id, http.id_or_key(id)?, Context::caller("gateway-replay")).await
+}

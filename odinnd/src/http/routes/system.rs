@@ -1,0 +1,22 @@
+use crate::gate::{Preview, PreviewRequest};
+use crate::http::api::{Api, Context, NoInput};
+use crate::reports::{Diagnostics, Status};
+use crate::settings::{self, Editor, Replacement, SavedConfig};
+
+pub fn routes(api: Api) -> Api {
+    api.route("GET /status", "The version, the tools and what policy allows.", |http, NoInput {}| async move {
+        Ok(Status::of(&http.services))
+    })
+    .route("GET /diagnostics", "A health report, each finding with its fix.", |http, NoInput {}| async move {
+        Diagnostics::of(&http.services, "diagnostics").await
+    })
+    .route("GET /config", "The saved configuration and its fingerprint.", |http, NoInput {}| async move {
+        Ok(SavedConfig::of(&http.services, &http.services.config.current()))
+    })
+    .route("PUT /config", "Replaces the configuration, unless it has changed.", |http, new: Replacement| async move {
+        settings::replace(&http.services, Editor { actor: Context::ACTOR, impact_confirmed: true }, new).await
+    })
+    .route("POST /gatewatch/preview", "Says whether a call would be admitted.", |http, call: PreviewRequest| async move {
+        Ok(Preview::of(http.services.config.settings().get(), call))
+    })
+}

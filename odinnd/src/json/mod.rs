@@ -1,0 +1,127 @@
+//! Reading JSON from outside into typed values, with errors that name the field.
+
+mod bounded;
+mod schema;
+mod written;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::bounded::Bounded;
+pub use self::schema::{input_schema, output_schema};
+pub use self::written::Written;
+use crate::error::{Error, Result};
+use crate::text;
+
+pub type Object = serde_json::Map<String, Value>;
+
+const MAX_DEPTH: usize = 128;
+
+/// Parses a request body: a JSON object, or nothing at all for `{}`.
+pub fn parse_body(body: &[u8]) -> Result<Object> {
+    let body = text::without_bom(body);
+    if body.trim_ascii().is_empty() {
+        return Ok(Object::new());
+    }
+    if nests_too_deeply(body) {
+        return Err(too_deep());
+    }
+    let mut parser = serde_json::Deserializer::from_slice(body);
+    // Its own limit stops one level short of ours.
+    parser.disable_recursion_limit();
+    match Value::deserialize(&mut parser).and_then(|value| parser.end().map(|()| value)) {
+        Ok(Value::Object(object)) => Ok(object),
+        Ok(_) => Err(Error::invalid("the body is not a JSON object")),
+        Err(error) => Err(Error::invalid("the body is not valid JSON").about(error)),
+    }
+}
+
+fn too_deep() -> Error {
+    Error::invalid(format!("JSON may nest at most {MAX_DEPTH} levels"))
+}
+
+fn nests_too_deeply(json: &[u8]) -> bool {
+    let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
+    json.iter().any(|byte| {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' if in_string => escaped = true,
+            b'"' => in_string = !in_string,
+            b'{' | b'[' if !in_string => depth += 1,
+            b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > MAX_DEPTH
+    })
+}
+
+/// Reads a whole input as `T`.
+pub fn decode<T: DeserializeOwned>(object: &Object) -> Result<T> {
+    serde_path_to_error::deserialize(object).map_err(|error| at_fault(None, error))
+}
+
+/// Reads the value of a document's field `key` as `T`.
+pub fn decode_field<T: DeserializeOwned>(key: &str, value: &Value) -> Result<T> {
+    serde_path_to_error::deserialize(value).map_err(|error| at_fault(Some(key), error))
+}
+
+fn at_fault(parent: Option<&str>, error: serde_path_to_error::Error<serde_json::Error>) -> Error {
+    let inner = error.path().iter().next().map(|_| error.path().to_string());
+    let field = match (parent, inner) {
+        (Some(parent), Some(inner)) => format!("{parent}.{inner}"),
+        (Some(parent), None) => parent.to_owned(),
+        (None, Some(inner)) => inner,
+        (None, None) => return Error::invalid("invalid input").about(error.inner()),
+    };
+    Error::invalid_field(&field, error.inner())
+}
+
+const SERIALISABLE: &str = "Odinn's own types have string keys and no failing serialisers";
+
+pub fn to_string(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect(SERIALISABLE)
+}
+
+pub fn to_value(value: &impl Serialize) -> Value {
+    serde_json::to_value(value).expect(SERIALISABLE)
+}
+
+/// The fields of a struct.
+pub fn to_object(value: &impl Serialize) -> Object {
+    match to_value(value) {
+        Value::Object(fields) => fields,
+        _ => Object::new(),
+    }
+}
+
+/// The size of `value` as compact JSON.
+pub fn size(value: &impl Serialize) -> usize {
+    to_string(value).len()
+}
+
+/// Compact JSON with sorted keys: equal values give equal text.
+pub fn canonical(value: &impl Serialize) -> String {
+    let mut value = to_value(value);
+    value.sort_all_objects();
+    to_string(&value)
+}
+
+/// For `skip_serializing_if`, on flags that appear only when set.
+pub fn is_false(flag: &bool) -> bool {
+    !flag
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nesting_is_counted_outside_strings_only() {
+        let nested =
+            |levels: usize| format!("{{\"a\":{}{}}}", "[".repeat(levels - 1), "]".repeat(levels - 1));
+        assert!(parse_body(nested(128).as_bytes()).is_ok());
+        assert!(parse_body(nested(129).as_bytes()).is_err());
+        assert!(parse_body(format!(r#"{{"a":"\"{}"}}"#, "[".repeat(500)).as_bytes()).is_ok());
+    }
+}

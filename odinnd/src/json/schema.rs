@@ -1,0 +1,20 @@
+//! Schemas that stand alone, with no references to resolve.
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
+
+pub fn input_schema<T: JsonSchema>() -> Schema {
+    standalone::<T>(SchemaSettings::default().for_deserialize())
+}
+
+pub fn output_schema<T: JsonSchema>() -> Schema {
+    standalone::<T>(SchemaSettings::default().for_serialize())
+}
+
+fn standalone<T: JsonSchema>(mut settings: SchemaSettings) -> Schema {
+    (settings.inline_subschemas, settings.meta_schema) = (true, None);
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    // It is the name of the Rust type.
+    schema.remove("title");
+    schema
+}

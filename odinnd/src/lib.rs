@@ -1,0 +1,45 @@
+//! The Odinn daemon. `docs/architecture.md` is the map.
+//!
+//! A module imports only from its own floor and those below, and never in a circle. The layering
+//! test reads the floors from the headings here.
+
+// Floor 0
+mod clock;
+mod config;
+mod digest;
+mod error;
+mod json;
+mod log;
+mod paging;
+mod secrets;
+mod state;
+mod store;
+#[cfg(test)]
+mod testing;
+mod text;
+
+// Floor 1
+mod audit;
+mod git;
+mod reserved;
+mod workspace;
+
+// Floor 2
+mod gate;
+mod runs;
+
+// Floor 3
+mod tools;
+
+// Floor 4
+mod plans;
+mod reports;
+mod services;
+mod settings;
+
+// Floor 5
+mod http;
+mod rpc;
+
+// Floor 6
+pub mod daemon;

@@ -1,0 +1,175 @@
+use std::env::consts::{ARCH, OS};
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::VERSION;
+use crate::audit::Health;
+use crate::config::Snapshot;
+use crate::error::{Error, Result};
+use crate::gate::Policy;
+use crate::git;
+use crate::reserved::Experimental;
+use crate::secrets::Redactor;
+use crate::services::Services;
+use crate::state::{self, StateDir};
+
+#[derive(Serialize, JsonSchema)]
+pub struct Diagnostics {
+    /// Whether the audit is valid.
+    pub ok: bool,
+    #[serde(flatten)]
+    program: Program,
+    findings: Vec<Finding>,
+    experimental: Experimental,
+    audit: Health,
+    git: git::Diagnostic,
+    state: StateHealth,
+}
+
+/// What `doctor` can say when no daemon starts.
+#[derive(Serialize)]
+pub struct Postmortem {
+    ok: bool,
+    #[serde(flatten)]
+    program: Program,
+    findings: Vec<Finding>,
+    state: StateHealth,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Finding {
+    problem: String,
+    fix: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Program {
+    command: &'static str,
+    version: &'static str,
+    commit: &'static str,
+    platform: Platform,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Platform {
+    os: &'static str,
+    arch: &'static str,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct StateHealth {
+    owner_only: bool,
+    secrets_excluded_from_diagnostics: bool,
+}
+
+impl Diagnostics {
+    /// `command` is the name by which the report was asked for.
+    pub async fn of(services: &Services, command: &'static str) -> Result<Self> {
+        let config = services.config.current();
+        let audit = services.audit.health().await?;
+        let call = services.executor.call(config.settings.get(), None);
+        let git = call.in_workspace(|workspace| Ok(git::Diagnostic::of(Some(workspace)))).await;
+
+        let mut findings = Vec::from_iter(audit_finding(&audit));
+        // Until the gateway opens, no run uses the assigned workspace.
+        let workspace_problem = git.as_ref().err().filter(|_| services.opened_with.get().is_some()).cloned();
+        let problems = [config.problem.clone(), services.secrets.env_problem(), workspace_problem];
+        findings.extend(
+            problems.iter().flatten().map(|problem| Finding::of(problem, &services.secrets.redactor())),
+        );
+        findings.extend(config_findings(services, &config));
+        let state = StateHealth::of(&services.state, &mut findings);
+        Ok(Self {
+            ok: audit.valid,
+            program: Program::this(command),
+            findings,
+            experimental: *config.settings.get(),
+            audit,
+            git: git.unwrap_or_else(|_| git::Diagnostic::of(None)),
+            state,
+        })
+    }
+}
+
+impl Postmortem {
+    pub fn of(state: &StateDir, mut findings: Vec<Finding>) -> Self {
+        let state = StateHealth::of(state, &mut findings);
+        Self { ok: false, program: Program::this("doctor"), findings, state }
+    }
+}
+
+fn audit_finding(audit: &Health) -> Option<Finding> {
+    match &audit.head_mismatch {
+        Some(mismatch) => Some(Finding::new(
+            format!("the audit is not valid: {mismatch}"),
+            "Put the right odinn.db back, or accept this one with `odinn audit reset-head`.",
+        )),
+        None if !audit.valid => Some(Finding::new(
+            "the audit is not valid",
+            "Run `odinn audit verify`, which names the first bad event.",
+        )),
+        None => None,
+    }
+}
+
+fn config_findings(services: &Services, config: &Snapshot) -> Vec<Finding> {
+    let policy = config.settings.get::<Policy>();
+    let mut findings = Vec::new();
+    if services.needs_restart(&config.settings) {
+        findings
+            .push(Finding::new("a new port or workspace is saved, but not in force", "Run `odinn restart`."));
+    }
+    findings.extend(config.saved.document.keys().filter(|key| !services.config.knows(key)).map(|key| {
+        Finding::new(
+            format!("the setting `{key}` has no effect"),
+            "Correct its name in config.json, or remove it.",
+        )
+    }));
+    findings.extend(policy.unknown_denied_tools().map(|name| {
+        Finding::new(
+            format!("policy.deniedTools lists {name}, which is no tool"),
+            "`odinn tools` lists the names.",
+        )
+    }));
+    findings.extend(policy.migration().legacy_capabilities.iter().map(|name| {
+        let fix = "Grant each of its tools with `odinn config capability grant --tool`, then revoke it.";
+        Finding::new(format!("{name} is a legacy grant"), fix)
+    }));
+    findings
+}
+
+impl Finding {
+    fn new(problem: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { problem: problem.into(), fix: fix.into() }
+    }
+
+    pub fn of(error: &Error, redactor: &Redactor) -> Self {
+        Self::new(redactor.describe(error), error.next_action())
+    }
+}
+
+impl Program {
+    fn this(command: &'static str) -> Self {
+        let arch = match ARCH {
+            "x86_64" => "x64",
+            "aarch64" => "arm64",
+            other => other,
+        };
+        let commit = option_env!("ODINN_COMMIT").unwrap_or("unknown");
+        Self { command, version: VERSION, commit, platform: Platform { os: OS, arch } }
+    }
+}
+
+impl StateHealth {
+    fn of(state: &StateDir, findings: &mut Vec<Finding>) -> Self {
+        let private = [state.root().into(), state.token(), state.env(), state.audit_keys(), state.database()];
+        let open: Vec<PathBuf> = private.into_iter().filter(|path| !state::is_owner_only(path)).collect();
+        findings.extend(open.iter().map(|path| {
+            Finding::new(format!("{} is open to other users", path.display()), "Run `chmod go-rwx` on it.")
+        }));
+        Self { owner_only: open.is_empty(), secrets_excluded_from_diagnostics: true }
+    }
+}

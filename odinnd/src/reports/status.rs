@@ -1,0 +1,109 @@
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::VERSION;
+use crate::gate::{Capabilities, Capability, CapabilityEntry, Migration, Policy, PolicySection, Security};
+use crate::reserved::Experimental;
+use crate::services::Services;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Status {
+    #[serde(flatten)]
+    common: Common,
+    experimental: Experimental,
+}
+
+/// [`Status`] as `odinn status` prints it.
+#[derive(Serialize)]
+pub struct OperatorStatus {
+    #[serde(flatten)]
+    common: Common,
+    /// Null while the daemon serves the socket alone.
+    gateway: Option<String>,
+    policy: PolicySection,
+    experimental: Flags,
+}
+
+#[derive(Serialize)]
+struct Flags {
+    flags: Experimental,
+    warning: &'static str,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Common {
+    ok: bool,
+    version: &'static str,
+    state: String,
+    workspace_root: String,
+    tools: Vec<&'static str>,
+    /// Those that the policy admits, invariants aside.
+    allowed_tools: Vec<&'static str>,
+    tool_details: Vec<ToolDetail>,
+    capability_registry_version: u8,
+    capability_registry: Vec<CapabilityEntry>,
+    allowed_capabilities: Capabilities,
+    capability_migration: Migration,
+    security: Security,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ToolDetail {
+    name: &'static str,
+    capability: Capability,
+    capabilities: &'static [Capability],
+    description: &'static str,
+}
+
+impl Status {
+    pub fn of(services: &Services) -> Self {
+        let settings = services.config.settings();
+        Self { common: Common::of(services, settings.get()), experimental: *settings.get() }
+    }
+}
+
+impl OperatorStatus {
+    pub fn of(services: &Services, gateway: Option<String>) -> Self {
+        let settings = services.config.settings();
+        Self {
+            common: Common::of(services, settings.get()),
+            gateway,
+            policy: settings.get::<Policy>().filled_in(),
+            experimental: Flags {
+                flags: *settings.get(),
+                warning: "These flags have no effect in this version.",
+            },
+        }
+    }
+}
+
+impl Common {
+    fn of(services: &Services, policy: &Policy) -> Self {
+        let tools = services.executor.registry.declarations();
+        let details = tools.iter().map(|tool| ToolDetail {
+            name: tool.name,
+            capability: tool.main_capability(),
+            capabilities: tool.capabilities,
+            description: tool.description,
+        });
+        Self {
+            ok: true,
+            version: VERSION,
+            state: services.state.root().to_string_lossy().into(),
+            workspace_root: services.executor.assigned.get().to_string_lossy().into(),
+            tools: tools.iter().map(|tool| tool.name).collect(),
+            allowed_tools: tools
+                .iter()
+                .filter(|tool| policy.permits(tool).is_ok())
+                .map(|tool| tool.name)
+                .collect(),
+            tool_details: details.collect(),
+            capability_registry_version: Capability::REGISTRY_VERSION,
+            capability_registry: Capability::registry(),
+            allowed_capabilities: policy.general_capabilities().clone(),
+            capability_migration: policy.migration().clone(),
+            security: policy.security().clone(),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+use futures_util::{StreamExt, stream};
+use odinn_proto::control_server::Control;
+use odinn_proto::{self as proto, Empty, Id};
+use serde_json::json;
+use tokio::sync::broadcast::error::RecvError;
+use tonic::{Request, Response};
+
+use super::Door;
+use super::convert::{self, ACTOR, Answer, Chunks};
+use crate::error::Error;
+use crate::gate::{Policy, Preview};
+use crate::http::Open;
+use crate::json::{self, Written};
+use crate::plans::Plan;
+use crate::reports::{Diagnostics, OperatorStatus};
+use crate::runs::Ledger;
+use crate::settings;
+
+#[tonic::async_trait]
+impl Control for Door {
+    type FollowLogStream = Chunks;
+    type ListRunsStream = Chunks;
+    type ListAuditStream = Chunks;
+
+    async fn open_gateway(&self, request: Request<proto::GatewayRequest>) -> Answer<proto::Gateway> {
+        let already_open = self.gateway.get().is_some();
+        let options = convert::gateway_options(request.into_inner()).map_err(|error| self.refuse(error))?;
+        let open = self.gateway.open(options).await.map_err(|error| self.refuse(error))?;
+        Ok(Response::new(proto::Gateway {
+            address: open.address(),
+            login_link: open.login_link(),
+            workspace: self.services.executor.assigned.get().to_string_lossy().into(),
+            already_open,
+            notices: self.notices(),
+        }))
+    }
+
+    async fn stop(&self, _: Request<Empty>) -> Answer<proto::Stopping> {
+        self.stop.cancel();
+        let gateway = self.gateway.get().map(|open| convert::gateway_request(&open.options));
+        Ok(Response::new(proto::Stopping { gateway }))
+    }
+
+    async fn hand_over(&self, _: Request<Empty>) -> Answer<Empty> {
+        if !self.started_on_demand || self.gateway.get().is_some() {
+            return Err(self.refuse(Error::conflict("this daemon was not started on demand")));
+        }
+        self.stop.cancel();
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn follow_log(&self, _: Request<Empty>) -> Answer<Chunks> {
+        let lines = stream::unfold(self.services.log.follow(), async |mut lines| match lines.recv().await {
+            Ok(line) => Some((Ok(line.to_string()), lines)),
+            Err(RecvError::Lagged(missed)) => Some((Ok(format!("({missed} lines left out)\n")), lines)),
+            Err(RecvError::Closed) => None,
+        });
+        self.chunks(lines.take_until(self.stop.clone().cancelled_owned()))
+    }
+
+    async fn init(&self, _: Request<Empty>) -> Answer {
+        let paths =
+            [self.services.state.root(), self.services.config.path()].map(|path| path.to_string_lossy());
+        self.answer(async { Ok(json!({"ok": true, "state": paths[0], "configPath": paths[1]})) }).await
+    }
+
+    async fn status(&self, _: Request<Empty>) -> Answer {
+        self.answer(async { Ok(OperatorStatus::of(&self.services, self.gateway.get().map(Open::address))) })
+            .await
+    }
+
+    async fn doctor(&self, _: Request<Empty>) -> Answer {
+        self.verdict(Diagnostics::of(&self.services, "doctor"), |report| report.ok).await
+    }
+
+    async fn list_tools(&self, request: Request<proto::ToolName>) -> Answer {
+        let (registry, settings) = (&self.services.executor.registry, self.services.config.settings());
+        match request.into_inner().name {
+            Some(name) => self.answer(async { registry.describe(settings.get(), &name) }).await,
+            None => self.answer(async { Ok(registry.describe_all(settings.get())) }).await,
+        }
+    }
+
+    async fn preview(&self, request: Request<proto::PreviewRequest>) -> Answer {
+        let settings = self.services.config.settings();
+        self.answer(async { Ok(Preview::of(settings.get(), convert::preview(request.into_inner())?)) }).await
+    }
+
+    async fn get_config(&self, request: Request<proto::ConfigKey>) -> Answer {
+        self.answer(async { settings::get(&self.services.config, request.get_ref().key.as_deref()) }).await
+    }
+
+    async fn set_config(&self, request: Request<proto::ConfigChange>) -> Answer {
+        let proto::ConfigChange { key, value, confirm_impact } = request.into_inner();
+        self.answer(settings::set(&self.services, convert::editor(confirm_impact), key, &value)).await
+    }
+
+    async fn get_security(&self, _: Request<Empty>) -> Answer {
+        self.answer(async { Ok(self.services.config.settings().get::<Policy>().security().clone()) }).await
+    }
+
+    async fn set_security(&self, request: Request<proto::SecurityChange>) -> Answer {
+        let editor = convert::editor(request.get_ref().confirm_impact);
+        self.answer(settings::set_security(&self.services, editor, convert::surface(request.into_inner())))
+            .await
+    }
+
+    async fn set_capability(&self, request: Request<proto::CapabilityChange>) -> Answer {
+        let proto::CapabilityChange { capability, tool, granted } = request.into_inner();
+        self.answer(settings::set_capability(
+            &self.services,
+            convert::editor(false),
+            capability,
+            tool,
+            granted,
+        ))
+        .await
+    }
+
+    async fn run(&self, request: Request<proto::RunRequest>) -> Answer {
+        let (executor, all_pages) = (&self.services.executor, request.get_ref().all_pages);
+        self.answer(async {
+            let request = convert::run(request.into_inner())?;
+            if all_pages { executor.run_all_pages(request).await } else { executor.run(request).await }
+        })
+        .await
+    }
+
+    async fn plan(&self, request: Request<proto::PlanRequest>) -> Answer {
+        let proto::PlanRequest { plan, workspace } = request.into_inner();
+        let file = plan.unwrap_or_default();
+        self.answer(async {
+            let written = Written::parse(&file.origin, &file.text)?;
+            let plan = json::decode::<Plan>(&written.object()?)
+                .and_then(|plan| plan.check(convert::caller(workspace)));
+            plan.map_err(|error| written.locate(error))?.run(&self.services.executor).await
+        })
+        .await
+    }
+
+    async fn list_runs(&self, request: Request<proto::Limit>) -> Answer<Chunks> {
+        self.chunks(self.services.audit.runs(request.get_ref().limit))
+    }
+
+    async fn get_run(&self, request: Request<Id>) -> Answer {
+        self.answer(self.services.audit.run(&request.get_ref().id)).await
+    }
+
+    async fn get_ledger(&self, request: Request<Id>) -> Answer {
+        self.answer(Ledger::of(&self.services.audit, &request.get_ref().id)).await
+    }
+
+    async fn get_ledger_events(&self, request: Request<Id>) -> Answer {
+        self.answer(async { Ok(Ledger::of(&self.services.audit, &request.get_ref().id).await?.events) }).await
+    }
+
+    async fn verify_run(&self, request: Request<Id>) -> Answer {
+        self.verdict(Ledger::check(&self.services.audit, &request.get_ref().id), |check| check.valid).await
+    }
+
+    async fn list_audit(&self, request: Request<proto::AuditRequest>) -> Answer<Chunks> {
+        let limit = request.get_ref().limit;
+        let events = self.services.audit.events(convert::filter(request.into_inner()), limit).await;
+        self.chunks(events.map_err(|error| self.refuse(error))?)
+    }
+
+    async fn verify_audit(&self, request: Request<proto::VerifyRequest>) -> Answer {
+        self.verdict(self.services.audit.verify(request.get_ref().allow_unsigned), |report| report.valid)
+            .await
+    }
+
+    async fn rotate_audit_key(&self, _: Request<Empty>) -> Answer {
+        self.answer(self.services.audit.rotate_key(ACTOR)).await
+    }
+
+    async fn reset_audit_head(&self, _: Request<Empty>) -> Answer {
+        self.verdict(self.services.audit.reset_head(ACTOR), |report| report.valid).await
+    }
+}

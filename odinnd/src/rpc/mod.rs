@@ -1,0 +1,61 @@
+//! The control socket: gRPC for the operator's own commands. It decodes, calls one service and encodes.
+
+mod control;
+mod convert;
+
+use std::sync::Arc;
+
+use futures_util::{StreamExt, future};
+use odinn_proto::MAX_REQUEST_BYTES;
+use odinn_proto::control_server::ControlServer;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::Notify;
+use tokio_stream::wrappers::UnixListenerStream;
+use tokio_util::sync::CancellationToken;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Server;
+
+use crate::error::{Context, Result};
+use crate::http::Gateway;
+use crate::services::Services;
+
+/// Room for the fields that travel beside the largest input.
+const MAX_MESSAGE_BYTES: usize = MAX_REQUEST_BYTES + (1 << 20);
+
+pub struct Door {
+    pub services: Arc<Services>,
+    pub gateway: Arc<Gateway>,
+    /// Cancelling it stops the daemon.
+    pub stop: CancellationToken,
+    pub started_on_demand: bool,
+}
+
+impl Door {
+    /// Binds the socket. The task serves until `stop`, and tells `activity` of every call.
+    pub fn listen(self, activity: Arc<Notify>) -> Result<impl Future<Output = ()> + Send> {
+        let bind = || {
+            let listener = odinn_proto::listen(self.services.state.paths())?;
+            listener.set_nonblocking(true)?;
+            UnixListener::from_std(listener)
+        };
+        let connections = UnixListenerStream::new(bind().context("open the control socket")?)
+            .filter(|accepted| future::ready(accepted.as_ref().map_or(true, is_own_user)));
+        let stop = self.stop.clone().cancelled_owned();
+        let control = ControlServer::new(self).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let control = InterceptedService::new(control, move |request| {
+            activity.notify_one();
+            Ok(request)
+        });
+        Ok(async move {
+            if let Err(error) =
+                Server::builder().serve_with_incoming_shutdown(control, connections, stop).await
+            {
+                tracing::error!("the control socket failed: {error}");
+            }
+        })
+    }
+}
+
+fn is_own_user(stream: &UnixStream) -> bool {
+    stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
+}

@@ -1,0 +1,49 @@
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::error::{Error, Result};
+use crate::text;
+
+const MAX_BYTES: usize = 256;
+
+/// A letter or digit, then letters, digits and `. _ : / -`; at most 256 bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct RunId(String);
+
+impl RunId {
+    pub fn generate() -> Self {
+        Self(format!("run_{}", Uuid::now_v7()))
+    }
+
+    /// The id of a run that this one gives rise to.
+    pub fn child(&self, suffix: impl fmt::Display) -> Result<Self> {
+        format!("{self}:{suffix}").try_into()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for RunId {
+    type Error = Error;
+
+    fn try_from(id: String) -> Result<Self> {
+        if !text::is_name(&id, "._:/-", 1..=MAX_BYTES) {
+            return Err(Error::invalid(format!(
+                "an id is a letter or digit, then letters, digits and . _ : / -, up to {MAX_BYTES} bytes in all"
+            )));
+        }
+        Ok(Self(id))
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

@@ -1,0 +1,79 @@
+//! Tools, and the one path by which any of them runs: admit, execute, record.
+
+mod claims;
+mod executor;
+mod id;
+mod ledger;
+mod pages;
+mod projection;
+mod registry;
+mod repeat;
+mod tool;
+mod trail;
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+pub use self::claims::Claim;
+pub use self::executor::{Executor, check_label};
+pub use self::id::RunId;
+pub use self::ledger::Ledger;
+pub use self::projection::{Keep, Projection, Rule};
+pub use self::registry::Registry;
+pub use self::repeat::Prior;
+pub use self::tool::{Call, Tool};
+use crate::gate::{Capability, Declaration};
+use crate::json::{self, Object};
+
+/// A call of one tool.
+#[derive(Clone)]
+pub struct Request {
+    /// Makes the call idempotent. Without one, an id is made up.
+    pub id: Option<RunId>,
+    pub tool: String,
+    pub input: Object,
+    pub caller: Caller,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Caller {
+    /// A label for the record. It grants nothing.
+    pub actor: String,
+    /// Only the operator's own door names one; all others work in the assigned workspace.
+    pub workspace: Option<PathBuf>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskResult {
+    pub id: RunId,
+    tool: &'static str,
+    capability: Capability,
+    capabilities: &'static [Capability],
+    ok: bool,
+    pub output: Value,
+    /// The id had completed before: nothing ran, and `output` is the recorded form.
+    #[serde(skip_serializing_if = "json::is_false")]
+    replayed: bool,
+    #[serde(skip_serializing_if = "json::is_false")]
+    content_unavailable_on_replay: bool,
+}
+
+impl TaskResult {
+    fn new(id: RunId, tool: &'static Declaration, output: Value) -> Self {
+        Self {
+            id,
+            tool: tool.name,
+            capability: tool.main_capability(),
+            capabilities: tool.capabilities,
+            ok: true,
+            output,
+            replayed: false,
+            content_unavailable_on_replay: false,
+        }
+    }
+}

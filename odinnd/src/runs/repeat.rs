@@ -1,0 +1,109 @@
+//! Asking again: a repeated id gets the recorded result, and a replay runs the recorded call afresh.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Caller, Claim, Executor, Request, RunId, TaskResult};
+use crate::audit::{EventType, RunDetail, RunStatus};
+use crate::clock::Time;
+use crate::error::{Error, Result};
+use crate::json::{self, Object};
+
+/// What came before under an id.
+pub enum Prior {
+    None(Claim),
+    /// The same request, which completed.
+    Completed(Box<RunDetail>),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Opened {
+    request_digest: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Started {
+    input: Object,
+    input_complete: bool,
+}
+
+#[derive(Deserialize)]
+struct Completed {
+    output: Value,
+}
+
+fn data_of<T: DeserializeOwned>(run: &RunDetail, kinds: &[EventType]) -> Result<Option<T>> {
+    run.events()?.iter().find(|event| kinds.contains(&event.kind)).map(|event| event.data()).transpose()
+}
+
+impl Executor {
+    /// Stands for a request on the record, whatever the order of its keys.
+    pub fn request_digest(&self, request: &impl Serialize) -> String {
+        self.audit.private_key().digest(json::canonical(request))
+    }
+
+    /// Takes `id` for the request with this digest, unless that request has completed under it.
+    pub async fn claim(&self, id: &RunId, digest: &str) -> Result<Prior> {
+        // In this order: a claim is given up only after its run is on the record.
+        let claim = self.claims.take(id);
+        let conflict = |why: &str| Error::conflict(format!("the id {id} {why}")).hint("Use a new id.");
+        let Some(run) = self.audit.find_run(id.as_str()).await? else {
+            return claim.map(Prior::None).ok_or_else(|| conflict("is still running"));
+        };
+        let opened: Option<Opened> = data_of(&run, &[EventType::Policy, EventType::PlanStarted])?;
+        match run.summary.status {
+            _ if opened.is_none_or(|opened| opened.request_digest != digest) => {
+                Err(conflict("belongs to another request"))
+            }
+            RunStatus::Completed => Ok(Prior::Completed(Box::new(run))),
+            status if status.is_final() => Err(conflict("belongs to a run that did not complete")),
+            _ => Err(conflict("is still running")),
+        }
+    }
+
+    pub(super) fn recorded_result(&self, id: &RunId, run: &RunDetail) -> Result<TaskResult> {
+        let tool = self
+            .registry
+            .get(&run.summary.tool)
+            .ok_or_else(|| Error::not_found("tool", &run.summary.tool))?;
+        let output =
+            data_of(run, &[EventType::Completed])?.map_or(Value::Null, |Completed { output }| output);
+        Ok(TaskResult {
+            replayed: true,
+            content_unavailable_on_replay: tool.record.drops_content,
+            ..TaskResult::new(id.clone(), tool.declaration, output)
+        })
+    }
+
+    /// Runs a recorded call again, under today's policy.
+    pub async fn replay(
+        self: &Arc<Self>,
+        id: &str,
+        new_id: Option<RunId>,
+        caller: Caller,
+    ) -> Result<TaskResult> {
+        let run = self.audit.run(id).await?;
+        let input = self.replayable_input(&run)?;
+        let id = new_id.or_else(|| RunId::try_from(format!("{id}:replay:{}", Time::now().0)).ok());
+        let reason = Some(format!("replay of {}", run.summary.id));
+        self.run(Request { id, tool: run.summary.tool, input, caller, reason }).await
+    }
+
+    fn replayable_input(&self, run: &RunDetail) -> Result<Object> {
+        let refuse =
+            |why| Error::conflict(format!("this run cannot be replayed: {why}")).hint("Send the call anew.");
+        let retry_safe =
+            self.registry.get(&run.summary.tool).is_some_and(|tool| tool.declaration.safety.retry_safe);
+        match data_of::<Started>(run, &[EventType::Started])? {
+            None => Err(refuse("it started no tool")),
+            Some(_) if !retry_safe => Err(refuse("its tool is not safe to run twice")),
+            Some(started) if !started.input_complete => Err(refuse("its input was not kept whole")),
+            Some(started) => Ok(started.input),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! The one place that takes credentials out of text: by known value, by shape and by field name.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use regex::bytes::Regex;
+
+use crate::error::Error;
+use crate::text;
+
+const MAX_ERROR_CHARS: usize = 1000;
+
+/// Masking a shorter value would shred ordinary words and numbers.
+const MIN_KNOWN_BYTES: usize = 8;
+
+/// What a credential's field or variable name ends in, once case, `-` and `_` are set aside.
+const SECRET_NAMES: [&str; 11] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "token",
+    "apikey",
+    "accesskey",
+    "privatekey",
+    "authorization",
+    "cookie",
+    "credential",
+];
+
+/// In each shape, the one group that captures is the credential.
+const SHAPES: [&str; 7] = [
+    r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|\z))",
+    r"(?i)\b(?:bearer|authorization.?[ ]*[:=][ ]*.?(?:basic|token))[ ]+([a-z0-9._~+/=-]+)",
+    // Base64, unlike the word after "Basic" in a sentence, is not all small letters.
+    r"\b(?i:basic)[ ]+([\w+/][a-z]*[A-Z0-9+/=_-][\w.~+/=-]*)",
+    r#"(?i)(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|private)[_-]?key|credentials?|cookie)["']?[ ]*[:=][ ]*("[^"]*"|'[^']*'|[^\s"'&,;]+)"#,
+    r"://([^\s/?#]+)@",
+    r"\b(eyJ[\w-]{5,}\.[\w-]{5,}\.[\w-]*)",
+    r"\b(sk-[\w-]{12,}|[sr]k_(?:live|test)_\w{10,}|(?:gh[pousr]|github_pat|gsk|hf|npm)_\w{16,}|(?:glpat|xai|xox[a-z])-[\w-]{12,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,})",
+];
+
+static SHAPED: LazyLock<Regex> = LazyLock::new(|| {
+    let any_shape = SHAPES.map(|shape| format!("(?:{shape})")).join("|");
+    Regex::new(&format!("(?-u){any_shape}")).expect("the shapes are valid patterns")
+});
+
+#[derive(Default)]
+pub struct Redactor {
+    known: Option<AhoCorasick>,
+}
+
+impl Redactor {
+    pub const MASK: &str = "[redacted]";
+
+    pub fn knowing<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
+        let values = values.into_iter().filter(|value| value.len() >= MIN_KNOWN_BYTES);
+        let known = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(values);
+        Self { known: Some(known.expect("the values come from files far below the automaton's limit")) }
+    }
+
+    pub fn redact<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        let by_value = self.known.iter().flat_map(|known| known.find_iter(text)).map(|found| found.range());
+        let by_shape = SHAPED.is_match(text.as_bytes()).then(|| SHAPED.captures_iter(text.as_bytes()));
+        let by_shape =
+            by_shape.into_iter().flatten().filter_map(|groups| groups.iter().skip(1).flatten().next());
+        let mut secrets: Vec<_> = by_value.chain(by_shape.map(|found| found.range())).collect();
+        if secrets.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        secrets.sort_by_key(|secret| secret.start);
+        let (mut redacted, mut copied) = (String::new(), 0);
+        for secret in secrets {
+            if secret.start >= copied {
+                redacted
+                    .extend([&text[copied..text.floor_char_boundary(secret.start).max(copied)], Self::MASK]);
+            }
+            copied = copied.max(text.ceil_char_boundary(secret.end));
+        }
+        Cow::Owned(redacted + &text[copied..])
+    }
+
+    /// An error as a caller may see it. One that quotes a huge input is cut short.
+    pub fn describe(&self, error: &Error) -> String {
+        text::first_chars(&self.redact(&error.to_string()), MAX_ERROR_CHARS).to_owned()
+    }
+
+    /// Whether a field of this name holds a credential, whatever its value looks like.
+    pub fn is_secret_field(name: &str) -> bool {
+        let letters: String = name.chars().filter(|c| !matches!(c, '-' | '_')).collect();
+        let letters = letters.to_ascii_lowercase();
+        // Plurals count too, but `tokens` are what a model uses up.
+        let singular = letters.strip_suffix('s').filter(|singular| !singular.ends_with("token"));
+        SECRET_NAMES.iter().any(|ending| singular.unwrap_or(&letters).ends_with(ending))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn shapes() {
+        for (text, expected) in [
+            ("send Bearer abc.DEF-1 along", "send Bearer [redacted] along"),
+            ("Basic dXNlcjpwdw== ok", "Basic [redacted] ok"),
+            ("Authorization: Basic abcd", "Authorization: Basic [redacted]"),
+            ("?user=a&password=p%40ss&x=1", "?user=a&password=[redacted]&x=1"),
+            (r#"{"api_key": "two words"}"#, r#"{"api_key": [redacted]}"#),
+            ("DB_PASSWORD=界界 next", "DB_PASSWORD=[redacted] next"),
+            ("postgres://me:p@ss@db.example/x", "postgres://[redacted]@db.example/x"),
+            ("a -----BEGIN RSA PRIVATE KEY-----\nxx\n-----END RSA PRIVATE KEY----- b", "a [redacted] b"),
+            ("cut -----BEGIN PRIVATE KEY-----\nxx", "cut [redacted]"),
+            ("eyJhbGciOiJ9.eyJzdWIiOiJ9.c2ln", "[redacted]"),
+            (
+                "sk-made-up-0123456789 ghp_0123456789abcdefgh AKIA0123456789ABCDEF",
+                "[redacted] [redacted] [redacted]",
+            ),
+        ] {
+            assert_eq!(Redactor::default().redact(text), expected);
+        }
+        for text in
+            ["Basic arithmetic", "a task-oriented-architecture", "totalTokens: 5", "https://a.example/@me"]
+        {
+            assert_eq!(Redactor::default().redact(text), text);
+        }
+    }
+
+    #[test]
+    fn field_names() {
+        for name in
+            ["password", "API-Key", "client_secret", "capabilityToken", "credentials", "Authorization"]
+        {
+            assert!(Redactor::is_secret_field(name), "{name}");
+        }
+        for name in ["totalTokens", "apiKeyEnv", "key", "path"] {
+            assert!(!Redactor::is_secret_field(name), "{name}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_known_value_never_survives(before in "(.|Bearer |token=|://){0,6}", after in ".{0,8}", value in "[a-z界 ]{8,20}") {
+            let redacted = Redactor::knowing([value.as_str()]).redact(&format!("{before}{value}{after}")).into_owned();
+            prop_assert!(!redacted.contains(&value));
+        }
+    }
+}

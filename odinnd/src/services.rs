@@ -1,0 +1,55 @@
+//! What the doors serve from.
+
+use std::sync::{Arc, OnceLock};
+
+use serde::Deserialize;
+
+use crate::audit::Audit;
+use crate::config::{Config, Section, Settings};
+use crate::log::Log;
+use crate::runs::Executor;
+use crate::secrets::Secrets;
+use crate::state::StateDir;
+use crate::workspace::WorkspaceRoot;
+
+pub struct Services {
+    pub state: StateDir,
+    pub config: Arc<Config>,
+    pub secrets: Arc<Secrets>,
+    pub audit: Arc<Audit>,
+    pub executor: Arc<Executor>,
+    pub log: Log,
+    /// The settings in force when the gateway opened.
+    pub opened_with: OnceLock<Arc<Settings>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct GatewaySection {
+    pub port: Option<u16>,
+    pub console_login: ConsoleLogin,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ConsoleLogin {
+    /// Any browser of the daemon's own OS user is signed in.
+    #[default]
+    Auto,
+    /// Only a browser that opens the link from `odinn start` is.
+    Link,
+}
+
+impl Section for GatewaySection {
+    const KEY: &str = "gateway";
+}
+
+impl Services {
+    /// Whether the port or the workspace has changed since the gateway opened.
+    pub fn needs_restart(&self, now: &Settings) -> bool {
+        let read_once = |settings: &Settings| {
+            (settings.get::<GatewaySection>().port, settings.get::<WorkspaceRoot>().clone())
+        };
+        self.opened_with.get().is_some_and(|then| read_once(then) != read_once(now))
+    }
+}

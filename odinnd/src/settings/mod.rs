@@ -1,0 +1,126 @@
+//! Reading and changing the configuration on somebody's behalf. Each change is audited.
+
+mod key;
+mod policy;
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::runtime::Handle;
+
+pub use self::key::{get, set};
+pub use self::policy::{Surface, set_capability, set_security};
+use crate::audit::{Event, EventType};
+use crate::config::{Edit, Snapshot};
+use crate::digest;
+use crate::error::{Error, Result};
+use crate::gate::Policy;
+use crate::json::Object;
+use crate::services::Services;
+
+const MAX_RECORDED_KEYS: usize = 100;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SavedConfig {
+    ok: bool,
+    config: Object,
+    /// 64 hex digits, which change only with the saved document.
+    fingerprint: String,
+    /// Some of the saved document is not in force.
+    restart_required: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Replacement {
+    config: Object,
+    /// That of the document being replaced.
+    fingerprint: String,
+}
+
+/// Who asks for a change.
+#[derive(Clone, Copy)]
+pub struct Editor {
+    pub actor: &'static str,
+    /// They have accepted that the change may widen what tools can reach.
+    pub impact_confirmed: bool,
+}
+
+impl SavedConfig {
+    pub fn of(services: &Services, config: &Snapshot) -> Self {
+        Self {
+            ok: true,
+            config: config.saved.document.clone(),
+            fingerprint: config.saved.fingerprint.clone(),
+            restart_required: config.problem.is_some() || services.needs_restart(&config.settings),
+        }
+    }
+}
+
+pub async fn replace(services: &Services, editor: Editor, new: Replacement) -> Result<SavedConfig> {
+    if !digest::is_bare(&new.fingerprint) {
+        return Err(Error::invalid_field("fingerprint", "expected the 64 hex digits that GET /config gives"));
+    }
+    let saved = edit(services, editor, move |before, document| {
+        if before.saved.fingerprint != new.fingerprint {
+            return Err(Error::conflict("the configuration has changed since it was read")
+                .hint("Read it again, and apply the change to that."));
+        }
+        *document = new.config;
+        Ok(())
+    });
+    Ok(SavedConfig::of(services, &*saved.await?))
+}
+
+/// The event is committed before the file is written, so no change is ever in force unrecorded.
+async fn edit(
+    services: &Services,
+    editor: Editor,
+    change: impl FnOnce(&Snapshot, &mut Object) -> Result<()> + Send + 'static,
+) -> Result<Arc<Snapshot>> {
+    let (config, audit, redactor) =
+        (services.config.clone(), services.audit.clone(), services.secrets.redactor());
+    let approve = move |edit: &Edit<'_>| {
+        if !editor.impact_confirmed {
+            refuse_widening(edit)?;
+        }
+        let keys = changed_keys("", &edit.before.saved.document, edit.document);
+        let keys: Vec<_> = keys.iter().take(MAX_RECORDED_KEYS).map(|key| redactor.redact(key)).collect();
+        let previous = &edit.before.saved.fingerprint;
+        let data = json!({"keys": keys, "fingerprint": edit.fingerprint, "previousFingerprint": previous});
+        Handle::current().block_on(audit.record(vec![Event::standalone(
+            EventType::ConfigChanged,
+            editor.actor,
+            &data,
+        )]))
+    };
+    services
+        .executor
+        .detach(async { tokio::task::spawn_blocking(move || config.edit(change, approve)).await? })
+        .await
+}
+
+fn refuse_widening(edit: &Edit<'_>) -> Result<()> {
+    let impacts =
+        edit.settings.get::<Policy>().security().widenings(edit.before.settings.get::<Policy>().security());
+    if impacts.is_empty() {
+        return Ok(());
+    }
+    Err(Error::invalid("nothing was saved, because after this change")
+        .about(impacts.join("; "))
+        .hint("Add --confirm-impact if that is what you want."))
+}
+
+/// The dotted names of the values that differ.
+fn changed_keys(prefix: &str, old: &Object, new: &Object) -> Vec<String> {
+    let keys = new.keys().chain(old.keys().filter(|key| !new.contains_key(*key)));
+    keys.flat_map(|key| match (old.get(key), new.get(key)) {
+        (Some(Value::Object(old)), Some(Value::Object(new))) => {
+            changed_keys(&format!("{prefix}{key}."), old, new)
+        }
+        (old, new) => Vec::from_iter((old != new).then(|| format!("{prefix}{key}"))),
+    })
+    .collect()
+}

@@ -1,0 +1,77 @@
+//! The changes to policy that have commands of their own.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::key::assign;
+use super::{Editor, edit};
+use crate::error::{Error, Result};
+use crate::gate::{Capabilities, Policy, ScopedGrant};
+use crate::json;
+use crate::services::Services;
+
+/// The settings of `web` or `browser` to change.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Surface {
+    #[serde(skip)]
+    pub name: String,
+    pub enabled: Option<bool>,
+    pub allow_private_network: Option<bool>,
+    pub allowed_domains: Option<Vec<String>>,
+    pub blocked_domains: Option<Vec<String>>,
+    pub require_approval: Option<bool>,
+}
+
+#[derive(Serialize)]
+pub struct SurfaceSaved {
+    ok: bool,
+    surface: String,
+    security: Value,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GrantsSaved {
+    ok: bool,
+    allowed_capabilities: Capabilities,
+    scoped_capabilities: Vec<ScopedGrant>,
+}
+
+pub async fn set_security(services: &Services, editor: Editor, surface: Surface) -> Result<SurfaceSaved> {
+    let name = surface.name.clone();
+    let saved = edit(services, editor, move |_, document| {
+        let fields = json::to_object(&surface).into_iter().filter(|(_, value)| !value.is_null());
+        fields.into_iter().try_for_each(|(field, value)| {
+            assign(document, &format!("policy.security.{}.{field}", surface.name), value)
+        })
+    });
+    let security = json::to_value(saved.await?.settings.get::<Policy>().security())[&name].take();
+    Ok(SurfaceSaved { ok: true, surface: name, security })
+}
+
+/// Grants or revokes a capability, for one tool or for all.
+pub async fn set_capability(
+    services: &Services,
+    editor: Editor,
+    capability: String,
+    tool: Option<String>,
+    granted: bool,
+) -> Result<GrantsSaved> {
+    let saved = edit(services, editor, move |before, document| {
+        // The lists below come from the settings in force, and would write over a newer edit.
+        if let Some(problem) = &before.problem {
+            return Err(Error::conflict("nothing was saved").about(problem).hint(problem.next_action()));
+        }
+        let policy = before.settings.get::<Policy>();
+        let lists = match tool {
+            Some(tool) => policy.with_scoped_grant(&capability, tool, granted)?,
+            None => policy.with_general_grant(&capability, granted)?,
+        };
+        lists.into_iter().try_for_each(|(key, value)| assign(document, &format!("policy.{key}"), value))
+    });
+    let settings = saved.await?.settings.clone();
+    let policy = settings.get::<Policy>();
+    let allowed_capabilities = policy.general_capabilities().clone();
+    Ok(GrantsSaved { ok: true, allowed_capabilities, scoped_capabilities: policy.scoped_grants().to_vec() })
+}

@@ -1,0 +1,92 @@
+//! The one SQLite database: a single writer that commits in groups, and a pool of readers.
+
+mod writer;
+
+use std::path::Path;
+
+use sqlx::migrate::Migrator;
+use sqlx::sqlite::{
+    SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous,
+};
+use sqlx::{ConnectOptions, SqliteConnection, SqlitePool};
+
+pub use self::writer::{Journal, Writer};
+use crate::error::{Error, Kind, Result};
+
+static MIGRATIONS: Migrator = sqlx::migrate!("../migrations");
+
+const READERS: u32 = 4;
+
+/// The log shrinks back to this after a burst.
+const WAL_BYTES_KEPT: usize = 8 << 20;
+
+/// A migrated database whose writer has not started yet.
+pub struct Database {
+    pub readers: SqlitePool,
+    writing: SqliteConnection,
+}
+
+impl Database {
+    pub async fn open(path: &Path) -> Result<Self> {
+        Self::connect(path).await.map_err(|error| error.within(path.display()))
+    }
+
+    async fn connect(path: &Path) -> Result<Self> {
+        let options = SqliteConnectOptions::new().filename(path).disable_statement_logging();
+        let mut writing = options
+            .clone()
+            .create_if_missing(true)
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Full)
+            // Without this, macOS acknowledges a sync that is still in the drive's cache.
+            .pragma("fullfsync", "ON")
+            .pragma("journal_size_limit", WAL_BYTES_KEPT.to_string());
+        if !path.exists() {
+            writing = writing.auto_vacuum(SqliteAutoVacuum::Incremental);
+        }
+        let mut writing = writing.connect().await?;
+        refuse_newer_state(&mut writing).await?;
+        MIGRATIONS.run(&mut writing).await.map_err(sqlx::Error::from)?;
+
+        // With no lifetimes to enforce, the pool runs no timer.
+        let readers = SqlitePoolOptions::new()
+            .max_connections(READERS)
+            .idle_timeout(None)
+            .max_lifetime(None)
+            .test_before_acquire(false)
+            .connect_lazy_with(options.pragma("query_only", "ON").with_regexp());
+        Ok(Self { readers, writing })
+    }
+}
+
+async fn refuse_newer_state(connection: &mut SqliteConnection) -> Result<()> {
+    use sqlx::migrate::Migrate;
+    let table = "_sqlx_migrations";
+    connection.ensure_migrations_table(table).await.map_err(sqlx::Error::from)?;
+    let applied = connection.list_applied_migrations(table).await.map_err(sqlx::Error::from)?;
+    let stored = applied.iter().map(|migration| migration.version).max().unwrap_or(0);
+    let known = MIGRATIONS.iter().map(|migration| migration.version).max().unwrap_or(0);
+    if stored > known {
+        return Err(Error::conflict("this state was written by a newer version of Odinn")
+            .about(format_args!("its format is {stored}, and this version reads up to {known}"))
+            .hint("Run the newer version, or name another folder with --state."));
+    }
+    Ok(())
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        const CORRUPT: i32 = 11;
+        const FULL: i32 = 13;
+        const NOT_A_DATABASE: i32 = 26;
+        let extended_code = error.as_database_error().and_then(|error| error.code()?.parse::<i32>().ok());
+        match extended_code.map(|code| code & 0xff) {
+            Some(FULL) => Error::new(Kind::Unavailable, "the disk is full, so nothing was changed")
+                .hint("Free some space on the state folder's disk, then try again."),
+            Some(CORRUPT | NOT_A_DATABASE) => Error::internal("the database is damaged")
+                .about(error)
+                .hint("Put back a copy of the state folder, or move it aside to start afresh."),
+            _ => Error::internal("the database failed").about(error),
+        }
+    }
+}

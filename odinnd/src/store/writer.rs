@@ -1,0 +1,167 @@
+//! Group commit: one task writes whatever has queued up in one transaction, so that callers who
+//! arrive together share one sync.
+
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use sqlx::{Connection, SqliteConnection};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::Database;
+use crate::error::{Error, Result};
+
+const MAX_GROUP: usize = 256;
+
+/// The log that every write adds to. It is written once per group, in the group's transaction.
+pub trait Journal: Send + 'static {
+    type Entry: Send + 'static;
+
+    /// Adds to what was last committed. An earlier call that was not committed counts for nothing.
+    fn append(
+        &mut self,
+        connection: &mut SqliteConnection,
+        entries: Vec<Self::Entry>,
+    ) -> impl Future<Output = Result<()>> + Send;
+
+    fn committed(&mut self);
+}
+
+type Change<E> = Box<dyn for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<Vec<E>>> + Send>;
+
+enum Work<E> {
+    Append(Vec<E>),
+    Change(Change<E>),
+}
+
+struct Write<E> {
+    work: Work<E>,
+    durable: Acknowledge,
+}
+
+type Acknowledge = oneshot::Sender<Result<()>>;
+
+pub struct Writer<E> {
+    queue: mpsc::Sender<Write<E>>,
+}
+
+impl<E: Send + 'static> Writer<E> {
+    /// The task ends after `stop`, once all that was queued is written.
+    pub fn new(
+        database: Database,
+        journal: impl Journal<Entry = E>,
+        stop: CancellationToken,
+    ) -> (Self, impl Future<Output = ()> + Send) {
+        let (queue, writes) = mpsc::channel(4 * MAX_GROUP);
+        (Self { queue }, serve(database, journal, writes, stop))
+    }
+
+    /// Returns once `entries` are durable.
+    pub async fn append(&self, entries: Vec<E>) -> Result<()> {
+        self.submit(Work::Append(entries)).await
+    }
+
+    /// Commits `change` together with the entries that it returns. If it fails, it alone is undone.
+    pub async fn transact<T, F>(&self, change: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<(T, Vec<E>)>> + Send + 'static,
+    {
+        let (keep, kept) = oneshot::channel();
+        self.submit(Work::Change(Box::new(|connection| {
+            Box::pin(async {
+                let (output, entries) = change(connection).await?;
+                keep.send(output).ok();
+                Ok(entries)
+            })
+        })))
+        .await?;
+        kept.await.map_err(|_| Error::shutting_down())
+    }
+
+    async fn submit(&self, work: Work<E>) -> Result<()> {
+        let (durable, acknowledged) = oneshot::channel();
+        self.queue.send(Write { work, durable }).await.map_err(|_| Error::shutting_down())?;
+        acknowledged.await.map_err(|_| Error::shutting_down())?
+    }
+}
+
+async fn serve<J: Journal>(
+    mut database: Database,
+    mut journal: J,
+    mut writes: mpsc::Receiver<Write<J::Entry>>,
+    stop: CancellationToken,
+) {
+    let mut group = Vec::new();
+    loop {
+        tokio::select! {
+            received = writes.recv_many(&mut group, MAX_GROUP) => if received == 0 { break },
+            () = stop.cancelled(), if !writes.is_closed() => {
+                writes.close();
+                continue;
+            }
+        }
+        let (work, waiting): (Vec<_>, Vec<_>) =
+            group.drain(..).map(|write| (write.work, write.durable)).unzip();
+        let outcomes = commit(&mut database.writing, &mut journal, work).await.unwrap_or_else(|error| {
+            tracing::error!("a commit failed: {error}");
+            vec![Err(error); waiting.len()]
+        });
+        for (durable, outcome) in waiting.into_iter().zip(outcomes) {
+            durable.send(outcome).ok();
+        }
+    }
+    // The last connection to close folds the log into the database file.
+    database.readers.close().await;
+    database.writing.close().await.ok();
+}
+
+/// The outcome of each piece of work, or the error that undid them all.
+async fn commit<J: Journal>(
+    connection: &mut SqliteConnection,
+    journal: &mut J,
+    group: Vec<Work<J::Entry>>,
+) -> Result<Vec<Result<()>>> {
+    let attempt = async {
+        execute(connection, "BEGIN IMMEDIATE").await?;
+        let (mut entries, mut outcomes) = (Vec::new(), Vec::new());
+        for work in group {
+            let outcome = match work {
+                Work::Append(more) => Ok(more),
+                Work::Change(change) => apply(connection, change).await?,
+            };
+            outcomes.push(outcome.map(|more| entries.extend(more)));
+        }
+        journal.append(connection, entries).await?;
+        execute(connection, "COMMIT").await?;
+        journal.committed();
+        Ok(outcomes)
+    };
+    let outcomes = attempt.await;
+    if outcomes.is_err() {
+        // After some errors, a full disk among them, SQLite has rolled back already.
+        execute(connection, "ROLLBACK").await.ok();
+    }
+    outcomes
+}
+
+/// The inner error is the change's own; the outer one has ended the whole transaction.
+async fn apply<E>(connection: &mut SqliteConnection, change: Change<E>) -> Result<Result<Vec<E>>> {
+    execute(connection, "SAVEPOINT change").await?;
+    let outcome = AssertUnwindSafe(async { change(connection).await }).catch_unwind().await;
+    let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("a bug in Odinn stopped this change")));
+    match &outcome {
+        Ok(_) => execute(connection, "RELEASE change").await?,
+        Err(cause) => {
+            execute(connection, "ROLLBACK TO change; RELEASE change").await.map_err(|_| cause.clone())?
+        }
+    }
+    Ok(outcome)
+}
+
+/// Transactions are spelt out because sqlx's own lose count when SQLite rolls back by itself.
+async fn execute(connection: &mut SqliteConnection, statement: &'static str) -> Result<()> {
+    sqlx::query(statement).execute(connection).await?;
+    Ok(())
+}

@@ -1,0 +1,200 @@
+//! Reading one file.
+
+use std::fs::File;
+
+use rustix::fs::Stat;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Opened, Workspace, WorkspacePath, beneath};
+use crate::clock::Time;
+use crate::digest;
+use crate::error::{Error, Result};
+use crate::json::Bounded;
+
+pub type MaxBytes<const DEFAULT: usize> = Bounded<1, { 8 << 20 }, DEFAULT>;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReadInput {
+    path: WorkspacePath,
+    /// The most bytes to return.
+    #[serde(default)]
+    max_bytes: MaxBytes<65_536>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StatInput {
+    /// A file or a folder.
+    path: WorkspacePath,
+    /// The most bytes to digest.
+    max_bytes: MaxBytes<{ 4 << 20 }>,
+}
+
+/// Where a result was found.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Location {
+    pub path: String,
+    /// The same as `path`, since no link is followed.
+    resolved_path: String,
+}
+
+impl Location {
+    pub fn of(path: impl ToString) -> Self {
+        Self { path: path.to_string(), resolved_path: path.to_string() }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FileContent {
+    #[serde(flatten)]
+    location: Location,
+    /// `text` or `binary`.
+    #[serde(rename = "type")]
+    kind: &'static str,
+    binary: bool,
+    /// The file's size.
+    bytes: usize,
+    bytes_read: usize,
+    truncated: bool,
+    digest: String,
+    digest_complete: bool,
+    /// Null for a binary file.
+    content: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FileText {
+    path: WorkspacePath,
+    content: String,
+    bytes_read: usize,
+    truncated: bool,
+    digest: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FileStat {
+    #[serde(flatten)]
+    location: Location,
+    /// `file` or `directory`.
+    #[serde(rename = "type")]
+    kind: &'static str,
+    bytes: usize,
+    modified_at: Time,
+    /// The permission bits.
+    mode: u32,
+    binary: Option<bool>,
+    digest: Option<String>,
+    digest_complete: bool,
+}
+
+/// The start of a file.
+pub struct Excerpt {
+    pub bytes: Vec<u8>,
+    /// Of the whole file.
+    pub size: usize,
+}
+
+impl Excerpt {
+    pub fn is_cut(&self) -> bool {
+        self.size > self.bytes.len()
+    }
+
+    /// What it takes to see whether the file goes on: one byte more than was kept.
+    fn bytes_probed(&self) -> usize {
+        self.bytes.len() + usize::from(self.is_cut())
+    }
+
+    pub fn digest(&self) -> String {
+        digest::labelled(&self.bytes)
+    }
+
+    /// `None` if it is binary. A character that the cut split is dropped.
+    pub fn text(&self) -> Option<&str> {
+        if memchr::memchr(0, &self.bytes).is_some() { None } else { self.utf8() }
+    }
+
+    fn utf8(&self) -> Option<&str> {
+        match str::from_utf8(&self.bytes) {
+            Err(error) if self.is_cut() && error.error_len().is_none() => {
+                str::from_utf8(&self.bytes[..error.valid_up_to()]).ok()
+            }
+            whole => whole.ok(),
+        }
+    }
+}
+
+impl Workspace {
+    pub fn read(&self, ReadInput { path, max_bytes }: ReadInput) -> Result<FileContent> {
+        let excerpt = self.excerpt(&path, max_bytes.get())?;
+        let content = excerpt.text().map(str::to_owned);
+        Ok(FileContent {
+            location: Location::of(path),
+            kind: if content.is_some() { "text" } else { "binary" },
+            binary: content.is_none(),
+            bytes: excerpt.size,
+            bytes_read: excerpt.bytes_probed(),
+            truncated: excerpt.is_cut(),
+            digest: excerpt.digest(),
+            digest_complete: !excerpt.is_cut(),
+            content,
+        })
+    }
+
+    pub fn read_text(&self, ReadInput { path, max_bytes }: ReadInput) -> Result<FileText> {
+        let excerpt = self.excerpt(&path, max_bytes.get())?;
+        let content = excerpt.utf8().ok_or_else(|| {
+            Error::invalid("the file is not UTF-8 text")
+                .about(&path)
+                .hint("`workspace.read` describes a binary file.")
+        })?;
+        let (bytes_read, truncated) = (excerpt.bytes_probed(), excerpt.is_cut());
+        Ok(FileText { path, content: content.into(), bytes_read, truncated, digest: excerpt.digest() })
+    }
+
+    pub fn stat(&self, StatInput { path, max_bytes }: StatInput) -> Result<FileStat> {
+        let (stat, excerpt) = match self.open_target(&path)? {
+            Opened::File(file, stat) => (stat, Some(read_steadily(&path, &file, &stat, max_bytes.get())?)),
+            Opened::Folder(_, stat) => (stat, None),
+            _ => return Err(Error::invalid("the path is neither a file nor a folder").about(path)),
+        };
+        Ok(FileStat {
+            location: Location::of(path),
+            kind: if excerpt.is_some() { "file" } else { "directory" },
+            bytes: beneath::size(&stat),
+            modified_at: beneath::modified_at(&stat),
+            mode: (u64::from(stat.st_mode) & 0o777) as u32,
+            binary: excerpt.as_ref().map(|excerpt| excerpt.text().is_none()),
+            digest: excerpt.as_ref().map(Excerpt::digest),
+            digest_complete: excerpt.is_some_and(|excerpt| !excerpt.is_cut()),
+        })
+    }
+
+    pub(super) fn excerpt(&self, path: &WorkspacePath, max_bytes: usize) -> Result<Excerpt> {
+        match self.open_target(path)? {
+            Opened::File(file, stat) => read_steadily(path, &file, &stat, max_bytes),
+            Opened::Folder(..) => Err(Error::invalid("the path is a folder")
+                .about(path)
+                .hint("`workspace.list` lists a folder.")),
+            _ => Err(Error::invalid("the path is a pipe, a socket or a device").about(path)),
+        }
+    }
+}
+
+/// Refuses a file that was written to, replaced or linked to while it was read: each moves its ctime.
+fn read_steadily(path: &WorkspacePath, file: &File, before: &Stat, max_bytes: usize) -> Result<Excerpt> {
+    let mut excerpt = Excerpt { bytes: Vec::new(), size: beneath::size(before) };
+    let wanted = excerpt.size.min(max_bytes);
+    beneath::fill(file, &mut excerpt.bytes, wanted).map_err(|error| error.about(path))?;
+    let after = rustix::fs::fstat(file).map_err(beneath::unreadable)?;
+    let version = |stat: &Stat| (stat.st_size, stat.st_nlink, stat.st_ctime, stat.st_ctime_nsec);
+    if excerpt.bytes.len() != wanted || version(before) != version(&after) {
+        return Err(Error::invalid("the file changed while it was read").about(path).hint("Read it again."));
+    }
+    Ok(excerpt)
+}

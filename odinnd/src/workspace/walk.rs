@@ -1,0 +1,190 @@
+//! Visits a tree in a fixed order: names by their bytes, and a folder's contents right after it.
+//! The order is what lets a cursor be no more than a path.
+
+use std::iter::Peekable;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::fs::{Dir, FileType};
+use rustix::io::Errno;
+
+use super::ignore::IgnoreRules;
+use super::rules::IgnoreFileNames;
+use super::{Opened, Workspace, WorkspacePath, beneath};
+use crate::error::{Error, Result};
+
+pub struct Walk<'a> {
+    workspace: &'a Workspace,
+    ignore_files: &'a IgnoreFileNames,
+    /// `None` stays in the start folder.
+    max_depth: Option<usize>,
+    /// From the folders above the start folder, outermost first.
+    inherited: Vec<IgnoreRules>,
+    /// The start folder, then each one on the way to the next entry.
+    open: Vec<Folder>,
+}
+
+struct Folder {
+    handle: Arc<OwnedFd>,
+    /// Its path with a closing slash; empty for the root.
+    prefix: String,
+    ignore: IgnoreRules,
+    unvisited: Peekable<std::vec::IntoIter<(String, FileType)>>,
+}
+
+/// One entry that was examined.
+pub struct Step {
+    pub path: String,
+    pub parent: Arc<OwnedFd>,
+    pub found: Found,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Found {
+    Sensitive,
+    /// Ignored, a link, or gone since its folder was read.
+    LeftOut,
+    File,
+    Special,
+    Folder,
+    FolderTooDeep,
+    FolderUnreadable,
+}
+
+impl Step {
+    pub fn name(&self) -> &Path {
+        Path::new(self.path.rsplit('/').next().unwrap_or_default())
+    }
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(
+        workspace: &'a Workspace,
+        start: &WorkspacePath,
+        ignore_files: &'a IgnoreFileNames,
+        max_depth: Option<usize>,
+    ) -> Result<Self> {
+        let Opened::Folder(handle, _) = workspace.open_target(start)? else {
+            return Err(Error::invalid("the path is not a folder")
+                .about(start)
+                .hint("Name the folder to start in."));
+        };
+        let prefix = if start.is_root() { String::new() } else { format!("{start}/") };
+        let unreadable = |errno| beneath::unreadable(errno).about(start);
+        let mut inherited = Vec::new();
+        let mut above = String::new();
+        for name in prefix.split_inclusive('/') {
+            let folder =
+                beneath::open_folder(&workspace.root, &Path::new(".").join(&above)).map_err(unreadable)?;
+            inherited.push(IgnoreRules::read(&folder, &above, ignore_files, |_| true));
+            above.push_str(name);
+        }
+        let open = vec![Folder::read(handle, prefix, ignore_files).map_err(unreadable)?];
+        Ok(Self { workspace, ignore_files, max_depth, inherited, open })
+    }
+
+    /// The rules that apply in the start folder, before the first step.
+    pub fn ignore_rules(&self) -> Vec<Vec<String>> {
+        self.rules().map(IgnoreRules::spelt_out).collect()
+    }
+
+    /// Moves past `path`, whether or not it still exists, entering only the folders that lead to it.
+    pub fn resume_after(&mut self, path: &str) -> Result<()> {
+        let below_start = path.strip_prefix(&self.open[0].prefix).unwrap_or_default();
+        for (depth, name) in below_start.split('/').enumerate() {
+            let Some(folder) = self.open.get_mut(depth) else { break };
+            while folder.unvisited.next_if(|(earlier, _)| earlier.as_str() < name).is_some() {}
+            if let Some((name, kind)) = folder.unvisited.next_if(|(same, _)| same == name) {
+                self.examine(depth, &name, kind)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn rules(&self) -> impl DoubleEndedIterator<Item = &IgnoreRules> {
+        self.inherited.iter().chain(self.open.iter().map(|folder| &folder.ignore))
+    }
+
+    /// Judges an entry of the innermost open folder, and enters it if it is a folder to visit.
+    fn examine(&mut self, depth: usize, name: &str, kind: FileType) -> Result<Step> {
+        self.workspace.interrupt.check()?;
+        let parent = self.open[depth].handle.clone();
+        let path = [&self.open[depth].prefix, name].concat();
+        let is_folder = kind == FileType::Directory;
+        let found = match kind {
+            _ if self.workspace.is_itself_sensitive(&path) => Found::Sensitive,
+            _ if self.rules().rev().find_map(|rules| rules.verdict(&path, is_folder)) == Some(true) => {
+                Found::LeftOut
+            }
+            FileType::Symlink | FileType::Unknown => Found::LeftOut,
+            FileType::RegularFile => Found::File,
+            FileType::Directory => match self.max_depth {
+                None => Found::Folder,
+                Some(max_depth) if depth >= max_depth => Found::FolderTooDeep,
+                Some(_) => self.enter(&parent, name, &path)?,
+            },
+            _ => Found::Special,
+        };
+        Ok(Step { path, parent, found })
+    }
+
+    fn enter(&mut self, parent: &OwnedFd, name: &str, path: &str) -> Result<Found> {
+        let handle = beneath::open_folder(parent, Path::new(name));
+        match handle.and_then(|handle| Folder::read(handle, format!("{path}/"), self.ignore_files)) {
+            Ok(folder) => self.open.push(folder),
+            Err(errno) if is_gone(errno) => return Ok(Found::LeftOut),
+            Err(errno) if is_forbidden(errno) => return Ok(Found::FolderUnreadable),
+            Err(errno) => return Err(beneath::unreadable(errno).about(path)),
+        }
+        Ok(Found::Folder)
+    }
+}
+
+impl Iterator for Walk<'_> {
+    type Item = Result<Step>;
+
+    fn next(&mut self) -> Option<Result<Step>> {
+        loop {
+            match self.open.last_mut()?.unvisited.next() {
+                Some((name, kind)) => return Some(self.examine(self.open.len() - 1, &name, kind)),
+                None => drop(self.open.pop()),
+            }
+        }
+    }
+}
+
+impl Folder {
+    fn read(handle: OwnedFd, prefix: String, ignore_files: &IgnoreFileNames) -> Result<Self, Errno> {
+        let mut entries = Vec::new();
+        for entry in Dir::read_from(&handle)? {
+            let entry = entry?;
+            // A name that is not UTF-8 could be neither shown in JSON nor asked for.
+            let Some(name) = entry.file_name().to_str().ok().filter(|name| !matches!(*name, "." | ".."))
+            else {
+                continue;
+            };
+            let kind = match entry.file_type() {
+                FileType::Unknown => {
+                    beneath::stat(&handle, Path::new(name)).map_or(FileType::Unknown, |s| beneath::kind(&s))
+                }
+                kind => kind,
+            };
+            entries.push((name.to_owned(), kind));
+        }
+        entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        let is_present =
+            |wanted: &str| entries.binary_search_by(|(name, _)| name.as_str().cmp(wanted)).is_ok();
+        let ignore = IgnoreRules::read(&handle, &prefix, ignore_files, is_present);
+        Ok(Self { handle: Arc::new(handle), prefix, ignore, unvisited: entries.into_iter().peekable() })
+    }
+}
+
+/// It was removed, or replaced by something else, after its folder was read.
+pub fn is_gone(errno: Errno) -> bool {
+    matches!(errno, Errno::NOENT | Errno::NOTDIR | Errno::LOOP)
+}
+
+pub fn is_forbidden(errno: Errno) -> bool {
+    matches!(errno, Errno::ACCESS | Errno::PERM)
+}
