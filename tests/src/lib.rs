@@ -1,1 +1,28 @@
+//! Drives the built `odinnd` and `odinn` as a user would, for the tests and the benchmark.
+//!
+//! Whatever goes wrong here panics: it is a failed test or a void measurement.
 
+mod database;
+mod home;
+mod http;
+mod manual;
+
+use std::time::{Duration, Instant};
+
+pub use self::database::Database;
+pub use self::home::{Home, program};
+pub use self::http::{Client, Reply};
+pub use self::manual::assert_current;
+
+/// The first `Some` that `check` gives.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}

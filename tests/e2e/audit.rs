@@ -1,0 +1,98 @@
+use std::fs;
+
+use odinn_tests::Home;
+use serde_json::json;
+
+use crate::{assert_mentions, each};
+
+/// Three runs of four events each, and no daemon.
+fn recorded() -> Home {
+    let (mut home, http) = Home::serving();
+    for id in ["a", "b", "c"] {
+        http.send("POST /run", json!({"id": id, "tool": "text.echo", "input": {"text": id}})).ok();
+    }
+    home.stop();
+    home
+}
+
+#[test]
+fn every_door_is_on_the_record_and_tampering_is_named() {
+    let (home, http) = Home::serving();
+    for tool in ["text.echo", "no.such"] {
+        home.odinn(&["run", "--tool", tool]);
+        http.run(tool, json!({}));
+        http.send("POST /plan", json!({"steps": [{"tool": tool}]}));
+    }
+    assert_eq!(
+        each(&home.json(&["audit", "--type", "task.completed"]), "actor"),
+        json!(["cli", "gateway", "gateway"])
+    );
+    assert_eq!(http.get("/audit/query?outcome=denied").ok()["filteredSummary"]["runs"], 3);
+    assert_eq!(http.get("/audit/verify").ok()["valid"], true);
+    home.alter_database("UPDATE audit_events SET body = replace(body, 'gateway', 'someone') WHERE seq = 6");
+    assert_eq!(home.failed_check(&["audit", "verify"])["failures"][0]["seq"], 6);
+    assert_eq!(home.failed_check(&["doctor"])["audit"]["valid"], false);
+}
+
+#[test]
+fn each_kind_of_tampering_is_found() {
+    for (sql, expected) in [
+        ("DELETE FROM audit_events WHERE seq = 5", "event 6 follows a gap"),
+        ("DELETE FROM audit_events WHERE seq > 8; DELETE FROM runs WHERE id = 'c'", "lacks event 12"),
+        ("UPDATE audit_events SET signature = x'' WHERE seq = 3", "event 3 has no signature"),
+        ("UPDATE audit_events SET run_id = 'b' WHERE seq = 2", "event 2 is indexed"),
+        (
+            "UPDATE audit_events SET body = (SELECT body FROM audit_events WHERE seq = 8) WHERE seq = 4",
+            "event 4",
+        ),
+        ("UPDATE runs SET status = 'failed' WHERE id = 'a'", "list of runs"),
+        ("DELETE FROM runs WHERE id = 'a'", "list of runs"),
+        ("UPDATE audit_labels SET actor = 'other'", "totals"),
+    ] {
+        let home = recorded();
+        home.alter_database(sql);
+        assert_mentions(&home.failed_check(&["audit", "verify"])["failures"][0]["reason"], expected);
+    }
+}
+
+#[test]
+fn one_runs_verification_looks_at_that_run() {
+    let home = recorded();
+    home.alter_database("UPDATE audit_events SET body = replace(body, '\"text\":\"b\"', '\"text\":\"x\"')");
+    assert_eq!(home.json(&["run", "verify", "a"])["valid"], true);
+    assert_eq!(home.failed_check(&["run", "verify", "b"])["valid"], false);
+}
+
+#[test]
+fn a_deleted_database_shows_until_the_operator_accepts_it() {
+    let home = recorded();
+    fs::remove_file(home.state.join("odinn.db")).unwrap();
+    for _ in 0..4 {
+        home.json(&["run", "--tool", "text.echo"]);
+    }
+    home.json(&["restart"]);
+    assert_mentions(&home.failed_check(&["doctor"])["findings"][0]["fix"], "reset-head");
+    assert_eq!(home.json(&["audit", "reset-head"])["valid"], true);
+    assert_eq!(home.json(&["audit", "--limit", "1"])[0]["type"], "audit.head_reset");
+}
+
+#[test]
+fn rotation_keeps_old_events_verifiable() {
+    let home = recorded();
+    let old = home.json(&["audit", "verify"])["currentKeyId"].take();
+    let new = home.json(&["audit", "rotate-key"])["currentKeyId"].take();
+    home.json(&["restart"]);
+    let verdict = home.json(&["audit", "verify"]);
+    assert_eq!((&verdict["currentKeyId"], &verdict["retiredKeyIds"]), (&new, &json!([old])));
+}
+
+#[test]
+fn filters_combine_and_the_limit_keeps_the_newest() {
+    let home = recorded();
+    let runs =
+        |flags: &[&str]| each(&home.json(&[&["audit", "--outcome", "completed"], flags].concat()), "runId");
+    assert_eq!(runs(&["--limit", "2"]), json!(["b", "c"]));
+    assert_eq!(runs(&["--query", "\"TEXT\":\"B\"", "--from", "2020-01-01"]), json!(["b"]));
+    assert_eq!(runs(&["--to", "2020-01-01"]), json!([]));
+    assert_mentions(home.fails(&["audit", "--from", "yesterday"]), "`from`");
+}

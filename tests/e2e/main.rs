@@ -1,0 +1,35 @@
+//! The real programs, on real files. One binary, so that it is linked once.
+
+#![allow(clippy::unwrap_used, reason = "helpers outside #[test] functions are test code too")]
+
+mod audit;
+mod cli;
+mod config;
+mod daemon;
+mod gateway;
+mod git;
+mod references;
+mod runs;
+mod workspace;
+
+use serde_json::Value;
+
+/// One field of each object in a list.
+fn each(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+#[track_caller]
+fn assert_mentions(text: impl ToString, expected: &str) {
+    let text = text.to_string();
+    assert!(text.contains(expected), "expected {expected:?} in {text:?}");
+}
+
+#[test]
+fn every_file_here_is_a_module() {
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/e2e")).unwrap() {
+        let path = entry.unwrap().path();
+        let name = path.file_stem().unwrap().to_str().unwrap();
+        assert!(name == "main" || include_str!("main.rs").contains(&format!("mod {name};")), "{name}");
+    }
+}
