@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use odinn_proto::{Client, EXIT_STATE_IN_USE, Empty, StatePaths, Stopping};
+use odinn_proto::{Client, EXIT_STATE_IN_USE, StatePaths, StopRequest, Stopping};
 
 use crate::failure::{Failure, Result};
 
@@ -48,9 +48,9 @@ impl Daemon {
     }
 
     /// Returns once the daemon has ended. `None` if none was running.
-    pub async fn stop(&self) -> Result<Option<Stopping>> {
+    pub async fn stop(&self, request: StopRequest) -> Result<Option<Stopping>> {
         let Some(mut client) = self.find().await? else { return Ok(None) };
-        let stopping = client.stop(Empty {}).await?.into_inner();
+        let stopping = client.stop(request).await?.into_inner();
         drop(client);
         let deadline = Instant::now() + PATIENCE;
         // A socket that answers again belongs to a successor.

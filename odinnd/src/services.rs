@@ -24,7 +24,7 @@ pub struct Services {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct GatewaySection {
     pub port: Option<u16>,
     pub console_login: ConsoleLogin,

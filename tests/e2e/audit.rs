@@ -96,3 +96,13 @@ fn filters_combine_and_the_limit_keeps_the_newest() {
     assert_eq!(runs(&["--to", "2020-01-01"]), json!([]));
     assert_mentions(home.fails(&["audit", "--from", "yesterday"]), "`from`");
 }
+
+#[test]
+fn lost_keys_are_not_replaced() {
+    let home = recorded();
+    fs::rename(home.state.join("audit.keys"), home.root.join("keys")).unwrap();
+    assert_mentions(home.fails(&["run", "--tool", "text.echo"]), "audit.keys is missing");
+    assert_mentions(&home.failed_check(&["doctor"])["findings"], "audit.keys is missing");
+    fs::rename(home.root.join("keys"), home.state.join("audit.keys")).unwrap();
+    assert_eq!(home.json(&["audit", "verify"])["valid"], true);
+}

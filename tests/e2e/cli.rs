@@ -42,6 +42,10 @@ fn failures_name_the_cause_and_the_next_step() {
         (&["run", "--tool", "text.echo", "--input-json", &"[".repeat(50_000)], "--input-json"),
         (&["run", "--tool", "text.echo", "--input-file", "absent"], "cannot read absent"),
         (&["run", "--tool", "workspace.read"], "`odinn tools workspace.read`"),
+        (
+            &["run", "--tool", "workspace.list", "--input-json", r#"{"limit": 5.0, "maxDepth": 99}"#],
+            "`maxDepth`",
+        ),
         (&["run", "--tool", "git.log"], "not the root of a Git checkout"),
         (&["run", "--tool", "workspace.list", "--workspace", "absent"], "cannot open the workspace"),
         (&["show", "--run", "absent"], "`odinn runs`"),

@@ -39,6 +39,7 @@ fn a_broken_file_is_reported_and_never_overwritten() {
         assert_mentions(String::from_utf8(home.odinn(&["status"]).stderr).unwrap(), cause);
         assert_mentions(home.fails(&["config", "set", "gateway.port", "1"]), cause);
         assert_mentions(home.fails(&["config", "capability", "grant", "email.read"]), cause);
+        assert_mentions(home.fails(&["restart"]), "left running");
         assert_eq!(fs::read_to_string(&path).unwrap(), broken);
     }
     fs::write(&path, "{}").unwrap();
@@ -61,6 +62,7 @@ fn widening_needs_confirmation() {
     let home = Home::default();
     let widen = ["config", "security", "set", "--surface", "web", "--allow-private-network", "yes"];
     assert_mentions(home.fails(&widen), "private network");
+    home.fails(&["config", "set", "policy.security.workspace.deniedPatterns", "[]"]);
     home.fails(&["config", "set", "policy.security.web.allowPrivateNetwork", "true"]);
     assert_eq!(home.json(&["config", "security", "show"])["web"]["allowPrivateNetwork"], false);
     let saved = home

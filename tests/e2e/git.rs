@@ -179,6 +179,8 @@ fn nothing_that_the_repository_names_is_run() {
     ] {
         home.git(&format!("config {key} {}", program.display()));
     }
+    fs::copy(home.workspace.join(".git/config"), home.root.join("included")).unwrap();
+    home.git("config include.path ~/included");
     home.write("edited", "EDITED\n");
     assert_mentions(&ask(&home, "git.diff", json!({}))["patch"], "+EDITED");
     ask(&home, "git.status", json!({}));
@@ -199,4 +201,17 @@ fn sensitive_files_and_names_stay_out() {
     ask(&home, "git.log", json!({}));
     home.fails(&["run", "--tool", "git.log", "--input-json", r#"{"ref": "confidential-branch"}"#]);
     assert!(!home.state_holds("confidential"));
+}
+
+#[test]
+fn included_settings_and_paths_from_home() {
+    let home = repository();
+    fs::write(home.root.join("ignored"), "*.tmp\n").unwrap();
+    fs::write(home.root.join("more"), "[core]\nfileMode = false\nexcludesFile = ~/ignored\n").unwrap();
+    home.git("config include.path ~/more");
+    home.write("a.tmp", "");
+    fs::set_permissions(home.workspace.join("script"), Permissions::from_mode(0o755)).unwrap();
+    assert_agrees(&home);
+    home.git("sparse-checkout set --sparse-index elsewhere");
+    assert_mentions(home.fails(&["run", "--tool", "git.status"]), "--no-sparse-index");
 }

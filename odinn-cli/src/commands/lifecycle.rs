@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use clap::Args;
-use odinn_proto::{Empty, GatewayRequest};
+use odinn_proto::{Empty, GatewayRequest, StopRequest};
 use serde_json::json;
 
 use crate::daemon::{self, Daemon};
@@ -90,12 +90,12 @@ fn open_browser(link: &str) {
 }
 
 pub async fn stop(daemon: &Daemon) -> Result {
-    let was_running = daemon.stop().await?.is_some();
+    let was_running = daemon.stop(StopRequest { for_restart: false }).await?.is_some();
     output::json(json!({"ok": true, "wasRunning": was_running}).to_string().as_bytes())
 }
 
 pub async fn restart(daemon: &Daemon) -> Result {
-    let request = daemon.stop().await?.and_then(|stopping| stopping.gateway);
+    let request = daemon.stop(StopRequest { for_restart: true }).await?.and_then(|stopping| stopping.gateway);
     let mut client = daemon.client().await?;
     let gateway = match request {
         Some(request) => Some(client.open_gateway(request).await?.into_inner().address),

@@ -52,10 +52,13 @@ impl Head {
     ) -> Result<(Arc<Keys>, Arc<Self>)> {
         let loaded = Keys::load(state.audit_keys())?;
         let keys_are_new = loaded.is_none();
+        if keys_are_new && last.seq > 0 {
+            return Err(Keys::missing(&state.audit_keys()));
+        }
         let keys = Arc::new(loaded.unwrap_or_else(|| Keys::generate(state.audit_keys())));
         let head = Self { path: state.audit_head(), keys: keys.clone(), written: Mutex::new(None) };
         if keys_are_new {
-            if last.seq == 0 && head.read()?.is_none_or(|stored| stored.seq == 0) {
+            if head.read()?.is_none_or(|stored| stored.seq == 0) {
                 head.write(last.clone()).await?;
             }
             keys.save()?;

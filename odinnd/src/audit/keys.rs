@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use serde::{Deserialize, Serialize};
@@ -57,6 +57,12 @@ impl Keys {
                 .hint("Put back a copy of it. Without it, the audit so far cannot be verified.")
         })?;
         Ok(Some(Self { path, ring: RwLock::new(Arc::new(ring)) }))
+    }
+
+    /// For a database with events whose keys are gone. New ones would only fork the chain.
+    pub fn missing(path: &Path) -> Error {
+        Error::internal(format!("{} is missing, so the audit cannot be continued", path.display()))
+            .hint("Put back a copy of it, or move the state folder aside to start afresh.")
     }
 
     /// New keys, which exist only in memory until [`Self::save`].

@@ -52,11 +52,6 @@ pub struct Rotation {
     retired_key_ids: Vec<String>,
 }
 
-/// Fails if the keys are there but cannot be read.
-pub fn check_keys(state: &StateDir) -> Result<()> {
-    Keys::load(state.audit_keys()).map(drop)
-}
-
 impl Audit {
     /// The task commits until `stop`, then writes the head a last time.
     pub async fn open(

@@ -1,6 +1,9 @@
 //! What can be done with a state folder that no daemon will serve.
 
+use tokio_util::sync::CancellationToken;
+
 use super::wiring;
+use crate::audit::Audit;
 use crate::error::{Error, Result};
 use crate::reports::{Finding, Postmortem};
 use crate::secrets::{Redactor, Secrets};
@@ -24,8 +27,11 @@ async fn find_faults(state: &StateDir) -> Result<Vec<Error>> {
     let faults = [
         Secrets::open(state).map_or_else(Some, |secrets| secrets.env_problem()),
         wiring::open_config(state, &tools::registry()).err(),
-        Database::open(&state.database()).await.err(),
-        crate::audit::check_keys(state).err(),
+        open_audit(state).await.err(),
     ];
     Ok(faults.into_iter().flatten().collect())
+}
+
+async fn open_audit(state: &StateDir) -> Result<()> {
+    Audit::open(state, Database::open(&state.database()).await?, CancellationToken::new()).await.map(drop)
 }

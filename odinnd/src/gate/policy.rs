@@ -107,7 +107,7 @@ impl Default for BrowserSecurity {
 impl Security {
     /// In words, what is possible under `self` that was not under `before`.
     pub fn widenings(&self, before: &Self) -> Vec<&'static str> {
-        let [now, before] = [self, before].map(|Self { web, browser, .. }| {
+        let [now, then] = [self, before].map(|Self { web, browser, .. }| {
             [
                 (web.enabled, "tools could fetch from the web"),
                 (web.allow_private_network, "web requests could reach this machine and its private network"),
@@ -118,11 +118,10 @@ impl Security {
                 (browser.allow_uploads, "a browser could upload files"),
             ]
         });
-        now.into_iter()
-            .zip(before)
-            .filter(|(now, before)| now.0 && !before.0)
-            .map(|((_, impact), _)| impact)
-            .collect()
+        let widened =
+            now.into_iter().zip(then).filter(|(now, then)| now.0 && !then.0).map(|((_, impact), _)| impact);
+        let unhides = !self.workspace.denies_all_of(&before.workspace);
+        widened.chain(unhides.then_some("tools could read files that are now kept from them")).collect()
     }
 }
 

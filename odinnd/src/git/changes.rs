@@ -13,7 +13,7 @@ use gix::status::{Item, Submodule, UntrackedFiles};
 
 use super::path::GitPath;
 use super::{OrUnreadable, Repository};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 #[derive(Default)]
 pub struct Changes {
@@ -43,6 +43,10 @@ impl Repository<'_> {
         path: Option<&GitPath>,
         untracked: UntrackedFiles,
     ) -> Result<Changes> {
+        if self.git.index_or_empty().or_unreadable()?.is_sparse() {
+            return Err(Error::invalid("the repository has a sparse index, which Odinn cannot read")
+                .hint("`git sparse-checkout reapply --no-sparse-index` converts it."));
+        }
         // A submodule is judged by its HEAD alone; its files are never looked at.
         let submodules =
             Submodule::Given { ignore: gix::submodule::config::Ignore::Dirty, check_dirty: false };

@@ -98,12 +98,22 @@ impl<'a> Repository<'a> {
         }
         // Isolation shuts out the system, the user and the environment, but gix would still run a
         // filter that the repository itself names. So only what is set from here is trusted.
+        let mut permissions = gix::open::Permissions::isolated();
+        // The repository's own settings may include other files, and may start a path with `~`.
+        (permissions.config.includes, permissions.env.home) = (true, gix::sec::Permission::Allow);
         let options = gix::open::Options::isolated()
+            .permissions(permissions)
             .open_path_as_is(true)
             .filter_config_section(|section| section.source == gix::config::Source::Api);
         let mut git = gix::open_opts(workspace.path().join(".git"), options).or_unreadable()?;
 
         let config = git.config_snapshot();
+        if config.string("extensions.refStorage").is_some_and(|format| format == "reftable") {
+            return Err(Error::invalid(
+                "the repository keeps its refs in a reftable, which Odinn cannot read",
+            )
+            .hint("`git refs migrate --ref-format=files` converts it."));
+        }
         let harmless =
             HARMLESS_SETTINGS.iter().filter_map(|&key| Some(format!("{key}={}", config.string(key)?)));
         let harmless: Vec<String> = harmless.collect();
@@ -134,9 +144,9 @@ trait OrUnreadable<T> {
 impl<T, E: std::fmt::Display> OrUnreadable<T> for Result<T, E> {
     fn or_unreadable(self) -> Result<T> {
         self.map_err(|error| {
-            Error::invalid("the Git repository cannot be read")
-                .about(error)
-                .hint("See what `git status` says there.")
+            Error::invalid("the Git repository cannot be read").about(error).hint(
+                "See what `git status` says there. Objects that a partial clone lacks are never fetched.",
+            )
         })
     }
 }

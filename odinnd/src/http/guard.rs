@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 use tower::ServiceExt;
 use uuid::Uuid;
 
-use super::api::Context;
+use super::context::Context;
 use super::login::{self, Login};
 use super::peer::{Owner, Peer};
 use super::reply::Refusal;

@@ -13,7 +13,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::api::Context;
+use super::context::Context;
 use crate::error::{Error, Kind, Result};
 use crate::json;
 

@@ -25,7 +25,12 @@ impl<'de, const MIN: usize, const MAX: usize, const DEFAULT: usize> Deserialize<
 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Some(value) = Option::<Value>::deserialize(deserializer)? else { return Ok(Self::default()) };
-        let number = value.as_u64().and_then(|number| usize::try_from(number).ok());
+        // Some languages write every number with a point.
+        let whole = value
+            .as_f64()
+            .filter(|number| number.fract() == 0.0 && *number >= 0.0)
+            .map(|number| number as u64);
+        let number = value.as_u64().or(whole).and_then(|number| usize::try_from(number).ok());
         number
             .filter(|number| (MIN..=MAX).contains(number))
             .map(Self)

@@ -5,6 +5,7 @@ mod schema;
 mod written;
 
 use serde::de::DeserializeOwned;
+use serde::de::value::MapDeserializer;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -17,6 +18,7 @@ use crate::text;
 pub type Object = serde_json::Map<String, Value>;
 
 const MAX_DEPTH: usize = 128;
+const MAX_SUSPECTS: usize = 32;
 
 /// Parses a request body: a JSON object, or nothing at all for `{}`.
 pub fn parse_body(body: &[u8]) -> Result<Object> {
@@ -58,7 +60,18 @@ fn nests_too_deeply(json: &[u8]) -> bool {
 
 /// Reads a whole input as `T`.
 pub fn decode<T: DeserializeOwned>(object: &Object) -> Result<T> {
-    serde_path_to_error::deserialize(object).map_err(|error| at_fault(None, error))
+    serde_path_to_error::deserialize(object).map_err(|error| {
+        // serde forgets the path inside a flattened struct. The field at fault is the one without which all is well.
+        let spoils = |name: &&String| {
+            let others = object
+                .iter()
+                .filter(|(other, _)| other != name)
+                .map(|(other, value)| (other.as_str(), value));
+            T::deserialize(MapDeserializer::<_, serde_json::Error>::new(others)).is_ok()
+        };
+        let suspects = if error.path().iter().len() == 0 { MAX_SUSPECTS } else { 0 };
+        at_fault(object.keys().take(suspects).find(spoils).map(String::as_str), error)
+    })
 }
 
 /// Reads the value of a document's field `key` as `T`.

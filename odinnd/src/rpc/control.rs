@@ -35,7 +35,12 @@ impl Control for Door {
         }))
     }
 
-    async fn stop(&self, _: Request<Empty>) -> Answer<proto::Stopping> {
+    async fn stop(&self, request: Request<proto::StopRequest>) -> Answer<proto::Stopping> {
+        if let Some(problem) = self.services.config.current().problem.clone()
+            && request.get_ref().for_restart
+        {
+            return Err(self.refuse(problem.within("the daemon was left running")));
+        }
         self.stop.cancel();
         let gateway = self.gateway.get().map(|open| convert::gateway_request(&open.options));
         Ok(Response::new(proto::Stopping { gateway }))

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Editor, edit};
 use crate::config::Config;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::json::{Object, Written};
 use crate::services::Services;
 
@@ -25,9 +25,10 @@ pub fn get(config: &Config, key: Option<&str>) -> Result<Value> {
     let saved = config.current().saved.document.clone().into();
     let Some(key) = key else { return Ok(saved) };
     let find = |document: Value| key.split('.').try_fold(&document, |parent, name| parent.get(name)).cloned();
-    find(saved)
-        .or_else(|| find(Config::initial().into()))
-        .ok_or_else(|| Error::not_found("setting", key).hint("`odinn config get` prints all that are set."))
+    find(saved).or_else(|| find(Config::initial().into())).ok_or_else(|| {
+        Error::new(Kind::NotFound, format!("{key} is not set, so any default applies"))
+            .hint("`odinn config get` prints all that are set.")
+    })
 }
 
 /// `text` is JSON, or else a string. `null` takes the setting out, so that its default applies.

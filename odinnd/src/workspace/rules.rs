@@ -33,6 +33,12 @@ pub struct WorkspaceSecurity {
     ignore_files: IgnoreFileNames,
 }
 
+impl WorkspaceSecurity {
+    pub fn denies_all_of(&self, other: &Self) -> bool {
+        other.denied_patterns.iter().all(|pattern| self.denied_patterns.contains(pattern))
+    }
+}
+
 impl Default for WorkspaceSecurity {
     fn default() -> Self {
         Self {

@@ -5,7 +5,8 @@ use serde::Deserialize;
 
 use crate::audit::RunSummary;
 use crate::error::Result;
-use crate::http::api::{Api, Context};
+use crate::http::api::Api;
+use crate::http::context::Context;
 use crate::http::reply::{Envelope, Events, Rows};
 use crate::json::{self, Object};
 use crate::plans::{Plan, PlanResult};

@@ -1,5 +1,6 @@
 use crate::gate::{Preview, PreviewRequest};
-use crate::http::api::{Api, Context, NoInput};
+use crate::http::api::{Api, NoInput};
+use crate::http::context::Context;
 use crate::reports::{Diagnostics, Status};
 use crate::settings::{self, Editor, Replacement, SavedConfig};
 

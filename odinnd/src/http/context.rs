@@ -1,0 +1,35 @@
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, HeaderValue};
+
+use crate::error::Result;
+use crate::runs::{Caller, RunId};
+use crate::services::Services;
+
+/// What a handler knows of its request, apart from the input.
+#[derive(Clone)]
+pub struct Context {
+    pub services: Arc<Services>,
+    pub request_id: Arc<str>,
+    idempotency_key: Option<HeaderValue>,
+}
+
+impl Context {
+    pub const ACTOR: &str = "gateway";
+
+    pub fn new(services: Arc<Services>, request_id: Arc<str>, headers: &HeaderMap) -> Self {
+        Self { services, request_id, idempotency_key: headers.get("idempotency-key").cloned() }
+    }
+
+    /// HTTP can never name a workspace.
+    pub fn caller(actor: &str) -> Caller {
+        Caller { actor: actor.into(), workspace: None }
+    }
+
+    /// The id in the body, else the `Idempotency-Key` header.
+    pub fn id_or_key(&self, id: Option<RunId>) -> Result<Option<RunId>> {
+        let (None, Some(key)) = (&id, &self.idempotency_key) else { return Ok(id) };
+        let key = RunId::try_from(String::from_utf8_lossy(key.as_bytes()).into_owned());
+        key.map(Some).map_err(|error| error.within("Idempotency-Key"))
+    }
+}
