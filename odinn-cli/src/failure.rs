@@ -38,10 +38,14 @@ impl Failure {
     }
 }
 
-/// Writes a line for the person at the terminal. It may quote a file, so it carries no control codes.
+/// Writes a line for the person at the terminal.
 pub fn tell(text: impl Display) {
-    let text = text.to_string().replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
-    writeln!(io::stderr(), "{text}").ok();
+    writeln!(io::stderr(), "{}", printable(&text.to_string())).ok();
+}
+
+/// Text that may quote anything, without the codes that a terminal would act on.
+pub fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
 }
 
 impl From<io::Error> for Failure {

@@ -12,7 +12,7 @@ use odinn_proto::{JsonText, MAX_REQUEST_BYTES};
 use crate::failure::{Failure, Result};
 
 /// Comma-separated, trimmed, without blanks.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize)]
 pub struct List(pub Vec<String>);
 
 impl FromStr for List {
@@ -70,31 +70,29 @@ pub fn absolute(path: &Path) -> Result<String> {
     absolute.into_os_string().into_string().map_err(|_| unusable("the path is not UTF-8".into()))
 }
 
-/// `-` is stdin.
-pub fn open(path: &Path) -> Result<(Box<dyn Read + Send>, String)> {
-    if path == "-" {
-        return Ok((Box::new(io::stdin()), "stdin".into()));
-    }
-    let origin = path.display().to_string();
-    Ok((Box::new(File::open(path).map_err(|error| unreadable(&origin, &error))?), origin))
-}
-
-pub fn unreadable(origin: &str, error: &io::Error) -> Failure {
-    Failure::new(
-        format_args!("cannot read {origin}: {error}"),
-        "Check the path; it is relative to the current folder.",
-    )
-}
-
 pub fn json_file(path: &Path) -> Result<JsonText> {
-    let (file, origin) = open(path)?;
-    let mut text = Vec::new();
-    file.take(MAX_REQUEST_BYTES as u64 + 1)
-        .read_to_end(&mut text)
-        .map_err(|error| unreadable(&origin, &error))?;
-    if text.len() > MAX_REQUEST_BYTES {
-        let cause = format_args!("{origin} is larger than {} MiB", MAX_REQUEST_BYTES >> 20);
+    Ok(JsonText { text: read(path, MAX_REQUEST_BYTES)?, origin: origin(path) })
+}
+
+/// `-` is stdin.
+pub fn read(path: &Path, max_bytes: usize) -> Result<Vec<u8>> {
+    let read_some = || -> io::Result<Vec<u8>> {
+        let file: Box<dyn Read> =
+            if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        let mut content = Vec::new();
+        file.take(max_bytes as u64 + 1).read_to_end(&mut content).map(|_| content)
+    };
+    let content = read_some().map_err(|error| {
+        let cause = format_args!("cannot read {}: {error}", origin(path));
+        Failure::new(cause, "Check the path; it is relative to the current folder.")
+    })?;
+    if content.len() > max_bytes {
+        let cause = format_args!("{} is larger than {} MiB", origin(path), max_bytes >> 20);
         return Err(Failure::new(cause, "Send less at once."));
     }
-    Ok(JsonText { text, origin })
+    Ok(content)
+}
+
+fn origin(path: &Path) -> String {
+    if path == "-" { "stdin".into() } else { path.display().to_string() }
 }

@@ -46,7 +46,19 @@ pub async fn pieces(reply: Response<Streaming<Chunk>>) -> Result {
     json(&whole)
 }
 
-pub async fn copy(reply: Response<Streaming<Chunk>>, destination: &mut impl Write) -> Result {
+/// Text that arrives in pieces. A terminal gets none of the control codes in it.
+pub async fn text(reply: Response<Streaming<Chunk>>) -> Result {
+    if !io::stdout().is_terminal() {
+        return copy(reply, &mut io::stdout()).await;
+    }
+    let mut chunks = reply.into_inner();
+    while let Some(chunk) = chunks.message().await? {
+        write!(io::stdout(), "{}", failure::printable(&String::from_utf8_lossy(&chunk.data)))?;
+    }
+    Ok(())
+}
+
+async fn copy(reply: Response<Streaming<Chunk>>, destination: &mut impl Write) -> Result {
     let mut chunks = reply.into_inner();
     while let Some(chunk) = chunks.message().await? {
         destination.write_all(&chunk.data)?;

@@ -13,6 +13,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub struct Time(pub i64);
 
 impl Time {
+    pub const NEVER: Self = Self(i64::MAX);
+
     pub fn now() -> Self {
         Timestamp::now().into()
     }

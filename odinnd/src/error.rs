@@ -12,6 +12,8 @@ pub enum Kind {
     NotFound,
     Policy,
     Timeout,
+    /// Another machine failed, or would not do.
+    Remote,
     Unavailable,
     Internal,
 }
@@ -77,6 +79,7 @@ impl Error {
             Kind::NotFound => "Check the id.",
             Kind::Policy => "Run `odinn gatewatch preview` to see the whole decision.",
             Kind::Timeout => "Try again, or ask for less at once.",
+            Kind::Remote => "Check the network, then try again.",
             Kind::Unavailable | Kind::Internal => "Run `odinn doctor`, and see `odinn logs`.",
         })
     }

@@ -10,6 +10,7 @@ mod digest;
 mod error;
 mod json;
 mod log;
+mod net;
 mod paging;
 mod secrets;
 mod state;
@@ -21,6 +22,8 @@ mod text;
 // Floor 1
 mod audit;
 mod git;
+mod memory;
+mod records;
 mod reserved;
 mod workspace;
 
@@ -32,6 +35,7 @@ mod runs;
 mod tools;
 
 // Floor 4
+mod exports;
 mod plans;
 mod reports;
 mod services;

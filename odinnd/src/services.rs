@@ -7,6 +7,7 @@ use serde::Deserialize;
 use crate::audit::Audit;
 use crate::config::{Config, Section, Settings};
 use crate::log::Log;
+use crate::memory::Library;
 use crate::runs::Executor;
 use crate::secrets::Secrets;
 use crate::state::StateDir;
@@ -18,6 +19,7 @@ pub struct Services {
     pub secrets: Arc<Secrets>,
     pub audit: Arc<Audit>,
     pub executor: Arc<Executor>,
+    pub library: Arc<Library>,
     pub log: Log,
     /// The settings in force when the gateway opened.
     pub opened_with: OnceLock<Arc<Settings>>,
@@ -45,6 +47,10 @@ impl Section for GatewaySection {
 }
 
 impl Services {
+    pub fn is_idle(&self) -> bool {
+        self.executor.is_idle() && !self.library.meaning.is_busy()
+    }
+
     /// Whether the port or the workspace has changed since the gateway opened.
     pub fn needs_restart(&self, now: &Settings) -> bool {
         let read_once = |settings: &Settings| {

@@ -22,6 +22,7 @@ fn kind(schema: &Value) -> String {
     };
     match (&schema["enum"], &schema["minimum"], &schema["maximum"]) {
         (choices @ Value::Array(_), ..) => format!("one of {}", words(choices)),
+        _ if schema["maxLength"].is_number() => format!("text ≤ {}", schema["maxLength"]),
         (_, Value::Number(least), Value::Number(most)) => format!("{least}..{most}"),
         _ => words(&schema["type"]),
     }
@@ -109,6 +110,9 @@ fn routes() {
                 fields(&input)
             );
             let reply = &operation["responses"]["2XX"]["content"]["application/json"]["schema"];
+            if reply["properties"].is_object() {
+                page += &format!("\nReply: {}.\n", names(reply));
+            }
             for (reference, words) in
                 [(&reply["$ref"], "Reply:"), (&reply["items"]["$ref"], "Reply: a list, each with")]
             {

@@ -1,6 +1,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -90,6 +91,25 @@ impl Home {
 
     pub fn pid(&self) -> Pid {
         Pid::from_child(self.daemon.as_ref().expect("a daemon was started"))
+    }
+
+    pub fn resident_megabytes(&self) -> f64 {
+        let listed = Command::new("ps").args(["-o", "rss=", "-p", &self.pid().to_string()]).output();
+        succeeded(listed.expect("ps runs")).trim().parse::<f64>().expect("a size in KiB") * 1024.0 / 1e6
+    }
+
+    /// Installs the embedding model from a folder, and waits until every memory is embedded.
+    pub fn install_model(&self, folder: &Path) {
+        self.json(&["memory", "model", "install", "--from", &folder.to_string_lossy()]);
+        self.wait_for_model("pending", 0.into());
+    }
+
+    /// Returns once this field of `odinn memory model status` has this value.
+    pub fn wait_for_model(&self, field: &str, expected: Value) {
+        wait_for("the model", || {
+            std::thread::sleep(Duration::from_millis(100));
+            (self.json(&["memory", "model", "status"])[field] == expected).then_some(())
+        });
     }
 
     pub fn stop(&mut self) -> ExitStatus {
@@ -183,9 +203,7 @@ impl Drop for Home {
 fn holds(path: &Path, needle: &[u8]) -> bool {
     match fs::read_dir(path) {
         Ok(entries) => entries.flatten().any(|entry| holds(&entry.path(), needle)),
-        Err(_) => {
-            fs::read(path).is_ok_and(|content| content.windows(needle.len()).any(|window| window == needle))
-        }
+        Err(_) => fs::read(path).is_ok_and(|content| memchr::memmem::find(&content, needle).is_some()),
     }
 }
 

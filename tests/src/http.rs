@@ -54,6 +54,12 @@ impl Client {
         self.try_send(&format!("GET {path}"), ()).expect("the daemon answers")
     }
 
+    /// The reply to a `POST` that must succeed.
+    #[track_caller]
+    pub fn post(&self, path: &str, body: Value) -> Value {
+        self.send(&format!("POST {path}"), body).ok()
+    }
+
     #[track_caller]
     pub fn run(&self, tool: &str, input: Value) -> Reply {
         self.send("POST /run", json!({"tool": tool, "input": input}))

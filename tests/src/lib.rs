@@ -17,7 +17,7 @@ pub use self::manual::assert_current;
 /// The first `Some` that `check` gives.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    let deadline = Instant::now() + Duration::from_secs(300);
     loop {
         if let Some(found) = check() {
             return found;

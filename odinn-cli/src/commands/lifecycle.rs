@@ -118,7 +118,7 @@ impl Logs {
         })?;
         io::copy(&mut file, &mut io::stdout())?;
         match following {
-            Some(lines) => output::copy(lines, &mut io::stdout()).await,
+            Some(lines) => output::text(lines).await,
             None => Ok(()),
         }
     }

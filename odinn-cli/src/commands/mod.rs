@@ -5,6 +5,8 @@ mod config;
 mod gatewatch;
 mod help;
 mod lifecycle;
+mod memory;
+mod records;
 mod reports;
 mod run;
 
@@ -27,6 +29,19 @@ pub enum Command {
     Show(run::Show),
     /// Print audit events, oldest first, or verify them
     Audit(audit::Audit),
+    /// Remember things, and find them again
+    #[command(subcommand)]
+    Memory(memory::Memory),
+    /// Keep conversations; alone, list them
+    Session(records::Group<records::Session>),
+    /// List sessions, as `session list` does
+    Sessions(records::InProject),
+    /// Keep track of goals; alone, list them
+    #[command(visible_alias = "goals")]
+    Goal(records::Group<records::Goal>),
+    /// Group sessions, goals and memories; alone, list the projects
+    #[command(visible_alias = "projects")]
+    Project(records::Group<records::Project>),
     /// Ask what policy would decide
     #[command(subcommand)]
     Gatewatch(gatewatch::Gatewatch),
@@ -62,6 +77,11 @@ impl Command {
             Self::Runs(command) => command.run(daemon).await,
             Self::Show(command) => command.run(daemon).await,
             Self::Audit(command) => command.run(daemon).await,
+            Self::Memory(command) => command.run(daemon).await,
+            Self::Session(group) => group.run(daemon).await,
+            Self::Sessions(filter) => records::call(daemon, &records::SessionTool::List(filter)).await,
+            Self::Goal(group) => group.call(daemon, "goal.list").await,
+            Self::Project(group) => group.call(daemon, "project.list").await,
             Self::Gatewatch(command) => command.run(daemon).await,
             Self::Config(command) => command.run(daemon).await,
             Self::Init => reports::init(daemon).await,

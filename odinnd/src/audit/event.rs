@@ -34,6 +34,10 @@ pub enum EventType {
     PlanFailed,
     #[serde(rename = "config.changed")]
     ConfigChanged,
+    #[serde(rename = "memory.model_installed")]
+    ModelInstalled,
+    #[serde(rename = "memory.model_removed")]
+    ModelRemoved,
     #[serde(rename = "audit.key_rotated")]
     KeyRotated,
     #[serde(rename = "audit.head_reset")]
@@ -225,6 +229,6 @@ impl Label<'_> {
     }
 
     pub fn id_of(label_as_json: &str) -> i64 {
-        digest::bytes(label_as_json)[..7].iter().fold(0, |id, &byte| id << 8 | i64::from(byte))
+        digest::short(label_as_json)
     }
 }

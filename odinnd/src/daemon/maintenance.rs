@@ -1,5 +1,7 @@
 //! What can be done with a state folder that no daemon will serve.
 
+use std::path::Path;
+
 use tokio_util::sync::CancellationToken;
 
 use super::wiring;
@@ -24,9 +26,11 @@ async fn find_faults(state: &StateDir) -> Result<Vec<Error>> {
         Error::conflict("a daemon holds the state folder, but does not answer")
             .hint("End the odinnd process.")
     })?;
+    // Checking the policy takes the tools, and they take a database, which need not be the damaged one.
+    let scratch = Database::open(Path::new(":memory:")).await?;
     let faults = [
         Secrets::open(state).map_or_else(Some, |secrets| secrets.env_problem()),
-        wiring::open_config(state, &tools::registry()).err(),
+        wiring::open_config(state, &tools::registry(&wiring::domains(state, &scratch))).err(),
         open_audit(state).await.err(),
     ];
     Ok(faults.into_iter().flatten().collect())

@@ -127,9 +127,18 @@ async fn serve(
     }
     let activity = Arc::new(Notify::new());
     let started_on_demand = on_demand.is_some();
-    let door =
-        Door { services: services.clone(), gateway: gateway.clone(), stop: stop.clone(), started_on_demand };
-    doors.spawn(door.listen(activity.clone())?);
+    let door = Door {
+        services: services.clone(),
+        gateway: gateway.clone(),
+        stop: stop.clone(),
+        activity: activity.clone(),
+        started_on_demand,
+    };
+    doors.spawn(door.listen()?);
+    let embedding = services.clone();
+    doors.spawn(stop.clone().run_until_cancelled_owned(async move {
+        embedding.library.meaning.work(&embedding.audit, &embedding.config).await;
+    }));
     tracing::info!("odinnd {VERSION} is serving {}", services.state.root().display());
     if started_on_demand {
         process::report_ready()?;
@@ -139,7 +148,7 @@ async fn serve(
         let patience = Duration::from_secs(on_demand?);
         while gateway.get().is_none() {
             let was_quiet = tokio::time::timeout(patience, activity.notified()).await.is_err();
-            if was_quiet && gateway.get().is_none() && services.executor.is_idle() {
+            if was_quiet && gateway.get().is_none() && services.is_idle() {
                 return Some(());
             }
         }

@@ -10,11 +10,14 @@ use crate::config::{Config, Sections};
 use crate::error::Result;
 use crate::gate::Policy;
 use crate::log::Log;
+use crate::memory::Library;
+use crate::memory::meaning::{Meaning, MemorySection};
 use crate::runs::{Executor, Registry};
 use crate::secrets::Secrets;
 use crate::services::{GatewaySection, Services};
 use crate::state::StateDir;
 use crate::store::Database;
+use crate::tools::Domains;
 use crate::workspace::{self, Assigned, WorkspaceRoot};
 use crate::{plans, reserved, tools};
 
@@ -31,20 +34,28 @@ impl WriterTask {
     }
 }
 
+pub fn domains(state: &StateDir, database: &Database) -> Domains {
+    let readers = database.readers.clone();
+    let library = Arc::new(Library::new(readers.clone(), Meaning::new(state.models(), readers.clone())));
+    Domains { readers, scrubber: database.scrubber.clone(), library }
+}
+
 pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
     let tools = registry.declarations();
     let sections = Sections::default()
         .with_compiled(move |section| Policy::compile(section, tools.clone()))
         .with::<GatewaySection>()
+        .with::<MemorySection>()
         .with::<WorkspaceRoot>();
     Config::open(state.config(), reserved::add_to(sections))
 }
 
 pub async fn open(state: StateDir, log_to_stderr: bool) -> Result<(Arc<Services>, WriterTask)> {
-    let registry = tools::registry();
     let secrets = Arc::new(Secrets::open(&state)?);
-    let config = Arc::new(open_config(&state, &registry)?);
     let database = Database::open(&state.database()).await?;
+    let domains = domains(&state, &database);
+    let registry = tools::registry(&domains);
+    let config = Arc::new(open_config(&state, &registry)?);
     let log = Log::start(&state, secrets.clone(), log_to_stderr)?;
 
     let stop = CancellationToken::new();
@@ -63,7 +74,16 @@ pub async fn open(state: StateDir, log_to_stderr: bool) -> Result<(Arc<Services>
         off_limits,
     ));
     Ok((
-        Arc::new(Services { state, config, secrets, audit, executor, log, opened_with: OnceLock::new() }),
+        Arc::new(Services {
+            state,
+            config,
+            secrets,
+            audit,
+            executor,
+            library: domains.library,
+            log,
+            opened_with: OnceLock::new(),
+        }),
         writer,
     ))
 }

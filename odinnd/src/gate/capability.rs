@@ -54,6 +54,7 @@ impl Capability {
 
     pub const GIT_READ: Self = Self("git.read");
     pub const PROCESS_EXECUTE: Self = Self("process.execute");
+    pub const WORKSPACE_MUTATE: Self = Self("workspace.mutate");
     pub const WORKSPACE_INSPECT: Self = Self("workspace.inspect");
 
     pub fn parse(id: &str) -> Result<Self, Error> {

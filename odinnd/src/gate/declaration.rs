@@ -17,6 +17,26 @@ pub struct Declaration {
 }
 
 impl Declaration {
+    /// A tool that reads what is the owner's.
+    pub fn reading(
+        name: &'static str,
+        description: &'static str,
+        capabilities: &'static [Capability],
+    ) -> Self {
+        Self {
+            name,
+            description,
+            capabilities,
+            legacy_grant: None,
+            safety: Safety::READ,
+            content: Content::Private,
+        }
+    }
+
+    pub fn or_legacy(self, grant: &'static str) -> Self {
+        Self { legacy_grant: Some(grant), ..self }
+    }
+
     pub fn capabilities(&self) -> Capabilities {
         self.capabilities.iter().copied().collect()
     }
@@ -60,6 +80,7 @@ enum Effect {
 #[serde(rename_all = "kebab-case")]
 enum Reversibility {
     Pure,
+    SnapshotReversible,
     Irreversible,
 }
 
@@ -68,6 +89,13 @@ impl Safety {
         effects: &[Effect::Read],
         reversibility: Reversibility::Pure,
         retry_safe: true,
+        requires_approval: false,
+    };
+
+    pub const WRITE: Self = Self {
+        effects: &[Effect::FilesystemWrite],
+        reversibility: Reversibility::SnapshotReversible,
+        retry_safe: false,
         requires_approval: false,
     };
 

@@ -9,23 +9,17 @@ use super::{Capabilities, Capability, Declaration, PolicySection};
 use crate::error::{Error, Result};
 
 /// Legacy names that stay valid, and grant nothing, when no tool declares them.
-const RESERVED_LEGACY_GRANTS: [&str; 19] = [
+const RESERVED_LEGACY_GRANTS: [&str; 13] = [
     "agent.delegate",
     "agent.run",
     "browser.act",
     "computer.screen",
     "discord.read",
     "discord.write",
-    "goal.read",
-    "goal.write",
     "improve.read",
     "improve.write",
-    "memory.read",
-    "memory.write",
     "model.chat",
     "process.exec",
-    "session.read",
-    "session.write",
     "skill.install",
     "skill.lifecycle",
     "web.read",

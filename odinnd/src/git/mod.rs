@@ -16,9 +16,6 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use self::diff::{DiffInput, Patch};
-pub use self::log::{History, LogInput};
-pub use self::status::{Status, StatusInput};
 use crate::digest;
 use crate::error::{Error, Result};
 use crate::workspace::{Opened, Workspace};

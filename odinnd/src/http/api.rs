@@ -7,7 +7,6 @@ use axum::http::{Method, StatusCode};
 use axum::routing::{MethodFilter, get, on};
 use axum::{Extension, Router};
 use schemars::JsonSchema;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::context::Context;
@@ -16,10 +15,6 @@ use super::openapi::{self, Operation};
 use super::reply::{Refusal, Reply};
 use crate::error::{Error, Kind, Result};
 use crate::json::{self, Object};
-
-/// The input of a route that takes none.
-#[derive(Deserialize, JsonSchema)]
-pub struct NoInput {}
 
 #[derive(Default)]
 pub struct Api {
@@ -37,7 +32,7 @@ impl Api {
     ) -> Self
     where
         I: DeserializeOwned + JsonSchema + Send + 'static,
-        O: Reply,
+        O: Reply + 'static,
         F: Future<Output = Result<O>> + Send + 'static,
     {
         self.add(Operation::new::<I, O>(route, summary), move |context, input| async move {

@@ -79,7 +79,11 @@ impl Gateway {
         tracing::info!("the gateway is open at {}, in {}", open.address(), root.display());
         self.services.executor.assigned.set(root);
         self.services.opened_with.get_or_init(|| settings);
-        let guard = Guard::new(self.services.clone(), open.login.clone(), routes::api().into_router());
+        let guard = Guard::new(
+            self.services.clone(),
+            open.login.clone(),
+            routes::api(&self.services.executor.registry).into_router(),
+        );
         self.tasks.spawn(server::serve(listener, Arc::new(guard), self.tasks.clone(), self.stop.clone()));
         Ok(open)
     }

@@ -9,20 +9,31 @@ use super::input;
 use super::reply::{Envelope, Reply};
 use crate::json::{self, Object};
 use crate::reports::VERSION;
+use crate::runs::Tool;
 
 pub struct Operation {
     pub method: Method,
     pub path: &'static str,
     summary: &'static str,
     pub input: fn() -> Schema,
-    success: fn(&mut SchemaGenerator) -> Value,
+    success: Box<dyn Fn(&mut SchemaGenerator) -> Value + Send + Sync>,
 }
 
 impl Operation {
-    pub fn new<I: JsonSchema, O: Reply>(route: &'static str, summary: &'static str) -> Self {
+    pub fn new<I: JsonSchema, O: Reply + 'static>(route: &'static str, summary: &'static str) -> Self {
         let (method, path) = route.split_once(' ').expect("a route is a method and a path");
         let method = method.parse().expect("a route starts with a method");
-        Self { method, path, summary, input: json::input_schema::<I>, success: O::describe }
+        Self { method, path, summary, input: json::input_schema::<I>, success: Box::new(O::describe) }
+    }
+
+    /// A route that takes and gives what `tool` does.
+    pub fn of_tool(route: &'static str, tool: &Tool) -> Self {
+        let output = tool.output_schema;
+        Self {
+            input: tool.input_schema,
+            success: Box::new(move |_| json!({"application/json": {"schema": output()}})),
+            ..Self::new::<Value, Value>(route, tool.declaration.description)
+        }
     }
 
     fn describe(&self, schemas: &mut SchemaGenerator) -> Value {

@@ -76,7 +76,7 @@ pub struct Envelope {
     ok: bool,
     /// The cause, with credentials redacted.
     error: String,
-    /// `validation`, `not-found`, `policy`, `timeout` or `runtime`.
+    /// `validation`, `not-found`, `policy`, `provider`, `timeout` or `runtime`.
     category: &'static str,
     next_action: String,
     request_id: String,
@@ -104,6 +104,7 @@ fn classify(kind: Kind) -> (StatusCode, &'static str) {
         Kind::NotFound => (StatusCode::NOT_FOUND, "not-found"),
         Kind::Policy => (StatusCode::BAD_REQUEST, "policy"),
         Kind::Timeout => (StatusCode::BAD_REQUEST, "timeout"),
+        Kind::Remote => (StatusCode::BAD_REQUEST, "provider"),
         Kind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "runtime"),
         Kind::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "runtime"),
     }

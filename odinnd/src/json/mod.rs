@@ -1,6 +1,7 @@
 //! Reading JSON from outside into typed values, with errors that name the field.
 
 mod bounded;
+mod form;
 mod schema;
 mod written;
 
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::bounded::Bounded;
+pub use self::form::{Nothing, Text, tidy};
 pub use self::schema::{input_schema, output_schema};
 pub use self::written::Written;
 use crate::error::{Error, Result};
@@ -98,6 +100,11 @@ pub fn to_string(value: &impl Serialize) -> String {
 
 pub fn to_value(value: &impl Serialize) -> Value {
     serde_json::to_value(value).expect(SERIALISABLE)
+}
+
+/// The name of a unit variant.
+pub fn word(value: &impl Serialize) -> String {
+    to_value(value).as_str().unwrap_or_default().into()
 }
 
 /// The fields of a struct.

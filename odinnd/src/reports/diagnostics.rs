@@ -76,7 +76,12 @@ impl Diagnostics {
         let mut findings = Vec::from_iter(audit_finding(&audit));
         // Until the gateway opens, no run uses the assigned workspace.
         let workspace_problem = git.as_ref().err().filter(|_| services.opened_with.get().is_some()).cloned();
-        let problems = [config.problem.clone(), services.secrets.env_problem(), workspace_problem];
+        let problems = [
+            config.problem.clone(),
+            services.secrets.env_problem(),
+            workspace_problem,
+            services.library.meaning.problem(),
+        ];
         findings.extend(
             problems.iter().flatten().map(|problem| Finding::of(problem, &services.secrets.redactor())),
         );

@@ -3,11 +3,13 @@ use odinn_proto::control_server::Control;
 use odinn_proto::{self as proto, Empty, Id};
 use serde_json::json;
 use tokio::sync::broadcast::error::RecvError;
-use tonic::{Request, Response};
+use tonic::{Request, Response, Streaming};
 
 use super::Door;
 use super::convert::{self, ACTOR, Answer, Chunks};
+use super::memory::Progression;
 use crate::error::Error;
+use crate::exports::{self, Format};
 use crate::gate::{Policy, Preview};
 use crate::http::Open;
 use crate::json::{self, Written};
@@ -21,6 +23,9 @@ impl Control for Door {
     type FollowLogStream = Chunks;
     type ListRunsStream = Chunks;
     type ListAuditStream = Chunks;
+    type ExportSessionStream = Chunks;
+    type ExportMemoryStream = Chunks;
+    type InstallModelStream = Progression;
 
     async fn open_gateway(&self, request: Request<proto::GatewayRequest>) -> Answer<proto::Gateway> {
         let already_open = self.gateway.get().is_some();
@@ -129,6 +134,41 @@ impl Control for Door {
             if all_pages { executor.run_all_pages(request).await } else { executor.run(request).await }
         })
         .await
+    }
+
+    async fn call(&self, request: Request<proto::RunRequest>) -> Answer {
+        self.answer(async {
+            Ok(self.services.executor.run(convert::run(request.into_inner())?).await?.output)
+        })
+        .await
+    }
+
+    async fn export_session(&self, request: Request<proto::SessionExport>) -> Answer<Chunks> {
+        let format = if request.get_ref().markdown { Format::Markdown } else { Format::Json };
+        let caller = convert::caller(String::new());
+        self.chunks(exports::session(&self.services.executor, caller, &request.get_ref().id, format))
+    }
+
+    async fn export_memory(&self, _: Request<Empty>) -> Answer<Chunks> {
+        self.chunks(exports::memories(&self.services.executor, convert::caller(String::new())))
+    }
+
+    async fn import_memory(&self, request: Request<Streaming<proto::Chunk>>) -> Answer {
+        self.answer(self.import(request.into_inner())).await
+    }
+
+    async fn install_model(&self, request: Request<proto::ModelSource>) -> Answer<Progression> {
+        Ok(Response::new(self.install(request.into_inner())))
+    }
+
+    async fn model_status(&self, _: Request<Empty>) -> Answer {
+        self.answer(self.services.library.meaning.status()).await
+    }
+
+    async fn remove_model(&self, _: Request<Empty>) -> Answer {
+        let meaning = &self.services.library.meaning;
+        self.answer(async { meaning.remove(&self.services.audit, ACTOR).await.and(meaning.status().await) })
+            .await
     }
 
     async fn plan(&self, request: Request<proto::PlanRequest>) -> Answer {

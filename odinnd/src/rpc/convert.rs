@@ -67,14 +67,14 @@ impl Door {
     }
 }
 
-fn status(error: &Error, secrets: &Secrets) -> Status {
+pub fn status(error: &Error, secrets: &Secrets) -> Status {
     let code = match error.kind {
         Kind::Invalid => Code::InvalidArgument,
         Kind::Conflict => Code::FailedPrecondition,
         Kind::NotFound => Code::NotFound,
         Kind::Policy => Code::PermissionDenied,
         Kind::Timeout => Code::DeadlineExceeded,
-        Kind::Unavailable => Code::Unavailable,
+        Kind::Remote | Kind::Unavailable => Code::Unavailable,
         Kind::Internal => {
             tracing::error!("a command failed: {error}");
             Code::Internal

@@ -2,6 +2,7 @@
 
 mod control;
 mod convert;
+mod memory;
 
 use std::sync::Arc;
 
@@ -27,12 +28,14 @@ pub struct Door {
     pub gateway: Arc<Gateway>,
     /// Cancelling it stops the daemon.
     pub stop: CancellationToken,
+    /// Told of every call.
+    pub activity: Arc<Notify>,
     pub started_on_demand: bool,
 }
 
 impl Door {
-    /// Binds the socket. The task serves until `stop`, and tells `activity` of every call.
-    pub fn listen(self, activity: Arc<Notify>) -> Result<impl Future<Output = ()> + Send> {
+    /// Binds the socket. The task serves until `stop`.
+    pub fn listen(self) -> Result<impl Future<Output = ()> + Send> {
         let bind = || {
             let listener = odinn_proto::listen(self.services.state.paths())?;
             listener.set_nonblocking(true)?;
@@ -40,7 +43,7 @@ impl Door {
         };
         let connections = UnixListenerStream::new(bind().context("open the control socket")?)
             .filter(|accepted| future::ready(accepted.as_ref().map_or(true, is_own_user)));
-        let stop = self.stop.clone().cancelled_owned();
+        let (stop, activity) = (self.stop.clone().cancelled_owned(), self.activity.clone());
         let control = ControlServer::new(self).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let control = InterceptedService::new(control, move |request| {
             activity.notify_one();

@@ -9,8 +9,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::claims::Claims;
+use super::tool::Step;
 use super::trail::Trail;
-use super::{Call, Prior, Registry, Request, RunId, TaskResult};
+use super::{Call, Prior, Registry, Request, RunId, TaskResult, Tool};
 use crate::audit::{Audit, EventType};
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};
@@ -127,42 +128,66 @@ impl Executor {
         let decision = gate::decide(policy, ask);
         trail.decided(&request, &digest, &decision);
 
-        let outcome = match admit(decision, &request.tool, &mut trail) {
-            Ok(admitted) => {
-                let tool = admitted.declaration();
-                let output = self.execute(admitted, policy, &request, &mut trail, cancel).await;
-                output.map(|output| TaskResult::new(id, tool, output))
-            }
-            Err(refusal) => Err(refusal),
+        let admitted = match admit(decision, &request.tool, &mut trail) {
+            Ok(admitted) => admitted,
+            Err(refusal) => return self.audit.record(trail.into_events()).await.and(Err(refusal)),
         };
-        self.audit.record(trail.into_events()).await?;
-        outcome
+        let output = self.execute(&admitted, policy, &request, trail, cancel).await?;
+        Ok(TaskResult::new(id, admitted.declaration(), output))
     }
 
     async fn execute(
         &self,
-        admitted: Admitted,
+        admitted: &Admitted,
         policy: &Policy,
         request: &Request,
-        trail: &mut Trail,
+        mut trail: Trail,
         cancel: CancellationToken,
     ) -> Result<Value> {
-        let call = self.call(policy, request.caller.workspace.clone());
-        let record = self.registry.record_of(&admitted);
-        trail.started(admitted.declaration(), record, &call, &request.input);
+        let (tool, call) =
+            (self.registry.admitted(admitted), self.call(policy, request.caller.workspace.clone()));
+        trail.started(tool.declaration, &tool.record, &call, &request.input);
 
-        let running = AssertUnwindSafe(self.registry.execute(admitted, &call, &request.input)).catch_unwind();
-        let Some(outcome) = cancel.run_until_cancelled(running).await else {
-            let cancelled = Error::new(Kind::Unavailable, "the run was cancelled").hint("Run it again.");
-            trail.stopped(EventType::Cancelled, &cancelled);
-            return Err(cancelled);
+        let running = AssertUnwindSafe(tool.run(call, &request.input)).catch_unwind();
+        let (ending, error) = match cancel.run_until_cancelled(running).await {
+            Some(Ok(Ok(step))) => match self.complete(tool, step, trail.clone()).await {
+                Ok(output) => return Ok(output),
+                Err(error) => (EventType::Failed, error),
+            },
+            Some(Ok(Err(error))) => (EventType::Failed, error),
+            Some(Err(_)) => (EventType::Failed, Error::internal("a bug in the tool stopped this run")),
+            None => (
+                EventType::Cancelled,
+                Error::new(Kind::Unavailable, "the run was cancelled").hint("Run it again."),
+            ),
         };
-        let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("a bug in the tool stopped this run")));
-        match &outcome {
-            Ok(output) => trail.completed(record, output),
-            Err(error) => trail.stopped(EventType::Failed, error),
+        trail.stopped(ending, &error);
+        self.audit.record(trail.into_events()).await.and(Err(error))
+    }
+
+    /// Commits the run's events, together with its change if it makes one.
+    async fn complete(&self, tool: &Tool, step: Step, mut trail: Trail) -> Result<Value> {
+        let record = tool.record;
+        let output = match step {
+            Step::Done(output) => {
+                trail.completed(&record, &output);
+                self.audit.record(trail.into_events()).await.map(|()| output)?
+            }
+            Step::Commit(change) => {
+                let committing = self.audit.transact(move |connection| {
+                    Box::pin(async move {
+                        let output = change(connection).await?;
+                        trail.completed(&record, &output);
+                        Ok((output, trail.into_events()))
+                    })
+                });
+                committing.await?
+            }
+        };
+        if let Some(follow_up) = &tool.after_commit {
+            follow_up().await;
         }
-        outcome
+        Ok(output)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Tools, and the one path by which any of them runs: admit, execute, record.
 
+mod call;
 mod claims;
 mod executor;
 mod id;
@@ -17,6 +18,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
+pub use self::call::Call;
 pub use self::claims::Claim;
 pub use self::executor::{Executor, check_label};
 pub use self::id::RunId;
@@ -24,7 +26,7 @@ pub use self::ledger::Ledger;
 pub use self::projection::{Keep, Projection, Rule};
 pub use self::registry::Registry;
 pub use self::repeat::Prior;
-pub use self::tool::{Call, Tool};
+pub use self::tool::{Input, Output, Tool};
 use crate::gate::{Capability, Declaration};
 use crate::json::{self, Object};
 

@@ -15,6 +15,7 @@ const MAX_DEPTH: usize = 32;
 /// A form that is still larger than this is recorded as its digest and size.
 const MAX_BYTES: usize = 256 << 10;
 
+#[derive(Clone, Copy)]
 pub struct Projection {
     pub input: Keep,
     pub output: Keep,
@@ -26,6 +27,7 @@ impl Projection {
     pub const WHOLE: Self = Self { input: Keep::ALL, output: Keep::ALL, drops_content: false };
 }
 
+#[derive(Clone, Copy)]
 pub enum Keep {
     /// Every field, but for those that a rule names.
     AllBut(&'static [Rule]),

@@ -67,10 +67,7 @@ impl Executor {
     }
 
     pub(super) fn recorded_result(&self, id: &RunId, run: &RunDetail) -> Result<TaskResult> {
-        let tool = self
-            .registry
-            .get(&run.summary.tool)
-            .ok_or_else(|| Error::not_found("tool", &run.summary.tool))?;
+        let tool = self.registry.get(&run.summary.tool)?;
         let output =
             data_of(run, &[EventType::Completed])?.map_or(Value::Null, |Completed { output }| output);
         Ok(TaskResult {
@@ -98,7 +95,7 @@ impl Executor {
         let refuse =
             |why| Error::conflict(format!("this run cannot be replayed: {why}")).hint("Send the call anew.");
         let retry_safe =
-            self.registry.get(&run.summary.tool).is_some_and(|tool| tool.declaration.safety.retry_safe);
+            self.registry.get(&run.summary.tool).is_ok_and(|tool| tool.declaration.safety.retry_safe);
         match data_of::<Started>(run, &[EventType::Started])? {
             None => Err(refuse("it started no tool")),
             Some(_) if !retry_safe => Err(refuse("its tool is not safe to run twice")),

@@ -1,49 +1,163 @@
-use std::path::PathBuf;
+//! Everything about a tool is declared in one place. Status, previews, routes and the reference derive from it.
+
 use std::sync::Arc;
 
-use schemars::JsonSchema;
+use futures_util::future::BoxFuture;
+use schemars::{JsonSchema, Schema};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
+use sqlx::{SqliteConnection, SqlitePool};
 
-use super::Projection;
+use super::{Call, Projection};
 use crate::error::Result;
 use crate::gate::Declaration;
-use crate::secrets::PrivateKey;
-use crate::workspace::{Interrupt, Rules, Workspace};
+use crate::json::{self, Object};
 
-/// Everything about a tool is declared here, once. Status, previews and the reference derive from it.
-pub trait Tool: Send + Sync + 'static {
-    const DECLARATION: Declaration;
-
+pub struct Tool {
+    pub declaration: &'static Declaration,
     /// What the record keeps of its input and output.
-    const RECORD: Projection;
-
-    type Input: DeserializeOwned + JsonSchema + Send;
-    type Output: Serialize + JsonSchema;
-
-    /// The future is dropped if the run is cancelled.
-    fn run(&self, call: &Call, input: Self::Input) -> impl Future<Output = Result<Self::Output>> + Send;
+    pub(super) record: Projection,
+    pub input_schema: fn() -> Schema,
+    pub output_schema: fn() -> Schema,
+    tidies: bool,
+    start: Start,
+    pub(super) after_commit: Option<Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>,
 }
 
-/// What a running tool may use.
-pub struct Call {
-    pub workspace_root: PathBuf,
-    pub key: PrivateKey,
-    pub(super) rules: Arc<Rules>,
-    pub(super) off_limits: Arc<[PathBuf]>,
+/// It fails at once if the input does not decode.
+type Start = Box<dyn Fn(Call, &Object) -> Result<BoxFuture<'static, Result<Step>>> + Send + Sync>;
+
+/// How far a tool gets by itself.
+pub(super) enum Step {
+    Done(Value),
+    /// The rest happens in the commit that records the run, so it happens exactly once.
+    Commit(Change),
 }
 
-impl Call {
-    /// Does blocking work in the call's workspace. Dropping the future interrupts the work.
-    pub async fn in_workspace<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Workspace) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (root, rules, off_limits) =
-            (self.workspace_root.clone(), self.rules.clone(), self.off_limits.clone());
-        let interrupt = Interrupt::default();
-        let _raised_on_drop = interrupt.on_drop();
-        tokio::task::spawn_blocking(move || work(&Workspace::open(&root, rules, &off_limits, interrupt)?))
-            .await?
+pub(super) type Change =
+    Box<dyn for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<Value>> + Send>;
+
+pub trait Input: DeserializeOwned + JsonSchema + Send + 'static {}
+impl<T: DeserializeOwned + JsonSchema + Send + 'static> Input for T {}
+
+pub trait Output: Serialize + JsonSchema + 'static {}
+impl<T: Serialize + JsonSchema + 'static> Output for T {}
+
+/// An `async fn(&mut SqliteConnection, I) -> Result<O>` whose future is `Send`.
+pub trait Sql<'c, I, O>:
+    Fn(&'c mut SqliteConnection, I) -> Self::Future + Copy + Send + Sync + 'static
+{
+    type Future: Future<Output = Result<O>> + Send + 'c;
+}
+
+impl<'c, I, O, F, Fut> Sql<'c, I, O> for F
+where
+    F: Fn(&'c mut SqliteConnection, I) -> Fut + Copy + Send + Sync + 'static,
+    Fut: Future<Output = Result<O>> + Send + 'c,
+{
+    type Future = Fut;
+}
+
+impl Tool {
+    /// A tool that changes nothing. Its future is dropped if the run is cancelled.
+    pub fn reading<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'static>(
+        declaration: Declaration,
+        record: Projection,
+        read: impl Fn(Call, I) -> F + Send + Sync + 'static,
+    ) -> Self {
+        Self::new::<I, O>(declaration, record, move |call, input| {
+            let reading = read(call, input);
+            Box::pin(async { Ok(Step::Done(json::to_value(&reading.await?))) })
+        })
+    }
+
+    /// A tool that reads one snapshot of the database.
+    pub fn querying<I: Input, O: Output>(
+        declaration: Declaration,
+        record: Projection,
+        readers: &SqlitePool,
+        query: impl for<'c> Sql<'c, I, O>,
+    ) -> Self {
+        let readers = readers.clone();
+        Self::reading(declaration, record, move |_, input| {
+            let readers = readers.clone();
+            async move {
+                let mut snapshot = readers.begin().await?;
+                query(&mut snapshot, input).await
+            }
+        })
+    }
+
+    /// A tool that changes the database.
+    pub fn writing<I: Input, O: Output>(
+        declaration: Declaration,
+        record: Projection,
+        write: impl for<'c> Sql<'c, I, O>,
+    ) -> Self {
+        Self::preparing(declaration, record, |input: I| std::future::ready(Ok(input)), write)
+    }
+
+    /// The same, with work to do first that should not hold up the one writer.
+    pub fn preparing<
+        I: Input,
+        P: Send + 'static,
+        O: Output,
+        F: Future<Output = Result<P>> + Send + 'static,
+    >(
+        declaration: Declaration,
+        record: Projection,
+        prepare: impl Fn(I) -> F + Send + Sync + 'static,
+        write: impl for<'c> Sql<'c, P, O>,
+    ) -> Self {
+        Self::new::<I, O>(declaration, record, move |_, input| {
+            let preparing = prepare(input);
+            Box::pin(async move {
+                let prepared = preparing.await?;
+                Ok(Step::Commit(Box::new(move |connection| {
+                    let writing = write(connection, prepared);
+                    Box::pin(async { Ok(json::to_value(&writing.await?)) })
+                })))
+            })
+        })
+    }
+
+    /// Its input is read as a form is: text is trimmed, and a blank field counts as left out.
+    pub fn tidying(self) -> Self {
+        Self { tidies: true, ..self }
+    }
+
+    /// Once its change is durable, and before the reply, `follow_up` is given `helper`.
+    pub fn then<T: Send + Sync + 'static, F: Future<Output = ()> + Send + 'static>(
+        self,
+        helper: &Arc<T>,
+        follow_up: fn(Arc<T>) -> F,
+    ) -> Self {
+        let helper = helper.clone();
+        Self { after_commit: Some(Box::new(move || Box::pin(follow_up(helper.clone())))), ..self }
+    }
+
+    fn new<I: Input, O: Output>(
+        declaration: Declaration,
+        record: Projection,
+        start: impl Fn(Call, I) -> BoxFuture<'static, Result<Step>> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            // Tools are made once, and last as long as the process.
+            declaration: Box::leak(Box::new(declaration)),
+            record,
+            input_schema: json::input_schema::<I>,
+            output_schema: json::output_schema::<O>,
+            tidies: false,
+            start: Box::new(move |call, input| Ok(start(call, json::decode(input)?))),
+            after_commit: None,
+        }
+    }
+
+    pub(super) async fn run(&self, call: Call, input: &Object) -> Result<Step> {
+        let started =
+            if self.tidies { (self.start)(call, &json::tidy(input)) } else { (self.start)(call, input) };
+        let hint = || format!("`odinn tools {}` shows the input that it takes.", self.declaration.name);
+        started.map_err(|error| error.hint(hint()))?.await
     }
 }

@@ -13,6 +13,7 @@ use crate::gate::{Content, Decision, Declaration, Denial};
 use crate::json::{self, Object};
 use crate::secrets::{PrivateKey, Redactor};
 
+#[derive(Clone)]
 pub struct Trail {
     subject: Arc<Subject>,
     content: Content,

@@ -93,6 +93,10 @@ impl StateDir {
         self.root().join("odinn.db")
     }
 
+    pub fn models(&self) -> PathBuf {
+        self.root().join("models")
+    }
+
     pub fn audit_keys(&self) -> PathBuf {
         self.root().join("audit.keys")
     }

@@ -1,21 +1,26 @@
 //! The one SQLite database: a single writer that commits in groups, and a pool of readers.
 
+mod scrub;
 mod writer;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use sqlx::migrate::Migrator;
 use sqlx::sqlite::{
     SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous,
 };
 use sqlx::{ConnectOptions, SqliteConnection, SqlitePool};
+use tokio::sync::{mpsc, oneshot};
 
+pub use self::scrub::Scrubber;
 pub use self::writer::{Journal, Writer};
 use crate::error::{Error, Kind, Result};
 
 static MIGRATIONS: Migrator = sqlx::migrate!("../migrations");
 
 const READERS: u32 = 4;
+const MAX_WAITING_SCRUBS: usize = 256;
 
 /// The log shrinks back to this after a burst.
 const WAL_BYTES_KEPT: usize = 8 << 20;
@@ -23,6 +28,8 @@ const WAL_BYTES_KEPT: usize = 8 << 20;
 /// A migrated database whose writer has not started yet.
 pub struct Database {
     pub readers: SqlitePool,
+    pub scrubber: Arc<Scrubber>,
+    scrub_requests: mpsc::Receiver<oneshot::Sender<()>>,
     writing: SqliteConnection,
 }
 
@@ -40,6 +47,7 @@ impl Database {
             .synchronous(SqliteSynchronous::Full)
             // Without this, macOS acknowledges a sync that is still in the drive's cache.
             .pragma("fullfsync", "ON")
+            .pragma("secure_delete", "ON")
             .pragma("journal_size_limit", WAL_BYTES_KEPT.to_string());
         if !path.exists() {
             writing = writing.auto_vacuum(SqliteAutoVacuum::Incremental);
@@ -55,7 +63,8 @@ impl Database {
             .max_lifetime(None)
             .test_before_acquire(false)
             .connect_lazy_with(options.pragma("query_only", "ON").with_regexp());
-        Ok(Self { readers, writing })
+        let (scrubber, scrub_requests) = mpsc::channel(MAX_WAITING_SCRUBS);
+        Ok(Self { readers, scrubber: Arc::new(Scrubber(scrubber)), scrub_requests, writing })
     }
 }
 

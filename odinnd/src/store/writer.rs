@@ -2,6 +2,7 @@
 //! arrive together share one sync.
 
 use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -10,9 +11,13 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::Database;
+use super::scrub::cut_log;
 use crate::error::{Error, Result};
 
 const MAX_GROUP: usize = 256;
+
+/// The quiet spell after which a scrub that a reader held up is tried again.
+const SCRUB_RETRY: Duration = Duration::from_secs(1);
 
 /// The log that every write adds to. It is written once per group, in the group's transaction.
 pub trait Journal: Send + 'static {
@@ -93,9 +98,20 @@ async fn serve<J: Journal>(
     mut writes: mpsc::Receiver<Write<J::Entry>>,
     stop: CancellationToken,
 ) {
-    let mut group = Vec::new();
+    let (mut group, mut scrubs) = (Vec::new(), Vec::new());
+    // The last daemon may have died between a deletion and its scrub.
+    let mut scrub_owed = !cut_log(&mut database.writing).await;
     loop {
         tokio::select! {
+            1.. = database.scrub_requests.recv_many(&mut scrubs, MAX_GROUP) => {
+                scrub_owed = !cut_log(&mut database.writing).await;
+                scrubs.drain(..).for_each(|done| done.send(()).unwrap_or_default());
+                continue;
+            }
+            () = tokio::time::sleep(SCRUB_RETRY), if scrub_owed => {
+                scrub_owed = !cut_log(&mut database.writing).await;
+                continue;
+            }
             received = writes.recv_many(&mut group, MAX_GROUP) => if received == 0 { break },
             () = stop.cancelled(), if !writes.is_closed() => {
                 writes.close();

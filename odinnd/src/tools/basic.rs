@@ -4,47 +4,38 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::gate::{Capability, Content, Declaration, Safety};
+use crate::gate::{Capability, Content, Declaration};
+use crate::json::Nothing;
 use crate::runs::{Call, Projection, Tool};
 
-const fn declare(name: &'static str, description: &'static str) -> Declaration {
-    Declaration {
-        name,
-        description,
-        capabilities: &[Capability::WORKSPACE_INSPECT],
-        legacy_grant: Some(name),
-        safety: Safety::READ,
+pub fn tools() -> Vec<Tool> {
+    let declare = |name, description| Declaration {
         content: Content::Plain,
-    }
+        ..Declaration::reading(name, description, &[Capability::WORKSPACE_INSPECT]).or_legacy(name)
+    };
+    vec![
+        Tool::reading(declare("text.echo", "Returns the text that it is given."), Projection::WHOLE, echo),
+        Tool::reading(
+            declare("job.healthcheck", "Names the machine and the workspace."),
+            Projection::WHOLE,
+            host,
+        ),
+    ]
 }
-
-pub struct Echo;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Text {
+struct Text {
     text: String,
 }
 
-impl Tool for Echo {
-    const DECLARATION: Declaration = declare("text.echo", "Returns the text that it is given.");
-    const RECORD: Projection = Projection::WHOLE;
-    type Input = Text;
-    type Output = Text;
-
-    async fn run(&self, _: &Call, input: Text) -> Result<Text> {
-        Ok(input)
-    }
+async fn echo(_: Call, input: Text) -> Result<Text> {
+    Ok(input)
 }
-
-pub struct Healthcheck;
-
-#[derive(Deserialize, JsonSchema)]
-pub struct Nothing {}
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Host {
+struct Host {
     ok: bool,
     platform: &'static str,
     /// The kernel's release.
@@ -53,20 +44,13 @@ pub struct Host {
     workspace_root: String,
 }
 
-impl Tool for Healthcheck {
-    const DECLARATION: Declaration = declare("job.healthcheck", "Names the machine and the workspace.");
-    const RECORD: Projection = Projection::WHOLE;
-    type Input = Nothing;
-    type Output = Host;
-
-    async fn run(&self, call: &Call, _: Nothing) -> Result<Host> {
-        let system = rustix::system::uname();
-        Ok(Host {
-            ok: true,
-            platform: std::env::consts::OS,
-            release: system.release().to_string_lossy().into(),
-            hostname: system.nodename().to_string_lossy().into(),
-            workspace_root: call.workspace_root.to_string_lossy().into(),
-        })
-    }
+async fn host(call: Call, _: Nothing) -> Result<Host> {
+    let system = rustix::system::uname();
+    Ok(Host {
+        ok: true,
+        platform: std::env::consts::OS,
+        release: system.release().to_string_lossy().into(),
+        hostname: system.nodename().to_string_lossy().into(),
+        workspace_root: call.workspace_root.to_string_lossy().into(),
+    })
 }

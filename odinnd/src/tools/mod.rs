@@ -2,21 +2,27 @@
 
 mod basic;
 mod git;
+mod memory;
+mod records;
 mod workspace;
 
-use crate::runs::Registry;
+use std::sync::Arc;
 
-pub fn registry() -> Registry {
-    Registry::default()
-        .with(basic::Echo)
-        .with(basic::Healthcheck)
-        .with(git::Diff)
-        .with(git::Log)
-        .with(git::Status)
-        .with(workspace::Diff)
-        .with(workspace::List)
-        .with(workspace::Read)
-        .with(workspace::ReadText)
-        .with(workspace::Search)
-        .with(workspace::Stat)
+use sqlx::SqlitePool;
+
+use crate::memory::Library;
+use crate::runs::Registry;
+use crate::store::Scrubber;
+
+/// What tools use beyond their call.
+pub struct Domains {
+    pub readers: SqlitePool,
+    pub scrubber: Arc<Scrubber>,
+    pub library: Arc<Library>,
+}
+
+pub fn registry(domains: &Domains) -> Registry {
+    let families =
+        [basic::tools(), git::tools(), memory::tools(domains), records::tools(domains), workspace::tools()];
+    families.into_iter().flatten().collect()
 }

@@ -22,13 +22,9 @@ use std::sync::Arc;
 
 pub use self::assigned::{Assigned, WorkspaceRoot, default_root, make_default};
 pub use self::beneath::Opened;
-pub use self::compare::{DiffInput, Difference};
 pub use self::interrupt::Interrupt;
-pub use self::list::{ListInput, Listing};
 pub use self::path::WorkspacePath;
-pub use self::read::{FileContent, FileStat, FileText, ReadInput, StatInput};
 pub use self::rules::{Rules, WorkspaceSecurity};
-pub use self::search::{Findings, SearchInput};
 use crate::error::{Error, Result};
 
 pub struct Workspace {

@@ -1,7 +1,8 @@
 use super::runs::Limit;
 use crate::audit::{Filter, Query, Recorded};
-use crate::http::api::{Api, NoInput};
+use crate::http::api::Api;
 use crate::http::reply::Rows;
+use crate::json::Nothing;
 
 pub fn routes(api: Api) -> Api {
     api.route(
@@ -17,6 +18,6 @@ pub fn routes(api: Api) -> Api {
     .route(
         "GET /audit/verify",
         "Checks every signature, and names the first bad event.",
-        |http, NoInput {}| async move { http.services.audit.verify(false).await },
+        |http, Nothing {}| async move { http.services.audit.verify(false).await },
     )
 }

@@ -1,11 +1,16 @@
 //! Every route, in a file for each group.
 
 mod audit;
+mod records;
 mod runs;
 mod system;
 
 use super::api::Api;
+use crate::runs::Registry;
 
-pub fn api() -> Api {
-    [system::routes, runs::routes, audit::routes].into_iter().fold(Api::default(), |api, routes| routes(api))
+pub fn api(tools: &Registry) -> Api {
+    let api = [system::routes, runs::routes, audit::routes]
+        .into_iter()
+        .fold(Api::default(), |api, routes| routes(api));
+    records::routes(api, tools)
 }

@@ -1,17 +1,18 @@
 use crate::gate::{Preview, PreviewRequest};
-use crate::http::api::{Api, NoInput};
+use crate::http::api::Api;
 use crate::http::context::Context;
+use crate::json::Nothing;
 use crate::reports::{Diagnostics, Status};
 use crate::settings::{self, Editor, Replacement, SavedConfig};
 
 pub fn routes(api: Api) -> Api {
-    api.route("GET /status", "The version, the tools and what policy allows.", |http, NoInput {}| async move {
+    api.route("GET /status", "The version, the tools and what policy allows.", |http, Nothing {}| async move {
         Ok(Status::of(&http.services))
     })
-    .route("GET /diagnostics", "A health report, each finding with its fix.", |http, NoInput {}| async move {
+    .route("GET /diagnostics", "A health report, each finding with its fix.", |http, Nothing {}| async move {
         Diagnostics::of(&http.services, "diagnostics").await
     })
-    .route("GET /config", "The saved configuration and its fingerprint.", |http, NoInput {}| async move {
+    .route("GET /config", "The saved configuration and its fingerprint.", |http, Nothing {}| async move {
         Ok(SavedConfig::of(&http.services, &http.services.config.current()))
     })
     .route("PUT /config", "Replaces the configuration, unless it has changed.", |http, new: Replacement| async move {

@@ -2,7 +2,11 @@
 
 mod files;
 mod measure;
+mod memory;
+mod sessions;
 mod spine;
+
+use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 
@@ -10,12 +14,22 @@ use clap::{Parser, ValueEnum};
 struct Args {
     /// The parts to measure [default: all]
     parts: Vec<Part>,
+
+    /// For `memory`: LoCoMo conversations, as [{turns: [{id, text}], questions: [{question, evidence}]}]
+    #[arg(long, value_name = "FILE")]
+    locomo: Option<PathBuf>,
+
+    /// For `memory`: a folder with the embedding model
+    #[arg(long, value_name = "DIR")]
+    model: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
     Spine,
     Files,
+    Sessions,
+    Memory,
 }
 
 fn main() {
@@ -25,6 +39,11 @@ fn main() {
         match part {
             Part::Spine => spine::measure(),
             Part::Files => files::measure(),
+            Part::Sessions => sessions::measure(),
+            Part::Memory => match args.locomo.as_deref().zip(args.model.as_deref()) {
+                Some((locomo, model)) => memory::measure(locomo, model),
+                None => eprintln!("Memory was not measured: it needs --locomo and --model."),
+            },
         }
     }
 }

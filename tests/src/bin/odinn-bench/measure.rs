@@ -41,14 +41,10 @@ pub fn run(command: &mut Command) {
     assert!(ran.status.success(), "{} failed", name.display());
 }
 
-pub fn resident_megabytes(home: &Home) -> f64 {
-    let listed =
-        Command::new("ps").args(["-o", "rss=", "-p", &home.pid().to_string()]).output().expect("ps runs");
-    String::from_utf8_lossy(&listed.stdout).trim().parse::<f64>().expect("a size in KiB") * 1024.0 / 1e6
-}
-
-pub fn row(measure: &str, ours: String, peer: String, target: &str, met: bool) {
-    println!("| {measure} | {ours} | {peer} | {target} | {} |", if met { "yes" } else { "no" });
+/// `met` is `None` for a figure that has no target.
+pub fn row(measure: &str, ours: String, peer: String, target: &str, met: impl Into<Option<bool>>) {
+    let met = met.into().map_or("", |met| if met { "yes" } else { "no" });
+    println!("| {measure} | {ours} | {peer} | {target} | {met} |");
 }
 
 pub fn against(measure: &str, ours: f64, peer_name: &str, peer: f64, allowed_ratio: f64) {
@@ -64,4 +60,8 @@ pub fn against(measure: &str, ours: f64, peer_name: &str, peer: f64, allowed_rat
 
 pub fn at_most(measure: &str, ours: f64, limit: f64, unit: &str) {
     row(measure, format!("{ours:.1} {unit}"), String::new(), &format!("≤ {limit} {unit}"), ours <= limit);
+}
+
+pub fn at_least(measure: &str, ours: f64, floor: f64, digits: usize) {
+    row(measure, format!("{ours:.digits$}"), String::new(), &format!("≥ {floor}"), ours >= floor);
 }

@@ -14,7 +14,7 @@ pub fn measure() {
     let mut home = measure::home();
     let http = home.start();
     http.get("/status").ok();
-    at_most("Idle memory", measure::resident_megabytes(&home), 25.0, "MB");
+    at_most("Idle memory", home.resident_megabytes(), 25.0, "MB");
     audited_calls(&home, &http);
     status_command(&home);
 

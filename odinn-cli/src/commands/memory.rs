@@ -1,0 +1,230 @@
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use indicatif::{ProgressBar, ProgressStyle};
+use odinn_proto::{Chunk, Client, Empty, MAX_IMPORT_BYTES, ModelSource};
+use serde::Serialize;
+use tonic::codegen::tokio_stream;
+
+use super::records::{self, OneSession, Page, Scope, Source};
+use crate::daemon::Daemon;
+use crate::failure::Result;
+use crate::input::{self, List};
+use crate::output;
+
+const KINDS: [&str; 8] =
+    ["project", "person", "artifact", "correction", "procedure", "decision", "preference", "system"];
+const CHUNK_BYTES: usize = 1 << 20;
+
+#[derive(Subcommand)]
+pub enum Memory {
+    #[command(flatten)]
+    Tool(Box<MemoryTool>),
+    /// Print every memory as JSON Lines, oldest first
+    Export,
+    /// Store all the memories in a JSON Lines file, or none
+    Import {
+        /// The file, or - for stdin. A line needs only "text"
+        #[arg(long)]
+        file: PathBuf,
+    },
+    /// Manage the model that lets recall find by meaning
+    #[command(subcommand)]
+    Model(Model),
+}
+
+#[derive(Subcommand)]
+pub enum Model {
+    /// Download all-MiniLM-L6-v2 (91 MB) from Hugging Face
+    Install {
+        /// Copy it from this folder instead
+        #[arg(long, value_name = "DIR")]
+        from: Option<PathBuf>,
+    },
+    /// Say whether it is installed, and how many memories are yet to be embedded
+    Status,
+    /// Delete it, and recall by words alone
+    Remove,
+}
+
+#[derive(Subcommand, Serialize)]
+#[serde(tag = "tool", content = "input", rename_all_fields = "camelCase")]
+pub enum MemoryTool {
+    /// Store a memory
+    #[serde(rename = "memory.remember")]
+    Remember(Draft),
+    /// Find the memories that bear on a question
+    #[serde(rename = "memory.recall")]
+    Recall {
+        /// Plain text, with no operators
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        query: String,
+        #[command(flatten)]
+        #[serde(flatten)]
+        filter: Filter,
+    },
+    /// Find memories by their words, or by filters alone
+    #[serde(rename = "memory.search")]
+    Search {
+        /// Plain text, with no operators
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        query: Option<String>,
+        #[command(flatten)]
+        #[serde(flatten)]
+        filter: Filter,
+    },
+    /// List a namespace, newest first
+    #[serde(rename = "memory.browse")]
+    Browse {
+        /// This namespace and those below it
+        #[arg(long)]
+        namespace: Option<String>,
+        #[command(flatten)]
+        #[serde(flatten)]
+        page: Page,
+    },
+    /// List memories by kind
+    #[serde(rename = "memory.curate")]
+    Curate(Page),
+    /// Print one memory
+    #[serde(rename = "memory.open")]
+    Open {
+        /// The memory's id
+        #[arg(long)]
+        id: String,
+    },
+    /// Replace a memory with a correction
+    #[serde(rename = "memory.correct")]
+    Correct {
+        #[command(flatten)]
+        #[serde(flatten)]
+        target: Target,
+        /// What is true instead
+        #[arg(long, allow_hyphen_values = true)]
+        text: String,
+        /// Who vouches for it
+        #[arg(long)]
+        authority: Option<String>,
+    },
+    /// Erase a memory
+    #[serde(rename = "memory.forget")]
+    Forget(Target),
+    /// Store a session's last turns as its summary
+    #[serde(rename = "memory.compact")]
+    Compact(OneSession),
+}
+
+#[derive(Args, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Draft {
+    /// What to remember
+    #[arg(long, allow_hyphen_values = true)]
+    text: String,
+    /// What sort of thing it is [default: project]
+    #[arg(long, value_parser = KINDS)]
+    kind: Option<String>,
+    /// Who or what it is about [default: general]
+    #[arg(long)]
+    subject: Option<String>,
+    /// A path such as team/on-call [default: from the kind and the subject]
+    #[arg(long)]
+    namespace: Option<String>,
+    /// Its level of detail [default: l1]
+    #[arg(long, value_parser = ["l0", "l1", "l2"])]
+    tier: Option<String>,
+    /// Up to 32 tags
+    #[arg(long, value_name = "A,B")]
+    tags: Option<List>,
+    /// A short form [default: the first 280 characters]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    summary: Option<String>,
+    /// When it stops being true, such as 2027-01-02T03:04:05Z
+    #[arg(long, value_name = "TIME")]
+    expires_at: Option<String>,
+    /// Who vouches for it [default: user-reviewed]
+    #[arg(long)]
+    authority: Option<String>,
+    /// What may be done on the strength of it
+    #[arg(long, value_name = "TEXT")]
+    safe_to_act: Option<String>,
+    /// What must not be
+    #[arg(long, value_name = "TEXT")]
+    avoid: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    scope: Scope,
+    #[command(flatten)]
+    #[serde(flatten)]
+    source: Source,
+}
+
+#[derive(Args, Serialize)]
+pub struct Filter {
+    /// Only memories of this kind
+    #[arg(long, value_parser = KINDS)]
+    kind: Option<String>,
+    /// Only those whose subject holds this
+    #[arg(long)]
+    subject: Option<String>,
+    /// Only this namespace and those below it
+    #[arg(long)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    scope: Scope,
+    #[command(flatten)]
+    #[serde(flatten)]
+    page: Page,
+}
+
+#[derive(Args, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    /// The memory's id
+    #[arg(long = "target", value_name = "ID")]
+    target_id: String,
+    /// Why
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    source: Source,
+}
+
+impl Memory {
+    pub async fn run(self, daemon: &Daemon) -> Result {
+        match self {
+            Self::Tool(command) => records::call(daemon, &command).await,
+            Self::Export => output::text(daemon.client().await?.export_memory(Empty {}).await?).await,
+            Self::Import { file } => {
+                let content = input::read(&file, MAX_IMPORT_BYTES)?;
+                let chunks: Vec<_> =
+                    content.chunks(CHUNK_BYTES).map(|data| Chunk { data: data.into() }).collect();
+                output::document(daemon.client().await?.import_memory(tokio_stream::iter(chunks)).await?)
+            }
+            Self::Model(command) => {
+                let mut client = daemon.client().await?;
+                match command {
+                    Model::Install { from } => install(&mut client, from).await?,
+                    Model::Remove => return output::document(client.remove_model(Empty {}).await?),
+                    Model::Status => {}
+                }
+                output::document(client.model_status(Empty {}).await?)
+            }
+        }
+    }
+}
+
+/// The bar is drawn on stderr, and only on a terminal.
+async fn install(client: &mut Client, from: Option<PathBuf>) -> Result {
+    let source = ModelSource { folder: from.as_deref().map(input::absolute).transpose()? };
+    let style =
+        ProgressStyle::with_template("{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left");
+    let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+    let mut reports = client.install_model(source).await?.into_inner();
+    while let Some(progress) = reports.message().await? {
+        bar.set_length(progress.total);
+        bar.set_position(progress.done);
+    }
+    Ok(())
+}

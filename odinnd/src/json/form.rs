@@ -1,0 +1,79 @@
+//! Fields that people fill in.
+
+use std::borrow::Cow;
+use std::ops::Deref;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Object;
+
+/// An update sends this blank to clear it.
+const CLEARABLE: &str = "description";
+
+/// The input of something that takes none.
+#[derive(Deserialize, JsonSchema)]
+pub struct Nothing {}
+
+/// Trims the text fields, and leaves out those that are blank or null.
+pub fn tidy(fields: &Object) -> Object {
+    let tidied = fields.iter().filter_map(|(name, value)| match value {
+        Value::Null => None,
+        Value::String(text) if text.trim().is_empty() && name != CLEARABLE => None,
+        Value::String(text) => Some((name.clone(), text.trim().into())),
+        other => Some((name.clone(), other.clone())),
+    });
+    tidied.collect()
+}
+
+/// Text of at most `MAX` characters.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Text<const MAX: usize>(String);
+
+impl<const MAX: usize> Text<MAX> {
+    /// `text` if there is one.
+    pub fn or(text: Option<Self>, default: &str) -> String {
+        text.map_or_else(|| default.into(), |text| text.0)
+    }
+}
+
+impl<const MAX: usize> TryFrom<String> for Text<MAX> {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text.len() > MAX && text.chars().nth(MAX).is_some() {
+            return Err(format!("it is over {MAX} characters"));
+        }
+        Ok(Self(text))
+    }
+}
+
+impl<const MAX: usize> From<Text<MAX>> for String {
+    fn from(text: Text<MAX>) -> Self {
+        text.0
+    }
+}
+
+impl<const MAX: usize> Deref for Text<MAX> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<const MAX: usize> JsonSchema for Text<MAX> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("Text_{MAX}").into()
+    }
+
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "maxLength": MAX})
+    }
+}

@@ -1,0 +1,76 @@
+//! A session's last turns as one memory. No model is called.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use sqlx::SqliteConnection;
+
+use super::record::Draft;
+use super::table::{self, Row, Stored};
+use crate::error::{Error, Result};
+use crate::records::messages::{self, Message, Role};
+use crate::records::{Label, sessions};
+use crate::{json, text};
+
+const TURNS: u32 = 8;
+const MAX_CHARS: usize = 1800;
+const HEADING: &str = "Session summary";
+
+/// The migration's trigger knows a summary by this.
+const SOURCE: &str = "session.compaction";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Compact {
+    session_id: Label,
+}
+
+pub async fn compact(db: &mut SqliteConnection, Compact { session_id }: Compact) -> Result<Stored> {
+    let session = sessions::get(db, &session_id).await?;
+    let turns = messages::last_turns(db, &session, TURNS).await?;
+    if turns.is_empty() {
+        return Err(
+            Error::conflict("the session has no user or assistant message").hint("Add a message first.")
+        );
+    }
+    let id = &*session_id;
+    let draft = json!({
+        "text": summarise(&turns), "kind": "artifact", "tier": "l0", "sessionId": id, "confidence": 0.7,
+        "subject": format!("session:{id}"), "namespace": format!("sessions/{id}"), "source": SOURCE,
+        "tags": ["session-summary", "auto-compacted"], "authority": "agent-derived",
+    });
+    let mut summary = json::decode_field::<Draft>("summary", &draft)?.finish()?;
+    summary.scope.confirm(db).await?;
+
+    let previous = sqlx::query_as::<_, Row>(
+        "SELECT seq, body FROM memories WHERE scope = ? AND kind = 'artifact' AND body ->> 'source' = ? ORDER BY seq DESC",
+    );
+    let previous = previous.bind(summary.scope.key()).bind(SOURCE).fetch_optional(&mut *db).await?;
+    if let Some(Row { memory: previous, .. }) = previous.filter(|row| row.memory.text != summary.text) {
+        summary.supersedes = Some(table::remove(db, &previous.id).await?.id);
+    }
+    table::insert(db, summary.indexed()).await
+}
+
+/// `turns` are newest first, and the newest get the room.
+fn summarise(turns: &[Message]) -> String {
+    let (mut lines, mut room) = (Vec::new(), MAX_CHARS - HEADING.len());
+    for turn in turns {
+        let speaker = if turn.role == Role::User { "User:" } else { "Odinn:" };
+        if room < speaker.len() + 3 {
+            break;
+        }
+        let line = [speaker]
+            .into_iter()
+            .chain(turn.content.split_whitespace())
+            .take(room)
+            .collect::<Vec<_>>()
+            .join(" ");
+        let line = text::first_chars(&line, room - 1).trim_end().to_owned();
+        room -= line.chars().count() + 1;
+        lines.push(line);
+    }
+    lines.push(HEADING.into());
+    lines.reverse();
+    lines.join("\n")
+}

@@ -1,0 +1,132 @@
+//! Which memories a request is about.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::{QueryBuilder, Sqlite, SqliteConnection};
+
+use super::record::{self, ScopeFields, ScopeType};
+use super::table::{self, Row};
+use crate::clock::Time;
+use crate::error::{Context, Result};
+use crate::paging::{More, Place};
+use crate::records::{Label, Line};
+
+#[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Filter {
+    kind: Option<Label>,
+    /// Part of the subject, in any case.
+    subject: Option<Line>,
+    /// This namespace and those below it.
+    pub namespace: Option<Line>,
+    #[serde(flatten)]
+    scope: ScopeFields,
+}
+
+/// The memories that a ranking chooses from.
+pub struct Pool {
+    /// Oldest first. It may hold numbers of memories that are gone.
+    pub seqs: Vec<u32>,
+    /// How many memories there are.
+    pub size: usize,
+}
+
+impl Filter {
+    pub fn within(namespace: Option<Line>) -> Self {
+        Self { namespace, ..Self::default() }
+    }
+
+    /// `SELECT columns` from the active memories that pass.
+    pub fn select(&self, columns: &str) -> QueryBuilder<Sqlite> {
+        // The `+` keeps SQLite from choosing the index on expiry, which nearly every row passes.
+        let mut sql = QueryBuilder::new(format!("SELECT {columns} FROM memories WHERE +expires_at > "));
+        sql.push_bind(Time::now());
+        if let Some(kind) = &self.kind {
+            sql.push(" AND kind = ").push_bind(&**kind);
+        }
+        if let Some(subject) = &self.subject {
+            sql.push(" AND instr(subject, ").push_bind(record::caseless(subject)).push(")");
+        }
+        if let Some(namespace) =
+            self.namespace.as_deref().map(record::namespace).filter(|name| !name.is_empty())
+        {
+            // `0` is the character after `/`.
+            sql.push(" AND namespace >= ")
+                .push_bind(&namespace)
+                .push(" AND namespace < ")
+                .push_bind(format!("{namespace}0"));
+            sql.push(" AND (namespace = ")
+                .push_bind(&namespace)
+                .push(" OR namespace > ")
+                .push_bind(format!("{namespace}/"))
+                .push(")");
+        }
+        self.push_scope(&mut sql);
+        sql
+    }
+
+    fn push_scope(&self, sql: &mut QueryBuilder<Sqlite>) {
+        let ScopeFields { scope_type, scope_id, project_id, session_id } = &self.scope;
+        let keys = |project: Option<&str>, session: Option<&str>| {
+            [ScopeType::Project.key(project), ScopeType::Session.key(session)]
+        };
+        let own_id = match scope_type {
+            Some(ScopeType::Project) => scope_id.as_ref().or(project_id.as_ref()),
+            Some(ScopeType::Session) => scope_id.as_ref().or(session_id.as_ref()),
+            _ => None,
+        };
+        let chosen = match (scope_type, own_id, scope_id.as_deref()) {
+            (Some(kind), None, _) => {
+                sql.push(" AND scope GLOB ").push_bind(kind.key(Some("*")));
+                return;
+            }
+            (Some(kind), Some(id), _) => vec![kind.key(Some(id))],
+            (None, _, Some(id)) => keys(Some(id), Some(id)).into(),
+            (None, _, None) if project_id.is_none() && session_id.is_none() => return,
+            (None, _, None) => {
+                [&keys(project_id.as_deref(), session_id.as_deref())[..], &[ScopeType::Global.key(None)]]
+                    .concat()
+            }
+        };
+        let mut list = sql.push(" AND scope IN (").separated(", ");
+        for key in chosen {
+            list.push_bind(key);
+        }
+        sql.push(")");
+    }
+
+    /// A page of them, newest first.
+    pub async fn newest(&self, db: &mut SqliteConnection, place: &Place) -> Result<(Vec<Row>, More)> {
+        // Numbers are sorted from an index, and only the page's own bodies are read.
+        let mut sql = self.select("seq");
+        sql.push(" AND seq < ")
+            .push_bind(place.after(i64::MAX))
+            .push(" ORDER BY seq DESC LIMIT ")
+            .push_bind(place.wanted());
+        let seqs: Vec<i64> = sql.build_query_scalar().fetch_all(&mut *db).await?;
+        place.fill(table::in_order(db, &seqs), Row::measure).await
+    }
+
+    pub async fn pool(&self, db: &mut SqliteConnection) -> Result<Pool> {
+        if *self != Self::default() {
+            let mut seqs =
+                numbers(self.select("json_group_array(seq)").build_query_scalar().fetch_one(db).await?)?;
+            seqs.sort_unstable();
+            return Ok(Pool { size: seqs.len(), seqs });
+        }
+        // Listing them all would take longer than the search.
+        let whole = sqlx::query_as(
+            "SELECT (SELECT coalesce(max(seq), 0) FROM memories), (SELECT count(*) FROM memories), json_group_array(seq)
+             FROM memories WHERE expires_at <= ?",
+        );
+        let (last, stored, expired): (u32, u32, String) = whole.bind(Time::now()).fetch_one(db).await?;
+        let mut expired: Vec<u32> = numbers(expired)?;
+        expired.sort_unstable();
+        let seqs = (1..=last).filter(|seq| expired.binary_search(seq).is_err()).collect();
+        Ok(Pool { seqs, size: stored as usize - expired.len() })
+    }
+}
+
+/// Many numbers cross from SQLite's thread far faster as one JSON list than as rows.
+pub fn numbers<T: serde::de::DeserializeOwned>(list: String) -> Result<Vec<T>> {
+    serde_json::from_str(&list).context("read the memory index")
+}

@@ -1,0 +1,110 @@
+//! Vectors at a byte a dimension, and comparing a query with all of them.
+//!
+//! 100,000 take 38 MB and a few milliseconds to scan, so there is no index to build or to erase from.
+
+use std::sync::Arc;
+
+use futures_util::TryStreamExt;
+use sqlx::SqlitePool;
+use tokio::sync::{OwnedRwLockReadGuard, RwLock};
+
+use crate::audit::Audit;
+use crate::error::Result;
+use crate::memory::filter::numbers;
+
+const DIMENSIONS: usize = 384;
+
+pub type Vector = [i8; DIMENSIONS];
+
+/// Only the direction counts, so the largest component is scaled to fill a byte.
+pub fn quantise(components: &[f32]) -> Vector {
+    let largest =
+        components.iter().fold(f32::MIN_POSITIVE, |largest, component| largest.max(component.abs()));
+    std::array::from_fn(|index| {
+        components.get(index).map_or(0, |component| (component / largest * 127.0).round() as i8)
+    })
+}
+
+fn dot(a: &Vector, b: &Vector) -> f32 {
+    a.iter().zip(b).map(|(&a, &b)| i32::from(i16::from(a) * i16::from(b))).sum::<i32>() as f32
+}
+
+struct Entry {
+    seq: u32,
+    norm: f32,
+    vector: Vector,
+}
+
+/// A copy of `memory_vectors`, in order.
+#[derive(Default)]
+pub struct Vectors {
+    entries: Vec<Entry>,
+    /// How many memories had ever been deleted when it was last read.
+    deletions: i64,
+}
+
+impl Vectors {
+    async fn refresh(&mut self, readers: &SqlitePool) -> Result<()> {
+        let mut snapshot = readers.begin().await?;
+        let deletions =
+            sqlx::query_scalar("SELECT count FROM memory_deletions").fetch_one(&mut *snapshot).await?;
+        if deletions != self.deletions {
+            let kept = sqlx::query_scalar("SELECT json_group_array(seq) FROM memories")
+                .fetch_one(&mut *snapshot)
+                .await?;
+            let mut kept: Vec<u32> = numbers(kept)?;
+            kept.sort_unstable();
+            self.entries.retain(|entry| kept.binary_search(&entry.seq).is_ok());
+            self.deletions = deletions;
+        }
+        let newer = sqlx::query_as::<_, (u32, Vec<u8>)>(
+            "SELECT seq, vector FROM memory_vectors WHERE seq > ? ORDER BY seq",
+        );
+        let mut newer = newer.bind(self.entries.last().map_or(0, |last| last.seq)).fetch(&mut *snapshot);
+        while let Some((seq, bytes)) = newer.try_next().await? {
+            let vector = std::array::from_fn(|index| bytes.get(index).map_or(0, |byte| byte.cast_signed()));
+            self.entries.push(Entry { seq, norm: dot(&vector, &vector).sqrt(), vector });
+        }
+        Ok(())
+    }
+}
+
+pub struct Probe {
+    query: Vector,
+    vectors: OwnedRwLockReadGuard<Vectors>,
+}
+
+impl Probe {
+    pub async fn new(query: Vector, vectors: Arc<RwLock<Vectors>>, readers: &SqlitePool) -> Result<Self> {
+        let mut vectors = vectors.write_owned().await;
+        vectors.refresh(readers).await?;
+        Ok(Self { query, vectors: vectors.downgrade() })
+    }
+
+    /// The cosine similarity of each memory that `place_of` gives a place.
+    pub fn similarities(&self, place_of: impl Fn(usize) -> Option<usize>) -> Vec<(usize, f32)> {
+        let norm = dot(&self.query, &self.query).sqrt();
+        let compare = |entry: &Entry| {
+            Some((
+                place_of(entry.seq as usize)?,
+                dot(&self.query, &entry.vector) / (norm * entry.norm).max(1.0),
+            ))
+        };
+        self.vectors.entries.iter().filter_map(compare).collect()
+    }
+}
+
+/// A memory that was forgotten while it was being embedded gets no vector.
+pub async fn store(audit: &Audit, embedded: Vec<(i64, Vector)>) -> Result<()> {
+    let storing = audit.transact(|db| {
+        Box::pin(async move {
+            for (seq, vector) in embedded {
+                let insert =
+                    sqlx::query("REPLACE INTO memory_vectors SELECT seq, ? FROM memories WHERE seq = ?");
+                insert.bind(vector.map(i8::cast_unsigned).as_slice()).bind(seq).execute(&mut *db).await?;
+            }
+            Ok(((), Vec::new()))
+        })
+    });
+    storing.await
+}

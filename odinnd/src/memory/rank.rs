@@ -1,0 +1,164 @@
+//! Scoring a pool of memories against a query.
+//!
+//! FTS5 says where each term occurs, and BM25 is summed here. Its own `bm25()` would look up every
+//! matching row, and would weigh words by how rare they are in all scopes, not in the one searched.
+
+use sqlx::SqliteConnection;
+
+use super::filter::{Pool, numbers};
+use super::table::LENGTHS;
+use crate::error::Result;
+use crate::text::words::Word;
+
+/// BM25's usual constants: how fast repeats stop counting, and how much length does.
+const K1: f32 = 1.2;
+const B: f32 = 0.75;
+
+/// What the best match by words is worth beside a cosine similarity of 1.
+const WORD_WEIGHT: f32 = 0.6;
+
+/// A memory that shares no word with the query must be this similar to count as related.
+const RELATED: f32 = 0.3;
+
+/// What a memory gains from the better of its neighbours one place away, and two places away.
+const CONTEXT: [f32; 2] = [0.5, 0.25];
+
+pub struct Scores {
+    /// One for each memory in the pool.
+    seqs: Vec<u32>,
+    scores: Vec<f32>,
+    related: Vec<bool>,
+    /// By `seq`, a memory's place in the lists above.
+    places: Vec<Option<u32>>,
+}
+
+/// How often a term occurs in one memory.
+struct Posting {
+    place: usize,
+    count: f32,
+    length: f32,
+}
+
+impl Scores {
+    pub async fn by_words(db: &mut SqliteConnection, pool: Pool, words: &[Word]) -> Result<Self> {
+        let mut terms: Vec<&String> = words.iter().flat_map(|word| &word.terms).collect();
+        terms.sort_unstable();
+        terms.dedup();
+        let (mut ranking, mut postings) = (Self::zero(pool.seqs), Vec::new());
+        for term in terms {
+            let rows =
+                sqlx::query_scalar("SELECT json_group_array(doc) FROM memory_occurrences WHERE term = ?");
+            postings.push(ranking.postings(&numbers(rows.bind(term).fetch_one(&mut *db).await?)?));
+        }
+        ranking.add_bm25(&postings, pool.size as f32);
+        Ok(ranking)
+    }
+
+    fn zero(seqs: Vec<u32>) -> Self {
+        let mut places = vec![None; seqs.last().map_or(0, |&last| last as usize + 1)];
+        for (place, &seq) in (0..).zip(&seqs) {
+            places[seq as usize] = Some(place);
+        }
+        Self { scores: vec![0.0; seqs.len()], related: vec![false; seqs.len()], seqs, places }
+    }
+
+    pub fn place(&self, seq: usize) -> Option<usize> {
+        self.places.get(seq)?.map(|place| place as usize)
+    }
+
+    /// `occurrences` has a row's number once for each time that the term occurs in it.
+    fn postings(&self, occurrences: &[usize]) -> Vec<Posting> {
+        let posting = |same: &[usize]| {
+            let place = self.place(same[0] / LENGTHS)?;
+            Some(Posting { place, count: same.len() as f32, length: (same[0] % LENGTHS) as f32 })
+        };
+        occurrences.chunk_by(usize::eq).filter_map(posting).collect()
+    }
+
+    /// The mean length is that of the memories which match at all.
+    fn add_bm25(&mut self, terms: &[Vec<Posting>], pool_size: f32) {
+        let (mut matched, mut total_length) = (0.0, 0.0);
+        for posting in terms.iter().flatten() {
+            if !std::mem::replace(&mut self.related[posting.place], true) {
+                (matched, total_length) = (matched + 1.0, total_length + posting.length);
+            }
+        }
+        for postings in terms {
+            let holders = postings.len() as f32;
+            let rarity = ((pool_size - holders + 0.5) / (holders + 0.5)).ln_1p();
+            for &Posting { place, count, length } in postings {
+                let damping = K1 * (1.0 - B + B * length * matched / total_length);
+                self.scores[place] += rarity * count * (K1 + 1.0) / (count + damping);
+            }
+        }
+    }
+
+    /// Fuses the ranking by words with similarities, each given with its place.
+    pub fn add_meaning(&mut self, similarities: Vec<(usize, f32)>) {
+        let best = self.scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
+        self.scores.iter_mut().for_each(|score| *score = WORD_WEIGHT * (*score / best));
+        for (place, similarity) in similarities {
+            self.scores[place] += similarity.max(0.0);
+            self.related[place] |= similarity >= RELATED;
+        }
+    }
+
+    /// What is stored in a row tends to be about one thing: an answer follows its question. This
+    /// only reorders, and makes no memory related.
+    pub fn add_context(&mut self) {
+        let own = self.scores.clone();
+        let at = |place: Option<usize>| place.and_then(|place| own.get(place)).copied().unwrap_or(0.0);
+        for (place, score) in self.scores.iter_mut().enumerate().filter(|(place, _)| self.related[*place]) {
+            for (distance, share) in (1..).zip(CONTEXT) {
+                *score += share * at(place.checked_sub(distance)).max(at(Some(place + distance)));
+            }
+        }
+    }
+
+    /// The best `count` related memories with their scores. Of equals, the newer comes first.
+    pub fn best(&self, count: usize) -> Vec<(i64, f32)> {
+        let related = self.seqs.iter().zip(&self.scores).zip(&self.related).filter(|(_, related)| **related);
+        let mut best: Vec<_> = related.map(|((&seq, &score), _)| (i64::from(seq), score)).collect();
+        let better_first = |a: &(i64, f32), b: &(i64, f32)| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0));
+        if count < best.len() {
+            best.select_nth_unstable_by(count, better_first);
+            best.truncate(count);
+        }
+        best.sort_unstable_by(better_first);
+        best
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn ranking(similarities: &[f32]) -> Scores {
+        let mut scores = Scores::zero((1..=similarities.len() as u32).collect());
+        scores.add_meaning(similarities.iter().copied().enumerate().collect());
+        scores.add_context();
+        scores
+    }
+
+    #[test]
+    fn context_reorders_the_related_and_adds_no_other() {
+        let order: Vec<_> =
+            ranking(&[0.45, 0.0, 0.0, 0.2, 0.9, 0.4]).best(9).iter().map(|(seq, _)| *seq).collect();
+        assert_eq!(order, [5, 6, 1]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_short_ranking_starts_the_long_one(tenths in prop::collection::vec(0..6_u8, 0..40), count in 0..20_usize) {
+            let scores = ranking(&tenths.iter().map(|&tenths| f32::from(tenths) / 10.0).collect::<Vec<_>>());
+            let (short, long) = (scores.best(count), scores.best(usize::MAX));
+            prop_assert_eq!(&short[..], &long[..count.min(long.len())]);
+            prop_assert!(long.is_sorted_by(|a, b| (a.1, a.0) > (b.1, b.0)));
+        }
+    }
+}

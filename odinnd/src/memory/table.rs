@@ -1,0 +1,125 @@
+//! Memories in and out of the database.
+
+use futures_util::stream::BoxStream;
+use schemars::JsonSchema;
+use serde::Serialize;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{FromRow, Row as _, SqliteConnection};
+
+use super::record::{Memory, caseless};
+use crate::clock::Time;
+use crate::error::{Error, Result};
+use crate::text::words;
+use crate::{digest, json};
+
+/// A row of `memory_words` is numbered `seq * LENGTHS + length`.
+pub const LENGTHS: usize = 1024;
+
+pub struct Row {
+    pub seq: i64,
+    pub memory: Memory,
+}
+
+impl Row {
+    /// Its position and rough size, for paging.
+    pub fn measure(&self) -> (i64, usize) {
+        (self.seq, self.memory.text.len())
+    }
+}
+
+impl FromRow<'_, SqliteRow> for Row {
+    fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
+        let memory =
+            serde_json::from_str(row.try_get("body")?).map_err(|error| sqlx::Error::Decode(error.into()))?;
+        Ok(Self { seq: row.try_get("seq")?, memory })
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Stored {
+    #[serde(flatten)]
+    pub memory: Memory,
+    /// This one was there already, and nothing was stored.
+    #[serde(skip_serializing_if = "json::is_false")]
+    pub duplicate: bool,
+}
+
+/// A memory with all that is indexed about it.
+pub struct Indexed {
+    pub memory: Memory,
+    terms: String,
+    length: usize,
+    likeness: i64,
+}
+
+impl Memory {
+    /// The terms by which it is found.
+    pub fn terms(&self) -> Vec<String> {
+        let own_summary = (!self.text.starts_with(&self.summary)).then_some(&self.summary);
+        let fields =
+            [&self.namespace, &self.subject, &self.text].into_iter().chain(own_summary).chain(&self.tags.0);
+        fields.flat_map(|field| words::terms(field)).collect()
+    }
+
+    /// Equal for duplicates.
+    fn identity(&self) -> String {
+        let texts = [&self.subject, &self.namespace, &self.text].map(|text| caseless(text));
+        json::to_string(&(self.kind, self.tier, self.scope.key(), texts))
+    }
+
+    pub fn indexed(self) -> Indexed {
+        let (terms, likeness) = (self.terms(), digest::short(self.identity()));
+        Indexed { length: terms.len().min(LENGTHS - 1), terms: terms.join(" "), likeness, memory: self }
+    }
+}
+
+/// Stores it, unless an active memory says the same.
+pub async fn insert(
+    db: &mut SqliteConnection,
+    Indexed { memory, terms, length, likeness }: Indexed,
+) -> Result<Stored> {
+    let alike =
+        sqlx::query_as::<_, Row>("SELECT seq, body FROM memories WHERE likeness = ? AND +expires_at > ?");
+    let alike = alike.bind(likeness).bind(Time::now()).fetch_all(&mut *db).await?;
+    if let Some(same) = alike.into_iter().find(|row| row.memory.identity() == memory.identity()) {
+        return Ok(Stored { memory: same.memory, duplicate: true });
+    }
+    let insert = sqlx::query(
+        "INSERT INTO memories VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11);
+         INSERT INTO memory_words (rowid, terms) VALUES (last_insert_rowid() * 1024 + ?10, ?12)",
+    );
+    let insert = insert.bind(&memory.id).bind(memory.scope.key()).bind(memory.kind).bind(&memory.namespace);
+    let insert = insert.bind(caseless(&memory.subject)).bind(memory.tier).bind(memory.at);
+    let insert = insert.bind(memory.expires_at.unwrap_or(Time::NEVER)).bind(likeness).bind(length as i64);
+    match insert.bind(json::to_string(&memory)).bind(terms).execute(db).await {
+        Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
+            Err(Error::conflict("another memory has this id")
+                .about(memory.id)
+                .hint("Leave the id out to get a new one."))
+        }
+        inserted => inserted.map(|_| Stored { memory, duplicate: false }).map_err(Into::into),
+    }
+}
+
+pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Memory> {
+    let row = sqlx::query_as::<_, Row>("SELECT seq, body FROM memories WHERE id = ? AND expires_at > ?");
+    let row = row.bind(id).bind(Time::now()).fetch_optional(db).await?;
+    row.map(|row| row.memory).ok_or_else(|| {
+        Error::not_found("memory", id)
+            .hint("It may be forgotten, corrected or expired. `odinn memory search` lists the rest.")
+    })
+}
+
+/// Those of `seqs` that exist, in that order.
+pub fn in_order<'c>(db: &'c mut SqliteConnection, seqs: &[i64]) -> BoxStream<'c, sqlx::Result<Row>> {
+    let rows =
+        sqlx::query_as("SELECT seq, body FROM json_each(?) wanted CROSS JOIN memories ON seq = wanted.value");
+    rows.bind(json::to_string(&seqs)).fetch(db)
+}
+
+/// Takes an active memory out. A trigger deletes its terms and its vector.
+pub async fn remove(db: &mut SqliteConnection, id: &str) -> Result<Memory> {
+    let memory = get(db, id).await?;
+    sqlx::query("DELETE FROM memories WHERE id = ?").bind(id).execute(db).await?;
+    Ok(memory)
+}

@@ -1,0 +1,96 @@
+//! Remembering, correcting and forgetting.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::SqliteConnection;
+
+use super::record::{Draft, Kind};
+use super::table::{self, Stored};
+use crate::clock::Time;
+use crate::error::Result;
+use crate::json::Text;
+use crate::records::{Label, Line, Prose, Stamp, Tags};
+
+pub async fn remember(db: &mut SqliteConnection, draft: Draft) -> Result<Stored> {
+    let mut memory = draft.finish()?;
+    memory.scope.confirm(db).await?;
+    table::insert(db, memory.indexed()).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Correction {
+    target_id: Label,
+    text: Prose,
+    reason: Option<Line>,
+    /// `user-correction` by default.
+    authority: Option<Label>,
+    /// The target's by default.
+    tags: Option<Tags<32>>,
+    /// The target's by default.
+    confidence: Option<f64>,
+    source: Option<Label>,
+}
+
+/// Nothing can read a superseded memory, or forget it, so it is deleted here.
+pub async fn correct(db: &mut SqliteConnection, input: Correction) -> Result<Stored> {
+    let target = table::remove(db, &input.target_id).await?;
+    let (tags, confidence) =
+        (input.tags.unwrap_or(target.tags), input.confidence.or(Some(target.confidence)));
+    let draft = Draft {
+        text: input.text,
+        kind: Kind::Correction,
+        tags,
+        confidence,
+        source: input.source,
+        ..Draft::default()
+    };
+    let mut memory = draft.finish()?;
+    (memory.subject, memory.namespace, memory.scope) = (target.subject, target.namespace, target.scope);
+    memory.authority = Text::or(input.authority, "user-correction");
+    (memory.supersedes, memory.reason) = (Some(target.id), Some(Text::or(input.reason, "correction")));
+    table::insert(db, memory.indexed()).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Forget {
+    target_id: Label,
+    reason: Option<Line>,
+    source: Option<Label>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Forgotten {
+    #[serde(flatten)]
+    stamp: Stamp,
+    target_id: Label,
+    status: &'static str,
+    reason: String,
+    forgotten: bool,
+    memory: Trace,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Trace {
+    id: String,
+    subject: String,
+}
+
+pub async fn forget(
+    db: &mut SqliteConnection,
+    Forget { target_id, reason, source }: Forget,
+) -> Result<Forgotten> {
+    let target = table::remove(db, &target_id).await?;
+    // An expired memory cannot be named, so this is the only way for one to go. It may say the same as the target.
+    sqlx::query("DELETE FROM memories WHERE expires_at <= ?").bind(Time::now()).execute(db).await?;
+    Ok(Forgotten {
+        stamp: Stamp::change("memory.deactivation", source),
+        target_id,
+        status: "inactive",
+        reason: Text::or(reason, "forgotten by user"),
+        forgotten: true,
+        memory: Trace { id: target.id, subject: target.subject },
+    })
+}

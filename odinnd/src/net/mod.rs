@@ -1,0 +1,127 @@
+//! The one way out to the network.
+//!
+//! Each hop's name is resolved once, every answer is checked, and the connection goes to those very
+//! addresses. No proxy variable or setting can move a request.
+
+mod address;
+
+use std::error::Error as _;
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use reqwest::header::LOCATION;
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client, Response, Url};
+
+use crate::error::{Error, Kind, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
+
+type Resolver = fn(&str, u16) -> io::Result<Vec<SocketAddr>>;
+
+pub struct Outbound {
+    resolve: Resolver,
+    /// `None` for those of the operating system.
+    roots: Option<Vec<Certificate>>,
+}
+
+/// What one caller allows.
+pub struct Rules {
+    pub redirects: usize,
+    /// The one host that may resolve to an address that is not public.
+    pub private_host: Option<&'static str>,
+    /// For all hops and the body together.
+    pub deadline: Duration,
+    pub max_bytes: u64,
+}
+
+impl Outbound {
+    pub fn system() -> Self {
+        Self { resolve: |host, port| Ok((host, port).to_socket_addrs()?.collect()), roots: None }
+    }
+
+    /// The body of an HTTPS `GET`. `progress` is told how many bytes have come.
+    pub async fn get(&self, url: &str, rules: &Rules, progress: impl Fn(u64)) -> Result<Vec<u8>> {
+        let getting = async {
+            let mut response = self.follow(Url::parse(url).map_err(|_| bad_url())?, rules).await?;
+            let too_large = || failed(format!("the reply is larger than {} bytes", rules.max_bytes));
+            if response.content_length().is_some_and(|length| length > rules.max_bytes) {
+                return Err(too_large());
+            }
+            let mut body = Vec::new();
+            while let Some(chunk) = response.chunk().await.map_err(broken)? {
+                body.extend_from_slice(&chunk);
+                if body.len() as u64 > rules.max_bytes {
+                    return Err(too_large());
+                }
+                progress(body.len() as u64);
+            }
+            Ok(body)
+        };
+        let late = |_| Error::new(Kind::Timeout, format!("the request took more than {:?}", rules.deadline));
+        tokio::time::timeout(rules.deadline, getting).await.map_err(late)?
+    }
+
+    async fn follow(&self, mut url: Url, rules: &Rules) -> Result<Response> {
+        for _ in 0..=rules.redirects {
+            let response =
+                self.pinned_client(&url, rules).await?.get(url.clone()).send().await.map_err(broken)?;
+            match (
+                response.status(),
+                response.headers().get(LOCATION).and_then(|target| target.to_str().ok()),
+            ) {
+                (status, _) if status.is_success() => return Ok(response),
+                (status, Some(target)) if status.is_redirection() => {
+                    url = url.join(target).map_err(|_| bad_url())?
+                }
+                (status, _) => {
+                    return Err(failed(format!("{} answered {status}", url.host_str().unwrap_or_default())));
+                }
+            }
+        }
+        Err(failed("the request was redirected too often"))
+    }
+
+    async fn pinned_client(&self, url: &Url, rules: &Rules) -> Result<Client> {
+        let is_plain = url.scheme() == "https" && url.username().is_empty() && url.password().is_none();
+        let host = url.host_str().filter(|_| is_plain).ok_or_else(bad_url)?;
+        let (resolve, name, port) =
+            (self.resolve, host.trim_matches(['[', ']']).to_owned(), url.port().unwrap_or(443));
+        let addresses = tokio::task::spawn_blocking(move || resolve(&name, port)).await?;
+        let addresses = addresses.map_err(|error| failed(format!("cannot find {host}")).about(error))?;
+        if rules.private_host != Some(host) && !addresses.iter().all(|found| address::is_public(found.ip())) {
+            return Err(failed(format!("{host} is not on the public internet")));
+        }
+        let client = Client::builder()
+            .no_proxy()
+            .redirect(Policy::none())
+            .resolve_to_addrs(host, &addresses)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(SILENCE_TIMEOUT)
+            .user_agent(concat!("odinn/", env!("CARGO_PKG_VERSION")));
+        match &self.roots {
+            Some(roots) => client.tls_certs_only(roots.clone()).build().map_err(broken),
+            None => client.build().map_err(broken),
+        }
+    }
+}
+
+fn failed(message: impl Into<String>) -> Error {
+    Error::new(Kind::Remote, message)
+}
+
+fn bad_url() -> Error {
+    failed("the address is not a plain HTTPS URL")
+}
+
+/// The URL is left out, since a redirect's may hold a signature.
+fn broken(error: reqwest::Error) -> Error {
+    let error = error.without_url();
+    let root_cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
+    failed("the request failed").about(root_cause.unwrap_or(&error))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,197 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, SqliteConnection};
+
+use super::fields::{Author, LOCAL};
+use super::sessions::{self, Session};
+use super::{Label, Line, new_id};
+use crate::clock::Time;
+use crate::error::Result;
+use crate::json::Text;
+use crate::paging::{More, PageSize, Place};
+use crate::text::words;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, sqlx::Type)]
+#[serde(rename_all = "lowercase")]
+#[sqlx(rename_all = "lowercase")]
+pub enum Role {
+    System,
+    #[default]
+    User,
+    Assistant,
+    Tool,
+    Note,
+}
+
+#[derive(Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Message {
+    #[serde(skip)]
+    seq: i64,
+    id: String,
+    at: Time,
+    pub role: Role,
+    pub content: String,
+    actor: String,
+    source: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    provider: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    external_id: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Append {
+    session_id: Label,
+    content: Text<1_000_000>,
+    #[serde(default)]
+    role: Role,
+    provider: Option<Label>,
+    model: Option<Label>,
+    /// Repeating one within a session adds nothing, and gives the first message.
+    external_id: Option<Label>,
+    #[serde(flatten)]
+    author: Author,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Appended {
+    #[serde(flatten)]
+    message: Message,
+    #[serde(rename = "type")]
+    kind: &'static str,
+    schema_version: u8,
+    session_id: Label,
+}
+
+pub async fn append(db: &mut SqliteConnection, input: Append) -> Result<Appended> {
+    let Append { session_id, content, role, provider, model, external_id, author } = input;
+    let session = sessions::get(db, &session_id).await?;
+    let event = |message| Appended { message, kind: "message.appended", schema_version: 1, session_id };
+    if let Some(external_id) = external_id.as_deref() {
+        let first = sqlx::query_as("SELECT * FROM messages WHERE session_seq = ? AND external_id = ?");
+        if let Some(first) = first.bind(session.seq).bind(external_id).fetch_optional(&mut *db).await? {
+            return Ok(event(first));
+        }
+    }
+
+    let insert =
+        sqlx::query_as("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *");
+    let insert = insert.bind(session.seq).bind(new_id("msg")).bind(Time::now()).bind(role);
+    let insert = insert.bind(Text::or(author.actor, LOCAL)).bind(Text::or(author.source, LOCAL));
+    let insert =
+        insert.bind(provider.as_deref()).bind(model.as_deref()).bind(external_id.as_deref()).bind(&*content);
+    let message: Message = insert.fetch_one(&mut *db).await?;
+
+    let mut terms = words::terms(&content);
+    terms.sort_unstable();
+    terms.dedup();
+    let index = sqlx::query(
+        "INSERT INTO message_words (rowid, terms) VALUES (?1, ?2);
+         UPDATE sessions SET message_count = message_count + 1, last_message_role = ?3, updated_at = ?4 WHERE seq = ?5",
+    );
+    index
+        .bind(message.seq)
+        .bind(terms.join(" "))
+        .bind(role)
+        .bind(message.at)
+        .bind(session.seq)
+        .execute(db)
+        .await?;
+    Ok(event(message))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Read {
+    session_id: Label,
+    #[serde(default)]
+    limit: PageSize<100>,
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Transcript {
+    session: Session,
+    messages: Vec<Message>,
+    #[serde(flatten)]
+    more: More,
+}
+
+pub async fn read(db: &mut SqliteConnection, Read { session_id, limit, cursor }: Read) -> Result<Transcript> {
+    let session = sessions::get(db, &session_id).await?;
+    let place = Place::new(("messages", &session_id), limit, cursor.as_deref())?;
+    let rows =
+        sqlx::query_as("SELECT * FROM messages WHERE session_seq = ? AND seq > ? ORDER BY seq LIMIT ?");
+    let rows = rows.bind(session.seq).bind(place.after(0)).bind(place.wanted()).fetch(db);
+    let (messages, more) = place.fill(rows, |row: &Message| (row.seq, row.content.len())).await?;
+    Ok(Transcript { session, messages, more })
+}
+
+/// The last `count` messages of the user and the assistant, newest first.
+pub async fn last_turns(db: &mut SqliteConnection, session: &Session, count: u32) -> Result<Vec<Message>> {
+    let rows = sqlx::query_as(
+        "SELECT * FROM messages WHERE session_seq = ? AND role IN ('user', 'assistant') ORDER BY seq DESC LIMIT ?",
+    );
+    Ok(rows.bind(session.seq).bind(count).fetch_all(db).await?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Search {
+    /// Plain text, with no operators.
+    query: Line,
+    project_id: Option<Label>,
+    session_id: Option<Label>,
+    #[serde(default)]
+    limit: PageSize<20>,
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+struct Hit {
+    session_id: String,
+    session_title: String,
+    #[serde(flatten)]
+    #[sqlx(flatten)]
+    message: Message,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Hits {
+    messages: Vec<Hit>,
+    #[serde(flatten)]
+    more: More,
+}
+
+pub async fn search(db: &mut SqliteConnection, input: Search) -> Result<Hits> {
+    let Search { query, project_id, session_id, limit, cursor } = input;
+    let place = Place::new(("search", &query, &project_id, &session_id), limit, cursor.as_deref())?;
+    // A term holds no quote, so within quotes it cannot be an operator.
+    let terms = words::query(&query).into_iter().flat_map(|word| word.terms);
+    let all_terms = terms.map(|term| format!("\"{term}\" ")).collect::<String>();
+    if all_terms.is_empty() {
+        return Ok(Hits::default());
+    }
+    let rows = sqlx::query_as(
+        "SELECT messages.*, sessions.id AS session_id, title AS session_title
+         FROM message_words CROSS JOIN messages ON messages.seq = message_words.rowid
+         CROSS JOIN sessions ON sessions.seq = session_seq
+         WHERE message_words MATCH ?1 AND message_words.rowid < ?2
+           AND (?3 IS NULL OR project_id = ?3) AND (?4 IS NULL OR sessions.id = ?4)
+         ORDER BY message_words.rowid DESC LIMIT ?5",
+    );
+    let rows = rows
+        .bind(all_terms)
+        .bind(place.after(i64::MAX))
+        .bind(project_id.as_deref())
+        .bind(session_id.as_deref());
+    let measure = |hit: &Hit| (hit.message.seq, hit.message.content.len());
+    let (messages, more) = place.fill(rows.bind(place.wanted()).fetch(db), measure).await?;
+    Ok(Hits { messages, more })
+}

@@ -1,0 +1,11 @@
+//! Projects, sessions, messages and goals.
+//!
+//! Each function takes a connection that is already in a transaction, and does one tool's work.
+
+mod fields;
+pub mod goals;
+pub mod messages;
+pub mod projects;
+pub mod sessions;
+
+pub use self::fields::{Label, Line, Prose, Stamp, Tags, new_id};

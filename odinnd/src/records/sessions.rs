@@ -1,0 +1,223 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, SqliteConnection};
+
+use super::fields::{Author, LOCAL, Listed};
+use super::{Label, Line, Stamp, Tags, new_id, projects};
+use crate::clock::Time;
+use crate::error::{Error, Result};
+use crate::json::{Nothing, Text};
+use crate::paging::{More, PageSize, Place};
+
+#[derive(Clone, Copy, Default, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    #[default]
+    Open,
+}
+
+#[derive(Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Session {
+    #[serde(skip)]
+    pub seq: i64,
+    id: String,
+    title: String,
+    #[sqlx(skip)]
+    status: Status,
+    project_id: String,
+    #[sqlx(try_from = "String")]
+    tags: Listed<String>,
+    actor: String,
+    source: String,
+    created_at: Time,
+    updated_at: Time,
+    #[sqlx(rename = "updated_at")]
+    last_event_at: Time,
+    message_count: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_message_role: Option<String>,
+}
+
+pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Session> {
+    let session = sqlx::query_as("SELECT * FROM sessions WHERE id = ?").bind(id).fetch_optional(db).await?;
+    session.ok_or_else(|| not_found(id))
+}
+
+/// The session's project. Fails if the caller `claimed` that it is another.
+pub async fn project_of(db: &mut SqliteConnection, id: &str, claimed: Option<&str>) -> Result<String> {
+    let project_id = get(db, id).await?.project_id;
+    if claimed.is_some_and(|claimed| claimed != project_id) {
+        return Err(Error::invalid_field("projectId", format_args!("the session is in {project_id}")));
+    }
+    Ok(project_id)
+}
+
+fn not_found(id: &str) -> Error {
+    Error::not_found("session", id).hint("`odinn session list` lists the sessions.")
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct List {
+    project_id: Option<Label>,
+    limit: PageSize<20>,
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Sessions {
+    sessions: Vec<Session>,
+    #[serde(flatten)]
+    more: More,
+}
+
+pub async fn list(db: &mut SqliteConnection, List { project_id, limit, cursor }: List) -> Result<Sessions> {
+    let place = Place::new(("sessions", &project_id), limit, cursor.as_deref())?;
+    // One statement for both would not use the index.
+    let rows = sqlx::query_as(match project_id {
+        Some(_) => "SELECT * FROM sessions WHERE project_id = ?3 AND seq > ?1 ORDER BY seq LIMIT ?2",
+        None => "SELECT * FROM sessions WHERE ?3 IS NULL AND seq > ?1 ORDER BY seq LIMIT ?2",
+    });
+    let rows = rows.bind(place.after(0)).bind(place.wanted()).bind(project_id.as_deref()).fetch(db);
+    let (sessions, more) = place.fill(rows, |row: &Session| (row.seq, row.title.len())).await?;
+    Ok(Sessions { sessions, more })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Create {
+    /// `Untitled session` by default.
+    title: Option<Line>,
+    /// `project_default` by default.
+    project_id: Option<Label>,
+    #[serde(default)]
+    tags: Tags,
+    #[serde(flatten)]
+    author: Author,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Created {
+    #[serde(flatten)]
+    stamp: Stamp,
+    actor: String,
+    title: String,
+    project_id: String,
+    tags: Tags,
+    status: Status,
+}
+
+pub async fn create(
+    db: &mut SqliteConnection,
+    Create { title, project_id, tags, author }: Create,
+) -> Result<Created> {
+    let (title, project_id) = (Text::or(title, "Untitled session"), Text::or(project_id, projects::DEFAULT));
+    projects::check_open(db, &project_id).await?;
+    let (stamp, actor) =
+        (Stamp::new("session.created", new_id("sess"), author.source), Text::or(author.actor, LOCAL));
+    let insert = sqlx::query(
+        "INSERT INTO sessions (id, title, project_id, tags, actor, source, created_at, updated_at)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)",
+    );
+    let insert = insert.bind(&stamp.id).bind(&title).bind(&project_id).bind(tags.column());
+    insert.bind(&actor).bind(&stamp.source).bind(stamp.at).execute(db).await?;
+    Ok(Created { stamp, actor, title, project_id, tags, status: Status::Open })
+}
+
+/// A change to one session.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Edit<T> {
+    session_id: Label,
+    #[serde(flatten)]
+    fields: T,
+    #[serde(flatten)]
+    author: Author,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Fields {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<Line>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    project_id: Option<Label>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Title {
+    title: Line,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Destination {
+    project_id: Label,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Edited {
+    #[serde(flatten)]
+    stamp: Stamp,
+    actor: String,
+    session_id: Label,
+    #[serde(flatten)]
+    fields: Fields,
+    /// As it now is. Absent after a deletion.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    session: Option<Session>,
+}
+
+impl<T> Edit<T> {
+    fn into_event(self, kind: &'static str, fields: impl FnOnce(T) -> Fields) -> Edited {
+        let (stamp, actor) = (Stamp::change(kind, self.author.source), Text::or(self.author.actor, LOCAL));
+        Edited { stamp, actor, session_id: self.session_id, fields: fields(self.fields), session: None }
+    }
+}
+
+pub async fn update(db: &mut SqliteConnection, input: Edit<Fields>) -> Result<Edited> {
+    if input.fields.title.is_none() && input.fields.project_id.is_none() {
+        return Err(Error::invalid("there is nothing to change").hint("Give `title`, `projectId` or both."));
+    }
+    apply(db, input.into_event("session.updated", |fields| fields)).await
+}
+
+pub async fn rename(db: &mut SqliteConnection, input: Edit<Title>) -> Result<Edited> {
+    apply(db, input.into_event("session.renamed", |new| Fields { title: Some(new.title), project_id: None }))
+        .await
+}
+
+pub async fn assign(db: &mut SqliteConnection, input: Edit<Destination>) -> Result<Edited> {
+    apply(
+        db,
+        input.into_event("session.assigned", |new| Fields { title: None, project_id: Some(new.project_id) }),
+    )
+    .await
+}
+
+/// Triggers move the session's goals and memories along with it.
+async fn apply(db: &mut SqliteConnection, event: Edited) -> Result<Edited> {
+    let Fields { title, project_id } = &event.fields;
+    let before = get(db, &event.session_id).await?;
+    if let Some(destination) = project_id.as_deref().filter(|id| *id != before.project_id) {
+        projects::check_open(db, destination).await?;
+    }
+    let update = sqlx::query_as(
+        "UPDATE sessions SET title = coalesce(?, title), project_id = coalesce(?, project_id), updated_at = ?
+         WHERE seq = ? RETURNING *",
+    );
+    let update =
+        update.bind(title.as_deref()).bind(project_id.as_deref()).bind(event.stamp.at).bind(before.seq);
+    Ok(Edited { session: Some(update.fetch_one(db).await?), ..event })
+}
+
+/// Triggers delete its messages and its summary.
+pub async fn delete(db: &mut SqliteConnection, input: Edit<Nothing>) -> Result<Edited> {
+    let event = input.into_event("session.deleted", |_| Fields::default());
+    let deleted =
+        sqlx::query("DELETE FROM sessions WHERE id = ?").bind(&*event.session_id).execute(db).await?;
+    if deleted.rows_affected() == 0 { Err(not_found(&event.session_id)) } else { Ok(event) }
+}

@@ -1,0 +1,121 @@
+//! Projects, sessions and goals. The record keeps their ids, and only a keyed digest of anything typed.
+
+use super::Domains;
+use crate::gate::{Capability, Declaration, Safety};
+use crate::records::{goals, messages, projects, sessions};
+use crate::runs::{Keep, Projection, Tool};
+use crate::store::Scrubber;
+
+pub const RECORD: Projection = Projection {
+    input: Keep::Only(&[
+        "id",
+        "projectId",
+        "sessionId",
+        "goalId",
+        "targetId",
+        "scopeType",
+        "scopeId",
+        "status",
+        "role",
+        "kind",
+        "tier",
+        "limit",
+        "includeArchived",
+    ]),
+    output: Keep::Only(&[
+        "id",
+        "type",
+        "at",
+        "projectId",
+        "sessionId",
+        "goalId",
+        "targetId",
+        "scopeType",
+        "scopeId",
+        "status",
+        "role",
+        "kind",
+        "tier",
+        "supersedes",
+        "duplicate",
+        "forgotten",
+        "hasMore",
+        "count",
+        "imported",
+        "duplicates",
+    ]),
+    drops_content: true,
+};
+
+pub fn reads(name: &'static str, description: &'static str) -> Declaration {
+    Declaration::reading(name, description, &[Capability::WORKSPACE_INSPECT])
+}
+
+pub fn writes(name: &'static str, description: &'static str) -> Declaration {
+    Declaration {
+        safety: Safety::WRITE,
+        ..Declaration::reading(name, description, &[Capability::WORKSPACE_MUTATE])
+    }
+}
+
+pub fn tools(Domains { readers, scrubber, .. }: &Domains) -> Vec<Tool> {
+    let read = |name, description| reads(name, description).or_legacy("session.read");
+    let write = |name, description| writes(name, description).or_legacy("session.write");
+    let goal = |name, description| writes(name, description).or_legacy("goal.write");
+    let tools = [
+        Tool::querying(
+            read("project.list", "Lists projects with their counts, oldest first."),
+            RECORD,
+            readers,
+            projects::list,
+        ),
+        Tool::writing(write("project.create", "Makes a project."), RECORD, projects::create),
+        Tool::writing(
+            write("project.update", "Renames, describes or archives a project."),
+            RECORD,
+            projects::update,
+        ),
+        Tool::querying(
+            read("session.list", "Lists sessions, oldest first."),
+            RECORD,
+            readers,
+            sessions::list,
+        ),
+        Tool::querying(
+            read("session.read", "Gives a session's messages, oldest first."),
+            RECORD,
+            readers,
+            messages::read,
+        ),
+        Tool::querying(
+            reads("session.search", "Finds the messages that hold all of some words, newest first."),
+            RECORD,
+            readers,
+            messages::search,
+        ),
+        Tool::writing(write("session.create", "Makes a session."), RECORD, sessions::create),
+        Tool::writing(write("session.message", "Adds a message to a session."), RECORD, messages::append),
+        Tool::writing(write("session.update", "Renames or moves a session."), RECORD, sessions::update),
+        Tool::writing(write("session.rename", "Renames a session."), RECORD, sessions::rename),
+        Tool::writing(
+            write("session.assign", "Moves a session to another project."),
+            RECORD,
+            sessions::assign,
+        ),
+        Tool::writing(
+            write("session.delete", "Erases a session, its messages and its summary."),
+            RECORD,
+            sessions::delete,
+        )
+        .then(scrubber, Scrubber::scrub),
+        Tool::querying(
+            reads("goal.list", "Lists goals, oldest first.").or_legacy("goal.read"),
+            RECORD,
+            readers,
+            goals::list,
+        ),
+        Tool::writing(goal("goal.create", "Makes a goal for a project or a session."), RECORD, goals::create),
+        Tool::writing(goal("goal.update", "Changes a goal, or adds a note to it."), RECORD, goals::update),
+    ];
+    tools.map(Tool::tidying).into()
+}
