@@ -68,6 +68,10 @@ CREATE TABLE goals (
 CREATE INDEX goals_by_project ON goals (project_id, status);
 CREATE INDEX goals_by_session ON goals (session_id) WHERE session_id IS NOT NULL;
 
+-- How many rows with private text were ever deleted, and up to which count the disk was scrubbed of them.
+CREATE TABLE deletions (count INTEGER NOT NULL, scrubbed INTEGER NOT NULL) STRICT;
+INSERT INTO deletions VALUES (0, 0);
+
 CREATE TRIGGER session_moved AFTER UPDATE OF project_id ON sessions BEGIN
     UPDATE goals SET project_id = new.project_id WHERE session_id = new.id;
 END;
@@ -75,4 +79,5 @@ END;
 CREATE TRIGGER session_deleted AFTER DELETE ON sessions BEGIN
     DELETE FROM message_words WHERE rowid IN (SELECT seq FROM messages WHERE session_seq = old.seq);
     DELETE FROM messages WHERE session_seq = old.seq;
+    UPDATE deletions SET count = count + 1;
 END;

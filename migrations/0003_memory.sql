@@ -31,14 +31,10 @@ CREATE TABLE memory_vectors (
     vector BLOB NOT NULL -- 384 signed bytes
 ) STRICT;
 
--- Tells the copy of the vectors in memory when to drop some.
-CREATE TABLE memory_deletions (count INTEGER NOT NULL) STRICT;
-INSERT INTO memory_deletions VALUES (0);
-
 CREATE TRIGGER memory_deleted AFTER DELETE ON memories BEGIN
     DELETE FROM memory_words WHERE rowid = old.seq * 1024 + old.length;
     DELETE FROM memory_vectors WHERE seq = old.seq;
-    UPDATE memory_deletions SET count = count + 1;
+    UPDATE deletions SET count = count + 1;
 END;
 
 CREATE TRIGGER session_memories_moved AFTER UPDATE OF project_id ON sessions BEGIN

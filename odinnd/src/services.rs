@@ -11,6 +11,7 @@ use crate::memory::Library;
 use crate::runs::Executor;
 use crate::secrets::Secrets;
 use crate::state::StateDir;
+use crate::store::Scrubber;
 use crate::workspace::WorkspaceRoot;
 
 pub struct Services {
@@ -20,6 +21,7 @@ pub struct Services {
     pub audit: Arc<Audit>,
     pub executor: Arc<Executor>,
     pub library: Arc<Library>,
+    pub scrubber: Arc<Scrubber>,
     pub log: Log,
     /// The settings in force when the gateway opened.
     pub opened_with: OnceLock<Arc<Settings>>,

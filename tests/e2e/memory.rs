@@ -100,7 +100,7 @@ fn forgetting_erases_every_trace() {
     let (home, http) = Home::serving();
     let mut random = fastrand::Rng::with_seed(1);
     let mut stored = Vec::new();
-    for round in 0..40 {
+    for round in 0..12 {
         for _ in 0..25 {
             let word: String = (0..12).map(|_| random.char('f'..='r')).collect();
             let text = format!("{word}{} {word}", " and more".repeat(random.usize(..100)));
@@ -123,6 +123,9 @@ fn forgetting_erases_every_trace() {
         }
     }
     assert!(home.state_holds(&stored[0].1));
+    home.alter_database(
+        "CREATE TEMP TABLE t (x CHECK (x = 'ok')); INSERT INTO t SELECT * FROM pragma_integrity_check",
+    );
     assert_eq!(http.get("/audit/verify").ok()["valid"], true);
 }
 

@@ -135,6 +135,8 @@ async fn serve(
         started_on_demand,
     };
     doors.spawn(door.listen()?);
+    // The last daemon may have died between a deletion and its scrub.
+    doors.spawn(stop.clone().run_until_cancelled_owned(services.scrubber.clone().scrub()));
     let embedding = services.clone();
     doors.spawn(stop.clone().run_until_cancelled_owned(async move {
         embedding.library.meaning.work(&embedding.audit, &embedding.config).await;

@@ -81,6 +81,7 @@ pub async fn open(state: StateDir, log_to_stderr: bool) -> Result<(Arc<Services>
             audit,
             executor,
             library: domains.library,
+            scrubber: domains.scrubber,
             log,
             opened_with: OnceLock::new(),
         }),

@@ -11,7 +11,6 @@ use sqlx::sqlite::{
     SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous,
 };
 use sqlx::{ConnectOptions, SqliteConnection, SqlitePool};
-use tokio::sync::{mpsc, oneshot};
 
 pub use self::scrub::Scrubber;
 pub use self::writer::{Journal, Writer};
@@ -20,7 +19,6 @@ use crate::error::{Error, Kind, Result};
 static MIGRATIONS: Migrator = sqlx::migrate!("../migrations");
 
 const READERS: u32 = 4;
-const MAX_WAITING_SCRUBS: usize = 256;
 
 /// The log shrinks back to this after a burst.
 const WAL_BYTES_KEPT: usize = 8 << 20;
@@ -29,7 +27,7 @@ const WAL_BYTES_KEPT: usize = 8 << 20;
 pub struct Database {
     pub readers: SqlitePool,
     pub scrubber: Arc<Scrubber>,
-    scrub_requests: mpsc::Receiver<oneshot::Sender<()>>,
+    scrubs: scrub::Requests,
     writing: SqliteConnection,
 }
 
@@ -48,6 +46,7 @@ impl Database {
             // Without this, macOS acknowledges a sync that is still in the drive's cache.
             .pragma("fullfsync", "ON")
             .pragma("secure_delete", "ON")
+            .pragma("max_page_count", scrub::MAX_PAGES.to_string())
             .pragma("journal_size_limit", WAL_BYTES_KEPT.to_string());
         if !path.exists() {
             writing = writing.auto_vacuum(SqliteAutoVacuum::Incremental);
@@ -63,8 +62,8 @@ impl Database {
             .max_lifetime(None)
             .test_before_acquire(false)
             .connect_lazy_with(options.pragma("query_only", "ON").with_regexp());
-        let (scrubber, scrub_requests) = mpsc::channel(MAX_WAITING_SCRUBS);
-        Ok(Self { readers, scrubber: Arc::new(Scrubber(scrubber)), scrub_requests, writing })
+        let (scrubber, scrubs) = Scrubber::new(readers.clone());
+        Ok(Self { readers, scrubber: Arc::new(scrubber), scrubs, writing })
     }
 }
 
@@ -98,4 +97,10 @@ impl From<sqlx::Error> for Error {
             _ => Error::internal("the database failed").about(error),
         }
     }
+}
+
+/// Transactions are spelt out because sqlx's own lose count when SQLite rolls back by itself.
+async fn execute(connection: &mut SqliteConnection, statement: &'static str) -> Result<()> {
+    sqlx::query(statement).execute(connection).await?;
+    Ok(())
 }

@@ -2,7 +2,6 @@
 //! arrive together share one sync.
 
 use std::panic::AssertUnwindSafe;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -10,14 +9,10 @@ use sqlx::{Connection, SqliteConnection};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::Database;
-use super::scrub::cut_log;
+use super::{Database, execute};
 use crate::error::{Error, Result};
 
 const MAX_GROUP: usize = 256;
-
-/// The quiet spell after which a scrub that a reader held up is tried again.
-const SCRUB_RETRY: Duration = Duration::from_secs(1);
 
 /// The log that every write adds to. It is written once per group, in the group's transaction.
 pub trait Journal: Send + 'static {
@@ -98,18 +93,15 @@ async fn serve<J: Journal>(
     mut writes: mpsc::Receiver<Write<J::Entry>>,
     stop: CancellationToken,
 ) {
-    let (mut group, mut scrubs) = (Vec::new(), Vec::new());
-    // The last daemon may have died between a deletion and its scrub.
-    let mut scrub_owed = !cut_log(&mut database.writing).await;
+    let mut group = Vec::new();
     loop {
         tokio::select! {
-            1.. = database.scrub_requests.recv_many(&mut scrubs, MAX_GROUP) => {
-                scrub_owed = !cut_log(&mut database.writing).await;
-                scrubs.drain(..).for_each(|done| done.send(()).unwrap_or_default());
-                continue;
-            }
-            () = tokio::time::sleep(SCRUB_RETRY), if scrub_owed => {
-                scrub_owed = !cut_log(&mut database.writing).await;
+            Some((scrub, done)) = database.scrubs.recv() => {
+                let outcome = scrub.apply(&mut database.writing).await;
+                if outcome.is_err() {
+                    execute(&mut database.writing, "ROLLBACK").await.ok();
+                }
+                done.send(outcome).ok();
                 continue;
             }
             received = writes.recv_many(&mut group, MAX_GROUP) => if received == 0 { break },
@@ -128,6 +120,7 @@ async fn serve<J: Journal>(
             durable.send(outcome).ok();
         }
     }
+    drop(database.scrubs);
     // The last connection to close folds the log into the database file.
     database.readers.close().await;
     database.writing.close().await.ok();
@@ -174,10 +167,4 @@ async fn apply<E>(connection: &mut SqliteConnection, change: Change<E>) -> Resul
         }
     }
     Ok(outcome)
-}
-
-/// Transactions are spelt out because sqlx's own lose count when SQLite rolls back by itself.
-async fn execute(connection: &mut SqliteConnection, statement: &'static str) -> Result<()> {
-    sqlx::query(statement).execute(connection).await?;
-    Ok(())
 }

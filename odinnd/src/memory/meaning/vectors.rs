@@ -39,15 +39,14 @@ struct Entry {
 #[derive(Default)]
 pub struct Vectors {
     entries: Vec<Entry>,
-    /// How many memories had ever been deleted when it was last read.
+    /// How many rows had ever been deleted when it was last read.
     deletions: i64,
 }
 
 impl Vectors {
     async fn refresh(&mut self, readers: &SqlitePool) -> Result<()> {
         let mut snapshot = readers.begin().await?;
-        let deletions =
-            sqlx::query_scalar("SELECT count FROM memory_deletions").fetch_one(&mut *snapshot).await?;
+        let deletions = sqlx::query_scalar("SELECT count FROM deletions").fetch_one(&mut *snapshot).await?;
         if deletions != self.deletions {
             let kept = sqlx::query_scalar("SELECT json_group_array(seq) FROM memories")
                 .fetch_one(&mut *snapshot)
