@@ -15,6 +15,11 @@ pub struct Time(pub i64);
 impl Time {
     pub const NEVER: Self = Self(i64::MAX);
 
+    /// For serde, where a time comes as the number that a column holds.
+    pub fn from_column<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        i64::deserialize(deserializer).map(Self)
+    }
+
     pub fn now() -> Self {
         Timestamp::now().into()
     }

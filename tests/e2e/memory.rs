@@ -169,3 +169,15 @@ fn a_bad_line_is_named_and_nothing_is_imported() {
     }
     assert_eq!(home.text(&["memory", "export"]), "");
 }
+
+#[test]
+fn a_large_store_sees_each_change_at_once() {
+    let (_home, http) = Home::serving();
+    let lines: String = (0..5100).map(|n| format!("{{\"text\": \"n{n}\"}}\n")).collect();
+    http.output("memory.import", json!({"lines": lines}));
+    assert_eq!(recalled(&http, "n7 heron"), json!(["n7"]));
+    let heron = remember(&http, "heron");
+    assert_eq!(recalled(&http, "heron"), json!(["heron"]));
+    http.post("/memory/corrections", json!({"targetId": heron, "text": "a grey heron"}));
+    assert_eq!(recalled(&http, "heron"), json!(["a grey heron"]));
+}

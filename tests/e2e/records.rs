@@ -177,3 +177,14 @@ fn deleting_a_session_erases_it_from_the_disk() {
     assert!(!home.state_holds("quokka") && home.state_holds("wombat"));
     assert_eq!(home.json(&["audit", "verify"])["valid"], true);
 }
+
+#[test]
+fn a_page_of_huge_messages_ends_early() {
+    let (_home, http) = Home::serving();
+    let path = format!("/sessions/{}", id(http.post("/sessions", json!({}))));
+    for _ in 0..4 {
+        http.post(&format!("{path}/messages"), json!({"content": "—".repeat(1_000_000)}));
+    }
+    let page = http.get(&path).ok();
+    assert_eq!((page["messages"].as_array().unwrap().len(), &page["hasMore"]), (3, &json!(true)));
+}

@@ -49,7 +49,7 @@ pub async fn compact(db: &mut SqliteConnection, Compact { session_id }: Compact)
     if let Some(Row { memory: previous, .. }) = previous.filter(|row| row.memory.text != summary.text) {
         summary.supersedes = Some(table::remove(db, &previous.id).await?.id);
     }
-    table::insert(db, summary.indexed()).await
+    table::insert(db, summary).await
 }
 
 /// `turns` are newest first, and the newest get the room.

@@ -7,11 +7,11 @@ use sqlx::{QueryBuilder, Sqlite, SqliteConnection};
 use super::record::{self, ScopeFields, ScopeType};
 use super::table::{self, Row};
 use crate::clock::Time;
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::paging::{More, Place};
 use crate::records::{Label, Line};
 
-#[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Filter {
     kind: Option<Label>,
     /// Part of the subject, in any case.
@@ -22,14 +22,6 @@ pub struct Filter {
     scope: ScopeFields,
 }
 
-/// The memories that a ranking chooses from.
-pub struct Pool {
-    /// Oldest first. It may hold numbers of memories that are gone.
-    pub seqs: Vec<u32>,
-    /// How many memories there are.
-    pub size: usize,
-}
-
 impl Filter {
     pub fn within(namespace: Option<Line>) -> Self {
         Self { namespace, ..Self::default() }
@@ -37,9 +29,14 @@ impl Filter {
 
     /// `SELECT columns` from the active memories that pass.
     pub fn select(&self, columns: &str) -> QueryBuilder<Sqlite> {
+        let mut sql = self.select_with_expired(columns);
         // The `+` keeps SQLite from choosing the index on expiry, which nearly every row passes.
-        let mut sql = QueryBuilder::new(format!("SELECT {columns} FROM memories WHERE +expires_at > "));
-        sql.push_bind(Time::now());
+        sql.push(" AND +expires_at > ").push_bind(Time::now());
+        sql
+    }
+
+    pub fn select_with_expired(&self, columns: &str) -> QueryBuilder<Sqlite> {
+        let mut sql = QueryBuilder::new(format!("SELECT {columns} FROM memories WHERE true"));
         if let Some(kind) = &self.kind {
             sql.push(" AND kind = ").push_bind(&**kind);
         }
@@ -105,28 +102,4 @@ impl Filter {
         let seqs: Vec<i64> = sql.build_query_scalar().fetch_all(&mut *db).await?;
         place.fill(table::in_order(db, &seqs), Row::measure).await
     }
-
-    pub async fn pool(&self, db: &mut SqliteConnection) -> Result<Pool> {
-        if *self != Self::default() {
-            let mut seqs =
-                numbers(self.select("json_group_array(seq)").build_query_scalar().fetch_one(db).await?)?;
-            seqs.sort_unstable();
-            return Ok(Pool { size: seqs.len(), seqs });
-        }
-        // Listing them all would take longer than the search.
-        let whole = sqlx::query_as(
-            "SELECT (SELECT coalesce(max(seq), 0) FROM memories), (SELECT count(*) FROM memories), json_group_array(seq)
-             FROM memories WHERE expires_at <= ?",
-        );
-        let (last, stored, expired): (u32, u32, String) = whole.bind(Time::now()).fetch_one(db).await?;
-        let mut expired: Vec<u32> = numbers(expired)?;
-        expired.sort_unstable();
-        let seqs = (1..=last).filter(|seq| expired.binary_search(seq).is_err()).collect();
-        Ok(Pool { seqs, size: stored as usize - expired.len() })
-    }
-}
-
-/// Many numbers cross from SQLite's thread far faster as one JSON list than as rows.
-pub fn numbers<T: serde::de::DeserializeOwned>(list: String) -> Result<Vec<T>> {
-    serde_json::from_str(&list).context("read the memory index")
 }

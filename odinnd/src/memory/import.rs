@@ -9,11 +9,13 @@ use sqlx::SqliteConnection;
 
 use super::Library;
 use super::record::Draft;
-use super::table::{self, Indexed};
+use super::table::{self, Indexed, Unindexed};
 use crate::clock::Time;
 use crate::error::{Error, Kind, Result};
 use crate::records::{Label, Line};
 use crate::{digest, json, text};
+
+const INDEXED_AT_ONCE: usize = 2000;
 
 /// Files that are too large to be a tool's input. The input names one by its digest, so the record pins it.
 #[derive(Default)]
@@ -93,17 +95,21 @@ fn parse_line(line: usize, text: &[u8]) -> Result<Entry> {
 
 pub async fn store(db: &mut SqliteConnection, entries: Vec<Entry>) -> Result<Imported> {
     let mut counts = Imported { imported: 0, duplicates: 0 };
+    let mut unindexed = Unindexed::default();
     for Entry { line, mut indexed, exported } in entries {
         let storing = async {
             if !exported {
                 indexed.memory.scope.confirm(db).await?;
             }
-            table::insert(db, indexed).await
+            table::insert_one_of_many(db, indexed, &mut unindexed).await
         };
         let stored = storing.await.map_err(|error| at_line(line, error))?;
         *if stored.duplicate { &mut counts.duplicates } else { &mut counts.imported } += 1;
+        if unindexed.len() == INDEXED_AT_ONCE {
+            unindexed.flush(db).await?;
+        }
     }
-    Ok(counts)
+    unindexed.flush(db).await.map(|()| counts)
 }
 
 fn at_line(line: usize, error: Error) -> Error {

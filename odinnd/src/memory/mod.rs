@@ -5,6 +5,7 @@ pub mod compact;
 mod filter;
 pub mod import;
 pub mod meaning;
+mod pool;
 mod rank;
 pub mod recall;
 mod record;
@@ -15,16 +16,18 @@ use sqlx::SqlitePool;
 
 use self::import::Uploads;
 use self::meaning::Meaning;
+use self::pool::Pools;
 
 /// What memory keeps outside the database.
 pub struct Library {
     readers: SqlitePool,
+    pools: Pools,
     pub meaning: Meaning,
     pub uploads: Uploads,
 }
 
 impl Library {
     pub fn new(readers: SqlitePool, meaning: Meaning) -> Self {
-        Self { readers, meaning, uploads: Uploads::default() }
+        Self { readers, pools: Pools::default(), meaning, uploads: Uploads::default() }
     }
 }

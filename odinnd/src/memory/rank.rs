@@ -3,11 +3,15 @@
 //! FTS5 says where each term occurs, and BM25 is summed here. Its own `bm25()` would look up every
 //! matching row, and would weigh words by how rare they are in all scopes, not in the one searched.
 
-use sqlx::SqliteConnection;
+use std::collections::BTreeSet;
 
-use super::filter::{Pool, numbers};
+use futures_util::future::try_join_all;
+
+use super::Library;
+use super::filter::Filter;
 use super::table::LENGTHS;
 use crate::error::Result;
+use crate::store::decode;
 use crate::text::words::Word;
 
 /// BM25's usual constants: how fast repeats stop counting, and how much length does.
@@ -40,17 +44,21 @@ struct Posting {
 }
 
 impl Scores {
-    pub async fn by_words(db: &mut SqliteConnection, pool: Pool, words: &[Word]) -> Result<Self> {
-        let mut terms: Vec<&String> = words.iter().flat_map(|word| &word.terms).collect();
-        terms.sort_unstable();
-        terms.dedup();
-        let (mut ranking, mut postings) = (Self::zero(pool.seqs), Vec::new());
-        for term in terms {
+    /// The pool and each term are read side by side, on connections of their own.
+    pub async fn by_words(library: &Library, filter: &Filter, words: &[Word]) -> Result<Self> {
+        let terms: BTreeSet<&String> = words.iter().flat_map(|word| &word.terms).collect();
+        let look_up = |term| async move {
             let rows =
                 sqlx::query_scalar("SELECT json_group_array(doc) FROM memory_occurrences WHERE term = ?");
-            postings.push(ranking.postings(&numbers(rows.bind(term).fetch_one(&mut *db).await?)?));
-        }
-        ranking.add_bm25(&postings, pool.size as f32);
+            decode::<Vec<usize>>(rows.bind(term).fetch_one(&library.readers).await?)
+        };
+        let (pool, occurrences) = tokio::try_join!(
+            library.pools.get(&library.readers, filter),
+            try_join_all(terms.into_iter().map(look_up))
+        )?;
+        let mut ranking = Self::zero(pool);
+        let postings: Vec<_> = occurrences.iter().map(|occurrences| ranking.postings(occurrences)).collect();
+        ranking.add_bm25(&postings);
         Ok(ranking)
     }
 
@@ -76,7 +84,8 @@ impl Scores {
     }
 
     /// The mean length is that of the memories which match at all.
-    fn add_bm25(&mut self, terms: &[Vec<Posting>], pool_size: f32) {
+    fn add_bm25(&mut self, terms: &[Vec<Posting>]) {
+        let pool_size = self.seqs.len() as f32;
         let (mut matched, mut total_length) = (0.0, 0.0);
         for posting in terms.iter().flatten() {
             if !std::mem::replace(&mut self.related[posting.place], true) {

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::TryStreamExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::SqliteConnection;
 
 use super::filter::Filter;
 use super::rank::Scores;
@@ -88,18 +87,14 @@ struct Selected {
     namespace: String,
 }
 
-pub async fn search(
-    db: &mut SqliteConnection,
-    Search { query, filter, limit, cursor }: Search,
-) -> Result<Found> {
+pub async fn search(library: Arc<Library>, Search { query, filter, limit, cursor }: Search) -> Result<Found> {
     let place = Place::new(("memory.search", &query, &filter), limit, cursor.as_deref())?;
     let Some(query) = query else {
-        let (rows, more) = filter.newest(db, &place).await?;
+        let (rows, more) = filter.newest(&mut *library.readers.acquire().await?, &place).await?;
         return Ok(Found::new(rows.into_iter().map(|row| Match::new(row.memory, 0.0, &[])).collect(), more));
     };
-    let (words, pool) = (words::query(&query), filter.pool(db).await?);
-    let scores = Scores::by_words(db, pool, &words).await?;
-    page(db, &scores, &words, &place).await
+    let words = words::query(&query);
+    page(&library, &Scores::by_words(&library, &filter, &words).await?, &words, &place).await
 }
 
 pub async fn recall(
@@ -108,12 +103,8 @@ pub async fn recall(
 ) -> Result<Recalled> {
     let place = Place::new(("memory.recall", &query, &filter), limit, cursor.as_deref())?;
     let words = words::query(&query);
-    let by_words = async {
-        let mut snapshot = library.readers.begin().await?;
-        let pool = filter.pool(&mut snapshot).await?;
-        Scores::by_words(&mut snapshot, pool, &words).await
-    };
-    let (scores, probe) = tokio::join!(by_words, library.meaning.probe(&query));
+    let (scores, probe) =
+        tokio::join!(Scores::by_words(&library, &filter, &words), library.meaning.probe(&query));
     let (mut scores, by_meaning) = (scores?, probe.is_some());
     let fusing = tokio::task::spawn_blocking(move || {
         if let Some(probe) = probe {
@@ -123,23 +114,24 @@ pub async fn recall(
         scores
     });
     let scores = fusing.await?;
-    let found = page(&mut *library.readers.acquire().await?, &scores, &words, &place).await?;
+    let found = page(&library, &scores, &words, &place).await?;
     Ok(Recalled { query, source: "odinn-memory", generated_at: Time::now(), by_meaning, found })
 }
 
 /// Here a position is a rank, from 1. A memory that has gone since it was scored is passed over.
-async fn page(db: &mut SqliteConnection, scores: &Scores, words: &[Word], place: &Place) -> Result<Found> {
+async fn page(library: &Library, scores: &Scores, words: &[Word], place: &Place) -> Result<Found> {
     let skipped = usize::try_from(place.after(0)).unwrap_or(usize::MAX);
     let ranked = scores.best(skipped.saturating_add(place.wanted() as usize + SPARE));
     let ranked = ranked.get(skipped..).unwrap_or_default();
     let seqs: Vec<i64> = ranked.iter().map(|(seq, _)| *seq).collect();
     let mut ranks = (skipped as i64 + 1..).zip(ranked);
-    let rows = table::in_order(db, &seqs).map_ok(move |row| {
+    let mut db = library.readers.acquire().await?;
+    let rows = table::in_order(&mut db, &seqs).map_ok(move |row| {
         let (rank, (_, score)) =
             ranks.find(|(_, (seq, _))| *seq == row.seq).expect("rows come in the order asked");
         (rank, *score, row.memory)
     });
-    let (rows, more) = place.fill(rows.boxed(), |(rank, _, memory)| (*rank, memory.text.len())).await?;
+    let (rows, more) = place.fill(rows, |(rank, _, memory)| (*rank, memory.text.len())).await?;
     Ok(Found::new(
         rows.into_iter().map(|(_, score, memory)| Match::new(memory, score, words)).collect(),
         more,

@@ -73,7 +73,7 @@ pub struct Scope {
 }
 
 /// A scope as a caller names it.
-#[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ScopeFields {
     pub scope_type: Option<ScopeType>,

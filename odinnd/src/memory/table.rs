@@ -73,31 +73,57 @@ impl Memory {
     }
 }
 
+/// Terms on their way into the index. FTS5 writes a segment for each statement, so many go in one.
+#[derive(Default)]
+pub struct Unindexed(Vec<(i64, String)>);
+
+impl Unindexed {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub async fn flush(&mut self, db: &mut SqliteConnection) -> Result<()> {
+        let insert = sqlx::query(
+            "INSERT INTO memory_words (rowid, terms) SELECT value ->> 0, value ->> 1 FROM jsonb_each(?)",
+        );
+        insert.bind(json::to_string(&std::mem::take(&mut self.0))).execute(db).await?;
+        Ok(())
+    }
+}
+
 /// Stores it, unless an active memory says the same.
-pub async fn insert(
+pub async fn insert(db: &mut SqliteConnection, memory: Memory) -> Result<Stored> {
+    let mut unindexed = Unindexed::default();
+    let stored = insert_one_of_many(db, memory.indexed(), &mut unindexed).await?;
+    unindexed.flush(db).await.map(|()| stored)
+}
+
+pub async fn insert_one_of_many(
     db: &mut SqliteConnection,
-    Indexed { memory, terms, length, likeness }: Indexed,
+    indexed: Indexed,
+    unindexed: &mut Unindexed,
 ) -> Result<Stored> {
+    let Indexed { memory, terms, length, likeness } = indexed;
     let alike =
         sqlx::query_as::<_, Row>("SELECT seq, body FROM memories WHERE likeness = ? AND +expires_at > ?");
     let alike = alike.bind(likeness).bind(Time::now()).fetch_all(&mut *db).await?;
     if let Some(same) = alike.into_iter().find(|row| row.memory.identity() == memory.identity()) {
         return Ok(Stored { memory: same.memory, duplicate: true });
     }
-    let insert = sqlx::query(
-        "INSERT INTO memories VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11);
-         INSERT INTO memory_words (rowid, terms) VALUES (last_insert_rowid() * 1024 + ?10, ?12)",
-    );
+    let insert = sqlx::query("INSERT INTO memories VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
     let insert = insert.bind(&memory.id).bind(memory.scope.key()).bind(memory.kind).bind(&memory.namespace);
     let insert = insert.bind(caseless(&memory.subject)).bind(memory.tier).bind(memory.at);
     let insert = insert.bind(memory.expires_at.unwrap_or(Time::NEVER)).bind(likeness).bind(length as i64);
-    match insert.bind(json::to_string(&memory)).bind(terms).execute(db).await {
+    match insert.bind(json::to_string(&memory)).execute(db).await {
         Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
             Err(Error::conflict("another memory has this id")
                 .about(memory.id)
                 .hint("Leave the id out to get a new one."))
         }
-        inserted => inserted.map(|_| Stored { memory, duplicate: false }).map_err(Into::into),
+        inserted => {
+            unindexed.0.push((inserted?.last_insert_rowid() * LENGTHS as i64 + length as i64, terms));
+            Ok(Stored { memory, duplicate: false })
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use crate::records::{Label, Line, Prose, Stamp, Tags};
 pub async fn remember(db: &mut SqliteConnection, draft: Draft) -> Result<Stored> {
     let mut memory = draft.finish()?;
     memory.scope.confirm(db).await?;
-    table::insert(db, memory.indexed()).await
+    table::insert(db, memory).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -49,7 +49,7 @@ pub async fn correct(db: &mut SqliteConnection, input: Correction) -> Result<Sto
     (memory.subject, memory.namespace, memory.scope) = (target.subject, target.namespace, target.scope);
     memory.authority = Text::or(input.authority, "user-correction");
     (memory.supersedes, memory.reason) = (Some(target.id), Some(Text::or(input.reason, "correction")));
-    table::insert(db, memory.indexed()).await
+    table::insert(db, memory).await
 }
 
 #[derive(Deserialize, JsonSchema)]

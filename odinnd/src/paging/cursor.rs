@@ -6,13 +6,14 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use futures_util::TryStreamExt;
-use futures_util::stream::BoxStream;
+use futures_util::{Stream, TryStreamExt, stream};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
+use crate::store::decode;
 use crate::{digest, json};
 
 const MAX_ROWS: usize = 200;
@@ -101,7 +102,7 @@ impl Place {
     /// `measure` gives a row's position and its rough size in bytes.
     pub async fn fill<T>(
         &self,
-        mut rows: BoxStream<'_, sqlx::Result<T>>,
+        mut rows: impl Stream<Item = sqlx::Result<T>> + Unpin,
         measure: impl Fn(&T) -> (i64, usize),
     ) -> Result<(Vec<T>, More)> {
         let (mut page, mut last, mut bytes) = (Vec::new(), 0, 0);
@@ -114,6 +115,21 @@ impl Place {
             page.push(row);
         }
         Ok((page, More::default()))
+    }
+
+    /// The same, from rows that a query gathered into one JSON list.
+    pub async fn fill_gathered<T: DeserializeOwned>(
+        &self,
+        gathered: String,
+        measure: impl Fn(&T) -> (i64, usize),
+    ) -> Result<(Vec<T>, More)> {
+        self.fill(stream::iter(decode::<Vec<T>>(gathered)?.into_iter().map(Ok)), measure).await
+    }
+
+    /// Of rows of these sizes, how many to fetch.
+    pub fn wanted_of(sizes: &[usize]) -> i64 {
+        let before_each = sizes.iter().scan(0, |total, size| Some(std::mem::replace(total, *total + size)));
+        before_each.take_while(|&bytes| bytes <= MAX_BYTES).count().saturating_add(1).min(sizes.len()) as i64
     }
 
     fn cursor(&self, position: i64) -> String {

@@ -46,7 +46,7 @@ impl<const MAX: usize> TryFrom<Vec<Label>> for Tags<MAX> {
 }
 
 /// A list that a column holds as JSON.
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Listed<T>(pub Vec<T>);
 
 impl<T: DeserializeOwned> TryFrom<String> for Listed<T> {

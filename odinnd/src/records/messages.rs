@@ -9,6 +9,7 @@ use crate::clock::Time;
 use crate::error::Result;
 use crate::json::Text;
 use crate::paging::{More, PageSize, Place};
+use crate::store::decode;
 use crate::text::words;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, sqlx::Type)]
@@ -23,12 +24,13 @@ pub enum Role {
     Note,
 }
 
-#[derive(Serialize, JsonSchema, FromRow)]
+#[derive(Serialize, Deserialize, JsonSchema, FromRow)]
 #[serde(rename_all = "camelCase")]
 pub struct Message {
-    #[serde(skip)]
+    #[serde(skip_serializing)]
     seq: i64,
     id: String,
+    #[serde(deserialize_with = "Time::from_column")]
     at: Time,
     pub role: Role,
     pub content: String,
@@ -122,13 +124,30 @@ pub struct Transcript {
     more: More,
 }
 
+/// One value for each of a session's next messages, gathered into a list.
+macro_rules! page_of {
+    ($each:literal) => {
+        concat!(
+            "SELECT json_group_array(",
+            $each,
+            ")
+             FROM (SELECT * FROM messages WHERE session_seq = ? AND seq > ? ORDER BY seq LIMIT ?)"
+        )
+    };
+}
+
 pub async fn read(db: &mut SqliteConnection, Read { session_id, limit, cursor }: Read) -> Result<Transcript> {
     let session = sessions::get(db, &session_id).await?;
     let place = Place::new(("messages", &session_id), limit, cursor.as_deref())?;
-    let rows =
-        sqlx::query_as("SELECT * FROM messages WHERE session_seq = ? AND seq > ? ORDER BY seq LIMIT ?");
-    let rows = rows.bind(session.seq).bind(place.after(0)).bind(place.wanted()).fetch(db);
-    let (messages, more) = place.fill(rows, |row: &Message| (row.seq, row.content.len())).await?;
+    let gather = |sql: &'static str, count: i64| {
+        sqlx::query_scalar(sql).bind(session.seq).bind(place.after(0)).bind(count)
+    };
+    let sizes: Vec<usize> =
+        decode(gather(page_of!("octet_length(content)"), place.wanted()).fetch_one(&mut *db).await?)?;
+    let fields =
+        page_of!("json_array(seq, id, at, role, content, actor, source, provider, model, external_id)");
+    let rows = gather(fields, Place::wanted_of(&sizes)).fetch_one(db).await?;
+    let (messages, more) = place.fill_gathered(rows, |row: &Message| (row.seq, row.content.len())).await?;
     Ok(Transcript { session, messages, more })
 }
 

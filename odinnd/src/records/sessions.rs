@@ -9,17 +9,17 @@ use crate::error::{Error, Result};
 use crate::json::{Nothing, Text};
 use crate::paging::{More, PageSize, Place};
 
-#[derive(Clone, Copy, Default, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Status {
     #[default]
     Open,
 }
 
-#[derive(Serialize, JsonSchema, FromRow)]
+#[derive(Serialize, Deserialize, JsonSchema, FromRow)]
 #[serde(rename_all = "camelCase")]
 pub struct Session {
-    #[serde(skip)]
+    #[serde(skip_serializing)]
     pub seq: i64,
     id: String,
     title: String,
@@ -30,9 +30,12 @@ pub struct Session {
     tags: Listed<String>,
     actor: String,
     source: String,
+    #[serde(deserialize_with = "Time::from_column")]
     created_at: Time,
+    #[serde(deserialize_with = "Time::from_column")]
     updated_at: Time,
     #[sqlx(rename = "updated_at")]
+    #[serde(deserialize_with = "Time::from_column")]
     last_event_at: Time,
     message_count: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -72,15 +75,28 @@ pub struct Sessions {
     more: More,
 }
 
+/// The next sessions, gathered into a list.
+macro_rules! page_where {
+    ($condition:literal) => {
+        concat!(
+            "SELECT json_group_array(json_array(seq, id, title, 'open', project_id, json(tags), actor, source,
+                created_at, updated_at, updated_at, message_count, last_message_role))
+             FROM (SELECT * FROM sessions WHERE ", $condition, " AND seq > ?1 ORDER BY seq LIMIT ?2)"
+        )
+    };
+}
+
 pub async fn list(db: &mut SqliteConnection, List { project_id, limit, cursor }: List) -> Result<Sessions> {
     let place = Place::new(("sessions", &project_id), limit, cursor.as_deref())?;
     // One statement for both would not use the index.
-    let rows = sqlx::query_as(match project_id {
-        Some(_) => "SELECT * FROM sessions WHERE project_id = ?3 AND seq > ?1 ORDER BY seq LIMIT ?2",
-        None => "SELECT * FROM sessions WHERE ?3 IS NULL AND seq > ?1 ORDER BY seq LIMIT ?2",
+    let rows = sqlx::query_scalar(if project_id.is_some() {
+        page_where!("project_id = ?3")
+    } else {
+        page_where!("?3 IS NULL")
     });
-    let rows = rows.bind(place.after(0)).bind(place.wanted()).bind(project_id.as_deref()).fetch(db);
-    let (sessions, more) = place.fill(rows, |row: &Session| (row.seq, row.title.len())).await?;
+    let rows =
+        rows.bind(place.after(0)).bind(place.wanted()).bind(project_id.as_deref()).fetch_one(db).await?;
+    let (sessions, more) = place.fill_gathered(rows, |row: &Session| (row.seq, row.title.len())).await?;
     Ok(Sessions { sessions, more })
 }
 

@@ -2,6 +2,8 @@
 //!
 //! It works on JSON rather than on the tool's types, because input that the tool rejects is recorded too.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::json::{self, Object};
@@ -59,18 +61,19 @@ impl Projector<'_> {
         let kept = match keep {
             Keep::AllBut(rules) => self.apply(rules, fields, 0),
             Keep::Only(names) => {
-                let (kept, rest): (Object, Object) = fields.clone().into_iter().partition(|(name, value)| {
-                    names.contains(&name.as_str()) && !value.is_array() && !value.is_object()
-                });
-                let mut kept = self.apply(&[], &kept, 0);
+                let (kept, rest): (BTreeMap<_, _>, BTreeMap<_, _>) =
+                    fields.iter().partition(|(name, value)| {
+                        names.contains(&name.as_str()) && !value.is_array() && !value.is_object()
+                    });
+                let mut kept = self.apply(&[], kept, 0);
                 if !rest.is_empty() {
-                    kept.extend(self.digest("payload", &Value::Object(rest)));
+                    kept.extend(self.digest("payload", &json::to_string(&rest)));
                 }
                 kept
             }
         };
         if json::size(&kept) > MAX_BYTES {
-            return self.digest("payload", &Value::Object(fields.clone())).into_iter().collect();
+            return self.digest("payload", &json::to_string(fields)).into_iter().collect();
         }
         kept
     }
@@ -79,7 +82,12 @@ impl Projector<'_> {
         text::first_chars(&self.redactor.redact(text), MAX_STRING_CHARS).to_owned()
     }
 
-    fn apply(&self, rules: &[Rule], fields: &Object, depth: usize) -> Object {
+    fn apply<'f>(
+        &self,
+        rules: &[Rule],
+        fields: impl IntoIterator<Item = (&'f String, &'f Value)>,
+        depth: usize,
+    ) -> Object {
         let mut kept = Object::new();
         for (name, value) in fields {
             let (mut keep_value, mut nested): (bool, &[Rule]) = (true, &[]);
@@ -88,7 +96,10 @@ impl Projector<'_> {
                     Rule::Drop(field) if field == name => keep_value = false,
                     Rule::Digest(field) if field == name => {
                         keep_value = false;
-                        kept.extend(self.digest(field, value));
+                        kept.extend(self.digest(
+                            field,
+                            &value.as_str().map_or_else(|| json::canonical(value), Into::into),
+                        ));
                     }
                     Rule::Count(field, count) if field == name => {
                         kept.insert(count.into(), value.as_array().map_or(0, Vec::len).into());
@@ -120,12 +131,8 @@ impl Projector<'_> {
         }
     }
 
-    fn digest(&self, name: &str, value: &Value) -> [(String, Value); 2] {
-        let text = value.as_str().map_or_else(|| json::canonical(value), str::to_owned);
-        [
-            (format!("{name}Digest"), self.key.digest(&text).into()),
-            (format!("{name}Bytes"), text.len().into()),
-        ]
+    fn digest(&self, name: &str, text: &str) -> [(String, Value); 2] {
+        [(format!("{name}Digest"), self.key.digest(text).into()), (format!("{name}Bytes"), text.len().into())]
     }
 }
 

@@ -6,6 +6,7 @@ mod writer;
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use sqlx::migrate::Migrator;
 use sqlx::sqlite::{
     SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous,
@@ -14,7 +15,7 @@ use sqlx::{ConnectOptions, SqliteConnection, SqlitePool};
 
 pub use self::scrub::Scrubber;
 pub use self::writer::{Journal, Writer};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Context, Error, Kind, Result};
 
 static MIGRATIONS: Migrator = sqlx::migrate!("../migrations");
 
@@ -103,4 +104,10 @@ impl From<sqlx::Error> for Error {
 async fn execute(connection: &mut SqliteConnection, statement: &'static str) -> Result<()> {
     sqlx::query(statement).execute(connection).await?;
     Ok(())
+}
+
+/// Reads what a query gathered with `json_group_array`. Each row costs a trip from SQLite's thread,
+/// so many cross far faster as one value.
+pub fn decode<T: DeserializeOwned>(gathered: String) -> Result<T> {
+    serde_json::from_str(&gathered).context("read stored rows")
 }

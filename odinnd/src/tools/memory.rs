@@ -9,7 +9,7 @@ use crate::store::Scrubber;
 pub fn tools(Domains { readers, scrubber, library }: &Domains) -> Vec<Tool> {
     let read = |name, description| reads(name, description).or_legacy("memory.read");
     let change = |name, description| writes(name, description).or_legacy("memory.write");
-    let (recalling, importing) = (library.clone(), library.clone());
+    let [searching, recalling, importing] = [library; 3].map(Clone::clone);
     let lookups = [
         Tool::querying(read("memory.open", "Gives one memory."), RECORD, readers, browse::open),
         Tool::querying(
@@ -30,11 +30,10 @@ pub fn tools(Domains { readers, scrubber, library }: &Domains) -> Vec<Tool> {
             readers,
             browse::export,
         ),
-        Tool::querying(
+        Tool::reading(
             read("memory.search", "Finds memories by their words, or by filters alone."),
             RECORD,
-            readers,
-            recall::search,
+            move |_, input| recall::search(searching.clone(), input),
         ),
         Tool::reading(
             read("memory.recall", "Finds the memories that bear on a question."),

@@ -5,7 +5,7 @@ use std::path::Path;
 use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::bert::BertModel;
-use tokenizers::{Tokenizer, TruncationParams};
+use tokenizers::{Encoding, PaddingParams, Tokenizer, TruncationParams};
 
 use super::install::{CONFIG, TOKENIZER, WEIGHTS};
 use super::vectors::{self, Vector};
@@ -41,13 +41,20 @@ impl Encoder {
             .map_err(|error| error.hint("Run `odinn memory model install`."))
     }
 
-    /// The mean of the tokens' states.
-    pub fn embed(&self, text: &str) -> Result<Vector> {
-        let embed = || -> tokenizers::Result<Vec<f32>> {
-            let tokens = self.tokenizer.encode_fast(text::first_bytes(text, MAX_BYTES), true)?;
-            let ids = Tensor::new(tokens.get_ids(), &Device::Cpu)?.unsqueeze(0)?;
-            Ok(self.model.forward(&ids, &ids.zeros_like()?, None)?.mean(1)?.squeeze(0)?.to_vec1()?)
+    /// For each text, the mean of its tokens' states. A batch shares one pass over the weights.
+    pub fn embed(&self, texts: &[&str]) -> Result<Vec<Vector>> {
+        let embed = || -> tokenizers::Result<Vec<Vec<f32>>> {
+            let encode = |text: &&str| self.tokenizer.encode_fast(text::first_bytes(text, MAX_BYTES), true);
+            let mut encodings = texts.iter().map(encode).collect::<Result<Vec<_>, _>>()?;
+            tokenizers::pad_encodings(&mut encodings, &PaddingParams::default())?;
+            let matrix = |row: fn(&Encoding) -> &[u32]| {
+                Tensor::new(encodings.iter().map(row).collect::<Vec<_>>(), &Device::Cpu)
+            };
+            let (ids, mask) = (matrix(Encoding::get_ids)?, matrix(Encoding::get_attention_mask)?);
+            let states = self.model.forward(&ids, &ids.zeros_like()?, Some(&mask))?;
+            // A sum points the same way as a mean.
+            Ok(mask.to_dtype(DType::F32)?.unsqueeze(1)?.matmul(&states)?.squeeze(1)?.to_vec2()?)
         };
-        embed().map(|mean| vectors::quantise(&mean)).context("embed a text")
+        Ok(embed().context("embed a text")?.iter().map(|sum| vectors::quantise(sum)).collect())
     }
 }

@@ -5,6 +5,7 @@
 //! while they are in use.
 
 mod encoder;
+mod heap;
 mod install;
 mod vectors;
 
@@ -18,14 +19,17 @@ use tokio::sync::{Mutex, Notify, RwLock, watch};
 
 use self::encoder::Encoder;
 pub use self::install::{Progress, Source};
-use self::vectors::{Probe, Vectors};
+use self::vectors::{Probe, Vector, Vectors};
 use crate::audit::Audit;
 use crate::config::{Config, Section};
 use crate::error::{Error, Result};
 use crate::json::Bounded;
 
 /// Memories embedded for each commit.
-const BATCH: u32 = 16;
+const BATCH: u32 = 32;
+
+/// Of those, so many of like length pass through the model together.
+const GROUP: usize = 8;
 
 /// A recall waits for a backlog this small, up to so long, so that what was just stored is found.
 const SMALL_BACKLOG: i64 = 32;
@@ -129,7 +133,7 @@ impl Meaning {
             self.wake();
             let (loaded, query) = (self.load().await?, query.to_owned());
             let vectors = loaded.vectors.clone();
-            let query = tokio::task::spawn_blocking(move || loaded.encoder.embed(&query)).await??;
+            let query = tokio::task::spawn_blocking(move || loaded.encoder.embed(&[&query])).await??[0];
             tokio::time::timeout(BACKLOG_PATIENCE, self.small_backlog_cleared()).await.unwrap_or(Ok(()))?;
             Probe::new(query, vectors, &self.readers).await
         };
@@ -158,7 +162,8 @@ impl Meaning {
     }
 
     async fn unload(&self) {
-        self.loaded.lock().await.take();
+        drop(self.loaded.lock().await.take());
+        heap::trim();
     }
 
     /// How many memories have no vector, counting no further than `limit`.
@@ -190,12 +195,23 @@ impl Meaning {
             }
             self.busy.send_replace(true);
             let loaded = self.load().await?;
-            let embed_all = move || {
-                batch.into_iter().map(|(seq, text)| Ok((seq, loaded.encoder.embed(&text)?))).collect()
-            };
-            let embedded: Result<Vec<_>> = tokio::task::spawn_blocking(embed_all).await?;
-            vectors::store(audit, embedded?).await?;
+            vectors::store(
+                audit,
+                tokio::task::spawn_blocking(move || embed_all(&loaded.encoder, batch)).await??,
+            )
+            .await?;
         }
         Ok(())
     }
+}
+
+fn embed_all(encoder: &Encoder, mut batch: Vec<(i64, String)>) -> Result<Vec<(i64, Vector)>> {
+    batch.sort_by_key(|(_, text)| text.len());
+    let mut embedded = Vec::new();
+    for group in batch.chunks(GROUP) {
+        let (seqs, texts): (Vec<i64>, Vec<&str>) =
+            group.iter().map(|(seq, text)| (*seq, text.as_str())).unzip();
+        embedded.extend(seqs.into_iter().zip(encoder.embed(&texts)?));
+    }
+    Ok(embedded)
 }

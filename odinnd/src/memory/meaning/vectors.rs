@@ -10,7 +10,7 @@ use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
 use crate::audit::Audit;
 use crate::error::Result;
-use crate::memory::filter::numbers;
+use crate::store::decode;
 
 const DIMENSIONS: usize = 384;
 
@@ -51,7 +51,7 @@ impl Vectors {
             let kept = sqlx::query_scalar("SELECT json_group_array(seq) FROM memories")
                 .fetch_one(&mut *snapshot)
                 .await?;
-            let mut kept: Vec<u32> = numbers(kept)?;
+            let mut kept: Vec<u32> = decode(kept)?;
             kept.sort_unstable();
             self.entries.retain(|entry| kept.binary_search(&entry.seq).is_ok());
             self.deletions = deletions;
