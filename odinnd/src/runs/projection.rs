@@ -35,6 +35,8 @@ pub enum Keep {
     AllBut(&'static [Rule]),
     /// The named fields, and one digest of all the others: `payloadDigest` and `payloadBytes`.
     Only(&'static [&'static str]),
+    /// The named fields, and nothing of the others.
+    Bare(&'static [&'static str]),
 }
 
 pub enum Rule {
@@ -60,13 +62,13 @@ impl Projector<'_> {
     pub fn project(&self, keep: &Keep, fields: &Object) -> Object {
         let kept = match keep {
             Keep::AllBut(rules) => self.apply(rules, fields, 0),
-            Keep::Only(names) => {
+            Keep::Only(names) | Keep::Bare(names) => {
                 let (kept, rest): (BTreeMap<_, _>, BTreeMap<_, _>) =
                     fields.iter().partition(|(name, value)| {
                         names.contains(&name.as_str()) && !value.is_array() && !value.is_object()
                     });
                 let mut kept = self.apply(&[], kept, 0);
-                if !rest.is_empty() {
+                if !rest.is_empty() && matches!(keep, Keep::Only(_)) {
                     kept.extend(self.digest("payload", &json::to_string(&rest)));
                 }
                 kept

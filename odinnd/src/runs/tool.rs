@@ -72,7 +72,7 @@ impl Tool {
         })
     }
 
-    /// A tool that reads one snapshot of the database.
+    /// A tool that reads the database.
     pub fn querying<I: Input, O: Output>(
         declaration: Declaration,
         record: Projection,
@@ -82,10 +82,7 @@ impl Tool {
         let readers = readers.clone();
         Self::reading(declaration, record, move |_, input| {
             let readers = readers.clone();
-            async move {
-                let mut snapshot = readers.begin().await?;
-                query(&mut snapshot, input).await
-            }
+            async move { query(&mut *readers.acquire().await?, input).await }
         })
     }
 

@@ -22,7 +22,7 @@ pub const RECORD: Projection = Projection {
         "limit",
         "includeArchived",
     ]),
-    output: Keep::Only(&[
+    output: Keep::Bare(&[
         "id",
         "type",
         "at",

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use candle_core::{DType, Device, Tensor};
+use candle_core::{DType, Device, Tensor, safetensors};
 use candle_nn::VarBuilder;
 use candle_transformers::models::bert::BertModel;
 use tokenizers::{Encoding, PaddingParams, Tokenizer, TruncationParams};
@@ -29,8 +29,14 @@ impl Encoder {
             let mut tokenizer = Tokenizer::from_bytes(TOKENIZER.read(folder)?)?;
             let truncation = TruncationParams { max_length: MAX_TOKENS, ..TruncationParams::default() };
             tokenizer.with_padding(None).with_truncation(Some(truncation))?;
+            let weights = safetensors::load_buffer(&WEIGHTS.read(folder)?, &Device::Cpu)?;
             let weights =
-                VarBuilder::from_buffered_safetensors(WEIGHTS.read(folder)?, DType::F32, &Device::Cpu)?;
+                weights.into_iter().map(|(name, tensor)| Ok((name.clone(), laid_out(&name, tensor)?)));
+            let weights = VarBuilder::from_tensors(
+                weights.collect::<candle_core::Result<_>>()?,
+                DType::F32,
+                &Device::Cpu,
+            );
             Ok(Self {
                 tokenizer,
                 model: BertModel::load(weights, &serde_json::from_slice(&CONFIG.read(folder)?)?)?,
@@ -56,5 +62,14 @@ impl Encoder {
             Ok(mask.to_dtype(DType::F32)?.unsqueeze(1)?.matmul(&states)?.squeeze(1)?.to_vec2()?)
         };
         Ok(embed().context("embed a text")?.iter().map(|sum| vectors::quantise(sum)).collect())
+    }
+}
+
+/// A layer multiplies by its matrix transposed. Stored that way round, it need not be repacked for every text.
+fn laid_out(name: &str, tensor: Tensor) -> candle_core::Result<Tensor> {
+    if name.starts_with("encoder.") && tensor.rank() == 2 {
+        tensor.t()?.contiguous()?.t()
+    } else {
+        Ok(tensor)
     }
 }

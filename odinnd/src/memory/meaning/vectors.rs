@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
+use rayon::prelude::*;
 use sqlx::SqlitePool;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
@@ -25,8 +26,16 @@ pub fn quantise(components: &[f32]) -> Vector {
     })
 }
 
-fn dot(a: &Vector, b: &Vector) -> f32 {
-    a.iter().zip(b).map(|(&a, &b)| i32::from(i16::from(a) * i16::from(b))).sum::<i32>() as f32
+/// One side is widened beforehand, and the sum goes in blocks, since that is what compiles to SIMD.
+fn dot(a: &[i16; DIMENSIONS], b: &Vector) -> f32 {
+    let block = |(a, b): (&[i16; 32], &[i8; 32])| {
+        a.iter().zip(b).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum::<i32>()
+    };
+    a.as_chunks().0.iter().zip(b.as_chunks().0).map(block).sum::<i32>() as f32
+}
+
+fn norm(vector: &Vector) -> f32 {
+    dot(&vector.map(i16::from), vector).sqrt()
 }
 
 struct Entry {
@@ -62,7 +71,7 @@ impl Vectors {
         let mut newer = newer.bind(self.entries.last().map_or(0, |last| last.seq)).fetch(&mut *snapshot);
         while let Some((seq, bytes)) = newer.try_next().await? {
             let vector = std::array::from_fn(|index| bytes.get(index).map_or(0, |byte| byte.cast_signed()));
-            self.entries.push(Entry { seq, norm: dot(&vector, &vector).sqrt(), vector });
+            self.entries.push(Entry { seq, norm: norm(&vector), vector });
         }
         Ok(())
     }
@@ -81,15 +90,12 @@ impl Probe {
     }
 
     /// The cosine similarity of each memory that `place_of` gives a place.
-    pub fn similarities(&self, place_of: impl Fn(usize) -> Option<usize>) -> Vec<(usize, f32)> {
-        let norm = dot(&self.query, &self.query).sqrt();
+    pub fn similarities(&self, place_of: impl Fn(usize) -> Option<usize> + Sync) -> Vec<(usize, f32)> {
+        let (query, norm) = (self.query.map(i16::from), norm(&self.query));
         let compare = |entry: &Entry| {
-            Some((
-                place_of(entry.seq as usize)?,
-                dot(&self.query, &entry.vector) / (norm * entry.norm).max(1.0),
-            ))
+            Some((place_of(entry.seq as usize)?, dot(&query, &entry.vector) / (norm * entry.norm).max(1.0)))
         };
-        self.vectors.entries.iter().filter_map(compare).collect()
+        self.vectors.entries.par_iter().filter_map(compare).collect()
     }
 }
 
