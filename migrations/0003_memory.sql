@@ -41,7 +41,7 @@ CREATE TRIGGER session_memories_moved AFTER UPDATE OF project_id ON sessions BEG
     UPDATE memories SET body = json_set(body, '$.projectId', new.project_id) WHERE scope = 'session:' || new.id;
 END;
 
--- A summary quotes the session's messages.
+-- A summary, or a correction of one, quotes the session's messages.
 CREATE TRIGGER session_summary_deleted AFTER DELETE ON sessions BEGIN
-    DELETE FROM memories WHERE scope = 'session:' || old.id AND body ->> 'source' = 'session.compaction';
+    DELETE FROM memories WHERE scope = 'session:' || old.id AND subject = scope;
 END;

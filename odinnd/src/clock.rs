@@ -47,7 +47,13 @@ impl Serialize for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let parsed = String::deserialize(deserializer)?.trim().parse::<Timestamp>();
+        let text = String::deserialize(deserializer)?;
+        // People write the last day of 9999 for "never", and that is just past what a timestamp holds.
+        let parsed = if text.starts_with("9999-12-31T") {
+            Ok(Timestamp::MAX)
+        } else {
+            text.trim().parse::<Timestamp>()
+        };
         parsed
             .map(Self::from)
             .map_err(|_| serde::de::Error::custom("expected a time like 2026-01-02T03:04:05Z"))

@@ -37,14 +37,16 @@ fn recall_finds_what_was_meant_and_nothing_else() {
     home.install_model(&model());
     assert_eq!(recalled(&http, "which vehicle do I drive"), json!(["My car is a blue Skoda"]));
     assert_eq!(http.get("/memory?query=vehicle").ok()["memories"], json!([]));
+    remember(&http, "我喜欢喝茶");
     remember(&http, "My dog is called Rex");
     home.wait_for_model("pending", 0.into());
     assert_eq!(recalled(&http, "what pet do I have"), json!(["My dog is called Rex"]));
 
+    assert_eq!(recalled(&http, "天气怎么样"), json!([]));
     http.output("memory.forget", json!({"targetId": car}));
     assert_eq!(recalled(&http, "which vehicle do I drive"), json!([]));
     home.alter_database(
-        "CREATE TEMP TABLE t (n CHECK (n = 2)); INSERT INTO t SELECT count(*) FROM memory_vectors",
+        "CREATE TEMP TABLE t (n CHECK (n = 3)); INSERT INTO t SELECT count(*) FROM memory_vectors",
     );
 
     home.json(&["config", "set", "memory.modelIdleSeconds", "1"]);

@@ -181,3 +181,14 @@ fn a_large_store_sees_each_change_at_once() {
     http.post("/memory/corrections", json!({"targetId": heron, "text": "a grey heron"}));
     assert_eq!(recalled(&http, "heron"), json!(["a grey heron"]));
 }
+
+#[test]
+fn a_correction_erases_and_a_mistyped_id_is_not_kept() {
+    let (home, http) = Home::serving();
+    let old = remember(&http, "my pin is zeta");
+    http.run("memory.forget", json!({"targetId": "zeta"})).refused(404);
+    http.post("/memory/corrections", json!({"targetId": old, "text": "no pin"}));
+    assert!(!home.state_holds("zeta"));
+    assert_eq!(recalled(&http, "my general project"), json!([]));
+    assert_eq!(http.get("/memory?namespace=!").ok()["memories"], json!([]));
+}

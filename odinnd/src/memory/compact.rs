@@ -16,7 +16,6 @@ const TURNS: u32 = 8;
 const MAX_CHARS: usize = 1800;
 const HEADING: &str = "Session summary";
 
-/// The migration's trigger knows a summary by this.
 const SOURCE: &str = "session.compaction";
 
 #[derive(Deserialize, JsonSchema)]
@@ -42,10 +41,11 @@ pub async fn compact(db: &mut SqliteConnection, Compact { session_id }: Compact)
     let mut summary = json::decode_field::<Draft>("summary", &draft)?.finish()?;
     summary.scope.confirm(db).await?;
 
+    // A correction of a summary keeps its subject, and so is one too.
     let previous = sqlx::query_as::<_, Row>(
-        "SELECT seq, body FROM memories WHERE scope = ? AND kind = 'artifact' AND body ->> 'source' = ? ORDER BY seq DESC",
+        "SELECT seq, body FROM memories WHERE scope = ? AND subject = scope ORDER BY seq DESC",
     );
-    let previous = previous.bind(summary.scope.key()).bind(SOURCE).fetch_optional(&mut *db).await?;
+    let previous = previous.bind(summary.scope.key()).fetch_optional(&mut *db).await?;
     if let Some(Row { memory: previous, .. }) = previous.filter(|row| row.memory.text != summary.text) {
         summary.supersedes = Some(table::remove(db, &previous.id).await?.id);
     }

@@ -43,8 +43,11 @@ impl Filter {
         if let Some(subject) = &self.subject {
             sql.push(" AND instr(subject, ").push_bind(record::caseless(subject)).push(")");
         }
-        if let Some(namespace) =
-            self.namespace.as_deref().map(record::namespace).filter(|name| !name.is_empty())
+        if let Some(namespace) = self
+            .namespace
+            .as_deref()
+            .filter(|typed| !matches!(*typed, "/" | "memory://"))
+            .map(record::namespace)
         {
             // `0` is the character after `/`.
             sql.push(" AND namespace >= ")

@@ -80,7 +80,7 @@ pub async fn parse(library: Arc<Library>, Import { lines, upload }: Import) -> R
 
 fn parse_line(line: usize, text: &[u8]) -> Result<Entry> {
     let fields = serde_json::from_slice(text::without_bom(text)).map_err(|error| {
-        Error::invalid(format!("column {}: not one JSON object in UTF-8", error.column()))
+        Error::invalid(format!("column {}: not one JSON object in UTF-8", error.column().max(1)))
     })?;
     let fields = json::tidy(&fields);
     let (mut memory, history) =

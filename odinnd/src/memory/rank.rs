@@ -96,7 +96,7 @@ impl Scores {
             let holders = postings.len() as f32;
             let rarity = ((pool_size - holders + 0.5) / (holders + 0.5)).ln_1p();
             for &Posting { place, count, length } in postings {
-                let damping = K1 * (1.0 - B + B * length * matched / total_length);
+                let damping = K1 * (1.0 - B + B * length * matched / f32::max(total_length, 1.0));
                 self.scores[place] += rarity * count * (K1 + 1.0) / (count + damping);
             }
         }

@@ -218,7 +218,10 @@ impl Draft {
         let usual = || match self.kind {
             Kind::Preference => "user/preferences".into(),
             Kind::Person => "user/persons".into(),
-            kind => namespace(&format!("{}/{subject}", json::word(&kind))),
+            kind => {
+                let whole = namespace(&format!("{}/{subject}", json::word(&kind)));
+                whole.split('/').take(MAX_NAMESPACE_SEGMENTS).collect::<Vec<_>>().join("/")
+            }
         };
         let namespace =
             self.namespace.as_deref().map(namespace).filter(|given| !given.is_empty()).unwrap_or_else(usual);

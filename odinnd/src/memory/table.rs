@@ -56,8 +56,11 @@ impl Memory {
     /// The terms by which it is found.
     pub fn terms(&self) -> Vec<String> {
         let own_summary = (!self.text.starts_with(&self.summary)).then_some(&self.summary);
-        let fields =
-            [&self.namespace, &self.subject, &self.text].into_iter().chain(own_summary).chain(&self.tags.0);
+        // Else every question with "project" in it would find all that was stored with the defaults.
+        let filed_under = [&self.namespace, &self.subject]
+            .into_iter()
+            .filter(|name| !["project/general", "general"].contains(&name.as_str()));
+        let fields = filed_under.chain([&self.text]).chain(own_summary).chain(&self.tags.0);
         fields.flat_map(|field| words::terms(field)).collect()
     }
 

@@ -23,6 +23,12 @@ pub fn new_id(prefix: &str) -> String {
     format!("{prefix}_{}", Uuid::now_v7().simple())
 }
 
+/// Whether `text` has the form that [`new_id`] gives.
+pub fn is_made_id(text: &str) -> bool {
+    text.split_once('_')
+        .is_some_and(|(prefix, rest)| prefix.len() <= 8 && rest.len() == 32 && Uuid::try_parse(rest).is_ok())
+}
+
 /// Trimmed, without blanks or repeats.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<Label>")]

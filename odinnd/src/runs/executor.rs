@@ -184,7 +184,7 @@ impl Executor {
                 committing.await?
             }
         };
-        if let Some(follow_up) = &tool.after_commit {
+        for follow_up in &tool.follow_ups {
             follow_up().await;
         }
         Ok(output)

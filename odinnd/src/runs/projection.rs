@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::json::{self, Object};
+use crate::records::is_made_id;
 use crate::secrets::{PrivateKey, Redactor};
 use crate::text;
 
@@ -35,6 +36,8 @@ pub enum Keep {
     AllBut(&'static [Rule]),
     /// The named fields, and one digest of all the others: `payloadDigest` and `payloadBytes`.
     Only(&'static [&'static str]),
+    /// The same, but text is kept only if it is an id that Odinn made. Anything else was typed.
+    Ids(&'static [&'static str]),
     /// The named fields, and nothing of the others.
     Bare(&'static [&'static str]),
 }
@@ -62,13 +65,15 @@ impl Projector<'_> {
     pub fn project(&self, keep: &Keep, fields: &Object) -> Object {
         let kept = match keep {
             Keep::AllBut(rules) => self.apply(rules, fields, 0),
-            Keep::Only(names) | Keep::Bare(names) => {
+            Keep::Only(names) | Keep::Ids(names) | Keep::Bare(names) => {
                 let (kept, rest): (BTreeMap<_, _>, BTreeMap<_, _>) =
                     fields.iter().partition(|(name, value)| {
-                        names.contains(&name.as_str()) && !value.is_array() && !value.is_object()
+                        let is_typed = matches!(keep, Keep::Ids(_))
+                            && value.as_str().is_some_and(|text| !is_made_id(text));
+                        names.contains(&name.as_str()) && !value.is_array() && !value.is_object() && !is_typed
                     });
                 let mut kept = self.apply(&[], kept, 0);
-                if !rest.is_empty() && matches!(keep, Keep::Only(_)) {
+                if !rest.is_empty() && !matches!(keep, Keep::Bare(_)) {
                     kept.extend(self.digest("payload", &json::to_string(&rest)));
                 }
                 kept

@@ -22,7 +22,7 @@ pub struct Tool {
     pub output_schema: fn() -> Schema,
     tidies: bool,
     start: Start,
-    pub(super) after_commit: Option<Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>,
+    pub(super) follow_ups: Vec<Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>,
 }
 
 /// It fails at once if the input does not decode.
@@ -126,12 +126,13 @@ impl Tool {
 
     /// Once its change is durable, and before the reply, `follow_up` is given `helper`.
     pub fn then<T: Send + Sync + 'static, F: Future<Output = ()> + Send + 'static>(
-        self,
+        mut self,
         helper: &Arc<T>,
         follow_up: fn(Arc<T>) -> F,
     ) -> Self {
         let helper = helper.clone();
-        Self { after_commit: Some(Box::new(move || Box::pin(follow_up(helper.clone())))), ..self }
+        self.follow_ups.push(Box::new(move || Box::pin(follow_up(helper.clone()))));
+        self
     }
 
     fn new<I: Input, O: Output>(
@@ -147,7 +148,7 @@ impl Tool {
             output_schema: json::output_schema::<O>,
             tidies: false,
             start: Box::new(move |call, input| Ok(start(call, json::decode(input)?))),
-            after_commit: None,
+            follow_ups: Vec::new(),
         }
     }
 

@@ -20,9 +20,8 @@ const STOP_WORDS: &str = "a about after all also am an and any are as at be been
     these they this those to too us ve very was we were what when where which while who whom whose why will with \
     would you your yours";
 
-/// Particles, pronouns and question words of Chinese and Japanese.
-const STOP_CHARACTERS: &str =
-    "的了是在有和我你他她它们們这這那哪什么麼吗嗎呢吧谁誰个個のはがをにへともですかまだたいるなんど私何";
+/// Particles, pronouns and question words of Chinese, Japanese and Korean, and their verb endings.
+const STOP_CHARACTERS: &str = "的了是在有和我你他她它们們这這那哪什么麼吗嗎呢吧谁誰个個のはがをにへともですかまだたいるなんどし私何은는이가을를입니습까다요제내";
 
 static ENGLISH: LazyLock<Stemmer> = LazyLock::new(|| Stemmer::create(Algorithm::English));
 
@@ -41,7 +40,11 @@ pub fn terms(text: &str) -> Vec<String> {
         if word.starts_with(is_unspaced) {
             let characters: Vec<char> = word.chars().collect();
             terms.extend(characters.iter().map(char::to_string));
-            terms.extend(characters.windows(2).map(String::from_iter));
+            terms.extend(
+                (2..=telling_length(&characters))
+                    .flat_map(|length| characters.windows(length))
+                    .map(String::from_iter),
+            );
         } else if !word.is_empty() {
             terms.push(stem(&word));
         }
@@ -72,7 +75,9 @@ fn query_terms(word: &str, keep_stop_words: bool) -> Vec<String> {
     }
     let characters: Vec<char> = word.chars().collect();
     let is_stop = |character: &char| !keep_stop_words && STOP_CHARACTERS.contains(*character);
-    let pairs = characters.windows(2).filter(|pair| !pair.iter().all(is_stop));
+    let pairs = characters
+        .windows(telling_length(&characters).min(characters.len()).max(2))
+        .filter(|pair| !pair.iter().all(is_stop));
     // One character between particles is a word by itself.
     let singles = characters
         .split(is_stop)
@@ -80,10 +85,21 @@ fn query_terms(word: &str, keep_stop_words: bool) -> Vec<String> {
     pairs.chain(singles).map(String::from_iter).collect()
 }
 
+/// How many characters in a row make a match. Thai and its neighbours spell with letters, so two say too little.
+fn telling_length(characters: &[char]) -> usize {
+    if characters.first().is_some_and(|first| *first < '\u{1800}') { 3 } else { 2 }
+}
+
 /// Runs of letters and digits, in lower case. `c++` and `c#` keep their signs.
 fn split(text: &str) -> Vec<String> {
     let mut words: Vec<String> = Vec::new();
-    let mut characters = text.nfkc().flat_map(char::to_lowercase).filter(|c| !is_invisible(*c)).peekable();
+    let mut characters = text
+        .chars()
+        .map(|c| if matches!(c, '™' | '℠') { ' ' } else { c })
+        .nfkc()
+        .flat_map(char::to_lowercase)
+        .filter(|c| !is_invisible(*c))
+        .peekable();
     while let Some(first) = characters.find(|c| c.is_alphanumeric()) {
         let continues =
             |c: &char| is_combining_mark(*c) || c.is_alphanumeric() && is_unspaced(*c) == is_unspaced(first);
@@ -129,9 +145,9 @@ fn is_accent(c: char) -> bool {
     matches!(c, '\u{300}'..='\u{36f}' | '\u{591}'..='\u{5c7}' | '\u{64b}'..='\u{65f}' | '\u{670}')
 }
 
-/// A soft hyphen, a joiner or a variation selector.
+/// A soft hyphen, an Arabic stretch, a joiner or a variation selector.
 fn is_invisible(c: char) -> bool {
-    matches!(c, '\u{ad}' | '\u{200c}' | '\u{200d}' | '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}')
+    matches!(c, '\u{ad}' | '\u{640}' | '\u{200c}' | '\u{200d}' | '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}')
 }
 
 fn is_ideograph(c: char) -> bool {
@@ -178,6 +194,10 @@ mod tests {
             ("ｶﾞｽ rust", "ガスとRust言語", "ガス rust"),
             ("서울", "서울에서 삽니다", "서울"),
             ("แมว", "ฉันรักแมวมาก", "แมว"),
+            ("ร้านอาหาร", "วันนี้อากาศดีมาก", ""),
+            ("제 이름은 무엇입니까", "회의는 월요일입니다", ""),
+            ("財布をなくしました", "サーバーを再起動しました", ""),
+            ("odinn كتاب", "Odinn™ كتـــاب", "odinn كتاب"),
             ("दिल", "दाल", ""),
             ("كتاب", "كِتَاب", "كتاب"),
         ] {

@@ -53,7 +53,8 @@ pub fn tools(Domains { readers, scrubber, library }: &Domains) -> Vec<Tool> {
             change("memory.correct", "Replaces a memory with a correction."),
             RECORD,
             write::correct,
-        ),
+        )
+        .then(scrubber, Scrubber::scrub),
         Tool::writing(
             change("memory.compact", "Stores a session's last turns as its summary."),
             RECORD,

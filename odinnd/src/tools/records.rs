@@ -7,18 +7,13 @@ use crate::runs::{Keep, Projection, Tool};
 use crate::store::Scrubber;
 
 pub const RECORD: Projection = Projection {
-    input: Keep::Only(&[
+    input: Keep::Ids(&[
         "id",
         "projectId",
         "sessionId",
         "goalId",
         "targetId",
-        "scopeType",
         "scopeId",
-        "status",
-        "role",
-        "kind",
-        "tier",
         "limit",
         "includeArchived",
     ]),

@@ -61,7 +61,12 @@ impl Encoder {
             // A sum points the same way as a mean.
             Ok(mask.to_dtype(DType::F32)?.unsqueeze(1)?.matmul(&states)?.squeeze(1)?.to_vec2()?)
         };
-        Ok(embed().context("embed a text")?.iter().map(|sum| vectors::quantise(sum)).collect())
+        let sums = embed().context("embed a text")?;
+        Ok(texts
+            .iter()
+            .zip(&sums)
+            .map(|(text, sum)| vectors::quantise(if is_readable(text) { sum } else { &[] }))
+            .collect())
     }
 }
 
@@ -72,4 +77,11 @@ fn laid_out(name: &str, tensor: Tensor) -> candle_core::Result<Tensor> {
     } else {
         Ok(tensor)
     }
+}
+
+/// To this model, all texts that are not mostly in Latin letters look alike. They get a vector of
+/// zeros, which is similar to nothing.
+fn is_readable(text: &str) -> bool {
+    let letters = || text::first_bytes(text, MAX_BYTES).chars().filter(|c| c.is_alphabetic());
+    2 * letters().filter(char::is_ascii).count() > letters().count()
 }
