@@ -1,13 +1,17 @@
 //! Finding the daemon, starting it when there is none, and waiting for it to end.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use odinn_proto::{Client, EXIT_STATE_IN_USE, StatePaths, StopRequest, Stopping};
+use odinn_proto::work_client::WorkClient;
+use odinn_proto::{Client, Connection, EXIT_STATE_IN_USE, StatePaths, StopRequest, Stopping};
+use tonic::transport::Channel;
 
 use crate::failure::{Failure, Result};
+use crate::output;
 
 /// For a daemon that holds the state folder to begin answering, or to let go of it.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -23,15 +27,23 @@ impl Daemon {
     }
 
     /// `None` if no daemon is running.
-    pub async fn find(&self) -> Result<Option<Client>> {
+    async fn find(&self) -> Result<Option<Connection>> {
         odinn_proto::connect(&self.state).await.map_err(|error| {
             let cause = format_args!("cannot use the state folder {}: {error}", self.state.root().display());
             Failure::new(cause, "Name a folder of your own with --state.")
         })
     }
 
-    /// Starts a daemon if need be. Of several that race to start, the state lock lets one live.
     pub async fn client(&self) -> Result<Client> {
+        Ok(self.connect().await?.control())
+    }
+
+    pub async fn work(&self) -> Result<WorkClient<Channel>> {
+        Ok(self.connect().await?.work())
+    }
+
+    /// Starts a daemon if need be. Of several that race to start, the state lock lets one live.
+    async fn connect(&self) -> Result<Connection> {
         let deadline = Instant::now() + PATIENCE;
         loop {
             if let Some(client) = self.find().await? {
@@ -49,7 +61,7 @@ impl Daemon {
 
     /// Returns once the daemon has ended. `None` if none was running.
     pub async fn stop(&self, request: StopRequest) -> Result<Option<Stopping>> {
-        let Some(mut client) = self.find().await? else { return Ok(None) };
+        let Some(mut client) = self.find().await?.map(Connection::control) else { return Ok(None) };
         let stopping = client.stop(request).await?.into_inner();
         drop(client);
         let deadline = Instant::now() + PATIENCE;
@@ -70,6 +82,16 @@ impl Daemon {
         Ok(command)
     }
 
+    /// Runs `odinnd` for a check that needs no daemon, and prints its report.
+    pub fn check_alone(&self, flags: &[&OsStr]) -> Result {
+        let mut command = self.command()?;
+        let ran = command.args(flags).output().map_err(|error| cannot_run(&command, &error))?;
+        if ran.stdout.is_empty() {
+            return Err(relay("", &String::from_utf8_lossy(&ran.stderr)));
+        }
+        output::report(ran.stdout.trim_ascii_end(), !ran.status.success())
+    }
+
     fn start(&self) -> Result {
         let mut command = self.command()?;
         command.arg("--on-demand").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
@@ -80,8 +102,7 @@ impl Daemon {
         if complaint.is_empty() || child.wait()?.code() == Some(EXIT_STATE_IN_USE.into()) {
             return Ok(());
         }
-        let complaint = complaint.trim_end().trim_start_matches("odinnd: ");
-        Err(Failure::Error { cause: format!("the daemon cannot start: {complaint}"), next_action: None })
+        Err(relay("the daemon cannot start: ", &complaint))
     }
 
     fn is_locked(&self) -> bool {
@@ -101,4 +122,12 @@ impl Daemon {
 pub fn cannot_run(command: &Command, error: &io::Error) -> Failure {
     let cause = format_args!("cannot run {}: {error}", command.get_program().display());
     Failure::new(cause, "Keep odinn and odinnd in the same folder.")
+}
+
+/// What `odinnd` said, with its cause and its next step.
+fn relay(preamble: &str, complaint: &str) -> Failure {
+    Failure::Error {
+        cause: format!("{preamble}{}", complaint.trim_end().trim_start_matches("odinnd: ")),
+        next_action: None,
+    }
 }

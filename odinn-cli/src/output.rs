@@ -16,7 +16,12 @@ pub fn line(text: impl Display) -> Result {
 pub fn document(reply: Response<Document>) -> Result {
     let Document { json, notices, failed } = reply.into_inner();
     self::notices(&notices);
-    match self::json(json.as_bytes()) {
+    report(json.as_bytes(), failed)
+}
+
+/// Prints the report of a check, and fails if that did.
+pub fn report(json: &[u8], failed: bool) -> Result {
+    match self::json(json) {
         Ok(()) | Err(Failure::ClosedPipe) if failed => Err(Failure::CheckFailed),
         printed => printed,
     }

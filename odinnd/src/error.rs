@@ -11,6 +11,10 @@ pub enum Kind {
     Conflict,
     NotFound,
     Policy,
+    /// Nothing went wrong, but nothing has run: the call waits for the operator.
+    Pending,
+    /// There is too much waiting already.
+    Busy,
     Timeout,
     /// Another machine failed, or would not do.
     Remote,
@@ -28,11 +32,13 @@ pub struct Error {
     /// The dotted path of the JSON field at fault.
     pub field: Option<Box<str>>,
     next_action: Option<Box<str>>,
+    /// For [`Kind::Pending`]: what a door answers in place of a failure.
+    pub reply: Option<Box<serde_json::Value>>,
 }
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), detail: None, field: None, next_action: None }
+        Self { kind, message: message.into(), detail: None, field: None, next_action: None, reply: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -49,6 +55,10 @@ impl Error {
 
     pub fn not_found(what: &str, id: impl fmt::Display) -> Self {
         Self::new(Kind::NotFound, format!("{what} not found")).about(id)
+    }
+
+    pub fn pending(message: String, reply: serde_json::Value) -> Self {
+        Self { reply: Some(Box::new(reply)), ..Self::new(Kind::Pending, message) }
     }
 
     pub fn internal(message: impl Into<String>) -> Self {
@@ -78,7 +88,8 @@ impl Error {
             Kind::Conflict => "Read the current state, then try again.",
             Kind::NotFound => "Check the id.",
             Kind::Policy => "Run `odinn gatewatch preview` to see the whole decision.",
-            Kind::Timeout => "Try again, or ask for less at once.",
+            Kind::Pending => "`odinn approvals` lists what waits.",
+            Kind::Busy | Kind::Timeout => "Try again, or ask for less at once.",
             Kind::Remote => "Check the network, then try again.",
             Kind::Unavailable | Kind::Internal => "Run `odinn doctor`, and see `odinn logs`.",
         })

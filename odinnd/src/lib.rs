@@ -35,11 +35,14 @@ mod runs;
 mod tools;
 
 // Floor 4
+mod cron;
 mod exports;
+mod jobs;
 mod plans;
 mod reports;
 mod services;
 mod settings;
+mod tasks;
 
 // Floor 5
 mod http;

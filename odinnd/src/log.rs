@@ -18,9 +18,16 @@ const OLDER_FILES_KEPT: usize = 3;
 /// A follower that falls this many lines behind misses some, and holds nothing up.
 const FOLLOWER_BACKLOG: usize = 256;
 
+/// The default is a log that nothing is sent to.
 #[derive(Clone)]
 pub struct Log {
     lines: broadcast::Sender<Arc<str>>,
+}
+
+impl Default for Log {
+    fn default() -> Self {
+        Self { lines: broadcast::Sender::new(FOLLOWER_BACKLOG) }
+    }
 }
 
 impl Log {
@@ -32,7 +39,7 @@ impl Log {
         }
         let limit = ContentLimit::BytesSurpassed(BYTES_PER_FILE);
         let file = FileRotate::new(path, AppendCount::new(OLDER_FILES_KEPT), limit, Compression::None, None);
-        let lines = broadcast::Sender::new(FOLLOWER_BACKLOG);
+        let Self { lines } = Self::default();
         let sink = Sink { file, secrets, also_to_stderr, lines: lines.clone() };
         let subscriber = tracing_subscriber::fmt().with_target(false).with_writer(Mutex::new(sink)).finish();
         tracing::subscriber::set_global_default(subscriber).context("start the log")?;

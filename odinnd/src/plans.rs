@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::audit::{Audit, Event, EventType, Subject};
-use crate::error::{Error, Result};
+use crate::audit::{Audit, Event, EventType, Recorded, RunStatus, Subject};
+use crate::error::{Error, Kind, Result};
 use crate::json::Object;
-use crate::runs::{Caller, Executor, Prior, Request, RunId, TaskResult, check_label};
+use crate::runs::{Caller, Claim, Executor, Prior, Request, RunId, TaskResult, check_label};
 
 const MAX_STEPS: usize = 1000;
 
@@ -95,7 +95,11 @@ impl Checked {
         let calls: Vec<_> = steps.iter().map(|(id, step)| (id, &step.tool, &step.input)).collect();
         let digest = executor.request_digest(&(TOOL, calls, &caller));
         let mut done = Vec::new();
-        let Prior::None(_claim) = executor.claim(&id, &digest).await? else {
+        let prior = match resumable(&executor, &id, &digest).await? {
+            Some(claim) => Prior::None(claim),
+            None => executor.claim(&id, &digest).await?,
+        };
+        let Prior::None(_claim) = prior else {
             // Each step answers from the record, so there is nothing to add to it.
             run_steps(&executor, steps, &mut done).await.map_err(|(_, error)| error)?;
             return Ok(PlanResult { id, name, ok: true, steps: done });
@@ -112,6 +116,9 @@ impl Checked {
             }
             Err((step_id, error)) => {
                 data["completedSteps"] = done.len().into();
+                if error.kind == Kind::Pending {
+                    (data["awaitingStep"], data["requestDigest"]) = (step_id.clone().into(), digest.into());
+                }
                 let failed = Event::new(EventType::PlanFailed, &subject, &data);
                 executor
                     .audit
@@ -121,6 +128,18 @@ impl Checked {
             }
         }
     }
+}
+
+/// A plan that stopped at a step which waited for approval may be sent again, once that step has completed.
+async fn resumable(executor: &Executor, id: &RunId, digest: &str) -> Result<Option<Claim>> {
+    let claim = executor.hold(id);
+    let Some(plan) = executor.audit.find_run(id.as_str()).await? else { return Ok(None) };
+    let last: Value = plan.events()?.last().map(Recorded::data).transpose()?.unwrap_or_default();
+    let Some(step) = last["awaitingStep"].as_str().filter(|_| last["requestDigest"] == digest) else {
+        return Ok(None);
+    };
+    let step = executor.audit.run(id.child(step)?.as_str()).await?;
+    Ok(claim.filter(|_| step.summary.status == RunStatus::Completed))
 }
 
 /// Fails with the id of the step that did.

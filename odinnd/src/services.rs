@@ -3,9 +3,12 @@
 use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 
 use crate::audit::Audit;
 use crate::config::{Config, Section, Settings};
+use crate::cron::Cron;
+use crate::jobs::Jobs;
 use crate::log::Log;
 use crate::memory::Library;
 use crate::runs::Executor;
@@ -22,6 +25,10 @@ pub struct Services {
     pub executor: Arc<Executor>,
     pub library: Arc<Library>,
     pub scrubber: Arc<Scrubber>,
+    pub jobs: Arc<Jobs>,
+    pub cron: Arc<Cron>,
+    /// Cancelling it stops the daemon.
+    pub stop: CancellationToken,
     pub log: Log,
     /// The settings in force when the gateway opened.
     pub opened_with: OnceLock<Arc<Settings>>,
@@ -49,8 +56,11 @@ impl Section for GatewaySection {
 }
 
 impl Services {
-    pub fn is_idle(&self) -> bool {
-        self.executor.is_idle() && !self.library.meaning.is_busy()
+    /// Nothing is running, waiting or scheduled.
+    pub async fn is_idle(&self) -> bool {
+        self.executor.is_idle()
+            && !self.library.meaning.is_busy()
+            && matches!((self.jobs.has_work().await, self.cron.next_wake().await), (Ok(false), Ok(None)))
     }
 
     /// Whether the port or the workspace has changed since the gateway opened.

@@ -4,7 +4,7 @@ mod socket;
 mod state;
 
 pub use generated::*;
-pub use socket::{Client, connect, listen};
+pub use socket::{Client, Connection, connect, listen};
 pub use state::StatePaths;
 
 #[allow(unused_qualifications)]

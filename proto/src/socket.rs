@@ -7,6 +7,7 @@ use tonic::transport::{Channel, Endpoint};
 
 use crate::StatePaths;
 use crate::control_client::ControlClient;
+use crate::work_client::WorkClient;
 
 pub(crate) const FILE_NAME: &str = "control.sock";
 
@@ -14,6 +15,19 @@ pub(crate) const FILE_NAME: &str = "control.sock";
 const MAX_ADDRESS_BYTES: usize = 100;
 
 pub type Client = ControlClient<Channel>;
+
+/// A connection to a daemon.
+pub struct Connection(Channel);
+
+impl Connection {
+    pub fn control(self) -> Client {
+        ControlClient::new(self.0).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn work(self) -> WorkClient<Channel> {
+        WorkClient::new(self.0).max_decoding_message_size(usize::MAX)
+    }
+}
 
 /// Binds the control socket. The caller holds the state lock, so a socket left there is stale.
 pub fn listen(state: &StatePaths) -> io::Result<UnixListener> {
@@ -24,7 +38,7 @@ pub fn listen(state: &StatePaths) -> io::Result<UnixListener> {
 }
 
 /// Connects to the daemon that serves `state`, or gives `None` if none does.
-pub async fn connect(state: &StatePaths) -> io::Result<Option<Client>> {
+pub async fn connect(state: &StatePaths) -> io::Result<Option<Connection>> {
     use io::ErrorKind::{ConnectionRefused, NotFound};
     let stream = match with_short_address(state, |address| UnixStream::connect(address)) {
         Err(error) if matches!(error.kind(), NotFound | ConnectionRefused) => return Ok(None),
@@ -37,7 +51,7 @@ pub async fn connect(state: &StatePaths) -> io::Result<Option<Client>> {
     });
     // The handshake fails only when the daemon went away just after accepting.
     let channel = Endpoint::from_static("http://odinnd").connect_with_connector(once).await.ok();
-    Ok(channel.map(|channel| ControlClient::new(channel).max_decoding_message_size(usize::MAX)))
+    Ok(channel.map(Connection))
 }
 
 /// Reaches a socket with too long a path through a link that lasts only for the call.

@@ -28,6 +28,16 @@ fn every_door_is_on_the_record_and_tampering_is_named() {
         json!(["cli", "gateway", "gateway"])
     );
     assert_eq!(http.get("/audit/query?outcome=denied").ok()["filteredSummary"]["runs"], 3);
+    http.post("/cron", json!({"id": "s", "schedule": "@yearly", "tool": "text.echo"}));
+    for (denied, outcome) in [("[]", "completed"), (r#"["text.echo"]"#, "denied")] {
+        home.json(&["config", "set", "policy.deniedTools", denied]);
+        home.odinn(&["job", "submit", "--tool", "text.echo", "--wait"]);
+        http.send("POST /cron/s/run", json!({}));
+        assert_eq!(
+            each(&home.json(&["audit", "--outcome", outcome, "--limit", "2"]), "actor"),
+            json!(["cli", "cron"])
+        );
+    }
     assert_eq!(http.get("/audit/verify").ok()["valid"], true);
     home.alter_database("UPDATE audit_events SET body = replace(body, 'gateway', 'someone') WHERE seq = 6");
     assert_eq!(home.failed_check(&["audit", "verify"])["failures"][0]["seq"], 6);
@@ -45,6 +55,7 @@ fn each_kind_of_tampering_is_found() {
             "UPDATE audit_events SET body = (SELECT body FROM audit_events WHERE seq = 8) WHERE seq = 4",
             "event 4",
         ),
+        ("UPDATE audit_events SET body = body || char(30) WHERE seq = 12", "is not an event"),
         ("UPDATE runs SET status = 'failed' WHERE id = 'a'", "list of runs"),
         ("DELETE FROM runs WHERE id = 'a'", "list of runs"),
         ("UPDATE audit_labels SET actor = 'other'", "totals"),

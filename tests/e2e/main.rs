@@ -2,12 +2,15 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers outside #[test] functions are test code too")]
 
+mod approvals;
+mod archive;
 mod audit;
 mod cli;
 mod config;
 mod daemon;
 mod gateway;
 mod git;
+mod jobs;
 mod meaning;
 mod memory;
 mod records;

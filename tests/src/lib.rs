@@ -3,6 +3,7 @@
 //! Whatever goes wrong here panics: it is a failed test or a void measurement.
 
 mod database;
+pub mod drill;
 mod home;
 mod http;
 mod manual;

@@ -1,9 +1,11 @@
+use std::path::PathBuf;
+
 use clap::{Args, Subcommand};
-use odinn_proto::{AuditRequest, Empty, VerifyRequest};
+use odinn_proto::{AuditRequest, Empty, ExportRequest, PruneRequest, VerifyRequest};
 
 use crate::daemon::Daemon;
 use crate::failure::Result;
-use crate::output;
+use crate::{input, output};
 
 #[derive(Args)]
 pub struct Audit {
@@ -24,7 +26,7 @@ pub struct Audit {
     actor: Option<String>,
 
     /// Only events with this outcome
-    #[arg(long, value_parser = ["recorded", "running", "completed", "failed", "denied"])]
+    #[arg(long, value_parser = ["recorded", "running", "approval", "completed", "failed", "denied"])]
     outcome: Option<String>,
 
     /// From this time, or from the start of this UTC day
@@ -39,6 +41,10 @@ pub struct Audit {
     #[arg(long, value_name = "N")]
     limit: Option<u32>,
 
+    /// Print events as they come, one a line; with --limit, start that many back
+    #[arg(short, long)]
+    follow: bool,
+
     #[command(subcommand)]
     action: Option<Action>,
 }
@@ -50,6 +56,24 @@ enum Action {
         /// Count events without a signature, and do not fail on them
         #[arg(long)]
         allow_unsigned: bool,
+        /// Check this export instead; that needs no daemon and no state folder
+        #[arg(long, requires = "public_key", conflicts_with = "allow_unsigned")]
+        file: Option<PathBuf>,
+        /// The publicKey that `audit export` printed
+        #[arg(long, value_name = "HEX", requires = "file")]
+        public_key: Option<String>,
+    },
+    /// Write every event to a new file, with a signed manifest
+    Export {
+        /// The file to make
+        #[arg(long, value_name = "FILE")]
+        output: PathBuf,
+    },
+    /// Remove old events that an export holds, and give their space back
+    Prune {
+        /// Remove what is from before this time, or before this UTC day
+        #[arg(long, value_name = "DATE")]
+        before: String,
     },
     /// Sign with a new key from now on; the old one is kept to verify with
     RotateKey,
@@ -59,18 +83,29 @@ enum Action {
 
 impl Audit {
     pub async fn run(self, daemon: &Daemon) -> Result {
-        let Self { query: q, kind, tool, actor, outcome, from, to, limit, action } = self;
-        let mut client = daemon.client().await?;
+        let Self { query: q, kind, tool, actor, outcome, from, to, limit, follow, action } = self;
+        if let Some(Action::Verify { file: Some(file), public_key: Some(key), .. }) = &action {
+            return daemon.check_alone(&[
+                "--verify-export".as_ref(),
+                file.as_ref(),
+                "--public-key".as_ref(),
+                key.as_ref(),
+            ]);
+        }
+        let (mut client, request) =
+            (daemon.client().await?, AuditRequest { q, r#type: kind, tool, actor, outcome, from, to, limit });
         output::document(match action {
-            Some(Action::Verify { allow_unsigned }) => {
+            Some(Action::Verify { allow_unsigned, .. }) => {
                 client.verify_audit(VerifyRequest { allow_unsigned }).await?
             }
+            Some(Action::Export { output }) => {
+                client.export_audit(ExportRequest { path: input::absolute(&output)? }).await?
+            }
+            Some(Action::Prune { before }) => client.prune_audit(PruneRequest { before }).await?,
             Some(Action::RotateKey) => client.rotate_audit_key(Empty {}).await?,
             Some(Action::ResetHead) => client.reset_audit_head(Empty {}).await?,
-            None => {
-                let request = AuditRequest { q, r#type: kind, tool, actor, outcome, from, to, limit };
-                return output::pieces(client.list_audit(request).await?).await;
-            }
+            None if follow => return output::text(client.follow_audit(request).await?).await,
+            None => return output::pieces(client.list_audit(request).await?).await,
         })
     }
 }

@@ -1,9 +1,12 @@
 //! A file for each command or group of commands. Help comes from the doc comments.
 
+mod approval;
 mod audit;
 mod config;
+mod cron;
 mod gatewatch;
 mod help;
+mod job;
 mod lifecycle;
 mod memory;
 mod records;
@@ -29,6 +32,23 @@ pub enum Command {
     Show(run::Show),
     /// Print audit events, oldest first, or verify them
     Audit(audit::Audit),
+    /// Queue work that survives restarts and crashes
+    #[command(subcommand)]
+    Job(job::Job),
+    /// Run tools on a schedule
+    #[command(subcommand)]
+    Cron(cron::Cron),
+    /// List runs and jobs together, latest first
+    Tasks(job::Tasks),
+    /// List the calls that wait for you, each with exactly what will run
+    Approvals,
+    /// Run calls that wait, and print each with its input and its result
+    Approve(approval::Answer),
+    /// Refuse calls that wait
+    Deny(approval::Answer),
+    /// Approve a tool's calls in advance
+    #[command(subcommand)]
+    Grant(approval::Grant),
     /// Remember things, and find them again
     #[command(subcommand)]
     Memory(memory::Memory),
@@ -77,6 +97,13 @@ impl Command {
             Self::Runs(command) => command.run(daemon).await,
             Self::Show(command) => command.run(daemon).await,
             Self::Audit(command) => command.run(daemon).await,
+            Self::Job(command) => command.run(daemon).await,
+            Self::Cron(command) => command.run(daemon).await,
+            Self::Tasks(command) => command.run(daemon).await,
+            Self::Approvals => approval::list(daemon).await,
+            Self::Approve(answer) => answer.give(daemon, true).await,
+            Self::Deny(answer) => answer.give(daemon, false).await,
+            Self::Grant(command) => command.run(daemon).await,
             Self::Memory(command) => command.run(daemon).await,
             Self::Session(group) => group.run(daemon).await,
             Self::Sessions(filter) => records::call(daemon, &records::SessionTool::List(filter)).await,

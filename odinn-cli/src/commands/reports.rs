@@ -2,7 +2,7 @@ use clap::Args;
 use odinn_proto::{Empty, ToolName};
 
 use crate::daemon::Daemon;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::output;
 
 #[derive(Args)]
@@ -27,11 +27,8 @@ pub async fn status(daemon: &Daemon) -> Result {
 
 /// When no daemon can start, `odinnd` is run only to say why.
 pub async fn doctor(daemon: &Daemon) -> Result {
-    let failure = match daemon.client().await {
-        Ok(mut client) => return output::document(client.doctor(Empty {}).await?),
-        Err(failure) => failure,
-    };
-    let report = daemon.command()?.arg("--doctor").output().ok().filter(|ran| !ran.stdout.is_empty());
-    output::json(report.ok_or(failure)?.stdout.trim_ascii_end())?;
-    Err(Failure::CheckFailed)
+    match daemon.client().await {
+        Ok(mut client) => output::document(client.doctor(Empty {}).await?),
+        Err(_) => daemon.check_alone(&["--doctor".as_ref()]),
+    }
 }

@@ -18,6 +18,16 @@ pub enum EventType {
     Blocked,
     #[serde(rename = "execution.admitted")]
     Admitted,
+    #[serde(rename = "execution.readmitted")]
+    Readmitted,
+    #[serde(rename = "task.approval_required")]
+    ApprovalRequired,
+    #[serde(rename = "operator.approval_granted")]
+    ApprovalGranted,
+    #[serde(rename = "operator.approval_denied")]
+    ApprovalDenied,
+    #[serde(rename = "grant.used")]
+    GrantUsed,
     #[serde(rename = "task.started")]
     Started,
     #[serde(rename = "task.completed")]
@@ -26,6 +36,12 @@ pub enum EventType {
     Failed,
     #[serde(rename = "task.cancelled")]
     Cancelled,
+    #[serde(rename = "task.interrupted")]
+    Interrupted,
+    #[serde(rename = "task.needs_review")]
+    NeedsReview,
+    #[serde(rename = "operator.job_resolved")]
+    JobResolved,
     #[serde(rename = "plan.started")]
     PlanStarted,
     #[serde(rename = "plan.completed")]
@@ -38,6 +54,24 @@ pub enum EventType {
     ModelInstalled,
     #[serde(rename = "memory.model_removed")]
     ModelRemoved,
+    #[serde(rename = "grant.added")]
+    GrantAdded,
+    #[serde(rename = "grant.revoked")]
+    GrantRevoked,
+    #[serde(rename = "cron.created")]
+    CronCreated,
+    #[serde(rename = "cron.updated")]
+    CronUpdated,
+    #[serde(rename = "cron.removed")]
+    CronRemoved,
+    #[serde(rename = "cron.missed")]
+    CronMissed,
+    #[serde(rename = "cron.skipped")]
+    CronSkipped,
+    #[serde(rename = "audit.exported")]
+    Exported,
+    #[serde(rename = "audit.pruned")]
+    Pruned,
     #[serde(rename = "audit.key_rotated")]
     KeyRotated,
     #[serde(rename = "audit.head_reset")]
@@ -49,22 +83,27 @@ pub enum EventType {
 pub enum Decision {
     Allow,
     Deny,
+    Pending,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RunStatus {
     Running,
+    #[serde(rename = "awaiting_approval")]
+    AwaitingApproval,
     Completed,
     Failed,
     Denied,
     Blocked,
     Cancelled,
+    #[serde(rename = "needs-review")]
+    NeedsReview,
 }
 
 impl RunStatus {
     pub fn is_final(self) -> bool {
-        self != Self::Running
+        !matches!(self, Self::Running | Self::AwaitingApproval)
     }
 }
 
@@ -75,7 +114,8 @@ impl EventType {
             _ if decision == Decision::Deny => "denied",
             Self::Started | Self::PlanStarted => "running",
             Self::Completed | Self::PlanCompleted => "completed",
-            Self::Failed | Self::PlanFailed => "failed",
+            Self::Failed | Self::PlanFailed | Self::NeedsReview => "failed",
+            Self::ApprovalRequired => "approval",
             _ => "recorded",
         }
     }
@@ -88,6 +128,8 @@ impl EventType {
             Self::Completed | Self::PlanCompleted => RunStatus::Completed,
             Self::Failed | Self::PlanFailed => RunStatus::Failed,
             Self::Cancelled => RunStatus::Cancelled,
+            Self::ApprovalRequired => RunStatus::AwaitingApproval,
+            Self::NeedsReview => RunStatus::NeedsReview,
             _ => RunStatus::Running,
         }
     }
@@ -110,6 +152,8 @@ pub struct Event {
     pub(super) subject: Arc<Subject>,
     kind: EventType,
     decision: Decision,
+    /// Where the type alone does not tell the run's status.
+    status: Option<RunStatus>,
     message: Option<String>,
     data: Box<RawValue>,
 }
@@ -117,14 +161,8 @@ pub struct Event {
 impl Event {
     pub fn new(kind: EventType, subject: &Arc<Subject>, data: &impl Serialize) -> Self {
         let data = serde_json::value::to_raw_value(data).expect("event data has string keys");
-        Self {
-            at: Time::now(),
-            subject: subject.clone(),
-            kind,
-            decision: Decision::Allow,
-            message: None,
-            data,
-        }
+        let decision = if kind == EventType::ApprovalRequired { Decision::Pending } else { Decision::Allow };
+        Self { at: Time::now(), subject: subject.clone(), kind, decision, status: None, message: None, data }
     }
 
     /// An event that belongs to no run, and so has an id of its own.
@@ -139,6 +177,10 @@ impl Event {
 
     pub fn denying(self) -> Self {
         Self { decision: Decision::Deny, ..self }
+    }
+
+    pub fn leaving(self, status: RunStatus) -> Self {
+        Self { status: Some(status), ..self }
     }
 
     pub fn saying(self, message: String) -> Self {
@@ -158,7 +200,7 @@ impl Event {
             tool: tool.as_ref().map(Cow::from),
             capability: capability.as_ref().map(Cow::from),
             decision: self.decision,
-            run_status: tool.is_some().then(|| self.kind.run_status(self.decision)),
+            run_status: tool.is_some().then(|| self.status.unwrap_or(self.kind.run_status(self.decision))),
             message: self.message.as_ref().map(Cow::from),
             data: &self.data,
         }

@@ -84,7 +84,7 @@ impl Head {
         }
     }
 
-    async fn advance(&self, link: Link) -> Result<()> {
+    pub async fn advance(&self, link: Link) -> Result<()> {
         let mut written = self.written.lock().await;
         if written.is_some_and(|seq| seq < link.seq) {
             *written = Some(self.write(link).await?);

@@ -6,11 +6,13 @@
 
 mod chain;
 mod event;
+mod export;
 mod head;
 mod keys;
+mod prune;
 mod query;
+mod rows;
 mod run_index;
-mod scan;
 mod verify;
 
 use std::sync::Arc;
@@ -20,14 +22,15 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 use sqlx::{SqliteConnection, SqlitePool};
-use tokio::sync::watch;
+use tokio::sync::{RwLock, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::chain::{Chain, Link};
 pub use self::event::{Event, EventType, Recorded, RunStatus, Subject};
+pub use self::export::check_export;
 use self::head::Head;
 use self::keys::Keys;
-pub use self::query::{Filter, Query};
+pub use self::query::{Filter, Query, Start};
 pub use self::run_index::{RunDetail, RunSummary};
 pub use self::verify::{Health, Verification};
 use crate::error::{Error, Result};
@@ -42,6 +45,8 @@ pub struct Audit {
     head: Arc<Head>,
     /// The last event that was committed.
     tip: watch::Receiver<Link>,
+    /// Written while the chain's start moves, and read by whatever needs it to stay.
+    pruning: RwLock<()>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -65,7 +70,9 @@ impl Audit {
         let (committed, tip) = watch::channel(last);
         let (writer, writing) = Writer::new(database, Chain::new(keys.clone(), committed), stop);
         let following = head.clone().follow(tip.clone());
-        Ok((Self { readers, writer, keys, head, tip }, async { tokio::join!(writing, following).0 }))
+        Ok((Self { readers, writer, keys, head, tip, pruning: RwLock::default() }, async {
+            tokio::join!(writing, following).0
+        }))
     }
 
     /// Returns once `events` are durable.
@@ -82,6 +89,13 @@ impl Audit {
             + 'static,
     {
         self.writer.transact(change).await
+    }
+
+    /// Changes with each commit that adds events.
+    pub fn commits(&self) -> watch::Receiver<impl Send + Sync + use<>> {
+        let mut commits = self.tip.clone();
+        commits.mark_unchanged();
+        commits
     }
 
     /// Keys digests and cursors. It outlives rotation, so that old digests stay comparable.

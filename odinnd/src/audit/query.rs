@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use futures_util::Stream;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
-use sqlx::{FromRow, Sqlite, SqliteConnection};
+use sqlx::{FromRow, Sqlite, SqliteConnection, SqlitePool};
 
+use super::Audit;
 use super::event::Recorded;
-use super::{Audit, scan};
 use crate::clock::Time;
 use crate::error::{Context, Error, Result};
 use crate::paging::Pagination;
+use crate::store::scan;
 
 const MAX_SEARCH_CHARS: usize = 1024;
 const MILLISECONDS_PER_DAY: i64 = 86_400_000;
@@ -29,7 +30,7 @@ pub struct Filter {
     pub kind: Option<String>,
     pub tool: Option<String>,
     pub actor: Option<String>,
-    /// `recorded`, `running`, `completed`, `failed` or `denied`.
+    /// `recorded`, `running`, `approval`, `completed`, `failed` or `denied`.
     pub outcome: Option<String>,
     /// A time, or a date for the start of that UTC day.
     pub from: Option<String>,
@@ -131,6 +132,14 @@ const FILTERED_SUMMARY: &str = matching!(
     ""
 );
 
+/// Where a follower begins.
+pub enum Start {
+    /// After this event, or else with the next to come.
+    After(Option<i64>),
+    /// With so many of those there are.
+    Newest(u32),
+}
+
 /// A checked [`Filter`].
 #[derive(Default, PartialEq)]
 struct Conditions {
@@ -153,6 +162,11 @@ impl Conditions {
         })
     }
 
+    async fn batch(self: Arc<Self>, readers: SqlitePool, after: i64, end: i64) -> Result<Vec<(i64, String)>> {
+        let rows = self.on(matching!("SELECT seq, body", "AND seq > ?8 AND seq <= ?9 ORDER BY seq"));
+        scan::batch(rows.bind(after).bind(end).fetch(&readers), |(_, body): &(i64, String)| body.len()).await
+    }
+
     fn on<T: for<'r> FromRow<'r, SqliteRow>>(
         &self,
         sql: &'static str,
@@ -163,7 +177,7 @@ impl Conditions {
 }
 
 /// A timestamp, or so many milliseconds into a date.
-fn moment(field: &str, text: &str, into_day: i64) -> Result<Time> {
+pub(super) fn moment(field: &str, text: &str, into_day: i64) -> Result<Time> {
     if let Ok(timestamp) = text.parse::<jiff::Timestamp>() {
         return Ok(timestamp.into());
     }
@@ -209,25 +223,44 @@ impl Audit {
     ) -> Result<impl Stream<Item = Result<String>> + Send + use<>> {
         let conditions = Arc::new(Conditions::of(filter)?);
         let end = self.tip.borrow().seq;
-        let mut start = 0;
-        if let Some(limit) = limit {
-            let left_out =
-                conditions.on(matching!("SELECT seq", "AND seq <= ?8 ORDER BY seq DESC LIMIT 1 OFFSET ?9"));
-            (start,) =
-                left_out.bind(end).bind(limit).fetch_optional(&self.readers).await?.unwrap_or_default();
-        }
-        let readers = self.readers.clone();
-        Ok(scan::json_array(start, None, move |after| {
+        let (start, readers) = (self.before_newest(&conditions, limit, end).await?, self.readers.clone());
+        Ok(scan::json_array(start, None, move |after| conditions.clone().batch(readers.clone(), after, end)))
+    }
+
+    /// Each matching event with its `seq`, without end. A reader is only a position, so one that
+    /// stalls holds nothing up.
+    pub async fn follow(
+        &self,
+        filter: Filter,
+        start: Start,
+    ) -> Result<impl Stream<Item = Result<(i64, String)>> + Send + use<>> {
+        let (conditions, readers) = (Arc::new(Conditions::of(filter)?), self.readers.clone());
+        let now = self.tip.borrow().seq;
+        let start = match start {
+            Start::After(seq) => seq.map_or(now, |seq| seq.min(now)),
+            Start::Newest(count) => self.before_newest(&conditions, Some(count), now).await?,
+        };
+        let batches = stream::try_unfold((self.tip.clone(), start), move |(mut tip, after)| {
             let (readers, conditions) = (readers.clone(), conditions.clone());
             async move {
-                let rows =
-                    conditions.on(matching!("SELECT seq, body", "AND seq > ?8 AND seq <= ?9 ORDER BY seq"));
-                scan::batch(rows.bind(after).bind(end).fetch(&readers), |(_, body): &(i64, String)| {
-                    body.len()
-                })
-                .await
+                let Ok(end) = tip.wait_for(|tip| tip.seq > after).await.map(|tip| tip.seq) else {
+                    return Ok(None);
+                };
+                let batch = conditions.batch(readers, after, end).await?;
+                let reached = batch.last().map_or(end, |(seq, _)| *seq);
+                Ok::<_, Error>(Some((stream::iter(batch).map(Ok), (tip, reached))))
             }
-        }))
+        });
+        Ok(batches.try_flatten())
+    }
+
+    /// The event after which the newest `count` that match begin.
+    async fn before_newest(&self, conditions: &Conditions, count: Option<u32>, end: i64) -> Result<i64> {
+        let Some(count) = count else { return Ok(0) };
+        let left_out =
+            conditions.on(matching!("SELECT seq", "AND seq <= ?8 ORDER BY seq DESC LIMIT 1 OFFSET ?9"));
+        let (seq,) = left_out.bind(end).bind(count).fetch_optional(&self.readers).await?.unwrap_or_default();
+        Ok(seq)
     }
 }
 

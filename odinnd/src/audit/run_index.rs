@@ -5,11 +5,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::Audit;
 use super::event::{Recorded, RunStatus};
-use super::{Audit, scan};
 use crate::clock::Time;
 use crate::error::{Context, Error, Result};
 use crate::json;
+use crate::store::scan;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -36,7 +37,7 @@ pub struct RunDetail {
     pub summary: RunSummary,
     /// Oldest first.
     #[schemars(with = "Vec<Recorded<'static>>")]
-    events: Vec<Box<RawValue>>,
+    pub events: Vec<Box<RawValue>>,
 }
 
 impl RunSummary {

@@ -10,9 +10,10 @@ use sqlx::FromRow;
 use super::chain::{self, Link};
 use super::event::{Label, Recorded};
 use super::keys::Keyring;
-use super::{Audit, scan};
+use super::rows::{Row, Stretch};
+use super::{Audit, prune};
 use crate::clock::Time;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::json;
 
 const MAX_FAILURES: usize = 100;
@@ -68,16 +69,6 @@ struct LastVerification {
     valid: bool,
 }
 
-#[derive(FromRow)]
-struct Row {
-    seq: i64,
-    at: Time,
-    label: i64,
-    run_id: Option<String>,
-    signature: Vec<u8>,
-    body: Vec<u8>,
-}
-
 /// Follows the chain from one link onwards.
 struct Checker {
     ring: Arc<Keyring>,
@@ -105,7 +96,18 @@ impl Checker {
         }
     }
 
-    fn check(&mut self, row: Row) {
+    fn check_all(mut self, stretch: &Stretch) -> Self {
+        let expected = self.events + stretch.count;
+        let unreadable =
+            stretch.rows().map(|row| row.map(|row| self.check(row))).filter(Option::is_none).count();
+        if (unreadable > 0 || self.events != expected) && self.failures.len() < MAX_FAILURES {
+            self.failures
+                .push(Failure::general(format!("a row at or before event {} is not an event", stretch.last)));
+        }
+        self
+    }
+
+    fn check(&mut self, row: Row<'_>) {
         self.events += 1;
         self.unsigned += i64::from(row.signature.is_empty());
         *self.events_by_label.entry(row.label).or_default() += 1;
@@ -113,28 +115,28 @@ impl Checker {
             && self.failures.len() < MAX_FAILURES
         {
             let reason = format!("event {} {fault}", row.seq);
-            self.failures.push(Failure { seq: Some(row.seq), run_id: row.run_id, reason });
+            self.failures.push(Failure { seq: Some(row.seq), run_id: row.run_id.map(Into::into), reason });
         }
         self.previous = Link { seq: row.seq, at: row.at, signature: row.signature };
     }
 
-    fn find_fault(&mut self, row: &Row) -> Result<(), &'static str> {
+    fn find_fault(&mut self, row: &Row<'_>) -> Result<(), &'static str> {
         if row.seq != self.previous.seq + 1 {
             return Err("follows a gap: events were removed");
         }
-        let event: Recorded = serde_json::from_slice(&row.body).map_err(|_| "is not a readable event")?;
+        let event: Recorded = serde_json::from_slice(row.body).map_err(|_| "is not a readable event")?;
         if row.signature.is_empty() {
             return if self.allow_unsigned { Ok(()) } else { Err("has no signature") };
         }
         let (age, key) = self.ring.find(&event.key_id).ok_or("names a key that this audit does not have")?;
-        if chain::sign(key, &self.previous.signature, &row.body) != *row.signature {
+        if chain::sign(key, &self.previous.signature, row.body) != *row.signature {
             return Err("does not match its signature: it was altered or moved");
         }
         if age < self.newest_key {
             return Err("was signed by a key that had been retired");
         }
         self.newest_key = age;
-        let indexed = (row.seq, row.at, row.label, row.run_id.as_deref());
+        let indexed = (row.seq, row.at, row.label, row.run_id);
         if indexed != (event.seq, event.at, event.label().id(), event.run()) {
             return Err("is indexed as something that it is not");
         }
@@ -159,11 +161,32 @@ const MISINDEXED_RUN: &str = "
 impl Audit {
     /// Reads every event. Events that arrive meanwhile are left for the next time.
     pub async fn verify(&self, allow_unsigned: bool) -> Result<Verification> {
+        let _steady = self.pruning.read().await;
+        self.verify_steady(allow_unsigned).await
+    }
+
+    /// The event that the stored ones follow, and the last of them. Fails unless they verify.
+    pub(super) async fn verified_span(&self) -> Result<(i64, i64)> {
+        let Verification { valid, events, .. } = self.verify_steady(false).await?;
+        if !valid {
+            return Err(Error::conflict("the audit is not valid").hint("Run `odinn audit verify`."));
+        }
+        let start = self.anchor().await?.seq;
+        Ok((start, start + events))
+    }
+
+    async fn anchor(&self) -> Result<Link> {
+        prune::anchor(&self.readers, &self.private_key()).await
+    }
+
+    async fn verify_steady(&self, allow_unsigned: bool) -> Result<Verification> {
+        let anchor = self.anchor().await?;
         let committed = self.tip.borrow().seq;
         let (end, labels) = self.labels_at_one_moment().await?;
+        // From the very start, so that a row put in before the first event is seen too.
         let misindexed_run = sqlx::query_scalar(MISINDEXED_RUN).fetch_optional(&self.readers);
         let (checker, misindexed_run) =
-            tokio::join!(self.check_chain(Link::default(), end, allow_unsigned), misindexed_run);
+            tokio::join!(self.check_chain(anchor, i64::MIN, end, allow_unsigned), misindexed_run);
         let Checker { ring, events, unsigned, events_by_label, mut failures, .. } = checker?;
 
         if end < committed {
@@ -189,9 +212,10 @@ impl Audit {
     }
 
     pub async fn health(&self) -> Result<Health> {
+        let _steady = self.pruning.read().await;
         let end = self.tip.borrow().seq;
         let start = self.link_before(end - RECENT_EVENTS).await?;
-        let recent = self.check_chain(start, end, false).await?;
+        let recent = self.check_chain(start.clone(), start.seq, end, false).await?;
         let head_mismatch = self.head.mismatch(&self.readers).await?;
         let last = sqlx::query_as::<_, LastVerification>("SELECT at, valid FROM audit_last_verification");
         let last = last.fetch_optional(&self.readers).await?;
@@ -199,7 +223,7 @@ impl Audit {
             recent.failures.len() + usize::from(head_mismatch.is_some() || recent.previous.seq < end);
         Ok(Health {
             valid: failure_count == 0 && last.as_ref().is_none_or(|last| last.valid),
-            events: end,
+            events: end - self.anchor().await?.seq,
             unsigned: recent.unsigned,
             failure_count,
             last_full_verification: last,
@@ -209,46 +233,47 @@ impl Audit {
 
     /// Whether each event of a run follows its predecessor in the chain, and none of them is gone.
     pub async fn verify_run(&self, id: &str) -> Result<bool> {
-        let rows = sqlx::query_as(
-            "SELECT seq, at, label, run_id, signature, CAST(body AS BLOB) AS body FROM audit_events
-             WHERE run_id = ? ORDER BY seq",
+        let _steady = self.pruning.read().await;
+        let stored = sqlx::query_as(
+            "SELECT seq, (SELECT events FROM runs WHERE id = ?1) FROM audit_events WHERE run_id = ?1 ORDER BY seq",
         );
-        let mut snapshot = self.readers.begin().await?;
-        let rows: Vec<Row> = rows.bind(id).fetch_all(&mut *snapshot).await?;
-        let expected = sqlx::query_scalar("SELECT events FROM runs WHERE id = ?").bind(id);
-        let expected: Option<i64> = expected.fetch_optional(&mut *snapshot).await?;
-        drop(snapshot);
-
-        let mut checker = Checker::after(Link::default(), self.keys.ring(), false);
-        for row in rows {
-            checker.previous = self.link_before(row.seq).await?;
-            checker.check(row);
+        let stored: Vec<(i64, Option<u64>)> = stored.bind(id).fetch_all(&self.readers).await?;
+        for &(seq, expected) in &stored {
+            let checked = self.check_chain(self.link_before(seq).await?, seq - 1, seq, false).await?;
+            if !checked.failures.is_empty() || expected != Some(stored.len() as u64) {
+                return Ok(false);
+            }
         }
-        Ok(checker.failures.is_empty() && expected == Some(checker.events))
+        Ok(!stored.is_empty())
     }
 
     async fn link_before(&self, seq: i64) -> Result<Link> {
         let link = sqlx::query_as(
             "SELECT seq, at, signature FROM audit_events WHERE seq < ? ORDER BY seq DESC LIMIT 1",
         );
-        Ok(link.bind(seq).fetch_optional(&self.readers).await?.unwrap_or_default())
+        match link.bind(seq).fetch_optional(&self.readers).await? {
+            Some(link) => Ok(link),
+            None => self.anchor().await,
+        }
     }
 
-    async fn check_chain(&self, start: Link, end: i64, allow_unsigned: bool) -> Result<Checker> {
-        // From the very start, so that a row put in before the first event is seen too.
-        let mut after = if start.seq == 0 { i64::MIN } else { start.seq };
-        let mut checker = Checker::after(start, self.keys.ring(), allow_unsigned);
-        loop {
-            let rows = sqlx::query_as(
-                "SELECT seq, at, label, run_id, signature, CAST(body AS BLOB) AS body FROM audit_events
-                 WHERE seq > ? AND seq <= ? ORDER BY seq",
-            );
-            let rows = rows.bind(after).bind(end).fetch(&self.readers);
-            let rows = scan::batch(rows, |row: &Row| row.body.len()).await?;
-            let Some(last) = rows.last() else { return Ok(checker) };
-            after = last.seq;
-            rows.into_iter().for_each(|row| checker.check(row));
+    /// Checks the rows after `after` as following `previous`. One stretch is read while another is checked.
+    async fn check_chain(
+        &self,
+        previous: Link,
+        after: i64,
+        end: i64,
+        allow_unsigned: bool,
+    ) -> Result<Checker> {
+        let mut checker = Checker::after(previous, self.keys.ring(), allow_unsigned);
+        let mut next = Stretch::read(&self.readers, after, end).await?;
+        while let Some(stretch) = next {
+            let after = stretch.last;
+            let checking = tokio::task::spawn_blocking(move || checker.check_all(&stretch));
+            next = Stretch::read(&self.readers, after, end).await?;
+            checker = checking.await?;
         }
+        Ok(checker)
     }
 
     /// The last event, and the stored totals up to it: `None` if a label is not what its id says.

@@ -30,7 +30,8 @@ async fn find_faults(state: &StateDir) -> Result<Vec<Error>> {
     let scratch = Database::open(Path::new(":memory:")).await?;
     let faults = [
         Secrets::open(state).map_or_else(Some, |secrets| secrets.env_problem()),
-        wiring::open_config(state, &tools::registry(&wiring::domains(state, &scratch))).err(),
+        wiring::open_config(state, &tools::all(&wiring::domains(state, &scratch)).into_iter().collect())
+            .err(),
         open_audit(state).await.err(),
     ];
     Ok(faults.into_iter().flatten().collect())

@@ -3,6 +3,8 @@
 mod maintenance;
 mod process;
 mod tenancy;
+#[cfg(test)]
+mod tests;
 mod wiring;
 
 use std::path::PathBuf;
@@ -13,16 +15,19 @@ use std::time::Duration;
 use clap::Parser;
 use odinn_proto::{EXIT_STATE_IN_USE, StatePaths};
 use tokio::sync::Notify;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::wiring::Surroundings;
+use crate::clock::{Clock, Time};
 use crate::error::{Context, Error, Result};
 use crate::http::{self, Gateway};
+use crate::log::Log;
 use crate::reports::VERSION;
 use crate::rpc::Door;
-use crate::secrets::Redactor;
+use crate::secrets::{Redactor, Secrets};
 use crate::services::Services;
 use crate::state::StateDir;
+use crate::{audit, json, tools};
 
 /// At shutdown, for running work to end before it is cancelled.
 const WORK_GRACE: Duration = Duration::from_secs(5);
@@ -57,6 +62,13 @@ pub struct Args {
     /// Print what keeps the daemon from starting, and exit
     #[arg(long, hide = true)]
     doctor: bool,
+
+    /// Check an export of the audit against --public-key, and exit
+    #[arg(long, value_name = "FILE", requires = "public_key", hide = true)]
+    verify_export: Option<PathBuf>,
+
+    #[arg(long, hide = true)]
+    public_key: Option<String>,
 }
 
 fn absolute(path: &str) -> std::io::Result<PathBuf> {
@@ -75,6 +87,11 @@ fn complain(error: &Error) {
 }
 
 fn run(args: Args) -> Result<ExitCode> {
+    if let Some((file, key)) = args.verify_export.as_ref().zip(args.public_key.as_ref()) {
+        let check = audit::check_export(file, key)?;
+        println!("{}", json::to_string(&check));
+        return Ok(if check.valid { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+    }
     let state = StateDir::at(StatePaths::locate(args.state.clone()).context("find the state folder")?);
     process::prepare(args.on_demand.is_some())?;
     let runtime = tokio::runtime::Runtime::new().context("start the runtime")?;
@@ -98,13 +115,15 @@ fn run(args: Args) -> Result<ExitCode> {
 
 /// Everything that happens under the lock.
 async fn live(state: StateDir, args: Args) -> Result<()> {
-    let stop = CancellationToken::new();
     let signalled = process::stop_signal()?;
-    let (services, writer) = wiring::open(state, args.on_demand.is_none()).await?;
+    let secrets = Arc::new(Secrets::open(&state)?);
+    let log = Log::start(&state, secrets.clone(), args.on_demand.is_none())?;
+    let surroundings = Surroundings { secrets, log, clock: Clock::new(Time::now), tools: tools::all };
+    let (services, writer) = wiring::open(state, surroundings).await?;
     let doors = TaskTracker::new();
-    let outcome = serve(&services, args, &doors, &stop, signalled).await;
+    let outcome = serve(&services, args, &doors, signalled).await;
 
-    stop.cancel();
+    services.stop.cancel();
     services.executor.drain(WORK_GRACE).await;
     doors.close();
     tokio::time::timeout(REPLY_GRACE, doors.wait()).await.ok();
@@ -117,10 +136,10 @@ async fn serve(
     services: &Arc<Services>,
     args: Args,
     doors: &TaskTracker,
-    stop: &CancellationToken,
     signalled: impl Future<Output = ()>,
 ) -> Result<()> {
     let Args { port, workspace, fallback_workspace, on_demand, .. } = args;
+    let stop = &services.stop;
     let gateway = Arc::new(Gateway::new(services.clone(), doors.clone(), stop.clone()));
     if on_demand.is_none() {
         gateway.open(http::Options { port, workspace, fallback_workspace }).await?;
@@ -130,17 +149,11 @@ async fn serve(
     let door = Door {
         services: services.clone(),
         gateway: gateway.clone(),
-        stop: stop.clone(),
         activity: activity.clone(),
         started_on_demand,
     };
     doors.spawn(door.listen()?);
-    // The last daemon may have died between a deletion and its scrub.
-    doors.spawn(stop.clone().run_until_cancelled_owned(services.scrubber.clone().scrub()));
-    let embedding = services.clone();
-    doors.spawn(stop.clone().run_until_cancelled_owned(async move {
-        embedding.library.meaning.work(&embedding.audit, &embedding.config).await;
-    }));
+    wiring::start_background(services, doors);
     tracing::info!("odinnd {VERSION} is serving {}", services.state.root().display());
     if started_on_demand {
         process::report_ready()?;
@@ -150,7 +163,7 @@ async fn serve(
         let patience = Duration::from_secs(on_demand?);
         while gateway.get().is_none() {
             let was_quiet = tokio::time::timeout(patience, activity.notified()).await.is_err();
-            if was_quiet && gateway.get().is_none() && services.is_idle() {
+            if was_quiet && services.is_idle().await && gateway.get().is_none() {
                 return Some(());
             }
         }

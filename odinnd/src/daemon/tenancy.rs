@@ -34,7 +34,7 @@ pub async fn take(state: &StateDir, ask_for_it: bool) -> Result<Option<Lock>> {
 }
 
 async fn agrees_to_stop(state: &StateDir) -> Option<bool> {
-    match odinn_proto::connect(state.paths()).await.ok()??.hand_over(Empty {}).await {
+    match odinn_proto::connect(state.paths()).await.ok()??.control().hand_over(Empty {}).await {
         Ok(_) => Some(true),
         Err(refusal) => refusal.metadata().contains_key(odinn_proto::NEXT_ACTION).then_some(false),
     }

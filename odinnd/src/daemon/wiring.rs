@@ -2,24 +2,29 @@
 
 use std::sync::{Arc, OnceLock};
 
+use futures_util::FutureExt;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::audit::Audit;
+use crate::clock::Clock;
 use crate::config::{Config, Sections};
+use crate::cron::Cron;
 use crate::error::Result;
 use crate::gate::Policy;
+use crate::jobs::{Jobs, JobsSection};
 use crate::log::Log;
 use crate::memory::Library;
 use crate::memory::meaning::{Meaning, MemorySection};
-use crate::runs::{Executor, Registry};
+use crate::runs::{Executor, Registry, Tool};
 use crate::secrets::Secrets;
 use crate::services::{GatewaySection, Services};
 use crate::state::StateDir;
 use crate::store::Database;
 use crate::tools::Domains;
 use crate::workspace::{self, Assigned, WorkspaceRoot};
-use crate::{plans, reserved, tools};
+use crate::{plans, reserved};
 
 /// The task that commits. It is the last to stop.
 pub struct WriterTask {
@@ -45,46 +50,82 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
     let sections = Sections::default()
         .with_compiled(move |section| Policy::compile(section, tools.clone()))
         .with::<GatewaySection>()
+        .with::<JobsSection>()
         .with::<MemorySection>()
         .with::<WorkspaceRoot>();
     Config::open(state.config(), reserved::add_to(sections))
 }
 
-pub async fn open(state: StateDir, log_to_stderr: bool) -> Result<(Arc<Services>, WriterTask)> {
-    let secrets = Arc::new(Secrets::open(&state)?);
+/// What differs between the real process and a test.
+pub struct Surroundings {
+    pub secrets: Arc<Secrets>,
+    pub log: Log,
+    pub clock: Clock,
+    pub tools: fn(&Domains) -> Vec<Tool>,
+}
+
+/// Opens the state, and settles what the last daemon left under way.
+pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Services>, WriterTask)> {
+    let Surroundings { secrets, log, clock, tools } = surroundings;
     let database = Database::open(&state.database()).await?;
     let domains = domains(&state, &database);
-    let registry = tools::registry(&domains);
+    let registry = Registry::from_iter(tools(&domains));
     let config = Arc::new(open_config(&state, &registry)?);
-    let log = Log::start(&state, secrets.clone(), log_to_stderr)?;
 
-    let stop = CancellationToken::new();
-    let (audit, writing) = Audit::open(&state, database, stop.clone()).await?;
-    let (audit, writer) = (Arc::new(audit), WriterTask { stop, task: tokio::spawn(writing) });
-    plans::settle_interrupted(&audit).await?;
+    let writer_stop = CancellationToken::new();
+    let (audit, writing) = Audit::open(&state, database, writer_stop.clone()).await?;
+    let (audit, writer) = (Arc::new(audit), WriterTask { stop: writer_stop, task: tokio::spawn(writing) });
 
     let root = config.settings().get::<WorkspaceRoot>().0.clone().unwrap_or_else(workspace::default_root);
-    let (assigned, off_limits) = (Assigned::new(root), state.off_limits());
-    let executor = Arc::new(Executor::new(
+    let Domains { readers, scrubber, library } = domains;
+    let executor = Arc::new(Executor {
         registry,
-        config.clone(),
-        audit.clone(),
-        secrets.clone(),
-        assigned,
-        off_limits,
-    ));
-    Ok((
-        Arc::new(Services {
-            state,
-            config,
-            secrets,
-            audit,
-            executor,
-            library: domains.library,
-            scrubber: domains.scrubber,
-            log,
-            opened_with: OnceLock::new(),
-        }),
-        writer,
-    ))
+        config: config.clone(),
+        audit: audit.clone(),
+        readers,
+        secrets: secrets.clone(),
+        clock,
+        assigned: Assigned::new(root),
+        off_limits: state.off_limits().into(),
+        approval_asked: Default::default(),
+        underway: Default::default(),
+    });
+    let stop = CancellationToken::new();
+    let jobs = Arc::new(Jobs::new(executor.clone(), stop.clone()));
+    let cron = Arc::new(Cron::new(executor.clone(), jobs.clone()));
+    jobs.recover().await?;
+    plans::settle_interrupted(&audit).await?;
+
+    let opened_with = OnceLock::new();
+    let services = Services {
+        state,
+        config,
+        secrets,
+        audit,
+        executor,
+        library,
+        scrubber,
+        jobs,
+        cron,
+        stop,
+        log,
+        opened_with,
+    };
+    Ok((Arc::new(services), writer))
+}
+
+/// Starts the work that nobody asks for. All of it ends with `services.stop`.
+pub fn start_background(services: &Arc<Services>, tasks: &TaskTracker) {
+    let embedding = services.clone();
+    let background = [
+        services.jobs.clone().dispatch().boxed(),
+        services.cron.clone().keep_time().boxed(),
+        services.jobs.clone().expire_approvals().boxed(),
+        // The last daemon may have died between a deletion and its scrub.
+        services.scrubber.clone().scrub().boxed(),
+        async move { embedding.library.meaning.work(&embedding.audit, &embedding.config).await }.boxed(),
+    ];
+    for task in background {
+        tasks.spawn(services.stop.clone().run_until_cancelled_owned(task));
+    }
 }

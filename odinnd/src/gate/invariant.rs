@@ -125,9 +125,18 @@ impl Invariant {
     }
 
     fn allows(&self, path: &str) -> bool {
-        let mut roots = self.values.iter().filter_map(|root| segments(root));
-        segments(path).is_some_and(|path| roots.any(|root| path.starts_with(&root)))
+        self.values.iter().any(|root| lies_in(path, root))
     }
+}
+
+/// Whether the input has a `path`, and every place that it names lies in `folder`.
+pub fn names_only_paths_in(input: &Object, folder: &str) -> bool {
+    input.get("path").is_some_and(Value::is_string)
+        && strings(input, &PATH_FIELDS).all(|path| lies_in(path, folder))
+}
+
+fn lies_in(path: &str, root: &str) -> bool {
+    segments(path).zip(segments(root)).is_some_and(|(path, root)| path.starts_with(&root))
 }
 
 /// The strings in `fields`, whether alone or in a list.

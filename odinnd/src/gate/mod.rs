@@ -15,7 +15,7 @@ use serde::Serialize;
 pub use self::capability::{Capabilities, Capability, CapabilityEntry};
 pub use self::declaration::{Content, Declaration, Safety};
 pub use self::grants::Migration;
-pub use self::invariant::Evaluation;
+pub use self::invariant::{Evaluation, names_only_paths_in};
 pub use self::policy::{Policy, PolicySection, ScopedGrant, Security};
 pub use self::preview::{Preview, PreviewRequest};
 use crate::json::{self, Object};
@@ -69,6 +69,12 @@ impl Admitted {
 impl Decision {
     pub fn effective(&self) -> Capabilities {
         if self.verdict.is_ok() { self.requested.clone() } else { Capabilities::default() }
+    }
+
+    pub fn needs_approval(&self) -> bool {
+        let by_nature =
+            self.verdict.as_ref().is_ok_and(|admitted| admitted.declaration.safety.requires_approval);
+        by_nature || self.approval_invariant().is_some()
     }
 
     /// The invariant that wants the operator's approval for this call, if one does.

@@ -12,18 +12,21 @@ pub struct Context {
     pub services: Arc<Services>,
     pub request_id: Arc<str>,
     idempotency_key: Option<HeaderValue>,
+    pub last_event_id: Option<HeaderValue>,
 }
 
 impl Context {
     pub const ACTOR: &str = "gateway";
 
     pub fn new(services: Arc<Services>, request_id: Arc<str>, headers: &HeaderMap) -> Self {
-        Self { services, request_id, idempotency_key: headers.get("idempotency-key").cloned() }
+        let [idempotency_key, last_event_id] =
+            ["idempotency-key", "last-event-id"].map(|name| headers.get(name).cloned());
+        Self { services, request_id, idempotency_key, last_event_id }
     }
 
     /// HTTP can never name a workspace.
     pub fn caller(actor: &str) -> Caller {
-        Caller { actor: actor.into(), workspace: None }
+        Caller { actor: actor.into(), workspace: None, unattended: false }
     }
 
     /// The id in the body, else the `Idempotency-Key` header.

@@ -36,18 +36,37 @@ impl<T: Serialize + JsonSchema> Reply for T {
     }
 }
 
-/// A JSON array of `T` that is sent piece by piece.
-pub struct Rows<T>(Body, PhantomData<fn() -> T>);
+/// 202 for new work, and 200 for work that was there already.
+pub struct Accepted<T> {
+    pub is_new: bool,
+    pub reply: T,
+}
 
-impl<T> Rows<T> {
+impl<T: Reply> Reply for Accepted<T> {
+    fn describe(schemas: &mut SchemaGenerator) -> Value {
+        T::describe(schemas)
+    }
+
+    fn respond(self) -> Response {
+        (if self.is_new { StatusCode::ACCEPTED } else { StatusCode::OK }, self.reply.respond())
+            .into_response()
+    }
+}
+
+pub type Rows<T> = Pieces<Vec<T>>;
+
+/// A `T` that is sent piece by piece.
+pub struct Pieces<T>(Body, PhantomData<fn() -> T>);
+
+impl<T> Pieces<T> {
     pub fn new(pieces: impl Stream<Item = Result<String>> + Send + 'static) -> Self {
         Self(Body::from_stream(pieces), PhantomData)
     }
 }
 
-impl<T: JsonSchema> Reply for Rows<T> {
+impl<T: JsonSchema> Reply for Pieces<T> {
     fn describe(schemas: &mut SchemaGenerator) -> Value {
-        json!({"application/json": {"schema": schemas.subschema_for::<Vec<T>>()}})
+        json!({"application/json": {"schema": schemas.subschema_for::<T>()}})
     }
 
     fn respond(self) -> Response {
@@ -103,6 +122,8 @@ fn classify(kind: Kind) -> (StatusCode, &'static str) {
         Kind::Conflict => (StatusCode::CONFLICT, "validation"),
         Kind::NotFound => (StatusCode::NOT_FOUND, "not-found"),
         Kind::Policy => (StatusCode::BAD_REQUEST, "policy"),
+        Kind::Pending => (StatusCode::ACCEPTED, "policy"),
+        Kind::Busy => (StatusCode::TOO_MANY_REQUESTS, "runtime"),
         Kind::Timeout => (StatusCode::BAD_REQUEST, "timeout"),
         Kind::Remote => (StatusCode::BAD_REQUEST, "provider"),
         Kind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "runtime"),
@@ -123,7 +144,10 @@ impl Refusal {
     }
 
     pub fn write_into(self, response: &mut Response, context: &Context) {
-        *response.body_mut() = json::to_string(&Envelope::new(&self.error, context)).into();
+        *response.body_mut() = match &self.error.reply {
+            Some(reply) => reply.to_string().into(),
+            None => json::to_string(&Envelope::new(&self.error, context)).into(),
+        };
         response.headers_mut().remove(CONTENT_LENGTH);
         response.headers_mut().insert(CONTENT_TYPE, JSON);
         if self.status == StatusCode::UNAUTHORIZED {

@@ -41,6 +41,13 @@ pub fn parse_body(body: &[u8]) -> Result<Object> {
     }
 }
 
+/// Parses what the daemon wrote itself, which may wrap the deepest input in a few levels more.
+pub fn parse_own<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
+    let mut parser = serde_json::Deserializer::from_slice(json);
+    parser.disable_recursion_limit();
+    T::deserialize(&mut parser).ok()
+}
+
 fn too_deep() -> Error {
     Error::invalid(format!("JSON may nest at most {MAX_DEPTH} levels"))
 }

@@ -10,6 +10,7 @@ use crate::config::Snapshot;
 use crate::error::{Error, Result};
 use crate::gate::Policy;
 use crate::git;
+use crate::jobs::JobCounts;
 use crate::reserved::Experimental;
 use crate::secrets::Redactor;
 use crate::services::Services;
@@ -24,8 +25,17 @@ pub struct Diagnostics {
     findings: Vec<Finding>,
     experimental: Experimental,
     audit: Health,
+    approvals: Approvals,
+    jobs: JobCounts,
     git: git::Diagnostic,
     state: StateHealth,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Approvals {
+    /// Up to 500.
+    pending: usize,
+    ids: Vec<String>,
 }
 
 /// What `doctor` can say when no daemon starts.
@@ -86,6 +96,13 @@ impl Diagnostics {
             problems.iter().flatten().map(|problem| Finding::of(problem, &services.secrets.redactor())),
         );
         findings.extend(config_findings(services, &config));
+        let jobs = services.jobs.counts().await?;
+        if jobs.needs_review > 0 {
+            let fix = "`odinn job list --status needs-review` lists them. Check each, then run `odinn job resolve`.";
+            findings.push(Finding::new(format!("jobs that need review: {}", jobs.needs_review), fix));
+        }
+        let ids: Vec<_> =
+            services.executor.pending_approvals().await?.into_iter().map(|approval| approval.id).collect();
         let state = StateHealth::of(&services.state, &mut findings);
         Ok(Self {
             ok: audit.valid,
@@ -93,6 +110,8 @@ impl Diagnostics {
             findings,
             experimental: *config.settings.get(),
             audit,
+            approvals: Approvals { pending: ids.len(), ids },
+            jobs,
             git: git.unwrap_or_else(|_| git::Diagnostic::of(None)),
             state,
         })

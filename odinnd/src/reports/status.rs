@@ -2,8 +2,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::VERSION;
+use crate::error::Result;
 use crate::gate::{Capabilities, Capability, CapabilityEntry, Migration, Policy, PolicySection, Security};
 use crate::reserved::Experimental;
+use crate::runs::approvals::PendingApproval;
 use crate::services::Services;
 
 #[derive(Serialize, JsonSchema)]
@@ -46,6 +48,7 @@ struct Common {
     allowed_capabilities: Capabilities,
     capability_migration: Migration,
     security: Security,
+    pending_approvals: Vec<PendingApproval>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -57,29 +60,30 @@ struct ToolDetail {
 }
 
 impl Status {
-    pub fn of(services: &Services) -> Self {
+    pub async fn of(services: &Services) -> Result<Self> {
         let settings = services.config.settings();
-        Self { common: Common::of(services, settings.get()), experimental: *settings.get() }
+        Ok(Self { common: Common::of(services, settings.get()).await?, experimental: *settings.get() })
     }
 }
 
 impl OperatorStatus {
-    pub fn of(services: &Services, gateway: Option<String>) -> Self {
+    pub async fn of(services: &Services, gateway: Option<String>) -> Result<Self> {
         let settings = services.config.settings();
-        Self {
-            common: Common::of(services, settings.get()),
+        Ok(Self {
+            common: Common::of(services, settings.get()).await?,
             gateway,
             policy: settings.get::<Policy>().filled_in(),
             experimental: Flags {
                 flags: *settings.get(),
                 warning: "These flags have no effect in this version.",
             },
-        }
+        })
     }
 }
 
 impl Common {
-    fn of(services: &Services, policy: &Policy) -> Self {
+    async fn of(services: &Services, policy: &Policy) -> Result<Self> {
+        let pending_approvals = services.executor.pending_approvals().await?;
         let tools = services.executor.registry.declarations();
         let details = tools.iter().map(|tool| ToolDetail {
             name: tool.name,
@@ -87,7 +91,7 @@ impl Common {
             capabilities: tool.capabilities,
             description: tool.description,
         });
-        Self {
+        Ok(Self {
             ok: true,
             version: VERSION,
             state: services.state.root().to_string_lossy().into(),
@@ -104,6 +108,7 @@ impl Common {
             allowed_capabilities: policy.general_capabilities().clone(),
             capability_migration: policy.migration().clone(),
             security: policy.security().clone(),
-        }
+            pending_approvals,
+        })
     }
 }

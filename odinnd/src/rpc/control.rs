@@ -1,4 +1,4 @@
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use odinn_proto::control_server::Control;
 use odinn_proto::{self as proto, Empty, Id};
 use serde_json::json;
@@ -8,6 +8,7 @@ use tonic::{Request, Response, Streaming};
 use super::Door;
 use super::convert::{self, ACTOR, Answer, Chunks};
 use super::memory::Progression;
+use crate::audit::Start;
 use crate::error::Error;
 use crate::exports::{self, Format};
 use crate::gate::{Policy, Preview};
@@ -23,6 +24,7 @@ impl Control for Door {
     type FollowLogStream = Chunks;
     type ListRunsStream = Chunks;
     type ListAuditStream = Chunks;
+    type FollowAuditStream = Chunks;
     type ExportSessionStream = Chunks;
     type ExportMemoryStream = Chunks;
     type InstallModelStream = Progression;
@@ -46,7 +48,7 @@ impl Control for Door {
         {
             return Err(self.refuse(problem.within("the daemon was left running")));
         }
-        self.stop.cancel();
+        self.services.stop.cancel();
         let gateway = self.gateway.get().map(|open| convert::gateway_request(&open.options));
         Ok(Response::new(proto::Stopping { gateway }))
     }
@@ -55,7 +57,7 @@ impl Control for Door {
         if !self.started_on_demand || self.gateway.get().is_some() {
             return Err(self.refuse(Error::conflict("this daemon was not started on demand")));
         }
-        self.stop.cancel();
+        self.services.stop.cancel();
         Ok(Response::new(Empty {}))
     }
 
@@ -65,7 +67,7 @@ impl Control for Door {
             Err(RecvError::Lagged(missed)) => Some((Ok(format!("({missed} lines left out)\n")), lines)),
             Err(RecvError::Closed) => None,
         });
-        self.chunks(lines.take_until(self.stop.clone().cancelled_owned()))
+        self.chunks(lines.take_until(self.services.stop.clone().cancelled_owned()))
     }
 
     async fn init(&self, _: Request<Empty>) -> Answer {
@@ -75,8 +77,7 @@ impl Control for Door {
     }
 
     async fn status(&self, _: Request<Empty>) -> Answer {
-        self.answer(async { Ok(OperatorStatus::of(&self.services, self.gateway.get().map(Open::address))) })
-            .await
+        self.answer(OperatorStatus::of(&self.services, self.gateway.get().map(Open::address))).await
     }
 
     async fn doctor(&self, _: Request<Empty>) -> Answer {
@@ -207,6 +208,29 @@ impl Control for Door {
         let limit = request.get_ref().limit;
         let events = self.services.audit.events(convert::filter(request.into_inner()), limit).await;
         self.chunks(events.map_err(|error| self.refuse(error))?)
+    }
+
+    async fn follow_audit(&self, request: Request<proto::AuditRequest>) -> Answer<Chunks> {
+        let start = request.get_ref().limit.map_or(Start::After(None), Start::Newest);
+        let events = self.services.audit.follow(convert::filter(request.into_inner()), start).await;
+        let lines = events.map_err(|error| self.refuse(error))?.map_ok(|(_, event)| event + "\n");
+        self.chunks(lines.take_until(self.services.stop.clone().cancelled_owned()))
+    }
+
+    async fn export_audit(&self, request: Request<proto::ExportRequest>) -> Answer {
+        let (audit, path) = (self.services.audit.clone(), request.into_inner().path.into());
+        self.answer(self.services.executor.detach(async move { audit.export(path, ACTOR).await })).await
+    }
+
+    async fn prune_audit(&self, request: Request<proto::PruneRequest>) -> Answer {
+        let (audit, scrubber) = (self.services.audit.clone(), self.services.scrubber.clone());
+        self.answer(self.services.executor.detach(async move {
+            let pruned = audit.prune(&request.get_ref().before, ACTOR).await;
+            // That folds the log in, which is when the file shrinks.
+            scrubber.scrub().await;
+            pruned
+        }))
+        .await
     }
 
     async fn verify_audit(&self, request: Request<proto::VerifyRequest>) -> Answer {

@@ -32,7 +32,14 @@ impl Door {
         work: impl Future<Output = Result<T>>,
         passed: impl FnOnce(&T) -> bool,
     ) -> Answer {
-        let report = work.await.map_err(|error| self.refuse(error))?;
+        let report = match work.await {
+            Ok(report) => report,
+            Err(error) => {
+                let Some(pending) = &error.reply else { return Err(self.refuse(error)) };
+                let notices = vec![format!("{error}. {}", error.next_action())];
+                return Ok(Response::new(Document { json: pending.to_string(), notices, failed: false }));
+            }
+        };
         Ok(Response::new(Document {
             json: json::to_string(&report),
             notices: self.notices(),
@@ -70,7 +77,8 @@ impl Door {
 pub fn status(error: &Error, secrets: &Secrets) -> Status {
     let code = match error.kind {
         Kind::Invalid => Code::InvalidArgument,
-        Kind::Conflict => Code::FailedPrecondition,
+        Kind::Busy => Code::ResourceExhausted,
+        Kind::Conflict | Kind::Pending => Code::FailedPrecondition,
         Kind::NotFound => Code::NotFound,
         Kind::Policy => Code::PermissionDenied,
         Kind::Timeout => Code::DeadlineExceeded,
@@ -86,7 +94,11 @@ pub fn status(error: &Error, secrets: &Secrets) -> Status {
 }
 
 pub fn caller(workspace: String) -> Caller {
-    Caller { actor: ACTOR.into(), workspace: (!workspace.is_empty()).then(|| workspace.into()) }
+    Caller {
+        actor: ACTOR.into(),
+        workspace: (!workspace.is_empty()).then(|| workspace.into()),
+        unattended: false,
+    }
 }
 
 pub fn editor(impact_confirmed: bool) -> Editor {

@@ -3,18 +3,20 @@
 mod control;
 mod convert;
 mod memory;
+mod work;
 
 use std::sync::Arc;
 
 use futures_util::{StreamExt, future};
 use odinn_proto::MAX_REQUEST_BYTES;
 use odinn_proto::control_server::ControlServer;
+use odinn_proto::work_server::{self, WorkServer};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Notify;
 use tokio_stream::wrappers::UnixListenerStream;
-use tokio_util::sync::CancellationToken;
-use tonic::service::interceptor::InterceptedService;
+use tonic::body::Body;
 use tonic::transport::Server;
+use tower::Service;
 
 use crate::error::{Context, Result};
 use crate::http::Gateway;
@@ -26,8 +28,6 @@ const MAX_MESSAGE_BYTES: usize = MAX_REQUEST_BYTES + (1 << 20);
 pub struct Door {
     pub services: Arc<Services>,
     pub gateway: Arc<Gateway>,
-    /// Cancelling it stops the daemon.
-    pub stop: CancellationToken,
     /// Told of every call.
     pub activity: Arc<Notify>,
     pub started_on_demand: bool,
@@ -43,11 +43,18 @@ impl Door {
         };
         let connections = UnixListenerStream::new(bind().context("open the control socket")?)
             .filter(|accepted| future::ready(accepted.as_ref().map_or(true, is_own_user)));
-        let (stop, activity) = (self.stop.clone().cancelled_owned(), self.activity.clone());
-        let control = ControlServer::new(self).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let control = InterceptedService::new(control, move |request| {
+        let (stop, activity) = (self.services.stop.clone().cancelled_owned(), self.activity.clone());
+        let door = Arc::new(self);
+        let control = ControlServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let work = WorkServer::from_arc(door).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let control = tower::service_fn(move |request: tonic::codegen::http::Request<Body>| {
             activity.notify_one();
-            Ok(request)
+            let is_work = request
+                .uri()
+                .path()
+                .strip_prefix('/')
+                .is_some_and(|path| path.starts_with(work_server::SERVICE_NAME));
+            if is_work { work.clone().call(request) } else { control.clone().call(request) }
         });
         Ok(async move {
             if let Err(error) =

@@ -1,21 +1,19 @@
-use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use serde_json::Value;
+use sqlx::SqlitePool;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::claims::Claims;
-use super::tool::Step;
-use super::trail::Trail;
-use super::{Call, Prior, Registry, Request, RunId, TaskResult, Tool};
-use crate::audit::{Audit, EventType};
+use super::{Attempt, Books, Call, Prior, Registry, Request, RunId, TaskResult};
+use crate::audit::Audit;
+use crate::clock::Clock;
 use crate::config::Config;
-use crate::error::{Error, Kind, Result};
-use crate::gate::{self, Admitted, Ask, Decision, Denial, Policy};
+use crate::error::{Error, Result};
+use crate::gate::Policy;
 use crate::secrets::Secrets;
 use crate::workspace::Assigned;
 
@@ -26,47 +24,39 @@ pub struct Executor {
     pub registry: Registry,
     pub config: Arc<Config>,
     pub audit: Arc<Audit>,
+    pub readers: SqlitePool,
     pub secrets: Arc<Secrets>,
+    pub clock: Clock,
     pub assigned: Assigned,
-    off_limits: Arc<[PathBuf]>,
+    pub off_limits: Arc<[PathBuf]>,
+    pub approval_asked: Notify,
+    pub underway: Underway,
+}
+
+/// The runs that have begun and are not on the record yet.
+#[derive(Default)]
+pub struct Underway {
     pub(super) claims: Claims,
     tasks: TaskTracker,
     cancel_all: CancellationToken,
 }
 
 impl Executor {
-    pub fn new(
-        registry: Registry,
-        config: Arc<Config>,
-        audit: Arc<Audit>,
-        secrets: Arc<Secrets>,
-        assigned: Assigned,
-        off_limits: Vec<PathBuf>,
-    ) -> Self {
-        let (claims, tasks, cancel_all) = Default::default();
-        Self {
-            registry,
-            config,
-            audit,
-            secrets,
-            assigned,
-            off_limits: off_limits.into(),
-            claims,
-            tasks,
-            cancel_all,
-        }
-    }
-
     /// The run goes on to its end, and is recorded, even if the caller stops waiting.
     pub async fn run(self: &Arc<Self>, request: Request) -> Result<TaskResult> {
-        self.run_until(request, self.cancel_all.clone()).await
+        self.run_until(request, self.underway.cancel_all.clone()).await
     }
 
     /// The run is cancelled, and recorded as such, if the caller stops waiting.
     pub async fn run_while_awaited(self: &Arc<Self>, request: Request) -> Result<TaskResult> {
-        let cancel = self.cancel_all.child_token();
+        let cancel = self.new_cancel_token();
         let _on_drop = cancel.clone().drop_guard();
         self.run_until(request, cancel).await
+    }
+
+    /// Shutdown cancels it too.
+    pub fn new_cancel_token(&self) -> CancellationToken {
+        self.underway.cancel_all.child_token()
     }
 
     /// Does `work` in a task that outlives the caller, and that shutdown waits for.
@@ -74,22 +64,28 @@ impl Executor {
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        if self.cancel_all.is_cancelled() {
+        if self.underway.cancel_all.is_cancelled() {
             return Err(Error::shutting_down());
         }
-        self.tasks.spawn(work).await?
+        self.underway.tasks.spawn(work).await?
+    }
+
+    /// The same, for work whose end nobody else waits for.
+    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.underway.tasks.spawn(work);
     }
 
     pub fn is_idle(&self) -> bool {
-        self.tasks.is_empty()
+        self.underway.tasks.is_empty()
     }
 
     /// Gives what is running `grace` to end, cancels the rest, and waits until all is recorded.
     pub async fn drain(&self, grace: Duration) {
-        self.tasks.close();
-        tokio::time::timeout(grace, self.tasks.wait()).await.ok();
-        self.cancel_all.cancel();
-        self.tasks.wait().await;
+        let Underway { tasks, cancel_all, .. } = &self.underway;
+        tasks.close();
+        tokio::time::timeout(grace, tasks.wait()).await.ok();
+        cancel_all.cancel();
+        tasks.wait().await;
     }
 
     /// What a tool would be given in `workspace`, or else in the assigned one.
@@ -103,108 +99,28 @@ impl Executor {
     }
 
     async fn run_until(self: &Arc<Self>, request: Request, cancel: CancellationToken) -> Result<TaskResult> {
-        check_label("tool", &request.tool)?;
-        check_label("actor", &request.caller.actor)?;
+        request.check()?;
         let executor = self.clone();
-        self.detach(async move { executor.admit_execute_record(request, cancel).await }).await
-    }
-
-    async fn admit_execute_record(&self, request: Request, cancel: CancellationToken) -> Result<TaskResult> {
-        let digest = self.request_digest(&(&request.tool, &request.input, &request.caller));
-        let (id, _claim) = match &request.id {
-            None => (RunId::generate(), None),
-            Some(id) => match self.claim(id, &digest).await? {
-                Prior::None(claim) => (id.clone(), Some(claim)),
-                Prior::Completed(run) => return self.recorded_result(id, &run),
-            },
-        };
-
-        let settings = self.config.settings();
-        let policy = settings.get::<Policy>();
-        let declaration = policy.declaration(&request.tool);
-        let mut trail =
-            Trail::new(&id, &request, declaration, self.audit.private_key(), self.secrets.redactor());
-        let ask = Ask { tool: &request.tool, input: &request.input, parent: None, requested: None };
-        let decision = gate::decide(policy, ask);
-        trail.decided(&request, &digest, &decision);
-
-        let admitted = match admit(decision, &request.tool, &mut trail) {
-            Ok(admitted) => admitted,
-            Err(refusal) => return self.audit.record(trail.into_events()).await.and(Err(refusal)),
-        };
-        let output = self.execute(&admitted, policy, &request, trail, cancel).await?;
-        Ok(TaskResult::new(id, admitted.declaration(), output))
-    }
-
-    async fn execute(
-        &self,
-        admitted: &Admitted,
-        policy: &Policy,
-        request: &Request,
-        mut trail: Trail,
-        cancel: CancellationToken,
-    ) -> Result<Value> {
-        let (tool, call) =
-            (self.registry.admitted(admitted), self.call(policy, request.caller.workspace.clone()));
-        trail.started(tool.declaration, &tool.record, &call, &request.input);
-
-        let running = AssertUnwindSafe(tool.run(call, &request.input)).catch_unwind();
-        let (ending, error) = match cancel.run_until_cancelled(running).await {
-            Some(Ok(Ok(step))) => match self.complete(tool, step, trail.clone()).await {
-                Ok(output) => return Ok(output),
-                Err(error) => (EventType::Failed, error),
-            },
-            Some(Ok(Err(error))) => (EventType::Failed, error),
-            Some(Err(_)) => (EventType::Failed, Error::internal("a bug in the tool stopped this run")),
-            None => (
-                EventType::Cancelled,
-                Error::new(Kind::Unavailable, "the run was cancelled").hint("Run it again."),
-            ),
-        };
-        trail.stopped(ending, &error);
-        self.audit.record(trail.into_events()).await.and(Err(error))
-    }
-
-    /// Commits the run's events, together with its change if it makes one.
-    async fn complete(&self, tool: &Tool, step: Step, mut trail: Trail) -> Result<Value> {
-        let record = tool.record;
-        let output = match step {
-            Step::Done(output) => {
-                trail.completed(&record, &output);
-                self.audit.record(trail.into_events()).await.map(|()| output)?
-            }
-            Step::Commit(change) => {
-                let committing = self.audit.transact(move |connection| {
-                    Box::pin(async move {
-                        let output = change(connection).await?;
-                        trail.completed(&record, &output);
-                        Ok((output, trail.into_events()))
-                    })
-                });
-                committing.await?
-            }
-        };
-        for follow_up in &tool.follow_ups {
-            follow_up().await;
-        }
-        Ok(output)
+        self.detach(async move {
+            let (id, _claim) = match &request.id {
+                None => (RunId::generate(), None),
+                Some(id) => match executor.claim(id, &executor.digest_of(&request)).await? {
+                    Prior::None(claim) => (id.clone(), Some(claim)),
+                    Prior::Completed(run) => return executor.recorded_result(id, &run),
+                },
+            };
+            executor
+                .attempt(Attempt { id, request, number: 1, cancel, books: Books::default() })
+                .await?
+                .into_result()
+        })
+        .await
     }
 }
 
-fn admit(decision: Decision, tool: &str, trail: &mut Trail) -> Result<Admitted> {
-    let wants_approval = decision.approval_invariant().map(|evaluation| evaluation.invariant_id.clone());
-    let refuse =
-        |denial: &Denial, reason: String| Error::new(Kind::Policy, reason).hint(denial.next_action());
-    match (decision.verdict, wants_approval) {
-        (Ok(admitted), None) => Ok(admitted),
-        (Err(denial), _) => Err(refuse(&denial, denial.reason(tool))),
-        // Nobody can be asked, so the rule fails closed.
-        (Ok(_), Some(invariant_id)) => {
-            let reason = format!("the invariant {invariant_id} requires an approval for {tool}");
-            let denial = Denial::PolicyInvariantBlocked { invariant_id };
-            trail.blocked(&denial, reason.clone());
-            Err(refuse(&denial, reason))
-        }
+impl Request {
+    pub fn check(&self) -> Result<()> {
+        check_label("tool", &self.tool).and(check_label("actor", &self.caller.actor))
     }
 }
 

@@ -16,7 +16,16 @@ pub struct RunId(String);
 
 impl RunId {
     pub fn generate() -> Self {
-        Self(format!("run_{}", Uuid::now_v7()))
+        Self::with_prefix("run")
+    }
+
+    pub fn with_prefix(prefix: &str) -> Self {
+        Self(format!("{prefix}_{}", Uuid::now_v7()))
+    }
+
+    /// An id that the daemon stored or put together, which may be longer than a caller's.
+    pub fn made_here(id: String) -> Self {
+        Self(id)
     }
 
     /// The id of a run that this one gives rise to.

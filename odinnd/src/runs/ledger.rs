@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::audit::{Audit, EventType, Recorded, RunStatus};
+use crate::audit::{Audit, EventType, Recorded, RunDetail, RunStatus};
 use crate::clock::Time;
 use crate::error::Result;
 use crate::{digest, json};
@@ -65,13 +65,18 @@ pub struct LedgerCheck {
 
 impl Ledger {
     pub async fn of(audit: &Audit, id: &str) -> Result<Self> {
-        let run = audit.run(id).await?;
+        Self::retell(&audit.run(id).await?)
+    }
+
+    pub fn retell(run: &RunDetail) -> Result<Self> {
         let (events, summary) = (run.events()?, &run.summary);
         let field = |kind, name: &str| -> Result<Value> {
             let data =
                 events.iter().find(|event| event.kind == kind).map(Recorded::data::<Value>).transpose()?;
             Ok(data.map(|mut data| data[name].take()).unwrap_or_default())
         };
+        let roots =
+            [field(EventType::Admitted, "workspaceRoot")?, field(EventType::Readmitted, "workspaceRoot")?];
         let mut ledger = Self {
             id: summary.id.clone(),
             status: match summary.status {
@@ -79,7 +84,7 @@ impl Ledger {
                 other => LedgerStatus::Other(other),
             },
             objective: field(EventType::Policy, "reason")?.as_str().unwrap_or(&summary.tool).into(),
-            workspace_root: field(EventType::Admitted, "workspaceRoot")?.as_str().map(Into::into),
+            workspace_root: roots.iter().find_map(Value::as_str).map(Into::into),
             created_at: summary.started_at,
             started_at: summary.started_at,
             completed_at: summary.completed_at,
@@ -91,7 +96,11 @@ impl Ledger {
         for event in &events {
             let kind = match event.kind {
                 EventType::Started => continue,
-                EventType::Policy | EventType::Blocked => "policy-check",
+                EventType::Policy
+                | EventType::Blocked
+                | EventType::ApprovalRequired
+                | EventType::ApprovalGranted
+                | EventType::GrantUsed => "policy-check",
                 _ if event.run_status.is_some_and(RunStatus::is_final) => "tool-result",
                 _ => "execution-admitted",
             };

@@ -1,8 +1,11 @@
 //! Tools, and the one path by which any of them runs: admit, execute, record.
 
+pub mod approvals;
+mod attempt;
 mod call;
 mod claims;
 mod executor;
+mod grants;
 mod id;
 mod ledger;
 mod pages;
@@ -15,12 +18,14 @@ mod trail;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::attempt::{Attempt, Books, Ending, Keeper};
 pub use self::call::Call;
 pub use self::claims::Claim;
 pub use self::executor::{Executor, check_label};
+pub use self::grants::NewGrant;
 pub use self::id::RunId;
 pub use self::ledger::Ledger;
 pub use self::projection::{Keep, Projection, Rule};
@@ -31,7 +36,7 @@ use crate::gate::{Capability, Declaration};
 use crate::json::{self, Object};
 
 /// A call of one tool.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     /// Makes the call idempotent. Without one, an id is made up.
     pub id: Option<RunId>,
@@ -41,12 +46,14 @@ pub struct Request {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Caller {
     /// A label for the record. It grants nothing.
     pub actor: String,
     /// Only the operator's own door names one; all others work in the assigned workspace.
     pub workspace: Option<PathBuf>,
+    /// Nobody is watching, so an approval waits longer.
+    pub unattended: bool,
 }
 
 #[derive(Serialize, JsonSchema)]

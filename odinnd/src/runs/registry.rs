@@ -41,6 +41,10 @@ impl Registry {
         self.0.values().map(|tool| tool.declaration).collect()
     }
 
+    pub fn declaration(&self, name: &str) -> Option<&'static Declaration> {
+        self.0.get(name).map(|tool| tool.declaration)
+    }
+
     pub fn get(&self, name: &str) -> Result<&Tool> {
         self.0.get(name).ok_or_else(|| Error::not_found("tool", name).hint("`odinn tools` lists the tools."))
     }

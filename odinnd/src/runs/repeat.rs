@@ -47,12 +47,25 @@ impl Executor {
         self.audit.private_key().digest(json::canonical(request))
     }
 
+    pub(super) fn digest_of(&self, request: &Request) -> String {
+        self.request_digest(&(&request.tool, &request.input, &request.caller))
+    }
+
+    /// Takes `id` whatever the record says of it, unless it is being run.
+    pub fn hold(&self, id: &RunId) -> Option<Claim> {
+        self.underway.claims.take(id)
+    }
+
     /// Takes `id` for the request with this digest, unless that request has completed under it.
     pub async fn claim(&self, id: &RunId, digest: &str) -> Result<Prior> {
         // In this order: a claim is given up only after its run is on the record.
-        let claim = self.claims.take(id);
+        let claim = self.underway.claims.take(id);
         let conflict = |why: &str| Error::conflict(format!("the id {id} {why}")).hint("Use a new id.");
         let Some(run) = self.audit.find_run(id.as_str()).await? else {
+            let reserved = sqlx::query_scalar("SELECT ? IN reserved_run_ids").bind(id.as_str());
+            if reserved.fetch_one(&self.readers).await? {
+                return Err(conflict("belongs to a job"));
+            }
             return claim.map(Prior::None).ok_or_else(|| conflict("is still running"));
         };
         let opened: Option<Opened> = data_of(&run, &[EventType::Policy, EventType::PlanStarted])?;
@@ -62,6 +75,7 @@ impl Executor {
             }
             RunStatus::Completed => Ok(Prior::Completed(Box::new(run))),
             status if status.is_final() => Err(conflict("belongs to a run that did not complete")),
+            RunStatus::AwaitingApproval => Err(conflict("is waiting for approval")),
             _ => Err(conflict("is still running")),
         }
     }
@@ -91,7 +105,7 @@ impl Executor {
         self.run(Request { id, tool: run.summary.tool, input, caller, reason }).await
     }
 
-    fn replayable_input(&self, run: &RunDetail) -> Result<Object> {
+    pub fn replayable_input(&self, run: &RunDetail) -> Result<Object> {
         let refuse =
             |why| Error::conflict(format!("this run cannot be replayed: {why}")).hint("Send the call anew.");
         let retry_safe =

@@ -22,7 +22,7 @@ pub struct Tool {
     pub output_schema: fn() -> Schema,
     tidies: bool,
     start: Start,
-    pub(super) follow_ups: Vec<Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>,
+    follow_ups: Vec<Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>,
 }
 
 /// It fails at once if the input does not decode.
@@ -149,6 +149,12 @@ impl Tool {
             tidies: false,
             start: Box::new(move |call, input| Ok(start(call, json::decode(input)?))),
             follow_ups: Vec::new(),
+        }
+    }
+
+    pub(super) async fn follow_up(&self) {
+        for follow_up in &self.follow_ups {
+            follow_up().await;
         }
     }
 

@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use super::approvals::Approval;
 use super::projection::Projector;
-use super::{Call, Projection, Request, RunId};
+use super::{Call, Executor, Keep, Projection, Request, RunId, Tool};
 use crate::audit::{Event, EventType, Subject};
 use crate::error::Error;
-use crate::gate::{Content, Decision, Declaration, Denial};
+use crate::gate::{Content, Decision, Denial};
 use crate::json::{self, Object};
 use crate::secrets::{PrivateKey, Redactor};
 
@@ -23,24 +24,62 @@ pub struct Trail {
     events: Vec<Event>,
 }
 
-impl Trail {
-    pub fn new(
-        id: &RunId,
-        request: &Request,
-        tool: Option<&Declaration>,
-        key: PrivateKey,
-        redactor: Arc<Redactor>,
-    ) -> Self {
-        let subject = Arc::new(Subject {
-            run_id: id.to_string(),
+impl Executor {
+    pub fn subject(&self, run_id: &str, request: &Request) -> Arc<Subject> {
+        let redactor = self.secrets.redactor();
+        Arc::new(Subject {
+            run_id: run_id.into(),
             actor: redactor.redact(&request.caller.actor).into(),
             tool: Some(redactor.redact(&request.tool).into()),
-            capability: tool.map(|tool| tool.main_capability().id().into()),
-        });
-        let content = tool.map_or(Content::Plain, |tool| tool.content);
-        Self { subject, content, key, redactor, began: Instant::now(), events: Vec::new() }
+            capability: self
+                .registry
+                .declaration(&request.tool)
+                .map(|tool| tool.main_capability().id().into()),
+        })
     }
 
+    /// A call in the form that may be stored in the clear.
+    pub fn recorded_task(&self, id: &RunId, request: &Request) -> Value {
+        let trail = self.trail(id, request);
+        let keep = self.registry.get(&request.tool).map_or(Keep::Only(&[]), |tool| tool.record.input);
+        let input = trail.projector().project(&keep, &request.input);
+        let mut task =
+            json!({"id": id, "tool": trail.subject.tool, "input": input, "actor": trail.subject.actor});
+        if let Some(reason) = &request.reason {
+            task["reason"] = trail.projector().text(reason).into();
+        }
+        task
+    }
+
+    /// An error in the form that may be stored in the clear.
+    pub fn recorded_cause(&self, tool: &str, error: &Error) -> String {
+        cause(self.content_of(tool), error, &self.secrets.redactor())
+    }
+
+    pub(super) fn trail(&self, id: &RunId, request: &Request) -> Trail {
+        Trail {
+            subject: self.subject(id.as_str(), request),
+            content: self.content_of(&request.tool),
+            key: self.audit.private_key(),
+            redactor: self.secrets.redactor(),
+            began: Instant::now(),
+            events: Vec::new(),
+        }
+    }
+
+    fn content_of(&self, tool: &str) -> Content {
+        self.registry.declaration(tool).map_or(Content::Plain, |tool| tool.content)
+    }
+}
+
+fn cause(content: Content, error: &Error, redactor: &Redactor) -> String {
+    match content {
+        Content::Plain => redactor.describe(error),
+        Content::Private => redactor.redact(&error.message).into(),
+    }
+}
+
+impl Trail {
     /// Records the decision. A denial by an invariant is `blocked`, and any other `denied`.
     pub fn decided(&mut self, request: &Request, request_digest: &str, decision: &Decision) {
         let mut data = json!({
@@ -72,32 +111,46 @@ impl Trail {
         }
     }
 
-    pub fn blocked(&mut self, denial: &Denial, reason: String) {
+    fn blocked(&mut self, denial: &Denial, reason: String) {
         self.events.push(Event::new(EventType::Blocked, &self.subject, denial).denying().saying(reason));
     }
 
-    pub fn started(&mut self, tool: &Declaration, record: &Projection, call: &Call, input: &Object) {
-        let workspace_root = call.workspace_root.to_string_lossy();
+    pub fn granted(&mut self, grant_id: &str) {
+        self.push(EventType::GrantUsed, &json!({"grantId": grant_id}));
+    }
+
+    pub fn awaiting(&mut self, approval: &Approval) {
+        let data = json!({"approvalId": approval.id, "expiresInSeconds": approval.seconds_to_answer()});
+        self.push(EventType::ApprovalRequired, &data);
+    }
+
+    /// A run is admitted `again` on a retry, or after its approval.
+    pub fn started(&mut self, tool: &Tool, call: &Call, input: &Object, attempt: u32, again: bool) {
+        let (capabilities, workspace_root) =
+            (tool.declaration.capabilities, call.workspace_root.to_string_lossy());
         let admitted =
-            json!({"attemptNumber": 1, "capabilities": tool.capabilities, "workspaceRoot": workspace_root});
-        self.push(EventType::Admitted, &admitted);
-        let recorded = self.projector().project(&record.input, input);
+            json!({"attemptNumber": attempt, "capabilities": capabilities, "workspaceRoot": workspace_root});
+        self.push(if again { EventType::Readmitted } else { EventType::Admitted }, &admitted);
+        let recorded = self.projector().project(&tool.record.input, input);
         self.push(EventType::Started, &json!({"inputComplete": recorded == *input, "input": recorded}));
     }
 
-    pub fn completed(&mut self, record: &Projection, output: &Value) {
+    /// Gives the output in its recorded form.
+    pub fn completed(&mut self, record: &Projection, output: &Value) -> Value {
         let recorded = output.as_object().map(|output| self.projector().project(&record.output, output));
-        self.push(EventType::Completed, &json!({"output": recorded, "durationMs": self.duration_ms()}));
+        let mut data = json!({"output": recorded, "durationMs": self.duration_ms()});
+        self.push(EventType::Completed, &data);
+        data["output"].take()
     }
 
     /// `kind` is `Failed` or `Cancelled`.
     pub fn stopped(&mut self, kind: EventType, error: &Error) {
-        let cause = match self.content {
-            Content::Plain => error.to_string(),
-            Content::Private => error.message.clone(),
-        };
         let event = Event::new(kind, &self.subject, &json!({"durationMs": self.duration_ms()}));
-        self.events.push(event.saying(self.projector().text(&cause)));
+        self.events.push(event.saying(self.cause(error)));
+    }
+
+    pub fn cause(&self, error: &Error) -> String {
+        cause(self.content, error, &self.redactor)
     }
 
     pub fn into_events(self) -> Vec<Event> {

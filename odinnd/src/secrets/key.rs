@@ -3,8 +3,12 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
 use hmac::{Hmac, KeyInit, Mac};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
+
+use crate::error::{Error, Result};
+use crate::json;
 
 const NONCE_BYTES: usize = 24;
 const TAG_BYTES: usize = 16;
@@ -53,6 +57,20 @@ impl PrivateKey {
         let sealed = URL_SAFE_NO_PAD.decode(token).ok()?;
         let (nonce, encrypted) = sealed.split_first_chunk::<NONCE_BYTES>()?;
         self.cipher().decrypt(&(*nonce).into(), Payload { msg: encrypted, aad: context }).ok()
+    }
+
+    /// Seals what must wait on disk, for the one thing with this id.
+    pub fn seal_value(&self, id: &str, value: &impl Serialize) -> String {
+        self.seal(format!("waiting:{id}").as_bytes(), json::to_string(value).as_bytes())
+    }
+
+    pub fn unseal_value<T: DeserializeOwned>(&self, id: &str, sealed: &str) -> Result<T> {
+        let value = self
+            .unseal(format!("waiting:{id}").as_bytes(), sealed)
+            .and_then(|content| json::parse_own(&content));
+        value.ok_or_else(|| {
+            Error::internal(format!("the sealed input of {id} is damaged")).hint("Send the call anew.")
+        })
     }
 
     fn cipher(&self) -> XChaCha20Poly1305 {

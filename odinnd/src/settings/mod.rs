@@ -96,10 +96,9 @@ async fn edit(
             &data,
         )]))
     };
-    services
-        .executor
-        .detach(async { tokio::task::spawn_blocking(move || config.edit(change, approve)).await? })
-        .await
+    let editing = async { tokio::task::spawn_blocking(move || config.edit(change, approve)).await? };
+    // More jobs may be allowed to run now.
+    services.executor.detach(editing).await.inspect(|_| services.jobs.wake())
 }
 
 fn refuse_widening(edit: &Edit<'_>) -> Result<()> {

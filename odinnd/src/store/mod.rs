@@ -1,6 +1,8 @@
 //! The one SQLite database: a single writer that commits in groups, and a pool of readers.
 
+pub mod scan;
 mod scrub;
+mod stored;
 mod writer;
 
 use std::path::Path;
@@ -14,6 +16,7 @@ use sqlx::sqlite::{
 use sqlx::{ConnectOptions, SqliteConnection, SqlitePool};
 
 pub use self::scrub::Scrubber;
+pub use self::stored::Stored;
 pub use self::writer::{Journal, Writer};
 use crate::error::{Context, Error, Kind, Result};
 
@@ -47,6 +50,8 @@ impl Database {
             // Without this, macOS acknowledges a sync that is still in the drive's cache.
             .pragma("fullfsync", "ON")
             .pragma("secure_delete", "ON")
+            // A savepoint's journal must not put private text in a temporary file.
+            .pragma("temp_store", "MEMORY")
             .pragma("max_page_count", scrub::MAX_PAGES.to_string())
             .pragma("journal_size_limit", WAL_BYTES_KEPT.to_string());
         if !path.exists() {

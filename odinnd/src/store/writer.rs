@@ -133,7 +133,12 @@ async fn commit<J: Journal>(
     group: Vec<Work<J::Entry>>,
 ) -> Result<Vec<Result<()>>> {
     let attempt = async {
-        execute(connection, "BEGIN IMMEDIATE").await?;
+        let has_changes = group.iter().any(|work| matches!(work, Work::Change(_)));
+        execute(
+            connection,
+            if has_changes { "BEGIN IMMEDIATE; SAVEPOINT change" } else { "BEGIN IMMEDIATE" },
+        )
+        .await?;
         let (mut entries, mut outcomes) = (Vec::new(), Vec::new());
         for work in group {
             let outcome = match work {
@@ -155,16 +160,14 @@ async fn commit<J: Journal>(
     outcomes
 }
 
+/// Leaves a savepoint open for the next change, which saves a trip to SQLite.
 /// The inner error is the change's own; the outer one has ended the whole transaction.
 async fn apply<E>(connection: &mut SqliteConnection, change: Change<E>) -> Result<Result<Vec<E>>> {
-    execute(connection, "SAVEPOINT change").await?;
     let outcome = AssertUnwindSafe(async { change(connection).await }).catch_unwind().await;
     let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("a bug in Odinn stopped this change")));
     match &outcome {
-        Ok(_) => execute(connection, "RELEASE change").await?,
-        Err(cause) => {
-            execute(connection, "ROLLBACK TO change; RELEASE change").await.map_err(|_| cause.clone())?
-        }
+        Ok(_) => execute(connection, "RELEASE change; SAVEPOINT change").await?,
+        Err(cause) => execute(connection, "ROLLBACK TO change").await.map_err(|_| cause.clone())?,
     }
     Ok(outcome)
 }

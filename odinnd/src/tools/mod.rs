@@ -11,7 +11,7 @@ use std::sync::Arc;
 use sqlx::SqlitePool;
 
 use crate::memory::Library;
-use crate::runs::Registry;
+use crate::runs::Tool;
 use crate::store::Scrubber;
 
 /// What tools use beyond their call.
@@ -21,7 +21,7 @@ pub struct Domains {
     pub library: Arc<Library>,
 }
 
-pub fn registry(domains: &Domains) -> Registry {
+pub fn all(domains: &Domains) -> Vec<Tool> {
     let families =
         [basic::tools(), git::tools(), memory::tools(domains), records::tools(domains), workspace::tools()];
     families.into_iter().flatten().collect()

@@ -1,6 +1,7 @@
 //! Every route, in a file for each group.
 
 mod audit;
+mod jobs;
 mod records;
 mod runs;
 mod system;
@@ -9,7 +10,7 @@ use super::api::Api;
 use crate::runs::Registry;
 
 pub fn api(tools: &Registry) -> Api {
-    let api = [system::routes, runs::routes, audit::routes]
+    let api = [system::routes, runs::routes, jobs::routes, audit::routes]
         .into_iter()
         .fold(Api::default(), |api, routes| routes(api));
     records::routes(api, tools)

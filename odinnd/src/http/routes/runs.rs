@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::audit::RunSummary;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::http::api::Api;
 use crate::http::context::Context;
 use crate::http::reply::{Envelope, Events, Rows};
@@ -37,7 +37,7 @@ struct Run {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Task {
+pub struct Task {
     tool: String,
     input: Option<Object>,
     /// Makes the call idempotent, as does an `Idempotency-Key` header.
@@ -56,7 +56,7 @@ struct Replay {
 }
 
 impl Task {
-    fn into_request(self, http: &Context) -> Result<Request> {
+    pub fn into_request(self, http: &Context) -> Result<Request> {
         let actor = self.actor.filter(|actor| !actor.trim().is_empty());
         Ok(Request {
             id: http.id_or_key(self.id)?,
@@ -77,6 +77,9 @@ async fn stream(http: Context, task: Task) -> Result<Events> {
     let ending = async move {
         match http.services.executor.run_while_awaited(request).await {
             Ok(result) => Event::default().event("result").data(json::to_string(&result)),
+            Err(Error { reply: Some(pending), .. }) => {
+                Event::default().event("result").data(pending.to_string())
+            }
             Err(error) => {
                 Event::default().event("error").data(json::to_string(&Envelope::new(&error, &http)))
             }

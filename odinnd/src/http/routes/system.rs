@@ -7,7 +7,7 @@ use crate::settings::{self, Editor, Replacement, SavedConfig};
 
 pub fn routes(api: Api) -> Api {
     api.route("GET /status", "The version, the tools and what policy allows.", |http, Nothing {}| async move {
-        Ok(Status::of(&http.services))
+        Status::of(&http.services).await
     })
     .route("GET /diagnostics", "A health report, each finding with its fix.", |http, Nothing {}| async move {
         Diagnostics::of(&http.services, "diagnostics").await

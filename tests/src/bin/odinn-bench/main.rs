@@ -1,6 +1,7 @@
 //! Measures the release build, and prints each figure beside its peer or floor from the same run.
 
 mod files;
+mod jobs;
 mod measure;
 mod memory;
 mod sessions;
@@ -28,6 +29,7 @@ struct Args {
 enum Part {
     Spine,
     Files,
+    Jobs,
     Sessions,
     Memory,
 }
@@ -39,6 +41,7 @@ fn main() {
         match part {
             Part::Spine => spine::measure(),
             Part::Files => files::measure(),
+            Part::Jobs => jobs::measure(),
             Part::Sessions => sessions::measure(),
             Part::Memory => match args.locomo.as_deref().zip(args.model.as_deref()) {
                 Some((locomo, model)) => memory::measure(locomo, model),

@@ -1,0 +1,62 @@
+use clap::{Args, Subcommand};
+use odinn_proto::{Answers, Empty, GrantRequest, Id};
+
+use crate::daemon::Daemon;
+use crate::failure::Result;
+use crate::input::Workspace;
+use crate::output;
+
+#[derive(Args)]
+pub struct Answer {
+    /// One or more ids from `odinn approvals`
+    #[arg(required = true, value_name = "ID", value_delimiter = ',')]
+    ids: Vec<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Grant {
+    /// Let one tool run in one place without asking, for a while
+    Add {
+        /// The tool's name
+        #[arg(long)]
+        tool: String,
+        #[command(flatten)]
+        workspace: Workspace,
+        /// Only calls whose paths all lie in this folder of the workspace
+        #[arg(long, value_name = "DIR")]
+        path: Option<String>,
+        /// How long it lasts, such as 90m, 8h or 2d
+        #[arg(long, value_name = "LENGTH", default_value = "1h")]
+        expires_in: String,
+    },
+    /// List the grants in force
+    List,
+    /// End a grant now
+    Revoke {
+        /// The grant's id
+        id: String,
+    },
+}
+
+pub async fn list(daemon: &Daemon) -> Result {
+    output::pieces(daemon.work().await?.list_approvals(Empty {}).await?).await
+}
+
+impl Answer {
+    pub async fn give(self, daemon: &Daemon, approved: bool) -> Result {
+        output::document(daemon.work().await?.answer_approvals(Answers { ids: self.ids, approved }).await?)
+    }
+}
+
+impl Grant {
+    pub async fn run(self, daemon: &Daemon) -> Result {
+        let mut work = daemon.work().await?;
+        output::document(match self {
+            Self::Add { tool, workspace, path, expires_in } => {
+                work.add_grant(GrantRequest { tool, workspace: workspace.path()?, path, expires_in }).await?
+            }
+            Self::List => work.list_grants(Empty {}).await?,
+            Self::Revoke { id } => work.revoke_grant(Id { id }).await?,
+        })
+    }
+}

@@ -1,0 +1,156 @@
+//! Jobs, approvals, schedules and tasks.
+
+use futures_util::{StreamExt, stream};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::runs::Task;
+use crate::cron::{Fields, Saved};
+use crate::error::{Error, Result};
+use crate::http::api::Api;
+use crate::http::context::Context;
+use crate::http::openapi::Operation;
+use crate::http::reply::{Accepted, Pieces, Rows};
+use crate::jobs::table::Job;
+use crate::jobs::{JobReply, Resolution, Status, Timeout};
+use crate::json::{self, Nothing, Object};
+use crate::runs::approvals::Approval;
+use crate::tasks;
+
+const OPERATOR: &str = Context::ACTOR;
+
+pub fn routes(api: Api) -> Api {
+    let api = api
+        .add(Operation::new::<Submission, Accepted<JobReply>>("POST /jobs", "Queues a call. Its fields may also be in `task`."), submit)
+        .route("GET /jobs", "The 500 jobs most recently updated, latest first.", list)
+        .route("GET /jobs/{id}", "One job.", |http, Id { id }| async move { http.services.jobs.get(&id).await })
+        .route("GET /jobs/{id}/result", "A job's live result, while it is kept.", |http, Id { id }| async move {
+            http.services.jobs.result(&id).await
+        })
+        .route("POST /jobs/{id}/cancel", "Cancels a job, unless it has ended.", |http, Id { id }| async move {
+            http.services.jobs.cancel(id).await
+        })
+        .route("POST /jobs/{id}/resolve", "Records what became of a job that needs review.", |http, Resolve { id, found }| async move {
+            http.services.jobs.resolve(id, found, OPERATOR).await
+        });
+    [approvals, schedules, tasks].into_iter().fold(api, |api, routes| routes(api))
+}
+
+fn approvals(api: Api) -> Api {
+    api.route(
+        "GET /approvals",
+        "The oldest 500 calls that wait, each with its input.",
+        |http, Nothing {}| async move { Ok(Rows::<Approval>::new(http.services.executor.approvals())) },
+    )
+    .route(
+        "POST /approvals/{id}/approve",
+        "Runs a call that waits, and gives its result.",
+        |http, Id { id }| async move { http.services.jobs.approve(id, OPERATOR).await },
+    )
+    .route("POST /approvals/{id}/deny", "Refuses a call that waits.", |http, Id { id }| async move {
+        http.services.jobs.deny(id, OPERATOR).await
+    })
+}
+
+fn schedules(api: Api) -> Api {
+    api.route(
+        "GET /cron",
+        "Every schedule.",
+        |http, Nothing {}| async move { http.services.cron.list().await },
+    )
+    .route("POST /cron", "Makes a schedule.", |http, fields: Fields| async move {
+        http.services.cron.create(OPERATOR, fields, None).await
+    })
+    .add(
+        Operation::new::<Fields, Saved>("PATCH /cron/{scheduleId}", "Changes all the given fields, or none."),
+        edit,
+    )
+    .route("DELETE /cron/{scheduleId}", "Removes a schedule.", |http, Schedule { schedule_id }| async move {
+        http.services.cron.remove(OPERATOR, schedule_id).await
+    })
+    .route(
+        "POST /cron/{scheduleId}/run",
+        "Runs a schedule's call now.",
+        |http, Schedule { schedule_id }| async move { http.services.cron.run_now(schedule_id).await },
+    )
+}
+
+fn tasks(api: Api) -> Api {
+    api.route(
+        "GET /tasks",
+        "A page of runs and jobs, latest first.",
+        |http, query: tasks::Query| async move { tasks::list(&http.services.executor, query).await },
+    )
+    .route("GET /tasks/{id}", "All that is known of one run or job.", |http, Id { id }| async move {
+        tasks::get(&http.services.executor, &http.services.jobs, &id).await
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Id {
+    id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Schedule {
+    schedule_id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Resolve {
+    id: String,
+    #[serde(flatten)]
+    found: Resolution,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Submission {
+    #[serde(flatten)]
+    task: Task,
+    /// For each attempt.
+    #[serde(default)]
+    timeout_ms: Timeout,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Listing {
+    status: Option<Status>,
+    limit: Option<u32>,
+}
+
+/// Only its schema is used: the reply is sent piece by piece.
+#[derive(JsonSchema)]
+struct JobList {
+    #[schemars(rename = "jobs")]
+    _jobs: Vec<Job>,
+}
+
+async fn submit(http: Context, mut body: Object) -> Result<Accepted<JobReply>> {
+    match body.shift_remove("task") {
+        Some(Value::Object(mut task)) => {
+            task.extend(body.into_iter().filter(|(name, _)| ["id", "timeoutMs"].contains(&name.as_str())));
+            body = task;
+        }
+        None | Some(Value::Null) => {}
+        Some(_) => return Err(Error::invalid_field("task", "expected an object")),
+    }
+    let Submission { task, timeout_ms } = json::decode(&body)?;
+    let reply = http.services.jobs.submit(task.into_request(&http)?, timeout_ms).await?;
+    Ok(Accepted { is_new: !reply.replayed, reply })
+}
+
+async fn list(http: Context, Listing { status, limit }: Listing) -> Result<Pieces<JobList>> {
+    let piece = |text: &str| stream::iter([Ok(text.to_owned())]);
+    Ok(Pieces::new(
+        piece("{\"jobs\":").chain(http.services.jobs.list(status, limit).await?).chain(piece("}")),
+    ))
+}
+
+async fn edit(http: Context, mut body: Object) -> Result<Saved> {
+    let Schedule { schedule_id } = json::decode(&body)?;
+    body.shift_remove("scheduleId");
+    http.services.cron.update(OPERATOR, schedule_id, json::decode(&body)?).await
+}

@@ -1,0 +1,164 @@
+//! How an approval ends: given, denied, expired, or cut short by a crash. Its run may be a job's, or not.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
+use sqlx::SqliteConnection;
+
+use super::table::{self, Started};
+use super::{Jobs, Status};
+use crate::audit::{Event, EventType, Subject};
+use crate::clock::Time;
+use crate::error::Result;
+use crate::runs::approvals::{self, ApprovalRow};
+use crate::runs::{Attempt, Books, Executor, Request, RunId, TaskResult};
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Denied {
+    ok: bool,
+    approval_id: String,
+    denied: bool,
+    run_id: String,
+}
+
+fn open(executor: &Executor, approval: &ApprovalRow) -> Result<(Request, Arc<Subject>)> {
+    let request = approval.request(&executor.audit.private_key())?;
+    let subject = executor.subject(&approval.run_id, &request);
+    Ok((request, subject))
+}
+
+impl Jobs {
+    /// Runs exactly what was asked, under today's policy, and waits for it.
+    pub async fn approve(self: &Arc<Self>, id: String, operator: &'static str) -> Result<TaskResult> {
+        let jobs = self.clone();
+        let approving = async move {
+            let (run_id, request, job) = jobs.claim(id.clone(), operator).await?;
+            let ending = match job {
+                Some(job) => jobs.attempt(job, request, Some(id.clone())).await.map(|(ending, _)| ending),
+                None => {
+                    let (books, cancel) = (
+                        Books { approval: Some(id.clone()), keeper: None },
+                        jobs.executor.new_cancel_token(),
+                    );
+                    jobs.executor
+                        .attempt(Attempt {
+                            id: RunId::made_here(run_id.clone()),
+                            request,
+                            number: 1,
+                            cancel,
+                            books,
+                        })
+                        .await
+                }
+            };
+            if ending.is_err() {
+                jobs.executor.clone().spawn(async move { jobs.put_back(run_id, Some(id)).await });
+            }
+            ending?.into_result()
+        };
+        self.executor.detach(approving).await
+    }
+
+    async fn claim(&self, id: String, operator: &'static str) -> Result<(String, Request, Option<Started>)> {
+        let executor = self.executor.clone();
+        let claiming = self.executor.audit.transact(move |db| {
+            Box::pin(async move {
+                let approval = approvals::pending(db, &id, executor.clock.now()).await?;
+                let (request, subject) = open(&executor, &approval)?;
+                approvals::set_claimed(db, &id, true).await?;
+                let job = table::resume(db, &approval.run_id).await?;
+                let event = Event::new(
+                    EventType::ApprovalGranted,
+                    &subject,
+                    &json!({"approvalId": id, "operator": operator}),
+                );
+                Ok(((approval.run_id, request, job), vec![event]))
+            })
+        });
+        claiming.await
+    }
+
+    pub async fn deny(&self, id: String, operator: &'static str) -> Result<Denied> {
+        let executor = self.executor.clone();
+        let denying = self.executor.audit.transact(move |db| {
+            Box::pin(async move {
+                let approval = approvals::pending(db, &id, executor.clock.now()).await?;
+                let (cause, data) =
+                    ("the operator denied it", json!({"approvalId": id, "operator": operator}));
+                let event = Event::new(EventType::ApprovalDenied, &open(&executor, &approval)?.1, &data);
+                approvals::delete(db, &id).await?;
+                table::set(db, &approval.run_id, Status::Cancelled, Some(cause), None).await?;
+                let denied = Denied { ok: true, approval_id: id, denied: true, run_id: approval.run_id };
+                Ok((denied, vec![event.denying().saying(cause.into())]))
+            })
+        });
+        denying.await
+    }
+
+    /// The background task that fails the runs which nobody answered in time.
+    pub async fn expire_approvals(self: Arc<Self>) {
+        self.executor.clock.keep_deadlines(&self.executor.approval_asked, || self.expire_due()).await;
+    }
+
+    /// Gives the time at which the next one expires.
+    pub async fn expire_due(&self) -> Result<Option<Time>> {
+        loop {
+            let urgent = approvals::most_urgent(&mut *self.executor.readers.acquire().await?).await?;
+            if urgent.as_ref().is_none_or(|approval| approval.expires_at > self.executor.clock.now()) {
+                return Ok(urgent.map(|approval| approval.expires_at));
+            }
+            let executor = self.executor.clone();
+            let expiring = self.executor.audit.transact(move |db| {
+                Box::pin(async move {
+                    // It may have been answered since it was read.
+                    let due = approvals::most_urgent(db)
+                        .await?
+                        .filter(|approval| approval.expires_at <= executor.clock.now());
+                    let Some(due) = due else { return Ok(((), Vec::new())) };
+                    Ok(((), vec![fail(db, &executor, &due, "the approval expired").await?]))
+                })
+            });
+            expiring.await?;
+        }
+    }
+
+    /// Settles all that the last daemon left under way.
+    pub async fn recover(&self) -> Result<()> {
+        let executor = self.executor.clone();
+        let recovering = self.executor.audit.transact(move |db| {
+            Box::pin(async move {
+                let mut events = table::recover(db).await?;
+                // These runs are no jobs. Their effect would have been committed with the approval's end.
+                for approval in approvals::claimed(db).await? {
+                    events.push(
+                        fail(
+                            db,
+                            &executor,
+                            &approval,
+                            "the daemon died before the approved call took effect",
+                        )
+                        .await?,
+                    );
+                }
+                Ok(((), events))
+            })
+        });
+        recovering.await
+    }
+}
+
+async fn fail(
+    db: &mut SqliteConnection,
+    executor: &Executor,
+    approval: &ApprovalRow,
+    cause: &str,
+) -> Result<Event> {
+    approvals::delete(db, &approval.id).await?;
+    table::set(db, &approval.run_id, Status::Failed, Some(cause), None).await?;
+    let event =
+        Event::new(EventType::Failed, &open(executor, approval)?.1, &json!({"approvalId": approval.id}));
+    Ok(event.saying(cause.into()))
+}

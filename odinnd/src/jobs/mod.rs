@@ -1,0 +1,322 @@
+//! The durable queue. Whatever was acknowledged is done once, or plainly marked for review.
+
+mod answers;
+mod results;
+mod state;
+pub mod table;
+mod worker;
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::Stream;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{FromRow, Row};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use self::results::Results;
+pub use self::state::Status;
+use self::table::{Job, NewJob, job_columns};
+use crate::audit::{Event, EventType, RunStatus};
+use crate::clock::Time;
+use crate::config::Section;
+use crate::error::{Error, Result};
+use crate::json::{self, Bounded, Text};
+use crate::runs::{Executor, Request, RunId, TaskResult};
+use crate::store::scan;
+
+const MAX_LISTED: u32 = 500;
+
+/// Someone who waits for a job looks no more often than this, however busy the audit is.
+const GLANCE: Duration = Duration::from_millis(5);
+
+/// For each attempt, in milliseconds.
+pub type Timeout = Bounded<1, 86_400_000, 120_000>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct JobsSection {
+    concurrency: Bounded<1, 64, 4>,
+}
+
+impl Section for JobsSection {
+    const KEY: &str = "jobs";
+}
+
+pub struct Jobs {
+    executor: Arc<Executor>,
+    /// No job starts after this.
+    stop: CancellationToken,
+    queued: Notify,
+    workers: AtomicUsize,
+    running: Mutex<HashMap<String, CancellationToken>>,
+    results: Results,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct JobReply {
+    ok: bool,
+    /// The same job was there already.
+    #[serde(skip_serializing_if = "json::is_false")]
+    pub replayed: bool,
+    pub job: Job,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct LiveResult {
+    ok: bool,
+    #[schemars(with = "TaskResult")]
+    result: Arc<RawValue>,
+}
+
+#[derive(Serialize)]
+pub struct Ended {
+    /// It completed.
+    pub ok: bool,
+    job: Job,
+    /// The live one, while it is kept.
+    result: Option<Arc<RawValue>>,
+}
+
+/// What the operator found about a job that needed review.
+#[derive(Deserialize, JsonSchema)]
+pub struct Resolution {
+    /// `completed` if it took effect.
+    outcome: Outcome,
+    /// It goes on the record, redacted.
+    #[serde(default)]
+    note: Text<4096>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Outcome {
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct JobCounts {
+    total: i64,
+    queued: i64,
+    running: i64,
+    awaiting_approval: i64,
+    failed: i64,
+    pub needs_review: i64,
+    completed: i64,
+}
+
+impl From<Job> for JobReply {
+    fn from(job: Job) -> Self {
+        Self { ok: true, replayed: false, job }
+    }
+}
+
+impl Jobs {
+    pub fn new(executor: Arc<Executor>, stop: CancellationToken) -> Self {
+        let (queued, workers, running, results) = Default::default();
+        Self { executor, stop, queued, workers, running, results }
+    }
+
+    /// Says that a job was stored, or that there may be room for one more to run.
+    pub fn wake(&self) {
+        self.queued.notify_one();
+    }
+
+    pub fn prepare(&self, mut request: Request, timeout_ms: u32) -> NewJob {
+        let executor = &self.executor;
+        let id = request.id.take().unwrap_or_else(|| RunId::with_prefix("job"));
+        NewJob {
+            subject: executor.subject(id.as_str(), &request),
+            digest: executor.request_digest(&(&request, timeout_ms)),
+            payload: json!({"task": executor.recorded_task(&id, &request)}),
+            sealed: executor.audit.private_key().seal_value(id.as_str(), &request),
+            retry_safe: executor
+                .registry
+                .declaration(&request.tool)
+                .is_some_and(|tool| tool.safety.retry_safe),
+            occurrence: None,
+            timeout_ms,
+            id,
+        }
+    }
+
+    /// Returns once the job is durable. Policy is asked when it runs.
+    pub async fn submit(self: &Arc<Self>, request: Request, timeout: Timeout) -> Result<JobReply> {
+        request.check()?;
+        let (new, jobs) = (self.prepare(request, timeout.get() as u32), self.clone());
+        let submitting = self.executor.audit.transact(move |db| {
+            Box::pin(async move {
+                let clash = || {
+                    Error::conflict(format!("the id {} belongs to another request", new.id))
+                        .hint("Use a new id.")
+                };
+                // Held until the commit, so that a run cannot take the id meanwhile.
+                let claim = jobs.executor.hold(&new.id);
+                let reply = match if claim.is_some() { table::insert(db, &new).await? } else { None } {
+                    Some(job) => job.into(),
+                    None => {
+                        let same =
+                            table::find(db, new.id.as_str()).await?.filter(|job| job.digest == new.digest);
+                        JobReply { replayed: true, ..same.ok_or_else(clash)?.into() }
+                    }
+                };
+                // From in here, since the caller may stop waiting. The dispatcher's commit comes after this one.
+                jobs.wake();
+                Ok(((reply, claim), Vec::new()))
+            })
+        });
+        submitting.await.map(|(reply, _claim)| reply)
+    }
+
+    pub async fn find(&self, id: &str) -> Result<Option<Job>> {
+        table::find(&mut *self.executor.readers.acquire().await?, id).await
+    }
+
+    pub async fn get(&self, id: &str) -> Result<Job> {
+        table::get(&mut *self.executor.readers.acquire().await?, id).await
+    }
+
+    /// A JSON array of the jobs most recently updated, latest first.
+    pub async fn list(
+        &self,
+        status: Option<Status>,
+        limit: Option<u32>,
+    ) -> Result<impl Stream<Item = Result<String>> + Send + use<>> {
+        let readers = self.executor.readers.clone();
+        let seqs = sqlx::query_scalar(
+            "SELECT json_group_array(seq) FROM (
+                SELECT seq FROM jobs WHERE ?1 IS NULL OR status = ?1 ORDER BY updated_at DESC, seq DESC LIMIT ?2)",
+        );
+        let seqs: String =
+            seqs.bind(status).bind(limit.unwrap_or(MAX_LISTED).min(MAX_LISTED)).fetch_one(&readers).await?;
+        Ok(scan::json_array(-1, None, move |after| {
+            let (readers, seqs) = (readers.clone(), seqs.clone());
+            async move {
+                let rows = sqlx::query(concat!(
+                    "SELECT place, ",
+                    job_columns!(),
+                    " FROM (SELECT key AS place, value AS wanted FROM json_each(?) WHERE key > ?) CROSS JOIN jobs ON seq = wanted"
+                ));
+                let shown =
+                    |row: SqliteRow| Ok((row.try_get("place")?, json::to_string(&Job::from_row(&row)?)));
+                scan::batch(
+                    rows.bind(seqs).bind(after).try_map(shown).fetch(&readers),
+                    |(_, job): &(i64, String)| job.len(),
+                )
+                .await
+            }
+        }))
+    }
+
+    pub async fn result(&self, id: &str) -> Result<LiveResult> {
+        let status = self.get(id).await?.status;
+        let result =
+            self.results.get(id).filter(|_| status == Status::Completed).ok_or_else(|| match status {
+                Status::Completed => Error::conflict("the live result is no longer kept")
+                    .hint("The job has its recorded form."),
+                _ => Error::conflict(format!("the job is {}, so it has no result", json::word(&status)))
+                    .hint("See the job itself."),
+            })?;
+        Ok(LiveResult { ok: true, result })
+    }
+
+    /// Returns once the job is final.
+    pub async fn wait(&self, id: &str) -> Result<Ended> {
+        let mut commits = self.executor.audit.commits();
+        loop {
+            let job = self.get(id).await?;
+            if job.status.is_final() {
+                let ok = job.status == Status::Completed;
+                return Ok(Ended { ok, job, result: self.results.get(id).filter(|_| ok) });
+            }
+            tokio::time::sleep(GLANCE).await;
+            let woken = self.stop.run_until_cancelled(commits.changed()).await;
+            woken.and_then(Result::ok).ok_or_else(Error::shutting_down)?;
+        }
+    }
+
+    pub async fn cancel(self: &Arc<Self>, id: String) -> Result<JobReply> {
+        let jobs = self.clone();
+        let cancelling = self.executor.audit.transact(move |db| {
+            Box::pin(async move {
+                let (job, mut events) = (table::get(db, &id).await?, Vec::new());
+                match job.status.after_cancel() {
+                    unchanged if unchanged == job.status => {}
+                    Status::Cancelling => {
+                        table::set(db, &id, Status::Cancelling, None, None).await?;
+                        jobs.cancel_token(&id).cancel();
+                    }
+                    _ => events.push(table::cancel_unstarted(db, &job).await?),
+                }
+                Ok((table::get(db, &id).await?.into(), events))
+            })
+        });
+        cancelling.await
+    }
+
+    pub async fn resolve(
+        &self,
+        id: String,
+        Resolution { outcome, note }: Resolution,
+        operator: &'static str,
+    ) -> Result<JobReply> {
+        let note = self.executor.secrets.redactor().redact(note.trim()).into_owned();
+        let (status, run_status) = match outcome {
+            Outcome::Completed => (Status::Completed, RunStatus::Completed),
+            Outcome::Failed => (Status::Failed, RunStatus::Failed),
+            Outcome::Cancelled => (Status::Cancelled, RunStatus::Cancelled),
+        };
+        let resolving = self.executor.audit.transact(move |db| {
+            Box::pin(async move {
+                let job = table::get(db, &id).await?;
+                if job.status != Status::NeedsReview {
+                    return Err(Error::conflict(format!("the job is {}", json::word(&job.status)))
+                        .hint("Only a job that needs review can be resolved."));
+                }
+                let found =
+                    json!({"outcome": outcome, "note": note, "operator": operator, "at": Time::now()});
+                let message = format!("the operator resolved it as {}", json::word(&outcome));
+                table::set(db, &id, status, (status != Status::Completed).then_some(&message), None).await?;
+                let keep = sqlx::query("UPDATE jobs SET resolution = ? WHERE id = ?")
+                    .bind(found.to_string())
+                    .bind(&id);
+                keep.execute(&mut *db).await?;
+                let event = Event::new(EventType::JobResolved, &job.subject(), &found)
+                    .leaving(run_status)
+                    .saying(message);
+                Ok((table::get(db, &id).await?.into(), vec![event]))
+            })
+        });
+        resolving.await
+    }
+
+    pub async fn counts(&self) -> Result<JobCounts> {
+        let counts = sqlx::query_as(
+            "SELECT coalesce(sum(count), 0) AS total,
+                coalesce(sum(count * (status = 'queued')), 0) AS queued,
+                coalesce(sum(count * (status IN ('running', 'cancelling'))), 0) AS running,
+                coalesce(sum(count * (status = 'awaiting-approval')), 0) AS awaiting_approval,
+                coalesce(sum(count * (status = 'failed')), 0) AS failed,
+                coalesce(sum(count * (status = 'needs-review')), 0) AS needs_review,
+                coalesce(sum(count * (status = 'completed')), 0) AS completed
+             FROM job_counts",
+        );
+        Ok(counts.fetch_one(&self.executor.readers).await?)
+    }
+
+    /// Whether any job or approval is yet to end.
+    pub async fn has_work(&self) -> Result<bool> {
+        let any = "SELECT EXISTS (SELECT 1 FROM jobs WHERE completed_at IS NULL) OR EXISTS (SELECT 1 FROM approvals)";
+        Ok(sqlx::query_scalar(any).fetch_one(&self.executor.readers).await?)
+    }
+}

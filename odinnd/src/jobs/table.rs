@@ -1,0 +1,230 @@
+//! Jobs in the database. Each function works inside its caller's transaction.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
+use sqlx::{FromRow, SqliteConnection};
+
+use super::Status;
+use crate::audit::{Event, EventType, Subject};
+use crate::clock::Time;
+use crate::error::{Error, Kind, Result};
+use crate::runs::{RunId, approvals};
+use crate::store::Stored;
+
+const MAX_QUEUED: i64 = 100_000;
+
+#[derive(Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Job {
+    schema_version: u8,
+    pub id: String,
+    pub status: Status,
+    /// `task` in its recorded form.
+    payload: Stored,
+    pub attempts: u32,
+    timeout_ms: u32,
+    retry_safe: bool,
+    /// The real input outlasts a restart.
+    recovery_input_available: bool,
+    /// The task result in its recorded form.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<Stored>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    /// What the operator found, after `needs-review`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resolution: Option<Stored>,
+    created_at: Time,
+    updated_at: Time,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    started_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    completed_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recovered_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scheduled_for: Option<Time>,
+    #[serde(skip)]
+    pub digest: String,
+    #[serde(skip)]
+    tool: String,
+    #[serde(skip)]
+    actor: String,
+}
+
+/// What a [`Job`] is read from: all but the sealed request.
+macro_rules! job_columns {
+    () => {
+        "1 AS schema_version, true AS recovery_input_available, id, status, payload, attempts, timeout_ms, retry_safe,
+         result, error, resolution, created_at, updated_at, started_at, completed_at, recovered_at, scheduled_for,
+         digest, tool, actor"
+    };
+}
+pub(super) use job_columns;
+
+/// A job that is ready to be stored.
+pub struct NewJob {
+    pub id: RunId,
+    pub(super) subject: Arc<Subject>,
+    pub(super) digest: String,
+    pub(super) payload: Value,
+    pub(super) sealed: String,
+    pub(super) timeout_ms: u32,
+    pub(super) retry_safe: bool,
+    /// The schedule, and the time at which it was due.
+    pub occurrence: Option<(String, Time)>,
+}
+
+/// A job that was just marked as running.
+#[derive(FromRow)]
+pub struct Started {
+    pub id: String,
+    pub attempts: u32,
+    pub timeout_ms: u32,
+    pub sealed: String,
+}
+
+impl Job {
+    pub fn subject(&self) -> Arc<Subject> {
+        Arc::new(Subject {
+            run_id: self.id.clone(),
+            actor: self.actor.clone(),
+            tool: Some(self.tool.clone()),
+            capability: None,
+        })
+    }
+}
+
+pub async fn find(db: &mut SqliteConnection, id: &str) -> Result<Option<Job>> {
+    Ok(sqlx::query_as(concat!("SELECT ", job_columns!(), " FROM jobs WHERE id = ?"))
+        .bind(id)
+        .fetch_optional(db)
+        .await?)
+}
+
+pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Job> {
+    find(db, id).await?.ok_or_else(|| Error::not_found("job", id).hint("`odinn job list` lists the jobs."))
+}
+
+/// `None` if a job or a run has this id already.
+pub async fn insert(db: &mut SqliteConnection, job: &NewJob) -> Result<Option<Job>> {
+    let insert = sqlx::query_as(concat!(
+        "INSERT INTO jobs (id, status, tool, actor, digest, timeout_ms, retry_safe, created_at, updated_at,
+            schedule_id, scheduled_for, payload, sealed)
+         SELECT ?1, 'queued', ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9, ?10, ?11
+         WHERE (SELECT total(count) FROM job_counts WHERE status IN ('queued', 'running')) < ?12
+           AND NOT EXISTS (SELECT 1 FROM runs WHERE id = ?1)
+         ON CONFLICT (id) DO NOTHING RETURNING ",
+        job_columns!()
+    ));
+    let (schedule_id, due) = job.occurrence.clone().unzip();
+    let insert =
+        insert.bind(job.id.as_str()).bind(&job.subject.tool).bind(&job.subject.actor).bind(&job.digest);
+    let insert =
+        insert.bind(job.timeout_ms).bind(job.retry_safe).bind(Time::now()).bind(schedule_id).bind(due);
+    let inserted = insert
+        .bind(job.payload.to_string())
+        .bind(&job.sealed)
+        .bind(MAX_QUEUED)
+        .fetch_optional(&mut *db)
+        .await?;
+    if inserted.is_some() {
+        return Ok(inserted);
+    }
+    let taken = sqlx::query_scalar("SELECT ?1 IN (SELECT id FROM jobs) OR ?1 IN (SELECT id FROM runs)");
+    if taken.bind(job.id.as_str()).fetch_one(db).await? {
+        return Ok(None);
+    }
+    Err(Error::new(Kind::Busy, format!("{MAX_QUEUED} jobs are queued already"))
+        .hint("Wait for some to end, or cancel some."))
+}
+
+/// Marks the oldest queued job as running.
+pub async fn start_next(db: &mut SqliteConnection) -> Result<Option<Started>> {
+    let start = sqlx::query_as(
+        "UPDATE jobs SET status = 'running', attempts = attempts + 1, started_at = ?1, updated_at = ?1
+         WHERE seq = (SELECT min(seq) FROM jobs INDEXED BY jobs_open WHERE completed_at IS NULL AND status = 'queued')
+         RETURNING id, attempts, timeout_ms, sealed",
+    );
+    Ok(start.bind(Time::now()).fetch_optional(db).await?)
+}
+
+/// Marks a job that was approved as running. `None` if the run is no job.
+pub async fn resume(db: &mut SqliteConnection, id: &str) -> Result<Option<Started>> {
+    let resume = sqlx::query_as(
+        "UPDATE jobs SET status = 'running', updated_at = ? WHERE id = ? RETURNING id, attempts, timeout_ms, sealed",
+    );
+    Ok(resume.bind(Time::now()).bind(id).fetch_optional(db).await?)
+}
+
+/// Does nothing for a run that is no job. A final status erases the sealed request.
+pub async fn set(
+    db: &mut SqliteConnection,
+    id: &str,
+    status: Status,
+    error: Option<&str>,
+    result: Option<String>,
+) -> Result<()> {
+    let update = sqlx::query(
+        "UPDATE jobs SET status = ?1, error = ?2, result = ?3, updated_at = ?4,
+            completed_at = iif(?5, ?4, NULL), sealed = iif(?5, NULL, sealed) WHERE id = ?6",
+    );
+    update
+        .bind(status)
+        .bind(error)
+        .bind(result)
+        .bind(Time::now())
+        .bind(status.is_final())
+        .bind(id)
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
+/// Ends a job that has not begun its work.
+pub async fn cancel_unstarted(db: &mut SqliteConnection, job: &Job) -> Result<Event> {
+    let cause = "the job was cancelled";
+    approvals::withdraw(db, &job.id).await?;
+    set(db, &job.id, Status::Cancelled, Some(cause), None).await?;
+    Ok(Event::new(EventType::Cancelled, &job.subject(), &json!({})).saying(cause.into()))
+}
+
+/// Settles a running job that was cut short, and gives the event that says so.
+pub async fn interrupt(db: &mut SqliteConnection, id: &str, cause: &str) -> Result<Event> {
+    let job = get(db, id).await?;
+    let cause = if job.status == Status::Cancelling { "the job was cancelled" } else { cause };
+    let status = job.status.after_interruption(job.retry_safe, job.attempts);
+    let (kind, message) = match status {
+        Status::Queued => (EventType::Interrupted, format!("{cause}; it will be tried again")),
+        Status::Failed => (EventType::Failed, format!("{cause}, on the last of {} attempts", job.attempts)),
+        Status::Cancelled => (EventType::Cancelled, cause.into()),
+        _ => (EventType::NeedsReview, format!("{cause}; check whether it took effect, then resolve it")),
+    };
+    approvals::withdraw(db, id).await?;
+    set(db, id, status, Some(&message), None).await?;
+    Ok(Event::new(kind, &job.subject(), &json!({"attemptNumber": job.attempts})).saying(message))
+}
+
+/// Settles the jobs that the last daemon left running.
+pub async fn recover(db: &mut SqliteConnection) -> Result<Vec<Event>> {
+    let ids = sqlx::query_scalar::<_, String>(
+        "UPDATE jobs SET recovered_at = ? WHERE completed_at IS NULL AND status IN ('running', 'cancelling') RETURNING id",
+    );
+    let mut events = Vec::new();
+    for id in ids.bind(Time::now()).fetch_all(&mut *db).await? {
+        events.push(interrupt(db, &id, "the daemon died while the job ran").await?);
+    }
+    Ok(events)
+}
+
+/// As if its last attempt had never started.
+pub async fn requeue_untried(db: &mut SqliteConnection, id: &str) -> Result<()> {
+    sqlx::query("UPDATE jobs SET status = 'queued', attempts = attempts - 1 WHERE id = ?")
+        .bind(id)
+        .execute(db)
+        .await?;
+    Ok(())
+}

@@ -1,0 +1,221 @@
+//! Running what is queued.
+//!
+//! A job is marked as running, durably, before it starts. A worker takes its next job in the commit
+//! that ends its last, so a busy queue costs one commit a job.
+
+use std::pin::pin;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde_json::json;
+use sqlx::SqliteConnection;
+use tokio_util::sync::CancellationToken;
+
+use super::table::{self, Started};
+use super::{Jobs, JobsSection, Status};
+use crate::audit::{Event, EventType};
+use crate::error::Result;
+use crate::json;
+use crate::runs::{Attempt, Books, Ending, Keeper, Request, RunId, approvals};
+
+/// Between tries at a commit that the disk refused.
+const RETRY: Duration = Duration::from_secs(1);
+
+/// Keeps one job's row in step with one attempt.
+struct Bookkeeper {
+    jobs: Arc<Jobs>,
+    id: String,
+    takes_next: bool,
+    timed_out: OnceLock<String>,
+    next: Mutex<Option<Started>>,
+}
+
+impl Jobs {
+    /// The background task that starts workers.
+    pub async fn dispatch(self: Arc<Self>) {
+        loop {
+            while self.workers.load(SeqCst) < self.concurrency() {
+                match self.executor.detach(self.clone().hire()).await {
+                    Ok(true) => {}
+                    Ok(false) => break,
+                    Err(_) => tokio::time::sleep(RETRY).await,
+                }
+            }
+            self.queued.notified().await;
+        }
+    }
+
+    /// Starts a worker, if there is a job for it.
+    async fn hire(self: Arc<Self>) -> Result<bool> {
+        let starting = self
+            .executor
+            .audit
+            .transact(|db| Box::pin(async { Ok((table::start_next(db).await?, Vec::new())) }));
+        let Some(job) = starting.await? else { return Ok(false) };
+        self.workers.fetch_add(1, SeqCst);
+        self.executor.spawn(self.clone().work(job));
+        Ok(true)
+    }
+
+    fn concurrency(&self) -> usize {
+        self.executor.config.settings().get::<JobsSection>().concurrency.get()
+    }
+
+    async fn work(self: Arc<Self>, first: Started) {
+        let mut next = Some(first);
+        while let Some(job) = next {
+            let id = job.id.clone();
+            let ended = match self.executor.audit.private_key().unseal_value(&id, &job.sealed) {
+                Ok(request) => self.attempt(job, request, None).await.map(|(_, next)| next),
+                Err(error) => self.fail_unreadable(id.clone(), error.to_string()).await.map(|()| None),
+            };
+            if ended.is_err() {
+                self.put_back(id, None).await;
+            }
+            next = ended.ok().flatten();
+        }
+        self.workers.fetch_sub(1, SeqCst);
+        self.queued.notify_one();
+    }
+
+    /// Gives the ending, and the job that this worker has taken next. An approved job has no worker.
+    pub(super) async fn attempt(
+        self: &Arc<Self>,
+        job: Started,
+        request: Request,
+        approval: Option<String>,
+    ) -> Result<(Ending, Option<Started>)> {
+        let (timed_out, next) = Default::default();
+        let keeper = Arc::new(Bookkeeper {
+            jobs: self.clone(),
+            id: job.id.clone(),
+            takes_next: approval.is_none(),
+            timed_out,
+            next,
+        });
+        let (id, cancel) = (RunId::made_here(job.id.clone()), self.cancel_token(&job.id));
+        let books = Books { approval, keeper: Some(keeper.clone()) };
+        let mut running = pin!(self.executor.attempt(Attempt {
+            id,
+            request,
+            number: job.attempts,
+            cancel: cancel.clone(),
+            books
+        }));
+        let ending =
+            match tokio::time::timeout(Duration::from_millis(job.timeout_ms.into()), &mut running).await {
+                Ok(ending) => ending,
+                Err(_) => {
+                    keeper.timed_out.get_or_init(|| format!("the job took more than {} ms", job.timeout_ms));
+                    cancel.cancel();
+                    running.await
+                }
+            };
+        Ok((ending?, keeper.next.lock().unwrap_or_else(PoisonError::into_inner).take()))
+    }
+
+    /// Whichever comes first, the worker or a cancel, makes the token.
+    pub(super) fn cancel_token(&self, id: &str) -> CancellationToken {
+        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        running.entry(id.into()).or_insert_with(|| self.executor.new_cancel_token()).clone()
+    }
+
+    fn forget_token(&self, id: &str) {
+        self.running.lock().unwrap_or_else(PoisonError::into_inner).remove(id);
+    }
+
+    /// A job never runs on the recorded form of its input.
+    async fn fail_unreadable(&self, id: String, cause: String) -> Result<()> {
+        let failing = self.executor.audit.transact(|db| {
+            Box::pin(async move {
+                let subject = table::get(db, &id).await?.subject();
+                table::set(db, &id, Status::Failed, Some(&cause), None).await?;
+                Ok(((), vec![Event::new(EventType::Failed, &subject, &json!({})).saying(cause)]))
+            })
+        });
+        failing.await
+    }
+
+    /// Undoes the start of an attempt whose ending could not be committed, as soon as the disk
+    /// allows. Every tool's effect is in that commit, so nothing has happened.
+    pub(super) async fn put_back(&self, id: String, approval: Option<String>) {
+        while self.stop.run_until_cancelled(tokio::time::sleep(RETRY)).await.is_some() {
+            self.forget_token(&id);
+            let (id, approval) = (id.clone(), approval.clone());
+            if self.executor.audit.transact(|db| Box::pin(unstart(db, id, approval))).await.is_ok() {
+                return self.executor.approval_asked.notify_one();
+            }
+        }
+    }
+}
+
+async fn unstart(
+    db: &mut SqliteConnection,
+    id: String,
+    approval: Option<String>,
+) -> Result<((), Vec<Event>)> {
+    if let Some(approval) = &approval {
+        approvals::set_claimed(db, approval, false).await?;
+    }
+    match (table::find(db, &id).await?, approval) {
+        (Some(job), _) if job.status == Status::Cancelling => {
+            return Ok(((), vec![table::cancel_unstarted(db, &job).await?]));
+        }
+        (Some(job), Some(_)) if job.status == Status::Running => {
+            table::set(db, &id, Status::AwaitingApproval, None, None).await?
+        }
+        (Some(job), None) if job.status == Status::Running => table::requeue_untried(db, &id).await?,
+        _ => {}
+    }
+    Ok(((), Vec::new()))
+}
+
+impl Keeper for Bookkeeper {
+    fn keep<'a>(
+        &'a self,
+        db: &'a mut SqliteConnection,
+        ending: &'a Ending,
+    ) -> BoxFuture<'a, Result<Vec<Event>>> {
+        Box::pin(async move {
+            let Self { jobs, id, .. } = self;
+            // Here, among the commits, no cancel and no new attempt can come between.
+            jobs.forget_token(id);
+            let event = self.settle(db, ending).await?;
+            let has_room = !jobs.stop.is_cancelled() && jobs.workers.load(SeqCst) <= jobs.concurrency();
+            let next = if self.takes_next && has_room { table::start_next(db).await? } else { None };
+            *self.next.lock().unwrap_or_else(PoisonError::into_inner) = next;
+            Ok(Vec::from_iter(event))
+        })
+    }
+}
+
+impl Bookkeeper {
+    async fn settle(&self, db: &mut SqliteConnection, ending: &Ending) -> Result<Option<Event>> {
+        let id = &self.id;
+        match ending {
+            Ending::Completed { live, recorded } => {
+                // Before the commit, so that whoever sees the job completed finds its result.
+                self.jobs.results.keep(live);
+                table::set(db, id, Status::Completed, None, Some(json::to_string(recorded))).await?;
+            }
+            Ending::Stopped { recorded, .. } => {
+                table::set(db, id, Status::Failed, Some(recorded), None).await?
+            }
+            Ending::Waiting(_) => match table::get(db, id).await? {
+                job if job.status == Status::Cancelling => {
+                    return table::cancel_unstarted(db, &job).await.map(Some);
+                }
+                _ => table::set(db, id, Status::AwaitingApproval, None, None).await?,
+            },
+            Ending::Interrupted => {
+                let cause =
+                    self.timed_out.get().map_or("the daemon stopped while the job ran", String::as_str);
+                self.jobs.queued.notify_one();
+                return table::interrupt(db, id, cause).await.map(Some);
+            }
+        }
+        Ok(None)
+    }
+}

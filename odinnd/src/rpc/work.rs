@@ -1,0 +1,214 @@
+//! The `Work` service: jobs, approvals, grants, schedules and tasks.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use odinn_proto::work_server::Work;
+use odinn_proto::{self as proto, Empty, Id};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tonic::Request;
+
+use super::Door;
+use super::convert::{self, ACTOR, Answer, Chunks};
+use crate::cron::Fields;
+use crate::error::{Error, Kind, Result};
+use crate::json;
+use crate::runs::{NewGrant, approvals};
+use crate::tasks;
+
+#[tonic::async_trait]
+impl Work for Door {
+    type ListJobsStream = Chunks;
+    type ListApprovalsStream = Chunks;
+
+    async fn submit_job(&self, request: Request<proto::JobRequest>) -> Answer {
+        let proto::JobRequest { task, timeout_ms, wait } = request.into_inner();
+        let submitted = async {
+            let timeout = json::decode_field("timeout-ms", &json!(timeout_ms))?;
+            self.services.jobs.submit(convert::run(task.unwrap_or_default())?, timeout).await
+        };
+        if !wait {
+            return self.answer(submitted).await;
+        }
+        self.verdict(async { self.services.jobs.wait(&submitted.await?.job.id).await }, |ended| ended.ok)
+            .await
+    }
+
+    async fn list_jobs(&self, request: Request<proto::JobFilter>) -> Answer<Chunks> {
+        let proto::JobFilter { status, limit } = request.into_inner();
+        let listing =
+            async { self.services.jobs.list(json::decode_field("status", &json!(status))?, limit).await };
+        self.chunks(listing.await.map_err(|error| self.refuse(error))?)
+    }
+
+    async fn get_job(&self, request: Request<Id>) -> Answer {
+        self.answer(self.services.jobs.get(&request.get_ref().id)).await
+    }
+
+    async fn get_job_result(&self, request: Request<Id>) -> Answer {
+        self.answer(self.services.jobs.result(&request.get_ref().id)).await
+    }
+
+    async fn wait_for_job(&self, request: Request<proto::WaitRequest>) -> Answer {
+        let proto::WaitRequest { id, timeout_ms } = request.into_inner();
+        let waiting = tokio::time::timeout(
+            timeout_ms.map_or(Duration::MAX, Duration::from_millis),
+            self.services.jobs.wait(&id),
+        );
+        let late = |_| {
+            Error::new(Kind::Timeout, "the job has not ended yet")
+                .hint("It goes on. Wait again, or cancel it.")
+        };
+        self.verdict(async { waiting.await.map_err(late)? }, |ended| ended.ok).await
+    }
+
+    async fn cancel_job(&self, request: Request<Id>) -> Answer {
+        self.answer(self.services.jobs.cancel(request.into_inner().id)).await
+    }
+
+    async fn resolve_job(&self, request: Request<proto::Resolution>) -> Answer {
+        let proto::Resolution { id, outcome, note } = request.into_inner();
+        let found = json::decode(&json::to_object(&json!({"outcome": outcome, "note": note})));
+        self.answer(async { self.services.jobs.resolve(id, found?, ACTOR).await }).await
+    }
+
+    async fn list_approvals(&self, _: Request<Empty>) -> Answer<Chunks> {
+        self.chunks(self.services.executor.approvals())
+    }
+
+    async fn answer_approvals(&self, request: Request<proto::Answers>) -> Answer {
+        let proto::Answers { ids, approved } = request.into_inner();
+        self.verdict(self.answer_each(ids, approved), |answers| {
+            answers.iter().all(|answer| answer["ok"] == true)
+        })
+        .await
+    }
+
+    async fn add_grant(&self, request: Request<proto::GrantRequest>) -> Answer {
+        let proto::GrantRequest { tool, workspace, path, expires_in } = request.into_inner();
+        let adding = self
+            .services
+            .executor
+            .add_grant(ACTOR, NewGrant { tool, workspace: workspace.into(), path, expires_in });
+        self.answer(async { Ok(json!({"ok": true, "grant": adding.await?})) }).await
+    }
+
+    async fn list_grants(&self, _: Request<Empty>) -> Answer {
+        self.answer(self.services.executor.grants()).await
+    }
+
+    async fn revoke_grant(&self, request: Request<Id>) -> Answer {
+        let revoking = self.services.executor.revoke_grant(ACTOR, request.into_inner().id);
+        self.answer(async { Ok(json!({"ok": true, "grant": revoking.await?})) }).await
+    }
+
+    async fn add_schedule(&self, request: Request<proto::Schedule>) -> Answer {
+        let request = request.into_inner();
+        self.answer(async {
+            let fields =
+                Fields { id: request.id.clone().map(TryInto::try_into).transpose()?, ..fields(&request)? };
+            self.services
+                .cron
+                .create(ACTOR, fields, Some(request.workspace.into()))
+                .await?
+                .with_next_runs(&request.machine_zone)
+        })
+        .await
+    }
+
+    async fn edit_schedule(&self, request: Request<proto::Schedule>) -> Answer {
+        let request = request.into_inner();
+        self.answer(async {
+            self.services
+                .cron
+                .update(ACTOR, request.id().into(), fields(&request)?)
+                .await?
+                .with_next_runs(&request.machine_zone)
+        })
+        .await
+    }
+
+    async fn list_schedules(&self, _: Request<Empty>) -> Answer {
+        self.answer(self.services.cron.list()).await
+    }
+
+    async fn remove_schedule(&self, request: Request<Id>) -> Answer {
+        self.answer(self.services.cron.remove(ACTOR, request.into_inner().id)).await
+    }
+
+    async fn run_schedule(&self, request: Request<Id>) -> Answer {
+        self.answer(self.services.cron.run_now(request.into_inner().id)).await
+    }
+
+    async fn list_tasks(&self, request: Request<proto::TaskFilter>) -> Answer {
+        let proto::TaskFilter { q, status, category, include_system, page, page_size } = request.into_inner();
+        self.answer(async {
+            let q = json::decode_field("query", &json!(q))?;
+            tasks::list(
+                &self.services.executor,
+                tasks::Query { q, status, category, include_system, page, page_size },
+            )
+            .await
+        })
+        .await
+    }
+
+    async fn get_task(&self, request: Request<Id>) -> Answer {
+        self.answer(tasks::get(&self.services.executor, &self.services.jobs, &request.get_ref().id)).await
+    }
+}
+
+impl Door {
+    /// For each, what was asked and what came of it. If an id is unknown, none is answered.
+    async fn answer_each(&self, ids: Vec<String>, approved: bool) -> Result<Vec<Value>> {
+        let (executor, jobs) = (&self.services.executor, &self.services.jobs);
+        let mut asked: Vec<approvals::Approval> = Vec::new();
+        for id in ids {
+            if asked.iter().all(|earlier| earlier.id != id) {
+                let row =
+                    approvals::pending(&mut *executor.readers.acquire().await?, &id, executor.clock.now())
+                        .await?;
+                asked.push(executor.show_approval(row)?);
+            }
+        }
+        let answer = |approval: approvals::Approval| async move {
+            let id = approval.id.clone();
+            let outcome = if approved {
+                shown(jobs.approve(id, ACTOR).await)
+            } else {
+                shown(jobs.deny(id, ACTOR).await)
+            };
+            let mut shown = json::to_object(&approval);
+            shown.retain(|name, _| ["id", "runId", "tool", "input", "workspace"].contains(&name.as_str()));
+            shown.insert("ok".into(), outcome.is_ok().into());
+            match outcome {
+                Ok(result) => shown.insert("result".into(), result),
+                Err(error) => {
+                    shown.insert("error".into(), self.services.secrets.redactor().describe(&error).into())
+                }
+            };
+            shown.into()
+        };
+        Ok(stream::iter(asked).then(answer).collect().await)
+    }
+}
+
+fn shown(outcome: Result<impl Serialize>) -> Result<Value> {
+    outcome.map(|reply| json::to_value(&reply))
+}
+
+fn fields(request: &proto::Schedule) -> Result<Fields> {
+    let proto::Schedule { name, schedule, timezone, tool, input, enabled, timeout_ms, .. } = request.clone();
+    let input = input.map(|text| convert::input(Some(text))).transpose()?;
+    Ok(Fields {
+        id: None,
+        name,
+        schedule,
+        timezone,
+        tool,
+        input,
+        enabled,
+        timeout_ms: json::decode_field("timeout-ms", &json!(timeout_ms))?,
+    })
+}

@@ -1,0 +1,236 @@
+//! Calls that wait for the operator. What will run is sealed on disk, and shown whole to the live caller.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::Stream;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
+use sqlx::{FromRow, SqliteConnection};
+
+use super::{Executor, Request, RunId};
+use crate::clock::Time;
+use crate::error::{Error, Result};
+use crate::gate::{Capability, Declaration};
+use crate::json::{self, Object};
+use crate::records::new_id;
+use crate::secrets::PrivateKey;
+use crate::store::scan;
+
+const PATIENCE_SECONDS: i64 = 300;
+
+/// For work that started with nobody watching.
+const UNATTENDED_PATIENCE_SECONDS: i64 = 24 * 3600;
+
+const MAX_LISTED: u32 = 500;
+
+#[derive(Clone, FromRow)]
+pub struct ApprovalRow {
+    seq: i64,
+    pub id: String,
+    pub run_id: String,
+    /// It was given, and its run is under way.
+    pub claimed: bool,
+    created_at: Time,
+    pub expires_at: Time,
+    sealed: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Approval {
+    #[serde(skip)]
+    row: ApprovalRow,
+    pub id: String,
+    r#type: &'static str,
+    /// `pending`, or `claimed` while it runs.
+    status: &'static str,
+    tool: String,
+    run_id: String,
+    actor: String,
+    summary: String,
+    created_at: Time,
+    /// In milliseconds since the epoch.
+    expires_at: i64,
+    effect: Effect,
+    /// Exactly what will run.
+    input: Object,
+    /// Where it will run.
+    workspace: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "ApprovalEffect")]
+struct Effect {
+    version: u8,
+    tool: String,
+    capability: Option<Capability>,
+    summary: &'static str,
+    /// Keyed, as 64 hex digits.
+    input_digest: String,
+    /// `yes` or `uncertain`.
+    reversible: &'static str,
+    /// `safe` or `unknown`.
+    idempotency: &'static str,
+}
+
+impl ApprovalRow {
+    pub fn request(&self, key: &PrivateKey) -> Result<Request> {
+        key.unseal_value(&self.id, &self.sealed)
+    }
+}
+
+impl Approval {
+    fn new(row: ApprovalRow, request: Request, tool: Option<&Declaration>, key: &PrivateKey) -> Self {
+        let Request { tool: name, input, caller, .. } = request;
+        let only_reads = tool.is_some_and(|tool| tool.safety.retry_safe);
+        Self {
+            id: row.id.clone(),
+            r#type: "approval.required",
+            status: if row.claimed { "claimed" } else { "pending" },
+            run_id: row.run_id.clone(),
+            summary: format!("{} asks to run {name}", caller.actor),
+            created_at: row.created_at,
+            expires_at: row.expires_at.0,
+            effect: Effect {
+                version: 1,
+                tool: name.clone(),
+                capability: tool.map(Declaration::main_capability),
+                summary: tool.map_or("", |tool| tool.description),
+                input_digest: hex::encode(key.sign("digest", &[json::canonical(&input).as_bytes()])),
+                reversible: if only_reads { "yes" } else { "uncertain" },
+                idempotency: if only_reads { "safe" } else { "unknown" },
+            },
+            workspace: caller.workspace.unwrap_or_default().to_string_lossy().into(),
+            actor: caller.actor,
+            tool: name,
+            input,
+            row,
+        }
+    }
+
+    pub(super) fn seconds_to_answer(&self) -> i64 {
+        (self.expires_at - self.created_at.0) / 1000
+    }
+
+    pub(super) fn into_pending(self) -> Error {
+        let reply = json!({"ok": true, "id": self.run_id, "tool": self.tool, "pendingApproval": self});
+        Error::pending(format!("{} waits for approval", self.tool), reply)
+            .hint(format!("Answer with `odinn approve {0}` or `odinn deny {0}`.", self.id))
+    }
+
+    pub(super) async fn insert(&self, db: &mut SqliteConnection) -> Result<()> {
+        let ApprovalRow { id, run_id, created_at, expires_at, sealed, .. } = &self.row;
+        let insert = sqlx::query("INSERT INTO approvals VALUES (NULL, ?, ?, false, ?, ?, ?)");
+        insert.bind(id).bind(run_id).bind(created_at).bind(expires_at).bind(sealed).execute(db).await?;
+        Ok(())
+    }
+}
+
+pub async fn delete(db: &mut SqliteConnection, id: &str) -> Result<()> {
+    sqlx::query("DELETE FROM approvals WHERE id = ?").bind(id).execute(db).await?;
+    Ok(())
+}
+
+/// Deletes the approval that a run waits for or runs on, if there is one.
+pub async fn withdraw(db: &mut SqliteConnection, run_id: &str) -> Result<()> {
+    sqlx::query("DELETE FROM approvals WHERE run_id = ?").bind(run_id).execute(db).await?;
+    Ok(())
+}
+
+/// One that can still be answered.
+pub async fn pending(db: &mut SqliteConnection, id: &str, now: Time) -> Result<ApprovalRow> {
+    let row = sqlx::query_as::<_, ApprovalRow>(
+        "SELECT * FROM approvals WHERE id = ? AND (claimed OR expires_at > ?)",
+    );
+    match row.bind(id).bind(now).fetch_optional(db).await? {
+        None => Err(Error::not_found("approval", id)
+            .hint("It may be used or expired. `odinn approvals` lists the rest.")),
+        Some(row) if row.claimed => {
+            Err(Error::conflict("this approval is running already").hint("Wait for its run."))
+        }
+        Some(row) => Ok(row),
+    }
+}
+
+pub async fn set_claimed(db: &mut SqliteConnection, id: &str, claimed: bool) -> Result<()> {
+    sqlx::query("UPDATE approvals SET claimed = ? WHERE id = ?").bind(claimed).bind(id).execute(db).await?;
+    Ok(())
+}
+
+pub async fn claimed(db: &mut SqliteConnection) -> Result<Vec<ApprovalRow>> {
+    Ok(sqlx::query_as("SELECT * FROM approvals WHERE claimed").fetch_all(db).await?)
+}
+
+/// The unanswered one that expires first.
+pub async fn most_urgent(db: &mut SqliteConnection) -> Result<Option<ApprovalRow>> {
+    Ok(sqlx::query_as("SELECT * FROM approvals WHERE NOT claimed ORDER BY expires_at LIMIT 1")
+        .fetch_optional(db)
+        .await?)
+}
+
+/// An approval without its input, for reports.
+#[derive(Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct PendingApproval {
+    pub id: String,
+    run_id: String,
+    /// In milliseconds since the epoch.
+    expires_at: i64,
+}
+
+impl Executor {
+    /// The workspace is fixed now, so that the call runs where the operator saw that it would.
+    pub(super) fn new_approval(&self, run_id: RunId, mut request: Request, workspace: PathBuf) -> Approval {
+        (request.id, request.caller.workspace) = (None, Some(workspace));
+        let seconds = if request.caller.unattended { UNATTENDED_PATIENCE_SECONDS } else { PATIENCE_SECONDS };
+        let (id, created_at, key) = (new_id("approval"), self.clock.now(), self.audit.private_key());
+        let (sealed, expires_at) = (key.seal_value(&id, &request), Time(created_at.0 + seconds * 1000));
+        let row = ApprovalRow {
+            seq: 0,
+            id,
+            run_id: run_id.to_string(),
+            claimed: false,
+            created_at,
+            expires_at,
+            sealed,
+        };
+        let tool = self.registry.declaration(&request.tool);
+        Approval::new(row, request, tool, &key)
+    }
+
+    pub fn show_approval(&self, row: ApprovalRow) -> Result<Approval> {
+        let key = self.audit.private_key();
+        let request = row.request(&key)?;
+        let tool = self.registry.declaration(&request.tool);
+        Ok(Approval::new(row, request, tool, &key))
+    }
+
+    /// A JSON array, oldest first.
+    pub fn approvals(self: &Arc<Self>) -> impl Stream<Item = Result<String>> + Send + use<> {
+        let executor = self.clone();
+        scan::json_array(0, Some(MAX_LISTED), move |after| {
+            let executor = executor.clone();
+            async move {
+                let rows = sqlx::query_as(
+                    "SELECT * FROM approvals WHERE seq > ? AND (claimed OR expires_at > ?) ORDER BY seq",
+                );
+                let rows = rows.bind(after).bind(executor.clock.now()).fetch(&executor.readers);
+                let rows = scan::batch(rows, |row: &ApprovalRow| row.sealed.len()).await?;
+                rows.into_iter()
+                    .map(|row| Ok((row.seq, json::to_string(&executor.show_approval(row)?))))
+                    .collect()
+            }
+        })
+    }
+
+    /// The oldest 500.
+    pub async fn pending_approvals(&self) -> Result<Vec<PendingApproval>> {
+        let rows = sqlx::query_as(
+            "SELECT id, run_id, expires_at FROM approvals WHERE NOT claimed AND expires_at > ? ORDER BY seq LIMIT ?",
+        );
+        Ok(rows.bind(self.clock.now()).bind(MAX_LISTED).fetch_all(&self.readers).await?)
+    }
+}
