@@ -107,7 +107,7 @@ fn pruning_takes_only_what_was_exported_and_gives_the_space_back() {
     assert!(size(&home, "odinn.db") + size(&home, "odinn.db-wal") < 1 << 20);
 
     home.kill();
-    assert_eq!(each(&home.json(&["tasks"])["tasks"], "id"), json!(["straddles"]));
+    assert_eq!(each(&home.json(&["tasks", "--include-system"])["tasks"], "id"), json!(["straddles"]));
     for check in [&["audit", "verify"][..], &["run", "verify", "straddles"], &["doctor"]] {
         home.json(check);
     }
