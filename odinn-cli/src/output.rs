@@ -19,6 +19,11 @@ pub fn document(reply: Response<Document>) -> Result {
     report(json.as_bytes(), failed)
 }
 
+/// For a command that reads a reply before it goes on.
+pub fn value(reply: &Response<Document>) -> Value {
+    serde_json::from_str(&reply.get_ref().json).unwrap_or_default()
+}
+
 /// Prints the report of a check, and fails if that did.
 pub fn report(json: &[u8], failed: bool) -> Result {
     match self::json(json) {

@@ -116,14 +116,13 @@ impl Checked {
             }
             Err((step_id, error)) => {
                 data["completedSteps"] = done.len().into();
-                if error.kind == Kind::Pending {
+                let waits = error.kind == Kind::Pending;
+                let why = if waits { "waits for approval" } else { "did not complete" };
+                if waits {
                     (data["awaitingStep"], data["requestDigest"]) = (step_id.clone().into(), digest.into());
                 }
                 let failed = Event::new(EventType::PlanFailed, &subject, &data);
-                executor
-                    .audit
-                    .record(vec![failed.saying(format!("step {step_id} did not complete"))])
-                    .await?;
+                executor.audit.record(vec![failed.saying(format!("step {step_id} {why}"))]).await?;
                 Err(error.within(format_args!("step {step_id} of plan {id}")))
             }
         }

@@ -113,7 +113,7 @@ fn a_grant_covers_one_tool_in_one_place_for_a_while() {
     ])["grant"]
         .take();
     home.json(&["grant", "add", "--tool", "workspace.stat", "--workspace", "docs"]);
-    home.json(&["grant", "add", "--tool", "text.echo", "--path", "docs"]);
+    assert_mentions(home.fails(&["grant", "add", "--tool", "text.echo", "--path", "docs"]), "takes no path");
     assert_mentions(home.fails(&["grant", "add", "--tool", "text.echo", "--expires-in", "soon"]), "90m");
     let status = |tool, path| http.run(tool, json!({"path": path})).status;
     assert_eq!(status("workspace.read", "docs/a"), 200);

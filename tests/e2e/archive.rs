@@ -103,7 +103,11 @@ fn pruning_takes_only_what_was_exported_and_gives_the_space_back() {
     let exported = home.json(&["audit", "export", "--output", "out"])["events"].take();
     assert_eq!(home.json(&["audit", "prune", "--before", "2020-01-01"])["removed"], 0);
     home.json(&["approve", waiting["pendingApproval"]["id"].as_str().unwrap()]);
-    assert_eq!(home.json(&prune)["removed"], exported);
+    let pruned = home.json(&prune);
+    assert_eq!(
+        (&pruned["removed"], &pruned["heldByRun"]),
+        (&json!(exported.as_i64().unwrap() - 2), &json!("straddles"))
+    );
     assert!(size(&home, "odinn.db") + size(&home, "odinn.db-wal") < 1 << 20);
 
     home.kill();

@@ -1,5 +1,11 @@
+use std::pin::pin;
+use std::time::Duration;
+
 use clap::{Args, Subcommand};
-use odinn_proto::{Id, JobFilter, JobRequest, Resolution, RunRequest, TaskFilter, WaitRequest};
+use odinn_proto::work_client::WorkClient;
+use odinn_proto::{Document, Id, JobFilter, JobRequest, Resolution, RunRequest, TaskFilter, WaitRequest};
+use tonic::Response;
+use tonic::transport::Channel;
 
 use crate::daemon::Daemon;
 use crate::failure::Result;
@@ -94,21 +100,44 @@ impl Job {
                     reason,
                     all_pages: false,
                 };
-                work.submit_job(JobRequest { task: Some(task), timeout_ms, wait }).await?
+                let submitted = work.submit_job(JobRequest { task: Some(task), timeout_ms }).await?;
+                match output::value(&submitted)["job"]["id"].as_str().filter(|_| wait) {
+                    Some(id) => wait_for(work, id.into(), None).await?,
+                    None => submitted,
+                }
             }
             Self::List { status, limit } => {
                 return output::pieces(work.list_jobs(JobFilter { status, limit }).await?).await;
             }
             Self::Show(JobId { id }) => work.get_job(Id { id }).await?,
             Self::Result(JobId { id }) => work.get_job_result(Id { id }).await?,
-            Self::Wait { job: JobId { id }, timeout_ms } => {
-                work.wait_for_job(WaitRequest { id, timeout_ms }).await?
-            }
+            Self::Wait { job: JobId { id }, timeout_ms } => wait_for(work, id, timeout_ms).await?,
             Self::Cancel(JobId { id }) => work.cancel_job(Id { id }).await?,
             Self::Resolve { job: JobId { id }, outcome, note } => {
                 work.resolve_job(Resolution { id, outcome, note: note.unwrap_or_default() }).await?
             }
         })
+    }
+}
+
+/// A job that waits for the very person who waits for it would look hung, so that is said.
+async fn wait_for(
+    mut work: WorkClient<Channel>,
+    id: String,
+    timeout_ms: Option<u64>,
+) -> Result<Response<Document>> {
+    let mut waiter = work.clone();
+    let mut waiting = pin!(waiter.wait_for_job(WaitRequest { id: id.clone(), timeout_ms }));
+    loop {
+        if let Ok(ended) = tokio::time::timeout(Duration::from_secs(1), &mut waiting).await {
+            return Ok(ended?);
+        }
+        if output::value(&work.get_job(Id { id: id.clone() }).await?)["status"] == "awaiting-approval" {
+            output::notices(&[
+                "the job waits for approval. See `odinn approvals` in another terminal.".into()
+            ]);
+            return Ok(waiting.await?);
+        }
     }
 }
 

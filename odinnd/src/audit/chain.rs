@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sqlx::{SqliteConnection, SqlitePool};
 use tokio::sync::watch;
 
-use super::event::{Event, Recorded};
+use super::event::{Event, LabelIds, Recorded};
 use super::keys::{Keys, SigningKey};
 use crate::clock::Time;
 use crate::error::Result;
@@ -34,11 +34,12 @@ pub struct Chain {
     keys: Arc<Keys>,
     committed: watch::Sender<Link>,
     appended: Option<Link>,
+    label_ids: LabelIds,
 }
 
 impl Chain {
     pub fn new(keys: Arc<Keys>, committed: watch::Sender<Link>) -> Self {
-        Self { keys, committed, appended: None }
+        Self { keys, committed, appended: None, label_ids: LabelIds::default() }
     }
 }
 
@@ -87,7 +88,7 @@ impl Journal for Chain {
             link.seq = event.seq;
             link.signature = sign(ring.current(), &link.signature, body.as_bytes()).to_vec();
 
-            let label_id = event.label().id();
+            let label_id = self.label_ids.of(event.label());
             labels.entry(label_id).or_insert((event.label(), 0)).1 += 1;
             if let Some(run_id) = event.run() {
                 let (_first, last, status, count) = runs.entry(run_id).or_insert((event.seq, 0, None, 0));

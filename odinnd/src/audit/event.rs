@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -272,5 +273,25 @@ impl Label<'_> {
 
     pub fn id_of(label_as_json: &str) -> i64 {
         digest::short(label_as_json)
+    }
+}
+
+/// The ids of the last few labels. A run's events differ only in type, so most labels come again at once.
+#[derive(Default)]
+pub(super) struct LabelIds(HashMap<(EventType, &'static str), (Option<String>, String, i64)>);
+
+impl LabelIds {
+    pub fn of(&mut self, label: Label<'_>) -> i64 {
+        let Label(kind, tool, actor, outcome) = label;
+        match self.0.get(&(kind, outcome)) {
+            Some((last_tool, last_actor, id)) if (last_tool.as_deref(), &**last_actor) == (tool, actor) => {
+                *id
+            }
+            _ => {
+                let id = label.id();
+                self.0.insert((kind, outcome), (tool.map(Into::into), actor.into(), id));
+                id
+            }
+        }
     }
 }

@@ -36,7 +36,7 @@ pub use self::verify::{Health, Verification};
 use crate::error::{Error, Result};
 use crate::secrets::PrivateKey;
 use crate::state::StateDir;
-use crate::store::{Database, Writer};
+use crate::store::{Database, OnFailure, Writer};
 
 pub struct Audit {
     readers: SqlitePool,
@@ -88,7 +88,18 @@ impl Audit {
             + Send
             + 'static,
     {
-        self.writer.transact(change).await
+        self.writer.transact(OnFailure::UndoChange, change).await
+    }
+
+    /// The same but faster, for a change that fails only if the database does: see [`OnFailure`].
+    pub async fn transact_plainly<T, F>(&self, change: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<(T, Vec<Event>)>>
+            + Send
+            + 'static,
+    {
+        self.writer.transact(OnFailure::UndoGroup, change).await
     }
 
     /// Changes with each commit that adds events.

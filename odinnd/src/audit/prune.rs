@@ -24,6 +24,9 @@ pub struct Pruned {
     removed: i64,
     /// Events from before the date that stay, since no export has them.
     not_exported: i64,
+    /// A run that is open, or goes on past the cut. It stays whole, and so does all that follows its start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_by_run: Option<String>,
     first_seq: i64,
 }
 
@@ -56,11 +59,12 @@ impl Audit {
             .fetch_optional(&self.readers)
             .await?
             .map_or(end, |kept| end.min(kept - 1));
-        let through = wanted.min(self.exported_through(end).await?).max(start);
-        if through == start && wanted > start {
+        let exported = wanted.min(self.exported_through(end).await?).max(start);
+        if exported == start && wanted > start {
             return Err(Error::conflict("no export covers these events, so none was removed")
                 .hint("Run `odinn audit export` first."));
         }
+        let (through, held_by_run) = self.cut_between_runs(exported).await?;
         if through > start {
             let data = json!({"before": before, "firstSeq": start + 1, "lastSeq": through});
             self.record(vec![Event::standalone(EventType::Pruned, actor, &data)]).await?;
@@ -78,9 +82,26 @@ impl Audit {
         Ok(Pruned {
             ok: true,
             removed: through - start,
-            not_exported: wanted - through,
+            not_exported: wanted - exported,
+            held_by_run,
             first_seq: through + 1,
         })
+    }
+
+    /// The latest event up to `wanted` that leaves every run whole or gone, and the run that moved it back.
+    async fn cut_between_runs(&self, wanted: i64) -> Result<(i64, Option<String>)> {
+        let (mut cut, mut held_by) = (wanted, None);
+        loop {
+            let earliest = sqlx::query_as::<_, (i64, String)>(
+                "SELECT first_seq, id FROM runs
+                 WHERE first_seq <= ?1 AND (last_seq > ?1 OR status IN ('running', 'awaiting_approval', 'needs-review'))
+                 ORDER BY first_seq LIMIT 1",
+            );
+            let Some((first, id)) = earliest.bind(cut).fetch_optional(&self.readers).await? else {
+                return Ok((cut, held_by));
+            };
+            (cut, held_by) = (first - 1, held_by.or(Some(id)));
+        }
     }
 
     /// Each export holds all that was stored at the time, so the latest reaches furthest.
@@ -94,7 +115,7 @@ impl Audit {
     }
 }
 
-/// A run that goes on past `last` keeps its later events.
+/// Between two commits of one pruning, a run may have only its later events.
 const REMOVE: &str = "
     UPDATE audit_labels SET events = events - gone.count
     FROM (SELECT label, count(*) AS count FROM audit_events WHERE seq <= ?1 GROUP BY label) gone WHERE id = gone.label;

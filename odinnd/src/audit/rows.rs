@@ -67,7 +67,10 @@ impl<'a> Row<'a> {
         let mut fields = packed.splitn(6, |&byte| byte == FIELD_END);
         let mut text = || str::from_utf8(fields.next()?).ok();
         let (seq, at, label) = (text()?.parse().ok()?, Time(text()?.parse().ok()?), text()?.parse().ok()?);
-        let (signature, run_id) = (hex::decode(text()?.strip_prefix('x')?).ok()?, text()?.strip_prefix('+'));
+        let digits = text()?.strip_prefix('x')?;
+        let mut signature = vec![0; digits.len() / 2];
+        hex::decode_to_slice(digits, &mut signature).ok()?;
+        let run_id = text()?.strip_prefix('+');
         Some(Self { seq, at, label, run_id, signature, body: fields.next().unwrap_or_default() })
     }
 }

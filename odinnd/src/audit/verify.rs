@@ -8,7 +8,7 @@ use serde::Serialize;
 use sqlx::FromRow;
 
 use super::chain::{self, Link};
-use super::event::{Label, Recorded};
+use super::event::{Label, LabelIds, Recorded};
 use super::keys::Keyring;
 use super::rows::{Row, Stretch};
 use super::{Audit, prune};
@@ -78,12 +78,13 @@ struct Checker {
     events: i64,
     unsigned: i64,
     events_by_label: HashMap<i64, i64>,
+    label_ids: LabelIds,
     failures: Vec<Failure>,
 }
 
 impl Checker {
     fn after(previous: Link, ring: Arc<Keyring>, allow_unsigned: bool) -> Self {
-        let (events_by_label, failures) = Default::default();
+        let (events_by_label, label_ids, failures) = Default::default();
         Self {
             ring,
             allow_unsigned,
@@ -92,6 +93,7 @@ impl Checker {
             events: 0,
             unsigned: 0,
             events_by_label,
+            label_ids,
             failures,
         }
     }
@@ -137,7 +139,7 @@ impl Checker {
         }
         self.newest_key = age;
         let indexed = (row.seq, row.at, row.label, row.run_id);
-        if indexed != (event.seq, event.at, event.label().id(), event.run()) {
+        if indexed != (event.seq, event.at, self.label_ids.of(event.label()), event.run()) {
             return Err("is indexed as something that it is not");
         }
         Ok(())
@@ -145,18 +147,18 @@ impl Checker {
 }
 
 /// A run whose row differs from what its events say, or that has only one of the two.
-const MISINDEXED_RUN: &str = "
-    SELECT told.run_id FROM (
-        SELECT run_id, min(seq) AS first_seq, max(seq) AS last_seq, count(*) AS events
-        FROM audit_events WHERE run_id IS NOT NULL GROUP BY run_id
-    ) told
-    LEFT JOIN runs ON runs.id = told.run_id
-    LEFT JOIN audit_events last ON last.seq = told.last_seq
-    WHERE (runs.first_seq, runs.last_seq, runs.events) IS NOT (told.first_seq, told.last_seq, told.events)
-       OR runs.status IS NOT iif(json_valid(last.body), last.body ->> 'runStatus', NULL)
+///
+/// The status is found by text, which is far cheaper than parsing. Only strings come before it in an
+/// event, and their quotes are escaped.
+const MISINDEXED_RUN: &str = r#"
+    SELECT id FROM runs LEFT JOIN audit_events last ON last.seq = last_seq
+    WHERE (first_seq, last_seq, events) IS NOT (SELECT min(seq), max(seq), count(*) FROM audit_events WHERE run_id = id)
+       OR substr(body, instr(body, '"runStatus":"') + 13, length(status) + 1) IS NOT status || '"'
     UNION ALL
-    SELECT id FROM runs WHERE NOT EXISTS (SELECT 1 FROM audit_events WHERE run_id = runs.id)
-    LIMIT 1";
+    SELECT run_id FROM audit_events
+    WHERE (SELECT total(events) FROM runs) != (SELECT count(run_id) FROM audit_events)
+      AND run_id IS NOT NULL AND run_id NOT IN (SELECT id FROM runs)
+    LIMIT 1"#;
 
 impl Audit {
     /// Reads every event. Events that arrive meanwhile are left for the next time.

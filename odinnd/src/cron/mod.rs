@@ -6,6 +6,7 @@ mod ticker;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
@@ -19,7 +20,7 @@ use tokio::sync::Notify;
 use self::table::Row;
 use crate::audit::{Event, EventType};
 use crate::clock::Time;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::jobs::{Jobs, Timeout};
 use crate::json::{self, Object};
 use crate::runs::{Executor, RunId, TaskResult};
@@ -192,7 +193,10 @@ impl Cron {
         let (executor, at) = (self.executor.clone(), self.executor.clock.now());
         let request = row.request(&executor.audit.private_key(), None)?;
         let running = async move {
-            let outcome = executor.run(request).await;
+            let outcome = executor.run_within(request, Duration::from_millis(row.timeout_ms.into())).await;
+            if let Err(waiting @ Error { kind: Kind::Pending, .. }) = outcome {
+                return Err(waiting);
+            }
             let error = outcome
                 .as_ref()
                 .err()

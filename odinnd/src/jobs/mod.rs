@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{FromRow, Row};
+use sqlx::{FromRow, Row, SqliteConnection};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -27,7 +27,7 @@ use self::table::{Job, NewJob, job_columns};
 use crate::audit::{Event, EventType, RunStatus};
 use crate::clock::Time;
 use crate::config::Section;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::json::{self, Bounded, Text};
 use crate::runs::{Executor, Request, RunId, TaskResult};
 use crate::store::scan;
@@ -154,28 +154,20 @@ impl Jobs {
     pub async fn submit(self: &Arc<Self>, request: Request, timeout: Timeout) -> Result<JobReply> {
         request.check()?;
         let (new, jobs) = (self.prepare(request, timeout.get() as u32), self.clone());
-        let submitting = self.executor.audit.transact(move |db| {
+        let submitting = self.executor.audit.transact_plainly(move |db| {
             Box::pin(async move {
-                let clash = || {
-                    Error::conflict(format!("the id {} belongs to another request", new.id))
-                        .hint("Use a new id.")
-                };
                 // Held until the commit, so that a run cannot take the id meanwhile.
                 let claim = jobs.executor.hold(&new.id);
-                let reply = match if claim.is_some() { table::insert(db, &new).await? } else { None } {
-                    Some(job) => job.into(),
-                    None => {
-                        let same =
-                            table::find(db, new.id.as_str()).await?.filter(|job| job.digest == new.digest);
-                        JobReply { replayed: true, ..same.ok_or_else(clash)?.into() }
-                    }
+                let reply = match store(db, &new, claim.is_some()).await {
+                    Err(error) if !matches!(error.kind, Kind::Conflict | Kind::Busy) => return Err(error),
+                    reply => reply,
                 };
                 // From in here, since the caller may stop waiting. The dispatcher's commit comes after this one.
                 jobs.wake();
                 Ok(((reply, claim), Vec::new()))
             })
         });
-        submitting.await.map(|(reply, _claim)| reply)
+        submitting.await.and_then(|(reply, _claim)| reply)
     }
 
     pub async fn find(&self, id: &str) -> Result<Option<Job>> {
@@ -319,4 +311,15 @@ impl Jobs {
         let any = "SELECT EXISTS (SELECT 1 FROM jobs WHERE completed_at IS NULL) OR EXISTS (SELECT 1 FROM approvals)";
         Ok(sqlx::query_scalar(any).fetch_one(&self.executor.readers).await?)
     }
+}
+
+/// A refusal has written nothing.
+async fn store(db: &mut SqliteConnection, new: &NewJob, id_is_held: bool) -> Result<JobReply> {
+    if id_is_held && let Some(job) = table::insert(db, new).await? {
+        return Ok(job.into());
+    }
+    let same = table::find(db, new.id.as_str()).await?.filter(|job| job.digest == new.digest);
+    let clash =
+        || Error::conflict(format!("the id {} belongs to another request", new.id)).hint("Use a new id.");
+    Ok(JobReply { replayed: true, ..same.ok_or_else(clash)?.into() })
 }

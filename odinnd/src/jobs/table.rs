@@ -142,14 +142,31 @@ pub async fn insert(db: &mut SqliteConnection, job: &NewJob) -> Result<Option<Jo
         .hint("Wait for some to end, or cancel some."))
 }
 
-/// Marks the oldest queued job as running.
-pub async fn start_next(db: &mut SqliteConnection) -> Result<Option<Started>> {
-    let start = sqlx::query_as(
+/// Marks the oldest queued job as running, at the time `?1`.
+macro_rules! start_next {
+    () => {
         "UPDATE jobs SET status = 'running', attempts = attempts + 1, started_at = ?1, updated_at = ?1
          WHERE seq = (SELECT min(seq) FROM jobs INDEXED BY jobs_open WHERE completed_at IS NULL AND status = 'queued')
-         RETURNING id, attempts, timeout_ms, sealed",
-    );
-    Ok(start.bind(Time::now()).fetch_optional(db).await?)
+         RETURNING id, attempts, timeout_ms, sealed"
+    };
+}
+
+pub async fn start_next(db: &mut SqliteConnection) -> Result<Option<Started>> {
+    Ok(sqlx::query_as(start_next!()).bind(Time::now()).fetch_optional(db).await?)
+}
+
+/// [`set`] and [`start_next`] in one trip to SQLite's thread, which is what a busy queue waits for.
+pub async fn complete_and_start_next(
+    db: &mut SqliteConnection,
+    id: &str,
+    result: String,
+) -> Result<Option<Started>> {
+    let both = sqlx::query_as(concat!(
+        "UPDATE jobs SET status = 'completed', error = NULL, result = ?2, updated_at = ?1, completed_at = ?1, sealed = NULL
+         WHERE id = ?3;",
+        start_next!()
+    ));
+    Ok(both.bind(Time::now()).bind(result).bind(id).fetch_all(db).await?.pop())
 }
 
 /// Marks a job that was approved as running. `None` if the run is no job.

@@ -182,9 +182,18 @@ impl Keeper for Bookkeeper {
             let Self { jobs, id, .. } = self;
             // Here, among the commits, no cancel and no new attempt can come between.
             jobs.forget_token(id);
-            let event = self.settle(db, ending).await?;
+            if let Ending::Completed { live, .. } = ending {
+                // Before the commit, so that whoever sees the job completed finds its result.
+                jobs.results.keep(live);
+            }
             let has_room = !jobs.stop.is_cancelled() && jobs.workers.load(SeqCst) <= jobs.concurrency();
-            let next = if self.takes_next && has_room { table::start_next(db).await? } else { None };
+            let (event, next) = match (ending, self.takes_next && has_room) {
+                (Ending::Completed { recorded, .. }, true) => {
+                    (None, table::complete_and_start_next(db, id, json::to_string(recorded)).await?)
+                }
+                (_, true) => (self.settle(db, ending).await?, table::start_next(db).await?),
+                (_, false) => (self.settle(db, ending).await?, None),
+            };
             *self.next.lock().unwrap_or_else(PoisonError::into_inner) = next;
             Ok(Vec::from_iter(event))
         })
@@ -195,9 +204,7 @@ impl Bookkeeper {
     async fn settle(&self, db: &mut SqliteConnection, ending: &Ending) -> Result<Option<Event>> {
         let id = &self.id;
         match ending {
-            Ending::Completed { live, recorded } => {
-                // Before the commit, so that whoever sees the job completed finds its result.
-                self.jobs.results.keep(live);
+            Ending::Completed { recorded, .. } => {
                 table::set(db, id, Status::Completed, None, Some(json::to_string(recorded))).await?;
             }
             Ending::Stopped { recorded, .. } => {

@@ -23,16 +23,12 @@ impl Work for Door {
     type ListApprovalsStream = Chunks;
 
     async fn submit_job(&self, request: Request<proto::JobRequest>) -> Answer {
-        let proto::JobRequest { task, timeout_ms, wait } = request.into_inner();
-        let submitted = async {
+        let proto::JobRequest { task, timeout_ms } = request.into_inner();
+        self.answer(async {
             let timeout = json::decode_field("timeout-ms", &json!(timeout_ms))?;
             self.services.jobs.submit(convert::run(task.unwrap_or_default())?, timeout).await
-        };
-        if !wait {
-            return self.answer(submitted).await;
-        }
-        self.verdict(async { self.services.jobs.wait(&submitted.await?.job.id).await }, |ended| ended.ok)
-            .await
+        })
+        .await
     }
 
     async fn list_jobs(&self, request: Request<proto::JobFilter>) -> Answer<Chunks> {

@@ -155,7 +155,7 @@ impl Executor {
         if !asks && books.approval.is_none() && books.keeper.is_none() {
             return self.audit.record(trail.into_events()).await.map(|()| ending);
         }
-        let ending = self.audit.transact(|db| Box::pin(books.settle(db, ending, trail))).await?;
+        let ending = self.audit.transact_plainly(|db| Box::pin(books.settle(db, ending, trail))).await?;
         if asks {
             self.approval_asked.notify_one();
         }

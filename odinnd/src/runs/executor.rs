@@ -1,4 +1,5 @@
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use super::{Attempt, Books, Call, Prior, Registry, Request, RunId, TaskResult};
 use crate::audit::Audit;
 use crate::clock::Clock;
 use crate::config::Config;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::gate::Policy;
 use crate::secrets::Secrets;
 use crate::workspace::Assigned;
@@ -52,6 +53,18 @@ impl Executor {
         let cancel = self.new_cancel_token();
         let _on_drop = cancel.clone().drop_guard();
         self.run_until(request, cancel).await
+    }
+
+    /// The run is cancelled, and recorded as such, once it has taken `limit`.
+    pub async fn run_within(self: &Arc<Self>, request: Request, limit: Duration) -> Result<TaskResult> {
+        let cancel = self.new_cancel_token();
+        let mut running = pin!(self.run_until(request, cancel.clone()));
+        if let Ok(outcome) = tokio::time::timeout(limit, &mut running).await {
+            return outcome;
+        }
+        cancel.cancel();
+        let late = format!("the run took more than {} ms", limit.as_millis());
+        running.await.map_err(|_| Error::new(Kind::Timeout, late))
     }
 
     /// Shutdown cancels it too.

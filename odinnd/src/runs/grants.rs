@@ -41,8 +41,12 @@ pub struct NewGrant {
 
 impl Executor {
     pub async fn add_grant(&self, actor: &'static str, new: NewGrant) -> Result<Grant> {
-        if self.registry.get(&new.tool)?.declaration.safety.requires_approval {
+        let tool = self.registry.get(&new.tool)?;
+        if tool.declaration.safety.requires_approval {
             return Err(Error::invalid(format!("no grant covers {}", new.tool)).hint("Approve each call."));
+        }
+        if new.path.is_some() && !tool.reads_field("path") {
+            return Err(Error::invalid(format!("{} takes no path", new.tool)).hint("Leave out --path."));
         }
         let path = new
             .path
@@ -106,9 +110,9 @@ impl Executor {
             return Ok(None);
         };
         // Only the fields that the tool reads count, or a made-up `path` would bring any call inside.
-        let schema = (self.registry.get(tool.name)?.input_schema)();
+        let reader = self.registry.get(tool.name)?;
         let mut read = input.clone();
-        read.retain(|name, _| schema.as_value()["properties"].get(name).is_some());
+        read.retain(|name, _| reader.reads_field(name));
         let covers = |grant: &Grant| {
             grant.tool == tool.name
                 && root == Path::new(&grant.workspace)

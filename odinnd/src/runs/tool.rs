@@ -152,6 +152,10 @@ impl Tool {
         }
     }
 
+    pub(super) fn reads_field(&self, name: &str) -> bool {
+        (self.input_schema)().as_value()["properties"].get(name).is_some()
+    }
+
     pub(super) async fn follow_up(&self) {
         for follow_up in &self.follow_ups {
             follow_up().await;

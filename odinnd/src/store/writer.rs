@@ -32,7 +32,16 @@ type Change<E> = Box<dyn for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'
 
 enum Work<E> {
     Append(Vec<E>),
-    Change(Change<E>),
+    Change(Change<E>, OnFailure),
+}
+
+/// What is undone when a change fails.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnFailure {
+    /// The change alone. That takes a savepoint, which costs a trip to SQLite's thread.
+    UndoChange,
+    /// Its whole group. For a change on a hot path that fails only if the database does.
+    UndoGroup,
 }
 
 struct Write<E> {
@@ -62,21 +71,21 @@ impl<E: Send + 'static> Writer<E> {
         self.submit(Work::Append(entries)).await
     }
 
-    /// Commits `change` together with the entries that it returns. If it fails, it alone is undone.
-    pub async fn transact<T, F>(&self, change: F) -> Result<T>
+    /// Commits `change` together with the entries that it returns.
+    pub async fn transact<T, F>(&self, on_failure: OnFailure, change: F) -> Result<T>
     where
         T: Send + 'static,
         F: for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<(T, Vec<E>)>> + Send + 'static,
     {
         let (keep, kept) = oneshot::channel();
-        self.submit(Work::Change(Box::new(|connection| {
+        let change: Change<E> = Box::new(|connection| {
             Box::pin(async {
                 let (output, entries) = change(connection).await?;
                 keep.send(output).ok();
                 Ok(entries)
             })
-        })))
-        .await?;
+        });
+        self.submit(Work::Change(change, on_failure)).await?;
         kept.await.map_err(|_| Error::shutting_down())
     }
 
@@ -133,17 +142,13 @@ async fn commit<J: Journal>(
     group: Vec<Work<J::Entry>>,
 ) -> Result<Vec<Result<()>>> {
     let attempt = async {
-        let has_changes = group.iter().any(|work| matches!(work, Work::Change(_)));
-        execute(
-            connection,
-            if has_changes { "BEGIN IMMEDIATE; SAVEPOINT change" } else { "BEGIN IMMEDIATE" },
-        )
-        .await?;
+        execute(connection, "BEGIN IMMEDIATE").await?;
         let (mut entries, mut outcomes) = (Vec::new(), Vec::new());
         for work in group {
             let outcome = match work {
                 Work::Append(more) => Ok(more),
-                Work::Change(change) => apply(connection, change).await?,
+                Work::Change(change, OnFailure::UndoGroup) => Ok(apply(connection, change).await?),
+                Work::Change(change, OnFailure::UndoChange) => apply_alone(connection, change).await?,
             };
             outcomes.push(outcome.map(|more| entries.extend(more)));
         }
@@ -160,14 +165,18 @@ async fn commit<J: Journal>(
     outcomes
 }
 
-/// Leaves a savepoint open for the next change, which saves a trip to SQLite.
-/// The inner error is the change's own; the outer one has ended the whole transaction.
-async fn apply<E>(connection: &mut SqliteConnection, change: Change<E>) -> Result<Result<Vec<E>>> {
+async fn apply<E>(connection: &mut SqliteConnection, change: Change<E>) -> Result<Vec<E>> {
     let outcome = AssertUnwindSafe(async { change(connection).await }).catch_unwind().await;
-    let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("a bug in Odinn stopped this change")));
-    match &outcome {
-        Ok(_) => execute(connection, "RELEASE change; SAVEPOINT change").await?,
-        Err(cause) => execute(connection, "ROLLBACK TO change").await.map_err(|_| cause.clone())?,
+    outcome.unwrap_or_else(|_| Err(Error::internal("a bug in Odinn stopped this change")))
+}
+
+/// The inner error is the change's own; the outer one has ended the whole transaction.
+async fn apply_alone<E>(connection: &mut SqliteConnection, change: Change<E>) -> Result<Result<Vec<E>>> {
+    // The commit releases it, which saves a trip.
+    execute(connection, "SAVEPOINT change").await?;
+    let outcome = apply(connection, change).await;
+    if let Err(cause) = &outcome {
+        execute(connection, "ROLLBACK TO change").await.map_err(|_| cause.clone())?;
     }
     Ok(outcome)
 }
