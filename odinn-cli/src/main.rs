@@ -5,6 +5,7 @@ mod daemon;
 mod failure;
 mod input;
 mod output;
+mod terminal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

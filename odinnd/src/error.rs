@@ -18,6 +18,8 @@ pub enum Kind {
     Timeout,
     /// Another machine failed, or would not do.
     Remote,
+    /// An effect may or may not have happened, so the run needs review.
+    Uncertain,
     Unavailable,
     Internal,
 }
@@ -90,6 +92,7 @@ impl Error {
             Kind::Policy => "Run `odinn gatewatch preview` to see the whole decision.",
             Kind::Pending => "`odinn approvals` lists what waits.",
             Kind::Busy | Kind::Timeout => "Try again, or ask for less at once.",
+            Kind::Uncertain => "Check whether it took effect, then run `odinn job resolve`.",
             Kind::Remote => "Check the network, then try again.",
             Kind::Unavailable | Kind::Internal => "Run `odinn doctor`, and see `odinn logs`.",
         })
@@ -115,6 +118,11 @@ impl From<tokio::task::JoinError> for Error {
             Self::shutting_down()
         }
     }
+}
+
+/// The end of a chain of causes, which is the one that says what to mend.
+pub fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
+    error.source().map_or(error, root_cause)
 }
 
 /// Turns a foreign error into the daemon's own fault, saying what was being done.

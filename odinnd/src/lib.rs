@@ -21,10 +21,12 @@ mod text;
 
 // Floor 1
 mod audit;
+mod changes;
 mod git;
 mod memory;
 mod records;
 mod reserved;
+mod sandbox;
 mod workspace;
 
 // Floor 2

@@ -105,7 +105,12 @@ impl Checked {
             return Ok(PlanResult { id, name, ok: true, steps: done });
         };
 
-        let subject = subject(id.to_string(), caller.actor);
+        let subject = Arc::new(Subject {
+            run_id: id.to_string(),
+            actor: caller.actor,
+            tool: Some(TOOL.into()),
+            capability: None,
+        });
         let mut data = json!({"name": executor.secrets.redactor().redact(&name), "steps": steps.len()});
         let started = json!({"name": data["name"], "steps": data["steps"], "requestDigest": digest});
         executor.audit.record(vec![Event::new(EventType::PlanStarted, &subject, &started)]).await?;
@@ -156,17 +161,12 @@ async fn run_steps(
     Ok(())
 }
 
-fn subject(run_id: String, actor: String) -> Arc<Subject> {
-    Arc::new(Subject { run_id, actor, tool: Some(TOOL.into()), capability: None })
-}
-
 /// Ends the plans that were under way when the last daemon died. Their finished steps stay done.
 pub async fn settle_interrupted(audit: &Audit) -> Result<()> {
     for id in audit.running_ids().await? {
         let run = audit.run(&id).await?.summary;
         if run.tool == TOOL {
-            let failed =
-                Event::new(EventType::PlanFailed, &subject(run.id, run.actor), &json!({"interrupted": true}));
+            let failed = Event::new(EventType::PlanFailed, &run.subject(), &json!({"interrupted": true}));
             audit.record(vec![failed.saying("the daemon stopped before the plan ended".into())]).await?;
         }
     }

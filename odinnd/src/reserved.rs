@@ -15,7 +15,7 @@ use crate::secrets::CredentialName;
 
 pub fn add_to(sections: Sections) -> Sections {
     let models = sections.with::<Providers>().with::<DefaultModel>();
-    models.with::<Channels>().with::<Experimental>().with::<Runtime>().with::<Sandbox>()
+    models.with::<Channels>().with::<Experimental>().with::<Runtime>()
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
@@ -93,64 +93,4 @@ fn check_connections(key: &str, connections: &BTreeMap<String, Connection>) -> R
         }
     }
     Ok(())
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Sandbox {
-    #[serde(rename = "backend")]
-    _backend: Backend,
-    process: Process,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct Backend {
-    socket: Option<String>,
-    engine_paths: IgnoredAny,
-    mode: IgnoredAny,
-    preference: IgnoredAny,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Process {
-    #[serde(rename = "enabled")]
-    _enabled: bool,
-    image: Option<String>,
-    limits: Limits,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct Limits {
-    timeout_ms: Bounded<100, 3_600_000, 120_000>,
-    cpu: Option<f64>,
-    memory_bytes: Bounded<{ 64 << 20 }, { 1 << 40 }, { 2 << 30 }>,
-    pids: Bounded<16, 4096, 256>,
-    tmpfs_bytes: Bounded<{ 1 << 20 }, { 64 << 30 }, { 512 << 20 }>,
-    output_bytes: Bounded<1024, { 100 << 20 }, 1_000_000>,
-}
-
-impl Section for Sandbox {
-    const KEY: &str = "sandbox";
-
-    fn check(&self) -> Result<()> {
-        if self.process.limits.cpu.is_some_and(|cpu| !(0.1..=64.0).contains(&cpu)) {
-            return Err(Error::invalid_field(
-                "sandbox.process.limits.cpu",
-                "expected a number from 0.1 to 64",
-            ));
-        }
-        if self.process.image.as_deref().is_some_and(|image| !is_pinned(image)) {
-            let reason = "expected name@sha256:<64 hex digits>, or sha256:<64 hex digits>";
-            return Err(Error::invalid_field("sandbox.process.image", reason));
-        }
-        Ok(())
-    }
-}
-
-fn is_pinned(image: &str) -> bool {
-    let id = image.split_once('@').map_or(image, |(_name, id)| id);
-    id.strip_prefix("sha256:").is_some_and(crate::digest::is_bare)
 }

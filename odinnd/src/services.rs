@@ -6,12 +6,14 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::audit::Audit;
+use crate::changes::Changes;
 use crate::config::{Config, Section, Settings};
 use crate::cron::Cron;
 use crate::jobs::Jobs;
 use crate::log::Log;
 use crate::memory::Library;
 use crate::runs::Executor;
+use crate::sandbox::Sandbox;
 use crate::secrets::Secrets;
 use crate::state::StateDir;
 use crate::store::Scrubber;
@@ -25,6 +27,8 @@ pub struct Services {
     pub executor: Arc<Executor>,
     pub library: Arc<Library>,
     pub scrubber: Arc<Scrubber>,
+    pub changes: Arc<Changes>,
+    pub sandbox: Arc<Sandbox>,
     pub jobs: Arc<Jobs>,
     pub cron: Arc<Cron>,
     /// Cancelling it stops the daemon.

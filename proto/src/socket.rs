@@ -7,6 +7,7 @@ use tonic::transport::{Channel, Endpoint};
 
 use crate::StatePaths;
 use crate::control_client::ControlClient;
+use crate::effects_client::EffectsClient;
 use crate::work_client::WorkClient;
 
 pub(crate) const FILE_NAME: &str = "control.sock";
@@ -22,6 +23,10 @@ pub struct Connection(Channel);
 impl Connection {
     pub fn control(self) -> Client {
         ControlClient::new(self.0).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn effects(self) -> EffectsClient<Channel> {
+        EffectsClient::new(self.0).max_decoding_message_size(usize::MAX)
     }
 
     pub fn work(self) -> WorkClient<Channel> {

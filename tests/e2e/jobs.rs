@@ -8,7 +8,7 @@ use crate::{assert_mentions, each};
 
 #[test]
 fn the_crash_drill() {
-    let tally = drill::run(12, 1);
+    let tally = drill::run(12, 1, None);
     assert!(tally.acknowledged > 0, "{tally:?}");
 }
 

@@ -5,6 +5,7 @@
 mod approvals;
 mod archive;
 mod audit;
+mod changes;
 mod cli;
 mod config;
 mod daemon;
@@ -16,6 +17,7 @@ mod memory;
 mod records;
 mod references;
 mod runs;
+mod sandbox;
 mod workspace;
 
 use serde_json::Value;

@@ -1,4 +1,5 @@
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::time::Duration;
@@ -52,6 +53,8 @@ impl Home {
         let mut command = Command::new(program.as_ref());
         command.env_clear().current_dir(&self.workspace).stdin(Stdio::null());
         command.env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("HOME", &self.root);
+        // No test reaches an engine that it has not named.
+        command.env("DOCKER_HOST", format!("unix://{}/no-engine.sock", self.root.display()));
         command.env("ODINN_STATE_DIR", &self.state).envs(self.env.iter().cloned());
         command
     }
@@ -178,6 +181,20 @@ impl Home {
         path
     }
 
+    /// Every path in the workspace, with its mode and its bytes.
+    pub fn tree(&self) -> Vec<(PathBuf, u32, Vec<u8>)> {
+        let (mut tree, mut folders) = (Vec::new(), vec![self.workspace.clone()]);
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(folder).expect("read a folder").flatten() {
+                let metadata = entry.metadata().expect("its mode");
+                folders.extend(metadata.is_dir().then(|| entry.path()));
+                tree.push((entry.path(), metadata.mode(), fs::read(entry.path()).unwrap_or_default()));
+            }
+        }
+        tree.sort();
+        tree
+    }
+
     pub fn alter_database(&self, sql: &str) {
         let mut database = Database::open(&self.state.join("odinn.db"));
         database.execute(sql);
@@ -208,7 +225,7 @@ fn holds(path: &Path, needle: &[u8]) -> bool {
 }
 
 #[track_caller]
-fn succeeded(output: Output) -> String {
+pub(crate) fn succeeded(output: Output) -> String {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).into()
 }

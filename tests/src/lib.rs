@@ -4,16 +4,20 @@
 
 mod database;
 pub mod drill;
+mod engine;
 mod home;
 mod http;
 mod manual;
+mod tap;
 
 use std::time::{Duration, Instant};
 
 pub use self::database::Database;
+pub use self::engine::Engine;
 pub use self::home::{Home, program};
 pub use self::http::{Client, Reply};
 pub use self::manual::assert_current;
+pub use self::tap::Tap;
 
 /// The first `Some` that `check` gives.
 #[track_caller]

@@ -39,7 +39,7 @@ pub enum Job {
     },
     /// Cancel a job, unless it has ended
     Cancel(JobId),
-    /// Record what became of a job that needs review
+    /// Record what became of a job or a run that needs review
     Resolve {
         #[command(flatten)]
         job: JobId,
@@ -78,7 +78,7 @@ pub struct Submit {
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
 
-    /// How long each attempt may take [default: 120000]
+    /// How long each attempt may take [default: 120000, or what the tool needs]
     #[arg(long, value_name = "N")]
     timeout_ms: Option<u64>,
 

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use indicatif::{ProgressBar, ProgressStyle};
+
 use odinn_proto::{Chunk, Client, Empty, MAX_IMPORT_BYTES, ModelSource};
 use serde::Serialize;
 use tonic::codegen::tokio_stream;
@@ -10,7 +10,7 @@ use super::records::{self, OneSession, Page, Scope, Source};
 use crate::daemon::Daemon;
 use crate::failure::Result;
 use crate::input::{self, List};
-use crate::output;
+use crate::{output, terminal};
 
 const KINDS: [&str; 8] =
     ["project", "person", "artifact", "correction", "procedure", "decision", "preference", "system"];
@@ -218,9 +218,7 @@ impl Memory {
 /// The bar is drawn on stderr, and only on a terminal.
 async fn install(client: &mut Client, from: Option<PathBuf>) -> Result {
     let source = ModelSource { folder: from.as_deref().map(input::absolute).transpose()? };
-    let style =
-        ProgressStyle::with_template("{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left");
-    let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+    let bar = terminal::download_bar();
     let mut reports = client.install_model(source).await?.into_inner();
     while let Some(progress) = reports.message().await? {
         bar.set_length(progress.total);

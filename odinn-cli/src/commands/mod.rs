@@ -2,6 +2,7 @@
 
 mod approval;
 mod audit;
+mod changes;
 mod config;
 mod cron;
 mod gatewatch;
@@ -12,6 +13,7 @@ mod memory;
 mod records;
 mod reports;
 mod run;
+mod sandbox;
 
 use clap::Subcommand;
 
@@ -32,6 +34,19 @@ pub enum Command {
     Show(run::Show),
     /// Print audit events, oldest first, or verify them
     Audit(audit::Audit),
+    /// Change files, so that it can be undone
+    #[command(subcommand)]
+    Workspace(changes::Change),
+    /// Show the last change to files, and take it back
+    Undo(changes::Undo),
+    /// Take snapshots, and undo changes by their ids
+    #[command(subcommand)]
+    Checkpoint(changes::Checkpoint),
+    /// Make files as a snapshot has them, overwriting later work
+    Rewind(changes::Rewind),
+    /// Set up and look after the containers that commands run in
+    #[command(subcommand)]
+    Sandbox(sandbox::Sandbox),
     /// Queue work that survives restarts and crashes
     #[command(subcommand)]
     Job(job::Job),
@@ -97,6 +112,11 @@ impl Command {
             Self::Runs(command) => command.run(daemon).await,
             Self::Show(command) => command.run(daemon).await,
             Self::Audit(command) => command.run(daemon).await,
+            Self::Workspace(command) => command.run(daemon).await,
+            Self::Undo(command) => command.run(daemon).await,
+            Self::Checkpoint(command) => command.run(daemon).await,
+            Self::Rewind(command) => command.run(daemon).await,
+            Self::Sandbox(command) => command.run(daemon).await,
             Self::Job(command) => command.run(daemon).await,
             Self::Cron(command) => command.run(daemon).await,
             Self::Tasks(command) => command.run(daemon).await,

@@ -49,6 +49,10 @@ pub enum EventType {
     PlanCompleted,
     #[serde(rename = "plan.failed")]
     PlanFailed,
+    #[serde(rename = "change.rolled_back")]
+    ChangeRolledBack,
+    #[serde(rename = "sandbox.reconciled")]
+    SandboxReconciled,
     #[serde(rename = "config.changed")]
     ConfigChanged,
     #[serde(rename = "memory.model_installed")]

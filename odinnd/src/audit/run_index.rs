@@ -1,12 +1,14 @@
 //! Runs as their events tell them. The `runs` table only says where to look.
 
+use std::sync::Arc;
+
 use futures_util::Stream;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::Audit;
-use super::event::{Recorded, RunStatus};
+use super::event::{Recorded, RunStatus, Subject};
 use crate::clock::Time;
 use crate::error::{Context, Error, Result};
 use crate::json;
@@ -41,6 +43,16 @@ pub struct RunDetail {
 }
 
 impl RunSummary {
+    /// For a further event of this run.
+    pub fn subject(self) -> Arc<Subject> {
+        Arc::new(Subject {
+            run_id: self.id,
+            actor: self.actor,
+            tool: Some(self.tool),
+            capability: self.capability,
+        })
+    }
+
     fn between(first: &str, last: &str, event_count: i64) -> Result<Self> {
         let (first, last) = (Recorded::parse(first)?, Recorded::parse(last)?);
         let status = last.run_status.unwrap_or(RunStatus::Running);

@@ -80,8 +80,11 @@ impl Row {
     }
 
     pub fn request(&self, key: &PrivateKey, id: Option<RunId>) -> Result<Request> {
-        let caller =
-            Caller { actor: ACTOR.into(), workspace: Some(self.workspace.clone().into()), unattended: true };
+        let caller = Caller {
+            workspace: Some(self.workspace.clone().into()),
+            unattended: true,
+            ..Caller::named(ACTOR)
+        };
         let (input, reason) =
             (key.unseal_value(&self.id, &self.sealed)?, Some(format!("schedule {}", self.id)));
         Ok(Request { id, tool: self.tool.clone(), input, caller, reason })

@@ -84,7 +84,7 @@ impl Daemon {
     }
 
     async fn submit(&self, id: &str, tool: &str, timeout_ms: u32) {
-        let caller = Caller { actor: "test".into(), workspace: None, unattended: false };
+        let caller = Caller::named("test");
         let request = Request {
             id: id.to_owned().try_into().ok(),
             tool: tool.into(),

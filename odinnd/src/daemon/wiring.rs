@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::audit::Audit;
+use crate::changes::{Changes, Retention};
 use crate::clock::Clock;
 use crate::config::{Config, Sections};
 use crate::cron::Cron;
@@ -18,6 +19,7 @@ use crate::log::Log;
 use crate::memory::Library;
 use crate::memory::meaning::{Meaning, MemorySection};
 use crate::runs::{Executor, Registry, Tool};
+use crate::sandbox::{Sandbox, SandboxSection};
 use crate::secrets::Secrets;
 use crate::services::{GatewaySection, Services};
 use crate::state::StateDir;
@@ -42,7 +44,9 @@ impl WriterTask {
 pub fn domains(state: &StateDir, database: &Database) -> Domains {
     let readers = database.readers.clone();
     let library = Arc::new(Library::new(readers.clone(), Meaning::new(state.models(), readers.clone())));
-    Domains { readers, scrubber: database.scrubber.clone(), library }
+    let changes = Arc::new(Changes::new(readers.clone(), state.saved()));
+    let sandbox = Arc::new(Sandbox::new(readers.clone(), state.sandbox()));
+    Domains { readers, scrubber: database.scrubber.clone(), library, changes, sandbox }
 }
 
 pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
@@ -52,6 +56,8 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
         .with::<GatewaySection>()
         .with::<JobsSection>()
         .with::<MemorySection>()
+        .with::<Retention>()
+        .with::<SandboxSection>()
         .with::<WorkspaceRoot>();
     Config::open(state.config(), reserved::add_to(sections))
 }
@@ -77,7 +83,7 @@ pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Se
     let (audit, writer) = (Arc::new(audit), WriterTask { stop: writer_stop, task: tokio::spawn(writing) });
 
     let root = config.settings().get::<WorkspaceRoot>().0.clone().unwrap_or_else(workspace::default_root);
-    let Domains { readers, scrubber, library } = domains;
+    let Domains { readers, scrubber, library, changes, sandbox } = domains;
     let executor = Arc::new(Executor {
         registry,
         config: config.clone(),
@@ -93,6 +99,8 @@ pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Se
     let stop = CancellationToken::new();
     let jobs = Arc::new(Jobs::new(executor.clone(), stop.clone()));
     let cron = Arc::new(Cron::new(executor.clone(), jobs.clone()));
+    let settings = config.settings();
+    changes.roll_back_pending(&audit, |root| executor.site(settings.get(), Some(root.into()))).await?;
     jobs.recover().await?;
     plans::settle_interrupted(&audit).await?;
 
@@ -105,6 +113,8 @@ pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Se
         executor,
         library,
         scrubber,
+        changes,
+        sandbox,
         jobs,
         cron,
         stop,
@@ -117,7 +127,11 @@ pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Se
 /// Starts the work that nobody asks for. All of it ends with `services.stop`.
 pub fn start_background(services: &Arc<Services>, tasks: &TaskTracker) {
     let embedding = services.clone();
+    let reconciling = services.sandbox.clone().reconcile(services.audit.clone(), "daemon", false);
+    let tidying = services.changes.clone().tidy(services.audit.clone(), *services.config.settings().get());
     let background = [
+        reconciling.map(|outcome| log_failure("reconcile the sandbox", outcome)).boxed(),
+        tidying.map(|outcome| log_failure("expire checkpoints", outcome)).boxed(),
         services.jobs.clone().dispatch().boxed(),
         services.cron.clone().keep_time().boxed(),
         services.jobs.clone().expire_approvals().boxed(),
@@ -127,5 +141,11 @@ pub fn start_background(services: &Arc<Services>, tasks: &TaskTracker) {
     ];
     for task in background {
         tasks.spawn(services.stop.clone().run_until_cancelled_owned(task));
+    }
+}
+
+fn log_failure<T>(doing: &str, outcome: Result<T>) {
+    if let Err(error) = outcome {
+        tracing::error!("cannot {doing}: {error}");
     }
 }

@@ -54,6 +54,9 @@ impl Capability {
 
     pub const GIT_READ: Self = Self("git.read");
     pub const PROCESS_EXECUTE: Self = Self("process.execute");
+    pub const RESTORE_APPLY: Self = Self("restore.apply");
+    pub const RESTORE_CREATE: Self = Self("restore.create");
+    pub const WORKSPACE_PATCH: Self = Self("workspace.patch");
     pub const WORKSPACE_MUTATE: Self = Self("workspace.mutate");
     pub const WORKSPACE_INSPECT: Self = Self("workspace.inspect");
 

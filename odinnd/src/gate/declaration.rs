@@ -14,6 +14,8 @@ pub struct Declaration {
     pub legacy_grant: Option<&'static str>,
     pub safety: Safety,
     pub content: Content,
+    /// It runs only as a job that was submitted for it: not directly, in a plan or on a schedule.
+    pub only_as_job: bool,
 }
 
 impl Declaration {
@@ -30,6 +32,7 @@ impl Declaration {
             legacy_grant: None,
             safety: Safety::READ,
             content: Content::Private,
+            only_as_job: false,
         }
     }
 
@@ -97,6 +100,13 @@ impl Safety {
         reversibility: Reversibility::SnapshotReversible,
         retry_safe: false,
         requires_approval: false,
+    };
+
+    pub const PROCESS: Self = Self {
+        effects: &[Effect::Process],
+        reversibility: Reversibility::Irreversible,
+        retry_safe: false,
+        requires_approval: true,
     };
 
     /// A tool that nobody declared could do anything.

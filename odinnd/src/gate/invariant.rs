@@ -129,9 +129,9 @@ impl Invariant {
     }
 }
 
-/// Whether the input has a `path`, and every place that it names lies in `folder`.
+/// Whether the input has a `path` or a `from`, and every place that it names lies in `folder`.
 pub fn names_only_paths_in(input: &Object, folder: &str) -> bool {
-    input.get("path").is_some_and(Value::is_string)
+    strings(input, &["path", "from"]).next().is_some()
         && strings(input, &PATH_FIELDS).all(|path| lies_in(path, folder))
 }
 

@@ -28,6 +28,7 @@ pub struct Ask<'a> {
     pub parent: Option<Capabilities>,
     /// What the call asks for. By default, what the tool declares.
     pub requested: Option<Capabilities>,
+    pub is_submitted_job: bool,
 }
 
 /// Why a call is refused, in the order in which the checks are made.
@@ -43,6 +44,7 @@ pub enum Denial {
     RequiredCapabilityMissing { missing_for_tool: Capabilities },
     ToolCapabilityMismatch { outside_tool: Capabilities },
     ChildCapabilityEscalation { outside_parent: Capabilities },
+    DurableJobRequired,
 }
 
 pub struct Decision {
@@ -111,6 +113,9 @@ pub fn decide(policy: &Policy, ask: Ask<'_>) -> Decision {
         requested
             .within(&parent)
             .map_err(|outside_parent| Denial::ChildCapabilityEscalation { outside_parent })?;
+        if declaration.only_as_job && !ask.is_submitted_job {
+            return Err(Denial::DurableJobRequired);
+        }
         Ok(Admitted { declaration })
     };
     let verdict = check();
@@ -121,6 +126,7 @@ impl Denial {
     pub fn reason(&self, tool: &str) -> String {
         match self {
             Self::UnknownTool => format!("there is no tool named {tool}"),
+            Self::DurableJobRequired => format!("{tool} runs only as a job that is submitted for it"),
             Self::ToolDenied => format!("{tool} is listed in policy.deniedTools"),
             Self::CapabilityDenied { capabilities } => {
                 format!("{tool} needs {capabilities}, which policy does not grant")
@@ -149,6 +155,7 @@ impl Denial {
     pub fn next_action(&self) -> &'static str {
         match self {
             Self::UnknownTool => "`odinn tools` lists the tools.",
+            Self::DurableJobRequired => "Use `odinn job submit`, or POST /jobs.",
             Self::ToolDenied => "Take it out of policy.deniedTools with `odinn config set`.",
             Self::CapabilityDenied { .. } => "Grant it with `odinn config capability grant`.",
             Self::SecuritySurfaceDisabled => "Turn it on with `odinn config security set`.",

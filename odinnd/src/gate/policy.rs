@@ -121,7 +121,11 @@ impl Security {
         let widened =
             now.into_iter().zip(then).filter(|(now, then)| now.0 && !then.0).map(|((_, impact), _)| impact);
         let unhides = !self.workspace.denies_all_of(&before.workspace);
-        widened.chain(unhides.then_some("tools could read files that are now kept from them")).collect()
+        let exposes = !self.workspace.protects_all_of(&before.workspace);
+        widened
+            .chain(unhides.then_some("tools could read files that are now kept from them"))
+            .chain(exposes.then_some("tools could change files that are now protected"))
+            .collect()
     }
 }
 

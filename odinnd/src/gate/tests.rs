@@ -16,6 +16,7 @@ const fn tool(
         legacy_grant: Some(legacy_grant),
         safety: Safety::READ,
         content: Content::Plain,
+        only_as_job: false,
     }
 }
 

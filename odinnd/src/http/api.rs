@@ -50,7 +50,8 @@ impl Api {
         O: Reply,
         F: Future<Output = Result<O>> + Send + 'static,
     {
-        let schema = Arc::new(LazyLock::new(operation.input));
+        let describe_input = operation.input.clone();
+        let schema = Arc::new(LazyLock::new(move || describe_input()));
         let answer = move |Extension(context): Extension<Context>, request: Request| async move {
             let input = input::gather(request, || (*schema).clone()).await?;
             Ok::<_, Refusal>(handler(context, input).await?.respond())

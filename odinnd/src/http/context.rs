@@ -3,7 +3,7 @@ use std::sync::Arc;
 use axum::http::{HeaderMap, HeaderValue};
 
 use crate::error::Result;
-use crate::runs::{Caller, RunId};
+use crate::runs::RunId;
 use crate::services::Services;
 
 /// What a handler knows of its request, apart from the input.
@@ -22,11 +22,6 @@ impl Context {
         let [idempotency_key, last_event_id] =
             ["idempotency-key", "last-event-id"].map(|name| headers.get(name).cloned());
         Self { services, request_id, idempotency_key, last_event_id }
-    }
-
-    /// HTTP can never name a workspace.
-    pub fn caller(actor: &str) -> Caller {
-        Caller { actor: actor.into(), workspace: None, unattended: false }
     }
 
     /// The id in the body, else the `Idempotency-Key` header.

@@ -1,5 +1,7 @@
 //! The OpenAPI 3.1 document, from the types that the handlers take and give.
 
+use std::sync::Arc;
+
 use axum::http::Method;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -15,25 +17,50 @@ pub struct Operation {
     pub method: Method,
     pub path: &'static str,
     summary: &'static str,
-    pub input: fn() -> Schema,
+    pub input: Arc<dyn Fn() -> Schema + Send + Sync>,
     success: Box<dyn Fn(&mut SchemaGenerator) -> Value + Send + Sync>,
 }
 
 impl Operation {
-    pub fn new<I: JsonSchema, O: Reply + 'static>(route: &'static str, summary: &'static str) -> Self {
+    pub fn new<I: JsonSchema + 'static, O: Reply + 'static>(
+        route: &'static str,
+        summary: &'static str,
+    ) -> Self {
         let (method, path) = route.split_once(' ').expect("a route is a method and a path");
         let method = method.parse().expect("a route starts with a method");
-        Self { method, path, summary, input: json::input_schema::<I>, success: Box::new(O::describe) }
+        Self {
+            method,
+            path,
+            summary,
+            input: Arc::new(json::input_schema::<I>),
+            success: Box::new(O::describe),
+        }
     }
 
     /// A route that takes and gives what `tool` does.
     pub fn of_tool(route: &'static str, tool: &Tool) -> Self {
         let output = tool.output_schema;
         Self {
-            input: tool.input_schema,
+            input: Arc::new(tool.input_schema),
             success: Box::new(move |_| json!({"application/json": {"schema": output()}})),
             ..Self::new::<Value, Value>(route, tool.declaration.description)
         }
+    }
+
+    pub fn also_taking<I: JsonSchema>(self) -> Self {
+        let own = self.input;
+        let input = move || {
+            let mut schema = own();
+            let mut fields = json::to_object(&json::input_schema::<I>().as_value()["properties"]);
+            fields.extend(json::to_object(&schema.as_value()["properties"]));
+            schema.insert("properties".into(), fields.into());
+            schema
+        };
+        Self { input: Arc::new(input), ..self }
+    }
+
+    pub fn giving<O: Reply + 'static>(self) -> Self {
+        Self { success: Box::new(O::describe), ..self }
     }
 
     fn describe(&self, schemas: &mut SchemaGenerator) -> Value {

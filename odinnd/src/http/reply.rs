@@ -126,6 +126,7 @@ fn classify(kind: Kind) -> (StatusCode, &'static str) {
         Kind::Busy => (StatusCode::TOO_MANY_REQUESTS, "runtime"),
         Kind::Timeout => (StatusCode::BAD_REQUEST, "timeout"),
         Kind::Remote => (StatusCode::BAD_REQUEST, "provider"),
+        Kind::Uncertain => (StatusCode::BAD_REQUEST, "runtime"),
         Kind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "runtime"),
         Kind::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "runtime"),
     }

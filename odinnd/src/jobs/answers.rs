@@ -12,8 +12,8 @@ use super::{Jobs, Status};
 use crate::audit::{Event, EventType, Subject};
 use crate::clock::Time;
 use crate::error::Result;
-use crate::runs::approvals::{self, ApprovalRow};
-use crate::runs::{Attempt, Books, Executor, Request, RunId, TaskResult};
+use crate::runs::approvals::{self, ApprovalRow, Asked};
+use crate::runs::{Attempt, Books, Executor, Given, RunId, TaskResult};
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -24,10 +24,10 @@ pub struct Denied {
     run_id: String,
 }
 
-fn open(executor: &Executor, approval: &ApprovalRow) -> Result<(Request, Arc<Subject>)> {
-    let request = approval.request(&executor.audit.private_key())?;
-    let subject = executor.subject(&approval.run_id, &request);
-    Ok((request, subject))
+fn open(executor: &Executor, approval: &ApprovalRow) -> Result<(Asked, Arc<Subject>)> {
+    let asked = approval.open(&executor.audit.private_key())?;
+    let subject = executor.subject(&approval.run_id, &asked.request);
+    Ok((asked, subject))
 }
 
 impl Jobs {
@@ -35,14 +35,13 @@ impl Jobs {
     pub async fn approve(self: &Arc<Self>, id: String, operator: &'static str) -> Result<TaskResult> {
         let jobs = self.clone();
         let approving = async move {
-            let (run_id, request, job) = jobs.claim(id.clone(), operator).await?;
+            let (run_id, Asked { request, explanation }, job) = jobs.claim(id.clone(), operator).await?;
+            let approval = Some(Given { id: id.clone(), binding: explanation.binding });
             let ending = match job {
-                Some(job) => jobs.attempt(job, request, Some(id.clone())).await.map(|(ending, _)| ending),
+                Some(job) => jobs.attempt(job, request, approval).await.map(|(ending, _)| ending),
                 None => {
-                    let (books, cancel) = (
-                        Books { approval: Some(id.clone()), keeper: None },
-                        jobs.executor.new_cancel_token(),
-                    );
+                    let (books, cancel) =
+                        (Books { approval, ..Books::default() }, jobs.executor.new_cancel_token());
                     jobs.executor
                         .attempt(Attempt {
                             id: RunId::made_here(run_id.clone()),
@@ -62,12 +61,12 @@ impl Jobs {
         self.executor.detach(approving).await
     }
 
-    async fn claim(&self, id: String, operator: &'static str) -> Result<(String, Request, Option<Started>)> {
+    async fn claim(&self, id: String, operator: &'static str) -> Result<(String, Asked, Option<Started>)> {
         let executor = self.executor.clone();
         let claiming = self.executor.audit.transact(move |db| {
             Box::pin(async move {
                 let approval = approvals::pending(db, &id, executor.clock.now()).await?;
-                let (request, subject) = open(&executor, &approval)?;
+                let (asked, subject) = open(&executor, &approval)?;
                 approvals::set_claimed(db, &id, true).await?;
                 let job = table::resume(db, &approval.run_id).await?;
                 let event = Event::new(
@@ -75,7 +74,7 @@ impl Jobs {
                     &subject,
                     &json!({"approvalId": id, "operator": operator}),
                 );
-                Ok(((approval.run_id, request, job), vec![event]))
+                Ok(((approval.run_id, asked, job), vec![event]))
             })
         });
         claiming.await
@@ -127,11 +126,12 @@ impl Jobs {
 
     /// Settles all that the last daemon left under way.
     pub async fn recover(&self) -> Result<()> {
+        self.flag_open_intents().await?;
         let executor = self.executor.clone();
         let recovering = self.executor.audit.transact(move |db| {
             Box::pin(async move {
                 let mut events = table::recover(db).await?;
-                // These runs are no jobs. Their effect would have been committed with the approval's end.
+                // These runs are no jobs, and declared no intent.
                 for approval in approvals::claimed(db).await? {
                     events.push(
                         fail(

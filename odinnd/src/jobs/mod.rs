@@ -2,6 +2,7 @@
 
 mod answers;
 mod results;
+mod review;
 mod state;
 pub mod table;
 mod worker;
@@ -22,13 +23,13 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use self::results::Results;
+pub use self::review::Resolution;
 pub use self::state::Status;
 use self::table::{Job, NewJob, job_columns};
-use crate::audit::{Event, EventType, RunStatus};
-use crate::clock::Time;
+
 use crate::config::Section;
 use crate::error::{Error, Kind, Result};
-use crate::json::{self, Bounded, Text};
+use crate::json::{self, Bounded, Object};
 use crate::runs::{Executor, Request, RunId, TaskResult};
 use crate::store::scan;
 
@@ -85,24 +86,6 @@ pub struct Ended {
     result: Option<Arc<RawValue>>,
 }
 
-/// What the operator found about a job that needed review.
-#[derive(Deserialize, JsonSchema)]
-pub struct Resolution {
-    /// `completed` if it took effect.
-    outcome: Outcome,
-    /// It goes on the record, redacted.
-    #[serde(default)]
-    note: Text<4096>,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Outcome {
-    Completed,
-    Failed,
-    Cancelled,
-}
-
 #[derive(Serialize, JsonSchema, FromRow)]
 #[serde(rename_all = "camelCase")]
 pub struct JobCounts {
@@ -111,7 +94,7 @@ pub struct JobCounts {
     running: i64,
     awaiting_approval: i64,
     failed: i64,
-    pub needs_review: i64,
+    needs_review: i64,
     completed: i64,
 }
 
@@ -150,10 +133,23 @@ impl Jobs {
         }
     }
 
+    pub fn usual_timeout(&self, tool: &str, input: &Object) -> u32 {
+        let tool = self.executor.registry.get(tool).ok();
+        tool.and_then(|tool| (tool.patience)(&self.executor.config.settings(), input))
+            .unwrap_or(Timeout::default().get() as u32)
+    }
+
     /// Returns once the job is durable. Policy is asked when it runs.
-    pub async fn submit(self: &Arc<Self>, request: Request, timeout: Timeout) -> Result<JobReply> {
+    pub async fn submit(
+        self: &Arc<Self>,
+        mut request: Request,
+        timeout: Option<Timeout>,
+    ) -> Result<JobReply> {
         request.check()?;
-        let (new, jobs) = (self.prepare(request, timeout.get() as u32), self.clone());
+        request.caller.submitted = true;
+        let timeout_ms = timeout
+            .map_or_else(|| self.usual_timeout(&request.tool, &request.input), |given| given.get() as u32);
+        let (new, jobs) = (self.prepare(request, timeout_ms), self.clone());
         let submitting = self.executor.audit.transact_plainly(move |db| {
             Box::pin(async move {
                 // Held until the commit, so that a run cannot take the id meanwhile.
@@ -224,12 +220,18 @@ impl Jobs {
 
     /// Returns once the job is final.
     pub async fn wait(&self, id: &str) -> Result<Ended> {
+        let job = self.wait_until(id, |_| false).await?;
+        let ok = job.status == Status::Completed;
+        Ok(Ended { ok, job, result: self.results.get(id).filter(|_| ok) })
+    }
+
+    /// Returns once the job is final, or has a status that will do.
+    pub async fn wait_until(&self, id: &str, will_do: fn(Status) -> bool) -> Result<Job> {
         let mut commits = self.executor.audit.commits();
         loop {
             let job = self.get(id).await?;
-            if job.status.is_final() {
-                let ok = job.status == Status::Completed;
-                return Ok(Ended { ok, job, result: self.results.get(id).filter(|_| ok) });
+            if job.status.is_final() || will_do(job.status) {
+                return Ok(job);
             }
             tokio::time::sleep(GLANCE).await;
             let woken = self.stop.run_until_cancelled(commits.changed()).await;
@@ -254,42 +256,6 @@ impl Jobs {
             })
         });
         cancelling.await
-    }
-
-    pub async fn resolve(
-        &self,
-        id: String,
-        Resolution { outcome, note }: Resolution,
-        operator: &'static str,
-    ) -> Result<JobReply> {
-        let note = self.executor.secrets.redactor().redact(note.trim()).into_owned();
-        let (status, run_status) = match outcome {
-            Outcome::Completed => (Status::Completed, RunStatus::Completed),
-            Outcome::Failed => (Status::Failed, RunStatus::Failed),
-            Outcome::Cancelled => (Status::Cancelled, RunStatus::Cancelled),
-        };
-        let resolving = self.executor.audit.transact(move |db| {
-            Box::pin(async move {
-                let job = table::get(db, &id).await?;
-                if job.status != Status::NeedsReview {
-                    return Err(Error::conflict(format!("the job is {}", json::word(&job.status)))
-                        .hint("Only a job that needs review can be resolved."));
-                }
-                let found =
-                    json!({"outcome": outcome, "note": note, "operator": operator, "at": Time::now()});
-                let message = format!("the operator resolved it as {}", json::word(&outcome));
-                table::set(db, &id, status, (status != Status::Completed).then_some(&message), None).await?;
-                let keep = sqlx::query("UPDATE jobs SET resolution = ? WHERE id = ?")
-                    .bind(found.to_string())
-                    .bind(&id);
-                keep.execute(&mut *db).await?;
-                let event = Event::new(EventType::JobResolved, &job.subject(), &found)
-                    .leaving(run_status)
-                    .saying(message);
-                Ok((table::get(db, &id).await?.into(), vec![event]))
-            })
-        });
-        resolving.await
     }
 
     pub async fn counts(&self) -> Result<JobCounts> {

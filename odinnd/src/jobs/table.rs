@@ -33,7 +33,7 @@ pub struct Job {
     #[serde(skip_serializing_if = "Option::is_none")]
     result: Option<Stored>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<String>,
+    pub error: Option<String>,
     /// What the operator found, after `needs-review`.
     #[serde(skip_serializing_if = "Option::is_none")]
     resolution: Option<Stored>,

@@ -16,12 +16,9 @@ use tokio_util::sync::CancellationToken;
 use super::table::{self, Started};
 use super::{Jobs, JobsSection, Status};
 use crate::audit::{Event, EventType};
-use crate::error::Result;
+use crate::error::{Kind, Result};
 use crate::json;
-use crate::runs::{Attempt, Books, Ending, Keeper, Request, RunId, approvals};
-
-/// Between tries at a commit that the disk refused.
-const RETRY: Duration = Duration::from_secs(1);
+use crate::runs::{Attempt, Books, Ending, Given, Keeper, RETRY, Request, RunId, approvals};
 
 /// Keeps one job's row in step with one attempt.
 struct Bookkeeper {
@@ -85,7 +82,7 @@ impl Jobs {
         self: &Arc<Self>,
         job: Started,
         request: Request,
-        approval: Option<String>,
+        approval: Option<Given>,
     ) -> Result<(Ending, Option<Started>)> {
         let (timed_out, next) = Default::default();
         let keeper = Arc::new(Bookkeeper {
@@ -96,7 +93,7 @@ impl Jobs {
             next,
         });
         let (id, cancel) = (RunId::made_here(job.id.clone()), self.cancel_token(&job.id));
-        let books = Books { approval, keeper: Some(keeper.clone()) };
+        let books = Books { approval, keeper: Some(keeper.clone()), ..Books::default() };
         let mut running = pin!(self.executor.attempt(Attempt {
             id,
             request,
@@ -139,7 +136,7 @@ impl Jobs {
     }
 
     /// Undoes the start of an attempt whose ending could not be committed, as soon as the disk
-    /// allows. Every tool's effect is in that commit, so nothing has happened.
+    /// allows. The tool declared no intent, so nothing has happened.
     pub(super) async fn put_back(&self, id: String, approval: Option<String>) {
         while self.stop.run_until_cancelled(tokio::time::sleep(RETRY)).await.is_some() {
             self.forget_token(&id);
@@ -207,8 +204,9 @@ impl Bookkeeper {
             Ending::Completed { recorded, .. } => {
                 table::set(db, id, Status::Completed, None, Some(json::to_string(recorded))).await?;
             }
-            Ending::Stopped { recorded, .. } => {
-                table::set(db, id, Status::Failed, Some(recorded), None).await?
+            Ending::Stopped { recorded, error } => {
+                let status = if error.kind == Kind::Uncertain { Status::NeedsReview } else { Status::Failed };
+                table::set(db, id, status, Some(recorded), None).await?;
             }
             Ending::Waiting(_) => match table::get(db, id).await? {
                 job if job.status == Status::Cancelling => {

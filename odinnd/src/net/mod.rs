@@ -5,7 +5,6 @@
 
 mod address;
 
-use std::error::Error as _;
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
@@ -14,7 +13,7 @@ use reqwest::header::LOCATION;
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, Response, Url};
 
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, root_cause};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -118,9 +117,7 @@ fn bad_url() -> Error {
 
 /// The URL is left out, since a redirect's may hold a signature.
 fn broken(error: reqwest::Error) -> Error {
-    let error = error.without_url();
-    let root_cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
-    failed("the request failed").about(root_cause.unwrap_or(&error))
+    failed("the request failed").about(root_cause(&error.without_url()))
 }
 
 #[cfg(test)]

@@ -4,17 +4,17 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::VERSION;
+use super::{SandboxStatus, VERSION};
 use crate::audit::Health;
 use crate::config::Snapshot;
 use crate::error::{Error, Result};
 use crate::gate::Policy;
-use crate::git;
 use crate::jobs::JobCounts;
 use crate::reserved::Experimental;
 use crate::secrets::Redactor;
 use crate::services::Services;
 use crate::state::{self, StateDir};
+use crate::{git, sandbox};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Diagnostics {
@@ -27,6 +27,7 @@ pub struct Diagnostics {
     audit: Health,
     approvals: Approvals,
     jobs: JobCounts,
+    sandbox: sandbox::Health,
     git: git::Diagnostic,
     state: StateHealth,
 }
@@ -80,8 +81,8 @@ impl Diagnostics {
     pub async fn of(services: &Services, command: &'static str) -> Result<Self> {
         let config = services.config.current();
         let audit = services.audit.health().await?;
-        let call = services.executor.call(config.settings.get(), None);
-        let git = call.in_workspace(|workspace| Ok(git::Diagnostic::of(Some(workspace)))).await;
+        let site = services.executor.site(config.settings.get(), None);
+        let git = site.work(|workspace| Ok(git::Diagnostic::of(Some(workspace)))).await;
 
         let mut findings = Vec::from_iter(audit_finding(&audit));
         // Until the gateway opens, no run uses the assigned workspace.
@@ -93,13 +94,23 @@ impl Diagnostics {
             services.library.meaning.problem(),
         ];
         findings.extend(
-            problems.iter().flatten().map(|problem| Finding::of(problem, &services.secrets.redactor())),
+            problems
+                .into_iter()
+                .flatten()
+                .chain(services.changes.stuck().await?)
+                .map(|problem| Finding::of(&problem, &services.secrets.redactor())),
         );
         findings.extend(config_findings(services, &config));
         let jobs = services.jobs.counts().await?;
-        if jobs.needs_review > 0 {
-            let fix = "`odinn job list --status needs-review` lists them. Check each, then run `odinn job resolve`.";
-            findings.push(Finding::new(format!("jobs that need review: {}", jobs.needs_review), fix));
+        if let [latest, ..] = services.jobs.for_review().await?.as_slice() {
+            let fix =
+                "`odinn tasks --status needs-review` lists it all. Check each, then run `odinn job resolve`.";
+            findings.push(Finding::new(format!("there is work that needs review, such as {latest}"), fix));
+        }
+        let sandbox = SandboxStatus::of(services).await?;
+        // Nothing is missing for someone who has not begun to set it up.
+        if sandbox.allowed || sandbox.image.is_some() || sandbox.health.recovery.quarantined {
+            findings.extend(sandbox.missing);
         }
         let ids: Vec<_> =
             services.executor.pending_approvals().await?.into_iter().map(|approval| approval.id).collect();
@@ -112,6 +123,7 @@ impl Diagnostics {
             audit,
             approvals: Approvals { pending: ids.len(), ids },
             jobs,
+            sandbox: sandbox.health,
             git: git.unwrap_or_else(|_| git::Diagnostic::of(None)),
             state,
         })

@@ -83,6 +83,7 @@ pub fn status(error: &Error, secrets: &Secrets) -> Status {
         Kind::Policy => Code::PermissionDenied,
         Kind::Timeout => Code::DeadlineExceeded,
         Kind::Remote | Kind::Unavailable => Code::Unavailable,
+        Kind::Uncertain => Code::Aborted,
         Kind::Internal => {
             tracing::error!("a command failed: {error}");
             Code::Internal
@@ -94,11 +95,7 @@ pub fn status(error: &Error, secrets: &Secrets) -> Status {
 }
 
 pub fn caller(workspace: String) -> Caller {
-    Caller {
-        actor: ACTOR.into(),
-        workspace: (!workspace.is_empty()).then(|| workspace.into()),
-        unattended: false,
-    }
+    Caller { workspace: (!workspace.is_empty()).then(|| workspace.into()), ..Caller::named(ACTOR) }
 }
 
 pub fn editor(impact_confirmed: bool) -> Editor {

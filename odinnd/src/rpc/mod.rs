@@ -2,6 +2,7 @@
 
 mod control;
 mod convert;
+mod effects;
 mod memory;
 mod work;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, future};
 use odinn_proto::MAX_REQUEST_BYTES;
 use odinn_proto::control_server::ControlServer;
+use odinn_proto::effects_server::{self, EffectsServer};
 use odinn_proto::work_server::{self, WorkServer};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Notify;
@@ -46,15 +48,15 @@ impl Door {
         let (stop, activity) = (self.services.stop.clone().cancelled_owned(), self.activity.clone());
         let door = Arc::new(self);
         let control = ControlServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let effects = EffectsServer::from_arc(door.clone());
         let work = WorkServer::from_arc(door).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let control = tower::service_fn(move |request: tonic::codegen::http::Request<Body>| {
             activity.notify_one();
-            let is_work = request
-                .uri()
-                .path()
-                .strip_prefix('/')
-                .is_some_and(|path| path.starts_with(work_server::SERVICE_NAME));
-            if is_work { work.clone().call(request) } else { control.clone().call(request) }
+            match request.uri().path().split('/').nth(1) {
+                Some(work_server::SERVICE_NAME) => work.clone().call(request),
+                Some(effects_server::SERVICE_NAME) => effects.clone().call(request),
+                _ => control.clone().call(request),
+            }
         });
         Ok(async move {
             if let Err(error) =

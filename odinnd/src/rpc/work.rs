@@ -176,7 +176,9 @@ impl Door {
                 shown(jobs.deny(id, ACTOR).await)
             };
             let mut shown = json::to_object(&approval);
-            shown.retain(|name, _| ["id", "runId", "tool", "input", "workspace"].contains(&name.as_str()));
+            shown.retain(|name, _| {
+                ["id", "runId", "tool", "summary", "input", "workspace"].contains(&name.as_str())
+            });
             shown.insert("ok".into(), outcome.is_ok().into());
             match outcome {
                 Ok(result) => shown.insert("result".into(), result),

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use futures_util::Stream;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::{FromRow, SqliteConnection};
 
-use super::{Executor, Request, RunId};
+use super::{Executor, Explanation, Request, RunId};
 use crate::clock::Time;
 use crate::error::{Error, Result};
 use crate::gate::{Capability, Declaration};
@@ -37,7 +37,14 @@ pub struct ApprovalRow {
     sealed: String,
 }
 
-#[derive(Serialize, JsonSchema)]
+/// What an approval seals.
+#[derive(Serialize, Deserialize)]
+pub struct Asked {
+    pub request: Request,
+    pub explanation: Explanation,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Approval {
     #[serde(skip)]
@@ -50,17 +57,20 @@ pub struct Approval {
     run_id: String,
     actor: String,
     summary: String,
+    /// Why it would fail if it were approved now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
     created_at: Time,
     /// In milliseconds since the epoch.
     expires_at: i64,
     effect: Effect,
-    /// Exactly what will run.
+    /// Exactly what will run, and for a change to files also its `diff`.
     input: Object,
     /// Where it will run.
     workspace: String,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "ApprovalEffect")]
 struct Effect {
@@ -74,24 +84,33 @@ struct Effect {
     reversible: &'static str,
     /// `safe` or `unknown`.
     idempotency: &'static str,
+    /// What the tool has to add.
+    #[serde(flatten)]
+    more: Object,
 }
 
 impl ApprovalRow {
-    pub fn request(&self, key: &PrivateKey) -> Result<Request> {
+    pub fn open(&self, key: &PrivateKey) -> Result<Asked> {
         key.unseal_value(&self.id, &self.sealed)
     }
 }
 
 impl Approval {
-    fn new(row: ApprovalRow, request: Request, tool: Option<&Declaration>, key: &PrivateKey) -> Self {
-        let Request { tool: name, input, caller, .. } = request;
+    fn new(row: ApprovalRow, asked: Asked, tool: Option<&Declaration>, key: &PrivateKey) -> Self {
+        let Request { tool: name, mut input, caller, .. } = asked.request;
+        let Explanation { summary, warning, diff, effect: more, .. } = asked.explanation;
+        let input_digest = hex::encode(key.sign("digest", &[json::canonical(&input).as_bytes()]));
+        // A `diff` that came with the input must not pass for the tool's own.
+        input.shift_remove("diff");
+        input.extend(diff.map(|diff| ("diff".into(), diff.into())));
         let only_reads = tool.is_some_and(|tool| tool.safety.retry_safe);
         Self {
             id: row.id.clone(),
             r#type: "approval.required",
             status: if row.claimed { "claimed" } else { "pending" },
             run_id: row.run_id.clone(),
-            summary: format!("{} asks to run {name}", caller.actor),
+            summary: format!("{} asks to {summary}", caller.actor),
+            warning,
             created_at: row.created_at,
             expires_at: row.expires_at.0,
             effect: Effect {
@@ -99,9 +118,10 @@ impl Approval {
                 tool: name.clone(),
                 capability: tool.map(Declaration::main_capability),
                 summary: tool.map_or("", |tool| tool.description),
-                input_digest: hex::encode(key.sign("digest", &[json::canonical(&input).as_bytes()])),
-                reversible: if only_reads { "yes" } else { "uncertain" },
+                input_digest,
+                reversible: if only_reads || input.contains_key("diff") { "yes" } else { "uncertain" },
                 idempotency: if only_reads { "safe" } else { "unknown" },
+                more,
             },
             workspace: caller.workspace.unwrap_or_default().to_string_lossy().into(),
             actor: caller.actor,
@@ -176,18 +196,19 @@ pub async fn most_urgent(db: &mut SqliteConnection) -> Result<Option<ApprovalRow
 #[serde(rename_all = "camelCase")]
 pub struct PendingApproval {
     pub id: String,
-    run_id: String,
+    pub run_id: String,
     /// In milliseconds since the epoch.
     expires_at: i64,
 }
 
 impl Executor {
     /// The workspace is fixed now, so that the call runs where the operator saw that it would.
-    pub(super) fn new_approval(&self, run_id: RunId, mut request: Request, workspace: PathBuf) -> Approval {
+    pub(super) fn new_approval(&self, run_id: RunId, mut asked: Asked, workspace: PathBuf) -> Approval {
+        let request = &mut asked.request;
         (request.id, request.caller.workspace) = (None, Some(workspace));
         let seconds = if request.caller.unattended { UNATTENDED_PATIENCE_SECONDS } else { PATIENCE_SECONDS };
         let (id, created_at, key) = (new_id("approval"), self.clock.now(), self.audit.private_key());
-        let (sealed, expires_at) = (key.seal_value(&id, &request), Time(created_at.0 + seconds * 1000));
+        let (sealed, expires_at) = (key.seal_value(&id, &asked), Time(created_at.0 + seconds * 1000));
         let row = ApprovalRow {
             seq: 0,
             id,
@@ -197,15 +218,15 @@ impl Executor {
             expires_at,
             sealed,
         };
-        let tool = self.registry.declaration(&request.tool);
-        Approval::new(row, request, tool, &key)
+        let tool = self.registry.declaration(&asked.request.tool);
+        Approval::new(row, asked, tool, &key)
     }
 
     pub fn show_approval(&self, row: ApprovalRow) -> Result<Approval> {
         let key = self.audit.private_key();
-        let request = row.request(&key)?;
-        let tool = self.registry.declaration(&request.tool);
-        Ok(Approval::new(row, request, tool, &key))
+        let asked = row.open(&key)?;
+        let tool = self.registry.declaration(&asked.request.tool);
+        Ok(Approval::new(row, asked, tool, &key))
     }
 
     /// A JSON array, oldest first.

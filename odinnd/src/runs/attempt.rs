@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -9,13 +10,17 @@ use serde_json::Value;
 use sqlx::SqliteConnection;
 use tokio_util::sync::CancellationToken;
 
-use super::approvals::{self, Approval};
+use super::approvals::{self, Approval, Asked};
 use super::tool::Step;
 use super::trail::Trail;
 use super::{Call, Executor, Projection, Request, RunId, TaskResult, Tool};
-use crate::audit::{Event, EventType};
+use crate::audit::{Closing, Event, EventType, Intent, Owed};
 use crate::error::{Error, Kind, Result};
 use crate::gate::{self, Ask, Declaration, Policy};
+use crate::json::Object;
+
+/// Between tries at a commit that the disk refused.
+pub const RETRY: Duration = Duration::from_secs(1);
 
 /// One try at a run, under an id that the caller has the right to.
 pub struct Attempt {
@@ -31,8 +36,16 @@ pub struct Attempt {
 #[derive(Clone, Default)]
 pub struct Books {
     /// The operator gave this approval for this very request. It is used up.
-    pub approval: Option<String>,
+    pub approval: Option<Given>,
     pub keeper: Option<Arc<dyn Keeper>>,
+    pub closings: Vec<Closing>,
+}
+
+#[derive(Clone)]
+pub struct Given {
+    pub id: String,
+    /// See [`Explanation::binding`](super::Explanation::binding).
+    pub binding: Option<String>,
 }
 
 /// Whoever keeps state of their own about a run.
@@ -45,12 +58,13 @@ pub trait Keeper: Send + Sync {
     ) -> BoxFuture<'a, Result<Vec<Event>>>;
 }
 
+#[derive(Clone)]
 pub enum Ending {
     Completed {
         live: TaskResult,
         recorded: TaskResult,
     },
-    /// Refused or failed. `recorded` is the cause as the record has it.
+    /// Refused, failed or uncertain. `recorded` is the cause as the record has it.
     Stopped {
         error: Error,
         recorded: String,
@@ -75,14 +89,20 @@ fn cancelled() -> Error {
 }
 
 impl Executor {
-    /// An error means that nothing was recorded, and nothing changed.
+    /// An error means that nothing was recorded and nothing changed, or else that the daemon is stopping.
     pub async fn attempt(&self, Attempt { id, request, number, cancel, books }: Attempt) -> Result<Ending> {
         let settings = self.config.settings();
         let policy = settings.get::<Policy>();
         let mut trail = self.trail(&id, &request);
         let decision = gate::decide(
             policy,
-            Ask { tool: &request.tool, input: &request.input, parent: None, requested: None },
+            Ask {
+                tool: &request.tool,
+                input: &request.input,
+                parent: None,
+                requested: None,
+                is_submitted_job: request.caller.submitted,
+            },
         );
         trail.decided(&request, &self.digest_of(&request), &decision);
 
@@ -96,42 +116,69 @@ impl Executor {
                     .await;
             }
         };
-        let call = self.call(policy, request.caller.workspace.clone());
+        let call = Call {
+            id: id.clone(),
+            site: self.site(policy, request.caller.workspace.clone()),
+            key: self.audit.private_key(),
+            settings: settings.clone(),
+            intent: Intent::new(self.audit.clone()),
+            cancel,
+            approved: books.approval.as_ref().and_then(|given| given.binding.clone()),
+        };
         if needs_approval {
-            match self.covering_grant(tool.declaration, &call.workspace_root, &request.input).await? {
+            match self.covering_grant(tool.declaration, &call.site.root, &request.input).await? {
                 Some(grant_id) => trail.granted(&grant_id),
-                None => {
-                    let approval = self.new_approval(id, request, call.workspace_root);
-                    trail.awaiting(&approval);
-                    return self.commit(books, Ending::Waiting(Box::new(approval)), trail).await;
-                }
+                None => return self.ask(tool, call, request, books, trail).await,
             }
         }
         trail.started(tool, &call, &request.input, number, number > 1 || books.approval.is_some());
-        self.execute(tool, call, Attempt { id, request, number, cancel, books }, trail).await
+        self.execute(tool, call, &request.input, books, trail).await
     }
 
-    async fn execute(&self, tool: &Tool, call: Call, attempt: Attempt, mut trail: Trail) -> Result<Ending> {
-        let Attempt { id, request, cancel, books, .. } = attempt;
-        let running = AssertUnwindSafe(tool.run(call, &request.input)).catch_unwind();
-        let Some(outcome) = cancel.run_until_cancelled(running).await else {
-            if books.keeper.is_none() {
-                trail.stopped(EventType::Cancelled, &cancelled());
+    async fn ask(
+        &self,
+        tool: &Tool,
+        call: Call,
+        request: Request,
+        books: Books,
+        mut trail: Trail,
+    ) -> Result<Ending> {
+        let (id, workspace) = (call.id.clone(), call.site.root.clone());
+        let ending = match tool.explain(call, &request.input).await {
+            Ok(explanation) => {
+                let approval = self.new_approval(id, Asked { request, explanation }, workspace);
+                trail.awaiting(&approval);
+                Ending::Waiting(Box::new(approval))
             }
-            return self.commit(books, Ending::Interrupted, trail).await;
+            Err(error) => stopped(error, &mut trail),
         };
+        self.commit(books, ending, trail).await
+    }
+
+    async fn execute(
+        &self,
+        tool: &Tool,
+        call: Call,
+        input: &Object,
+        mut books: Books,
+        mut trail: Trail,
+    ) -> Result<Ending> {
+        let (id, cancel, intent) = (call.id.clone(), call.cancel.clone(), call.intent.clone());
+        intent.open_with(std::mem::take(&mut trail.events));
+        let running = AssertUnwindSafe(tool.run(call, input)).catch_unwind();
+        let outcome = if tool.acts { Some(running.await) } else { cancel.run_until_cancelled(running).await };
+        let Owed { opening, declared, closings } = intent.finish();
+        (trail.events, books.closings) = (opening, closings);
+
         let (declaration, record) = (tool.declaration, tool.record);
-        let error = match outcome {
-            Ok(Ok(Step::Done(output))) => {
-                let ending = completed(id, declaration, &record, output, &mut trail);
-                return self.commit(books, ending, trail).await;
-            }
-            Ok(Ok(Step::Commit(change))) => {
-                let (books, mut trail) = (books.clone(), trail.clone());
+        let ending = match outcome {
+            Some(Ok(Ok(Step::Done(output)))) => completed(id, declaration, &record, output, &mut trail),
+            Some(Ok(Ok(Step::Commit(change)))) => {
+                let (books, mut its_trail) = (books.clone(), trail.clone());
                 let committing = self.audit.transact(move |db| {
                     Box::pin(async move {
-                        let ending = completed(id, declaration, &record, change(db).await?, &mut trail);
-                        books.settle(db, ending, trail).await
+                        let ending = completed(id, declaration, &record, change(db).await?, &mut its_trail);
+                        books.settle(db, ending, its_trail).await
                     })
                 });
                 match committing.await {
@@ -140,20 +187,46 @@ impl Executor {
                         return Ok(ending);
                     }
                     Err(error) if error.kind == Kind::Unavailable => return Err(error),
-                    Err(error) => error,
+                    Err(error) => stopped(error, &mut trail),
                 }
             }
-            Ok(Err(error)) => error,
-            Err(_) => Error::internal("a bug in the tool stopped this run"),
+            Some(Ok(Err(error))) if error.kind == Kind::Uncertain || !cancel.is_cancelled() => {
+                stopped(error, &mut trail)
+            }
+            Some(Err(_panic)) => {
+                let kind = if declared { Kind::Uncertain } else { Kind::Internal };
+                stopped(Error::new(kind, "a bug in the tool stopped this run"), &mut trail)
+            }
+            None | Some(Ok(Err(_))) => {
+                if books.keeper.is_none() {
+                    trail.stopped(EventType::Cancelled, &cancelled());
+                }
+                Ending::Interrupted
+            }
         };
-        trail.stopped(EventType::Failed, &error);
-        self.commit(books, Ending::Stopped { recorded: trail.cause(&error), error }, trail).await
+        if declared {
+            self.commit_at_last(books, ending, trail).await
+        } else {
+            self.commit(books, ending, trail).await
+        }
+    }
+
+    /// An effect that has happened cannot be refused, so its outcome waits for the disk.
+    async fn commit_at_last(&self, books: Books, ending: Ending, trail: Trail) -> Result<Ending> {
+        loop {
+            let committed = self.commit(books.clone(), ending.clone(), trail.clone()).await;
+            if committed.is_ok()
+                || self.underway.cancel_all.run_until_cancelled(tokio::time::sleep(RETRY)).await.is_none()
+            {
+                return committed;
+            }
+        }
     }
 
     async fn commit(&self, books: Books, ending: Ending, trail: Trail) -> Result<Ending> {
         let asks = matches!(ending, Ending::Waiting(_));
-        if !asks && books.approval.is_none() && books.keeper.is_none() {
-            return self.audit.record(trail.into_events()).await.map(|()| ending);
+        if !asks && books.approval.is_none() && books.keeper.is_none() && books.closings.is_empty() {
+            return self.audit.record(trail.events).await.map(|()| ending);
         }
         let ending = self.audit.transact_plainly(|db| Box::pin(books.settle(db, ending, trail))).await?;
         if asks {
@@ -161,6 +234,14 @@ impl Executor {
         }
         Ok(ending)
     }
+}
+
+fn stopped(error: Error, trail: &mut Trail) -> Ending {
+    trail.stopped(
+        if error.kind == Kind::Uncertain { EventType::NeedsReview } else { EventType::Failed },
+        &error,
+    );
+    Ending::Stopped { recorded: trail.cause(&error), error }
 }
 
 fn completed(
@@ -183,12 +264,15 @@ impl Books {
         trail: Trail,
     ) -> Result<(Ending, Vec<Event>)> {
         if let Some(used) = &self.approval {
-            approvals::delete(db, used).await?;
+            approvals::delete(db, &used.id).await?;
+        }
+        for closing in &self.closings {
+            closing(db).await?;
         }
         if let Ending::Waiting(approval) = &ending {
             approval.insert(db).await?;
         }
-        let mut events = trail.into_events();
+        let mut events = trail.events;
         if let Some(keeper) = &self.keeper {
             events.extend(keeper.keep(db, &ending).await?);
         }

@@ -9,14 +9,14 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::claims::Claims;
-use super::{Attempt, Books, Call, Prior, Registry, Request, RunId, TaskResult};
+use super::{Attempt, Books, Prior, Registry, Request, RunId, TaskResult};
 use crate::audit::Audit;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};
 use crate::gate::Policy;
 use crate::secrets::Secrets;
-use crate::workspace::Assigned;
+use crate::workspace::{Assigned, Site};
 
 const MAX_LABEL_CHARS: usize = 256;
 
@@ -39,7 +39,7 @@ pub struct Executor {
 pub struct Underway {
     pub(super) claims: Claims,
     tasks: TaskTracker,
-    cancel_all: CancellationToken,
+    pub(super) cancel_all: CancellationToken,
 }
 
 impl Executor {
@@ -101,14 +101,10 @@ impl Executor {
         tasks.wait().await;
     }
 
-    /// What a tool would be given in `workspace`, or else in the assigned one.
-    pub fn call(&self, policy: &Policy, workspace: Option<PathBuf>) -> Call {
-        Call {
-            workspace_root: workspace.unwrap_or_else(|| self.assigned.get()),
-            key: self.audit.private_key(),
-            rules: policy.workspace_rules.clone(),
-            off_limits: self.off_limits.clone(),
-        }
+    /// The workspace at `root`, or else the assigned one.
+    pub fn site(&self, policy: &Policy, root: Option<PathBuf>) -> Site {
+        let root = root.unwrap_or_else(|| self.assigned.get());
+        Site { root, rules: policy.workspace_rules.clone(), off_limits: self.off_limits.clone() }
     }
 
     async fn run_until(self: &Arc<Self>, request: Request, cancel: CancellationToken) -> Result<TaskResult> {

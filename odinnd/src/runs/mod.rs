@@ -5,6 +5,7 @@ mod attempt;
 mod call;
 mod claims;
 mod executor;
+mod explanation;
 mod grants;
 mod id;
 mod ledger;
@@ -21,10 +22,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::attempt::{Attempt, Books, Ending, Keeper};
+pub use self::attempt::{Attempt, Books, Ending, Given, Keeper, RETRY};
 pub use self::call::Call;
 pub use self::claims::Claim;
 pub use self::executor::{Executor, check_label};
+pub use self::explanation::Explanation;
 pub use self::grants::NewGrant;
 pub use self::id::RunId;
 pub use self::ledger::Ledger;
@@ -46,7 +48,7 @@ pub struct Request {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Caller {
     /// A label for the record. It grants nothing.
     pub actor: String,
@@ -54,9 +56,18 @@ pub struct Caller {
     pub workspace: Option<PathBuf>,
     /// Nobody is watching, so an approval waits longer.
     pub unattended: bool,
+    /// The call was submitted as a job. One that a schedule made was not.
+    pub submitted: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
+impl Caller {
+    /// One who works in the assigned workspace.
+    pub fn named(actor: &str) -> Self {
+        Self { actor: actor.into(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskResult {
     pub id: RunId,

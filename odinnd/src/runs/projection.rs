@@ -43,6 +43,8 @@ pub enum Keep {
 }
 
 pub enum Rule {
+    /// Keeps no field but these, so that content under a mistaken name stays off the record.
+    Known(&'static [&'static str]),
     Drop(&'static str),
     /// Replaces `x` with `xDigest` and `xBytes`.
     Digest(&'static str),
@@ -100,6 +102,7 @@ impl Projector<'_> {
             let (mut keep_value, mut nested): (bool, &[Rule]) = (true, &[]);
             for rule in rules {
                 match *rule {
+                    Rule::Known(fields) if !fields.contains(&name.as_str()) => keep_value = false,
                     Rule::Drop(field) if field == name => keep_value = false,
                     Rule::Digest(field) if field == name => {
                         keep_value = false;
@@ -133,6 +136,7 @@ impl Projector<'_> {
                 items.iter().take(MAX_ITEMS).map(|item| self.copy(rules, item, depth + 1)).collect()
             }
             Value::Object(fields) => self.apply(rules, fields, depth + 1).into(),
+            Value::String(_) if matches!(rules, [Rule::Known(_), ..]) => "[not an object]".into(),
             Value::String(text) => self.text(text).into(),
             plain => plain.clone(),
         }

@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sqlx::{SqliteConnection, SqlitePool};
 
-use super::{Call, Projection};
+use super::{Call, Explanation, Projection};
+use crate::config::Settings;
 use crate::error::Result;
 use crate::gate::Declaration;
 use crate::json::{self, Object};
@@ -21,12 +22,18 @@ pub struct Tool {
     pub input_schema: fn() -> Schema,
     pub output_schema: fn() -> Schema,
     tidies: bool,
-    start: Start,
+    /// It sees to its own cancelling.
+    pub(super) acts: bool,
+    check: fn(&Object) -> Result<()>,
+    start: Start<Step>,
+    explain: Option<Start<Explanation>>,
+    /// How many milliseconds a job with some input is given, if not the usual.
+    pub patience: fn(&Settings, &Object) -> Option<u32>,
     follow_ups: Vec<Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>,
 }
 
 /// It fails at once if the input does not decode.
-type Start = Box<dyn Fn(Call, &Object) -> Result<BoxFuture<'static, Result<Step>>> + Send + Sync>;
+type Start<T> = Box<dyn Fn(Call, &Object) -> Result<BoxFuture<'static, Result<T>>> + Send + Sync>;
 
 /// How far a tool gets by itself.
 pub(super) enum Step {
@@ -70,6 +77,49 @@ impl Tool {
             let reading = read(call, input);
             Box::pin(async { Ok(Step::Done(json::to_value(&reading.await?))) })
         })
+    }
+
+    /// A tool with an effect outside the database, which it declares first through [`Call::intent`].
+    /// Its future is never dropped, so it ends by itself on [`Call::cancel`].
+    pub fn acting<
+        T: Send + Sync + 'static,
+        I: Input,
+        O: Output,
+        F: Future<Output = Result<O>> + Send + 'static,
+    >(
+        declaration: Declaration,
+        record: Projection,
+        helper: &Arc<T>,
+        act: impl Fn(Arc<T>, Call, I) -> F + Send + Sync + 'static,
+    ) -> Self {
+        let helper = helper.clone();
+        Self {
+            acts: true,
+            ..Self::reading(declaration, record, move |call, input| act(helper.clone(), call, input))
+        }
+    }
+
+    /// `explain` is asked before a call is put to the operator. If it fails, so does the run.
+    pub fn explained<
+        T: Send + Sync + 'static,
+        I: Input,
+        F: Future<Output = Result<Explanation>> + Send + 'static,
+    >(
+        self,
+        helper: &Arc<T>,
+        explain: impl Fn(Arc<T>, Call, I) -> F + Send + Sync + 'static,
+    ) -> Self {
+        let helper = helper.clone();
+        Self {
+            explain: Some(Box::new(move |call, input| {
+                Ok(Box::pin(explain(helper.clone(), call, json::decode(input)?)))
+            })),
+            ..self
+        }
+    }
+
+    pub fn patient(self, patience: fn(&Settings, &Object) -> Option<u32>) -> Self {
+        Self { patience, ..self }
     }
 
     /// A tool that reads the database.
@@ -147,6 +197,10 @@ impl Tool {
             input_schema: json::input_schema::<I>,
             output_schema: json::output_schema::<O>,
             tidies: false,
+            acts: false,
+            check: |input| json::decode::<I>(input).map(drop),
+            explain: None,
+            patience: |_, _| None,
             start: Box::new(move |call, input| Ok(start(call, json::decode(input)?))),
             follow_ups: Vec::new(),
         }
@@ -163,9 +217,25 @@ impl Tool {
     }
 
     pub(super) async fn run(&self, call: Call, input: &Object) -> Result<Step> {
-        let started =
-            if self.tidies { (self.start)(call, &json::tidy(input)) } else { (self.start)(call, input) };
-        let hint = || format!("`odinn tools {}` shows the input that it takes.", self.declaration.name);
-        started.map_err(|error| error.hint(hint()))?.await
+        self.with_input(input, |input| (self.start)(call, input))?.await
+    }
+
+    /// Nobody is asked to approve input that the tool would reject.
+    pub(super) async fn explain(&self, call: Call, input: &Object) -> Result<Explanation> {
+        let Some(explain) = &self.explain else {
+            self.with_input(input, self.check)?;
+            return Ok(Explanation {
+                summary: format!("run {}", self.declaration.name),
+                ..Explanation::default()
+            });
+        };
+        self.with_input(input, |input| explain(call, input))?.await
+    }
+
+    fn with_input<T>(&self, input: &Object, decode: impl FnOnce(&Object) -> Result<T>) -> Result<T> {
+        let decoded = if self.tidies { decode(&json::tidy(input)) } else { decode(input) };
+        decoded.map_err(|error| {
+            error.hint(format!("`odinn tools {}` shows the input that it takes.", self.declaration.name))
+        })
     }
 }

@@ -21,7 +21,7 @@ pub struct Trail {
     key: PrivateKey,
     redactor: Arc<Redactor>,
     began: Instant,
-    events: Vec<Event>,
+    pub events: Vec<Event>,
 }
 
 impl Executor {
@@ -127,7 +127,7 @@ impl Trail {
     /// A run is admitted `again` on a retry, or after its approval.
     pub fn started(&mut self, tool: &Tool, call: &Call, input: &Object, attempt: u32, again: bool) {
         let (capabilities, workspace_root) =
-            (tool.declaration.capabilities, call.workspace_root.to_string_lossy());
+            (tool.declaration.capabilities, call.site.root.to_string_lossy());
         let admitted =
             json!({"attemptNumber": attempt, "capabilities": capabilities, "workspaceRoot": workspace_root});
         self.push(if again { EventType::Readmitted } else { EventType::Admitted }, &admitted);
@@ -143,7 +143,7 @@ impl Trail {
         data["output"].take()
     }
 
-    /// `kind` is `Failed` or `Cancelled`.
+    /// `kind` is `Failed`, `Cancelled` or `NeedsReview`.
     pub fn stopped(&mut self, kind: EventType, error: &Error) {
         let event = Event::new(kind, &self.subject, &json!({"durationMs": self.duration_ms()}));
         self.events.push(event.saying(self.cause(error)));
@@ -151,10 +151,6 @@ impl Trail {
 
     pub fn cause(&self, error: &Error) -> String {
         cause(self.content, error, &self.redactor)
-    }
-
-    pub fn into_events(self) -> Vec<Event> {
-        self.events
     }
 
     fn push(&mut self, kind: EventType, data: &Value) {

@@ -2,6 +2,7 @@
 
 mod key;
 mod policy;
+mod sandbox;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use tokio::runtime::Handle;
 
 pub use self::key::{get, set};
 pub use self::policy::{Surface, set_capability, set_security};
+pub use self::sandbox::{enable_sandbox, pin_image};
 use crate::audit::{Event, EventType};
 use crate::config::{Edit, Snapshot};
 use crate::digest;

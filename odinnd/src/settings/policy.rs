@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::key::assign;
 use super::{Editor, edit};
+use crate::config::Snapshot;
 use crate::error::{Error, Result};
 use crate::gate::{Capabilities, Policy, ScopedGrant};
 use crate::json;
@@ -59,10 +60,7 @@ pub async fn set_capability(
     granted: bool,
 ) -> Result<GrantsSaved> {
     let saved = edit(services, editor, move |before, document| {
-        // The lists below come from the settings in force, and would write over a newer edit.
-        if let Some(problem) = &before.problem {
-            return Err(Error::conflict("nothing was saved").about(problem).hint(problem.next_action()));
-        }
+        refuse_stale(before)?;
         let policy = before.settings.get::<Policy>();
         let lists = match tool {
             Some(tool) => policy.with_scoped_grant(&capability, tool, granted)?,
@@ -74,4 +72,11 @@ pub async fn set_capability(
     let policy = settings.get::<Policy>();
     let allowed_capabilities = policy.general_capabilities().clone();
     Ok(GrantsSaved { ok: true, allowed_capabilities, scoped_capabilities: policy.scoped_grants().to_vec() })
+}
+
+/// For a change that derives from the settings in force, and so would write over a newer edit that is not.
+pub(super) fn refuse_stale(config: &Snapshot) -> Result<()> {
+    let refusal =
+        |problem: &Error| Error::conflict("nothing was saved").about(problem).hint(problem.next_action());
+    config.problem.as_ref().map(refusal).map_or(Ok(()), Err)
 }

@@ -97,6 +97,14 @@ impl StateDir {
         self.root().join("models")
     }
 
+    pub fn saved(&self) -> PathBuf {
+        self.root().join("saved")
+    }
+
+    pub fn sandbox(&self) -> PathBuf {
+        real_path(&self.root().join("sandbox"))
+    }
+
     pub fn audit_keys(&self) -> PathBuf {
         self.root().join("audit.keys")
     }

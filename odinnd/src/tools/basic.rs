@@ -51,6 +51,6 @@ async fn host(call: Call, _: Nothing) -> Result<Host> {
         platform: std::env::consts::OS,
         release: system.release().to_string_lossy().into(),
         hostname: system.nodename().to_string_lossy().into(),
-        workspace_root: call.workspace_root.to_string_lossy().into(),
+        workspace_root: call.site.root.to_string_lossy().into(),
     })
 }

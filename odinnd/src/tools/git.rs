@@ -50,7 +50,7 @@ fn tool<I: Input, O: Output + Send>(
 ) -> Tool {
     let declaration = Declaration::reading(name, description, &[Capability::GIT_READ]);
     Tool::reading(declaration, RECORD, move |call, input| async move {
-        let reading = call.in_workspace(move |workspace| read(&Repository::open(workspace)?, input));
+        let reading = call.site.work(move |workspace| read(&Repository::open(workspace)?, input));
         tokio::time::timeout(DEADLINE, reading).await.map_err(|_| {
             Error::new(Kind::Timeout, format!("reading the repository took more than {DEADLINE:?}"))
                 .hint("Narrow it with `path`.")

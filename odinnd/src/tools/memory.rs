@@ -6,7 +6,7 @@ use crate::memory::{browse, compact, import, recall, write};
 use crate::runs::Tool;
 use crate::store::Scrubber;
 
-pub fn tools(Domains { readers, scrubber, library }: &Domains) -> Vec<Tool> {
+pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> {
     let read = |name, description| reads(name, description).or_legacy("memory.read");
     let change = |name, description| writes(name, description).or_legacy("memory.write");
     let [searching, recalling, importing] = [library; 3].map(Clone::clone);

@@ -1,8 +1,10 @@
 //! The built-in tools: thin, typed declarations over the domains below.
 
 mod basic;
+mod changes;
 mod git;
 mod memory;
+mod process;
 mod records;
 mod workspace;
 
@@ -10,8 +12,10 @@ use std::sync::Arc;
 
 use sqlx::SqlitePool;
 
+use crate::changes::Changes;
 use crate::memory::Library;
 use crate::runs::Tool;
+use crate::sandbox::Sandbox;
 use crate::store::Scrubber;
 
 /// What tools use beyond their call.
@@ -19,10 +23,19 @@ pub struct Domains {
     pub readers: SqlitePool,
     pub scrubber: Arc<Scrubber>,
     pub library: Arc<Library>,
+    pub changes: Arc<Changes>,
+    pub sandbox: Arc<Sandbox>,
 }
 
 pub fn all(domains: &Domains) -> Vec<Tool> {
-    let families =
-        [basic::tools(), git::tools(), memory::tools(domains), records::tools(domains), workspace::tools()];
+    let families = [
+        basic::tools(),
+        changes::tools(domains),
+        git::tools(),
+        process::tools(domains),
+        memory::tools(domains),
+        records::tools(domains),
+        workspace::tools(),
+    ];
     families.into_iter().flatten().collect()
 }

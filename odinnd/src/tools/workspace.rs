@@ -71,7 +71,6 @@ fn tool<I: Input, O: Output + Send>(
     let declaration =
         Declaration::reading(name, description, &[Capability::WORKSPACE_INSPECT]).or_legacy(name);
     Tool::reading(declaration, record, move |call, input| async move {
-        let key = call.key.clone();
-        call.in_workspace(move |workspace| read(workspace, &key, input)).await
+        call.site.work(move |workspace| read(workspace, &call.key, input)).await
     })
 }

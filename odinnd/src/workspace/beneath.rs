@@ -106,6 +106,11 @@ pub fn size(stat: &Stat) -> usize {
     usize::try_from(stat.st_size).unwrap_or(0)
 }
 
+/// With the setuid, setgid and sticky bits.
+pub fn permissions(stat: &Stat) -> u32 {
+    (u64::from(stat.st_mode) & 0o7777) as u32
+}
+
 pub fn modified_at(stat: &Stat) -> Time {
     Time(stat.st_mtime.saturating_mul(1000).saturating_add(stat.st_mtime_nsec as i64 / 1_000_000))
 }

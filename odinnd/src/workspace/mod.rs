@@ -1,8 +1,9 @@
-//! Confined, bounded reading of the files under one folder.
+//! Confined, bounded access to the files under one folder.
 //!
 //! Everything is opened beneath a held directory without following links, and judged by what was
 //! opened. Nothing is checked by path and then opened by path.
 
+mod alter;
 mod assigned;
 mod beneath;
 mod compare;
@@ -13,18 +14,22 @@ mod page;
 mod path;
 mod read;
 mod rules;
+mod seal;
 mod search;
+mod site;
 mod walk;
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use self::alter::{Seen, children, parent};
 pub use self::assigned::{Assigned, WorkspaceRoot, default_root, make_default};
 pub use self::beneath::Opened;
 pub use self::interrupt::Interrupt;
 pub use self::path::WorkspacePath;
 pub use self::rules::{Rules, WorkspaceSecurity};
+pub use self::site::Site;
 use crate::error::{Error, Result};
 
 pub struct Workspace {
@@ -61,8 +66,7 @@ impl Workspace {
 
     /// Whether `path`, or a folder that it lies in, is kept from tools.
     pub fn is_sensitive(&self, path: &str) -> bool {
-        let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
-        folders.chain([path]).any(|path| self.is_itself_sensitive(path))
+        with_folders(path).any(|path| self.is_itself_sensitive(path))
     }
 
     fn is_itself_sensitive(&self, path: &str) -> bool {
@@ -70,21 +74,44 @@ impl Workspace {
         self.off_limits.contains(&folded) || self.rules.denies(&folded)
     }
 
-    /// Opens what a caller named, if policy lets it be seen.
-    fn open_target(&self, path: &WorkspacePath) -> Result<Opened> {
-        if !path.is_root() && self.is_sensitive(path.as_str()) {
+    pub fn refuse_sensitive(&self, path: &str) -> Result<()> {
+        if path != "." && self.is_sensitive(path) {
             return Err(Error::invalid("the path is sensitive")
                 .about(path)
-                .hint("policy.security.workspace.deniedPatterns lists what tools may not read."));
+                .hint("policy.security.workspace.deniedPatterns lists what tools may not touch."));
         }
-        let refuse = |why: &str| Error::invalid(why).about(path);
-        match self.open_entry(Path::new(path.as_str())).map_err(|error| error.about(path))? {
+        Ok(())
+    }
+
+    pub fn require_folder(&self, path: &WorkspacePath) -> Result<OwnedFd> {
+        match self.open_target(path)? {
+            Opened::Folder(handle, _) => Ok(handle),
+            _ => Err(Error::invalid("the path is not a folder")
+                .about(path)
+                .hint("Name the folder to start in.")),
+        }
+    }
+
+    /// Opens what a caller named, if policy lets it be seen.
+    fn open_target(&self, path: &WorkspacePath) -> Result<Opened> {
+        self.refuse_sensitive(path.as_str())?;
+        let absent = || {
+            Error::invalid("no such file or folder")
+                .about(path)
+                .hint("Paths are relative to the workspace's root.")
+        };
+        self.open_unlinked(path.as_str())?.ok_or_else(absent)
+    }
+
+    fn open_unlinked(&self, path: &str) -> Result<Option<Opened>> {
+        match self.open_entry(Path::new(path)).map_err(|error| error.about(path))? {
             Some(Opened::Link(_)) => Err(beneath::link_refused().about(path)),
             Some(Opened::File(_, stat)) if stat.st_nlink > 1 => {
-                Err(refuse("the file has other hard links").hint("Copy it to a file of its own."))
+                Err(Error::invalid("the file has other hard links")
+                    .about(path)
+                    .hint("Copy it to a file of its own."))
             }
-            Some(opened) => Ok(opened),
-            None => Err(refuse("no such file or folder").hint("Paths are relative to the workspace's root.")),
+            opened => Ok(opened),
         }
     }
 
@@ -92,6 +119,11 @@ impl Workspace {
     pub fn open_entry(&self, path: &Path) -> Result<Option<Opened>> {
         beneath::open(&self.root, path)
     }
+}
+
+/// The folders that lead to `path`, and then `path` itself.
+fn with_folders(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('/').map(|(end, _)| &path[..end]).chain([path])
 }
 
 /// The real path of a folder that is to be a workspace.

@@ -159,7 +159,9 @@ impl Workspace {
 
     pub fn stat(&self, StatInput { path, max_bytes }: StatInput) -> Result<FileStat> {
         let (stat, excerpt) = match self.open_target(&path)? {
-            Opened::File(file, stat) => (stat, Some(read_steadily(&path, &file, &stat, max_bytes.get())?)),
+            Opened::File(file, stat) => {
+                (stat, Some(read_steadily(path.as_str(), &file, &stat, max_bytes.get())?))
+            }
             Opened::Folder(_, stat) => (stat, None),
             _ => return Err(Error::invalid("the path is neither a file nor a folder").about(path)),
         };
@@ -168,7 +170,7 @@ impl Workspace {
             kind: if excerpt.is_some() { "file" } else { "directory" },
             bytes: beneath::size(&stat),
             modified_at: beneath::modified_at(&stat),
-            mode: (u64::from(stat.st_mode) & 0o777) as u32,
+            mode: beneath::permissions(&stat) & 0o777,
             binary: excerpt.as_ref().map(|excerpt| excerpt.text().is_none()),
             digest: excerpt.as_ref().map(Excerpt::digest),
             digest_complete: excerpt.is_some_and(|excerpt| !excerpt.is_cut()),
@@ -177,17 +179,21 @@ impl Workspace {
 
     pub(super) fn excerpt(&self, path: &WorkspacePath, max_bytes: usize) -> Result<Excerpt> {
         match self.open_target(path)? {
-            Opened::File(file, stat) => read_steadily(path, &file, &stat, max_bytes),
+            Opened::File(file, stat) => read_steadily(path.as_str(), &file, &stat, max_bytes),
             Opened::Folder(..) => Err(Error::invalid("the path is a folder")
                 .about(path)
                 .hint("`workspace.list` lists a folder.")),
-            _ => Err(Error::invalid("the path is a pipe, a socket or a device").about(path)),
+            _ => Err(special_refused().about(path)),
         }
     }
 }
 
+pub fn special_refused() -> Error {
+    Error::invalid("the path is a pipe, a socket or a device")
+}
+
 /// Refuses a file that was written to, replaced or linked to while it was read: each moves its ctime.
-fn read_steadily(path: &WorkspacePath, file: &File, before: &Stat, max_bytes: usize) -> Result<Excerpt> {
+pub fn read_steadily(path: &str, file: &File, before: &Stat, max_bytes: usize) -> Result<Excerpt> {
     let mut excerpt = Excerpt { bytes: Vec::new(), size: beneath::size(before) };
     let wanted = excerpt.size.min(max_bytes);
     beneath::fill(file, &mut excerpt.bytes, wanted).map_err(|error| error.about(path))?;

@@ -1,4 +1,4 @@
-//! `policy.security.workspace`: which files are sensitive, and which files list what to ignore.
+//! `policy.security.workspace`: which files are sensitive or protected, and which list what to ignore.
 
 use globset::{GlobBuilder, GlobSet};
 use schemars::JsonSchema;
@@ -26,14 +26,24 @@ const DEFAULT_PATTERNS: [&str; 13] = [
     "**/.git-credentials",
 ];
 
+const DEFAULT_PROTECTED: [&str; 3] = ["**/.*", "**/node_modules", "!**/.gitignore"];
+
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct WorkspaceSecurity {
     denied_patterns: Vec<String>,
+    /// What tools may read but not change. The last match counts, and `!` makes an exception.
+    protected_patterns: Vec<String>,
     ignore_files: IgnoreFileNames,
 }
 
 impl WorkspaceSecurity {
+    /// Certainly so only if `other`'s list is kept as it is, and no exception is added to it.
+    pub fn protects_all_of(&self, other: &Self) -> bool {
+        let added = self.protected_patterns.strip_prefix(other.protected_patterns.as_slice());
+        added.is_some_and(|added| !added.iter().any(|pattern| pattern.starts_with('!')))
+    }
+
     pub fn denies_all_of(&self, other: &Self) -> bool {
         other.denied_patterns.iter().all(|pattern| self.denied_patterns.contains(pattern))
     }
@@ -43,6 +53,7 @@ impl Default for WorkspaceSecurity {
     fn default() -> Self {
         Self {
             denied_patterns: DEFAULT_PATTERNS.map(String::from).into(),
+            protected_patterns: DEFAULT_PROTECTED.map(String::from).into(),
             ignore_files: IgnoreFileNames(vec![".gitignore".into(), ".odinnignore".into()]),
         }
     }
@@ -72,25 +83,23 @@ impl TryFrom<Vec<String>> for IgnoreFileNames {
 pub struct Rules {
     pub(super) section: WorkspaceSecurity,
     denied: GlobSet,
+    protected: GlobSet,
 }
 
 impl Rules {
     pub fn compile(section: &WorkspaceSecurity) -> Result<Self> {
-        const FIELD: &str = "policy.security.workspace.deniedPatterns";
-        if section.denied_patterns.len() > MAX_PATTERNS {
-            return Err(Error::invalid_field(FIELD, format_args!("at most {MAX_PATTERNS} may be listed")));
-        }
-        let mut denied = GlobSet::builder();
-        for (index, pattern) in section.denied_patterns.iter().enumerate() {
-            let invalid = |reason: String| Error::invalid_field(&format!("{FIELD}[{index}]"), reason);
-            if pattern.is_empty() || pattern.chars().count() > MAX_CHARS {
-                return Err(invalid(format!("a pattern has 1 to {MAX_CHARS} characters")));
-            }
-            let glob = GlobBuilder::new(&to_glob(pattern)).literal_separator(true).build();
-            denied.add(glob.map_err(|error| invalid(error.kind().to_string()))?);
-        }
-        let denied = denied.build().map_err(|error| Error::invalid_field(FIELD, error))?;
-        Ok(Self { section: section.clone(), denied })
+        let protected =
+            section.protected_patterns.iter().map(|pattern| pattern.strip_prefix('!').unwrap_or(pattern));
+        Ok(Self {
+            section: section.clone(),
+            denied: compile("deniedPatterns", section.denied_patterns.iter().map(String::as_str))?,
+            protected: compile("protectedPatterns", protected)?,
+        })
+    }
+
+    pub(super) fn protects(&self, folded: &str) -> bool {
+        let last = self.protected.matches(folded).into_iter().max();
+        last.is_some_and(|last| !self.section.protected_patterns[last].starts_with('!'))
     }
 
     /// `folded` is a whole relative path in lower case.
@@ -101,6 +110,23 @@ impl Rules {
     pub(super) fn ignore_files(&self) -> &IgnoreFileNames {
         &self.section.ignore_files
     }
+}
+
+fn compile<'a>(key: &str, patterns: impl ExactSizeIterator<Item = &'a str>) -> Result<GlobSet> {
+    let field = format!("policy.security.workspace.{key}");
+    if patterns.len() > MAX_PATTERNS {
+        return Err(Error::invalid_field(&field, format_args!("at most {MAX_PATTERNS} may be listed")));
+    }
+    let mut globs = GlobSet::builder();
+    for (index, pattern) in patterns.enumerate() {
+        let invalid = |reason: String| Error::invalid_field(&format!("{field}[{index}]"), reason);
+        if pattern.is_empty() || pattern.chars().count() > MAX_CHARS {
+            return Err(invalid(format!("a pattern has 1 to {MAX_CHARS} characters")));
+        }
+        let glob = GlobBuilder::new(&to_glob(pattern)).literal_separator(true).build();
+        globs.add(glob.map_err(|error| invalid(error.kind().to_string()))?);
+    }
+    globs.build().map_err(|error| Error::invalid_field(&field, error))
 }
 
 /// A denied folder denies all that is in it, so `x/**` needs to match only `x`. The glob library

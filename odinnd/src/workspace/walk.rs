@@ -11,8 +11,8 @@ use rustix::io::Errno;
 
 use super::ignore::IgnoreRules;
 use super::rules::IgnoreFileNames;
-use super::{Opened, Workspace, WorkspacePath, beneath};
-use crate::error::{Error, Result};
+use super::{Workspace, WorkspacePath, beneath};
+use crate::error::Result;
 
 pub struct Walk<'a> {
     workspace: &'a Workspace,
@@ -65,11 +65,7 @@ impl<'a> Walk<'a> {
         ignore_files: &'a IgnoreFileNames,
         max_depth: Option<usize>,
     ) -> Result<Self> {
-        let Opened::Folder(handle, _) = workspace.open_target(start)? else {
-            return Err(Error::invalid("the path is not a folder")
-                .about(start)
-                .hint("Name the folder to start in."));
-        };
+        let handle = workspace.require_folder(start)?;
         let prefix = if start.is_root() { String::new() } else { format!("{start}/") };
         let unreadable = |errno| beneath::unreadable(errno).about(start);
         let mut inherited = Vec::new();

@@ -12,5 +12,5 @@ struct Args {
 
 fn main() {
     let Args { kills, seed } = Args::parse();
-    println!("{:#?}", odinn_tests::drill::run(kills, seed));
+    println!("{:#?}", odinn_tests::drill::run(kills, seed, odinn_tests::Engine::named().as_ref()));
 }

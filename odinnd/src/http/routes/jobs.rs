@@ -110,9 +110,8 @@ struct Resolve {
 struct Submission {
     #[serde(flatten)]
     task: Task,
-    /// For each attempt.
-    #[serde(default)]
-    timeout_ms: Timeout,
+    /// For each attempt. A tool that needs longer has a default of its own.
+    timeout_ms: Option<Timeout>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,6 +1,7 @@
 //! Every route, in a file for each group.
 
 mod audit;
+mod changes;
 mod jobs;
 mod records;
 mod runs;
@@ -13,5 +14,5 @@ pub fn api(tools: &Registry) -> Api {
     let api = [system::routes, runs::routes, jobs::routes, audit::routes]
         .into_iter()
         .fold(Api::default(), |api, routes| routes(api));
-    records::routes(api, tools)
+    changes::routes(records::routes(api, tools), tools)
 }

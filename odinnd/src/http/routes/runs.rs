@@ -10,7 +10,7 @@ use crate::http::context::Context;
 use crate::http::reply::{Envelope, Events, Rows};
 use crate::json::{self, Object};
 use crate::plans::{Plan, PlanResult};
-use crate::runs::{Request, RunId, TaskResult};
+use crate::runs::{Caller, Request, RunId, TaskResult};
 
 pub fn routes(api: Api) -> Api {
     api.route("POST /run", "Runs one tool.", run)
@@ -62,7 +62,7 @@ impl Task {
             id: http.id_or_key(self.id)?,
             tool: self.tool,
             input: self.input.unwrap_or_default(),
-            caller: Context::caller(actor.as_deref().unwrap_or(Context::ACTOR)),
+            caller: Caller::named(actor.as_deref().unwrap_or(Context::ACTOR)),
             reason: self.reason,
         })
     }
@@ -90,9 +90,9 @@ async fn stream(http: Context, task: Task) -> Result<Events> {
 
 async fn plan(http: Context, mut plan: Plan) -> Result<PlanResult> {
     plan.id = http.id_or_key(plan.id)?;
-    plan.check(Context::caller(Context::ACTOR))?.run(&http.services.executor).await
+    plan.check(Caller::named(Context::ACTOR))?.run(&http.services.executor).await
 }
 
 async fn replay(http: Context, Replay { run_id, id }: Replay) -> Result<TaskResult> {
-    http.services.executor.replay(&run_id, http.id_or_key(id)?, Context::caller("gateway-replay")).await
+    http.services.executor.replay(&run_id, http.id_or_key(id)?, Caller::named("gateway-replay")).await
 }

@@ -29,7 +29,7 @@ pub fn measure() {
 }
 
 /// A committed tree in which one file in a hundred matches, with a few changes on top.
-fn fill(home: &Home) {
+pub fn fill(home: &Home) {
     let mut random = fastrand::Rng::with_seed(1);
     for n in 0..FILES {
         let mut text = String::from(if n % 100 == 0 { "a Needle here\n" } else { "" });

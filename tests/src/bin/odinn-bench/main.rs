@@ -4,6 +4,7 @@ mod files;
 mod jobs;
 mod measure;
 mod memory;
+mod sandbox;
 mod sessions;
 mod spine;
 
@@ -30,6 +31,7 @@ enum Part {
     Spine,
     Files,
     Jobs,
+    Sandbox,
     Sessions,
     Memory,
 }
@@ -42,6 +44,10 @@ fn main() {
             Part::Spine => spine::measure(),
             Part::Files => files::measure(),
             Part::Jobs => jobs::measure(),
+            Part::Sandbox => match odinn_tests::Engine::named() {
+                Some(engine) => sandbox::measure(&engine),
+                None => eprintln!("The sandbox was not measured: it needs ODINN_TEST_ENGINE."),
+            },
             Part::Sessions => sessions::measure(),
             Part::Memory => match args.locomo.as_deref().zip(args.model.as_deref()) {
                 Some((locomo, model)) => memory::measure(locomo, model),

@@ -1,0 +1,58 @@
+//! Showing things to a person, and asking them. All of it goes to stderr, which leaves stdout to programs.
+
+use std::io::{self, IsTerminal, Write};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::failure::{self, Failure, Result};
+
+pub fn is_attended() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Fails unless the person says yes. `--yes` is their way to say so beforehand.
+pub fn confirm(question: &str) -> Result {
+    if !is_attended() {
+        return Err(Failure::new(
+            "nothing was changed, as there is no terminal to ask on",
+            "Add --yes to confirm.",
+        ));
+    }
+    match ask(&format!("{question} [y/N]"))?.as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Failure::Error { cause: "nothing was changed".into(), next_action: None }),
+    }
+}
+
+/// The answer, trimmed and in lower case.
+pub fn ask(question: &str) -> Result<String> {
+    write!(io::stderr(), "{} ", failure::printable(question))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(answer.trim().to_lowercase())
+}
+
+pub fn show_diff(diff: &str) {
+    let is_coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    for line in diff.lines().map(failure::printable) {
+        let colour = match line.chars().next().filter(|_| is_coloured) {
+            Some('+') => Some(32),
+            Some('-') => Some(31),
+            Some('@' | '#') => Some(36),
+            _ => None,
+        };
+        writeln!(
+            io::stderr(),
+            "{}",
+            colour.map_or(line.clone(), |colour| format!("\x1b[{colour}m{line}\x1b[0m"))
+        )
+        .ok();
+    }
+}
+
+/// It draws nothing unless stderr is a terminal.
+pub fn download_bar() -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left");
+    ProgressBar::no_length().with_style(style.expect("the template is valid"))
+}

@@ -1,0 +1,260 @@
+//! Changing files so that it can be undone.
+//!
+//! Every operation, going back included, is worked out as a plan: each path's state before and after.
+//! The bytes that it replaces are saved, the plan is committed as a pending checkpoint, the files are
+//! altered, and the run's outcome marks the checkpoint as applied. One that stays pending is rolled back.
+
+mod alter;
+mod diff;
+mod mutate;
+mod patch;
+mod plan;
+mod recovery;
+mod report;
+mod restore;
+mod saved;
+mod snapshot;
+mod state;
+mod table;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sqlx::SqlitePool;
+use tokio::runtime::Handle;
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use self::alter::Hands;
+pub use self::mutate::Mutate;
+pub use self::patch::Patch;
+use self::plan::{Plan, Scene, Snapshot};
+pub use self::restore::{Restore, Undo};
+use self::saved::Saved;
+pub use self::snapshot::{Rewind, TakeSnapshot};
+use self::state::{Code, State};
+use self::table::{Checkpoint, Sort, Wanted};
+pub use self::table::{Checkpoints, Listing, Retention};
+use crate::audit::Intent;
+use crate::clock::Time;
+use crate::error::{Error, Kind, Result};
+use crate::records::new_id;
+use crate::workspace::{self, Site};
+use crate::{digest, json};
+
+pub struct Changes {
+    readers: SqlitePool,
+    saved: Saved,
+    /// Held from the planning of a change until its outcome is durable.
+    turn: Arc<Mutex<()>>,
+}
+
+/// The input of a tool that changes files.
+pub trait Proposal: Send + 'static {
+    type Report: Send + 'static;
+
+    /// Otherwise it only asks what would happen.
+    fn applies(&self) -> bool;
+
+    fn basis(&self) -> Option<Wanted<'_>> {
+        None
+    }
+
+    fn plan(&self, scene: &Scene<'_>) -> Result<Plan>;
+
+    fn report(&self, scene: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Self::Report>;
+}
+
+/// The run on whose behalf a change is made.
+pub struct Errand {
+    pub run_id: String,
+    pub site: Site,
+    pub intent: Intent,
+    pub retention: Retention,
+    /// The digest of the plan that the operator was shown. No other plan is applied.
+    pub approved: Option<String>,
+}
+
+pub struct Applied {
+    checkpoint_id: String,
+    manifest_digest: String,
+    /// Names nothing unless the plan had a snapshot.
+    snapshot_id: String,
+}
+
+/// What a proposal would do, for the operator to judge.
+pub struct Outlook {
+    pub digest: String,
+    /// None, for a preview or a conflict.
+    pub altered: Vec<String>,
+    pub diff: String,
+}
+
+impl Changes {
+    pub fn new(readers: SqlitePool, saved: PathBuf) -> Self {
+        Self { readers, saved: Saved(saved), turn: Arc::default() }
+    }
+
+    pub async fn propose<P: Proposal>(&self, errand: Errand, proposal: P) -> Result<P::Report> {
+        let turn = self.turn.clone().lock_owned().await;
+        self.with_plan(&errand.site.clone(), proposal, move |scene, proposal, mut plan| {
+            if plan.conflicts.is_empty()
+                && errand.approved.as_ref().is_some_and(|shown| *shown != plan.digest())
+            {
+                plan.conflicts.push(Code::ApprovalStale.at("."));
+            }
+            let has_object = plan.snapshot.is_some()
+                || plan.entries.iter().any(|entry| entry.alters() || entry.after.exists());
+            let applies = proposal.applies() && plan.conflicts.is_empty() && has_object;
+            let applied = applies.then(|| errand.apply(scene, &plan, turn)).transpose()?;
+            proposal.report(scene, plan, applied)
+        })
+        .await
+    }
+
+    pub async fn foresee(&self, site: &Site, proposal: impl Proposal) -> Result<Outlook> {
+        let _turn = self.turn.lock().await;
+        self.with_plan(site, proposal, |scene, proposal, plan| {
+            let mut outlook = Outlook { digest: plan.digest(), altered: Vec::new(), diff: String::new() };
+            match (proposal.applies(), plan.conflicts.is_empty()) {
+                (true, true) => {
+                    outlook.altered = plan.alterations().map(|entry| entry.path.clone()).collect();
+                    outlook.diff = scene.diff(&plan)?;
+                }
+                // No diff is shown, so the plan must not be applied even if its conflict goes away.
+                (true, false) => outlook.digest.clear(),
+                (false, _) => {}
+            }
+            Ok(outlook)
+        })
+        .await
+    }
+
+    pub async fn list(&self, root: &Path, listing: Listing) -> Result<Checkpoints> {
+        table::list(&mut *self.readers.acquire().await?, &name_of(root)?, listing).await
+    }
+
+    /// The workspace that someone who stands in `folder` means by undoing `run`, or else the last change.
+    pub async fn workspace_to_undo_in(&self, run: Option<&str>, folder: &Path) -> Result<String> {
+        let folder = name_of(folder)?;
+        Ok(table::workspace_of(&mut *self.readers.acquire().await?, run, &folder).await?.unwrap_or(folder))
+    }
+
+    async fn with_plan<P: Proposal, T: Send + 'static>(
+        &self,
+        site: &Site,
+        proposal: P,
+        work: impl FnOnce(&Scene<'_>, P, Plan) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let basis = match proposal.basis() {
+            Some(wanted) => {
+                table::find(&mut *self.readers.acquire().await?, wanted, &name_of(&site.root)?).await?
+            }
+            None => Vec::new(),
+        };
+        let saved = self.saved.clone();
+        site.work(move |workspace| {
+            let scene = Scene { workspace, saved: &saved, basis: &basis };
+            let plan = proposal.plan(&scene)?;
+            work(&scene, proposal, plan)
+        })
+        .await
+    }
+}
+
+fn name_of(root: &Path) -> Result<String> {
+    Ok(workspace::real_folder(root)?.to_string_lossy().into())
+}
+
+impl Errand {
+    /// Blocks on the disk.
+    fn apply(&self, scene: &Scene<'_>, plan: &Plan, turn: OwnedMutexGuard<()>) -> Result<Applied> {
+        let applied = Applied {
+            checkpoint_id: new_id("chk"),
+            manifest_digest: plan.digest(),
+            snapshot_id: new_id("snap"),
+        };
+        self.journal(scene, plan, &applied)?;
+
+        let hands = Hands { workspace: scene.workspace, saved: scene.saved, id: &applied.checkpoint_id };
+        let outcome = hands.carry_out(plan);
+        if let Err(cause) = &outcome {
+            hands.roll_back(&plan.entries).map_err(|stuck| {
+                Error::new(Kind::Uncertain, "the change failed and could not be taken back")
+                    .about(format_args!("{cause}; then {stuck}"))
+                    .hint("Remove the cause and run `odinn restart`, which takes it back.")
+            })?;
+        }
+        let (id, succeeded) = (applied.checkpoint_id.clone(), outcome.is_ok());
+        self.intent.close_with(move |db| {
+            let _held = &turn;
+            if succeeded {
+                Box::pin(table::mark_applied(db, id.clone()))
+            } else {
+                Box::pin(table::delete(db, id.clone()))
+            }
+        });
+        outcome.map(|()| applied)
+    }
+
+    /// Makes durable all that it takes to go back.
+    fn journal(&self, scene: &Scene<'_>, plan: &Plan, ids: &Applied) -> Result<()> {
+        let checkpoint = |id: &str, kind, paths: usize, manifest: String| Checkpoint {
+            id: id.into(),
+            kind,
+            run_id: self.run_id.clone(),
+            workspace: scene.workspace.path().to_string_lossy().into(),
+            created_at: Time::now(),
+            paths: paths as i64,
+            label: None,
+            digest: digest::bare(&manifest),
+            manifest,
+        };
+        let mut rows = Vec::new();
+        if let Some(Snapshot { tree, label }) = &plan.snapshot {
+            let row = checkpoint(&ids.snapshot_id, Sort::Snapshot, tree.len(), json::to_string(tree));
+            rows.push((Checkpoint { label: label.clone(), ..row }, save(scene, tree.iter())?));
+        }
+        if !plan.entries.is_empty() {
+            let row = checkpoint(
+                &ids.checkpoint_id,
+                Sort::Change,
+                plan.alterations().count(),
+                json::to_string(&plan.entries),
+            );
+            let mut needs = save(scene, plan.alterations().map(|entry| (&entry.path, &entry.before)))?;
+            // What it brings back must not expire in the very commit that lets it begin.
+            let brought_back = plan.alterations().filter(|_| plan.content.is_none());
+            needs.extend(
+                brought_back
+                    .filter_map(|entry| Some((entry.after.digest()?.to_owned(), entry.after.bytes()?))),
+            );
+            rows.push((row, needs));
+        }
+        let retention = self.retention;
+        let declaring = self.intent.declare(move |db| {
+            Box::pin(async move {
+                for (row, needs) in &rows {
+                    row.insert(db, needs).await?;
+                }
+                retention.expire(db).await
+            })
+        });
+        scene.saved.discard(&Handle::current().block_on(declaring)?);
+        Ok(())
+    }
+}
+
+/// Gives the digest and size of each file among `states`.
+fn save<'a>(
+    scene: &Scene<'_>,
+    states: impl Iterator<Item = (&'a String, &'a State)>,
+) -> Result<Vec<(String, usize)>> {
+    let mut saved = Vec::new();
+    for (path, state) in states {
+        if let State::File { digest, bytes, .. } = state {
+            scene.saved.keep(digest, || plan::content(scene.workspace, path, state))?;
+            saved.push((digest.clone(), *bytes));
+        }
+    }
+    Ok(saved)
+}

@@ -1,0 +1,195 @@
+//! Writing, making, removing and moving.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::plan::{self, Budget, Plan, Scene, Tree};
+use super::report::{Ceilings, Report};
+use super::state::{Code, Expected, Mode, State};
+use super::{Applied, Proposal};
+use crate::error::{Error, Result};
+use crate::json::{self, Bounded};
+use crate::workspace::{Seen, WorkspacePath};
+
+const MAX_PATH_BYTES: usize = 1024;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Mutate {
+    operation: Operation,
+    /// For all but `move`.
+    path: Option<ChangePath>,
+    /// For `write`: the whole file. Its folder must exist.
+    content: Option<String>,
+    /// For `write` and `mkdir`. By default a file keeps its mode, or gets 0o644; a folder gets 0o755.
+    mode: Option<Mode>,
+    /// For `move`.
+    from: Option<ChangePath>,
+    /// For `move`. Nothing may be there.
+    to: Option<ChangePath>,
+    /// For `remove`; true by default.
+    recursive: Option<bool>,
+    #[serde(flatten)]
+    terms: Terms,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Operation {
+    Write,
+    Mkdir,
+    Remove,
+    Move,
+}
+
+/// What every change takes.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Terms {
+    /// Without it, the reply is a preview.
+    apply: Option<bool>,
+    expected: Option<Expected>,
+    /// Bounds a file before and after, or a folder's files in all.
+    #[serde(default)]
+    pub max_bytes: Bounded<1, 2_000_000, 1_000_000>,
+    #[serde(default)]
+    max_files: Bounded<1, 10_000, 256>,
+}
+
+/// Relative to the workspace's root; up to 1,024 bytes.
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct ChangePath(pub String);
+
+impl TryFrom<String> for ChangePath {
+    type Error = &'static str;
+
+    fn try_from(given: String) -> Result<Self, Self::Error> {
+        match WorkspacePath::try_from(given.clone())? {
+            _ if given.len() > MAX_PATH_BYTES => Err("a path to change has at most 1,024 bytes"),
+            _ if given.split('/').any(str::is_empty) => {
+                Err("a path to change has no `//`, and no `/` at its end")
+            }
+            path if path.is_root() => Err("the workspace's root cannot be changed"),
+            path => Ok(Self(path.to_string())),
+        }
+    }
+}
+
+pub fn required<'a, T>(name: &str, field: &'a Option<T>) -> Result<&'a T> {
+    field.as_ref().ok_or_else(|| Error::invalid_field(name, "this operation needs it"))
+}
+
+impl Terms {
+    pub fn applies(&self) -> bool {
+        self.apply == Some(true)
+    }
+
+    /// Surveys `path`, with all that is in it if `deep`, and lets `decide` make a plan of that.
+    pub fn plan(
+        &self,
+        scene: &Scene<'_>,
+        path: &str,
+        deep: bool,
+        decide: impl FnOnce(&Tree) -> Result<Plan>,
+    ) -> Result<Plan> {
+        scene.workspace.refuse_protected(path)?;
+        let mut budget = Budget { files: self.max_files.get(), bytes: self.max_bytes.get() };
+        let admits = |child: &str| {
+            if deep { scene.workspace.refuse_protected(child).map(|()| true) } else { Ok(false) }
+        };
+        let Some(before) = scene.survey(path, &mut budget, admits)? else {
+            return Ok(Plan::conflicting(Code::BudgetExceeded, path));
+        };
+        let mut plan = decide(&before)?;
+        if plan.content.as_ref().is_some_and(|content| content.len() > self.max_bytes.get()) {
+            plan.conflicts.push(Code::BudgetExceeded.at(path));
+        }
+        let unmet = self.expected.iter().flat_map(|expected| expected.unmet_by(&before[path]));
+        plan.conflicts.splice(..0, unmet.map(|code| code.at(path)));
+        scene.check_folders(&mut plan)?;
+        Ok(plan)
+    }
+
+    pub fn report(&self, operation: &impl Serialize, plan: Plan, applied: Option<Applied>) -> Report {
+        let ceilings = Ceilings { max_bytes: self.max_bytes.get(), max_files: self.max_files.get() };
+        Report::new(
+            format!("workspace.{}", json::word(operation)),
+            ceilings,
+            self.applies(),
+            plan,
+            applied.as_ref(),
+        )
+    }
+}
+
+/// The plan that gives the file at `path` this content.
+pub fn rewrite(before: &Tree, path: &str, content: Vec<u8>, mode: Option<u32>) -> Plan {
+    if before[path].is_folder() {
+        return Plan::conflicting(Code::TypeMismatch, path);
+    }
+    let after = State::file(&content, mode.or(before[path].mode()).unwrap_or(0o644));
+    Plan { content: Some(content), ..Plan::between(before, &[(path.into(), after)].into()) }
+}
+
+impl Proposal for Mutate {
+    type Report = Report;
+
+    fn applies(&self) -> bool {
+        self.terms.applies()
+    }
+
+    fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
+        let moves = self.operation == Operation::Move;
+        let ChangePath(path) =
+            if moves { required("from", &self.from)? } else { required("path", &self.path)? };
+        let mode = self.mode.map(|mode| mode.get() as u32);
+        match self.operation {
+            Operation::Write => {
+                let content = required("content", &self.content)?;
+                self.terms.plan(scene, path, false, |before| {
+                    Ok(rewrite(before, path, content.clone().into(), mode))
+                })
+            }
+            Operation::Mkdir => self.terms.plan(scene, path, false, |before| {
+                Ok(match before[path] {
+                    State::File { .. } => Plan::conflicting(Code::TypeMismatch, path),
+                    State::Directory { .. } => Plan::between(before, before),
+                    State::Missing => {
+                        let folder = State::Directory { mode: mode.unwrap_or(0o755) };
+                        Plan::between(before, &[(path.clone(), folder)].into())
+                    }
+                })
+            }),
+            Operation::Remove => {
+                let deep = self.recursive != Some(false);
+                self.terms.plan(scene, path, deep, |before| Ok(Plan::between(before, &Tree::new())))
+            }
+            Operation::Move => {
+                let ChangePath(to) = required("to", &self.to)?;
+                scene.workspace.refuse_protected(to)?;
+                self.terms.plan(scene, path, true, |before| relocate(scene, before, path, to))
+            }
+        }
+    }
+
+    fn report(&self, _: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Report> {
+        Ok(self.terms.report(&self.operation, plan, applied))
+    }
+}
+
+fn relocate(scene: &Scene<'_>, before: &Tree, from: &str, to: &str) -> Result<Plan> {
+    if !before[from].exists() {
+        return Ok(Plan::conflicting(Code::StateMissing, from));
+    }
+    if plan::overlap(from, to) {
+        return Ok(Plan::conflicting(Code::PathOverlap, to));
+    }
+    if !matches!(scene.workspace.look(to)?, Seen::Missing) {
+        return Ok(Plan::conflicting(Code::DestinationExists, to));
+    }
+    let moved = |(path, state): (&String, &State)| {
+        let path = format!("{to}{}", &path[from.len()..]);
+        scene.workspace.refuse_protected(&path).map(|()| (path, state.clone()))
+    };
+    Ok(Plan::between(before, &before.iter().map(moved).collect::<Result<_>>()?))
+}

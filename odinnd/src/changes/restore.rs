@@ -1,0 +1,164 @@
+//! Undoing changes, without ever overwriting later work.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry::{Occupied, Vacant};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::plan::{self, Plan, Scene, Snapshot};
+use super::report::{Report, ShownEntry};
+use super::snapshot::CEILINGS;
+use super::state::{Code, Entry};
+use super::table::Wanted;
+use super::{Applied, Proposal};
+use crate::error::Result;
+use crate::json::Bounded;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Restore<const APPLY: bool> {
+    /// What the change returned.
+    checkpoint_id: String,
+    /// The `manifestDigest` of the change or of a preview. To apply, it is required.
+    checkpoint_manifest_digest: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Undo {
+    /// A run or a plan: all that it changed is undone.
+    run_id: Option<String>,
+    /// Without `runId`: how many of the workspace's latest changes to undo.
+    #[serde(default)]
+    last: Bounded<1, 1000, 1>,
+    /// Without it, the reply is a preview.
+    apply: Option<bool>,
+    /// From a preview. If the files have moved on since, nothing changes.
+    manifest_digest: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Restored {
+    #[serde(flatten)]
+    report: Report,
+    /// Always false: only files are put back.
+    external_effects: bool,
+    /// A snapshot of what was replaced, to rewind to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recovery_checkpoint_id: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Undone {
+    #[serde(flatten)]
+    restored: Restored,
+    /// The runs whose changes are undone, oldest first.
+    run_ids: Vec<String>,
+    /// In a preview without conflicts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diff: Option<String>,
+}
+
+/// The plan that takes back every change in the scene's basis.
+fn reversal(scene: &Scene<'_>) -> Result<Plan> {
+    let (mut plan, mut net) = (Plan::default(), BTreeMap::<String, Entry>::new());
+    for checkpoint in scene.basis {
+        for entry in checkpoint.manifest::<Vec<Entry>>()?.into_iter().filter(Entry::alters) {
+            match net.entry(entry.path.clone()) {
+                Vacant(first) => drop(first.insert(entry)),
+                Occupied(mut earlier) => {
+                    // Work that somebody did between two of these changes would be lost with them.
+                    plan.conflicts
+                        .extend(earlier.get().after.mismatch(&entry.before).map(|code| code.at(&entry.path)));
+                    earlier.get_mut().after = entry.after;
+                }
+            }
+        }
+    }
+    for Entry { path, before, after } in net.into_values().filter(Entry::alters) {
+        scene.workspace.refuse_sensitive(&path)?;
+        plan.conflicts.extend(plan::mismatch(scene.workspace, &path, &after)?.map(|code| code.at(&path)));
+        plan.entries.push(Entry { path, before: after, after: before });
+    }
+    scene.check_folders(&mut plan)?;
+    scene.check_saved(&mut plan);
+    // A folder that stays is left out, or rewinding would empty it of all that the change did not touch.
+    let replaced = plan.entries.iter().filter(|entry| !(entry.before.is_folder() && entry.after.is_folder()));
+    let tree = replaced.map(|entry| (entry.path.clone(), entry.before.clone())).collect();
+    Ok(Plan { snapshot: Some(Snapshot { tree, label: None }), ..plan })
+}
+
+impl Restored {
+    fn new(apply: bool, plan: Plan, applied: Option<Applied>) -> Self {
+        let mut report = Report::new("checkpoint.restore".into(), CEILINGS, apply, plan, applied.as_ref());
+        report.entries.iter_mut().for_each(ShownEntry::name_action);
+        Self {
+            report,
+            external_effects: false,
+            recovery_checkpoint_id: applied.map(|applied| applied.snapshot_id),
+        }
+    }
+}
+
+impl<const APPLY: bool> Proposal for Restore<APPLY> {
+    type Report = Restored;
+
+    fn applies(&self) -> bool {
+        APPLY
+    }
+
+    fn basis(&self) -> Option<Wanted<'_>> {
+        Some(Wanted::Change(&self.checkpoint_id))
+    }
+
+    fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
+        let mut plan = reversal(scene)?;
+        let fault = match self.checkpoint_manifest_digest.as_deref().map(str::trim) {
+            None | Some("") => APPLY.then_some(Code::ManifestDigestRequired),
+            Some(given) => (given != scene.basis[0].digest).then_some(Code::TargetDigestMismatch),
+        };
+        plan.conflicts.splice(..0, fault.map(|code| code.at(".")));
+        Ok(plan)
+    }
+
+    fn report(&self, scene: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Restored> {
+        let mut restored = Restored::new(APPLY, plan, applied);
+        restored.report.checkpoint_id.get_or_insert_with(|| self.checkpoint_id.clone());
+        restored.report.manifest_digest.get_or_insert_with(|| scene.basis[0].digest.clone());
+        Ok(restored)
+    }
+}
+
+impl Proposal for Undo {
+    type Report = Undone;
+
+    fn applies(&self) -> bool {
+        self.apply == Some(true)
+    }
+
+    fn basis(&self) -> Option<Wanted<'_>> {
+        Some(self.run_id.as_deref().map_or(Wanted::Latest(self.last.get()), Wanted::OfRun))
+    }
+
+    fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
+        let mut plan = reversal(scene)?;
+        if self.manifest_digest.as_ref().is_some_and(|previewed| *previewed != plan.digest()) {
+            plan.conflicts.push(Code::TargetDigestMismatch.at("."));
+        }
+        Ok(plan)
+    }
+
+    fn report(&self, scene: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Undone> {
+        let diff = (!self.applies() && plan.conflicts.is_empty()).then(|| scene.diff(&plan)).transpose()?;
+        let (digest, mut restored) = (plan.digest(), Restored::new(self.applies(), plan, applied));
+        restored.report.manifest_digest = Some(digest);
+        Ok(Undone {
+            restored,
+            run_ids: scene.basis.iter().map(|change| change.run_id.clone()).collect(),
+            diff,
+        })
+    }
+}

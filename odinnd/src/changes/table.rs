@@ -1,0 +1,216 @@
+//! Checkpoints in the database, and how long they stay.
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, SqliteConnection};
+
+use crate::clock::Time;
+use crate::config::Section;
+use crate::error::{Error, Kind, Result};
+use crate::json::{self, Bounded};
+use crate::store;
+
+const DAY_MILLISECONDS: i64 = 86_400_000;
+/// A smaller file still takes this much of the disk.
+const BLOCK_BYTES: i64 = 4096;
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Retention {
+    max_age_days: Bounded<1, 36_500, 30>,
+    max_bytes: Bounded<{ 1 << 20 }, { 1 << 40 }, { 1 << 30 }>,
+}
+
+impl Section for Retention {
+    const KEY: &str = "checkpoints";
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema, sqlx::Type)]
+#[serde(rename_all = "lowercase")]
+#[sqlx(rename_all = "lowercase")]
+pub enum Sort {
+    Change,
+    Snapshot,
+}
+
+#[derive(Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Checkpoint {
+    pub id: String,
+    /// A change can be restored, and a snapshot rewound to.
+    pub kind: Sort,
+    pub run_id: String,
+    pub workspace: String,
+    pub created_at: Time,
+    /// How many a change altered, or a snapshot holds.
+    pub paths: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    #[serde(rename = "manifestDigest")]
+    pub digest: String,
+    #[serde(skip)]
+    #[sqlx(default)]
+    pub manifest: String,
+}
+
+/// Which checkpoints a plan is based on.
+pub enum Wanted<'a> {
+    Change(&'a str),
+    Snapshot(&'a str),
+    /// The changes of a run, and of the runs that it gave rise to.
+    OfRun(&'a str),
+    Latest(usize),
+}
+
+impl Checkpoint {
+    pub fn manifest<T: DeserializeOwned>(&self) -> Result<T> {
+        store::decode(self.manifest.clone())
+    }
+
+    /// A change is pending until [`mark_applied`]. `needs` are the digests and sizes of the bytes saved for it.
+    pub async fn insert(&self, db: &mut SqliteConnection, needs: &[(String, usize)]) -> Result<()> {
+        let insert = sqlx::query(
+            "INSERT INTO checkpoints VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?2 = 'change', ?6, ?7, ?8, ?9);
+             REPLACE INTO saved_files
+             SELECT value ->> 0, max(value ->> 1, ?10), (SELECT max(seq) FROM checkpoints) FROM json_each(?11)",
+        );
+        let insert = insert.bind(&self.id).bind(self.kind).bind(&self.run_id).bind(&self.workspace);
+        let insert = insert.bind(self.created_at).bind(self.paths).bind(&self.label).bind(&self.digest);
+        insert.bind(&self.manifest).bind(BLOCK_BYTES).bind(json::to_string(&needs)).execute(db).await?;
+        Ok(())
+    }
+}
+
+pub async fn mark_applied(db: &mut SqliteConnection, id: String) -> Result<()> {
+    sqlx::query("UPDATE checkpoints SET pending = false WHERE id = ?").bind(id).execute(db).await?;
+    Ok(())
+}
+
+pub async fn delete(db: &mut SqliteConnection, id: String) -> Result<()> {
+    sqlx::query("DELETE FROM checkpoints WHERE id = ?").bind(id).execute(db).await?;
+    Ok(())
+}
+
+/// Latest first.
+pub async fn pending(db: &mut SqliteConnection) -> Result<Vec<Checkpoint>> {
+    Ok(sqlx::query_as("SELECT * FROM checkpoints WHERE pending ORDER BY seq DESC").fetch_all(db).await?)
+}
+
+/// At least one, oldest first, and all of `workspace`.
+pub async fn find(db: &mut SqliteConnection, wanted: Wanted<'_>, workspace: &str) -> Result<Vec<Checkpoint>> {
+    let by_id = |id| sqlx::query_as("SELECT * FROM checkpoints WHERE id = ? AND NOT pending").bind(id);
+    let found: Vec<Checkpoint> = match wanted {
+        Wanted::Change(id) | Wanted::Snapshot(id) => by_id(id),
+        Wanted::OfRun(run) => sqlx::query_as(
+            "SELECT * FROM checkpoints WHERE (run_id = ?1 OR run_id > ?1 || ':' AND run_id < ?1 || ';')
+             AND kind = 'change' AND paths > 0 AND NOT pending ORDER BY seq",
+        )
+        .bind(run),
+        Wanted::Latest(count) => sqlx::query_as(
+            "SELECT * FROM (SELECT * FROM checkpoints WHERE workspace = ?
+             AND kind = 'change' AND paths > 0 AND NOT pending ORDER BY seq DESC LIMIT ?) ORDER BY seq",
+        )
+        .bind(workspace)
+        .bind(count as i64),
+    }
+    .fetch_all(db)
+    .await?;
+
+    let listed = "`odinn checkpoint list` lists what is kept.";
+    if let Some(foreign) = found.iter().find(|checkpoint| checkpoint.workspace != workspace) {
+        return Err(Error::invalid("that was done in another workspace")
+            .about(&foreign.workspace)
+            .hint("Work there."));
+    }
+    match (wanted, found.first().map(|first| first.kind)) {
+        (Wanted::Change(id), None) => Err(Error::not_found("checkpoint", id).hint(listed)),
+        (Wanted::Snapshot(id), None) => Err(Error::not_found("snapshot", id).hint(listed)),
+        (Wanted::Change(id), Some(Sort::Snapshot)) => {
+            Err(Error::not_found("change", id).hint("It is a snapshot: rewind to it."))
+        }
+        (Wanted::Snapshot(id), Some(Sort::Change)) => {
+            Err(Error::not_found("snapshot", id).hint("It is a change: restore it."))
+        }
+        (Wanted::OfRun(run), None) => {
+            Err(Error::new(Kind::NotFound, "no change of this run is kept").about(run).hint(listed))
+        }
+        (_, None) => {
+            Err(Error::new(Kind::NotFound, "there is no change to undo").about(workspace).hint(listed))
+        }
+        _ => Ok(found),
+    }
+}
+
+/// Where `run` made its changes. Without one: where the latest was made, of `folder` and the folders above it.
+pub async fn workspace_of(
+    db: &mut SqliteConnection,
+    run: Option<&str>,
+    folder: &str,
+) -> Result<Option<String>> {
+    let query = match run {
+        Some(run) => sqlx::query_scalar(
+            "SELECT workspace FROM checkpoints WHERE run_id = ?1 OR run_id > ?1 || ':' AND run_id < ?1 || ';' LIMIT 1",
+        )
+        .bind(run),
+        None => sqlx::query_scalar(
+            "SELECT workspace FROM checkpoints WHERE instr(? || '/', workspace || '/') = 1 AND kind = 'change'
+             ORDER BY seq DESC LIMIT 1",
+        )
+        .bind(folder),
+    };
+    Ok(query.fetch_optional(db).await?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Listing {
+    #[serde(default)]
+    limit: Bounded<1, 1000, 20>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Checkpoints {
+    /// Latest first.
+    checkpoints: Vec<Checkpoint>,
+}
+
+pub async fn list(
+    db: &mut SqliteConnection,
+    workspace: &str,
+    Listing { limit }: Listing,
+) -> Result<Checkpoints> {
+    let rows = sqlx::query_as(
+        "SELECT id, kind, run_id, workspace, created_at, paths, label, digest FROM checkpoints
+         WHERE workspace = ? AND NOT pending ORDER BY seq DESC LIMIT ?",
+    );
+    Ok(Checkpoints { checkpoints: rows.bind(workspace).bind(limit.get() as i64).fetch_all(db).await? })
+}
+
+impl Retention {
+    /// The last checkpoint that has to go, if any does. Size never takes one that is pending, or is the latest run's.
+    pub async fn cutoff(self, db: &mut SqliteConnection) -> Result<Option<i64>> {
+        let cutoff = sqlx::query_scalar(
+            "SELECT max(seq) FROM (
+                SELECT max(seq) AS seq FROM checkpoints INDEXED BY checkpoints_by_age WHERE created_at < ?1
+                UNION ALL
+                SELECT min(
+                    (SELECT max(last_needed) FROM (
+                        SELECT last_needed, sum(bytes) OVER (ORDER BY last_needed DESC) AS kept FROM saved_files
+                    ) WHERE kept > ?2),
+                    (SELECT min(seq) - 1 FROM checkpoints
+                     WHERE pending OR run_id = (SELECT run_id FROM checkpoints ORDER BY seq DESC LIMIT 1))
+                ) WHERE (SELECT total(bytes) FROM saved_files) > ?2)",
+        );
+        let oldest = Time::now().0 - self.max_age_days.get() as i64 * DAY_MILLISECONDS;
+        Ok(cutoff.bind(oldest).bind(self.max_bytes.get() as i64).fetch_one(db).await?)
+    }
+
+    /// Gives the digests of the saved bytes that nothing needs any more.
+    pub async fn expire(self, db: &mut SqliteConnection) -> Result<Vec<String>> {
+        let Some(cutoff) = self.cutoff(db).await? else { return Ok(Vec::new()) };
+        let expire = sqlx::query_scalar(
+            "DELETE FROM checkpoints WHERE seq <= ?1; DELETE FROM saved_files WHERE last_needed <= ?1 RETURNING digest",
+        );
+        Ok(expire.bind(cutoff).fetch_all(db).await?)
+    }
+}

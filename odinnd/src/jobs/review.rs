@@ -1,0 +1,109 @@
+//! Work whose outcome is unknown, and what the operator finds out about it. Its run may be a job's, or not.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::table::{self, Job};
+use super::{Jobs, Status};
+use crate::audit::{Event, EventType, RunStatus};
+use crate::clock::Time;
+use crate::error::{Error, Result};
+use crate::json::{self, Text};
+use crate::runs::approvals;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Resolution {
+    /// `completed` if it took effect.
+    outcome: Outcome,
+    /// It goes on the record, redacted.
+    #[serde(default)]
+    note: Text<4096>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Outcome {
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Resolved {
+    ok: bool,
+    /// Null for a run that is no job.
+    job: Option<Job>,
+}
+
+impl Jobs {
+    pub async fn resolve(
+        &self,
+        id: String,
+        Resolution { outcome, note }: Resolution,
+        operator: &'static str,
+    ) -> Result<Resolved> {
+        let note = self.executor.secrets.redactor().redact(note.trim()).into_owned();
+        let (status, run_status) = match outcome {
+            Outcome::Completed => (Status::Completed, RunStatus::Completed),
+            Outcome::Failed => (Status::Failed, RunStatus::Failed),
+            Outcome::Cancelled => (Status::Cancelled, RunStatus::Cancelled),
+        };
+        let subject = match self.executor.audit.find_run(&id).await? {
+            Some(run) => run.summary.subject(),
+            None => self.get(&id).await?.subject(),
+        };
+        let resolving = self.executor.audit.transact(move |db| {
+            Box::pin(async move {
+                let waits =
+                    sqlx::query_scalar("SELECT ? IN (SELECT id FROM runs WHERE status = 'needs-review')")
+                        .bind(&id);
+                if !waits.fetch_one(&mut *db).await? {
+                    return Err(Error::conflict("it does not need review")
+                        .hint("Only work that does can be resolved."));
+                }
+                let found =
+                    json!({"outcome": outcome, "note": note, "operator": operator, "at": Time::now()});
+                let message = format!("the operator resolved it as {}", json::word(&outcome));
+                table::set(db, &id, status, (status != Status::Completed).then_some(&message), None).await?;
+                let keep = sqlx::query("UPDATE jobs SET resolution = ? WHERE id = ?")
+                    .bind(found.to_string())
+                    .bind(&id);
+                keep.execute(&mut *db).await?;
+                let event =
+                    Event::new(EventType::JobResolved, &subject, &found).leaving(run_status).saying(message);
+                Ok((Resolved { ok: true, job: table::find(db, &id).await? }, vec![event]))
+            })
+        });
+        resolving.await
+    }
+
+    /// The ids of the latest 100 runs that need review.
+    pub async fn for_review(&self) -> Result<Vec<String>> {
+        let ids = sqlx::query_scalar(
+            "SELECT id FROM runs WHERE status = 'needs-review' ORDER BY last_seq DESC LIMIT 100",
+        );
+        Ok(ids.fetch_all(&self.executor.readers).await?)
+    }
+
+    /// Marks the runs that are no jobs, and that the last daemon left with an intent but no outcome.
+    pub(super) async fn flag_open_intents(&self) -> Result<()> {
+        let audit = &self.executor.audit;
+        for id in audit.running_ids().await? {
+            let run = audit.run(&id).await?;
+            if run.events()?.last().is_some_and(|last| last.kind == EventType::Started)
+                && self.find(&id).await?.is_none()
+            {
+                let message = "the daemon died while it ran; check whether it took effect, then resolve it";
+                let event = Event::new(EventType::NeedsReview, &run.summary.subject(), &json!({}))
+                    .saying(message.into());
+                audit
+                    .transact(|db| {
+                        Box::pin(async move { Ok((approvals::withdraw(db, &id).await?, vec![event])) })
+                    })
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+}

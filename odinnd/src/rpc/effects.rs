@@ -1,0 +1,78 @@
+//! The `Effects` service: undo and the sandbox.
+
+use futures_util::stream::BoxStream;
+use futures_util::{FutureExt, StreamExt, stream};
+use odinn_proto::effects_server::Effects;
+use odinn_proto::{self as proto, Empty, ImageProgress, SandboxSetup};
+use serde_json::json;
+use tokio::sync::watch;
+use tokio_stream::wrappers::WatchStream;
+use tonic::{Request, Response, Status};
+
+use super::Door;
+use super::convert::{self, ACTOR, Answer};
+use crate::error::{Error, Result};
+use crate::reports::SandboxStatus;
+use crate::sandbox::{Engine, SandboxSection};
+use crate::{json, runs, settings};
+
+#[tonic::async_trait]
+impl Effects for Door {
+    type PinImageStream = BoxStream<'static, Result<ImageProgress, Status>>;
+
+    async fn undo(&self, request: Request<proto::UndoRequest>) -> Answer {
+        let proto::UndoRequest { run, last, folder, manifest_digest } = request.into_inner();
+        self.answer(async {
+            let workspace = self.services.changes.workspace_to_undo_in(run.as_deref(), folder.as_ref()).await?;
+            let input = json!({"runId": run, "last": last, "apply": manifest_digest.is_some(), "manifestDigest": manifest_digest});
+            let (input, caller) = (json::tidy(&json::to_object(&input)), convert::caller(workspace));
+            self.services.executor.run(runs::Request { id: None, tool: "restore.undo".into(), input, caller, reason: None }).await
+        })
+        .await
+    }
+
+    async fn pin_image(&self, request: Request<proto::ImageRequest>) -> Answer<Self::PinImageStream> {
+        let proto::ImageRequest { name, pull, socket, docker_host } = request.into_inner();
+        let configured = self.services.config.settings().get::<SandboxSection>().socket().map(String::from);
+        let engine = Engine::find(socket.or(configured).or(docker_host).as_deref())
+            .map_err(|error| self.refuse(error))?;
+        let (secrets, activity) = (self.services.secrets.clone(), self.activity.clone());
+        let (report, reports) = watch::channel(ImageProgress::default());
+        let pinning = async move {
+            let tell = move |done, total| {
+                activity.notify_one();
+                report.send_replace(ImageProgress { done, total, found: None });
+            };
+            let image = settings::pin_image(&engine, &name, pull.then_some(tell)).await;
+            let image = image.map_err(|error| convert::status(&error, &secrets))?.to_string();
+            let found =
+                SandboxSetup { socket: engine.socket.to_string_lossy().into(), image, trial: String::new() };
+            Ok(ImageProgress { found: Some(found), ..ImageProgress::default() })
+        };
+        Ok(Response::new(
+            stream::select(WatchStream::from_changes(reports).map(Ok), pinning.into_stream()).boxed(),
+        ))
+    }
+
+    async fn enable_sandbox(&self, request: Request<SandboxSetup>) -> Answer {
+        let SandboxSetup { socket, image, trial } = request.into_inner();
+        self.answer(async {
+            let image = image.try_into().map_err(|reason| Error::invalid_field("image", reason))?;
+            settings::enable_sandbox(&self.services, convert::editor(false), socket, image, trial).await
+        })
+        .await
+    }
+
+    async fn sandbox_status(&self, _: Request<Empty>) -> Answer {
+        self.answer(SandboxStatus::of(&self.services)).await
+    }
+
+    async fn reconcile_sandbox(&self, request: Request<proto::Reconciliation>) -> Answer {
+        let reconciling = self.services.sandbox.clone().reconcile(
+            self.services.audit.clone(),
+            ACTOR,
+            request.get_ref().forget,
+        );
+        self.verdict(self.services.executor.detach(reconciling), |report| report.ok).await
+    }
+}

@@ -1,0 +1,118 @@
+//! Changing files, and going back. What is written reaches the record only as a digest.
+
+use std::sync::Arc;
+
+use super::Domains;
+use crate::changes::{
+    Changes, Errand, Mutate, Outlook, Patch, Proposal, Restore, Rewind, TakeSnapshot, Undo,
+};
+use crate::gate::{Capability, Declaration, Safety};
+use crate::runs::Rule::{Digest, Drop, Each, Known};
+use crate::runs::{Call, Explanation, Input, Keep, Output, Projection, Tool};
+
+const RECORD: Projection = Projection {
+    input: Keep::AllBut(&[
+        Known(&[
+            "operation",
+            "path",
+            "mode",
+            "from",
+            "to",
+            "recursive",
+            "replaceAll",
+            "apply",
+            "maxBytes",
+            "maxFiles",
+            "expected",
+            "patches",
+            "paths",
+            "stepId",
+            "checkpointId",
+            "checkpointManifestDigest",
+            "snapshotId",
+            "runId",
+            "last",
+            "manifestDigest",
+        ]),
+        Digest("content"),
+        Digest("find"),
+        Digest("replace"),
+        Each("expected", &[Known(&["exists", "type", "digest", "bytes", "mode"])]),
+        Each("patches", &[Known(&["replaceAll", "occurrence"]), Digest("find"), Digest("replace")]),
+    ]),
+    output: Keep::AllBut(&[Drop("diff")]),
+    drops_content: false,
+};
+
+pub fn tools(Domains { changes, .. }: &Domains) -> Vec<Tool> {
+    let (create, apply) = (&[Capability::RESTORE_CREATE], &[Capability::RESTORE_APPLY]);
+    let listed = changes.clone();
+    vec![
+        tool::<Mutate>(
+            changes,
+            "workspace.mutate",
+            "Writes a file, makes a folder, or removes or moves either.",
+            &[Capability::WORKSPACE_MUTATE],
+        ),
+        tool::<Patch>(
+            changes,
+            "workspace.patch",
+            "Replaces literal text in a file.",
+            &[Capability::WORKSPACE_PATCH],
+        ),
+        tool::<Restore<false>>(changes, "restore.create", "Previews the undoing of one change.", create),
+        tool::<Restore<true>>(
+            changes,
+            "restore.apply",
+            "Undoes one change, unless that would overwrite later work.",
+            apply,
+        ),
+        tool::<Undo>(
+            changes,
+            "restore.undo",
+            "Undoes the latest changes or a run's, unless that would overwrite later work.",
+            apply,
+        ),
+        tool::<TakeSnapshot>(changes, "snapshot.create", "Keeps a copy of files and folders.", create),
+        tool::<Rewind>(
+            changes,
+            "snapshot.restore",
+            "Makes files and folders as a snapshot has them, overwriting later work.",
+            apply,
+        ),
+        Tool::reading(
+            Declaration::reading("restore.list", "Lists the workspace's changes and snapshots.", create),
+            Projection { output: Keep::Bare(&[]), drops_content: true, ..Projection::WHOLE },
+            move |call, listing| {
+                let changes = listed.clone();
+                async move { changes.list(&call.site.root, listing).await }
+            },
+        ),
+    ]
+}
+
+fn tool<P: Proposal<Report: Output> + Input>(
+    changes: &Arc<Changes>,
+    name: &'static str,
+    description: &'static str,
+    capabilities: &'static [Capability],
+) -> Tool {
+    let declaration =
+        Declaration { safety: Safety::WRITE, ..Declaration::reading(name, description, capabilities) };
+    let propose = async |changes: Arc<Changes>,
+                         Call { id, site, settings, intent, approved, .. },
+                         proposal: P| {
+        let errand = Errand { run_id: id.to_string(), site, intent, retention: *settings.get(), approved };
+        changes.propose(errand, proposal).await
+    };
+    let explain = async |changes: Arc<Changes>, call: Call, proposal: P| {
+        let Outlook { digest, altered, diff } = changes.foresee(&call.site, proposal).await?;
+        let summary = match altered.as_slice() {
+            [] => "change no file".into(),
+            [path] => format!("change {path}"),
+            [first, others @ ..] => format!("change {first} and {} more", others.len()),
+        };
+        Ok(Explanation { summary, binding: Some(digest), diff: Some(diff), ..Explanation::default() })
+    };
+    Tool::acting(declaration, RECORD, changes, propose).explained(changes, explain)
+}

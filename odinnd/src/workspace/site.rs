@@ -1,0 +1,28 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{Interrupt, Rules, Workspace};
+use crate::error::Result;
+
+/// A workspace that has not been opened yet.
+#[derive(Clone)]
+pub struct Site {
+    pub root: PathBuf,
+    pub rules: Arc<Rules>,
+    /// Odinn's own folders.
+    pub off_limits: Arc<[PathBuf]>,
+}
+
+impl Site {
+    /// Does blocking work there. Dropping the future interrupts the work.
+    pub async fn work<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Workspace) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let Self { root, rules, off_limits } = self.clone();
+        let interrupt = Interrupt::default();
+        let _raised_on_drop = interrupt.on_drop();
+        tokio::task::spawn_blocking(move || work(&Workspace::open(&root, rules, &off_limits, interrupt)?))
+            .await?
+    }
+}
