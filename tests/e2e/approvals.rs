@@ -117,13 +117,10 @@ fn a_grant_covers_one_tool_in_one_place_for_a_while() {
     assert_mentions(home.fails(&["grant", "add", "--tool", "text.echo", "--expires-in", "soon"]), "90m");
     let status = |tool, path| http.run(tool, json!({"path": path})).status;
     assert_eq!(status("workspace.read", "docs/a"), 200);
-assert_eq!(status("workspace.read", "docs/../docs-old/a"), 400);
-    for (tool, path) in [
-        ("workspace.read", "docs-old/a"),
-        
-        ("workspace.stat", "docs/a"),
-        ("text.echo", "docs/a"),
-    ] {
+    assert_eq!(status("workspace.read", "docs/../docs-old/a"), 400);
+    for (tool, path) in
+        [("workspace.read", "docs-old/a"), ("workspace.stat", "docs/a"), ("text.echo", "docs/a")]
+    {
         assert_eq!(status(tool, path), 202, "{tool} {path}");
     }
     assert_eq!(
