@@ -87,14 +87,24 @@ CREATE TABLE schedules (
     last_job    TEXT,
     last_run_at INTEGER,
     last_error  TEXT, -- empty after a success
+    failures    INTEGER NOT NULL, -- in a row
     sealed      TEXT NOT NULL -- the input
 ) STRICT;
 
 CREATE TRIGGER scheduled_job_ended AFTER UPDATE OF completed_at ON jobs
 WHEN new.schedule_id IS NOT NULL AND old.completed_at IS NULL AND new.completed_at IS NOT NULL BEGIN
-    UPDATE schedules SET last_run_at = new.scheduled_for, last_error = coalesce(new.error, '')
+    UPDATE schedules SET last_run_at = new.scheduled_for, last_error = coalesce(new.error, ''),
+        failures = CASE new.status WHEN 'completed' THEN 0 WHEN 'cancelled' THEN failures ELSE failures + 1 END
     WHERE id = new.schedule_id AND last_job = new.id;
 END;
+
+CREATE TRIGGER schedule_kept_failing AFTER UPDATE OF failures ON schedules WHEN new.failures >= 5 BEGIN
+    UPDATE schedules SET enabled = false WHERE id = new.id;
+END;
+
+CREATE VIEW paused_schedules AS
+SELECT id, name, 'it failed ' || failures || ' times running: ' || last_error AS reason
+FROM schedules WHERE NOT enabled AND failures >= 5;
 
 -- One row for each run, and for each job that has no run yet.
 CREATE VIEW tasks AS

@@ -10,10 +10,12 @@ CREATE TABLE checkpoints (
     paths      INTEGER NOT NULL,
     label      TEXT,
     digest     TEXT NOT NULL,
-    manifest   TEXT NOT NULL
+    manifest   TEXT NOT NULL,
+    root_run_id TEXT NOT NULL -- the plan or agent run that `run_id` is part of, or else the same
 ) STRICT;
 
 CREATE INDEX checkpoints_by_run ON checkpoints (run_id);
+CREATE INDEX checkpoints_by_root ON checkpoints (root_run_id);
 CREATE INDEX checkpoints_by_workspace ON checkpoints (workspace);
 CREATE INDEX checkpoints_by_age ON checkpoints (created_at);
 CREATE INDEX checkpoints_pending ON checkpoints (seq) WHERE pending;

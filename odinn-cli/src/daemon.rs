@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use odinn_proto::assistant_client::AssistantClient;
 use odinn_proto::effects_client::EffectsClient;
 use odinn_proto::work_client::WorkClient;
 use odinn_proto::{Client, Connection, EXIT_STATE_IN_USE, StatePaths, StopRequest, Stopping};
@@ -41,6 +42,10 @@ impl Daemon {
 
     pub async fn work(&self) -> Result<WorkClient<Channel>> {
         Ok(self.connect().await?.work())
+    }
+
+    pub async fn assistant(&self) -> Result<AssistantClient<Channel>> {
+        Ok(self.connect().await?.assistant())
     }
 
     pub async fn effects(&self) -> Result<EffectsClient<Channel>> {

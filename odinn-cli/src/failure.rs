@@ -16,6 +16,8 @@ pub enum Failure {
     },
     /// A report was printed, and it says that its check did not pass.
     CheckFailed,
+    /// The person pressed Ctrl-C.
+    Stopped,
     /// Whoever reads the output has all that they want.
     ClosedPipe,
 }
@@ -29,6 +31,10 @@ impl Failure {
         match self {
             Self::ClosedPipe => return ExitCode::SUCCESS,
             Self::CheckFailed => {}
+            Self::Stopped => {
+                tell("Stopped.");
+                return ExitCode::from(130);
+            }
             Self::Error { cause, next_action } => {
                 tell(format_args!("odinn: {cause}"));
                 next_action.into_iter().for_each(tell);
@@ -45,13 +51,19 @@ pub fn tell(text: impl Display) {
 
 /// Text that may quote anything, without the codes that a terminal would act on.
 pub fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+    text.replace(is_unsafe, "\u{fffd}")
+}
+
+/// Control codes, and the marks that reorder text so that it reads as something else.
+pub fn is_unsafe(c: char) -> bool {
+    c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::BrokenPipe => Self::ClosedPipe,
+            io::ErrorKind::Interrupted => Self::Stopped,
             _ => Self::Error { cause: error.to_string(), next_action: None },
         }
     }

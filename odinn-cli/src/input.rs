@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use clap::builder::BoolishValueParser;
+use odinn_proto::RunRequest;
 use odinn_proto::{JsonText, MAX_REQUEST_BYTES};
+use serde_json::Value;
 
 use crate::failure::{Failure, Result};
 
@@ -58,6 +60,10 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    pub fn is_named(&self) -> bool {
+        self.workspace.is_some()
+    }
+
     pub fn path(&self) -> Result<String> {
         absolute(self.workspace.as_deref().unwrap_or(Path::new(".")))
     }
@@ -68,6 +74,13 @@ pub fn absolute(path: &Path) -> Result<String> {
         |cause: String| Failure::new(format_args!("{}: {cause}", path.display()), "Name another folder.");
     let absolute = std::path::absolute(path).map_err(|error| unusable(error.to_string()))?;
     absolute.into_os_string().into_string().map_err(|_| unusable("the path is not UTF-8".into()))
+}
+
+/// A call whose input a command has put together. Null fields are left out.
+pub fn call(tool: &str, mut input: Value) -> RunRequest {
+    input.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    let input = Some(JsonText { text: input.to_string().into(), origin: "the flags".into() });
+    RunRequest { tool: tool.into(), input, ..RunRequest::default() }
 }
 
 pub fn json_file(path: &Path) -> Result<JsonText> {

@@ -4,8 +4,10 @@ mod commands;
 mod daemon;
 mod failure;
 mod input;
+mod keyboard;
 mod output;
 mod terminal;
+mod turn;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -43,5 +45,9 @@ fn run(cli: Cli) -> Result {
     }
     let command = cli.command.unwrap_or_else(|| Command::Help(Default::default()));
     let daemon = Daemon::at(StatePaths::locate(cli.state)?);
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command.run(&daemon))
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(command.run(&daemon));
+    // A read of stdin may still be waiting.
+    runtime.shutdown_background();
+    outcome
 }

@@ -9,6 +9,8 @@ use tonic::{Response, Streaming};
 
 use crate::failure::{self, Failure, Result};
 
+const EXCERPT_CHARS: usize = 100;
+
 pub fn line(text: impl Display) -> Result {
     Ok(writeln!(io::stdout(), "{text}")?)
 }
@@ -22,6 +24,21 @@ pub fn document(reply: Response<Document>) -> Result {
 /// For a command that reads a reply before it goes on.
 pub fn value(reply: &Response<Document>) -> Value {
     serde_json::from_str(&reply.get_ref().json).unwrap_or_default()
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// The start of a text, on one line.
+pub fn excerpt(text: &str) -> String {
+    let start: String = text.trim().chars().take(EXCERPT_CHARS).collect();
+    let ending = if start.len() < text.trim().len() { "…" } else { "" };
+    start.replace(char::is_whitespace, " ") + ending
 }
 
 /// Prints the report of a check, and fails if that did.
@@ -39,7 +56,12 @@ pub fn notices(notices: &[String]) {
 pub fn json(json: &[u8]) -> Result {
     let mut stdout = io::stdout().lock();
     match stdout.is_terminal().then(|| serde_json::from_slice::<Value>(json).ok()).flatten() {
-        Some(value) => write!(stdout, "{value:#}")?,
+        Some(value) => {
+            // JSON escapes only some of what a terminal acts on.
+            let escape =
+                |c: char| if failure::is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+            write!(stdout, "{}", format!("{value:#}").chars().map(escape).collect::<String>())?;
+        }
         None => stdout.write_all(json)?,
     }
     Ok(writeln!(stdout)?)
@@ -57,7 +79,7 @@ pub async fn pieces(reply: Response<Streaming<Chunk>>) -> Result {
 }
 
 /// Text that arrives in pieces. A terminal gets none of the control codes in it.
-pub async fn text(reply: Response<Streaming<Chunk>>) -> Result {
+pub async fn streamed(reply: Response<Streaming<Chunk>>) -> Result {
     if !io::stdout().is_terminal() {
         return copy(reply, &mut io::stdout()).await;
     }

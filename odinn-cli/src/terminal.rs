@@ -33,20 +33,26 @@ pub fn ask(question: &str) -> Result<String> {
 }
 
 pub fn show_diff(diff: &str) {
-    let is_coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    for line in diff.lines().map(failure::printable) {
-        let colour = match line.chars().next().filter(|_| is_coloured) {
-            Some('+') => Some(32),
-            Some('-') => Some(31),
-            Some('@' | '#') => Some(36),
-            _ => None,
-        };
-        writeln!(
-            io::stderr(),
-            "{}",
-            colour.map_or(line.clone(), |colour| format!("\x1b[{colour}m{line}\x1b[0m"))
-        )
-        .ok();
+    for line in diff.lines() {
+        match line.chars().next() {
+            Some('+') => styled(32, line),
+            Some('-') => styled(31, line),
+            Some('@' | '#') => styled(36, line),
+            _ => failure::tell(line),
+        }
+    }
+}
+
+/// A line that is beside the point, in faint type.
+pub fn aside(line: &str) {
+    styled(2, line);
+}
+
+fn styled(style: u8, line: &str) {
+    if io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none() {
+        writeln!(io::stderr(), "\x1b[{style}m{}\x1b[0m", failure::printable(line)).ok();
+    } else {
+        failure::tell(line);
     }
 }
 

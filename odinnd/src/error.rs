@@ -34,13 +34,23 @@ pub struct Error {
     /// The dotted path of the JSON field at fault.
     pub field: Option<Box<str>>,
     next_action: Option<Box<str>>,
+    /// For the few causes that a caller acts on.
+    pub code: Option<&'static str>,
     /// For [`Kind::Pending`]: what a door answers in place of a failure.
     pub reply: Option<Box<serde_json::Value>>,
 }
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), detail: None, field: None, next_action: None, reply: None }
+        Self {
+            kind,
+            message: message.into(),
+            detail: None,
+            field: None,
+            next_action: None,
+            code: None,
+            reply: None,
+        }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -69,6 +79,31 @@ impl Error {
 
     pub fn shutting_down() -> Self {
         Self::new(Kind::Unavailable, "the daemon is shutting down").hint("Try again once it has started.")
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new(Kind::Unavailable, "the run was cancelled").hint("Run it again.")
+    }
+
+    pub fn coded(self, code: &'static str) -> Self {
+        Self { code: Some(code), ..self }
+    }
+
+    /// The same error in other words.
+    pub fn retold(&self, message: String) -> Self {
+        Self { message, detail: None, ..self.clone() }
+    }
+
+    /// What a model is told of the cause.
+    pub fn code(&self) -> &'static str {
+        self.code.unwrap_or(match self.kind {
+            Kind::Invalid => "INVALID_INPUT",
+            Kind::NotFound => "NOT_FOUND",
+            Kind::Conflict => "CONFLICT",
+            Kind::Policy => "POLICY_DENIED",
+            Kind::Timeout => "TIMED_OUT",
+            _ => "TOOL_FAILED",
+        })
     }
 
     pub fn about(self, detail: impl fmt::Display) -> Self {

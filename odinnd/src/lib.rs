@@ -24,9 +24,11 @@ mod audit;
 mod changes;
 mod git;
 mod memory;
+mod providers;
 mod records;
 mod reserved;
 mod sandbox;
+mod spending;
 mod workspace;
 
 // Floor 2
@@ -37,6 +39,7 @@ mod runs;
 mod tools;
 
 // Floor 4
+mod agent;
 mod cron;
 mod exports;
 mod jobs;

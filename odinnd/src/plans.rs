@@ -77,7 +77,7 @@ impl Plan {
             if !taken.insert(step_id.clone()) {
                 return Err(invalid_id(format!("an earlier step is also called {step_id}")));
             }
-            let (input, caller) = (step.input.unwrap_or_default(), caller.clone());
+            let (input, caller) = (step.input.unwrap_or_default(), caller.clone().under(&id));
             steps.push((step_id, Request { id: Some(run_id), tool: step.tool, input, caller, reason: None }));
         }
         Ok(Checked { id, name, caller, steps })

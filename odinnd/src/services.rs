@@ -5,16 +5,19 @@ use std::sync::{Arc, OnceLock};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use crate::agent::Inbox;
 use crate::audit::Audit;
 use crate::changes::Changes;
 use crate::config::{Config, Section, Settings};
 use crate::cron::Cron;
+use crate::error::Result;
 use crate::jobs::Jobs;
 use crate::log::Log;
 use crate::memory::Library;
 use crate::runs::Executor;
 use crate::sandbox::Sandbox;
 use crate::secrets::Secrets;
+use crate::spending::{Period, Report};
 use crate::state::StateDir;
 use crate::store::Scrubber;
 use crate::workspace::WorkspaceRoot;
@@ -65,6 +68,16 @@ impl Services {
         self.executor.is_idle()
             && !self.library.meaning.is_busy()
             && matches!((self.jobs.has_work().await, self.cron.next_wake().await), (Ok(false), Ok(None)))
+    }
+
+    pub async fn inbox(&self, mark_read: bool) -> Result<Inbox> {
+        let inbox = Inbox::of(&self.executor, &self.jobs, &self.cron).await?;
+        if mark_read { inbox.mark_read(&self.executor).await } else { Ok(inbox) }
+    }
+
+    pub async fn spending(&self, period: Period) -> Result<Report> {
+        Report::of(&self.executor.readers, *self.config.settings().get(), self.executor.clock.now(), period)
+            .await
     }
 
     /// Whether the port or the workspace has changed since the gateway opened.

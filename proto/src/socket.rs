@@ -6,6 +6,7 @@ use hyper_util::rt::TokioIo;
 use tonic::transport::{Channel, Endpoint};
 
 use crate::StatePaths;
+use crate::assistant_client::AssistantClient;
 use crate::control_client::ControlClient;
 use crate::effects_client::EffectsClient;
 use crate::work_client::WorkClient;
@@ -23,6 +24,10 @@ pub struct Connection(Channel);
 impl Connection {
     pub fn control(self) -> Client {
         ControlClient::new(self.0).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn assistant(self) -> AssistantClient<Channel> {
+        AssistantClient::new(self.0).max_decoding_message_size(usize::MAX)
     }
 
     pub fn effects(self) -> EffectsClient<Channel> {

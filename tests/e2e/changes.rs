@@ -260,3 +260,49 @@ fn saved_bytes_are_bounded_by_size_and_by_age() {
     wait_for("the saved bytes to go", || (saved(&home) == 0).then_some(()));
     assert_eq!(home.json(&["checkpoint", "list"])["checkpoints"], json!([]));
 }
+
+#[test]
+fn a_plan_is_kept_and_undone_whole_and_apart_from_ids_that_resemble_its_own() {
+    let home = Home::default();
+    home.json(&["config", "set", "checkpoints.maxBytes", "1048576"]);
+    let steps = ["a", "b", "c"].map(|path| {
+        home.write(path, path.repeat(450_000));
+        json!({"tool": "workspace.mutate", "input": {"operation": "remove", "path": path, "apply": true}})
+    });
+    let before = home.tree();
+    let mkdir = |path, id| {
+        home.json(&["workspace", "mutate", "--operation", "mkdir", "--path", path, "--apply", "--run-id", id])
+    };
+    assert!(
+        home.piped(&["plan", "--file", "-"], json!({"id": "p", "steps": steps}).to_string()).status.success()
+    );
+    assert_mentions(home.fails(&["undo", "", "--yes"]), "blank");
+    home.json(&["undo", "p", "--yes"]);
+    assert!(home.tree() == before);
+
+    mkdir("one", "fix");
+    mkdir("two", "fix:2");
+    assert_eq!(home.json(&["undo", "fix", "--yes"])["output"]["runIds"], json!(["fix"]));
+    assert_mentions(home.fails(&["undo", "p", "--yes"]), "no change of this run is kept");
+
+    home.json(&[
+        "config",
+        "set",
+        "policy.invariants",
+        r#"[{"id":"ask","type":"tool.requires-approval","values":["restore.undo"]}]"#,
+    ]);
+    let held = home.json(&["undo", "fix:2"]);
+    home.json(&["approve", held["pendingApproval"]["id"].as_str().unwrap()]);
+    assert!(home.tree() == before && home.json(&["approvals"]) == json!([]));
+}
+
+#[test]
+fn a_rewind_spares_what_was_sensitive_at_the_snapshot() {
+    let home = Home::default();
+    home.write(".env", "A=1");
+    let id = home.json(&["checkpoint", "create", "."])["snapshotId"].take();
+    home.json(&["config", "set", "policy.security.workspace.deniedPatterns", "[]", "--confirm-impact"]);
+    home.write("later", "");
+    home.json(&["rewind", id.as_str().unwrap(), "--apply"]);
+    assert!(home.workspace.join(".env").exists() && !home.workspace.join("later").exists());
+}

@@ -67,7 +67,7 @@ fn widening_needs_confirmation() {
     assert_eq!(home.json(&["config", "security", "show"])["web"]["allowPrivateNetwork"], false);
     let saved = home
         .json(&[&widen[..], &["--confirm-impact", "--blocked-domains", " a.example,, b.example"]].concat());
-    assert_eq!(saved["security"]["blockedDomains"], json!(["a.example", "b.example"]));
+    assert_eq!(saved["security"]["web"]["blockedDomains"], json!(["a.example", "b.example"]));
 }
 
 #[test]

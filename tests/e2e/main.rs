@@ -2,22 +2,27 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers outside #[test] functions are test code too")]
 
+mod agent;
 mod approvals;
 mod archive;
 mod audit;
 mod changes;
+mod chat;
 mod cli;
 mod config;
+mod consent;
 mod daemon;
 mod gateway;
 mod git;
 mod jobs;
 mod meaning;
 mod memory;
+mod providers;
 mod records;
 mod references;
 mod runs;
 mod sandbox;
+mod spending;
 mod workspace;
 
 use serde_json::Value;

@@ -132,6 +132,17 @@ impl Home {
         self.command(program("odinn")).args(words).output().expect("odinn runs")
     }
 
+    /// Runs `odinn` with this on its stdin.
+    pub fn piped(&self, words: &[&str], input: impl AsRef<[u8]>) -> Output {
+        let file = self.root.join("stdin");
+        fs::write(&file, input).expect("write the input");
+        self.command(program("odinn"))
+            .args(words)
+            .stdin(File::open(file).expect("open it"))
+            .output()
+            .expect("odinn runs")
+    }
+
     /// The stdout of an `odinn` command that must succeed.
     #[track_caller]
     pub fn text(&self, words: &[&str]) -> String {

@@ -8,7 +8,9 @@ mod engine;
 mod home;
 mod http;
 mod manual;
+pub mod provider;
 mod tap;
+mod terminal;
 
 use std::time::{Duration, Instant};
 
@@ -18,6 +20,7 @@ pub use self::home::{Home, program};
 pub use self::http::{Client, Reply};
 pub use self::manual::assert_current;
 pub use self::tap::Tap;
+pub use self::terminal::Terminal;
 
 /// The first `Some` that `check` gives.
 #[track_caller]

@@ -13,6 +13,15 @@ pub struct Answer {
     ids: Vec<String>,
 }
 
+#[derive(Args)]
+pub struct Approve {
+    #[command(flatten)]
+    pub answer: Answer,
+    /// Also let the tool run unasked in the same folder for so long, such as 1h
+    #[arg(long, value_name = "LENGTH")]
+    pub grant: Option<String>,
+}
+
 #[derive(Subcommand)]
 pub enum Grant {
     /// Let one tool run in one place without asking, for a while
@@ -43,8 +52,10 @@ pub async fn list(daemon: &Daemon) -> Result {
 }
 
 impl Answer {
-    pub async fn give(self, daemon: &Daemon, approved: bool) -> Result {
-        output::document(daemon.work().await?.answer_approvals(Answers { ids: self.ids, approved }).await?)
+    pub async fn give(self, daemon: &Daemon, approved: bool, grant_for: Option<String>) -> Result {
+        output::document(
+            daemon.work().await?.answer_approvals(Answers { ids: self.ids, approved, grant_for }).await?,
+        )
     }
 }
 

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use odinn_proto::{Document, JsonText, MAX_REQUEST_BYTES, RunRequest, UndoRequest};
+use odinn_proto::Answers;
+use odinn_proto::{Document, MAX_REQUEST_BYTES, RunRequest, UndoRequest};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tonic::Response;
@@ -11,6 +12,7 @@ use tonic::Response;
 use crate::daemon::Daemon;
 use crate::failure::{self, Failure, Result};
 use crate::input::{self, List, Workspace, boolean};
+use crate::output::{items, text};
 use crate::{output, terminal};
 
 #[derive(Subcommand)]
@@ -187,14 +189,11 @@ fn json_value(text: &str) -> serde_json::Result<Value> {
 }
 
 impl Run {
-    fn request(&self, tool: &str, mut input: Value) -> Result<RunRequest> {
-        input.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    fn request(&self, tool: &str, input: Value) -> Result<RunRequest> {
         Ok(RunRequest {
-            tool: tool.into(),
-            input: Some(JsonText { text: input.to_string().into(), origin: "the flags".into() }),
             workspace: self.workspace.path()?,
             id: self.run_id.clone(),
-            ..RunRequest::default()
+            ..input::call(tool, input)
         })
     }
 }
@@ -269,6 +268,7 @@ impl Undo {
             run: self.run,
             last: self.last,
             folder: self.workspace.path()?,
+            is_exact: self.workspace.is_named(),
             manifest_digest: None,
         };
         output::document(undo(daemon, request, self.yes).await?)
@@ -279,10 +279,12 @@ impl Undo {
 pub async fn undo(daemon: &Daemon, mut request: UndoRequest, confirmed: bool) -> Result<Response<Document>> {
     let mut effects = daemon.effects().await?;
     let previewed = effects.undo(request.clone()).await?;
-    let Some(preview) = without_conflicts(&previewed)? else { return Ok(previewed) };
+    let Some(preview) = without_conflicts(&previewed)? else {
+        return submit_unseen(daemon, output::value(&previewed)["pendingApproval"].take()).await;
+    };
     let runs: Vec<&str> =
         preview["runIds"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-    failure::tell(format_args!("Undoing {}:", runs.join(", ")));
+    failure::tell(format_args!("Undoing {} in {}:", runs.join(", "), text(&preview["workspace"])));
     terminal::show_diff(preview["diff"].as_str().unwrap_or_default());
     if !confirmed {
         terminal::confirm("Undo?")?;
@@ -292,13 +294,27 @@ pub async fn undo(daemon: &Daemon, mut request: UndoRequest, confirmed: bool) ->
     without_conflicts(&undone).map(|_| undone)
 }
 
+/// Where policy holds even the preview, the undoing itself is put up for approval, which shows the diff.
+async fn submit_unseen(daemon: &Daemon, mut held: Value) -> Result<Response<Document>> {
+    daemon
+        .work()
+        .await?
+        .answer_approvals(Answers { ids: vec![text(&held["id"]).into()], ..Answers::default() })
+        .await?;
+    (held["input"]["apply"], held["input"]["diff"]) = (true.into(), Value::Null);
+    let request = RunRequest {
+        workspace: text(&held["workspace"]).into(),
+        ..input::call("restore.undo", held["input"].take())
+    };
+    Ok(daemon.client().await?.run(request).await?)
+}
+
 /// The output, or `None` if the call waits for approval.
 fn without_conflicts(reply: &Response<Document>) -> Result<Option<Value>> {
     let output = output::value(reply)["output"].take();
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let conflicts = output["conflicts"].as_array().into_iter().flatten();
-    let conflicts: String =
-        conflicts.map(|one| format!("\n  {}: {}", text(&one["path"]), text(&one["message"]))).collect();
+    let conflicts: String = items(&output["conflicts"])
+        .map(|one| format!("\n  {}: {}", text(&one["path"]), text(&one["message"])))
+        .collect();
     if conflicts.is_empty() {
         return Ok(output.is_object().then_some(output));
     }

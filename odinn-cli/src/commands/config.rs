@@ -1,6 +1,7 @@
 use clap::{Args, Subcommand};
 use odinn_proto::{CapabilityChange, ConfigChange, ConfigKey, DomainList, Empty, SecurityChange};
 
+use super::providers;
 use crate::daemon::Daemon;
 use crate::failure::Result;
 use crate::input::{List, boolean};
@@ -28,6 +29,15 @@ pub enum Config {
         #[command(subcommand)]
         action: Option<Security>,
     },
+    /// Add, list and remove the services that run models
+    #[command(subcommand)]
+    Provider(providers::Provider),
+    /// List the models, and choose the default
+    #[command(subcommand)]
+    Model(providers::Model),
+    /// Store keys
+    #[command(subcommand)]
+    Secret(providers::Secret),
     /// Grant or revoke a capability
     #[command(subcommand)]
     Capability(Capability),
@@ -100,6 +110,9 @@ impl Config {
     pub async fn run(self, daemon: &Daemon) -> Result {
         let mut client = daemon.client().await?;
         output::document(match self {
+            Self::Provider(command) => return command.run(daemon).await,
+            Self::Model(command) => return command.run(daemon).await,
+            Self::Secret(command) => return command.run(daemon).await,
             Self::Get { key } => client.get_config(ConfigKey { key }).await?,
             Self::Set { key, value, impact: Impact { confirm_impact } } => {
                 client.set_config(ConfigChange { key, value, confirm_impact }).await?

@@ -2,16 +2,17 @@ use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use odinn_proto::{Empty, Id, Schedule};
+use serde_json::json;
 
 use crate::daemon::Daemon;
 use crate::failure::{Failure, Result};
-use crate::input::{ToolInput, Workspace, boolean};
+use crate::input::{self, ToolInput, Workspace, boolean};
 use crate::output;
 
 #[derive(Subcommand)]
 pub enum Cron {
     /// Run a tool on a schedule, and show its next three times
-    #[command(mut_arg("schedule", |flag| flag.required(true)), mut_arg("tool", |flag| flag.required(true)))]
+    #[command(mut_arg("schedule", |flag| flag.required(true)), mut_arg("tool", |flag| flag.required_unless_present("prompt")))]
     Add {
         #[command(flatten)]
         fields: Fields,
@@ -55,6 +56,9 @@ pub struct Fields {
     #[command(flatten)]
     input: ToolInput,
 
+    /// Have a model do this, and put its answer in the inbox
+    #[arg(long, value_name = "TEXT", conflicts_with_all = ["tool", "input_json", "input_file"])]
+    prompt: Option<String>,
     /// A name to list it by
     #[arg(long)]
     name: Option<String>,
@@ -95,14 +99,18 @@ impl Cron {
 
 impl Fields {
     fn read(self) -> Result<Schedule> {
-        let Self { schedule, tool, input, name, timezone, enabled, timeout_ms } = self;
+        let Self { schedule, tool, input, prompt, name, timezone, enabled, timeout_ms } = self;
+        let (tool, input) = match prompt.map(|prompt| input::call("agent.run", json!({"prompt": prompt}))) {
+            Some(call) => (Some(call.tool), call.input),
+            None => (tool, input.read()?),
+        };
         let machine_zone = machine_zone().or(timezone.clone()).unwrap_or_default();
         Ok(Schedule {
             name,
             schedule,
             timezone,
             tool,
-            input: input.read()?,
+            input,
             enabled,
             timeout_ms,
             machine_zone,

@@ -7,8 +7,9 @@ use crate::failure::{Failure, Result};
 use crate::{Cli, output};
 
 const FIRST_STEPS: &str = r#"First steps, in a Git checkout:
+  odinn onboard
+  odinn chat
   odinn run --tool workspace.search --input-json '{"query": "TODO"}'
-  odinn run --tool git.log
   odinn runs
   odinn audit verify
 

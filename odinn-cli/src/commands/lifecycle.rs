@@ -118,7 +118,7 @@ impl Logs {
         })?;
         io::copy(&mut file, &mut io::stdout())?;
         match following {
-            Some(lines) => output::text(lines).await,
+            Some(lines) => output::streamed(lines).await,
             None => Ok(()),
         }
     }

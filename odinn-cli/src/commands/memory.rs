@@ -195,7 +195,7 @@ impl Memory {
     pub async fn run(self, daemon: &Daemon) -> Result {
         match self {
             Self::Tool(command) => records::call(daemon, &command).await,
-            Self::Export => output::text(daemon.client().await?.export_memory(Empty {}).await?).await,
+            Self::Export => output::streamed(daemon.client().await?.export_memory(Empty {}).await?).await,
             Self::Import { file } => {
                 let content = input::read(&file, MAX_IMPORT_BYTES)?;
                 let chunks: Vec<_> =

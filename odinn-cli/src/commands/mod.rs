@@ -1,8 +1,10 @@
 //! A file for each command or group of commands. Help comes from the doc comments.
 
 mod approval;
+mod ask;
 mod audit;
 mod changes;
+mod chat;
 mod config;
 mod cron;
 mod gatewatch;
@@ -10,6 +12,8 @@ mod help;
 mod job;
 mod lifecycle;
 mod memory;
+mod onboard;
+mod providers;
 mod records;
 mod reports;
 mod run;
@@ -22,6 +26,16 @@ use crate::failure::Result;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Choose a provider and a model, store the key, and check that it answers
+    Onboard(Box<onboard::Onboard>),
+    /// Talk with a model that can read and change the files here
+    Chat(chat::Chat),
+    /// Ask a model one thing, and print its answer as it comes
+    Ask(ask::Ask),
+    /// List unread answers, waiting approvals and work to review
+    Inbox(reports::Inbox),
+    /// Print tokens and cost by day, model and run
+    Usage(reports::Usage),
     /// Run a tool, or look into a run's ledger
     Run(run::Run),
     /// Run the steps in a file, in order, until one fails
@@ -58,7 +72,7 @@ pub enum Command {
     /// List the calls that wait for you, each with exactly what will run
     Approvals,
     /// Run calls that wait, and print each with its input and its result
-    Approve(approval::Answer),
+    Approve(approval::Approve),
     /// Refuse calls that wait
     Deny(approval::Answer),
     /// Approve a tool's calls in advance
@@ -106,6 +120,11 @@ pub enum Command {
 impl Command {
     pub async fn run(self, daemon: &Daemon) -> Result {
         match self {
+            Self::Onboard(command) => command.run(daemon).await,
+            Self::Chat(command) => command.run(daemon).await,
+            Self::Ask(command) => command.run(daemon).await,
+            Self::Inbox(command) => command.run(daemon).await,
+            Self::Usage(command) => command.run(daemon).await,
             Self::Run(command) => command.run(daemon).await,
             Self::Plan(command) => command.run(daemon).await,
             Self::Tools(command) => command.run(daemon).await,
@@ -121,8 +140,8 @@ impl Command {
             Self::Cron(command) => command.run(daemon).await,
             Self::Tasks(command) => command.run(daemon).await,
             Self::Approvals => approval::list(daemon).await,
-            Self::Approve(answer) => answer.give(daemon, true).await,
-            Self::Deny(answer) => answer.give(daemon, false).await,
+            Self::Approve(approval::Approve { answer, grant }) => answer.give(daemon, true, grant).await,
+            Self::Deny(answer) => answer.give(daemon, false, None).await,
             Self::Grant(command) => command.run(daemon).await,
             Self::Memory(command) => command.run(daemon).await,
             Self::Session(group) => group.run(daemon).await,

@@ -1,27 +1,20 @@
 //! Projects, sessions and goals. A command here serialises to the name and the input of its tool.
 
 use clap::{Args, Subcommand, ValueEnum};
-use odinn_proto::{JsonText, RunRequest, SessionExport};
+use odinn_proto::SessionExport;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::daemon::Daemon;
 use crate::failure::Result;
-use crate::input::List;
+use crate::input::{self, List};
 use crate::output;
 
 /// Runs the tool that `command` names, and prints its output.
 pub async fn call(daemon: &Daemon, command: &impl Serialize) -> Result {
     let mut call = json!(command);
-    let Value::Object(mut input) = call["input"].take() else {
-        unreachable!("each command has named fields")
-    };
-    input.retain(|_, value| !value.is_null());
-    let request = RunRequest {
-        tool: call["tool"].as_str().unwrap_or_default().into(),
-        input: Some(JsonText { text: Value::Object(input).to_string().into(), origin: "the flags".into() }),
-        ..RunRequest::default()
-    };
+    let input = call["input"].take();
+    let request = input::call(output::text(&call["tool"]), input);
     output::document(daemon.client().await?.call(request).await?)
 }
 
@@ -49,7 +42,7 @@ impl Group<Session> {
         match self.command {
             Some(Session::Export { session, format }) => {
                 let request = SessionExport { id: session, markdown: format == Format::Markdown };
-                output::text(daemon.client().await?.export_session(request).await?).await
+                output::streamed(daemon.client().await?.export_session(request).await?).await
             }
             Some(Session::Tool(command)) => call(daemon, &command).await,
             None => call(daemon, &SessionTool::List(InProject { project_id: None, page: self.page })).await,

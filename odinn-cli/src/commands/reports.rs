@@ -1,5 +1,5 @@
 use clap::Args;
-use odinn_proto::{Empty, ToolName};
+use odinn_proto::{Empty, InboxRequest, ToolName, UsageRequest};
 
 use crate::daemon::Daemon;
 use crate::failure::Result;
@@ -11,9 +11,40 @@ pub struct Tools {
     name: Option<String>,
 }
 
+#[derive(Args)]
+pub struct Inbox {
+    /// Mark the listed answers as read
+    #[arg(long)]
+    read: bool,
+}
+
+#[derive(Args)]
+pub struct Usage {
+    /// How many days, today included [default: 30]
+    #[arg(long, value_name = "N")]
+    days: Option<u32>,
+    /// This run alone
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+}
+
 impl Tools {
     pub async fn run(self, daemon: &Daemon) -> Result {
         output::document(daemon.client().await?.list_tools(ToolName { name: self.name }).await?)
+    }
+}
+
+impl Inbox {
+    pub async fn run(self, daemon: &Daemon) -> Result {
+        output::document(daemon.assistant().await?.inbox(InboxRequest { mark_read: self.read }).await?)
+    }
+}
+
+impl Usage {
+    pub async fn run(self, daemon: &Daemon) -> Result {
+        output::document(
+            daemon.assistant().await?.usage(UsageRequest { days: self.days, run: self.run }).await?,
+        )
     }
 }
 

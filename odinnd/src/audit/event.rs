@@ -31,6 +31,8 @@ pub enum EventType {
     GrantUsed,
     #[serde(rename = "task.started")]
     Started,
+    #[serde(rename = "task.resumed")]
+    Resumed,
     #[serde(rename = "task.completed")]
     Completed,
     #[serde(rename = "task.failed")]
@@ -55,6 +57,10 @@ pub enum EventType {
     SandboxReconciled,
     #[serde(rename = "config.changed")]
     ConfigChanged,
+    #[serde(rename = "config.secret_set")]
+    SecretSet,
+    #[serde(rename = "provider.tried")]
+    ProviderTried,
     #[serde(rename = "memory.model_installed")]
     ModelInstalled,
     #[serde(rename = "memory.model_removed")]

@@ -9,6 +9,8 @@ use super::state::{Entry, State};
 use crate::error::{Error, Result};
 use crate::workspace::{self, Seen, Workspace};
 
+const OWNER_BITS: u32 = 0o700;
+
 /// Alters files for the checkpoint `id`, whose replaced bytes are in `saved` already.
 pub struct Hands<'a> {
     pub workspace: &'a Workspace,
@@ -20,12 +22,20 @@ impl Hands<'_> {
     /// Each path is looked at again just before it is altered, since other programs take no lock.
     pub fn carry_out(&self, plan: &Plan) -> Result<()> {
         let (workspace, entries) = (self.workspace, plan.alterations().collect::<Vec<_>>());
+        for Entry { path, before, .. } in &entries {
+            if let State::Directory { mode } = before {
+                self.confirm(path, before)?;
+                // A read-only folder cannot be emptied.
+                if mode & OWNER_BITS != OWNER_BITS {
+                    workspace.set_folder_mode(path, mode | OWNER_BITS)?;
+                }
+            }
+        }
         for Entry { path, before, .. } in entries.iter().rev().filter(|entry| entry.clears()) {
-            self.confirm(path, before)?;
             if before.is_folder() {
-                workspace.remove_empty_folder(path)?
+                workspace.remove_empty_folder(path)?;
             } else {
-                workspace.remove_file(path)?
+                self.confirm(path, before).and_then(|()| workspace.remove_file(path))?;
             }
         }
         for entry @ Entry { path, before, after } in &entries {
@@ -77,7 +87,11 @@ impl Hands<'_> {
     fn left_by(&self, entry: &Entry) -> Option<State> {
         match self.workspace.look(&entry.path).ok()? {
             Seen::Missing => entry.clears().then_some(State::Missing),
-            Seen::Folder { mode, .. } => entry.after.is_folder().then_some(State::Directory { mode }),
+            Seen::Folder { mode, .. } => {
+                let was_opened = entry.before.is_folder()
+                    && entry.before.mode().is_some_and(|old| old | OWNER_BITS == mode);
+                (was_opened || entry.after.is_folder()).then_some(State::Directory { mode })
+            }
             Seen::File(_) => self.confirm(&entry.path, &entry.after).ok().map(|()| entry.after.clone()),
         }
     }

@@ -67,6 +67,8 @@ pub trait Proposal: Send + 'static {
 /// The run on whose behalf a change is made.
 pub struct Errand {
     pub run_id: String,
+    /// The plan or agent run that it is part of, or else the same.
+    pub root_run_id: String,
     pub site: Site,
     pub intent: Intent,
     pub retention: Retention,
@@ -202,6 +204,7 @@ impl Errand {
             id: id.into(),
             kind,
             run_id: self.run_id.clone(),
+            root_run_id: self.root_run_id.clone(),
             workspace: scene.workspace.path().to_string_lossy().into(),
             created_at: Time::now(),
             paths: paths as i64,
@@ -210,8 +213,8 @@ impl Errand {
             manifest,
         };
         let mut rows = Vec::new();
-        if let Some(Snapshot { tree, label }) = &plan.snapshot {
-            let row = checkpoint(&ids.snapshot_id, Sort::Snapshot, tree.len(), json::to_string(tree));
+        if let Some(snapshot @ Snapshot { tree, label, .. }) = &plan.snapshot {
+            let row = checkpoint(&ids.snapshot_id, Sort::Snapshot, tree.len(), json::to_string(snapshot));
             rows.push((Checkpoint { label: label.clone(), ..row }, save(scene, tree.iter())?));
         }
         if !plan.entries.is_empty() {

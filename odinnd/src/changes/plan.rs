@@ -1,5 +1,6 @@
 //! A change that has been worked out, and not yet made.
 
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 use super::saved::Saved;
@@ -23,8 +24,11 @@ pub struct Plan {
     pub snapshot: Option<Snapshot>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Snapshot {
     pub tree: Tree,
+    /// What was sensitive then. A rewind leaves it alone, whatever the patterns are by then.
+    pub left_out: Vec<String>,
     pub label: Option<String>,
 }
 

@@ -57,6 +57,7 @@ pub struct Undone {
     restored: Restored,
     /// The runs whose changes are undone, oldest first.
     run_ids: Vec<String>,
+    workspace: String,
     /// In a preview without conflicts.
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: Option<String>,
@@ -88,7 +89,7 @@ fn reversal(scene: &Scene<'_>) -> Result<Plan> {
     // A folder that stays is left out, or rewinding would empty it of all that the change did not touch.
     let replaced = plan.entries.iter().filter(|entry| !(entry.before.is_folder() && entry.after.is_folder()));
     let tree = replaced.map(|entry| (entry.path.clone(), entry.before.clone())).collect();
-    Ok(Plan { snapshot: Some(Snapshot { tree, label: None }), ..plan })
+    Ok(Plan { snapshot: Some(Snapshot { tree, left_out: Vec::new(), label: None }), ..plan })
 }
 
 impl Restored {
@@ -157,6 +158,7 @@ impl Proposal for Undo {
         restored.report.manifest_digest = Some(digest);
         Ok(Undone {
             restored,
+            workspace: scene.workspace.path().to_string_lossy().into(),
             run_ids: scene.basis.iter().map(|change| change.run_id.clone()).collect(),
             diff,
         })

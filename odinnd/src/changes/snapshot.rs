@@ -88,7 +88,7 @@ struct Action {
 }
 
 /// The present state of `roots`, and the sensitive paths in them, which are neither kept nor touched.
-fn survey(scene: &Scene<'_>, roots: &[&str]) -> Result<(Tree, Vec<String>)> {
+fn survey(scene: &Scene<'_>, roots: &[&str], once_sensitive: &[String]) -> Result<(Tree, Vec<String>)> {
     let (mut tree, mut left_out) = (Tree::new(), Vec::new());
     let mut budget = Budget { files: CEILINGS.max_files, bytes: CEILINGS.max_bytes };
     for root in roots {
@@ -99,7 +99,8 @@ fn survey(scene: &Scene<'_>, roots: &[&str]) -> Result<(Tree, Vec<String>)> {
                 .hint("Name other paths."));
         }
         let admits = |child: &str| {
-            let is_sensitive = scene.workspace.is_sensitive(child);
+            let is_sensitive =
+                scene.workspace.is_sensitive(child) || once_sensitive.iter().any(|path| path == child);
             left_out.extend(is_sensitive.then(|| child.to_owned()));
             Ok(!is_sensitive)
         };
@@ -131,7 +132,8 @@ impl Proposal for TakeSnapshot {
                 return Err(Error::invalid_field("paths", format_args!("{other} and {root} overlap")));
             }
         }
-        let snapshot = Snapshot { tree: survey(scene, &roots)?.0, label: self.label.clone().map(Into::into) };
+        let (tree, left_out) = survey(scene, &roots, &[])?;
+        let snapshot = Snapshot { tree, left_out, label: self.label.clone().map(Into::into) };
         Ok(Plan { snapshot: Some(snapshot), ..Plan::default() })
     }
 
@@ -170,10 +172,10 @@ impl Proposal for Rewind {
     }
 
     fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
-        let kept: Tree = scene.basis[0].manifest()?;
+        let Snapshot { tree: kept, left_out, .. } = scene.basis[0].manifest()?;
         let is_root = |path: &&str| *path == "." || !kept.contains_key(workspace::parent(path));
         let roots: Vec<&str> = kept.keys().map(String::as_str).filter(is_root).collect();
-        let (now, left_out) = survey(scene, &roots)?;
+        let (now, left_out) = survey(scene, &roots, &left_out)?;
 
         let mut then = kept.clone();
         then.retain(|path, _| path == "." || !scene.workspace.is_sensitive(path));
@@ -193,7 +195,7 @@ impl Proposal for Rewind {
         let mut plan = Plan::between(&now, &then);
         scene.check_folders(&mut plan)?;
         scene.check_saved(&mut plan);
-        Ok(Plan { snapshot: Some(Snapshot { tree: now, label: None }), ..plan })
+        Ok(Plan { snapshot: Some(Snapshot { tree: now, left_out, label: None }), ..plan })
     }
 
     fn report(&self, _: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Rewound> {

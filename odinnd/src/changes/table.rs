@@ -52,6 +52,9 @@ pub struct Checkpoint {
     #[serde(skip)]
     #[sqlx(default)]
     pub manifest: String,
+    #[serde(skip)]
+    #[sqlx(default)]
+    pub root_run_id: String,
 }
 
 /// Which checkpoints a plan is based on.
@@ -71,13 +74,19 @@ impl Checkpoint {
     /// A change is pending until [`mark_applied`]. `needs` are the digests and sizes of the bytes saved for it.
     pub async fn insert(&self, db: &mut SqliteConnection, needs: &[(String, usize)]) -> Result<()> {
         let insert = sqlx::query(
-            "INSERT INTO checkpoints VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?2 = 'change', ?6, ?7, ?8, ?9);
+            "INSERT INTO checkpoints VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?2 = 'change', ?6, ?7, ?8, ?9, ?12);
              REPLACE INTO saved_files
              SELECT value ->> 0, max(value ->> 1, ?10), (SELECT max(seq) FROM checkpoints) FROM json_each(?11)",
         );
         let insert = insert.bind(&self.id).bind(self.kind).bind(&self.run_id).bind(&self.workspace);
         let insert = insert.bind(self.created_at).bind(self.paths).bind(&self.label).bind(&self.digest);
-        insert.bind(&self.manifest).bind(BLOCK_BYTES).bind(json::to_string(&needs)).execute(db).await?;
+        insert
+            .bind(&self.manifest)
+            .bind(BLOCK_BYTES)
+            .bind(json::to_string(&needs))
+            .bind(&self.root_run_id)
+            .execute(db)
+            .await?;
         Ok(())
     }
 }
@@ -97,15 +106,23 @@ pub async fn pending(db: &mut SqliteConnection) -> Result<Vec<Checkpoint>> {
     Ok(sqlx::query_as("SELECT * FROM checkpoints WHERE pending ORDER BY seq DESC").fetch_all(db).await?)
 }
 
+/// The run `?1`, and those that it gave rise to. A caller's own id may hold a colon too.
+macro_rules! of_run {
+    () => {
+        "(run_id = ?1 OR run_id > ?1 || ':' AND run_id < ?1 || ';' AND length(root_run_id) <= length(?1))"
+    };
+}
+
 /// At least one, oldest first, and all of `workspace`.
 pub async fn find(db: &mut SqliteConnection, wanted: Wanted<'_>, workspace: &str) -> Result<Vec<Checkpoint>> {
     let by_id = |id| sqlx::query_as("SELECT * FROM checkpoints WHERE id = ? AND NOT pending").bind(id);
     let found: Vec<Checkpoint> = match wanted {
         Wanted::Change(id) | Wanted::Snapshot(id) => by_id(id),
-        Wanted::OfRun(run) => sqlx::query_as(
-            "SELECT * FROM checkpoints WHERE (run_id = ?1 OR run_id > ?1 || ':' AND run_id < ?1 || ';')
-             AND kind = 'change' AND paths > 0 AND NOT pending ORDER BY seq",
-        )
+        Wanted::OfRun(run) => sqlx::query_as(concat!(
+            "SELECT * FROM checkpoints WHERE ",
+            of_run!(),
+            " AND kind = 'change' AND paths > 0 AND NOT pending ORDER BY seq"
+        ))
         .bind(run),
         Wanted::Latest(count) => sqlx::query_as(
             "SELECT * FROM (SELECT * FROM checkpoints WHERE workspace = ?
@@ -150,12 +167,12 @@ pub async fn workspace_of(
 ) -> Result<Option<String>> {
     let query = match run {
         Some(run) => sqlx::query_scalar(
-            "SELECT workspace FROM checkpoints WHERE run_id = ?1 OR run_id > ?1 || ':' AND run_id < ?1 || ';' LIMIT 1",
+            concat!("SELECT workspace FROM checkpoints WHERE ", of_run!(), " LIMIT 1"),
         )
         .bind(run),
         None => sqlx::query_scalar(
             "SELECT workspace FROM checkpoints WHERE instr(? || '/', workspace || '/') = 1 AND kind = 'change'
-             ORDER BY seq DESC LIMIT 1",
+             AND paths > 0 AND NOT pending ORDER BY seq DESC LIMIT 1",
         )
         .bind(folder),
     };
@@ -198,18 +215,20 @@ impl Retention {
                         SELECT last_needed, sum(bytes) OVER (ORDER BY last_needed DESC) AS kept FROM saved_files
                     ) WHERE kept > ?2),
                     (SELECT min(seq) - 1 FROM checkpoints
-                     WHERE pending OR run_id = (SELECT run_id FROM checkpoints ORDER BY seq DESC LIMIT 1))
+                     WHERE pending OR root_run_id = (SELECT root_run_id FROM checkpoints ORDER BY seq DESC LIMIT 1))
                 ) WHERE (SELECT total(bytes) FROM saved_files) > ?2)",
         );
         let oldest = Time::now().0 - self.max_age_days.get() as i64 * DAY_MILLISECONDS;
         Ok(cutoff.bind(oldest).bind(self.max_bytes.get() as i64).fetch_one(db).await?)
     }
 
+    /// A run's checkpoints go together, so that it is never undone by half.
     /// Gives the digests of the saved bytes that nothing needs any more.
     pub async fn expire(self, db: &mut SqliteConnection) -> Result<Vec<String>> {
         let Some(cutoff) = self.cutoff(db).await? else { return Ok(Vec::new()) };
         let expire = sqlx::query_scalar(
-            "DELETE FROM checkpoints WHERE seq <= ?1; DELETE FROM saved_files WHERE last_needed <= ?1 RETURNING digest",
+            "DELETE FROM checkpoints WHERE root_run_id IN (SELECT root_run_id FROM checkpoints WHERE seq <= ?1) AND NOT pending;
+             DELETE FROM saved_files WHERE last_needed <= ?1 RETURNING digest",
         );
         Ok(expire.bind(cutoff).fetch_all(db).await?)
     }

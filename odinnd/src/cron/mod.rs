@@ -21,7 +21,7 @@ use self::table::Row;
 use crate::audit::{Event, EventType};
 use crate::clock::Time;
 use crate::error::{Error, Kind, Result};
-use crate::jobs::{Jobs, Timeout};
+use crate::jobs::{self, Jobs, Timeout};
 use crate::json::{self, Object};
 use crate::runs::{Executor, RunId, TaskResult};
 use crate::{digest, text, workspace};
@@ -87,6 +87,13 @@ pub struct RanNow {
     result: TaskResult,
 }
 
+#[derive(Serialize, JsonSchema, sqlx::FromRow)]
+pub struct PausedSchedule {
+    pub id: String,
+    name: String,
+    pub reason: String,
+}
+
 impl Saved {
     pub fn with_next_runs(mut self, zone: &str) -> Result<Self> {
         let (pattern, mut at) = (self.job.pattern()?, self.job.next_run_at);
@@ -116,6 +123,11 @@ impl Cron {
             jobs: rows.into_iter().map(|row| self.open(row)).collect::<Result<_>>()?,
             next_wake,
         })
+    }
+
+    /// Those that were disabled for failing.
+    pub async fn paused(&self) -> Result<Vec<PausedSchedule>> {
+        Ok(sqlx::query_as("SELECT * FROM paused_schedules").fetch_all(&self.executor.readers).await?)
     }
 
     pub async fn next_wake(&self) -> Result<Option<Time>> {
@@ -205,7 +217,7 @@ impl Cron {
             let noting = executor.audit.transact(move |db| {
                 Box::pin(async move {
                     let note =
-                        sqlx::query("UPDATE schedules SET last_run_at = ?, last_error = ? WHERE id = ?");
+                        sqlx::query("UPDATE schedules SET last_run_at = ?1, last_error = ?2, failures = iif(?2 = '', 0, failures + 1) WHERE id = ?3");
                     note.bind(at).bind(error).bind(id).execute(db).await?;
                     Ok(((), Vec::new()))
                 })
@@ -240,7 +252,15 @@ impl Cron {
         row.name = text::first_chars(&given(name).unwrap_or(row.name.clone()), NAME_CHARS).into();
         row.schedule = schedule.map_or(row.schedule.clone(), |schedule| schedule.trim().into());
         row.timezone = given(timezone).unwrap_or(row.timezone.clone());
+        let usual_timeout = |tool: &str| jobs::usual_timeout(&self.executor, tool, &Object::new());
+        let has_own_timeout = row.timeout_ms != 0 && row.timeout_ms != usual_timeout(&row.tool);
         row.tool = given(tool).unwrap_or(row.tool.clone());
+        if !has_own_timeout {
+            row.timeout_ms = usual_timeout(&row.tool);
+        }
+        if enabled == Some(true) {
+            row.failures = 0;
+        }
         row.enabled = enabled.unwrap_or(row.enabled);
         row.timeout_ms = timeout_ms.map_or(row.timeout_ms, |timeout| timeout.get() as u32);
         row.updated_at = self.executor.clock.now();

@@ -7,9 +7,8 @@ use sqlx::{FromRow, SqliteConnection};
 use super::pattern::Pattern;
 use crate::clock::Time;
 use crate::error::{Error, Result};
-use crate::jobs::Timeout;
 use crate::json::Object;
-use crate::runs::{Caller, Request, RunId};
+use crate::runs::{Caller, Request, RunId, Schedule};
 use crate::secrets::PrivateKey;
 
 pub const ACTOR: &str = "cron";
@@ -40,6 +39,8 @@ pub struct Row {
     last_status: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_error: Option<String>,
+    /// In a row. The fifth disables it.
+    pub failures: u32,
     #[serde(skip)]
     pub armed_at: Time,
     #[serde(skip)]
@@ -52,8 +53,8 @@ impl Row {
     /// With the defaults, and no times yet.
     pub fn new(id: String, workspace: String, created_at: Time) -> Self {
         let (name, timezone, tool) = (id.clone(), "UTC".into(), "agent.run".into());
-        let timeout_ms = Timeout::default().get() as u32;
-        Self { id, name, timezone, enabled: true, tool, workspace, timeout_ms, created_at, ..Self::default() }
+
+        Self { id, name, timezone, enabled: true, tool, workspace, created_at, ..Self::default() }
     }
 
     pub fn pattern(&self) -> Result<Pattern> {
@@ -82,7 +83,7 @@ impl Row {
     pub fn request(&self, key: &PrivateKey, id: Option<RunId>) -> Result<Request> {
         let caller = Caller {
             workspace: Some(self.workspace.clone().into()),
-            unattended: true,
+            schedule: Some(Schedule { id: self.id.clone(), name: self.name.clone() }),
             ..Caller::named(ACTOR)
         };
         let (input, reason) =
@@ -92,12 +93,17 @@ impl Row {
 
     pub async fn save(&self, db: &mut SqliteConnection) -> Result<()> {
         let save =
-            sqlx::query("REPLACE INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+            sqlx::query("REPLACE INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
         let save =
             save.bind(&self.id).bind(&self.name).bind(&self.schedule).bind(&self.timezone).bind(self.enabled);
         let save = save.bind(&self.tool).bind(&self.workspace).bind(self.timeout_ms).bind(self.created_at);
         let save = save.bind(self.updated_at).bind(self.next_run_at).bind(self.armed_at).bind(&self.last_job);
-        save.bind(self.last_run_at).bind(&self.last_error).bind(&self.sealed).execute(db).await?;
+        save.bind(self.last_run_at)
+            .bind(&self.last_error)
+            .bind(self.failures)
+            .bind(&self.sealed)
+            .execute(db)
+            .await?;
         Ok(())
     }
 }

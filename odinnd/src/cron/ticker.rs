@@ -82,8 +82,11 @@ impl Cron {
             return Ok(Err(format!("the job {last} has not ended")));
         }
         let id = RunId::made_here(format!("cron:{}:{due}", row.id));
-        let mut job =
-            self.jobs.prepare(row.request(&self.executor.audit.private_key(), Some(id))?, row.timeout_ms);
+        let mut job = jobs::table::NewJob::new(
+            &self.executor,
+            row.request(&self.executor.audit.private_key(), Some(id))?,
+            row.timeout_ms,
+        );
         job.occurrence = Some((row.id.clone(), due));
         match jobs::table::insert(db, &job).await {
             Ok(Some(job)) => row.last_job = Some(job.id),

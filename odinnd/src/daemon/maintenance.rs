@@ -7,11 +7,11 @@ use tokio_util::sync::CancellationToken;
 use super::wiring;
 use crate::audit::Audit;
 use crate::error::{Error, Result};
+use crate::json;
 use crate::reports::{Finding, Postmortem};
 use crate::secrets::{Redactor, Secrets};
 use crate::state::StateDir;
 use crate::store::Database;
-use crate::{json, tools};
 
 /// Tries each part by itself, so that one fault does not hide the next.
 pub async fn postmortem(state: &StateDir) -> String {
@@ -30,7 +30,7 @@ async fn find_faults(state: &StateDir) -> Result<Vec<Error>> {
     let scratch = Database::open(Path::new(":memory:")).await?;
     let faults = [
         Secrets::open(state).map_or_else(Some, |secrets| secrets.env_problem()),
-        wiring::open_config(state, &tools::all(&wiring::domains(state, &scratch)).into_iter().collect())
+        wiring::open_config(state, &wiring::tools(&wiring::domains(state, &scratch)).into_iter().collect())
             .err(),
         open_audit(state).await.err(),
     ];

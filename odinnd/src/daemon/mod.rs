@@ -27,7 +27,7 @@ use crate::rpc::Door;
 use crate::secrets::{Redactor, Secrets};
 use crate::services::Services;
 use crate::state::StateDir;
-use crate::{audit, json, tools};
+use crate::{audit, json};
 
 /// At shutdown, for running work to end before it is cancelled.
 const WORK_GRACE: Duration = Duration::from_secs(5);
@@ -118,7 +118,7 @@ async fn live(state: StateDir, args: Args) -> Result<()> {
     let signalled = process::stop_signal()?;
     let secrets = Arc::new(Secrets::open(&state)?);
     let log = Log::start(&state, secrets.clone(), args.on_demand.is_none())?;
-    let surroundings = Surroundings { secrets, log, clock: Clock::new(Time::now), tools: tools::all };
+    let surroundings = Surroundings { secrets, log, clock: Clock::new(Time::now), tools: wiring::tools };
     let (services, writer) = wiring::open(state, surroundings).await?;
     let doors = TaskTracker::new();
     let outcome = serve(&services, args, &doors, signalled).await;

@@ -22,12 +22,12 @@ use crate::secrets::Secrets;
 use crate::services::Services;
 use crate::state::StateDir;
 use crate::testing::time;
-use crate::tools::{self, Domains};
+use crate::tools::Domains;
 
 fn with_bad_tools(domains: &Domains) -> Vec<Tool> {
     let declare = |name| Declaration::reading(name, "", &[Capability::WORKSPACE_INSPECT]);
     let hang = |_, Nothing {}| std::future::pending::<Result<()>>();
-    let mut tools = tools::all(domains);
+    let mut tools = wiring::tools(domains);
     tools.extend([
         Tool::reading(declare("test.hang"), Projection::WHOLE, hang),
         Tool::reading(

@@ -22,11 +22,12 @@ use crate::runs::{Executor, Registry, Tool};
 use crate::sandbox::{Sandbox, SandboxSection};
 use crate::secrets::Secrets;
 use crate::services::{GatewaySection, Services};
+use crate::spending::Caps;
 use crate::state::StateDir;
 use crate::store::Database;
 use crate::tools::Domains;
 use crate::workspace::{self, Assigned, WorkspaceRoot};
-use crate::{plans, reserved};
+use crate::{agent, plans, providers, reserved, tools};
 
 /// The task that commits. It is the last to stop.
 pub struct WriterTask {
@@ -49,6 +50,10 @@ pub fn domains(state: &StateDir, database: &Database) -> Domains {
     Domains { readers, scrubber: database.scrubber.clone(), library, changes, sandbox }
 }
 
+pub fn tools(domains: &Domains) -> Vec<Tool> {
+    tools::all(domains).into_iter().chain([agent::tool()]).collect()
+}
+
 pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
     let tools = registry.declarations();
     let sections = Sections::default()
@@ -58,8 +63,9 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
         .with::<MemorySection>()
         .with::<Retention>()
         .with::<SandboxSection>()
+        .with::<Caps>()
         .with::<WorkspaceRoot>();
-    Config::open(state.config(), reserved::add_to(sections))
+    Config::open(state.config(), reserved::add_to(providers::add_sections(sections)))
 }
 
 /// What differs between the real process and a test.
@@ -132,6 +138,12 @@ pub fn start_background(services: &Arc<Services>, tasks: &TaskTracker) {
     let background = [
         reconciling.map(|outcome| log_failure("reconcile the sandbox", outcome)).boxed(),
         tidying.map(|outcome| log_failure("expire checkpoints", outcome)).boxed(),
+        services
+            .jobs
+            .clone()
+            .resume_unheard()
+            .map(|outcome| log_failure("resume paused runs", outcome))
+            .boxed(),
         services.jobs.clone().dispatch().boxed(),
         services.cron.clone().keep_time().boxed(),
         services.jobs.clone().expire_approvals().boxed(),

@@ -52,6 +52,8 @@ pub struct CapabilityEntry {
 impl Capability {
     pub const REGISTRY_VERSION: u8 = 1;
 
+    pub const AGENT_DELEGATE: Self = Self("agent.delegate");
+    pub const NETWORK_ACCESS: Self = Self("network.access");
     pub const GIT_READ: Self = Self("git.read");
     pub const PROCESS_EXECUTE: Self = Self("process.execute");
     pub const RESTORE_APPLY: Self = Self("restore.apply");

@@ -102,12 +102,20 @@ impl Safety {
         requires_approval: false,
     };
 
+    pub const MODEL: Self =
+        Self { effects: &[Effect::Network, Effect::Credential], retry_safe: false, ..Self::READ };
+
     pub const PROCESS: Self = Self {
         effects: &[Effect::Process],
         reversibility: Reversibility::Irreversible,
         retry_safe: false,
         requires_approval: true,
     };
+
+    /// It leaves nothing behind that could need putting right.
+    pub fn is_pure(&self) -> bool {
+        matches!(self.reversibility, Reversibility::Pure)
+    }
 
     /// A tool that nobody declared could do anything.
     pub(super) const UNKNOWN: Self = {

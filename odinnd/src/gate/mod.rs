@@ -29,6 +29,8 @@ pub struct Ask<'a> {
     /// What the call asks for. By default, what the tool declares.
     pub requested: Option<Capabilities>,
     pub is_submitted_job: bool,
+    /// A model makes the call, and was not offered the tool.
+    pub is_withheld: bool,
 }
 
 /// Why a call is refused, in the order in which the checks are made.
@@ -45,6 +47,7 @@ pub enum Denial {
     ToolCapabilityMismatch { outside_tool: Capabilities },
     ChildCapabilityEscalation { outside_parent: Capabilities },
     DurableJobRequired,
+    ToolNotOffered,
 }
 
 pub struct Decision {
@@ -116,6 +119,9 @@ pub fn decide(policy: &Policy, ask: Ask<'_>) -> Decision {
         if declaration.only_as_job && !ask.is_submitted_job {
             return Err(Denial::DurableJobRequired);
         }
+        if ask.is_withheld {
+            return Err(Denial::ToolNotOffered);
+        }
         Ok(Admitted { declaration })
     };
     let verdict = check();
@@ -127,6 +133,7 @@ impl Denial {
         match self {
             Self::UnknownTool => format!("there is no tool named {tool}"),
             Self::DurableJobRequired => format!("{tool} runs only as a job that is submitted for it"),
+            Self::ToolNotOffered => format!("{tool} was not offered to the model"),
             Self::ToolDenied => format!("{tool} is listed in policy.deniedTools"),
             Self::CapabilityDenied { capabilities } => {
                 format!("{tool} needs {capabilities}, which policy does not grant")

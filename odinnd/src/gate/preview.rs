@@ -80,8 +80,10 @@ impl Preview {
     pub fn of(policy: &Policy, request: PreviewRequest) -> Self {
         let (tool, input) = (request.tool_name, request.input.unwrap_or_default());
         let (parent, requested) = (request.parent_capabilities, request.requested_capabilities);
-        let decision =
-            decide(policy, Ask { tool: &tool, input: &input, parent, requested, is_submitted_job: true });
+        let decision = decide(
+            policy,
+            Ask { tool: &tool, input: &input, parent, requested, is_submitted_job: true, is_withheld: false },
+        );
         let safety = policy.declaration(&tool).map_or(Safety::UNKNOWN, |declaration| declaration.safety);
         let approval = match decision.approval_invariant() {
             _ if safety.requires_approval => Approval { required: true, source: "tool-safety" },

@@ -29,6 +29,17 @@ impl Policy {
         Ok(json::to_object(&keys))
     }
 
+    /// The scoped grants under which these tools have all that they need, unless they have it now.
+    pub fn scoped_grants_for(&self, tools: &[&str]) -> Option<Vec<ScopedGrant>> {
+        let mut scoped = self.scoped_grants().to_vec();
+        for tool in tools.iter().filter_map(|name| self.declaration(name)) {
+            let held = self.grants.held_by(tool.name, &tool.capabilities());
+            let lacking = tool.capabilities.iter().filter(|&&capability| !held.contains(capability));
+            scoped.extend(lacking.map(|&capability| ScopedGrant { tool: tool.name.into(), capability }));
+        }
+        (scoped.len() > self.scoped_grants().len()).then_some(scoped)
+    }
+
     pub fn with_scoped_grant(&self, name: &str, tool: String, granted: bool) -> Result<Object> {
         let grant = ScopedGrant { tool, capability: Capability::parse(name)? };
         if !granted && self.general_capabilities().contains(grant.capability) {

@@ -11,9 +11,12 @@ use super::table::{self, Started};
 use super::{Jobs, Status};
 use crate::audit::{Event, EventType, Subject};
 use crate::clock::Time;
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::runs::approvals::{self, ApprovalRow, Asked};
-use crate::runs::{Attempt, Books, Executor, Given, RunId, TaskResult};
+use crate::runs::{Attempt, Executor, Given, RunId, TaskResult};
+
+const DENIED: &str = "the operator denied it";
+const EXPIRED: &str = "the approval expired";
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -36,27 +39,25 @@ impl Jobs {
         let jobs = self.clone();
         let approving = async move {
             let (run_id, Asked { request, explanation }, job) = jobs.claim(id.clone(), operator).await?;
-            let approval = Some(Given { id: id.clone(), binding: explanation.binding });
+            let mut attempt =
+                Attempt::first(RunId::made_here(run_id.clone()), request, jobs.executor.new_cancel_token());
+            attempt.books.approval = Some(Given { id: id.clone(), binding: explanation.binding });
+            let is_child = !attempt.request.caller.ancestors.is_empty();
             let ending = match job {
-                Some(job) => jobs.attempt(job, request, approval).await.map(|(ending, _)| ending),
-                None => {
-                    let (books, cancel) =
-                        (Books { approval, ..Books::default() }, jobs.executor.new_cancel_token());
-                    jobs.executor
-                        .attempt(Attempt {
-                            id: RunId::made_here(run_id.clone()),
-                            request,
-                            number: 1,
-                            cancel,
-                            books,
-                        })
-                        .await
+                Some(job) => jobs.attempt(job, attempt).await.map(|(ending, _)| ending),
+                None => jobs.executor.attempt(attempt).await,
+            };
+            let result = match ending {
+                Ok(ending) => ending.into_result(),
+                Err(error) => {
+                    jobs.executor.clone().spawn(async move { jobs.put_back(run_id, Some(id)).await });
+                    return Err(error);
                 }
             };
-            if ending.is_err() {
-                jobs.executor.clone().spawn(async move { jobs.put_back(run_id, Some(id)).await });
+            if is_child {
+                jobs.resume_parent(run_id, result.clone().map(|result| result.output));
             }
-            ending?.into_result()
+            result
         };
         self.executor.detach(approving).await
     }
@@ -80,13 +81,22 @@ impl Jobs {
         claiming.await
     }
 
-    pub async fn deny(&self, id: String, operator: &'static str) -> Result<Denied> {
+    pub async fn deny(self: &Arc<Self>, id: String, operator: &'static str) -> Result<Denied> {
+        let jobs = self.clone();
+        let denying = async move {
+            let denied = jobs.refuse(id, operator).await?;
+            jobs.resume_parent(denied.run_id.clone(), Err(Error::conflict(DENIED).coded("APPROVAL_DENIED")));
+            Ok(denied)
+        };
+        self.executor.detach(denying).await
+    }
+
+    async fn refuse(&self, id: String, operator: &'static str) -> Result<Denied> {
         let executor = self.executor.clone();
         let denying = self.executor.audit.transact(move |db| {
             Box::pin(async move {
                 let approval = approvals::pending(db, &id, executor.clock.now()).await?;
-                let (cause, data) =
-                    ("the operator denied it", json!({"approvalId": id, "operator": operator}));
+                let (cause, data) = (DENIED, json!({"approvalId": id, "operator": operator}));
                 let event = Event::new(EventType::ApprovalDenied, &open(&executor, &approval)?.1, &data);
                 approvals::delete(db, &id).await?;
                 table::set(db, &approval.run_id, Status::Cancelled, Some(cause), None).await?;
@@ -103,7 +113,7 @@ impl Jobs {
     }
 
     /// Gives the time at which the next one expires.
-    pub async fn expire_due(&self) -> Result<Option<Time>> {
+    pub async fn expire_due(self: &Arc<Self>) -> Result<Option<Time>> {
         loop {
             let urgent = approvals::most_urgent(&mut *self.executor.readers.acquire().await?).await?;
             if urgent.as_ref().is_none_or(|approval| approval.expires_at > self.executor.clock.now()) {
@@ -116,11 +126,17 @@ impl Jobs {
                     let due = approvals::most_urgent(db)
                         .await?
                         .filter(|approval| approval.expires_at <= executor.clock.now());
-                    let Some(due) = due else { return Ok(((), Vec::new())) };
-                    Ok(((), vec![fail(db, &executor, &due, "the approval expired").await?]))
+                    let Some(due) = due else { return Ok((None, Vec::new())) };
+                    let event = fail(db, &executor, &due, EXPIRED).await?;
+                    Ok((Some(due.run_id), vec![event]))
                 })
             });
-            expiring.await?;
+            if let Some(run_id) = expiring.await? {
+                let expired = Error::new(Kind::Timeout, EXPIRED)
+                    .coded(approvals::EXPIRED)
+                    .hint("Ask again, and answer in time.");
+                self.resume_parent(run_id, Err(expired));
+            }
         }
     }
 

@@ -2,9 +2,11 @@
 
 mod answers;
 mod results;
+mod resume;
 mod review;
 mod state;
 pub mod table;
+mod watch;
 mod worker;
 
 use std::collections::HashMap;
@@ -15,7 +17,6 @@ use std::time::Duration;
 use futures_util::Stream;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use serde_json::value::RawValue;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, Row, SqliteConnection};
@@ -26,11 +27,12 @@ use self::results::Results;
 pub use self::review::Resolution;
 pub use self::state::Status;
 use self::table::{Job, NewJob, job_columns};
+use self::watch::Watchers;
 
 use crate::config::Section;
 use crate::error::{Error, Kind, Result};
 use crate::json::{self, Bounded, Object};
-use crate::runs::{Executor, Request, RunId, TaskResult};
+use crate::runs::{Executor, Request, TaskResult};
 use crate::store::scan;
 
 const MAX_LISTED: u32 = 500;
@@ -59,6 +61,7 @@ pub struct Jobs {
     workers: AtomicUsize,
     running: Mutex<HashMap<String, CancellationToken>>,
     results: Results,
+    watchers: Watchers,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -106,37 +109,13 @@ impl From<Job> for JobReply {
 
 impl Jobs {
     pub fn new(executor: Arc<Executor>, stop: CancellationToken) -> Self {
-        let (queued, workers, running, results) = Default::default();
-        Self { executor, stop, queued, workers, running, results }
+        let (queued, workers, running, results, watchers) = Default::default();
+        Self { executor, stop, queued, workers, running, results, watchers }
     }
 
     /// Says that a job was stored, or that there may be room for one more to run.
     pub fn wake(&self) {
         self.queued.notify_one();
-    }
-
-    pub fn prepare(&self, mut request: Request, timeout_ms: u32) -> NewJob {
-        let executor = &self.executor;
-        let id = request.id.take().unwrap_or_else(|| RunId::with_prefix("job"));
-        NewJob {
-            subject: executor.subject(id.as_str(), &request),
-            digest: executor.request_digest(&(&request, timeout_ms)),
-            payload: json!({"task": executor.recorded_task(&id, &request)}),
-            sealed: executor.audit.private_key().seal_value(id.as_str(), &request),
-            retry_safe: executor
-                .registry
-                .declaration(&request.tool)
-                .is_some_and(|tool| tool.safety.retry_safe),
-            occurrence: None,
-            timeout_ms,
-            id,
-        }
-    }
-
-    pub fn usual_timeout(&self, tool: &str, input: &Object) -> u32 {
-        let tool = self.executor.registry.get(tool).ok();
-        tool.and_then(|tool| (tool.patience)(&self.executor.config.settings(), input))
-            .unwrap_or(Timeout::default().get() as u32)
     }
 
     /// Returns once the job is durable. Policy is asked when it runs.
@@ -147,9 +126,11 @@ impl Jobs {
     ) -> Result<JobReply> {
         request.check()?;
         request.caller.submitted = true;
-        let timeout_ms = timeout
-            .map_or_else(|| self.usual_timeout(&request.tool, &request.input), |given| given.get() as u32);
-        let (new, jobs) = (self.prepare(request, timeout_ms), self.clone());
+        let timeout_ms = timeout.map_or_else(
+            || usual_timeout(&self.executor, &request.tool, &request.input),
+            |given| given.get() as u32,
+        );
+        let (new, jobs) = (NewJob::new(&self.executor, request, timeout_ms), self.clone());
         let submitting = self.executor.audit.transact_plainly(move |db| {
             Box::pin(async move {
                 // Held until the commit, so that a run cannot take the id meanwhile.
@@ -250,12 +231,19 @@ impl Jobs {
                         table::set(db, &id, Status::Cancelling, None, None).await?;
                         jobs.cancel_token(&id).cancel();
                     }
-                    _ => events.push(table::cancel_unstarted(db, &job).await?),
+                    _ => events = table::cancel_unstarted(db, &job).await?,
                 }
-                Ok((table::get(db, &id).await?.into(), events))
+                Ok((table::get(db, &id).await?, events))
             })
         });
-        cancelling.await
+        let job = cancelling.await?;
+        if job.status == Status::Cancelled {
+            self.resume_parent(
+                job.id.clone(),
+                Err(Error::conflict("the operator cancelled it").coded("APPROVAL_DENIED")),
+            );
+        }
+        Ok(job.into())
     }
 
     pub async fn counts(&self) -> Result<JobCounts> {
@@ -277,6 +265,12 @@ impl Jobs {
         let any = "SELECT EXISTS (SELECT 1 FROM jobs WHERE completed_at IS NULL) OR EXISTS (SELECT 1 FROM approvals)";
         Ok(sqlx::query_scalar(any).fetch_one(&self.executor.readers).await?)
     }
+}
+
+pub fn usual_timeout(executor: &Executor, tool: &str, input: &Object) -> u32 {
+    let patience =
+        executor.registry.get(tool).ok().and_then(|tool| (tool.patience)(&executor.config.settings(), input));
+    patience.unwrap_or(Timeout::default().get() as u32)
 }
 
 /// A refusal has written nothing.

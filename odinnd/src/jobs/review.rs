@@ -11,6 +11,7 @@ use crate::clock::Time;
 use crate::error::{Error, Result};
 use crate::json::{self, Text};
 use crate::runs::approvals;
+use crate::runs::pauses::CHILD_ACTOR;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Resolution {
@@ -91,12 +92,26 @@ impl Jobs {
         let audit = &self.executor.audit;
         for id in audit.running_ids().await? {
             let run = audit.run(&id).await?;
-            if run.events()?.last().is_some_and(|last| last.kind == EventType::Started)
+            if run
+                .events()?
+                .last()
+                .is_some_and(|last| matches!(last.kind, EventType::Started | EventType::Resumed))
                 && self.find(&id).await?.is_none()
             {
-                let message = "the daemon died while it ran; check whether it took effect, then resolve it";
-                let event = Event::new(EventType::NeedsReview, &run.summary.subject(), &json!({}))
-                    .saying(message.into());
+                // Its parent is marked too, and one review will do for a model's turn.
+                let is_pure = self
+                    .executor
+                    .registry
+                    .declaration(&run.summary.tool)
+                    .is_some_and(|tool| tool.safety.is_pure());
+                let (kind, message) = match is_pure && run.summary.actor == CHILD_ACTOR {
+                    true => (EventType::Failed, "the daemon died while it ran"),
+                    false => (
+                        EventType::NeedsReview,
+                        "the daemon died while it ran; check whether it took effect, then resolve it",
+                    ),
+                };
+                let event = Event::new(kind, &run.summary.subject(), &json!({})).saying(message.into());
                 audit
                     .transact(|db| {
                         Box::pin(async move { Ok((approvals::withdraw(db, &id).await?, vec![event])) })

@@ -11,7 +11,7 @@ use super::Status;
 use crate::audit::{Event, EventType, Subject};
 use crate::clock::Time;
 use crate::error::{Error, Kind, Result};
-use crate::runs::{RunId, approvals};
+use crate::runs::{Attempt, Executor, Request, RunId, approvals};
 use crate::store::Stored;
 
 const MAX_QUEUED: i64 = 100_000;
@@ -68,12 +68,12 @@ pub(super) use job_columns;
 /// A job that is ready to be stored.
 pub struct NewJob {
     pub id: RunId,
-    pub(super) subject: Arc<Subject>,
+    subject: Arc<Subject>,
     pub(super) digest: String,
-    pub(super) payload: Value,
-    pub(super) sealed: String,
-    pub(super) timeout_ms: u32,
-    pub(super) retry_safe: bool,
+    payload: Value,
+    sealed: String,
+    timeout_ms: u32,
+    retry_safe: bool,
     /// The schedule, and the time at which it was due.
     pub occurrence: Option<(String, Time)>,
 }
@@ -85,6 +85,30 @@ pub struct Started {
     pub attempts: u32,
     pub timeout_ms: u32,
     pub sealed: String,
+}
+
+impl NewJob {
+    pub fn new(executor: &Executor, mut request: Request, timeout_ms: u32) -> Self {
+        let id = request.id.take().unwrap_or_else(|| RunId::with_prefix("job"));
+        Self {
+            subject: executor.subject(id.as_str(), &request),
+            digest: executor.request_digest(&(&request, timeout_ms)),
+            payload: json!({"task": executor.recorded_task(&id, &request)}),
+            sealed: executor.audit.private_key().seal_value(id.as_str(), &request),
+            retry_safe: executor
+                .registry
+                .declaration(&request.tool)
+                .is_some_and(|tool| tool.safety.retry_safe),
+            occurrence: None,
+            timeout_ms,
+            id,
+        }
+    }
+
+    pub fn for_child(executor: &Executor, Attempt { id, request, .. }: &Attempt) -> Self {
+        let timeout_ms = super::usual_timeout(executor, &request.tool, &request.input);
+        Self::new(executor, Request { id: Some(id.clone()), ..request.clone() }, timeout_ms)
+    }
 }
 
 impl Job {
@@ -140,6 +164,19 @@ pub async fn insert(db: &mut SqliteConnection, job: &NewJob) -> Result<Option<Jo
     }
     Err(Error::new(Kind::Busy, format!("{MAX_QUEUED} jobs are queued already"))
         .hint("Wait for some to end, or cancel some."))
+}
+
+/// For a call whose approval is asked for in this same commit. With a full queue, it runs as no job.
+pub async fn insert_waiting(db: &mut SqliteConnection, job: &NewJob) -> Result<()> {
+    match insert(db, job).await {
+        Err(error) if error.kind != Kind::Busy => return Err(error),
+        _ => {}
+    }
+    let wait = sqlx::query(
+        "UPDATE jobs SET status = 'awaiting-approval', attempts = 1, started_at = created_at WHERE id = ?",
+    );
+    wait.bind(job.id.as_str()).execute(db).await?;
+    Ok(())
 }
 
 /// Marks the oldest queued job as running, at the time `?1`.
@@ -201,12 +238,16 @@ pub async fn set(
     Ok(())
 }
 
-/// Ends a job that has not begun its work.
-pub async fn cancel_unstarted(db: &mut SqliteConnection, job: &Job) -> Result<Event> {
+/// Ends a job that has not begun its work, or that is paused.
+pub async fn cancel_unstarted(db: &mut SqliteConnection, job: &Job) -> Result<Vec<Event>> {
     let cause = "the job was cancelled";
     approvals::withdraw(db, &job.id).await?;
     set(db, &job.id, Status::Cancelled, Some(cause), None).await?;
-    Ok(Event::new(EventType::Cancelled, &job.subject(), &json!({})).saying(cause.into()))
+    let mut events = super::resume::abandon(db, &job.id, cause).await?;
+    if events.is_empty() {
+        events.push(Event::new(EventType::Cancelled, &job.subject(), &json!({})).saying(cause.into()));
+    }
+    Ok(events)
 }
 
 /// Settles a running job that was cut short, and gives the event that says so.

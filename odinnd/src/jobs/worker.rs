@@ -18,7 +18,7 @@ use super::{Jobs, JobsSection, Status};
 use crate::audit::{Event, EventType};
 use crate::error::{Kind, Result};
 use crate::json;
-use crate::runs::{Attempt, Books, Ending, Given, Keeper, RETRY, Request, RunId, approvals};
+use crate::runs::{Attempt, Ending, Keeper, RETRY, RunId, approvals};
 
 /// Keeps one job's row in step with one attempt.
 struct Bookkeeper {
@@ -65,7 +65,11 @@ impl Jobs {
         while let Some(job) = next {
             let id = job.id.clone();
             let ended = match self.executor.audit.private_key().unseal_value(&id, &job.sealed) {
-                Ok(request) => self.attempt(job, request, None).await.map(|(_, next)| next),
+                Ok(request) => {
+                    let attempt =
+                        Attempt::first(RunId::made_here(id.clone()), request, CancellationToken::new());
+                    self.attempt(job, attempt).await.map(|(_, next)| next)
+                }
                 Err(error) => self.fail_unreadable(id.clone(), error.to_string()).await.map(|()| None),
             };
             if ended.is_err() {
@@ -77,30 +81,24 @@ impl Jobs {
         self.queued.notify_one();
     }
 
-    /// Gives the ending, and the job that this worker has taken next. An approved job has no worker.
+    /// Gives the ending, and the job that this worker has taken next. An approved or resumed job has no worker.
     pub(super) async fn attempt(
         self: &Arc<Self>,
         job: Started,
-        request: Request,
-        approval: Option<Given>,
+        mut attempt: Attempt,
     ) -> Result<(Ending, Option<Started>)> {
         let (timed_out, next) = Default::default();
         let keeper = Arc::new(Bookkeeper {
             jobs: self.clone(),
             id: job.id.clone(),
-            takes_next: approval.is_none(),
+            takes_next: attempt.books.approval.is_none() && attempt.resumed.is_none(),
             timed_out,
             next,
         });
-        let (id, cancel) = (RunId::made_here(job.id.clone()), self.cancel_token(&job.id));
-        let books = Books { approval, keeper: Some(keeper.clone()), ..Books::default() };
-        let mut running = pin!(self.executor.attempt(Attempt {
-            id,
-            request,
-            number: job.attempts,
-            cancel: cancel.clone(),
-            books
-        }));
+        let cancel = self.cancel_token(&job.id);
+        (attempt.number, attempt.cancel) = (job.attempts, cancel.clone());
+        attempt.books.keeper = Some(keeper.clone());
+        let mut running = pin!(self.executor.attempt(attempt));
         let ending =
             match tokio::time::timeout(Duration::from_millis(job.timeout_ms.into()), &mut running).await {
                 Ok(ending) => ending,
@@ -158,7 +156,7 @@ async fn unstart(
     }
     match (table::find(db, &id).await?, approval) {
         (Some(job), _) if job.status == Status::Cancelling => {
-            return Ok(((), vec![table::cancel_unstarted(db, &job).await?]));
+            return Ok(((), table::cancel_unstarted(db, &job).await?));
         }
         (Some(job), Some(_)) if job.status == Status::Running => {
             table::set(db, &id, Status::AwaitingApproval, None, None).await?
@@ -184,21 +182,21 @@ impl Keeper for Bookkeeper {
                 jobs.results.keep(live);
             }
             let has_room = !jobs.stop.is_cancelled() && jobs.workers.load(SeqCst) <= jobs.concurrency();
-            let (event, next) = match (ending, self.takes_next && has_room) {
+            let (events, next) = match (ending, self.takes_next && has_room) {
                 (Ending::Completed { recorded, .. }, true) => {
-                    (None, table::complete_and_start_next(db, id, json::to_string(recorded)).await?)
+                    (Vec::new(), table::complete_and_start_next(db, id, json::to_string(recorded)).await?)
                 }
                 (_, true) => (self.settle(db, ending).await?, table::start_next(db).await?),
                 (_, false) => (self.settle(db, ending).await?, None),
             };
             *self.next.lock().unwrap_or_else(PoisonError::into_inner) = next;
-            Ok(Vec::from_iter(event))
+            Ok(events)
         })
     }
 }
 
 impl Bookkeeper {
-    async fn settle(&self, db: &mut SqliteConnection, ending: &Ending) -> Result<Option<Event>> {
+    async fn settle(&self, db: &mut SqliteConnection, ending: &Ending) -> Result<Vec<Event>> {
         let id = &self.id;
         match ending {
             Ending::Completed { recorded, .. } => {
@@ -208,9 +206,9 @@ impl Bookkeeper {
                 let status = if error.kind == Kind::Uncertain { Status::NeedsReview } else { Status::Failed };
                 table::set(db, id, status, Some(recorded), None).await?;
             }
-            Ending::Waiting(_) => match table::get(db, id).await? {
+            Ending::Waiting(_) | Ending::Paused(_) => match table::get(db, id).await? {
                 job if job.status == Status::Cancelling => {
-                    return table::cancel_unstarted(db, &job).await.map(Some);
+                    return table::cancel_unstarted(db, &job).await;
                 }
                 _ => table::set(db, id, Status::AwaitingApproval, None, None).await?,
             },
@@ -218,9 +216,9 @@ impl Bookkeeper {
                 let cause =
                     self.timed_out.get().map_or("the daemon stopped while the job ran", String::as_str);
                 self.jobs.queued.notify_one();
-                return table::interrupt(db, id, cause).await.map(Some);
+                return Ok(vec![table::interrupt(db, id, cause).await?]);
             }
         }
-        Ok(None)
+        Ok(Vec::new())
     }
 }

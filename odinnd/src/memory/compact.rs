@@ -8,25 +8,35 @@ use sqlx::SqliteConnection;
 use super::record::Draft;
 use super::table::{self, Row, Stored};
 use crate::error::{Error, Result};
-use crate::records::messages::{self, Message, Role};
+use crate::records::messages::{self, Role, Turn};
 use crate::records::{Label, sessions};
 use crate::{json, text};
 
-const TURNS: u32 = 8;
-const MAX_CHARS: usize = 1800;
+pub const TURNS: u32 = 8;
+pub const MAX_CHARS: usize = 1800;
 const HEADING: &str = "Session summary";
 
-const SOURCE: &str = "session.compaction";
+pub const SOURCE: &str = "session.compaction";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Compact {
     session_id: Label,
+    /// To summarise in place of the session's own, oldest first.
+    messages: Option<Vec<Turn>>,
 }
 
-pub async fn compact(db: &mut SqliteConnection, Compact { session_id }: Compact) -> Result<Stored> {
+pub async fn compact(db: &mut SqliteConnection, Compact { session_id, messages }: Compact) -> Result<Stored> {
     let session = sessions::get(db, &session_id).await?;
-    let turns = messages::last_turns(db, &session, TURNS).await?;
+    let turns = match messages {
+        Some(given) => given
+            .into_iter()
+            .rev()
+            .filter(|turn| matches!(turn.role, Role::User | Role::Assistant))
+            .take(TURNS as usize)
+            .collect(),
+        None => messages::last_turns(db, &session, TURNS).await?,
+    };
     if turns.is_empty() {
         return Err(
             Error::conflict("the session has no user or assistant message").hint("Add a message first.")
@@ -53,7 +63,7 @@ pub async fn compact(db: &mut SqliteConnection, Compact { session_id }: Compact)
 }
 
 /// `turns` are newest first, and the newest get the room.
-fn summarise(turns: &[Message]) -> String {
+fn summarise(turns: &[Turn]) -> String {
     let (mut lines, mut room) = (Vec::new(), MAX_CHARS - HEADING.len());
     for turn in turns {
         let speaker = if turn.role == Role::User { "User:" } else { "Odinn:" };

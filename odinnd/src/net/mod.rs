@@ -7,11 +7,12 @@ mod address;
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::header::LOCATION;
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, Response, Url};
+use reqwest::{Certificate, Client, ClientBuilder, Method, RequestBuilder, Response, Url};
 
 use crate::error::{Error, Kind, Result, root_cause};
 
@@ -93,18 +94,29 @@ impl Outbound {
         if rules.private_host != Some(host) && !addresses.iter().all(|found| address::is_public(found.ip())) {
             return Err(failed(format!("{host} is not on the public internet")));
         }
-        let client = Client::builder()
-            .no_proxy()
-            .redirect(Policy::none())
-            .resolve_to_addrs(host, &addresses)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(SILENCE_TIMEOUT)
-            .user_agent(concat!("odinn/", env!("CARGO_PKG_VERSION")));
+        let client = builder().resolve_to_addrs(host, &addresses).read_timeout(SILENCE_TIMEOUT);
         match &self.roots {
             Some(roots) => client.tls_certs_only(roots.clone()).build().map_err(broken),
             None => client.build().map_err(broken),
         }
     }
+}
+
+/// A request to an address that the operator configured, which may be private or plain HTTP. It follows no
+/// redirect, and shares connections with others like it. The caller bounds the reply.
+pub fn to_configured(method: Method, url: Url) -> Result<RequestBuilder> {
+    static CLIENTS: [OnceLock<Result<Client>>; 2] = [const { OnceLock::new() }; 2];
+    let is_secure = url.scheme() == "https";
+    let client = CLIENTS[usize::from(is_secure)].get_or_init(|| {
+        // Loading the system's roots takes time and memory, which a local model has no use for.
+        if is_secure { builder() } else { builder().tls_certs_only([]) }.build().map_err(broken)
+    });
+    Ok(client.clone()?.request(method, url))
+}
+
+fn builder() -> ClientBuilder {
+    let client = Client::builder().no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+    client.user_agent(concat!("odinn/", env!("CARGO_PKG_VERSION")))
 }
 
 fn failed(message: impl Into<String>) -> Error {

@@ -28,12 +28,12 @@ pub enum Role {
 #[serde(rename_all = "camelCase")]
 pub struct Message {
     #[serde(skip_serializing)]
-    seq: i64,
+    pub seq: i64,
     id: String,
     #[serde(deserialize_with = "Time::from_column")]
     at: Time,
-    pub role: Role,
-    pub content: String,
+    role: Role,
+    content: String,
     actor: String,
     source: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,7 +63,7 @@ pub struct Append {
 #[serde(rename_all = "camelCase")]
 pub struct Appended {
     #[serde(flatten)]
-    message: Message,
+    pub message: Message,
     #[serde(rename = "type")]
     kind: &'static str,
     schema_version: u8,
@@ -151,10 +151,16 @@ pub async fn read(db: &mut SqliteConnection, Read { session_id, limit, cursor }:
     Ok(Transcript { session, messages, more })
 }
 
+#[derive(Deserialize, JsonSchema, FromRow)]
+pub struct Turn {
+    pub role: Role,
+    pub content: String,
+}
+
 /// The last `count` messages of the user and the assistant, newest first.
-pub async fn last_turns(db: &mut SqliteConnection, session: &Session, count: u32) -> Result<Vec<Message>> {
+pub async fn last_turns(db: &mut SqliteConnection, session: &Session, count: u32) -> Result<Vec<Turn>> {
     let rows = sqlx::query_as(
-        "SELECT * FROM messages WHERE session_seq = ? AND role IN ('user', 'assistant') ORDER BY seq DESC LIMIT ?",
+        "SELECT role, content FROM messages WHERE session_seq = ? AND role IN ('user', 'assistant') ORDER BY seq DESC LIMIT ?",
     );
     Ok(rows.bind(session.seq).bind(count).fetch_all(db).await?)
 }

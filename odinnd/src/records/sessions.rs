@@ -49,11 +49,19 @@ pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Session> {
 
 /// The session's project. Fails if the caller `claimed` that it is another.
 pub async fn project_of(db: &mut SqliteConnection, id: &str, claimed: Option<&str>) -> Result<String> {
-    let project_id = get(db, id).await?.project_id;
-    if claimed.is_some_and(|claimed| claimed != project_id) {
-        return Err(Error::invalid_field("projectId", format_args!("the session is in {project_id}")));
+    get(db, id).await?.project(claimed)
+}
+
+impl Session {
+    pub fn project(self, claimed: Option<&str>) -> Result<String> {
+        if claimed.is_some_and(|claimed| claimed != self.project_id) {
+            return Err(Error::invalid_field(
+                "projectId",
+                format_args!("the session is in {}", self.project_id),
+            ));
+        }
+        Ok(self.project_id)
     }
-    Ok(project_id)
 }
 
 fn not_found(id: &str) -> Error {
@@ -117,7 +125,7 @@ pub struct Create {
 #[serde(rename_all = "camelCase")]
 pub struct Created {
     #[serde(flatten)]
-    stamp: Stamp,
+    pub stamp: Stamp,
     actor: String,
     title: String,
     project_id: String,

@@ -7,12 +7,15 @@ use serde::Serialize;
 use super::{SandboxStatus, VERSION};
 use crate::audit::Health;
 use crate::config::Snapshot;
+use crate::cron::PausedSchedule;
 use crate::error::{Error, Result};
 use crate::gate::Policy;
 use crate::jobs::JobCounts;
+use crate::providers::{ProviderMode, Providers};
 use crate::reserved::Experimental;
 use crate::secrets::Redactor;
 use crate::services::Services;
+use crate::spending::Caps;
 use crate::state::{self, StateDir};
 use crate::{git, sandbox};
 
@@ -23,6 +26,8 @@ pub struct Diagnostics {
     #[serde(flatten)]
     program: Program,
     findings: Vec<Finding>,
+    #[serde(rename = "providerMode")]
+    providers: Vec<ProviderMode>,
     experimental: Experimental,
     audit: Health,
     approvals: Approvals,
@@ -101,6 +106,15 @@ impl Diagnostics {
                 .map(|problem| Finding::of(&problem, &services.secrets.redactor())),
         );
         findings.extend(config_findings(services, &config));
+        findings.extend(model_findings(services, &config));
+        findings.extend(services.cron.paused().await?.into_iter().map(
+            |PausedSchedule { id, reason, .. }| {
+                Finding::new(
+                    format!("the schedule {id} is paused, as {reason}"),
+                    format!("Mend that, then run `odinn cron edit {id} --enabled true`."),
+                )
+            },
+        ));
         let jobs = services.jobs.counts().await?;
         if let [latest, ..] = services.jobs.for_review().await?.as_slice() {
             let fix =
@@ -119,6 +133,13 @@ impl Diagnostics {
             ok: audit.valid,
             program: Program::this(command),
             findings,
+            providers: config
+                .settings
+                .get::<Providers>()
+                .0
+                .iter()
+                .map(|provider| ProviderMode::of(provider, &services.secrets))
+                .collect(),
             experimental: *config.settings.get(),
             audit,
             approvals: Approvals { pending: ids.len(), ids },
@@ -175,6 +196,17 @@ fn config_findings(services: &Services, config: &Snapshot) -> Vec<Finding> {
         Finding::new(format!("{name} is a legacy grant"), fix)
     }));
     findings
+}
+
+fn model_findings(services: &Services, config: &Snapshot) -> Vec<Finding> {
+    let providers = config.settings.get::<Providers>();
+    let keyless = providers.0.iter().filter_map(|provider| provider.key(&services.secrets).err());
+    let has_cap = config.settings.get::<Caps>().daily_usd.is_some();
+    let uncapped = providers.models().filter(|model| has_cap && model.has_unknown_cost()).map(|model| {
+        let fix = "Give it one with `odinn config provider add --price`, or set spending.dailyTokens.";
+        Finding::new(format!("spending.dailyUsd does not count {model}, which has no price"), fix)
+    });
+    keyless.map(|problem| Finding::of(&problem, &services.secrets.redactor())).chain(uncapped).collect()
 }
 
 impl Finding {

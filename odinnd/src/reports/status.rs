@@ -2,8 +2,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::VERSION;
+use crate::config::Settings;
+use crate::cron::PausedSchedule;
 use crate::error::Result;
 use crate::gate::{Capabilities, Capability, CapabilityEntry, Migration, Policy, PolicySection, Security};
+use crate::providers::{ModelList, ProviderEntry};
 use crate::reserved::Experimental;
 use crate::runs::approvals::PendingApproval;
 use crate::services::Services;
@@ -49,6 +52,10 @@ struct Common {
     capability_migration: Migration,
     security: Security,
     pending_approvals: Vec<PendingApproval>,
+    paused_schedules: Vec<PausedSchedule>,
+    #[serde(flatten)]
+    models: ModelList,
+    providers: Vec<ProviderEntry>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -62,7 +69,7 @@ struct ToolDetail {
 impl Status {
     pub async fn of(services: &Services) -> Result<Self> {
         let settings = services.config.settings();
-        Ok(Self { common: Common::of(services, settings.get()).await?, experimental: *settings.get() })
+        Ok(Self { common: Common::of(services, &settings).await?, experimental: *settings.get() })
     }
 }
 
@@ -70,7 +77,7 @@ impl OperatorStatus {
     pub async fn of(services: &Services, gateway: Option<String>) -> Result<Self> {
         let settings = services.config.settings();
         Ok(Self {
-            common: Common::of(services, settings.get()).await?,
+            common: Common::of(services, &settings).await?,
             gateway,
             policy: settings.get::<Policy>().filled_in(),
             experimental: Flags {
@@ -82,7 +89,8 @@ impl OperatorStatus {
 }
 
 impl Common {
-    async fn of(services: &Services, policy: &Policy) -> Result<Self> {
+    async fn of(services: &Services, settings: &Settings) -> Result<Self> {
+        let policy = settings.get::<Policy>();
         let pending_approvals = services.executor.pending_approvals().await?;
         let tools = services.executor.registry.declarations();
         let details = tools.iter().map(|tool| ToolDetail {
@@ -109,6 +117,9 @@ impl Common {
             capability_migration: policy.migration().clone(),
             security: policy.security().clone(),
             pending_approvals,
+            paused_schedules: services.cron.paused().await?,
+            models: ModelList::of(settings),
+            providers: ProviderEntry::all(settings, &services.secrets),
         })
     }
 }

@@ -21,9 +21,12 @@ impl Effects for Door {
     type PinImageStream = BoxStream<'static, Result<ImageProgress, Status>>;
 
     async fn undo(&self, request: Request<proto::UndoRequest>) -> Answer {
-        let proto::UndoRequest { run, last, folder, manifest_digest } = request.into_inner();
+        let proto::UndoRequest { run, last, folder, is_exact, manifest_digest } = request.into_inner();
         self.answer(async {
-            let workspace = self.services.changes.workspace_to_undo_in(run.as_deref(), folder.as_ref()).await?;
+            if run.as_ref().is_some_and(|run| run.trim().is_empty()) {
+return Err(Error::invalid("the run's id is blank").hint("Leave it out to undo the last change."));
+}
+let workspace = match is_exact && run.is_none() { true => folder, false => self.services.changes.workspace_to_undo_in(run.as_deref(), folder.as_ref()).await? };
             let input = json!({"runId": run, "last": last, "apply": manifest_digest.is_some(), "manifestDigest": manifest_digest});
             let (input, caller) = (json::tidy(&json::to_object(&input)), convert::caller(workspace));
             self.services.executor.run(runs::Request { id: None, tool: "restore.undo".into(), input, caller, reason: None }).await

@@ -1,5 +1,6 @@
 //! The control socket: gRPC for the operator's own commands. It decodes, calls one service and encodes.
 
+mod assistant;
 mod control;
 mod convert;
 mod effects;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, future};
 use odinn_proto::MAX_REQUEST_BYTES;
+use odinn_proto::assistant_server::{self, AssistantServer};
 use odinn_proto::control_server::ControlServer;
 use odinn_proto::effects_server::{self, EffectsServer};
 use odinn_proto::work_server::{self, WorkServer};
@@ -49,12 +51,14 @@ impl Door {
         let door = Arc::new(self);
         let control = ControlServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let effects = EffectsServer::from_arc(door.clone());
+        let assistant = AssistantServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let work = WorkServer::from_arc(door).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let control = tower::service_fn(move |request: tonic::codegen::http::Request<Body>| {
             activity.notify_one();
             match request.uri().path().split('/').nth(1) {
                 Some(work_server::SERVICE_NAME) => work.clone().call(request),
                 Some(effects_server::SERVICE_NAME) => effects.clone().call(request),
+                Some(assistant_server::SERVICE_NAME) => assistant.clone().call(request),
                 _ => control.clone().call(request),
             }
         });

@@ -74,8 +74,7 @@ impl Work for Door {
     }
 
     async fn answer_approvals(&self, request: Request<proto::Answers>) -> Answer {
-        let proto::Answers { ids, approved } = request.into_inner();
-        self.verdict(self.answer_each(ids, approved), |answers| {
+        self.verdict(self.answer_each(request.into_inner()), |answers| {
             answers.iter().all(|answer| answer["ok"] == true)
         })
         .await
@@ -157,7 +156,10 @@ impl Work for Door {
 
 impl Door {
     /// For each, what was asked and what came of it. If an id is unknown, none is answered.
-    async fn answer_each(&self, ids: Vec<String>, approved: bool) -> Result<Vec<Value>> {
+    async fn answer_each(
+        &self,
+        proto::Answers { ids, approved, grant_for }: proto::Answers,
+    ) -> Result<Vec<Value>> {
         let (executor, jobs) = (&self.services.executor, &self.services.jobs);
         let mut asked: Vec<approvals::Approval> = Vec::new();
         for id in ids {
@@ -167,6 +169,12 @@ impl Door {
                         .await?;
                 asked.push(executor.show_approval(row)?);
             }
+        }
+        // First, so that a run which goes on at once finds it.
+        for (approval, length) in
+            asked.iter().filter_map(|approval| Some((approval, grant_for.clone().filter(|_| approved)?)))
+        {
+            executor.add_grant(ACTOR, NewGrant::like(approval, length)).await?;
         }
         let answer = |approval: approvals::Approval| async move {
             let id = approval.id.clone();

@@ -24,6 +24,8 @@ const PATIENCE_SECONDS: i64 = 300;
 const UNATTENDED_PATIENCE_SECONDS: i64 = 24 * 3600;
 
 const MAX_LISTED: u32 = 500;
+/// The code of the error that a parent gets when nobody has answered for its child.
+pub const EXPIRED: &str = "APPROVAL_EXPIRED";
 
 #[derive(Clone, FromRow)]
 pub struct ApprovalRow {
@@ -53,8 +55,13 @@ pub struct Approval {
     r#type: &'static str,
     /// `pending`, or `claimed` while it runs.
     status: &'static str,
-    tool: String,
-    run_id: String,
+    pub tool: String,
+    pub run_id: String,
+    /// The plan or the run that made the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent_run_id: Option<String>,
+    /// A grant would let such calls run unasked.
+    grantable: bool,
     actor: String,
     summary: String,
     /// Why it would fail if it were approved now.
@@ -65,9 +72,9 @@ pub struct Approval {
     expires_at: i64,
     effect: Effect,
     /// Exactly what will run, and for a change to files also its `diff`.
-    input: Object,
+    pub input: Object,
     /// Where it will run.
-    workspace: String,
+    pub workspace: String,
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -109,6 +116,8 @@ impl Approval {
             r#type: "approval.required",
             status: if row.claimed { "claimed" } else { "pending" },
             run_id: row.run_id.clone(),
+            grantable: tool.is_some_and(|tool| !tool.safety.requires_approval) && caller.heeds_grants(),
+            parent_run_id: caller.ancestors.last().cloned(),
             summary: format!("{} asks to {summary}", caller.actor),
             warning,
             created_at: row.created_at,
@@ -137,6 +146,10 @@ impl Approval {
 
     pub(super) fn into_pending(self) -> Error {
         let reply = json!({"ok": true, "id": self.run_id, "tool": self.tool, "pendingApproval": self});
+        self.pending(reply)
+    }
+
+    pub(super) fn pending(&self, reply: serde_json::Value) -> Error {
         Error::pending(format!("{} waits for approval", self.tool), reply)
             .hint(format!("Answer with `odinn approve {0}` or `odinn deny {0}`.", self.id))
     }
@@ -158,6 +171,23 @@ pub async fn delete(db: &mut SqliteConnection, id: &str) -> Result<()> {
 pub async fn withdraw(db: &mut SqliteConnection, run_id: &str) -> Result<()> {
     sqlx::query("DELETE FROM approvals WHERE run_id = ?").bind(run_id).execute(db).await?;
     Ok(())
+}
+
+/// The same, unless its run is under way. Says whether there was one.
+pub async fn withdraw_unanswered(db: &mut SqliteConnection, run_id: &str) -> Result<bool> {
+    Ok(sqlx::query("DELETE FROM approvals WHERE run_id = ? AND NOT claimed")
+        .bind(run_id)
+        .execute(db)
+        .await?
+        .rows_affected()
+        > 0)
+}
+
+/// The oldest that can still be answered, as many as fit a batch.
+pub async fn unanswered(readers: &sqlx::SqlitePool, now: Time, limit: u32) -> Result<Vec<ApprovalRow>> {
+    let rows =
+        sqlx::query_as("SELECT * FROM approvals WHERE NOT claimed AND expires_at > ? ORDER BY seq LIMIT ?");
+    scan::batch(rows.bind(now).bind(limit).fetch(readers), |row: &ApprovalRow| row.sealed.len()).await
 }
 
 /// One that can still be answered.
@@ -206,7 +236,8 @@ impl Executor {
     pub(super) fn new_approval(&self, run_id: RunId, mut asked: Asked, workspace: PathBuf) -> Approval {
         let request = &mut asked.request;
         (request.id, request.caller.workspace) = (None, Some(workspace));
-        let seconds = if request.caller.unattended { UNATTENDED_PATIENCE_SECONDS } else { PATIENCE_SECONDS };
+        let seconds =
+            if request.caller.schedule.is_some() { UNATTENDED_PATIENCE_SECONDS } else { PATIENCE_SECONDS };
         let (id, created_at, key) = (new_id("approval"), self.clock.now(), self.audit.private_key());
         let (sealed, expires_at) = (key.seal_value(&id, &asked), Time(created_at.0 + seconds * 1000));
         let row = ApprovalRow {

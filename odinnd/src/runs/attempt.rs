@@ -11,13 +11,13 @@ use sqlx::SqliteConnection;
 use tokio_util::sync::CancellationToken;
 
 use super::approvals::{self, Approval, Asked};
+use super::pauses::{Held, Pause, PauseRow, Sealed};
 use super::tool::Step;
 use super::trail::Trail;
-use super::{Call, Executor, Projection, Request, RunId, TaskResult, Tool};
+use super::{Call, Executor, Observer, Projection, Request, Resumed, RunId, TaskResult, Tool};
 use crate::audit::{Closing, Event, EventType, Intent, Owed};
 use crate::error::{Error, Kind, Result};
 use crate::gate::{self, Ask, Declaration, Policy};
-use crate::json::Object;
 
 /// Between tries at a commit that the disk refused.
 pub const RETRY: Duration = Duration::from_secs(1);
@@ -30,6 +30,36 @@ pub struct Attempt {
     pub number: u32,
     pub cancel: CancellationToken,
     pub books: Books,
+    pub observer: Observer,
+    pub resumed: Option<Resumed>,
+}
+
+impl Attempt {
+    pub fn first(id: RunId, request: Request, cancel: CancellationToken) -> Self {
+        Self {
+            id,
+            request,
+            number: 1,
+            cancel,
+            books: Books::default(),
+            observer: Observer::default(),
+            resumed: None,
+        }
+    }
+}
+
+/// What becomes of a call that a run makes.
+pub enum Child {
+    Ended(Result<TaskResult>),
+    /// It needs approval. Unless the parent pauses with it, it has never been.
+    Held(Box<Held>),
+}
+
+/// How a call stands before anything is committed.
+enum Admission<'a> {
+    Runs(&'a Tool, Box<Call>),
+    Asks(Box<Approval>),
+    Fails(Box<Ending>),
 }
 
 /// What else is settled in the commit that records an attempt.
@@ -71,6 +101,8 @@ pub enum Ending {
     },
     Interrupted,
     Waiting(Box<Approval>),
+    /// A call that it made is waiting.
+    Paused(Box<Pause>),
 }
 
 impl Ending {
@@ -78,94 +110,121 @@ impl Ending {
         match self {
             Self::Completed { live, .. } => Ok(live),
             Self::Stopped { error, .. } => Err(error),
-            Self::Interrupted => Err(cancelled()),
+            Self::Interrupted => Err(Error::cancelled()),
             Self::Waiting(approval) => Err(approval.into_pending()),
+            Self::Paused(pause) => Err(pause.into_pending()),
         }
     }
-}
-
-fn cancelled() -> Error {
-    Error::new(Kind::Unavailable, "the run was cancelled").hint("Run it again.")
 }
 
 impl Executor {
     /// An error means that nothing was recorded and nothing changed, or else that the daemon is stopping.
-    pub async fn attempt(&self, Attempt { id, request, number, cancel, books }: Attempt) -> Result<Ending> {
-        let settings = self.config.settings();
-        let policy = settings.get::<Policy>();
-        let mut trail = self.trail(&id, &request);
-        let decision = gate::decide(
-            policy,
-            Ask {
-                tool: &request.tool,
-                input: &request.input,
-                parent: None,
-                requested: None,
-                is_submitted_job: request.caller.submitted,
-            },
-        );
-        trail.decided(&request, &self.digest_of(&request), &decision);
+    pub async fn attempt(self: &Arc<Self>, mut attempt: Attempt) -> Result<Ending> {
+        let mut trail = self.trail(&attempt.id, &attempt.request);
+        let admission = self.admit(&mut attempt, &mut trail).await?;
+        self.conclude(admission, attempt, trail).await
+    }
 
-        let needs_approval = decision.needs_approval() && books.approval.is_none();
+    pub async fn attempt_child(self: &Arc<Self>, mut attempt: Attempt) -> Child {
+        let mut trail = self.trail(&attempt.id, &attempt.request);
+        match self.admit(&mut attempt, &mut trail).await {
+            Ok(Admission::Asks(approval)) => {
+                Child::Held(Box::new(Held { approval: *approval, events: trail.events }))
+            }
+            Ok(admission) => {
+                Child::Ended(self.conclude(admission, attempt, trail).await.and_then(Ending::into_result))
+            }
+            Err(error) => Child::Ended(Err(error)),
+        }
+    }
+
+    async fn admit(self: &Arc<Self>, attempt: &mut Attempt, trail: &mut Trail) -> Result<Admission<'_>> {
+        let Attempt { id, request, number, cancel, books, observer, resumed } = attempt;
+        let (settings, Request { input, caller, .. }) = (self.config.settings(), &*request);
+        let policy = settings.get::<Policy>();
+        let (is_submitted_job, is_withheld) =
+            (caller.submitted, caller.model.is_some_and(|choice| !choice.was_offered));
+        let ask =
+            Ask { tool: &request.tool, input, parent: None, requested: None, is_submitted_job, is_withheld };
+        let decision = gate::decide(policy, ask);
+        trail.decided(request, &self.digest_of(request), &decision);
+
+        let (policy_asks, was_let_through) =
+            (decision.needs_approval(), books.approval.is_some() || resumed.is_some());
         let tool = match decision.verdict {
             Ok(admitted) => self.registry.admitted(&admitted),
             Err(denial) => {
                 let error = Error::new(Kind::Policy, denial.reason(&request.tool)).hint(denial.next_action());
-                return self
-                    .commit(books, Ending::Stopped { recorded: trail.cause(&error), error }, trail)
-                    .await;
+                return Ok(Admission::Fails(Box::new(Ending::Stopped {
+                    recorded: trail.cause(&error),
+                    error,
+                })));
             }
         };
-        let call = Call {
+        let mut call = Call {
             id: id.clone(),
-            site: self.site(policy, request.caller.workspace.clone()),
+            site: self.site(policy, caller.workspace.clone()),
             key: self.audit.private_key(),
             settings: settings.clone(),
             intent: Intent::new(self.audit.clone()),
-            cancel,
+            cancel: cancel.clone(),
             approved: books.approval.as_ref().and_then(|given| given.binding.clone()),
+            caller: caller.clone(),
+            executor: self.clone(),
+            observer: observer.clone(),
+            resumed: resumed.take(),
         };
-        if needs_approval {
-            match self.covering_grant(tool.declaration, &call.site.root, &request.input).await? {
+        if !was_let_through && (policy_asks || caller.model.is_some_and(|choice| tool.needs_consent(choice)))
+        {
+            match self
+                .covering_grant(tool.declaration, &call.site.root, input)
+                .await?
+                .filter(|_| caller.heeds_grants())
+            {
                 Some(grant_id) => trail.granted(&grant_id),
-                None => return self.ask(tool, call, request, books, trail).await,
+                None => match tool.explain(call.clone(), input).await {
+                    Ok(explanation) if explanation.is_harmless && !policy_asks => {
+                        call.approved = explanation.binding
+                    }
+                    Ok(explanation) => {
+                        let approval = self.new_approval(
+                            call.id,
+                            Asked { request: request.clone(), explanation },
+                            call.site.root,
+                        );
+                        trail.awaiting(&approval);
+                        return Ok(Admission::Asks(Box::new(approval)));
+                    }
+                    Err(error) => return Ok(Admission::Fails(Box::new(stopped(error, trail)))),
+                },
             }
         }
-        trail.started(tool, &call, &request.input, number, number > 1 || books.approval.is_some());
-        self.execute(tool, call, &request.input, books, trail).await
+        trail.started(tool, &call, input, *number, *number > 1 || was_let_through);
+        Ok(Admission::Runs(tool, Box::new(call)))
     }
 
-    async fn ask(
-        &self,
-        tool: &Tool,
-        call: Call,
-        request: Request,
-        books: Books,
-        mut trail: Trail,
-    ) -> Result<Ending> {
-        let (id, workspace) = (call.id.clone(), call.site.root.clone());
-        let ending = match tool.explain(call, &request.input).await {
-            Ok(explanation) => {
-                let approval = self.new_approval(id, Asked { request, explanation }, workspace);
-                trail.awaiting(&approval);
-                Ending::Waiting(Box::new(approval))
+    async fn conclude(&self, admission: Admission<'_>, attempt: Attempt, trail: Trail) -> Result<Ending> {
+        match admission {
+            Admission::Runs(tool, call) => {
+                self.execute(tool, *call, attempt.request, attempt.books, trail).await
             }
-            Err(error) => stopped(error, &mut trail),
-        };
-        self.commit(books, ending, trail).await
+            Admission::Asks(approval) => self.commit(attempt.books, Ending::Waiting(approval), trail).await,
+            Admission::Fails(ending) => self.commit(attempt.books, *ending, trail).await,
+        }
     }
 
     async fn execute(
         &self,
         tool: &Tool,
         call: Call,
-        input: &Object,
+        mut request: Request,
         mut books: Books,
         mut trail: Trail,
     ) -> Result<Ending> {
+        let root = call.site.root.clone();
         let (id, cancel, intent) = (call.id.clone(), call.cancel.clone(), call.intent.clone());
         intent.open_with(std::mem::take(&mut trail.events));
-        let running = AssertUnwindSafe(tool.run(call, input)).catch_unwind();
+        let running = AssertUnwindSafe(tool.run(call, &request.input)).catch_unwind();
         let outcome = if tool.acts { Some(running.await) } else { cancel.run_until_cancelled(running).await };
         let Owed { opening, declared, closings } = intent.finish();
         (trail.events, books.closings) = (opening, closings);
@@ -190,6 +249,21 @@ impl Executor {
                     Err(error) => stopped(error, &mut trail),
                 }
             }
+            Some(Ok(Ok(Step::Pause { mut child, state, so_far }))) => {
+                trail.paused(&mut child);
+                request.caller.workspace = Some(root);
+                let row = PauseRow::new(
+                    &trail.subject,
+                    &child.approval,
+                    &Sealed { request, state },
+                    &self.audit.private_key(),
+                );
+                Ending::Paused(Box::new(Pause {
+                    approval: child.approval,
+                    so_far: TaskResult::new(id, declaration, so_far),
+                    row,
+                }))
+            }
             Some(Ok(Err(error))) if error.kind == Kind::Uncertain || !cancel.is_cancelled() => {
                 stopped(error, &mut trail)
             }
@@ -199,7 +273,7 @@ impl Executor {
             }
             None | Some(Ok(Err(_))) => {
                 if books.keeper.is_none() {
-                    trail.stopped(EventType::Cancelled, &cancelled());
+                    trail.stopped(EventType::Cancelled, &Error::cancelled());
                 }
                 Ending::Interrupted
             }
@@ -224,7 +298,7 @@ impl Executor {
     }
 
     async fn commit(&self, books: Books, ending: Ending, trail: Trail) -> Result<Ending> {
-        let asks = matches!(ending, Ending::Waiting(_));
+        let asks = matches!(ending, Ending::Waiting(_) | Ending::Paused(_));
         if !asks && books.approval.is_none() && books.keeper.is_none() && books.closings.is_empty() {
             return self.audit.record(trail.events).await.map(|()| ending);
         }
@@ -269,8 +343,10 @@ impl Books {
         for closing in &self.closings {
             closing(db).await?;
         }
-        if let Ending::Waiting(approval) = &ending {
-            approval.insert(db).await?;
+        match &ending {
+            Ending::Waiting(approval) => approval.insert(db).await?,
+            Ending::Paused(pause) => pause.approval.insert(db).await.and(pause.row.insert(db).await)?,
+            _ => {}
         }
         let mut events = trail.events;
         if let Some(keeper) = &self.keeper {

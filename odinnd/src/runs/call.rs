@@ -2,9 +2,11 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::RunId;
+use super::pauses::CHILD_ACTOR;
+use super::{Attempt, Caller, Executor, Observer, Request, Resumed, RunId};
 use crate::audit::Intent;
 use crate::config::Settings;
+use crate::json::Object;
 use crate::secrets::PrivateKey;
 use crate::workspace::Site;
 
@@ -20,4 +22,32 @@ pub struct Call {
     pub cancel: CancellationToken,
     /// The [`binding`](super::Explanation::binding) of what the operator approved.
     pub approved: Option<String>,
+    pub caller: Caller,
+    pub executor: Arc<Executor>,
+    pub observer: Observer,
+    /// Present when a run goes on after a pause.
+    pub resumed: Option<Resumed>,
+}
+
+impl Call {
+    /// The outermost plan or run that this call is part of, or else its own.
+    pub fn root_id(&self) -> String {
+        self.caller.ancestors.first().cloned().unwrap_or_else(|| self.id.to_string())
+    }
+
+    /// A call that this one makes, in the same workspace. It is cancelled, and observed, along with this one.
+    pub fn child(&self, tool: &str, input: Object) -> Attempt {
+        let workspace = Some(self.site.root.clone());
+        let caller = Caller {
+            actor: CHILD_ACTOR.into(),
+            workspace,
+            model: None,
+            ..self.caller.clone().under(&self.id)
+        };
+        let request = Request { id: None, tool: tool.into(), input, caller, reason: None };
+        Attempt {
+            observer: self.observer.clone(),
+            ..Attempt::first(self.id.fresh_child(), request, self.cancel.clone())
+        }
+    }
 }

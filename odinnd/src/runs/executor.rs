@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::claims::Claims;
-use super::{Attempt, Books, Prior, Registry, Request, RunId, TaskResult};
+use super::{Attempt, Ending, Prior, Registry, Request, RunId, TaskResult};
 use crate::audit::Audit;
 use crate::clock::Clock;
 use crate::config::Config;
@@ -46,13 +46,6 @@ impl Executor {
     /// The run goes on to its end, and is recorded, even if the caller stops waiting.
     pub async fn run(self: &Arc<Self>, request: Request) -> Result<TaskResult> {
         self.run_until(request, self.underway.cancel_all.clone()).await
-    }
-
-    /// The run is cancelled, and recorded as such, if the caller stops waiting.
-    pub async fn run_while_awaited(self: &Arc<Self>, request: Request) -> Result<TaskResult> {
-        let cancel = self.new_cancel_token();
-        let _on_drop = cancel.clone().drop_guard();
-        self.run_until(request, cancel).await
     }
 
     /// The run is cancelled, and recorded as such, once it has taken `limit`.
@@ -108,22 +101,25 @@ impl Executor {
     }
 
     async fn run_until(self: &Arc<Self>, request: Request, cancel: CancellationToken) -> Result<TaskResult> {
-        request.check()?;
         let executor = self.clone();
-        self.detach(async move {
-            let (id, _claim) = match &request.id {
-                None => (RunId::generate(), None),
-                Some(id) => match executor.claim(id, &executor.digest_of(&request)).await? {
-                    Prior::None(claim) => (id.clone(), Some(claim)),
-                    Prior::Completed(run) => return executor.recorded_result(id, &run),
-                },
-            };
-            executor
-                .attempt(Attempt { id, request, number: 1, cancel, books: Books::default() })
-                .await?
-                .into_result()
-        })
-        .await
+        let attempt = Attempt::first(request.id.clone().unwrap_or_else(RunId::generate), request, cancel);
+        self.detach(async move { executor.begin(attempt).await?.into_result() }).await
+    }
+
+    /// A first attempt. If the request names its own id, that may turn out to have completed before.
+    pub async fn begin(self: &Arc<Self>, attempt: Attempt) -> Result<Ending> {
+        attempt.request.check()?;
+        let _claim = match &attempt.request.id {
+            None => None,
+            Some(id) => match self.claim(id, &self.digest_of(&attempt.request)).await? {
+                Prior::None(claim) => Some(claim),
+                Prior::Completed(run) => {
+                    let recorded = self.recorded_result(id, &run)?;
+                    return Ok(Ending::Completed { live: recorded.clone(), recorded });
+                }
+            },
+        };
+        self.attempt(attempt).await
     }
 }
 

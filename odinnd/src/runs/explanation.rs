@@ -13,4 +13,6 @@ pub struct Explanation {
     pub diff: Option<String>,
     /// More fields for the approval's `effect`.
     pub effect: Object,
+    /// With that binding it will change nothing, so a model needs no consent for it.
+    pub is_harmless: bool,
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use sqlx::FromRow;
 
 use super::Executor;
+use super::approvals::Approval;
 use crate::audit::{Event, EventType};
 use crate::clock::Time;
 use crate::error::{Error, Result};
@@ -37,6 +38,21 @@ pub struct NewGrant {
     pub path: Option<String>,
     /// Such as `90m` or `2d`.
     pub expires_in: String,
+}
+
+impl NewGrant {
+    /// For more calls like this one, in the folder that it works in.
+    pub fn like(approval: &Approval, expires_in: String) -> Self {
+        let folder = ["path", "from"]
+            .into_iter()
+            .find_map(|field| Some(approval.input.get(field)?.as_str()?.rsplit_once('/')?.0));
+        Self {
+            tool: approval.tool.clone(),
+            workspace: approval.workspace.clone().into(),
+            path: folder.map(Into::into),
+            expires_in,
+        }
+    }
 }
 
 impl Executor {

@@ -33,6 +33,11 @@ impl RunId {
         format!("{self}:{suffix}").try_into()
     }
 
+    /// The same, under a suffix that no caller can have taken.
+    pub fn fresh_child(&self) -> Self {
+        Self(format!("{self}:{}", hex::encode(&Uuid::now_v7().as_bytes()[10..])))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -9,7 +9,10 @@ mod explanation;
 mod grants;
 mod id;
 mod ledger;
+mod observer;
+mod offer;
 mod pages;
+pub mod pauses;
 mod projection;
 mod registry;
 mod repeat;
@@ -22,7 +25,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::attempt::{Attempt, Books, Ending, Given, Keeper, RETRY};
+pub use self::attempt::{Attempt, Child, Ending, Given, Keeper, RETRY};
 pub use self::call::Call;
 pub use self::claims::Claim;
 pub use self::executor::{Executor, check_label};
@@ -30,6 +33,9 @@ pub use self::explanation::Explanation;
 pub use self::grants::NewGrant;
 pub use self::id::RunId;
 pub use self::ledger::Ledger;
+pub use self::observer::{Happening, Observer};
+pub use self::offer::{Exposure, ModelsChoice, Offer};
+pub use self::pauses::{Driven, Resumed};
 pub use self::projection::{Keep, Projection, Rule};
 pub use self::registry::Registry;
 pub use self::repeat::Prior;
@@ -54,13 +60,37 @@ pub struct Caller {
     pub actor: String,
     /// Only the operator's own door names one; all others work in the assigned workspace.
     pub workspace: Option<PathBuf>,
-    /// Nobody is watching, so an approval waits longer.
-    pub unattended: bool,
+    /// The one that led to the call. Nobody is watching then, so an approval waits longer.
+    pub schedule: Option<Schedule>,
     /// The call was submitted as a job. One that a schedule made was not.
     pub submitted: bool,
+    /// The plans and runs that led to the call, outermost first.
+    pub ancestors: Vec<String>,
+    /// Present if a model chose the call.
+    pub model: Option<ModelsChoice>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Schedule {
+    pub id: String,
+    pub name: String,
 }
 
 impl Caller {
+    /// The same caller, for a call that `parent` makes.
+    pub fn under(mut self, parent: &RunId) -> Self {
+        self.ancestors.push(parent.to_string());
+        self
+    }
+
+    fn heeds_grants(&self) -> bool {
+        self.model.is_none_or(|choice| choice.exposure < Exposure::Untrusted)
+    }
+
+    pub fn is_in_background(&self) -> bool {
+        self.schedule.is_some() || self.submitted
+    }
+
     /// One who works in the assigned workspace.
     pub fn named(actor: &str) -> Self {
         Self { actor: actor.into(), ..Self::default() }

@@ -19,6 +19,8 @@ pub struct ToolEntry {
     capabilities: &'static [Capability],
     /// The policy admits it, invariants aside.
     allowed: bool,
+    /// `agent.run` may offer it.
+    for_models: bool,
     safety: Safety,
     content: Content,
     input_schema: Schema,
@@ -68,6 +70,16 @@ impl ToolEntry {
         let &Declaration { name, description, capabilities, safety, content, .. } = tool.declaration;
         let (input_schema, output_schema) = ((tool.input_schema)(), (tool.output_schema)());
         let allowed = policy.permits(tool.declaration).is_ok();
-        Self { name, description, capabilities, allowed, safety, content, input_schema, output_schema }
+        Self {
+            name,
+            description,
+            capabilities,
+            allowed,
+            for_models: tool.offer.is_some(),
+            safety,
+            content,
+            input_schema,
+            output_schema,
+        }
     }
 }

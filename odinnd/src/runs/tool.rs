@@ -1,15 +1,17 @@
 //! Everything about a tool is declared in one place. Status, previews, routes and the reference derive from it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
 use schemars::{JsonSchema, Schema};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sqlx::{SqliteConnection, SqlitePool};
 
-use super::{Call, Explanation, Projection};
+use super::pauses::Held;
+use super::{Call, Driven, Explanation, Offer, Projection};
 use crate::config::Settings;
 use crate::error::Result;
 use crate::gate::Declaration;
@@ -21,6 +23,8 @@ pub struct Tool {
     pub(super) record: Projection,
     pub input_schema: fn() -> Schema,
     pub output_schema: fn() -> Schema,
+    pub offer: Option<Offer>,
+    pub(super) signature: OnceLock<Value>,
     tidies: bool,
     /// It sees to its own cancelling.
     pub(super) acts: bool,
@@ -40,6 +44,11 @@ pub(super) enum Step {
     Done(Value),
     /// The rest happens in the commit that records the run, so it happens exactly once.
     Commit(Change),
+    Pause {
+        child: Box<Held>,
+        state: Value,
+        so_far: Value,
+    },
 }
 
 pub(super) type Change =
@@ -97,6 +106,30 @@ impl Tool {
             acts: true,
             ..Self::reading(declaration, record, move |call, input| act(helper.clone(), call, input))
         }
+    }
+
+    /// An acting tool that makes calls of its own, and pauses while one of them waits for approval.
+    pub fn driving<I: Input, O: Output, F: Future<Output = Result<Driven<O>>> + Send + 'static>(
+        declaration: Declaration,
+        record: Projection,
+        drive: fn(Call, I) -> F,
+    ) -> Self {
+        let step = |driven| match driven {
+            Driven::Done(output) => Step::Done(json::to_value(&output)),
+            Driven::Waits { child, state, so_far } => {
+                Step::Pause { child, state, so_far: json::to_value(&so_far) }
+            }
+        };
+        Self {
+            acts: true,
+            ..Self::new::<I, O>(declaration, record, move |call, input| {
+                drive(call, input).map_ok(step).boxed()
+            })
+        }
+    }
+
+    pub fn offered(self, offer: Offer) -> Self {
+        Self { offer: Some(offer), ..self }
     }
 
     /// `explain` is asked before a call is put to the operator. If it fails, so does the run.
@@ -196,6 +229,8 @@ impl Tool {
             record,
             input_schema: json::input_schema::<I>,
             output_schema: json::output_schema::<O>,
+            offer: None,
+            signature: OnceLock::new(),
             tidies: false,
             acts: false,
             check: |input| json::decode::<I>(input).map(drop),

@@ -6,6 +6,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::approvals::Approval;
+use super::pauses::Held;
 use super::projection::Projector;
 use super::{Call, Executor, Keep, Projection, Request, RunId, Tool};
 use crate::audit::{Event, EventType, Subject};
@@ -16,7 +17,7 @@ use crate::secrets::{PrivateKey, Redactor};
 
 #[derive(Clone)]
 pub struct Trail {
-    subject: Arc<Subject>,
+    pub subject: Arc<Subject>,
     content: Content,
     key: PrivateKey,
     redactor: Arc<Redactor>,
@@ -90,6 +91,9 @@ impl Trail {
         if let Some(reason) = &request.reason {
             data["reason"] = self.projector().text(reason).into();
         }
+        if let Some(parent) = request.caller.ancestors.last() {
+            data["parentRunId"] = parent.as_str().into();
+        }
         let violated: Vec<_> = decision.invariants.iter().filter(|evaluation| evaluation.violated).collect();
         if !violated.is_empty() {
             data["invariants"] = json::to_value(&violated);
@@ -122,6 +126,15 @@ impl Trail {
     pub fn awaiting(&mut self, approval: &Approval) {
         let data = json!({"approvalId": approval.id, "expiresInSeconds": approval.seconds_to_answer()});
         self.push(EventType::ApprovalRequired, &data);
+    }
+
+    /// The run waits for a call that it made, whose own events come first.
+    pub fn paused(&mut self, child: &mut Held) {
+        self.events.append(&mut child.events);
+        self.push(
+            EventType::ApprovalRequired,
+            &json!({"approvalId": child.approval.id, "childRunId": child.approval.run_id}),
+        );
     }
 
     /// A run is admitted `again` on a retry, or after its approval.

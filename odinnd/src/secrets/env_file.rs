@@ -7,8 +7,10 @@ use secrecy::SecretString;
 use crate::error::Error;
 use crate::text;
 
-/// The values that could be read, and the first reason why some could not.
-pub fn values(content: io::Result<&[u8]>) -> (Vec<SecretString>, Option<Error>) {
+pub type Variable = (String, SecretString);
+
+/// The variables that could be read, and the first reason why some could not.
+pub fn values(content: io::Result<&[u8]>) -> (Vec<Variable>, Option<Error>) {
     let content = match content {
         Ok(content) => text::without_bom(content),
         Err(error) if error.kind() == io::ErrorKind::NotFound => return (Vec::new(), None),
@@ -17,11 +19,28 @@ pub fn values(content: io::Result<&[u8]>) -> (Vec<SecretString>, Option<Error>) 
     let (mut values, mut problem) = (Vec::new(), None);
     for entry in dotenvy::from_read_iter(content) {
         match entry {
-            Ok((_, value)) => values.push(value.into()),
+            Ok((name, value)) => values.push((name, value.into())),
             Err(error) => drop(problem.get_or_insert_with(|| describe(&error, content))),
         }
     }
     (values, problem)
+}
+
+/// `content` with `name` set to `value`, in the place where it was, and with all else as it is.
+pub fn with(content: &str, name: &str, value: &str) -> String {
+    let escaped: String = value
+        .chars()
+        .flat_map(|c| matches!(c, '\\' | '"' | '$').then_some('\\').into_iter().chain([c]))
+        .collect();
+    let mut new_line = Some(format!("{name}=\"{escaped}\"\n"));
+    let mut rewritten = String::new();
+    for line in content.trim_start_matches('\u{feff}').split_inclusive('\n') {
+        let assigned =
+            line.split_once('=').map(|(assigned, _)| assigned.trim().trim_start_matches("export ").trim());
+        if assigned == Some(name) { rewritten.extend(new_line.take()) } else { rewritten += line }
+    }
+    let separator = if rewritten.is_empty() || rewritten.ends_with('\n') { "" } else { "\n" };
+    rewritten + separator + &new_line.unwrap_or_default()
 }
 
 /// The parser's own message quotes the line, which holds a credential.
@@ -41,12 +60,26 @@ mod tests {
 
     use super::*;
 
+    proptest::proptest! {
+    #![proptest_config(crate::testing::seeded())]
+
+    #[test]
+    fn a_value_reads_back_and_leaves_the_rest(value in "[a \\\\\"'$#{}=界]{1,12}") {
+        let file = with("# mine\r\nexport A_TOKEN = old\nB_TOKEN=kept", "A_TOKEN", &value);
+        let (read, _) = values(Ok(file.as_bytes()));
+        assert_eq!(read.iter().map(|(_, value)| value.expose_secret()).collect::<Vec<_>>(), [&value, "kept"]);
+    }
+    }
+
     #[test]
     fn a_bad_line_is_named_but_not_quoted_and_the_rest_is_read() {
         let file =
             "\u{feff}A_TOKEN=one\r\n# note\r\nexport B_TOKEN='t w$o'\r\nhunter2 oops\r\nC_TOKEN = \"three\"";
         let (values, problem) = values(Ok(file.as_bytes()));
-        assert_eq!(values.iter().map(|v| v.expose_secret()).collect::<Vec<_>>(), ["one", "t w$o", "three"]);
+        assert_eq!(
+            values.iter().map(|(_, value)| value.expose_secret()).collect::<Vec<_>>(),
+            ["one", "t w$o", "three"]
+        );
         assert_eq!(problem.unwrap().to_string(), "line 4 is not of the form NAME=value");
     }
 }

@@ -4,7 +4,8 @@ mod env_file;
 mod key;
 mod redact;
 
-use std::sync::Arc;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -12,20 +13,26 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
+use self::env_file::Variable;
 pub use self::key::PrivateKey;
 pub use self::redact::Redactor;
 use crate::error::{Error, Result};
 use crate::state::{self, StateDir, Watched};
 
+const MAX_SECRET_BYTES: usize = 16 << 10;
+
 pub struct Secrets {
     pub gateway_token: Token,
     /// The credentials in the daemon's own environment, which cannot change.
-    inherited: Vec<SecretString>,
+    inherited: Vec<Variable>,
     env_file: Watched<Arc<Known>>,
+    /// Makes reading and rewriting the file one step.
+    storing: Mutex<()>,
 }
 
 #[derive(Default)]
 struct Known {
+    from_file: Vec<Variable>,
     redactor: Arc<Redactor>,
     env_problem: Option<Error>,
 }
@@ -34,15 +41,49 @@ impl Secrets {
     /// Makes the gateway token on first use.
     pub fn open(state: &StateDir) -> Result<Self> {
         let inherited = std::env::vars_os()
-            .filter(|(name, _)| name.to_str().is_some_and(is_credential_name))
-            .filter_map(|(_, value)| value.into_string().ok().map(SecretString::from))
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?.into())))
+            .filter(|(name, _)| is_credential_name(name))
             .collect();
         let env_file = Watched::new(state.env(), Arc::default());
-        Ok(Self { gateway_token: Token::kept_in(state)?, inherited, env_file })
+        Ok(Self { gateway_token: Token::kept_in(state)?, inherited, env_file, storing: Mutex::default() })
     }
 
     pub fn redactor(&self) -> Arc<Redactor> {
         self.known().redactor.clone()
+    }
+
+    /// The file wins over the environment, since only the file can change while the daemon runs.
+    pub fn value(&self, name: &str) -> Option<SecretString> {
+        let known = self.known();
+        let named = known.from_file.iter().rev().chain(&self.inherited).filter(|(own, _)| own == name);
+        named.map(|(_, value)| value.expose_secret().trim()).find(|value| !value.is_empty()).map(Into::into)
+    }
+
+    /// Writes a value to `<state>/.env`, once `approve` has passed. Blocks on the disk.
+    pub fn store(
+        &self,
+        name: &CredentialName,
+        value: &SecretString,
+        approve: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let value = value.expose_secret().trim_start_matches('\u{feff}').trim();
+        if name.is_empty()
+            || !(1..=MAX_SECRET_BYTES).contains(&value.len())
+            || value.contains(char::is_control)
+        {
+            return Err(Error::invalid("a secret has a name, and one line of up to 16 KiB")
+                .hint("Give the value alone."));
+        }
+        let _storing = self.storing.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(problem) = self.env_problem() {
+            return Err(problem.within("nothing was saved"));
+        }
+        let content = state::read(self.env_file.path())?.unwrap_or_default();
+        approve()?;
+        state::write(
+            self.env_file.path(),
+            env_file::with(&String::from_utf8_lossy(&content), name, value).as_bytes(),
+        )
     }
 
     /// Why some of `<state>/.env` could not be read.
@@ -53,10 +94,15 @@ impl Secrets {
     fn known(&self) -> Arc<Known> {
         self.env_file.get(|content, _| {
             let (from_file, problem) = env_file::values(content);
-            let values = from_file.iter().chain(&self.inherited).chain([&self.gateway_token.0]);
+            let values = from_file
+                .iter()
+                .chain(&self.inherited)
+                .map(|(_, value)| value)
+                .chain([&self.gateway_token.0]);
             Arc::new(Known {
                 redactor: Arc::new(Redactor::knowing(values.map(ExposeSecret::expose_secret))),
                 env_problem: problem.map(|problem| problem.within(self.env_file.path().display())),
+                from_file,
             })
         })
     }
@@ -117,18 +163,38 @@ fn is_credential_name(name: &str) -> bool {
 /// accepted, so that no setting can send `PATH` or `HOME` to a remote service.
 #[derive(Default, Deserialize)]
 #[serde(try_from = "String")]
-pub struct CredentialName;
+pub struct CredentialName(String);
+
+impl Deref for CredentialName {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
 
 impl TryFrom<String> for CredentialName {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
         if name.is_empty() || is_credential_name(&name) {
-            return Ok(Self);
+            return Ok(Self(name));
         }
         Err(format!(
             "expected the name of a variable, in capitals, that ends in {}",
             CREDENTIAL_ENDINGS.join(", ")
         ))
     }
+}
+
+/// Checks the name of a provider or a channel, and that its `entry` at `key` holds no credential.
+pub fn check_connection(key: &str, name: &str, entry: &serde_json::Value) -> Result<()> {
+    let fault = if !crate::text::is_name(name, "._-", 1..=64) {
+        "a name is a letter or digit, then up to 63 letters, digits and . _ -"
+    } else if ["token", "botToken", "apiKey"].iter().any(|field| !entry[field].is_null()) {
+        "a credential belongs in the state folder's .env; name its variable here"
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid_field(key, fault))
 }

@@ -5,14 +5,12 @@ use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use regex::bytes::Regex;
+use serde_json::Value;
 
 use crate::error::Error;
 use crate::text;
 
 const MAX_ERROR_CHARS: usize = 1000;
-
-/// Masking a shorter value would shred ordinary words and numbers.
-const MIN_KNOWN_BYTES: usize = 8;
 
 /// What a credential's field or variable name ends in, once case, `-` and `_` are set aside.
 const SECRET_NAMES: [&str; 11] = [
@@ -53,9 +51,11 @@ pub struct Redactor {
 
 impl Redactor {
     pub const MASK: &str = "[redacted]";
+    /// Masking a shorter value would shred ordinary words and numbers.
+    pub const MIN_KNOWN_BYTES: usize = 8;
 
     pub fn knowing<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
-        let values = values.into_iter().filter(|value| value.len() >= MIN_KNOWN_BYTES);
+        let values = values.into_iter().filter(|value| value.len() >= Self::MIN_KNOWN_BYTES);
         let known = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(values);
         Self { known: Some(known.expect("the values come from files far below the automaton's limit")) }
     }
@@ -79,6 +79,20 @@ impl Redactor {
             copied = copied.max(text.ceil_char_boundary(secret.end));
         }
         Cow::Owned(redacted + &text[copied..])
+    }
+
+    /// Redacts each string in `value`.
+    pub fn redact_within(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => {
+                if let Cow::Owned(redacted) = self.redact(text) {
+                    *text = redacted;
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_within(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_within(field)),
+            _ => {}
+        }
     }
 
     /// An error as a caller may see it. One that quotes a huge input is cut short.

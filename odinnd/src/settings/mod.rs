@@ -2,6 +2,7 @@
 
 mod key;
 mod policy;
+mod providers;
 mod sandbox;
 
 use std::sync::Arc;
@@ -13,6 +14,9 @@ use tokio::runtime::Handle;
 
 pub use self::key::{get, set};
 pub use self::policy::{Surface, set_capability, set_security};
+pub use self::providers::{
+    ProviderChange, Trial, add_provider, remove_provider, set_default_model, set_secret,
+};
 pub use self::sandbox::{enable_sandbox, pin_image};
 use crate::audit::{Event, EventType};
 use crate::config::{Edit, Snapshot};

@@ -47,7 +47,7 @@ pub async fn set_security(services: &Services, editor: Editor, surface: Surface)
             assign(document, &format!("policy.security.{}.{field}", surface.name), value)
         })
     });
-    let security = json::to_value(saved.await?.settings.get::<Policy>().security())[&name].take();
+    let security = json::to_value(saved.await?.settings.get::<Policy>().security());
     Ok(SurfaceSaved { ok: true, surface: name, security })
 }
 

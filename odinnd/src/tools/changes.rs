@@ -7,6 +7,8 @@ use crate::changes::{
     Changes, Errand, Mutate, Outlook, Patch, Proposal, Restore, Rewind, TakeSnapshot, Undo,
 };
 use crate::gate::{Capability, Declaration, Safety};
+use crate::json::Object;
+use crate::runs::Offer;
 use crate::runs::Rule::{Digest, Drop, Each, Known};
 use crate::runs::{Call, Explanation, Input, Keep, Output, Projection, Tool};
 
@@ -53,12 +55,17 @@ pub fn tools(Domains { changes, .. }: &Domains) -> Vec<Tool> {
             "workspace.mutate",
             "Writes a file, makes a folder, or removes or moves either.",
             &[Capability::WORKSPACE_MUTATE],
-        ),
+        )
+        .offered(Offer::of(&["operation", "path", "content", "from", "to"]).completed_by(in_earnest)),
         tool::<Patch>(
             changes,
             "workspace.patch",
             "Replaces literal text in a file.",
             &[Capability::WORKSPACE_PATCH],
+        )
+        .offered(
+            Offer::of(&["operation", "path", "find", "replace", "replaceAll", "patches"])
+                .completed_by(in_earnest),
         ),
         tool::<Restore<false>>(changes, "restore.create", "Previews the undoing of one change.", create),
         tool::<Restore<true>>(
@@ -99,10 +106,16 @@ fn tool<P: Proposal<Report: Output> + Input>(
 ) -> Tool {
     let declaration =
         Declaration { safety: Safety::WRITE, ..Declaration::reading(name, description, capabilities) };
-    let propose = async |changes: Arc<Changes>,
-                         Call { id, site, settings, intent, approved, .. },
-                         proposal: P| {
-        let errand = Errand { run_id: id.to_string(), site, intent, retention: *settings.get(), approved };
+    let propose = async |changes: Arc<Changes>, call: Call, proposal: P| {
+        let (root_run_id, Call { id, site, settings, intent, approved, .. }) = (call.root_id(), call);
+        let errand = Errand {
+            run_id: id.to_string(),
+            root_run_id,
+            site,
+            intent,
+            retention: *settings.get(),
+            approved,
+        };
         changes.propose(errand, proposal).await
     };
     let explain = async |changes: Arc<Changes>, call: Call, proposal: P| {
@@ -112,7 +125,18 @@ fn tool<P: Proposal<Report: Output> + Input>(
             [path] => format!("change {path}"),
             [first, others @ ..] => format!("change {first} and {} more", others.len()),
         };
-        Ok(Explanation { summary, binding: Some(digest), diff: Some(diff), ..Explanation::default() })
+        Ok(Explanation {
+            summary,
+            binding: Some(digest),
+            diff: Some(diff),
+            is_harmless: altered.is_empty(),
+            ..Explanation::default()
+        })
     };
     Tool::acting(declaration, RECORD, changes, propose).explained(changes, explain)
+}
+
+/// A model that forgot `apply` would take its preview for the change.
+fn in_earnest(input: &mut Object) {
+    input.entry("apply").or_insert(true.into());
 }

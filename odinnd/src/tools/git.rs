@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::error::{Error, Kind, Result};
 use crate::gate::{Capability, Declaration};
 use crate::git::Repository;
+use crate::runs::Offer;
 use crate::runs::{Input, Keep, Output, Projection, Tool};
 
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -33,13 +34,16 @@ pub fn tools() -> Vec<Tool> {
             "git.status",
             "Lists what is staged, changed and untracked in the Git checkout.",
             |git, input| git.status(input),
-        ),
+        )
+        .offered(Offer::of(&[])),
         tool(
             "git.diff",
             "Gives the patch from a commit to the working tree, or to the index.",
             |git, input| git.diff(input),
-        ),
-        tool("git.log", "Lists commits, newest first.", |git, input| git.log(input)),
+        )
+        .offered(Offer::of(&["ref", "path", "staged"])),
+        tool("git.log", "Lists commits, newest first.", |git, input| git.log(input))
+            .offered(Offer::of(&["ref", "path", "limit"])),
     ]
 }
 

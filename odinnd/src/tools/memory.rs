@@ -1,8 +1,11 @@
 //! Long-term memory. As with other records, nothing typed reaches the audit.
 
 use super::Domains;
+use super::records::by_agent;
 use super::records::{RECORD, reads, writes};
+use crate::json::Object;
 use crate::memory::{browse, compact, import, recall, write};
+use crate::runs::Offer;
 use crate::runs::Tool;
 use crate::store::Scrubber;
 
@@ -34,13 +37,16 @@ pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> 
             read("memory.search", "Finds memories by their words, or by filters alone."),
             RECORD,
             move |_, input| recall::search(searching.clone(), input),
-        ),
+        )
+        .offered(Offer::of(&["query"]).transient()),
         Tool::reading(
             read("memory.recall", "Finds the memories that bear on a question."),
             RECORD,
             move |_, input| recall::recall(recalling.clone(), input),
-        ),
+        )
+        .offered(Offer::of(&["query"]).transient()),
         Tool::writing(change("memory.forget", "Erases a memory."), RECORD, write::forget)
+            .offered(Offer::of(&["targetId"]).transient())
             .then(scrubber, Scrubber::scrub),
     ];
     let additions = [
@@ -48,12 +54,14 @@ pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> 
             change("memory.remember", "Stores a memory, unless it is stored already."),
             RECORD,
             write::remember,
-        ),
+        )
+        .offered(Offer::of(&["text", "kind", "subject"]).addition().transient().completed_by(as_derived)),
         Tool::writing(
             change("memory.correct", "Replaces a memory with a correction."),
             RECORD,
             write::correct,
         )
+        .offered(Offer::of(&["targetId", "text"]).transient().completed_by(as_derived))
         .then(scrubber, Scrubber::scrub),
         Tool::writing(
             change("memory.compact", "Stores a session's last turns as its summary."),
@@ -69,4 +77,10 @@ pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> 
     ];
     let additions = additions.map(|tool| tool.then(library, |library| async move { library.meaning.wake() }));
     lookups.into_iter().chain(additions).map(Tool::tidying).collect()
+}
+
+/// A model may not claim that the user has vouched for a memory.
+fn as_derived(input: &mut Object) {
+    by_agent(input);
+    input.insert("authority".into(), "agent-derived".into());
 }

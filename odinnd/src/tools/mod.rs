@@ -4,6 +4,7 @@ mod basic;
 mod changes;
 mod git;
 mod memory;
+pub mod model;
 mod process;
 mod records;
 mod workspace;
@@ -32,6 +33,7 @@ pub fn all(domains: &Domains) -> Vec<Tool> {
         basic::tools(),
         changes::tools(domains),
         git::tools(),
+        model::tools(),
         process::tools(domains),
         memory::tools(domains),
         records::tools(domains),

@@ -9,6 +9,7 @@ use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::gate::{Capability, Declaration, Safety};
 use crate::json::{self, Object};
+use crate::runs::Offer;
 use crate::runs::Rule::{Count, Digest, Known};
 use crate::runs::{Call, Explanation, Keep, Projection, Tool};
 use crate::sandbox::{Command, Errand, Finished, Sandbox, SandboxSection};
@@ -39,7 +40,12 @@ pub fn tools(Domains { sandbox, .. }: &Domains) -> Vec<Tool> {
     let declaration = Declaration::reading("process.exec", description, &[Capability::PROCESS_EXECUTE]);
     let declaration =
         Declaration { safety: Safety::PROCESS, only_as_job: true, ..declaration.or_legacy("process.exec") };
-    vec![Tool::acting(declaration, RECORD, sandbox, exec).explained(sandbox, explain).patient(patience)]
+    vec![
+        Tool::acting(declaration, RECORD, sandbox, exec)
+            .explained(sandbox, explain)
+            .patient(patience)
+            .offered(Offer::of(&["command", "args", "cwd"])),
+    ]
 }
 
 async fn exec(sandbox: Arc<Sandbox>, call: Call, command: Command) -> Result<Finished> {

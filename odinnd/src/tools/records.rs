@@ -2,7 +2,10 @@
 
 use super::Domains;
 use crate::gate::{Capability, Declaration, Safety};
+use crate::json::Object;
 use crate::records::{goals, messages, projects, sessions};
+use crate::runs::Offer;
+use crate::runs::pauses::CHILD_ACTOR;
 use crate::runs::{Keep, Projection, Tool};
 use crate::store::Scrubber;
 
@@ -87,7 +90,8 @@ pub fn tools(Domains { readers, scrubber, .. }: &Domains) -> Vec<Tool> {
             RECORD,
             readers,
             messages::search,
-        ),
+        )
+        .offered(Offer::of(&["query"]).transient()),
         Tool::writing(write("session.create", "Makes a session."), RECORD, sessions::create),
         Tool::writing(write("session.message", "Adds a message to a session."), RECORD, messages::append),
         Tool::writing(write("session.update", "Renames or moves a session."), RECORD, sessions::update),
@@ -108,9 +112,16 @@ pub fn tools(Domains { readers, scrubber, .. }: &Domains) -> Vec<Tool> {
             RECORD,
             readers,
             goals::list,
-        ),
-        Tool::writing(goal("goal.create", "Makes a goal for a project or a session."), RECORD, goals::create),
-        Tool::writing(goal("goal.update", "Changes a goal, or adds a note to it."), RECORD, goals::update),
+        )
+        .offered(Offer::of(&["status"])),
+        Tool::writing(goal("goal.create", "Makes a goal for a project or a session."), RECORD, goals::create)
+            .offered(Offer::of(&["title", "description"]).addition().completed_by(by_agent)),
+        Tool::writing(goal("goal.update", "Changes a goal, or adds a note to it."), RECORD, goals::update)
+            .offered(Offer::of(&["goalId", "status", "note"]).completed_by(by_agent)),
     ];
     tools.map(Tool::tidying).into()
+}
+
+pub fn by_agent(input: &mut Object) {
+    input.insert("source".into(), CHILD_ACTOR.into());
 }

@@ -2,6 +2,7 @@
 
 use crate::error::Result;
 use crate::gate::{Capability, Declaration};
+use crate::runs::Offer;
 use crate::runs::Rule::{Count, Digest, Drop, Each};
 use crate::runs::{Input, Keep, Output, Projection, Rule, Tool};
 use crate::secrets::PrivateKey;
@@ -14,19 +15,22 @@ pub fn tools() -> Vec<Tool> {
             "Reads the start of a file, or describes it if it is binary.",
             without(&[], &[Drop("content")]),
             |workspace, _, input| workspace.read(input),
-        ),
+        )
+        .offered(Offer::of(&["path", "maxBytes"])),
         tool(
             "workspace.readText",
             "Reads the start of a UTF-8 text file.",
             without(&[], &[Drop("content")]),
             |workspace, _, input| workspace.read_text(input),
-        ),
+        )
+        .offered(Offer::of(&["path", "maxBytes"])),
         tool(
             "workspace.stat",
             "Gives the size, time, mode and digest of a file or folder.",
             Projection::WHOLE,
             |workspace, _, input| workspace.stat(input),
-        ),
+        )
+        .offered(Offer::of(&["path"])),
         tool(
             "workspace.list",
             "Lists a folder, a page at a time, without ignored or sensitive files.",
@@ -35,7 +39,8 @@ pub fn tools() -> Vec<Tool> {
                 ..Projection::WHOLE
             },
             Workspace::list,
-        ),
+        )
+        .offered(Offer::of(&["path", "recursive", "cursor"])),
         tool(
             "workspace.search",
             "Finds the lines that hold some literal text, in all files under a folder.",
@@ -48,7 +53,8 @@ pub fn tools() -> Vec<Tool> {
                 ],
             ),
             Workspace::search,
-        ),
+        )
+        .offered(Offer::of(&["query", "path", "cursor"])),
         tool(
             "workspace.diff",
             "Gives a unified diff from another file, or from some text, to a file.",

@@ -58,7 +58,8 @@ pub fn open(root: &OwnedFd, path: &Path) -> Result<Option<Opened>> {
 }
 
 pub fn link_refused() -> Error {
-    Error::invalid("the path is, or leads through, a symbolic link").hint("Name the file by its own path.")
+    Error::invalid("the path is, or leads through, a symbolic link")
+        .hint("Name the file by its own path, or move the link away.")
 }
 
 pub fn unreadable(error: impl Into<std::io::Error>) -> Error {

@@ -1,5 +1,5 @@
 use axum::response::sse::Event;
-use futures_util::{FutureExt, StreamExt};
+use futures_util::StreamExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,11 +10,11 @@ use crate::http::context::Context;
 use crate::http::reply::{Envelope, Events, Rows};
 use crate::json::{self, Object};
 use crate::plans::{Plan, PlanResult};
-use crate::runs::{Caller, Request, RunId, TaskResult};
+use crate::runs::{Caller, Happening, Request, RunId, TaskResult};
 
 pub fn routes(api: Api) -> Api {
     api.route("POST /run", "Runs one tool.", run)
-        .route("POST /run/stream", "Runs one tool, and sends a `result` or an `error` event.", stream)
+        .route("POST /run/stream", "Runs one tool, and sends events up to a `result` or an `error`.", stream)
         .route("POST /plan", "Runs steps in order, until one fails.", plan)
         .route("GET /runs", "Runs, latest first.", |http, Limit { limit }| async move {
             Ok(Rows::<RunSummary>::new(http.services.audit.runs(limit)))
@@ -74,18 +74,16 @@ async fn run(http: Context, task: Task) -> Result<TaskResult> {
 
 async fn stream(http: Context, task: Task) -> Result<Events> {
     let request = task.into_request(&http)?;
-    let ending = async move {
-        match http.services.executor.run_while_awaited(request).await {
-            Ok(result) => Event::default().event("result").data(json::to_string(&result)),
-            Err(Error { reply: Some(pending), .. }) => {
-                Event::default().event("result").data(pending.to_string())
-            }
-            Err(error) => {
-                Event::default().event("error").data(json::to_string(&Envelope::new(&error, &http)))
-            }
-        }
-    };
-    Ok(Events(ending.into_stream().boxed()))
+    let happenings = http.services.jobs.watch(request).map(move |happening| {
+        let (name, data) = match happening {
+            Happening::News(name, data) => (name, data.to_string()),
+            Happening::Ended(Ok(result)) => ("result", json::to_string(&result)),
+            Happening::Ended(Err(Error { reply: Some(pending), .. })) => ("result", pending.to_string()),
+            Happening::Ended(Err(error)) => ("error", json::to_string(&Envelope::new(&error, &http))),
+        };
+        Event::default().event(name).data(data)
+    });
+    Ok(Events(happenings.boxed()))
 }
 
 async fn plan(http: Context, mut plan: Plan) -> Result<PlanResult> {

@@ -1,5 +1,6 @@
 //! Measures the release build, and prints each figure beside its peer or floor from the same run.
 
+mod agent;
 mod files;
 mod jobs;
 mod measure;
@@ -32,6 +33,7 @@ enum Part {
     Files,
     Jobs,
     Sandbox,
+    Agent,
     Sessions,
     Memory,
 }
@@ -48,6 +50,7 @@ fn main() {
                 Some(engine) => sandbox::measure(&engine),
                 None => eprintln!("The sandbox was not measured: it needs ODINN_TEST_ENGINE."),
             },
+            Part::Agent => agent::measure(),
             Part::Sessions => sessions::measure(),
             Part::Memory => match args.locomo.as_deref().zip(args.model.as_deref()) {
                 Some((locomo, model)) => memory::measure(locomo, model),

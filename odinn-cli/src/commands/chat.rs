@@ -1,0 +1,187 @@
+use clap::Args;
+use odinn_proto::{Empty, UndoRequest};
+use serde_json::{Value, json};
+
+use super::ask::Setting;
+use super::changes;
+use crate::daemon::Daemon;
+use crate::failure::{Failure, Result, tell};
+use crate::keyboard::{Keyboard, Typed};
+use crate::output::{self, items, text};
+use crate::turn::Turn;
+use crate::{input, terminal};
+
+const HELP: &str = "\
+/undo            take back the last turn's changes to files
+/model [ID]      list the models, or use another from here on
+/remember TEXT   store a memory
+/new             start a new session
+/exit            leave, as Ctrl-D does
+Ctrl-C stops a turn.";
+
+#[derive(Args)]
+pub struct Chat {
+    #[command(flatten)]
+    setting: Setting,
+}
+
+struct Room<'a> {
+    daemon: &'a Daemon,
+    setting: Setting,
+    keyboard: Keyboard,
+    /// The turns that changed files and have not been undone, latest last.
+    changing_runs: Vec<String>,
+}
+
+impl Chat {
+    pub async fn run(mut self, daemon: &Daemon) -> Result {
+        self.setting.find_session(daemon).await?;
+        let history = terminal::is_attended().then(|| daemon.state.root().join("chat.history"));
+        let mut room = Room {
+            daemon,
+            setting: self.setting,
+            keyboard: Keyboard::new(history)?,
+            changing_runs: Vec::new(),
+        };
+        room.welcome().await?;
+        let mut has_failed = false;
+        loop {
+            let line = match room.keyboard.read("> ").await? {
+                Typed::Line(line) if ["/exit", "/quit"].contains(&line.as_str()) => break,
+                Typed::Line(line) if !line.is_empty() => line,
+                Typed::Line(_) | Typed::Interrupt if terminal::is_attended() => continue,
+                Typed::Line(_) => continue,
+                Typed::Interrupt | Typed::End => break,
+            };
+            room.keyboard.remember(&line);
+            match room.obey(&line).await {
+                Ok(()) => {}
+                Err(Failure::ClosedPipe) => return Ok(()),
+                Err(Failure::Stopped) if !terminal::is_attended() => return Err(Failure::Stopped),
+                Err(failure) => {
+                    failure.report();
+                    has_failed = true;
+                }
+            }
+        }
+        if let Some(id) = &room.setting.session {
+            tell(format_args!("Go on with `odinn chat --session {id}`."));
+        }
+        // A script cannot see the messages, so it gets the exit code.
+        if has_failed && !terminal::is_attended() { Err(Failure::CheckFailed) } else { Ok(()) }
+    }
+}
+
+impl Room<'_> {
+    async fn welcome(&mut self) -> Result {
+        let chosen = self.setting.model.clone();
+        let model = self.choose_model(chosen.as_deref()).await?;
+        tell(format_args!("Odinn, with {model}. /help lists the commands."));
+        if let Some(id) = &self.setting.session {
+            let session = &self.call("session.read", json!({"sessionId": id, "limit": 1})).await?["session"];
+            tell(format_args!(
+                "Going on with \"{}\", which has {} messages.",
+                text(&session["title"]),
+                session["messageCount"]
+            ));
+        }
+        Ok(())
+    }
+
+    async fn obey(&mut self, line: &str) -> Result {
+        let (command, rest) =
+            line.split_once(char::is_whitespace).map_or((line, ""), |(command, rest)| (command, rest.trim()));
+        match (command, rest) {
+            ("/help", _) => tell(HELP),
+            ("/undo", _) => self.undo().await?,
+            ("/new", _) => self.setting.session = None,
+            ("/model", "") => self.list_models().await?,
+            ("/model", id) => tell(format_args!("Now using {}.", self.choose_model(Some(id)).await?)),
+            ("/remember", "") => {
+                return Err(Failure::new("there is nothing to remember", "Type it after /remember."));
+            }
+            ("/remember", memory) => {
+                let stored = self.call("memory.remember", json!({"text": memory, "source": "cli"})).await?;
+                tell(format_args!("Remembered as {}.", text(&stored["id"])));
+            }
+            // A path such as /etc/hosts starts a message, not a command.
+            (_, "")
+                if command.strip_prefix('/').is_some_and(|word| word.chars().all(char::is_alphabetic)) =>
+            {
+                return Err(Failure::new(format_args!("there is no command {command}"), "/help lists them."));
+            }
+            _ => self.say(line).await?,
+        }
+        Ok(())
+    }
+
+    async fn say(&mut self, line: &str) -> Result {
+        if self.setting.session.is_none() {
+            let session =
+                self.call("session.create", json!({"title": output::excerpt(line), "source": "cli"})).await?;
+            self.setting.session = session["id"].as_str().map(Into::into);
+        }
+        let mut turn = Turn::new(self.daemon, Some(&mut self.keyboard));
+        let played = turn.play(self.setting.request(line, None)?).await;
+        self.changing_runs.extend(turn.changing_run);
+        played
+    }
+
+    /// Before any turn has changed a file, it offers the workspace's last change.
+    async fn undo(&mut self) -> Result {
+        let request = UndoRequest {
+            run: self.changing_runs.last().cloned(),
+            folder: self.setting.workspace.path()?,
+            ..UndoRequest::default()
+        };
+        let undone = changes::undo(self.daemon, request, !terminal::is_attended()).await?;
+        if output::value(&undone)["pendingApproval"].is_object() {
+            return Err(Failure::new("the undoing waits for approval", "See `odinn approvals`."));
+        }
+        self.changing_runs.pop();
+        tell("Undone.");
+        if let Some(id) = &self.setting.session {
+            self.call(
+                "session.message",
+                json!({"sessionId": id, "content": "(I undid the last changes to files.)", "source": "cli"}),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn models(&self) -> Result<Value> {
+        Ok(output::value(&self.daemon.assistant().await?.list_models(Empty {}).await?))
+    }
+
+    async fn list_models(&self) -> Result {
+        for id in items(&self.models().await?["models"]).map(|model| text(&model["id"])) {
+            tell(format_args!("{} {id}", if self.setting.model.as_deref() == Some(id) { '*' } else { ' ' }));
+        }
+        Ok(())
+    }
+
+    /// `wanted` may leave out its provider.
+    async fn choose_model(&mut self, wanted: Option<&str>) -> Result<String> {
+        let list = self.models().await?;
+        let wanted = wanted.unwrap_or(text(&list["defaultModel"]));
+        match items(&list["models"]).find(|model| model["id"] == wanted || model["model"] == wanted) {
+            Some(model) => Ok(self.setting.model.insert(text(&model["id"]).into()).clone()),
+            None if wanted.is_empty() => Err(Failure::new("no model is configured", "Run `odinn onboard`.")),
+            None => Err(Failure::new(
+                format_args!("{wanted} is not configured"),
+                "`odinn config model list` lists the models.",
+            )),
+        }
+    }
+
+    async fn call(&self, tool: &str, input: Value) -> Result<Value> {
+        let reply = self.daemon.client().await?.call(input::call(tool, input)).await?;
+        match output::value(&reply) {
+            held if held["pendingApproval"].is_object() => {
+                Err(Failure::new(format_args!("{tool} waits for approval"), "See `odinn approvals`."))
+            }
+            output => Ok(output),
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! First set-up. Nothing is saved until the last step, so stopping halfway leaves all as it was.
+
+use clap::Args;
+use odinn_proto::assistant_client::AssistantClient;
+use odinn_proto::{Empty, NameList, ProviderChange, Secret, ToolName, Trial};
+use serde_json::{Value, json};
+use tonic::transport::Channel;
+
+use super::providers::{Flags, read_secret};
+use crate::daemon::Daemon;
+use crate::failure::{self, Failure, Result, printable};
+use crate::output::{self, items, text};
+use crate::{input, terminal};
+
+const GREETING: &str = "Reply with the one word: ready";
+const VISIBLE_ROWS: usize = 12;
+
+#[derive(Args)]
+pub struct Onboard {
+    /// A preset from `odinn config provider catalog`, or a name of your own; with it, nothing is asked
+    #[arg(long, value_name = "NAME")]
+    provider: Option<String>,
+    #[command(flatten)]
+    flags: Flags,
+    /// Read the provider's key from stdin, and store it
+    #[arg(long, requires = "provider")]
+    api_key_stdin: bool,
+    /// Save nothing unless the model gives an answer
+    #[arg(long)]
+    verify: bool,
+    /// How long to wait for that answer
+    #[arg(long, value_name = "N", default_value_t = 60_000, value_parser = clap::value_parser!(u64).range(1000..=300_000))]
+    verify_timeout_ms: u64,
+    /// Ask nothing
+    #[arg(long)]
+    non_interactive: bool,
+}
+
+/// A provider that is being set up.
+struct Setup {
+    assistant: AssistantClient<Channel>,
+    change: ProviderChange,
+    key: Option<String>,
+    timeout_ms: u64,
+}
+
+impl Onboard {
+    pub async fn run(self, daemon: &Daemon) -> Result {
+        let asks = self.provider.is_none() && !self.non_interactive && terminal::is_attended();
+        let change = self.flags.into_change(self.provider.unwrap_or_default());
+        let mut setup = Setup {
+            assistant: daemon.assistant().await?,
+            change,
+            key: None,
+            timeout_ms: self.verify_timeout_ms,
+        };
+        if asks {
+            setup.interview(daemon).await?;
+        } else if !setup.change.name.is_empty() {
+            if self.api_key_stdin {
+                setup.key = Some(read_secret(&setup.key_variable().await?)?);
+            }
+            if self.verify {
+                output::line(setup.greet().await?)?;
+            }
+            setup.save().await?;
+        } else if setup.change != ProviderChange::default() {
+            return Err(Failure::new(
+                "those flags describe a provider, but none is named",
+                "Add --provider NAME.",
+            ));
+        } else if self.verify {
+            let chat = json!({"messages": [{"role": "user", "content": GREETING}], "retries": 0, "timeoutMs": setup.timeout_ms});
+            let reply = daemon.client().await?.call(input::call("model.chat", chat)).await?;
+            output::line(quote(&output::value(&reply)))?;
+        }
+        summarise(daemon).await
+    }
+}
+
+impl Setup {
+    async fn interview(&mut self, daemon: &Daemon) -> Result {
+        cliclack::intro("Setting Odinn up")?;
+        let current = output::value(&self.assistant.list_models(Empty {}).await?);
+        let (provider, model) = text(&current["defaultModel"]).split_once(':').unwrap_or_default();
+        self.choose_provider(provider).await?;
+        self.ask_for_key().await?;
+        self.choose_model(if provider == self.change.name { model } else { "" }).await?;
+        cliclack::note("What is allowed", allowances(daemon).await?)?;
+        if !cliclack::confirm("Send one short message to check it, and save?")
+            .initial_value(true)
+            .interact()?
+        {
+            return Err(Failure::new("nothing was saved", "Run `odinn onboard` again when you are ready."));
+        }
+        cliclack::log::info("Waiting for the model")?;
+        cliclack::log::success(self.greet().await?)?;
+        self.save().await?;
+        Ok(cliclack::outro("Saved")?)
+    }
+
+    async fn choose_provider(&mut self, current: &str) -> Result {
+        let saved = output::value(&self.assistant.list_providers(Empty {}).await?);
+        let presets = output::value(&self.assistant.list_presets(Empty {}).await?);
+        let unsaved =
+            items(&presets).filter(|preset| items(&saved).all(|provider| provider["name"] != preset["name"]));
+        let choices: Vec<_> = items(&saved)
+            .chain(unsaved)
+            .map(|one| (text(&one["name"]), text(&one["displayName"]), text(&one["baseUrl"])))
+            .collect();
+        let mut menu = cliclack::select("Which provider?").items(&choices).item(
+            "",
+            "Another",
+            "any OpenAI-compatible server",
+        );
+        if !current.is_empty() {
+            menu = menu.initial_value(current);
+        }
+        self.change.name = match menu.interact()? {
+            "" => cliclack::input("A short name for it").default_input("local").interact()?,
+            name => name.into(),
+        };
+        let usual = choices
+            .iter()
+            .find(|(name, ..)| *name == self.change.name)
+            .map_or("http://127.0.0.1:8080/v1", |(.., url)| url);
+        if self.change.base_url.is_none() && !usual.starts_with("https:") {
+            let typed: String = cliclack::input("Its base URL").default_input(usual).interact()?;
+            // A saved URL is listed redacted, so it is sent only if it was changed.
+            let is_saved = items(&saved).any(|provider| provider["name"] == *self.change.name);
+            self.change.base_url = Some(typed).filter(|typed| !is_saved || typed != usual);
+        }
+        Ok(())
+    }
+
+    async fn ask_for_key(&mut self) -> Result {
+        let entry = self.entry().await?;
+        let variable = text(&entry["apiKeyEnv"]);
+        let exported = std::env::var(variable).ok().filter(|key| !key.trim().is_empty());
+        let question = match (&exported, variable.is_empty(), entry["configured"] == true) {
+            (_, true, _) => "Its key, if it needs one".into(),
+            (Some(_), ..) => format!("Its key (Enter stores {variable} from this shell)"),
+            (None, _, true) => "Its key (Enter keeps the present one)".into(),
+            (None, _, false) => "Its key".into(),
+        };
+        let mut prompt = cliclack::password(question).mask('*');
+        if exported.is_some() || entry["configured"] == true {
+            prompt = prompt.allow_empty();
+        }
+        self.key = Some(prompt.interact()?.trim().to_owned()).filter(|key| !key.is_empty()).or(exported);
+        Ok(())
+    }
+
+    /// The chosen one goes first, and the provider's others stay.
+    async fn choose_model(&mut self, current: &str) -> Result {
+        let entry = self.entry().await?;
+        let known: Vec<&str> = items(&entry["models"]).map(text).collect();
+        let served = match self.assistant.list_served_models(self.trial()).await {
+            Ok(served) => output::value(&served),
+            Err(status) => {
+                cliclack::log::warning(printable(&format!("No list of models: {}", status.message())))
+                    .map(|()| Value::Null)?
+            }
+        };
+        let usual = if current.is_empty() { known.first().copied().unwrap_or_default() } else { current };
+        let mut offered: Vec<&str> = items(&served).map(text).chain(known.iter().copied()).collect();
+        offered.sort_by_key(|&name| (name != usual, name));
+        offered.dedup();
+        let chosen: String = if served[0].is_null() {
+            let prompt = cliclack::input("The model's name");
+            if usual.is_empty() { prompt } else { prompt.default_input(usual) }.interact()?
+        } else {
+            let choices: Vec<_> = offered.into_iter().map(|name| (name, printable(name), "")).collect();
+            cliclack::select("Which model? (type to filter)")
+                .items(&choices)
+                .filter_mode()
+                .max_rows(VISIBLE_ROWS)
+                .interact()?
+                .into()
+        };
+        let others = known.into_iter().filter(|&name| entry["saved"] == true && name != chosen.trim());
+        self.change.models =
+            Some(NameList { names: [chosen.trim()].into_iter().chain(others).map(Into::into).collect() });
+        self.change.make_default = true;
+        Ok(())
+    }
+
+    fn trial(&self) -> Trial {
+        Trial { provider: Some(self.change.clone()), key: self.key.clone(), timeout_ms: self.timeout_ms }
+    }
+
+    /// The provider as it would be saved.
+    async fn entry(&mut self) -> Result<Value> {
+        Ok(output::value(&self.assistant.describe_provider(self.trial()).await?))
+    }
+
+    /// A provider that names no variable gets one after itself.
+    async fn key_variable(&mut self) -> Result<String> {
+        let own = format!("ODINN_{}_API_KEY", self.change.name.to_uppercase().replace(['.', '-'], "_"));
+        let variable =
+            Some(text(&self.entry().await?["apiKeyEnv"]).to_owned()).filter(|named| !named.is_empty());
+        Ok(self.change.api_key_env.insert(variable.unwrap_or(own)).clone())
+    }
+
+    async fn greet(&mut self) -> Result<String> {
+        if self.key.is_some() {
+            self.key_variable().await?;
+        }
+        let reply = self
+            .assistant
+            .try_provider(self.trial())
+            .await
+            .inspect_err(|_| failure::tell("Nothing was saved."))?;
+        Ok(quote(&output::value(&reply)))
+    }
+
+    async fn save(&mut self) -> Result {
+        if let Some(value) = self.key.clone() {
+            let name = self.key_variable().await?;
+            self.assistant.set_secret(Secret { name, value }).await?;
+        }
+        self.assistant.add_provider(self.change.clone()).await?;
+        Ok(())
+    }
+}
+
+fn quote(reply: &Value) -> String {
+    let answer = output::excerpt(text(&reply["content"]));
+    printable(&format!("{}:{} answered: {answer}", text(&reply["provider"]), text(&reply["model"])))
+}
+
+/// What a model may do under the policy in force.
+async fn allowances(daemon: &Daemon) -> Result<String> {
+    let tools = output::value(&daemon.client().await?.list_tools(ToolName { name: None }).await?);
+    let names = |allowed: bool, only_reads: Option<bool>| {
+        let offered = items(&tools).filter(|tool| tool["forModels"] == true && tool["allowed"] == allowed);
+        let chosen =
+            offered.filter(|tool| only_reads.is_none_or(|reads| tool["safety"]["retrySafe"] == reads));
+        let names: Vec<_> = chosen.map(|tool| text(&tool["name"])).collect();
+        names.chunks(4).map(|row| format!("\n  {}", row.join(", "))).collect::<String>()
+    };
+    let groups = [
+        ("The model may read, and what it reads goes to the provider:", names(true, Some(true))),
+        ("It asks first, unless it only notes down what you typed:", names(true, Some(false))),
+        ("Turned off:", names(false, None)),
+    ];
+    let listed = groups
+        .into_iter()
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(heading, names)| format!("{heading}{names}\n"));
+    Ok(listed.collect::<String>() + "Change this with `odinn config capability`.")
+}
+
+async fn summarise(daemon: &Daemon) -> Result {
+    let status = output::value(&daemon.client().await?.status(Empty {}).await?);
+    let model = text(&status["defaultModel"]);
+    let keyless = items(&status["providers"]).find(|provider| {
+        provider["configured"] == false && model.starts_with(&format!("{}:", text(&provider["name"])))
+    });
+    let next = match keyless {
+        _ if model.is_empty() => "Next: run `odinn onboard` in a terminal, or give it --provider.".into(),
+        Some(provider) => {
+            format!("Next: store its key with `odinn config secret set {}`.", text(&provider["apiKeyEnv"]))
+        }
+        None => "Next: run `odinn chat` in a folder of yours.".into(),
+    };
+    let model = if model.is_empty() { "none" } else { model };
+    let allowed = if terminal::is_attended() { String::new() } else { allowances(daemon).await? + "\n" };
+    output::line(printable(&format!("State: {}\nModel: {model}\n{allowed}{next}", text(&status["state"]))))
+}

@@ -1,0 +1,71 @@
+//! Lines that a person types, with editing and history.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+
+use crate::failure::{Failure, Result};
+
+const HISTORY_LINES: usize = 1000;
+
+pub struct Keyboard {
+    editor: Arc<Mutex<DefaultEditor>>,
+    history: Option<PathBuf>,
+}
+
+pub enum Typed {
+    /// Trimmed.
+    Line(String),
+    Interrupt,
+    End,
+}
+
+impl Keyboard {
+    pub fn new(history: Option<PathBuf>) -> Result<Self> {
+        let config = rustyline::Config::builder().max_history_size(HISTORY_LINES)?;
+        let mut editor = DefaultEditor::with_config(config.build())?;
+        // There is none the first time.
+        history.iter().for_each(|file| drop(editor.load_history(file)));
+        Ok(Self { editor: Arc::new(Mutex::new(editor)), history })
+    }
+
+    /// It reads on a thread of its own, so that the connections to the daemon stay served.
+    pub async fn read(&mut self, prompt: &str) -> Result<Typed> {
+        let (editor, prompt) = (self.editor.clone(), prompt.to_owned());
+        let reading = tokio::task::spawn_blocking(move || {
+            editor.lock().unwrap_or_else(PoisonError::into_inner).readline(&prompt)
+        });
+        let read = tokio::select! {
+            read = reading => read.map_err(io::Error::other)?,
+            // At a terminal, the editor takes Ctrl-C as a key.
+            _ = tokio::signal::ctrl_c(), if !io::stdin().is_terminal() => return Ok(Typed::Interrupt),
+        };
+        match read {
+            Ok(line) => Ok(Typed::Line(line.trim().into())),
+            Err(ReadlineError::Interrupted) => Ok(Typed::Interrupt),
+            Err(ReadlineError::Eof) => Ok(Typed::End),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// What was typed before a question appeared must not answer it.
+    pub fn discard_pending(&self) {
+        rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).ok();
+    }
+
+    pub fn remember(&mut self, line: &str) {
+        let mut editor = self.editor.lock().unwrap_or_else(PoisonError::into_inner);
+        editor.add_history_entry(line).ok();
+        // A history that cannot be saved is no reason to end a conversation.
+        self.history.iter().for_each(|file| drop(editor.append_history(file)));
+    }
+}
+
+impl From<ReadlineError> for Failure {
+    fn from(error: ReadlineError) -> Self {
+        Self::Error { cause: format!("cannot read from the terminal: {error}"), next_action: None }
+    }
+}

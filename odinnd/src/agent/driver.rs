@@ -1,0 +1,252 @@
+//! Doing what the machine says, and keeping track of what its model has been exposed to.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::machine::{Machine, Next};
+use super::opening;
+use super::task::{MemoryCounts, Outcome, Task};
+use super::thread::{self, Thread};
+use super::toolbox::Toolbox;
+use crate::error::{Error, Result};
+use crate::jobs::table::{self, NewJob};
+use crate::json::{self, Object};
+use crate::providers::{Message, Reply};
+use crate::runs::pauses::Held;
+use crate::runs::{Call, Child, Driven, Exposure, ModelsChoice, Resumed};
+
+const REMEMBER: &str = "memory.remember";
+
+/// All that a run needs to go on after a pause.
+#[derive(Serialize, Deserialize)]
+pub struct State {
+    pub machine: Machine,
+    pub model: String,
+    pub max_tokens: Option<usize>,
+    pub toolbox: Toolbox,
+    pub exposure: Exposure,
+    pub thread: Option<Thread>,
+    pub memory: MemoryCounts,
+}
+
+struct Driver<'a> {
+    call: &'a Call,
+    state: State,
+}
+
+enum Stop {
+    Answered(Box<Reply>),
+    Waits(Box<Held>),
+}
+
+pub async fn run(mut call: Call, task: Task) -> Result<Driven<Outcome>> {
+    let (state, news) = match call.resumed.take() {
+        None => (opening::open(&call, task).await?, None),
+        Some(Resumed { state, child_id, answer }) => {
+            call.intent.declare(|_| Box::pin(async { Ok(()) })).await?;
+            (json::decode_field("state", &state)?, Some((child_id, answer)))
+        }
+    };
+    let mut driver = Driver { call: &call, state };
+    let stop = driver.drive(news).await;
+    driver.close(&stop);
+    let State { model, memory, thread, machine, .. } = &driver.state;
+    let outcome = |reply| Outcome {
+        reply,
+        memory: *memory,
+        session_id: thread.as_ref().map(|thread| thread.session_id.clone()),
+    };
+    Ok(match stop? {
+        Stop::Answered(reply) => Driven::Done(outcome(*reply)),
+        Stop::Waits(child) => {
+            let (provider, model) = model.split_once(':').unwrap_or_default();
+            let so_far = outcome(Reply {
+                provider: provider.into(),
+                model: model.into(),
+                usage: machine.usage,
+                ..Reply::default()
+            });
+            Driven::Waits { child, state: json::to_value(&driver.state), so_far }
+        }
+    })
+}
+
+impl Driver<'_> {
+    /// `news` is the id and the outcome of the child that the run had paused for.
+    async fn drive(&mut self, news: Option<(String, Result<Value>)>) -> Result<Stop> {
+        let mut next = match news {
+            None => self.state.machine.start(),
+            Some((child_id, answer)) => self.take_in(&child_id, answer).await?,
+        };
+        loop {
+            if self.call.cancel.is_cancelled() {
+                return Err(Error::cancelled());
+            }
+            let (child_id, child) = match next {
+                Next::Answer(reply) => return Ok(Stop::Answered(Box::new(reply))),
+                Next::Ask(messages) => self.ask(messages).await,
+                Next::Call { tool, input } => self.use_tool(&tool, input).await?,
+            };
+            next = match child {
+                Child::Held(held) => return Ok(Stop::Waits(held)),
+                Child::Ended(Err(_)) if self.call.cancel.is_cancelled() => return Err(Error::cancelled()),
+                Child::Ended(result) => self.take_in(&child_id, result.map(|result| result.output)).await?,
+            };
+        }
+    }
+
+    async fn ask(&self, messages: Vec<Message>) -> (String, Child) {
+        let Self { call, state } = self;
+        let progress =
+            json!({"stage": "drafting-answer", "message": "Drafting an answer", "turn": state.machine.turn});
+        call.observer.tell("progress", progress).await;
+        call.observer.take_said();
+        let tools = state.toolbox.signatures(&call.executor.registry);
+        let fields = [
+            ("model", json!(state.model)),
+            ("messages", json!(messages)),
+            ("tools", json!(tools)),
+            ("stream", true.into()),
+        ];
+        let limit = state.max_tokens.map(|limit| ("maxTokens", limit.into()));
+        let attempt = call.child(
+            "model.chat",
+            fields.into_iter().chain(limit).map(|(name, value)| (name.into(), value)).collect(),
+        );
+        (attempt.id.to_string(), call.executor.attempt_child(attempt).await)
+    }
+
+    async fn use_tool(&mut self, name: &str, mut input: Object) -> Result<(String, Child)> {
+        let Call { executor, observer, intent, .. } = self.call;
+        // From here on, what the model has said is part of the steps.
+        observer.take_said();
+        let tool = match Toolbox::find(&executor.registry, name) {
+            Ok(tool) => tool,
+            // A made-up name is the model's own text, which the record must not hold.
+            Err(unknown) => return Ok((String::new(), Child::Ended(Err(unknown)))),
+        };
+        let name = tool.declaration.name;
+        tool.offer.inspect(|offer| (offer.complete)(&mut input));
+        self.state.memory.suggested += usize::from(name == REMEMBER);
+        self.save().await?;
+
+        let mut attempt = self.call.child(name, input);
+        let (id, caller) = (attempt.id.to_string(), &mut attempt.request.caller);
+        caller.model =
+            Some(ModelsChoice { exposure: self.state.exposure, was_offered: self.state.toolbox.holds(name) });
+        caller.submitted = tool.declaration.only_as_job;
+        let job = caller.submitted.then(|| Arc::new(NewJob::for_child(executor, &attempt)));
+        let started = json!({"runId": id, "parentRunId": self.call.id, "tool": name, "status": "started", "input": attempt.request.input});
+        observer.tell("tool", started).await;
+        let child = executor.attempt_child(attempt).await;
+        if let (Child::Held(_), Some(job)) = (&child, job) {
+            intent.close_with(move |db| {
+                let job = job.clone();
+                Box::pin(async move { table::insert_waiting(db, &job).await })
+            });
+        }
+        Ok((id, child))
+    }
+
+    /// Tells the machine how a child has ended.
+    async fn take_in(&mut self, child_id: &str, mut outcome: Result<Value>) -> Result<Next> {
+        let Call { executor, observer, id, .. } = self.call;
+        let Some(name) = self.state.machine.awaited_tool() else {
+            return self.state.machine.advance(outcome);
+        };
+        let (redactor, tool) = (executor.secrets.redactor(), Toolbox::find(&executor.registry, name).ok());
+        let name = tool.map_or(name, |tool| tool.declaration.name);
+        let mut ended = json!({"runId": child_id, "parentRunId": id, "tool": name, "status": "completed"});
+        match &mut outcome {
+            Ok(output) => {
+                redactor.redact_within(output);
+                if let Some(checkpoint) = output.get("checkpointId") {
+                    ended["checkpointId"] = checkpoint.clone();
+                }
+                if output["conflicts"][0].is_object() {
+                    ended["error"] = output["conflicts"][0]["message"].clone();
+                }
+                self.state.memory.learned += usize::from(name == REMEMBER && output["duplicate"] != true);
+            }
+            Err(error) => {
+                *error = error.retold(redactor.describe(error));
+                (ended["status"], ended["error"]) = ("failed".into(), error.to_string().into());
+            }
+        }
+        observer.tell("tool", ended).await;
+        if tool.and_then(|tool| tool.offer).is_some_and(|offer| !offer.is_addition) {
+            self.state.exposure = self.state.exposure.max(self.exposure_in(outcome.as_ref().ok()).await?);
+        }
+        self.state.machine.advance(outcome)
+    }
+
+    /// A message from another session brings along whatever that session was exposed to.
+    async fn exposure_in(&self, output: Option<&Value>) -> Result<Exposure> {
+        let Some(messages) = output.and_then(|output| output["messages"].as_array()) else {
+            return Ok(Exposure::Own);
+        };
+        let sessions: Vec<&str> =
+            messages.iter().filter_map(|message| message["sessionId"].as_str()).collect();
+        Ok(thread::exposure_of(&mut *self.call.executor.readers.acquire().await?, &sessions)
+            .await?
+            .max(Exposure::Own))
+    }
+
+    /// The steps as a session may keep them.
+    fn sealed_steps(&self, thread: &Thread) -> String {
+        let mut steps = self.state.machine.context.steps.clone();
+        let is_transient = |name| {
+            Toolbox::find(&self.call.executor.registry, name)
+                .is_ok_and(|tool| tool.offer.is_some_and(|offer| offer.is_transient))
+        };
+        let calls = self.state.machine.context.steps.iter().flat_map(|step| &step.tool_calls);
+        let results = steps.iter_mut().filter(|step| step.tool_call_id.is_some());
+        for (_, result) in
+            calls.zip(results).filter(|(call, result)| is_transient(&call.name) && !result.reports_failure())
+        {
+            result.content =
+                json!({"ok": true, "notice": "It ran. Its result is not kept between turns."}).to_string();
+        }
+        thread.seal(&self.call.key, &steps)
+    }
+
+    /// Before each call, so that after a crash the session knows that it was made.
+    async fn save(&self) -> Result<()> {
+        let Some(thread) = self.state.thread.clone() else { return Ok(()) };
+        let (sealed, exposure) = (self.sealed_steps(&thread), self.state.exposure);
+        let saving = self.call.executor.audit.transact_plainly(move |db| {
+            Box::pin(async move { Ok((thread.save(db, &sealed, exposure).await?, Vec::new())) })
+        });
+        saving.await.map(drop)
+    }
+
+    /// Has the commit of the run's outcome also write to the session: the answer, or as much of it as came.
+    fn close(&self, stop: &Result<Stop>) {
+        let Some(thread) = self.state.thread.clone() else { return };
+        let answer = match stop {
+            Ok(Stop::Answered(reply)) => reply.content.clone(),
+            Ok(Stop::Waits(_)) | Err(_) => self.call.observer.take_said(),
+        };
+        let unread_in = self.call.caller.is_in_background().then(|| self.call.id.to_string());
+        let closing = Arc::new((
+            self.sealed_steps(&thread),
+            self.state.exposure,
+            thread,
+            answer,
+            self.state.model.clone(),
+            unread_in,
+        ));
+        self.call.intent.close_with(move |db| {
+            let closing = closing.clone();
+            Box::pin(async move {
+                let (sealed, exposure, thread, answer, model, unread_in) = &*closing;
+                if thread.save(db, sealed, *exposure).await? {
+                    thread.answer(db, answer, model, unread_in.as_deref()).await?;
+                }
+                Ok(())
+            })
+        });
+    }
+}

@@ -1,0 +1,94 @@
+//! What has been waiting for the operator: answers, approvals, and work that went wrong.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use sqlx::FromRow;
+
+use crate::clock::Time;
+use crate::cron::{Cron, PausedSchedule};
+use crate::error::Result;
+use crate::jobs::Jobs;
+use crate::runs::Executor;
+use crate::runs::approvals::{self, Approval};
+use crate::store::scan;
+
+const MAX_LISTED: u32 = 100;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Inbox {
+    /// How many answers are unread in all.
+    unread: i64,
+    /// The latest of them, latest first.
+    answers: Vec<Answer>,
+    /// The oldest that wait.
+    approvals: Vec<Approval>,
+    /// Work that may or may not have taken effect.
+    review: Vec<Doubt>,
+    paused_schedules: Vec<PausedSchedule>,
+}
+
+#[derive(Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "UnreadAnswer")]
+struct Answer {
+    #[serde(skip)]
+    seq: i64,
+    id: String,
+    at: Time,
+    session_id: String,
+    session_title: String,
+    run_id: String,
+    content: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Doubt {
+    id: String,
+    tool: String,
+    message: Option<String>,
+}
+
+impl Inbox {
+    pub async fn of(executor: &Executor, jobs: &Jobs, cron: &Cron) -> Result<Self> {
+        let readers = &executor.readers;
+        let answers = sqlx::query_as(
+            "SELECT messages.seq, messages.id, at, sessions.id AS session_id, title AS session_title, run_id, content
+             FROM unread CROSS JOIN messages ON messages.seq = message_seq CROSS JOIN sessions ON sessions.seq = session_seq
+             ORDER BY message_seq DESC LIMIT ?",
+        );
+        let answers =
+            scan::batch(answers.bind(MAX_LISTED).fetch(readers), |answer: &Answer| answer.content.len())
+                .await?;
+        let waiting = approvals::unanswered(readers, executor.clock.now(), MAX_LISTED).await?;
+        let mut review = Vec::new();
+        for id in jobs.for_review().await? {
+            let run = executor.audit.run(&id).await?.summary;
+            review.push(Doubt { id, tool: run.tool, message: run.message });
+        }
+        Ok(Self {
+            unread: sqlx::query_scalar("SELECT count(*) FROM unread").fetch_one(readers).await?,
+            answers,
+            approvals: waiting.into_iter().map(|row| executor.show_approval(row)).collect::<Result<_>>()?,
+            review,
+            paused_schedules: cron.paused().await?,
+        })
+    }
+
+    /// Marks the answers that it lists as read. They stay in their sessions.
+    pub async fn mark_read(self, executor: &Executor) -> Result<Self> {
+        let (newest, oldest) =
+            (self.answers.first().map(|answer| answer.seq), self.answers.last().map(|answer| answer.seq));
+        let marking = executor.audit.transact(move |db| {
+            Box::pin(async move {
+                sqlx::query("DELETE FROM unread WHERE message_seq BETWEEN ? AND ?")
+                    .bind(oldest)
+                    .bind(newest)
+                    .execute(db)
+                    .await?;
+                Ok(((), Vec::new()))
+            })
+        });
+        marking.await.map(|()| self)
+    }
+}

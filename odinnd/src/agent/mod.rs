@@ -1,0 +1,32 @@
+//! `agent.run`: a model that calls tools until it has an answer.
+//!
+//! `machine` decides what happens next, and does no I/O. `driver` does what it says, each model call
+//! and each tool call as a child run on the one execution path.
+
+mod context;
+mod cut;
+mod driver;
+mod inbox;
+mod machine;
+mod opening;
+mod task;
+mod textual;
+mod thread;
+mod toolbox;
+
+pub use self::inbox::Inbox;
+pub use self::thread::latest_session;
+use crate::gate::{Capability, Declaration, Safety};
+use crate::runs::Tool;
+use crate::tools::model::{PATIENCE, RECORD};
+
+pub fn tool() -> Tool {
+    let description = "Has a language model work on a task, calling tools until it has an answer.";
+    let declaration = Declaration::reading(
+        "agent.run",
+        description,
+        &[Capability::AGENT_DELEGATE, Capability::NETWORK_ACCESS],
+    );
+    let declaration = Declaration { safety: Safety::MODEL, ..declaration.or_legacy("agent.run") };
+    Tool::driving(declaration, RECORD, driver::run).patient(|_, _| Some(PATIENCE))
+}

@@ -1,0 +1,98 @@
+//! What an agent is asked, and what it gives back.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::json::{Bounded, Text};
+use crate::providers::{Message, Reply, Role};
+use crate::records::Label;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Task {
+    pub prompt: Option<Text<500_000>>,
+    /// A conversation to go on from. A `prompt` is added to its end.
+    #[serde(default)]
+    pub messages: Vec<Message>,
+    /// Text to work on, such as piped input. It counts as untrusted, and is cut to fit the model.
+    pub attachment: Option<String>,
+    /// `provider:model`; `defaultModel` by default.
+    pub model: Option<String>,
+    /// For each answer of the model's.
+    pub max_tokens: Option<Bounded<1, 32_768, 8192>>,
+    #[serde(default)]
+    pub max_turns: Bounded<1, 200, 25>,
+    /// Offer these tools alone.
+    pub tools: Option<Vec<String>>,
+    /// With `projectId`, the scope of the memories that are recalled.
+    pub session_id: Option<Label>,
+    pub project_id: Option<Label>,
+    /// Go on from the session's messages, and add this exchange to it.
+    #[serde(default)]
+    pub converse: bool,
+    #[serde(default)]
+    pub memory: Recollection,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Recollection {
+    pub auto_recall: bool,
+    pub max_recall: Bounded<1, 50, 8>,
+    pub auto_compact: bool,
+    pub compact_after: Bounded<1, 10_000, 12>,
+}
+
+impl Default for Recollection {
+    fn default() -> Self {
+        Self {
+            auto_recall: true,
+            max_recall: Bounded::default(),
+            auto_compact: true,
+            compact_after: Bounded::default(),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    /// The last one, with `usage` summed over all turns.
+    #[serde(flatten)]
+    pub reply: Reply,
+    pub memory: MemoryCounts,
+    /// Where the exchange was written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+pub struct MemoryCounts {
+    pub recalled: usize,
+    /// Memories that the model proposed, and those of them that were stored.
+    pub suggested: usize,
+    pub learned: usize,
+    pub compacted: usize,
+}
+
+impl Task {
+    /// The messages and the prompt as one conversation, in which the user has said something.
+    pub fn take_messages(&mut self) -> Result<Vec<Message>> {
+        let mut messages = std::mem::take(&mut self.messages);
+        messages.extend(
+            self.prompt
+                .as_deref()
+                .filter(|prompt| !prompt.trim().is_empty())
+                .map(|prompt| Message::new(Role::User, prompt)),
+        );
+        if !messages.iter().any(|message| message.role == Role::User) {
+            return Err(Error::invalid("there is nothing to answer")
+                .hint("Give `prompt`, or `messages` with one from the user."));
+        }
+        if self.converse && self.session_id.is_none() {
+            return Err(Error::invalid_field("sessionId", "`converse` needs it"));
+        }
+        Message::check_all(&messages).map(|()| messages)
+    }
+}

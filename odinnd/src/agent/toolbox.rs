@@ -1,0 +1,48 @@
+//! The tools that one run offers its model.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::gate::Policy;
+use crate::providers::wire_name;
+use crate::runs::{Registry, Tool};
+
+#[derive(Serialize, Deserialize)]
+pub struct Toolbox(Vec<String>);
+
+impl Toolbox {
+    /// Those that are meant for a model and that policy allows, or only the `wanted` among them.
+    pub fn pack(registry: &Registry, policy: &Policy, wanted: Option<&[String]>) -> Result<Self> {
+        let is_offered = |name: &str| registry.get(name).is_ok_and(|tool| tool.offer.is_some());
+        if let Some(stray) = wanted.into_iter().flatten().find(|name| !is_offered(name)) {
+            let reason = format_args!("{stray} is not a tool that a model may call");
+            return Err(
+                Error::invalid_field("tools", reason).hint("`odinn tools` marks those with forModels.")
+            );
+        }
+        let tools = registry.declarations();
+        let allowed = tools.iter().filter(|tool| is_offered(tool.name) && policy.permits(tool).is_ok());
+        let names = allowed.map(|tool| tool.name.to_owned());
+        Ok(Self(names.filter(|name| wanted.is_none_or(|wanted| wanted.contains(name))).collect()))
+    }
+
+    pub fn holds(&self, name: &str) -> bool {
+        self.0.iter().any(|held| held == name)
+    }
+
+    pub fn signatures<'a>(&self, registry: &'a Registry) -> Vec<&'a Value> {
+        self.0.iter().filter_map(|name| registry.get(name).ok()?.signature()).collect()
+    }
+
+    /// The tool that a model means, offered or not. A call in prose has the name that was on the wire.
+    pub fn find<'a>(registry: &'a Registry, name: &str) -> Result<&'a Tool> {
+        let unknown = || Error::not_found("tool", name).coded("UNKNOWN_TOOL");
+        let meant = registry
+            .declarations()
+            .iter()
+            .copied()
+            .find(|tool| tool.name == name || wire_name(tool.name) == name);
+        registry.get(meant.ok_or_else(unknown)?.name)
+    }
+}

@@ -1,0 +1,134 @@
+//! The `Assistant` service: conversations, the inbox, spending, and setting providers up.
+
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use odinn_proto::assistant_server::Assistant;
+use odinn_proto::{self as proto, Empty, Id};
+use serde_json::json;
+use tonic::{Request, Response, Status};
+
+use super::Door;
+use super::convert::{self, ACTOR, Answer};
+use crate::error::Error;
+use crate::providers::{Catalog, ModelList, ProviderEntry};
+use crate::runs::Happening;
+use crate::settings::{self, ProviderChange, Trial};
+use crate::{agent, json};
+
+#[tonic::async_trait]
+impl Assistant for Door {
+    type WatchStream = BoxStream<'static, Result<proto::Happening, Status>>;
+
+    async fn watch(&self, request: Request<proto::RunRequest>) -> Answer<Self::WatchStream> {
+        let request = convert::run(request.into_inner()).map_err(|error| self.refuse(error))?;
+        let secrets = self.services.secrets.clone();
+        let encode = move |happening| match happening {
+            Happening::News(event, data) => Ok((event, data.to_string())),
+            Happening::Ended(Ok(result)) => Ok(("result", json::to_string(&result))),
+            Happening::Ended(Err(Error { reply: Some(pending), .. })) => Ok(("result", pending.to_string())),
+            Happening::Ended(Err(error)) => Err(convert::status(&error, &secrets)),
+        };
+        let happenings = self.services.jobs.watch(request).map(encode);
+        Ok(Response::new(
+            happenings
+                .map(|encoded| encoded.map(|(event, json)| proto::Happening { event: event.into(), json }))
+                .boxed(),
+        ))
+    }
+
+    async fn latest_session(&self, request: Request<proto::Folder>) -> Answer {
+        self.answer(agent::latest_session(&self.services.executor.readers, request.get_ref().path.as_ref()))
+            .await
+    }
+
+    async fn inbox(&self, request: Request<proto::InboxRequest>) -> Answer {
+        self.answer(self.services.inbox(request.get_ref().mark_read)).await
+    }
+
+    async fn usage(&self, request: Request<proto::UsageRequest>) -> Answer {
+        let proto::UsageRequest { days, run } = request.into_inner();
+        let period = json::decode(&json::to_object(&json!({"days": days, "runId": run})));
+        self.answer(async { self.services.spending(period?).await }).await
+    }
+
+    async fn list_providers(&self, _: Request<Empty>) -> Answer {
+        self.answer(async {
+            Ok(ProviderEntry::all(&self.services.config.settings(), &self.services.secrets))
+        })
+        .await
+    }
+
+    async fn list_presets(&self, _: Request<Empty>) -> Answer {
+        self.answer(async { Ok(Catalog::of_presets()) }).await
+    }
+
+    async fn add_provider(&self, request: Request<proto::ProviderChange>) -> Answer {
+        self.answer(settings::add_provider(
+            &self.services,
+            convert::editor(false),
+            change(request.into_inner()),
+        ))
+        .await
+    }
+
+    async fn remove_provider(&self, request: Request<Id>) -> Answer {
+        self.answer(settings::remove_provider(
+            &self.services,
+            convert::editor(false),
+            request.into_inner().id,
+        ))
+        .await
+    }
+
+    async fn list_models(&self, _: Request<Empty>) -> Answer {
+        self.answer(async { Ok(ModelList::of(&self.services.config.settings())) }).await
+    }
+
+    async fn set_default_model(&self, request: Request<Id>) -> Answer {
+        self.answer(settings::set_default_model(
+            &self.services,
+            convert::editor(false),
+            request.into_inner().id,
+        ))
+        .await
+    }
+
+    async fn set_secret(&self, request: Request<proto::Secret>) -> Answer {
+        let proto::Secret { name, value } = request.into_inner();
+        self.answer(settings::set_secret(&self.services, convert::editor(false), name, value.into())).await
+    }
+
+    async fn describe_provider(&self, request: Request<proto::Trial>) -> Answer {
+        self.answer(async { trial(request.into_inner()).describe(&self.services) }).await
+    }
+
+    async fn list_served_models(&self, request: Request<proto::Trial>) -> Answer {
+        self.answer(trial(request.into_inner()).served_models(&self.services, ACTOR)).await
+    }
+
+    async fn try_provider(&self, request: Request<proto::Trial>) -> Answer {
+        let timeout_ms = request.get_ref().timeout_ms;
+        self.answer(trial(request.into_inner()).greet(&self.services, ACTOR, timeout_ms)).await
+    }
+}
+
+fn change(change: proto::ProviderChange) -> ProviderChange {
+    let proto::ProviderChange {
+        name,
+        base_url,
+        api_key_env,
+        models,
+        r#type,
+        context_tokens,
+        tools,
+        price,
+        make_default,
+    } = change;
+    let [models, tools] = [models, tools].map(|list| list.map(|list| list.names));
+    let price = price.map(|price| (price.input, price.output));
+    ProviderChange { name, base_url, api_key_env, models, r#type, context_tokens, tools, price, make_default }
+}
+
+fn trial(trial: proto::Trial) -> Trial {
+    Trial { change: change(trial.provider.unwrap_or_default()), key: trial.key.map(Into::into) }
+}

@@ -1,0 +1,146 @@
+//! A run that drives other runs, and waits while one of them waits for approval.
+//!
+//! The child's approval and the parent's state are one commit, so neither exists without the other.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sqlx::{FromRow, SqliteConnection};
+
+use super::approvals::Approval;
+use super::{Request, TaskResult};
+use crate::audit::{Event, Subject};
+use crate::error::{Error, Result};
+use crate::json;
+use crate::secrets::PrivateKey;
+
+/// The actor of every call that a run makes.
+pub const CHILD_ACTOR: &str = "agent";
+
+/// A child that needs approval, and is not on the record yet.
+pub struct Held {
+    pub approval: Approval,
+    pub(super) events: Vec<Event>,
+}
+
+/// How far a driving tool has come.
+pub enum Driven<O> {
+    Done(O),
+    /// `state` comes back in [`Resumed`]. `so_far` is for a caller who does not stay.
+    Waits {
+        child: Box<Held>,
+        state: Value,
+        so_far: O,
+    },
+}
+
+#[derive(Clone)]
+pub struct Resumed {
+    pub state: Value,
+    pub child_id: String,
+    /// The child's output, or why it has none.
+    pub answer: Result<Value>,
+}
+
+#[derive(Clone)]
+pub struct Pause {
+    pub approval: Approval,
+    pub(super) so_far: TaskResult,
+    pub(super) row: PauseRow,
+}
+
+#[derive(Clone, FromRow)]
+pub struct PauseRow {
+    pub run_id: String,
+    tool: String,
+    actor: String,
+    pub child_id: String,
+    child_tool: String,
+    sealed: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Sealed {
+    pub request: Request,
+    pub state: Value,
+}
+
+impl Pause {
+    pub(super) fn into_pending(self) -> Error {
+        let mut reply = json::to_value(&self.so_far);
+        (reply["output"]["pendingApproval"], reply["pendingApproval"]) =
+            (json!(self.approval), json!(self.approval));
+        self.approval.pending(reply)
+    }
+}
+
+impl PauseRow {
+    pub(super) fn new(parent: &Subject, child: &Approval, sealed: &Sealed, key: &PrivateKey) -> Self {
+        Self {
+            run_id: parent.run_id.clone(),
+            tool: sealed.request.tool.clone(),
+            actor: parent.actor.clone(),
+            child_id: child.run_id.clone(),
+            child_tool: child.tool.clone(),
+            sealed: key.seal_value(&child.run_id, sealed),
+        }
+    }
+
+    pub fn open(&self, key: &PrivateKey) -> Result<Sealed> {
+        key.unseal_value(&self.child_id, &self.sealed)
+    }
+
+    /// For events of the parent, and of the child.
+    pub fn subjects(&self) -> [Arc<Subject>; 2] {
+        [(&self.run_id, &*self.actor, &self.tool), (&self.child_id, CHILD_ACTOR, &self.child_tool)].map(
+            |(id, actor, tool)| {
+                Arc::new(Subject {
+                    run_id: id.clone(),
+                    actor: actor.into(),
+                    tool: Some(tool.clone()),
+                    capability: None,
+                })
+            },
+        )
+    }
+
+    pub(super) async fn insert(&self, db: &mut SqliteConnection) -> Result<()> {
+        let insert =
+            sqlx::query("INSERT INTO pauses VALUES (?, ?, ?, ?, ?, ?)").bind(&self.run_id).bind(&self.tool);
+        insert
+            .bind(&self.actor)
+            .bind(&self.child_id)
+            .bind(&self.child_tool)
+            .bind(&self.sealed)
+            .execute(db)
+            .await?;
+        Ok(())
+    }
+}
+
+pub async fn is_awaited(db: &mut SqliteConnection, child_id: &str) -> Result<bool> {
+    Ok(sqlx::query_scalar("SELECT ? IN (SELECT child_id FROM pauses)").bind(child_id).fetch_one(db).await?)
+}
+
+pub async fn take_by_child(db: &mut SqliteConnection, child_id: &str) -> Result<Option<PauseRow>> {
+    Ok(sqlx::query_as("DELETE FROM pauses WHERE child_id = ? RETURNING *")
+        .bind(child_id)
+        .fetch_optional(db)
+        .await?)
+}
+
+pub async fn take_by_parent(db: &mut SqliteConnection, run_id: &str) -> Result<Option<PauseRow>> {
+    Ok(sqlx::query_as("DELETE FROM pauses WHERE run_id = ? RETURNING *")
+        .bind(run_id)
+        .fetch_optional(db)
+        .await?)
+}
+
+/// The children that have ended without their parents hearing of it.
+pub async fn unheard(db: &mut SqliteConnection) -> Result<Vec<String>> {
+    let ids = sqlx::query_scalar(
+        "SELECT child_id FROM pauses WHERE child_id NOT IN (SELECT run_id FROM approvals)",
+    );
+    Ok(ids.fetch_all(db).await?)
+}

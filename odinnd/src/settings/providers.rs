@@ -1,0 +1,191 @@
+//! Adding, trying and removing providers, and storing their keys.
+
+use std::time::Duration;
+
+use secrecy::SecretString;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::key::assign;
+use super::{Editor, edit};
+use crate::audit::{Event, EventType};
+use crate::config::Snapshot;
+use crate::error::{Error, Result};
+use crate::gate::Policy;
+use crate::json::{self, Object};
+use crate::providers::{Chat, Line, Message, Model, ModelList, Preset, Provider, Providers, Reply, Role};
+use crate::secrets::CredentialName;
+use crate::services::Services;
+
+const LISTING_PATIENCE: Duration = Duration::from_secs(20);
+
+/// What is left out comes from the provider's present entry, and else from the preset of its name.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProviderChange {
+    #[serde(skip)]
+    pub name: String,
+    pub base_url: Option<String>,
+    pub api_key_env: Option<String>,
+    pub models: Option<Vec<String>>,
+    pub r#type: Option<String>,
+    pub context_tokens: Option<u64>,
+    pub tools: Option<Vec<String>>,
+    /// For input and for output, in dollars for a million tokens. It applies to each of `models`.
+    #[serde(skip)]
+    pub price: Option<(f64, f64)>,
+    #[serde(skip)]
+    pub make_default: bool,
+}
+
+impl ProviderChange {
+    fn entry(&self, config: &Snapshot) -> Result<Value> {
+        let preset = Preset::named(&self.name).map(|preset| {
+            json!({"type": preset.transport.family(), "baseUrl": preset.base_url, "apiKeyEnv": preset.api_key_env, "models": preset.models})
+        });
+        let present =
+            config.saved.document.get("providers").and_then(|providers| providers.get(&self.name)).cloned();
+        let mut entry =
+            json::to_object(&present.or(preset).unwrap_or_else(|| json!({"type": "openai-compatible"})));
+        entry.extend(json::to_object(self).into_iter().filter(|(_, value)| !value.is_null()));
+        if self.r#type.is_some() {
+            entry.shift_remove("transport");
+        }
+        if !entry.contains_key("baseUrl") {
+            let hint = "Give --base-url, or use a name from `odinn config provider catalog`.";
+            return Err(Error::invalid("that provider is no preset, so it needs a base URL").hint(hint));
+        }
+        let mut entry = Value::from(entry);
+        if let Some((input, output)) = self.price {
+            for model in Provider::read(&self.name, &entry)?.models {
+                entry["prices"][model] = json!({"input": input, "output": output});
+            }
+        }
+        Ok(entry)
+    }
+
+    fn provider(&self, config: &Snapshot) -> Result<Provider> {
+        Provider::read(&self.name, &self.entry(config)?)
+    }
+}
+
+fn first_model(provider: &Provider) -> Result<Model<'_>> {
+    provider.models().next().ok_or_else(|| {
+        Error::invalid(format!("the provider {} has no model", provider.name)).hint("Give --model.")
+    })
+}
+
+pub async fn add_provider(services: &Services, editor: Editor, change: ProviderChange) -> Result<Value> {
+    let name = change.name.clone();
+    let saved = edit(services, editor, move |before, document| {
+        super::policy::refuse_stale(before)?;
+        let provider = change.provider(before)?;
+        // A name may hold dots, so it cannot be part of a dotted key.
+        document.entry("providers").or_insert_with(|| json!({}))[&change.name] = change.entry(before)?;
+        let (first, default) = (first_model(&provider)?, ModelList::of(&before.settings).default_model);
+        let is_dropped = default.split_once(':').is_none_or(|(own, model)| {
+            own == change.name && !provider.models.iter().any(|kept| kept == model)
+        });
+        document.insert(
+            "defaultModel".into(),
+            if change.make_default || is_dropped { first.to_string() } else { default }.into(),
+        );
+        match before.settings.get::<Policy>().scoped_grants_for(&["model.chat", "agent.run"]) {
+            Some(grants) => assign(document, "policy.scopedCapabilities", json!(grants)),
+            None => Ok(()),
+        }
+    });
+    let ModelList { default_model, models } = ModelList::of(&saved.await?.settings);
+    Ok(json!({"ok": true, "provider": name, "models": models, "defaultModel": default_model}))
+}
+
+pub async fn remove_provider(services: &Services, editor: Editor, name: String) -> Result<Value> {
+    let reply = json!({"ok": true, "removed": name});
+    let remove = move |_: &Snapshot, document: &mut Object| {
+        let removed = document
+            .get_mut("providers")
+            .and_then(|providers| providers.as_object_mut()?.shift_remove(&name));
+        removed.ok_or_else(|| {
+            Error::not_found("provider", &name).hint("`odinn config provider list` lists them.")
+        })?;
+        let is_its_own =
+            |default: &&mut Value| default.as_str().is_some_and(|id| id.starts_with(&format!("{name}:")));
+        if let Some(default) = document.get_mut("defaultModel").filter(is_its_own) {
+            *default = "".into();
+        }
+        Ok(())
+    };
+    edit(services, editor, remove).await.map(|_| reply)
+}
+
+pub async fn set_default_model(services: &Services, editor: Editor, id: String) -> Result<Value> {
+    let saved = edit(services, editor, move |before, document| {
+        assign(document, "defaultModel", Model::choose(&before.settings, Some(&id))?.to_string().into())
+    });
+    Ok(json!({"ok": true, "defaultModel": ModelList::of(&saved.await?.settings).default_model}))
+}
+
+/// As with the configuration, the event is committed before the file is written.
+pub async fn set_secret(
+    services: &Services,
+    editor: Editor,
+    name: String,
+    value: SecretString,
+) -> Result<Value> {
+    let name = CredentialName::try_from(name).map_err(|reason| Error::invalid_field("name", reason))?;
+    let (secrets, audit) = (services.secrets.clone(), services.audit.clone());
+    let reply = json!({"ok": true, "name": &*name, "path": services.state.env().to_string_lossy()});
+    let storing = tokio::task::spawn_blocking(move || {
+        let event = Event::standalone(EventType::SecretSet, editor.actor, &json!({"name": &*name}));
+        secrets.store(&name, &value, || tokio::runtime::Handle::current().block_on(audit.record(vec![event])))
+    });
+    storing.await?.map(|()| reply)
+}
+
+/// A provider as a change would leave it, with a key that may not be stored yet.
+pub struct Trial {
+    pub change: ProviderChange,
+    pub key: Option<SecretString>,
+}
+
+impl Trial {
+    /// What its entry would be, and whether its key is at hand.
+    pub fn describe(&self, services: &Services) -> Result<Value> {
+        let config = services.config.current();
+        let mut entry = self.change.entry(&config)?;
+        entry["configured"] = self.change.provider(&config)?.key(&services.secrets).is_ok().into();
+        entry["saved"] =
+            config.settings.get::<Providers>().0.iter().any(|saved| saved.name == self.change.name).into();
+        Ok(entry)
+    }
+
+    pub async fn served_models(self, services: &Services, actor: &str) -> Result<Vec<String>> {
+        let provider = self.change.provider(&services.config.current())?;
+        self.line(services, &provider, actor).await?.served_models(LISTING_PATIENCE).await
+    }
+
+    /// Asks its first model once, and saves nothing.
+    pub async fn greet(self, services: &Services, actor: &str, timeout_ms: u64) -> Result<Reply> {
+        let config = services.config.current();
+        let provider = self.change.provider(&config)?;
+        let messages = [Message::new(Role::User, "Reply with the one word: ready")];
+        let chat: Chat = json::decode(&json::to_object(
+            &json!({"messages": messages, "timeoutMs": timeout_ms, "retries": 0}),
+        ))?;
+        let model = first_model(&provider)?.name;
+        self.line(services, &provider, actor).await?.chat(&config.settings, model, &chat, async |_| {}).await
+    }
+
+    async fn line<'a>(self, services: &Services, provider: &'a Provider, actor: &str) -> Result<Line<'a>> {
+        let key = self.key.map_or_else(|| provider.key(&services.secrets), |key| Ok(Some(key)))?;
+        services
+            .audit
+            .record(vec![Event::standalone(
+                EventType::ProviderTried,
+                actor,
+                &json!({"provider": provider.name}),
+            )])
+            .await?;
+        Ok(Line::to(provider, key))
+    }
+}
