@@ -50,6 +50,10 @@ impl<'a> Turn<'a> {
                         "See `odinn approvals`.",
                     ));
                 }
+                "result" if ["length", "max_tokens"].contains(&text(&data["output"]["finishReason"])) => {
+                    self.end_line()?;
+                    output::notices(&["the model ran out of tokens, so this answer is incomplete".into()]);
+                }
                 _ => {}
             }
         }

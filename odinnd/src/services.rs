@@ -71,7 +71,7 @@ impl Services {
     }
 
     pub async fn inbox(&self, mark_read: bool) -> Result<Inbox> {
-        let inbox = Inbox::of(&self.executor, &self.jobs, &self.cron).await?;
+        let inbox = Inbox::of(&self.executor, &self.jobs).await?;
         if mark_read { inbox.mark_read(&self.executor).await } else { Ok(inbox) }
     }
 

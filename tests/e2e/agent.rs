@@ -96,6 +96,11 @@ fn large_results_and_long_histories_are_made_to_fit() {
     let (home, http, provider) = Provider::serving();
     let ask = conversation(&http);
     home.write("big.txt", "line of text\n".repeat(160_000));
+    home.write("b", "1\n2\n3\n");
+    assert_eq!(
+        http.output("workspace.readText", json!({"path": "b", "startLine": 2, "maxBytes": 3}))["content"],
+        "2\n3"
+    );
     provider.limit_context(8000);
     let read = call("workspace.read", json!({"path": "big.txt", "maxBytes": 3_000_000}));
     provider.play([read.clone(), read.clone(), read, say("Read")]);

@@ -167,7 +167,13 @@ fn undo_takes_back_a_plan_or_the_last_change_and_can_be_undone() {
     assert_eq!(home.tree(), after);
     home.json(&["undo", "p", "--yes", "--workspace", "/"]);
     assert_eq!(home.tree(), before);
-    home.json(&["undo", "--yes", "--workspace", "src"]);
+    assert_mentions(home.fails(&["undo", "--yes", "--workspace", "src"]), "no change to undo");
+    let in_src = home
+        .command(odinn_tests::program("odinn"))
+        .current_dir(home.workspace.join("src"))
+        .args(["undo", "--yes"])
+        .output();
+    assert!(in_src.unwrap().status.success());
     assert_eq!(home.tree(), after);
 
     write(&http, "lib/b", "3");

@@ -11,7 +11,12 @@ const PROMPT: &str = "\x1b[?2004h";
 #[test]
 fn ask_takes_piped_input_and_prints_only_text() {
     let (home, _, provider) = Provider::serving();
-    provider.play([say("a\x1b]0;title\x07\r\nb\u{9b}\u{202e}"), say("two"), say("three")]);
+    provider.play([
+        say("a\x1b]0;title\x07\r\nb\u{9b}\u{202e}"),
+        say("two"),
+        say("<think>hm</think>3 <"),
+        say("three"),
+    ]);
     let output = home.piped(&["ask", "What", "is this?"], b"\xef\xbb\xbfcaf\xe9\n");
     assert_eq!(String::from_utf8(output.stdout).unwrap(), "a\u{fffd}]0;title\u{fffd}\nb\u{fffd}\u{fffd}\n");
     assert_mentions(
@@ -22,6 +27,8 @@ fn ask_takes_piped_input_and_prints_only_text() {
         String::from_utf8_lossy(&home.piped(&["ask", "And?"], "x".repeat(1 << 20)).stderr),
         "Only the first",
     );
+    assert_eq!(home.piped(&["ask"], "A stranger's words").stdout, b"3 <\n");
+    assert_mentions(provider.last(), "<attachment>");
     assert_eq!(home.json(&["ask", "--json", "Go"])["output"]["content"], "three");
     assert_mentions(home.fails(&["ask"]), "no question");
     assert_mentions(home.fails(&["ask", "--continue", "Go"]), "no session");
@@ -49,6 +56,7 @@ fn a_file_is_changed_after_its_diff_was_seen_and_then_undone() {
     terminal.expect("[y]es").press("y\r").expect("Changed");
     assert_eq!(std::fs::read_to_string(&file).unwrap(), "new \x1b[2J\n");
     terminal.expect(PROMPT).press("/undo\r").expect("Undo?").press("y\r").expect("Undone.");
+    terminal.expect(PROMPT).press("/undo\r").expect("no turn of this chat");
     assert_eq!(std::fs::read_to_string(&file).unwrap(), "old \x1b[2J\n");
     terminal.expect(PROMPT).press("/remember I like tea\r").expect("Remembered as mem_");
     terminal

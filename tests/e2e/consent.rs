@@ -116,6 +116,7 @@ fn a_pause_outlasts_a_crash_and_the_run_goes_on_by_itself() {
     answer(&home, &["approve"], approval);
     wait_for("the run to end", || (http.get("/runs/r").ok()["status"] == "completed").then_some(()));
     assert_eq!(provider.results()[0]["applied"], true);
+    assert_eq!(each(&http.get("/inbox").ok()["answers"], "content"), json!(["Written"]));
     home.json(&["undo", "r", "--yes"]);
     assert!(home.tree().is_empty());
 

@@ -60,6 +60,7 @@ fn a_schedule_pauses_on_its_fifth_failure_in_a_row() {
         http.send("POST /cron/d/run", json!({}));
     }
     assert_eq!(home.json(&["status"])["pausedSchedules"], json!([]));
+    assert_eq!(home.json(&["inbox"])["failingSchedules"][0]["failures"], 4);
     home.alter_database("UPDATE schedules SET next_run_at = 0");
     http.send("PATCH /cron/d", json!({})).ok();
     let paused =

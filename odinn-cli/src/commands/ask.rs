@@ -16,7 +16,7 @@ const MAX_PIPED_BYTES: usize = 2 << 20;
 
 #[derive(Args)]
 pub struct Ask {
-    /// The question; piped input is attached to it, or is the question if there is none
+    /// The question; piped input is attached to it
     #[arg(value_name = "WORDS")]
     words: Vec<String>,
     /// Print the run's result as JSON, without waiting for an approval
@@ -85,7 +85,9 @@ impl Ask {
                     "Try `odinn ask \"What is in this folder?\"`.",
                 ));
             }
-            (only, "") | ("", only) => (only, None),
+            (typed, "") => (typed, None),
+            // A pipe may carry anyone's words, so they never count as the user's own.
+            ("", piped) => ("Respond to the attachment.", Some(piped)),
             (typed, piped) => (typed, Some(piped)),
         };
         self.setting.find_session(daemon).await?;

@@ -271,12 +271,19 @@ impl Undo {
             is_exact: self.workspace.is_named(),
             manifest_digest: None,
         };
-        output::document(undo(daemon, request, self.yes).await?)
+        output::document(
+            undo(daemon, request, async || if self.yes { Ok(()) } else { terminal::confirm("Undo?") })
+                .await?,
+        )
     }
 }
 
-/// Shows the diff, asks unless `confirmed`, and undoes exactly what was shown.
-pub async fn undo(daemon: &Daemon, mut request: UndoRequest, confirmed: bool) -> Result<Response<Document>> {
+/// Shows the diff, lets `confirm` object, and undoes exactly what was shown.
+pub async fn undo(
+    daemon: &Daemon,
+    mut request: UndoRequest,
+    confirm: impl AsyncFnOnce() -> Result,
+) -> Result<Response<Document>> {
     let mut effects = daemon.effects().await?;
     let previewed = effects.undo(request.clone()).await?;
     let Some(preview) = without_conflicts(&previewed)? else {
@@ -286,9 +293,7 @@ pub async fn undo(daemon: &Daemon, mut request: UndoRequest, confirmed: bool) ->
         preview["runIds"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
     failure::tell(format_args!("Undoing {} in {}:", runs.join(", "), text(&preview["workspace"])));
     terminal::show_diff(preview["diff"].as_str().unwrap_or_default());
-    if !confirmed {
-        terminal::confirm("Undo?")?;
-    }
+    confirm().await?;
     request.manifest_digest = preview["manifestDigest"].as_str().map(Into::into);
     let undone = effects.undo(request).await?;
     without_conflicts(&undone).map(|_| undone)

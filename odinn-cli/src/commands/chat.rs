@@ -105,9 +105,7 @@ impl Room<'_> {
                 tell(format_args!("Remembered as {}.", text(&stored["id"])));
             }
             // A path such as /etc/hosts starts a message, not a command.
-            (_, "")
-                if command.strip_prefix('/').is_some_and(|word| word.chars().all(char::is_alphabetic)) =>
-            {
+            _ if command.strip_prefix('/').is_some_and(|word| word.chars().all(char::is_alphabetic)) => {
                 return Err(Failure::new(format_args!("there is no command {command}"), "/help lists them."));
             }
             _ => self.say(line).await?,
@@ -127,14 +125,22 @@ impl Room<'_> {
         played
     }
 
-    /// Before any turn has changed a file, it offers the workspace's last change.
     async fn undo(&mut self) -> Result {
-        let request = UndoRequest {
-            run: self.changing_runs.last().cloned(),
-            folder: self.setting.workspace.path()?,
-            ..UndoRequest::default()
+        let nothing = || {
+            Failure::new("no turn of this chat has a change to undo", "`odinn undo` takes back earlier ones.")
         };
-        let undone = changes::undo(self.daemon, request, !terminal::is_attended()).await?;
+        let run = Some(self.changing_runs.last().cloned().ok_or_else(nothing)?);
+        let request = UndoRequest { run, folder: self.setting.workspace.path()?, ..UndoRequest::default() };
+        let confirm = async || {
+            if !terminal::is_attended() {
+                return Ok(());
+            }
+            match self.keyboard.read("Undo? [y/N] ").await? {
+                Typed::Line(answer) if ["y", "yes"].contains(&&*answer.to_lowercase()) => Ok(()),
+                _ => Err(Failure::Error { cause: "nothing was changed".into(), next_action: None }),
+            }
+        };
+        let undone = changes::undo(self.daemon, request, confirm).await?;
         if output::value(&undone)["pendingApproval"].is_object() {
             return Err(Failure::new("the undoing waits for approval", "See `odinn approvals`."));
         }

@@ -85,7 +85,10 @@ impl Setup {
         let (provider, model) = text(&current["defaultModel"]).split_once(':').unwrap_or_default();
         self.choose_provider(provider).await?;
         self.ask_for_key().await?;
-        self.choose_model(if provider == self.change.name { model } else { "" }).await?;
+        if self.change.models.is_none() {
+            self.choose_model(if provider == self.change.name { model } else { "" }).await?;
+        }
+        self.change.make_default = true;
         cliclack::note("What is allowed", allowances(daemon).await?)?;
         if !cliclack::confirm("Send one short message to check it, and save?")
             .initial_value(true)
@@ -181,7 +184,6 @@ impl Setup {
         let others = known.into_iter().filter(|&name| entry["saved"] == true && name != chosen.trim());
         self.change.models =
             Some(NameList { names: [chosen.trim()].into_iter().chain(others).map(Into::into).collect() });
-        self.change.make_default = true;
         Ok(())
     }
 
@@ -219,7 +221,10 @@ impl Setup {
             let name = self.key_variable().await?;
             self.assistant.set_secret(Secret { name, value }).await?;
         }
-        self.assistant.add_provider(self.change.clone()).await?;
+        let saved = output::value(&self.assistant.add_provider(self.change.clone()).await?);
+        if !text(&saved["defaultModel"]).starts_with(&format!("{}:", self.change.name)) {
+            output::notices(&["the default model is as it was; --default changes it".into()]);
+        }
         Ok(())
     }
 }

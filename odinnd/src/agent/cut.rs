@@ -6,7 +6,7 @@ use crate::{json, text};
 
 /// A list keeps one item for so many bytes that a text may keep.
 const BYTES_PER_ITEM: usize = 40;
-const NOTICE: &str = "This result was truncated to fit. Ask for less, or search for the part that you need.";
+const NOTICE: &str = "This result was truncated to fit. Narrow the call, or read on with startLine.";
 
 pub fn result(output: &Value, max_bytes: usize) -> String {
     let whole = json::to_string(output);
@@ -19,6 +19,9 @@ pub fn result(output: &Value, max_bytes: usize) -> String {
         if let Value::Object(fields) = &mut kept {
             // The next page would skip what was cut.
             fields.shift_remove("nextCursor");
+            let lines =
+                fields.get("content").and_then(Value::as_str).map(|content| content.matches('\n').count());
+            fields.extend(lines.map(|lines| ("wholeLines".into(), lines.into())));
             fields.extend([("truncated".into(), true.into()), ("notice".into(), NOTICE.into())]);
             if json::size(fields) <= max_bytes {
                 return kept.to_string();

@@ -6,16 +6,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::machine::{Machine, Next};
-use super::opening;
 use super::task::{MemoryCounts, Outcome, Task};
-use super::thread::{self, Thread};
+use super::thread::{self, Answer, Thread};
 use super::toolbox::Toolbox;
+use super::{opening, textual};
+use crate::audit::Closing;
 use crate::error::{Error, Result};
 use crate::jobs::table::{self, NewJob};
 use crate::json::{self, Object};
 use crate::providers::{Message, Reply};
 use crate::runs::pauses::Held;
 use crate::runs::{Call, Child, Driven, Exposure, ModelsChoice, Resumed};
+use crate::secrets::Redactor;
 
 const REMEMBER: &str = "memory.remember";
 
@@ -42,16 +44,17 @@ enum Stop {
 }
 
 pub async fn run(mut call: Call, task: Task) -> Result<Driven<Outcome>> {
+    call.observer.veil_with(textual::spoken);
     let (state, news) = match call.resumed.take() {
         None => (opening::open(&call, task).await?, None),
         Some(Resumed { state, child_id, answer }) => {
-            call.intent.declare(|_| Box::pin(async { Ok(()) })).await?;
-            (json::decode_field("state", &state)?, Some((child_id, answer)))
+            (opening::reopen(&call, json::decode_field("state", &state)?).await?, Some((child_id, answer)))
         }
     };
+    let is_unseen = call.caller.is_in_background() || news.is_some() && !call.observer.is_listening();
     let mut driver = Driver { call: &call, state };
     let stop = driver.drive(news).await;
-    driver.close(&stop);
+    driver.close(&stop, is_unseen);
     let State { model, memory, thread, machine, .. } = &driver.state;
     let outcome = |reply| Outcome {
         reply,
@@ -85,7 +88,10 @@ impl Driver<'_> {
                 return Err(Error::cancelled());
             }
             let (child_id, child) = match next {
-                Next::Answer(reply) => return Ok(Stop::Answered(Box::new(reply))),
+                Next::Answer(reply) => {
+                    self.call.observer.complete(&reply.content).await;
+                    return Ok(Stop::Answered(Box::new(reply)));
+                }
                 Next::Ask(messages) => self.ask(messages).await,
                 Next::Call { tool, input } => self.use_tool(&tool, input).await?,
             };
@@ -130,12 +136,25 @@ impl Driver<'_> {
         let name = tool.declaration.name;
         tool.offer.inspect(|offer| (offer.complete)(&mut input));
         self.state.memory.suggested += usize::from(name == REMEMBER);
-        self.save().await?;
-
+        // Writing a mask back would destroy what it hides, so the operator sees that whatever they have granted.
+        let exposure = if json::to_string(&input).contains(Redactor::MASK) {
+            Exposure::Untrusted
+        } else {
+            self.state.exposure
+        };
         let mut attempt = self.call.child(name, input);
+        match self.saving(None) {
+            // After a crash, the session must know of a call that may have had an effect.
+            Some(save) if !tool.declaration.safety.retry_safe => {
+                executor
+                    .audit
+                    .transact(|db| Box::pin(async move { Ok((save(db).await?, Vec::new())) }))
+                    .await?;
+            }
+            save => attempt.books.closings.extend(save),
+        }
         let (id, caller) = (attempt.id.to_string(), &mut attempt.request.caller);
-        caller.model =
-            Some(ModelsChoice { exposure: self.state.exposure, was_offered: self.state.toolbox.holds(name) });
+        caller.model = Some(ModelsChoice { exposure, was_offered: self.state.toolbox.holds(name) });
         caller.submitted = tool.declaration.only_as_job;
         let job = caller.submitted.then(|| Arc::new(NewJob::for_child(executor, &attempt)));
         let started = json!({"runId": id, "parentRunId": self.call.id, "tool": name, "status": "started", "input": attempt.request.input});
@@ -212,41 +231,41 @@ impl Driver<'_> {
         thread.seal(&self.call.key, &steps)
     }
 
-    /// Before each call, so that after a crash the session knows that it was made.
-    async fn save(&self) -> Result<()> {
-        let Some(thread) = self.state.thread.clone() else { return Ok(()) };
-        let (sealed, exposure) = (self.sealed_steps(&thread), self.state.exposure);
-        let saving = self.call.executor.audit.transact_plainly(move |db| {
-            Box::pin(async move { Ok((thread.save(db, &sealed, exposure).await?, Vec::new())) })
-        });
-        saving.await.map(drop)
+    /// Writes the steps so far to the run's session, if it has one, and with them an answer.
+    fn saving(&self, answer: Option<Answer>) -> Option<Closing> {
+        let thread = self.state.thread.clone()?;
+        let entry = Arc::new((self.sealed_steps(&thread), self.state.exposure, thread, answer));
+        Some(Arc::new(move |db| {
+            let entry = entry.clone();
+            Box::pin(async move {
+                let (sealed, exposure, thread, answer) = &*entry;
+                match (thread.save(db, sealed, *exposure).await?, answer) {
+                    (true, Some(answer)) => thread.answer(db, answer).await,
+                    _ => Ok(()),
+                }
+            })
+        }))
     }
 
     /// Has the commit of the run's outcome also write to the session: the answer, or as much of it as came.
-    fn close(&self, stop: &Result<Stop>) {
-        let Some(thread) = self.state.thread.clone() else { return };
-        let answer = match stop {
-            Ok(Stop::Answered(reply)) => reply.content.clone(),
-            Ok(Stop::Waits(_)) | Err(_) => self.call.observer.take_said(),
+    fn close(&self, stop: &Result<Stop>, is_unseen: bool) {
+        let (mut text, shortfall) = match stop {
+            Ok(Stop::Answered(reply)) => {
+                (reply.content.clone(), reply.is_cut_short().then_some("the model ran out of tokens"))
+            }
+            Ok(Stop::Waits(_)) => (String::new(), None),
+            Err(error) => (self.call.observer.take_said(), Some(&*error.message)),
         };
-        let unread_in = self.call.caller.is_in_background().then(|| self.call.id.to_string());
-        let closing = Arc::new((
-            self.sealed_steps(&thread),
-            self.state.exposure,
-            thread,
-            answer,
-            self.state.model.clone(),
-            unread_in,
-        ));
-        self.call.intent.close_with(move |db| {
-            let closing = closing.clone();
-            Box::pin(async move {
-                let (sealed, exposure, thread, answer, model, unread_in) = &*closing;
-                if thread.save(db, sealed, *exposure).await? {
-                    thread.answer(db, answer, model, unread_in.as_deref()).await?;
-                }
-                Ok(())
-            })
-        });
+        if let Some(cause) = shortfall.filter(|_| is_unseen && !text.is_empty()) {
+            text += &format!("\n\n(This answer is incomplete: {cause}.)");
+        }
+        let answer = Answer {
+            text,
+            model: self.state.model.clone(),
+            unread_in: is_unseen.then(|| self.call.id.to_string()),
+        };
+        if let Some(save) = self.saving(Some(answer)) {
+            self.call.intent.close_with(move |db| save(db));
+        }
     }
 }

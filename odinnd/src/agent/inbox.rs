@@ -5,7 +5,6 @@ use serde::Serialize;
 use sqlx::FromRow;
 
 use crate::clock::Time;
-use crate::cron::{Cron, PausedSchedule};
 use crate::error::Result;
 use crate::jobs::Jobs;
 use crate::runs::Executor;
@@ -25,7 +24,8 @@ pub struct Inbox {
     approvals: Vec<Approval>,
     /// Work that may or may not have taken effect.
     review: Vec<Doubt>,
-    paused_schedules: Vec<PausedSchedule>,
+    /// Those whose last run failed.
+    failing_schedules: Vec<Failing>,
 }
 
 #[derive(Serialize, JsonSchema, FromRow)]
@@ -49,8 +49,20 @@ struct Doubt {
     message: Option<String>,
 }
 
+#[derive(Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "FailingSchedule")]
+struct Failing {
+    id: String,
+    name: String,
+    enabled: bool,
+    /// In a row.
+    failures: u32,
+    last_error: String,
+}
+
 impl Inbox {
-    pub async fn of(executor: &Executor, jobs: &Jobs, cron: &Cron) -> Result<Self> {
+    pub async fn of(executor: &Executor, jobs: &Jobs) -> Result<Self> {
         let readers = &executor.readers;
         let answers = sqlx::query_as(
             "SELECT messages.seq, messages.id, at, sessions.id AS session_id, title AS session_title, run_id, content
@@ -71,7 +83,11 @@ impl Inbox {
             answers,
             approvals: waiting.into_iter().map(|row| executor.show_approval(row)).collect::<Result<_>>()?,
             review,
-            paused_schedules: cron.paused().await?,
+            failing_schedules: sqlx::query_as(
+                "SELECT id, name, enabled, failures, last_error FROM schedules WHERE failures > 0",
+            )
+            .fetch_all(readers)
+            .await?,
         })
     }
 

@@ -14,8 +14,7 @@ pub fn split(answer: &str) -> Option<(String, Vec<ToolCall>)> {
     let (mut prose, mut calls) = (String::new(), Vec::new());
     while let Some((before, after)) = rest.split_once(OPEN) {
         prose += before;
-        // In a code span or block, the tag is being talked about.
-        if prose.matches('`').count() % 2 == 1 {
+        if is_in_code(&prose) {
             (prose, rest) = (prose + OPEN, after);
             continue;
         }
@@ -27,6 +26,23 @@ pub fn split(answer: &str) -> Option<(String, Vec<ToolCall>)> {
         rest = after[values.byte_offset()..].trim_start().trim_start_matches(CLOSE);
     }
     Some((prose + rest, calls))
+}
+
+/// As much of an answer that is still arriving as is certain to be prose.
+pub fn spoken(so_far: &str) -> &str {
+    if "<think>".starts_with(so_far.trim_start()) {
+        return "";
+    }
+    let said = without_thinking(so_far);
+    let may_open = |&(at, _): &(usize, &str)| {
+        (said[at..].starts_with(OPEN) || OPEN.starts_with(&said[at..])) && !is_in_code(&said[..at])
+    };
+    &said[..said.match_indices('<').find(may_open).map_or(said.len(), |(at, _)| at)]
+}
+
+/// In a code span or block, the tag is being talked about.
+fn is_in_code(before: &str) -> bool {
+    before.matches('`').count() % 2 == 1
 }
 
 fn call(written: &Value) -> Option<ToolCall> {
@@ -52,6 +68,14 @@ fn without_thinking(answer: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_is_spoken_only_grows() {
+        let answer = "<think>so</think> a < b `<tool_call>` <tool_call>{}";
+        let stages: Vec<_> = (0..=answer.len()).map(|end| spoken(&answer[..end])).collect();
+        assert!(stages.windows(2).all(|pair| pair[1].starts_with(pair[0])));
+        assert_eq!(spoken(answer), "a < b `<tool_call>` ");
+    }
 
     #[test]
     fn calls_are_told_from_prose() {

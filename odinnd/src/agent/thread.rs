@@ -30,6 +30,13 @@ pub struct Thread {
     message_seq: i64,
 }
 
+pub struct Answer {
+    pub text: String,
+    pub model: String,
+    /// The run to name in the inbox, if it belongs there.
+    pub unread_in: Option<String>,
+}
+
 /// Which session a run writes to.
 pub enum Destination {
     Session(String),
@@ -136,18 +143,15 @@ impl Thread {
         Ok(save.bind(exposure).bind(sealed).bind(self.message_seq).execute(db).await?.rows_affected() > 0)
     }
 
-    /// `unread_in` is the run to name in the inbox, if the answer belongs there.
     pub async fn answer(
         &self,
         db: &mut SqliteConnection,
-        answer: &str,
-        model: &str,
-        unread_in: Option<&str>,
+        Answer { text, model, unread_in }: &Answer,
     ) -> Result<()> {
         let (provider, model) = model.split_once(':').unwrap_or_default();
         let fields =
             json!({"role": Role::Assistant, "actor": CHILD_ACTOR, "provider": provider, "model": model});
-        if let Some((seq, run_id)) = self.append(db, answer, fields).await?.zip(unread_in) {
+        if let Some((seq, run_id)) = self.append(db, text, fields).await?.zip(unread_in.as_ref()) {
             sqlx::query("INSERT INTO unread VALUES (?, ?)").bind(seq).bind(run_id).execute(db).await?;
         }
         Ok(())

@@ -53,10 +53,7 @@ impl Draft {
     }
 
     pub fn ran_out_of_tokens(&self) -> bool {
-        matches!(
-            self.finish_reason.as_deref(),
-            Some("length" | "max_tokens" | "model_context_window_exceeded")
-        )
+        super::message::is_limit(self.finish_reason.as_deref())
     }
 
     /// The text that is new since last time. An echo of `key` is masked, even one that comes in pieces.

@@ -165,6 +165,17 @@ impl Message {
     }
 }
 
+impl Reply {
+    pub fn is_cut_short(&self) -> bool {
+        is_limit(self.finish_reason.as_deref())
+    }
+}
+
+/// Whether a finish reason says that the tokens ran out.
+pub fn is_limit(reason: Option<&str>) -> bool {
+    matches!(reason, Some("length" | "max_tokens" | "model_context_window_exceeded"))
+}
+
 impl ToolCall {
     pub fn input(&self) -> Result<Object> {
         json::parse_body(self.arguments.as_bytes())

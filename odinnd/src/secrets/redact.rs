@@ -1,6 +1,7 @@
 //! The one place that takes credentials out of text: by known value, by shape and by field name.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
@@ -39,6 +40,20 @@ const SHAPES: [&str; 7] = [
     r"\b(sk-[\w-]{12,}|[sr]k_(?:live|test)_\w{10,}|(?:gh[pousr]|github_pat|gsk|hf|npm)_\w{16,}|(?:glpat|xai|xox[a-z])-[\w-]{12,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,})",
 ];
 
+/// Those that go by the word before, and so match prose and code too.
+const LOOSE_SHAPES: Range<usize> = 1..4;
+
+/// A quoted string, a word with a digit, or the whole right side of `NAME=value`.
+fn is_literal(text: &[u8], Range { start, end }: Range<usize>) -> bool {
+    let value = &text[start..end];
+    let is_quoted = matches!(value.first(), Some(b'"' | b'\''));
+    let is_setting = text[..start].ends_with(b"=") && matches!(text.get(end), None | Some(b'\r' | b'\n'));
+    let syntax: &[u8] = if is_quoted { b"{$" } else { b"()[]{}<>$" };
+    value.len() >= 6
+        && !value.iter().any(|byte| syntax.contains(byte))
+        && (is_quoted || is_setting || value.iter().any(u8::is_ascii_digit))
+}
+
 static SHAPED: LazyLock<Regex> = LazyLock::new(|| {
     let any_shape = SHAPES.map(|shape| format!("(?:{shape})")).join("|");
     Regex::new(&format!("(?-u){any_shape}")).expect("the shapes are valid patterns")
@@ -61,10 +76,23 @@ impl Redactor {
     }
 
     pub fn redact<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.mask(text, false)
+    }
+
+    /// For what a model reads, where `token = next()` is code and must stay as it is.
+    pub fn redact_content<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.mask(text, true)
+    }
+
+    fn mask<'t>(&self, text: &'t str, spares_code: bool) -> Cow<'t, str> {
         let by_value = self.known.iter().flat_map(|known| known.find_iter(text)).map(|found| found.range());
         let by_shape = SHAPED.is_match(text.as_bytes()).then(|| SHAPED.captures_iter(text.as_bytes()));
-        let by_shape =
-            by_shape.into_iter().flatten().filter_map(|groups| groups.iter().skip(1).flatten().next());
+        let by_shape = by_shape.into_iter().flatten().filter_map(|groups| {
+            let (shape, found) =
+                groups.iter().skip(1).enumerate().find_map(|(shape, group)| Some((shape, group?)))?;
+            (!spares_code || !LOOSE_SHAPES.contains(&shape) || is_literal(text.as_bytes(), found.range()))
+                .then_some(found)
+        });
         let mut secrets: Vec<_> = by_value.chain(by_shape.map(|found| found.range())).collect();
         if secrets.is_empty() {
             return Cow::Borrowed(text);
@@ -81,11 +109,11 @@ impl Redactor {
         Cow::Owned(redacted + &text[copied..])
     }
 
-    /// Redacts each string in `value`.
+    /// [`Self::redact_content`] for each string in `value`.
     pub fn redact_within(&self, value: &mut Value) {
         match value {
             Value::String(text) => {
-                if let Cow::Owned(redacted) = self.redact(text) {
+                if let Cow::Owned(redacted) = self.redact_content(text) {
                     *text = redacted;
                 }
             }
@@ -141,6 +169,17 @@ mod tests {
             ["Basic arithmetic", "a task-oriented-architecture", "totalTokens: 5", "https://a.example/@me"]
         {
             assert_eq!(Redactor::default().redact(text), text);
+        }
+    }
+
+    #[test]
+    fn content_keeps_its_code() {
+        let code = "fn f(token: &str, api_key: Option<K>) { let token = next(it); if token == \"a\" { secret = self.secret; } }\nbearer token\n";
+        assert_eq!(Redactor::default().redact_content(code), code);
+        for secret in
+            ["password = 'open sesame'", "DB_PASSWORD=opensesame\n", "token: sesame42", "Bearer sesame.42"]
+        {
+            assert!(!Redactor::default().redact_content(secret).contains("sesame"), "{secret}");
         }
     }
 

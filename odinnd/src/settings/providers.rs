@@ -77,6 +77,13 @@ fn first_model(provider: &Provider) -> Result<Model<'_>> {
 
 pub async fn add_provider(services: &Services, editor: Editor, change: ProviderChange) -> Result<Value> {
     let name = change.name.clone();
+    let is_stray =
+        |tool: &&String| !services.executor.registry.get(tool).is_ok_and(|tool| tool.offer.is_some());
+    if let Some(stray) = change.tools.iter().flatten().find(is_stray) {
+        return Err(Error::invalid("a model cannot call that tool")
+            .about(stray)
+            .hint("`odinn tools` marks those that it can with forModels."));
+    }
     let saved = edit(services, editor, move |before, document| {
         super::policy::refuse_stale(before)?;
         let provider = change.provider(before)?;

@@ -12,18 +12,18 @@ pub fn tools() -> Vec<Tool> {
     vec![
         tool(
             "workspace.read",
-            "Reads the start of a file, or describes it if it is binary.",
+            "Reads part of a file, or describes it if it is binary.",
             without(&[], &[Drop("content")]),
             |workspace, _, input| workspace.read(input),
         )
-        .offered(Offer::of(&["path", "maxBytes"])),
+        .offered(Offer::of(&["path", "startLine", "maxBytes"])),
         tool(
             "workspace.readText",
-            "Reads the start of a UTF-8 text file.",
+            "Reads part of a UTF-8 text file.",
             without(&[], &[Drop("content")]),
             |workspace, _, input| workspace.read_text(input),
         )
-        .offered(Offer::of(&["path", "maxBytes"])),
+        .offered(Offer::of(&["path", "startLine", "maxBytes"])),
         tool(
             "workspace.stat",
             "Gives the size, time, mode and digest of a file or folder.",

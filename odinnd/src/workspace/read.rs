@@ -21,6 +21,9 @@ pub struct ReadInput {
     /// The most bytes to return.
     #[serde(default)]
     max_bytes: MaxBytes<65_536>,
+    /// The first line to return, within the file's first 8 MiB.
+    #[serde(default)]
+    start_line: Bounded<1, { 8 << 20 }, 1>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -130,24 +133,24 @@ impl Excerpt {
 }
 
 impl Workspace {
-    pub fn read(&self, ReadInput { path, max_bytes }: ReadInput) -> Result<FileContent> {
-        let excerpt = self.excerpt(&path, max_bytes.get())?;
+    pub fn read(&self, ReadInput { path, max_bytes, start_line }: ReadInput) -> Result<FileContent> {
+        let (excerpt, skipped) = self.excerpt_from(&path, start_line.get(), max_bytes.get())?;
         let content = excerpt.text().map(str::to_owned);
         Ok(FileContent {
             location: Location::of(path),
             kind: if content.is_some() { "text" } else { "binary" },
             binary: content.is_none(),
-            bytes: excerpt.size,
+            bytes: skipped + excerpt.size,
             bytes_read: excerpt.bytes_probed(),
             truncated: excerpt.is_cut(),
             digest: excerpt.digest(),
-            digest_complete: !excerpt.is_cut(),
+            digest_complete: skipped == 0 && !excerpt.is_cut(),
             content,
         })
     }
 
-    pub fn read_text(&self, ReadInput { path, max_bytes }: ReadInput) -> Result<FileText> {
-        let excerpt = self.excerpt(&path, max_bytes.get())?;
+    pub fn read_text(&self, ReadInput { path, max_bytes, start_line }: ReadInput) -> Result<FileText> {
+        let (excerpt, _) = self.excerpt_from(&path, start_line.get(), max_bytes.get())?;
         let content = excerpt.utf8().ok_or_else(|| {
             Error::invalid("the file is not UTF-8 text")
                 .about(&path)
@@ -175,6 +178,21 @@ impl Workspace {
             digest: excerpt.as_ref().map(Excerpt::digest),
             digest_complete: excerpt.is_some_and(|excerpt| !excerpt.is_cut()),
         })
+    }
+
+    /// As if the file began with `line`. Also gives how many bytes come before that.
+    fn excerpt_from(&self, path: &WorkspacePath, line: usize, max_bytes: usize) -> Result<(Excerpt, usize)> {
+        let Some(breaks) = line.checked_sub(2) else { return Ok((self.excerpt(path, max_bytes)?, 0)) };
+        let Excerpt { bytes, size } = self.excerpt(path, (8 << 20) + max_bytes)?;
+        let absent = || Error::invalid_field("startLine", "the file has no such line in its first 8 MiB");
+        let skipped = memchr::memchr_iter(b'\n', &bytes).nth(breaks).ok_or_else(absent)? + 1;
+        Ok((
+            Excerpt {
+                bytes: bytes[skipped..bytes.len().min(skipped + max_bytes)].into(),
+                size: size - skipped,
+            },
+            skipped,
+        ))
     }
 
     pub(super) fn excerpt(&self, path: &WorkspacePath, max_bytes: usize) -> Result<Excerpt> {
