@@ -1,19 +1,26 @@
 //! Finding the daemon, starting it when there is none, and waiting for it to end.
 
-use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self};
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Once;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use odinn_proto::assistant_client::AssistantClient;
 use odinn_proto::effects_client::EffectsClient;
 use odinn_proto::work_client::WorkClient;
 use odinn_proto::{Client, Connection, EXIT_STATE_IN_USE, StatePaths, StopRequest, Stopping};
+use odinn_proto::{Empty, Tenant, VERSION};
+use serde_json::Value;
 use tonic::transport::Channel;
 
+use crate::failure::tell;
 use crate::failure::{Failure, Result};
 use crate::output;
+use crate::service::{Order, Service};
 
 /// For a daemon that holds the state folder to begin answering, or to let go of it.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -54,13 +61,19 @@ impl Daemon {
 
     /// Starts a daemon if need be. Of several that race to start, the state lock lets one live.
     async fn connect(&self) -> Result<Connection> {
-        let deadline = Instant::now() + PATIENCE;
+        let (deadline, mut service) = (Instant::now() + PATIENCE, Service::installed(&self.state));
         loop {
             if let Some(client) = self.find().await? {
+                self.compare_versions();
                 return Ok(client);
             }
             if self.is_locked() {
                 self.wait_a_moment(deadline, "does not answer").await?;
+            } else if let Some(service) = service.take() {
+                // If it fails, a daemon without a gateway still lets the cause be mended.
+                if let Err(failure) = self.start_service(&service).await {
+                    failure.report();
+                }
             } else if Instant::now() < deadline {
                 self.start()?;
             } else {
@@ -79,8 +92,12 @@ impl Daemon {
         while self.is_locked() {
             self.wait_a_moment(deadline, "has not stopped").await?;
             if self.find().await?.is_some() {
-                break;
+                return Ok(Some(stopping));
             }
+        }
+        // Its manager may not have seen it end yet, and would then take a start for done.
+        if let Some(service) = Service::installed(&self.state) {
+            service.order(Order::Stop).ok();
         }
         Ok(Some(stopping))
     }
@@ -92,30 +109,105 @@ impl Daemon {
         Ok(command)
     }
 
-    /// Runs `odinnd` for a check that needs no daemon, and prints its report.
-    pub fn check_alone(&self, flags: &[&OsStr]) -> Result {
+    /// The prefix that this program was installed in, if it was.
+    pub fn prefix(&self) -> Result<Option<PathBuf>> {
+        let own = std::env::current_exe()?.canonicalize()?;
+        Ok(own
+            .ancestors()
+            .nth(3)
+            .filter(|folder| folder.ends_with("versions"))
+            .and_then(Path::parent)
+            .map(Into::into))
+    }
+
+    /// A path to the daemon's program that stays right after an update.
+    pub fn lasting_program(&self) -> Result<PathBuf> {
+        Ok(self.prefix()?.map_or(self.command()?.get_program().into(), |prefix| prefix.join("bin/odinnd")))
+    }
+
+    /// Runs `odinnd` for something that needs no daemon. Gives its report, and whether that is of a check that failed.
+    pub fn chore(&self, chore: Value) -> Result<(Value, bool)> {
         let mut command = self.command()?;
-        let ran = command.args(flags).output().map_err(|error| cannot_run(&command, &error))?;
-        if ran.stdout.is_empty() {
-            return Err(relay("", &String::from_utf8_lossy(&ran.stderr)));
+        command
+            .arg("--chore")
+            .arg(chore.to_string())
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(|error| cannot_run(&command, &error))?;
+        let progress = child.stderr.take().map(|stderr| {
+            std::thread::spawn(|| {
+                BufReader::new(stderr)
+                    .lines()
+                    .map_while(io::Result::ok)
+                    .for_each(|line| tell(line.replacen("odinnd: ", "odinn: ", 1)))
+            })
+        });
+        let ran = child.wait_with_output()?;
+        progress.map(JoinHandle::join);
+        // Without a report, it has said why.
+        Ok((serde_json::from_slice(&ran.stdout).map_err(|_| Failure::CheckFailed)?, !ran.status.success()))
+    }
+
+    pub fn print_chore(&self, chore: Value) -> Result {
+        self.chore(chore).and_then(|(report, failed)| output::report(report.to_string().as_bytes(), failed))
+    }
+
+    /// Returns once the service's daemon serves, which may be after one that was started on demand has left.
+    pub async fn start_service(&self, service: &Service) -> Result {
+        let logged = || std::fs::read_to_string(self.state.log()).unwrap_or_default();
+        let (before, deadline) = (logged().len(), Instant::now() + PATIENCE);
+        let refusal = || {
+            let cause =
+                logged().get(before..)?.split_once("odinnd cannot start: ")?.1.lines().next()?.to_owned();
+            Some(Failure::new(
+                format_args!("the service cannot start: {cause}"),
+                "Mend that, then run `odinn start`. `odinn service install --port N` changes the port.",
+            ))
+        };
+        service.order(Order::Start).map_err(|failure| refusal().unwrap_or(failure))?;
+        while !self.is_serving_gateway().await? {
+            refusal().map_or(Ok(()), Err)?;
+            self.wait_a_moment(deadline, "has not started").await?;
         }
-        output::report(ran.stdout.trim_ascii_end(), !ran.status.success())
+        Ok(())
+    }
+
+    pub async fn is_serving_gateway(&self) -> Result<bool> {
+        let Some(daemon) = self.find().await? else { return Ok(false) };
+        Ok(daemon
+            .control()
+            .status(Empty {})
+            .await
+            .is_ok_and(|status| output::value(&status)["gateway"].is_string()))
+    }
+
+    fn compare_versions(&self) {
+        static ONCE: Once = Once::new();
+        ONCE.call_once(|| {
+if let Some(Tenant { version, program }) = self.state.tenant().filter(|tenant| tenant.version != VERSION) {
+let (program, cure) = (program.display(), if Service::installed(&self.state).is_some() { "service install" } else { "restart" });
+output::notices(&[format!("this is version {VERSION}, but the daemon is {version} ({program}). `odinn {cure}` runs this one's.")]);
+}
+});
     }
 
     fn start(&self) -> Result {
         let mut command = self.command()?;
         command.arg("--on-demand").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|error| cannot_run(&command, &error))?;
-        // The daemon closes its stderr once it serves, so anything there is why it did not.
-        let mut complaint = String::new();
-        child.stderr.take().map(|mut stderr| stderr.read_to_string(&mut complaint)).transpose()?;
-        if complaint.is_empty() || child.wait()?.code() == Some(EXIT_STATE_IN_USE.into()) {
-            return Ok(());
-        }
-        Err(relay("the daemon cannot start: ", &complaint))
-    }
+        // The daemon closes its stderr once it serves. Before that comes its progress, or why it cannot.
+let lines = child.stderr.take().into_iter().flat_map(|stderr| BufReader::new(stderr).lines().map_while(io::Result::ok));
+let mut complaint = Vec::new();
+for line in lines {
+if complaint.is_empty() && !line.starts_with("odinnd: ") { tell(line) } else { complaint.push(line) }
+}
+if complaint.is_empty() || child.wait()?.code() == Some(EXIT_STATE_IN_USE.into()) { return Ok(()); }
+let cause = format!("the daemon cannot start: {}", complaint.join("\n").trim_start_matches("odinnd: "));
+Err(Failure::Error { cause, next_action: None })
+}
 
-    fn is_locked(&self) -> bool {
+fn is_locked(&self) -> bool {
         File::open(self.state.lock()).is_ok_and(|lock| lock.try_lock_shared().is_err())
     }
 
@@ -134,10 +226,3 @@ pub fn cannot_run(command: &Command, error: &io::Error) -> Failure {
     Failure::new(cause, "Keep odinn and odinnd in the same folder.")
 }
 
-/// What `odinnd` said, with its cause and its next step.
-fn relay(preamble: &str, complaint: &str) -> Failure {
-    Failure::Error {
-        cause: format!("{preamble}{}", complaint.trim_end().trim_start_matches("odinnd: ")),
-        next_action: None,
-    }
-}

@@ -6,6 +6,7 @@ mod failure;
 mod input;
 mod keyboard;
 mod output;
+mod service;
 mod terminal;
 mod turn;
 
@@ -41,7 +42,7 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result {
     if cli.version {
-        return output::line(env!("CARGO_PKG_VERSION"));
+        return output::line(odinn_proto::VERSION);
     }
     let command = cli.command.unwrap_or_else(|| Command::Help(Default::default()));
     let daemon = Daemon::at(StatePaths::locate(cli.state)?);

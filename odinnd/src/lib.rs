@@ -43,6 +43,7 @@ mod agent;
 mod cron;
 mod exports;
 mod jobs;
+mod lifecycle;
 mod plans;
 mod reports;
 mod services;

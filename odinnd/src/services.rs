@@ -1,5 +1,6 @@
 //! What the doors serve from.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
@@ -36,6 +37,8 @@ pub struct Services {
     pub cron: Arc<Cron>,
     /// Cancelling it stops the daemon.
     pub stop: CancellationToken,
+    /// Set with `stop`, for the state to be opened again.
+    pub reopens: AtomicBool,
     pub log: Log,
     /// The settings in force when the gateway opened.
     pub opened_with: OnceLock<Arc<Settings>>,

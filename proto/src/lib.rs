@@ -5,7 +5,7 @@ mod state;
 
 pub use generated::*;
 pub use socket::{Client, Connection, connect, listen};
-pub use state::StatePaths;
+pub use state::{StatePaths, Tenant, default_prefix};
 
 #[allow(unused_qualifications)]
 mod generated {
@@ -23,3 +23,29 @@ pub const MAX_IMPORT_BYTES: usize = 256 << 20;
 
 /// `odinnd` exits with this when another daemon holds the state folder (`EX_TEMPFAIL`).
 pub const EXIT_STATE_IN_USE: u8 = 75;
+
+/// A service exits with this when starting again would not help (`EX_CONFIG`).
+pub const EXIT_CANNOT_START: u8 = 78;
+
+/// Of both programs. `packaging/release` may set these two.
+pub const VERSION: &str = match option_env!("ODINN_VERSION") {
+    Some(version) => version,
+    None => env!("CARGO_PKG_VERSION"),
+};
+pub const COMMIT: &str = match option_env!("ODINN_COMMIT") {
+    Some(commit) => commit,
+    None => "unknown",
+};
+
+/// As in the name of a release's archive.
+pub fn platform() -> String {
+    format!("{}-{}", std::env::consts::OS, architecture())
+}
+
+pub fn architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "x64",
+        "aarch64" => "arm64",
+        other => other,
+    }
+}

@@ -27,6 +27,14 @@ impl StatePaths {
         self.root.join("odinnd.lock")
     }
 
+    /// The daemon that last held the lock, as it wrote itself into the file.
+    pub fn tenant(&self) -> Option<Tenant> {
+        let written = std::fs::read_to_string(self.lock()).ok()?;
+        written
+            .split_once('\n')
+            .map(|(version, program)| Tenant { version: version.into(), program: program.into() })
+    }
+
     pub fn log(&self) -> PathBuf {
         self.root.join("logs/odinnd.log")
     }
@@ -38,4 +46,14 @@ impl StatePaths {
     pub fn socket(&self) -> PathBuf {
         self.root.join(crate::socket::FILE_NAME)
     }
+}
+
+pub struct Tenant {
+    pub version: String,
+    pub program: PathBuf,
+}
+
+/// Where releases are installed.
+pub fn default_prefix() -> Option<PathBuf> {
+    std::env::home_dir().map(|home| home.join(".local/share/odinn"))
 }

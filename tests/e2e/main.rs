@@ -6,6 +6,7 @@ mod agent;
 mod approvals;
 mod archive;
 mod audit;
+mod backup;
 mod changes;
 mod chat;
 mod cli;
@@ -22,7 +23,9 @@ mod records;
 mod references;
 mod runs;
 mod sandbox;
+mod service;
 mod spending;
+mod update;
 mod workspace;
 
 use serde_json::Value;

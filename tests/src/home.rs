@@ -241,7 +241,7 @@ pub(crate) fn succeeded(output: Output) -> String {
     String::from_utf8_lossy(&output.stdout).into()
 }
 
-fn port_in(text: &str) -> u16 {
+pub fn port_in(text: &str) -> u16 {
     let port =
         text.split_once("http://127.0.0.1:").and_then(|(_, rest)| rest.split('/').next()?.parse().ok());
     port.unwrap_or_else(|| panic!("no address in {text}"))

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use self::database::Database;
 pub use self::engine::Engine;
-pub use self::home::{Home, program};
+pub use self::home::{Home, port_in, program};
 pub use self::http::{Client, Reply};
 pub use self::manual::assert_current;
 pub use self::tap::Tap;

@@ -85,12 +85,7 @@ impl Audit {
     pub async fn run(self, daemon: &Daemon) -> Result {
         let Self { query: q, kind, tool, actor, outcome, from, to, limit, follow, action } = self;
         if let Some(Action::Verify { file: Some(file), public_key: Some(key), .. }) = &action {
-            return daemon.check_alone(&[
-                "--verify-export".as_ref(),
-                file.as_ref(),
-                "--public-key".as_ref(),
-                key.as_ref(),
-            ]);
+            return daemon.print_chore(serde_json::json!({"chore": "verifyExport", "file": input::absolute(file)?, "publicKey": key}));
         }
         let (mut client, request) =
             (daemon.client().await?, AuditRequest { q, r#type: kind, tool, actor, outcome, from, to, limit });

@@ -31,6 +31,18 @@ pub struct Completions {
     shell: Shell,
 }
 
+#[derive(Args)]
+pub struct ManPages {
+    /// A folder that exists
+    folder: std::path::PathBuf,
+}
+
+impl ManPages {
+    pub fn run(self) -> Result {
+        Ok(clap_mangen::generate_to(Cli::command(), self.folder)?)
+    }
+}
+
 impl Help {
     pub fn run(self) -> Result {
         let mut root = Cli::command().after_help(FIRST_STEPS);

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use crate::daemon::{self, Daemon};
 use crate::failure::{Failure, Result};
+use crate::service::Service;
 use crate::{input, output};
 
 #[derive(Args)]
@@ -48,12 +49,22 @@ impl Start {
         if self.foreground {
             return become_daemon(daemon, request);
         }
+        let service = Service::installed(&daemon.state);
+        let starts_service = service.is_some() && !daemon.is_serving_gateway().await?;
+        if let Some(service) = service.as_ref().filter(|_| starts_service) {
+            daemon.start_service(service).await?;
+        }
         let gateway = daemon.client().await?.open_gateway(request).await?.into_inner();
         output::notices(&gateway.notices);
         if gateway.already_open && (self.port.is_some() || self.workspace.is_some()) {
-            output::notices(&["to change the port or the workspace, run `odinn stop` first".into()]);
+            let how = if service.is_some() {
+                "give them to `odinn service install`"
+            } else {
+                "run `odinn stop` first"
+            };
+            output::notices(&[format!("to change the port or the workspace, {how}")]);
         }
-        let already = if gateway.already_open { "already " } else { "" };
+        let already = if gateway.already_open && !starts_service { "already " } else { "" };
         output::line(format_args!("Odinn is {already}serving {}", gateway.address))?;
         output::line(format_args!("Workspace: {}", gateway.workspace))?;
         output::line(format_args!("Token for scripts: {}", daemon.state.token().display()))?;

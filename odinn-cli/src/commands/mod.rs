@@ -18,6 +18,9 @@ mod records;
 mod reports;
 mod run;
 mod sandbox;
+mod service;
+mod state;
+mod update;
 
 use clap::Subcommand;
 
@@ -105,6 +108,24 @@ pub enum Command {
     Stop,
     /// Stop the daemon, and start it again as it was
     Restart,
+    /// Have the daemon start at login
+    #[command(subcommand)]
+    Service(service::Command),
+    /// Check, back up and restore the state folder
+    #[command(subcommand)]
+    State(state::State),
+    /// Back the state up, as `state backup` does
+    Backup(state::Backup),
+    /// Restore a backup, as `state restore` does
+    Restore(state::Restore),
+    /// Install a release in a prefix; a release's `install` script runs this
+    Install(update::Release),
+    /// Switch to a newer release, and back again if it is unwell
+    Update(update::Update),
+    /// Switch to the version before the last update
+    Rollback(update::Prefix),
+    /// Remove the installed versions and their service
+    Uninstall(update::Uninstall),
     /// Print the daemon's log
     Logs(lifecycle::Logs),
     /// Print the version, the tools and the policy in force
@@ -113,6 +134,8 @@ pub enum Command {
     Doctor,
     /// Print a completion script for a shell
     Completions(help::Completions),
+    /// Write a man page for each command
+    ManPages(help::ManPages),
     /// Print a short guide, or the help of one command
     Help(help::Help),
 }
@@ -154,6 +177,15 @@ impl Command {
             Self::Start(command) => command.run(daemon).await,
             Self::Stop => lifecycle::stop(daemon).await,
             Self::Restart => lifecycle::restart(daemon).await,
+            Self::Service(command) => command.run(daemon).await,
+            Self::State(command) => command.run(daemon),
+            Self::Backup(flags) => state::State::Backup(flags).run(daemon),
+            Self::Restore(flags) => state::State::Restore(flags).run(daemon),
+            Self::Install(release) => release.install(daemon),
+            Self::Update(command) => command.run(daemon),
+            Self::Rollback(prefix) => prefix.roll_back(daemon),
+            Self::Uninstall(command) => command.run(daemon),
+            Self::ManPages(command) => command.run(),
             Self::Logs(command) => command.run(daemon).await,
             Self::Status => reports::status(daemon).await,
             Self::Doctor => reports::doctor(daemon).await,

@@ -10,6 +10,7 @@ use super::providers::{Flags, read_secret};
 use crate::daemon::Daemon;
 use crate::failure::{self, Failure, Result, printable};
 use crate::output::{self, items, text};
+use crate::service::{Manager, Service};
 use crate::{input, terminal};
 
 const GREETING: &str = "Reply with the one word: ready";
@@ -31,6 +32,9 @@ pub struct Onboard {
     /// How long to wait for that answer
     #[arg(long, value_name = "N", default_value_t = 60_000, value_parser = clap::value_parser!(u64).range(1000..=300_000))]
     verify_timeout_ms: u64,
+    /// Also have the daemon start at login, as `service install` does
+    #[arg(long)]
+    service: bool,
     /// Ask nothing
     #[arg(long)]
     non_interactive: bool,
@@ -73,6 +77,23 @@ impl Onboard {
             let chat = json!({"messages": [{"role": "user", "content": GREETING}], "retries": 0, "timeoutMs": setup.timeout_ms});
             let reply = daemon.client().await?.call(input::call("model.chat", chat)).await?;
             output::line(quote(&output::value(&reply)))?;
+        }
+        let may_offer = asks
+            && Service::installed(&daemon.state).is_none()
+            && Service::of(&daemon.state, Manager::NATIVE).condition().is_ok();
+        if self.service
+            || may_offer
+                && cliclack::confirm("Start Odinn at login, so that schedules run?")
+                    .initial_value(true)
+                    .interact()?
+        {
+            drop(setup);
+            let installed = super::service::install(daemon, Default::default()).await?;
+            output::line(printable(&format!(
+                "Service: {}, at {}",
+                text(&installed["name"]),
+                text(&installed["gateway"])
+            )))?;
         }
         summarise(daemon).await
     }

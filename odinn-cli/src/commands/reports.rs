@@ -60,6 +60,6 @@ pub async fn status(daemon: &Daemon) -> Result {
 pub async fn doctor(daemon: &Daemon) -> Result {
     match daemon.client().await {
         Ok(mut client) => output::document(client.doctor(Empty {}).await?),
-        Err(_) => daemon.check_alone(&["--doctor".as_ref()]),
+        Err(_) => daemon.print_chore(serde_json::json!({"chore": "doctor"})),
     }
 }

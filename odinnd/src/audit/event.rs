@@ -79,6 +79,16 @@ pub enum EventType {
     CronMissed,
     #[serde(rename = "cron.skipped")]
     CronSkipped,
+    #[serde(rename = "state.backup")]
+    BackedUp,
+    #[serde(rename = "state.restore")]
+    Restored,
+    #[serde(rename = "state.migrated")]
+    Migrated,
+    #[serde(rename = "application.updated")]
+    Updated,
+    #[serde(rename = "application.rolled_back")]
+    RolledBack,
     #[serde(rename = "audit.exported")]
     Exported,
     #[serde(rename = "audit.pruned")]

@@ -34,7 +34,7 @@ pub use self::intent::{Closing, Intent, Owed};
 use self::keys::Keys;
 pub use self::query::{Filter, Query, Start};
 pub use self::run_index::{RunDetail, RunSummary};
-pub use self::verify::{Health, Verification};
+pub use self::verify::{Health, Totals, Verification};
 use crate::error::{Error, Result};
 use crate::secrets::PrivateKey;
 use crate::state::StateDir;

@@ -42,6 +42,19 @@ struct Failure {
     reason: String,
 }
 
+#[derive(Default, Serialize)]
+pub struct Totals {
+    pub valid: bool,
+    pub events: i64,
+    pub unsigned: i64,
+}
+
+impl Verification {
+    pub fn totals(&self) -> Totals {
+        Totals { valid: self.valid, events: self.events, unsigned: self.unsigned }
+    }
+}
+
 impl Failure {
     fn general(reason: impl Into<String>) -> Self {
         Self { seq: None, run_id: None, reason: reason.into() }

@@ -8,7 +8,7 @@ mod sections;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use self::sections::{Section, Sections, Settings};
+pub use self::sections::{Section, Sections, Settings, VERSION};
 use crate::digest;
 use crate::error::{Error, Result};
 use crate::json::{Object, Written};
@@ -144,4 +144,10 @@ pub struct Edit<'a> {
     pub document: &'a Object,
     pub settings: &'a Settings,
     pub fingerprint: String,
+}
+
+/// What a file says, unchecked, for a process that must not make one. No file says nothing.
+pub fn document_at(path: &Path) -> Result<Object> {
+    state::read(path)?
+        .map_or(Ok(Object::new()), |content| Written::parse(&path.display().to_string(), &content)?.object())
 }

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, Result};
 use crate::json::{self, Object};
 
-const VERSION: u64 = 1;
+pub const VERSION: u64 = 1;
 
 /// The value of one top-level key. It takes its default when the key is absent.
 pub trait Section: DeserializeOwned + Default + Send + Sync + 'static {

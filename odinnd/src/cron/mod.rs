@@ -4,6 +4,8 @@ mod pattern;
 mod table;
 mod ticker;
 
+pub use self::table::start_afresh;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;

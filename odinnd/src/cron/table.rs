@@ -117,3 +117,14 @@ pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Row> {
         .await?
         .ok_or_else(|| Error::not_found("schedule", id).hint("`odinn cron list` lists the schedules."))
 }
+
+/// Has every schedule wait for its next time from now, as those that have passed may have run elsewhere.
+pub async fn start_afresh(db: &mut SqliteConnection) -> Result<()> {
+    for mut row in sqlx::query_as::<_, Row>("SELECT * FROM schedules").fetch_all(&mut *db).await? {
+        // A zone that this machine lacks must not fail a restore.
+        row.enabled &= row.arm(Time::now()).is_ok();
+        row.last_job = None;
+        row.save(db).await?;
+    }
+    Ok(())
+}

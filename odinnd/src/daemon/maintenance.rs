@@ -1,23 +1,118 @@
-//! What can be done with a state folder that no daemon will serve.
+//! What `odinnd` does for a command without being the daemon.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use odinn_proto::{COMMIT, VERSION};
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::wiring;
 use crate::audit::Audit;
 use crate::error::{Error, Result};
-use crate::json;
+use crate::lifecycle::status::{MINIMUM_APPLICATION_VERSION, Status};
+use crate::lifecycle::{Source, backup, migration, restore, uninstall, update};
 use crate::reports::{Finding, Postmortem};
-use crate::secrets::{Redactor, Secrets};
+use crate::secrets::{self, Redactor, Secrets};
 use crate::state::StateDir;
-use crate::store::Database;
+use crate::store::{Database, offline};
+use crate::{audit, config, json};
+
+/// It comes as JSON from the `odinn` beside this program, so its form is no interface.
+#[derive(Deserialize)]
+#[serde(tag = "chore", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Chore {
+    /// Why no daemon starts.
+    Doctor,
+    VerifyExport {
+        file: PathBuf,
+        public_key: String,
+    },
+    /// The fields of a release's manifest that come from its programs.
+    Describe,
+    /// What a service would lack of this shell's environment.
+    ServiceWarnings,
+    Status,
+    PlanMigration,
+    Backup {
+        output: Option<PathBuf>,
+    },
+    Restore {
+        input: PathBuf,
+    },
+    CheckUpdate {
+        prefix: Option<PathBuf>,
+        source: Source,
+    },
+    Update {
+        prefix: Option<PathBuf>,
+        source: Source,
+        installs: bool,
+    },
+    Rollback {
+        prefix: Option<PathBuf>,
+    },
+    Uninstall {
+        prefix: Option<PathBuf>,
+        remove_state: bool,
+    },
+}
+
+impl Chore {
+    /// The report, and whether its check passed.
+    pub async fn run(self, state: &StateDir) -> Result<(Value, bool)> {
+        let report = match self {
+            Self::Doctor => return Ok((postmortem(state).await, false)),
+            Self::VerifyExport { file, public_key } => {
+                return audit::check_export(&file, &public_key)
+                    .map(|check| (json::to_value(&check), check.valid));
+            }
+            Self::Status => {
+                return Status::of(state, check_config)
+                    .await
+                    .map(|status| (json::to_value(&status), status.ok));
+            }
+            Self::Describe => json!({
+                "name": "odinn", "distribution": "compiled", "version": VERSION, "commit": COMMIT,
+                "stateSchemas": migration::target_versions(), "minimumApplicationVersionForTargetState": MINIMUM_APPLICATION_VERSION,
+            }),
+            Self::ServiceWarnings => service_warnings(state).into(),
+            Self::PlanMigration => json::to_value(&migration::Plan::of(state).await),
+            Self::Backup { output } => json::to_value(&backup::on_request(state, output).await?),
+            Self::Restore { input } => restore::restore(state, &input, check_config).await?,
+            Self::CheckUpdate { prefix, source } => update::check(state, prefix, source).await?,
+            Self::Update { prefix, source, installs } => {
+                update::update(state, prefix, source, installs).await?
+            }
+            Self::Rollback { prefix } => update::rollback(state, prefix).await?,
+            Self::Uninstall { prefix, remove_state } => {
+                uninstall::uninstall(state, prefix, remove_state).await?
+            }
+        };
+        Ok((report, true))
+    }
+}
+
+fn service_warnings(state: &StateDir) -> Vec<String> {
+    let document = Value::from(config::document_at(&state.config()).unwrap_or_default());
+    let is_named = |name: &String| document.to_string().contains(&format!("\"{name}\""));
+    let keys = secrets::only_in_environment(state).into_iter().filter(is_named);
+    let keys = keys.map(|name| format!("only this shell has {name}, so the service will not. Run `printenv {name} | odinn config secret set {name}`."));
+    let sandbox = &document["sandbox"];
+    let lacks_engine = std::env::var_os("DOCKER_HOST").is_some()
+        && sandbox["process"]["image"].is_string()
+        && sandbox["backend"]["socket"].is_null();
+    keys.chain(lacks_engine.then(|| {
+        "only this shell has DOCKER_HOST. Run `odinn sandbox setup` to save the engine's socket.".into()
+    }))
+    .collect()
+}
 
 /// Tries each part by itself, so that one fault does not hide the next.
-pub async fn postmortem(state: &StateDir) -> String {
+async fn postmortem(state: &StateDir) -> Value {
     let faults = find_faults(state).await.unwrap_or_else(|error| vec![error]);
     let findings = faults.iter().map(|fault| Finding::of(fault, &Redactor::default())).collect();
-    json::to_string(&Postmortem::of(state, findings))
+    json::to_value(&Postmortem::of(state, findings))
 }
 
 async fn find_faults(state: &StateDir) -> Result<Vec<Error>> {
@@ -26,17 +121,26 @@ async fn find_faults(state: &StateDir) -> Result<Vec<Error>> {
         Error::conflict("a daemon holds the state folder, but does not answer")
             .hint("End the odinnd process.")
     })?;
-    // Checking the policy takes the tools, and they take a database, which need not be the damaged one.
-    let scratch = Database::open(Path::new(":memory:")).await?;
+    let _turn = restore::enter(state).await?;
     let faults = [
         Secrets::open(state).map_or_else(Some, |secrets| secrets.env_problem()),
-        wiring::open_config(state, &wiring::tools(&wiring::domains(state, &scratch)).into_iter().collect())
-            .err(),
+        check_config(state).await.err(),
         open_audit(state).await.err(),
     ];
     Ok(faults.into_iter().flatten().collect())
 }
 
+async fn check_config(state: &StateDir) -> Result<()> {
+    // Checking the policy takes the tools, and they take a database, which need not be the damaged one.
+    let scratch = Database::open(Path::new(":memory:")).await?;
+    wiring::open_config(state, &wiring::tools(&wiring::domains(state, &scratch)).into_iter().collect())
+        .map(drop)
+}
+
 async fn open_audit(state: &StateDir) -> Result<()> {
+    // Opening an older one would migrate it without a backup.
+    if (1..offline::known_format()).contains(&offline::stored_format(&state.database()).await.unwrap_or(0)) {
+        return Err(Error::conflict("the state has not been migrated").hint("`odinn logs` says why."));
+    }
     Audit::open(state, Database::open(&state.database()).await?, CancellationToken::new()).await.map(drop)
 }

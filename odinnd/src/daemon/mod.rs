@@ -8,26 +8,32 @@ mod tests;
 mod wiring;
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use clap::Parser;
+use odinn_proto::EXIT_CANNOT_START;
 use odinn_proto::{EXIT_STATE_IN_USE, StatePaths};
 use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
+use self::maintenance::Chore;
 use self::wiring::Surroundings;
 use crate::clock::{Clock, Time};
 use crate::error::{Context, Error, Result};
 use crate::http::{self, Gateway};
+use crate::json;
+use crate::lifecycle::restore;
 use crate::log::Log;
 use crate::reports::VERSION;
 use crate::rpc::Door;
 use crate::secrets::{Redactor, Secrets};
 use crate::services::Services;
+use crate::state::Lock;
 use crate::state::StateDir;
-use crate::{audit, json};
 
 /// At shutdown, for running work to end before it is cancelled.
 const WORK_GRACE: Duration = Duration::from_secs(5);
@@ -37,7 +43,7 @@ const REPLY_GRACE: Duration = Duration::from_secs(2);
 
 /// The Odinn daemon. It runs in the foreground until SIGINT or SIGTERM.
 #[derive(Parser)]
-#[command(name = "odinnd", version)]
+#[command(name = "odinnd", version = VERSION)]
 pub struct Args {
     /// The state folder [default: $ODINN_STATE_DIR, else ~/.odinn]
     #[arg(long, value_name = "DIR")]
@@ -59,16 +65,19 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", num_args = 0..=1, default_missing_value = "900", hide = true)]
     on_demand: Option<u64>,
 
-    /// Print what keeps the daemon from starting, and exit
+    /// The service manager that has started it
     #[arg(long, hide = true)]
-    doctor: bool,
+    service: Option<Manager>,
 
-    /// Check an export of the audit against --public-key, and exit
-    #[arg(long, value_name = "FILE", requires = "public_key", hide = true)]
-    verify_export: Option<PathBuf>,
+    /// Do one thing for `odinn`, print a report, and exit
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<serde_json::Value>(text), hide = true)]
+    chore: Option<serde_json::Value>,
+}
 
-    #[arg(long, hide = true)]
-    public_key: Option<String>,
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Manager {
+    Systemd,
+    Launchd,
 }
 
 fn absolute(path: &str) -> std::io::Result<PathBuf> {
@@ -76,73 +85,100 @@ fn absolute(path: &str) -> std::io::Result<PathBuf> {
 }
 
 pub fn main(args: Args) -> ExitCode {
-    run(args).unwrap_or_else(|error| {
+    let service = args.service;
+    let code = run(args).unwrap_or_else(|error| {
         complain(&error);
-        ExitCode::FAILURE
-    })
+        if service.is_some() { EXIT_CANNOT_START } else { 1 }
+    });
+    // launchd starts a program again after any exit but 0.
+    if matches!(service, Some(Manager::Launchd)) { ExitCode::SUCCESS } else { code.into() }
 }
 
 fn complain(error: &Error) {
     eprintln!("odinnd: {}\n{}", Redactor::default().describe(error), error.next_action());
 }
 
-fn run(args: Args) -> Result<ExitCode> {
-    if let Some((file, key)) = args.verify_export.as_ref().zip(args.public_key.as_ref()) {
-        let check = audit::check_export(file, key)?;
-        println!("{}", json::to_string(&check));
-        return Ok(if check.valid { ExitCode::SUCCESS } else { ExitCode::FAILURE });
-    }
+fn run(args: Args) -> Result<u8> {
     let state = StateDir::at(StatePaths::locate(args.state.clone()).context("find the state folder")?);
     process::prepare(args.on_demand.is_some())?;
     let runtime = tokio::runtime::Runtime::new().context("start the runtime")?;
     let exit = runtime.block_on(async {
-        if args.doctor {
-            println!("{}", maintenance::postmortem(&state).await);
-            return Ok(ExitCode::FAILURE);
+        if let Some(chore) = &args.chore {
+            let (report, passed) = json::decode_field::<Chore>("chore", chore)?.run(&state).await?;
+            println!("{report}");
+            return Ok(u8::from(!passed));
         }
         state.prepare()?;
-        let Some(_lock) = tenancy::take(&state, args.on_demand.is_none()).await? else {
+        let Some(lock) = tenancy::take(&state, args.on_demand.is_none()).await? else {
             let in_use = Error::conflict(format!("another daemon is serving {}", state.root().display()));
             complain(&in_use.hint("Stop it with `odinn stop`, or name another folder with --state."));
-            return Ok(EXIT_STATE_IN_USE.into());
+            return Ok(EXIT_STATE_IN_USE);
         };
-        live(state, args).await.map(|()| ExitCode::SUCCESS)
+        live(state, &lock, args).await.map(|()| 0)
     });
     // A read that hangs on a dead mount must not keep the process alive.
     runtime.shutdown_background();
     exit
 }
 
-/// Everything that happens under the lock.
-async fn live(state: StateDir, args: Args) -> Result<()> {
-    let signalled = process::stop_signal()?;
+/// Everything that happens under the lock. After a restore, it goes round again.
+async fn live(state: StateDir, lock: &Lock, args: Args) -> Result<()> {
+    let mut signalled = pin!(process::stop_signal()?);
     let secrets = Arc::new(Secrets::open(&state)?);
-    let log = Log::start(&state, secrets.clone(), args.on_demand.is_none())?;
-    let surroundings = Surroundings { secrets, log, clock: Clock::new(Time::now), tools: wiring::tools };
-    let (services, writer) = wiring::open(state, surroundings).await?;
-    let doors = TaskTracker::new();
-    let outcome = serve(&services, args, &doors, signalled).await;
+    let log = Log::start(&state, secrets.clone(), args.on_demand.is_none() && args.service.is_none())?;
+    let Args { port, workspace, fallback_workspace, on_demand, service, .. } = args;
+    let mut opening = on_demand.is_none().then_some(http::Options { port, workspace, fallback_workspace });
+    let living = async {
+        loop {
+            let _turn = restore::enter(&state).await?;
+            let surroundings = Surroundings {
+                secrets: secrets.clone(),
+                log: log.clone(),
+                clock: Clock::new(Time::now),
+                tools: wiring::tools,
+            };
+            let (services, writer) = wiring::open(state.clone(), surroundings).await?;
+            // On a full disk the daemon still serves what it can.
+            lock.sign().ok();
+            let doors = TaskTracker::new();
+            let outcome = serve(&services, opening.take(), on_demand, &doors, &mut signalled).await;
 
-    services.stop.cancel();
-    services.executor.drain(WORK_GRACE).await;
-    doors.close();
-    tokio::time::timeout(REPLY_GRACE, doors.wait()).await.ok();
-    std::fs::remove_file(services.state.paths().socket()).ok();
-    writer.finish().await;
-    outcome.inspect(|()| tracing::info!("odinnd has stopped"))
+            services.stop.cancel();
+            services.executor.drain(WORK_GRACE).await;
+            doors.close();
+            tokio::time::timeout(REPLY_GRACE, doors.wait()).await.ok();
+            std::fs::remove_file(state.paths().socket()).ok();
+            writer.finish().await;
+            opening = outcome?;
+            if !services.reopens.load(SeqCst) {
+                return Ok(());
+            }
+        }
+    };
+    let outcome: Result<()> = living.await;
+    match &outcome {
+        Ok(()) => tracing::info!("odinnd has stopped"),
+        // Anyone else reads it on stderr.
+        Err(error) if service.is_some() => {
+            tracing::error!("odinnd cannot start: {error}. {}", error.next_action())
+        }
+        Err(_) => {}
+    }
+    outcome
 }
 
+/// Gives what would open the gateway again, if it was open.
 async fn serve(
     services: &Arc<Services>,
-    args: Args,
+    opening: Option<http::Options>,
+    on_demand: Option<u64>,
     doors: &TaskTracker,
     signalled: impl Future<Output = ()>,
-) -> Result<()> {
-    let Args { port, workspace, fallback_workspace, on_demand, .. } = args;
+) -> Result<Option<http::Options>> {
     let stop = &services.stop;
     let gateway = Arc::new(Gateway::new(services.clone(), doors.clone(), stop.clone()));
-    if on_demand.is_none() {
-        gateway.open(http::Options { port, workspace, fallback_workspace }).await?;
+    if let Some(options) = opening {
+        gateway.open(options).await?;
     }
     let activity = Arc::new(Notify::new());
     let started_on_demand = on_demand.is_some();
@@ -155,9 +191,7 @@ async fn serve(
     doors.spawn(door.listen()?);
     wiring::start_background(services, doors);
     tracing::info!("odinnd {VERSION} is serving {}", services.state.root().display());
-    if started_on_demand {
-        process::report_ready()?;
-    }
+    process::report_ready(started_on_demand)?;
 
     let unneeded = async {
         let patience = Duration::from_secs(on_demand?);
@@ -170,9 +204,9 @@ async fn serve(
         None
     };
     tokio::select! {
-        () = signalled => tracing::info!("stopping on a signal"),
-        () = stop.cancelled() => tracing::info!("stopping on request"),
-        Some(()) = unneeded => tracing::info!("stopping, as there is nothing to do"),
+            () = signalled => tracing::info!("stopping on a signal"),
+            () = stop.cancelled() => tracing::info!("stopping on request"),
+            Some(()) = unneeded => tracing::info!("stopping, as there is nothing to do"),
     }
-    Ok(())
+    Ok(gateway.get().map(http::Open::options_again))
 }

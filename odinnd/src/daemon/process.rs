@@ -27,7 +27,13 @@ pub fn prepare(leave_terminal: bool) -> Result<()> {
 }
 
 /// The command that started the daemon reads its stderr to the end: an error, or nothing once it serves.
-pub fn report_ready() -> Result<()> {
+/// systemd is told through its socket.
+pub fn report_ready(to_command: bool) -> Result<()> {
+    if !to_command {
+        // A socket that was only inherited is no reason to stop.
+        sd_notify::notify(&[sd_notify::NotifyState::Ready]).ok();
+        return Ok(());
+    }
     let nowhere = File::options().write(true).open("/dev/null").context("open /dev/null")?;
     rustix::stdio::dup2_stderr(nowhere).context("close stderr")
 }

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::audit::Audit;
+use crate::audit::{Event, EventType};
 use crate::changes::{Changes, Retention};
 use crate::clock::Clock;
 use crate::config::{Config, Sections};
@@ -15,6 +16,7 @@ use crate::cron::Cron;
 use crate::error::Result;
 use crate::gate::Policy;
 use crate::jobs::{Jobs, JobsSection};
+use crate::lifecycle::{UpdateSection, migration};
 use crate::log::Log;
 use crate::memory::Library;
 use crate::memory::meaning::{Meaning, MemorySection};
@@ -64,6 +66,7 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
         .with::<Retention>()
         .with::<SandboxSection>()
         .with::<Caps>()
+        .with::<UpdateSection>()
         .with::<WorkspaceRoot>();
     Config::open(state.config(), reserved::add_to(providers::add_sections(sections)))
 }
@@ -79,6 +82,7 @@ pub struct Surroundings {
 /// Opens the state, and settles what the last daemon left under way.
 pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Services>, WriterTask)> {
     let Surroundings { secrets, log, clock, tools } = surroundings;
+    let migration = migration::prepare(&state).await?;
     let database = Database::open(&state.database()).await?;
     let domains = domains(&state, &database);
     let registry = Registry::from_iter(tools(&domains));
@@ -88,6 +92,10 @@ pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Se
     let (audit, writing) = Audit::open(&state, database, writer_stop.clone()).await?;
     let (audit, writer) = (Arc::new(audit), WriterTask { stop: writer_stop, task: tokio::spawn(writing) });
 
+    if let Some(migration) = migration {
+        audit.record(vec![Event::standalone(EventType::Migrated, "daemon", &migration)]).await?;
+        migration::remember(&state, &migration)?;
+    }
     let root = config.settings().get::<WorkspaceRoot>().0.clone().unwrap_or_else(workspace::default_root);
     let Domains { readers, scrubber, library, changes, sandbox } = domains;
     let executor = Arc::new(Executor {
@@ -124,6 +132,7 @@ pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Se
         jobs,
         cron,
         stop,
+        reopens: false.into(),
         log,
         opened_with,
     };

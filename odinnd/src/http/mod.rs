@@ -47,7 +47,7 @@ pub struct Gateway {
 }
 
 pub struct Open {
-    pub options: Options,
+    options: Options,
     pub port: u16,
     login: Arc<Login>,
 }
@@ -90,6 +90,11 @@ impl Gateway {
 }
 
 impl Open {
+    /// Those that open it as it is now: on the same port, even if any would have done.
+    pub fn options_again(&self) -> Options {
+        Options { port: self.options.port.map(|_| self.port), ..self.options.clone() }
+    }
+
     pub fn address(&self) -> String {
         format!("http://127.0.0.1:{}/", self.port)
     }

@@ -24,7 +24,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use self::results::Results;
-pub use self::review::Resolution;
+pub use self::review::{Resolution, close_all};
 pub use self::state::Status;
 use self::table::{Job, NewJob, job_columns};
 use self::watch::Watchers;
@@ -89,7 +89,7 @@ pub struct Ended {
     result: Option<Arc<RawValue>>,
 }
 
-#[derive(Serialize, JsonSchema, FromRow)]
+#[derive(Default, Serialize, JsonSchema, FromRow)]
 #[serde(rename_all = "camelCase")]
 pub struct JobCounts {
     total: i64,
@@ -99,6 +99,22 @@ pub struct JobCounts {
     failed: i64,
     needs_review: i64,
     completed: i64,
+}
+
+impl JobCounts {
+    pub async fn read(readers: &sqlx::SqlitePool) -> Result<Self> {
+        let counts = sqlx::query_as(
+            "SELECT coalesce(sum(count), 0) AS total,
+                coalesce(sum(count * (status = 'queued')), 0) AS queued,
+                coalesce(sum(count * (status IN ('running', 'cancelling'))), 0) AS running,
+                coalesce(sum(count * (status = 'awaiting-approval')), 0) AS awaiting_approval,
+                coalesce(sum(count * (status = 'failed')), 0) AS failed,
+                coalesce(sum(count * (status = 'needs-review')), 0) AS needs_review,
+                coalesce(sum(count * (status = 'completed')), 0) AS completed
+             FROM job_counts",
+        );
+        Ok(counts.fetch_one(readers).await?)
+    }
 }
 
 impl From<Job> for JobReply {
@@ -247,17 +263,7 @@ impl Jobs {
     }
 
     pub async fn counts(&self) -> Result<JobCounts> {
-        let counts = sqlx::query_as(
-            "SELECT coalesce(sum(count), 0) AS total,
-                coalesce(sum(count * (status = 'queued')), 0) AS queued,
-                coalesce(sum(count * (status IN ('running', 'cancelling'))), 0) AS running,
-                coalesce(sum(count * (status = 'awaiting-approval')), 0) AS awaiting_approval,
-                coalesce(sum(count * (status = 'failed')), 0) AS failed,
-                coalesce(sum(count * (status = 'needs-review')), 0) AS needs_review,
-                coalesce(sum(count * (status = 'completed')), 0) AS completed
-             FROM job_counts",
-        );
-        Ok(counts.fetch_one(&self.executor.readers).await?)
+        JobCounts::read(&self.executor.readers).await
     }
 
     /// Whether any job or approval is yet to end.

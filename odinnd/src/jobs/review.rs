@@ -1,11 +1,15 @@
 //! Work whose outcome is unknown, and what the operator finds out about it. Its run may be a job's, or not.
 
+use sqlx::SqliteConnection;
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::table::{self, Job};
 use super::{Jobs, Status};
+use crate::audit::Subject;
 use crate::audit::{Event, EventType, RunStatus};
 use crate::clock::Time;
 use crate::error::{Error, Result};
@@ -121,4 +125,31 @@ impl Jobs {
         }
         Ok(())
     }
+}
+
+/// Ends all that a restored backup has open. Any of it may have run since, so none is run now.
+pub async fn close_all(db: &mut SqliteConnection) -> Result<Vec<Event>> {
+    let open = sqlx::query_as::<_, (String, String, String, bool)>(
+        "SELECT id, tool, actor, retry_safe FROM jobs WHERE completed_at IS NULL UNION ALL
+         SELECT runs.id, tool, actor, false FROM runs CROSS JOIN audit_events ON seq = last_seq
+         CROSS JOIN audit_labels ON audit_labels.id = label
+         WHERE status = 'awaiting_approval' AND runs.id NOT IN (SELECT id FROM jobs)",
+    );
+    let mut events = Vec::new();
+    for (run_id, tool, actor, only_reads) in open.fetch_all(&mut *db).await? {
+        let (status, kind, message) = match only_reads {
+            true => {
+                (Status::Cancelled, EventType::Cancelled, "it was open when the restored backup was made")
+            }
+            false => (
+                Status::NeedsReview,
+                EventType::NeedsReview,
+                "it may have run after the restored backup was made",
+            ),
+        };
+        table::set(db, &run_id, status, Some(message), None).await?;
+        let subject = Arc::new(Subject { run_id, actor, tool: Some(tool), capability: None });
+        events.push(Event::new(kind, &subject, &json!({})).saying(message.into()));
+    }
+    Ok(events)
 }

@@ -28,10 +28,10 @@ pub struct Outbound {
 }
 
 /// What one caller allows.
-pub struct Rules {
+pub struct Rules<'a> {
     pub redirects: usize,
     /// The one host that may resolve to an address that is not public.
-    pub private_host: Option<&'static str>,
+    pub private_host: Option<&'a str>,
     /// For all hops and the body together.
     pub deadline: Duration,
     pub max_bytes: u64,
@@ -43,28 +43,44 @@ impl Outbound {
     }
 
     /// The body of an HTTPS `GET`. `progress` is told how many bytes have come.
-    pub async fn get(&self, url: &str, rules: &Rules, progress: impl Fn(u64)) -> Result<Vec<u8>> {
+    pub async fn get(&self, url: &str, rules: &Rules<'_>, progress: impl Fn(u64)) -> Result<Vec<u8>> {
+        let mut body = Vec::new();
+        let keep = |piece: &[u8]| {
+            body.extend_from_slice(piece);
+            progress(body.len() as u64);
+            Ok(())
+        };
+        self.download(url, rules, keep).await.map(|()| body)
+    }
+
+    /// The same, a piece at a time.
+    pub async fn download(
+        &self,
+        url: &str,
+        rules: &Rules<'_>,
+        mut keep: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
         let getting = async {
             let mut response = self.follow(Url::parse(url).map_err(|_| bad_url())?, rules).await?;
             let too_large = || failed(format!("the reply is larger than {} bytes", rules.max_bytes));
             if response.content_length().is_some_and(|length| length > rules.max_bytes) {
                 return Err(too_large());
             }
-            let mut body = Vec::new();
+            let mut bytes = 0;
             while let Some(chunk) = response.chunk().await.map_err(broken)? {
-                body.extend_from_slice(&chunk);
-                if body.len() as u64 > rules.max_bytes {
+                bytes += chunk.len() as u64;
+                if bytes > rules.max_bytes {
                     return Err(too_large());
                 }
-                progress(body.len() as u64);
+                keep(&chunk)?;
             }
-            Ok(body)
+            Ok(())
         };
         let late = |_| Error::new(Kind::Timeout, format!("the request took more than {:?}", rules.deadline));
         tokio::time::timeout(rules.deadline, getting).await.map_err(late)?
     }
 
-    async fn follow(&self, mut url: Url, rules: &Rules) -> Result<Response> {
+    async fn follow(&self, mut url: Url, rules: &Rules<'_>) -> Result<Response> {
         for _ in 0..=rules.redirects {
             let response =
                 self.pinned_client(&url, rules).await?.get(url.clone()).send().await.map_err(broken)?;
@@ -84,7 +100,7 @@ impl Outbound {
         Err(failed("the request was redirected too often"))
     }
 
-    async fn pinned_client(&self, url: &Url, rules: &Rules) -> Result<Client> {
+    async fn pinned_client(&self, url: &Url, rules: &Rules<'_>) -> Result<Client> {
         let is_plain = url.scheme() == "https" && url.username().is_empty() && url.password().is_none();
         let host = url.host_str().filter(|_| is_plain).ok_or_else(bad_url)?;
         let (resolve, name, port) =

@@ -1,4 +1,4 @@
-use std::env::consts::{ARCH, OS};
+use std::env::consts::OS;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -221,12 +221,7 @@ impl Finding {
 
 impl Program {
     fn this(command: &'static str) -> Self {
-        let arch = match ARCH {
-            "x86_64" => "x64",
-            "aarch64" => "arm64",
-            other => other,
-        };
-        let commit = option_env!("ODINN_COMMIT").unwrap_or("unknown");
+        let (commit, arch) = (odinn_proto::COMMIT, odinn_proto::architecture());
         Self { command, version: VERSION, commit, platform: Platform { os: OS, arch } }
     }
 }

@@ -8,4 +8,4 @@ pub use self::diagnostics::{Diagnostics, Finding, Postmortem};
 pub use self::sandbox::SandboxStatus;
 pub use self::status::{OperatorStatus, Status};
 
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub use odinn_proto::VERSION;

@@ -1,3 +1,5 @@
+use std::sync::atomic::Ordering::SeqCst;
+
 use futures_util::{StreamExt, TryStreamExt, stream};
 use odinn_proto::control_server::Control;
 use odinn_proto::{self as proto, Empty, Id};
@@ -9,6 +11,7 @@ use super::Door;
 use super::convert::{self, ACTOR, Answer, Chunks};
 use super::memory::Progression;
 use crate::audit::Start;
+use crate::audit::{Event, EventType};
 use crate::error::Error;
 use crate::exports::{self, Format};
 use crate::gate::{Policy, Preview};
@@ -49,7 +52,7 @@ impl Control for Door {
             return Err(self.refuse(problem.within("the daemon was left running")));
         }
         self.services.stop.cancel();
-        let gateway = self.gateway.get().map(|open| convert::gateway_request(&open.options));
+        let gateway = self.gateway.get().map(|open| convert::gateway_request(&open.options_again()));
         Ok(Response::new(proto::Stopping { gateway }))
     }
 
@@ -59,6 +62,28 @@ impl Control for Door {
         }
         self.services.stop.cancel();
         Ok(Response::new(Empty {}))
+    }
+
+    async fn reopen(&self, _: Request<Empty>) -> Answer<Empty> {
+        self.services.reopens.fetch_or(!self.services.stop.is_cancelled(), SeqCst);
+        self.services.stop.cancel();
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn note_lifecycle(&self, request: Request<proto::LifecycleNote>) -> Answer<Empty> {
+        let proto::LifecycleNote { r#type, data } = request.into_inner();
+        let noting = async {
+            match json::decode_field("type", &r#type.into())? {
+                kind @ (EventType::BackedUp | EventType::Updated | EventType::RolledBack) => {
+                    self.services
+                        .audit
+                        .record(vec![Event::standalone(kind, ACTOR, &json::parse_body(data.as_bytes())?)])
+                        .await
+                }
+                _ => Err(Error::invalid_field("type", "it is no event of the lifecycle")),
+            }
+        };
+        noting.await.map(|()| Response::new(Empty {})).map_err(|error| self.refuse(error))
     }
 
     async fn follow_log(&self, _: Request<Empty>) -> Answer<Chunks> {

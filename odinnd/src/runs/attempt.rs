@@ -227,7 +227,8 @@ impl Executor {
         let running = AssertUnwindSafe(tool.run(call, &request.input)).catch_unwind();
         let outcome = if tool.acts { Some(running.await) } else { cancel.run_until_cancelled(running).await };
         let Owed { opening, declared, closings } = intent.finish();
-        (trail.events, books.closings) = (opening, closings);
+        trail.events = opening;
+        books.closings.extend(closings);
 
         let (declaration, record) = (tool.declaration, tool.record);
         let ending = match outcome {

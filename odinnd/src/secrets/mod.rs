@@ -108,6 +108,13 @@ impl Secrets {
     }
 }
 
+/// The credentials that this process has, and that one with a bare environment would lack.
+pub fn only_in_environment(state: &StateDir) -> Vec<String> {
+    let (stored, _) = env_file::values(Ok(&state::read(&state.env()).ok().flatten().unwrap_or_default()));
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    names.filter(|name| is_credential_name(name) && stored.iter().all(|(stored, _)| stored != name)).collect()
+}
+
 /// 32 random bytes, as unpadded base64url.
 pub struct Token(SecretString);
 

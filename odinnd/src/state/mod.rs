@@ -1,5 +1,6 @@
 //! The state folder: its lock, and the small files that lie beside the database.
 
+mod turns;
 mod watched;
 
 use std::fs::{self, File, TryLockError};
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use odinn_proto::StatePaths;
 
+pub use self::turns::Turn;
 pub use self::watched::{MAX_WATCHED_BYTES, Watched};
 use crate::error::{Context, Error, Result};
 
@@ -22,13 +24,28 @@ pub struct StateDir {
 
 /// The sole right to the state folder. The OS withdraws it when the process ends, however it ends.
 pub struct Lock {
-    _held: File,
+    held: File,
+}
+
+impl Lock {
+    /// Says in the file which daemon holds it.
+    pub fn sign(&self) -> Result<()> {
+        let program = std::env::current_exe().and_then(|program| program.canonicalize()).unwrap_or_default();
+        self.held
+            .set_len(0)
+            .and_then(|()| write!(&self.held, "{}\n{}", odinn_proto::VERSION, program.display()))
+            .context("write the lock file")
+    }
 }
 
 impl StateDir {
     /// Names the folder without touching it.
     pub fn at(paths: StatePaths) -> Self {
         Self { paths }
+    }
+
+    pub fn named(root: PathBuf) -> Result<Self> {
+        StatePaths::locate(Some(root)).map(Self::at).context("name a state folder")
     }
 
     /// Makes the folder if need be, and sees to it that only its owner can enter.
@@ -63,7 +80,7 @@ impl StateDir {
         let doing = format!("lock {}", path.display());
         let file = File::options().create(true).append(true).open(&path).context(&doing)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Lock { _held: file })),
+            Ok(()) => Ok(Some(Lock { held: file })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).context(doing),
         }
@@ -93,6 +110,10 @@ impl StateDir {
         self.root().join("odinn.db")
     }
 
+    pub fn backups(&self) -> PathBuf {
+        self.root().components().collect::<PathBuf>().with_added_extension("backups")
+    }
+
     pub fn models(&self) -> PathBuf {
         self.root().join("models")
     }
@@ -115,14 +136,14 @@ impl StateDir {
 
     /// Real paths that no tool may look into, wherever the workspace is.
     pub fn off_limits(&self) -> Vec<PathBuf> {
-        let mut folders = vec![self.root().to_owned(), self.root().with_added_extension("backups")];
-        folders.extend(std::env::home_dir().map(|home| home.join(".local/share/odinn")));
+        let mut folders = vec![self.root().to_owned(), self.backups()];
+        folders.extend(odinn_proto::default_prefix());
         folders.iter().map(|folder| real_path(folder)).collect()
     }
 }
 
 /// Resolves the links in as much of `path` as exists.
-fn real_path(path: &Path) -> PathBuf {
+pub fn real_path(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) => real_path(parent).join(name),
         _ => path.to_owned(),

@@ -1,5 +1,6 @@
 //! The one SQLite database: a single writer that commits in groups, and a pool of readers.
 
+pub mod offline;
 pub mod scan;
 mod scrub;
 mod stored;
@@ -9,6 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
+use sqlx::Connection;
 use sqlx::migrate::Migrator;
 use sqlx::sqlite::{
     SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous,
@@ -40,8 +42,14 @@ impl Database {
         Self::connect(path).await.map_err(|error| error.within(path.display()))
     }
 
+    /// As it is, for a process that is not its writer.
+    pub async fn open_to_read(path: &Path) -> Result<Self> {
+        let options = offline::options(path).read_only(true);
+        Ok(Self::with(options.connect().await?, options))
+    }
+
     async fn connect(path: &Path) -> Result<Self> {
-        let options = SqliteConnectOptions::new().filename(path).disable_statement_logging();
+        let options = offline::options(path);
         let mut writing = options
             .clone()
             .create_if_missing(true)
@@ -59,8 +67,14 @@ impl Database {
         }
         let mut writing = writing.connect().await?;
         refuse_newer_state(&mut writing).await?;
-        MIGRATIONS.run(&mut writing).await.map_err(sqlx::Error::from)?;
+        // All in one transaction, so that a kill leaves the old format or the new.
+        let mut migrating = writing.begin().await?;
+        MIGRATIONS.run(&mut *migrating).await.map_err(sqlx::Error::from)?;
+        migrating.commit().await?;
+        Ok(Self::with(writing, options))
+    }
 
+    fn with(writing: SqliteConnection, options: SqliteConnectOptions) -> Self {
         // With no lifetimes to enforce, the pool runs no timer.
         let readers = SqlitePoolOptions::new()
             .max_connections(READERS)
@@ -69,17 +83,12 @@ impl Database {
             .test_before_acquire(false)
             .connect_lazy_with(options.pragma("query_only", "ON").with_regexp());
         let (scrubber, scrubs) = Scrubber::new(readers.clone());
-        Ok(Self { readers, scrubber: Arc::new(scrubber), scrubs, writing })
+        Self { readers, scrubber: Arc::new(scrubber), scrubs, writing }
     }
 }
 
 async fn refuse_newer_state(connection: &mut SqliteConnection) -> Result<()> {
-    use sqlx::migrate::Migrate;
-    let table = "_sqlx_migrations";
-    connection.ensure_migrations_table(table).await.map_err(sqlx::Error::from)?;
-    let applied = connection.list_applied_migrations(table).await.map_err(sqlx::Error::from)?;
-    let stored = applied.iter().map(|migration| migration.version).max().unwrap_or(0);
-    let known = MIGRATIONS.iter().map(|migration| migration.version).max().unwrap_or(0);
+    let (stored, known) = (offline::format_in(connection).await?, offline::known_format());
     if stored > known {
         return Err(Error::conflict("this state was written by a newer version of Odinn")
             .about(format_args!("its format is {stored}, and this version reads up to {known}"))
@@ -97,12 +106,16 @@ impl From<sqlx::Error> for Error {
         match extended_code.map(|code| code & 0xff) {
             Some(FULL) => Error::new(Kind::Unavailable, "the disk is full, so nothing was changed")
                 .hint("Free some space on the state folder's disk, then try again."),
-            Some(CORRUPT | NOT_A_DATABASE) => Error::internal("the database is damaged")
-                .about(error)
-                .hint("Put back a copy of the state folder, or move it aside to start afresh."),
+            Some(CORRUPT | NOT_A_DATABASE) => damaged(error),
             _ => Error::internal("the database failed").about(error),
         }
     }
+}
+
+fn damaged(how: impl std::fmt::Display) -> Error {
+    Error::internal("the database is damaged")
+        .about(how)
+        .hint("Restore a backup with `odinn restore`, or move the state folder aside to start afresh.")
 }
 
 /// Transactions are spelt out because sqlx's own lose count when SQLite rolls back by itself.

@@ -1,6 +1,7 @@
 //! Measures the release build, and prints each figure beside its peer or floor from the same run.
 
 mod agent;
+mod backup;
 mod files;
 mod jobs;
 mod measure;
@@ -34,6 +35,7 @@ enum Part {
     Jobs,
     Sandbox,
     Agent,
+    Backup,
     Sessions,
     Memory,
 }
@@ -51,6 +53,7 @@ fn main() {
                 None => eprintln!("The sandbox was not measured: it needs ODINN_TEST_ENGINE."),
             },
             Part::Agent => agent::measure(),
+            Part::Backup => backup::measure(),
             Part::Sessions => sessions::measure(),
             Part::Memory => match args.locomo.as_deref().zip(args.model.as_deref()) {
                 Some((locomo, model)) => memory::measure(locomo, model),

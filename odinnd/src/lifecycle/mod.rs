@@ -1,0 +1,65 @@
+//! Backing up, restoring, migrating, updating and uninstalling.
+//!
+//! These run in an `odinnd` of their own, beside the daemon or without one, so they work when no
+//! daemon can start and cost a running one nothing. They may block.
+
+mod archive;
+pub mod backup;
+mod draft;
+mod manifest;
+pub mod migration;
+mod prefix;
+mod release;
+pub mod restore;
+pub mod status;
+mod switch;
+pub mod uninstall;
+pub mod update;
+
+use odinn_proto::LifecycleNote;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+pub use self::release::{Source, UpdateSection};
+use crate::audit::{Audit, Event, EventType};
+use crate::error::{Context, Result};
+use crate::json;
+use crate::state::StateDir;
+use crate::store::{Database, offline};
+
+pub const ACTOR: &str = "cli";
+
+fn progress(step: impl std::fmt::Display) {
+    use std::io::Write;
+    writeln!(std::io::stderr(), "{step}").ok();
+}
+
+/// For a state that no daemon has open.
+async fn with_audit<T>(state: &StateDir, work: impl AsyncFnOnce(&Audit) -> Result<T>) -> Result<T> {
+    let stop = CancellationToken::new();
+    let (audit, writing) = Audit::open(state, Database::open(&state.database()).await?, stop.clone()).await?;
+    let writing = tokio::spawn(writing);
+    let outcome = work(&audit).await;
+    stop.cancel();
+    writing.await?;
+    outcome
+}
+
+/// Puts something that is done on the record. A state that cannot take it does not make it undone.
+async fn note(state: &StateDir, kind: EventType, data: Value) {
+    let noting = async {
+        if let Some(daemon) = odinn_proto::connect(state.paths()).await.context("reach the daemon")? {
+            let note = LifecycleNote { r#type: json::word(&kind), data: data.to_string() };
+            return daemon.control().note_lifecycle(note).await.map(drop).context("reach the daemon");
+        }
+        if offline::stored_format(&state.database()).await? != offline::known_format() {
+            return Ok(());
+        }
+        let _held =
+            (state.try_lock()?.ok_or("a daemon is starting").context("open the audit")?, state.share()?);
+        with_audit(state, async |audit| audit.record(vec![Event::standalone(kind, ACTOR, &data)]).await).await
+    };
+    if let Err(error) = noting.await {
+        progress(format_args!("This is not in the audit: {error}"));
+    }
+}

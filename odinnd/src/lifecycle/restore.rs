@@ -1,0 +1,179 @@
+//! Replacing a state with a backup.
+//!
+//! The new state is made ready beside the old, and one rename decides. Its files are then moved into
+//! place, and whoever next opens the state finishes that if need be.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use odinn_proto::Empty;
+use serde_json::{Value, json};
+
+use super::backup::{self, Care};
+use super::draft::Draft;
+use super::manifest::Manifest;
+use super::{ACTOR, migration, progress, with_audit};
+use crate::audit::{Event, EventType};
+use crate::error::{Context, Error, Result};
+use crate::state::{self, StateDir, Turn};
+use crate::store::offline;
+use crate::{cron, jobs};
+
+pub const DECIDED: &str = "restoring";
+const REOPENING: Duration = Duration::from_secs(20);
+
+/// A turn at a state that is whole.
+pub async fn enter(state: &StateDir) -> Result<Turn> {
+    loop {
+        let turn = state.share()?;
+        if !state.root().join(DECIDED).exists() {
+            return Ok(turn);
+        }
+        drop(turn);
+        let shut = state.shut_turnstile()?;
+        if state.root().join(DECIDED).exists() {
+            let _alone = state.monopolise(&shut, async || ()).await?;
+            finish(state)?;
+        }
+    }
+}
+
+/// `check_config` fails for a state whose configuration a daemon would refuse.
+pub async fn restore(
+    state: &StateDir,
+    input: &Path,
+    check_config: impl AsyncFnOnce(&StateDir) -> Result<()>,
+) -> Result<Value> {
+    let manifest = Manifest::read(input)?;
+    if let Some(reason) = migration::incompatibilities(&manifest.state_schemas).first() {
+        return Err(Error::conflict("nothing was restored")
+            .about(reason)
+            .hint("Restore it with the version that made it."));
+    }
+    state.prepare()?;
+    progress("Checking the backup");
+    let draft = Draft::within(state.root())?;
+    let staged = StateDir::named(draft.path())?;
+    manifest.copy_checked(input, staged.root())?;
+    let readying = async {
+        check_config(&staged).await?;
+        offline::check(&staged.database()).await?;
+        make_ready(&staged, &manifest).await
+    };
+    let integrity =
+        readying.await.map_err(|error| error.within("nothing was restored").hint("Use another backup."))?;
+
+    let mut was_served = false;
+    let ask_to_leave = async || {
+        if let Ok(Some(daemon)) = odinn_proto::connect(state.paths()).await {
+            was_served |= daemon.control().reopen(Empty {}).await.is_ok();
+        }
+    };
+    let shut = state.shut_turnstile()?;
+    let alone = state.monopolise(&shut, ask_to_leave).await?;
+    finish(state)?;
+    let kept = keep_present(state).await?;
+    draft.publish(&state.root().join(DECIDED))?;
+    finish(state)?;
+    drop((alone, shut));
+    if was_served {
+        wait_for_daemon(state).await;
+    }
+    let Manifest { source_application: source, state_schemas, files, .. } = manifest;
+    Ok(json!({
+        "ok": true, "operation": "restore", "sourceVersion": source.version, "sourceCommit": source.commit,
+        "sourceSchemas": state_schemas, "preRestoreBackup": kept, "restoredFiles": files.len(), "auditIntegrity": integrity,
+    }))
+}
+
+/// Whatever was under way or due at the backup may have happened since, so none of it is left to run.
+async fn make_ready(staged: &StateDir, manifest: &Manifest) -> Result<Value> {
+    let data =
+        json!({"backupCreatedAt": manifest.created_at, "sourceVersion": manifest.source_application.version});
+    with_audit(staged, async |audit| {
+        let verification = audit.verify(false).await?;
+        if !verification.valid {
+            return Err(Error::invalid("the backup's audit does not verify"));
+        }
+        let settling = audit.transact(move |db| {
+            Box::pin(async move {
+                // A grant may have been revoked since, and a half-made change completed.
+                sqlx::query("DELETE FROM grants; DELETE FROM checkpoints WHERE pending")
+                    .execute(&mut *db)
+                    .await?;
+                cron::start_afresh(db).await?;
+                let mut events = jobs::close_all(db).await?;
+                events.push(Event::standalone(EventType::Restored, ACTOR, &data));
+                Ok(((), events))
+            })
+        });
+        settling.await.map(|()| json!(verification.totals()))
+    })
+    .await
+}
+
+async fn keep_present(state: &StateDir) -> Result<Option<PathBuf>> {
+    if !state.database().exists() && !state.config().exists() {
+        return Ok(None);
+    }
+    let place = backup::place(state, "pre-restore");
+    let made = match backup::take(state, place.clone(), Care::Checked).await {
+        Ok(made) => made,
+        Err(error) => {
+            progress(format_args!("The present state is kept as it is, since {error}"));
+            backup::take(state, place, Care::Raw).await?
+        }
+    };
+    Ok(Some(made.destination))
+}
+
+/// Each step can be repeated. The caller has the state to itself.
+fn finish(state: &StateDir) -> Result<()> {
+    let decided = StateDir::named(state.root().join(DECIDED))?;
+    if !decided.root().exists() {
+        return Ok(());
+    }
+    // Written, not moved, since the file may be a link to somewhere else.
+    if let Some(config) = state::read(&decided.config())? {
+        state::write(&state.config(), &config)?;
+    }
+    let move_all = || {
+        if decided.database().exists() {
+            offline::log_of(&state.database())
+                .iter()
+                .filter(|file| file.exists())
+                .try_for_each(fs::remove_file)?;
+            fs::File::open(state.root())?.sync_all()?;
+        }
+        fs::create_dir_all(state.saved())?;
+        let saved = fs::read_dir(decided.saved())
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|file| (file.path(), state.saved().join(file.file_name())));
+        let core = [StateDir::database, StateDir::audit_keys, StateDir::audit_head]
+            .map(|file| (file(&decided), file(state)));
+        saved
+            .chain(core)
+            .filter(|(from, _)| from.exists())
+            .try_for_each(|(from, to)| fs::rename(from, to))?;
+        [state.saved(), state.root().into()]
+            .iter()
+            .try_for_each(|folder| fs::File::open(folder)?.sync_all())?;
+        fs::remove_dir_all(decided.root())?;
+        fs::File::open(state.root())?.sync_all()
+    };
+    move_all().context("move the restored files into place")
+}
+
+async fn wait_for_daemon(state: &StateDir) {
+    let answering = async {
+        while !matches!(odinn_proto::connect(state.paths()).await, Ok(Some(_))) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    if tokio::time::timeout(REOPENING, answering).await.is_err() {
+        progress("The daemon has not come back. See `odinn logs`.");
+    }
+}

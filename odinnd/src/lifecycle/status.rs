@@ -1,0 +1,179 @@
+//! `odinn state status`. It reads everything, and writes nothing.
+
+use std::path::PathBuf;
+
+use odinn_proto::VERSION;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::migration::{self, CONFIG, DATABASE};
+use super::{backup, restore};
+use crate::audit::{Audit, Totals};
+use crate::config;
+use crate::error::{Error, Result};
+use crate::jobs::JobCounts;
+use crate::state::{self, StateDir};
+use crate::store::{Database, offline};
+
+/// The first version that reads today's formats.
+pub const MINIMUM_APPLICATION_VERSION: &str = "1.0.0";
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub ok: bool,
+    state_directory: Directory,
+    schemas: Vec<Schema>,
+    compatibility: Value,
+    pending_migration: bool,
+    last_migration: Option<Value>,
+    backups: Backups,
+    #[serde(flatten)]
+    contents: Contents,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Directory {
+    exists: bool,
+    owner_only: bool,
+    healthy: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Schema {
+    surface: &'static str,
+    /// Null if it cannot be read.
+    current_version: Option<i64>,
+    target_version: i64,
+    present: bool,
+    healthy: bool,
+    detail: String,
+}
+
+#[derive(Serialize)]
+struct Backups {
+    available: usize,
+    latest: Option<PathBuf>,
+}
+
+#[derive(Default, Serialize)]
+struct Contents {
+    audit: Totals,
+    approvals: Approvals,
+    jobs: JobCounts,
+}
+
+#[derive(Default, Serialize)]
+struct Approvals {
+    pending: i64,
+}
+
+impl Status {
+    pub async fn of(
+        state: &StateDir,
+        check_config: impl AsyncFnOnce(&StateDir) -> Result<()>,
+    ) -> Result<Self> {
+        let (exists, owner_only) = (state.root().is_dir(), state::is_owner_only(state.root()));
+        let (has_config, has_database) = (state.config().exists(), state.database().exists());
+        let _turn = if has_database { Some(restore::enter(state).await?) } else { None };
+        let stored = migration::stored_versions(state)
+            .await
+            .unwrap_or_else(|_| [(CONFIG.into(), config::VERSION as i64)].into());
+        let target = migration::target_versions();
+        let schema = |surface: &'static str, present, problem: Option<Error>| {
+            let (current_version, target_version) = (stored.get(surface).copied(), target[surface]);
+            let detail = match (problem, current_version) {
+                (_, Some(newer)) if newer > target_version => {
+                    Err("a newer version of Odinn wrote it. Run that version.".into())
+                }
+                (Some(problem), _) => Err(format!("{problem}. {}", problem.next_action())),
+                (_, Some(older)) if older < target_version => {
+                    Ok("the next start backs it up and migrates it")
+                }
+                _ => Ok(if present { "current" } else { "the first start makes it" }),
+            };
+            Schema {
+                surface,
+                current_version,
+                target_version,
+                present,
+                healthy: detail.is_ok(),
+                detail: detail.map_or_else(|problem| problem, Into::into),
+            }
+        };
+        let schemas = vec![
+            schema(CONFIG, has_config, if has_config { check_config(state).await.err() } else { None }),
+            schema(
+                DATABASE,
+                has_database,
+                if has_database { offline::check(&state.database()).await.err() } else { None },
+            ),
+        ];
+        let mut warnings: Vec<_> = schemas
+            .iter()
+            .filter(|schema| !schema.healthy)
+            .map(|schema| format!("{}: {}", schema.surface, schema.detail))
+            .collect();
+        let contents = if has_database {
+            Contents::of(state).await
+        } else {
+            Ok(Contents { audit: Totals { valid: true, ..Totals::default() }, ..Contents::default() })
+        };
+        match &contents {
+            Ok(contents) if !contents.audit.valid => {
+                warnings.push("the audit is not valid. Run `odinn audit verify`.".into())
+            }
+            Err(error) if warnings.is_empty() => {
+                warnings.push(format!("the audit and the jobs cannot be read: {error}"))
+            }
+            _ => {}
+        }
+        warnings.extend(
+            (!owner_only).then(|| "the folder is open to other users. Run `chmod go-rwx` on it.".into()),
+        );
+        let mut backups = backup::available(state);
+        Ok(Self {
+            ok: warnings.is_empty(),
+            state_directory: Directory {
+                exists,
+                owner_only,
+                healthy: owner_only && schemas.iter().all(|schema| schema.healthy),
+            },
+            compatibility: json!({"stateApplicationVersion": last_served_by(state), "minimumApplicationVersion": MINIMUM_APPLICATION_VERSION}),
+            pending_migration: stored.iter().any(|(surface, version)| *version < target[surface]),
+            last_migration: migration::last(state),
+            backups: Backups { available: backups.len(), latest: backups.pop() },
+            contents: contents.unwrap_or_default(),
+            schemas,
+            warnings,
+        })
+    }
+}
+
+fn last_served_by(state: &StateDir) -> String {
+    state.paths().tenant().map_or(VERSION.into(), |tenant| tenant.version)
+}
+
+impl Contents {
+    async fn of(state: &StateDir) -> Result<Self> {
+        if !state.audit_keys().exists() {
+            return Err(Error::invalid("audit.keys is missing"));
+        }
+        let database = Database::open_to_read(&state.database()).await?;
+        let readers = database.readers.clone();
+        // Its writer is dropped unstarted.
+        let (audit, _) = Audit::open(state, database, CancellationToken::new()).await?;
+        let pending = sqlx::query_scalar("SELECT count(*) FROM approvals WHERE NOT claimed")
+            .fetch_one(&readers)
+            .await?;
+        Ok(Self {
+            audit: audit.verify(false).await?.totals(),
+            approvals: Approvals { pending },
+            jobs: JobCounts::read(&readers).await?,
+        })
+    }
+}
