@@ -197,17 +197,28 @@ output::notices(&[format!("this is version {VERSION}, but the daemon is {version
         command.arg("--on-demand").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|error| cannot_run(&command, &error))?;
         // The daemon closes its stderr once it serves. Before that comes its progress, or why it cannot.
-let lines = child.stderr.take().into_iter().flat_map(|stderr| BufReader::new(stderr).lines().map_while(io::Result::ok));
-let mut complaint = Vec::new();
-for line in lines {
-if complaint.is_empty() && !line.starts_with("odinnd: ") { tell(line) } else { complaint.push(line) }
-}
-if complaint.is_empty() || child.wait()?.code() == Some(EXIT_STATE_IN_USE.into()) { return Ok(()); }
-let cause = format!("the daemon cannot start: {}", complaint.join("\n").trim_start_matches("odinnd: "));
-Err(Failure::Error { cause, next_action: None })
-}
+        let lines = child
+            .stderr
+            .take()
+            .into_iter()
+            .flat_map(|stderr| BufReader::new(stderr).lines().map_while(io::Result::ok));
+        let mut complaint = Vec::new();
+        for line in lines {
+            if complaint.is_empty() && !line.starts_with("odinnd: ") {
+                tell(line)
+            } else {
+                complaint.push(line)
+            }
+        }
+        if complaint.is_empty() || child.wait()?.code() == Some(EXIT_STATE_IN_USE.into()) {
+            return Ok(());
+        }
+        let cause =
+            format!("the daemon cannot start: {}", complaint.join("\n").trim_start_matches("odinnd: "));
+        Err(Failure::Error { cause, next_action: None })
+    }
 
-fn is_locked(&self) -> bool {
+    fn is_locked(&self) -> bool {
         File::open(self.state.lock()).is_ok_and(|lock| lock.try_lock_shared().is_err())
     }
 
@@ -225,4 +236,3 @@ pub fn cannot_run(command: &Command, error: &io::Error) -> Failure {
     let cause = format_args!("cannot run {}: {error}", command.get_program().display());
     Failure::new(cause, "Keep odinn and odinnd in the same folder.")
 }
-

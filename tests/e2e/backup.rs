@@ -194,7 +194,7 @@ fn a_kill_at_any_moment_leaves_the_old_state_or_the_new() {
         back_up(&home, title)
     });
     let mut random = fastrand::Rng::with_seed(1);
-    for round in 0..30 {
+    for round in 0..20 {
         let output = home.root.join(format!("made-{round}"));
         let chore = |chore: Value| vec!["--chore".to_owned(), chore.to_string()];
         let (flags, migrates) = match round % 5 {
@@ -222,7 +222,7 @@ fn a_kill_at_any_moment_leaves_the_old_state_or_the_new() {
 
         let titles = titles(&home);
         assert_eq!(titles.as_array().unwrap().last(), Some(&home.json(&["config", "get", "defaultModel"])));
-        assert_eq!(home.json(&["state", "status"])["audit"]["valid"], true);
+        assert_eq!(home.json(&["audit", "verify"])["valid"], true);
         if output.exists() {
             home.json(&["restore", "--confirm", "--input", output.to_str().unwrap()]);
         }

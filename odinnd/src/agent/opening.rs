@@ -10,6 +10,7 @@ use super::thread::{self, Asker, Destination, Thread};
 use super::toolbox::Toolbox;
 use crate::error::Result;
 use crate::memory::compact;
+use crate::memory::meaning::MemorySection;
 use crate::providers::{Message, Model, Role};
 use crate::records::{projects, sessions};
 use crate::runs::{Call, Child, Exposure};
@@ -166,7 +167,7 @@ async fn guide(call: &Call, room: usize) -> Option<String> {
 }
 
 async fn recall(call: &Call, task: &Task, mut query: Value) -> Vec<String> {
-    if !task.memory.auto_recall {
+    if task.memory.auto_recall.or(call.settings.get::<MemorySection>().auto_recall) == Some(false) {
         return Vec::new();
     }
     call.observer.tell("progress", json!({"stage": "recalling-memory", "message": "Recalling memory"})).await;
@@ -197,7 +198,8 @@ fn reminder(call: &Call, memories: &[String], room: usize) -> Option<Message> {
 
 async fn compact(call: &Call, Task { session_id, memory, .. }: &Task, history: &[Message]) -> bool {
     let Recollection { auto_compact, compact_after, .. } = memory;
-    if !auto_compact || session_id.is_none() || history.len() < compact_after.get() {
+    let is_off = auto_compact.or(call.settings.get::<MemorySection>().auto_compact) == Some(false);
+    if is_off || session_id.is_none() || history.len() < compact_after.get() {
         return false;
     }
     let turns = history.iter().filter(|message| {

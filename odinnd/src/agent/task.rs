@@ -35,24 +35,14 @@ pub struct Task {
     pub memory: Recollection,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Recollection {
-    pub auto_recall: bool,
+    /// This and `autoCompact` default to the settings under `memory`.
+    pub auto_recall: Option<bool>,
     pub max_recall: Bounded<1, 50, 8>,
-    pub auto_compact: bool,
+    pub auto_compact: Option<bool>,
     pub compact_after: Bounded<1, 10_000, 12>,
-}
-
-impl Default for Recollection {
-    fn default() -> Self {
-        Self {
-            auto_recall: true,
-            max_recall: Bounded::default(),
-            auto_compact: true,
-            compact_after: Bounded::default(),
-        }
-    }
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -49,6 +49,12 @@ pub struct Totals {
     pub unsigned: i64,
 }
 
+impl Health {
+    pub fn totals(&self) -> Totals {
+        Totals { valid: self.valid, events: self.events, unsigned: self.unsigned }
+    }
+}
+
 impl Verification {
     pub fn totals(&self) -> Totals {
         Totals { valid: self.valid, events: self.events, unsigned: self.unsigned }

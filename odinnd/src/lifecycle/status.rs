@@ -1,4 +1,4 @@
-//! `odinn state status`. It reads everything, and writes nothing.
+//! `odinn state status`. It reads every page of the database, and writes nothing.
 
 use std::path::PathBuf;
 
@@ -171,7 +171,7 @@ impl Contents {
             .fetch_one(&readers)
             .await?;
         Ok(Self {
-            audit: audit.verify(false).await?.totals(),
+            audit: audit.health().await?.totals(),
             approvals: Approvals { pending },
             jobs: JobCounts::read(&readers).await?,
         })

@@ -131,7 +131,8 @@ pub fn to_configured(method: Method, url: Url) -> Result<RequestBuilder> {
 }
 
 fn builder() -> ClientBuilder {
-    let client = Client::builder().no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+    let client =
+        Client::builder().no_gzip().no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
     client.user_agent(concat!("odinn/", env!("CARGO_PKG_VERSION")))
 }
 

@@ -39,6 +39,9 @@ const BACKLOG_PATIENCE: Duration = Duration::from_secs(2);
 #[serde(default, rename_all = "camelCase")]
 pub struct MemorySection {
     model_idle_seconds: Bounded<1, 86_400, 300>,
+    /// What `agent.run` does unless it is told; both are on by default.
+    pub auto_recall: Option<bool>,
+    pub auto_compact: Option<bool>,
 }
 
 impl Section for MemorySection {
