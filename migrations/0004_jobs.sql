@@ -9,6 +9,7 @@ CREATE TABLE jobs (
     attempts      INTEGER NOT NULL DEFAULT 0,
     timeout_ms    INTEGER NOT NULL,
     retry_safe    INTEGER NOT NULL,
+    live_only     INTEGER NOT NULL, -- `sealed` opens only in the process that wrote it
     created_at    INTEGER NOT NULL,
     updated_at    INTEGER NOT NULL,
     started_at    INTEGER,

@@ -162,7 +162,7 @@ impl Daemon {
                 logged().get(before..)?.split_once("odinnd cannot start: ")?.1.lines().next()?.to_owned();
             Some(Failure::new(
                 format_args!("the service cannot start: {cause}"),
-                "Mend that, then run `odinn start`. `odinn service install --port N` changes the port.",
+                "Mend that and try again. `odinn service install` takes --port and --workspace.",
             ))
         };
         service.order(Order::Start).map_err(|failure| refusal().unwrap_or(failure))?;

@@ -23,6 +23,7 @@ mod text;
 mod audit;
 mod changes;
 mod git;
+mod integrations;
 mod memory;
 mod providers;
 mod records;

@@ -11,7 +11,9 @@ use crate::audit::Audit;
 use crate::changes::Changes;
 use crate::config::{Config, Section, Settings};
 use crate::cron::Cron;
+use crate::error::Error;
 use crate::error::Result;
+use crate::integrations::{Integrations, Responder, World};
 use crate::jobs::Jobs;
 use crate::log::Log;
 use crate::memory::Library;
@@ -33,6 +35,10 @@ pub struct Services {
     pub scrubber: Arc<Scrubber>,
     pub changes: Arc<Changes>,
     pub sandbox: Arc<Sandbox>,
+    pub world: Arc<World>,
+    /// The settings that the node responder started with, and why it did not start, if so.
+    pub responder: OnceLock<Option<Responder>>,
+    pub responder_problem: OnceLock<Error>,
     pub jobs: Arc<Jobs>,
     pub cron: Arc<Cron>,
     /// Cancelling it stops the daemon.
@@ -69,6 +75,7 @@ impl Services {
     /// Nothing is running, waiting or scheduled.
     pub async fn is_idle(&self) -> bool {
         self.executor.is_idle()
+            && self.responder.get().is_none_or(Option::is_none)
             && !self.library.meaning.is_busy()
             && matches!((self.jobs.has_work().await, self.cron.next_wake().await), (Ok(false), Ok(None)))
     }
@@ -83,11 +90,12 @@ impl Services {
             .await
     }
 
-    /// Whether the port or the workspace has changed since the gateway opened.
+    /// Whether the port, the workspace or the node responder has changed since it was read.
     pub fn needs_restart(&self, now: &Settings) -> bool {
         let read_once = |settings: &Settings| {
             (settings.get::<GatewaySection>().port, settings.get::<WorkspaceRoot>().clone())
         };
         self.opened_with.get().is_some_and(|then| read_once(then) != read_once(now))
+            || self.responder.get().is_some_and(|then| then.as_ref() != now.get::<Integrations>().responder())
     }
 }

@@ -85,6 +85,22 @@ fn a_restore_is_served_by_the_same_daemon_and_reruns_nothing() {
     assert_eq!(home.json(&["audit", "--type", "state.restore"]).as_array().unwrap().len(), 1);
     assert_eq!(home.json(&["state", "status"])["backups"]["latest"], restored["preRestoreBackup"]);
 
+    let broken = Home::default();
+    broken.json(&["init"]);
+    fs::write(broken.state.join("config.json"), "{ oops").unwrap();
+    broken.json(&["restore", "--confirm", "--input", &backup]);
+    assert_eq!(titles(&broken), json!(["Before"]));
+    home.json(&[
+        "restore",
+        "--confirm",
+        "--input",
+        broken.json(&["state", "status"])["backups"]["latest"].as_str().unwrap(),
+    ]);
+    assert_eq!(
+        (titles(&home), &home.json(&["config", "get", "policy.invariants"])[0]["id"]),
+        (json!([]), &json!("ask"))
+    );
+
     let other = Home::default();
     assert_eq!(
         other.json(&["restore", "--confirm", "--input", restored["preRestoreBackup"].as_str().unwrap()])["preRestoreBackup"],

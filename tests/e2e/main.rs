@@ -18,6 +18,7 @@ mod git;
 mod jobs;
 mod meaning;
 mod memory;
+mod outside;
 mod providers;
 mod records;
 mod references;

@@ -73,7 +73,13 @@ fn tools() {
     let mut page = format!(
         "# Tools\n\n{GENERATED}\n\n`odinn tools NAME` prints a tool's whole input and output schemas.\n"
     );
-    for tool in Home::default().json(&["tools"]).as_array().unwrap() {
+    let home = Home::default();
+    home.json(&["config", "set", "integrations", r#"{
+        "github": {"enabled": true, "repositories": ["a/b"]}, "computer": {"enabled": true},
+        "microsoftGraph": {"enabled": true, "accountId": "00000000-0000-0000-0000-000000000000", "resources": ["email", "calendar"]},
+        "remoteNode": {"enabled": true, "nodes": [{"nodeId": "a", "origin": "https://a.test", "addresses": ["127.0.0.1"], "tokenEnv": "A_TOKEN"}]}
+    }"#]);
+    for tool in home.json(&["tools"]).as_array().unwrap() {
         let needs: Vec<_> = tool["capabilities"].as_array().unwrap().iter().map(text).collect();
         page += &format!(
             "\n## `{}`\n\n{} Needs `{}`.\n",

@@ -101,6 +101,8 @@ fn under_systemd_it_starts_at_login_survives_a_crash_and_does_not_spin() {
     kill_process(Pid::from_raw(show("MainPID").parse().unwrap()).unwrap(), Signal::KILL).unwrap();
     wait_for("the restart", || (show("NRestarts") == "1" && show("ActiveState") == "active").then_some(()));
     report("stop");
+    report("service install");
+    report("stop");
     assert_eq!(report("service status")["running"], false);
     odinn(&home, "start --no-open");
     assert!(report("restart")["gateway"].is_string() && report("service status")["running"] == true);
@@ -110,10 +112,17 @@ fn under_systemd_it_starts_at_login_survives_a_crash_and_does_not_spin() {
     wait_for("the start at login", || (show("ActiveState") == "active").then_some(()));
 
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
-    assert_mentions(
-        home.fails(&["service", "install", "--port", &taken.local_addr().unwrap().port().to_string()]),
-        "is in use",
+    let port = taken.local_addr().unwrap().port().to_string();
+    assert_mentions(home.fails(&["service", "install", "--port", &port]), "is in use");
+    assert!(show("ActiveState") == "active" && show("ExecStart").contains("--port 0"));
+    shell(
+        &home,
+        &format!(
+            "sed -i 's/\"--port\" \"0/\"--port\" \"{port}/' {}; systemctl --user daemon-reload",
+            installed["path"]
+        ),
     );
+    assert_mentions(home.fails(&["restart"]), "is in use");
     assert_eq!([show("ActiveState"), show("NRestarts")], ["failed", "0"]);
     report("config get");
     report("service uninstall");

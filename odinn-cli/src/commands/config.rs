@@ -1,7 +1,7 @@
 use clap::{Args, Subcommand};
 use odinn_proto::{CapabilityChange, ConfigChange, ConfigKey, DomainList, Empty, SecurityChange};
 
-use super::providers;
+use super::{integrations, providers};
 use crate::daemon::Daemon;
 use crate::failure::Result;
 use crate::input::{List, boolean};
@@ -35,6 +35,12 @@ pub enum Config {
     /// List the models, and choose the default
     #[command(subcommand)]
     Model(providers::Model),
+    /// Connect GitHub, Microsoft 365, other nodes and a search engine
+    #[command(subcommand)]
+    Integration(integrations::Integration),
+    /// Let tools see and drive a Mac's desktop
+    #[command(subcommand)]
+    Computer(integrations::Computer),
     /// Store keys
     #[command(subcommand)]
     Secret(providers::Secret),
@@ -113,6 +119,8 @@ impl Config {
             Self::Provider(command) => return command.run(daemon).await,
             Self::Model(command) => return command.run(daemon).await,
             Self::Secret(command) => return command.run(daemon).await,
+            Self::Integration(command) => return command.run(daemon).await,
+            Self::Computer(command) => return command.run(daemon).await,
             Self::Get { key } => client.get_config(ConfigKey { key }).await?,
             Self::Set { key, value, impact: Impact { confirm_impact } } => {
                 client.set_config(ConfigChange { key, value, confirm_impact }).await?

@@ -107,7 +107,12 @@ pub async fn stop(daemon: &Daemon) -> Result {
 
 pub async fn restart(daemon: &Daemon) -> Result {
     let request = daemon.stop(StopRequest { for_restart: true }).await?.and_then(|stopping| stopping.gateway);
-    let mut client = daemon.client().await?;
+    let service = Service::installed(&daemon.state);
+    if let Some(service) = &service {
+        daemon.start_service(service).await?;
+    }
+    let (request, mut client) =
+        (request.or(service.map(|service| service.gateway())), daemon.client().await?);
     let gateway = match request {
         Some(request) => Some(client.open_gateway(request).await?.into_inner().address),
         None => None,

@@ -9,6 +9,7 @@ mod config;
 mod cron;
 mod gatewatch;
 mod help;
+mod integrations;
 mod job;
 mod lifecycle;
 mod memory;
@@ -181,7 +182,7 @@ impl Command {
             Self::State(command) => command.run(daemon),
             Self::Backup(flags) => state::State::Backup(flags).run(daemon),
             Self::Restore(flags) => state::State::Restore(flags).run(daemon),
-            Self::Install(release) => release.install(daemon),
+            Self::Install(release) => release.install(daemon, true),
             Self::Update(command) => command.run(daemon),
             Self::Rollback(prefix) => prefix.roll_back(daemon),
             Self::Uninstall(command) => command.run(daemon),

@@ -67,28 +67,35 @@ impl Options {
     }
 }
 
-/// A daemon that is serving hands its port and its workspace on, unless the flags name others.
+/// The port and the workspace stay as they are, unless the flags name others. A failure leaves the service as it was.
 pub async fn install(daemon: &Daemon, options: Options) -> Result<Value> {
     let (service, program, asked) =
         (Service::of(&daemon.state, Manager::NATIVE), daemon.lasting_program()?, options.gateway()?);
     // Both can fail, and should do so before any daemon is stopped.
     service.definition(&program, &daemon.state, &asked).and_then(|_| service.condition())?;
-    let before = daemon
-        .stop(StopRequest { for_restart: true })
-        .await?
-        .and_then(|stopping| stopping.gateway)
-        .unwrap_or_default();
+    let served = daemon.stop(StopRequest { for_restart: true }).await?.and_then(|stopping| stopping.gateway);
+    let earlier = std::fs::read_to_string(&service.file).ok();
+    let before = if earlier.is_some() { service.gateway() } else { served.unwrap_or_default() };
     let gateway = GatewayRequest {
         port: asked.port.or(before.port),
         workspace: asked.workspace.or(before.workspace),
         ..before
     };
-    service.write(&service.definition(&program, &daemon.state, &gateway)?)?;
-    service.order(Order::Enable)?;
-
     let warnings = daemon.chore(json!({"chore": "serviceWarnings"}))?.0;
     output::notices(&items(&warnings).map(|warning| text(warning).into()).collect::<Vec<_>>());
-    daemon.start_service(&service).await?;
+
+    let put_in_force = async |definition: &str| {
+        service.write(definition).and_then(|()| service.order(Order::Enable))?;
+        daemon.start_service(&service).await
+    };
+    if let Err(failure) = put_in_force(&service.definition(&program, &daemon.state, &gateway)?).await {
+        // The first failure is the one to tell.
+        match earlier {
+            Some(earlier) => put_in_force(&earlier).await.ok(),
+            None => service.remove().ok(),
+        };
+        return Err(failure);
+    }
     let mut report = status(daemon)?;
     report["gateway"] = daemon.client().await?.open_gateway(gateway).await?.into_inner().address.into();
     report["warnings"] = warnings;

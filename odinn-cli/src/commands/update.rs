@@ -93,12 +93,14 @@ impl Release {
         )
     }
 
-    pub fn install(self, daemon: &Daemon) -> Result {
-        let (report, _) = daemon.chore(self.chore(daemon, "update", true)?)?;
-        output::notices(&[format!(
-            "put {} on your PATH, then run `odinn onboard`",
-            output::text(&report["launchers"])
-        )]);
+    pub fn install(self, daemon: &Daemon, may_be_first: bool) -> Result {
+        let (report, _) = daemon.chore(self.chore(daemon, "update", may_be_first)?)?;
+        if daemon.prefix()?.is_none() {
+            output::notices(&[format!(
+                "it is in {}; put that first on your PATH",
+                output::text(&report["launchers"])
+            )]);
+        }
         output::json(report.to_string().as_bytes())
     }
 }
@@ -113,7 +115,7 @@ impl Update {
                 let (manifest, artifact) = (release.manifest.or(manifest), release.artifact.or(artifact));
                 Release { manifest, artifact, checksums, prefix }.chore(daemon, "checkUpdate", false)?
             }
-            None => self.release.chore(daemon, "update", false)?,
+            None => return self.release.install(daemon, false),
         })
     }
 }
@@ -131,15 +133,16 @@ impl Uninstall {
             .as_ref()
             .and_then(|prefix| Path::new(prefix).canonicalize().ok())
             .map(|prefix| prefix.join("bin/odinnd"));
-        let runs_from_prefix =
-            |service: &Service| program.as_ref().is_some_and(|program| service.runs(program));
-        let service = Service::installed(&daemon.state)
-            .filter(|service| self.remove_state || runs_from_prefix(service));
+        let mut services = program.map_or_else(Vec::new, |program| Service::running(&program, &daemon.state));
+        services.extend(Service::installed(&daemon.state).filter(|_| self.remove_state));
         let (mut report, _) = daemon
             .chore(json!({"chore": "uninstall", "prefix": prefix, "removeState": self.remove_state}))?;
-        if let Some((service, removed)) = service.zip(report["removed"].as_array_mut()) {
+        for service in services.iter().filter(|service| service.file.exists()) {
             service.remove()?;
-            removed.push(json!(service.file));
+            report["removed"]
+                .as_array_mut()
+                .into_iter()
+                .for_each(|removed| removed.push(json!(service.file)));
         }
         output::json(report.to_string().as_bytes())
     }

@@ -23,9 +23,9 @@ pub fn agent(label: &str, words: Vec<String>) -> Result<String> {
     Ok(format!("{}\n", String::from_utf8_lossy(&xml)))
 }
 
-pub fn program(definition: &str) -> Option<PathBuf> {
+pub fn words(definition: &str) -> Option<Vec<String>> {
     let agent: Dictionary = plist::from_bytes(definition.as_bytes()).ok()?;
-    agent.get("ProgramArguments")?.as_array()?.first()?.as_string().map(Into::into)
+    agent.get("ProgramArguments")?.as_array()?.iter().map(|word| word.as_string().map(Into::into)).collect()
 }
 
 fn launchctl(words: &[&str]) -> Result<String> {

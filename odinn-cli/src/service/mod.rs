@@ -83,15 +83,39 @@ impl Service {
         }
     }
 
-    /// Whether its definition names this program.
-    pub fn runs(&self, program: &Path) -> bool {
+    /// The services of all state folders that run this program.
+    pub fn running(program: &Path, state: &StatePaths) -> Vec<Self> {
+        let own = Self::of(state, Manager::NATIVE);
+        let files = fs::read_dir(own.file.parent().unwrap_or(&own.file)).into_iter().flatten().flatten();
+        let named = |file: fs::DirEntry| Self {
+            name: file.file_name().to_string_lossy().trim_end_matches(".plist").into(),
+            file: file.path(),
+            manager: own.manager,
+        };
+        files
+            .map(named)
+            .filter(|service| service.words().first().is_some_and(|first| program == first))
+            .collect()
+    }
+
+    /// How its present definition opens the gateway.
+    pub fn gateway(&self) -> GatewayRequest {
+        let words = self.words();
+        let flag = |name| words.iter().skip_while(|word| *word != name).nth(1).cloned();
+        GatewayRequest {
+            port: flag("--port").and_then(|port| port.parse().ok()),
+            workspace: flag("--workspace"),
+            fallback_workspace: flag("--fallback-workspace"),
+        }
+    }
+
+    fn words(&self) -> Vec<String> {
         let definition = fs::read_to_string(&self.file).unwrap_or_default();
         match self.manager {
-            Manager::Systemd => {
-                definition.contains(&format!(":{}\"", program.to_string_lossy().replace('%', "%%")))
-            }
-            Manager::Launchd => launchd::program(&definition).is_some_and(|named| program == named),
+            Manager::Systemd => systemd::words(&definition),
+            Manager::Launchd => launchd::words(&definition),
         }
+        .unwrap_or_default()
     }
 
     pub fn write(&self, definition: &str) -> Result {

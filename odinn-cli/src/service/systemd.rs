@@ -26,6 +26,15 @@ pub fn unit(words: &[String]) -> Result<String> {
     Ok(TEMPLATE.replace("@COMMAND@", &format!("\":{}\"", escaped.join("\" \""))))
 }
 
+/// What [`unit`] was given. Its escapes are those of JSON, but for `%`.
+pub fn words(definition: &str) -> Option<Vec<String>> {
+    let line = definition.lines().find_map(|line| line.strip_prefix("ExecStart=\":"))?.replace("%%", "%");
+    serde_json::Deserializer::from_str(&format!("\"{line}"))
+        .into_iter()
+        .collect::<serde_json::Result<_>>()
+        .ok()
+}
+
 fn systemctl(words: &[&str]) -> Result<String> {
     super::run("systemctl", &[&["--user"], words].concat())
 }

@@ -2,36 +2,27 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::machine::{Machine, Next};
-use super::task::{MemoryCounts, Outcome, Task};
-use super::thread::{self, Answer, Thread};
+use super::machine::Next;
+use super::state::State;
+use super::task::{Outcome, Task};
+use super::thread::{self, Answer};
 use super::toolbox::Toolbox;
 use super::{opening, textual};
 use crate::audit::Closing;
 use crate::error::{Error, Result};
+use crate::gate::Policy;
+use crate::integrations::web::parse_url;
 use crate::jobs::table::{self, NewJob};
 use crate::json::{self, Object};
 use crate::providers::{Message, Reply};
+use crate::runs::approvals::DENIED;
 use crate::runs::pauses::Held;
-use crate::runs::{Call, Child, Driven, Exposure, ModelsChoice, Resumed};
+use crate::runs::{Call, Child, Driven, Exposure, ModelsChoice, Resumed, Tool};
 use crate::secrets::Redactor;
 
 const REMEMBER: &str = "memory.remember";
-
-/// All that a run needs to go on after a pause.
-#[derive(Serialize, Deserialize)]
-pub struct State {
-    pub machine: Machine,
-    pub model: String,
-    pub max_tokens: Option<usize>,
-    pub toolbox: Toolbox,
-    pub exposure: Exposure,
-    pub thread: Option<Thread>,
-    pub memory: MemoryCounts,
-}
 
 struct Driver<'a> {
     call: &'a Call,
@@ -48,7 +39,7 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<Outcome>> {
     let (state, news) = match call.resumed.take() {
         None => (opening::open(&call, task).await?, None),
         Some(Resumed { state, child_id, answer }) => {
-            (opening::reopen(&call, json::decode_field("state", &state)?).await?, Some((child_id, answer)))
+            (opening::reopen(&call, State::unpack(&call, &state)?).await?, Some((child_id, answer)))
         }
     };
     let is_unseen = call.caller.is_in_background() || news.is_some() && !call.observer.is_listening();
@@ -71,7 +62,7 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<Outcome>> {
                 usage: machine.usage,
                 ..Reply::default()
             });
-            Driven::Waits { child, state: json::to_value(&driver.state), so_far }
+            Driven::Waits { child, state: driver.state.pack(&call), so_far }
         }
     })
 }
@@ -137,10 +128,15 @@ impl Driver<'_> {
         tool.offer.inspect(|offer| (offer.complete)(&mut input));
         self.state.memory.suggested += usize::from(name == REMEMBER);
         // Writing a mask back would destroy what it hides, so the operator sees that whatever they have granted.
-        let exposure = if json::to_string(&input).contains(Redactor::MASK) {
-            Exposure::Untrusted
+        let doubt = if json::to_string(&input).contains(Redactor::MASK) {
+            Exposure::UNTRUSTED
         } else {
-            self.state.exposure
+            Exposure::NONE
+        };
+        let choice = ModelsChoice {
+            exposure: self.state.exposure | doubt,
+            was_offered: self.state.toolbox.holds(name),
+            has_safe_address: self.is_safe_address(tool, &input),
         };
         let mut attempt = self.call.child(name, input);
         match self.saving(None) {
@@ -154,7 +150,7 @@ impl Driver<'_> {
             save => attempt.books.closings.extend(save),
         }
         let (id, caller) = (attempt.id.to_string(), &mut attempt.request.caller);
-        caller.model = Some(ModelsChoice { exposure, was_offered: self.state.toolbox.holds(name) });
+        caller.model = Some(choice);
         caller.submitted = tool.declaration.only_as_job;
         let job = caller.submitted.then(|| Arc::new(NewJob::for_child(executor, &attempt)));
         let started = json!({"runId": id, "parentRunId": self.call.id, "tool": name, "status": "started", "input": attempt.request.input});
@@ -169,6 +165,15 @@ impl Driver<'_> {
         Ok((id, child))
     }
 
+    /// It uses up one of the run's free links only where one is needed.
+    fn is_safe_address(&mut self, tool: &Tool, input: &Object) -> bool {
+        let State { exposure, links, machine, .. } = &mut self.state;
+        let named = tool.offer.and_then(|offer| parse_url(input.get(offer.address?)?.as_str()?));
+        let web = &self.call.settings.get::<Policy>().security().web;
+        exposure.includes(Exposure::PRIVATE)
+            && named.is_some_and(|url| web.lists(&url) || links.clear(&url, &machine.context))
+    }
+
     /// Tells the machine how a child has ended.
     async fn take_in(&mut self, child_id: &str, mut outcome: Result<Value>) -> Result<Next> {
         let Call { executor, observer, id, .. } = self.call;
@@ -180,6 +185,7 @@ impl Driver<'_> {
         let mut ended = json!({"runId": child_id, "parentRunId": id, "tool": name, "status": "completed"});
         match &mut outcome {
             Ok(output) => {
+                tool.and_then(|tool| tool.offer).inspect(|offer| (offer.show)(output));
                 redactor.redact_within(output);
                 if let Some(checkpoint) = output.get("checkpointId") {
                     ended["checkpointId"] = checkpoint.clone();
@@ -195,46 +201,44 @@ impl Driver<'_> {
             }
         }
         observer.tell("tool", ended).await;
-        if tool.and_then(|tool| tool.offer).is_some_and(|offer| !offer.is_addition) {
-            self.state.exposure = self.state.exposure.max(self.exposure_in(outcome.as_ref().ok()).await?);
+        let was_denied = matches!(&outcome, Err(error) if error.code == Some(DENIED));
+        if let Some(tool) =
+            tool.filter(|tool| !was_denied && tool.offer.is_some_and(|offer| !offer.is_addition))
+        {
+            self.expose(tool.declaration.content.into(), outcome.as_ref().unwrap_or(&Value::Null)).await?;
         }
         self.state.machine.advance(outcome)
     }
 
-    /// A message from another session brings along whatever that session was exposed to.
-    async fn exposure_in(&self, output: Option<&Value>) -> Result<Exposure> {
-        let Some(messages) = output.and_then(|output| output["messages"].as_array()) else {
-            return Ok(Exposure::Own);
-        };
-        let sessions: Vec<&str> =
-            messages.iter().filter_map(|message| message["sessionId"].as_str()).collect();
-        Ok(thread::exposure_of(&mut *self.call.executor.readers.acquire().await?, &sessions)
-            .await?
-            .max(Exposure::Own))
-    }
-
-    /// The steps as a session may keep them.
-    fn sealed_steps(&self, thread: &Thread) -> String {
-        let mut steps = self.state.machine.context.steps.clone();
-        let is_transient = |name| {
-            Toolbox::find(&self.call.executor.registry, name)
-                .is_ok_and(|tool| tool.offer.is_some_and(|offer| offer.is_transient))
-        };
-        let calls = self.state.machine.context.steps.iter().flat_map(|step| &step.tool_calls);
-        let results = steps.iter_mut().filter(|step| step.tool_call_id.is_some());
-        for (_, result) in
-            calls.zip(results).filter(|(call, result)| is_transient(&call.name) && !result.reports_failure())
-        {
-            result.content =
-                json!({"ok": true, "notice": "It ran. Its result is not kept between turns."}).to_string();
+    async fn expose(&mut self, own: Exposure, output: &Value) -> Result<()> {
+        let State { exposure, links, machine, .. } = &mut self.state;
+        *exposure = *exposure | own;
+        if own.includes(Exposure::UNTRUSTED) {
+            links.receive(output, &machine.context);
         }
-        thread.seal(&self.call.key, &steps)
+        // A message from another session brings along whatever that session was exposed to.
+        let sessions: Vec<&str> = output["messages"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|message| message["sessionId"].as_str())
+            .collect();
+        if !sessions.is_empty() {
+            *exposure = *exposure
+                | thread::exposure_of(&mut *self.call.executor.readers.acquire().await?, &sessions).await?;
+        }
+        Ok(())
     }
 
     /// Writes the steps so far to the run's session, if it has one, and with them an answer.
     fn saving(&self, answer: Option<Answer>) -> Option<Closing> {
         let thread = self.state.thread.clone()?;
-        let entry = Arc::new((self.sealed_steps(&thread), self.state.exposure, thread, answer));
+        let entry = Arc::new((
+            thread.seal(&self.call.key, &self.state.steps_for_session(self.call)),
+            self.state.exposure,
+            thread,
+            answer,
+        ));
         Some(Arc::new(move |db| {
             let entry = entry.clone();
             Box::pin(async move {

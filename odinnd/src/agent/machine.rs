@@ -28,7 +28,7 @@ pub struct Machine {
     pub usage: Option<Usage>,
     /// The first is under way. While there is none, the model is being asked.
     calls: VecDeque<ToolCall>,
-    /// The last call, and how often it has come in a row.
+    /// A digest of the last call, and how often it has come in a row.
     repeated: (String, u32),
     /// These two count setbacks in a row.
     nudges: u32,
@@ -112,7 +112,7 @@ impl Machine {
     fn next_call(&mut self) -> Result<Next> {
         while let Some(call) = self.calls.front() {
             let input = call.input();
-            let signature = json::canonical(&(&call.name, input.as_ref().ok()));
+            let signature = crate::digest::bare(json::canonical(&(&call.name, input.as_ref().ok())));
             let times = if self.repeated.0 == signature { self.repeated.1 + 1 } else { 1 };
             if times > MAX_IDENTICAL_CALLS {
                 let stuck =

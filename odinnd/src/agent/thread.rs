@@ -183,10 +183,10 @@ pub async fn history(db: &mut SqliteConnection, key: &PrivateKey, session_seq: i
     Ok(history)
 }
 
-/// The worst that any of these sessions has been exposed to.
+/// All that any of these sessions has been exposed to.
 pub async fn exposure_of(db: &mut SqliteConnection, session_ids: &[&str]) -> Result<Exposure> {
     let worst = sqlx::query_scalar(
-        "SELECT coalesce(max(exposure), 0) FROM sessions CROSS JOIN exchanges ON session_seq = seq
+        "SELECT coalesce(max(exposure & 1) | max(exposure & 2), 0) FROM sessions CROSS JOIN exchanges ON session_seq = seq
          WHERE id IN (SELECT value FROM json_each(?))",
     );
     Ok(worst.bind(json::to_string(&session_ids)).fetch_one(db).await?)

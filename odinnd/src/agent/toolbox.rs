@@ -6,14 +6,15 @@ use serde_json::Value;
 use crate::error::{Error, Result};
 use crate::gate::Policy;
 use crate::providers::wire_name;
-use crate::runs::{Registry, Tool};
+use crate::runs::{Call, Registry, Tool};
 
 #[derive(Serialize, Deserialize)]
 pub struct Toolbox(Vec<String>);
 
 impl Toolbox {
     /// Those that are meant for a model and that policy allows, or only the `wanted` among them.
-    pub fn pack(registry: &Registry, policy: &Policy, wanted: Option<&[String]>) -> Result<Self> {
+    pub fn pack(call: &Call, wanted: Option<&[String]>) -> Result<Self> {
+        let (registry, policy) = (&call.executor.registry, call.settings.get::<Policy>());
         let is_offered = |name: &str| registry.get(name).is_ok_and(|tool| tool.offer.is_some());
         if let Some(stray) = wanted.into_iter().flatten().find(|name| !is_offered(name)) {
             let reason = format_args!("{stray} is not a tool that a model may call");
@@ -23,7 +24,9 @@ impl Toolbox {
         }
         let tools = registry.declarations();
         let allowed = tools.iter().filter(|tool| is_offered(tool.name) && policy.permits(tool).is_ok());
-        let names = allowed.map(|tool| tool.name.to_owned());
+        let names = allowed
+            .filter(|tool| !tool.is_live_only || call.caller.schedule.is_none())
+            .map(|tool| tool.name.to_owned());
         Ok(Self(names.filter(|name| wanted.is_none_or(|wanted| wanted.contains(name))).collect()))
     }
 

@@ -17,7 +17,7 @@ pub trait Section: DeserializeOwned + Default + Send + Sync + 'static {
     }
 }
 
-type Reader = Box<dyn Fn(&Object) -> Result<Box<dyn Any + Send + Sync>> + Send + Sync>;
+type Reader = Box<dyn Fn(&Object, &Settings) -> Result<Box<dyn Any + Send + Sync>> + Send + Sync>;
 
 /// How to read each section that the daemon knows. Other top-level keys are left alone.
 #[derive(Default)]
@@ -25,19 +25,20 @@ pub struct Sections(Vec<(&'static str, Reader)>);
 
 impl Sections {
     pub fn with<S: Section>(self) -> Self {
-        self.with_compiled(|section: S| Ok(section))
+        self.with_compiled(|section: S, _| Ok(section))
     }
 
-    /// Keeps what `compile` makes of the section, once for each version of the file.
+    /// Keeps what `compile` makes of the section, once for each version of the file. It also gets the
+    /// sections that were listed before.
     pub fn with_compiled<S: Section, T: Send + Sync + 'static>(
         mut self,
-        compile: impl Fn(S) -> Result<T> + Send + Sync + 'static,
+        compile: impl Fn(S, &Settings) -> Result<T> + Send + Sync + 'static,
     ) -> Self {
-        let read: Reader = Box::new(move |document| {
+        let read: Reader = Box::new(move |document, earlier| {
             let section = document.get(S::KEY).map(|value| json::decode_field::<S>(S::KEY, value));
             let section = section.transpose()?.unwrap_or_default();
             section.check()?;
-            Ok(Box::new(compile(section)?))
+            Ok(Box::new(compile(section, earlier)?))
         });
         self.0.push((S::KEY, read));
         self
@@ -50,7 +51,10 @@ impl Sections {
     pub(super) fn read(&self, document: &Object) -> Result<Settings> {
         match document.get("version").map(serde_json::Value::as_u64) {
             None | Some(Some(VERSION)) => {
-                self.0.iter().map(|(_, read)| read(document)).collect::<Result<_>>().map(Settings)
+                self.0.iter().try_fold(Settings(Vec::new()), |mut settings, (_, read)| {
+                    settings.0.push(read(document, &settings)?);
+                    Ok(settings)
+                })
             }
             Some(Some(VERSION..)) => {
                 Err(Error::invalid_field("version", "it is for a newer version of Odinn"))

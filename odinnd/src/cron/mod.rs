@@ -269,8 +269,13 @@ impl Cron {
         if row.schedule.is_empty() || before != (row.schedule.clone(), row.timezone.clone(), row.enabled) {
             row.arm(row.updated_at)?;
         }
-        if self.executor.registry.declaration(&row.tool).is_none() {
-            let reason = format_args!("there is no tool named {}", row.tool);
+        let unfit = match self.executor.registry.declaration(&row.tool) {
+            None => Some(format!("there is no tool named {}", row.tool)),
+            Some(tool) => {
+                tool.is_live_only.then(|| format!("{} is live-only, so no schedule may call it", row.tool))
+            }
+        };
+        if let Some(reason) = unfit {
             return Err(Error::invalid_field("tool", reason).hint("`odinn tools` lists the tools."));
         }
         match input {

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::wiring;
 use crate::audit::Audit;
 use crate::error::{Error, Result};
+use crate::integrations::World;
 use crate::lifecycle::status::{MINIMUM_APPLICATION_VERSION, Status};
 use crate::lifecycle::{Source, backup, migration, restore, uninstall, update};
 use crate::reports::{Finding, Postmortem};
@@ -133,8 +134,11 @@ async fn find_faults(state: &StateDir) -> Result<Vec<Error>> {
 async fn check_config(state: &StateDir) -> Result<()> {
     // Checking the policy takes the tools, and they take a database, which need not be the damaged one.
     let scratch = Database::open(Path::new(":memory:")).await?;
-    wiring::open_config(state, &wiring::tools(&wiring::domains(state, &scratch)).into_iter().collect())
-        .map(drop)
+    wiring::open_config(
+        state,
+        &wiring::tools(&wiring::domains(state, &scratch, World::system())).into_iter().collect(),
+    )
+    .map(drop)
 }
 
 async fn open_audit(state: &StateDir) -> Result<()> {

@@ -25,6 +25,7 @@ use self::wiring::Surroundings;
 use crate::clock::{Clock, Time};
 use crate::error::{Context, Error, Result};
 use crate::http::{self, Gateway};
+use crate::integrations::World;
 use crate::json;
 use crate::lifecycle::restore;
 use crate::log::Log;
@@ -135,6 +136,7 @@ async fn live(state: StateDir, lock: &Lock, args: Args) -> Result<()> {
                 secrets: secrets.clone(),
                 log: log.clone(),
                 clock: Clock::new(Time::now),
+                world: World::system(),
                 tools: wiring::tools,
             };
             let (services, writer) = wiring::open(state.clone(), surroundings).await?;
@@ -188,6 +190,7 @@ async fn serve(
         activity: activity.clone(),
         started_on_demand,
     };
+    doors.spawn(stop.clone().run_until_cancelled_owned(http::respond_to_nodes(services.clone()).await));
     doors.spawn(door.listen()?);
     wiring::start_background(services, doors);
     tracing::info!("odinnd {VERSION} is serving {}", services.state.root().display());

@@ -15,6 +15,7 @@ use crate::config::{Config, Sections};
 use crate::cron::Cron;
 use crate::error::Result;
 use crate::gate::Policy;
+use crate::integrations::{Integrations, World};
 use crate::jobs::{Jobs, JobsSection};
 use crate::lifecycle::{UpdateSection, migration};
 use crate::log::Log;
@@ -22,6 +23,7 @@ use crate::memory::Library;
 use crate::memory::meaning::{Meaning, MemorySection};
 use crate::runs::{Executor, Registry, Tool};
 use crate::sandbox::{Sandbox, SandboxSection};
+use crate::secrets::PrivateKey;
 use crate::secrets::Secrets;
 use crate::services::{GatewaySection, Services};
 use crate::spending::Caps;
@@ -44,12 +46,19 @@ impl WriterTask {
     }
 }
 
-pub fn domains(state: &StateDir, database: &Database) -> Domains {
+pub fn domains(state: &StateDir, database: &Database, world: World) -> Domains {
     let readers = database.readers.clone();
     let library = Arc::new(Library::new(readers.clone(), Meaning::new(state.models(), readers.clone())));
     let changes = Arc::new(Changes::new(readers.clone(), state.saved()));
     let sandbox = Arc::new(Sandbox::new(readers.clone(), state.sandbox()));
-    Domains { readers, scrubber: database.scrubber.clone(), library, changes, sandbox }
+    Domains {
+        readers,
+        scrubber: database.scrubber.clone(),
+        library,
+        changes,
+        sandbox,
+        world: Arc::new(world),
+    }
 }
 
 pub fn tools(domains: &Domains) -> Vec<Tool> {
@@ -59,7 +68,10 @@ pub fn tools(domains: &Domains) -> Vec<Tool> {
 pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
     let tools = registry.declarations();
     let sections = Sections::default()
-        .with_compiled(move |section| Policy::compile(section, tools.clone()))
+        .with::<Integrations>()
+        .with_compiled(move |section, earlier| {
+            Ok(Policy::compile(section, tools.clone())?.switched_by(earlier))
+        })
         .with::<GatewaySection>()
         .with::<JobsSection>()
         .with::<MemorySection>()
@@ -76,15 +88,16 @@ pub struct Surroundings {
     pub secrets: Arc<Secrets>,
     pub log: Log,
     pub clock: Clock,
+    pub world: World,
     pub tools: fn(&Domains) -> Vec<Tool>,
 }
 
 /// Opens the state, and settles what the last daemon left under way.
 pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Services>, WriterTask)> {
-    let Surroundings { secrets, log, clock, tools } = surroundings;
+    let Surroundings { secrets, log, clock, world, tools } = surroundings;
     let migration = migration::prepare(&state).await?;
     let database = Database::open(&state.database()).await?;
-    let domains = domains(&state, &database);
+    let domains = domains(&state, &database, world);
     let registry = Registry::from_iter(tools(&domains));
     let config = Arc::new(open_config(&state, &registry)?);
 
@@ -97,7 +110,7 @@ pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Se
         migration::remember(&state, &migration)?;
     }
     let root = config.settings().get::<WorkspaceRoot>().0.clone().unwrap_or_else(workspace::default_root);
-    let Domains { readers, scrubber, library, changes, sandbox } = domains;
+    let Domains { readers, scrubber, library, changes, sandbox, world } = domains;
     let executor = Arc::new(Executor {
         registry,
         config: config.clone(),
@@ -108,6 +121,7 @@ pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Se
         assigned: Assigned::new(root),
         off_limits: state.off_limits().into(),
         approval_asked: Default::default(),
+        fleeting_key: PrivateKey::random(),
         underway: Default::default(),
     });
     let stop = CancellationToken::new();
@@ -129,6 +143,9 @@ pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Se
         scrubber,
         changes,
         sandbox,
+        world,
+        responder: OnceLock::new(),
+        responder_problem: OnceLock::new(),
         jobs,
         cron,
         stop,

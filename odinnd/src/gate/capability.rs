@@ -54,6 +54,13 @@ impl Capability {
 
     pub const AGENT_DELEGATE: Self = Self("agent.delegate");
     pub const NETWORK_ACCESS: Self = Self("network.access");
+    pub const CALENDAR_READ: Self = Self("calendar.read");
+    pub const COMPUTER_MUTATE: Self = Self("computer.mutate");
+    pub const COMPUTER_READ: Self = Self("computer.read");
+    pub const EMAIL_READ: Self = Self("email.read");
+    pub const GITHUB_READ: Self = Self("github.read");
+    pub const NODE_READ: Self = Self("node.read");
+    pub const SECRET_USE: Self = Self("secret.reference.use");
     pub const GIT_READ: Self = Self("git.read");
     pub const PROCESS_EXECUTE: Self = Self("process.execute");
     pub const RESTORE_APPLY: Self = Self("restore.apply");

@@ -2,6 +2,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Capabilities, Capability};
+use crate::config::Settings;
 
 /// What the gate and the operator know of a tool.
 #[derive(Debug)]
@@ -16,6 +17,10 @@ pub struct Declaration {
     pub content: Content,
     /// It runs only as a job that was submitted for it: not directly, in a plan or on a schedule.
     pub only_as_job: bool,
+    /// Whether the configuration has it turned on. While it is off, it is listed nowhere.
+    pub switch: fn(&Settings) -> bool,
+    /// No schedule may call it, and neither its input nor its result outlasts the process.
+    pub is_live_only: bool,
 }
 
 impl Declaration {
@@ -33,6 +38,8 @@ impl Declaration {
             safety: Safety::READ,
             content: Content::Private,
             only_as_job: false,
+            switch: |_| true,
+            is_live_only: false,
         }
     }
 
@@ -57,6 +64,11 @@ pub enum Content {
     Plain,
     /// The owner's files or records. Its errors are recorded without what they quote.
     Private,
+    /// What anyone may have written, and anyone may read.
+    Untrusted,
+    /// What anyone may have written to the owner.
+    #[serde(rename = "private-and-untrusted")]
+    PrivateAndUntrusted,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
@@ -104,6 +116,13 @@ impl Safety {
 
     pub const MODEL: Self =
         Self { effects: &[Effect::Network, Effect::Credential], retry_safe: false, ..Self::READ };
+
+    pub const WEB_READ: Self = Self { effects: &[Effect::Read, Effect::Network], ..Self::READ };
+
+    pub const REMOTE_READ: Self =
+        Self { effects: &[Effect::Read, Effect::Network, Effect::Credential], ..Self::READ };
+
+    pub const DESKTOP: Self = Self { effects: &[Effect::ExternalState], ..Self::PROCESS };
 
     pub const PROCESS: Self = Self {
         effects: &[Effect::Process],

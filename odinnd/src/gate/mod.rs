@@ -31,6 +31,7 @@ pub struct Ask<'a> {
     pub is_submitted_job: bool,
     /// A model makes the call, and was not offered the tool.
     pub is_withheld: bool,
+    pub is_scheduled: bool,
 }
 
 /// Why a call is refused, in the order in which the checks are made.
@@ -38,6 +39,7 @@ pub struct Ask<'a> {
 #[serde(tag = "code", rename_all = "SCREAMING_SNAKE_CASE", rename_all_fields = "camelCase")]
 pub enum Denial {
     UnknownTool,
+    ToolDisabled,
     ToolDenied,
     CapabilityDenied { capabilities: Capabilities },
     SecuritySurfaceDisabled,
@@ -48,6 +50,7 @@ pub enum Denial {
     ChildCapabilityEscalation { outside_parent: Capabilities },
     DurableJobRequired,
     ToolNotOffered,
+    LiveOnlyTool,
 }
 
 pub struct Decision {
@@ -122,6 +125,9 @@ pub fn decide(policy: &Policy, ask: Ask<'_>) -> Decision {
         if ask.is_withheld {
             return Err(Denial::ToolNotOffered);
         }
+        if ask.is_scheduled && declaration.is_live_only {
+            return Err(Denial::LiveOnlyTool);
+        }
         Ok(Admitted { declaration })
     };
     let verdict = check();
@@ -134,6 +140,8 @@ impl Denial {
             Self::UnknownTool => format!("there is no tool named {tool}"),
             Self::DurableJobRequired => format!("{tool} runs only as a job that is submitted for it"),
             Self::ToolNotOffered => format!("{tool} was not offered to the model"),
+            Self::ToolDisabled => format!("{tool} is off, as its integration is not enabled"),
+            Self::LiveOnlyTool => format!("{tool} is live-only, so no schedule may call it"),
             Self::ToolDenied => format!("{tool} is listed in policy.deniedTools"),
             Self::CapabilityDenied { capabilities } => {
                 format!("{tool} needs {capabilities}, which policy does not grant")
@@ -163,6 +171,8 @@ impl Denial {
         match self {
             Self::UnknownTool => "`odinn tools` lists the tools.",
             Self::DurableJobRequired => "Use `odinn job submit`, or POST /jobs.",
+            Self::ToolDisabled => "See `odinn help config integration`, or `odinn help config computer`.",
+            Self::LiveOnlyTool | Self::ToolNotOffered => "Call it yourself.",
             Self::ToolDenied => "Take it out of policy.deniedTools with `odinn config set`.",
             Self::CapabilityDenied { .. } => "Grant it with `odinn config capability grant`.",
             Self::SecuritySurfaceDisabled => "Turn it on with `odinn config security set`.",

@@ -10,7 +10,9 @@ use super::grants::{Grants, Migration};
 use super::invariant::{self, Invariant};
 use super::{Capabilities, Capability, Declaration, Denial};
 use crate::config::Section;
+use crate::config::Settings;
 use crate::error::{Error, Result};
+use crate::integrations::web::WebSecurity;
 use crate::json::Bounded;
 use crate::workspace::{Rules, WorkspaceSecurity};
 
@@ -53,18 +55,9 @@ pub struct ScopedGrant {
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Security {
-    web: WebSecurity,
+    pub web: WebSecurity,
     browser: BrowserSecurity,
     workspace: WorkspaceSecurity,
-}
-
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct WebSecurity {
-    enabled: bool,
-    allow_private_network: bool,
-    allowed_domains: Vec<String>,
-    blocked_domains: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -77,17 +70,6 @@ struct BrowserSecurity {
     require_approval: bool,
     allow_downloads: bool,
     allow_uploads: bool,
-}
-
-impl Default for WebSecurity {
-    fn default() -> Self {
-        Self {
-            enabled: true,
-            allow_private_network: false,
-            allowed_domains: Vec::new(),
-            blocked_domains: Vec::new(),
-        }
-    }
 }
 
 impl Default for BrowserSecurity {
@@ -153,13 +135,30 @@ pub struct Policy {
     pub(super) grants: Grants,
     tools: Arc<[&'static Declaration]>,
     pub workspace_rules: Arc<Rules>,
+    switched_off: Vec<&'static str>,
 }
 
 impl Policy {
     pub fn compile(section: PolicySection, tools: Arc<[&'static Declaration]>) -> Result<Self> {
         let grants = Grants::read(&section, &tools)?;
         let workspace_rules = Arc::new(Rules::compile(&section.security.workspace)?);
-        Ok(Self { section, grants, tools, workspace_rules })
+        Ok(Self { section, grants, tools, workspace_rules, switched_off: Vec::new() })
+    }
+
+    pub fn switched_by(self, settings: &Settings) -> Self {
+        Self {
+            switched_off: self
+                .tools
+                .iter()
+                .filter(|tool| !(tool.switch)(settings))
+                .map(|tool| tool.name)
+                .collect(),
+            ..self
+        }
+    }
+
+    pub fn is_on(&self, tool: &Declaration) -> bool {
+        !self.switched_off.contains(&tool.name)
     }
 
     pub fn declaration(&self, tool: &str) -> Option<&'static Declaration> {
@@ -168,6 +167,9 @@ impl Policy {
 
     /// The checks that do not depend on a call's input.
     pub fn permits(&self, tool: &Declaration) -> Result<(), Denial> {
+        if !self.is_on(tool) {
+            return Err(Denial::ToolDisabled);
+        }
         if self.section.denied_tools.iter().any(|denied| denied == tool.name) {
             return Err(Denial::ToolDenied);
         }

@@ -82,7 +82,15 @@ impl Preview {
         let (parent, requested) = (request.parent_capabilities, request.requested_capabilities);
         let decision = decide(
             policy,
-            Ask { tool: &tool, input: &input, parent, requested, is_submitted_job: true, is_withheld: false },
+            Ask {
+                tool: &tool,
+                input: &input,
+                parent,
+                requested,
+                is_submitted_job: true,
+                is_withheld: false,
+                is_scheduled: false,
+            },
         );
         let safety = policy.declaration(&tool).map_or(Safety::UNKNOWN, |declaration| declaration.safety);
         let approval = match decision.approval_invariant() {

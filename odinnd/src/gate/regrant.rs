@@ -8,18 +8,20 @@ use crate::json::{self, Object};
 
 impl Policy {
     /// Revoking takes the capability from every tool, scoped grants included.
-    pub fn with_general_grant(&self, name: &str, granted: bool) -> Result<Object> {
+    pub fn with_general_grants(&self, capabilities: &[&str], granted: bool) -> Result<Object> {
         let (mut names, mut scoped) = (self.section.allowed_names(), self.scoped_grants().to_vec());
-        let listed = names.iter().any(|listed| listed == name);
-        // A legacy name can be revoked, but not granted.
-        if granted || !listed {
-            Capability::parse(name)?;
-        }
-        if !granted {
-            names.retain(|listed| listed != name);
-            scoped.retain(|grant| grant.capability.id() != name);
-        } else if !listed {
-            names.push(name.into());
+        for &name in capabilities {
+            let listed = names.iter().any(|listed| listed == name);
+            // A legacy name can be revoked, but not granted.
+            if granted || !listed {
+                Capability::parse(name)?;
+            }
+            if !granted {
+                names.retain(|listed| listed != name);
+                scoped.retain(|grant| grant.capability.id() != name);
+            } else if !listed {
+                names.push(name.into());
+            }
         }
         let mut keys = json!({"allowedCapabilities": names, "scopedCapabilities": scoped});
         // Without the version, the list that this writes would be read in the legacy sense.

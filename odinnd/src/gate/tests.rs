@@ -17,6 +17,8 @@ const fn tool(
         safety: Safety::READ,
         content: Content::Plain,
         only_as_job: false,
+        switch: |_| true,
+        is_live_only: false,
     }
 }
 

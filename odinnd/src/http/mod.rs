@@ -8,6 +8,7 @@ mod login;
 mod openapi;
 mod peer;
 mod reply;
+mod responder;
 mod routes;
 mod server;
 
@@ -23,6 +24,7 @@ use tokio_util::task::TaskTracker;
 
 use self::guard::Guard;
 use self::login::Login;
+pub use self::responder::respond_to_nodes;
 use crate::error::{Context, Error, Result};
 use crate::services::{GatewaySection, Services};
 use crate::workspace::{self, WorkspaceRoot};

@@ -85,7 +85,7 @@ impl Jobs {
         let jobs = self.clone();
         let denying = async move {
             let denied = jobs.refuse(id, operator).await?;
-            jobs.resume_parent(denied.run_id.clone(), Err(Error::conflict(DENIED).coded("APPROVAL_DENIED")));
+            jobs.resume_parent(denied.run_id.clone(), Err(Error::conflict(DENIED).coded(approvals::DENIED)));
             Ok(denied)
         };
         self.executor.detach(denying).await

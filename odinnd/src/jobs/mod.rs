@@ -93,11 +93,11 @@ pub struct Ended {
 #[serde(rename_all = "camelCase")]
 pub struct JobCounts {
     total: i64,
-    queued: i64,
-    running: i64,
+    pub queued: i64,
+    pub running: i64,
     awaiting_approval: i64,
     failed: i64,
-    needs_review: i64,
+    pub needs_review: i64,
     completed: i64,
 }
 
@@ -256,7 +256,7 @@ impl Jobs {
         if job.status == Status::Cancelled {
             self.resume_parent(
                 job.id.clone(),
-                Err(Error::conflict("the operator cancelled it").coded("APPROVAL_DENIED")),
+                Err(Error::conflict("the operator cancelled it").coded(crate::runs::approvals::DENIED)),
             );
         }
         Ok(job.into())

@@ -58,7 +58,7 @@ pub struct Job {
 /// What a [`Job`] is read from: all but the sealed request.
 macro_rules! job_columns {
     () => {
-        "1 AS schema_version, true AS recovery_input_available, id, status, payload, attempts, timeout_ms, retry_safe,
+        "1 AS schema_version, NOT live_only AS recovery_input_available, id, status, payload, attempts, timeout_ms, retry_safe,
          result, error, resolution, created_at, updated_at, started_at, completed_at, recovered_at, scheduled_for,
          digest, tool, actor"
     };
@@ -74,6 +74,7 @@ pub struct NewJob {
     sealed: String,
     timeout_ms: u32,
     retry_safe: bool,
+    is_live_only: bool,
     /// The schedule, and the time at which it was due.
     pub occurrence: Option<(String, Time)>,
 }
@@ -85,16 +86,20 @@ pub struct Started {
     pub attempts: u32,
     pub timeout_ms: u32,
     pub sealed: String,
+    pub live_only: bool,
 }
 
 impl NewJob {
     pub fn new(executor: &Executor, mut request: Request, timeout_ms: u32) -> Self {
         let id = request.id.take().unwrap_or_else(|| RunId::with_prefix("job"));
+        let is_live_only = executor.registry.declaration(&request.tool).is_some_and(|tool| tool.is_live_only);
+        let key = if is_live_only { executor.fleeting_key.clone() } else { executor.audit.private_key() };
         Self {
             subject: executor.subject(id.as_str(), &request),
             digest: executor.request_digest(&(&request, timeout_ms)),
             payload: json!({"task": executor.recorded_task(&id, &request)}),
-            sealed: executor.audit.private_key().seal_value(id.as_str(), &request),
+            sealed: key.seal_value(id.as_str(), &request),
+            is_live_only,
             retry_safe: executor
                 .registry
                 .declaration(&request.tool)
@@ -137,8 +142,8 @@ pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Job> {
 pub async fn insert(db: &mut SqliteConnection, job: &NewJob) -> Result<Option<Job>> {
     let insert = sqlx::query_as(concat!(
         "INSERT INTO jobs (id, status, tool, actor, digest, timeout_ms, retry_safe, created_at, updated_at,
-            schedule_id, scheduled_for, payload, sealed)
-         SELECT ?1, 'queued', ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9, ?10, ?11
+            schedule_id, scheduled_for, payload, sealed, live_only)
+         SELECT ?1, 'queued', ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9, ?10, ?11, ?13
          WHERE (SELECT total(count) FROM job_counts WHERE status IN ('queued', 'running')) < ?12
            AND NOT EXISTS (SELECT 1 FROM runs WHERE id = ?1)
          ON CONFLICT (id) DO NOTHING RETURNING ",
@@ -153,6 +158,7 @@ pub async fn insert(db: &mut SqliteConnection, job: &NewJob) -> Result<Option<Jo
         .bind(job.payload.to_string())
         .bind(&job.sealed)
         .bind(MAX_QUEUED)
+        .bind(job.is_live_only)
         .fetch_optional(&mut *db)
         .await?;
     if inserted.is_some() {
@@ -184,7 +190,7 @@ macro_rules! start_next {
     () => {
         "UPDATE jobs SET status = 'running', attempts = attempts + 1, started_at = ?1, updated_at = ?1
          WHERE seq = (SELECT min(seq) FROM jobs INDEXED BY jobs_open WHERE completed_at IS NULL AND status = 'queued')
-         RETURNING id, attempts, timeout_ms, sealed"
+         RETURNING id, attempts, timeout_ms, sealed, live_only"
     };
 }
 
@@ -209,7 +215,7 @@ pub async fn complete_and_start_next(
 /// Marks a job that was approved as running. `None` if the run is no job.
 pub async fn resume(db: &mut SqliteConnection, id: &str) -> Result<Option<Started>> {
     let resume = sqlx::query_as(
-        "UPDATE jobs SET status = 'running', updated_at = ? WHERE id = ? RETURNING id, attempts, timeout_ms, sealed",
+        "UPDATE jobs SET status = 'running', updated_at = ? WHERE id = ? RETURNING id, attempts, timeout_ms, sealed, live_only",
     );
     Ok(resume.bind(Time::now()).bind(id).fetch_optional(db).await?)
 }

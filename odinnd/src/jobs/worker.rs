@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::table::{self, Started};
 use super::{Jobs, JobsSection, Status};
 use crate::audit::{Event, EventType};
-use crate::error::{Kind, Result};
+use crate::error::{Error, Kind, Result};
 use crate::json;
 use crate::runs::{Attempt, Ending, Keeper, RETRY, RunId, approvals};
 
@@ -64,7 +64,12 @@ impl Jobs {
         let mut next = Some(first);
         while let Some(job) = next {
             let id = job.id.clone();
-            let ended = match self.executor.audit.private_key().unseal_value(&id, &job.sealed) {
+            let gone = |_| Error::conflict("a live-only tool's input is unavailable after a restart");
+            let request = match job.live_only {
+                true => self.executor.fleeting_key.unseal_value(&id, &job.sealed).map_err(gone),
+                false => self.executor.audit.private_key().unseal_value(&id, &job.sealed),
+            };
+            let ended = match request {
                 Ok(request) => {
                     let attempt =
                         Attempt::first(RunId::made_here(id.clone()), request, CancellationToken::new());

@@ -18,16 +18,8 @@ use crate::json;
 use crate::state::{self, StateDir};
 use crate::store::offline;
 
-const EXCLUDED: [&str; 8] = [
-    "gateway.token",
-    ".env",
-    "pending approvals",
-    "sealed input of jobs",
-    "logs",
-    "models",
-    "sandbox",
-    "chat.history",
-];
+const EXCLUDED: [&str; 6] = ["gateway.token", ".env", "logs", "models", "sandbox", "chat.history"];
+const WAITING: [&str; 2] = ["pending approvals", "sealed input of jobs"];
 
 /// What is left out of the database. An older format may lack a table.
 const STRIPPED: [(&str, &str); 3] = [
@@ -42,6 +34,8 @@ pub struct Made {
     operation: &'static str,
     pub destination: PathBuf,
     manifest: Manifest,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -128,13 +122,21 @@ pub async fn take(state: &StateDir, destination: PathBuf, care: Care) -> Result<
         source_application: Application { version: VERSION.into(), commit: COMMIT.into() },
         state_schemas: migration::stored_versions(state).await.unwrap_or_default(),
         includes_sensitive_state: false,
-        excluded: EXCLUDED.map(Into::into).into(),
+        excluded: EXCLUDED
+            .iter()
+            .chain(if care == Care::Checked { &WAITING[..] } else { &[] })
+            .map(|&name| name.into())
+            .collect(),
         files: listing.await??,
     };
     fs::write(draft.path().join(manifest::FILE_NAME), format!("{:#}\n", json::to_value(&manifest)))
         .context("write the backup")?;
     draft.publish(&real)?;
-    Ok(Made { ok: true, operation: "backup", destination, manifest })
+    let is_sound = care == Care::Checked && super::status::has_valid_audit(state).await;
+    let warning = (!is_sound)
+        .then_some("Its audit is not valid, so `restore` will refuse this backup. See `odinn doctor`.");
+    warning.inspect(|warning| progress(warning));
+    Ok(Made { ok: true, operation: "backup", destination, manifest, warning })
 }
 
 /// Gives the names of the saved files that the copy needs.

@@ -16,8 +16,8 @@ use crate::{digest, text};
 
 pub const FILE_NAME: &str = "backup-manifest.json";
 pub const KIND: &str = "odinn-state-backup";
-/// Each backup has these, and may have files under `saved/`.
-pub const CORE_FILES: [&str; 4] = ["audit.head", "odinn.db", "audit.keys", "config.json"];
+/// Each backup has these. It may have `config.json` too, and files under `saved/`.
+const CORE_FILES: [&str; 3] = ["audit.head", "odinn.db", "audit.keys"];
 const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -107,7 +107,9 @@ impl Manifest {
         let (present, listed) =
             (files_in(from)?, self.files.iter().map(|file| file.path.clone()).collect::<BTreeSet<_>>());
         let belongs = |path: &str| {
-            CORE_FILES.contains(&path) || path.strip_prefix("saved/").is_some_and(digest::is_bare)
+            CORE_FILES.contains(&path)
+                || path == "config.json"
+                || path.strip_prefix("saved/").is_some_and(digest::is_bare)
         };
         if let Some(stray) =
             present.difference(&listed).chain(listed.iter().filter(|path| !belongs(path))).next()

@@ -16,7 +16,7 @@ use super::migration::Versions;
 use super::progress;
 use crate::config::{self, Section};
 use crate::error::{Context, Error, Result};
-use crate::net::{Outbound, Rules};
+use crate::net::{Outbound, Private, Rules};
 use crate::state::StateDir;
 use crate::{digest, json, text};
 
@@ -238,8 +238,9 @@ impl Location {
             },
             Self::Https(url) => {
                 // The operator named the host, so it may be on their own network.
-                let rules =
-                    Rules { redirects: 5, private_host: url.host_str(), deadline: DEADLINE, max_bytes };
+                let private = Private::Host(url.host_str().unwrap_or_default());
+                let (outbound, rules) =
+                    (Outbound::system(), Rules { redirects: 5, private, max_bytes, ..Rules::default() });
                 let mut total = 0;
                 let keep = |piece: &[u8]| {
                     let before = total / PROGRESS_BYTES;
@@ -249,8 +250,8 @@ impl Location {
                     }
                     to.write_all(piece).context("store the download")
                 };
-                Outbound::system()
-                    .download(url.as_str(), &rules, keep)
+                outbound
+                    .within(DEADLINE, outbound.download(url.as_str(), &rules, keep))
                     .await
                     .map_err(|error| error.within(self))
             }

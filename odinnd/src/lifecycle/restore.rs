@@ -56,8 +56,11 @@ pub async fn restore(
     let draft = Draft::within(state.root())?;
     let staged = StateDir::named(draft.path())?;
     manifest.copy_checked(input, staged.root())?;
+    if !staged.config().exists() || check_config(&staged).await.is_err() {
+        progress("The backup's config.json is missing or not valid, so the present one stays.");
+        fs::remove_file(staged.config()).ok();
+    }
     let readying = async {
-        check_config(&staged).await?;
         offline::check(&staged.database()).await?;
         make_ready(&staged, &manifest).await
     };

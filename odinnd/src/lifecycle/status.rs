@@ -158,15 +158,23 @@ fn last_served_by(state: &StateDir) -> String {
     state.paths().tenant().map_or(VERSION.into(), |tenant| tenant.version)
 }
 
+pub(super) async fn has_valid_audit(state: &StateDir) -> bool {
+    async { read_audit(state).await?.0.health().await }.await.is_ok_and(|health| health.valid)
+}
+
+async fn read_audit(state: &StateDir) -> Result<(Audit, sqlx::SqlitePool)> {
+    if !state.audit_keys().exists() {
+        return Err(Error::invalid("audit.keys is missing"));
+    }
+    let database = Database::open_to_read(&state.database()).await?;
+    let readers = database.readers.clone();
+    // Its writer is dropped unstarted.
+    Audit::open(state, database, CancellationToken::new()).await.map(|(audit, _)| (audit, readers))
+}
+
 impl Contents {
     async fn of(state: &StateDir) -> Result<Self> {
-        if !state.audit_keys().exists() {
-            return Err(Error::invalid("audit.keys is missing"));
-        }
-        let database = Database::open_to_read(&state.database()).await?;
-        let readers = database.readers.clone();
-        // Its writer is dropped unstarted.
-        let (audit, _) = Audit::open(state, database, CancellationToken::new()).await?;
+        let (audit, readers) = read_audit(state).await?;
         let pending = sqlx::query_scalar("SELECT count(*) FROM approvals WHERE NOT claimed")
             .fetch_one(&readers)
             .await?;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use odinn_proto::{GatewayRequest, StopRequest};
 use serde_json::Value;
 use tokio::process::Command;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::backup::{self, Care};
 use super::prefix::{CURRENT, Installed, PREVIOUS, Prefix};
@@ -54,7 +55,10 @@ impl Program<'_> {
         let blocked = |reason| {
             Error::conflict("nothing was changed, as that version cannot open the state").about(reason)
         };
-        let hint = "`odinn state status` describes it. To go back, first restore a backup from that version's time with that version's odinn.";
+        let hint = format!(
+            "To go back, run `odinn stop`, then `{} restore` with the pre-update backup.",
+            self.path.display()
+        );
         plan["blockingIncompatibilities"][0].as_str().map_or(Ok(()), |reason| Err(blocked(reason).hint(hint)))
     }
 
@@ -87,12 +91,19 @@ impl Program<'_> {
 
 /// Returns once the daemon has ended. `None` if none ran, and else how its gateway was open.
 pub async fn stop_daemon(state: &StateDir) -> Result<Option<Option<GatewayRequest>>> {
+    stop(state, false).await
+}
+
+/// `for_restart` leaves one running whose configuration would not let it start again.
+async fn stop(state: &StateDir, for_restart: bool) -> Result<Option<Option<GatewayRequest>>> {
     let Some(daemon) = odinn_proto::connect(state.paths()).await.context("reach the daemon")? else {
         return Ok(None);
     };
     progress("Stopping the daemon");
-    let stopping =
-        daemon.control().stop(StopRequest { for_restart: false }).await.context("stop the daemon")?;
+    let stopping = daemon.control().stop(StopRequest { for_restart }).await;
+    let stopping = stopping.map_err(|refusal| {
+        Error::conflict("nothing was changed").about(refusal.message()).hint("Run `odinn doctor`.")
+    })?;
     let ended = async {
         while state.try_lock()?.is_none() {
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -114,7 +125,7 @@ pub async fn switch(
         || std::env::current_exe().map(|own| own.with_file_name("odinn")).context("find this program");
     let old =
         Program { path: current.as_ref().map_or_else(beside, |current| Ok(prefix.program(current)))?, state };
-    let (ran, formats) = (stop_daemon(state).await?, migration::stored_versions(state).await.ok());
+    let (ran, formats) = (stop(state, true).await?, migration::stored_versions(state).await.ok());
     let mut backup = None;
     let going = async {
         if state.database().exists() {
@@ -132,7 +143,13 @@ pub async fn switch(
         program.start(ran.as_ref().and_then(Option::as_ref)).await?;
         program.check_health(new).await
     };
-    let Err(cause) = going.await else {
+    let mut terminate = signal(SignalKind::terminate()).context("listen for signals")?;
+    let outcome = tokio::select! {
+    outcome = going => outcome,
+    _ = tokio::signal::ctrl_c() => Err(Error::cancelled()),
+    _ = terminate.recv() => Err(Error::cancelled()),
+    };
+    let Err(cause) = outcome else {
         if ran.is_none() {
             stop_daemon(state).await?;
         }

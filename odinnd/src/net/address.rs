@@ -20,6 +20,11 @@ const NOT_PUBLIC_V4: [([u8; 4], u32); 14] = [
     ([224, 0, 0, 0], 3),
 ];
 
+/// Names that never lead to the public internet, whatever a resolver says.
+pub fn is_local_name(host: &str) -> bool {
+    matches!(host.trim_end_matches('.').rsplit('.').next(), Some("localhost" | "local" | "internal"))
+}
+
 pub fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => is_public_v4(v4),

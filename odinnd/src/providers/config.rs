@@ -18,7 +18,7 @@ const MAX_MODELS: usize = 1000;
 const MAX_MODEL_BYTES: usize = 256;
 
 pub fn add_sections(sections: Sections) -> Sections {
-    let compile = |Written(entries)| {
+    let compile = |Written(entries), _: &Settings| {
         entries.iter().map(|(name, entry)| Provider::read(name, entry)).collect::<Result<_>>().map(Providers)
     };
     sections.with_compiled(compile).with::<DefaultModel>().with::<Runtime>()
@@ -136,8 +136,7 @@ impl Provider {
     pub(super) fn url(&self, segments: &[&str]) -> Option<Url> {
         let mut url = Url::parse(self.base_url.trim().trim_end_matches('/')).ok()?;
         url.path_segments_mut().ok()?.pop_if_empty().extend(segments);
-        (matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none())
-            .then_some(url)
+        (matches!(url.scheme(), "http" | "https") && !crate::net::has_user(&url)).then_some(url)
     }
 
     pub(super) fn preset(&self) -> &'static Preset {

@@ -10,6 +10,7 @@ use crate::config::Snapshot;
 use crate::cron::PausedSchedule;
 use crate::error::{Error, Result};
 use crate::gate::Policy;
+use crate::integrations;
 use crate::jobs::JobCounts;
 use crate::providers::{ProviderMode, Providers};
 use crate::reserved::Experimental;
@@ -34,6 +35,8 @@ pub struct Diagnostics {
     jobs: JobCounts,
     sandbox: sandbox::Health,
     git: git::Diagnostic,
+    #[serde(flatten)]
+    integrations: integrations::Health,
     state: StateHealth,
 }
 
@@ -97,6 +100,7 @@ impl Diagnostics {
             services.secrets.env_problem(),
             workspace_problem,
             services.library.meaning.problem(),
+            services.responder_problem.get().cloned(),
         ];
         findings.extend(
             problems
@@ -115,6 +119,11 @@ impl Diagnostics {
                 )
             },
         ));
+        let integrations =
+            integrations::Health::of(&services.world, config.settings.get(), &services.secrets);
+        findings.extend(
+            integrations.problems.iter().map(|problem| Finding::of(problem, &services.secrets.redactor())),
+        );
         let jobs = services.jobs.counts().await?;
         if let [latest, ..] = services.jobs.for_review().await?.as_slice() {
             let fix =
@@ -145,6 +154,7 @@ impl Diagnostics {
             approvals: Approvals { pending: ids.len(), ids },
             jobs,
             sandbox: sandbox.health,
+            integrations,
             git: git.unwrap_or_else(|_| git::Diagnostic::of(None)),
             state,
         })
@@ -176,8 +186,10 @@ fn config_findings(services: &Services, config: &Snapshot) -> Vec<Finding> {
     let policy = config.settings.get::<Policy>();
     let mut findings = Vec::new();
     if services.needs_restart(&config.settings) {
-        findings
-            .push(Finding::new("a new port or workspace is saved, but not in force", "Run `odinn restart`."));
+        findings.push(Finding::new(
+            "a new port, workspace or node responder is saved, but not in force",
+            "Run `odinn restart`.",
+        ));
     }
     findings.extend(config.saved.document.keys().filter(|key| !services.config.knows(key)).map(|key| {
         Finding::new(

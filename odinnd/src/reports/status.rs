@@ -92,7 +92,8 @@ impl Common {
     async fn of(services: &Services, settings: &Settings) -> Result<Self> {
         let policy = settings.get::<Policy>();
         let pending_approvals = services.executor.pending_approvals().await?;
-        let tools = services.executor.registry.declarations();
+        let mut tools = services.executor.registry.declarations().to_vec();
+        tools.retain(|tool| policy.is_on(tool));
         let details = tools.iter().map(|tool| ToolDetail {
             name: tool.name,
             capability: tool.main_capability(),

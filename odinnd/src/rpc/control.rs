@@ -153,6 +153,33 @@ impl Control for Door {
         .await
     }
 
+    async fn change_integration(&self, request: Request<proto::IntegrationChange>) -> Answer {
+        let proto::IntegrationChange { name, step, fields, confirm_impact } = request.into_inner();
+        self.answer(async {
+            let (which, step) =
+                (json::decode_field("name", &name.into())?, json::decode_field("step", &step.into())?);
+            settings::change_integration(
+                &self.services,
+                convert::editor(confirm_impact),
+                which,
+                step,
+                convert::input(fields)?,
+            )
+            .await
+        })
+        .await
+    }
+
+    async fn describe_integrations(&self, request: Request<proto::IntegrationName>) -> Answer {
+        self.answer(async {
+            Ok(settings::describe_integrations(
+                &self.services,
+                json::decode_field("name", &json!(request.get_ref().name))?,
+            ))
+        })
+        .await
+    }
+
     async fn run(&self, request: Request<proto::RunRequest>) -> Answer {
         let (executor, all_pages) = (&self.services.executor, request.get_ref().all_pages);
         self.answer(async {

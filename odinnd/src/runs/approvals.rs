@@ -26,6 +26,7 @@ const UNATTENDED_PATIENCE_SECONDS: i64 = 24 * 3600;
 const MAX_LISTED: u32 = 500;
 /// The code of the error that a parent gets when nobody has answered for its child.
 pub const EXPIRED: &str = "APPROVAL_EXPIRED";
+pub const DENIED: &str = "APPROVAL_DENIED";
 
 #[derive(Clone, FromRow)]
 pub struct ApprovalRow {

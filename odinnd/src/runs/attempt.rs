@@ -144,8 +144,15 @@ impl Executor {
         let policy = settings.get::<Policy>();
         let (is_submitted_job, is_withheld) =
             (caller.submitted, caller.model.is_some_and(|choice| !choice.was_offered));
-        let ask =
-            Ask { tool: &request.tool, input, parent: None, requested: None, is_submitted_job, is_withheld };
+        let ask = Ask {
+            tool: &request.tool,
+            input,
+            parent: None,
+            requested: None,
+            is_submitted_job,
+            is_withheld,
+            is_scheduled: caller.schedule.is_some(),
+        };
         let decision = gate::decide(policy, ask);
         trail.decided(request, &self.digest_of(request), &decision);
 

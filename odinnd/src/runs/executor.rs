@@ -15,6 +15,7 @@ use crate::clock::Clock;
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};
 use crate::gate::Policy;
+use crate::secrets::PrivateKey;
 use crate::secrets::Secrets;
 use crate::workspace::{Assigned, Site};
 
@@ -31,6 +32,8 @@ pub struct Executor {
     pub assigned: Assigned,
     pub off_limits: Arc<[PathBuf]>,
     pub approval_asked: Notify,
+    /// It is stored nowhere, so what it seals is gone with the process.
+    pub fleeting_key: PrivateKey,
     pub underway: Underway,
 }
 

@@ -84,7 +84,7 @@ impl Caller {
     }
 
     fn heeds_grants(&self) -> bool {
-        self.model.is_none_or(|choice| choice.exposure < Exposure::Untrusted)
+        self.model.is_none_or(|choice| !choice.exposure.includes(Exposure::UNTRUSTED))
     }
 
     pub fn is_in_background(&self) -> bool {

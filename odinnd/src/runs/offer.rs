@@ -1,25 +1,51 @@
 //! Tools in a model's hands. Content cannot grant authority: what a model has read decides only how
 //! much the operator is asked, never what is allowed.
 
+use std::ops::BitOr;
+
 use schemars::Schema;
 use schemars::transform::{RecursiveTransform, Transform};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Tool;
+use crate::gate::Content;
 use crate::json::Object;
 
-/// The least trusted thing that has entered a model's context.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, sqlx::Type)]
-#[repr(u8)]
-pub enum Exposure {
-    /// Only what its user typed.
-    #[default]
-    None = 0,
-    /// The owner's files, repositories or records. Adding a record now needs approval.
-    Own = 1,
+/// What has entered a model's context, beyond what its user typed. With either part, adding a record needs approval.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
+#[sqlx(transparent)]
+pub struct Exposure(u8);
+
+impl Exposure {
+    pub const NONE: Self = Self(0);
+    /// The owner's files or records. A request to an address of the model's making now needs approval.
+    pub const PRIVATE: Self = Self(1);
     /// What a stranger may have written. Grants no longer apply.
-    Untrusted = 2,
+    pub const UNTRUSTED: Self = Self(2);
+
+    pub fn includes(self, part: Self) -> bool {
+        self | part == self
+    }
+}
+
+impl BitOr for Exposure {
+    type Output = Self;
+
+    fn bitor(self, more: Self) -> Self {
+        Self(self.0 | more.0)
+    }
+}
+
+impl From<Content> for Exposure {
+    fn from(content: Content) -> Self {
+        match content {
+            Content::Plain => Self::NONE,
+            Content::Private => Self::PRIVATE,
+            Content::Untrusted => Self::UNTRUSTED,
+            Content::PrivateAndUntrusted => Self::PRIVATE | Self::UNTRUSTED,
+        }
+    }
 }
 
 /// How a model came to make a call.
@@ -27,6 +53,8 @@ pub enum Exposure {
 pub struct ModelsChoice {
     pub exposure: Exposure,
     pub was_offered: bool,
+    /// The call's address came from the operator, or whole from a remote reply.
+    pub has_safe_address: bool,
 }
 
 /// How a tool is put to a model. One without an offer is never run for a model.
@@ -40,11 +68,22 @@ pub struct Offer {
     pub is_transient: bool,
     /// Sets what is not the model's to choose, or what it should not have to.
     pub complete: fn(&mut Object),
+    /// Takes out of a result what is of no use to a model.
+    pub show: fn(&mut Value),
+    /// The field in which the model names where a request goes.
+    pub address: Option<&'static str>,
 }
 
 impl Offer {
     pub const fn of(fields: &'static [&'static str]) -> Self {
-        Self { fields, is_addition: false, is_transient: false, complete: |_| {} }
+        Self {
+            fields,
+            is_addition: false,
+            is_transient: false,
+            complete: |_| {},
+            show: |_| {},
+            address: None,
+        }
     }
 
     pub const fn addition(self) -> Self {
@@ -55,6 +94,14 @@ impl Offer {
         Self { is_transient: true, ..self }
     }
 
+    pub const fn shown_by(self, show: fn(&mut Value)) -> Self {
+        Self { show, ..self }
+    }
+
+    pub const fn addressed_by(self, field: &'static str) -> Self {
+        Self { address: Some(field), ..self }
+    }
+
     pub const fn completed_by(self, complete: fn(&mut Object)) -> Self {
         Self { complete, ..self }
     }
@@ -62,9 +109,12 @@ impl Offer {
 
 impl Tool {
     pub(super) fn needs_consent(&self, choice: ModelsChoice) -> bool {
-        let is_own_idea =
-            choice.exposure == Exposure::None && self.offer.is_some_and(|offer| offer.is_addition);
-        !self.declaration.safety.retry_safe && !is_own_idea
+        let offers = |quality: fn(Offer) -> bool| self.offer.is_some_and(quality);
+        let is_own_idea = choice.exposure == Exposure::NONE && offers(|offer| offer.is_addition);
+        let could_leak = choice.exposure.includes(Exposure::PRIVATE)
+            && offers(|offer| offer.address.is_some())
+            && !choice.has_safe_address;
+        could_leak || !(self.declaration.safety.retry_safe || is_own_idea)
     }
 
     /// Its entry in a model's tool list.

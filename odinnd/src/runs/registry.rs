@@ -56,7 +56,11 @@ impl Registry {
     }
 
     pub fn describe_all(&self, policy: &Policy) -> Vec<ToolEntry> {
-        self.0.values().map(|tool| ToolEntry::of(tool, policy)).collect()
+        self.0
+            .values()
+            .filter(|tool| policy.is_on(tool.declaration))
+            .map(|tool| ToolEntry::of(tool, policy))
+            .collect()
     }
 
     /// The gate admits only tools that this registry declared to it.

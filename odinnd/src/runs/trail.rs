@@ -76,7 +76,7 @@ impl Executor {
 fn cause(content: Content, error: &Error, redactor: &Redactor) -> String {
     match content {
         Content::Plain => redactor.describe(error),
-        Content::Private => redactor.redact(&error.message).into(),
+        _ => redactor.redact(&error.message).into(),
     }
 }
 

@@ -168,7 +168,7 @@ fn is_credential_name(name: &str) -> bool {
 
 /// The name of a variable that holds a credential, or empty for none. Only names of this form are
 /// accepted, so that no setting can send `PATH` or `HOME` to a remote service.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct CredentialName(String);
 

@@ -64,7 +64,7 @@ pub async fn set_capability(
         let policy = before.settings.get::<Policy>();
         let lists = match tool {
             Some(tool) => policy.with_scoped_grant(&capability, tool, granted)?,
-            None => policy.with_general_grant(&capability, granted)?,
+            None => policy.with_general_grants(&[&capability], granted)?,
         };
         lists.into_iter().try_for_each(|(key, value)| assign(document, &format!("policy.{key}"), value))
     });

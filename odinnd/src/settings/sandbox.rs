@@ -51,7 +51,7 @@ pub async fn enable_sandbox(
     let saving = edit(services, editor, move |before, document| {
         super::policy::refuse_stale(before)?;
         let grants =
-            before.settings.get::<Policy>().with_general_grant(Capability::PROCESS_EXECUTE.id(), true)?;
+            before.settings.get::<Policy>().with_general_grants(&[Capability::PROCESS_EXECUTE.id()], true)?;
         let grants = grants.into_iter().map(|(key, value)| (format!("policy.{key}"), value));
         let mut changes = grants.chain(values.map(|(key, value)| (format!("sandbox.{key}"), value)));
         changes.try_for_each(|(key, value)| assign(document, &key, value))

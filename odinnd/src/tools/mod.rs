@@ -2,9 +2,11 @@
 
 mod basic;
 mod changes;
+mod computer;
 mod git;
 mod memory;
 pub mod model;
+mod outside;
 mod process;
 mod records;
 mod workspace;
@@ -14,6 +16,7 @@ use std::sync::Arc;
 use sqlx::SqlitePool;
 
 use crate::changes::Changes;
+use crate::integrations::World;
 use crate::memory::Library;
 use crate::runs::Tool;
 use crate::sandbox::Sandbox;
@@ -26,13 +29,16 @@ pub struct Domains {
     pub library: Arc<Library>,
     pub changes: Arc<Changes>,
     pub sandbox: Arc<Sandbox>,
+    pub world: Arc<World>,
 }
 
 pub fn all(domains: &Domains) -> Vec<Tool> {
     let families = [
         basic::tools(),
         changes::tools(domains),
+        computer::tools(domains),
         git::tools(),
+        outside::tools(domains),
         model::tools(),
         process::tools(domains),
         memory::tools(domains),

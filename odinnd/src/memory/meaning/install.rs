@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 use super::Meaning;
 use crate::audit::{Audit, Event, EventType};
 use crate::error::{Context, Error, Result};
-use crate::net::{Outbound, Rules};
+use crate::net::{Outbound, Private, Rules};
 use crate::{digest, state};
 
 pub const MODEL: &str = "all-MiniLM-L6-v2";
@@ -95,13 +95,23 @@ impl Pinned {
                 // A company may point the hub's name at its own mirror. The checksum holds either way.
                 let rules = Rules {
                     redirects: 5,
-                    private_host: Some(HUB),
-                    deadline: DEADLINE,
+                    private: Private::Host(HUB),
                     max_bytes: self.bytes,
+                    ..Rules::default()
                 };
-                let content = outbound.get(&self.url(), &rules, progress).await.map_err(|error| {
-                    error.hint("Try again, or download the model elsewhere and pass its folder with --from.")
-                })?;
+                let mut content = Vec::new();
+                let keep = |piece: &[u8]| {
+                    content.extend_from_slice(piece);
+                    progress(content.len() as u64);
+                    Ok(())
+                };
+                outbound.within(DEADLINE, outbound.download(&self.url(), &rules, keep)).await.map_err(
+                    |error| {
+                        error.hint(
+                            "Try again, or download the model elsewhere and pass its folder with --from.",
+                        )
+                    },
+                )?;
                 spawn_blocking(|| self.check(content)).await?
             }
         }

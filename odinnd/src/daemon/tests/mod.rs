@@ -15,7 +15,9 @@ use crate::audit::Filter;
 use crate::clock::{Clock, Time};
 use crate::error::Result;
 use crate::gate::{Capability, Declaration, Safety};
+use crate::integrations::World;
 use crate::json::{self, Nothing};
+use crate::lifecycle::backup;
 use crate::log::Log;
 use crate::runs::{Caller, Projection, Request, Tool};
 use crate::secrets::Secrets;
@@ -23,6 +25,10 @@ use crate::services::Services;
 use crate::state::StateDir;
 use crate::testing::time;
 use crate::tools::Domains;
+
+mod desktop;
+mod outside;
+mod planted;
 
 fn with_bad_tools(domains: &Domains) -> Vec<Tool> {
     let declare = |name| Declaration::reading(name, "", &[Capability::WORKSPACE_INSPECT]);
@@ -47,24 +53,30 @@ struct Daemon {
     writer: WriterTask,
     now: Arc<AtomicI64>,
     folder: TempDir,
+    world: Arc<dyn Fn() -> World>,
 }
 
 impl Daemon {
     async fn at(now: &str, config: Value) -> Self {
+        Self::in_world(now, config, World::system).await
+    }
+
+    async fn in_world(now: &str, config: Value, world: impl Fn() -> World + 'static) -> Self {
         let folder = TempDir::new().unwrap();
         std::fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
-        Self::open(folder, Arc::new(time(now).0.into())).await
+        Self::open(folder, Arc::new(time(now).0.into()), Arc::new(world)).await
     }
 
     /// Jobs run by themselves. Deadlines come only with [`Self::jump_to`].
-    async fn open(folder: TempDir, now: Arc<AtomicI64>) -> Self {
+    async fn open(folder: TempDir, now: Arc<AtomicI64>, world: Arc<dyn Fn() -> World>) -> Self {
         let state = StateDir::at(StatePaths::locate(Some(folder.path().into())).unwrap());
         let (secrets, hands) = (Arc::new(Secrets::open(&state).unwrap()), now.clone());
         let clock = Clock::new(move || Time(hands.load(SeqCst)));
-        let surroundings = Surroundings { secrets, log: Log::default(), clock, tools: with_bad_tools };
+        let surroundings =
+            Surroundings { secrets, log: Log::default(), clock, world: world(), tools: with_bad_tools };
         let (services, writer) = wiring::open(state, surroundings).await.unwrap();
         tokio::spawn(services.stop.clone().run_until_cancelled_owned(services.jobs.clone().dispatch()));
-        Self { services, writer, now, folder }
+        Self { services, writer, now, folder, world }
     }
 
     /// Unless `orderly`, running work gets no chance to record anything, as in a crash.
@@ -74,7 +86,7 @@ impl Daemon {
             self.services.executor.drain(Duration::ZERO).await;
         }
         self.writer.finish().await;
-        Self::open(self.folder, self.now).await
+        Self::open(self.folder, self.now, self.world).await
     }
 
     async fn jump_to(&self, now: &str) {
@@ -134,6 +146,46 @@ impl Daemon {
             .await
             .unwrap();
         serde_json::from_str(&events.try_collect::<String>().await.unwrap()).unwrap()
+    }
+
+    fn request(&self, tool: &str, input: Value) -> Request {
+        Request {
+            id: None,
+            tool: tool.into(),
+            input: json::to_object(&input),
+            caller: Caller::named("test"),
+            reason: None,
+        }
+    }
+
+    async fn run(&self, tool: &str, input: Value) -> Result<Value> {
+        self.services.executor.run(self.request(tool, input)).await.map(|result| result.output)
+    }
+
+    async fn fails(&self, tool: &str, input: Value, cause: &str) {
+        let error = self.run(tool, input.clone()).await.unwrap_err().to_string();
+        assert!(error.contains(cause), "{tool} {input}: {error}");
+    }
+
+    /// Neither the state folder, its `.env` aside, nor a backup of it holds any of these.
+    async fn assert_stores_none_of(&self, texts: &[&str]) {
+        let (state, elsewhere) = (&self.services.state, TempDir::new().unwrap());
+        let backup = backup::take(state, elsewhere.path().join("backup"), backup::Care::Checked)
+            .await
+            .unwrap()
+            .destination;
+        let files = [state.root(), &backup]
+            .into_iter()
+            .flat_map(|folder| std::fs::read_dir(folder).unwrap())
+            .map(|file| file.unwrap().path());
+        for (file, content) in files
+            .filter(|file| !file.ends_with(".env"))
+            .filter_map(|file| std::fs::read(&file).ok().map(|content| (file, content)))
+        {
+            for text in texts {
+                assert!(memchr::memmem::find(&content, text.as_bytes()).is_none(), "{text} is in {file:?}");
+            }
+        }
     }
 
     async fn job_count(&self) -> Value {

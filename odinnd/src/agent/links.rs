@@ -1,0 +1,95 @@
+//! Which addresses a model may open unasked once it has read something private.
+//!
+//! An address is safe if the model had no hand in writing it, since it then carries nothing out. The
+//! choice among such addresses could still spell something, so only a few are free.
+
+use std::collections::BTreeSet;
+
+use linkify::{LinkFinder, LinkKind};
+use reqwest::Url;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::context::Context;
+use super::opening::ATTACHMENT;
+use crate::integrations::web::parse_url;
+use crate::providers::Role;
+
+const MAX_FOLLOWED: usize = 20;
+const MAX_KEPT: usize = 2000;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Links {
+    /// They came whole from remote replies, and the model had not written them before.
+    received: BTreeSet<String>,
+    followed: usize,
+}
+
+fn strings(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings).collect(),
+        Value::Object(fields) => fields.values().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn urls_in(text: &str, finder: &LinkFinder) -> Vec<Url> {
+    let read = |found: &str| parse_url(found).or_else(|| parse_url(&format!("https://{found}")));
+    finder
+        .links(text)
+        .filter_map(|link| read(link.as_str()))
+        .chain(parse_url(text).filter(|_| !text.contains(char::is_whitespace)))
+        .collect()
+}
+
+fn finder(needs_scheme: bool) -> LinkFinder {
+    let mut finder = LinkFinder::new();
+    finder.kinds(&[LinkKind::Url]).url_must_have_scheme(needs_scheme);
+    finder
+}
+
+/// So that a server which echoes an argument in another spelling is not believed.
+fn skeleton(text: &str) -> String {
+    let decoded =
+        percent_encoding::percent_decode_str(text.rsplit("://").next().unwrap_or(text)).decode_utf8_lossy();
+    decoded.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+impl Links {
+    pub fn receive(&mut self, remote_reply: &Value, context: &Context) {
+        let calls = context.history.iter().chain(&context.steps).flat_map(|message| &message.tool_calls);
+        let inputs: Vec<Value> = calls.filter_map(|call| call.input().ok().map(Value::from)).collect();
+        let written: Vec<String> =
+            inputs.iter().flat_map(strings).flat_map(|text| text.split("://")).map(skeleton).collect();
+        let finder = finder(true);
+        for url in strings(remote_reply).into_iter().flat_map(|text| urls_in(text, &finder)) {
+            let own = skeleton(
+                url.as_str()
+                    .split_once("://")
+                    .map_or("", |(_, rest)| rest.split("://").next().unwrap_or(rest)),
+            );
+            if self.received.len() < MAX_KEPT && !written.iter().any(|argument| argument.contains(&own)) {
+                self.received.insert(url.into());
+            }
+        }
+    }
+
+    /// Whether the user typed `url`, or else a remote reply gave it and the allowance is not used up.
+    pub fn clear(&mut self, url: &Url, context: &Context) -> bool {
+        let said = context.history.iter().filter(|message| message.role == Role::User);
+        let (mut typed, finder) =
+            (said.filter_map(|message| message.content.split(ATTACHMENT).next()), finder(false));
+        if typed.any(|text| urls_in(text, &finder).contains(url)) {
+            return true;
+        }
+        let is_free = self.followed < MAX_FOLLOWED && self.received.contains(url.as_str());
+        self.followed += usize::from(is_free);
+        is_free
+    }
+
+    /// For a copy that outlasts the process: a link may be a piece of a mail.
+    pub fn without_received(&self) -> Self {
+        Self { followed: self.followed, ..Self::default() }
+    }
+}

@@ -1,0 +1,153 @@
+//! Asking another node how it is. Its replies are numbers and fixed words, and nothing else is accepted.
+
+use std::path::Path;
+use std::time::Duration;
+
+use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Certificate, Url};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Errand;
+use crate::clock::Time;
+use crate::error::{Context, Error, Kind, Result};
+use crate::net::{Private, Rules};
+
+pub const ROUTES: &str = "/odinn/node/v1/";
+pub const PROTOCOL_HEADER: &str = "x-odinn-node-protocol";
+pub const MAX_UPTIME_SECONDS: u64 = 315_576_000;
+pub const MAX_TASKS: u64 = 1_000_000;
+const DEADLINE: Duration = Duration::from_secs(10);
+const MAX_BYTES: u64 = 65_536;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Which {
+    node_id: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Status {
+    pub schema_version: u8,
+    pub node_id: String,
+    pub observed_at: Time,
+    pub status: Condition,
+    pub uptime_seconds: u64,
+    pub active_tasks: u64,
+    pub queued_tasks: u64,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Diagnostics {
+    pub schema_version: u8,
+    pub node_id: String,
+    pub observed_at: Time,
+    pub status: Condition,
+    pub checks: Vec<Check>,
+}
+
+/// A status is `ready` where diagnostics are `healthy`.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Condition {
+    Ready,
+    Healthy,
+    Degraded,
+    Unavailable,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    pub name: Part,
+    pub status: Verdict,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Part {
+    Runtime,
+    Storage,
+    Network,
+    Clock,
+    WorkQueue,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Pass,
+    Warn,
+    Fail,
+    Unknown,
+}
+
+pub async fn status(errand: Errand, Which { node_id }: Which) -> Result<Status> {
+    let is_valid = |reply: &Status| {
+        reply.status != Condition::Healthy
+            && reply.uptime_seconds <= MAX_UPTIME_SECONDS
+            && reply.active_tasks.max(reply.queued_tasks) <= MAX_TASKS
+    };
+    ask(&errand, &node_id, "status", is_valid).await
+}
+
+pub async fn diagnostics(errand: Errand, Which { node_id }: Which) -> Result<Diagnostics> {
+    let is_valid = |Diagnostics { status, checks, .. }: &Diagnostics| {
+        let repeats = |(index, check): (usize, &Check)| {
+            checks[..index].iter().any(|earlier| earlier.name == check.name)
+        };
+        *status != Condition::Ready && !checks.is_empty() && !checks.iter().enumerate().any(repeats)
+    };
+    ask(&errand, &node_id, "diagnostics", is_valid).await
+}
+
+async fn ask<T: DeserializeOwned>(
+    errand: &Errand,
+    node_id: &str,
+    topic: &str,
+    is_valid: fn(&T) -> bool,
+) -> Result<T> {
+    let (world, nodes) = (&errand.world, &errand.config().remote_node.nodes);
+    let node = nodes.iter().find(|node| node.node_id == node_id).ok_or_else(|| {
+        let known: Vec<_> = nodes.iter().map(|node| &*node.node_id).collect();
+        Error::new(Kind::NotFound, "that node is not configured")
+            .about(format_args!("there are {}", known.join(", ")))
+    })?;
+    let headers = [(ACCEPT, "application/json"), (HeaderName::from_static(PROTOCOL_HEADER), "1")];
+    let rules = Rules {
+        private: Private::Address(node.addresses[world.next_turn_of(node_id) % node.addresses.len()]),
+        headers: HeaderMap::from_iter(headers.map(|(name, value)| (name, HeaderValue::from_static(value)))),
+        roots: node.ca_file.as_deref().map(authorities).transpose()?,
+        max_bytes: MAX_BYTES,
+        ..Rules::default()
+    };
+    let url = Url::parse(&format!("{}{ROUTES}{topic}", node.origin)).context("form the request")?;
+    let mut reply =
+        world.outbound.within(DEADLINE, world.nodes.get(errand, url, &node.token_env, rules)).await?;
+    let kind = reply.as_object_mut().and_then(|fields| fields.shift_remove("type"));
+    let has_exact_time =
+        Time::deserialize(&reply["observedAt"]).is_ok_and(|time| json!(time) == reply["observedAt"]);
+    let is_its_own = kind == Some(format!("node.{topic}").into())
+        && reply["schemaVersion"] == 1
+        && reply["nodeId"] == node_id;
+    serde_json::from_value(reply)
+        .ok()
+        .filter(|reply| is_its_own && has_exact_time && is_valid(reply))
+        .ok_or_else(|| world.nodes.malformed())
+}
+
+fn authorities(file: &Path) -> Result<Vec<Certificate>> {
+    let read = std::fs::read(file)
+        .ok()
+        .and_then(|pem| Certificate::from_pem_bundle(&pem).ok())
+        .filter(|found| !found.is_empty());
+    read.ok_or_else(|| {
+        Error::invalid("the node's caFile cannot be read as PEM certificates")
+            .about(file.display())
+            .hint("Check the file.")
+    })
+}

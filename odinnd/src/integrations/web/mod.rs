@@ -1,0 +1,187 @@
+//! Reading the public web.
+
+mod page;
+pub mod search;
+
+use std::time::Duration;
+
+use reqwest::Url;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use self::page::Link;
+pub use self::page::Page;
+use super::Errand;
+use crate::error::{Error, Kind, Result};
+use crate::json::Bounded;
+use crate::net::{self, Fetched, Private, Rules};
+use crate::text;
+
+const DEADLINE: Duration = Duration::from_secs(20);
+const MAX_BYTES: u64 = 2_000_000;
+const MAX_URL_BYTES: usize = 8192;
+
+/// `policy.security.web`.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct WebSecurity {
+    pub enabled: bool,
+    pub allow_private_network: bool,
+    allowed_domains: Vec<String>,
+    blocked_domains: Vec<String>,
+}
+
+impl Default for WebSecurity {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            allow_private_network: false,
+            allowed_domains: Vec::new(),
+            blocked_domains: Vec::new(),
+        }
+    }
+}
+
+impl WebSecurity {
+    /// The operator has named its domain, and so chosen it as a destination.
+    pub fn lists(&self, url: &Url) -> bool {
+        covers(&self.allowed_domains, url)
+    }
+
+    fn admits(&self, url: &Url) -> Result<()> {
+        let cause = match covers(&self.blocked_domains, url) {
+            true => "that domain is in policy.security.web.blockedDomains",
+            false if self.allowed_domains.is_empty() || self.lists(url) => return Ok(()),
+            false => "that domain is not in policy.security.web.allowedDomains",
+        };
+        Err(Error::new(Kind::Policy, cause)
+            .about(url.host_str().unwrap_or_default())
+            .hint("Change that with `odinn config security set`."))
+    }
+}
+
+/// People write a domain as `Example.com`, `*.example.com`, `bücher.example` or a whole URL.
+fn covers(domains: &[String], url: &Url) -> bool {
+    let dotted = |url: &Url| Some(format!(".{}", url.host_str()?.trim_end_matches('.')));
+    let read = |domain: &String| {
+        Url::parse(&format!("http://{}", domain.trim().rsplit("://").next()?.trim_start_matches(['*', '.'])))
+            .ok()
+    };
+    dotted(url).is_some_and(|host| {
+        domains
+            .iter()
+            .filter_map(read)
+            .filter_map(|domain| dotted(&domain))
+            .any(|domain| host.ends_with(&domain))
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Fetch {
+    url: String,
+    #[serde(default)]
+    max_chars: Bounded<1, 30_000, 30_000>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Document {
+    /// After any redirects.
+    url: String,
+    status: u16,
+    title: String,
+    content: String,
+    truncated: bool,
+    content_type: String,
+    /// The first 50.
+    links: Vec<Link>,
+}
+
+/// As it would be requested, so without its fragment.
+pub fn parse_url(text: &str) -> Option<Url> {
+    let mut url = Url::parse(text.trim())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && !net::has_user(url))?;
+    url.set_fragment(None);
+    (url.as_str().len() <= MAX_URL_BYTES).then_some(url)
+}
+
+/// `is_operators` is for an address from the configuration, which the rules are not about, though its redirects are.
+async fn get<T: Send + 'static>(
+    errand: &Errand,
+    security: &WebSecurity,
+    url: Url,
+    is_operators: bool,
+    read: fn(Fetched) -> Result<T>,
+) -> Result<T> {
+    let own = url.host_str().filter(|_| is_operators).map(String::from);
+    let admits = |hop: &Url| {
+        if own.is_some() && hop.host_str() == own.as_deref() { Ok(()) } else { security.admits(hop) }
+    };
+    let private = if security.allow_private_network {
+        Private::Any
+    } else {
+        own.as_deref().map_or(Private::None, Private::Host)
+    };
+    let rules = Rules {
+        redirects: 5,
+        private,
+        admits: Some(&admits),
+        decompresses: true,
+        max_bytes: MAX_BYTES,
+        ..Rules::default()
+    };
+    let getting = async {
+        let _slot = errand.world.web_slots.acquire().await;
+        let fetched = errand.world.outbound.fetch(url, &rules).await?;
+        tokio::task::spawn_blocking(move || read(fetched)).await?
+    };
+    errand.world.outbound.within(DEADLINE, getting).await
+}
+
+pub async fn fetch(
+    errand: Errand,
+    security: WebSecurity,
+    Fetch { url, max_chars }: Fetch,
+) -> Result<Document> {
+    let url = parse_url(&url).ok_or_else(|| {
+        Error::invalid_field("url", "expected an http:// or https:// URL of up to 8 KiB, without a user name")
+    })?;
+    let (fetched, Page { title, text, links, is_cut }) =
+        get(&errand, &security, url, false, |fetched| Page::of(&fetched).map(|page| (fetched, page))).await?;
+    let content = text::first_chars(&text, max_chars.get());
+    Ok(Document {
+        url: fetched.url.to_string(),
+        status: fetched.status.as_u16(),
+        title,
+        truncated: is_cut || content.len() < text.len(),
+        content: content.into(),
+        content_type: text::first_bytes(fetched.header("content-type").unwrap_or_default(), 256).into(),
+        links,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_domain_covers_itself_and_what_is_below_it() {
+        for (domain, host, expected) in [
+            ("Example.com", "docs.example.com.", true),
+            ("*.example.com", "example.com", true),
+            ("https://example.com/path", "EXAMPLE.com:8443", true),
+            ("bücher.example", "xn--bcher-kva.example", true),
+            ("example.com", "notexample.com", false),
+            ("example.com", "example.com.evil.test", false),
+            ("", "example.com", false),
+        ] {
+            assert_eq!(
+                covers(&[domain.into()], &parse_url(&format!("https://{host}/")).unwrap()),
+                expected,
+                "{domain} {host}"
+            );
+        }
+    }
+}

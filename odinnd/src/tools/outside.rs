@@ -1,0 +1,150 @@
+//! Reading the web, GitHub, Microsoft 365 and other nodes. The record keeps digests, counts and fixed words.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Domains;
+use crate::config::Settings;
+use crate::error::Result;
+use crate::gate::{Capability, Content, Declaration, Policy, Safety};
+use crate::integrations::graph::{calendar, mail};
+use crate::integrations::web::{self, WebSecurity};
+use crate::integrations::{Errand, Integrations, World, github, node};
+use crate::runs::{Call, Input, Keep, Offer, Output, Projection, Tool};
+
+const RECORD: Projection = Projection {
+    input: Keep::Only(&[]),
+    output: Keep::Only(&["type", "status", "truncated", "checkCount"]),
+    drops_content: true,
+};
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct External<T> {
+    r#type: &'static str,
+    content_trust: &'static str,
+    #[serde(flatten)]
+    found: T,
+}
+
+/// What the tools of one integration have in common.
+struct Family<'a> {
+    world: &'a Arc<World>,
+    capabilities: &'static [Capability],
+    switch: fn(&Settings) -> bool,
+    is_live_only: bool,
+}
+
+pub fn tools(Domains { world, .. }: &Domains) -> Vec<Tool> {
+    use Capability as C;
+    let family = |capabilities, switch, is_live_only| Family { world, capabilities, switch, is_live_only };
+    let code = family(
+        &[C::GITHUB_READ, C::NETWORK_ACCESS, C::SECRET_USE],
+        |all| all.get::<Integrations>().github.enabled,
+        false,
+    );
+    let email = family(
+        &[C::EMAIL_READ, C::NETWORK_ACCESS, C::SECRET_USE],
+        |all| all.get::<Integrations>().microsoft_graph.has_email(),
+        true,
+    );
+    let diary = family(
+        &[C::CALENDAR_READ, C::NETWORK_ACCESS, C::SECRET_USE],
+        |all| all.get::<Integrations>().microsoft_graph.has_calendar(),
+        true,
+    );
+    let nodes = family(
+        &[C::NODE_READ, C::NETWORK_ACCESS, C::SECRET_USE],
+        |all| all.get::<Integrations>().remote_node.enabled,
+        false,
+    );
+    vec![
+        on_the_web(world, "web.fetch", "Reads a web page as text.", web::fetch)
+            .offered(Offer::of(&["url", "maxChars"]).addressed_by("url")),
+        on_the_web(world, "web.search", "Searches the web.", web::search::search)
+            .offered(Offer::of(&["query"])),
+        code.tool("github.repository", "Describes a GitHub repository.", &["repository"], github::repository),
+        code.tool("github.issue", "Reads a GitHub issue.", &["repository", "issueNumber"], github::issue),
+        code.tool(
+            "github.pull-request",
+            "Reads a GitHub pull request.",
+            &["repository", "pullNumber"],
+            github::pull_request,
+        ),
+        code.tool(
+            "github.checks",
+            "Lists the checks of a commit on GitHub.",
+            &["repository", "ref"],
+            github::checks,
+        ),
+        email.tool("email.accounts", "Names the mail account.", &[], mail::accounts),
+        email.tool("email.search", "Finds mail.", &["query", "limit"], mail::search),
+        email.tool("email.read", "Reads one mail.", &["messageId"], mail::read),
+        email.tool("email.thread", "Reads a thread of mail, oldest first.", &["threadId"], mail::thread),
+        diary.tool("calendar.calendars", "Lists the calendars.", &[], calendar::calendars),
+        diary.tool(
+            "calendar.events",
+            "Lists a calendar's events between two times.",
+            &["calendarId", "start", "end"],
+            calendar::events,
+        ),
+        diary.tool("calendar.read", "Reads one event.", &["calendarId", "eventId"], calendar::read),
+        nodes.tool("node.status", "Asks another node whether it is ready.", &["nodeId"], node::status),
+        nodes.tool(
+            "node.diagnostics",
+            "Asks another node for its health checks.",
+            &["nodeId"],
+            node::diagnostics,
+        ),
+    ]
+}
+
+impl Family<'_> {
+    fn tool<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'static>(
+        &self,
+        name: &'static str,
+        description: &'static str,
+        fields: &'static [&'static str],
+        read: fn(Errand, I) -> F,
+    ) -> Tool {
+        let declaration = Declaration {
+            safety: Safety::REMOTE_READ,
+            content: Content::PrivateAndUntrusted,
+            switch: self.switch,
+            is_live_only: self.is_live_only,
+            ..Declaration::reading(name, description, self.capabilities)
+        };
+        external(self.world, declaration, RECORD, read).offered(Offer::of(fields).transient())
+    }
+}
+
+fn on_the_web<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'static>(
+    world: &Arc<World>,
+    name: &'static str,
+    description: &'static str,
+    read: fn(Errand, WebSecurity, I) -> F,
+) -> Tool {
+    let declaration =
+        Declaration::reading(name, description, &[Capability::NETWORK_ACCESS]).or_legacy("web.read");
+    let declaration = Declaration { safety: Safety::WEB_READ, content: Content::Untrusted, ..declaration };
+    external(world, declaration, Projection { input: Keep::ALL, ..RECORD }, move |errand, input| {
+        let security = errand.settings.get::<Policy>().security().web.clone();
+        read(errand, security, input)
+    })
+}
+
+fn external<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'static>(
+    world: &Arc<World>,
+    declaration: Declaration,
+    record: Projection,
+    read: impl Fn(Errand, I) -> F + Send + Sync + 'static,
+) -> Tool {
+    let (world, name) = (world.clone(), declaration.name);
+    Tool::reading(declaration, record, move |Call { settings, executor, .. }, input| {
+        let reading =
+            read(Errand { world: world.clone(), settings, secrets: executor.secrets.clone() }, input);
+        async move { Ok(External { r#type: name, content_trust: "external-untrusted", found: reading.await? }) }
+    })
+}
