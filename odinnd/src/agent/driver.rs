@@ -104,7 +104,7 @@ impl Driver<'_> {
         let fields = [
             ("model", json!(state.model)),
             ("messages", json!(messages)),
-            ("tools", json!(tools)),
+            ("tools", tools.into_iter().cloned().collect()),
             ("stream", true.into()),
         ];
         let limit = state.max_tokens.map(|limit| ("maxTokens", limit.into()));

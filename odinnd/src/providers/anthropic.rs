@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::draft::{self, Draft, text, tokens};
+use super::message::{Signature, ToolSpec, set_fields};
 use super::names::{Names, wire_name};
 use super::{Chat, Message, Model, Role, ToolCall};
 
@@ -25,11 +26,15 @@ pub fn request(model: Model<'_>, chat: &Chat, names: &Names) -> Value {
     // Only what precedes a mark is cached: here the fixed prompt, and the conversation so far.
     let marked = [system.first_mut(), turns.last_mut().and_then(|(_, blocks)| blocks.last_mut())];
     marked.into_iter().flatten().for_each(|block| block["cache_control"] = json!({"type": "ephemeral"}));
-    let tools = chat.tools.iter().map(|tool| {
-        let (name, rest) = (names.on_wire(&tool.function.name), &tool.function.rest);
-        let schema = rest.get("parameters").cloned().unwrap_or_else(|| json!({"type": "object"}));
-        json!({"name": name, "description": rest.get("description").map_or("", text), "input_schema": schema})
-    });
+    let tools =
+        chat.tools.iter().map(|ToolSpec { function: Signature { name, description, parameters, .. } }| {
+            let schema = parameters.clone().map_or_else(|| json!({"type": "object"}), Value::from);
+            set_fields([
+                ("name", Some(names.on_wire(name).into())),
+                ("description", description.as_deref().map(Value::from)),
+                ("input_schema", Some(schema)),
+            ])
+        });
     let fields = [
         ("model", Some(model.name.into())),
         ("max_tokens", Some(chat.max_tokens.map_or(DEFAULT_MAX_TOKENS, |limit| limit.get()).into())),
@@ -42,7 +47,7 @@ pub fn request(model: Model<'_>, chat: &Chat, names: &Names) -> Value {
         ("temperature", chat.temperature.map(Value::from)),
         ("stream", Some(chat.stream.into())),
     ];
-    fields.into_iter().filter_map(|(field, value): (_, Option<Value>)| Some((field, value?))).collect()
+    set_fields(fields)
 }
 
 /// A call's id may come from another provider, and has the same alphabet here as a name.

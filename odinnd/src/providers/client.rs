@@ -62,7 +62,10 @@ impl Chat {
     }
 
     pub fn estimated_tokens(&self) -> u64 {
-        let tools = self.tools.iter().map(|tool| json::size(&tool.function.rest));
+        let tools = self
+            .tools
+            .iter()
+            .map(|tool| json::size(&(&tool.function.description, &tool.function.parameters)));
         (self.messages.iter().map(Message::bytes).chain(tools).sum::<usize>() / BYTES_PER_TOKEN) as u64
     }
 }

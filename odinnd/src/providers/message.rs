@@ -69,9 +69,10 @@ pub struct ToolSpec {
 #[derive(Deserialize, JsonSchema)]
 pub struct Signature {
     pub name: String,
-    /// `description`, and `parameters` as a JSON Schema.
-    #[serde(flatten)]
-    pub rest: Object,
+    pub description: Option<String>,
+    /// A JSON Schema.
+    pub parameters: Option<Object>,
+    pub strict: Option<bool>,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -117,6 +118,11 @@ struct ShownUsage {
     /// If the provider states it, or the model has a price.
     #[serde(rename = "costUsd", skip_serializing_if = "Option::is_none")]
     cost: Option<f64>,
+}
+
+/// An object of those that are set.
+pub fn set_fields<const N: usize>(fields: [(&str, Option<Value>); N]) -> Value {
+    fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
 fn text_or_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::draft::{self, Draft, text, tokens};
+use super::message::{Signature, ToolSpec, set_fields};
 use super::names::Names;
 use super::presets::Quirk;
 use super::{Chat, Message, Model, ToolCall, Usage};
@@ -26,11 +27,17 @@ pub fn request(model: Model<'_>, chat: &Chat, names: &Names) -> Value {
         }
         sent
     };
-    let tools = chat.tools.iter().map(|tool| {
-        let mut sent = json!({"type": "function", "function": {"name": names.on_wire(&tool.function.name)}});
-        tool.function.rest.iter().for_each(|(field, value)| sent["function"][field] = value.clone());
-        sent
-    });
+    let tools = chat.tools.iter().map(
+        |ToolSpec { function: Signature { name, description, parameters, strict } }| {
+            let function = set_fields([
+                ("name", Some(names.on_wire(name).into())),
+                ("description", description.as_deref().map(Value::from)),
+                ("parameters", parameters.clone().map(Value::from)),
+                ("strict", strict.map(Value::from)),
+            ]);
+            set_fields([("type", Some("function".into())), ("function", Some(function))])
+        },
+    );
     let wants_usage = chat.stream && !provider.has(Quirk::NoStreamOptions);
     let fields = [
         ("model", Some(model.name.into())),
@@ -42,7 +49,7 @@ pub fn request(model: Model<'_>, chat: &Chat, names: &Names) -> Value {
         ("stream_options", wants_usage.then(|| json!({"include_usage": true}))),
         ("return_progress", (chat.stream && provider.has(Quirk::ReportsProgress)).then_some(true.into())),
     ];
-    fields.into_iter().filter_map(|(field, value): (_, Option<Value>)| Some((field, value?))).collect()
+    set_fields(fields)
 }
 
 /// Takes in a whole reply, or one chunk of a stream.

@@ -48,7 +48,13 @@ impl Executor {
     }
 
     pub(super) fn digest_of(&self, request: &Request) -> String {
-        self.request_digest(&(&request.tool, &request.input, &request.caller))
+        let call = (&request.tool, &request.input, &request.caller);
+        // Nobody can send an agent's call again, so its keys need no sorting, which is slow for a whole conversation.
+        if request.id.is_none() && !request.caller.ancestors.is_empty() {
+            self.audit.private_key().digest(json::to_string(&call))
+        } else {
+            self.request_digest(&call)
+        }
     }
 
     /// Takes `id` whatever the record says of it, unless it is being run.
