@@ -74,7 +74,7 @@ fn tools() {
         "# Tools\n\n{GENERATED}\n\n`odinn tools NAME` prints a tool's whole input and output schemas.\n"
     );
     let home = Home::default();
-    home.json(&["config", "set", "integrations", r#"{
+    home.json(&["config", "set", "--confirm-impact", "integrations", r#"{
         "github": {"enabled": true, "repositories": ["a/b"]}, "computer": {"enabled": true},
         "microsoftGraph": {"enabled": true, "accountId": "00000000-0000-0000-0000-000000000000", "resources": ["email", "calendar"]},
         "remoteNode": {"enabled": true, "nodes": [{"nodeId": "a", "origin": "https://a.test", "addresses": ["127.0.0.1"], "tokenEnv": "A_TOKEN"}]}

@@ -51,25 +51,51 @@ fn finder(needs_scheme: bool) -> LinkFinder {
 
 /// So that a server which echoes an argument in another spelling is not believed.
 fn skeleton(text: &str) -> String {
-    let decoded =
-        percent_encoding::percent_decode_str(text.rsplit("://").next().unwrap_or(text)).decode_utf8_lossy();
+    let decoded = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
     decoded.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// A piece of text that the model gave to a tool.
+struct Argument {
+    /// Of each word, and of each address in it as a parser would rewrite that.
+    skeletons: Vec<String>,
+    /// It is an address to fetch, so this host learns nothing new from a part of it.
+    destination: Option<Url>,
+}
+
+impl Argument {
+    fn new(field: &str, text: &str) -> Self {
+        let addresses = [finder(true), finder(false)].into_iter().flat_map(|finder| urls_in(text, &finder));
+        let rewritten = addresses.chain(parse_url(text)).map(|url| skeleton(url.as_str()));
+        Self {
+            skeletons: text.split_whitespace().map(skeleton).chain(rewritten).collect(),
+            destination: parse_url(text).filter(|_| field == "url"),
+        }
+    }
+
+    fn spells(&self, url: &Url) -> bool {
+        let own = skeleton(&url.as_str()[url.scheme().len()..]);
+        self.destination.as_ref().is_none_or(|known| known.host() != url.host())
+            && self.skeletons.iter().any(|written| written.contains(&own))
+    }
 }
 
 impl Links {
     pub fn receive(&mut self, remote_reply: &Value, context: &Context) {
         let calls = context.history.iter().chain(&context.steps).flat_map(|message| &message.tool_calls);
-        let inputs: Vec<Value> = calls.filter_map(|call| call.input().ok().map(Value::from)).collect();
-        let written: Vec<String> =
-            inputs.iter().flat_map(strings).flat_map(|text| text.split("://")).map(skeleton).collect();
+        let written: Vec<Argument> = calls
+            .filter_map(|call| call.input().ok())
+            .flatten()
+            .flat_map(|(field, value)| {
+                Vec::from_iter(strings(&value).into_iter().map(|text| Argument::new(&field, text)))
+            })
+            .collect();
         let finder = finder(true);
         for url in strings(remote_reply).into_iter().flat_map(|text| urls_in(text, &finder)) {
-            let own = skeleton(
-                url.as_str()
-                    .split_once("://")
-                    .map_or("", |(_, rest)| rest.split("://").next().unwrap_or(rest)),
-            );
-            if self.received.len() < MAX_KEPT && !written.iter().any(|argument| argument.contains(&own)) {
+            // Redaction would disguise an echo.
+            let is_foreign = !skeleton(url.as_str()).contains("redacted")
+                && !written.iter().any(|argument| argument.spells(&url));
+            if is_foreign && self.received.len() < MAX_KEPT {
                 self.received.insert(url.into());
             }
         }

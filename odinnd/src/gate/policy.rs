@@ -119,6 +119,7 @@ impl Section for PolicySection {
             let reason = format_args!("at most {MAX_SCOPED_GRANTS} may be listed");
             return Err(Error::invalid_field("policy.scopedCapabilities", reason));
         }
+        self.security.web.check()?;
         invariant::check_all(&self.invariants)
     }
 }

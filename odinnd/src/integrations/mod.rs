@@ -28,11 +28,11 @@ use crate::secrets::Secrets;
 /// What lasts from one call to the next.
 pub struct World {
     outbound: Outbound,
-    web_slots: Semaphore,
+    web_slots: Arc<Semaphore>,
     github: Service,
     graph: Service,
-    nodes: Service,
-    node_calls: Mutex<HashMap<String, usize>>,
+    /// With how often each was called.
+    nodes: Mutex<HashMap<String, (Arc<Service>, usize)>>,
     pub desktop: Desktop,
 }
 
@@ -45,22 +45,22 @@ pub struct Errand {
 
 impl World {
     pub fn new(outbound: Outbound, desktop: Desktop) -> Self {
-        let [github, graph, nodes] = ["GitHub", "Microsoft Graph", "the node"].map(Service::named);
+        let [github, graph] = ["GitHub", "Microsoft Graph"].map(Service::named);
         Self {
             outbound,
-            web_slots: Semaphore::new(8),
+            web_slots: Arc::new(Semaphore::new(8)),
             github,
             graph,
-            nodes,
-            node_calls: Mutex::default(),
+            nodes: Mutex::default(),
             desktop,
         }
     }
 
-    /// How often the node was called before, so that its addresses take turns.
-    fn next_turn_of(&self, node_id: &str) -> usize {
-        let mut calls = self.node_calls.lock().unwrap_or_else(PoisonError::into_inner);
-        *calls.entry(node_id.into()).and_modify(|count| *count += 1).or_default()
+    /// Says too how often the node was called before, so that its addresses take turns.
+    fn next_turn_of(&self, node_id: &str) -> (Arc<Service>, usize) {
+        let mut nodes = self.nodes.lock().unwrap_or_else(PoisonError::into_inner);
+        let node = nodes.entry(node_id.into()).and_modify(|(_, calls)| *calls += 1);
+        node.or_insert_with(|| (Arc::new(Service::named("the node")), 0)).clone()
     }
 
     pub fn system() -> Self {

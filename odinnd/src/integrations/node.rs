@@ -117,17 +117,17 @@ async fn ask<T: DeserializeOwned>(
         Error::new(Kind::NotFound, "that node is not configured")
             .about(format_args!("there are {}", known.join(", ")))
     })?;
+    let (service, turn) = world.next_turn_of(node_id);
     let headers = [(ACCEPT, "application/json"), (HeaderName::from_static(PROTOCOL_HEADER), "1")];
     let rules = Rules {
-        private: Private::Address(node.addresses[world.next_turn_of(node_id) % node.addresses.len()]),
+        private: Private::Address(node.addresses[turn % node.addresses.len()]),
         headers: HeaderMap::from_iter(headers.map(|(name, value)| (name, HeaderValue::from_static(value)))),
         roots: node.ca_file.as_deref().map(authorities).transpose()?,
         max_bytes: MAX_BYTES,
         ..Rules::default()
     };
     let url = Url::parse(&format!("{}{ROUTES}{topic}", node.origin)).context("form the request")?;
-    let mut reply =
-        world.outbound.within(DEADLINE, world.nodes.get(errand, url, &node.token_env, rules)).await?;
+    let mut reply = world.outbound.within(DEADLINE, service.get(errand, url, &node.token_env, rules)).await?;
     let kind = reply.as_object_mut().and_then(|fields| fields.shift_remove("type"));
     let has_exact_time =
         Time::deserialize(&reply["observedAt"]).is_ok_and(|time| json!(time) == reply["observedAt"]);
@@ -137,7 +137,7 @@ async fn ask<T: DeserializeOwned>(
     serde_json::from_value(reply)
         .ok()
         .filter(|reply| is_its_own && has_exact_time && is_valid(reply))
-        .ok_or_else(|| world.nodes.malformed())
+        .ok_or_else(|| service.malformed().hint("Check that its id is the one that the responder was given."))
 }
 
 fn authorities(file: &Path) -> Result<Vec<Certificate>> {

@@ -168,7 +168,7 @@ impl Outbound {
             Private::None => false,
         };
         let refusal = || {
-            let hint = "For web tools, `odinn config security set --allow-private-network` permits it.";
+            let hint = "For web tools, `odinn config security set --surface web --allow-private-network true --confirm-impact` permits it.";
             Error::new(Kind::Policy, "the address is not on the public internet").about(host).hint(hint)
         };
         if !may_be_private && address::is_local_name(host) {
@@ -194,7 +194,8 @@ async fn read(
     max_bytes: u64,
     mut keep: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
-    let too_large = || failed(format!("the reply is larger than {max_bytes} bytes")).hint("Ask for less.");
+    let too_large =
+        || failed(format!("the reply is larger than {max_bytes} bytes")).hint("Ask for something smaller.");
     if response.content_length().is_some_and(|length| length > max_bytes) {
         return Err(too_large());
     }

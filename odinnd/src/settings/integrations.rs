@@ -91,6 +91,19 @@ impl Integration {
     }
 }
 
+/// What the integrations that an edit turns on could do, by whichever command it is made.
+pub(super) fn widenings(before: &Object, after: &Object) -> impl Iterator<Item = &'static str> {
+    use Integration::{Computer, Github, MicrosoftGraph, NodeResponder, RemoteNode, Searxng};
+    let is_on = |document: &Object, key: &str| {
+        document.get("integrations").is_some_and(|all| all[key]["enabled"] == true)
+    };
+    [Github, MicrosoftGraph, RemoteNode, NodeResponder, Searxng, Computer]
+        .map(Integration::traits)
+        .into_iter()
+        .filter(move |one| is_on(after, one.key) && !is_on(before, one.key))
+        .map(|one| one.impact)
+}
+
 /// `fields` are those of the entry. For nodes, they are those of one node.
 pub async fn change_integration(
     services: &Services,
@@ -99,11 +112,10 @@ pub async fn change_integration(
     step: Step,
     fields: Object,
 ) -> Result<Value> {
-    let Traits { key, impact, tools, .. } = which.traits();
+    let Traits { key, tools, .. } = which.traits();
+    // Enabling also grants, even if the integration is on already.
     if step == Step::Enable && !editor.impact_confirmed {
-        return Err(Error::invalid("nothing was saved, because after this change")
-            .about(impact)
-            .hint("Add --confirm-impact if that is what you want."));
+        return Err(super::unconfirmed(which.traits().impact));
     }
     let all = services.executor.registry.declarations();
     let tools: Vec<_> = all

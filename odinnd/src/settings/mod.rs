@@ -110,14 +110,16 @@ async fn edit(
 }
 
 fn refuse_widening(edit: &Edit<'_>) -> Result<()> {
-    let impacts =
+    let mut impacts =
         edit.settings.get::<Policy>().security().widenings(edit.before.settings.get::<Policy>().security());
-    if impacts.is_empty() {
-        return Ok(());
-    }
-    Err(Error::invalid("nothing was saved, because after this change")
-        .about(impacts.join("; "))
-        .hint("Add --confirm-impact if that is what you want."))
+    impacts.extend(integrations::widenings(&edit.before.saved.document, edit.document));
+    if impacts.is_empty() { Ok(()) } else { Err(unconfirmed(&impacts.join("; "))) }
+}
+
+fn unconfirmed(impact: &str) -> Error {
+    Error::invalid("nothing was saved, because after this change")
+        .about(impact)
+        .hint("Add --confirm-impact if that is what you want.")
 }
 
 /// The dotted names of the values that differ.

@@ -282,13 +282,16 @@ async fn pages_become_text_and_searches_become_lists() {
     let internet = Internet::start().await;
     let html = |status, body: &[u8]| answer(status, &[("content-type", "text/html")], body);
     internet.serve(move |asked| match (asked.url.path(), asked.query("q").as_deref()) {
-        ("/a/page", _) => html(404, b"<meta charset=latin1><title> Caf\xe9 </title><style>x</style><p>planted-one &lt;</p><p>two <a href='b#c'>link</a></p>"),
+        ("/a/page", _) => html(404, b"<script charset=utf-8></script><meta charset=latin1><title> Caf\xe9 </title><style>x</style><p>planted-one &lt;</p><p>two <a href='b#c'>link</a></p>"),
         ("/japanese", _) => answer(200, &[("content-type", "text/plain; charset=Shift_JIS")], b"\x8aE"),
         ("/deep", _) => html(200, "<b>".repeat(100_000).as_bytes()),
         ("/image", _) => answer(200, &[("content-type", "image/png")], "png"),
         ("/to", _) => answer(302, &[("location", &asked.query("url")?)], ""),
         ("/html/", Some("a & b")) => results_page("https://hub.test/x?y=1&z=2"),
         ("/html/", Some("robot")) => html(200, b"<form id=challenge-form></form>"),
+        ("/html/", Some("portal")) => html(200, b"Sign in to this network"),
+        ("/html/", Some("nothing")) => html(200, b"<div class=no-results>No results.</div>"),
+        ("/base/search", Some("down")) => mock::json(200, json!({"results": [], "unresponsive_engines": [["a", "CAPTCHA"]]})),
         ("/html/", _) => html(202, b""),
         ("/base/search", _) if asked.query("format")? == "json" => mock::json(200, json!({"results": [{"title": "t", "url": "https://hub.test/", "content": null}]})),
         _ => None,
@@ -323,6 +326,8 @@ async fn pages_become_text_and_searches_become_lists() {
         json!([{"title": "A title", "url": "https://hub.test/x?y=1&z=2", "snippet": "planted-snippet"}, {"title": "Bare", "url": "https://other.test/", "snippet": ""}])
     );
     daemon.fails("web.search", json!({"query": "robot"}), "proof of a human (200)").await;
+    daemon.fails("web.search", json!({"query": "portal"}), "no page of results").await;
+    assert_eq!(daemon.run("web.search", json!({"query": "nothing"})).await.unwrap()["results"], json!([]));
     daemon.fails("web.search", json!({"query": "busy"}), "(202)").await;
     daemon.assert_stores_none_of(&["planted-"]).await;
 
@@ -335,4 +340,5 @@ async fn pages_become_text_and_searches_become_lists() {
         daemon.run("web.search", json!({"query": "q"})).await.unwrap()["results"][0]["url"],
         "https://hub.test/"
     );
+    daemon.fails("web.search", json!({"query": "down"}), "did not answer").await;
 }

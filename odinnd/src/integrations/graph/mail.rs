@@ -178,8 +178,10 @@ pub async fn thread(
     let (limit, in_thread) =
         (limit.get(), format!("conversationId eq '{}'", thread_id.0.replace('\'', "''")));
     // Graph orders only by what also leads the filter.
-    let (dated, top) =
-        (format!("receivedDateTime ge 1900-01-01T00:00:00Z and {in_thread}"), THREAD_PAGE.to_string());
+    let (dated, top) = (
+        format!("receivedDateTime ge 1900-01-01T00:00:00Z and {in_thread}"),
+        THREAD_PAGE.min(limit).to_string(),
+    );
     let account = Account::open(&errand, account_id)?;
     account
         .read(async {

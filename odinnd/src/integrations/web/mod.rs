@@ -43,6 +43,17 @@ impl Default for WebSecurity {
 }
 
 impl WebSecurity {
+    /// A block that covers nothing must not look as if it were in force.
+    pub fn check(&self) -> Result<()> {
+        let mut domains = self.allowed_domains.iter().chain(&self.blocked_domains);
+        match domains.find(|domain| read_domain(domain).is_none() || domain.contains(',')) {
+            Some(unfit) => {
+                Err(Error::invalid_field("policy.security.web", format_args!("{unfit:?} is not one domain")))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// The operator has named its domain, and so chosen it as a destination.
     pub fn lists(&self, url: &Url) -> bool {
         covers(&self.allowed_domains, url)
@@ -61,17 +72,16 @@ impl WebSecurity {
 }
 
 /// People write a domain as `Example.com`, `*.example.com`, `bücher.example` or a whole URL.
+fn read_domain(domain: &str) -> Option<Url> {
+    Url::parse(&format!("http://{}", domain.trim().rsplit("://").next()?.trim_start_matches(['*', '.']))).ok()
+}
+
 fn covers(domains: &[String], url: &Url) -> bool {
     let dotted = |url: &Url| Some(format!(".{}", url.host_str()?.trim_end_matches('.')));
-    let read = |domain: &String| {
-        Url::parse(&format!("http://{}", domain.trim().rsplit("://").next()?.trim_start_matches(['*', '.'])))
-            .ok()
-    };
     dotted(url).is_some_and(|host| {
         domains
             .iter()
-            .filter_map(read)
-            .filter_map(|domain| dotted(&domain))
+            .filter_map(|domain| dotted(&read_domain(domain)?))
             .any(|domain| host.ends_with(&domain))
     })
 }
@@ -94,7 +104,7 @@ pub struct Document {
     content: String,
     truncated: bool,
     content_type: String,
-    /// The first 50.
+    /// Up to 50, those of the main text first.
     links: Vec<Link>,
 }
 
@@ -133,9 +143,14 @@ async fn get<T: Send + 'static>(
         ..Rules::default()
     };
     let getting = async {
-        let _slot = errand.world.web_slots.acquire().await;
+        let slot = errand.world.web_slots.clone().acquire_owned().await;
         let fetched = errand.world.outbound.fetch(url, &rules).await?;
-        tokio::task::spawn_blocking(move || read(fetched)).await?
+        // Reading goes on past the deadline, and keeps its slot for as long.
+        tokio::task::spawn_blocking(move || {
+            let _slot = slot;
+            read(fetched)
+        })
+        .await?
     };
     errand.world.outbound.within(DEADLINE, getting).await
 }

@@ -18,8 +18,14 @@ const MAX_TAGS: usize = 30_000;
 const MAX_LINKS: usize = 50;
 const UNSEEN: &str = "script, style, noscript, template, svg, iframe, head";
 
-static CHARSET: LazyLock<Regex> =
+static HEADER_CHARSET: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?i-u)charset\s*=\s*["']?([\w.:-]+)"#).expect("the pattern is valid"));
+static MARKUP_CHARSET: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i-u)(?:<meta\s[^>]*?charset|<\?xml\s[^>]*?encoding)\s*=\s*["']?([\w.:-]+)"#)
+        .expect("the pattern is valid")
+});
+static SCRIPT: LazyLock<regex::Regex> =
+    LazyLock::new(|| regex::Regex::new(r"(?is)<script[\s>].*?</script>").expect("the pattern is valid"));
 
 #[derive(Default)]
 pub struct Page {
@@ -42,6 +48,7 @@ pub fn phrase(text: &str, max_bytes: usize) -> String {
 
 /// Says too whether some of it was left out.
 pub fn parse(html: &str) -> (Document, bool) {
+    let html = SCRIPT.replace_all(html, "");
     let end = html.match_indices('<').nth(MAX_TAGS).map(|(at, _)| at);
     (Document::from(&html[..end.unwrap_or(html.len())]), end.is_some())
 }
@@ -51,11 +58,11 @@ impl Page {
         let declared = fetched.header("content-type").unwrap_or("text/plain");
         let kind = declared.split(';').next().unwrap_or_default().trim().to_lowercase();
         let is_html = kind.contains("html");
-        // A page states its charset in its header or, if it is HTML, near its start.
-        let start = if is_html { &fetched.body[..fetched.body.len().min(4096)] } else { &[] };
-        let stated = [declared.as_bytes(), start]
-            .into_iter()
-            .find_map(|place| Encoding::for_label(&CHARSET.captures(place)?[1]));
+        let label = |pattern: &Regex, place: &[u8]| Encoding::for_label(&pattern.captures(place)?[1]);
+        let markup = if is_html || kind.ends_with("xml") { &fetched.body[..] } else { &[] };
+        // A label that could be read as ASCII cannot be in UTF-16, whatever it says.
+        let stated = label(&HEADER_CHARSET, declared.as_bytes())
+            .or_else(|| label(&MARKUP_CHARSET, markup).map(Encoding::output_encoding));
         let (text, ..) = stated.unwrap_or(UTF_8).decode(&fetched.body);
         let is_text = kind.starts_with("text/")
             || ["json", "xml", "javascript", "yaml", "toml"].iter().any(|form| kind.ends_with(form));
@@ -74,10 +81,15 @@ impl Page {
     pub fn of_html(html: &str, address: Option<&Url>) -> Self {
         let (document, is_cut) = parse(html);
         let title = phrase(&document.select_single("title").text(), 1024);
+        let stated_base = document.select_single("base[href]").attr("href").unwrap_or_default();
+        let base = address.and_then(|address| address.join(&stated_base).ok());
         document.select(UNSEEN).remove();
         let mut links: Vec<Link> = Vec::new();
-        for anchor in document.select("a[href]").iter() {
-            let url = address
+        // A site's menus alone would use up the list.
+        let anchors = ["main a[href], article a[href]", "a[href]"].map(|selector| document.select(selector));
+        for anchor in anchors.iter().flat_map(|anchors| anchors.iter()) {
+            let url = base
+                .as_ref()
                 .zip(anchor.attr("href"))
                 .and_then(|(base, target)| super::parse_url(base.join(&target).ok()?.as_str()));
             let is_new =
@@ -86,6 +98,41 @@ impl Page {
                 links.push(Link { text: phrase(&anchor.text(), 100), url: url.into() });
             }
         }
-        Self { title, text: clean(document.formatted_text().trim(), usize::MAX), links, is_cut }
+        Self { title, text: clean(text_of(&document).trim(), usize::MAX), links, is_cut }
+    }
+}
+
+/// What a browser sets apart by layout is set apart here too, so that 10⁶ does not become 106.
+fn text_of(document: &Document) -> String {
+    document.select("sup").prepend_html("^");
+    document.select("td + td, td + th, th + td, th + th").prepend_html("| ");
+    document
+        .select("dt, dd, option, button, nav, summary, details, caption, figcaption, legend")
+        .rename("div");
+    document.formatted_text().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_layout_sets_apart_stays_apart() {
+        for (html, expected) in [
+            ("10<sup>6</sup>", "10^6"),
+            ("<dl><dt>a</dt><dd>b</dd></dl><button>OK</button><button>No</button>", "a b OK No"),
+            ("<table><tr><th>Apple<td><td>3</table>", "Apple | | 3"),
+            (&format!("<script>{}</script>text", "<b>".repeat(MAX_TAGS)), "text"),
+        ] {
+            assert_eq!(phrase(&Page::of_html(html, None).text, 100), expected);
+        }
+    }
+
+    #[test]
+    fn the_articles_links_come_first_and_follow_the_base() {
+        let menu = String::from_iter((0..80).map(|number| format!("<a href=/{number}>menu</a>")));
+        let html = format!("<base href=/v2/><nav>{menu}</nav><main><a href=intro>Intro</a></main>");
+        let links = Page::of_html(&html, Url::parse("https://hub.test/").ok().as_ref()).links;
+        assert_eq!((&*links[0].url, links.len()), ("https://hub.test/v2/intro", MAX_LINKS));
     }
 }

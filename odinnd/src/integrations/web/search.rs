@@ -81,6 +81,14 @@ fn read_searxng(reply: Fetched) -> Result<Vec<Finding>> {
         let cause = format!("SearXNG gave no list of results ({})", reply.status.as_u16());
         Error::new(Kind::Remote, cause).hint("Check its URL, and that `json` is among its search.formats.")
     })?;
+    if results.is_empty() && body["unresponsive_engines"][0].is_array() {
+        return Err(Error::new(
+            Kind::Remote,
+            "SearXNG found nothing, and some of its engines did not answer",
+        )
+        .about(phrase(&body["unresponsive_engines"].to_string(), 300))
+        .hint("Try later, or give it other engines."));
+    }
     let read = |one: &Value| {
         finding(one["title"].as_str()?, one["url"].as_str()?, one["content"].as_str().unwrap_or_default())
     };
@@ -99,6 +107,9 @@ fn read_duckduckgo(reply: Fetched) -> Result<Vec<Finding>> {
         );
         return Err(Error::new(Kind::Remote, cause)
             .hint("Try later, or use your own with `odinn config integration add searxng`."));
+    }
+    if !document.select(".result__a, .results, [class*=no-result]").exists() {
+        return Err(Error::new(Kind::Remote, "the search engine's reply is no page of results"));
     }
     document.select(".result--ad").remove();
     let unwrap = |link: Url| {
