@@ -77,6 +77,10 @@ fn one_daemon_watches_another() {
         config(&watched, "integration enable node-responder --confirm-impact")["restartRequired"],
         true
     );
+    assert_mentions(
+        String::from_utf8(watched.odinn(&["doctor"]).stdout).unwrap(),
+        "node-responder is enabled, but",
+    );
     set_token(&watched, "planted-token");
     watched.start();
     let log = watched.text(&["logs"]);

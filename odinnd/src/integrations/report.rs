@@ -41,6 +41,9 @@ impl Health {
             flags.into_iter().for_each(|(flag, value)| report[flag] = value.into());
             report
         };
+        if let Some(responder) = &config.node_responder {
+            reader("node-responder", responder.enabled, has(&responder.token_env), json!({}));
+        }
         let ready_nodes = nodes.iter().filter(|node| has(&node.token_env)).count();
         let reason = world.desktop.programs().err();
         let mut health = Self {
