@@ -6,7 +6,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::error::Result;
-use crate::json;
+use crate::json::{self, items};
 use crate::runs::{Caller, Executor, Request};
 
 #[derive(Clone, Copy)]
@@ -55,10 +55,6 @@ fn pages(
         });
         Ok(Some((page, (executor, next))))
     })
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 fn one_document(page: &Value, is_first: bool) -> String {

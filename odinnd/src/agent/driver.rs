@@ -217,12 +217,8 @@ impl Driver<'_> {
             links.receive(output, &machine.context);
         }
         // A message from another session brings along whatever that session was exposed to.
-        let sessions: Vec<&str> = output["messages"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|message| message["sessionId"].as_str())
-            .collect();
+        let sessions: Vec<&str> =
+            json::items(&output["messages"]).filter_map(|message| message["sessionId"].as_str()).collect();
         if !sessions.is_empty() {
             *exposure = *exposure
                 | thread::exposure_of(&mut *self.call.executor.readers.acquire().await?, &sessions).await?;

@@ -73,10 +73,10 @@ impl Argument {
         }
     }
 
-    fn spells(&self, url: &Url) -> bool {
-        let own = skeleton(&url.as_str()[url.scheme().len()..]);
+    /// `own` is the skeleton of `url`.
+    fn spells(&self, url: &Url, own: &str) -> bool {
         self.destination.as_ref().is_none_or(|known| known.host() != url.host())
-            && self.skeletons.iter().any(|written| written.contains(&own))
+            && self.skeletons.iter().any(|written| written.contains(own))
     }
 }
 
@@ -92,9 +92,10 @@ impl Links {
             .collect();
         let finder = finder(true);
         for url in strings(remote_reply).into_iter().flat_map(|text| urls_in(text, &finder)) {
+            let own = skeleton(&url.as_str()[url.scheme().len()..]);
             // Redaction would disguise an echo.
-            let is_foreign = !skeleton(url.as_str()).contains("redacted")
-                && !written.iter().any(|argument| argument.spells(&url));
+            let is_foreign =
+                !own.contains("redacted") && !written.iter().any(|argument| argument.spells(&url, &own));
             if is_foreign && self.received.len() < MAX_KEPT {
                 self.received.insert(url.into());
             }

@@ -184,7 +184,7 @@ async fn recall(call: &Call, task: &Task, mut query: Value) -> Vec<String> {
     call.observer.tell("progress", json!({"stage": "recalling-memory", "message": "Recalling memory"})).await;
     query["limit"] = task.memory.max_recall.get().into();
     let found = if_allowed(call, "memory.recall", query).await.unwrap_or_default();
-    let memories = found["memories"].as_array().into_iter().flatten();
+    let memories = json::items(&found["memories"]);
     // A conversation that is there in full needs no summary.
     let news = memories.filter(|memory| !task.converse || memory["source"] != compact::SOURCE);
     let texts: Vec<String> = news

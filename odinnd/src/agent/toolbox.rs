@@ -40,12 +40,11 @@ impl Toolbox {
 
     /// The tool that a model means, offered or not. A call in prose has the name that was on the wire.
     pub fn find<'a>(registry: &'a Registry, name: &str) -> Result<&'a Tool> {
-        let unknown = || Error::not_found("tool", name).coded("UNKNOWN_TOOL");
-        let meant = registry
-            .declarations()
-            .iter()
-            .copied()
-            .find(|tool| tool.name == name || wire_name(tool.name) == name);
-        registry.get(meant.ok_or_else(unknown)?.name)
+        let by_wire_name = || {
+            let tools = registry.declarations();
+            registry.get(tools.iter().find(|tool| wire_name(tool.name) == name)?.name).ok()
+        };
+        let meant = registry.get(name).ok().or_else(by_wire_name);
+        meant.ok_or_else(|| Error::not_found("tool", name).coded("UNKNOWN_TOOL"))
     }
 }

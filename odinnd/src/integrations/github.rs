@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Errand;
-use super::remote::{DEADLINE, MAX_BYTES, items, text_of, time_of};
+use super::remote::{DEADLINE, MAX_BYTES, text_of, time_of};
 use crate::clock::Time;
 use crate::error::{Context, Error, Kind, Result};
-use crate::json::Bounded;
+use crate::json::{Bounded, items};
 use crate::net::Rules;
 
 const ORIGIN: &str = "https://api.github.com";

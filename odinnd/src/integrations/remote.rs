@@ -130,7 +130,3 @@ pub fn text_of(value: &Value, max_bytes: usize) -> Option<String> {
 pub fn time_of(value: &Value) -> Option<Time> {
     value.as_str()?.parse::<jiff::Timestamp>().ok().map(Time::from)
 }
-
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}

@@ -127,6 +127,11 @@ pub fn size(value: &impl Serialize) -> usize {
     to_string(value).len()
 }
 
+/// None, if it is no list.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
 /// Compact JSON with sorted keys: equal values give equal text.
 pub fn canonical(value: &impl Serialize) -> String {
     let mut value = to_value(value);

@@ -6,6 +6,7 @@ use super::draft::{self, Draft, text, tokens};
 use super::message::{Signature, ToolSpec, set_fields};
 use super::names::{Names, wire_name};
 use super::{Chat, Message, Model, Role, ToolCall};
+use crate::json::items;
 
 pub const ROUTE: &[&str] = &["messages"];
 pub const VERSION: &str = "2023-06-01";
@@ -93,7 +94,7 @@ fn absorb_message(draft: &mut Draft, message: &Value) {
     (draft.id, draft.finish_reason) =
         (text(&message["id"]).into(), message["stop_reason"].as_str().map(Into::into));
     absorb_usage(draft, &message["usage"]);
-    for (index, block) in (0..).zip(message["content"].as_array().into_iter().flatten()) {
+    for (index, block) in (0..).zip(items(&message["content"])) {
         open_block(draft, index, block);
     }
 }

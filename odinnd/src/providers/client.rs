@@ -22,7 +22,7 @@ use super::names::Names;
 use super::{BYTES_PER_TOKEN, Message, Model, Provider, Reply, ToolCall, Usage, anthropic, openai};
 use crate::config::Settings;
 use crate::error::{Error, Kind, Result, root_cause};
-use crate::json::{self, Bounded};
+use crate::json::{self, Bounded, items};
 use crate::net;
 use crate::records::new_id;
 use crate::secrets::{Redactor, Secrets};
@@ -153,7 +153,7 @@ impl<'a> Line<'a> {
         self.silence = patience;
         let response = self.send(|| self.request(Method::GET, &["models"]), 0).await?;
         let list = self.parse(&self.whole(response).await?)?;
-        let models = list["data"].as_array().into_iter().flatten().filter_map(|model| model["id"].as_str());
+        let models = items(&list["data"]).filter_map(|model| model["id"].as_str());
         Ok(models.map(|model| self.masked(model)).collect())
     }
 

@@ -7,6 +7,7 @@ use super::message::{Signature, ToolSpec, set_fields};
 use super::names::Names;
 use super::presets::Quirk;
 use super::{Chat, Message, Model, ToolCall, Usage};
+use crate::json::items;
 
 pub const ROUTE: &[&str] = &["chat", "completions"];
 
@@ -76,7 +77,7 @@ pub fn absorb(draft: &mut Draft, chunk: &Value) {
     if let Some(thought) = said["reasoning_content"].as_str().or(said["reasoning"].as_str()) {
         draft::extend(draft.reasoning.get_or_insert_default(), thought);
     }
-    for (place, piece) in (0..).zip(said["tool_calls"].as_array().into_iter().flatten()) {
+    for (place, piece) in (0..).zip(items(&said["tool_calls"])) {
         absorb_call(draft, piece["index"].as_u64().unwrap_or(place), piece);
     }
 }

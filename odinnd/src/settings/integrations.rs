@@ -112,10 +112,10 @@ pub async fn change_integration(
     step: Step,
     fields: Object,
 ) -> Result<Value> {
-    let Traits { key, tools, .. } = which.traits();
+    let Traits { key, tools, impact, .. } = which.traits();
     // Enabling also grants, even if the integration is on already.
     if step == Step::Enable && !editor.impact_confirmed {
-        return Err(super::unconfirmed(which.traits().impact));
+        return Err(super::unconfirmed(impact));
     }
     let all = services.executor.registry.declarations();
     let tools: Vec<_> = all

@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Errand;
-use super::remote::{DEADLINE, MAX_BYTES, clean, items, text_of};
+use super::remote::{DEADLINE, MAX_BYTES, clean, text_of};
 use super::web::Page;
 use crate::error::{Context, Error, Kind, Result};
+use crate::json::items;
 use crate::net::Rules;
 
 const ORIGIN: &str = "https://graph.microsoft.com";
