@@ -1,4 +1,5 @@
 fn main() {
-    // `sqlx::migrate!` embeds this folder, but cannot tell cargo to watch it for new files.
+    // Macros embed these folders, but cannot tell cargo to watch them for new files.
     println!("cargo::rerun-if-changed=../migrations");
+    println!("cargo::rerun-if-changed=../console/app");
 }

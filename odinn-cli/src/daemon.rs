@@ -36,7 +36,7 @@ impl Daemon {
     }
 
     /// `None` if no daemon is running.
-    async fn find(&self) -> Result<Option<Connection>> {
+    pub async fn find(&self) -> Result<Option<Connection>> {
         odinn_proto::connect(&self.state).await.map_err(|error| {
             let cause = format_args!("cannot use the state folder {}: {error}", self.state.root().display());
             Failure::new(cause, "Name a folder of your own with --state.")

@@ -8,6 +8,7 @@ mod keyboard;
 mod output;
 mod service;
 mod terminal;
+mod tui;
 mod turn;
 
 use std::path::PathBuf;

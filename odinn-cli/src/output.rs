@@ -90,7 +90,7 @@ pub async fn streamed(reply: Response<Streaming<Chunk>>) -> Result {
     Ok(())
 }
 
-async fn copy(reply: Response<Streaming<Chunk>>, destination: &mut impl Write) -> Result {
+pub async fn copy(reply: Response<Streaming<Chunk>>, destination: &mut impl Write) -> Result {
     let mut chunks = reply.into_inner();
     while let Some(chunk) = chunks.message().await? {
         destination.write_all(&chunk.data)?;

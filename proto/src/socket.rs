@@ -19,6 +19,7 @@ const MAX_ADDRESS_BYTES: usize = 100;
 pub type Client = ControlClient<Channel>;
 
 /// A connection to a daemon.
+#[derive(Clone)]
 pub struct Connection(Channel);
 
 impl Connection {

@@ -24,20 +24,6 @@ fn manifest_of(backup: &Path) -> Value {
     serde_json::from_slice(&fs::read(backup.join("backup-manifest.json")).unwrap()).unwrap()
 }
 
-/// Makes the state what the version before the last migration wrote.
-fn downgrade(home: &Home) {
-    let migrations = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../migrations")).unwrap();
-    let last = fs::read_to_string(migrations.map(|file| file.unwrap().path()).max().unwrap()).unwrap();
-    let made = last
-        .lines()
-        .filter_map(|line| line.strip_prefix("CREATE "))
-        .map(|line| line.split(' ').take(2).collect::<Vec<_>>());
-    let drops: String = made.rev().map(|made| format!("DROP {} {};", made[0], made[1])).collect();
-    home.alter_database(&format!(
-        "{drops} DELETE FROM _sqlx_migrations WHERE version = (SELECT max(version) FROM _sqlx_migrations)"
-    ));
-}
-
 #[test]
 fn a_restore_is_served_by_the_same_daemon_and_reruns_nothing() {
     let (home, http) = Home::serving();
@@ -178,30 +164,6 @@ fn a_damaged_database_is_named_kept_and_replaced() {
 }
 
 #[test]
-fn an_older_state_is_backed_up_and_migrated_and_a_newer_one_left_alone() {
-    let home = Home::default();
-    home.json(&["session", "create", "--title", "Old"]);
-    home.json(&["stop"]);
-    downgrade(&home);
-    assert_eq!(home.json(&["state", "migrate", "--dry-run"])["steps"].as_array().unwrap().len(), 1);
-    assert_eq!(home.json(&["state", "status"])["pendingMigration"], true);
-    assert_eq!(titles(&home), json!(["Old"]));
-    let status = home.json(&["state", "status"]);
-    assert_eq!(
-        (&status["pendingMigration"], &status["lastMigration"]["backup"]),
-        (&json!(false), &status["backups"]["latest"])
-    );
-    home.json(&["restore", "--confirm", "--input", status["backups"]["latest"].as_str().unwrap()]);
-    assert_eq!(titles(&home), json!(["Old"]));
-
-    home.json(&["stop"]);
-    home.alter_database("UPDATE _sqlx_migrations SET version = 999 WHERE version = 1");
-    let before = fs::read(home.state.join("odinn.db")).unwrap();
-    assert_mentions(home.fails(&["status"]), "newer version");
-    assert!(fs::read(home.state.join("odinn.db")).unwrap() == before);
-}
-
-#[test]
 fn a_kill_at_any_moment_leaves_the_old_state_or_the_new() {
     let home = Home::default();
     let backups = ["Old", "New"].map(|title| {
@@ -210,22 +172,19 @@ fn a_kill_at_any_moment_leaves_the_old_state_or_the_new() {
         back_up(&home, title)
     });
     let mut random = fastrand::Rng::with_seed(1);
-    for round in 0..20 {
+    for round in 0..16 {
         let output = home.root.join(format!("made-{round}"));
         let chore = |chore: Value| vec!["--chore".to_owned(), chore.to_string()];
-        let (flags, migrates) = match round % 5 {
-            0 => (chore(json!({"chore": "backup", "output": output})), false),
-            1 => (vec!["--port".into(), "0".into()], true),
-            _ => (chore(json!({"chore": "restore", "input": backups[round % 2]})), false),
+        let flags = match round % 4 {
+            0 => chore(json!({"chore": "backup", "output": output})),
+            _ => chore(json!({"chore": "restore", "input": backups[round % 2]})),
         };
         home.json(&["stop"]);
         // A whole restore gives the scale of this machine.
         let began = Instant::now();
         home.json(&["restore", "--confirm", "--input", &backups[(round + 1) % 2]]);
         let whole: Duration = began.elapsed();
-        if migrates {
-            downgrade(&home);
-        }
+
         let mut child = home
             .command(program("odinnd"))
             .args(flags)

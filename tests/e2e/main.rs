@@ -26,6 +26,8 @@ mod runs;
 mod sandbox;
 mod service;
 mod spending;
+mod stored;
+mod tui;
 mod update;
 mod workspace;
 

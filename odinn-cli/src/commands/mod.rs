@@ -36,6 +36,8 @@ pub enum Command {
     Chat(chat::Chat),
     /// Ask a model one thing, and print its answer as it comes
     Ask(ask::Ask),
+    /// Watch jobs, schedules and the audit, and answer approvals, on one screen
+    Tui,
     /// List unread answers, waiting approvals and work to review
     Inbox(reports::Inbox),
     /// Print tokens and cost by day, model and run
@@ -147,6 +149,7 @@ impl Command {
             Self::Onboard(command) => command.run(daemon).await,
             Self::Chat(command) => command.run(daemon).await,
             Self::Ask(command) => command.run(daemon).await,
+            Self::Tui => crate::tui::run(daemon).await,
             Self::Inbox(command) => command.run(daemon).await,
             Self::Usage(command) => command.run(daemon).await,
             Self::Run(command) => command.run(daemon).await,

@@ -4,6 +4,7 @@
 //! and each tool call as a child run on the one execution path.
 
 mod context;
+mod conversation;
 mod cut;
 mod driver;
 mod inbox;
@@ -21,8 +22,17 @@ pub use self::thread::latest_session;
 use crate::gate::{Capability, Declaration, Safety};
 use crate::runs::Tool;
 use crate::tools::model::{PATIENCE, RECORD};
+use crate::tools::records;
 
-pub fn tool() -> Tool {
+pub fn tools() -> [Tool; 2] {
+    let reading = records::reads(
+        "session.conversation",
+        "Gives a session's messages, latest first, with a model's calls.",
+    );
+    [run(), Tool::reading(reading, records::RECORD, conversation::read).tidying()]
+}
+
+fn run() -> Tool {
     let description = "Has a language model work on a task, calling tools until it has an answer.";
     let declaration = Declaration::reading(
         "agent.run",

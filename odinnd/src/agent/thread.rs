@@ -28,6 +28,7 @@ pub struct Thread {
     pub session_id: String,
     /// The user's message that is being answered.
     message_seq: i64,
+    run_id: Option<String>,
 }
 
 pub struct Answer {
@@ -48,6 +49,7 @@ pub enum Destination {
 /// Who asks, from where.
 pub struct Asker {
     actor: String,
+    run_id: String,
     /// The key under which the session becomes its workspace's latest.
     owner: Option<String>,
 }
@@ -56,6 +58,7 @@ impl Asker {
     pub fn of(call: &Call) -> Self {
         Self {
             actor: call.caller.actor.clone(),
+            run_id: call.id.to_string(),
             owner: (!call.caller.is_in_background()).then(|| owner_in(&call.site.root)),
         }
     }
@@ -109,7 +112,7 @@ impl Thread {
                 .execute(&mut *db)
                 .await?;
         }
-        let mut thread = Self { session_id, message_seq: 0 };
+        let mut thread = Self { session_id, message_seq: 0, run_id: Some(asker.run_id) };
         for message in said.iter().filter(|message| matches!(message.role, Role::User | Role::Assistant)) {
             let fields = json!({"role": message.role, "actor": asker.actor});
             thread.message_seq =
@@ -138,9 +141,18 @@ impl Thread {
 
     /// False if the session has been deleted meanwhile.
     pub async fn save(&self, db: &mut SqliteConnection, sealed: &str, exposure: Exposure) -> Result<bool> {
-        let save =
-            sqlx::query("REPLACE INTO exchanges SELECT seq, session_seq, ?, ? FROM messages WHERE seq = ?");
-        Ok(save.bind(exposure).bind(sealed).bind(self.message_seq).execute(db).await?.rows_affected() > 0)
+        let save = sqlx::query(
+            "REPLACE INTO exchanges SELECT seq, session_seq, ?, ?, ? FROM messages WHERE seq = ?",
+        );
+        Ok(save
+            .bind(exposure)
+            .bind(sealed)
+            .bind(&self.run_id)
+            .bind(self.message_seq)
+            .execute(db)
+            .await?
+            .rows_affected()
+            > 0)
     }
 
     pub async fn answer(
@@ -172,15 +184,16 @@ pub async fn history(db: &mut SqliteConnection, key: &PrivateKey, session_seq: i
     let mut history = Vec::new();
     for (seq, role, content, sealed) in store::decode::<Vec<(i64, Role, String, Option<String>)>>(rows)? {
         history.push(Message::new(role, content));
-        // A conversation can go on without steps that cannot be read.
-        history.extend(
-            sealed
-                .and_then(|sealed| key.unseal_value::<Vec<Message>>(&format!("exchange:{seq}"), &sealed).ok())
-                .into_iter()
-                .flatten(),
-        );
+        history.extend(unseal(key, seq, sealed.as_deref()));
     }
     Ok(history)
+}
+
+/// The calls and results that followed a message. A conversation can go on without those that cannot be read.
+pub fn unseal(key: &PrivateKey, message_seq: i64, sealed: Option<&str>) -> Vec<Message> {
+    sealed
+        .and_then(|sealed| key.unseal_value(&format!("exchange:{message_seq}"), sealed).ok())
+        .unwrap_or_default()
 }
 
 /// All that any of these sessions has been exposed to.

@@ -48,15 +48,15 @@ const APPEND: &str = "
     INSERT INTO audit_events (seq, at, label, run_id, signature, body)
     SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, unhex(value ->> 4), value ->> 5 FROM jsonb_each(?1);
 
-    INSERT INTO audit_labels (id, type, tool, actor, outcome, events)
-    SELECT key, value ->> '$[0][0]', value ->> '$[0][1]', value ->> '$[0][2]', value ->> '$[0][3]', value ->> 1
+    INSERT INTO audit_labels (id, type, tool, actor, outcome, events, tokens)
+    SELECT key, value ->> '$[0][0]', value ->> '$[0][1]', value ->> '$[0][2]', value ->> '$[0][3]', value ->> 1, value ->> 2
     FROM jsonb_each(?2) WHERE true
-    ON CONFLICT (id) DO UPDATE SET events = events + excluded.events;
+    ON CONFLICT (id) DO UPDATE SET events = events + excluded.events, tokens = tokens + excluded.tokens;
 
-    INSERT INTO runs (id, first_seq, last_seq, status, events)
-    SELECT key, value ->> 0, value ->> 1, value ->> 2, value ->> 3 FROM jsonb_each(?3) WHERE true
+    INSERT INTO runs (id, first_seq, last_seq, status, events, label)
+    SELECT key, value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4 FROM jsonb_each(?3) WHERE true
     ON CONFLICT (id) DO UPDATE
-    SET last_seq = excluded.last_seq, status = excluded.status, events = events + excluded.events";
+    SET last_seq = excluded.last_seq, status = excluded.status, label = excluded.label, events = events + excluded.events";
 
 impl Journal for Chain {
     type Entry = Event;
@@ -89,10 +89,12 @@ impl Journal for Chain {
             link.signature = sign(ring.current(), &link.signature, body.as_bytes()).to_vec();
 
             let label_id = self.label_ids.of(event.label());
-            labels.entry(label_id).or_insert((event.label(), 0)).1 += 1;
+            let (_, count, tokens) = labels.entry(label_id).or_insert((event.label(), 0, 0));
+            (*count, *tokens) = (*count + 1, *tokens + event.tokens());
             if let Some(run_id) = event.run() {
-                let (_first, last, status, count) = runs.entry(run_id).or_insert((event.seq, 0, None, 0));
-                (*last, *status, *count) = (event.seq, event.run_status, *count + 1);
+                let (_first, last, status, count, label) =
+                    runs.entry(run_id).or_insert((event.seq, 0, None, 0, 0));
+                (*last, *status, *count, *label) = (event.seq, event.run_status, *count + 1, label_id);
             }
             rows.push((event.seq, event.at.0, label_id, event.run(), hex::encode(&link.signature), body));
         }

@@ -271,6 +271,16 @@ impl<'a> Recorded<'a> {
         serde_json::from_str(self.data.get()).context("read a stored event's data")
     }
 
+    /// What a model used, if this is the end of a call to one.
+    pub(super) fn tokens(&self) -> i64 {
+        if self.kind != EventType::Completed || self.tool.as_deref() != Some("model.chat") {
+            return 0;
+        }
+        let data = self.data::<serde_json::Value>().unwrap_or_default();
+        // Totals must not overflow, whatever a provider claims.
+        data["output"]["usage"]["totalTokens"].as_i64().unwrap_or(0).clamp(0, u32::MAX.into())
+    }
+
     /// The run that it belongs to, if any.
     pub(super) fn run(&self) -> Option<&str> {
         self.run_status.map(|_| &*self.run_id)

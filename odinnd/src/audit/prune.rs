@@ -117,8 +117,10 @@ impl Audit {
 
 /// Between two commits of one pruning, a run may have only its later events.
 const REMOVE: &str = "
-    UPDATE audit_labels SET events = events - gone.count
-    FROM (SELECT label, count(*) AS count FROM audit_events WHERE seq <= ?1 GROUP BY label) gone WHERE id = gone.label;
+    UPDATE audit_labels SET events = events - gone.count, tokens = iif(tokens > 0, tokens - gone.used, 0) FROM (
+        SELECT label, count(*) AS count, sum(min(coalesce(body ->> '$.data.output.usage.totalTokens', 0), 0xffffffff)) AS used
+        FROM audit_events WHERE seq <= ?1 GROUP BY label
+    ) gone WHERE id = gone.label;
     DELETE FROM audit_labels WHERE events = 0;
     DELETE FROM runs WHERE last_seq <= ?1;
     UPDATE runs SET (first_seq, events) = (SELECT min(seq), count(*) FROM audit_events WHERE run_id = runs.id AND seq > ?1)

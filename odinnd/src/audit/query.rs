@@ -112,12 +112,10 @@ macro_rules! facet {
 }
 
 const WHOLE_SUMMARY: &str = "
-    SELECT coalesce(sum(events), 0) AS events, (SELECT count(*) FROM runs) AS runs,
+    SELECT coalesce(sum(events), 0) AS events, (SELECT coalesce(sum(count), 0) FROM run_counts) AS runs,
         coalesce(sum(events) FILTER (WHERE type = 'task.started' AND tool = 'model.chat'), 0) AS model_runs,
         coalesce(sum(events) FILTER (WHERE outcome IN ('failed', 'denied')), 0) AS errors,
-        (SELECT coalesce(sum(body ->> '$.data.output.usage.totalTokens'), 0)
-         FROM audit_labels label CROSS JOIN audit_events ON label.id = audit_events.label
-         WHERE type = 'task.completed' AND tool = 'model.chat') AS total_tokens,
+        coalesce(sum(tokens), 0) AS total_tokens,
         (SELECT at FROM audit_events ORDER BY seq LIMIT 1) AS first_at,
         (SELECT at FROM audit_events ORDER BY seq DESC LIMIT 1) AS last_at
     FROM audit_labels";

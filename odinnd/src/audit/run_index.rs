@@ -115,6 +115,17 @@ impl Audit {
         })
     }
 
+    /// The first 500 runs that this one made. Their ids start with its own, which anyone's may, so each is checked.
+    pub async fn children(&self, id: &str) -> Result<Vec<RunSummary>> {
+        let rows = sqlx::query_as::<_, (String, String, i64)>(
+            "SELECT first.body, last.body, events FROM runs
+             CROSS JOIN audit_events first ON first.seq = first_seq CROSS JOIN audit_events last ON last.seq = last_seq
+             WHERE id > ?1 || ':' AND id < ?1 || ';' AND first.body ->> '$.data.parentRunId' = ?1 ORDER BY first_seq LIMIT 500",
+        );
+        let rows = rows.bind(id).fetch_all(&self.readers).await?;
+        rows.iter().map(|(first, last, events)| RunSummary::between(first, last, *events)).collect()
+    }
+
     pub async fn running_ids(&self) -> Result<Vec<String>> {
         Ok(sqlx::query_scalar("SELECT id FROM runs WHERE status = 'running'")
             .fetch_all(&self.readers)

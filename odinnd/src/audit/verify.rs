@@ -88,6 +88,9 @@ struct LastVerification {
     valid: bool,
 }
 
+/// The events and the tokens of each label.
+type LabelTotals = HashMap<i64, (i64, i64)>;
+
 /// Follows the chain from one link onwards.
 struct Checker {
     ring: Arc<Keyring>,
@@ -96,14 +99,14 @@ struct Checker {
     newest_key: usize,
     events: i64,
     unsigned: i64,
-    events_by_label: HashMap<i64, i64>,
+    totals_by_label: LabelTotals,
     label_ids: LabelIds,
     failures: Vec<Failure>,
 }
 
 impl Checker {
     fn after(previous: Link, ring: Arc<Keyring>, allow_unsigned: bool) -> Self {
-        let (events_by_label, label_ids, failures) = Default::default();
+        let (totals_by_label, label_ids, failures) = Default::default();
         Self {
             ring,
             allow_unsigned,
@@ -111,7 +114,7 @@ impl Checker {
             newest_key: 0,
             events: 0,
             unsigned: 0,
-            events_by_label,
+            totals_by_label,
             label_ids,
             failures,
         }
@@ -131,7 +134,7 @@ impl Checker {
     fn check(&mut self, row: Row<'_>) {
         self.events += 1;
         self.unsigned += i64::from(row.signature.is_empty());
-        *self.events_by_label.entry(row.label).or_default() += 1;
+        self.totals_by_label.entry(row.label).or_default().0 += 1;
         if let Err(fault) = self.find_fault(&row)
             && self.failures.len() < MAX_FAILURES
         {
@@ -146,6 +149,9 @@ impl Checker {
             return Err("follows a gap: events were removed");
         }
         let event: Recorded = serde_json::from_slice(row.body).map_err(|_| "is not a readable event")?;
+        if let tokens @ 1.. = event.tokens() {
+            self.totals_by_label.entry(row.label).or_default().1 += tokens;
+        }
         if row.signature.is_empty() {
             return if self.allow_unsigned { Ok(()) } else { Err("has no signature") };
         }
@@ -172,11 +178,14 @@ impl Checker {
 const MISINDEXED_RUN: &str = r#"
     SELECT id FROM runs LEFT JOIN audit_events last ON last.seq = last_seq
     WHERE (first_seq, last_seq, events) IS NOT (SELECT min(seq), max(seq), count(*) FROM audit_events WHERE run_id = id)
-       OR substr(body, instr(body, '"runStatus":"') + 13, length(status) + 1) IS NOT status || '"'
+       OR substr(body, instr(body, '"runStatus":"') + 13, length(status) + 1) IS NOT status || '"' OR runs.label IS NOT last.label
     UNION ALL
     SELECT run_id FROM audit_events
     WHERE (SELECT total(events) FROM runs) != (SELECT count(run_id) FROM audit_events)
       AND run_id IS NOT NULL AND run_id NOT IN (SELECT id FROM runs)
+    UNION ALL
+    SELECT '' FROM (SELECT label, status, 1 AS count FROM runs UNION ALL SELECT label, status, -count FROM run_counts)
+    GROUP BY label, status HAVING sum(count) != 0
     LIMIT 1"#;
 
 impl Audit {
@@ -205,10 +214,10 @@ impl Audit {
         let committed = self.tip.borrow().seq;
         let (end, labels) = self.labels_at_one_moment().await?;
         // From the very start, so that a row put in before the first event is seen too.
-        let misindexed_run = sqlx::query_scalar(MISINDEXED_RUN).fetch_optional(&self.readers);
+        let misindexed_run = sqlx::query_scalar::<_, String>(MISINDEXED_RUN).fetch_optional(&self.readers);
         let (checker, misindexed_run) =
             tokio::join!(self.check_chain(anchor, i64::MIN, end, allow_unsigned), misindexed_run);
-        let Checker { ring, events, unsigned, events_by_label, mut failures, .. } = checker?;
+        let Checker { ring, events, unsigned, totals_by_label, mut failures, .. } = checker?;
 
         if end < committed {
             failures.push(Failure::general(format!("the events after event {end} were removed")));
@@ -218,9 +227,13 @@ impl Audit {
         if failures.is_empty() {
             if let Some(run_id) = misindexed_run? {
                 let reason = "the list of runs differs from this run's signed events".into();
-                failures.push(Failure { seq: None, run_id: Some(run_id), reason });
+                failures.push(Failure {
+                    seq: None,
+                    run_id: Some(run_id).filter(|id| !id.is_empty()),
+                    reason,
+                });
             }
-            if labels != Some(events_by_label) {
+            if labels != Some(totals_by_label) {
                 failures.push(Failure::general("the totals that queries show differ from the signed events"));
             }
         }
@@ -298,16 +311,18 @@ impl Audit {
     }
 
     /// The last event, and the stored totals up to it: `None` if a label is not what its id says.
-    async fn labels_at_one_moment(&self) -> Result<(i64, Option<HashMap<i64, i64>>)> {
+    async fn labels_at_one_moment(&self) -> Result<(i64, Option<LabelTotals>)> {
         let mut snapshot = self.readers.begin().await?;
         let end = sqlx::query_scalar("SELECT coalesce(max(seq), 0) FROM audit_events")
             .fetch_one(&mut *snapshot)
             .await?;
-        let labels = sqlx::query_as("SELECT id, events, type, tool, actor, outcome FROM audit_labels");
-        let labels: Vec<(i64, i64, String, Option<String>, String, String)> =
-            labels.fetch_all(&mut *snapshot).await?;
-        let totals = labels.into_iter().map(|(id, events, kind, tool, actor, outcome)| {
-            (Label::id_of(&json::to_string(&(kind, tool, actor, outcome))) == id).then_some((id, events))
+        let labels = sqlx::query_as::<_, (i64, i64, i64, String, Option<String>, String, String)>(
+            "SELECT id, events, tokens, type, tool, actor, outcome FROM audit_labels",
+        );
+        let labels = labels.fetch_all(&mut *snapshot).await?;
+        let totals = labels.into_iter().map(|(id, events, tokens, kind, tool, actor, outcome)| {
+            (Label::id_of(&json::to_string(&(kind, tool, actor, outcome))) == id)
+                .then_some((id, (events, tokens)))
         });
         Ok((end, totals.collect()))
     }

@@ -4,6 +4,7 @@ mod pattern;
 mod table;
 mod ticker;
 
+pub use self::pattern::Draft;
 pub use self::table::start_afresh;
 
 use std::path::PathBuf;
@@ -97,16 +98,14 @@ pub struct PausedSchedule {
 }
 
 impl Saved {
-    pub fn with_next_runs(mut self, zone: &str) -> Result<Self> {
-        let (pattern, mut at) = (self.job.pattern()?, self.job.next_run_at);
+    pub fn with_next_runs(mut self, zone: &str) -> Self {
         // The schedule is saved by now, so a zone that the daemon lacks must not fail the reply.
         let zone = pattern::zone(zone).unwrap_or(TimeZone::UTC);
-        for _ in 0..3 {
+        for at in &self.job.outlook.upcoming {
             let local = Timestamp::from_millisecond(at.0).unwrap_or_default().to_zoned_datetime(zone.clone());
             self.next_runs.push(local.strftime("%FT%T%:z").to_string());
-            at = pattern.next_after(at)?;
         }
-        Ok(self)
+        self
     }
 }
 

@@ -4,6 +4,8 @@ use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::clock::Time;
 use crate::error::{Error, Result};
@@ -29,6 +31,30 @@ pub struct Due {
     pub next: Time,
 }
 
+/// A schedule that is yet to be saved.
+#[derive(Deserialize, JsonSchema)]
+pub struct Draft {
+    schedule: String,
+    /// `UTC` by default.
+    timezone: Option<String>,
+}
+
+#[derive(Clone, Default, Serialize, JsonSchema)]
+#[schemars(rename = "ScheduleOutlook")]
+pub struct Outlook {
+    /// The schedule in words.
+    description: String,
+    /// The next three times.
+    pub upcoming: Vec<Time>,
+}
+
+impl Draft {
+    pub fn outlook(&self, now: Time) -> Result<Outlook> {
+        let pattern = Pattern::new(&self.schedule, self.timezone.as_deref().unwrap_or("UTC"))?;
+        Ok(pattern.outlook(pattern.next_after(now)?))
+    }
+}
+
 pub fn zone(name: &str) -> Result<TimeZone> {
     TimeZone::get(name).ok().filter(|zone| zone.iana_name().is_some()).ok_or_else(|| {
         Error::invalid_field("timezone", format_args!("there is no zone named {name}"))
@@ -50,6 +76,13 @@ impl Pattern {
         next.map(|next| next.timestamp().into()).map_err(|_| {
             Error::invalid_field("schedule", "that date never comes").hint("Check the day against the month.")
         })
+    }
+
+    pub fn outlook(&self, first: Time) -> Outlook {
+        let times = std::iter::successors(Some(first), |&time| self.next_after(time).ok());
+        let description =
+            self.cron.describe().replace("Monday, Tuesday, Wednesday, Thursday, and Friday", "weekdays");
+        Outlook { description, upcoming: times.take(3).collect() }
     }
 
     /// `first` is the earliest time that has not been dealt with, and is not after `now`.

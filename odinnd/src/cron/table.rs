@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::{FromRow, SqliteConnection};
 
-use super::pattern::Pattern;
+use super::pattern::{Outlook, Pattern};
 use crate::clock::Time;
 use crate::error::{Error, Result};
 use crate::json::Object;
@@ -29,6 +29,9 @@ pub struct Row {
     pub workspace: String,
     pub timeout_ms: u32,
     pub next_run_at: Time,
+    #[serde(flatten)]
+    #[sqlx(skip)]
+    pub outlook: Outlook,
     pub created_at: Time,
     pub updated_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -77,7 +80,8 @@ impl Row {
             self.arm(now)?;
         }
         let last_status = self.last_error.as_ref().map(|error| if error.is_empty() { "ok" } else { "error" });
-        Ok(Self { input: key.unseal_value(&self.id, &self.sealed)?, last_status, ..self })
+        let outlook = self.pattern().map(|pattern| pattern.outlook(self.next_run_at)).unwrap_or_default();
+        Ok(Self { outlook, input: key.unseal_value(&self.id, &self.sealed)?, last_status, ..self })
     }
 
     pub fn request(&self, key: &PrivateKey, id: Option<RunId>) -> Result<Request> {

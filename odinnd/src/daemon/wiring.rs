@@ -62,7 +62,7 @@ pub fn domains(state: &StateDir, database: &Database, world: World) -> Domains {
 }
 
 pub fn tools(domains: &Domains) -> Vec<Tool> {
-    tools::all(domains).into_iter().chain([agent::tool()]).collect()
+    tools::all(domains).into_iter().chain(agent::tools()).collect()
 }
 
 pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {

@@ -5,6 +5,7 @@ use axum::http::{HeaderMap, HeaderValue};
 use crate::error::Result;
 use crate::runs::RunId;
 use crate::services::Services;
+use crate::settings::Editor;
 
 /// What a handler knows of its request, apart from the input.
 #[derive(Clone)]
@@ -17,6 +18,9 @@ pub struct Context {
 
 impl Context {
     pub const ACTOR: &str = "gateway";
+
+    /// Whoever holds a credential can replace the whole configuration, so nothing is left to confirm.
+    pub const EDITOR: Editor = Editor { actor: Self::ACTOR, impact_confirmed: true };
 
     pub fn new(services: Arc<Services>, request_id: Arc<str>, headers: &HeaderMap) -> Self {
         let [idempotency_key, last_event_id] =

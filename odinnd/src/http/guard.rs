@@ -10,6 +10,7 @@ use hyper::body::Incoming;
 use tower::ServiceExt;
 use uuid::Uuid;
 
+use super::console;
 use super::context::Context;
 use super::login::{self, Login};
 use super::peer::{Owner, Peer};
@@ -60,7 +61,10 @@ impl Guard {
         let host = loopback_host(headers)?;
         if method == Method::GET && request.uri().path() == "/" {
             let mode = self.services.config.settings().get::<GatewaySection>().console_login;
-            return Ok(self.login.home(peer.owner().await, mode, request.uri().query(), headers));
+            return Ok(self.login.home(peer.owner().await, mode, request.uri().query()));
+        }
+        if let Some(file) = console::file(request.uri().path()).filter(|_| method == Method::GET) {
+            return Ok(file);
         }
         let credential = self.authenticate(peer, headers).await?;
         if !method.is_safe() {

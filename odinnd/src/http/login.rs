@@ -2,10 +2,11 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use axum::http::header::{CONTENT_SECURITY_POLICY, COOKIE, REFERRER_POLICY, SET_COOKIE};
+use axum::http::header::{COOKIE, SET_COOKIE};
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 
+use super::console;
 use super::peer::Owner;
 use super::reply::Refusal;
 use crate::error::Error;
@@ -14,7 +15,6 @@ use crate::services::ConsoleLogin;
 
 const COOKIE_PREFIX: &str = "odinn_gateway_token=";
 const LINK_PREFIX: &str = "login=";
-const PAGE: &str = include_str!("home.html");
 
 pub struct Login {
     cookie: Token,
@@ -42,13 +42,7 @@ impl Login {
     }
 
     /// Answers `GET /`.
-    pub fn home(
-        &self,
-        owner: Owner,
-        mode: ConsoleLogin,
-        query: Option<&str>,
-        headers: &HeaderMap,
-    ) -> Response {
+    pub fn home(&self, owner: Owner, mode: ConsoleLogin, query: Option<&str>) -> Response {
         if owner == Owner::Other {
             return other_user().into_response();
         }
@@ -63,14 +57,7 @@ impl Login {
             return (cookie, Redirect::to("/")).into_response();
         }
         let signs_in = owner == Owner::Same && mode == ConsoleLogin::Auto;
-        let standing = if signs_in || self.has_cookie(headers) {
-            "This browser is signed in."
-        } else {
-            "To sign this browser in, open the link that <code>odinn start</code> prints."
-        };
-        let policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
-        let safeguards = [(CONTENT_SECURITY_POLICY, policy), (REFERRER_POLICY, "same-origin")];
-        (signs_in.then_some(cookie), safeguards, Html(PAGE.replace("{standing}", standing))).into_response()
+        (signs_in.then_some(cookie), console::page()).into_response()
     }
 
     fn use_link(&self, offered: &str) -> bool {

@@ -1,6 +1,7 @@
 //! The gateway: HTTP on loopback. It authenticates, decodes, calls one service and encodes.
 
 mod api;
+mod console;
 mod context;
 mod guard;
 mod input;

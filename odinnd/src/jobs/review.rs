@@ -131,8 +131,8 @@ impl Jobs {
 pub async fn close_all(db: &mut SqliteConnection) -> Result<Vec<Event>> {
     let open = sqlx::query_as::<_, (String, String, String, bool)>(
         "SELECT id, tool, actor, retry_safe FROM jobs WHERE completed_at IS NULL UNION ALL
-         SELECT runs.id, tool, actor, false FROM runs CROSS JOIN audit_events ON seq = last_seq
-         CROSS JOIN audit_labels ON audit_labels.id = label
+         SELECT runs.id, tool, actor, false FROM runs
+         CROSS JOIN audit_labels ON audit_labels.id = runs.label
          WHERE status = 'awaiting_approval' AND runs.id NOT IN (SELECT id FROM jobs)",
     );
     let mut events = Vec::new();

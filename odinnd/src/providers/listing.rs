@@ -51,10 +51,10 @@ pub struct ProviderEntry {
     api_key_env: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Catalog(Vec<CatalogEntry>);
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct CatalogEntry {
     name: &'static str,

@@ -33,7 +33,7 @@ pub struct Message {
     #[serde(deserialize_with = "Time::from_column")]
     at: Time,
     role: Role,
-    content: String,
+    pub content: String,
     actor: String,
     source: String,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,6 +1,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, SqliteConnection};
+use sqlx::{AssertSqlSafe, FromRow, SqliteConnection};
 
 use super::fields::{Author, LOCAL, Listed};
 use super::{Label, Line, Stamp, Tags, new_id, projects};
@@ -72,6 +72,8 @@ fn not_found(id: &str) -> Error {
 #[serde(default, rename_all = "camelCase")]
 pub struct List {
     project_id: Option<Label>,
+    /// Order by the latest change, latest first.
+    recent: bool,
     limit: PageSize<20>,
     cursor: Option<String>,
 }
@@ -83,28 +85,35 @@ pub struct Sessions {
     more: More,
 }
 
-/// The next sessions, gathered into a list.
-macro_rules! page_where {
-    ($condition:literal) => {
-        concat!(
-            "SELECT json_group_array(json_array(seq, id, title, 'open', project_id, json(tags), actor, source,
-                created_at, updated_at, updated_at, message_count, last_message_role))
-             FROM (SELECT * FROM sessions WHERE ", $condition, " AND seq > ?1 ORDER BY seq LIMIT ?2)"
-        )
-    };
-}
+/// Among the recent, a position is the time of the last change, and below that these bits of `seq`.
+const TIE_BITS: i64 = 21;
 
-pub async fn list(db: &mut SqliteConnection, List { project_id, limit, cursor }: List) -> Result<Sessions> {
-    let place = Place::new(("sessions", &project_id), limit, cursor.as_deref())?;
-    // One statement for both would not use the index.
-    let rows = sqlx::query_scalar(if project_id.is_some() {
-        page_where!("project_id = ?3")
-    } else {
-        page_where!("?3 IS NULL")
-    });
-    let rows =
-        rows.bind(place.after(0)).bind(place.wanted()).bind(project_id.as_deref()).fetch_one(db).await?;
-    let (sessions, more) = place.fill_gathered(rows, |row: &Session| (row.seq, row.title.len())).await?;
+pub async fn list(
+    db: &mut SqliteConnection,
+    List { project_id, recent, limit, cursor }: List,
+) -> Result<Sessions> {
+    let place =
+        Place::new((if recent { "recent" } else { "sessions" }, &project_id), limit, cursor.as_deref())?;
+    // One statement for all of these would use no index.
+    let scope = if project_id.is_some() { "project_id = ?3" } else { "?3 IS NULL" };
+    let (start, onwards) = match recent {
+        true => (
+            i64::MAX,
+            "updated_at <= ?1 >> ?4 AND (updated_at << ?4) + seq % (1 << ?4) < ?1 ORDER BY updated_at DESC, seq DESC",
+        ),
+        false => (0, "?4 AND seq > ?1 ORDER BY seq"),
+    };
+    let rows = sqlx::query_scalar(AssertSqlSafe(format!(
+        "SELECT json_group_array(json_array(seq, id, title, 'open', project_id, json(tags), actor, source,
+            created_at, updated_at, updated_at, message_count, last_message_role))
+         FROM (SELECT * FROM sessions WHERE {scope} AND {onwards} LIMIT ?2)"
+    )));
+    let rows = rows.bind(place.after(start)).bind(place.wanted()).bind(project_id.as_deref()).bind(TIE_BITS);
+    let position = |row: &Session| {
+        if recent { (row.updated_at.0 << TIE_BITS) + row.seq % (1 << TIE_BITS) } else { row.seq }
+    };
+    let (sessions, more) =
+        place.fill_gathered(rows.fetch_one(db).await?, |row| (position(row), row.title.len())).await?;
     Ok(Sessions { sessions, more })
 }
 

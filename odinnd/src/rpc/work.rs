@@ -106,8 +106,8 @@ impl Work for Door {
             self.services
                 .cron
                 .create(ACTOR, fields, Some(request.workspace.into()))
-                .await?
-                .with_next_runs(&request.machine_zone)
+                .await
+                .map(|saved| saved.with_next_runs(&request.machine_zone))
         })
         .await
     }
@@ -118,8 +118,8 @@ impl Work for Door {
             self.services
                 .cron
                 .update(ACTOR, request.id().into(), fields(&request)?)
-                .await?
-                .with_next_runs(&request.machine_zone)
+                .await
+                .map(|saved| saved.with_next_runs(&request.machine_zone))
         })
         .await
     }
@@ -164,10 +164,7 @@ impl Door {
         let mut asked: Vec<approvals::Approval> = Vec::new();
         for id in ids {
             if asked.iter().all(|earlier| earlier.id != id) {
-                let row =
-                    approvals::pending(&mut *executor.readers.acquire().await?, &id, executor.clock.now())
-                        .await?;
-                asked.push(executor.show_approval(row)?);
+                asked.push(executor.pending_approval(&id).await?);
             }
         }
         // First, so that a run which goes on at once finds it.

@@ -261,6 +261,11 @@ impl Executor {
         Ok(Approval::new(row, asked, tool, &key))
     }
 
+    /// One that can still be answered.
+    pub async fn pending_approval(&self, id: &str) -> Result<Approval> {
+        self.show_approval(pending(&mut *self.readers.acquire().await?, id, self.clock.now()).await?)
+    }
+
     /// A JSON array, oldest first.
     pub fn approvals(self: &Arc<Self>) -> impl Stream<Item = Result<String>> + Send + use<> {
         let executor = self.clone();

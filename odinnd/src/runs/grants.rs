@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use jiff::{Span, SpanRelativeTo};
+use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::FromRow;
 
@@ -19,7 +20,7 @@ use crate::workspace::{self, WorkspacePath};
 const MAX_GRANTS: i64 = 500;
 const MAX_DAYS: i64 = 366;
 
-#[derive(Clone, Serialize, FromRow)]
+#[derive(Clone, Serialize, JsonSchema, FromRow)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
     id: String,

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use secrecy::SecretString;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::key::assign;
@@ -20,10 +21,10 @@ use crate::services::Services;
 const LISTING_PATIENCE: Duration = Duration::from_secs(20);
 
 /// What is left out comes from the provider's present entry, and else from the preset of its name.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProviderChange {
-    #[serde(skip)]
+    #[serde(skip_serializing)]
     pub name: String,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
@@ -32,9 +33,9 @@ pub struct ProviderChange {
     pub context_tokens: Option<u64>,
     pub tools: Option<Vec<String>>,
     /// For input and for output, in dollars for a million tokens. It applies to each of `models`.
-    #[serde(skip)]
+    #[serde(skip_serializing)]
     pub price: Option<(f64, f64)>,
-    #[serde(skip)]
+    #[serde(default, skip_serializing)]
     pub make_default: bool,
 }
 
@@ -62,6 +63,16 @@ impl ProviderChange {
             }
         }
         Ok(entry)
+    }
+
+    /// The variable that would hold its key. Fails unless the change could be saved.
+    pub fn key_name(&self, config: &Snapshot) -> Result<String> {
+        let provider = self.provider(config)?;
+        first_model(&provider)?;
+        match &*provider.api_key_env {
+            "" => Err(Error::invalid_field("apiKeyEnv", "a key needs a variable to be stored under")),
+            name => Ok(name.into()),
+        }
     }
 
     fn provider(&self, config: &Snapshot) -> Result<Provider> {

@@ -1,6 +1,7 @@
 //! Cutting and comparing text.
 
 pub mod diff;
+pub mod markdown;
 pub mod words;
 
 use std::ops::RangeInclusive;

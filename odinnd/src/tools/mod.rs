@@ -8,7 +8,7 @@ mod memory;
 pub mod model;
 mod outside;
 mod process;
-mod records;
+pub mod records;
 mod workspace;
 
 use std::sync::Arc;

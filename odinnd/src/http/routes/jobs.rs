@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::runs::Task;
-use crate::cron::{Fields, Saved};
+use crate::cron::{Draft, Fields, Saved};
 use crate::error::{Error, Result};
 use crate::http::api::Api;
 use crate::http::context::Context;
@@ -15,6 +15,7 @@ use crate::http::reply::{Accepted, Pieces, Rows};
 use crate::jobs::table::Job;
 use crate::jobs::{JobReply, Resolution, Status, Timeout};
 use crate::json::{self, Nothing, Object};
+use crate::runs::NewGrant;
 use crate::runs::approvals::Approval;
 use crate::tasks;
 
@@ -34,7 +35,7 @@ pub fn routes(api: Api) -> Api {
         .route("POST /jobs/{id}/resolve", "Records what became of a job that needs review.", |http, Resolve { id, found }| async move {
             http.services.jobs.resolve(id, found, OPERATOR).await
         });
-    [approvals, schedules, tasks].into_iter().fold(api, |api, routes| routes(api))
+    [approvals, grants, schedules, tasks].into_iter().fold(api, |api, routes| routes(api))
 }
 
 fn approvals(api: Api) -> Api {
@@ -46,19 +47,45 @@ fn approvals(api: Api) -> Api {
     .route(
         "POST /approvals/{id}/approve",
         "Runs a call that waits, and gives its result.",
-        |http, Id { id }| async move { http.services.jobs.approve(id, OPERATOR).await },
+        |http, Approve { id, grant_for }| async move {
+            if let Some(length) = grant_for {
+                let approval = http.services.executor.pending_approval(&id).await?;
+                http.services.executor.add_grant(OPERATOR, NewGrant::like(&approval, length)).await?;
+            }
+            http.services.jobs.approve(id, OPERATOR).await
+        },
     )
     .route("POST /approvals/{id}/deny", "Refuses a call that waits.", |http, Id { id }| async move {
         http.services.jobs.deny(id, OPERATOR).await
     })
 }
 
+fn grants(api: Api) -> Api {
+    api.route("GET /grants", "The grants in force, oldest first.", |http, Nothing {}| async move {
+        http.services.executor.grants().await
+    })
+    .route(
+        "POST /grants",
+        "Lets one tool run unasked in the assigned workspace.",
+        |http, Granting { tool, path, expires_in }| async move {
+            let executor = &http.services.executor;
+            executor
+                .add_grant(OPERATOR, NewGrant { tool, workspace: executor.assigned.get(), path, expires_in })
+                .await
+        },
+    )
+    .route("DELETE /grants/{id}", "Ends a grant.", |http, Id { id }| async move {
+        http.services.executor.revoke_grant(OPERATOR, id).await
+    })
+}
+
 fn schedules(api: Api) -> Api {
     api.route(
-        "GET /cron",
-        "Every schedule.",
-        |http, Nothing {}| async move { http.services.cron.list().await },
+        "GET /cron/preview",
+        "A schedule in words, and its next times.",
+        |http, draft: Draft| async move { draft.outlook(http.services.executor.clock.now()) },
     )
+    .route("GET /cron", "Every schedule.", |http, Nothing {}| async move { http.services.cron.list().await })
     .route("POST /cron", "Makes a schedule.", |http, fields: Fields| async move {
         http.services.cron.create(OPERATOR, fields, None).await
     })
@@ -82,6 +109,14 @@ fn tasks(api: Api) -> Api {
         "A page of runs and jobs, latest first.",
         |http, query: tasks::Query| async move { tasks::list(&http.services.executor, query).await },
     )
+    .route(
+        "GET /activity",
+        "How many runs there were on each of the last days.",
+        |http, span: tasks::Span| async move {
+            tasks::Days::until(&http.services.executor.readers, http.services.executor.clock.now(), span)
+                .await
+        },
+    )
     .route("GET /tasks/{id}", "All that is known of one run or job.", |http, Id { id }| async move {
         tasks::get(&http.services.executor, &http.services.jobs, &id).await
     })
@@ -90,6 +125,24 @@ fn tasks(api: Api) -> Api {
 #[derive(Deserialize, JsonSchema)]
 struct Id {
     id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Approve {
+    id: String,
+    /// Also grant the tool, in the folder of this call, for so long, such as `1h`.
+    grant_for: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Granting {
+    tool: String,
+    /// Only calls whose paths all lie in this folder.
+    path: Option<String>,
+    /// Such as `90m` or `2d`.
+    expires_in: String,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -8,7 +8,7 @@ use crate::http::openapi::Operation;
 use crate::json::Object;
 use crate::runs::{Caller, Registry, Request};
 
-const ROUTES: [(&str, &str); 22] = [
+const ROUTES: [(&str, &str); 23] = [
     ("GET /projects", "project.list"),
     ("POST /projects", "project.create"),
     ("PATCH /projects/{projectId}", "project.update"),
@@ -16,6 +16,7 @@ const ROUTES: [(&str, &str); 22] = [
     ("POST /sessions", "session.create"),
     ("GET /sessions/search", "session.search"),
     ("GET /sessions/{sessionId}", "session.read"),
+    ("GET /sessions/{sessionId}/conversation", "session.conversation"),
     ("PATCH /sessions/{sessionId}", "session.update"),
     ("DELETE /sessions/{sessionId}", "session.delete"),
     ("POST /sessions/{sessionId}/messages", "session.message"),

@@ -3,7 +3,7 @@ use crate::http::api::Api;
 use crate::http::context::Context;
 use crate::json::Nothing;
 use crate::reports::{Diagnostics, Status};
-use crate::settings::{self, Editor, Replacement, SavedConfig};
+use crate::settings::{self, Replacement, SavedConfig};
 
 pub fn routes(api: Api) -> Api {
     api.route("GET /status", "The version, the tools and what policy allows.", |http, Nothing {}| async move {
@@ -16,7 +16,7 @@ pub fn routes(api: Api) -> Api {
         Ok(SavedConfig::of(&http.services, &http.services.config.current()))
     })
     .route("PUT /config", "Replaces the configuration, unless it has changed.", |http, new: Replacement| async move {
-        settings::replace(&http.services, Editor { actor: Context::ACTOR, impact_confirmed: true }, new).await
+        settings::replace(&http.services, Context::EDITOR, new).await
     })
     .route("POST /gatewatch/preview", "Says whether a call would be admitted.", |http, call: PreviewRequest| async move {
         Ok(Preview::of(http.services.config.settings().get(), call))

@@ -2,6 +2,7 @@
 
 mod agent;
 mod backup;
+mod console;
 mod files;
 mod jobs;
 mod measure;
@@ -37,6 +38,7 @@ enum Part {
     Agent,
     Backup,
     Sessions,
+    Console,
     Memory,
 }
 
@@ -54,6 +56,7 @@ fn main() {
             },
             Part::Agent => agent::measure(),
             Part::Backup => backup::measure(),
+            Part::Console => console::measure(),
             Part::Sessions => sessions::measure(),
             Part::Memory => match args.locomo.as_deref().zip(args.model.as_deref()) {
                 Some((locomo, model)) => memory::measure(locomo, model),

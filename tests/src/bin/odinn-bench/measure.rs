@@ -1,7 +1,9 @@
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use odinn_tests::{Home, program};
+use odinn_tests::{Client, Home, program};
+
+const CONNECTIONS: usize = 32;
 
 /// Beside the build, since the temporary folder may be in memory, where a sync costs nothing.
 pub fn home() -> Home {
@@ -64,4 +66,14 @@ pub fn at_most(measure: &str, ours: f64, limit: f64, unit: &str) {
 
 pub fn at_least(measure: &str, ours: f64, floor: f64, digits: usize) {
     row(measure, format!("{ours:.digits$}"), String::new(), &format!("≥ {floor}"), ours >= floor);
+}
+
+/// Calls `send` with each number below `count`, over 32 connections.
+pub fn flood(home: &Home, port: u16, count: usize, send: impl Fn(&Client, usize) + Sync) {
+    std::thread::scope(|threads| {
+        for first in 0..CONNECTIONS {
+            let (own, send) = (home.client(port), &send);
+            threads.spawn(move || (first..count).step_by(CONNECTIONS).for_each(|number| send(&own, number)));
+        }
+    });
 }

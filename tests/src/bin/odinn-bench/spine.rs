@@ -7,8 +7,7 @@ use serde_json::json;
 
 use crate::measure::{self, against, at_most, medians, milliseconds, percentile, row};
 
-const CONNECTIONS: usize = 32;
-const CALLS_EACH: usize = 500;
+const CALLS: usize = 16_000;
 
 pub fn measure() {
     let mut home = measure::home();
@@ -50,13 +49,9 @@ fn audited_calls(home: &Home, http: &Client) {
 
     let serial_rate = 3000.0 * 1000.0 / milliseconds(|| (0..3000).for_each(|_| commit()));
     let elapsed = milliseconds(|| {
-        std::thread::scope(|threads| {
-            for own in (0..CONNECTIONS).map(|_| home.client(http.port)) {
-                threads.spawn(move || (0..CALLS_EACH).for_each(|_| assert_eq!(send(&own, "POST /run"), 200)));
-            }
-        });
+        measure::flood(home, http.port, CALLS, |own, _| assert_eq!(send(own, "POST /run"), 200))
     });
-    let rate = (CONNECTIONS * CALLS_EACH) as f64 * 1000.0 / elapsed;
+    let rate = CALLS as f64 * 1000.0 / elapsed;
     let (ours, floor) =
         (format!("{rate:.0} ({:.2}×)", rate / serial_rate), format!("serial commits: {serial_rate:.0}"));
     row("Audited calls a second, 32 connections", ours, floor, "≥ 0.75×", rate >= 0.75 * serial_rate);

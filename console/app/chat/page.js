@@ -1,0 +1,162 @@
+// The chat screen: one session, and the box to write in.
+
+import { at, get, getPages, send } from "../lib/api.js";
+import { h, redraw } from "../lib/dom.js";
+import { select, textarea } from "../lib/forms.js";
+import { icon } from "../lib/icons.js";
+import { button, empty, more, problem } from "../lib/parts.js";
+import { changeBy, liveView } from "../lib/view.js";
+import { deleteSession, editSession, projectId, sessionList } from "./sessions.js";
+import { transcript } from "./transcript.js";
+import { Turn } from "./turn.js";
+
+const TITLE_CHARS = 60;
+
+/**
+ * What outlasts a visit, by session. A new chat's id is empty.
+ * @typedef {{ draft: string, turn?: Turn, failure?: unknown, update?: () => Promise<void> }} Standing
+ * @type {Map<string, Standing>}
+ */
+const standings = new Map();
+
+/** @param {string} id */
+function standingOf(id) {
+  const standing = standings.get(id) ?? { draft: "" };
+  standings.set(id, standing);
+  return standing;
+}
+
+/**
+ * @param {string} id
+ * @param {string} prompt
+ */
+async function ask(id, prompt) {
+  let standing = standingOf(id);
+  const turn = new Turn(prompt);
+  Object.assign(standing, { draft: "", turn, failure: undefined });
+  standing.update?.();
+  try {
+    if (!id) {
+      const title = [...prompt.trim().replace(/\s+/g, " ")].slice(0, TITLE_CHARS).join("");
+      id = `${(await send("POST /sessions", { title, projectId })).id}`;
+      standing.turn = undefined;
+      standing = Object.assign(standingOf(id), { turn });
+      location.hash = at`#/chat/${id}`;
+    }
+    await turn.play(id, localStorage.model ?? "");
+  } catch (failure) {
+    Object.assign(standing, { failure, draft: standing.draft || (turn.hasBegun ? "" : prompt) });
+  }
+  standing.turn = undefined;
+  await standing.update?.();
+}
+
+/** @param {AbortSignal} signal */
+function modelPicker(signal) {
+  /** @param {{ target: HTMLSelectElement }} event */
+  const onchange = ({ target }) => localStorage.setItem("model", target.value);
+  /** @param {Status} status */
+  const draw = ({ models, defaultModel }) => {
+    const others = models.map(({ id }) => id).filter((id) => id !== defaultModel);
+    if (!others.includes(localStorage.model)) localStorage.removeItem("model");
+    if (models.length === 0) return h("a", { href: "#/settings/providers" }, "Add a model provider to begin");
+    return select([["", defaultModel], ...others], localStorage.model, {
+      class: "quiet",
+      "aria-label": "Model",
+      onchange,
+    });
+  };
+  return liveView(signal, { load: () => get("/status"), draw, when: changeBy(/^config\./) }).root;
+}
+
+/**
+ * @param {Visit} visit
+ * @param {HTMLElement} heading
+ */
+function conversation({ signal, id }, heading) {
+  /** @param {number} pageCount */
+  const load = async (pageCount) => {
+    /** @type {[{ pages: { session: Session, messages: Entry[] }[], hasMore: boolean }, Approval[]]} */
+    const [{ pages, hasMore }, approvals] = await Promise.all([
+      getPages(at`/sessions/${id}/conversation`, {}, pageCount),
+      get("/approvals"),
+    ]);
+    // The turn under way shows itself.
+    const before = standingOf(id).turn?.startedAt ?? Infinity;
+    const entries = pages.flatMap((page) => page.messages).filter((entry) => Date.parse(entry.at) < before);
+    const waiting = approvals.filter(({ status }) => status === "pending");
+    return { session: pages[0]?.session, entries: entries.reverse(), hasMore, waiting };
+  };
+  /** @type {View} */
+  const view = liveView(signal, {
+    load,
+    draw: ({ session, entries, hasMore, waiting }) => {
+      if (session) {
+        const actions = [
+          button("Edit", () => editSession(session), "quiet"),
+          button("Delete", () => deleteSession(session), "quiet"),
+        ];
+        redraw(heading, h("h1", "grow clipped", session.title), actions);
+      }
+      return [hasMore && more(view, "Show earlier messages"), transcript(id, entries, waiting)];
+    },
+    when: changeBy(/^(session\.|agent\.run)/),
+  });
+  return view;
+}
+
+/** @type {Page} */
+export function chatPage(visit) {
+  const { signal, id } = visit;
+  const standing = standingOf(id);
+  const heading = h("div", "bar grow", h("h1", "grow", id ? "Chat" : "New chat"));
+  const past = id ? conversation(visit, heading) : undefined;
+  const [present, action] = [h("div", { class: "view", role: "log", "aria-label": "The answer" }), h("div")];
+  const advice =
+    "It can read your files, search the web and remember things. Before it changes anything, you see the diff.";
+
+  const submit = () => void (box.value.trim() && !standing.turn && ask(id, box.value));
+  /** @param {KeyboardEvent} event */
+  const onkeydown = (event) => {
+    if (event.key === "Escape") standing.turn?.stop();
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    submit();
+  };
+  const oninput = () => Object.assign(standing, { draft: box.value });
+  const box = textarea("", {
+    rows: 1,
+    placeholder: "Ask Odinn",
+    "aria-label": "Message",
+    autofocus: true,
+    onkeydown,
+    oninput,
+  });
+  const show = () => {
+    const { turn, failure, draft } = standing;
+    box.value = draft;
+    redraw(
+      present,
+      turn?.root ?? (failure ? problem(failure) : !id && empty("chat", "What shall we work on?", advice)),
+    );
+    redraw(action, turn ? button("Stop", () => turn.stop()) : button("Send", submit, "primary"));
+  };
+  standing.update = async () => {
+    // The stored answer comes before the live one goes, so that nothing flickers.
+    if (!standing.turn) await past?.refresh();
+    show();
+  };
+  show();
+
+  const toggle = button(icon("list"), () => root.classList.toggle("listing"), "quiet narrow");
+  toggle.ariaLabel = "Sessions";
+  const root = h(
+    "div",
+    "chat",
+    h("header", "bar", toggle, heading),
+    sessionList(visit),
+    h("div", { class: "scroller", tabindex: 0 }, h("div", "thread", past?.root, present)),
+    h("div", "composer", box, h("div", "bar", h("div", "grow", modelPicker(signal)), action)),
+  );
+  return root;
+}

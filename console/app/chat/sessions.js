@@ -1,0 +1,86 @@
+// The list of sessions, a project at a time.
+
+import { at, get, getPages, send } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { time } from "../lib/format.js";
+import { dialog, field, input, select } from "../lib/forms.js";
+import { icon } from "../lib/icons.js";
+import { more } from "../lib/parts.js";
+import { changeBy, liveView } from "../lib/view.js";
+
+const NEW_PROJECT = "+";
+
+/** Empty for all of them. */
+export let projectId = "";
+
+/** @returns {Promise<[string, string][]>} */
+async function projectChoices() {
+  /** @type {{ projects: Project[] }} */
+  const { projects } = await get("/projects", { limit: 200 });
+  return projects.map(({ id, name }) => [id, name]);
+}
+
+/** @param {Session} session */
+export async function editSession({ id, title, projectId: within }) {
+  const [name, project] = [input(title, { required: true }), select(await projectChoices(), within)];
+  dialog("Edit session", [field("Title", name), field("Project", project)], "Save", () =>
+    send(at`PATCH /sessions/${id}`, { title: name.value, projectId: project.value }),
+  );
+}
+
+/** @param {Session} session */
+export function deleteSession({ id, title }) {
+  dialog(
+    "Delete this session?",
+    h("p", {}, `“${title}” and its messages are erased for good.`),
+    "Delete",
+    async () => {
+      await send(at`DELETE /sessions/${id}`);
+      location.hash = "#/chat";
+    },
+  );
+}
+
+/** @param {Visit} visit */
+export function sessionList({ signal, id: current }) {
+  /** @param {{ target: HTMLSelectElement }} event */
+  const onchange = ({ target }) => {
+    if (target.value !== NEW_PROJECT) return choose(target.value);
+    target.value = projectId;
+    const name = input("", { required: true });
+    dialog("New project", field("Name", name), "Create", async () =>
+      choose(`${(await send("POST /projects", { name: name.value })).id}`),
+    );
+  };
+  /** @param {string} id */
+  const choose = (id) => {
+    projectId = id;
+    return view.turnTo();
+  };
+  /** @param {Session} session */
+  const link = ({ id, title, updatedAt }) =>
+    h(
+      "a",
+      { href: at`#/chat/${id}`, "data-key": id, "aria-current": id === current && "page" },
+      h("span", "grow clipped", title),
+      time(updatedAt),
+    );
+  /** @type {(pageCount: number) => Promise<{ pages: { sessions: Session[] }[], hasMore: boolean }>} */
+  const sessions = (pageCount) => getPages("/sessions", { projectId, recent: true, limit: 30 }, pageCount);
+  /** @type {View} */
+  const view = liveView(signal, {
+    load: (pageCount) => Promise.all([projectChoices(), sessions(pageCount), projectId]),
+    draw: ([projects, { pages, hasMore }]) => [
+      select([["", "All projects"], ...projects, [NEW_PROJECT, "New project…"]], projectId, {
+        "aria-label": "Project",
+        onchange,
+      }),
+      pages[0]?.sessions.length === 0 && h("p", "meta aside", "Your first message starts a session."),
+      pages.map((page) => page.sessions.map(link)),
+      hasMore && more(view),
+    ],
+    when: changeBy(/^(session\.|project\.|agent\.run)/),
+  });
+  const fresh = h("a", { class: "button", href: "#/chat" }, icon("plus"), "New chat");
+  return h("nav", { class: "sessions", "aria-label": "Sessions" }, fresh, view.root);
+}

@@ -1,0 +1,98 @@
+// A session's messages, with the calls between them.
+
+import { at, Failure, send } from "../lib/api.js";
+import { approvalCard } from "../lib/approval.js";
+import { h } from "../lib/dom.js";
+import { isObject, pretty, time } from "../lib/format.js";
+import { dialog } from "../lib/forms.js";
+import { markdown } from "../lib/markdown.js";
+import { badge, button, code, diff, disclosure, meta } from "../lib/parts.js";
+
+/** @param {string} text */
+export const userMessage = (text) => h("p", "said", text);
+
+/**
+ * @param {string} key
+ * @param {ToolStep} step
+ * @param {string} status
+ */
+export function toolCall(key, { tool, input, result }, status) {
+  const { path, from, query, url, command, text } = isObject(input) ? input : {};
+  const subject = h("span", "grow clipped", `${path ?? from ?? query ?? url ?? command ?? text ?? ""}`);
+  const outcome = result !== null && [
+    h("p", "meta", "Result"),
+    code(typeof result === "string" ? result : pretty(result)),
+  ];
+  const summary = [h("code", {}, tool), subject, badge(status)];
+  return h(
+    "div",
+    "card call",
+    disclosure(key, summary, h("p", "meta", "Input"), code(pretty(input)), outcome),
+  );
+}
+
+/**
+ * @param {string} sessionId
+ * @param {string} runId
+ */
+async function undo(sessionId, runId) {
+  /** @param {JsonObject} [terms] */
+  const restore = async (terms) => {
+    /** @type {{ output: Undone }} */
+    const { output } = await send("POST /run", { tool: "restore.undo", input: { runId, ...terms } });
+    const [conflict] = output.conflicts;
+    if (conflict)
+      throw new Failure(
+        `Nothing was undone. ${conflict.path}: ${conflict.message}`,
+        "Later work is never overwritten.",
+      );
+    return output;
+  };
+  const { diff: change = "", manifestDigest } = await restore();
+  dialog("Undo these changes?", diff(change), "Undo", async () => {
+    await restore({ apply: true, manifestDigest });
+    // The model must know too.
+    await send(at`POST /sessions/${sessionId}/messages`, {
+      content: "(I undid those changes to files.)",
+      externalId: `undo:${runId}`,
+    });
+  });
+}
+
+/** @param {ToolStep} step */
+const statusOf = ({ result }) =>
+  result === null
+    ? "unfinished"
+    : isObject(result) && (result.ok === false || result.status === "conflict")
+      ? "failed"
+      : "completed";
+
+/** @param {Entry["steps"][number]} step */
+const changedFiles = (step) => "tool" in step && isObject(step.result) && "checkpointId" in step.result;
+
+/**
+ * @param {string} sessionId
+ * @param {Entry[]} entries Oldest first.
+ * @param {Approval[]} approvals
+ */
+export function transcript(sessionId, entries, approvals) {
+  const undone = new Set(entries.map((entry) => entry.externalId));
+  return entries.map(({ id, role, content, steps, runId, externalId, model, at: when }) => {
+    if (externalId?.startsWith("undo:")) return h("p", "meta aside", "The changes were undone.");
+    if (role !== "user") return h("div", {}, markdown(content), meta(model ?? role, time(when)));
+    const canUndo = runId && steps.some(changedFiles) && !undone.has(`undo:${runId}`);
+    return [
+      userMessage(content),
+      steps.map((step, index) =>
+        "text" in step ? markdown(step.text) : toolCall(`${id} ${index}`, step, statusOf(step)),
+      ),
+      approvals.filter((approval) => runId && approval.parentRunId === runId).map(approvalCard),
+      canUndo &&
+        h(
+          "div",
+          { "data-key": id },
+          button("Undo these changes", () => undo(sessionId, runId)),
+        ),
+    ];
+  });
+}

@@ -1,0 +1,84 @@
+// What has been waiting for the operator.
+
+import { at, get, send } from "./lib/api.js";
+import { approvalCard } from "./lib/approval.js";
+import { h } from "./lib/dom.js";
+import { refreshAll } from "./lib/feed.js";
+import { time } from "./lib/format.js";
+import { markdown } from "./lib/markdown.js";
+import { button, empty, list, meta, row, section } from "./lib/parts.js";
+import { isNews, liveView } from "./lib/view.js";
+
+/** @returns {Promise<Inbox>} */
+const load = () => get("/inbox");
+
+/** @param {Inbox} inbox */
+const total = (inbox) =>
+  inbox.unread + inbox.approvals.length + inbox.review.length + inbox.failingSchedules.length;
+
+/**
+ * It shows in the tab's title too.
+ * @param {AbortSignal} signal
+ */
+export function inboxCount(signal) {
+  /** @param {number} waiting */
+  const draw = (waiting) => {
+    document.title = document.title.replace(/^(\(\d+\) )?/, waiting ? `(${waiting}) ` : "");
+    return waiting > 0 && h("span", "count", waiting);
+  };
+  return liveView(signal, { load: () => load().then(total, () => 0), draw, when: isNews }).root;
+}
+
+/** @param {Inbox["answers"][number]} answer */
+const answerCard = ({ id, at: when, sessionId, sessionTitle, content }) =>
+  h(
+    "article",
+    { class: "card padded", "data-key": id },
+    h(
+      "div",
+      "bar",
+      h("a", { class: "grow title", href: at`#/chat/${sessionId}` }, sessionTitle),
+      meta(time(when)),
+    ),
+    markdown(content),
+  );
+
+/** @param {Inbox["review"][number]} work */
+function reviewRow({ id, tool, message }) {
+  /** @param {string} outcome */
+  const resolve = (outcome) => () => send(at`POST /jobs/${id}/resolve`, { outcome });
+  return row(
+    id,
+    [h("a", { class: "title", href: at`#/activity/run/${id}` }, tool), h("p", "meta sentence", message)],
+    button("It took effect", resolve("completed")),
+    button("It did not", resolve("failed")),
+  );
+}
+
+/** @param {Inbox["failingSchedules"][number]} schedule */
+const failingRow = ({ id, name, enabled, lastError }) =>
+  row(id, [h("a", { class: "title", href: "#/schedules" }, name), meta(!enabled && "Paused", lastError)]);
+
+/** @param {Inbox} inbox */
+function draw(inbox) {
+  const { approvals, answers, review, failingSchedules } = inbox;
+  if (total(inbox) === 0) {
+    const advice = "Approvals, scheduled answers and work that needs a second look arrive here.";
+    return empty(
+      "check",
+      "Nothing waits for you",
+      advice,
+      h("a", { class: "button", href: "#/schedules" }, "Schedule a prompt"),
+    );
+  }
+  const markRead = button("Mark as read", () => send("POST /inbox/read").then(refreshAll));
+  return [
+    approvals.length > 0 && section("Waiting for approval", h("div", "stack", approvals.map(approvalCard))),
+    review.length > 0 && section("Needs review", list(review.map(reviewRow))),
+    failingSchedules.length > 0 && section("Failing schedules", list(failingSchedules.map(failingRow))),
+    answers.length > 0 && section("Answers", h("div", "stack", answers.map(answerCard)), markRead),
+  ];
+}
+
+/** @type {Page} */
+export const inboxPage = ({ signal }) => liveView(signal, { load, draw, when: isNews }).root;

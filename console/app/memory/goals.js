@@ -1,0 +1,69 @@
+import { at, getPages, send } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { time } from "../lib/format.js";
+import { dialog, field, input, select, textarea } from "../lib/forms.js";
+import { icon } from "../lib/icons.js";
+import { badge, button, empty, list, meta, more, row } from "../lib/parts.js";
+import { changeBy, liveView } from "../lib/view.js";
+
+const STATUSES = ["active", "blocked", "paused", "completed", "cancelled"];
+const NOTES_SHOWN = 3;
+
+/** @param {Goal} [old] */
+function edit(old) {
+  const [title, description] = [
+    input(old?.title, { required: true }),
+    textarea(old?.description, { rows: 3 }),
+  ];
+  const [status, note] = [select(STATUSES, old?.status), input()];
+  const fields = [
+    field("Title", title),
+    field("Description", description),
+    old && [field("Status", status), field("Note", note)],
+  ];
+  dialog(old ? "Update this goal" : "New goal", fields, "Save", () => {
+    const goal = { title: title.value, description: description.value };
+    return old
+      ? send(at`POST /goals/${old.id}/updates`, { ...goal, status: status.value, note: note.value })
+      : send("POST /goals", goal);
+  });
+}
+
+/** @param {Goal} goal */
+function goalRow(goal) {
+  const notes = goal.notes.slice(-NOTES_SHOWN).map(({ at: when, note }) => meta(time(when), note));
+  const content = [
+    h("p", "title", goal.title, " ", badge(goal.status)),
+    h("p", "verbatim", goal.description),
+    notes,
+  ];
+  return row(
+    goal.id,
+    content,
+    button("Update", () => edit(goal), "quiet"),
+  );
+}
+
+/** @type {Page} */
+export function goalsPage({ signal }) {
+  const status = select([["", "Any status"], ...STATUSES], "", {
+    "aria-label": "Show goals that are",
+    onchange: () => view.turnTo(),
+  });
+  /** @type {View} */
+  const view = liveView(signal, {
+    /** @type {(pageCount: number) => Promise<{ pages: { goals: Goal[] }[], hasMore: boolean }>} */
+    load: (pageCount) => getPages("/goals", { status: status.value }, pageCount),
+    draw: ({ pages, hasMore }) => {
+      const rows = pages.flatMap(({ goals }) => goals.map(goalRow));
+      if (rows.length === 0)
+        return empty("check", "No goals to show", "Add one, and a model can read it and note its progress.");
+      return [list(rows), hasMore && more(view)];
+    },
+    when: changeBy(/^goal\./),
+  });
+  return [
+    h("div", "bar toolbar", h("div", "grow", status), button([icon("plus"), "New goal"], edit, "primary")),
+    view.root,
+  ];
+}

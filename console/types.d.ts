@@ -1,0 +1,147 @@
+// The parts of the gateway's replies that the console reads. `GET /openapi.json` has them whole.
+
+type Json = null | boolean | number | string | Json[] | JsonObject;
+type JsonObject = { [key: string]: Json };
+type Child = Node | string | number | false | null | undefined | Child[];
+
+/** What a screen is given. `signal` fires when it is left, and `id` is the rest of its address. */
+type Visit = { signal: AbortSignal; id: string };
+type Page = (visit: Visit) => Child;
+
+type View = import("./app/lib/view.js").View;
+
+type More = { hasMore: boolean; nextCursor?: string };
+type Pagination = { page: number; pages: number; total: number; from: number; to: number };
+
+type AuditEvent = {
+  seq: number;
+  at: string;
+  runId: string;
+  type: string;
+  actor: string;
+  tool?: string;
+  decision: string;
+  runStatus?: string;
+  message?: string;
+  data: JsonObject;
+};
+type Facet = { value: string; count: number };
+type EventPage = {
+  events: AuditEvent[];
+  pagination: Pagination;
+  facets: Record<"types" | "tools" | "actors" | "outcomes", Facet[]>;
+};
+type Verification = { valid: boolean; events: number; failures: { reason: string }[] };
+
+type Task = {
+  id: string;
+  tool: string;
+  status: string;
+  actor: string;
+  startedAt: string;
+  updatedAt: string;
+  durationMs: number;
+  message: string;
+  cancellable: boolean;
+};
+type TaskPage = { tasks: Task[]; pagination: Pagination };
+type RunSummary = { id: string; tool: string; status: string; startedAt: string };
+type TaskDetail = { task: Task & { events: AuditEvent[] }; children: RunSummary[] };
+type TaskDay = { day: string; runs: number; incomplete: number };
+type SpendingDay = { day: string; totalTokens: number; costUsd: number };
+
+type Approval = {
+  id: string;
+  tool: string;
+  runId: string;
+  parentRunId?: string;
+  status: "pending" | "claimed";
+  grantable: boolean;
+  summary: string;
+  warning?: string;
+  expiresAt: number;
+  input: JsonObject;
+  workspace: string;
+};
+type Grant = { id: string; tool: string; workspace: string; path?: string; expiresAt: string };
+type Inbox = {
+  unread: number;
+  answers: { id: string; at: string; sessionId: string; sessionTitle: string; content: string }[];
+  approvals: Approval[];
+  review: { id: string; tool: string; message: string | null }[];
+  failingSchedules: { id: string; name: string; enabled: boolean; lastError: string }[];
+};
+
+type Project = { id: string; name: string };
+type Session = { id: string; title: string; projectId: string; updatedAt: string };
+type ToolStep = { tool: string; input: Json; result: Json };
+type Entry = {
+  id: string;
+  at: string;
+  role: string;
+  content: string;
+  model?: string;
+  externalId?: string;
+  runId?: string;
+  steps: (ToolStep | { text: string })[];
+};
+type Undone = { diff?: string; manifestDigest: string; conflicts: { path: string; message: string }[] };
+
+type Outlook = { description: string; upcoming: string[] };
+type Schedule = Outlook & {
+  id: string;
+  name: string;
+  schedule: string;
+  timezone: string;
+  enabled: boolean;
+  tool: string;
+  input: JsonObject;
+  lastRunAt?: string;
+  lastError?: string;
+};
+
+type Memory = { id: string; text: string; kind: string; subject: string; source: string; at: string };
+type Goal = {
+  id: string;
+  title: string;
+  description: string;
+  status: string;
+  notes: { at: string; note: string }[];
+};
+
+type Provider = { name: string; displayName: string; baseUrl: string; apiKeyEnv: string; models: string[] };
+type Status = {
+  version: string;
+  workspaceRoot: string;
+  tools: string[];
+  defaultModel: string;
+  models: { id: string }[];
+  providers: (Provider & { configured: boolean })[];
+  capabilityRegistry: { id: string; description: string }[];
+  allowedCapabilities: string[];
+  toolDetails: { name: string; capabilities: string[] }[];
+};
+type SavedConfig = { config: JsonObject; fingerprint: string; restartRequired: boolean };
+type Decision = {
+  allowed: boolean;
+  reason: string;
+  declaredCapabilities: string[];
+  approval: { required: boolean };
+  safety: { reversibility: string };
+};
+type Diagnostics = {
+  version: string;
+  findings: { problem: string; fix: string }[];
+  audit: { valid: boolean; events: number };
+  jobs: { queued: number; running: number };
+};
+
+// Not in TypeScript's library yet.
+declare var trustedTypes:
+  | {
+      createPolicy(
+        name: string,
+        rules: { createHTML(html: string): string },
+      ): { createHTML(html: string): string };
+    }
+  | undefined;

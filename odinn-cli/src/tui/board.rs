@@ -1,0 +1,133 @@
+//! What is on the screen, and what each key does to it. No I/O.
+
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use serde_json::Value;
+
+use crate::output::text;
+
+const PAGE: usize = 10;
+
+#[derive(Default)]
+pub struct Snapshot {
+    pub status: Value,
+    pub approvals: Vec<Value>,
+    pub jobs: Vec<Value>,
+    pub schedules: Vec<Value>,
+    /// Oldest first.
+    pub events: Vec<Value>,
+}
+
+pub enum News {
+    Read(Box<Snapshot>),
+    Lost,
+    Said(String),
+    Key(KeyEvent),
+    Resized,
+    /// The terminal is gone.
+    Closed,
+}
+
+pub enum Wish {
+    Quit,
+    Answer { id: String, approved: bool },
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Pane {
+    #[default]
+    Approvals,
+    Jobs,
+    Schedules,
+    Audit,
+}
+
+/// One row, whole. It is a copy, so what the operator answers is what they have read.
+pub struct Opened {
+    pub row: Value,
+    pub scroll: usize,
+}
+
+#[derive(Default)]
+pub struct Board {
+    pub snapshot: Snapshot,
+    pub is_lost: bool,
+    pub said: String,
+    pub pane: Pane,
+    pub selected: usize,
+    pub opened: Option<Opened>,
+}
+
+impl Pane {
+    pub const ALL: [Self; 4] = [Self::Approvals, Self::Jobs, Self::Schedules, Self::Audit];
+}
+
+impl Board {
+    pub fn rows(&self, pane: Pane) -> &[Value] {
+        match pane {
+            Pane::Approvals => &self.snapshot.approvals,
+            Pane::Jobs => &self.snapshot.jobs,
+            Pane::Schedules => &self.snapshot.schedules,
+            Pane::Audit => &self.snapshot.events,
+        }
+    }
+
+    pub fn take(&mut self, news: News) -> Option<Wish> {
+        match news {
+            News::Read(mut snapshot) => {
+                snapshot.approvals.retain(|approval| approval["status"] == "pending");
+                snapshot.events.reverse();
+                (self.snapshot, self.is_lost) = (*snapshot, false);
+            }
+            News::Lost => self.is_lost = true,
+            News::Said(said) => self.said = said,
+            News::Key(key) => return self.press(key),
+            News::Resized => {}
+            News::Closed => return Some(Wish::Quit),
+        }
+        self.move_by(0);
+        None
+    }
+
+    fn press(&mut self, key: KeyEvent) -> Option<Wish> {
+        self.said.clear();
+        let is_answerable = self.pane == Pane::Approvals;
+        match key.code {
+            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return Some(Wish::Quit),
+            _ if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => {}
+            KeyCode::Char('q') => return Some(Wish::Quit),
+            KeyCode::Char(answer @ ('a' | 'd')) if is_answerable && self.opened.is_some() => {
+                let id = text(&self.opened.take()?.row["id"]).into();
+                return Some(Wish::Answer { id, approved: answer == 'a' });
+            }
+            KeyCode::Esc | KeyCode::Enter if self.opened.is_some() => self.opened = None,
+            KeyCode::Char('a' | 'd') if is_answerable => self.open(),
+            KeyCode::Enter => self.open(),
+            KeyCode::Tab | KeyCode::Right => self.turn(1),
+            KeyCode::BackTab | KeyCode::Left => self.turn(Pane::ALL.len() - 1),
+            KeyCode::Down | KeyCode::Char('j') => self.move_by(1),
+            KeyCode::Up | KeyCode::Char('k') => self.move_by(-1),
+            KeyCode::PageDown | KeyCode::Char(' ') => self.move_by(PAGE as isize),
+            KeyCode::PageUp => self.move_by(-(PAGE as isize)),
+            _ => {}
+        }
+        None
+    }
+
+    fn open(&mut self) {
+        self.opened =
+            self.rows(self.pane).get(self.selected).map(|row| Opened { row: row.clone(), scroll: 0 });
+    }
+
+    fn turn(&mut self, steps: usize) {
+        (self.pane, self.selected, self.opened) =
+            (Pane::ALL[(self.pane as usize + steps) % Pane::ALL.len()], 0, None);
+    }
+
+    fn move_by(&mut self, rows: isize) {
+        let last = self.rows(self.pane).len().saturating_sub(1);
+        match &mut self.opened {
+            Some(opened) => opened.scroll = opened.scroll.saturating_add_signed(rows),
+            None => self.selected = self.selected.saturating_add_signed(rows).min(last),
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The board, in 80 by 24 or more. Every text passes through `printable`.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, BorderType, Padding, Paragraph, Row, Table, TableState};
+use serde_json::Value;
+
+use super::board::{Board, Opened, Pane};
+use crate::failure::printable;
+use crate::output::{excerpt, text};
+
+pub fn board(frame: &mut Frame, board: &mut Board) {
+    let [head, body, foot] = Layout::vertical([Length(1), Fill(1), Length(1)]).areas(frame.area());
+    frame.render_widget(heading(board), head);
+    frame.render_widget(footing(board), foot);
+    if let Some(opened) = &mut board.opened {
+        return detail(frame, body, opened, board.pane);
+    }
+    let waiting = board.snapshot.approvals.len().clamp(1, 5) as u16;
+    let areas: [Rect; 4] = Layout::vertical([Length(waiting + 2), Fill(3), Fill(2), Fill(3)]).areas(body);
+    for (pane, area) in Pane::ALL.into_iter().zip(areas) {
+        list(frame, area, board, pane);
+    }
+}
+
+fn heading(board: &Board) -> Line<'static> {
+    let status = &board.snapshot.status;
+    if board.is_lost {
+        return " Odinn is not running. Waiting for it; `odinn start` starts it.".yellow().bold().into();
+    }
+    let model = Some(text(&status["defaultModel"])).filter(|model| !model.is_empty()).unwrap_or("no model");
+    let facts = format!(
+        " {}  {model}  {}",
+        text(&status["version"]),
+        status["gateway"].as_str().unwrap_or("gateway closed")
+    );
+    Line::from_iter([" ● ".green(), "Odinn".bold(), printable(&facts).dim()])
+}
+
+fn footing(board: &Board) -> Line<'static> {
+    let keys: &[_] = match (&board.opened, board.pane) {
+        _ if !board.said.is_empty() => return format!(" {}", one_line(&board.said)).bold().into(),
+        (Some(_), Pane::Approvals) => &[("a", "approve"), ("d", "deny"), ("↑↓", "scroll"), ("esc", "back")],
+        (Some(_), _) => &[("↑↓", "scroll"), ("esc", "back")],
+        (None, Pane::Approvals) => {
+            &[("enter", "read, then approve or deny"), ("↑↓", "choose"), ("tab", "next list")]
+        }
+        (None, _) => &[("enter", "open"), ("↑↓", "choose"), ("tab", "next list")],
+    };
+    keys.iter()
+        .chain([&("q", "quit")])
+        .flat_map(|(key, does)| [format!(" {key}").bold(), format!(" {does} ").dim()])
+        .collect()
+}
+
+fn frame_titled(title: String, is_chosen: bool) -> Block<'static> {
+    let style = if is_chosen { Style::new().cyan() } else { Style::new().dim() };
+    let block = Block::bordered().border_type(BorderType::Rounded).border_style(style);
+    block.title(format!(" {title} ").bold().not_dim()).padding(Padding::horizontal(1))
+}
+
+fn list(frame: &mut Frame, area: Rect, board: &Board, pane: Pane) {
+    let (title, if_empty, widths): (_, _, &[Constraint]) = match pane {
+        Pane::Approvals => ("Approvals", "Nothing waits for you.", &[Fill(1), Length(14)]),
+        Pane::Jobs => {
+            ("Jobs", "`odinn job submit` queues one.", &[Length(12), Length(17), Length(20), Fill(1)])
+        }
+        Pane::Schedules => {
+            ("Schedules", "`odinn cron add` makes one.", &[Fill(2), Fill(3), Length(12), Length(6)])
+        }
+        Pane::Audit => ("Audit", "Nothing has happened yet.", &[Length(12), Length(25), Length(20), Fill(1)]),
+    };
+    let (rows, is_chosen) = (board.rows(pane), pane == board.pane);
+    let is_counted = matches!(pane, Pane::Approvals | Pane::Schedules) && !rows.is_empty();
+    let block =
+        frame_titled(if is_counted { format!("{title} ({})", rows.len()) } else { title.into() }, is_chosen);
+    if rows.is_empty() {
+        return frame.render_widget(Paragraph::new(if_empty.dim()).block(block), area);
+    }
+    let table = Table::new(rows.iter().map(|row| Row::new(cells(pane, row))), widths.to_vec());
+    let mut state = TableState::new().with_selected(is_chosen.then_some(board.selected));
+    frame.render_stateful_widget(
+        table.block(block).row_highlight_style(Style::new().reversed()),
+        area,
+        &mut state,
+    );
+}
+
+fn cells(pane: Pane, row: &Value) -> Vec<Span<'static>> {
+    let field = |pointer: &str| Span::from(one_line(row.pointer(pointer).map_or("", text)));
+    match pane {
+        Pane::Approvals => {
+            vec![field("/summary").yellow(), format!("until {}", clock(&row["expiresAt"])).dim()]
+        }
+        Pane::Jobs => {
+            let note = if row["error"].is_string() { "/error" } else { "/id" };
+            vec![
+                clock(&row["updatedAt"]).dim(),
+                toned(field("/status")),
+                field("/payload/task/tool"),
+                field(note).dim(),
+            ]
+        }
+        Pane::Schedules => {
+            let next =
+                if row["enabled"] == true { clock(&row["nextRunAt"]).into() } else { "paused".yellow() };
+            vec![field("/name"), field("/description").dim(), next, toned(field("/lastStatus"))]
+        }
+        Pane::Audit => {
+            let kind = if row["decision"] == "deny" { field("/type").red() } else { toned(field("/type")) };
+            vec![clock(&row["at"]).dim(), kind, field("/tool"), field("/actor").dim()]
+        }
+    }
+}
+
+fn detail(frame: &mut Frame, area: Rect, Opened { row, scroll }: &mut Opened, pane: Pane) {
+    let (title, whole) = match (pane, row["input"]["diff"].as_str()) {
+        (Pane::Approvals, diff) => {
+            let what = diff.map_or_else(|| format!("{:#}", row["input"]), Into::into);
+            let [summary, workspace, warning] =
+                ["summary", "workspace", "warning"].map(|name| text(&row[name]).replace('\n', "\u{fffd}"));
+            (text(&row["tool"]), format!("{summary}\nin {workspace}\n{warning}\n{what}"))
+        }
+        _ => ("Detail", format!("{row:#}")),
+    };
+    let block = frame_titled(one_line(title), true);
+    let (inner, whole) = (block.inner(area), printable(&whole.replace("\r\n", "\n")).replace('\t', "    "));
+    let lines: Vec<Line> = (whole.lines())
+        .flat_map(|line| {
+            let style = match line.chars().next() {
+                Some('+') => Style::new().green(),
+                Some('-') => Style::new().red(),
+                _ => Style::new(),
+            };
+            textwrap::wrap(line, usize::from(inner.width))
+                .into_iter()
+                .map(move |part| Line::styled(part, style))
+        })
+        .collect();
+    let height = usize::from(inner.height);
+    *scroll = lines.len().saturating_sub(height).min(*scroll);
+    let below = lines.len().saturating_sub(*scroll + height);
+    let block = block
+        .title_bottom(if below > 0 { format!(" {below} more lines below ") } else { String::new() }.yellow());
+    frame.render_widget(
+        Paragraph::new(Vec::from_iter(lines.into_iter().skip(*scroll).take(height))).block(block),
+        area,
+    );
+}
+
+fn one_line(text: &str) -> String {
+    printable(&excerpt(text))
+}
+
+fn toned(word: Span<'static>) -> Span<'static> {
+    match word.content.trim_start_matches("task.") {
+        "completed" | "ok" => word.green(),
+        "failed" | "error" => word.red(),
+        "needs-review" | "needs_review" | "awaiting-approval" | "approval_required" => word.yellow(),
+        "running" => word.cyan(),
+        _ => word,
+    }
+}
+
+/// From a timestamp or milliseconds: the time if it is today, else the day too.
+fn clock(moment: &Value) -> String {
+    let from_number = || Timestamp::from_millisecond(moment.as_i64()?).ok();
+    let local = |moment: Timestamp| moment.to_zoned_datetime(TimeZone::system());
+    let Some(then) = text(moment).parse().ok().or_else(from_number).map(local) else { return String::new() };
+    then.strftime(if then.date() == local(Timestamp::now()).date() { "%T" } else { "%b %d %R" }).to_string()
+}

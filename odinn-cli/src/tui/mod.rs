@@ -1,0 +1,94 @@
+//! `odinn tui`: what the daemon is doing, on one screen. It reads again when the audit moves, and never polls.
+
+mod board;
+mod draw;
+mod feed;
+
+use std::io::{self, IsTerminal};
+
+use odinn_proto::Answers;
+use ratatui::DefaultTerminal;
+use ratatui::crossterm::event::{self, Event};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use self::board::{Board, News, Wish};
+use crate::daemon::Daemon;
+use crate::failure::{Failure, Result};
+use crate::output::{self, text};
+
+pub async fn run(daemon: &Daemon) -> Result {
+    if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+        return Err(Failure::new("the terminal UI needs a terminal", "`odinn status` prints JSON."));
+    }
+    // This may start the daemon, which may have something to say first.
+    daemon.client().await?;
+    let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup(), SignalKind::quit()];
+    let [terminate, interrupt, hangup, quit] = kinds.map(signal);
+    let (mut terminate, mut interrupt, mut hangup, mut quit) = (terminate?, interrupt?, hangup?, quit?);
+    // It also has a panic restore the terminal.
+    let mut terminal = ratatui::try_init()?;
+    let outcome = tokio::select! {
+        outcome = show(daemon, &mut terminal) => outcome,
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        _ = hangup.recv() => Ok(()),
+        _ = quit.recv() => Ok(()),
+    };
+    ratatui::try_restore().ok();
+    outcome
+}
+
+async fn show(daemon: &Daemon, terminal: &mut DefaultTerminal) -> Result {
+    let (sender, mut news) = mpsc::channel(64);
+    let keys = sender.clone();
+    std::thread::spawn(move || {
+        while let Ok(event) = event::read() {
+            let news = if let Event::Key(key) = event { News::Key(key) } else { News::Resized };
+            if keys.blocking_send(news).is_err() {
+                return;
+            }
+        }
+        keys.blocking_send(News::Closed).ok();
+    });
+    let showing = async {
+        let mut board = Board::default();
+        loop {
+            if news.is_empty() {
+                terminal.draw(|frame| draw::board(frame, &mut board))?;
+            }
+            match news.recv().await.map_or(Some(Wish::Quit), |news| board.take(news)) {
+                Some(Wish::Quit) => return Ok(()),
+                Some(Wish::Answer { id, approved }) => answer(daemon, id, approved, sender.clone()).await?,
+                None => {}
+            }
+        }
+    };
+    tokio::select! {
+        outcome = showing => outcome,
+        never = feed::follow(daemon, &sender) => never,
+    }
+}
+
+/// An approved command may run for minutes, so its end comes as news.
+async fn answer(daemon: &Daemon, id: String, approved: bool, news: mpsc::Sender<News>) -> Result {
+    let Some(connection) = daemon.find().await? else { return Ok(()) };
+    tokio::spawn(async move {
+        let said = match connection
+            .work()
+            .answer_approvals(Answers { ids: vec![id], approved, grant_for: None })
+            .await
+        {
+            Ok(reply) => {
+                let answer = &output::value(&reply)[0];
+                let (tool, verdict) = (text(&answer["tool"]), if approved { "Approved" } else { "Denied" });
+                answer["error"]
+                    .as_str()
+                    .map_or(format!("{verdict} {tool}"), |error| format!("{tool} failed: {error}"))
+            }
+            Err(status) => status.message().into(),
+        };
+        news.send(News::Said(said)).await.ok();
+    });
+    Ok(())
+}

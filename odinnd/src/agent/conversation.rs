@@ -1,0 +1,96 @@
+//! `session.conversation`: the end of a session as a chat shows it, with the calls between the messages.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sqlx::FromRow;
+
+use super::thread;
+use crate::error::Result;
+use crate::paging::{More, PageSize, Place};
+use crate::providers::Message;
+use crate::records::sessions::{self, Session};
+use crate::records::{Label, messages};
+use crate::runs::Call;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Read {
+    session_id: Label,
+    #[serde(default)]
+    limit: PageSize<40>,
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Conversation {
+    session: Session,
+    /// Latest first.
+    messages: Vec<Entry>,
+    #[serde(flatten)]
+    more: More,
+}
+
+#[derive(Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "ConversationEntry")]
+struct Entry {
+    #[serde(flatten)]
+    #[sqlx(flatten)]
+    message: messages::Message,
+    /// The run that answered this message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    run_id: Option<String>,
+    /// What that run's model said and called before its answer.
+    #[sqlx(skip)]
+    steps: Vec<Step>,
+    #[serde(skip)]
+    sealed: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(rename = "ConversationStep")]
+enum Step {
+    Said {
+        text: String,
+    },
+    /// `result` is null for a call that has not ended.
+    Called {
+        tool: String,
+        input: Value,
+        result: Value,
+    },
+}
+
+pub async fn read(call: Call, Read { session_id, limit, cursor }: Read) -> Result<Conversation> {
+    let db = &mut *call.executor.readers.acquire().await?;
+    let session = sessions::get(db, &session_id).await?;
+    let place = Place::new(("conversation", &session_id), limit, cursor.as_deref())?;
+    let rows = sqlx::query_as(
+        "SELECT messages.*, run_id, sealed FROM messages LEFT JOIN exchanges ON message_seq = seq
+         WHERE messages.session_seq = ? AND seq < ? ORDER BY seq DESC LIMIT ?",
+    );
+    let rows = rows.bind(session.seq).bind(place.after(i64::MAX)).bind(place.wanted()).fetch(db);
+    let size = |entry: &Entry| entry.message.content.len() + entry.sealed.as_ref().map_or(0, String::len);
+    let (mut messages, more) = place.fill(rows, |entry: &Entry| (entry.message.seq, size(entry))).await?;
+    for entry in &mut messages {
+        entry.steps = steps(&thread::unseal(&call.key, entry.message.seq, entry.sealed.as_deref()));
+    }
+    Ok(Conversation { session, messages, more })
+}
+
+fn steps(exchange: &[Message]) -> Vec<Step> {
+    let parsed = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| text.into());
+    let mut steps = Vec::new();
+    for (place, message) in exchange.iter().enumerate().filter(|(_, message)| !message.tool_calls.is_empty())
+    {
+        steps.extend((!message.content.is_empty()).then(|| Step::Said { text: message.content.clone() }));
+        steps.extend(message.tool_calls.iter().map(|made| {
+            let result = exchange[place..].iter().find(|later| later.tool_call_id.as_ref() == Some(&made.id));
+            let result = result.map_or(Value::Null, |result| parsed(&result.content));
+            Step::Called { tool: made.name.clone(), input: parsed(&made.arguments), result }
+        }));
+    }
+    steps
+}

@@ -1,0 +1,36 @@
+//! The web console's files, which are part of the program. They hold no data, so they need no credentials.
+
+use axum::http::HeaderName;
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY};
+use axum::response::{Html, IntoResponse, Response};
+use include_dir::{Dir, include_dir};
+
+static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../console/app");
+
+const PREFIX: &str = "/console/";
+
+/// Only the page's own files load, and only the `markdown` policy can turn text into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types markdown";
+
+const SAFEGUARDS: [(HeaderName, &str); 2] =
+    [(CONTENT_SECURITY_POLICY, POLICY), (REFERRER_POLICY, "same-origin")];
+
+const TYPES: [(&str, &str); 3] = [
+    (".js", "text/javascript; charset=utf-8"),
+    (".css", "text/css; charset=utf-8"),
+    (".svg", "image/svg+xml"),
+];
+
+pub fn page() -> Response {
+    let page =
+        FILES.get_file("index.html").and_then(|page| page.contents_utf8()).expect("the console has a page");
+    (SAFEGUARDS, Html(page)).into_response()
+}
+
+pub fn file(path: &str) -> Option<Response> {
+    let file = FILES.get_file(path.strip_prefix(PREFIX)?)?;
+    let (_, media_type) = TYPES.into_iter().find(|(ending, _)| path.ends_with(ending))?;
+    Some((SAFEGUARDS, [(CONTENT_TYPE, media_type)], file.contents()).into_response())
+}
