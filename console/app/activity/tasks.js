@@ -18,6 +18,9 @@ const taskRow = ({ id, tool, status, actor, message, durationMs, updatedAt }) =>
     h("span", "meta cell", time(updatedAt)),
   );
 
+/** As the list was left, for the way back from a run. */
+let left = { page: 1, values: ["", "", ""] };
+
 /** @type {Page} */
 export function tasksPage({ signal }) {
   const onchange = () => view.turnTo();
@@ -43,6 +46,11 @@ export function tasksPage({ signal }) {
     "",
     { "aria-label": "Started by", onchange },
   );
+  const filters = [search, status, category];
+  for (const [index, filter] of filters.entries()) filter.value = left.values[index] ?? "";
+  signal.addEventListener("abort", () => {
+    left = { page: view.page(), values: filters.map(({ value }) => value) };
+  });
   /** @type {View} */
   const view = liveView(signal, {
     load: (page) =>
@@ -61,7 +69,8 @@ export function tasksPage({ signal }) {
             "No tasks to show",
             "Widen the filters, start a chat, or try `odinn run --tool git.status`.",
           ),
+    page: left.page,
     when: isNews,
   });
-  return [charts(signal), h("div", "bar toolbar", search, status, category), view.root];
+  return [charts(signal), h("div", "bar toolbar", filters), view.root];
 }

@@ -118,7 +118,6 @@ export function chatPage(visit) {
   const submit = () => void (box.value.trim() && !standing.turn && ask(id, box.value));
   /** @param {KeyboardEvent} event */
   const onkeydown = (event) => {
-    if (event.key === "Escape") standing.turn?.stop();
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
     submit();
@@ -150,9 +149,15 @@ export function chatPage(visit) {
 
   const toggle = button(icon("list"), () => root.classList.toggle("listing"), "quiet narrow");
   toggle.ariaLabel = "Sessions";
+  /** @type {HTMLElement} */
   const root = h(
     "div",
-    "chat",
+    {
+      class: "chat",
+      onkeydown: (/** @type {KeyboardEvent} */ { key }) => key === "Escape" && standing.turn?.stop(),
+      onclick: (/** @type {{ target: Element }} */ { target }) =>
+        target.closest("a") && root.classList.remove("listing"),
+    },
     h("header", "bar", toggle, heading),
     sessionList(visit),
     h("div", { class: "scroller", tabindex: 0 }, h("div", "thread", past?.root, present)),

@@ -10,6 +10,7 @@ import { changeBy, liveView } from "../lib/view.js";
 
 const NEW_PROJECT = "+";
 
+let pagesShown = 1;
 /** Empty for all of them. */
 export let projectId = "";
 
@@ -79,7 +80,11 @@ export function sessionList({ signal, id: current }) {
       pages.map((page) => page.sessions.map(link)),
       hasMore && more(view),
     ],
+    page: pagesShown,
     when: changeBy(/^(session\.|project\.|agent\.run)/),
+  });
+  signal.addEventListener("abort", () => {
+    pagesShown = view.page();
   });
   const fresh = h("a", { class: "button", href: "#/chat" }, icon("plus"), "New chat");
   return h("nav", { class: "sessions", "aria-label": "Sessions" }, fresh, view.root);

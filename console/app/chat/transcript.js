@@ -60,12 +60,11 @@ async function undo(sessionId, runId) {
 }
 
 /** @param {ToolStep} step */
-const statusOf = ({ result }) =>
-  result === null
-    ? "unfinished"
-    : isObject(result) && (result.ok === false || result.status === "conflict")
-      ? "failed"
-      : "completed";
+function statusOf({ result }) {
+  if (!isObject(result)) return result === null ? "unfinished" : "completed";
+  if (isObject(result.error) && result.error.code === "APPROVAL_DENIED") return "denied";
+  return result.ok === false || result.status === "conflict" ? "failed" : "completed";
+}
 
 /** @param {Entry["steps"][number]} step */
 const changedFiles = (step) => "tool" in step && isObject(step.result) && "checkpointId" in step.result;

@@ -1,12 +1,21 @@
 // One answer as it comes. It goes on while other screens are shown.
 
-import { events, Failure, lost, request } from "../lib/api.js";
+import { events, Failure, request } from "../lib/api.js";
 import { approvalCard } from "../lib/approval.js";
 import { h } from "../lib/dom.js";
 import { markdown } from "../lib/markdown.js";
 import { toolCall, userMessage } from "./transcript.js";
 
 /** @typedef {{ runId: string, tool: string, status: string, input?: Json, error?: string }} ToolNews */
+
+/** Each holds a connection, of which a browser opens six, and answering an approval needs one too. */
+const MAX_TURNS = 3;
+
+const interrupted = () =>
+  new Failure(
+    "The connection to Odinn was lost during this answer",
+    "If the answer does not come, ask again.",
+  );
 
 export class Turn {
   startedAt = Date.now();
@@ -38,7 +47,16 @@ export class Turn {
    * @param {string} model Empty for the default.
    */
   async play(sessionId, model) {
+    const { held = [] } = await navigator.locks.query();
+    if (held.filter(({ name }) => name === "turn").length >= MAX_TURNS) {
+      throw new Failure(`${MAX_TURNS} answers are under way already`, "Wait for one of them, or stop it.");
+    }
     const input = { prompt: this.prompt, sessionId, converse: true, model: model || undefined };
+    await navigator.locks.request("turn", { mode: "shared" }, () => this.#follow(input));
+  }
+
+  /** @param {object} input */
+  async #follow(input) {
     try {
       const reply = await request("POST /run/stream", { tool: "agent.run", input }, this.#stop.signal);
       for await (const [name, data] of events(reply)) {
@@ -49,9 +67,9 @@ export class Turn {
         if (name === "result") return;
         this.#take(name, data);
       }
-      throw lost();
+      throw interrupted();
     } catch (error) {
-      if (!this.#stop.signal.aborted) throw error instanceof Failure ? error : lost();
+      if (!this.#stop.signal.aborted) throw error instanceof Failure ? error : interrupted();
     }
   }
 
@@ -92,6 +110,8 @@ export class Turn {
     if (started) started.shown.replaceWith(shown);
     else this.#progress.before(shown);
     this.#calls.set(runId, { input: given, shown });
+    if (this.#approval?.contains(document.activeElement))
+      this.root.closest(".chat")?.querySelector("textarea")?.focus();
     this.#approval?.remove();
   }
 }

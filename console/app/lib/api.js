@@ -13,7 +13,7 @@ export class Failure extends Error {
   }
 }
 
-export const lost = () => new Failure("Odinn is not answering", "Start it with `odinn start`.", 0);
+const lost = () => new Failure("Odinn is not answering", "Start it with `odinn start`.", 0);
 
 /** The cookie ends with the daemon's process, and the page hands out the next. */
 export const signIn = () => fetch("/");

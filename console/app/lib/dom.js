@@ -57,9 +57,14 @@ function nodes(child) {
 export function redraw(element, ...children) {
   const all = () => [...element.querySelectorAll("a, button, summary, input, select, textarea")];
   /** @param {Element} part */
-  const name = (part) => `${part.closest("[data-key]")?.getAttribute("data-key")} ${part.textContent}`;
+  const name = (part) => {
+    const row = part.closest("[data-key]");
+    return row
+      ? `${row.getAttribute("data-key")} ${[...row.querySelectorAll(part.tagName)].indexOf(part)}`
+      : part.textContent;
+  };
   const focused = all().find((part) => part === document.activeElement);
-  const focus = focused && name(focused);
+  const focus = focused && `${focused.tagName} ${name(focused)}`;
   const open = new Set(
     [...element.querySelectorAll("details[open]")].map((one) => one.getAttribute("data-key")),
   );
@@ -67,6 +72,7 @@ export function redraw(element, ...children) {
   for (const details of element.querySelectorAll("details"))
     details.open ||= open.has(details.dataset.key ?? "");
   if (!focused) return;
-  const successor = all().find((part) => name(part) === focus) ?? element.closest("main, dialog");
+  const successor =
+    all().find((part) => `${part.tagName} ${name(part)}` === focus) ?? element.closest("main, dialog");
   if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
 }

@@ -49,12 +49,12 @@ export function coalesced(work) {
 /**
  * @template T
  * @param {AbortSignal} signal
- * @param {{ load: (page: number) => Promise<T>, draw: (data: T) => Child, when: (event: AuditEvent) => boolean }} view
+ * @param {{ load: (page: number) => Promise<T>, draw: (data: T) => Child, when: (event: AuditEvent) => boolean, page?: number }} view
  * @returns {View}
  */
-export function liveView(signal, { load, draw, when }) {
+export function liveView(signal, { load, draw, when, page = 1 }) {
   const root = h("div", { class: "view", "aria-busy": "true" });
-  let [shown, page] = ["", 1];
+  let shown = "";
   const refresh = coalesced(async () => {
     try {
       if (signal.aborted) return;

@@ -76,6 +76,11 @@ impl Board {
             News::Read(mut snapshot) => {
                 snapshot.approvals.retain(|approval| approval["status"] == "pending");
                 snapshot.events.reverse();
+                let is_gone =
+                    |opened: &mut Opened| !snapshot.approvals.iter().any(|row| row["id"] == opened.row["id"]);
+                if self.pane == Pane::Approvals && self.opened.take_if(is_gone).is_some() {
+                    self.said = "That approval has expired, or was answered elsewhere.".into();
+                }
                 (self.snapshot, self.is_lost) = (*snapshot, false);
             }
             News::Lost => self.is_lost = true,

@@ -72,8 +72,11 @@ async fn show(daemon: &Daemon, terminal: &mut DefaultTerminal) -> Result {
 
 /// An approved command may run for minutes, so its end comes as news.
 async fn answer(daemon: &Daemon, id: String, approved: bool, news: mpsc::Sender<News>) -> Result {
-    let Some(connection) = daemon.find().await? else { return Ok(()) };
+    let connection = daemon.find().await?;
     tokio::spawn(async move {
+        let Some(connection) = connection else {
+            return drop(news.send(News::Said("Not sent: Odinn is not running.".into())).await);
+        };
         let said = match connection
             .work()
             .answer_approvals(Answers { ids: vec![id], approved, grant_for: None })

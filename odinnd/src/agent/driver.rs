@@ -139,15 +139,11 @@ impl Driver<'_> {
             has_safe_address: self.is_safe_address(tool, &input),
         };
         let mut attempt = self.call.child(name, input);
-        match self.saving(None) {
-            // After a crash, the session must know of a call that may have had an effect.
-            Some(save) if !tool.declaration.safety.retry_safe => {
-                executor
-                    .audit
-                    .transact(|db| Box::pin(async move { Ok((save(db).await?, Vec::new())) }))
-                    .await?;
-            }
-            save => attempt.books.closings.extend(save),
+        // After a crash, the session must know of a call that may have had an effect.
+        if tool.declaration.safety.retry_safe {
+            attempt.books.closings.extend(self.saving(None));
+        } else {
+            self.save().await?;
         }
         let (id, caller) = (attempt.id.to_string(), &mut attempt.request.caller);
         caller.model = Some(choice);
@@ -207,7 +203,15 @@ impl Driver<'_> {
         {
             self.expose(tool.declaration.content.into(), outcome.as_ref().unwrap_or(&Value::Null)).await?;
         }
-        self.state.machine.advance(outcome)
+        let changed_files = outcome.as_ref().is_ok_and(|output| output["checkpointId"].is_string());
+        let next = self.state.machine.advance(outcome);
+        // Or a crash during the model's next turn would hide a change that can be undone.
+        if changed_files { self.save().await.and(next) } else { next }
+    }
+
+    async fn save(&self) -> Result<()> {
+        let Some(save) = self.saving(None) else { return Ok(()) };
+        self.call.executor.audit.transact(|db| Box::pin(async move { Ok((save(db).await?, Vec::new())) })).await
     }
 
     async fn expose(&mut self, own: Exposure, output: &Value) -> Result<()> {
