@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use odinn_proto::assistant_client::AssistantClient;
 use odinn_proto::effects_client::EffectsClient;
+use odinn_proto::modules_client::ModulesClient;
 use odinn_proto::work_client::WorkClient;
 use odinn_proto::{Client, Connection, EXIT_STATE_IN_USE, StatePaths, StopRequest, Stopping};
 use odinn_proto::{Empty, Tenant, VERSION};
@@ -53,6 +54,10 @@ impl Daemon {
 
     pub async fn assistant(&self) -> Result<AssistantClient<Channel>> {
         Ok(self.connect().await?.assistant())
+    }
+
+    pub async fn modules(&self) -> Result<ModulesClient<Channel>> {
+        Ok(self.connect().await?.modules())
     }
 
     pub async fn effects(&self) -> Result<EffectsClient<Channel>> {

@@ -11,6 +11,8 @@ pub enum Kind {
     Conflict,
     NotFound,
     Policy,
+    /// A feature that is off, or authority that the caller does not hold.
+    Forbidden,
     /// Nothing went wrong, but nothing has run: the call waits for the operator.
     Pending,
     /// There is too much waiting already.
@@ -36,7 +38,7 @@ pub struct Error {
     next_action: Option<Box<str>>,
     /// For the few causes that a caller acts on.
     pub code: Option<&'static str>,
-    /// For [`Kind::Pending`]: what a door answers in place of a failure.
+    /// What a door answers in place of the usual failure. [`Kind::Pending`] always has one.
     pub reply: Option<Box<serde_json::Value>>,
 }
 
@@ -70,7 +72,11 @@ impl Error {
     }
 
     pub fn pending(message: String, reply: serde_json::Value) -> Self {
-        Self { reply: Some(Box::new(reply)), ..Self::new(Kind::Pending, message) }
+        Self::new(Kind::Pending, message).replying(reply)
+    }
+
+    pub fn replying(self, reply: serde_json::Value) -> Self {
+        Self { reply: Some(Box::new(reply)), ..self }
     }
 
     pub fn internal(message: impl Into<String>) -> Self {
@@ -100,7 +106,7 @@ impl Error {
             Kind::Invalid => "INVALID_INPUT",
             Kind::NotFound => "NOT_FOUND",
             Kind::Conflict => "CONFLICT",
-            Kind::Policy => "POLICY_DENIED",
+            Kind::Policy | Kind::Forbidden => "POLICY_DENIED",
             Kind::Timeout => "TIMED_OUT",
             _ => "TOOL_FAILED",
         })
@@ -119,12 +125,34 @@ impl Error {
         Self { message: format!("{place}: {}", self.message), ..self }
     }
 
+    /// For an error about a field of something that is itself the field `parent`.
+    pub fn under(self, parent: &str) -> Self {
+        match &self.field {
+            Some(field) => self.about_field(&format!("{parent}.{field}")),
+            None => self.within(parent),
+        }
+    }
+
+    /// The reverse. `None` if the error is about something else.
+    pub fn inside(&self, parent: &str) -> Option<Self> {
+        match self.field.as_ref()?.strip_prefix(parent)? {
+            "" => Some(
+                Self { field: None, ..self.retold("it is not valid".into()) }.about(self.detail.as_ref()?),
+            ),
+            rest => Some(self.about_field(rest.strip_prefix('.')?)),
+        }
+    }
+
+    fn about_field(&self, field: &str) -> Self {
+        Self { field: Some(field.into()), message: format!("invalid `{field}`"), ..self.clone() }
+    }
+
     pub fn next_action(&self) -> &str {
         self.next_action.as_deref().unwrap_or(match self.kind {
             Kind::Invalid => "Correct the request and send it again.",
             Kind::Conflict => "Read the current state, then try again.",
             Kind::NotFound => "Check the id.",
-            Kind::Policy => "Run `odinn gatewatch preview` to see the whole decision.",
+            Kind::Policy | Kind::Forbidden => "Run `odinn gatewatch preview` to see the whole decision.",
             Kind::Pending => "`odinn approvals` lists what waits.",
             Kind::Busy | Kind::Timeout => "Try again, or ask for less at once.",
             Kind::Uncertain => "Check whether it took effect, then run `odinn job resolve`.",

@@ -22,6 +22,7 @@ mod text;
 // Floor 1
 mod audit;
 mod changes;
+mod experimental;
 mod git;
 mod integrations;
 mod memory;
@@ -52,8 +53,17 @@ mod settings;
 mod tasks;
 
 // Floor 5
+mod capsules;
+mod counterfactual;
+mod graphs;
+mod policies;
+mod proof;
+mod routing;
+mod tokens;
+
+// Floor 6
 mod http;
 mod rpc;
 
-// Floor 6
+// Floor 7
 pub mod daemon;

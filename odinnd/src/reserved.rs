@@ -2,8 +2,7 @@
 //!
 //! They are checked all the same, so that the file never holds a credential or a misspelt safeguard.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::config::{Section, Sections};
 use crate::error::Result;
@@ -11,19 +10,7 @@ use crate::json::{self, Object};
 use crate::secrets::{self, CredentialName};
 
 pub fn add_to(sections: Sections) -> Sections {
-    sections.with::<Channels>().with::<Experimental>()
-}
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Experimental {
-    capabilities: bool,
-    capsules: bool,
-    counterfactual: bool,
-}
-
-impl Section for Experimental {
-    const KEY: &str = "experimental";
+    sections.with::<Channels>()
 }
 
 #[derive(Default, Deserialize)]

@@ -9,6 +9,7 @@ use crate::StatePaths;
 use crate::assistant_client::AssistantClient;
 use crate::control_client::ControlClient;
 use crate::effects_client::EffectsClient;
+use crate::modules_client::ModulesClient;
 use crate::work_client::WorkClient;
 
 pub(crate) const FILE_NAME: &str = "control.sock";
@@ -33,6 +34,10 @@ impl Connection {
 
     pub fn effects(self) -> EffectsClient<Channel> {
         EffectsClient::new(self.0).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn modules(self) -> ModulesClient<Channel> {
+        ModulesClient::new(self.0).max_decoding_message_size(usize::MAX)
     }
 
     pub fn work(self) -> WorkClient<Channel> {

@@ -21,7 +21,7 @@ fn has_tool(home: &Home, tool: &str) -> bool {
 fn an_integration_is_unlisted_until_it_is_enabled() {
     let home = Home::default();
     let refused = |line: &str| home.fails(&line.split(' ').collect::<Vec<_>>());
-    assert_mentions(refused("run --tool github.issue"), "is not enabled");
+    assert_mentions(refused("run --tool github.issue"), "is turned off");
     assert_mentions(refused("config integration enable github --confirm-impact"), "has not been added");
     assert_mentions(refused("config integration add github --repositories a/b.git"), "owner/name");
     assert_mentions(refused("config integration add github --repositories a/b --token-env HOME"), "ends in");

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::{Client, Engine, Home, wait_for};
+use crate::provider::{Provider, say};
+use crate::{Client, Engine, Home, graph, wait_for};
 
 /// Each check verifies the whole audit, so a state folder serves for only so many kills.
 const KILLS_PER_STATE: usize = 25;
@@ -39,6 +40,7 @@ enum Kind {
     MoveJob,
     MoveRun,
     Command,
+    Graph,
 }
 
 struct Sent {
@@ -55,6 +57,10 @@ pub fn run(kills: usize, seed: u64, engine: Option<&Engine>) -> Tally {
         let mut http = home.start();
         let rule = json!([{"id": "ask", "type": "tool.requires-approval", "values": ["goal.create"]}]);
         home.json(&["config", "set", "policy.invariants", &rule.to_string()]);
+        home.json(&["config", "set", "runtime.enableAgentGraphs", "true"]);
+        let provider = Provider::start();
+        provider.add_to(&home, "local", &[]);
+        provider.always(say("Done"));
         engine.inspect(|engine| home.set_up_sandbox(&engine.socket));
         for _ in 0..KILLS_PER_STATE.min(kills - tally.kills) {
             let session = http.post("/sessions", json!({}))["id"].take();
@@ -104,9 +110,21 @@ fn send(http: &Client, workspace: &Path, session: &Value, mut random: fastrand::
     let mut sent: Vec<Sent> = Vec::new();
     while sent.last().is_none_or(|last| last.acknowledged) {
         let id = format!("w{}", random.u64(..));
-        let kind =
-            [Kind::ReadJob, Kind::WriteJob, Kind::ApprovedJob, Kind::WriteRun, Kind::MoveJob, Kind::MoveRun]
-                [random.usize(..6)];
+        let kind = [
+            Kind::ReadJob,
+            Kind::WriteJob,
+            Kind::ApprovedJob,
+            Kind::WriteRun,
+            Kind::MoveJob,
+            Kind::MoveRun,
+            Kind::Graph,
+        ][random.usize(..7)];
+        if kind == Kind::Graph {
+            let reply =
+                http.try_send("POST /jobs", graph::job(&id, &[("a", &[]), ("b", &["a"])]).to_string());
+            sent.push(Sent { id, kind, acknowledged: reply.map(|reply| reply.ok()).is_ok() });
+            continue;
+        }
         let (route, tool, input) = match kind {
             Kind::ReadJob => ("POST /jobs", "session.list", json!({})),
             Kind::WriteJob => ("POST /jobs", "session.message", json!({"sessionId": session, "content": id})),
@@ -183,6 +201,9 @@ fn check(home: &Home, http: &Client, session: &Value, sent: &[Sent], tally: &mut
                 id.clone()
             }));
         }
+        if *kind == Kind::Graph {
+            check_graph(http, id, status);
+        }
         tally.sent += 1;
         tally.acknowledged += usize::from(*acknowledged);
         tally.retried += usize::from(work["attempts"] == 2);
@@ -190,6 +211,23 @@ fn check(home: &Home, http: &Client, session: &Value, sent: &[Sent], tally: &mut
     }
     assert_eq!(home.tree(), [], "part of a move was left");
     tally.kills += 1;
+}
+
+/// A graph exists exactly if its job does, has ended with it, and ran no node twice.
+fn check_graph(http: &Client, id: &str, job_status: Option<&str>) {
+    let graph = &http.get(&format!("/agent-graphs?parentRunId={id}")).ok()["graphs"][0];
+    let nodes = graph["nodes"].as_array().map_or(&[][..], Vec::as_slice);
+    match (job_status, graph["status"].as_str()) {
+        (None, None) => return,
+        (Some("completed"), Some("completed")) => {
+            assert!(nodes.iter().all(|node| node["status"] == "completed"))
+        }
+        (Some("needs-review"), Some("needs-review" | "cancelled")) => {}
+        _ => panic!("the job is {job_status:?}: {graph}"),
+    }
+    assert!(nodes.iter().all(|node| node["settledAt"].is_string()), "{graph}");
+    let children = http.get(&format!("/tasks/{id}")).ok()["children"].as_array().map_or(0, Vec::len);
+    assert!(children <= nodes.iter().filter(|node| node["executionRunId"].is_string()).count(), "{graph}");
 }
 
 fn count_effects(

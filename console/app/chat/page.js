@@ -57,7 +57,7 @@ function modelPicker(signal) {
   const onchange = ({ target }) => localStorage.setItem("model", target.value);
   /** @param {Status} status */
   const draw = ({ models, defaultModel }) => {
-    const others = models.map(({ id }) => id).filter((id) => id !== defaultModel);
+    const others = [...models.map(({ id }) => id), "auto"].filter((id) => id !== defaultModel);
     if (!others.includes(localStorage.model)) localStorage.removeItem("model");
     if (models.length === 0) return h("a", { href: "#/settings/providers" }, "Add a model provider to begin");
     return select([["", defaultModel], ...others], localStorage.model, {

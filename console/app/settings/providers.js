@@ -83,11 +83,10 @@ function draw([{ providers, models, defaultModel }, saved]) {
       add,
     );
   const onchange = () => saveValue(saved, ["defaultModel"], usual.value).catch(toast);
-  const usual = select(
-    models.map(({ id }) => id),
-    defaultModel,
-    { "aria-label": "Default model", onchange },
-  );
+  const usual = select([...models.map(({ id }) => id), "auto"], defaultModel, {
+    "aria-label": "Default model",
+    onchange,
+  });
   return [
     section("Providers", list(providers.map(providerRow)), add),
     section("Default model", list(row("default", "For chats and schedules that name none", usual))),

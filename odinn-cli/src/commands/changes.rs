@@ -114,6 +114,9 @@ pub struct Run {
     /// An id for the run; the same call with the same id runs only once
     #[arg(long, value_name = "ID", id = "run_id", alias = "id")]
     run_id: Option<String>,
+    /// From `odinn capability issue`, while that module is on
+    #[arg(long, value_name = "TOKEN")]
+    capability_token: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -189,7 +192,8 @@ fn json_value(text: &str) -> serde_json::Result<Value> {
 }
 
 impl Run {
-    fn request(&self, tool: &str, input: Value) -> Result<RunRequest> {
+    fn request(&self, tool: &str, mut input: Value) -> Result<RunRequest> {
+        input["capabilityToken"] = json!(self.capability_token);
         Ok(RunRequest {
             workspace: self.workspace.path()?,
             id: self.run_id.clone(),

@@ -173,6 +173,7 @@ impl Room<'_> {
         let wanted = wanted.unwrap_or(text(&list["defaultModel"]));
         match items(&list["models"]).find(|model| model["id"] == wanted || model["model"] == wanted) {
             Some(model) => Ok(self.setting.model.insert(text(&model["id"]).into()).clone()),
+            None if wanted == "auto" => Ok(self.setting.model.insert(wanted.into()).clone()),
             None if wanted.is_empty() => Err(Failure::new("no model is configured", "Run `odinn onboard`.")),
             None => Err(Failure::new(
                 format_args!("{wanted} is not configured"),

@@ -1,7 +1,7 @@
 use clap::{Args, Subcommand};
 use odinn_proto::{CapabilityChange, ConfigChange, ConfigKey, DomainList, Empty, SecurityChange};
 
-use super::{integrations, providers};
+use super::{integrations, modules, providers};
 use crate::daemon::Daemon;
 use crate::failure::Result;
 use crate::input::{List, boolean};
@@ -41,6 +41,9 @@ pub enum Config {
     /// Let tools see and drive a Mac's desktop
     #[command(subcommand)]
     Computer(integrations::Computer),
+    /// Turn the plugin modules on and off, as `odinn experimental` does
+    #[command(subcommand)]
+    Experimental(modules::Experimental),
     /// Store keys
     #[command(subcommand)]
     Secret(providers::Secret),
@@ -118,6 +121,7 @@ impl Config {
         output::document(match self {
             Self::Provider(command) => return command.run(daemon).await,
             Self::Model(command) => return command.run(daemon).await,
+            Self::Experimental(command) => return command.run(daemon).await,
             Self::Secret(command) => return command.run(daemon).await,
             Self::Integration(command) => return command.run(daemon).await,
             Self::Computer(command) => return command.run(daemon).await,

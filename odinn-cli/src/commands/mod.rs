@@ -13,6 +13,7 @@ mod integrations;
 mod job;
 mod lifecycle;
 mod memory;
+mod modules;
 mod onboard;
 mod providers;
 mod records;
@@ -100,6 +101,8 @@ pub enum Command {
     /// Ask what policy would decide
     #[command(subcommand)]
     Gatewatch(gatewatch::Gatewatch),
+    #[command(flatten)]
+    Module(modules::Module),
     /// Read and change the configuration
     #[command(subcommand)]
     Config(config::Config),
@@ -176,6 +179,7 @@ impl Command {
             Self::Goal(group) => group.call(daemon, "goal.list").await,
             Self::Project(group) => group.call(daemon, "project.list").await,
             Self::Gatewatch(command) => command.run(daemon).await,
+            Self::Module(command) => command.run(daemon).await,
             Self::Config(command) => command.run(daemon).await,
             Self::Init => reports::init(daemon).await,
             Self::Start(command) => command.run(daemon).await,

@@ -106,6 +106,7 @@ impl Driver<'_> {
             ("messages", json!(messages)),
             ("tools", tools.into_iter().cloned().collect()),
             ("stream", true.into()),
+            ("taskClass", json!(state.task_class)),
         ];
         let limit = state.max_tokens.map(|limit| ("maxTokens", limit.into()));
         let attempt = call.child(
@@ -211,7 +212,11 @@ impl Driver<'_> {
 
     async fn save(&self) -> Result<()> {
         let Some(save) = self.saving(None) else { return Ok(()) };
-        self.call.executor.audit.transact(|db| Box::pin(async move { Ok((save(db).await?, Vec::new())) })).await
+        self.call
+            .executor
+            .audit
+            .transact(|db| Box::pin(async move { Ok((save(db).await?, Vec::new())) }))
+            .await
     }
 
     async fn expose(&mut self, own: Exposure, output: &Value) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::memory::compact;
 use crate::memory::meaning::MemorySection;
 use crate::providers::{Message, Model, Role};
 use crate::records::{projects, sessions};
-use crate::runs::{Call, Child, Exposure};
+use crate::runs::{Call, Child, Exposure, ModelNeed};
 use crate::{json, text};
 
 /// It never varies, so that providers can cache it.
@@ -34,19 +34,25 @@ struct Background {
     project_id: String,
     history: Vec<Message>,
     exposure: Exposure,
+    last_provider: Option<String>,
 }
 
 pub async fn open(call: &Call, mut task: Task) -> Result<State> {
     let mut given = task.take_messages()?;
-    let model = Model::choose(&call.settings, task.model.as_deref())?;
+    let Background { project_id, mut history, mut exposure, last_provider } = background(call, &task).await?;
+    // Nothing tells who gave the answers that the caller brings.
+    let brought = given.iter().any(|message| message.role == Role::Assistant).then_some("");
+    let last_provider = brought.or(last_provider.as_deref());
+    let need =
+        ModelNeed { model: task.model.as_deref(), task_class: task.task_class.as_deref(), last_provider };
+    let model = call.model(&need).await?;
     model.provider.key(&call.executor.secrets)?;
-    let wanted = task.tools.take().or_else(|| model.provider.tools());
+    let wanted = task.tools.clone().or_else(|| model.provider.tools());
     let toolbox = Toolbox::pack(call, wanted.as_deref())?;
     let max_tokens = task.max_tokens.map(|limit| limit.get());
     let tool_bytes = json::size(&toolbox.signatures(&call.executor.registry));
     let room = Context::room_in(model.provider.context_tokens(), max_tokens, tool_bytes);
 
-    let Background { project_id, mut history, mut exposure } = background(call, &task).await?;
     let asked = given.iter().rposition(|message| message.role == Role::User).unwrap_or_default();
     let question = text::first_chars(given[asked].content.trim(), MAX_QUERY_CHARS).to_owned();
     if given.iter().any(|message| message.role == Role::Tool) {
@@ -82,6 +88,7 @@ pub async fn open(call: &Call, mut task: Task) -> Result<State> {
     Ok(State {
         machine,
         model: model.to_string(),
+        task_class: task.task_class.clone().map(Into::into),
         max_tokens,
         toolbox,
         exposure,
@@ -103,7 +110,9 @@ async fn background(call: &Call, task: &Task) -> Result<Background> {
     let session = sessions::get(db, session_id).await?;
     let history = if task.converse { thread::history(db, &call.key, session.seq).await? } else { Vec::new() };
     let exposure = thread::exposure_of(db, &[session_id]).await?;
-    Ok(Background { project_id: session.project(project_id)?, history, exposure })
+    let is_routed = !history.is_empty() && Model::is_auto(&call.settings, task.model.as_deref());
+    let last_provider = if is_routed { Some(thread::last_provider(db, session.seq).await?) } else { None };
+    Ok(Background { project_id: session.project(project_id)?, history, exposure, last_provider })
 }
 
 /// An answer that nobody is there to see goes into a session in any case.
@@ -111,7 +120,9 @@ fn destination(call: &Call, task: &Task, question: &str) -> Option<Destination> 
     let session =
         task.session_id.as_deref().filter(|_| task.converse).map(|id| Destination::Session(id.into()));
     let scheduled = || call.caller.schedule.clone().map(Destination::Schedule);
-    session.or_else(scheduled).or_else(|| call.caller.submitted.then(|| Destination::Own(question.into())))
+    // A run that another has made answers to that one.
+    let is_own_job = call.caller.submitted && call.caller.ancestors.is_empty();
+    session.or_else(scheduled).or_else(|| is_own_job.then(|| Destination::Own(question.into())))
 }
 
 /// Goes on after a pause. If the caller has left by then, the answer needs a session to be found in.

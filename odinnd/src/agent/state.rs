@@ -17,6 +17,7 @@ use crate::runs::{Call, Exposure, Tool};
 pub struct State {
     pub machine: Machine,
     pub model: String,
+    pub task_class: Option<String>,
     pub max_tokens: Option<usize>,
     pub toolbox: Toolbox,
     pub exposure: Exposure,

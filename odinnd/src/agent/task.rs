@@ -17,8 +17,10 @@ pub struct Task {
     pub messages: Vec<Message>,
     /// Text to work on, such as piped input. It counts as untrusted, and is cut to fit the model.
     pub attachment: Option<String>,
-    /// `provider:model`; `defaultModel` by default.
+    /// `provider:model` or `auto`; `defaultModel` by default.
     pub model: Option<String>,
+    /// What `auto` chooses for; `general` by default.
+    pub task_class: Option<Label>,
     /// For each answer of the model's.
     pub max_tokens: Option<Bounded<1, 32_768, 8192>>,
     #[serde(default)]

@@ -196,6 +196,14 @@ pub fn unseal(key: &PrivateKey, message_seq: i64, sealed: Option<&str>) -> Vec<M
         .unwrap_or_default()
 }
 
+/// The provider that last answered in a session. It is empty if none has.
+pub async fn last_provider(db: &mut SqliteConnection, session_seq: i64) -> Result<String> {
+    let last = sqlx::query_scalar(
+        "SELECT coalesce(provider, '') FROM messages WHERE session_seq = ? AND role = 'assistant' ORDER BY seq DESC LIMIT 1",
+    );
+    Ok(last.bind(session_seq).fetch_optional(db).await?.unwrap_or_default())
+}
+
 /// All that any of these sessions has been exposed to.
 pub async fn exposure_of(db: &mut SqliteConnection, session_ids: &[&str]) -> Result<Exposure> {
     let worst = sqlx::query_scalar(

@@ -27,7 +27,14 @@ impl Toolbox {
         let names = allowed
             .filter(|tool| !tool.is_live_only || call.caller.schedule.is_none())
             .map(|tool| tool.name.to_owned());
-        Ok(Self(names.filter(|name| wanted.is_none_or(|wanted| wanted.contains(name))).collect()))
+        let is_usual = |name: &str| {
+            registry.get(name).is_ok_and(|tool| tool.offer.is_some_and(|offer| !offer.is_on_request))
+        };
+        Ok(Self(
+            names
+                .filter(|name| wanted.map_or_else(|| is_usual(name), |wanted| wanted.contains(name)))
+                .collect(),
+        ))
     }
 
     pub fn holds(&self, name: &str) -> bool {

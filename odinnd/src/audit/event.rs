@@ -45,6 +45,22 @@ pub enum EventType {
     NeedsReview,
     #[serde(rename = "operator.job_resolved")]
     JobResolved,
+    #[serde(rename = "task.judged")]
+    Judged,
+    #[serde(rename = "task.event_copied")]
+    Copied,
+    #[serde(rename = "agent.graph.cancellation.requested")]
+    GraphCancelRequested,
+    #[serde(rename = "agent.graph.cancellation.completed")]
+    GraphCancelled,
+    #[serde(rename = "agent.graph.reassignment.requested")]
+    GraphReassignRequested,
+    #[serde(rename = "agent.graph.reassigned")]
+    GraphReassigned,
+    #[serde(rename = "agent.graph.checkpoint.requested")]
+    GraphCheckpointRequested,
+    #[serde(rename = "agent.graph.checkpoint")]
+    GraphCheckpointed,
     #[serde(rename = "plan.started")]
     PlanStarted,
     #[serde(rename = "plan.completed")]

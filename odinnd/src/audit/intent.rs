@@ -24,7 +24,7 @@ pub struct Intent {
 /// What is left for the commit of the outcome.
 #[derive(Default)]
 pub struct Owed {
-    /// The run's events so far, unless they have been committed.
+    /// The run's events that have not been committed.
     pub opening: Vec<Event>,
     pub declared: bool,
     pub closings: Vec<Closing>,
@@ -58,6 +58,11 @@ impl Intent {
         F: for<'c> Fn(&'c mut SqliteConnection) -> BoxFuture<'c, Result<()>> + Send + Sync + 'static,
     {
         self.owed().closings.push(Arc::new(closing));
+    }
+
+    /// Adds `event` to the run's next commit.
+    pub fn add_event(&self, event: Event) {
+        self.owed().opening.push(event);
     }
 
     pub fn finish(self) -> Owed {

@@ -126,6 +126,17 @@ impl Audit {
         rows.iter().map(|(first, last, events)| RunSummary::between(first, last, *events)).collect()
     }
 
+    /// The first 100,000 events of a run and of all that it led to, oldest first.
+    pub async fn family_events(&self, id: &str) -> Result<Vec<String>> {
+        let bodies = sqlx::query_scalar(
+            "WITH RECURSIVE family (member) AS (
+                SELECT ? UNION SELECT id FROM family CROSS JOIN runs ON id > member || ':' AND id < member || ';'
+                CROSS JOIN audit_events ON seq = first_seq WHERE body ->> '$.data.parentRunId' = member)
+             SELECT body FROM family CROSS JOIN audit_events ON run_id = member ORDER BY seq LIMIT 100000",
+        );
+        Ok(bodies.bind(id).fetch_all(&self.readers).await?)
+    }
+
     pub async fn running_ids(&self) -> Result<Vec<String>> {
         Ok(sqlx::query_scalar("SELECT id FROM runs WHERE status = 'running'")
             .fetch_all(&self.readers)

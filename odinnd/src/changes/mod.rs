@@ -5,6 +5,7 @@
 //! altered, and the run's outcome marks the checkpoint as applied. One that stays pending is rolled back.
 
 mod alter;
+mod copy;
 mod diff;
 mod mutate;
 mod patch;
@@ -25,6 +26,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use self::alter::Hands;
+pub use self::copy::{Adopt, Baseline};
 pub use self::mutate::Mutate;
 pub use self::patch::Patch;
 use self::plan::{Plan, Scene, Snapshot};

@@ -14,6 +14,7 @@ use crate::clock::Clock;
 use crate::config::{Config, Sections};
 use crate::cron::Cron;
 use crate::error::Result;
+use crate::experimental::Experimental;
 use crate::gate::Policy;
 use crate::integrations::{Integrations, World};
 use crate::jobs::{Jobs, JobsSection};
@@ -31,7 +32,10 @@ use crate::state::StateDir;
 use crate::store::Database;
 use crate::tools::Domains;
 use crate::workspace::{self, Assigned, WorkspaceRoot};
-use crate::{agent, plans, providers, reserved, tools};
+use crate::{
+    agent, capsules, counterfactual, graphs, plans, policies, proof, providers, reserved, routing, tokens,
+    tools,
+};
 
 /// The task that commits. It is the last to stop.
 pub struct WriterTask {
@@ -52,6 +56,7 @@ pub fn domains(state: &StateDir, database: &Database, world: World) -> Domains {
     let changes = Arc::new(Changes::new(readers.clone(), state.saved()));
     let sandbox = Arc::new(Sandbox::new(readers.clone(), state.sandbox()));
     Domains {
+        state: state.clone(),
         readers,
         scrubber: database.scrubber.clone(),
         library,
@@ -62,13 +67,24 @@ pub fn domains(state: &StateDir, database: &Database, world: World) -> Domains {
 }
 
 pub fn tools(domains: &Domains) -> Vec<Tool> {
-    tools::all(domains).into_iter().chain(agent::tools()).collect()
+    let Domains { state, readers, changes, .. } = domains;
+    let modules = [
+        capsules::tools(state),
+        counterfactual::tools(changes),
+        graphs::tools(),
+        policies::tools(),
+        proof::tools(readers),
+        routing::tools(readers),
+        tokens::tools(readers),
+    ];
+    tools::all(domains).into_iter().chain(agent::tools()).chain(modules.into_iter().flatten()).collect()
 }
 
 pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
     let tools = registry.declarations();
-    let sections = Sections::default()
-        .with::<Integrations>()
+    let sections = Sections::default().with::<Integrations>().with::<Experimental>();
+    // The policy comes after the sections that switch tools on.
+    let sections = providers::add_sections(sections)
         .with_compiled(move |section, earlier| {
             Ok(Policy::compile(section, tools.clone())?.switched_by(earlier))
         })
@@ -78,9 +94,11 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
         .with::<Retention>()
         .with::<SandboxSection>()
         .with::<Caps>()
+        .with::<proof::ProofSection>()
+        .with::<routing::RoutingSection>()
         .with::<UpdateSection>()
         .with::<WorkspaceRoot>();
-    Config::open(state.config(), reserved::add_to(providers::add_sections(sections)))
+    Config::open(state.config(), reserved::add_to(sections))
 }
 
 /// What differs between the real process and a test.
@@ -110,9 +128,10 @@ pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Se
         migration::remember(&state, &migration)?;
     }
     let root = config.settings().get::<WorkspaceRoot>().0.clone().unwrap_or_else(workspace::default_root);
-    let Domains { readers, scrubber, library, changes, sandbox, world } = domains;
+    let Domains { readers, scrubber, library, changes, sandbox, world, .. } = domains;
     let executor = Arc::new(Executor {
         registry,
+        extensions: vec![Box::new(tokens::Tokens), Box::new(routing::Router)],
         config: config.clone(),
         audit: audit.clone(),
         readers,

@@ -3,6 +3,7 @@ use serde::Serialize;
 
 use super::{Capabilities, Capability};
 use crate::config::Settings;
+use crate::error::{Error, Kind, Result};
 
 /// What the gate and the operator know of a tool.
 #[derive(Debug)]
@@ -17,10 +18,27 @@ pub struct Declaration {
     pub content: Content,
     /// It runs only as a job that was submitted for it: not directly, in a plan or on a schedule.
     pub only_as_job: bool,
-    /// Whether the configuration has it turned on. While it is off, it is listed nowhere.
-    pub switch: fn(&Settings) -> bool,
+    /// While it is off, it is listed nowhere.
+    pub switch: Switch,
+    /// Only a person or a script of theirs may call it: no model, schedule or other tool.
+    pub needs_operator: bool,
     /// No schedule may call it, and neither its input nor its result outlasts the process.
     pub is_live_only: bool,
+}
+
+/// The setting that turns a tool on.
+#[derive(Clone, Copy, Debug)]
+pub struct Switch {
+    pub is_on: fn(&Settings) -> bool,
+    /// How to turn it on.
+    pub hint: &'static str,
+}
+
+impl Switch {
+    pub fn require(&self, what: &str, settings: &Settings) -> Result<()> {
+        let off = || Error::new(Kind::Forbidden, format!("{what} is turned off")).hint(self.hint);
+        (self.is_on)(settings).then_some(()).ok_or_else(off)
+    }
 }
 
 impl Declaration {
@@ -38,7 +56,8 @@ impl Declaration {
             safety: Safety::READ,
             content: Content::Private,
             only_as_job: false,
-            switch: |_| true,
+            switch: Switch { is_on: |_| true, hint: "" },
+            needs_operator: false,
             is_live_only: false,
         }
     }
@@ -130,6 +149,15 @@ impl Safety {
         retry_safe: false,
         requires_approval: true,
     };
+
+    /// It may run a program that the operator has listed, or other tools.
+    pub const HOST: Self = Self { requires_approval: false, ..Self::PROCESS };
+
+    /// It uses the network or a credential, or cannot be undone.
+    pub fn is_external(&self) -> bool {
+        matches!(self.reversibility, Reversibility::Irreversible)
+            || self.effects.iter().any(|effect| matches!(effect, Effect::Network | Effect::Credential))
+    }
 
     /// It leaves nothing behind that could need putting right.
     pub fn is_pure(&self) -> bool {

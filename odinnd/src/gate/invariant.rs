@@ -75,7 +75,7 @@ impl Evaluation {
         self.is_enforced() && self.rule == Rule::RequireApproval
     }
 
-    fn is_enforced(&self) -> bool {
+    pub fn is_enforced(&self) -> bool {
         self.violated && !matches!(self.enforcement, Enforcement::Log | Enforcement::Warn)
     }
 }

@@ -13,9 +13,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::capability::{Capabilities, Capability, CapabilityEntry};
-pub use self::declaration::{Content, Declaration, Safety};
+pub use self::declaration::{Content, Declaration, Safety, Switch};
 pub use self::grants::Migration;
-pub use self::invariant::{Evaluation, names_only_paths_in};
+pub use self::invariant::{Evaluation, Invariant, check_all as check_invariants, names_only_paths_in};
 pub use self::policy::{Policy, PolicySection, ScopedGrant, Security};
 pub use self::preview::{Preview, PreviewRequest};
 use crate::json::{self, Object};
@@ -32,6 +32,8 @@ pub struct Ask<'a> {
     /// A model makes the call, and was not offered the tool.
     pub is_withheld: bool,
     pub is_scheduled: bool,
+    /// Neither a model, a schedule nor another tool has chosen the call.
+    pub is_operators: bool,
 }
 
 /// Why a call is refused, in the order in which the checks are made.
@@ -39,18 +41,34 @@ pub struct Ask<'a> {
 #[serde(tag = "code", rename_all = "SCREAMING_SNAKE_CASE", rename_all_fields = "camelCase")]
 pub enum Denial {
     UnknownTool,
-    ToolDisabled,
+    ToolDisabled {
+        #[serde(skip)]
+        hint: &'static str,
+    },
     ToolDenied,
-    CapabilityDenied { capabilities: Capabilities },
+    CapabilityDenied {
+        capabilities: Capabilities,
+    },
     SecuritySurfaceDisabled,
-    InputTooLarge { input_bytes: usize },
-    PolicyInvariantBlocked { invariant_id: String },
-    RequiredCapabilityMissing { missing_for_tool: Capabilities },
-    ToolCapabilityMismatch { outside_tool: Capabilities },
-    ChildCapabilityEscalation { outside_parent: Capabilities },
+    InputTooLarge {
+        input_bytes: usize,
+    },
+    PolicyInvariantBlocked {
+        invariant_id: String,
+    },
+    RequiredCapabilityMissing {
+        missing_for_tool: Capabilities,
+    },
+    ToolCapabilityMismatch {
+        outside_tool: Capabilities,
+    },
+    ChildCapabilityEscalation {
+        outside_parent: Capabilities,
+    },
     DurableJobRequired,
     ToolNotOffered,
     LiveOnlyTool,
+    OperatorRequired,
 }
 
 pub struct Decision {
@@ -128,6 +146,9 @@ pub fn decide(policy: &Policy, ask: Ask<'_>) -> Decision {
         if ask.is_scheduled && declaration.is_live_only {
             return Err(Denial::LiveOnlyTool);
         }
+        if declaration.needs_operator && !ask.is_operators {
+            return Err(Denial::OperatorRequired);
+        }
         Ok(Admitted { declaration })
     };
     let verdict = check();
@@ -140,7 +161,8 @@ impl Denial {
             Self::UnknownTool => format!("there is no tool named {tool}"),
             Self::DurableJobRequired => format!("{tool} runs only as a job that is submitted for it"),
             Self::ToolNotOffered => format!("{tool} was not offered to the model"),
-            Self::ToolDisabled => format!("{tool} is off, as its integration is not enabled"),
+            Self::ToolDisabled { .. } => format!("{tool} is turned off"),
+            Self::OperatorRequired => format!("only the operator may call {tool}"),
             Self::LiveOnlyTool => format!("{tool} is live-only, so no schedule may call it"),
             Self::ToolDenied => format!("{tool} is listed in policy.deniedTools"),
             Self::CapabilityDenied { capabilities } => {
@@ -171,8 +193,8 @@ impl Denial {
         match self {
             Self::UnknownTool => "`odinn tools` lists the tools.",
             Self::DurableJobRequired => "Use `odinn job submit`, or POST /jobs.",
-            Self::ToolDisabled => "See `odinn help config integration`, or `odinn help config computer`.",
-            Self::LiveOnlyTool | Self::ToolNotOffered => "Call it yourself.",
+            Self::ToolDisabled { hint } => hint,
+            Self::LiveOnlyTool | Self::ToolNotOffered | Self::OperatorRequired => "Call it yourself.",
             Self::ToolDenied => "Take it out of policy.deniedTools with `odinn config set`.",
             Self::CapabilityDenied { .. } => "Grant it with `odinn config capability grant`.",
             Self::SecuritySurfaceDisabled => "Turn it on with `odinn config security set`.",

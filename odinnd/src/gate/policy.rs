@@ -151,7 +151,7 @@ impl Policy {
             switched_off: self
                 .tools
                 .iter()
-                .filter(|tool| !(tool.switch)(settings))
+                .filter(|tool| !(tool.switch.is_on)(settings))
                 .map(|tool| tool.name)
                 .collect(),
             ..self
@@ -169,7 +169,7 @@ impl Policy {
     /// The checks that do not depend on a call's input.
     pub fn permits(&self, tool: &Declaration) -> Result<(), Denial> {
         if !self.is_on(tool) {
-            return Err(Denial::ToolDisabled);
+            return Err(Denial::ToolDisabled { hint: tool.switch.hint });
         }
         if self.section.denied_tools.iter().any(|denied| denied == tool.name) {
             return Err(Denial::ToolDenied);

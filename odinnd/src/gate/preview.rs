@@ -90,6 +90,7 @@ impl Preview {
                 is_submitted_job: true,
                 is_withheld: false,
                 is_scheduled: false,
+                is_operators: true,
             },
         );
         let safety = policy.declaration(&tool).map_or(Safety::UNKNOWN, |declaration| declaration.safety);

@@ -17,7 +17,8 @@ const fn tool(
         safety: Safety::READ,
         content: Content::Plain,
         only_as_job: false,
-        switch: |_| true,
+        switch: Switch { is_on: |_| true, hint: "" },
+        needs_operator: false,
         is_live_only: false,
     }
 }

@@ -26,7 +26,14 @@ const TYPES: [(&str, &str); 3] = [
 pub fn page() -> Response {
     let page =
         FILES.get_file("index.html").and_then(|page| page.contents_utf8()).expect("the console has a page");
-    (SAFEGUARDS, Html(page)).into_response()
+    // Or the browser would find the modules one level of imports at a time.
+    let folders = FILES.dirs().chain([&FILES]);
+    let modules = folders
+        .flat_map(Dir::files)
+        .filter_map(|file| file.path().to_str().filter(|path| path.ends_with(".js")));
+    let links: String =
+        modules.map(|path| format!("<link rel=\"modulepreload\" href=\"{PREFIX}{path}\">")).collect();
+    (SAFEGUARDS, Html(page.replace("</head>", &(links + "</head>")))).into_response()
 }
 
 pub fn file(path: &str) -> Option<Response> {

@@ -59,6 +59,10 @@ impl Operation {
         Self { input: Arc::new(input), ..self }
     }
 
+    pub fn taking<I: JsonSchema + 'static>(self) -> Self {
+        Self { input: Arc::new(json::input_schema::<I>), ..self }
+    }
+
     pub fn giving<O: Reply + 'static>(self) -> Self {
         Self { success: Box::new(O::describe), ..self }
     }

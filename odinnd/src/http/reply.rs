@@ -122,6 +122,7 @@ fn classify(kind: Kind) -> (StatusCode, &'static str) {
         Kind::Conflict => (StatusCode::CONFLICT, "validation"),
         Kind::NotFound => (StatusCode::NOT_FOUND, "not-found"),
         Kind::Policy => (StatusCode::BAD_REQUEST, "policy"),
+        Kind::Forbidden => (StatusCode::FORBIDDEN, "policy"),
         Kind::Pending => (StatusCode::ACCEPTED, "policy"),
         Kind::Busy => (StatusCode::TOO_MANY_REQUESTS, "runtime"),
         Kind::Timeout => (StatusCode::BAD_REQUEST, "timeout"),

@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::Stream;
+use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -32,7 +33,7 @@ use self::watch::Watchers;
 use crate::config::Section;
 use crate::error::{Error, Kind, Result};
 use crate::json::{self, Bounded, Object};
-use crate::runs::{Executor, Request, TaskResult};
+use crate::runs::{Executor, Request};
 use crate::store::scan;
 
 const MAX_LISTED: u32 = 500;
@@ -76,7 +77,8 @@ pub struct JobReply {
 #[derive(Serialize, JsonSchema)]
 pub struct LiveResult {
     ok: bool,
-    #[schemars(with = "TaskResult")]
+    /// A task result, or for an agent graph its `outputs`.
+    #[schemars(with = "Object")]
     result: Arc<RawValue>,
 }
 
@@ -161,6 +163,24 @@ impl Jobs {
             })
         });
         submitting.await.and_then(|(reply, _claim)| reply)
+    }
+
+    /// The same for a job that is ready, with more in its commit. `also` is told whether the job is new, and may refuse it.
+    pub async fn submit_with<F>(self: &Arc<Self>, new: NewJob, also: F) -> Result<JobReply>
+    where
+        F: for<'c> FnOnce(&'c mut SqliteConnection, bool) -> BoxFuture<'c, Result<()>> + Send + 'static,
+    {
+        let jobs = self.clone();
+        let submitting = self.executor.audit.transact(move |db| {
+            Box::pin(async move {
+                let claim = jobs.executor.hold(&new.id);
+                let reply = store(db, &new, claim.is_some()).await?;
+                also(db, !reply.replayed).await?;
+                jobs.wake();
+                Ok(((reply, claim), Vec::new()))
+            })
+        });
+        submitting.await.map(|(reply, _claim)| reply)
     }
 
     pub async fn find(&self, id: &str) -> Result<Option<Job>> {

@@ -3,9 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use serde::Serialize;
 use serde_json::value::RawValue;
-
-use crate::runs::TaskResult;
 
 const MAX_RESULTS: usize = 4096;
 const MAX_BYTES: usize = 32 << 20;
@@ -20,12 +19,12 @@ struct Kept {
 }
 
 impl Results {
-    pub fn keep(&self, result: &TaskResult) {
+    pub fn keep(&self, id: &str, result: &impl Serialize) {
         let json: Arc<RawValue> =
             serde_json::value::to_raw_value(result).expect("a result has string keys").into();
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         kept.bytes += json.get().len();
-        kept.oldest_first.push_back((result.id.to_string(), json));
+        kept.oldest_first.push_back((id.into(), json));
         while (kept.oldest_first.len() > MAX_RESULTS || kept.bytes > MAX_BYTES)
             && let Some((_, dropped)) = kept.oldest_first.pop_front()
         {

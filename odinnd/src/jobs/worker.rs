@@ -184,7 +184,10 @@ impl Keeper for Bookkeeper {
             jobs.forget_token(id);
             if let Ending::Completed { live, .. } = ending {
                 // Before the commit, so that whoever sees the job completed finds its result.
-                jobs.results.keep(live);
+                match jobs.executor.registry.get(live.tool)?.has_bare_result {
+                    true => jobs.results.keep(id, &live.output),
+                    false => jobs.results.keep(id, live),
+                }
             }
             let has_room = !jobs.stop.is_cancelled() && jobs.workers.load(SeqCst) <= jobs.concurrency();
             let (events, next) = match (ending, self.takes_next && has_room) {

@@ -36,6 +36,7 @@ pub struct Outbound {
 /// What one caller allows. By default that is HTTPS to a public address, without redirects.
 #[derive(Clone, Default)]
 pub struct Rules<'a> {
+    pub method: Method,
     /// With none allowed, a redirect is the reply.
     pub redirects: usize,
     pub private: Private<'a>,
@@ -90,7 +91,7 @@ impl Outbound {
         tokio::time::timeout(deadline, work).await.map_err(late)?
     }
 
-    /// A `GET`, whatever its status.
+    /// A reply, whatever its status.
     pub async fn fetch(&self, url: Url, rules: &Rules<'_>) -> Result<Fetched> {
         let (response, mut body) = (self.follow(url, rules).await?, Vec::new());
         let (url, status, headers) = (response.url().clone(), response.status(), response.headers().clone());
@@ -119,8 +120,11 @@ impl Outbound {
 
     async fn follow(&self, mut url: Url, rules: &Rules<'_>) -> Result<Response> {
         for _ in 0..=rules.redirects {
-            let request =
-                self.pinned_client(&url, rules).await?.get(url.clone()).headers(rules.headers.clone());
+            let request = self
+                .pinned_client(&url, rules)
+                .await?
+                .request(rules.method.clone(), url.clone())
+                .headers(rules.headers.clone());
             let response = request.send().await.map_err(broken)?;
             match response
                 .headers()
@@ -220,6 +224,12 @@ pub fn to_configured(method: Method, url: Url) -> Result<RequestBuilder> {
         if is_secure { builder() } else { builder().tls_certs_only([]) }.build().map_err(broken)
     });
     Ok(client.clone()?.request(method, url))
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 pub fn has_user(url: &Url) -> bool {

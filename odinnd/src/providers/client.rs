@@ -34,8 +34,10 @@ const MAX_TOOLS: usize = 512;
 #[serde(rename_all = "camelCase")]
 pub struct Chat {
     pub messages: Vec<Message>,
-    /// `provider:model`; `defaultModel` by default.
+    /// `provider:model` or `auto`; `defaultModel` by default.
     pub model: Option<String>,
+    /// What `auto` chooses for; `general` by default.
+    pub task_class: Option<json::Text<256>>,
     /// From 0 to 2.
     pub temperature: Option<f64>,
     pub max_tokens: Option<Bounded<1, 32_768, 8192>>,

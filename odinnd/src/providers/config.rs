@@ -40,7 +40,8 @@ impl Section for DefaultModel {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Runtime {
+pub struct Runtime {
+    pub enable_agent_graphs: bool,
     pub model_retries: Bounded<0, 4, 2>,
 }
 
@@ -154,6 +155,11 @@ impl Provider {
         })
     }
 
+    /// It is on this machine.
+    pub fn is_local(&self) -> bool {
+        self.url(&[]).is_some_and(|url| crate::net::is_loopback(&url))
+    }
+
     pub fn context_tokens(&self) -> usize {
         self.context_tokens.map_or(self.preset().context_tokens, Bounded::get)
     }
@@ -180,10 +186,18 @@ impl Providers {
 }
 
 impl<'a> Model<'a> {
+    /// In place of a model's id, it leaves the choice to Odinn.
+    pub const AUTO: &'static str = "auto";
+
+    pub fn is_auto(settings: &Settings, id: Option<&str>) -> bool {
+        id.map(str::trim).filter(|id| !id.is_empty()).unwrap_or(&settings.get::<DefaultModel>().0)
+            == Self::AUTO
+    }
+
     /// The one that `id` names, or else the default.
     pub fn choose(settings: &'a Settings, id: Option<&str>) -> Result<Self> {
         let providers = settings.get::<Providers>();
-        match id.map(str::trim).filter(|id| !id.is_empty()) {
+        match id.map(str::trim).filter(|id| !["", Self::AUTO].contains(id)) {
             Some(id) => providers.find(id).ok_or_else(|| {
                 let hint = "`odinn config model list` lists the models, each as provider:model.";
                 Error::invalid("that model is not configured").about(id).hint(hint)
@@ -193,6 +207,12 @@ impl<'a> Model<'a> {
                 .or_else(|| providers.models().next())
                 .ok_or_else(|| Error::invalid("no model is configured").hint("Run `odinn onboard`.")),
         }
+    }
+
+    /// What to call that choice: its id, or else `auto`.
+    pub fn name_of(settings: &'a Settings, id: Option<&str>) -> Result<String> {
+        Self::choose(settings, id)
+            .map(|model| if Self::is_auto(settings, id) { Self::AUTO.into() } else { model.to_string() })
     }
 
     /// In US dollars, if it has a price.

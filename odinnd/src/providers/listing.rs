@@ -77,7 +77,7 @@ impl ModelList {
             transport: model.provider.transport(),
         };
         Self {
-            default_model: Model::choose(settings, None).map(|model| model.to_string()).unwrap_or_default(),
+            default_model: Model::name_of(settings, None).unwrap_or_default(),
             models: settings.get::<Providers>().models().map(entry).collect(),
         }
     }

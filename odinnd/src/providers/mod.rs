@@ -12,7 +12,7 @@ mod openai;
 mod presets;
 
 pub use self::client::{Chat, Line};
-pub use self::config::{Model, Provider, Providers, add_sections};
+pub use self::config::{Model, Provider, Providers, Runtime, add_sections};
 pub use self::failure::{CONTEXT_OVERFLOW, EMPTY_ANSWER};
 pub use self::listing::{Catalog, ModelList, ProviderEntry, ProviderMode};
 pub use self::message::{Message, Reply, Role, ToolCall, Usage};

@@ -9,11 +9,11 @@ use crate::audit::Health;
 use crate::config::Snapshot;
 use crate::cron::PausedSchedule;
 use crate::error::{Error, Result};
+use crate::experimental::Experimental;
 use crate::gate::Policy;
 use crate::integrations;
 use crate::jobs::JobCounts;
 use crate::providers::{ProviderMode, Providers};
-use crate::reserved::Experimental;
 use crate::secrets::Redactor;
 use crate::services::Services;
 use crate::spending::Caps;
@@ -29,6 +29,8 @@ pub struct Diagnostics {
     findings: Vec<Finding>,
     #[serde(rename = "providerMode")]
     providers: Vec<ProviderMode>,
+    #[serde(rename = "coreAdvanced")]
+    core_advanced: [&'static str; 4],
     experimental: Experimental,
     audit: Health,
     approvals: Approvals,
@@ -149,6 +151,7 @@ impl Diagnostics {
                 .iter()
                 .map(|provider| ProviderMode::of(provider, &services.secrets))
                 .collect(),
+            core_advanced: super::CORE_ADVANCED,
             experimental: *config.settings.get(),
             audit,
             approvals: Approvals { pending: ids.len(), ids },

@@ -9,3 +9,6 @@ pub use self::sandbox::SandboxStatus;
 pub use self::status::{OperatorStatus, Status};
 
 pub use odinn_proto::VERSION;
+
+/// Runemark, Gatewatch, Norn Restore and Raven Route, which are always there.
+const CORE_ADVANCED: [&str; 4] = ["proof", "sentinel", "rewind", "darwin"];

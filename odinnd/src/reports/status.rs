@@ -1,13 +1,13 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::VERSION;
+use super::{CORE_ADVANCED, VERSION};
 use crate::config::Settings;
 use crate::cron::PausedSchedule;
 use crate::error::Result;
+use crate::experimental::{self, Experimental, Feature};
 use crate::gate::{Capabilities, Capability, CapabilityEntry, Migration, Policy, PolicySection, Security};
 use crate::providers::{ModelList, ProviderEntry};
-use crate::reserved::Experimental;
 use crate::runs::approvals::PendingApproval;
 use crate::services::Services;
 
@@ -51,6 +51,8 @@ struct Common {
     allowed_capabilities: Capabilities,
     capability_migration: Migration,
     security: Security,
+    core_advanced: [&'static str; 4],
+    plugin_modules: Vec<Feature>,
     pending_approvals: Vec<PendingApproval>,
     paused_schedules: Vec<PausedSchedule>,
     #[serde(flatten)]
@@ -80,10 +82,7 @@ impl OperatorStatus {
             common: Common::of(services, &settings).await?,
             gateway,
             policy: settings.get::<Policy>().filled_in(),
-            experimental: Flags {
-                flags: *settings.get(),
-                warning: "These flags have no effect in this version.",
-            },
+            experimental: Flags { flags: *settings.get(), warning: experimental::WARNING },
         })
     }
 }
@@ -117,6 +116,8 @@ impl Common {
             allowed_capabilities: policy.general_capabilities().clone(),
             capability_migration: policy.migration().clone(),
             security: policy.security().clone(),
+            core_advanced: CORE_ADVANCED,
+            plugin_modules: settings.get::<Experimental>().features(),
             pending_approvals,
             paused_schedules: services.cron.paused().await?,
             models: ModelList::of(settings),

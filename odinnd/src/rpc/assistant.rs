@@ -20,7 +20,8 @@ impl Assistant for Door {
     type WatchStream = BoxStream<'static, Result<proto::Happening, Status>>;
 
     async fn watch(&self, request: Request<proto::RunRequest>) -> Answer<Self::WatchStream> {
-        let request = convert::run(request.into_inner()).map_err(|error| self.refuse(error))?;
+        let mut request = convert::run(request.into_inner()).map_err(|error| self.refuse(error))?;
+        request.caller.is_composed = true;
         let secrets = self.services.secrets.clone();
         let encode = move |happening| match happening {
             Happening::News(event, data) => Ok((event, data.to_string())),

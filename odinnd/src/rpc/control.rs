@@ -191,19 +191,22 @@ impl Control for Door {
 
     async fn call(&self, request: Request<proto::RunRequest>) -> Answer {
         self.answer(async {
-            Ok(self.services.executor.run(convert::run(request.into_inner())?).await?.output)
+            let mut request = convert::run(request.into_inner())?;
+            // A snapshot is a governed call; the rest are records.
+            request.caller.is_composed = !request.tool.starts_with("snapshot.");
+            Ok(self.services.executor.run(request).await?.output)
         })
         .await
     }
 
     async fn export_session(&self, request: Request<proto::SessionExport>) -> Answer<Chunks> {
         let format = if request.get_ref().markdown { Format::Markdown } else { Format::Json };
-        let caller = convert::caller(String::new());
+        let caller = convert::caller(String::new()).composed();
         self.chunks(exports::session(&self.services.executor, caller, &request.get_ref().id, format))
     }
 
     async fn export_memory(&self, _: Request<Empty>) -> Answer<Chunks> {
-        self.chunks(exports::memories(&self.services.executor, convert::caller(String::new())))
+        self.chunks(exports::memories(&self.services.executor, convert::caller(String::new()).composed()))
     }
 
     async fn import_memory(&self, request: Request<Streaming<proto::Chunk>>) -> Answer {

@@ -35,7 +35,9 @@ impl Door {
         let report = match work.await {
             Ok(report) => report,
             Err(error) => {
-                let Some(pending) = &error.reply else { return Err(self.refuse(error)) };
+                let Some(pending) = error.reply.as_ref().filter(|_| error.kind == Kind::Pending) else {
+                    return Err(self.refuse(error));
+                };
                 let notices = vec![format!("{error}. {}", error.next_action())];
                 return Ok(Response::new(Document { json: pending.to_string(), notices, failed: false }));
             }
@@ -80,7 +82,7 @@ pub fn status(error: &Error, secrets: &Secrets) -> Status {
         Kind::Busy => Code::ResourceExhausted,
         Kind::Conflict | Kind::Pending => Code::FailedPrecondition,
         Kind::NotFound => Code::NotFound,
-        Kind::Policy => Code::PermissionDenied,
+        Kind::Policy | Kind::Forbidden => Code::PermissionDenied,
         Kind::Timeout => Code::DeadlineExceeded,
         Kind::Remote | Kind::Unavailable => Code::Unavailable,
         Kind::Uncertain => Code::Aborted,

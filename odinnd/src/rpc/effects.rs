@@ -28,7 +28,7 @@ return Err(Error::invalid("the run's id is blank").hint("Leave it out to undo th
 }
 let workspace = match is_exact && run.is_none() { true => folder, false => self.services.changes.workspace_to_undo_in(run.as_deref(), folder.as_ref()).await? };
             let input = json!({"runId": run, "last": last, "apply": manifest_digest.is_some(), "manifestDigest": manifest_digest});
-            let (input, caller) = (json::tidy(&json::to_object(&input)), convert::caller(workspace));
+            let (input, caller) = (json::tidy(&json::to_object(&input)), convert::caller(workspace).composed());
             self.services.executor.run(runs::Request { id: None, tool: "restore.undo".into(), input, caller, reason: None }).await
         })
         .await

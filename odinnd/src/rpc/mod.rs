@@ -5,6 +5,7 @@ mod control;
 mod convert;
 mod effects;
 mod memory;
+mod modules;
 mod work;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use odinn_proto::MAX_REQUEST_BYTES;
 use odinn_proto::assistant_server::{self, AssistantServer};
 use odinn_proto::control_server::ControlServer;
 use odinn_proto::effects_server::{self, EffectsServer};
+use odinn_proto::modules_server::{self, ModulesServer};
 use odinn_proto::work_server::{self, WorkServer};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Notify;
@@ -52,6 +54,7 @@ impl Door {
         let control = ControlServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let effects = EffectsServer::from_arc(door.clone());
         let assistant = AssistantServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let modules = ModulesServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let work = WorkServer::from_arc(door).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let control = tower::service_fn(move |request: tonic::codegen::http::Request<Body>| {
             activity.notify_one();
@@ -59,6 +62,7 @@ impl Door {
                 Some(work_server::SERVICE_NAME) => work.clone().call(request),
                 Some(effects_server::SERVICE_NAME) => effects.clone().call(request),
                 Some(assistant_server::SERVICE_NAME) => assistant.clone().call(request),
+                Some(modules_server::SERVICE_NAME) => modules.clone().call(request),
                 _ => control.clone().call(request),
             }
         });

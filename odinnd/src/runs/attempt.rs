@@ -14,7 +14,7 @@ use super::approvals::{self, Approval, Asked};
 use super::pauses::{Held, Pause, PauseRow, Sealed};
 use super::tool::Step;
 use super::trail::Trail;
-use super::{Call, Executor, Observer, Projection, Request, Resumed, RunId, TaskResult, Tool};
+use super::{Call, Executor, Observer, Projection, Request, Resumed, RunId, Stage, TaskResult, Tool};
 use crate::audit::{Closing, Event, EventType, Intent, Owed};
 use crate::error::{Error, Kind, Result};
 use crate::gate::{self, Ask, Declaration, Policy};
@@ -142,16 +142,19 @@ impl Executor {
         let Attempt { id, request, number, cancel, books, observer, resumed } = attempt;
         let (settings, Request { input, caller, .. }) = (self.config.settings(), &*request);
         let policy = settings.get::<Policy>();
-        let (is_submitted_job, is_withheld) =
-            (caller.submitted, caller.model.is_some_and(|choice| !choice.was_offered));
+        let (is_submitted_job, is_withheld) = (
+            caller.submitted && !caller.bounds.cannot_wait,
+            caller.model.is_some_and(|choice| !choice.was_offered),
+        );
         let ask = Ask {
             tool: &request.tool,
             input,
-            parent: None,
+            parent: caller.bounds.capabilities.clone(),
             requested: None,
             is_submitted_job,
             is_withheld,
             is_scheduled: caller.schedule.is_some(),
+            is_operators: caller.is_operator(),
         };
         let decision = gate::decide(policy, ask);
         trail.decided(request, &self.digest_of(request), &decision);
@@ -170,6 +173,7 @@ impl Executor {
         };
         let mut call = Call {
             id: id.clone(),
+            subject: trail.subject.clone(),
             site: self.site(policy, caller.workspace.clone()),
             key: self.audit.private_key(),
             settings: settings.clone(),
@@ -183,6 +187,9 @@ impl Executor {
         };
         if !was_let_through && (policy_asks || caller.model.is_some_and(|choice| tool.needs_consent(choice)))
         {
+            if let Err(error) = self.vet(&call, request, Stage::Asking).await {
+                return blocked(error, trail);
+            }
             match self
                 .covering_grant(tool.declaration, &call.site.root, input)
                 .await?
@@ -192,6 +199,13 @@ impl Executor {
                 None => match tool.explain(call.clone(), input).await {
                     Ok(explanation) if explanation.is_harmless && !policy_asks => {
                         call.approved = explanation.binding
+                    }
+                    Ok(_) if caller.bounds.cannot_wait => {
+                        let error = Error::new(
+                            Kind::Policy,
+                            "the call needs approval, and its parent cannot wait for that",
+                        );
+                        return blocked(error.coded("APPROVAL_REQUIRED").hint("Call it yourself."), trail);
                     }
                     Ok(explanation) => {
                         let approval = self.new_approval(
@@ -205,6 +219,9 @@ impl Executor {
                     Err(error) => return Ok(Admission::Fails(Box::new(stopped(error, trail)))),
                 },
             }
+        }
+        if let Err(error) = self.vet(&call, request, Stage::Dispatch).await {
+            return blocked(error, trail);
         }
         trail.started(tool, &call, input, *number, *number > 1 || was_let_through);
         Ok(Admission::Runs(tool, Box::new(call)))
@@ -316,6 +333,16 @@ impl Executor {
         }
         Ok(ending)
     }
+}
+
+/// Anything but a refusal is the daemon's own failure, which leaves no record.
+fn blocked<'a>(error: Error, trail: &mut Trail) -> Result<Admission<'a>> {
+    if error.kind != Kind::Policy {
+        return Err(error);
+    }
+    let recorded = trail.cause(&error);
+    trail.blocked(&serde_json::json!({"code": error.code()}), recorded.clone());
+    Ok(Admission::Fails(Box::new(Ending::Stopped { error, recorded })))
 }
 
 fn stopped(error: Error, trail: &mut Trail) -> Ending {

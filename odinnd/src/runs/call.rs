@@ -4,7 +4,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::pauses::CHILD_ACTOR;
 use super::{Attempt, Caller, Executor, Observer, Request, Resumed, RunId};
-use crate::audit::Intent;
+use crate::audit::{Intent, Subject};
 use crate::config::Settings;
 use crate::json::Object;
 use crate::secrets::PrivateKey;
@@ -14,6 +14,8 @@ use crate::workspace::Site;
 #[derive(Clone)]
 pub struct Call {
     pub id: RunId,
+    /// For further events of this run.
+    pub subject: Arc<Subject>,
     pub site: Site,
     pub key: PrivateKey,
     /// Those under which the call was admitted.
@@ -35,6 +37,14 @@ impl Call {
         self.caller.ancestors.first().cloned().unwrap_or_else(|| self.id.to_string())
     }
 
+    /// A [`child`](Self::child) under its caller's own name, of a run that cannot pause for it.
+    pub fn errand(&self, tool: &str, input: Object) -> Attempt {
+        let mut attempt = Attempt { observer: Observer::default(), ..self.child(tool, input) };
+        let caller = &mut attempt.request.caller;
+        (caller.actor, caller.bounds.cannot_wait) = (self.caller.actor.clone(), true);
+        attempt
+    }
+
     /// A call that this one makes, in the same workspace. It is cancelled, and observed, along with this one.
     pub fn child(&self, tool: &str, input: Object) -> Attempt {
         let workspace = Some(self.site.root.clone());
@@ -42,7 +52,7 @@ impl Call {
             actor: CHILD_ACTOR.into(),
             workspace,
             model: None,
-            ..self.caller.clone().under(&self.id)
+            ..self.caller.clone().under(&self.id).composed()
         };
         let request = Request { id: None, tool: tool.into(), input, caller, reason: None };
         Attempt {

@@ -3,18 +3,20 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
 use sqlx::SqlitePool;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::claims::Claims;
-use super::{Attempt, Ending, Prior, Registry, Request, RunId, TaskResult};
+use super::{Attempt, Caller, Ending, Extension, Prior, Registry, Request, RunId, TaskResult};
 use crate::audit::Audit;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};
 use crate::gate::Policy;
+use crate::json::Object;
 use crate::secrets::PrivateKey;
 use crate::secrets::Secrets;
 use crate::workspace::{Assigned, Site};
@@ -24,6 +26,7 @@ const MAX_LABEL_CHARS: usize = 256;
 /// Runs tools for every door and every driver.
 pub struct Executor {
     pub registry: Registry,
+    pub extensions: Vec<Box<dyn Extension>>,
     pub config: Arc<Config>,
     pub audit: Arc<Audit>,
     pub readers: SqlitePool,
@@ -49,6 +52,13 @@ impl Executor {
     /// The run goes on to its end, and is recorded, even if the caller stops waiting.
     pub async fn run(self: &Arc<Self>, request: Request) -> Result<TaskResult> {
         self.run_until(request, self.underway.cancel_all.clone()).await
+    }
+
+    /// For a route or a command that is one tool. It gives the bare output, and is not there while the tool is off.
+    pub async fn invoke(self: &Arc<Self>, tool: &str, input: Object, caller: Caller) -> Result<Value> {
+        self.registry.get(tool)?.declaration.switch.require(tool, &self.config.settings())?;
+        let request = Request { id: None, tool: tool.into(), input, caller: caller.composed(), reason: None };
+        Ok(self.run(request).await?.output)
     }
 
     /// The run is cancelled, and recorded as such, once it has taken `limit`.

@@ -29,6 +29,8 @@ pub struct Ledger {
 enum LedgerStatus {
     /// It ran to its end; nothing has checked what it did.
     CompletedUnverified,
+    /// The assertions last made of it held.
+    Verified,
     #[serde(untagged)]
     Other(RunStatus),
 }
@@ -77,11 +79,18 @@ impl Ledger {
         };
         let roots =
             [field(EventType::Admitted, "workspaceRoot")?, field(EventType::Readmitted, "workspaceRoot")?];
+        let verdict = events
+            .iter()
+            .rfind(|event| event.kind == EventType::Judged)
+            .map(Recorded::data::<Value>)
+            .transpose()?;
         let mut ledger = Self {
             id: summary.id.clone(),
-            status: match summary.status {
-                RunStatus::Completed => LedgerStatus::CompletedUnverified,
-                other => LedgerStatus::Other(other),
+            status: match (verdict.map(|verdict| verdict["passed"] == true), summary.status) {
+                (Some(true), _) => LedgerStatus::Verified,
+                (Some(false), _) => LedgerStatus::Other(RunStatus::Failed),
+                (None, RunStatus::Completed) => LedgerStatus::CompletedUnverified,
+                (None, other) => LedgerStatus::Other(other),
             },
             objective: field(EventType::Policy, "reason")?.as_str().unwrap_or(&summary.tool).into(),
             workspace_root: roots.iter().find_map(Value::as_str).map(Into::into),
@@ -96,6 +105,7 @@ impl Ledger {
         for event in &events {
             let kind = match event.kind {
                 EventType::Started => continue,
+                EventType::Judged => "verification",
                 EventType::Policy
                 | EventType::Blocked
                 | EventType::ApprovalRequired

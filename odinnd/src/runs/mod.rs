@@ -6,6 +6,7 @@ mod call;
 mod claims;
 mod executor;
 mod explanation;
+mod extension;
 mod grants;
 mod id;
 mod ledger;
@@ -30,6 +31,7 @@ pub use self::call::Call;
 pub use self::claims::Claim;
 pub use self::executor::{Executor, check_label};
 pub use self::explanation::Explanation;
+pub use self::extension::{Extension, ModelNeed, ModelUse, Stage, TOKEN_FIELD};
 pub use self::grants::NewGrant;
 pub use self::id::RunId;
 pub use self::ledger::Ledger;
@@ -40,7 +42,7 @@ pub use self::projection::{Keep, Projection, Rule};
 pub use self::registry::Registry;
 pub use self::repeat::Prior;
 pub use self::tool::{Input, Output, Tool};
-use crate::gate::{Capability, Declaration};
+use crate::gate::{Capabilities, Capability, Declaration};
 use crate::json::{self, Object};
 
 /// A call of one tool.
@@ -68,6 +70,25 @@ pub struct Caller {
     pub ancestors: Vec<String>,
     /// Present if a model chose the call.
     pub model: Option<ModelsChoice>,
+    /// Odinn put the call together, for a route, a command or a run of its own.
+    #[serde(default, skip_serializing_if = "json::is_false")]
+    pub is_composed: bool,
+    #[serde(default, skip_serializing_if = "Bounds::are_none")]
+    pub bounds: Bounds,
+}
+
+/// What holds a call, and every call that it makes, to less than policy allows.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bounds {
+    pub capabilities: Option<Capabilities>,
+    /// A call that needs approval fails, since what led to it cannot pause.
+    pub cannot_wait: bool,
+}
+
+impl Bounds {
+    fn are_none(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -81,6 +102,19 @@ impl Caller {
     pub fn under(mut self, parent: &RunId) -> Self {
         self.ancestors.push(parent.to_string());
         self
+    }
+
+    pub fn composed(self) -> Self {
+        Self { is_composed: true, ..self }
+    }
+
+    /// A person or a script has named the tool and its input.
+    pub fn is_direct(&self) -> bool {
+        !self.is_composed && self.is_operator()
+    }
+
+    fn is_operator(&self) -> bool {
+        self.model.is_none() && self.schedule.is_none() && !self.bounds.cannot_wait
     }
 
     fn heeds_grants(&self) -> bool {
@@ -101,7 +135,7 @@ impl Caller {
 #[serde(rename_all = "camelCase")]
 pub struct TaskResult {
     pub id: RunId,
-    tool: &'static str,
+    pub tool: &'static str,
     capability: Capability,
     capabilities: &'static [Capability],
     ok: bool,

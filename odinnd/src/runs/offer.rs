@@ -64,6 +64,8 @@ pub struct Offer {
     fields: &'static [&'static str],
     /// It only adds a record, so it needs no approval until the model has read something.
     pub is_addition: bool,
+    /// It is offered only to a run that names it.
+    pub is_on_request: bool,
     /// Its results may be erased where they came from, so no session keeps a copy.
     pub is_transient: bool,
     /// Sets what is not the model's to choose, or what it should not have to.
@@ -79,6 +81,7 @@ impl Offer {
         Self {
             fields,
             is_addition: false,
+            is_on_request: false,
             is_transient: false,
             complete: |_| {},
             show: |_| {},
@@ -88,6 +91,10 @@ impl Offer {
 
     pub const fn addition(self) -> Self {
         Self { is_addition: true, ..self }
+    }
+
+    pub const fn on_request(self) -> Self {
+        Self { is_on_request: true, ..self }
     }
 
     pub const fn transient(self) -> Self {

@@ -1,5 +1,6 @@
 //! Everything about a tool is declared in one place. Status, previews, routes and the reference derive from it.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
@@ -11,7 +12,7 @@ use serde_json::Value;
 use sqlx::{SqliteConnection, SqlitePool};
 
 use super::pauses::Held;
-use super::{Call, Driven, Explanation, Offer, Projection};
+use super::{Call, Driven, Explanation, Offer, Projection, TOKEN_FIELD};
 use crate::config::Settings;
 use crate::error::Result;
 use crate::gate::Declaration;
@@ -25,6 +26,8 @@ pub struct Tool {
     pub output_schema: fn() -> Schema,
     pub offer: Option<Offer>,
     pub(super) signature: OnceLock<Value>,
+    /// Its job's live result is its output alone.
+    pub has_bare_result: bool,
     tidies: bool,
     /// It sees to its own cancelling.
     pub(super) acts: bool,
@@ -155,6 +158,10 @@ impl Tool {
         Self { patience, ..self }
     }
 
+    pub fn with_bare_result(self) -> Self {
+        Self { has_bare_result: true, ..self }
+    }
+
     /// A tool that reads the database.
     pub fn querying<I: Input, O: Output>(
         declaration: Declaration,
@@ -175,7 +182,7 @@ impl Tool {
         record: Projection,
         write: impl for<'c> Sql<'c, I, O>,
     ) -> Self {
-        Self::preparing(declaration, record, |input: I| std::future::ready(Ok(input)), write)
+        Self::preparing(declaration, record, |_, input: I| std::future::ready(Ok(input)), write)
     }
 
     /// The same, with work to do first that should not hold up the one writer.
@@ -187,11 +194,11 @@ impl Tool {
     >(
         declaration: Declaration,
         record: Projection,
-        prepare: impl Fn(I) -> F + Send + Sync + 'static,
+        prepare: impl Fn(Call, I) -> F + Send + Sync + 'static,
         write: impl for<'c> Sql<'c, P, O>,
     ) -> Self {
-        Self::new::<I, O>(declaration, record, move |_, input| {
-            let preparing = prepare(input);
+        Self::new::<I, O>(declaration, record, move |call, input| {
+            let preparing = prepare(call, input);
             Box::pin(async move {
                 let prepared = preparing.await?;
                 Ok(Step::Commit(Box::new(move |connection| {
@@ -231,6 +238,7 @@ impl Tool {
             output_schema: json::output_schema::<O>,
             offer: None,
             signature: OnceLock::new(),
+            has_bare_result: false,
             tidies: false,
             acts: false,
             check: |input| json::decode::<I>(input).map(drop),
@@ -268,6 +276,11 @@ impl Tool {
     }
 
     fn with_input<T>(&self, input: &Object, decode: impl FnOnce(&Object) -> Result<T>) -> Result<T> {
+        let mut input = Cow::Borrowed(input);
+        if input.contains_key(TOKEN_FIELD) {
+            input.to_mut().shift_remove(TOKEN_FIELD);
+        }
+        let input = &*input;
         let decoded = if self.tidies { decode(&json::tidy(input)) } else { decode(input) };
         decoded.map_err(|error| {
             error.hint(format!("`odinn tools {}` shows the input that it takes.", self.declaration.name))

@@ -115,7 +115,7 @@ impl Trail {
         }
     }
 
-    fn blocked(&mut self, denial: &Denial, reason: String) {
+    pub fn blocked(&mut self, denial: &impl serde::Serialize, reason: String) {
         self.events.push(Event::new(EventType::Blocked, &self.subject, denial).denying().saying(reason));
     }
 

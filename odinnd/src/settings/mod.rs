@@ -1,5 +1,6 @@
 //! Reading and changing the configuration on somebody's behalf. Each change is audited.
 
+mod experimental;
 mod integrations;
 mod key;
 mod policy;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
+pub use self::experimental::switch_feature;
 pub use self::integrations::{change_integration, describe_integrations};
 pub use self::key::{get, set};
 pub use self::policy::{Surface, set_capability, set_security};

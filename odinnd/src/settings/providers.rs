@@ -101,9 +101,10 @@ pub async fn add_provider(services: &Services, editor: Editor, change: ProviderC
         // A name may hold dots, so it cannot be part of a dotted key.
         document.entry("providers").or_insert_with(|| json!({}))[&change.name] = change.entry(before)?;
         let (first, default) = (first_model(&provider)?, ModelList::of(&before.settings).default_model);
-        let is_dropped = default.split_once(':').is_none_or(|(own, model)| {
-            own == change.name && !provider.models.iter().any(|kept| kept == model)
-        });
+        let is_dropped = default != Model::AUTO
+            && default.split_once(':').is_none_or(|(own, model)| {
+                own == change.name && !provider.models.iter().any(|kept| kept == model)
+            });
         document.insert(
             "defaultModel".into(),
             if change.make_default || is_dropped { first.to_string() } else { default }.into(),
@@ -138,7 +139,7 @@ pub async fn remove_provider(services: &Services, editor: Editor, name: String) 
 
 pub async fn set_default_model(services: &Services, editor: Editor, id: String) -> Result<Value> {
     let saved = edit(services, editor, move |before, document| {
-        assign(document, "defaultModel", Model::choose(&before.settings, Some(&id))?.to_string().into())
+        assign(document, "defaultModel", Model::name_of(&before.settings, Some(&id))?.into())
     });
     Ok(json!({"ok": true, "defaultModel": ModelList::of(&saved.await?.settings).default_model}))
 }

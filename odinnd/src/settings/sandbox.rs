@@ -69,7 +69,7 @@ async fn try_out(services: &Services, actor: &'static str, command: String) -> R
         id: None,
         tool: "process.exec".into(),
         input: json::to_object(&json!({"command": command})),
-        caller: Caller { workspace: Some(empty.path().into()), ..Caller::named(actor) },
+        caller: Caller { workspace: Some(empty.path().into()), ..Caller::named(actor).composed() },
         reason: Some("sandbox trial".into()),
     };
     let id = jobs.submit(request, None).await?.job.id;

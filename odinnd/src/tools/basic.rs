@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::gate::{Capability, Content, Declaration};
 use crate::json::Nothing;
-use crate::runs::{Call, Projection, Tool};
+use crate::runs::{Call, Offer, Projection, Tool};
 
 pub fn tools() -> Vec<Tool> {
     let declare = |name, description| Declaration {
@@ -14,12 +14,14 @@ pub fn tools() -> Vec<Tool> {
         ..Declaration::reading(name, description, &[Capability::WORKSPACE_INSPECT]).or_legacy(name)
     };
     vec![
-        Tool::reading(declare("text.echo", "Returns the text that it is given."), Projection::WHOLE, echo),
+        Tool::reading(declare("text.echo", "Returns the text that it is given."), Projection::WHOLE, echo)
+            .offered(Offer::of(&["text"]).on_request()),
         Tool::reading(
             declare("job.healthcheck", "Names the machine and the workspace."),
             Projection::WHOLE,
             host,
-        ),
+        )
+        .offered(Offer::of(&[]).on_request()),
     ]
 }
 

@@ -106,18 +106,8 @@ fn tool<P: Proposal<Report: Output> + Input>(
 ) -> Tool {
     let declaration =
         Declaration { safety: Safety::WRITE, ..Declaration::reading(name, description, capabilities) };
-    let propose = async |changes: Arc<Changes>, call: Call, proposal: P| {
-        let (root_run_id, Call { id, site, settings, intent, approved, .. }) = (call.root_id(), call);
-        let errand = Errand {
-            run_id: id.to_string(),
-            root_run_id,
-            site,
-            intent,
-            retention: *settings.get(),
-            approved,
-        };
-        changes.propose(errand, proposal).await
-    };
+    let propose =
+        async |changes: Arc<Changes>, call: Call, proposal: P| changes.propose(errand(call), proposal).await;
     let explain = async |changes: Arc<Changes>, call: Call, proposal: P| {
         let Outlook { digest, altered, diff } = changes.foresee(&call.site, proposal).await?;
         let summary = match altered.as_slice() {
@@ -134,6 +124,11 @@ fn tool<P: Proposal<Report: Output> + Input>(
         })
     };
     Tool::acting(declaration, RECORD, changes, propose).explained(changes, explain)
+}
+
+pub fn errand(call: Call) -> Errand {
+    let (root_run_id, Call { id, site, settings, intent, approved, .. }) = (call.root_id(), call);
+    Errand { run_id: id.to_string(), root_run_id, site, intent, retention: *settings.get(), approved }
 }
 
 /// A model that forgot `apply` would take its preview for the change.

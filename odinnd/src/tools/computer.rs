@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Domains;
 use crate::error::{Error, Result};
+use crate::gate::Switch;
 use crate::gate::{Capability, Content, Declaration, Safety};
 use crate::integrations::desktop::{self, Act, Acted, Resolution, Target};
 use crate::integrations::graph::mail::NoInput;
@@ -49,7 +50,10 @@ struct Typed<T> {
 pub fn tools(Domains { world, .. }: &Domains) -> Vec<Tool> {
     let declare = |name, description, capabilities| Declaration {
         content: Content::PrivateAndUntrusted,
-        switch: |settings| settings.get::<Integrations>().computer.enabled,
+        switch: Switch {
+            is_on: |settings| settings.get::<Integrations>().computer.enabled,
+            hint: "See `odinn help config computer`.",
+        },
         ..Declaration::reading(name, description, capabilities)
     };
     let (reads, mutates) = (&[Capability::COMPUTER_READ], &[Capability::COMPUTER_MUTATE]);

@@ -14,19 +14,22 @@ pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> 
     let change = |name, description| writes(name, description).or_legacy("memory.write");
     let [searching, recalling, importing] = [library; 3].map(Clone::clone);
     let lookups = [
-        Tool::querying(read("memory.open", "Gives one memory."), RECORD, readers, browse::open),
+        Tool::querying(read("memory.open", "Gives one memory."), RECORD, readers, browse::open)
+            .offered(Offer::of(&["id"]).transient().on_request()),
         Tool::querying(
             read("memory.browse", "Lists a namespace, newest first."),
             RECORD,
             readers,
             browse::browse,
-        ),
+        )
+        .offered(Offer::of(&["namespace"]).transient().on_request()),
         Tool::querying(
             read("memory.curate", "Lists memories by kind, newest first."),
             RECORD,
             readers,
             browse::curate,
-        ),
+        )
+        .offered(Offer::of(&[]).transient().on_request()),
         Tool::querying(
             reads("memory.export", "Lists whole memories, oldest first."),
             RECORD,
@@ -71,7 +74,7 @@ pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> 
         Tool::preparing(
             writes("memory.import", "Stores all the memories in some JSON Lines, or none."),
             RECORD,
-            move |input| import::parse(importing.clone(), input),
+            move |_, input| import::parse(importing.clone(), input),
             import::store,
         ),
     ];

@@ -1,7 +1,7 @@
 //! The built-in tools: thin, typed declarations over the domains below.
 
 mod basic;
-mod changes;
+pub mod changes;
 mod computer;
 mod git;
 mod memory;
@@ -20,10 +20,12 @@ use crate::integrations::World;
 use crate::memory::Library;
 use crate::runs::Tool;
 use crate::sandbox::Sandbox;
+use crate::state::StateDir;
 use crate::store::Scrubber;
 
 /// What tools use beyond their call.
 pub struct Domains {
+    pub state: StateDir,
     pub readers: SqlitePool,
     pub scrubber: Arc<Scrubber>,
     pub library: Arc<Library>,

@@ -1,12 +1,13 @@
 //! Calling a model. What is said either way reaches the record only as a digest.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::error::{Error, Result};
 use crate::gate::{Capability, Declaration, Safety};
-use crate::providers::{Chat, Line, Model, Reply, Usage};
+use crate::providers::{Chat, Line, Reply, Role, Usage};
 use crate::runs::Rule::{Count, Digest, Known};
-use crate::runs::{Call, Keep, Projection, Tool};
+use crate::runs::{Call, Keep, ModelNeed, ModelUse, Projection, Tool};
 use crate::spending::{self, Account};
 
 /// A job's time, in milliseconds: a local model may be very slow.
@@ -42,7 +43,11 @@ pub fn tools() -> Vec<Tool> {
 
 async fn chat(call: Call, chat: Chat) -> Result<Reply> {
     chat.check()?;
-    let model = Model::choose(&call.settings, chat.model.as_deref())?;
+    // Nothing tells who gave the earlier answers.
+    let last_provider = chat.messages.iter().any(|message| message.role == Role::Assistant).then_some("");
+    let need =
+        ModelNeed { model: chat.model.as_deref(), task_class: chat.task_class.as_deref(), last_provider };
+    let model = call.model(&need).await?;
     let mut line = Line::to(model.provider, model.provider.key(&call.executor.secrets)?);
     let account = Account {
         day: spending::day_of(call.executor.clock.now()),
@@ -58,10 +63,21 @@ async fn chat(call: Call, chat: Chat) -> Result<Reply> {
         .declare(move |db| Box::pin(async move { paying.reserve(db, caps, estimate).await }))
         .await?;
 
+    let began = Instant::now();
     let asking = line.chat(&call.settings, model.name, &chat, |text| call.observer.say(text));
     let reply = call.cancel.run_until_cancelled(asking).await;
     // A call that was given up on may be billed all the same.
     let used = line.used(model, input_tokens).or(reply.is_none().then_some(estimate));
+    if let Some(reply) = &reply {
+        let (succeeded, duration_ms) = (reply.is_ok(), began.elapsed().as_millis() as u64);
+        call.note_model_use(&ModelUse {
+            model,
+            task_class: need.task_class,
+            succeeded,
+            duration_ms,
+            usage: used,
+        });
+    }
     call.intent.close_with(move |db| {
         let account = account.clone();
         Box::pin(async move { account.replace(db, Some(booked), used).await })

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::Domains;
 use crate::config::Settings;
 use crate::error::Result;
+use crate::gate::Switch;
 use crate::gate::{Capability, Content, Declaration, Policy, Safety};
 use crate::integrations::graph::{calendar, mail};
 use crate::integrations::web::{self, WebSecurity};
@@ -112,7 +113,7 @@ impl Family<'_> {
         let declaration = Declaration {
             safety: Safety::REMOTE_READ,
             content: Content::PrivateAndUntrusted,
-            switch: self.switch,
+            switch: Switch { is_on: self.switch, hint: "See `odinn help config integration`." },
             is_live_only: self.is_live_only,
             ..Declaration::reading(name, description, self.capabilities)
         };

@@ -60,7 +60,8 @@ pub fn tools() -> Vec<Tool> {
             "Gives a unified diff from another file, or from some text, to a file.",
             without(&[Digest("before")], &[Drop("diff")]),
             |workspace, _, input| workspace.diff(input),
-        ),
+        )
+        .offered(Offer::of(&["path", "basePath", "before"]).on_request()),
     ]
 }
 

@@ -160,6 +160,16 @@ impl Workspace {
         Ok(FileText { path, content: content.into(), bytes_read, truncated, digest: excerpt.digest() })
     }
 
+    /// A file's first bytes, whatever they are. A folder has none, and `None` is for a path with nothing there.
+    pub fn start_of(&self, path: &WorkspacePath, max_bytes: usize) -> Result<Option<Vec<u8>>> {
+        self.refuse_sensitive(path.as_str())?;
+        let read = |opened| match opened {
+            Opened::File(file, stat) => Ok(read_steadily(path.as_str(), &file, &stat, max_bytes)?.bytes),
+            _ => Ok(Vec::new()),
+        };
+        self.open_unlinked(path.as_str())?.map(read).transpose()
+    }
+
     pub fn stat(&self, StatInput { path, max_bytes }: StatInput) -> Result<FileStat> {
         let (stat, excerpt) = match self.open_target(&path)? {
             Opened::File(file, stat) => {

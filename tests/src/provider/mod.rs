@@ -48,6 +48,8 @@ pub struct Received {
 #[derive(Default)]
 struct Books {
     script: VecDeque<Step>,
+    /// For when the script has run out.
+    standing: Option<Step>,
     received: Vec<Received>,
     faults: Vec<String>,
     context_bytes: Option<usize>,
@@ -93,6 +95,10 @@ impl Provider {
     pub fn play(&self, steps: impl IntoIterator<Item = Step>) {
         let mut books = lock(&self.books);
         (books.script, books.received) = (steps.into_iter().collect(), Vec::new());
+    }
+
+    pub fn always(&self, step: Step) {
+        lock(&self.books).standing = Some(step);
     }
 
     /// A longer request is refused, and uses up no step.
@@ -187,11 +193,11 @@ impl Books {
                 json!({"error": {"type": "exceed_context_size_error", "message": "too long"}}),
             );
         }
-        verdict.and_then(|()| self.script.pop_front().ok_or("the script has run out")).unwrap_or_else(
-            |fault| {
+        verdict
+            .and_then(|()| self.script.pop_front().or(self.standing.clone()).ok_or("the script has run out"))
+            .unwrap_or_else(|fault| {
                 self.faults.push(fault.into());
                 Step::Refuse(400, json!({"error": {"message": fault}}))
-            },
-        )
+            })
     }
 }

@@ -29,6 +29,9 @@ const TAKE: &str = "snapshot.create";
 struct Ids {
     /// Makes the call idempotent. A preview and its apply need different ones.
     run_id: Option<RunId>,
+    /// Needed while `experimental.capabilities` is on.
+    #[serde(rename = "capabilityToken")]
+    _token: Option<String>,
     #[schemars(skip)]
     id: Option<RunId>,
     #[schemars(skip)]
@@ -51,8 +54,8 @@ pub fn routes(api: Api, tools: &Registry) -> Api {
 }
 
 async fn run(http: Context, tool: &str, mut input: Object) -> Result<TaskResult> {
-    let Ids { run_id, id, task_id } = json::decode(&input)?;
-    input.retain(|name, _| !["runId", "id", "taskId", "capabilityToken"].contains(&name.as_str()));
+    let Ids { run_id, id, task_id, .. } = json::decode(&input)?;
+    input.retain(|name, _| !["runId", "id", "taskId"].contains(&name.as_str()));
     let id = match (tool, task_id, http.id_or_key(run_id.or(id))?) {
         (TAKE, Some(task_id), _) => Some(task_id),
         // There `runId` names the run that the snapshot is for.

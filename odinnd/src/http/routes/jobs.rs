@@ -15,9 +15,9 @@ use crate::http::reply::{Accepted, Pieces, Rows};
 use crate::jobs::table::Job;
 use crate::jobs::{JobReply, Resolution, Status, Timeout};
 use crate::json::{self, Nothing, Object};
-use crate::runs::NewGrant;
 use crate::runs::approvals::Approval;
-use crate::tasks;
+use crate::runs::{Caller, NewGrant};
+use crate::{graphs, tasks};
 
 const OPERATOR: &str = Context::ACTOR;
 
@@ -181,6 +181,11 @@ struct JobList {
 }
 
 async fn submit(http: Context, mut body: Object) -> Result<Accepted<JobReply>> {
+    if graphs::is_meant(&body) {
+        let reply =
+            graphs::submit(&http.services, &body, http.id_or_key(None)?, Caller::named(OPERATOR)).await?;
+        return Ok(Accepted { is_new: !reply.replayed, reply });
+    }
     match body.shift_remove("task") {
         Some(Value::Object(mut task)) => {
             task.extend(body.into_iter().filter(|(name, _)| ["id", "timeoutMs"].contains(&name.as_str())));

@@ -4,6 +4,7 @@ mod assistant;
 mod audit;
 mod changes;
 mod jobs;
+mod modules;
 mod records;
 mod runs;
 mod system;
@@ -15,5 +16,7 @@ pub fn api(tools: &Registry) -> Api {
     let api = [system::routes, runs::routes, jobs::routes, assistant::routes, audit::routes]
         .into_iter()
         .fold(Api::default(), |api, routes| routes(api));
-    changes::routes(records::routes(api, tools), tools)
+    [records::routes, changes::routes, modules::routes]
+        .into_iter()
+        .fold(api, |api, routes| routes(api, tools))
 }

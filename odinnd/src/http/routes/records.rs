@@ -6,7 +6,7 @@ use crate::http::api::Api;
 use crate::http::context::Context;
 use crate::http::openapi::Operation;
 use crate::json::Object;
-use crate::runs::{Caller, Registry, Request};
+use crate::runs::{Caller, Registry};
 
 const ROUTES: [(&str, &str); 23] = [
     ("GET /projects", "project.list"),
@@ -51,7 +51,5 @@ async fn call(http: Context, tool: &str, mut input: Object) -> crate::error::Res
     {
         input.insert("limit".into(), LONGER_PAGE.into());
     }
-    let request =
-        Request { id: None, tool: tool.into(), input, caller: Caller::named(Context::ACTOR), reason: None };
-    Ok(http.services.executor.run(request).await?.output)
+    http.services.executor.invoke(tool, input, Caller::named(Context::ACTOR)).await
 }

@@ -73,7 +73,10 @@ async fn run(http: Context, task: Task) -> Result<TaskResult> {
 }
 
 async fn stream(http: Context, task: Task) -> Result<Events> {
-    let request = task.into_request(&http)?;
+    let mut request = task.into_request(&http)?;
+    // A chat is its session's own way in, as the session's routes are.
+    request.caller.is_composed =
+        request.tool == "agent.run" && request.input.get("converse").is_some_and(|flag| flag == true);
     let happenings = http.services.jobs.watch(request).map(move |happening| {
         let (name, data) = match happening {
             Happening::News(name, data) => (name, data.to_string()),

@@ -4,6 +4,7 @@ mod agent;
 mod backup;
 mod console;
 mod files;
+mod graphs;
 mod jobs;
 mod measure;
 mod memory;
@@ -36,6 +37,7 @@ enum Part {
     Jobs,
     Sandbox,
     Agent,
+    Graphs,
     Backup,
     Sessions,
     Console,
@@ -55,6 +57,7 @@ fn main() {
                 None => eprintln!("The sandbox was not measured: it needs ODINN_TEST_ENGINE."),
             },
             Part::Agent => agent::measure(),
+            Part::Graphs => graphs::measure(),
             Part::Backup => backup::measure(),
             Part::Console => console::measure(),
             Part::Sessions => sessions::measure(),

@@ -1,0 +1,316 @@
+//! Worldtree Paths: a few plans, each tried in a copy of the workspace, of which one may be kept.
+
+mod table;
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use self::table::{Candidate, Status, Tally};
+use crate::changes::{Adopt, Baseline, Changes};
+use crate::error::{Error, Result};
+use crate::experimental::Experimental;
+use crate::gate::{Declaration, Safety, Switch};
+use crate::json::{self, Object};
+use crate::plans::Plan;
+use crate::proof::{self, Contract};
+use crate::records::{Label, Line, new_id};
+use crate::runs::{Call, Keep, Projection, Tool};
+use crate::text;
+use crate::tools::changes::errand;
+use crate::tools::records::{reads, writes};
+
+const SWITCH: Switch = Switch {
+    is_on: |settings| settings.get::<Experimental>().counterfactual,
+    hint: "Run `odinn experimental enable counterfactual --confirm-impact`.",
+};
+
+const RECORD: Projection = Projection {
+    input: Keep::Only(&["sourceRunId", "sourceStepId", "groupId", "runId", "apply"]),
+    output: Keep::Bare(&["groupId", "runId", "applied", "checkpointId"]),
+    drops_content: true,
+};
+
+pub fn tools(changes: &Arc<Changes>) -> Vec<Tool> {
+    let switched = |declaration| Declaration { switch: SWITCH, ..declaration };
+    let executing = Declaration {
+        safety: Safety::HOST,
+        needs_operator: true,
+        ..writes("counterfactual.execute", "Runs each plan in its copy.")
+    };
+    vec![
+        Tool::acting(
+            switched(writes("counterfactual.create", "Copies the workspace for each plan.")),
+            RECORD,
+            changes,
+            |_, call, input| create(call, input),
+        ),
+        Tool::acting(switched(executing), RECORD, changes, |_, call, input| execute(call, input)),
+        Tool::reading(switched(reads("counterfactual.compare", "Says how each plan did.")), RECORD, compare),
+        Tool::acting(
+            switched(writes("counterfactual.select", "Makes one plan's changes in the workspace.")),
+            RECORD,
+            changes,
+            select,
+        ),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Fork {
+    source_run_id: String,
+    /// A label for the record.
+    #[serde(rename = "sourceStepId")]
+    _source_step_id: Label,
+    /// 1 to 4.
+    plans: Vec<Alternative>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Alternative {
+    /// It names a folder: a letter or digit, then up to 63 letters, digits, `_` and `-`.
+    id: String,
+    title: Line,
+    summary: Line,
+    /// 1 to 32.
+    tasks: Vec<Task>,
+    /// Its `id` and `runId` are filled in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    contract: Option<Object>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(rename = "AlternativeTask")]
+struct Task {
+    tool: String,
+    #[serde(default)]
+    input: Object,
+    /// The plan is refused if the tool could change anything.
+    #[serde(default, skip_serializing_if = "json::is_false")]
+    read_only: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct OfGroup {
+    group_id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Group {
+    group_id: String,
+    candidates: Vec<Candidate>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Execution {
+    group_id: String,
+    results: Vec<Tried>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Tried {
+    run_id: String,
+    plan_id: String,
+    status: Status,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    tasks: Value,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    proof: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Selection {
+    group_id: String,
+    run_id: String,
+    /// Without it, the reply is a preview.
+    #[serde(default)]
+    apply: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Selected {
+    group_id: String,
+    run_id: String,
+    applied: bool,
+    actions: Value,
+    conflicts: Value,
+    /// What to restore, to undo it.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    checkpoint_id: Value,
+}
+
+impl Alternative {
+    fn contract_for(&self, run_id: &str) -> Option<Value> {
+        let mut contract = Value::from(self.contract.clone()?);
+        (contract["id"], contract["runId"]) = (format!("{run_id}:contract").into(), run_id.into());
+        Some(contract)
+    }
+
+    fn check(&self, call: &Call, earlier: &[Self]) -> Result<()> {
+        // Some file systems ignore case.
+        if !text::is_name(&self.id, "_-", 1..=64)
+            || earlier.iter().any(|other| other.id.eq_ignore_ascii_case(&self.id))
+        {
+            return Err(Error::invalid_field(
+                "id",
+                "expected one of its own, of up to 64 letters, digits, _ and -",
+            ));
+        }
+        if !(1..=32).contains(&self.tasks.len()) {
+            return Err(Error::invalid_field("tasks", "expected 1 to 32"));
+        }
+        for (index, Task { tool, read_only, .. }) in self.tasks.iter().enumerate() {
+            let invalid = |reason| Error::invalid_field(&format!("tasks[{index}].tool"), reason);
+            let tool =
+                call.executor.registry.declaration(tool).ok_or_else(|| invalid("there is no such tool"))?;
+            if *read_only && !tool.safety.is_pure() {
+                return Err(invalid("the task is readOnly, and this tool makes changes"));
+            }
+        }
+        let contract = self
+            .contract_for("run")
+            .map(|contract| json::decode_field::<Contract>("contract", &contract))
+            .transpose()?;
+        contract.map_or(Ok(()), |contract| contract.assertions("contract").map(drop))
+    }
+}
+
+async fn create(call: Call, Fork { source_run_id, plans, .. }: Fork) -> Result<Group> {
+    if !(1..=4).contains(&plans.len()) {
+        return Err(Error::invalid_field("plans", "expected 1 to 4"));
+    }
+    for (index, plan) in plans.iter().enumerate() {
+        plan.check(&call, &plans[..index]).map_err(|error| error.under(&format!("plans[{index}]")))?;
+    }
+    call.executor.audit.run(&source_run_id).await?;
+    call.intent.declare(|_| Box::pin(async { Ok(()) })).await?;
+
+    let group_id = new_id("group");
+    let copies: Vec<_> = plans.iter().map(|plan| table::copy_of(&group_id, plan)).collect();
+    let copying = call.site.work(move |workspace| {
+        let baseline = Baseline::of(workspace)?;
+        copies.iter().try_for_each(|copy| baseline.copy_to(workspace, copy))?;
+        Ok((workspace.path().to_owned(), json::to_string(&baseline)))
+    });
+    let (root, baseline) = call.cancel.run_until_cancelled(copying).await.ok_or_else(Error::cancelled)??;
+
+    let candidate = |plan: Alternative| Candidate {
+        run_id: format!("{group_id}:{}", plan.id),
+        status: Status::Created,
+        workspace_root: root.join(table::copy_of(&group_id, &plan)),
+        proof: Vec::new(),
+        plan,
+    };
+    let candidates: Vec<_> = plans.into_iter().map(candidate).collect();
+    let sealed: Vec<_> =
+        candidates.iter().map(|one| (&one.run_id, call.key.seal_value(&one.run_id, &one.plan))).collect();
+    let values = [group_id.clone(), root.to_string_lossy().into(), baseline, json::to_string(&sealed)];
+    call.intent.close_with(move |db| {
+        let insert = sqlx::query(
+            "INSERT INTO candidates (group_id, workspace, baseline, run_id, plan, status)
+             SELECT ?, ?, ?, value ->> 0, value ->> 1, 'created' FROM json_each(?)",
+        );
+        let insert = values.clone().into_iter().fold(insert, |insert, value| insert.bind(value));
+        Box::pin(async move { Ok(insert.execute(db).await.map(drop)?) })
+    });
+    Ok(Group { group_id, candidates })
+}
+
+async fn execute(call: Call, OfGroup { group_id }: OfGroup) -> Result<Execution> {
+    let (candidates, id, mut results) = (table::group(&call, &group_id).await?, group_id.clone(), Vec::new());
+    call.intent.declare(|db| Box::pin(table::start(db, id))).await?;
+    for candidate in candidates {
+        let (run_id, plan_id) = (candidate.run_id.clone(), candidate.plan.id.clone());
+        let mut tried = Tried {
+            run_id: run_id.clone(),
+            plan_id,
+            status: Status::Failed,
+            tasks: Value::Null,
+            proof: Value::Null,
+            error: None,
+        };
+        match attempt(&call, candidate, &mut tried).await {
+            Ok(status) => tried.status = status,
+            Err(error) => tried.error = Some(call.executor.secrets.redactor().describe(&error)),
+        }
+        let count = |status: &str| {
+            json::items(&tried.proof["assertions"]).filter(|one| one["status"] == status).count()
+        };
+        let tallies =
+            ["passed", "failed"].map(|status| Tally { status: status.into(), count: count(status) });
+        let (status, tallies) = (tried.status, tallies.into_iter().filter(|tally| tally.count > 0).collect());
+        let settling = call.executor.audit.transact(move |db| {
+            Box::pin(async move { Ok((table::settle(db, run_id, status, tallies).await?, Vec::new())) })
+        });
+        settling.await?;
+        results.push(tried);
+    }
+    Ok(Execution { group_id, results })
+}
+
+async fn attempt(
+    call: &Call,
+    Candidate { run_id, plan, workspace_root, .. }: Candidate,
+    tried: &mut Tried,
+) -> Result<Status> {
+    if call.cancel.is_cancelled() {
+        return Err(Error::cancelled());
+    }
+    let mut proving = call.errand(proof::RUN, Object::new());
+    proving.request.caller.workspace = Some(workspace_root);
+    let steps: Plan = json::decode_field("plan", &json!({"id": run_id, "steps": plan.tasks}))?;
+    let done = steps.check(proving.request.caller.clone())?.run(&call.executor).await?;
+    tried.tasks = json::to_value(&done)["steps"].take();
+    let Some(contract) = plan.contract_for(&run_id) else { return Ok(Status::CompletedUnverified) };
+    // The operator who executes the group has started this proof.
+    proving.request.caller.bounds.cannot_wait = false;
+    proving.request.input.insert("contract".into(), contract);
+    tried.proof = call.executor.attempt(proving).await?.into_result()?.output;
+    Ok(if tried.proof["passed"] == true { Status::Verified } else { Status::Failed })
+}
+
+async fn compare(call: Call, OfGroup { group_id }: OfGroup) -> Result<Group> {
+    Ok(Group { candidates: table::group(&call, &group_id).await?, group_id })
+}
+
+async fn select(
+    changes: Arc<Changes>,
+    call: Call,
+    Selection { group_id, run_id, apply }: Selection,
+) -> Result<Selected> {
+    let chosen =
+        table::group(&call, &group_id).await?.into_iter().find(|candidate| candidate.run_id == run_id);
+    let chosen = chosen.ok_or_else(|| Error::not_found("candidate", &run_id))?;
+    if !matches!(chosen.status, Status::Verified | Status::CompletedUnverified) {
+        let cause = format!("the candidate is {}", json::word(&chosen.status));
+        return Err(Error::conflict(cause).hint("Select one that has finished without failing."));
+    }
+    let adopt = Adopt {
+        copy: table::copy_of(&group_id, &chosen.plan),
+        baseline: table::baseline(&call, &run_id).await?,
+        apply,
+    };
+    let mut report = json::to_value(&changes.propose(errand(call), adopt).await?);
+    if let Some(path) = report["conflicts"][0]["path"].as_str().filter(|_| apply) {
+        return Err(Error::conflict(
+            "nothing was changed, as the workspace has moved on since it was copied",
+        )
+        .about(path));
+    }
+    let [actions, conflicts, checkpoint_id] =
+        ["entries", "conflicts", "checkpointId"].map(|field| report[field].take());
+    Ok(Selected { group_id, run_id, applied: apply, actions, conflicts, checkpoint_id })
+}

@@ -1,0 +1,185 @@
+//! `agent.delegate`: each node as one `agent.run`, once those that it depends on have completed.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
+use sqlx::SqliteConnection;
+use tokio::time::Instant;
+
+use super::spec::{Delegation, Node};
+use super::table::{self, Move, Status};
+use crate::audit::{Event, EventType, Subject};
+use crate::error::{Error, Kind, Result};
+use crate::json;
+use crate::runs::{Call, Ending, Keeper};
+use crate::secrets::PrivateKey;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Answers {
+    graph_run_id: String,
+    /// By each node's `resultRef`.
+    outputs: BTreeMap<String, String>,
+}
+
+pub async fn run(call: Call, delegation: Delegation) -> Result<Answers> {
+    let parent = call.caller.bounds.capabilities.as_ref().ok_or_else(super::not_submitted)?;
+    let graph = delegation.check(&call.executor.registry, parent)?;
+    let deadline = Instant::now() + Duration::from_millis(graph.max_run_ms as u64);
+    let job_id = call.id.to_string();
+    let graph_run_id = call.intent.declare(|db| Box::pin(table::start(db, job_id))).await?;
+
+    let (mut waiting, mut running) = (Vec::from_iter(&graph.nodes), FuturesUnordered::new());
+    let (mut answers, mut first_failure) = (BTreeMap::<&String, (&Node, String)>::new(), None::<Error>);
+    let may_go_on = || !call.cancel.is_cancelled() && Instant::now() < deadline;
+    loop {
+        let is_ready = |node: &&Node| node.depends_on.iter().all(|id| answers.contains_key(id));
+        while running.len() < graph.max_concurrency
+            && let Some(place) = waiting.iter().position(is_ready).filter(|_| may_go_on())
+        {
+            let node = waiting.remove(place);
+            let context = node
+                .depends_on
+                .iter()
+                .map(|id| format!("The answer of {id}:\n{}\n\n", answers[id].1))
+                .collect();
+            running.push(run_node(&call, node, context, deadline));
+        }
+        match running.next().await {
+            Some((node, Ok(answer))) => drop(answers.insert(&node.id, (node, answer))),
+            Some((node, Err(error))) => {
+                let graver = first_failure
+                    .filter(|first| first.kind == Kind::Uncertain || error.kind != Kind::Uncertain);
+                first_failure = graver.or_else(|| Some(error.within(format_args!("node {}", node.id))));
+            }
+            None => break,
+        }
+    }
+    if may_go_on() {
+        waiting.iter().for_each(|node| block(&call, node));
+    }
+    match first_failure {
+        Some(error) => Err(error),
+        None if call.cancel.is_cancelled() && !waiting.is_empty() => Err(Error::cancelled()),
+        None if !waiting.is_empty() => {
+            Err(Error::new(Kind::Timeout, "the graph took more than its maxRunMs"))
+        }
+        None => {
+            let outputs =
+                answers.into_values().map(|(node, answer)| (node.result_ref.clone(), answer)).collect();
+            Ok(Answers { graph_run_id, outputs })
+        }
+    }
+}
+
+fn block(call: &Call, node: &Node) {
+    let (job_id, node_id) = (call.id.to_string(), node.id.clone());
+    call.intent.close_with(move |db| {
+        let (job_id, node_id, error_code) =
+            (job_id.clone(), node_id.clone(), Some("DEPENDENCY_NOT_COMPLETED"));
+        Box::pin(
+            Move { job_id, node_id, status: Status::Blocked, run_id: None, result_digest: None, error_code }
+                .make(db),
+        )
+    });
+}
+
+async fn run_node<'a>(
+    call: &Call,
+    node: &'a Node,
+    context: String,
+    deadline: Instant,
+) -> (&'a Node, Result<String>) {
+    let mut input = json::to_object(&node.input);
+    // An attachment counts as untrusted. Memory is reached only through the tools that the node asked for.
+    let own = json!({"tools": node.tools, "attachment": context, "memory": {"autoRecall": false, "autoCompact": false}});
+    input.extend(json::to_object(&own));
+    let mut attempt = call.errand("agent.run", input);
+    attempt.request.caller.actor = crate::runs::pauses::CHILD_ACTOR.into();
+    attempt.request.caller.bounds.capabilities = Some(node.capabilities.clone());
+    attempt.cancel = call.cancel.child_token();
+    let keeper = Arc::new(NodeKeeper {
+        job_id: call.id.to_string(),
+        node_id: node.id.clone(),
+        subject: call.executor.subject(attempt.id.as_str(), &attempt.request),
+        key: call.key.clone(),
+    });
+    attempt.books.keeper = Some(keeper.clone());
+
+    let (cancel, starting) = (attempt.cancel.clone(), keeper.moving_to(Status::Running));
+    // Side by side, so that they share a commit. The node's is first in it.
+    let mut both = pin!(async {
+        let marking =
+            call.executor.audit.transact(|db| Box::pin(async { Ok((starting.make(db).await?, Vec::new())) }));
+        let (marked, ending) = tokio::join!(biased; marking, call.executor.attempt(attempt));
+        marked.and(ending)
+    });
+    let deadline = deadline.min(Instant::now() + Duration::from_millis(node.timeout_ms as u64));
+    let ending = match tokio::time::timeout_at(deadline, &mut both).await {
+        Ok(ending) => ending,
+        Err(_) => {
+            cancel.cancel();
+            both.await
+        }
+    };
+    let answer = ending.and_then(|ending| match ending {
+        Ending::Interrupted => {
+            Err(Error::new(Kind::Uncertain, "it was cancelled or ran out of time after it had begun"))
+        }
+        ending => ending.into_result().map(|result| answer_in(&result.output).into()),
+    });
+    (node, answer)
+}
+
+fn answer_in(output: &serde_json::Value) -> &str {
+    output["content"].as_str().unwrap_or_default()
+}
+
+/// Settles a node in the commit that records its run.
+struct NodeKeeper {
+    job_id: String,
+    node_id: String,
+    subject: Arc<Subject>,
+    key: PrivateKey,
+}
+
+impl NodeKeeper {
+    fn moving_to(&self, status: Status) -> Move {
+        let (job_id, node_id, run_id) =
+            (self.job_id.clone(), self.node_id.clone(), Some(self.subject.run_id.clone()));
+        Move { job_id, node_id, status, run_id, result_digest: None, error_code: None }
+    }
+}
+
+impl Keeper for NodeKeeper {
+    fn keep<'a>(
+        &'a self,
+        db: &'a mut SqliteConnection,
+        ending: &'a Ending,
+    ) -> BoxFuture<'a, Result<Vec<Event>>> {
+        let (change, events) = match ending {
+            Ending::Completed { live, .. } => {
+                let result_digest = Some(table::private_digest(&self.key, &answer_in(&live.output)));
+                (Move { result_digest, ..self.moving_to(Status::Completed) }, Vec::new())
+            }
+            Ending::Stopped { error, .. } => {
+                let status = if error.kind == Kind::Uncertain { Status::NeedsReview } else { Status::Failed };
+                (Move { error_code: Some(error.code()), ..self.moving_to(status) }, Vec::new())
+            }
+            _ => {
+                let event = Event::new(EventType::Cancelled, &self.subject, &json!({}))
+                    .saying("its graph stopped it".into());
+                (Move { error_code: Some("INTERRUPTED"), ..self.moving_to(Status::NeedsReview) }, vec![event])
+            }
+        };
+        Box::pin(async move { change.make(db).await.map(|()| events) })
+    }
+}

@@ -1,0 +1,76 @@
+//! Gatewatch policy files: a list of invariants, tried out before it goes in the configuration. Nothing runs.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::gate::{self, Declaration, Evaluation, Invariant};
+use crate::json::{Bounded, Object};
+use crate::runs::{Call, Keep, Projection, Tool};
+use crate::tools::records::reads;
+
+const RECORD: Projection = Projection {
+    input: Keep::Only(&["toolName", "runId"]),
+    output: Keep::Bare(&["valid", "allowed"]),
+    drops_content: true,
+};
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::reading(reads("policy.validate", "Checks a policy file."), RECORD, validate),
+        Tool::reading(
+            reads("policy.evaluate", "Says what a policy file would make of a call."),
+            RECORD,
+            evaluate,
+        ),
+    ]
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct PolicyFile {
+    version: Bounded<1, 1, 1>,
+    invariants: Vec<Invariant>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Draft {
+    policy: PolicyFile,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "ValidPolicy")]
+struct Valid {
+    valid: bool,
+    policy: PolicyFile,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Trial {
+    policy: PolicyFile,
+    tool_name: String,
+    input: Option<Object>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "PolicyVerdict")]
+struct Verdict {
+    /// False too if the call would need approval.
+    allowed: bool,
+    evaluations: Vec<Evaluation>,
+}
+
+async fn validate(_: Call, Draft { policy }: Draft) -> Result<Valid> {
+    gate::check_invariants(&policy.invariants).map(|()| Valid { valid: true, policy })
+}
+
+async fn evaluate(call: Call, Trial { policy, tool_name, input }: Trial) -> Result<Verdict> {
+    gate::check_invariants(&policy.invariants)?;
+    let declared =
+        call.executor.registry.declaration(&tool_name).map(Declaration::capabilities).unwrap_or_default();
+    let input = input.unwrap_or_default();
+    let evaluations: Vec<_> =
+        policy.invariants.iter().map(|rule| rule.evaluate(&tool_name, &declared, &input)).collect();
+    Ok(Verdict { allowed: !evaluations.iter().any(Evaluation::is_enforced), evaluations })
+}
