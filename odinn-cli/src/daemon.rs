@@ -10,6 +10,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use odinn_proto::assistant_client::AssistantClient;
+use odinn_proto::ecosystem_client::EcosystemClient;
 use odinn_proto::effects_client::EffectsClient;
 use odinn_proto::modules_client::ModulesClient;
 use odinn_proto::work_client::WorkClient;
@@ -58,6 +59,10 @@ impl Daemon {
 
     pub async fn modules(&self) -> Result<ModulesClient<Channel>> {
         Ok(self.connect().await?.modules())
+    }
+
+    pub async fn ecosystem(&self) -> Result<EcosystemClient<Channel>> {
+        Ok(self.connect().await?.ecosystem())
     }
 
     pub async fn effects(&self) -> Result<EffectsClient<Channel>> {
@@ -163,8 +168,15 @@ impl Daemon {
         let logged = || std::fs::read_to_string(self.state.log()).unwrap_or_default();
         let (before, deadline) = (logged().len(), Instant::now() + PATIENCE);
         let refusal = || {
-            let cause =
-                logged().get(before..)?.split_once("odinnd cannot start: ")?.1.lines().next()?.to_owned();
+            let said = |line: &str| {
+                Some(
+                    serde_json::from_str::<Value>(line).ok()?["message"]
+                        .as_str()?
+                        .strip_prefix("odinnd cannot start: ")?
+                        .to_owned(),
+                )
+            };
+            let cause = logged().get(before..)?.lines().find_map(said)?;
             Some(Failure::new(
                 format_args!("the service cannot start: {cause}"),
                 "Mend that and try again. `odinn service install` takes --port and --workspace.",

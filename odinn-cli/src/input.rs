@@ -76,11 +76,15 @@ pub fn absolute(path: &Path) -> Result<String> {
     absolute.into_os_string().into_string().map_err(|_| unusable("the path is not UTF-8".into()))
 }
 
-/// A call whose input a command has put together. Null fields are left out.
-pub fn call(tool: &str, mut input: Value) -> RunRequest {
-    input.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-    let input = Some(JsonText { text: input.to_string().into(), origin: "the flags".into() });
-    RunRequest { tool: tool.into(), input, ..RunRequest::default() }
+/// A call whose input a command has put together.
+pub fn call(tool: &str, input: Value) -> RunRequest {
+    RunRequest { tool: tool.into(), input: Some(flags(input)), ..RunRequest::default() }
+}
+
+/// Null fields are left out.
+pub fn flags(mut fields: Value) -> JsonText {
+    fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    JsonText { text: fields.to_string().into(), origin: "the flags".into() }
 }
 
 pub fn json_file(path: &Path) -> Result<JsonText> {

@@ -22,14 +22,16 @@ mod text;
 // Floor 1
 mod audit;
 mod changes;
+mod channel_board;
+mod channel_config;
 mod experimental;
 mod git;
 mod integrations;
 mod memory;
 mod providers;
 mod records;
-mod reserved;
 mod sandbox;
+mod skills;
 mod spending;
 mod workspace;
 
@@ -56,13 +58,16 @@ mod tasks;
 mod capsules;
 mod counterfactual;
 mod graphs;
+mod mcp;
 mod policies;
 mod proof;
 mod routing;
 mod tokens;
 
 // Floor 6
+mod channels;
 mod http;
+mod mcp_server;
 mod rpc;
 
 // Floor 7

@@ -1,15 +1,23 @@
-//! The daemon's log: redacted, rotated by size, and open to followers.
+//! The daemon's log: a JSON object a line, redacted, rotated by size, and open to followers.
 
+use std::fmt::Debug;
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
+use serde_json::Value;
 use tokio::sync::broadcast;
+use tracing::field::{Field, Visit};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{self, Layer, SubscriberExt};
 
+use crate::clock::Time;
 use crate::error::{Context, Result};
-use crate::secrets::Secrets;
+use crate::json::{self, Object};
+use crate::secrets::{Redactor, Secrets};
 use crate::state::StateDir;
 
 const BYTES_PER_FILE: usize = 5 << 20;
@@ -17,6 +25,9 @@ const OLDER_FILES_KEPT: usize = 3;
 
 /// A follower that falls this many lines behind misses some, and holds nothing up.
 const FOLLOWER_BACKLOG: usize = 256;
+
+/// The target of the line that each HTTP request leaves, which is not for a terminal.
+pub const REQUESTS: &str = "odinnd::requests";
 
 /// The default is a log that nothing is sent to.
 #[derive(Clone)]
@@ -31,7 +42,7 @@ impl Default for Log {
 }
 
 impl Log {
-    /// Sends all of this process's `tracing` events and panics to the log.
+    /// Sends this process's own `tracing` events, and its panics, to the log. A library's might quote content.
     pub fn start(state: &StateDir, secrets: Arc<Secrets>, also_to_stderr: bool) -> Result<Self> {
         let path = state.paths().log();
         if let Some(folder) = path.parent() {
@@ -40,8 +51,9 @@ impl Log {
         let limit = ContentLimit::BytesSurpassed(BYTES_PER_FILE);
         let file = FileRotate::new(path, AppendCount::new(OLDER_FILES_KEPT), limit, Compression::None, None);
         let Self { lines } = Self::default();
-        let sink = Sink { file, secrets, also_to_stderr, lines: lines.clone() };
-        let subscriber = tracing_subscriber::fmt().with_target(false).with_writer(Mutex::new(sink)).finish();
+        let sink = Sink { file: Mutex::new(file), secrets, also_to_stderr, lines: lines.clone() };
+        let subscriber =
+            tracing_subscriber::registry().with(Targets::new().with_target("odinnd", Level::INFO)).with(sink);
         tracing::subscriber::set_global_default(subscriber).context("start the log")?;
         std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
         Ok(Self { lines })
@@ -53,26 +65,40 @@ impl Log {
 }
 
 struct Sink {
-    file: FileRotate<AppendCount>,
+    file: Mutex<FileRotate<AppendCount>>,
     secrets: Arc<Secrets>,
     also_to_stderr: bool,
     lines: broadcast::Sender<Arc<str>>,
 }
 
-impl Write for Sink {
-    /// `tracing` writes each event in one call. A full disk or a closed stderr must not stop the
-    /// daemon, so their errors are dropped.
-    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        let line: Arc<str> = self.secrets.redactor().redact(&String::from_utf8_lossy(event)).into();
-        self.file.write_all(line.as_bytes()).ok();
-        if self.also_to_stderr {
-            io::stderr().write_all(line.as_bytes()).ok();
-        }
-        self.lines.send(line).ok();
-        Ok(event.len())
+/// Each field is redacted by itself, so that the line stays JSON.
+struct Line(Object, Arc<Redactor>);
+
+impl Visit for Line {
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.0.insert(field.name().into(), value.into());
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.0.insert(field.name().into(), self.1.redact(&format!("{value:?}")).into());
+    }
+}
+
+impl<S: Subscriber> Layer<S> for Sink {
+    /// A full disk or a closed stderr must not stop the daemon, so their errors are dropped.
+    fn on_event(&self, event: &Event<'_>, _: layer::Context<'_, S>) {
+        let (time, level) = (Time::now(), event.metadata().level());
+        let opening = [("time".into(), time.to_string().into()), ("level".into(), level.as_str().into())];
+        let mut fields = Line(Object::from_iter(opening), self.secrets.redactor());
+        event.record(&mut fields);
+        let line: Arc<str> = (json::to_string(&fields.0) + "\n").into();
+        self.file.lock().unwrap_or_else(PoisonError::into_inner).write_all(line.as_bytes()).ok();
+        if self.also_to_stderr && event.metadata().target() != REQUESTS {
+            let message = fields.0.get("message").and_then(Value::as_str).unwrap_or_default();
+            io::stderr()
+                .write_all(format!("{time} {level} {}\n", message.replace(char::is_control, " ")).as_bytes())
+                .ok();
+        }
+        self.lines.send(line).ok();
     }
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::gate::{self, Declaration, Evaluation, Invariant};
+use crate::gate::{self, Capabilities, Capability, Declaration, Evaluation, Invariant};
 use crate::json::{Bounded, Object};
 use crate::runs::{Call, Keep, Projection, Tool};
 use crate::tools::records::reads;
@@ -29,6 +29,7 @@ pub fn tools() -> Vec<Tool> {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PolicyFile {
+    #[serde(default)]
     version: Bounded<1, 1, 1>,
     invariants: Vec<Invariant>,
 }
@@ -67,8 +68,10 @@ async fn validate(_: Call, Draft { policy }: Draft) -> Result<Valid> {
 
 async fn evaluate(call: Call, Trial { policy, tool_name, input }: Trial) -> Result<Verdict> {
     gate::check_invariants(&policy.invariants)?;
+    // A tool that nobody declared could do anything.
+    let unknown = || Capabilities::from_iter([Capability::PROCESS_EXECUTE]);
     let declared =
-        call.executor.registry.declaration(&tool_name).map(Declaration::capabilities).unwrap_or_default();
+        call.executor.registry.declaration(&tool_name).map_or_else(unknown, Declaration::capabilities);
     let input = input.unwrap_or_default();
     let evaluations: Vec<_> =
         policy.invariants.iter().map(|rule| rule.evaluate(&tool_name, &declared, &input)).collect();

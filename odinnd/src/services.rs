@@ -9,6 +9,8 @@ use tokio_util::sync::CancellationToken;
 use crate::agent::Inbox;
 use crate::audit::Audit;
 use crate::changes::Changes;
+use crate::channel_board::ChannelBoard;
+use crate::channel_config::ChannelConfigs;
 use crate::config::{Config, Section, Settings};
 use crate::cron::Cron;
 use crate::error::Error;
@@ -41,6 +43,7 @@ pub struct Services {
     pub responder_problem: OnceLock<Error>,
     pub jobs: Arc<Jobs>,
     pub cron: Arc<Cron>,
+    pub channels: ChannelBoard,
     /// Cancelling it stops the daemon.
     pub stop: CancellationToken,
     /// Set with `stop`, for the state to be opened again.
@@ -76,6 +79,7 @@ impl Services {
     pub async fn is_idle(&self) -> bool {
         self.executor.is_idle()
             && self.responder.get().is_none_or(Option::is_none)
+            && !self.config.settings().get::<ChannelConfigs>().0.iter().any(|channel| channel.enabled)
             && !self.library.meaning.is_busy()
             && matches!((self.jobs.has_work().await, self.cron.next_wake().await), (Ok(false), Ok(None)))
     }

@@ -194,9 +194,14 @@ fn check(call: &Call, token: &str, run_id: &str, tool: &str, resource: &Object) 
         signed.and_then(|(claims, _)| json::parse_own::<Claims>(&URL_SAFE_NO_PAD.decode(claims).ok()?));
     let claims = claims.ok_or_else(|| refusal(DENIED, "this call needs a valid capability token"))?;
     let holds = |(name, allowed): (&String, &Value)| {
-        resource
-            .get(name)
-            .is_some_and(|value| value == allowed || json::items(allowed).any(|one| one == value))
+        // Or a field that the call does not use could stand in for those that it does.
+        let fields = if name == "path" { &["path", "paths", "from", "to"][..] } else { &[name.as_str()] };
+        let mut values = fields.iter().filter_map(|field| resource.get(*field)).peekable();
+        let is_listed = |value: &Value| value == allowed || json::items(allowed).any(|one| one == value);
+        values.peek().is_some()
+            && values.all(|value| {
+                is_listed(value) || value.as_array().is_some_and(|list| list.iter().all(is_listed))
+            })
     };
     match &claims.terms {
         _ if claims.expires_at <= call.executor.clock.now() => Err(refusal(EXPIRED, "the token has expired")),

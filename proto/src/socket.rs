@@ -8,6 +8,7 @@ use tonic::transport::{Channel, Endpoint};
 use crate::StatePaths;
 use crate::assistant_client::AssistantClient;
 use crate::control_client::ControlClient;
+use crate::ecosystem_client::EcosystemClient;
 use crate::effects_client::EffectsClient;
 use crate::modules_client::ModulesClient;
 use crate::work_client::WorkClient;
@@ -38,6 +39,10 @@ impl Connection {
 
     pub fn modules(self) -> ModulesClient<Channel> {
         ModulesClient::new(self.0).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn ecosystem(self) -> EcosystemClient<Channel> {
+        EcosystemClient::new(self.0).max_decoding_message_size(usize::MAX)
     }
 
     pub fn work(self) -> WorkClient<Channel> {

@@ -18,6 +18,7 @@ mod git;
 mod graphs;
 mod jobs;
 mod manual;
+mod mcp;
 mod meaning;
 mod memory;
 mod modules;
@@ -29,10 +30,12 @@ mod references;
 mod runs;
 mod sandbox;
 mod service;
+mod skills;
 mod spending;
 mod stored;
 mod tui;
 mod update;
+mod watching;
 mod workspace;
 
 use serde_json::Value;
@@ -40,6 +43,11 @@ use serde_json::Value;
 /// One field of each object in a list.
 fn each(list: &Value, field: &str) -> Value {
     list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+fn python() -> String {
+    std::env::var("ODINN_TEST_PYTHON")
+        .expect("ODINN_TEST_PYTHON names a Python with tests/python/requirements.txt")
 }
 
 #[track_caller]

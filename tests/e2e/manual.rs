@@ -33,4 +33,4 @@ macro_rules! examples {
     )*};
 }
 
-examples!(graphs, proofs, policy_files, routing, tokens, capsules, counterfactuals);
+examples!(graphs, proofs, policy_files, routing, tokens, capsules, counterfactuals, skills);

@@ -85,7 +85,7 @@ fn one_daemon_watches_another() {
     watched.start();
     let log = watched.text(&["logs"]);
     let port: u16 =
-        log.split_once("listening on 127.0.0.1:").unwrap().1.lines().next().unwrap().parse().unwrap();
+        log.split_once("listening on 127.0.0.1:").unwrap().1.split('"').next().unwrap().parse().unwrap();
 
     let add = |flags: &str| {
         config(

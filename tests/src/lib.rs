@@ -5,6 +5,7 @@
 mod database;
 pub mod drill;
 mod engine;
+pub mod graph;
 mod home;
 mod http;
 mod manual;

@@ -1,7 +1,7 @@
 use clap::{Args, Subcommand};
 use odinn_proto::{CapabilityChange, ConfigChange, ConfigKey, DomainList, Empty, SecurityChange};
 
-use super::{integrations, modules, providers};
+use super::{channel, integrations, modules, providers};
 use crate::daemon::Daemon;
 use crate::failure::Result;
 use crate::input::{List, boolean};
@@ -44,6 +44,9 @@ pub enum Config {
     /// Turn the plugin modules on and off, as `odinn experimental` does
     #[command(subcommand)]
     Experimental(modules::Experimental),
+    /// Let people write to Odinn on Telegram
+    #[command(subcommand)]
+    Channel(channel::Channel),
     /// Store keys
     #[command(subcommand)]
     Secret(providers::Secret),
@@ -122,6 +125,7 @@ impl Config {
             Self::Provider(command) => return command.run(daemon).await,
             Self::Model(command) => return command.run(daemon).await,
             Self::Experimental(command) => return command.run(daemon).await,
+            Self::Channel(command) => return command.run(daemon).await,
             Self::Secret(command) => return command.run(daemon).await,
             Self::Integration(command) => return command.run(daemon).await,
             Self::Computer(command) => return command.run(daemon).await,

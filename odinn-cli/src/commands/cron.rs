@@ -59,6 +59,9 @@ pub struct Fields {
     /// Have a model do this, and put its answer in the inbox
     #[arg(long, value_name = "TEXT", conflicts_with_all = ["tool", "input_json", "input_file"])]
     prompt: Option<String>,
+    /// Also send its answers and approvals to this chat; empty for none
+    #[arg(long, value_name = "CHANNEL:CHAT")]
+    deliver_to: Option<String>,
     /// A name to list it by
     #[arg(long)]
     name: Option<String>,
@@ -99,13 +102,14 @@ impl Cron {
 
 impl Fields {
     fn read(self) -> Result<Schedule> {
-        let Self { schedule, tool, input, prompt, name, timezone, enabled, timeout_ms } = self;
+        let Self { schedule, tool, input, prompt, name, timezone, enabled, timeout_ms, deliver_to } = self;
         let (tool, input) = match prompt.map(|prompt| input::call("agent.run", json!({"prompt": prompt}))) {
             Some(call) => (Some(call.tool), call.input),
             None => (tool, input.read()?),
         };
         let machine_zone = machine_zone().or(timezone.clone()).unwrap_or_default();
         Ok(Schedule {
+            deliver_to,
             name,
             schedule,
             timezone,

@@ -4,6 +4,7 @@ mod approval;
 mod ask;
 mod audit;
 mod changes;
+mod channel;
 mod chat;
 mod config;
 mod cron;
@@ -12,6 +13,7 @@ mod help;
 mod integrations;
 mod job;
 mod lifecycle;
+mod mcp;
 mod memory;
 mod modules;
 mod onboard;
@@ -21,6 +23,7 @@ mod reports;
 mod run;
 mod sandbox;
 mod service;
+mod skill;
 mod state;
 mod update;
 
@@ -98,6 +101,12 @@ pub enum Command {
     /// Group sessions, goals and memories; alone, list the projects
     #[command(visible_alias = "projects")]
     Project(records::Group<records::Project>),
+    /// Offer tools to other agents, and use the tools of other servers
+    #[command(subcommand)]
+    Mcp(mcp::Mcp),
+    /// Give models instructions to load when they need them
+    #[command(subcommand)]
+    Skill(skill::Skill),
     /// Ask what policy would decide
     #[command(subcommand)]
     Gatewatch(gatewatch::Gatewatch),
@@ -180,6 +189,8 @@ impl Command {
             Self::Project(group) => group.call(daemon, "project.list").await,
             Self::Gatewatch(command) => command.run(daemon).await,
             Self::Module(command) => command.run(daemon).await,
+            Self::Mcp(command) => command.run(daemon).await,
+            Self::Skill(command) => command.run(daemon).await,
             Self::Config(command) => command.run(daemon).await,
             Self::Init => reports::init(daemon).await,
             Self::Start(command) => command.run(daemon).await,

@@ -20,7 +20,6 @@ use crate::providers::{Message, Reply};
 use crate::runs::approvals::DENIED;
 use crate::runs::pauses::Held;
 use crate::runs::{Call, Child, Driven, Exposure, ModelsChoice, Resumed, Tool};
-use crate::secrets::Redactor;
 
 const REMEMBER: &str = "memory.remember";
 
@@ -126,14 +125,8 @@ impl Driver<'_> {
             Err(unknown) => return Ok((String::new(), Child::Ended(Err(unknown)))),
         };
         let name = tool.declaration.name;
-        tool.offer.inspect(|offer| (offer.complete)(&mut input));
+        let doubt = tool.take_from_model(&mut input);
         self.state.memory.suggested += usize::from(name == REMEMBER);
-        // Writing a mask back would destroy what it hides, so the operator sees that whatever they have granted.
-        let doubt = if json::to_string(&input).contains(Redactor::MASK) {
-            Exposure::UNTRUSTED
-        } else {
-            Exposure::NONE
-        };
         let choice = ModelsChoice {
             exposure: self.state.exposure | doubt,
             was_offered: self.state.toolbox.holds(name),
@@ -182,8 +175,7 @@ impl Driver<'_> {
         let mut ended = json!({"runId": child_id, "parentRunId": id, "tool": name, "status": "completed"});
         match &mut outcome {
             Ok(output) => {
-                tool.and_then(|tool| tool.offer).inspect(|offer| (offer.show)(output));
-                redactor.redact_within(output);
+                tool.inspect(|tool| tool.show_to_model(output, &redactor));
                 if let Some(checkpoint) = output.get("checkpointId") {
                     ended["checkpointId"] = checkpoint.clone();
                 }

@@ -18,7 +18,8 @@ mod thread;
 mod toolbox;
 
 pub use self::inbox::Inbox;
-pub use self::thread::latest_session;
+pub use self::thread::{latest_session, session_of};
+pub use self::toolbox::Toolbox;
 use crate::gate::{Capability, Declaration, Safety};
 use crate::runs::Tool;
 use crate::tools::model::{PATIENCE, RECORD};

@@ -14,6 +14,7 @@ use crate::memory::meaning::MemorySection;
 use crate::providers::{Message, Model, Role};
 use crate::records::{projects, sessions};
 use crate::runs::{Call, Child, Exposure, ModelNeed};
+use crate::tools::skills;
 use crate::{json, text};
 
 /// It never varies, so that providers can cache it.
@@ -65,9 +66,10 @@ pub async fn open(call: &Call, mut task: Task) -> Result<State> {
     history.extend(given.iter().cloned());
 
     // Side by side, so that they share a commit.
-    let (thread, guide, memories, compacted) = tokio::join!(
+    let (thread, guide, skills, memories, compacted) = tokio::join!(
         begin(call, destination(call, &task, &question), given, exposure),
         guide(call, room / 4),
+        skills(call, &toolbox, room / 8),
         recall(
             call,
             &task,
@@ -76,11 +78,13 @@ pub async fn open(call: &Call, mut task: Task) -> Result<State> {
         // A summary is a memory, which a model that has read something may not leave unasked.
         async { exposure == Exposure::NONE && compact(call, &task, &history).await },
     );
-    if guide.is_some() || !memories.is_empty() {
+    if guide.is_some() || skills.is_some() || !memories.is_empty() {
         exposure = exposure | Exposure::PRIVATE;
     }
-    let mut preamble =
-        vec![Message::new(Role::System, SYSTEM_PROMPT.to_owned() + &guide.unwrap_or_default())];
+    let mut preamble = vec![Message::new(
+        Role::System,
+        SYSTEM_PROMPT.to_owned() + &skills.unwrap_or_default() + &guide.unwrap_or_default(),
+    )];
     preamble.extend(reminder(call, &memories, room / 8));
     let memory =
         MemoryCounts { recalled: memories.len(), compacted: compacted.into(), ..MemoryCounts::default() };
@@ -108,7 +112,11 @@ async fn background(call: &Call, task: &Task) -> Result<Background> {
     };
     let db = &mut *call.executor.readers.acquire().await?;
     let session = sessions::get(db, session_id).await?;
-    let history = if task.converse { thread::history(db, &call.key, session.seq).await? } else { Vec::new() };
+    let history = if task.converse {
+        thread::history(db, &call.key, session.seq, task.history_limit.get()).await?
+    } else {
+        Vec::new()
+    };
     let exposure = thread::exposure_of(db, &[session_id]).await?;
     let is_routed = !history.is_empty() && Model::is_auto(&call.settings, task.model.as_deref());
     let last_provider = if is_routed { Some(thread::last_provider(db, session.seq).await?) } else { None };
@@ -186,6 +194,16 @@ async fn guide(call: &Call, room: usize) -> Option<String> {
         "\n\nThe workspace's {GUIDE} says:\n\n{}{notice}",
         call.executor.secrets.redactor().redact_content(&content)
     ))
+}
+
+async fn skills(call: &Call, toolbox: &Toolbox, room: usize) -> Option<String> {
+    toolbox.holds(skills::LOAD).then_some(())?;
+    let catalog = if_allowed(call, skills::LIST, json!({})).await?;
+    let line =
+        |skill: &Value| Some(format!("\n- {}: {}", skill["name"].as_str()?, skill["description"].as_str()?));
+    let lines: String = json::items(&catalog["skills"]).filter_map(line).collect();
+    let opening = "\n\nWhen one of the owner's skills fits the task, load it and follow it:";
+    (!lines.is_empty()).then(|| format!("{opening}{}", text::first_bytes(&lines, room)))
 }
 
 async fn recall(call: &Call, task: &Task, mut query: Value) -> Vec<String> {

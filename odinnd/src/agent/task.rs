@@ -33,6 +33,9 @@ pub struct Task {
     /// Go on from the session's messages, and add this exchange to it.
     #[serde(default)]
     pub converse: bool,
+    /// With `converse`, how many of its latest messages.
+    #[serde(default)]
+    pub history_limit: Bounded<1, 400, 400>,
     #[serde(default)]
     pub memory: Recollection,
 }

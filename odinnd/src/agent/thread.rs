@@ -18,7 +18,6 @@ use crate::secrets::PrivateKey;
 use crate::{json, store, text, workspace};
 
 /// No model is shown more of a session than this.
-const MAX_MESSAGES: u32 = 400;
 const MAX_BYTES: u32 = 4 << 20;
 const MAX_MESSAGE_CHARS: usize = 1_000_000;
 
@@ -80,6 +79,24 @@ async fn owned_by(db: &mut SqliteConnection, owner: &str) -> Result<Option<Strin
         .await?)
 }
 
+/// The session that a schedule or a chat writes to, made if it has none.
+pub async fn session_of(db: &mut SqliteConnection, owner: &str, title: &str, actor: &str) -> Result<String> {
+    if let Some(session_id) = owned_by(db, owner).await? {
+        return Ok(session_id);
+    }
+    let session_id = create(db, title, actor).await?;
+    give(db, owner, &session_id).await.map(|()| session_id)
+}
+
+async fn give(db: &mut SqliteConnection, owner: &str, session_id: &str) -> Result<()> {
+    Ok(sqlx::query("REPLACE INTO session_owners VALUES (?, ?)")
+        .bind(owner)
+        .bind(session_id)
+        .execute(db)
+        .await
+        .map(drop)?)
+}
+
 async fn create(db: &mut SqliteConnection, title: &str, actor: &str) -> Result<String> {
     let title = text::first_chars(title, 80).split_whitespace().collect::<Vec<_>>().join(" ");
     let new = json::decode_field("session", &json!({"title": title, "actor": actor, "source": CHILD_ACTOR}))?;
@@ -98,19 +115,11 @@ impl Thread {
             Destination::Session(id) => (id, asker.owner),
             Destination::Own(title) => (create(db, &title, &asker.actor).await?, None),
             Destination::Schedule(Schedule { id, name }) => {
-                let owner = format!("schedule:{id}");
-                match owned_by(db, &owner).await? {
-                    Some(session_id) => (session_id, None),
-                    None => (create(db, &name, &asker.actor).await?, Some(owner)),
-                }
+                (session_of(db, &format!("schedule:{id}"), &name, &asker.actor).await?, None)
             }
         };
         if let Some(owner) = owner {
-            sqlx::query("REPLACE INTO session_owners VALUES (?, ?)")
-                .bind(owner)
-                .bind(&session_id)
-                .execute(&mut *db)
-                .await?;
+            give(db, &owner, &session_id).await?;
         }
         let mut thread = Self { session_id, message_seq: 0, run_id: Some(asker.run_id) };
         for message in said.iter().filter(|message| matches!(message.role, Role::User | Role::Assistant)) {
@@ -171,7 +180,12 @@ impl Thread {
 }
 
 /// The latest of a session's messages, oldest first, with the calls that went between them.
-pub async fn history(db: &mut SqliteConnection, key: &PrivateKey, session_seq: i64) -> Result<Vec<Message>> {
+pub async fn history(
+    db: &mut SqliteConnection,
+    key: &PrivateKey,
+    session_seq: i64,
+    count: usize,
+) -> Result<Vec<Message>> {
     let rows = sqlx::query_scalar(
         "SELECT json_group_array(json_array(seq, role, content, sealed) ORDER BY seq) FROM (
              SELECT seq, total(bytes) OVER (ORDER BY seq DESC) AS so_far FROM (
@@ -180,7 +194,7 @@ pub async fn history(db: &mut SqliteConnection, key: &PrivateKey, session_seq: i
                  WHERE messages.session_seq = ? AND role IN ('system', 'user', 'assistant') ORDER BY seq DESC LIMIT ?))
          CROSS JOIN messages USING (seq) LEFT JOIN exchanges ON message_seq = seq WHERE so_far <= ?",
     );
-    let rows = rows.bind(session_seq).bind(MAX_MESSAGES).bind(MAX_BYTES).fetch_one(db).await?;
+    let rows = rows.bind(session_seq).bind(count as i64).bind(MAX_BYTES).fetch_one(db).await?;
     let mut history = Vec::new();
     for (seq, role, content, sealed) in store::decode::<Vec<(i64, Role, String, Option<String>)>>(rows)? {
         history.push(Message::new(role, content));

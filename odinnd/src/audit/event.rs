@@ -81,6 +81,10 @@ pub enum EventType {
     ModelInstalled,
     #[serde(rename = "memory.model_removed")]
     ModelRemoved,
+    #[serde(rename = "mcp.changed")]
+    McpChanged,
+    #[serde(rename = "skill.changed")]
+    SkillChanged,
     #[serde(rename = "grant.added")]
     GrantAdded,
     #[serde(rename = "grant.revoked")]

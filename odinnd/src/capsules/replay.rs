@@ -23,7 +23,7 @@ pub struct Replay {
     path: PathBuf,
     #[serde(default)]
     mode: Mode,
-    /// For `full`: a folder other than the run's own. Over HTTP it must lie in the assigned workspace.
+    /// For `full`: a folder other than the run's own. Over HTTP it must be an empty one in the assigned workspace.
     workspace: Option<PathBuf>,
     /// For `full`: also run tools that use the network or a credential, or that cannot be undone.
     #[serde(default)]
@@ -132,7 +132,12 @@ async fn other_workspace(call: &Call, named: Option<PathBuf>, events: &[Value]) 
                 .ok()
                 .filter(|_| inside.is_relative());
             let path = path.ok_or_else(|| unfit("it must lie in the assigned workspace"))?;
-            here.require_folder(&path).and_then(|_| workspace::real_folder(&here.path().join(path.as_str())))
+            // Policy's patterns start at a workspace's root, so they would no longer cover what a folder holds.
+            here.refuse_protected(path.as_str())?;
+            if !workspace::children(&here.require_folder(&path)?, path.as_str())?.is_empty() {
+                return Err(unfit("over HTTP it must be an empty folder"));
+            }
+            workspace::real_folder(&here.path().join(path.as_str()))
         }
     });
     let root = finding.await?;

@@ -25,6 +25,11 @@ impl Baseline {
         survey(workspace, ".").map(Self)
     }
 
+    /// Whether a copy would have nothing at `path`, whatever the workspace has.
+    pub fn leaves_out(path: &str) -> bool {
+        path.split('/').any(|name| LEFT_OUT.contains(&name) || name.starts_with(".odinn"))
+    }
+
     /// Makes the folder `copy`, in a folder that Git and Odinn's tools pass over.
     pub fn copy_to(&self, workspace: &Workspace, copy: &str) -> Result<()> {
         for folder in copy.match_indices('/').map(|(end, _)| &copy[..end]).chain([copy]) {
@@ -76,10 +81,8 @@ fn survey(workspace: &Workspace, root: &str) -> Result<Tree> {
             Seen::File(file) => State::file(&file.content(&path)?, file.mode()),
             Seen::Folder { handle, mode } => {
                 unseen.extend(workspace::children(&handle, &path)?.into_iter().filter(|child| {
-                    let name = child.rsplit('/').next().unwrap_or_default();
-                    !LEFT_OUT.contains(&name)
-                        && !name.starts_with(".odinn")
-                        && !workspace.is_sensitive(&relative(child))
+                    let path = relative(child);
+                    !Baseline::leaves_out(&path) && !workspace.is_sensitive(&path)
                 }));
                 State::Directory { mode }
             }

@@ -7,6 +7,7 @@ mod sections;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use tokio::sync::watch;
 
 pub use self::sections::{Section, Sections, Settings, VERSION};
 use crate::digest;
@@ -21,6 +22,7 @@ pub struct Config {
     file: Watched<Arc<Snapshot>>,
     /// Makes reading, comparing and writing the file one step.
     editing: Mutex<()>,
+    changes: watch::Sender<()>,
 }
 
 /// The file as last seen, and the settings in force.
@@ -49,8 +51,12 @@ impl Config {
         }
         let settings = Arc::new(sections.read(&Object::new())?);
         let defaults = Snapshot { settings, saved: Arc::default(), problem: None, parses: false };
-        let config =
-            Self { sections, file: Watched::new(path, Arc::new(defaults)), editing: Mutex::default() };
+        let config = Self {
+            sections,
+            file: Watched::new(path, Arc::new(defaults)),
+            editing: Mutex::default(),
+            changes: watch::Sender::new(()),
+        };
         config.current().problem.clone().map_or(Ok(config), Err)
     }
 
@@ -73,7 +79,20 @@ impl Config {
     }
 
     pub fn current(&self) -> Arc<Snapshot> {
-        self.file.get(|content, last| Arc::new(self.load(content, last)))
+        self.file.get(|content, last| {
+            self.announce();
+            Arc::new(self.load(content, last))
+        })
+    }
+
+    /// Told of each change, once it has been noticed.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Also for a change to what the settings refer to, such as a credential.
+    pub fn announce(&self) {
+        self.changes.send_replace(());
     }
 
     fn load(&self, content: std::io::Result<&[u8]>, last: &Snapshot) -> Snapshot {

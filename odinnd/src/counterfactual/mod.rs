@@ -172,10 +172,16 @@ impl Alternative {
         if !(1..=32).contains(&self.tasks.len()) {
             return Err(Error::invalid_field("tasks", "expected 1 to 32"));
         }
-        for (index, Task { tool, read_only, .. }) in self.tasks.iter().enumerate() {
+        for (index, Task { tool, read_only, input }) in self.tasks.iter().enumerate() {
             let invalid = |reason| Error::invalid_field(&format!("tasks[{index}].tool"), reason);
             let tool =
                 call.executor.registry.declaration(tool).ok_or_else(|| invalid("there is no such tool"))?;
+            let mut paths = ["path", "to"].into_iter().filter_map(|field| input.get(field)?.as_str());
+            if !tool.safety.is_pure() && paths.any(Baseline::leaves_out) {
+                return Err(invalid(
+                    "it would change a folder that is not copied, so the change could not be kept",
+                ));
+            }
             if *read_only && !tool.safety.is_pure() {
                 return Err(invalid("the task is readOnly, and this tool makes changes"));
             }
@@ -274,6 +280,11 @@ async fn attempt(
     let steps: Plan = json::decode_field("plan", &json!({"id": run_id, "steps": plan.tasks}))?;
     let done = steps.check(proving.request.caller.clone())?.run(&call.executor).await?;
     tried.tasks = json::to_value(&done)["steps"].take();
+    if json::items(&tried.tasks).any(|step| {
+        step["result"]["output"]["applied"] == false && step["result"]["output"]["conflicts"][0].is_object()
+    }) {
+        return Err(Error::conflict("a task met a conflict, and so changed nothing"));
+    }
     let Some(contract) = plan.contract_for(&run_id) else { return Ok(Status::CompletedUnverified) };
     // The operator who executes the group has started this proof.
     proving.request.caller.bounds.cannot_wait = false;
@@ -304,11 +315,12 @@ async fn select(
         apply,
     };
     let mut report = json::to_value(&changes.propose(errand(call), adopt).await?);
-    if let Some(path) = report["conflicts"][0]["path"].as_str().filter(|_| apply) {
-        return Err(Error::conflict(
-            "nothing was changed, as the workspace has moved on since it was copied",
-        )
-        .about(path));
+    if let (true, Some(path), Some(why)) =
+        (apply, report["conflicts"][0]["path"].as_str(), report["conflicts"][0]["message"].as_str())
+    {
+        return Err(Error::conflict("nothing was changed")
+            .about(format_args!("{path}: {why}"))
+            .hint("Set that aside, or try the plan again."));
     }
     let [actions, conflicts, checkpoint_id] =
         ["entries", "conflicts", "checkpointId"].map(|field| report[field].take());

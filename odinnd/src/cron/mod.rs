@@ -22,6 +22,7 @@ use tokio::sync::Notify;
 
 use self::table::Row;
 use crate::audit::{Event, EventType};
+use crate::channel_config::ChannelConfigs;
 use crate::clock::Time;
 use crate::error::{Error, Kind, Result};
 use crate::jobs::{self, Jobs, Timeout};
@@ -57,6 +58,8 @@ pub struct Fields {
     pub input: Option<Object>,
     pub enabled: Option<bool>,
     pub timeout_ms: Option<Timeout>,
+    /// A chat on a channel's allowlist, as `<channel>:<chat id>`, that gets its answers and approvals. Empty for none.
+    pub deliver_to: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -246,13 +249,25 @@ impl Cron {
     }
 
     fn apply(&self, fields: Fields, row: &mut Row) -> Result<()> {
-        let Fields { name, schedule, timezone, tool, input, enabled, timeout_ms, .. } = fields;
+        let Fields { name, schedule, timezone, tool, input, enabled, timeout_ms, deliver_to, .. } = fields;
         let before = (row.schedule.clone(), row.timezone.clone(), row.enabled);
         let given =
             |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
         row.name = text::first_chars(&given(name).unwrap_or(row.name.clone()), NAME_CHARS).into();
         row.schedule = schedule.map_or(row.schedule.clone(), |schedule| schedule.trim().into());
         row.timezone = given(timezone).unwrap_or(row.timezone.clone());
+        if deliver_to.is_some() {
+            let unlisted = || {
+                Error::invalid_field(
+                    "deliverTo",
+                    "expected <channel>:<chat id>, with the chat on that channel's allowlist",
+                )
+            };
+            let settings = self.executor.config.settings();
+            row.deliver_to = given(deliver_to)
+                .map(|to| settings.get::<ChannelConfigs>().destination(&to).ok_or_else(unlisted))
+                .transpose()?;
+        }
         let usual_timeout = |tool: &str| jobs::usual_timeout(&self.executor, tool, &Object::new());
         let has_own_timeout = row.timeout_ms != 0 && row.timeout_ms != usual_timeout(&row.tool);
         row.tool = given(tool).unwrap_or(row.tool.clone());

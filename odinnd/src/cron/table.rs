@@ -28,6 +28,8 @@ pub struct Row {
     input: Object,
     pub workspace: String,
     pub timeout_ms: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deliver_to: Option<String>,
     pub next_run_at: Time,
     #[serde(flatten)]
     #[sqlx(skip)]
@@ -96,8 +98,9 @@ impl Row {
     }
 
     pub async fn save(&self, db: &mut SqliteConnection) -> Result<()> {
-        let save =
-            sqlx::query("REPLACE INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+        let save = sqlx::query(
+            "REPLACE INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        );
         let save =
             save.bind(&self.id).bind(&self.name).bind(&self.schedule).bind(&self.timezone).bind(self.enabled);
         let save = save.bind(&self.tool).bind(&self.workspace).bind(self.timeout_ms).bind(self.created_at);
@@ -106,6 +109,7 @@ impl Row {
             .bind(&self.last_error)
             .bind(self.failures)
             .bind(&self.sealed)
+            .bind(&self.deliver_to)
             .execute(db)
             .await?;
         Ok(())

@@ -26,7 +26,6 @@ use crate::clock::{Clock, Time};
 use crate::error::{Context, Error, Result};
 use crate::http::{self, Gateway};
 use crate::integrations::World;
-use crate::json;
 use crate::lifecycle::restore;
 use crate::log::Log;
 use crate::reports::VERSION;
@@ -35,6 +34,7 @@ use crate::secrets::{Redactor, Secrets};
 use crate::services::Services;
 use crate::state::Lock;
 use crate::state::StateDir;
+use crate::{json, mcp};
 
 /// At shutdown, for running work to end before it is cancelled.
 const WORK_GRACE: Duration = Duration::from_secs(5);
@@ -139,14 +139,15 @@ async fn live(state: StateDir, lock: &Lock, args: Args) -> Result<()> {
                 world: World::system(),
                 tools: wiring::tools,
             };
-            let (services, writer) = wiring::open(state.clone(), surroundings).await?;
+            let (services, mcp, writer) = wiring::open(state.clone(), surroundings).await?;
             // On a full disk the daemon still serves what it can.
             lock.sign().ok();
             let doors = TaskTracker::new();
-            let outcome = serve(&services, opening.take(), on_demand, &doors, &mut signalled).await;
+            let outcome = serve(&services, &mcp, opening.take(), on_demand, &doors, &mut signalled).await;
 
             services.stop.cancel();
             services.executor.drain(WORK_GRACE).await;
+            mcp.close_all();
             doors.close();
             tokio::time::timeout(REPLY_GRACE, doors.wait()).await.ok();
             std::fs::remove_file(state.paths().socket()).ok();
@@ -172,6 +173,7 @@ async fn live(state: StateDir, lock: &Lock, args: Args) -> Result<()> {
 /// Gives what would open the gateway again, if it was open.
 async fn serve(
     services: &Arc<Services>,
+    mcp: &Arc<mcp::Servers>,
     opening: Option<http::Options>,
     on_demand: Option<u64>,
     doors: &TaskTracker,
@@ -187,6 +189,7 @@ async fn serve(
     let door = Door {
         services: services.clone(),
         gateway: gateway.clone(),
+        mcp: mcp.clone(),
         activity: activity.clone(),
         started_on_demand,
     };

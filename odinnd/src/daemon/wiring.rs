@@ -33,8 +33,8 @@ use crate::store::Database;
 use crate::tools::Domains;
 use crate::workspace::{self, Assigned, WorkspaceRoot};
 use crate::{
-    agent, capsules, counterfactual, graphs, plans, policies, proof, providers, reserved, routing, tokens,
-    tools,
+    agent, capsules, channel_config, channels, counterfactual, graphs, mcp, plans, policies, proof,
+    providers, routing, tokens, tools,
 };
 
 /// The task that commits. It is the last to stop.
@@ -81,12 +81,12 @@ pub fn tools(domains: &Domains) -> Vec<Tool> {
 }
 
 pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
-    let tools = registry.declarations();
+    let tools = registry.catalog.clone();
     let sections = Sections::default().with::<Integrations>().with::<Experimental>();
     // The policy comes after the sections that switch tools on.
     let sections = providers::add_sections(sections)
         .with_compiled(move |section, earlier| {
-            Ok(Policy::compile(section, tools.clone())?.switched_by(earlier))
+            Ok(Policy::compile(section, tools.clone())?.switched_by(earlier, mcp::SWITCH))
         })
         .with::<GatewaySection>()
         .with::<JobsSection>()
@@ -98,7 +98,7 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
         .with::<routing::RoutingSection>()
         .with::<UpdateSection>()
         .with::<WorkspaceRoot>();
-    Config::open(state.config(), reserved::add_to(sections))
+    Config::open(state.config(), channel_config::add_section(sections))
 }
 
 /// What differs between the real process and a test.
@@ -111,7 +111,10 @@ pub struct Surroundings {
 }
 
 /// Opens the state, and settles what the last daemon left under way.
-pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Services>, WriterTask)> {
+pub async fn open(
+    state: StateDir,
+    surroundings: Surroundings,
+) -> Result<(Arc<Services>, Arc<mcp::Servers>, WriterTask)> {
     let Surroundings { secrets, log, clock, world, tools } = surroundings;
     let migration = migration::prepare(&state).await?;
     let database = Database::open(&state.database()).await?;
@@ -143,6 +146,8 @@ pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Se
         fleeting_key: PrivateKey::random(),
         underway: Default::default(),
     });
+    let mcp = Arc::new(mcp::Servers::default());
+    mcp.publish(&executor).await?;
     let stop = CancellationToken::new();
     let jobs = Arc::new(Jobs::new(executor.clone(), stop.clone()));
     let cron = Arc::new(Cron::new(executor.clone(), jobs.clone()));
@@ -167,12 +172,13 @@ pub async fn open(state: StateDir, surroundings: Surroundings) -> Result<(Arc<Se
         responder_problem: OnceLock::new(),
         jobs,
         cron,
+        channels: Default::default(),
         stop,
         reopens: false.into(),
         log,
         opened_with,
     };
-    Ok((Arc::new(services), writer))
+    Ok((Arc::new(services), mcp, writer))
 }
 
 /// Starts the work that nobody asks for. All of it ends with `services.stop`.
@@ -196,6 +202,7 @@ pub fn start_background(services: &Arc<Services>, tasks: &TaskTracker) {
         services.scrubber.clone().scrub().boxed(),
         async move { embedding.library.meaning.work(&embedding.audit, &embedding.config).await }.boxed(),
     ];
+    tasks.spawn(channels::supervise(services.clone()));
     for task in background {
         tasks.spawn(services.stop.clone().run_until_cancelled_owned(task));
     }

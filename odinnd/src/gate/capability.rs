@@ -59,6 +59,9 @@ impl Capability {
     pub const COMPUTER_READ: Self = Self("computer.read");
     pub const EMAIL_READ: Self = Self("email.read");
     pub const GITHUB_READ: Self = Self("github.read");
+    pub const MCP_INVOKE: Self = Self("mcp.invoke");
+    pub const SKILL_CATALOG: Self = Self("skill.catalog");
+    pub const SKILL_HYDRATE: Self = Self("skill.hydrate");
     pub const NODE_READ: Self = Self("node.read");
     pub const SECRET_USE: Self = Self("secret.reference.use");
     pub const GIT_READ: Self = Self("git.read");

@@ -97,6 +97,9 @@ pub struct Safety {
     reversibility: Reversibility,
     pub retry_safe: bool,
     pub requires_approval: bool,
+    /// A grant may stand in for an approval.
+    #[serde(skip)]
+    pub is_grantable: bool,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -124,6 +127,7 @@ impl Safety {
         reversibility: Reversibility::Pure,
         retry_safe: true,
         requires_approval: false,
+        is_grantable: true,
     };
 
     pub const WRITE: Self = Self {
@@ -131,6 +135,7 @@ impl Safety {
         reversibility: Reversibility::SnapshotReversible,
         retry_safe: false,
         requires_approval: false,
+        is_grantable: true,
     };
 
     pub const MODEL: Self =
@@ -148,10 +153,14 @@ impl Safety {
         reversibility: Reversibility::Irreversible,
         retry_safe: false,
         requires_approval: true,
+        is_grantable: false,
     };
 
     /// It may run a program that the operator has listed, or other tools.
-    pub const HOST: Self = Self { requires_approval: false, ..Self::PROCESS };
+    pub const HOST: Self = Self { requires_approval: false, is_grantable: true, ..Self::PROCESS };
+
+    /// Another program's tool, which could do anything.
+    pub const FOREIGN: Self = Self { is_grantable: true, ..Self::UNKNOWN };
 
     /// It uses the network or a credential, or cannot be undone.
     pub fn is_external(&self) -> bool {
@@ -172,6 +181,7 @@ impl Safety {
             reversibility: Reversibility::Irreversible,
             retry_safe: false,
             requires_approval: true,
+            is_grantable: false,
         }
     };
 }

@@ -2,6 +2,7 @@
 //! get the same decision from the same code.
 
 mod capability;
+mod catalog;
 mod declaration;
 mod grants;
 mod invariant;
@@ -13,6 +14,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::capability::{Capabilities, Capability, CapabilityEntry};
+pub use self::catalog::Catalog;
 pub use self::declaration::{Content, Declaration, Safety, Switch};
 pub use self::grants::Migration;
 pub use self::invariant::{Evaluation, Invariant, check_all as check_invariants, names_only_paths_in};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::grants::{Grants, Migration};
 use super::invariant::{self, Invariant};
-use super::{Capabilities, Capability, Declaration, Denial};
+use super::{Capabilities, Capability, Catalog, Declaration, Denial, Switch};
 use crate::config::Section;
 use crate::config::Settings;
 use crate::error::{Error, Result};
@@ -134,22 +134,26 @@ impl PolicySection {
 pub struct Policy {
     pub(super) section: PolicySection,
     pub(super) grants: Grants,
-    tools: Arc<[&'static Declaration]>,
+    tools: Arc<Catalog>,
     pub workspace_rules: Arc<Rules>,
     switched_off: Vec<&'static str>,
+    added_are_on: bool,
 }
 
 impl Policy {
-    pub fn compile(section: PolicySection, tools: Arc<[&'static Declaration]>) -> Result<Self> {
-        let grants = Grants::read(&section, &tools)?;
+    pub fn compile(section: PolicySection, tools: Arc<Catalog>) -> Result<Self> {
+        let grants = Grants::read(&section, &tools.built_in)?;
         let workspace_rules = Arc::new(Rules::compile(&section.security.workspace)?);
-        Ok(Self { section, grants, tools, workspace_rules, switched_off: Vec::new() })
+        Ok(Self { section, grants, tools, workspace_rules, switched_off: Vec::new(), added_are_on: true })
     }
 
-    pub fn switched_by(self, settings: &Settings) -> Self {
+    /// `added` is the one switch of all the tools that are not built in.
+    pub fn switched_by(self, settings: &Settings, added: Switch) -> Self {
         Self {
+            added_are_on: (added.is_on)(settings),
             switched_off: self
                 .tools
+                .built_in
                 .iter()
                 .filter(|tool| !(tool.switch.is_on)(settings))
                 .map(|tool| tool.name)
@@ -159,11 +163,12 @@ impl Policy {
     }
 
     pub fn is_on(&self, tool: &Declaration) -> bool {
-        !self.switched_off.contains(&tool.name)
+        let is_built_in = || self.tools.built_in.iter().any(|own| std::ptr::eq(*own, tool));
+        !self.switched_off.contains(&tool.name) && (self.added_are_on || is_built_in())
     }
 
     pub fn declaration(&self, tool: &str) -> Option<&'static Declaration> {
-        self.tools.iter().copied().find(|declaration| declaration.name == tool)
+        self.tools.find(tool)
     }
 
     /// The checks that do not depend on a call's input.

@@ -33,7 +33,7 @@ static TOOLS: [Declaration; 4] = [
 fn compile(policy: &Value) -> Result<Policy> {
     let section: PolicySection = json::decode_field("policy", policy)?;
     section.check()?;
-    Policy::compile(section, TOOLS.iter().collect())
+    Policy::compile(section, Catalog::of(&TOOLS).into())
 }
 
 fn preview(policy: &Value, request: &Value) -> Value {

@@ -7,7 +7,7 @@ use include_dir::{Dir, include_dir};
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../console/app");
 
-const PREFIX: &str = "/console/";
+pub const PREFIX: &str = "/console/";
 
 /// Only the page's own files load, and only the `markdown` policy can turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \

@@ -1,6 +1,7 @@
 //! What every request passes before its route, in this order: Host, credentials, Origin.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Router;
 use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
@@ -13,13 +14,16 @@ use uuid::Uuid;
 use super::console;
 use super::context::Context;
 use super::login::{self, Login};
+use super::metrics;
 use super::peer::{Owner, Peer};
 use super::reply::Refusal;
 use crate::error::Error;
 use crate::services::{GatewaySection, Services};
+use crate::{log, text};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-odinn-request-id");
 const MAX_REQUEST_ID_BYTES: usize = 128;
+const MAX_LOGGED_PATH_BYTES: usize = 300;
 
 pub struct Guard {
     services: Arc<Services>,
@@ -40,6 +44,7 @@ impl Guard {
 
     pub async fn answer(&self, peer: &Peer, request: Request<Incoming>) -> Response {
         let context = Context::new(self.services.clone(), request_id(request.headers()), request.headers());
+        let (began, method, uri) = (Instant::now(), request.method().clone(), request.uri().clone());
         let mut response = self.route(peer, request, context.clone()).await.into_response();
         if let Some(refusal) = response.extensions_mut().remove::<Refusal>() {
             refusal.write_into(&mut response, &context);
@@ -48,6 +53,14 @@ impl Guard {
         headers.extend(HeaderValue::from_str(&context.request_id).map(|id| (REQUEST_ID, id)));
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        let (status, took) = (response.status(), began.elapsed());
+        metrics::observe(status, took);
+        // A query may hold private words.
+        let path = text::first_bytes(uri.path(), MAX_LOGGED_PATH_BYTES);
+        if !path.starts_with(console::PREFIX) {
+            let (id, status, micros) = (&context.request_id, status.as_u16(), took.as_micros() as u64);
+            tracing::info!(target: log::REQUESTS, requestId = %id, status, micros, "{method} {path}");
+        }
         response
     }
 

@@ -6,6 +6,7 @@ mod context;
 mod guard;
 mod input;
 mod login;
+mod metrics;
 mod openapi;
 mod peer;
 mod reply;

@@ -41,7 +41,10 @@ impl Operation {
     pub fn of_tool(route: &'static str, tool: &Tool) -> Self {
         let output = tool.output_schema;
         Self {
-            input: Arc::new(tool.input_schema),
+            input: {
+                let (schema, is_form) = (tool.input_schema, tool.tidies());
+                Arc::new(move || if is_form { json::with_nulls(schema()) } else { schema() })
+            },
             success: Box::new(move |_| json!({"application/json": {"schema": output()}})),
             ..Self::new::<Value, Value>(route, tool.declaration.description)
         }
@@ -88,8 +91,10 @@ impl Operation {
                 json!({"name": name, "in": "query", "required": required.contains(&name.as_str().into()), "schema": schema})
             }));
         } else if !fields.is_empty() {
+            let is_needed = !required.is_empty();
             (input["properties"], input["required"]) = (fields.into(), required.into());
-            operation["requestBody"] = json!({"content": {"application/json": {"schema": input}}});
+            operation["requestBody"] =
+                json!({"required": is_needed, "content": {"application/json": {"schema": input}}});
         }
         operation["parameters"] = parameters.into();
         operation["responses"] = json!({

@@ -79,7 +79,9 @@ pub struct Events(pub BoxStream<'static, sse::Event>);
 
 impl Reply for Events {
     fn describe(_: &mut SchemaGenerator) -> Value {
-        json!({"text/event-stream": {"schema": {"type": "string"}}})
+        let field = json!({"type": "string"});
+        let event = json!({"type": "object", "properties": {"event": field, "id": field, "data": field}});
+        json!({"text/event-stream": {"schema": event}})
     }
 
     fn respond(self) -> Response {
@@ -104,7 +106,7 @@ pub struct Envelope {
 impl Envelope {
     pub fn new(error: &Error, context: &Context) -> Self {
         if error.kind == Kind::Internal {
-            tracing::error!("request {} failed: {error}", context.request_id);
+            tracing::error!(requestId = %context.request_id, "a request failed: {error}");
         }
         Self {
             ok: false,

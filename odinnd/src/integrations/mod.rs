@@ -63,6 +63,10 @@ impl World {
         node.or_insert_with(|| (Arc::new(Service::named("the node")), 0)).clone()
     }
 
+    pub fn outbound(&self) -> &Outbound {
+        &self.outbound
+    }
+
     pub fn system() -> Self {
         Self::new(Outbound::system(), Desktop::system())
     }

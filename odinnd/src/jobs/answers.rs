@@ -27,6 +27,9 @@ pub struct Denied {
     run_id: String,
 }
 
+/// A run's id, what was approved, and its job if it is one.
+type Claimed = (String, Asked, Option<Started>);
+
 fn open(executor: &Executor, approval: &ApprovalRow) -> Result<(Asked, Arc<Subject>)> {
     let asked = approval.open(&executor.audit.private_key())?;
     let subject = executor.subject(&approval.run_id, &asked.request);
@@ -37,32 +40,52 @@ impl Jobs {
     /// Runs exactly what was asked, under today's policy, and waits for it.
     pub async fn approve(self: &Arc<Self>, id: String, operator: &'static str) -> Result<TaskResult> {
         let jobs = self.clone();
+        self.executor
+            .detach(
+                async move { jobs.clone().run_approved(jobs.claim(id.clone(), operator).await?, id).await },
+            )
+            .await
+    }
+
+    /// The same, but it returns once the approval is on the record.
+    pub async fn approve_unwatched(self: &Arc<Self>, id: String, operator: &'static str) -> Result<()> {
+        let jobs = self.clone();
         let approving = async move {
-            let (run_id, Asked { request, explanation }, job) = jobs.claim(id.clone(), operator).await?;
-            let mut attempt =
-                Attempt::first(RunId::made_here(run_id.clone()), request, jobs.executor.new_cancel_token());
-            attempt.books.approval = Some(Given { id: id.clone(), binding: explanation.binding });
-            let is_child = !attempt.request.caller.ancestors.is_empty();
-            let ending = match job {
-                Some(job) => jobs.attempt(job, attempt).await.map(|(ending, _)| ending),
-                None => jobs.executor.attempt(attempt).await,
-            };
-            let result = match ending {
-                Ok(ending) => ending.into_result(),
-                Err(error) => {
-                    jobs.executor.clone().spawn(async move { jobs.put_back(run_id, Some(id)).await });
-                    return Err(error);
-                }
-            };
-            if is_child {
-                jobs.resume_parent(run_id, result.clone().map(|result| result.output));
-            }
-            result
+            let running = jobs.clone().run_approved(jobs.claim(id.clone(), operator).await?, id);
+            jobs.executor.spawn(async { drop(running.await) });
+            Ok(())
         };
         self.executor.detach(approving).await
     }
 
-    async fn claim(&self, id: String, operator: &'static str) -> Result<(String, Asked, Option<Started>)> {
+    async fn run_approved(
+        self: Arc<Self>,
+        (run_id, Asked { request, explanation }, job): Claimed,
+        id: String,
+    ) -> Result<TaskResult> {
+        let mut attempt =
+            Attempt::first(RunId::made_here(run_id.clone()), request, self.executor.new_cancel_token());
+        attempt.books.approval = Some(Given { id: id.clone(), binding: explanation.binding });
+        let is_awaited =
+            !attempt.request.caller.ancestors.is_empty() || attempt.request.caller.model.is_some();
+        let ending = match job {
+            Some(job) => self.attempt(job, attempt).await.map(|(ending, _)| ending),
+            None => self.executor.attempt(attempt).await,
+        };
+        let result = match ending {
+            Ok(ending) => ending.into_result(),
+            Err(error) => {
+                self.executor.clone().spawn(async move { self.put_back(run_id, Some(id)).await });
+                return Err(error);
+            }
+        };
+        if is_awaited {
+            self.resume_parent(run_id, result.clone().map(|result| result.output));
+        }
+        result
+    }
+
+    async fn claim(&self, id: String, operator: &'static str) -> Result<Claimed> {
         let executor = self.executor.clone();
         let claiming = self.executor.audit.transact(move |db| {
             Box::pin(async move {

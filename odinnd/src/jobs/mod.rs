@@ -6,6 +6,7 @@ mod resume;
 mod review;
 mod state;
 pub mod table;
+mod waiters;
 mod watch;
 mod worker;
 
@@ -63,6 +64,7 @@ pub struct Jobs {
     running: Mutex<HashMap<String, CancellationToken>>,
     results: Results,
     watchers: Watchers,
+    waiters: waiters::Waiters,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -127,8 +129,8 @@ impl From<Job> for JobReply {
 
 impl Jobs {
     pub fn new(executor: Arc<Executor>, stop: CancellationToken) -> Self {
-        let (queued, workers, running, results, watchers) = Default::default();
-        Self { executor, stop, queued, workers, running, results, watchers }
+        let (queued, workers, running, results, watchers, waiters) = Default::default();
+        Self { executor, stop, queued, workers, running, results, watchers, waiters }
     }
 
     /// Says that a job was stored, or that there may be room for one more to run.

@@ -15,6 +15,7 @@ use crate::runs::{Attempt, RETRY, Resumed, RunId, approvals};
 impl Jobs {
     /// Does nothing unless a run waits for `child_id`. At shutdown, that is left to the next daemon.
     pub(super) fn resume_parent(self: &Arc<Self>, child_id: String, answer: Result<Value>) {
+        self.waiters.tell(&child_id, || answer.clone());
         let jobs = self.clone();
         self.executor.spawn(async move {
             while !jobs.stop.is_cancelled() {

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Object;
 
@@ -25,6 +25,17 @@ pub fn tidy(fields: &Object) -> Object {
         other => Some((name.clone(), other.clone())),
     });
     tidied.collect()
+}
+
+/// The schema of an input that is tidied first, so that a field which may be left out may be null.
+pub fn with_nulls(mut schema: Schema) -> Schema {
+    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    for (name, field) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+        if field["type"].is_string() && field["enum"].is_null() && !required.contains(&name.as_str().into()) {
+            field["type"] = json!([field["type"], "null"]);
+        }
+    }
+    schema
 }
 
 /// Text of at most `MAX` characters.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::bounded::Bounded;
-pub use self::form::{Nothing, Text, tidy};
+pub use self::form::{Nothing, Text, tidy, with_nulls};
 pub use self::schema::{input_schema, output_schema};
 pub use self::written::Written;
 use crate::error::{Error, Result};

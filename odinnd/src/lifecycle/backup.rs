@@ -22,9 +22,10 @@ const EXCLUDED: [&str; 6] = ["gateway.token", ".env", "logs", "models", "sandbox
 const WAITING: [&str; 2] = ["pending approvals", "sealed input of jobs"];
 
 /// What is left out of the database. An older format may lack a table.
-const STRIPPED: [(&str, &str); 3] = [
+const STRIPPED: [(&str, &str); 4] = [
     ("approvals", "DELETE FROM approvals"),
     ("pauses", "DELETE FROM pauses"),
+    ("channel_inbox", "DELETE FROM channel_inbox; DELETE FROM channel_outbox"),
     ("jobs", "UPDATE jobs SET sealed = NULL WHERE completed_at IS NULL"),
 ];
 

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -20,7 +20,8 @@ use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 use super::{Outbound, address};
 
 /// Any other name is unknown, but for `inner.test`, which also has a private address.
-const HOSTS: [&str; 7] = [
+const HOSTS: [&str; 8] = [
+    "api.telegram.org",
     "hub.test",
     "other.test",
     "evil.test",
@@ -34,6 +35,7 @@ const HOSTS: [&str; 7] = [
 pub struct Asked {
     pub url: Url,
     pub headers: HeaderMap,
+    pub body: Bytes,
 }
 
 /// `None` never answers.
@@ -90,16 +92,23 @@ impl Internet {
             is_public: |ip| ip == Ipv4Addr::LOCALHOST || address::is_public(ip),
             roots: Some(vec![Certificate::from_der(made.cert.der()).unwrap()]),
             longest_deadline: Duration::from_secs(5),
+            clients: Arc::default(),
         };
         let internet =
             Self { outbound, asked: Arc::default(), script: Arc::new(Mutex::new(Box::new(|_| None))) };
         let (log, script) = (internet.asked.clone(), internet.script.clone());
         let service = hyper::service::service_fn(move |request: hyper::Request<Incoming>| {
             let url = format!("https://{}{}", request.headers()["host"].to_str().unwrap(), request.uri());
-            let asked = Asked { url: url.parse().unwrap(), headers: request.headers().clone() };
-            let answer = script.lock().unwrap()(&asked);
-            log.lock().unwrap().push(asked);
-            async {
+            let (log, script) = (log.clone(), script.clone());
+            async move {
+                let (headers, body) = (request.headers().clone(), request.into_body().collect().await);
+                let asked = Asked {
+                    url: url.parse().unwrap(),
+                    headers,
+                    body: body.map(|body| body.to_bytes()).unwrap_or_default(),
+                };
+                let answer = script.lock().unwrap()(&asked);
+                log.lock().unwrap().push(asked);
                 let Some(answer) = answer else { return std::future::pending().await };
                 Ok::<_, Infallible>(answer.map(|body| Full::new(Bytes::from(body))))
             }

@@ -5,9 +5,10 @@
 
 mod address;
 
+use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, LOCATION};
@@ -18,6 +19,8 @@ use crate::error::{Error, Kind, Result, root_cause};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
+
+const MAX_CLIENTS: usize = 8;
 
 type Resolver = dyn Fn(&str, u16) -> io::Result<Vec<SocketAddr>> + Send + Sync;
 
@@ -31,7 +34,12 @@ pub struct Outbound {
     /// `None` for those of the operating system.
     roots: Option<Vec<Certificate>>,
     longest_deadline: Duration,
+    /// Making a client reads the system's roots from the disk, so the latest are kept, with their connections.
+    clients: Arc<Mutex<HashMap<Pin, Client>>>,
 }
+
+/// A host, its checked addresses, whether it is reached by TLS, and whether replies are decompressed.
+type Pin = (String, Vec<SocketAddr>, bool, bool);
 
 /// What one caller allows. By default that is HTTPS to a public address, without redirects.
 #[derive(Clone, Default)]
@@ -43,6 +51,7 @@ pub struct Rules<'a> {
     /// Judges each hop, which may then be plain HTTP too.
     pub admits: Option<&'a Judge<'a>>,
     pub headers: HeaderMap,
+    pub body: Option<String>,
     /// The only authorities to trust.
     pub roots: Option<Vec<Certificate>>,
     pub decompresses: bool,
@@ -78,7 +87,13 @@ impl Fetched {
 impl Outbound {
     pub fn system() -> Self {
         let resolve = Arc::new(|host: &str, port| Ok((host, port).to_socket_addrs()?.collect()));
-        Self { resolve, is_public: address::is_public, roots: None, longest_deadline: Duration::MAX }
+        Self {
+            resolve,
+            is_public: address::is_public,
+            roots: None,
+            longest_deadline: Duration::MAX,
+            clients: Arc::default(),
+        }
     }
 
     /// One deadline for all that `work` does: waiting its turn, DNS, every hop and every page.
@@ -125,7 +140,14 @@ impl Outbound {
                 .await?
                 .request(rules.method.clone(), url.clone())
                 .headers(rules.headers.clone());
-            let response = request.send().await.map_err(broken)?;
+            let response = rules
+                .body
+                .clone()
+                .into_iter()
+                .fold(request, RequestBuilder::body)
+                .send()
+                .await
+                .map_err(broken)?;
             match response
                 .headers()
                 .get(LOCATION)
@@ -147,6 +169,14 @@ impl Outbound {
         rules.admits.map_or(Ok(()), |admits| admits(url))?;
         let addresses =
             self.addresses(host, url.port_or_known_default().unwrap_or(443), rules.private).await?;
+        let pin = rules
+            .roots
+            .is_none()
+            .then(|| (host.to_owned(), addresses.clone(), is_secure, rules.decompresses));
+        let kept = || self.clients.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(client) = pin.as_ref().and_then(|pin| kept().get(pin).cloned()) {
+            return Ok(client);
+        }
         let client = builder()
             .resolve_to_addrs(host, &addresses)
             .read_timeout(SILENCE_TIMEOUT)
@@ -160,8 +190,13 @@ impl Outbound {
             Some(roots) => client.tls_certs_only(roots),
             None => client,
         };
-        // That reads the system's roots from the disk.
-        tokio::task::spawn_blocking(|| client.build()).await?.map_err(broken)
+        let client = tokio::task::spawn_blocking(|| client.build()).await?.map_err(broken)?;
+        let mut kept = kept();
+        if kept.len() >= MAX_CLIENTS {
+            kept.clear();
+        }
+        kept.extend(pin.map(|pin| (pin, client.clone())));
+        Ok(client)
     }
 
     async fn addresses(&self, host: &str, port: u16, private: Private<'_>) -> Result<Vec<SocketAddr>> {
@@ -217,13 +252,17 @@ async fn read(
 /// A request to an address that the operator configured, which may be private or plain HTTP. It follows no
 /// redirect, and shares connections with others like it. The caller bounds the reply.
 pub fn to_configured(method: Method, url: Url) -> Result<RequestBuilder> {
+    Ok(configured_client(&url)?.request(method, url))
+}
+
+pub fn configured_client(url: &Url) -> Result<Client> {
     static CLIENTS: [OnceLock<Result<Client>>; 2] = [const { OnceLock::new() }; 2];
     let is_secure = url.scheme() == "https";
     let client = CLIENTS[usize::from(is_secure)].get_or_init(|| {
         // Loading the system's roots takes time and memory, which a local model has no use for.
         if is_secure { builder() } else { builder().tls_certs_only([]) }.build().map_err(broken)
     });
-    Ok(client.clone()?.request(method, url))
+    client.clone()
 }
 
 pub fn is_loopback(url: &Url) -> bool {

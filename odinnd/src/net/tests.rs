@@ -41,7 +41,11 @@ async fn every_hop_and_every_byte_is_held_to_the_rules() {
         let error = get(&internet.outbound, path).await.unwrap_err().to_string();
         assert!(error.contains(cause), "{path}: {error}");
     }
-    let stranger = Outbound { roots: Internet::start().await.outbound.roots, ..internet.outbound.clone() };
+    let stranger = Outbound {
+        roots: Internet::start().await.outbound.roots,
+        clients: Arc::default(),
+        ..internet.outbound.clone()
+    };
     assert!(get(&stranger, "/file").await.unwrap_err().to_string().contains("certificate"));
     let late = internet.outbound.within(Duration::from_millis(50), get(&internet.outbound, "/silent")).await;
     assert_eq!(late.unwrap_err().kind, Kind::Timeout);

@@ -49,7 +49,10 @@ impl<const DEFAULT: usize> JsonSchema for PageSize<DEFAULT> {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "integer", "minimum": 1, "maximum": MAX_ROWS, "default": DEFAULT})
+        let description = format!(
+            "A page has at most {MAX_ROWS} rows. What is no whole number from 1 up means the default."
+        );
+        json_schema!({"description": description, "default": DEFAULT})
     }
 }
 

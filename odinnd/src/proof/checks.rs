@@ -146,8 +146,13 @@ async fn read(call: &Call, File { path, expect }: File) -> Result<Finding> {
 }
 
 async fn status(call: &Call, Git { cwd, expect }: Git) -> Result<Finding> {
+    let place = folder(call, cwd.clone()).await?;
     let mut attempt = call.errand("git.status", Object::new());
-    attempt.request.caller.workspace = Some(folder(call, cwd).await?);
+    if place.join(".git").exists() {
+        attempt.request.caller.workspace = Some(place);
+    } else {
+        attempt.request.input.insert("path".into(), cwd.as_str().into());
+    }
     let status = call.executor.attempt(attempt).await?.into_result()?.output;
     let mut finding = Finding::default();
     finding.compare("clean", expect.clean, status["entryCount"] == 0);

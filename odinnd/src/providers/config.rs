@@ -42,6 +42,7 @@ impl Section for DefaultModel {
 #[serde(default, rename_all = "camelCase")]
 pub struct Runtime {
     pub enable_agent_graphs: bool,
+    pub enable_mcp: bool,
     pub model_retries: Bounded<0, 4, 2>,
 }
 

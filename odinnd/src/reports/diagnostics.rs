@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{SandboxStatus, VERSION};
+use super::{ChannelList, ChannelReport, SandboxStatus, VERSION};
 use crate::audit::Health;
 use crate::config::Snapshot;
 use crate::cron::PausedSchedule;
@@ -32,6 +32,7 @@ pub struct Diagnostics {
     #[serde(rename = "coreAdvanced")]
     core_advanced: [&'static str; 4],
     experimental: Experimental,
+    channels: Vec<ChannelReport>,
     audit: Health,
     approvals: Approvals,
     jobs: JobCounts,
@@ -126,6 +127,11 @@ impl Diagnostics {
         findings.extend(
             integrations.problems.iter().map(|problem| Finding::of(problem, &services.secrets.redactor())),
         );
+        let channels = ChannelList::of(services).channels;
+        let troubles = channels.iter().filter_map(|channel| {
+            Some(channel.problem.clone()?.within(format_args!("the channel {}", channel.name)))
+        });
+        findings.extend(troubles.map(|problem| Finding::of(&problem, &services.secrets.redactor())));
         let jobs = services.jobs.counts().await?;
         if let [latest, ..] = services.jobs.for_review().await?.as_slice() {
             let fix =
@@ -153,6 +159,7 @@ impl Diagnostics {
                 .collect(),
             core_advanced: super::CORE_ADVANCED,
             experimental: *config.settings.get(),
+            channels,
             audit,
             approvals: Approvals { pending: ids.len(), ids },
             jobs,

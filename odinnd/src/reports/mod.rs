@@ -1,10 +1,14 @@
 //! What the daemon says about itself. No report holds a credential.
 
+mod channels;
 mod diagnostics;
+mod measures;
 mod sandbox;
 mod status;
 
+pub use self::channels::{ChannelList, ChannelReport};
 pub use self::diagnostics::{Diagnostics, Finding, Postmortem};
+pub use self::measures::{Measure, measures};
 pub use self::sandbox::SandboxStatus;
 pub use self::status::{OperatorStatus, Status};
 

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{CORE_ADVANCED, VERSION};
+use super::{CORE_ADVANCED, ChannelList, ChannelReport, VERSION};
 use crate::config::Settings;
 use crate::cron::PausedSchedule;
 use crate::error::Result;
@@ -26,6 +26,7 @@ pub struct OperatorStatus {
     /// Null while the daemon serves the socket alone.
     gateway: Option<String>,
     policy: PolicySection,
+    channels: Vec<ChannelReport>,
     experimental: Flags,
 }
 
@@ -81,6 +82,7 @@ impl OperatorStatus {
         Ok(Self {
             common: Common::of(services, &settings).await?,
             gateway,
+            channels: ChannelList::of(services).channels,
             policy: settings.get::<Policy>().filled_in(),
             experimental: Flags { flags: *settings.get(), warning: experimental::WARNING },
         })
@@ -91,7 +93,7 @@ impl Common {
     async fn of(services: &Services, settings: &Settings) -> Result<Self> {
         let policy = settings.get::<Policy>();
         let pending_approvals = services.executor.pending_approvals().await?;
-        let mut tools = services.executor.registry.declarations().to_vec();
+        let mut tools = services.executor.registry.declarations();
         tools.retain(|tool| policy.is_on(tool));
         let details = tools.iter().map(|tool| ToolDetail {
             name: tool.name,

@@ -3,6 +3,7 @@
 mod assistant;
 mod control;
 mod convert;
+mod ecosystem;
 mod effects;
 mod memory;
 mod modules;
@@ -14,6 +15,7 @@ use futures_util::{StreamExt, future};
 use odinn_proto::MAX_REQUEST_BYTES;
 use odinn_proto::assistant_server::{self, AssistantServer};
 use odinn_proto::control_server::ControlServer;
+use odinn_proto::ecosystem_server::{self, EcosystemServer};
 use odinn_proto::effects_server::{self, EffectsServer};
 use odinn_proto::modules_server::{self, ModulesServer};
 use odinn_proto::work_server::{self, WorkServer};
@@ -26,6 +28,7 @@ use tower::Service;
 
 use crate::error::{Context, Result};
 use crate::http::Gateway;
+use crate::mcp;
 use crate::services::Services;
 
 /// Room for the fields that travel beside the largest input.
@@ -34,6 +37,7 @@ const MAX_MESSAGE_BYTES: usize = MAX_REQUEST_BYTES + (1 << 20);
 pub struct Door {
     pub services: Arc<Services>,
     pub gateway: Arc<Gateway>,
+    pub mcp: Arc<mcp::Servers>,
     /// Told of every call.
     pub activity: Arc<Notify>,
     pub started_on_demand: bool,
@@ -55,6 +59,7 @@ impl Door {
         let effects = EffectsServer::from_arc(door.clone());
         let assistant = AssistantServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let modules = ModulesServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let ecosystem = EcosystemServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let work = WorkServer::from_arc(door).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let control = tower::service_fn(move |request: tonic::codegen::http::Request<Body>| {
             activity.notify_one();
@@ -63,6 +68,7 @@ impl Door {
                 Some(effects_server::SERVICE_NAME) => effects.clone().call(request),
                 Some(assistant_server::SERVICE_NAME) => assistant.clone().call(request),
                 Some(modules_server::SERVICE_NAME) => modules.clone().call(request),
+                Some(ecosystem_server::SERVICE_NAME) => ecosystem.clone().call(request),
                 _ => control.clone().call(request),
             }
         });

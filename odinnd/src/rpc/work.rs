@@ -202,7 +202,8 @@ fn shown(outcome: Result<impl Serialize>) -> Result<Value> {
 }
 
 fn fields(request: &proto::Schedule) -> Result<Fields> {
-    let proto::Schedule { name, schedule, timezone, tool, input, enabled, timeout_ms, .. } = request.clone();
+    let proto::Schedule { name, schedule, timezone, tool, input, enabled, timeout_ms, deliver_to, .. } =
+        request.clone();
     let input = input.map(|text| convert::input(Some(text))).transpose()?;
     Ok(Fields {
         id: None,
@@ -212,6 +213,7 @@ fn fields(request: &proto::Schedule) -> Result<Fields> {
         tool,
         input,
         enabled,
+        deliver_to,
         timeout_ms: json::decode_field("timeout-ms", &json!(timeout_ms))?,
     })
 }

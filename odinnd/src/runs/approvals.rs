@@ -64,7 +64,7 @@ pub struct Approval {
     /// A grant would let such calls run unasked.
     grantable: bool,
     actor: String,
-    summary: String,
+    pub summary: String,
     /// Why it would fail if it were approved now.
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<String>,
@@ -117,7 +117,7 @@ impl Approval {
             r#type: "approval.required",
             status: if row.claimed { "claimed" } else { "pending" },
             run_id: row.run_id.clone(),
-            grantable: tool.is_some_and(|tool| !tool.safety.requires_approval) && caller.heeds_grants(),
+            grantable: tool.is_some_and(|tool| tool.safety.is_grantable) && caller.heeds_grants(),
             parent_run_id: caller.ancestors.last().cloned(),
             summary: format!("{} asks to {summary}", caller.actor),
             warning,

@@ -59,7 +59,7 @@ impl NewGrant {
 impl Executor {
     pub async fn add_grant(&self, actor: &'static str, new: NewGrant) -> Result<Grant> {
         let tool = self.registry.get(&new.tool)?;
-        if tool.declaration.safety.requires_approval {
+        if !tool.declaration.safety.is_grantable {
             return Err(Error::invalid(format!("no grant covers {}", new.tool)).hint("Approve each call."));
         }
         if new.path.is_some() && !tool.reads_field("path") {
@@ -123,7 +123,7 @@ impl Executor {
         root: &Path,
         input: &Object,
     ) -> Result<Option<String>> {
-        let Some(root) = workspace::real_folder(root).ok().filter(|_| !tool.safety.requires_approval) else {
+        let Some(root) = workspace::real_folder(root).ok().filter(|_| tool.safety.is_grantable) else {
             return Ok(None);
         };
         // Only the fields that the tool reads count, or a made-up `path` would bring any call inside.

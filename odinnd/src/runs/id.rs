@@ -12,6 +12,7 @@ const MAX_BYTES: usize = 256;
 /// A letter or digit, then letters, digits and `. _ : / -`; at most 256 bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(extend("pattern" = "^[A-Za-z0-9][A-Za-z0-9._:/-]*$", "maxLength" = MAX_BYTES))]
 pub struct RunId(String);
 
 impl RunId {

@@ -87,10 +87,10 @@ impl Ledger {
         let mut ledger = Self {
             id: summary.id.clone(),
             status: match (verdict.map(|verdict| verdict["passed"] == true), summary.status) {
-                (Some(true), _) => LedgerStatus::Verified,
-                (Some(false), _) => LedgerStatus::Other(RunStatus::Failed),
+                (Some(true), RunStatus::Completed) => LedgerStatus::Verified,
+                (Some(false), RunStatus::Completed) => LedgerStatus::Other(RunStatus::Failed),
                 (None, RunStatus::Completed) => LedgerStatus::CompletedUnverified,
-                (None, other) => LedgerStatus::Other(other),
+                (_, other) => LedgerStatus::Other(other),
             },
             objective: field(EventType::Policy, "reason")?.as_str().unwrap_or(&summary.tool).into(),
             workspace_root: roots.iter().find_map(Value::as_str).map(Into::into),

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::Tool;
 use crate::gate::Content;
 use crate::json::Object;
+use crate::secrets::Redactor;
 
 /// What has entered a model's context, beyond what its user typed. With either part, adding a record needs approval.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
@@ -124,20 +125,39 @@ impl Tool {
         could_leak || !(self.declaration.safety.retry_safe || is_own_idea)
     }
 
+    /// Completes a model's input, and gives any exposure that the input itself betrays.
+    pub fn take_from_model(&self, input: &mut Object) -> Exposure {
+        self.offer.inspect(|offer| (offer.complete)(input));
+        // Writing a mask back would destroy what it hides, so the operator sees that whatever they have granted.
+        if crate::json::to_string(input).contains(Redactor::MASK) {
+            Exposure::UNTRUSTED
+        } else {
+            Exposure::NONE
+        }
+    }
+
+    pub fn show_to_model(&self, output: &mut Value, redactor: &Redactor) {
+        self.offer.inspect(|offer| (offer.show)(output));
+        redactor.redact_within(output);
+    }
+
     /// Its entry in a model's tool list.
     pub fn signature(&self) -> Option<&Value> {
         let fields = self.offer?.fields;
         Some(self.signature.get_or_init(|| {
-            let mut schema = (self.input_schema)();
-            RecursiveTransform(simplify).transform(&mut schema);
-            let schema = schema.as_value();
-            let properties: Object = fields.iter().map(|&field| (field.into(), schema["properties"][field].clone())).collect();
-            let required = schema["required"].as_array().cloned().unwrap_or_default();
-            let parameters = json!({"type": "object", "properties": properties, "required": required});
-            let function = json!({"name": self.declaration.name, "description": self.declaration.description, "parameters": parameters});
+            let parameters = self.foreign_schema.clone().map_or_else(|| parameters((self.input_schema)(), fields), Value::from);
+let function = json!({"name": self.declaration.name, "description": self.declaration.description, "parameters": parameters});
             json!({"type": "function", "function": function})
         }))
     }
+}
+
+fn parameters(mut schema: Schema, fields: &[&str]) -> Value {
+    RecursiveTransform(simplify).transform(&mut schema);
+    let schema = schema.as_value();
+    let properties: Object =
+        fields.iter().map(|&field| (field.into(), schema["properties"][field].clone())).collect();
+    json!({"type": "object", "properties": properties, "required": schema["required"].as_array().cloned().unwrap_or_default()})
 }
 
 /// Keeps what every provider understands, and what is worth its tokens on each turn.

@@ -1,15 +1,20 @@
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use schemars::{JsonSchema, Schema};
 use serde::Serialize;
 
 use super::Tool;
 use crate::error::{Error, Result};
-use crate::gate::{Admitted, Capability, Content, Declaration, Policy, Safety};
+use crate::gate::{Admitted, Capability, Catalog, Content, Declaration, Policy, Safety};
 
 /// Every tool, by name.
-pub struct Registry(BTreeMap<&'static str, Tool>);
+pub struct Registry {
+    built_in: BTreeMap<&'static str, Tool>,
+    /// Every one that was ever added, so that a call which was just admitted still finds its own.
+    added: RwLock<Vec<&'static Tool>>,
+    pub catalog: Arc<Catalog>,
+}
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -34,21 +39,34 @@ impl FromIterator<Tool> for Registry {
             let name = tool.declaration.name;
             assert!(by_name.insert(name, tool).is_none(), "two tools are named {name}");
         }
-        Self(by_name)
+        let catalog = Arc::new(Catalog::of(by_name.values().map(|tool| tool.declaration)));
+        Self { built_in: by_name, added: RwLock::default(), catalog }
     }
 }
 
 impl Registry {
-    pub fn declarations(&self) -> Arc<[&'static Declaration]> {
-        self.0.values().map(|tool| tool.declaration).collect()
+    pub fn declarations(&self) -> Vec<&'static Declaration> {
+        self.catalog.all()
     }
 
     pub fn declaration(&self, name: &str) -> Option<&'static Declaration> {
-        self.0.get(name).map(|tool| tool.declaration)
+        self.get(name).ok().map(|tool| tool.declaration)
     }
 
     pub fn get(&self, name: &str) -> Result<&Tool> {
-        self.0.get(name).ok_or_else(|| Error::not_found("tool", name).hint("`odinn tools` lists the tools."))
+        let found =
+            self.built_in.get(name).or_else(|| self.catalog.find(name).map(|added| self.declared(added)));
+        found.ok_or_else(|| Error::not_found("tool", name).hint("`odinn tools` lists the tools."))
+    }
+
+    /// Replaces all the tools that are not built in.
+    pub fn set_added(&self, tools: Vec<&'static Tool>) {
+        let mut added = self.added.write().unwrap_or_else(PoisonError::into_inner);
+        let new: Vec<_> =
+            tools.iter().filter(|tool| !added.iter().any(|old| std::ptr::eq(*old, **tool))).collect();
+        added.extend(new);
+        drop(added);
+        self.catalog.set_added(tools.iter().map(|tool| tool.declaration).collect());
     }
 
     pub fn describe(&self, policy: &Policy, name: &str) -> Result<ToolEntry> {
@@ -56,23 +74,31 @@ impl Registry {
     }
 
     pub fn describe_all(&self, policy: &Policy) -> Vec<ToolEntry> {
-        self.0
-            .values()
-            .filter(|tool| policy.is_on(tool.declaration))
-            .map(|tool| ToolEntry::of(tool, policy))
-            .collect()
+        let on = self.declarations().into_iter().filter(|tool| policy.is_on(tool));
+        on.map(|tool| ToolEntry::of(self.declared(tool), policy)).collect()
     }
 
     /// The gate admits only tools that this registry declared to it.
     pub(super) fn admitted(&self, admitted: &Admitted) -> &Tool {
-        &self.0[admitted.declaration().name]
+        self.declared(admitted.declaration())
+    }
+
+    fn declared(&self, declaration: &Declaration) -> &Tool {
+        let added = || {
+            let added = self.added.read().unwrap_or_else(PoisonError::into_inner);
+            added.iter().copied().find(|tool| std::ptr::eq(tool.declaration, declaration))
+        };
+        self.built_in
+            .get(declaration.name)
+            .or_else(added)
+            .expect("the catalog holds only this registry's tools")
     }
 }
 
 impl ToolEntry {
     fn of(tool: &Tool, policy: &Policy) -> Self {
         let &Declaration { name, description, capabilities, safety, content, .. } = tool.declaration;
-        let (input_schema, output_schema) = ((tool.input_schema)(), (tool.output_schema)());
+        let (input_schema, output_schema) = (tool.schema(), (tool.output_schema)());
         let allowed = policy.permits(tool.declaration).is_ok();
         Self {
             name,

@@ -24,6 +24,8 @@ pub struct Tool {
     pub(super) record: Projection,
     pub input_schema: fn() -> Schema,
     pub output_schema: fn() -> Schema,
+    /// For a tool whose input is no type of Odinn's.
+    pub(super) foreign_schema: Option<Object>,
     pub offer: Option<Offer>,
     pub(super) signature: OnceLock<Value>,
     /// Its job's live result is its output alone.
@@ -158,6 +160,18 @@ impl Tool {
         Self { patience, ..self }
     }
 
+    pub fn described_by(self, schema: Object) -> Self {
+        Self { foreign_schema: Some(schema), ..self }
+    }
+
+    pub fn tidies(&self) -> bool {
+        self.tidies
+    }
+
+    pub(super) fn schema(&self) -> Schema {
+        self.foreign_schema.clone().map_or_else(self.input_schema, Into::into)
+    }
+
     pub fn with_bare_result(self) -> Self {
         Self { has_bare_result: true, ..self }
     }
@@ -236,6 +250,7 @@ impl Tool {
             record,
             input_schema: json::input_schema::<I>,
             output_schema: json::output_schema::<O>,
+            foreign_schema: None,
             offer: None,
             signature: OnceLock::new(),
             has_bare_result: false,

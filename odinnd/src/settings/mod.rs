@@ -1,5 +1,6 @@
 //! Reading and changing the configuration on somebody's behalf. Each change is audited.
 
+mod channels;
 mod experimental;
 mod integrations;
 mod key;
@@ -14,10 +15,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
+pub use self::channels::change_channel;
 pub use self::experimental::switch_feature;
 pub use self::integrations::{change_integration, describe_integrations};
 pub use self::key::{get, set};
-pub use self::policy::{Surface, set_capability, set_security};
+pub use self::policy::{Surface, allow_skills, enable_mcp, set_capability, set_security};
 pub use self::providers::{
     ProviderChange, Trial, add_provider, remove_provider, set_default_model, set_secret,
 };

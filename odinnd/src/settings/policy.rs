@@ -7,9 +7,10 @@ use super::key::assign;
 use super::{Editor, edit};
 use crate::config::Snapshot;
 use crate::error::{Error, Result};
-use crate::gate::{Capabilities, Policy, ScopedGrant};
+use crate::gate::{Capabilities, Capability, Policy, ScopedGrant};
 use crate::json;
 use crate::services::Services;
+use crate::tools::skills;
 
 /// The settings of `web` or `browser` to change.
 #[derive(Serialize)]
@@ -72,6 +73,27 @@ pub async fn set_capability(
     let policy = settings.get::<Policy>();
     let allowed_capabilities = policy.general_capabilities().clone();
     Ok(GrantsSaved { ok: true, allowed_capabilities, scoped_capabilities: policy.scoped_grants().to_vec() })
+}
+
+pub async fn enable_mcp(services: &Services, editor: Editor) -> Result<()> {
+    let enabling = edit(services, editor, |before, document| {
+        refuse_stale(before)?;
+        let lists =
+            before.settings.get::<Policy>().with_general_grants(&[Capability::MCP_INVOKE.id()], true)?;
+        lists.into_iter().try_for_each(|(key, value)| assign(document, &format!("policy.{key}"), value))?;
+        assign(document, "runtime.enableMcp", true.into())
+    });
+    enabling.await.map(drop)
+}
+
+/// Lets the two tools that read skills run, and nothing else.
+pub async fn allow_skills(services: &Services, editor: Editor) -> Result<()> {
+    let allowing = edit(services, editor, |before, document| {
+        refuse_stale(before)?;
+        let grants = before.settings.get::<Policy>().scoped_grants_for(&[skills::LIST, skills::LOAD]);
+        grants.map_or(Ok(()), |grants| assign(document, "policy.scopedCapabilities", json::to_value(&grants)))
+    });
+    allowing.await.map(drop)
 }
 
 /// For a change that derives from the settings in force, and so would write over a newer edit that is not.

@@ -158,7 +158,7 @@ pub async fn set_secret(
         let event = Event::standalone(EventType::SecretSet, editor.actor, &json!({"name": &*name}));
         secrets.store(&name, &value, || tokio::runtime::Handle::current().block_on(audit.record(vec![event])))
     });
-    storing.await?.map(|()| reply)
+    storing.await?.inspect(|()| services.config.announce()).map(|()| reply)
 }
 
 /// A provider as a change would leave it, with a key that may not be stored yet.

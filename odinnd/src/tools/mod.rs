@@ -9,6 +9,7 @@ pub mod model;
 mod outside;
 mod process;
 pub mod records;
+pub mod skills;
 mod workspace;
 
 use std::sync::Arc;
@@ -45,6 +46,7 @@ pub fn all(domains: &Domains) -> Vec<Tool> {
         process::tools(domains),
         memory::tools(domains),
         records::tools(domains),
+        skills::tools(domains),
         workspace::tools(),
     ];
     families.into_iter().flatten().collect()

@@ -29,6 +29,7 @@ use crate::tools::Domains;
 mod desktop;
 mod outside;
 mod planted;
+mod telegram;
 
 fn with_bad_tools(domains: &Domains) -> Vec<Tool> {
     let declare = |name| Declaration::reading(name, "", &[Capability::WORKSPACE_INSPECT]);
@@ -74,7 +75,7 @@ impl Daemon {
         let clock = Clock::new(move || Time(hands.load(SeqCst)));
         let surroundings =
             Surroundings { secrets, log: Log::default(), clock, world: world(), tools: with_bad_tools };
-        let (services, writer) = wiring::open(state, surroundings).await.unwrap();
+        let (services, _, writer) = wiring::open(state, surroundings).await.unwrap();
         tokio::spawn(services.stop.clone().run_until_cancelled_owned(services.jobs.clone().dispatch()));
         Self { services, writer, now, folder, world }
     }

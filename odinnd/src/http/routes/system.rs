@@ -1,8 +1,9 @@
 use crate::gate::{Preview, PreviewRequest};
 use crate::http::api::Api;
 use crate::http::context::Context;
+use crate::http::metrics::Metrics;
 use crate::json::Nothing;
-use crate::reports::{Diagnostics, Status};
+use crate::reports::{ChannelList, Diagnostics, Status};
 use crate::settings::{self, Replacement, SavedConfig};
 
 pub fn routes(api: Api) -> Api {
@@ -12,6 +13,8 @@ pub fn routes(api: Api) -> Api {
     .route("GET /diagnostics", "A health report, each finding with its fix.", |http, Nothing {}| async move {
         Diagnostics::of(&http.services, "diagnostics").await
     })
+    .route("GET /channels", "How each channel is doing.", |http, Nothing {}| async move { Ok(ChannelList::of(&http.services)) })
+    .route("GET /metrics", "Figures in Prometheus's text format.", |http, Nothing {}| async move { Metrics::of(&http.services).await })
     .route("GET /config", "The saved configuration and its fingerprint.", |http, Nothing {}| async move {
         Ok(SavedConfig::of(&http.services, &http.services.config.current()))
     })

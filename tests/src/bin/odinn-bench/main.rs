@@ -3,6 +3,7 @@
 mod agent;
 mod backup;
 mod console;
+mod ecosystem;
 mod files;
 mod graphs;
 mod jobs;
@@ -38,6 +39,7 @@ enum Part {
     Sandbox,
     Agent,
     Graphs,
+    Ecosystem,
     Backup,
     Sessions,
     Console,
@@ -58,6 +60,7 @@ fn main() {
             },
             Part::Agent => agent::measure(),
             Part::Graphs => graphs::measure(),
+            Part::Ecosystem => ecosystem::measure(),
             Part::Backup => backup::measure(),
             Part::Console => console::measure(),
             Part::Sessions => sessions::measure(),

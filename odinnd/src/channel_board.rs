@@ -1,0 +1,64 @@
+//! What the running channels have said of themselves.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::clock::Time;
+use crate::error::Error;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ChannelState {
+    Stopped,
+    /// Its credential is missing or refused. It starts again when that or the configuration changes.
+    Failed,
+    #[default]
+    Starting,
+    Connected,
+    /// It is trying again.
+    Degraded,
+}
+
+#[derive(Default)]
+pub struct ChannelBoard(Mutex<HashMap<String, Standing>>);
+
+#[derive(Clone, Default)]
+pub struct Standing {
+    pub state: ChannelState,
+    pub error: Option<Error>,
+    pub connected_at: Option<Time>,
+    pub last_event_at: Option<Time>,
+    pub reconnect_attempts: u32,
+}
+
+impl ChannelBoard {
+    pub fn restart(&self, name: &str) {
+        self.all().remove(name);
+    }
+
+    pub fn note(&self, name: &str, state: ChannelState, error: Option<Error>) {
+        let mut all = self.all();
+        let standing = all.entry(name.into()).or_default();
+        if state == ChannelState::Connected && standing.state != state {
+            standing.connected_at = Some(Time::now());
+        }
+        standing.reconnect_attempts =
+            if state == ChannelState::Degraded { standing.reconnect_attempts + 1 } else { 0 };
+        (standing.state, standing.error) = (state, error);
+    }
+
+    pub fn heard(&self, name: &str) {
+        self.all().entry(name.into()).or_default().last_event_at = Some(Time::now());
+    }
+
+    pub fn standing(&self, name: &str) -> Standing {
+        self.all().get(name).cloned().unwrap_or_default()
+    }
+
+    fn all(&self) -> MutexGuard<'_, HashMap<String, Standing>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

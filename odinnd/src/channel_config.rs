@@ -1,0 +1,117 @@
+//! The `channels` section: where people can write to Odinn, and who may.
+
+use serde::Deserialize;
+
+use crate::config::{Section, Sections, Settings};
+use crate::error::{Error, Result};
+use crate::json::{self, Bounded, Object};
+use crate::secrets::{self, CredentialName};
+
+pub const TELEGRAM: &str = "telegram";
+
+pub fn add_section(sections: Sections) -> Sections {
+    let compile = |Written(entries), _: &Settings| {
+        entries
+            .iter()
+            .map(|(name, entry)| ChannelConfig::read(name, entry))
+            .collect::<Result<_>>()
+            .map(ChannelConfigs)
+    };
+    sections.with_compiled(compile)
+}
+
+#[derive(Default, Deserialize)]
+struct Written(Object);
+
+impl Section for Written {
+    const KEY: &str = "channels";
+}
+
+pub struct ChannelConfigs(pub Vec<ChannelConfig>);
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ChannelConfig {
+    #[serde(skip)]
+    pub name: String,
+    pub r#type: String,
+    #[serde(default)]
+    pub enabled: bool,
+    #[serde(default)]
+    pub token_env: CredentialName,
+    /// Users and chats, each as `telegram:<id>` or the bare id. Empty, it lets nobody in.
+    #[serde(default)]
+    pub allowlist: Vec<String>,
+    pub default_model: Option<String>,
+    #[serde(default)]
+    pub history_limit: Bounded<1, 200, 40>,
+    #[serde(default)]
+    pub poll_timeout_seconds: Bounded<1, 50, 30>,
+    /// In a group; true by default.
+    pub require_mention: Option<bool>,
+}
+
+impl ChannelConfig {
+    fn read(name: &str, entry: &serde_json::Value) -> Result<Self> {
+        let key = format!("channels.{name}");
+        secrets::check_connection(&key, name, entry)?;
+        let channel = Self { name: name.into(), ..json::decode_field(&key, entry)? };
+        channel.check(&key).map(|()| channel)
+    }
+
+    fn check(&self, key: &str) -> Result<()> {
+        if self.r#type != TELEGRAM {
+            return Err(Error::invalid_field(
+                &format!("{key}.type"),
+                "that type is unsupported; the only one is telegram",
+            ));
+        }
+        match self.allowlist.iter().position(|entry| id_in(entry).is_none()) {
+            Some(index) => Err(Error::invalid_field(
+                &format!("{key}.allowlist[{index}]"),
+                "expected a numeric id, such as telegram:123",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub fn allows(&self, id: i64) -> bool {
+        self.allowlist.iter().any(|entry| id_in(entry) == Some(id))
+    }
+}
+
+fn id_in(entry: &str) -> Option<i64> {
+    entry.trim().trim_start_matches("telegram:").parse().ok()
+}
+
+/// A conversation, written `<channel>:<chat>` or `<channel>:<chat>:<thread>`.
+#[derive(Clone, PartialEq)]
+pub struct Address {
+    pub channel: String,
+    pub chat: i64,
+    pub thread: Option<i64>,
+}
+
+impl Address {
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.splitn(3, ':');
+        let (channel, chat) = (parts.next()?.into(), parts.next()?.parse().ok()?);
+        Some(Self { channel, chat, thread: parts.next().map(str::parse).transpose().ok()? })
+    }
+}
+
+impl std::fmt::Display for Address {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.channel, self.chat)?;
+        self.thread.map_or(Ok(()), |thread| write!(f, ":{thread}"))
+    }
+}
+
+impl ChannelConfigs {
+    /// The address in its usual form, if it names a chat on a channel's allowlist.
+    pub fn destination(&self, text: &str) -> Option<String> {
+        let is_listed =
+            |to: &Address| self.0.iter().any(|channel| channel.name == to.channel && channel.allows(to.chat));
+        Address::parse(text).filter(is_listed).map(|address| address.to_string())
+    }
+}

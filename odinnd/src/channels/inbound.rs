@@ -1,0 +1,142 @@
+//! From a message to a job. A message is durable before the service is told that it has arrived.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use sqlx::SqliteConnection;
+
+use super::service::{Incoming, Press};
+use crate::agent;
+use crate::channel_config::ChannelConfig;
+use crate::error::{Kind, Result};
+use crate::jobs::table::{self, NewJob};
+use crate::jobs::{self};
+use crate::json::{self, Object};
+use crate::runs::{Caller, Executor, Request, RunId};
+use crate::services::Services;
+
+const MAX_PER_CONVERSATION: i64 = 8;
+const MAX_PENDING: i64 = 100;
+const MAX_PER_MINUTE: i64 = 30;
+
+/// A service gives up on a message after one day.
+const REMEMBERED_MS: i64 = 2 * 86_400_000;
+
+/// Whoever is not on the allowlist gets no answer, and leaves no trace.
+pub async fn accept(executor: &Executor, config: &ChannelConfig, message: Incoming) -> Result<()> {
+    let Incoming { id, from, address, is_addressed, text, is_forwarded } = message;
+    if !(config.allows(from) || config.allows(address.chat))
+        || !is_addressed && config.require_mention != Some(false)
+    {
+        return Ok(());
+    }
+    let (job_id, address, now) =
+        (format!("channel:{}:{id}", config.name), address.to_string(), executor.clock.now());
+    let input = text.map(|text| match is_forwarded {
+        // Those are somebody else's words.
+        true => json!({"prompt": "I am forwarding this message to you.", "attachment": text}),
+        false => json!({"prompt": text}),
+    });
+    let sealed = input.map(|input| executor.audit.private_key().seal_value(&job_id, &input));
+    let accepting = executor.audit.transact(move |db| {
+        Box::pin(async move {
+            let see = sqlx::query("DELETE FROM channel_seen WHERE at < ?3 - ?4; INSERT OR IGNORE INTO channel_seen VALUES (?1, ?2, ?3) RETURNING at");
+            if see.bind(&job_id).bind(from.to_string()).bind(now).bind(REMEMBERED_MS).fetch_all(&mut *db).await?.is_empty() {
+                return Ok(((), Vec::new()));
+            }
+            let counts = sqlx::query_as::<_, (i64, i64, i64)>(
+                "SELECT count(*), count(*) FILTER (WHERE address = ?), (SELECT count(*) FROM channel_seen WHERE at > ? - 60000 AND sender = ?)
+                 FROM channel_inbox",
+            );
+            let (all, here, lately) = counts.bind(&address).bind(now).bind(from.to_string()).fetch_one(&mut *db).await?;
+            match sealed {
+                None => notify(db, &address, "I can read only text.").await?,
+                Some(_) if all >= MAX_PENDING || here >= MAX_PER_CONVERSATION || lately > MAX_PER_MINUTE => {
+                    notify(db, &address, "Too many messages are waiting, so I have left the latest out. Send it again later.").await?;
+                }
+                Some(sealed) => {
+                    let queue = sqlx::query("INSERT INTO channel_inbox VALUES (NULL, ?, ?, ?)");
+                    queue.bind(address).bind(job_id).bind(sealed).execute(db).await?;
+                }
+            }
+            Ok(((), Vec::new()))
+        })
+    });
+    accepting.await
+}
+
+/// Unless the same is waiting to be sent there already.
+async fn notify(db: &mut SqliteConnection, address: &str, notice: &str) -> Result<()> {
+    let queue = sqlx::query(
+        "INSERT INTO channel_outbox (address, notice) SELECT ?, ? EXCEPT SELECT address, notice FROM channel_outbox",
+    );
+    Ok(queue.bind(address).bind(notice).execute(db).await.map(drop)?)
+}
+
+/// Makes a job of each conversation's oldest message, if it is none yet. A trigger takes the message away when its job ends.
+pub async fn start_jobs(services: &Services, config: &ChannelConfig) -> Result<()> {
+    let due = sqlx::query_as::<_, (String, String, String)>(
+        "SELECT address, job_id, sealed FROM channel_inbox
+         WHERE seq IN (SELECT min(seq) FROM channel_inbox GROUP BY address) AND sealed IS NOT NULL AND instr(address, ? || ':') = 1",
+    );
+    for (address, job_id, sealed) in due.bind(&config.name).fetch_all(&services.executor.readers).await? {
+        let (executor, jobs, config) = (services.executor.clone(), services.jobs.clone(), config.clone());
+        let starting = services.audit.transact(move |db| {
+            Box::pin(async move {
+                start_job(db, &executor, &config, &address, job_id, &sealed).await?;
+                jobs.wake();
+                Ok(((), Vec::new()))
+            })
+        });
+        starting.await?;
+    }
+    Ok(())
+}
+
+async fn start_job(
+    db: &mut SqliteConnection,
+    executor: &Executor,
+    config: &ChannelConfig,
+    address: &str,
+    job_id: String,
+    sealed: &str,
+) -> Result<()> {
+    let actor = format!("channel:{}", config.name);
+    let session_id = agent::session_of(db, &format!("channel:{address}"), address, &actor).await?;
+    let mut input: Object = executor.audit.private_key().unseal_value(&job_id, sealed)?;
+    let terms = json!({"sessionId": session_id, "converse": true, "model": config.default_model, "historyLimit": config.history_limit});
+    input.extend(json::to_object(&terms));
+    let (caller, id) = (
+        Caller { submitted: true, ..Caller::named(&actor).composed() },
+        Some(RunId::made_here(job_id.clone())),
+    );
+    let timeout_ms = jobs::usual_timeout(executor, "agent.run", &input);
+    let job = NewJob::new(
+        executor,
+        Request { id, tool: "agent.run".into(), input, caller, reason: None },
+        timeout_ms,
+    );
+    let settle = match table::insert(db, &job).await? {
+        Some(_) => "UPDATE channel_inbox SET sealed = NULL WHERE job_id = ?",
+        None => "DELETE FROM channel_inbox WHERE job_id = ?",
+    };
+    Ok(sqlx::query(settle).bind(job_id).execute(db).await.map(drop)?)
+}
+
+/// Gives what to tell whoever pressed. A chat on the allowlist does not make its members operators.
+pub async fn answer(services: &Arc<Services>, config: &ChannelConfig, press: &Press) -> Result<&'static str> {
+    if !config.allows(press.from) {
+        return Ok("Only a user on the allowlist can answer this.");
+    }
+    let (jobs, id) = (services.jobs.clone(), press.approval_id.clone());
+    let answered = match press.approves {
+        true => jobs.approve_unwatched(id, "telegram").await.map(|()| "Approved"),
+        false => jobs.deny(id, "telegram").await.map(|_| "Denied"),
+    };
+    match answered {
+        Err(error) if matches!(error.kind, Kind::NotFound | Kind::Conflict) => {
+            Ok("That has been answered, or has expired.")
+        }
+        answered => answered,
+    }
+}

@@ -1,0 +1,212 @@
+//! Messaging services as a door: each allowed message is one `agent.run` job, and its answer goes back.
+
+mod inbound;
+mod outbound;
+mod service;
+mod telegram;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::service::{Arrival, Service, Trouble};
+use self::telegram::Telegram;
+use crate::channel_board::ChannelState;
+use crate::channel_config::{ChannelConfig, ChannelConfigs};
+use crate::error::{Error, Result};
+use crate::services::Services;
+
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
+
+/// However busy the daemon is, a channel looks for work no more often than this.
+const PACE: Duration = Duration::from_millis(25);
+
+/// The background task that keeps each enabled channel running, as the configuration has it.
+pub async fn supervise(services: Arc<Services>) {
+    let (mut changes, mut running) = (services.config.changes(), HashMap::<String, Running>::new());
+    loop {
+        let settings = services.config.settings();
+        let wanted: Vec<_> =
+            settings.get::<ChannelConfigs>().0.iter().filter(|config| config.enabled).collect();
+        let is_over = |one: &Running| {
+            services.stop.is_cancelled() || !wanted.contains(&&one.config) || one.tasks.is_empty()
+        };
+        for (_, one) in Vec::from_iter(running.extract_if(|_, one| is_over(one))) {
+            // A message that is on its way is seen through, or it would be sent twice.
+            one.stop.cancel();
+            one.tasks.wait().await;
+        }
+        if services.stop.is_cancelled() {
+            return;
+        }
+        for config in wanted {
+            running.entry(config.name.clone()).or_insert_with(|| Running::start(&services, config));
+        }
+        services.stop.run_until_cancelled(changes.changed()).await;
+    }
+}
+
+struct Running {
+    config: ChannelConfig,
+    stop: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Running {
+    fn start(services: &Arc<Services>, config: &ChannelConfig) -> Self {
+        let (stop, tasks) = (services.stop.child_token(), TaskTracker::new());
+        services.channels.restart(&config.name);
+        tasks.spawn(
+            Channel {
+                services: services.clone(),
+                config: config.clone(),
+                stop: stop.clone(),
+                arrived: Notify::new(),
+            }
+            .run(),
+        );
+        tasks.close();
+        Self { config: config.clone(), stop, tasks }
+    }
+}
+
+struct Channel {
+    services: Arc<Services>,
+    config: ChannelConfig,
+    stop: CancellationToken,
+    arrived: Notify,
+}
+
+impl Channel {
+    async fn run(self) -> Option<()> {
+        let Services { world, secrets, .. } = &*self.services;
+        let connect = || Telegram::connect(world.outbound().clone(), secrets.clone(), self.config.clone());
+        let service = self.stop.run_until_cancelled(self.persist(connect)).await??;
+        let (receiving, starting) = (self.receive(&service), self.start_jobs());
+        tokio::join!(
+            self.stop.run_until_cancelled(receiving),
+            self.stop.run_until_cancelled(starting),
+            self.deliver(&service)
+        )
+        .2
+    }
+
+    /// Tries until it works, and keeps the channel's state true meanwhile. `None` if it never will.
+    async fn persist<T, F: Future<Output = Result<T, Trouble>>>(
+        &self,
+        mut attempt: impl FnMut() -> F,
+    ) -> Option<T> {
+        let mut wait = Duration::from_secs(1);
+        loop {
+            let (error, asked) = match attempt().await {
+                Ok(done) => {
+                    self.services.channels.note(&self.config.name, ChannelState::Connected, None);
+                    return Some(done);
+                }
+                Err(Trouble::Passing(error, asked)) => (error, asked),
+                Err(Trouble::Refused(error)) => (error, None),
+                Err(Trouble::Credential(error)) => {
+                    self.complain(ChannelState::Failed, error);
+                    self.stop.cancel();
+                    return None;
+                }
+            };
+            self.complain(ChannelState::Degraded, error);
+            self.stop
+                .run_until_cancelled(tokio::time::sleep(
+                    asked.map_or(wait, |seconds| Duration::from_secs(seconds.into())),
+                ))
+                .await?;
+            wait = (wait * 2).min(LONGEST_BACK_OFF);
+        }
+    }
+
+    fn complain(&self, state: ChannelState, error: Error) {
+        tracing::warn!("the channel {}: {error}", self.config.name);
+        self.services.channels.note(&self.config.name, state, Some(error));
+    }
+
+    async fn receive(&self, service: &impl Service) -> Option<()> {
+        loop {
+            for arrival in self.persist(|| service.receive()).await? {
+                self.services.channels.heard(&self.config.name);
+                self.persist(|| async {
+                    self.take(service, &arrival).await.map_err(|error| Trouble::Passing(error, None))
+                })
+                .await?;
+                self.arrived.notify_waiters();
+            }
+        }
+    }
+
+    async fn take(&self, service: &impl Service, arrival: &Arrival) -> Result<()> {
+        match arrival {
+            Arrival::Message(message) => {
+                inbound::accept(&self.services.executor, &self.config, message.clone()).await
+            }
+            Arrival::Press(press) => {
+                let told = inbound::answer(&self.services, &self.config, press).await?;
+                // The answer stands whether or not its presser hears so.
+                service.acknowledge(press, told).await.ok();
+                Ok(())
+            }
+        }
+    }
+
+    /// Does `work` now, and again after each commit and each arrival.
+    async fn whenever_there_is_news<F: Future<Output = Option<()>>>(
+        &self,
+        work: impl Fn() -> F,
+    ) -> Option<()> {
+        let mut commits = self.services.audit.commits();
+        loop {
+            let arrived = self.arrived.notified();
+            work().await?;
+            let news = async {
+                tokio::time::sleep(PACE).await;
+                tokio::select! {
+                    () = arrived => {}
+                    _ = commits.changed() => {}
+                }
+            };
+            self.stop.run_until_cancelled(news).await?;
+        }
+    }
+
+    async fn start_jobs(&self) -> Option<()> {
+        let start = || async {
+            while let Err(error) = inbound::start_jobs(&self.services, &self.config).await {
+                self.complain(ChannelState::Degraded, error);
+                tokio::time::sleep(LONGEST_BACK_OFF).await;
+            }
+            Some(())
+        };
+        self.whenever_there_is_news(start).await
+    }
+
+    async fn deliver(&self, service: &impl Service) -> Option<()> {
+        let (executor, name) = (&self.services.executor, &self.config.name);
+        let send_one = || async {
+            let Some(letter) =
+                outbound::next(executor, name).await.map_err(|error| Trouble::Passing(error, None))?
+            else {
+                return Ok(());
+            };
+            let sent = letter.send_part(executor, service).await;
+            let Err(Trouble::Refused(error)) = sent else { return sent };
+            tracing::warn!("the channel {name} could not deliver a message: {error}");
+            Ok(())
+        };
+        let send_all = || async {
+            while !self.stop.is_cancelled() && !matches!(outbound::next(executor, name).await, Ok(None)) {
+                self.persist(send_one).await?;
+            }
+            Some(())
+        };
+        self.whenever_there_is_news(send_all).await
+    }
+}

@@ -1,0 +1,208 @@
+//! Telegram's Bot API, by long polling. The token is part of each URL, so no error quotes one.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Method, Url};
+use secrecy::ExposeSecret;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+
+use super::service::{Arrival, Incoming, Press, Service, Trouble};
+use crate::channel_config::{Address, ChannelConfig};
+use crate::error::{Error, Kind};
+use crate::json;
+use crate::net::{Outbound, Rules};
+use crate::secrets::Secrets;
+
+const ORIGIN: &str = "https://api.telegram.org";
+const MAX_REPLY_BYTES: u64 = 16 << 20;
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub struct Telegram {
+    api: Api,
+    me: User,
+    /// Set only until it has confirmed a batch, since update ids may start afresh after a silent week.
+    offset: Mutex<Option<i64>>,
+}
+
+struct Api {
+    outbound: Outbound,
+    secrets: Arc<Secrets>,
+    config: ChannelConfig,
+}
+
+#[derive(Deserialize)]
+struct User {
+    id: i64,
+    #[serde(default)]
+    username: String,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    message_id: i64,
+    from: User,
+    chat: Chat,
+    text: Option<String>,
+    message_thread_id: Option<i64>,
+    #[serde(default)]
+    is_topic_message: bool,
+    #[serde(default)]
+    reply_to_message: Value,
+    forward_origin: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Chat {
+    id: i64,
+    r#type: String,
+}
+
+#[derive(Deserialize)]
+struct Callback {
+    id: String,
+    from: User,
+    data: String,
+}
+
+impl Telegram {
+    pub async fn connect(
+        outbound: Outbound,
+        secrets: Arc<Secrets>,
+        config: ChannelConfig,
+    ) -> Result<Self, Trouble> {
+        let api = Api { outbound, secrets, config };
+        Ok(Self { me: api.call("getMe", json!({}), PATIENCE).await?, api, offset: Mutex::default() })
+    }
+
+    fn offset(&self) -> std::sync::MutexGuard<'_, Option<i64>> {
+        self.offset.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `None` for an update of a kind, or from a sender, that Odinn has no use for.
+    fn read(&self, update: &Value) -> Option<Arrival> {
+        if let Ok(Callback { id, from, data }) = Callback::deserialize(&update["callback_query"]) {
+            let (answer, approval_id) = data.split_once(':')?;
+            return Some(Arrival::Press(Press {
+                id,
+                from: from.id,
+                approval_id: approval_id.into(),
+                approves: answer == "approve",
+            }));
+        }
+        let message = Message::deserialize(&update["message"]).ok()?;
+        let words = message.text.iter().flat_map(|text| text.split('@').skip(1));
+        let mut names =
+            words.filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next());
+        let is_addressed = message.chat.r#type == "private"
+            || message.reply_to_message["from"]["id"] == self.me.id
+            || names.any(|name| name.eq_ignore_ascii_case(&self.me.username));
+        let thread = message.message_thread_id.filter(|_| message.is_topic_message);
+        Some(Arrival::Message(Incoming {
+            id: format!("{}:{}:{}", self.me.id, message.chat.id, message.message_id),
+            from: message.from.id,
+            address: Address { channel: self.api.config.name.clone(), chat: message.chat.id, thread },
+            is_addressed,
+            is_forwarded: message.forward_origin.is_some(),
+            text: message.text,
+        }))
+    }
+}
+
+impl Service for Telegram {
+    const MAX_UNITS: usize = 4096;
+
+    async fn receive(&self) -> Result<Vec<Arrival>, Trouble> {
+        let seconds = self.api.config.poll_timeout_seconds.get() as u64;
+        let asking = json!({"offset": *self.offset(), "timeout": seconds, "allowed_updates": ["message", "callback_query"]});
+        let updates: Vec<Value> =
+            self.api.call("getUpdates", asking, Duration::from_secs(seconds) + PATIENCE).await?;
+        *self.offset() =
+            updates.iter().filter_map(|update| update["update_id"].as_i64()?.checked_add(1)).max();
+        Ok(updates.iter().filter_map(|update| self.read(update)).collect())
+    }
+
+    async fn send(&self, to: &Address, text: &str, approval_id: Option<&str>) -> Result<(), Trouble> {
+        let buttons = approval_id.map(|id| {
+            let button = |label: &str| json!({"text": label, "callback_data": format!("{}:{id}", label.to_lowercase())});
+            json!({"inline_keyboard": [[button("Approve"), button("Deny")]]})
+        });
+        // For a preview Telegram would fetch the link, which a model could use to send words elsewhere.
+        let message = json!({
+            "chat_id": to.chat, "message_thread_id": to.thread, "text": text,
+            "link_preview_options": {"is_disabled": true}, "reply_markup": buttons,
+        });
+        self.api.call::<IgnoredAny>("sendMessage", message, PATIENCE).await.map(drop)
+    }
+
+    async fn acknowledge(&self, press: &Press, text: &str) -> Result<(), Trouble> {
+        let answer = json!({"callback_query_id": press.id, "text": text});
+        self.api.call::<IgnoredAny>("answerCallbackQuery", answer, PATIENCE).await.map(drop)
+    }
+}
+
+impl Api {
+    fn url(&self, method: &str) -> Result<Url, Trouble> {
+        let name = &*self.config.token_env;
+        let token = self
+            .secrets
+            .value(name)
+            .filter(|token| crate::text::is_name(token.expose_secret(), ":_-", 1..=256));
+        token
+            .and_then(|token| Url::parse(&format!("{ORIGIN}/bot{}/{method}", token.expose_secret())).ok())
+            .ok_or_else(|| {
+                let error = Error::invalid(format!("the variable {name} holds no bot token"));
+                Trouble::Credential(error.hint(format!("Store it with `odinn config secret set {name}`.")))
+            })
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        fields: Value,
+        patience: Duration,
+    ) -> Result<T, Trouble> {
+        let mut fields = json::to_object(&fields);
+        fields.retain(|_, value| !value.is_null());
+        let rules = Rules {
+            method: Method::POST,
+            headers: HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]),
+            body: Some(json::to_string(&fields)),
+            max_bytes: MAX_REPLY_BYTES,
+            ..Rules::default()
+        };
+        let fetched = self.outbound.within(patience, self.outbound.fetch(self.url(method)?, &rules)).await;
+        let fetched = fetched.map_err(|error| Trouble::Passing(error, None))?;
+        let reply: Value = serde_json::from_slice(&fetched.body).unwrap_or_default();
+        let failure = |cause: &str| {
+            Error::new(Kind::Remote, format!("Telegram answered {}: {cause}", fetched.status.as_u16()))
+        };
+        Err(match fetched.status.as_u16() {
+            200 => {
+                return T::deserialize(&reply["result"])
+                    .map_err(|_| Trouble::Passing(failure("its reply is malformed"), None));
+            }
+            401 | 404 => Trouble::Credential(
+                failure("it does not know this token").hint("Store the one that BotFather gave."),
+            ),
+            409 => Trouble::Passing(
+                failure("another program polls this bot, or it has a webhook").hint("Stop that one."),
+                None,
+            ),
+            429 => {
+                let seconds = reply["parameters"]["retry_after"]
+                    .as_u64()
+                    .or_else(|| fetched.header("retry-after")?.parse().ok());
+                Trouble::Passing(
+                    failure("too many requests"),
+                    seconds.and_then(|seconds| seconds.try_into().ok()),
+                )
+            }
+            400..500 => Trouble::Refused(failure("it refuses the request, or the chat has blocked the bot")),
+            _ => Trouble::Passing(failure("it is not available"), None),
+        })
+    }
+}

@@ -1,0 +1,217 @@
+//! Telegram, against a stand-in that holds a bot to its rules: offsets, one poller, the rate and the length.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use odinn_tests::provider::{Provider, call, say};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::task::JoinHandle;
+
+use super::Daemon;
+use super::outside::connected;
+use crate::net::mock::{self, Answer, Asked, Internet};
+use crate::reports::ChannelList;
+use crate::{channels, json};
+
+const TOKEN: &str = "42:planted-bot-token";
+const OWNER: i64 = 7;
+const GROUP: i64 = -100;
+
+#[derive(Default)]
+struct Telegram {
+    unconfirmed: Vec<Value>,
+    last_id: i64,
+    /// As if each confirmation had been lost.
+    forgets_offsets: bool,
+    /// Statuses for the next calls of a method.
+    refusals: VecDeque<(&'static str, u16)>,
+    sent: Vec<Value>,
+    acknowledged: Vec<Value>,
+}
+
+impl Telegram {
+    fn answer(&mut self, asked: &Asked) -> Answer {
+        let refuse = |status: u16| {
+            mock::json(status, json!({"ok": false, "error_code": status, "parameters": {"retry_after": 1}}))
+        };
+        let Some(method) = asked.url.path().strip_prefix(&format!("/bot{TOKEN}/")) else {
+            return refuse(401);
+        };
+        if let Some((_, status)) = self.refusals.pop_front_if(|(refused, _)| *refused == method) {
+            return refuse(status);
+        }
+        let body: Value = serde_json::from_slice(&asked.body).unwrap();
+        let units = body["text"].as_str().map_or(0, |text| text.encode_utf16().count());
+        let result = match method {
+            "getMe" => json!({"id": 42, "is_bot": true, "username": "OdinnBot"}),
+            "getUpdates" if body["timeout"].as_u64().is_some_and(|seconds| seconds <= 50) => {
+                let confirmed = body["offset"].as_i64().filter(|_| !self.forgets_offsets).unwrap_or(0);
+                self.unconfirmed.retain(|update| update["update_id"].as_i64() >= Some(confirmed));
+                json!(self.unconfirmed)
+            }
+            "sendMessage" if (1..=4096).contains(&units) && body.get("parse_mode").is_none() => {
+                self.sent.push(body);
+                json!({"message_id": 1})
+            }
+            "answerCallbackQuery" => {
+                self.acknowledged.push(body["text"].clone());
+                true.into()
+            }
+            _ => return refuse(400),
+        };
+        mock::json(200, json!({"ok": true, "result": result}))
+    }
+}
+
+struct Scene {
+    daemon: Daemon,
+    supervisor: JoinHandle<()>,
+    telegram: Arc<Mutex<Telegram>>,
+    model: Provider,
+    workspace: TempDir,
+}
+
+impl Scene {
+    async fn new() -> Self {
+        let (internet, model, workspace) =
+            (Internet::start().await, Provider::start(), TempDir::new().unwrap());
+        let telegram = Arc::new(Mutex::new(Telegram::default()));
+        let served = telegram.clone();
+        internet.serve(move |asked| served.lock().unwrap().answer(asked));
+        let channel = json!({"type": "telegram", "enabled": true, "tokenEnv": "BOT_TOKEN", "allowlist": ["telegram:7", "telegram:-100"]});
+        let config = json!({
+            "providers": {"local": {"baseUrl": model.url, "models": ["m"]}}, "workspaceRoot": workspace.path(), "channels": {"tg": channel},
+        });
+        let daemon = connected(&internet, config).await;
+        std::fs::write(daemon.services.state.env(), format!("BOT_TOKEN={TOKEN}")).unwrap();
+        Self {
+            supervisor: tokio::spawn(channels::supervise(daemon.services.clone())),
+            daemon,
+            telegram,
+            model,
+            workspace,
+        }
+    }
+
+    async fn restart(self) -> Self {
+        self.daemon.services.stop.cancel();
+        self.supervisor.await.unwrap();
+        let daemon = self.daemon.restart(true).await;
+        Self { supervisor: tokio::spawn(channels::supervise(daemon.services.clone())), daemon, ..self }
+    }
+
+    fn update(&self, kind: &str, mut content: Value) {
+        let mut telegram = self.telegram.lock().unwrap();
+        telegram.last_id += 1;
+        content["message_id"] = telegram.last_id.into();
+        let update = json!({"update_id": telegram.last_id, kind: content});
+        telegram.unconfirmed.push(update);
+    }
+
+    fn write(&self, from: i64, chat: i64, text: &str) {
+        let chat = json!({"id": chat, "type": if chat < 0 { "supergroup" } else { "private" }});
+        self.update("message", json!({"from": {"id": from}, "chat": chat, "text": text}));
+    }
+
+    async fn until<T>(&self, found: impl Fn(&Telegram, Value) -> Option<T>) -> T {
+        for _ in 0..10_000 {
+            let report = json::to_value(&ChannelList::of(&self.daemon.services))["channels"][0].take();
+            if let Some(found) = found(&self.telegram.lock().unwrap(), report) {
+                return found;
+            }
+            tokio::time::sleep(Duration::from_millis(3)).await;
+        }
+        let sent = self.telegram.lock().unwrap().sent.clone();
+        panic!(
+            "gave up after {:?}",
+            Vec::from_iter(texts(&sent).iter().map(|text| String::from_iter(text.chars().take(200))))
+        );
+    }
+
+    async fn sent(&self, count: usize) -> Vec<Value> {
+        self.until(|telegram, _| (telegram.sent.len() >= count).then(|| telegram.sent.clone())).await
+    }
+}
+
+fn texts(sent: &[Value]) -> Vec<&str> {
+    sent.iter().map(|message| message["text"].as_str().unwrap()).collect()
+}
+
+#[tokio::test]
+async fn allowed_messages_are_answered_once_in_order_and_whole_across_restarts() {
+    let scene = Scene::new().await;
+    let long = "😀".repeat(3000);
+    scene.model.play([say(&long), say("Second"), say("Third"), say("In the group")]);
+    scene.telegram.lock().unwrap().forgets_offsets = true;
+    scene.telegram.lock().unwrap().refusals.push_back(("sendMessage", 429));
+    scene.write(8, 8, "A stranger");
+    scene.write(8, GROUP, "Not for @OdinnBotter");
+    scene.write(OWNER, OWNER, "One");
+    scene.write(OWNER, OWNER, "Two");
+    scene.until(|telegram, _| telegram.refusals.is_empty().then_some(())).await;
+    scene.daemon.reaches("channel:tg:42:7:4", "completed").await;
+
+    let scene = scene.restart().await;
+    scene.write(OWNER, OWNER, "Three");
+    let sent = scene.sent(4).await;
+    assert_eq!((texts(&sent)[..2].concat(), &texts(&sent)[2..]), (long, &["Second", "Third"][..]));
+    assert!(scene.model.last().to_string().contains("Second"));
+
+    scene.telegram.lock().unwrap().forgets_offsets = false;
+    scene.write(8, GROUP, "Hello @odinnbot");
+    assert_eq!(scene.sent(5).await[4]["chat_id"], GROUP);
+    assert!(!scene.model.last().to_string().contains("Second"));
+    scene.until(|telegram, _| telegram.unconfirmed.is_empty().then_some(())).await;
+    assert_eq!(scene.model.received().len(), 4);
+    scene.daemon.assert_stores_none_of(&[TOKEN, "A stranger"]).await;
+}
+
+#[tokio::test]
+async fn only_an_allowlisted_user_can_press_approve() {
+    let scene = Scene::new().await;
+    scene.model.play([
+        call("workspace.mutate", json!({"operation": "write", "path": "a", "content": "new"})),
+        say("Written"),
+    ]);
+    scene.write(8, GROUP, "@OdinnBot write");
+    let asking = scene.sent(1).await.remove(0);
+    assert!(asking["text"].as_str().unwrap().contains("+new"));
+    let approve = &asking["reply_markup"]["inline_keyboard"][0][0]["callback_data"];
+    for (presses, (from, told)) in
+        [(8, "Only a user"), (OWNER, "Approved"), (OWNER, "has been answered")].into_iter().enumerate()
+    {
+        assert!(presses > 1 || !scene.workspace.path().join("a").exists());
+        scene.update("callback_query", json!({"id": "q", "from": {"id": from}, "data": approve}));
+        let answer = scene.until(|telegram, _| telegram.acknowledged.get(presses).cloned()).await;
+        assert!(answer.to_string().contains(told), "{answer}");
+    }
+    assert_eq!(texts(&scene.sent(2).await)[1], "Written");
+    assert!(scene.workspace.path().join("a").exists());
+}
+
+#[tokio::test]
+async fn a_schedule_delivers_a_failure_is_told_and_the_state_is_true() {
+    let scene = Scene::new().await;
+    scene.model.play([say("The digest"), odinn_tests::provider::Step::Refuse(401, json!({}))]);
+    let fields =
+        json!({"id": "s", "schedule": "@yearly", "input": {"prompt": "Digest"}, "deliverTo": "tg:7"});
+    let cron = &scene.daemon.services.cron;
+    cron.create("test", json::decode_field("", &fields).unwrap(), None).await.unwrap();
+    cron.run_now("s".into()).await.unwrap();
+    assert_eq!(texts(&scene.sent(1).await), ["The digest"]);
+    scene.write(OWNER, OWNER, "Hello");
+    assert!(texts(&scene.sent(2).await)[1].starts_with("I could not finish"));
+
+    for (status, states) in [(409, &["degraded", "connected"][..]), (401, &["failed"])] {
+        scene.telegram.lock().unwrap().refusals.push_back(("getUpdates", status));
+        for state in states {
+            scene
+                .until(|_, report| {
+                    (report["state"] == *state && !report.to_string().contains(TOKEN)).then_some(())
+                })
+                .await;
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! How to reach an MCP server, with each credential as the name of a variable.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::json::Bounded;
+use crate::secrets::{Redactor, Secrets};
+
+static REFERENCE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\{(?:env:)?(\w+)\}").expect("the pattern is valid"));
+const SECRET_WORDS: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL", "COOKIE"];
+
+/// An entry of the usual `mcpServers`. Any text in it may hold `${NAME}`.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Launch {
+    #[serde(default, skip_serializing)]
+    r#type: String,
+    #[serde(default, skip_serializing)]
+    pub disabled: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<PathBuf>,
+    #[serde(alias = "serverUrl", skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
+    /// For starting it, and for each call.
+    #[serde(default)]
+    pub timeout_ms: Bounded<100, 3_600_000, 60_000>,
+}
+
+impl Launch {
+    /// Fixes the program and its folder as they are where the operator stands, since a daemon has another `PATH`.
+    pub fn settle(&mut self, folder: &Path, search_path: &str) -> Result<()> {
+        match (&self.command, &self.url) {
+            _ if self.r#type == "sse" => {
+                Err(Error::invalid_field("type", "the old SSE transport is unsupported; use streamable HTTP"))
+            }
+            (Some(command), None) => {
+                let cwd = folder.join(self.cwd.take().unwrap_or_default());
+                let folders = if command.components().count() > 1 {
+                    vec![cwd.clone()]
+                } else {
+                    std::env::split_paths(search_path).collect()
+                };
+                let found = folders
+                    .into_iter()
+                    .map(|folder| cwd.join(folder).join(command))
+                    .find(|path| path.is_file());
+                let absent = || {
+                    Error::invalid_field("command", format_args!("there is no program {}", command.display()))
+                };
+                (self.command, self.cwd) = (Some(found.ok_or_else(absent)?), Some(cwd));
+                Ok(())
+            }
+            (None, Some(_)) => Ok(()),
+            _ => Err(Error::invalid_field("command", "expected either it or `url`")),
+        }
+    }
+
+    /// Puts a reference in place of each credential, and gives the variables to store.
+    pub fn take_secrets(&mut self, server: &str, redactor: &Redactor) -> Vec<(String, SecretString)> {
+        let flags: Vec<_> = [String::new()].into_iter().chain(self.args.clone()).collect();
+        let args = self.args.iter_mut().zip(flags).zip(1..).map(|((value, before), place)| {
+            let flag = value.split_once('=').map_or(before, |(own, _)| own.into());
+            (format!("ARG{place}"), if flag.starts_with('-') { flag } else { String::new() }, value)
+        });
+        let named = self
+            .env
+            .iter_mut()
+            .chain(&mut self.headers)
+            .map(|(name, value)| (name.clone(), name.clone(), value));
+        // A URL's query or path often is the key.
+        let url = self
+            .url
+            .iter_mut()
+            .map(|url| ("URL".into(), url.split_once('?').unwrap_or_default().1.into(), url));
+        let mut secrets = Vec::new();
+        for (place, label, value) in args.chain(named).chain(url) {
+            let is_secret = SECRET_WORDS.iter().any(|word| label.to_uppercase().contains(word))
+                || redactor.redact(value) != **value;
+            if is_secret && !value.is_empty() && !REFERENCE.is_match(value) {
+                let stem = format!("{server}_{place}")
+                    .to_uppercase()
+                    .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+                let variable = format!("MCP_{stem}_SECRET");
+                let secret = std::mem::replace(value, format!("${{{variable}}}"));
+                secrets.push((variable, secret.into()));
+            }
+        }
+        secrets
+    }
+}
+
+pub fn expand(text: &str, secrets: &Secrets) -> Result<String> {
+    let mut missing = None;
+    let expanded = REFERENCE.replace_all(text, |found: &regex::Captures<'_>| {
+        secrets
+            .value(&found[1])
+            .map(|value| value.expose_secret().to_owned())
+            .unwrap_or_else(|| missing.insert(found[1].to_owned()).clone())
+    });
+    match missing {
+        Some(name) => Err(Error::invalid(format!("the variable {name} is not set"))
+            .hint("Put it in the state folder's .env.")),
+        None => Ok(expanded.into()),
+    }
+}

@@ -1,0 +1,223 @@
+//! The MCP client: other programs' tools, in the registry as `mcp.<server>.<tool>`.
+//!
+//! Servers are kept in the database and not in the configuration, so only the control socket can name a program to run.
+
+mod connection;
+mod launch;
+mod manage;
+mod table;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use self::connection::{Connection, Definition};
+pub use self::manage::{Addition, accept, add, list, remove, test};
+use self::table::Server;
+use crate::audit::{Event, EventType};
+use crate::error::{Error, Kind, Result};
+use crate::gate::{Capability, Content, Declaration, Safety, Switch};
+use crate::json::{self, Object};
+use crate::providers::Runtime;
+use crate::runs::{Call, Executor, Keep, Offer, Projection, Tool};
+
+pub const SWITCH: Switch = Switch {
+    is_on: |settings| settings.get::<Runtime>().enable_mcp,
+    hint: "Run `odinn config set runtime.enableMcp true`.",
+};
+
+const RECORD: Projection =
+    Projection { input: Keep::Only(&[]), output: Keep::Only(&["isError"]), drops_content: true };
+
+type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
+
+#[derive(Default)]
+pub struct Servers {
+    /// Each has a lock of its own, so one that hangs holds up no other.
+    connections: Mutex<HashMap<String, Slot>>,
+    /// A tool lasts as long as the process, so each form of one is made only once.
+    made: tokio::sync::Mutex<HashMap<String, &'static Tool>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "McpResult")]
+struct Outcome {
+    /// Always `external-untrusted`.
+    #[serde(skip_deserializing)]
+    content_trust: &'static str,
+    #[serde(default)]
+    content: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    structured_content: Option<Value>,
+    #[serde(default)]
+    is_error: bool,
+}
+
+impl Servers {
+    /// Puts the accepted tools in the registry, in place of those that were there.
+    pub async fn publish(self: &Arc<Self>, executor: &Executor) -> Result<()> {
+        let (mut made, mut tools) = (self.made.lock().await, Vec::new());
+        for server in table::all(&mut *executor.readers.acquire().await?).await? {
+            for (name, standing) in &server.tools {
+                let Some(definition) = &standing.accepted else { continue };
+                let is_held = standing.held.is_some();
+                let form = crate::digest::bare(json::to_string(&(&server.name, name, definition, is_held)));
+                tools.push(*made.entry(form).or_insert_with(|| {
+                    Box::leak(Box::new(self.tool(&server.name, name, definition, is_held)))
+                }));
+            }
+        }
+        executor.registry.set_added(tools);
+        Ok(())
+    }
+
+    /// Ends every server's process.
+    pub fn close_all(&self) {
+        self.connections.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
+    fn close(&self, name: &str) {
+        self.connections.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
+    }
+
+    fn tool(self: &Arc<Self>, server: &str, name: &str, definition: &Definition, is_held: bool) -> Tool {
+        let (full_name, description) =
+            (format!("mcp.{server}.{name}").leak(), definition.description.clone().leak());
+        let declaration = Declaration {
+            safety: Safety::FOREIGN,
+            content: Content::PrivateAndUntrusted,
+            switch: SWITCH,
+            ..Declaration::reading(full_name, description, &[Capability::MCP_INVOKE])
+        };
+        let target = Arc::new((server.to_owned(), name.to_owned()));
+        let call = move |servers: Arc<Self>, call, arguments| {
+            let target = target.clone();
+            async move { servers.call(call, &target.0, &target.1, arguments).await }
+        };
+        let tool =
+            Tool::acting(declaration, RECORD, self, call).described_by(definition.input_schema.clone());
+        if is_held { tool } else { tool.offered(Offer::of(&[])) }
+    }
+
+    /// Its connection, started if need be, and what it says of its tools now.
+    async fn reach(
+        &self,
+        executor: &Executor,
+        server: &Server,
+    ) -> Result<(Arc<Connection>, Vec<(String, Definition)>)> {
+        let slot = self
+            .connections
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(server.name.clone())
+            .or_default()
+            .clone();
+        let reaching = async {
+            let mut slot = slot.lock().await;
+            let connection = match slot.take().filter(|connection| !connection.is_closed()) {
+                Some(connection) => connection,
+                None => Arc::new(Connection::open(&server.launch, &executor.secrets).await?),
+            };
+            let tools = connection.tools().await?;
+            Ok((slot.insert(connection).clone(), tools))
+        };
+        let late = |_| {
+            Error::new(Kind::Timeout, "the MCP server did not answer in time")
+                .hint("Try it with `odinn mcp test`.")
+        };
+        tokio::time::timeout(patience(server), reaching).await.map_err(late)?
+    }
+
+    async fn call(
+        self: Arc<Self>,
+        call: Call,
+        server: &str,
+        name: &str,
+        arguments: Object,
+    ) -> Result<Outcome> {
+        let server = table::get(&mut *call.executor.readers.acquire().await?, server).await?;
+        let held = || {
+            let cause = "the tool's description or schema has changed since it was accepted, so it is held";
+            Error::new(Kind::Policy, cause).hint(format!(
+                "Read the change with `odinn mcp test {0}`, then run `odinn mcp accept {0}`.",
+                server.name
+            ))
+        };
+        let accepted = server
+            .tools
+            .get(name)
+            .filter(|standing| standing.held.is_none())
+            .and_then(|standing| standing.accepted.as_ref());
+        let accepted = accepted.ok_or_else(held)?;
+        // Before each call, since a server need not say that it has changed.
+        let (connection, listed) = call
+            .cancel
+            .run_until_cancelled(self.reach(&call.executor, &server))
+            .await
+            .ok_or_else(Error::cancelled)??;
+        match listed.into_iter().rfind(|(listed, _)| listed == name) {
+            Some((_, definition)) if definition == *accepted => {}
+            Some((name, definition)) => {
+                let hold =
+                    |server: &mut Server| server.tools.entry(name).or_default().held = Some(definition);
+                return self
+                    .change(&call.executor, "daemon", "held", server.name.clone(), hold)
+                    .await
+                    .and(Err(held()));
+            }
+            None => {
+                return Err(Error::new(Kind::Remote, "the MCP server no longer has this tool")
+                    .hint("Run `odinn mcp test`."));
+            }
+        }
+        call.intent.declare(|_| Box::pin(async { Ok(()) })).await?;
+        let calling = tokio::time::timeout(patience(&server), connection.call(name, arguments));
+        let Some(Ok(result)) = call.cancel.run_until_cancelled(calling).await else {
+            self.close(&server.name);
+            return Err(Error::new(
+                Kind::Uncertain,
+                "the call was cancelled, or the MCP server did not answer it in time",
+            ));
+        };
+        Ok(Outcome { content_trust: "external-untrusted", ..json::decode_field("result", &result?)? })
+    }
+
+    async fn change(
+        self: &Arc<Self>,
+        executor: &Executor,
+        actor: &'static str,
+        what: &'static str,
+        name: String,
+        change: impl FnOnce(&mut Server) + Send + 'static,
+    ) -> Result<Server> {
+        let changing = executor.audit.transact(move |db| {
+            Box::pin(async move {
+                let mut server = table::get(db, &name).await?;
+                change(&mut server);
+                server.save(db).await?;
+                let event = changed(actor, what, &server);
+                Ok((server, vec![event]))
+            })
+        });
+        let server = changing.await?;
+        self.publish(executor).await.map(|()| server)
+    }
+}
+
+fn patience(server: &Server) -> Duration {
+    Duration::from_millis(server.launch.timeout_ms.get() as u64)
+}
+
+fn changed(actor: &str, what: &str, server: &Server) -> Event {
+    let digest = crate::digest::bare(json::to_string(server));
+    Event::standalone(
+        EventType::McpChanged,
+        actor,
+        &json!({"server": server.name, "change": what, "held": server.held().len(), "digest": digest}),
+    )
+}

@@ -1,0 +1,227 @@
+//! Skills: instructions in the `SKILL.md` format, which a model loads when it needs them. They grant nothing.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sqlx::types::Json;
+use sqlx::{FromRow, SqliteConnection, SqlitePool};
+
+use crate::audit::{Audit, Event, EventType};
+use crate::error::{Error, Result};
+use crate::json::Nothing;
+use crate::{digest, text};
+
+const FILE_NAME: &str = "SKILL.md";
+const MAX_FILE_BYTES: usize = 256 << 10;
+const MAX_BYTES: usize = 4 << 20;
+const MAX_ENTRIES: usize = 500;
+const MAX_DESCRIPTION_CHARS: usize = 1024;
+const MAX_SKILLS: i64 = 200;
+
+#[derive(Serialize, JsonSchema, FromRow)]
+pub struct Skill {
+    name: String,
+    description: String,
+    enabled: bool,
+}
+
+/// Any other field, `allowed-tools` included, has no effect.
+#[derive(Deserialize)]
+struct FrontMatter {
+    name: String,
+    description: String,
+}
+
+/// A skill as it was read from its folder.
+pub struct Package {
+    front: FrontMatter,
+    body: String,
+    files: BTreeMap<String, String>,
+}
+
+impl Package {
+    /// `path` is a `SKILL.md`, or its folder. Blocks on the disk.
+    pub fn read(path: &Path) -> Result<Self> {
+        let file = if path.is_dir() { path.join(FILE_NAME) } else { path.into() };
+        let parsed = read_text(&file).and_then(|text| parse(&text));
+        let (front, body) = parsed.map_err(|error| error.within(file.display()))?;
+        // A file of another name may lie anywhere, among files that are no part of it.
+        let folder = file.parent().filter(|_| file.ends_with(FILE_NAME));
+        Ok(Self { front, body, files: folder.map(companions).transpose()?.unwrap_or_default() })
+    }
+}
+
+fn read_text(file: &Path) -> Result<String> {
+    let unreadable = |error| {
+        Error::invalid("it cannot be read as UTF-8 text").about(error).hint("Name a SKILL.md, or its folder.")
+    };
+    let mut text = String::new();
+    if file.metadata().map_err(unreadable)?.len() > MAX_FILE_BYTES as u64 || !file.is_file() {
+        return Err(Error::invalid("it is no file of up to 256 KiB")
+            .hint("Move the detail to other files in its folder."));
+    }
+    std::fs::File::open(file).and_then(|mut file| file.read_to_string(&mut text)).map_err(unreadable)?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+fn parse(text: &str) -> Result<(FrontMatter, String)> {
+    let unfit = |cause: &str| {
+        Error::invalid(cause).hint("Start it with `name` and `description` between two lines of ---.")
+    };
+    let mut lines = text.trim_start().lines();
+    let is_fence = |line: &str| line.trim_end() == "---";
+    lines.next().filter(|line| is_fence(line)).ok_or_else(|| unfit("it has no front matter"))?;
+    // With a blank line for the fence, an error names the line in the file.
+    let yaml: String =
+        lines.by_ref().take_while(|line| !is_fence(line)).flat_map(|line| ["\n", line]).collect();
+    let front: FrontMatter =
+        serde_saphyr::from_str(&yaml).map_err(|error| unfit("its front matter is not valid").about(error))?;
+    let (description, body) = (
+        front.description.split_whitespace().collect::<Vec<_>>().join(" "),
+        lines.collect::<Vec<_>>().join("\n"),
+    );
+    match () {
+        () if !text::is_name(&front.name, "-_", 1..=64) => {
+            Err(unfit("its name is not 1 to 64 letters, digits and hyphens"))
+        }
+        () if !(1..=MAX_DESCRIPTION_CHARS).contains(&description.chars().count()) => {
+            Err(unfit("its description is not 1 to 1,024 characters"))
+        }
+        () if body.trim().is_empty() => Err(unfit("no instructions follow its front matter")),
+        () => Ok((FrontMatter { description, ..front }, body.trim().into())),
+    }
+}
+
+/// The other text files in a skill's folder. Hidden files, links and files over the limit are left out.
+fn companions(root: &Path) -> Result<BTreeMap<String, String>> {
+    let (mut files, mut folders, mut entries, mut bytes) = (BTreeMap::new(), vec![root.to_owned()], 0, 0);
+    while let Some(folder) = folders.pop() {
+        let listed = folder
+            .read_dir()
+            .map_err(|error| Error::invalid("the skill's folder cannot be read").about(error))?;
+        for entry in listed.flatten().filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')) {
+            let (path, kind) = (entry.path(), entry.file_type().ok());
+            let name = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into_owned();
+            if kind.is_some_and(|kind| kind.is_dir()) {
+                folders.push(path);
+            } else if kind.is_some_and(|kind| kind.is_file())
+                && name != FILE_NAME
+                && let Ok(text) = read_text(&path)
+            {
+                bytes += text.len();
+                files.insert(name, text);
+            }
+            entries += 1;
+            if entries > MAX_ENTRIES || bytes > MAX_BYTES {
+                return Err(Error::invalid("the skill's folder holds over 500 entries or 4 MiB of text")
+                    .hint("Give it a folder of its own."));
+            }
+        }
+    }
+    Ok(files)
+}
+
+/// It is disabled until the operator says otherwise, even if it replaces one that was not.
+pub async fn add(
+    audit: &Audit,
+    actor: &'static str,
+    Package { front, body, files }: Package,
+) -> Result<Skill> {
+    let adding = audit.transact(move |db| {
+        Box::pin(async move {
+            let insert = sqlx::query_as(
+                "REPLACE INTO skills SELECT ?1, ?2, false, ?3, ?4 WHERE (SELECT count(*) FROM skills WHERE name != ?1) < ?5
+                 RETURNING name, description, enabled",
+            );
+            let insert = insert.bind(&front.name).bind(&front.description).bind(&body).bind(Json(&files)).bind(MAX_SKILLS);
+            let full = || Error::conflict(format!("there are {MAX_SKILLS} skills already")).hint("Remove some.");
+            let data = json!({"name": front.name, "change": "added", "digest": digest::bare(&body)});
+            Ok((insert.fetch_optional(db).await?.ok_or_else(full)?, vec![Event::standalone(EventType::SkillChanged, actor, &data)]))
+        })
+    });
+    adding.await
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    Enabled,
+    Disabled,
+    Removed,
+}
+
+pub async fn change(audit: &Audit, actor: &'static str, name: String, change: Change) -> Result<Skill> {
+    let statement = match change {
+        Change::Enabled => {
+            "UPDATE skills SET enabled = true WHERE name = ? RETURNING name, description, enabled"
+        }
+        Change::Disabled => {
+            "UPDATE skills SET enabled = false WHERE name = ? RETURNING name, description, enabled"
+        }
+        Change::Removed => "DELETE FROM skills WHERE name = ? RETURNING name, description, false AS enabled",
+    };
+    let changing = audit.transact(move |db| {
+        Box::pin(async move {
+            let absent = || Error::not_found("skill", &name).hint("`odinn skill list` lists them.");
+            let skill = sqlx::query_as(statement).bind(&name).fetch_optional(db).await?.ok_or_else(absent)?;
+            Ok((
+                skill,
+                vec![Event::standalone(
+                    EventType::SkillChanged,
+                    actor,
+                    &json!({"name": name, "change": change}),
+                )],
+            ))
+        })
+    });
+    changing.await
+}
+
+pub async fn all(readers: &SqlitePool) -> Result<Vec<Skill>> {
+    Ok(sqlx::query_as("SELECT name, description, enabled FROM skills ORDER BY name")
+        .fetch_all(readers)
+        .await?)
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "SkillCatalog")]
+pub struct Catalog {
+    skills: Vec<Skill>,
+}
+
+pub async fn catalog(db: &mut SqliteConnection, _: Nothing) -> Result<Catalog> {
+    Ok(Catalog {
+        skills: sqlx::query_as("SELECT name, description, enabled FROM skills WHERE enabled ORDER BY name")
+            .fetch_all(db)
+            .await?,
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Load {
+    name: String,
+    /// One of the skill's `files`, in place of its instructions.
+    file: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema, FromRow)]
+#[schemars(rename = "LoadedSkill")]
+pub struct Loaded {
+    content: String,
+    #[sqlx(json)]
+    files: Vec<String>,
+}
+
+pub async fn load(db: &mut SqliteConnection, Load { name, file }: Load) -> Result<Loaded> {
+    let found = sqlx::query_as(
+        "SELECT iif(?2 IS NULL, body, (SELECT value FROM json_each(files) WHERE key = ?2)) AS content,
+            (SELECT json_group_array(key) FROM json_each(files)) AS files
+         FROM skills WHERE name = ?1 AND enabled AND content IS NOT NULL",
+    );
+    let found = found.bind(&name).bind(&file).fetch_optional(db).await?;
+    found.ok_or_else(|| Error::not_found("enabled skill, or file of one,", file.unwrap_or(name)))
+}
