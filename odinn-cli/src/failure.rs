@@ -7,6 +7,8 @@ use std::process::ExitCode;
 use odinn_proto::NEXT_ACTION;
 use tonic::{Code, Status};
 
+const KEY_PREFIXES: [&str; 9] = ["sk-", "sk_", "gsk_", "xai-", "AIza", "hf_", "ghp_", "github_pat_", "eyJ"];
+
 pub type Result<T = ()> = std::result::Result<T, Failure>;
 
 pub enum Failure {
@@ -14,6 +16,8 @@ pub enum Failure {
         cause: String,
         next_action: Option<String>,
     },
+    /// The command line does not parse, or asks for help.
+    Usage(clap::Error),
     /// A report was printed, and it says that its check did not pass.
     CheckFailed,
     /// The person pressed Ctrl-C.
@@ -30,18 +34,30 @@ impl Failure {
     pub fn report(self) -> ExitCode {
         match self {
             Self::ClosedPipe => return ExitCode::SUCCESS,
+            Self::Usage(error) if error.use_stderr() => {
+                tell(without_keys(&error.to_string()).trim_end());
+                return ExitCode::from(2);
+            }
+            Self::Usage(help) => help.exit(),
             Self::CheckFailed => {}
             Self::Stopped => {
                 tell("Stopped.");
                 return ExitCode::from(130);
             }
             Self::Error { cause, next_action } => {
-                tell(format_args!("odinn: {cause}"));
+                tell(format_args!("odinn: {}", without_keys(&cause)));
                 next_action.into_iter().for_each(tell);
             }
         }
         ExitCode::FAILURE
     }
+}
+
+/// The daemon redacts its own errors. This is for a key that was typed where an argument belongs.
+fn without_keys(text: &str) -> String {
+    let is_key = |word: &&str| word.len() >= 20 && KEY_PREFIXES.iter().any(|prefix| word.starts_with(prefix));
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '_'));
+    words.filter(is_key).fold(text.into(), |text, key| text.replace(key, "[redacted]"))
 }
 
 /// Writes a line for the person at the terminal.

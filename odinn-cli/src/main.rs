@@ -19,7 +19,7 @@ use odinn_proto::StatePaths;
 
 use crate::commands::Command;
 use crate::daemon::Daemon;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 
 /// A personal assistant whose every action is admitted by policy and put on a signed record.
 #[derive(Parser)]
@@ -38,7 +38,8 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    run(Cli::parse()).map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+    let outcome = Cli::try_parse().map_err(Failure::Usage).and_then(run);
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
 fn run(cli: Cli) -> Result {

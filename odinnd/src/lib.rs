@@ -72,3 +72,5 @@ mod rpc;
 
 // Floor 7
 pub mod daemon;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;

@@ -56,9 +56,8 @@ impl Package {
 }
 
 fn read_text(file: &Path) -> Result<String> {
-    let unreadable = |error| {
-        Error::invalid("it cannot be read as UTF-8 text").about(error).hint("Name a SKILL.md, or its folder.")
-    };
+    let unreadable =
+        |error| Error::invalid("it cannot be read").about(error).hint("Name a SKILL.md, or its folder.");
     let mut text = String::new();
     if file.metadata().map_err(unreadable)?.len() > MAX_FILE_BYTES as u64 || !file.is_file() {
         return Err(Error::invalid("it is no file of up to 256 KiB")
@@ -75,9 +74,7 @@ fn parse(text: &str) -> Result<(FrontMatter, String)> {
     let mut lines = text.trim_start().lines();
     let is_fence = |line: &str| line.trim_end() == "---";
     lines.next().filter(|line| is_fence(line)).ok_or_else(|| unfit("it has no front matter"))?;
-    // With a blank line for the fence, an error names the line in the file.
-    let yaml: String =
-        lines.by_ref().take_while(|line| !is_fence(line)).flat_map(|line| ["\n", line]).collect();
+    let yaml = strict(lines.by_ref().take_while(|line| !is_fence(line)));
     let front: FrontMatter =
         serde_saphyr::from_str(&yaml).map_err(|error| unfit("its front matter is not valid").about(error))?;
     let (description, body) = (
@@ -94,6 +91,24 @@ fn parse(text: &str) -> Result<(FrontMatter, String)> {
         () if body.trim().is_empty() => Err(unfit("no instructions follow its front matter")),
         () => Ok((FrontMatter { description, ..front }, body.trim().into())),
     }
+}
+
+/// People write front matter more loosely than YAML allows. So the fields that Odinn does not read are left out,
+/// and a bare description becomes a block, where `: ` and `#` are text.
+fn strict<'a>(lines: impl Iterator<Item = &'a str>) -> String {
+    let (mut yaml, mut is_read) = (String::new(), false);
+    for line in lines {
+        let field = line.split_once(':').filter(|_| !line.starts_with([' ', '\t']));
+        is_read = field
+            .map_or(is_read, |(name, _)| matches!(name.trim_matches(['"', ' ']), "name" | "description"));
+        match field {
+            Some(("description", text)) if text.trim().starts_with(|first| !"\"'|>".contains(first)) => {
+                yaml.extend(["\ndescription: >\n ", text.trim()]);
+            }
+            _ => yaml.extend(["\n", if is_read { line } else { "" }]),
+        }
+    }
+    yaml
 }
 
 /// The other text files in a skill's folder. Hidden files, links and files over the limit are left out.

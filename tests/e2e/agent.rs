@@ -149,6 +149,7 @@ fn a_session_outlives_a_broken_stream_a_cancel_and_a_crash() {
         provider.results().iter().filter(|result| result["error"]["code"] == "INTERRUPTED").count(),
         2
     );
+    assert_eq!(http.get("/audit/query?type=task.started&tool=workspace.list").ok()["pagination"]["total"], 1);
     assert!(!provider.last().to_string().contains("half") && home.tree().is_empty());
     assert_eq!(transcript(&http, &ask("")), json!(["one", "So far", "two", "three", "four", "Here"]));
     assert_eq!(http.get("/audit/verify").ok()["valid"], true);

@@ -141,6 +141,18 @@ fn a_removed_folder_comes_back_with_its_bytes_and_modes_but_never_over_later_wor
 }
 
 #[test]
+fn a_file_made_again_between_preview_and_apply_is_kept() {
+    let (home, http) = Home::serving();
+    home.write("a", "old");
+    let removal = applied(&http, "workspace.mutate", json!({"operation": "remove", "path": "a"}));
+    let preview = http.post("/governed/restore/create", json!({"checkpointId": removal["checkpointId"]}));
+    assert_eq!(each(&preview["output"]["entries"], "action"), json!(["restore"]));
+    let mine = home.write("a", "mine");
+    assert_eq!(restore(&http, &removal)["status"], "conflict");
+    assert_eq!(fs::read_to_string(mine).unwrap(), "mine");
+}
+
+#[test]
 fn undo_takes_back_a_plan_or_the_last_change_and_can_be_undone() {
     let (home, http) = Home::serving();
     home.write("src/a", "one\r\ntwo\r\n");

@@ -27,6 +27,41 @@ fn a_change_rewrites_only_its_value() {
 }
 
 #[test]
+fn a_new_model_keeps_the_keys_reference_and_the_comments() {
+    let (home, http) = Home::serving();
+    let path = home.state.join("config.json");
+    let by_hand = r#"{"zeta": 1, /* mine */ "defaultModel": "p:a",
+        "providers": {"p": {"baseUrl": "http://127.0.0.1:1/v1", "apiKeyEnv": "P_API_KEY", "models": ["a", "b"]}}}"#;
+    fs::write(&path, by_hand).unwrap();
+    home.piped(&["config", "secret", "set", "P_API_KEY"], "planted-key");
+    let mut shown = http.get("/config").ok();
+    shown["config"]["defaultModel"] = "p:b".into();
+    http.send("PUT /config", shown).ok();
+    assert_eq!(fs::read_to_string(&path).unwrap(), by_hand.replace("p:a", "p:b"));
+    home.json(&["config", "set", "defaultModel", "p:a"]);
+    assert_eq!(fs::read_to_string(&path).unwrap(), by_hand);
+}
+
+#[test]
+fn a_key_typed_as_an_argument_is_not_echoed() {
+    let (home, key) = (Home::default(), "sk-planted0123456789abcdef");
+    assert_mentions(home.fails(&["config", "secret", "set", "P_API_KEY", key]), "'[redacted]'");
+    assert!(!home.fails(&["run", "--tool", "text.echo", "--input-file", key]).contains(key));
+}
+
+#[test]
+fn json_of_too_many_values_is_refused_at_either_door() {
+    let (home, http) = Home::serving();
+    let input = |count| json!({"z": vec![0; count]});
+    http.run("text.echo", input(249_000)).ok();
+    assert_mentions(http.run("text.echo", input(1_000_000)).refused(400), "250,000");
+    home.write("z.json", input(1_000_000).to_string());
+    assert_mentions(home.fails(&["run", "--tool", "text.echo", "--input-file", "z.json"]), "250,000");
+    home.write("m.jsonl", "{}\n".repeat(250_001));
+    assert_mentions(home.fails(&["memory", "import", "--file", "m.jsonl"]), "250,000");
+}
+
+#[test]
 fn a_broken_file_is_reported_and_never_overwritten() {
     let (home, http) = Home::serving();
     home.json(&["config", "set", "policy.deniedTools", r#"["text.echo"]"#]);

@@ -59,8 +59,7 @@ fn names(schema: &Value) -> String {
 
 #[test]
 fn commands() {
-    let introduction =
-        "Every command also takes `--state DIR`. [Using the command](../cli.md) has the conventions.";
+    let introduction = "[Using the command](../cli.md) has the conventions.";
     let commands = Home::default().text(&["help", "--all"]);
     assert_current(
         "reference/commands.md",

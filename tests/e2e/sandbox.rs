@@ -4,10 +4,10 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::thread;
 
-use odinn_tests::{Client, Engine, Home, Reply, Tap, wait_for};
+use odinn_tests::{Client, Engine, Home, Reply, Tap, program, wait_for};
 use serde_json::{Value, json};
 
-use crate::assert_mentions;
+use crate::{assert_mentions, each};
 
 /// What the daemon asks of the engine, in order. The first inspection is the check before the start.
 const STEPS: [&str; 6] =
@@ -51,6 +51,39 @@ fn assert_nothing_is_left(home: &Home, engine: &Engine) {
         (engine.containers_of(home), fs::read_dir(home.state.join("sandbox")).unwrap().count()),
         (0, 0)
     );
+}
+
+#[test]
+fn ten_commands_are_listed_whole_and_answered_in_one_step() {
+    let (home, http) = Home::serving();
+    home.json(&["config", "capability", "grant", "process.execute"]);
+    let arguments = Vec::from_iter((0..10).map(|bytes| json!(["a".repeat(bytes) + &"界".repeat(2000)])));
+    let asked =
+        Vec::from_iter(arguments.iter().map(|args| submit(&http, json!({"command": "echo", "args": args}))));
+    assert_eq!(each(&each(&home.json(&["approvals"]), "input"), "args"), json!(arguments));
+    home.json(&Vec::from_iter(
+        ["deny"].into_iter().chain(asked.iter().map(|one| one["id"].as_str().unwrap())),
+    ));
+    assert_eq!(home.json(&["approvals"]), json!([]));
+}
+
+#[test]
+#[ignore = "needs a container engine"]
+fn an_engine_that_only_the_shell_knew_is_remembered() {
+    let (mut home, engine) = (Home::default(), Engine::shared());
+    let mut setup = home.command(program("odinn"));
+    setup.env("DOCKER_HOST", format!("unix://{}", engine.socket.display()));
+    assert!(
+        setup
+            .args(["sandbox", "setup", "--image", Engine::IMAGE, "--yes"])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    home.json(&["stop"]);
+    let http = home.start();
+    assert_eq!(exec(&http, script("echo here")).ok()["output"]["stdout"], "here\n");
 }
 
 #[test]

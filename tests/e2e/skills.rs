@@ -32,6 +32,14 @@ fn a_skill_is_named_once_enabled_loaded_on_demand_and_grants_nothing() {
     http.run("skill.load", json!({"name": "release"})).refused(404);
     home.json(&["skill", "remove", "release"]);
     assert_eq!(home.json(&["skill", "list"])["skills"], json!([]));
+    home.write(
+        "loose.md",
+        "---\nname: loose\ndescription: Use when: issue #12\n  is open\nargument-hint: [a] [b]\n---\nText",
+    );
+    assert_eq!(
+        home.json(&["skill", "add", "loose.md"])["skill"]["description"],
+        "Use when: issue #12 is open"
+    );
     home.write("bad.md", "---\nname: bad\n---\nText");
     assert_mentions(home.fails(&["skill", "add", "bad.md"]), "description");
 }

@@ -55,6 +55,9 @@ impl Help {
             )
         })?;
         if self.all {
+            output::line(
+                "Every command takes `--state <DIR>`, the state folder [default: $ODINN_STATE_DIR, else ~/.odinn].\n",
+            )?;
             spell_out(command)
         } else {
             Ok(write!(io::stdout(), "{}", command.clone().render_help())?)
@@ -94,7 +97,8 @@ fn describe(argument: &Arg) -> String {
             argument.get_default_values().iter().map(|value| format!("[default: {}]", value.display())),
         );
     }
-    format!("- `{argument}`: {}\n", words.join(" "))
+    let short = argument.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
+    format!("- `{short}{argument}`: {}\n", words.join(" "))
 }
 
 impl Completions {

@@ -13,7 +13,7 @@ mod machine;
 mod opening;
 mod state;
 mod task;
-mod textual;
+pub mod textual;
 mod thread;
 mod toolbox;
 

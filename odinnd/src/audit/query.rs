@@ -70,6 +70,11 @@ struct Summary {
     total_tokens: i64,
     first_at: Option<Time>,
     last_at: Option<Time>,
+    /// The matching events lie between these.
+    #[serde(skip)]
+    first_seq: i64,
+    #[serde(skip)]
+    last_seq: i64,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -87,14 +92,18 @@ struct Facet {
 }
 
 /// SQL around the rows that [`Conditions`] select. It takes parameters 1 to 7.
+/// Labels are judged once and not for each event, and if none fits, no event is read.
 macro_rules! matching {
     ($select:literal, $rest:literal) => {
         concat!(
+            "WITH fitting AS MATERIALIZED (
+                SELECT id FROM audit_labels WHERE (?1 IS NULL OR type = ?1) AND (?2 IS NULL OR tool = ?2)
+                    AND (?3 IS NULL OR actor = ?3) AND (?4 IS NULL OR outcome = ?4)
+            ) ",
             $select,
             " FROM audit_events event CROSS JOIN audit_labels label ON label.id = event.label
-              WHERE (?1 IS NULL OR type = ?1) AND (?2 IS NULL OR tool = ?2) AND (?3 IS NULL OR actor = ?3)
-                AND (?4 IS NULL OR outcome = ?4) AND (?5 IS NULL OR at >= ?5) AND (?6 IS NULL OR at <= ?6)
-                AND (?7 IS NULL OR body REGEXP ?7) ",
+              WHERE EXISTS (SELECT 1 FROM fitting) AND +event.label IN fitting
+                AND (?5 IS NULL OR at >= ?5) AND (?6 IS NULL OR at <= ?6) AND (?7 IS NULL OR body REGEXP ?7) ",
             $rest
         )
     };
@@ -117,7 +126,7 @@ const WHOLE_SUMMARY: &str = "
         coalesce(sum(events) FILTER (WHERE outcome IN ('failed', 'denied')), 0) AS errors,
         coalesce(sum(tokens), 0) AS total_tokens,
         (SELECT at FROM audit_events ORDER BY seq LIMIT 1) AS first_at,
-        (SELECT at FROM audit_events ORDER BY seq DESC LIMIT 1) AS last_at
+        (SELECT at FROM audit_events ORDER BY seq DESC LIMIT 1) AS last_at, 0 AS first_seq, 1 << 62 AS last_seq
     FROM audit_labels";
 
 const FILTERED_SUMMARY: &str = matching!(
@@ -126,7 +135,7 @@ const FILTERED_SUMMARY: &str = matching!(
         count(*) FILTER (WHERE outcome IN ('failed', 'denied')) AS errors,
         coalesce(sum(body ->> '$.data.output.usage.totalTokens')
             FILTER (WHERE type = 'task.completed' AND tool = 'model.chat'), 0) AS total_tokens,
-        min(at) AS first_at, max(at) AS last_at",
+        min(at) AS first_at, max(at) AS last_at, coalesce(min(seq), 0) AS first_seq, coalesce(max(seq), 0) AS last_seq",
     ""
 );
 
@@ -198,8 +207,11 @@ impl Audit {
         };
         let pagination =
             Pagination::new(page, page_size.unwrap_or(25).clamp(10, 100), filtered_summary.events);
-        let bodies =
-            conditions.on::<(String,)>(matching!("SELECT body", "ORDER BY seq DESC LIMIT ?8 OFFSET ?9"));
+        let bodies = conditions.on::<(String,)>(matching!(
+            "SELECT body",
+            "AND seq BETWEEN ?8 AND ?9 ORDER BY seq DESC LIMIT ?10 OFFSET ?11"
+        ));
+        let bodies = bodies.bind(filtered_summary.first_seq).bind(filtered_summary.last_seq);
         let bodies =
             bodies.bind(pagination.page_size).bind(pagination.offset()).fetch_all(&mut *snapshot).await?;
         let events = bodies.into_iter().map(|(body,)| RawValue::from_string(body)).collect::<Result<_, _>>();

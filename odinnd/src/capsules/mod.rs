@@ -1,6 +1,6 @@
 //! Saga Archive: one run's record as a file that can be checked, and replayed, elsewhere.
 
-mod archive;
+pub mod archive;
 mod replay;
 
 use std::io::{ErrorKind, Write};

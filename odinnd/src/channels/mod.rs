@@ -20,6 +20,7 @@ use crate::channel_config::{ChannelConfig, ChannelConfigs};
 use crate::error::{Error, Result};
 use crate::services::Services;
 
+const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
 
 /// However busy the daemon is, a channel looks for work no more often than this.
@@ -86,6 +87,7 @@ impl Channel {
         let Services { world, secrets, .. } = &*self.services;
         let connect = || Telegram::connect(world.outbound().clone(), secrets.clone(), self.config.clone());
         let service = self.stop.run_until_cancelled(self.persist(connect)).await??;
+        self.note_connected();
         let (receiving, starting) = (self.receive(&service), self.start_jobs());
         tokio::join!(
             self.stop.run_until_cancelled(receiving),
@@ -100,11 +102,13 @@ impl Channel {
         &self,
         mut attempt: impl FnMut() -> F,
     ) -> Option<T> {
-        let mut wait = Duration::from_secs(1);
+        let mut wait = FIRST_BACK_OFF;
         loop {
             let (error, asked) = match attempt().await {
                 Ok(done) => {
-                    self.services.channels.note(&self.config.name, ChannelState::Connected, None);
+                    if wait > FIRST_BACK_OFF {
+                        self.note_connected();
+                    }
                     return Some(done);
                 }
                 Err(Trouble::Passing(error, asked)) => (error, asked),
@@ -125,6 +129,10 @@ impl Channel {
         }
     }
 
+    fn note_connected(&self) {
+        self.services.channels.note(&self.config.name, ChannelState::Connected, None);
+    }
+
     fn complain(&self, state: ChannelState, error: Error) {
         tracing::warn!("the channel {}: {error}", self.config.name);
         self.services.channels.note(&self.config.name, state, Some(error));
@@ -132,7 +140,9 @@ impl Channel {
 
     async fn receive(&self, service: &impl Service) -> Option<()> {
         loop {
-            for arrival in self.persist(|| service.receive()).await? {
+            let arrivals = self.persist(|| service.receive()).await?;
+            self.note_connected();
+            for arrival in arrivals {
                 self.services.channels.heard(&self.config.name);
                 self.persist(|| async {
                     self.take(service, &arrival).await.map_err(|error| Trouble::Passing(error, None))

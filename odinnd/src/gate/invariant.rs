@@ -8,6 +8,8 @@ use super::{Capabilities, Capability};
 use crate::error::{Error, Result};
 use crate::json::Object;
 
+const MAX_INVARIANTS: usize = 1000;
+
 /// The input fields that name a place in the workspace.
 const PATH_FIELDS: [&str; 6] = ["path", "paths", "basePath", "from", "to", "cwd"];
 
@@ -81,6 +83,9 @@ impl Evaluation {
 }
 
 pub fn check_all(invariants: &[Invariant]) -> Result<()> {
+    if invariants.len() > MAX_INVARIANTS {
+        return Err(Error::invalid_field("policy.invariants", "there are over 1,000"));
+    }
     for (index, Invariant { id, rule, values, .. }) in invariants.iter().enumerate() {
         let invalid =
             |field, reason| Err(Error::invalid_field(&format!("policy.invariants[{index}].{field}"), reason));

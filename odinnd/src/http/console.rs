@@ -1,8 +1,14 @@
 //! The web console's files, which are part of the program. They hold no data, so they need no credentials.
 
-use axum::http::HeaderName;
-use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY};
+use std::io::Read;
+
+use axum::http::header::{
+    ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY,
+};
+use axum::http::{HeaderMap, HeaderName};
 use axum::response::{Html, IntoResponse, Response};
+use flate2::Compression;
+use flate2::bufread::GzEncoder;
 use include_dir::{Dir, include_dir};
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../console/app");
@@ -36,8 +42,19 @@ pub fn page() -> Response {
     (SAFEGUARDS, Html(page.replace("</head>", &(links + "</head>")))).into_response()
 }
 
-pub fn file(path: &str) -> Option<Response> {
+pub fn file(path: &str, asked: &HeaderMap) -> Option<Response> {
     let file = FILES.get_file(path.strip_prefix(PREFIX)?)?;
     let (_, media_type) = TYPES.into_iter().find(|(ending, _)| path.ends_with(ending))?;
+    if asked
+        .get(ACCEPT_ENCODING)
+        .and_then(|encodings| encodings.to_str().ok())
+        .is_some_and(|list| list.contains("gzip"))
+    {
+        let mut packed = Vec::new();
+        GzEncoder::new(file.contents(), Compression::fast()).read_to_end(&mut packed).ok()?;
+        return Some(
+            (SAFEGUARDS, [(CONTENT_TYPE, media_type), (CONTENT_ENCODING, "gzip")], packed).into_response(),
+        );
+    }
     Some((SAFEGUARDS, [(CONTENT_TYPE, media_type)], file.contents()).into_response())
 }

@@ -76,7 +76,7 @@ impl Guard {
             let mode = self.services.config.settings().get::<GatewaySection>().console_login;
             return Ok(self.login.home(peer.owner().await, mode, request.uri().query()));
         }
-        if let Some(file) = console::file(request.uri().path()).filter(|_| method == Method::GET) {
+        if let Some(file) = console::file(request.uri().path(), headers).filter(|_| method == Method::GET) {
             return Ok(file);
         }
         let credential = self.authenticate(peer, headers).await?;

@@ -200,10 +200,20 @@ impl Jobs {
         limit: Option<u32>,
     ) -> Result<impl Stream<Item = Result<String>> + Send + use<>> {
         let readers = self.executor.readers.clone();
-        let seqs = sqlx::query_scalar(
-            "SELECT json_group_array(seq) FROM (
-                SELECT seq FROM jobs WHERE ?1 IS NULL OR status = ?1 ORDER BY updated_at DESC, seq DESC LIMIT ?2)",
-        );
+        let seqs = sqlx::query_scalar(match status {
+            None | Some(Status::Completed) => {
+                "SELECT json_group_array(seq) FROM (
+                    SELECT seq FROM jobs WHERE ?1 IS NULL OR status = ?1 ORDER BY updated_at DESC, seq DESC LIMIT ?2)"
+            }
+            Some(_) => {
+                "SELECT json_group_array(seq) FROM (
+                    SELECT seq, updated_at FROM jobs INDEXED BY jobs_open WHERE completed_at IS NULL AND status = ?1
+                    UNION ALL
+                    SELECT seq, updated_at FROM jobs INDEXED BY jobs_unsuccessful
+                    WHERE completed_at IS NOT NULL AND status != 'completed' AND status = ?1
+                    ORDER BY updated_at DESC, seq DESC LIMIT ?2)"
+            }
+        });
         let seqs: String =
             seqs.bind(status).bind(limit.unwrap_or(MAX_LISTED).min(MAX_LISTED)).fetch_one(&readers).await?;
         Ok(scan::json_array(-1, None, move |after| {

@@ -20,6 +20,8 @@ use crate::text;
 pub type Object = serde_json::Map<String, Value>;
 
 const MAX_DEPTH: usize = 128;
+/// Parsed, each takes some forty times the bytes of a `0,`.
+const MAX_VALUES: usize = 250_000;
 const MAX_SUSPECTS: usize = 32;
 
 /// Parses a request body: a JSON object, or nothing at all for `{}`.
@@ -28,9 +30,7 @@ pub fn parse_body(body: &[u8]) -> Result<Object> {
     if body.trim_ascii().is_empty() {
         return Ok(Object::new());
     }
-    if nests_too_deeply(body) {
-        return Err(too_deep());
-    }
+    check_shape(body)?;
     let mut parser = serde_json::Deserializer::from_slice(body);
     // Its own limit stops one level short of ours.
     parser.disable_recursion_limit();
@@ -52,19 +52,26 @@ fn too_deep() -> Error {
     Error::invalid(format!("JSON may nest at most {MAX_DEPTH} levels"))
 }
 
-fn nests_too_deeply(json: &[u8]) -> bool {
-    let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
-    json.iter().any(|byte| {
+fn too_many() -> Error {
+    Error::invalid("JSON may hold at most 250,000 values").hint("Send it in parts, or as text.")
+}
+
+fn check_shape(json: &[u8]) -> Result<()> {
+    let (mut depth, mut values, mut in_string, mut escaped) = (0_usize, 0, false, false);
+    for byte in json {
         match byte {
             _ if escaped => escaped = false,
             b'\\' if in_string => escaped = true,
             b'"' => in_string = !in_string,
-            b'{' | b'[' if !in_string => depth += 1,
-            b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
+            _ if in_string => {}
+            b'{' | b'[' if depth == MAX_DEPTH => return Err(too_deep()),
+            b'{' | b'[' => (depth, values) = (depth + 1, values + 1),
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            b',' => values += 1,
             _ => {}
         }
-        depth > MAX_DEPTH
-    })
+    }
+    if values > MAX_VALUES { Err(too_many()) } else { Ok(()) }
 }
 
 /// Reads a whole input as `T`.

@@ -1,10 +1,11 @@
 //! JSON as people write it: with comments, trailing commas and a byte order mark.
 
 use jsonc_parser::common::Ranged;
-use jsonc_parser::{CollectOptions, ParseOptions, ast};
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{CollectOptions, ParseOptions, Scanner, ast};
 use serde_json::Value;
 
-use super::{MAX_DEPTH, Object, too_deep};
+use super::{MAX_DEPTH, MAX_VALUES, Object, too_deep, too_many};
 use crate::error::{Error, Result};
 use crate::text;
 
@@ -34,6 +35,12 @@ impl<'a> Written<'a> {
         let text = str::from_utf8(text::without_bom(bytes)).map_err(|error| {
             Error::invalid(format!("{origin} is not UTF-8 text")).about(error).hint("Save it as UTF-8.")
         })?;
+        let mut scanner = Scanner::new(text, &Default::default());
+        let mut values = std::iter::from_fn(|| scanner.scan().ok()?)
+            .filter(|token| matches!(token, Token::Comma | Token::OpenBrace | Token::OpenBracket));
+        if text.len() > MAX_VALUES && values.nth(MAX_VALUES).is_some() {
+            return Err(too_many().within(origin));
+        }
         let parsed =
             jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &Self::SYNTAX).map_err(|error| {
                 let (line, column) = (error.line_display(), error.column_display());

@@ -9,7 +9,7 @@ mod draft;
 mod manifest;
 pub mod migration;
 mod prefix;
-mod release;
+pub mod release;
 pub mod restore;
 pub mod status;
 mod switch;

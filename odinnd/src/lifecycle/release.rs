@@ -180,7 +180,7 @@ pub fn untrusted(cause: &str) -> Error {
 }
 
 impl Manifest {
-    fn artifact(&self) -> Result<&str, &'static str> {
+    pub fn artifact(&self) -> Result<&str, &'static str> {
         if self.name != "odinn" || self.commit.len() != 40 || hex::decode(&self.commit).is_err() {
             return Err("its name is not odinn, or its commit is not 40 hex digits");
         }

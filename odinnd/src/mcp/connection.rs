@@ -119,7 +119,9 @@ fn start(program: &std::path::Path, launch: &Launch, secrets: &Secrets) -> Resul
     // What it logs may quote anything.
     let builder =
         TokioChildProcess::builder(command).stderr(Stdio::null()).max_line_length(MAX_MESSAGE_BYTES);
-    Ok(builder.process_tree_cleanup(true).spawn().map_err(|error| failed("cannot be run", &error))?.0)
+    let unrunnable =
+        |error| failed("cannot be run", &error).hint("Check that its program is there, and executable.");
+    Ok(builder.process_tree_cleanup(true).spawn().map_err(unrunnable)?.0)
 }
 
 fn dial(

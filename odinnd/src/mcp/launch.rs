@@ -6,29 +6,38 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::json::Bounded;
+use crate::json::{Bounded, Object};
 use crate::secrets::{Redactor, Secrets};
 
 static REFERENCE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\{(?:env:)?(\w+)\}").expect("the pattern is valid"));
-const SECRET_WORDS: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL", "COOKIE"];
+    LazyLock::new(|| Regex::new(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}").expect("the pattern is valid"));
 
-/// An entry of the usual `mcpServers`. Any text in it may hold `${NAME}`.
+/// Besides the names that the redactor knows.
+const SECRET_WORDS: [&str; 4] = ["key", "pass", "auth", "pat"];
+
+/// An entry of the usual `mcpServers`. Its arguments, variables, URL and headers may hold `${NAME}`.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Launch {
     #[serde(default, skip_serializing)]
     r#type: String,
     #[serde(default, skip_serializing)]
-    pub disabled: bool,
+    disabled: bool,
+    #[serde(skip_serializing)]
+    enabled: Option<bool>,
+    #[serde(default, skip_serializing)]
+    disabled_tools: Vec<String>,
+    #[serde(skip_serializing)]
+    env_file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<PathBuf>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub args: Vec<String>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "scalars_as_text")]
     pub env: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<PathBuf>,
@@ -41,10 +50,46 @@ pub struct Launch {
     pub timeout_ms: Bounded<100, 3_600_000, 60_000>,
 }
 
+fn scalars_as_text<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let values = Option::<Object>::deserialize(from)?.unwrap_or_default();
+    let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    Ok(values
+        .into_iter()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(name, value)| (name, text(value)))
+        .collect())
+}
+
 impl Launch {
+    pub fn is_wanted(&self) -> bool {
+        !self.disabled && self.enabled != Some(false)
+    }
+
     /// Fixes the program and its folder as they are where the operator stands, since a daemon has another `PATH`.
     pub fn settle(&mut self, folder: &Path, search_path: &str) -> Result<()> {
+        for text in self
+            .args
+            .iter_mut()
+            .chain(self.env.values_mut())
+            .chain(self.headers.values_mut())
+            .chain(&mut self.url)
+        {
+            *text = text.replace("${workspaceFolder}", &folder.to_string_lossy());
+            if text.contains("${input:") {
+                let error = Error::invalid("it has an `${input:…}`, which only its editor can ask for");
+                return Err(error.hint(
+                    "Write `${NAME}` there, and store the value with `odinn config secret set NAME`.",
+                ));
+            }
+        }
         match (&self.command, &self.url) {
+            _ if !self.disabled_tools.is_empty() => Err(Error::invalid_field(
+                "disabledTools",
+                "list those in policy.deniedTools, and leave this out",
+            )),
+            _ if self.env_file.is_some() => {
+                Err(Error::invalid_field("envFile", "put its variables under `env`, and leave this out"))
+            }
             _ if self.r#type == "sse" => {
                 Err(Error::invalid_field("type", "the old SSE transport is unsupported; use streamable HTTP"))
             }
@@ -89,7 +134,8 @@ impl Launch {
             .map(|url| ("URL".into(), url.split_once('?').unwrap_or_default().1.into(), url));
         let mut secrets = Vec::new();
         for (place, label, value) in args.chain(named).chain(url) {
-            let is_secret = SECRET_WORDS.iter().any(|word| label.to_uppercase().contains(word))
+            let is_telling = |word: &str| SECRET_WORDS.contains(&word) || Redactor::is_secret_field(word);
+            let is_secret = label.to_lowercase().split(|c: char| !c.is_alphanumeric()).any(is_telling)
                 || redactor.redact(value) != **value;
             if is_secret && !value.is_empty() && !REFERENCE.is_match(value) {
                 let stem = format!("{server}_{place}")
@@ -110,11 +156,32 @@ pub fn expand(text: &str, secrets: &Secrets) -> Result<String> {
         secrets
             .value(&found[1])
             .map(|value| value.expose_secret().to_owned())
+            .or_else(|| Some(found.get(2)?.as_str().into()))
             .unwrap_or_else(|| missing.insert(found[1].to_owned()).clone())
     });
     match missing {
         Some(name) => Err(Error::invalid(format!("the variable {name} is not set"))
             .hint("Put it in the state folder's .env.")),
         None => Ok(expanded.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_editors_entry_is_read_and_only_its_credentials_are_taken() {
+        let env = json!({"PORT": 80, "KEYWORDS": "workspace", "GIT_AUTHOR_NAME": "Odinn", "API_KEY": "k", "B": "${B:-b}"});
+        let entry = json!({"command": "/bin/sh", "args": ["--max-tokens", "9", "${workspaceFolder}"], "env": env, "enabled": false});
+        let mut launch = Launch::deserialize(entry).unwrap();
+        launch.settle("/work".as_ref(), "").unwrap();
+        let taken = launch.take_secrets("s", &Redactor::default());
+        assert_eq!(Vec::from_iter(taken.iter().map(|(name, _)| name)), ["MCP_S_API_KEY_SECRET"]);
+        assert_eq!((launch.is_wanted(), &*launch.args[2], &*launch.env["PORT"]), (false, "/work", "80"));
+        launch.args.push("${input:key}".into());
+        assert!(launch.settle("/work".as_ref(), "").is_err());
     }
 }

@@ -62,7 +62,7 @@ pub async fn add(
 ) -> Result<Listing> {
     let (Document { servers: mut wanted }, present) =
         (json::decode(&addition.document)?, list(services).await?.servers);
-    wanted.retain(|_, launch| !launch.disabled);
+    wanted.retain(|_, launch| launch.is_wanted());
     if wanted.is_empty() || present.len() + wanted.len() > MAX_SERVERS {
         return Err(Error::invalid_field(
             "mcpServers",

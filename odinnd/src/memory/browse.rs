@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures_util::TryStreamExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::SqliteConnection;
+use sqlx::{QueryBuilder, SqliteConnection};
 
 use super::filter::Filter;
 use super::record::{self, Kind, Memory, Tier};
@@ -78,8 +78,19 @@ pub async fn browse(db: &mut SqliteConnection, Browse { namespace, limit, cursor
 }
 
 async fn namespaces(db: &mut SqliteConnection, filter: &Filter) -> Result<Vec<Namespace>> {
-    let mut sql = filter.select("namespace, kind, tier, count(*), max(at)");
-    sql.push(" GROUP BY namespace, kind, tier");
+    let mut sql = QueryBuilder::new("WITH now (time) AS (SELECT ");
+    sql.push_bind(Time::now()).push(
+        ") SELECT namespace, kind, tier, count - coalesce(expired, 0) AS active, (
+            SELECT at FROM memories INDEXED BY memories_by_namespace
+            WHERE (namespace, kind, tier) = (own.namespace, own.kind, own.tier) AND expires_at > (SELECT time FROM now)
+            ORDER BY at DESC LIMIT 1
+        ) FROM memory_counts own LEFT JOIN (
+            SELECT namespace, kind, tier, count(*) AS expired FROM memories INDEXED BY memories_by_expiry
+            WHERE expires_at <= (SELECT time FROM now) GROUP BY namespace, kind, tier
+        ) USING (namespace, kind, tier) WHERE active > 0",
+    );
+    filter.push_namespace(&mut sql);
+    sql.push(" ORDER BY namespace");
     let mut groups = sql.build_query_as::<(String, Kind, Tier, i64, Time)>().fetch(db);
     let mut found: BTreeMap<String, Namespace> = BTreeMap::new();
     while found.len() <= MAX_NAMESPACES

@@ -43,6 +43,12 @@ impl Filter {
         if let Some(subject) = &self.subject {
             sql.push(" AND instr(subject, ").push_bind(record::caseless(subject)).push(")");
         }
+        self.push_namespace(&mut sql);
+        self.push_scope(&mut sql);
+        sql
+    }
+
+    pub fn push_namespace(&self, sql: &mut QueryBuilder<Sqlite>) {
         if let Some(namespace) = self
             .namespace
             .as_deref()
@@ -60,8 +66,6 @@ impl Filter {
                 .push_bind(format!("{namespace}/"))
                 .push(")");
         }
-        self.push_scope(&mut sql);
-        sql
     }
 
     fn push_scope(&self, sql: &mut QueryBuilder<Sqlite>) {

@@ -15,6 +15,7 @@ use crate::error::{Error, Kind, Result};
 use crate::records::{Label, Line};
 use crate::{digest, json, text};
 
+const MAX_LINES: usize = 250_000;
 const INDEXED_AT_ONCE: usize = 2000;
 
 /// Files that are too large to be a tool's input. The input names one by its digest, so the record pins it.
@@ -73,6 +74,13 @@ pub async fn parse(library: Arc<Library>, Import { lines, upload }: Import) -> R
     let parse_all = move || {
         let lines = (1..).zip(text::without_bom(&file).split(|&byte| byte == b'\n'));
         let lines = lines.filter(|(_, text)| !text.trim_ascii().is_empty());
+        if lines.clone().nth(MAX_LINES).is_some() {
+            return Err(Error::invalid("the file has over 250,000 memories").hint("Import it in parts."));
+        }
+        if text::without_bom(&file).trim_ascii_start().starts_with(b"[") {
+            let error = Error::invalid("the file is a JSON array, and not one object a line");
+            return Err(error.hint("Convert it with `jq -c '.[]'`."));
+        }
         lines.map(|(line, text)| parse_line(line, text).map_err(|error| at_line(line, error))).collect()
     };
     tokio::task::spawn_blocking(parse_all).await?

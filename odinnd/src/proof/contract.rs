@@ -167,7 +167,7 @@ impl TryFrom<WrittenMatcher> for Matcher {
                 let has = |flag| flags.as_ref().is_some_and(|flags| flags.contains(flag));
                 let mut regex = RegexBuilder::new(&pattern);
                 regex.case_insensitive(has('i')).multi_line(has('m')).dot_matches_new_line(has('s')).crlf(true);
-                regex.size_limit(1 << 20).build().map(Self::Matches).map_err(|error| error.to_string())
+                regex.size_limit(8 << 20).build().map(Self::Matches).map_err(|error| error.to_string())
             }
             _ => Err("expected one of `equals`, `contains` and `matches`, and with `matches` perhaps `flags` from imsu".into()),
         }

@@ -1,14 +1,14 @@
 //! Language models behind OpenAI's chat completions or Anthropic's Messages, made to look alike.
 
-mod anthropic;
+pub mod anthropic;
 mod client;
 mod config;
-mod draft;
+pub mod draft;
 mod failure;
 mod listing;
 mod message;
 mod names;
-mod openai;
+pub mod openai;
 mod presets;
 
 pub use self::client::{Chat, Line};

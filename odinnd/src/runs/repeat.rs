@@ -68,7 +68,8 @@ impl Executor {
         let claim = self.underway.claims.take(id);
         let conflict = |why: &str| Error::conflict(format!("the id {id} {why}")).hint("Use a new id.");
         let Some(run) = self.audit.find_run(id.as_str()).await? else {
-            let reserved = sqlx::query_scalar("SELECT ? IN reserved_run_ids").bind(id.as_str());
+            let reserved = sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM reserved_run_ids WHERE id = ?)")
+                .bind(id.as_str());
             if reserved.fetch_one(&self.readers).await? {
                 return Err(conflict("belongs to a job"));
             }

@@ -17,13 +17,27 @@ pub fn values(content: io::Result<&[u8]>) -> (Vec<Variable>, Option<Error>) {
         Err(error) => return (Vec::new(), Some(Error::invalid("cannot be read").about(error))),
     };
     let (mut values, mut problem) = (Vec::new(), None);
-    for entry in dotenvy::from_read_iter(content) {
-        match entry {
-            Ok((name, value)) => values.push((name, value.into())),
-            Err(error) => drop(problem.get_or_insert_with(|| describe(&error, content))),
+    // Line by line, so that an open quote spoils no other.
+    for (number, line) in (1..).zip(content.split(|&byte| byte == b'\n')) {
+        match dotenvy::from_read_iter(&*with_literal_dollars(line)).next() {
+            Some(Ok((name, value))) => values.push((name, value.into())),
+            Some(Err(error)) => drop(problem.get_or_insert_with(|| describe(&error, number))),
+            None => {}
         }
     }
     (values, problem)
+}
+
+/// The parser would take `pa$word` for `pa` and a variable.
+fn with_literal_dollars(line: &[u8]) -> Vec<u8> {
+    let value = line.splitn(2, |&byte| byte == b'=').nth(1).unwrap_or_default();
+    let (is_verbatim, mut is_escaped) = (value.trim_ascii_start().starts_with(b"'"), false);
+    let escape = |&byte: &u8| {
+        let is_bare_dollar = byte == b'$' && !is_escaped && !is_verbatim;
+        is_escaped = byte == b'\\' && !is_escaped;
+        is_bare_dollar.then_some(b'\\').into_iter().chain([byte])
+    };
+    line.trim_ascii_end().iter().flat_map(escape).collect()
 }
 
 /// `content` with `name` set to `value`, in the place where it was, and with all else as it is.
@@ -44,14 +58,12 @@ pub fn with(content: &str, name: &str, value: &str) -> String {
 }
 
 /// The parser's own message quotes the line, which holds a credential.
-fn describe(error: &dotenvy::Error, content: &[u8]) -> Error {
-    let dotenvy::Error::LineParse(fragment, _) = error else {
-        return Error::invalid("not UTF-8 text").hint("Save it as UTF-8.");
-    };
-    let fragment = fragment.lines().next().unwrap_or_default().trim();
-    let line = String::from_utf8_lossy(content).lines().position(|line| line.contains(fragment));
-    Error::invalid(format!("line {} is not of the form NAME=value", line.unwrap_or(0) + 1))
-        .hint("Correct that line. Put a value with spaces, `#` or `$` in single quotes.")
+fn describe(error: &dotenvy::Error, line: usize) -> Error {
+    match error {
+        dotenvy::Error::LineParse(..) => Error::invalid(format!("line {line} is not of the form NAME=value"))
+            .hint("Correct that line. Put a value with spaces, `#` or `'` in double quotes."),
+        _ => Error::invalid("not UTF-8 text").hint("Save it as UTF-8."),
+    }
 }
 
 #[cfg(test)]
@@ -69,6 +81,16 @@ mod tests {
         let (read, _) = values(Ok(file.as_bytes()));
         assert_eq!(read.iter().map(|(_, value)| value.expose_secret()).collect::<Vec<_>>(), [&value, "kept"]);
     }
+    }
+
+    #[test]
+    fn a_dollar_is_literal_and_an_open_quote_spoils_only_its_line() {
+        let (read, problem) = values(Ok(b"A=pa$word\nB=it's\nC='$c'\r\nD=\"${d}\""));
+        assert_eq!(
+            Vec::from_iter(read.iter().map(|(_, value)| value.expose_secret())),
+            ["pa$word", "$c", "${d}"]
+        );
+        assert!(problem.unwrap().to_string().contains("line 2"));
     }
 
     #[test]

@@ -101,9 +101,11 @@ impl Workspace {
                 && files_matched.load(Relaxed) <= limits.limit.get()
         };
         let steps = walk.take(limits.max_files.get() + 1).take_while(|_| wants_more()).enumerate();
-        let scans = steps.par_bridge().map_init(Vec::new, |buffer, (order, step)| {
+        // A shared pattern would lend its scratch space through a lock.
+        let own_tools = || (pattern.clone(), Vec::new());
+        let scans = steps.par_bridge().map_init(own_tools, |(pattern, buffer), (order, step)| {
             let step = step?;
-            let scan = scan(&step, &pattern, buffer)?;
+            let scan = scan(&step, pattern, buffer)?;
             if let Scan::Text { bytes, matches } = &scan {
                 bytes_scanned.fetch_add(*bytes, Relaxed);
                 files_matched.fetch_add(usize::from(matches.is_some()), Relaxed);

@@ -295,6 +295,26 @@ async fn missed_occurrences_fire_once_in_all() {
 }
 
 #[tokio::test]
+async fn the_next_wake_follows_the_end_of_summer_time() {
+    let daemon = Daemon::at("2026-10-23T07:01", json!({})).await;
+    let fields = json!({"schedule": "0 9 * * 1-5", "timezone": "Europe/Berlin", "tool": "text.echo"});
+    let cron = &daemon.services.cron;
+    cron.create("test", json::decode_field("", &fields).unwrap(), Some("/".into())).await.unwrap();
+    assert_eq!(json::to_value(&cron.list().await.unwrap())["nextWake"], "2026-10-26T08:00:00.000Z");
+}
+
+#[tokio::test]
+async fn an_idle_day_calls_no_model() {
+    let model = odinn_tests::provider::Provider::start();
+    let daemon =
+        Daemon::at(NOW, json!({"providers": {"local": {"baseUrl": model.url, "models": ["m"]}}})).await;
+    for hour in 0..24 {
+        daemon.jump_to(&format!("2027-02-07T{hour:02}:00")).await;
+    }
+    assert!(model.received().is_empty() && daemon.job_count().await == 0);
+}
+
+#[tokio::test]
 async fn a_clock_that_goes_back_repeats_nothing_and_stalls_nothing() {
     let daemon = Daemon::at(NOW, json!({})).await;
     daemon.schedule("0 4 * * *", "text.echo").await;

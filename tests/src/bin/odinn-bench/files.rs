@@ -20,7 +20,7 @@ pub fn measure() {
     assert_eq!(found["searchedFiles"], FILES);
     assert_eq!(found["matches"].as_array().map(Vec::len), Some(FILES / 100));
     let [search, rg] = medians(31, [&mut || ours(&search), &mut || peer("rg", &["-F", "-i", "needle", "."])]);
-    against("`workspace.search`, all pages", search, "`rg -F -i`", rg, 1.5);
+    against("`workspace.search`, all pages", search, "`rg -F -i`", rg, 1.0);
 
     home.git("status");
     let [status, git] =

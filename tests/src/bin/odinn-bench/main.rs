@@ -11,7 +11,9 @@ mod measure;
 mod memory;
 mod sandbox;
 mod sessions;
+mod soak;
 mod spine;
+mod year;
 
 use std::path::PathBuf;
 
@@ -44,6 +46,8 @@ enum Part {
     Sessions,
     Console,
     Memory,
+    Year,
+    Soak,
 }
 
 fn main() {
@@ -63,6 +67,8 @@ fn main() {
             Part::Ecosystem => ecosystem::measure(),
             Part::Backup => backup::measure(),
             Part::Console => console::measure(),
+            Part::Year => year::measure(),
+            Part::Soak => soak::measure(),
             Part::Sessions => sessions::measure(),
             Part::Memory => match args.locomo.as_deref().zip(args.model.as_deref()) {
                 Some((locomo, model)) => memory::measure(locomo, model),

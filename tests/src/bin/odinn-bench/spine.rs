@@ -45,7 +45,7 @@ fn audited_calls(home: &Home, http: &Client) {
             &mut commit,
         ],
     );
-    against("Time that an audited `POST /run` adds", audited - unrouted, "durable commit", floor, 4.0);
+    against("Time that an audited `POST /run` adds", audited - unrouted, "durable commit", floor, 2.5);
 
     let serial_rate = 3000.0 * 1000.0 / milliseconds(|| (0..3000).for_each(|_| commit()));
     let elapsed = milliseconds(|| {
@@ -54,7 +54,7 @@ fn audited_calls(home: &Home, http: &Client) {
     let rate = CALLS as f64 * 1000.0 / elapsed;
     let (ours, floor) =
         (format!("{rate:.0} ({:.2}×)", rate / serial_rate), format!("serial commits: {serial_rate:.0}"));
-    row("Audited calls a second, 32 connections", ours, floor, "≥ 0.75×", rate >= 0.75 * serial_rate);
+    row("Audited calls a second, 32 connections", ours, floor, "≥ 1.5×", rate >= 1.5 * serial_rate);
 }
 
 fn status_command(home: &Home) {
