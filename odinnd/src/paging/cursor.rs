@@ -52,7 +52,7 @@ impl<const DEFAULT: usize> JsonSchema for PageSize<DEFAULT> {
         let description = format!(
             "A page has at most {MAX_ROWS} rows. What is no whole number from 1 up means the default."
         );
-        json_schema!({"description": description, "default": DEFAULT})
+        json_schema!({"type": ["integer", "string"], "description": description, "default": DEFAULT})
     }
 }
 
