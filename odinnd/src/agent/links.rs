@@ -11,9 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::context::Context;
-use super::opening::ATTACHMENT;
 use crate::integrations::web::parse_url;
 use crate::providers::Role;
+
+/// What follows this in a user's message is not their own words.
+pub const ATTACHMENT: &str = "\n\n<attachment>\n";
 
 const MAX_FOLLOWED: usize = 20;
 const MAX_KEPT: usize = 2000;

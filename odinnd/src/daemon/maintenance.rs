@@ -12,7 +12,7 @@ use crate::audit::Audit;
 use crate::error::{Error, Result};
 use crate::integrations::World;
 use crate::lifecycle::status::{MINIMUM_APPLICATION_VERSION, Status};
-use crate::lifecycle::{Source, backup, migration, restore, uninstall, update};
+use crate::lifecycle::{Source, backup, entry, formats, migration, restore, uninstall, update};
 use crate::reports::{Finding, Postmortem};
 use crate::secrets::{self, Redactor, Secrets};
 use crate::state::StateDir;
@@ -75,7 +75,7 @@ impl Chore {
             }
             Self::Describe => json!({
                 "name": "odinn", "distribution": "compiled", "version": VERSION, "commit": COMMIT,
-                "stateSchemas": migration::target_versions(), "minimumApplicationVersionForTargetState": MINIMUM_APPLICATION_VERSION,
+                "stateSchemas": formats::target_versions(), "minimumApplicationVersionForTargetState": MINIMUM_APPLICATION_VERSION,
             }),
             Self::ServiceWarnings => service_warnings(state).into(),
             Self::PlanMigration => json::to_value(&migration::Plan::of(state).await),
@@ -122,7 +122,7 @@ async fn find_faults(state: &StateDir) -> Result<Vec<Error>> {
         Error::conflict("a daemon holds the state folder, but does not answer")
             .hint("End the odinnd process.")
     })?;
-    let _turn = restore::enter(state).await?;
+    let _turn = entry::enter(state).await?;
     let faults = [
         Secrets::open(state).map_or_else(Some, |secrets| secrets.env_problem()),
         check_config(state).await.err(),

@@ -26,7 +26,7 @@ use crate::clock::{Clock, Time};
 use crate::error::{Context, Error, Result};
 use crate::http::{self, Gateway};
 use crate::integrations::World;
-use crate::lifecycle::restore;
+use crate::lifecycle::entry;
 use crate::log::Log;
 use crate::reports::VERSION;
 use crate::rpc::Door;
@@ -131,7 +131,7 @@ async fn live(state: StateDir, lock: &Lock, args: Args) -> Result<()> {
     let mut opening = on_demand.is_none().then_some(http::Options { port, workspace, fallback_workspace });
     let living = async {
         loop {
-            let _turn = restore::enter(&state).await?;
+            let _turn = entry::enter(&state).await?;
             let surroundings = Surroundings {
                 secrets: secrets.clone(),
                 log: log.clone(),

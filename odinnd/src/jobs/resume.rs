@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use sqlx::SqliteConnection;
 
 use super::table::{self, Started};
 use super::{Jobs, Status};
 use crate::audit::{Event, EventType, RunStatus};
 use crate::error::{Error, Result};
 use crate::runs::pauses::{self, Sealed};
-use crate::runs::{Attempt, RETRY, Resumed, RunId, approvals};
+use crate::runs::{Attempt, RETRY, Resumed, RunId};
 
 impl Jobs {
     /// Does nothing unless a run waits for `child_id`. At shutdown, that is left to the next daemon.
@@ -98,18 +97,4 @@ impl Jobs {
             watcher.endings.send(ending).await.ok();
         }
     }
-}
-
-/// Ends the pause of `run_id`, if it has one, and cancels the child unless that is running already.
-/// Gives the events that say so.
-pub async fn abandon(db: &mut SqliteConnection, run_id: &str, cause: &str) -> Result<Vec<Event>> {
-    let Some(pause) = pauses::take_by_parent(db, run_id).await? else { return Ok(Vec::new()) };
-    let was_waiting = approvals::withdraw_unanswered(db, &pause.child_id).await?;
-    if was_waiting {
-        table::set(db, &pause.child_id, Status::Cancelled, Some(cause), None).await?;
-    }
-    let cancelled = pause.subjects().into_iter().take(1 + usize::from(was_waiting));
-    Ok(cancelled
-        .map(|subject| Event::new(EventType::Cancelled, &subject, &json!({})).saying(cause.into()))
-        .collect())
 }

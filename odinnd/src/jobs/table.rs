@@ -11,7 +11,7 @@ use super::Status;
 use crate::audit::{Event, EventType, Subject};
 use crate::clock::Time;
 use crate::error::{Error, Kind, Result};
-use crate::runs::{Attempt, Executor, Request, RunId, approvals};
+use crate::runs::{Attempt, Executor, Request, RunId, approvals, pauses};
 use crate::store::Stored;
 
 const MAX_QUEUED: i64 = 100_000;
@@ -244,12 +244,26 @@ pub async fn set(
     Ok(())
 }
 
+/// Ends the pause of `run_id`, if it has one, and cancels the child unless that is running already.
+/// Gives the events that say so.
+pub async fn abandon(db: &mut SqliteConnection, run_id: &str, cause: &str) -> Result<Vec<Event>> {
+    let Some(pause) = pauses::take_by_parent(db, run_id).await? else { return Ok(Vec::new()) };
+    let was_waiting = approvals::withdraw_unanswered(db, &pause.child_id).await?;
+    if was_waiting {
+        set(db, &pause.child_id, Status::Cancelled, Some(cause), None).await?;
+    }
+    let cancelled = pause.subjects().into_iter().take(1 + usize::from(was_waiting));
+    Ok(cancelled
+        .map(|subject| Event::new(EventType::Cancelled, &subject, &json!({})).saying(cause.into()))
+        .collect())
+}
+
 /// Ends a job that has not begun its work, or that is paused.
 pub async fn cancel_unstarted(db: &mut SqliteConnection, job: &Job) -> Result<Vec<Event>> {
     let cause = "the job was cancelled";
     approvals::withdraw(db, &job.id).await?;
     set(db, &job.id, Status::Cancelled, Some(cause), None).await?;
-    let mut events = super::resume::abandon(db, &job.id, cause).await?;
+    let mut events = abandon(db, &job.id, cause).await?;
     if events.is_empty() {
         events.push(Event::new(EventType::Cancelled, &job.subject(), &json!({})).saying(cause.into()));
     }

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 
-use super::{Jobs, resume};
+use super::Jobs;
 use crate::error::{Error, Result};
 use crate::json;
 use crate::runs::{Attempt, Ending, Happening, Observer, Request, RunId, TaskResult};
@@ -80,7 +80,7 @@ impl Jobs {
                 }
                 () = cancel.cancelled() => {
                     let abandoning = self.executor.audit.transact(move |db| {
-                        Box::pin(async move { Ok(((), resume::abandon(db, id.as_str(), "the run was cancelled").await?)) })
+                        Box::pin(async move { Ok(((), super::table::abandon(db, id.as_str(), "the run was cancelled").await?)) })
                     });
                     return abandoning.await.and(Err(Error::cancelled()));
                 }

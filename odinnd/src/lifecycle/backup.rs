@@ -10,7 +10,7 @@ use sqlx::{Connection, SqliteConnection};
 
 use super::draft::Draft;
 use super::manifest::{self, Application, Manifest};
-use super::{migration, note, progress};
+use super::{formats, note, progress};
 use crate::audit::EventType;
 use crate::clock::Time;
 use crate::error::{Context, Error, Result};
@@ -53,7 +53,7 @@ pub async fn on_request(state: &StateDir, output: Option<PathBuf>) -> Result<Mad
             .hint("Name its folder with --state."));
     }
     let made = {
-        let _turn = super::restore::enter(state).await?;
+        let _turn = super::entry::enter(state).await?;
         take(state, output.unwrap_or_else(|| place(state, "manual")), Care::Checked).await?
     };
     note(state, EventType::BackedUp, json!({"destination": made.destination})).await;
@@ -121,7 +121,7 @@ pub async fn take(state: &StateDir, destination: PathBuf, care: Care) -> Result<
         kind: manifest::KIND.into(),
         created_at: Time::now(),
         source_application: Application { version: VERSION.into(), commit: COMMIT.into() },
-        state_schemas: migration::stored_versions(state).await.unwrap_or_default(),
+        state_schemas: formats::stored_versions(state).await.unwrap_or_default(),
         includes_sensitive_state: false,
         excluded: EXCLUDED
             .iter()
@@ -133,7 +133,7 @@ pub async fn take(state: &StateDir, destination: PathBuf, care: Care) -> Result<
     fs::write(draft.path().join(manifest::FILE_NAME), format!("{:#}\n", json::to_value(&manifest)))
         .context("write the backup")?;
     draft.publish(&real)?;
-    let is_sound = care == Care::Checked && super::status::has_valid_audit(state).await;
+    let is_sound = care == Care::Checked && super::has_valid_audit(state).await;
     let warning = (!is_sound)
         .then_some("Its audit is not valid, so `restore` will refuse this backup. See `odinn doctor`.");
     warning.inspect(|warning| progress(warning));

@@ -9,7 +9,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::draft::Digesting;
-use super::migration::Versions;
+use super::formats::Versions;
 use crate::clock::Time;
 use crate::error::{Context, Error, Result};
 use crate::{digest, text};

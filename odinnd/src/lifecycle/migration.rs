@@ -1,6 +1,5 @@
-//! The formats that a state is in, and what a start would do about them.
+//! What a start would do about a state in another format.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use odinn_proto::VERSION;
@@ -8,53 +7,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::backup::{self, Care};
+use super::formats::{DATABASE, Versions, incompatibilities, stored_versions, target_versions};
 use crate::clock::Time;
-use crate::config;
 use crate::error::{Error, Result};
 use crate::state::{self, StateDir};
 use crate::store::offline;
 
-pub const CONFIG: &str = "config";
-pub const DATABASE: &str = "database";
 pub const LAST_MIGRATION: &str = "migration.json";
-
-/// By surface.
-pub type Versions = BTreeMap<String, i64>;
-
-pub fn target_versions() -> Versions {
-    [(CONFIG.into(), config::VERSION as i64), (DATABASE.into(), offline::known_format())].into()
-}
-
-/// What does not exist yet will be made in today's format.
-pub async fn stored_versions(state: &StateDir) -> Result<Versions> {
-    let database = offline::stored_format(&state.database())
-        .await
-        .map_err(|error| error.within(state.database().display()))?;
-    let config =
-        config::document_at(&state.config()).ok().and_then(|document| document.get("version")?.as_i64());
-    let found = [(CONFIG, config), (DATABASE, Some(database).filter(|&format| format > 0))];
-    Ok(target_versions()
-        .into_iter()
-        .chain(found.into_iter().filter_map(|(surface, version)| Some((surface.into(), version?))))
-        .collect())
-}
-
-pub fn incompatibilities(stored: &Versions) -> Vec<String> {
-    too_new(stored, &target_versions(), VERSION)
-}
-
-pub fn too_new(stored: &Versions, readable: &Versions, version: &str) -> Vec<String> {
-    let known = |surface| readable.get(surface).copied().unwrap_or(0);
-    let newer = stored.iter().filter(|(surface, stored)| **stored > known(*surface));
-    newer
-        .map(|(surface, stored)| {
-            format!(
-                "the {surface} is in format {stored}, and version {version} reads up to {}",
-                known(surface)
-            )
-        })
-        .collect()
-}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -6,6 +6,8 @@
 mod archive;
 pub mod backup;
 mod draft;
+pub mod entry;
+pub mod formats;
 mod manifest;
 pub mod migration;
 mod prefix;
@@ -22,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::release::{Source, UpdateSection};
 use crate::audit::{Audit, Event, EventType};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::json;
 use crate::state::StateDir;
 use crate::store::{Database, offline};
@@ -43,6 +45,20 @@ async fn with_audit<T>(state: &StateDir, work: impl AsyncFnOnce(&Audit) -> Resul
     stop.cancel();
     writing.await?;
     outcome
+}
+
+async fn has_valid_audit(state: &StateDir) -> bool {
+    async { read_audit(state).await?.0.health().await }.await.is_ok_and(|health| health.valid)
+}
+
+async fn read_audit(state: &StateDir) -> Result<(Audit, sqlx::SqlitePool)> {
+    if !state.audit_keys().exists() {
+        return Err(Error::invalid("audit.keys is missing"));
+    }
+    let database = Database::open_to_read(&state.database()).await?;
+    let readers = database.readers.clone();
+    // Its writer is dropped unstarted.
+    Audit::open(state, database, CancellationToken::new()).await.map(|(audit, _)| (audit, readers))
 }
 
 /// Puts something that is done on the record. A state that cannot take it does not make it undone.

@@ -12,7 +12,7 @@ use semver::Version;
 use serde::Deserialize;
 
 use super::draft::Digesting;
-use super::migration::Versions;
+use super::formats::Versions;
 use super::progress;
 use crate::config::{self, Section};
 use crate::error::{Context, Error, Result};

@@ -12,32 +12,16 @@ use serde_json::{Value, json};
 
 use super::backup::{self, Care};
 use super::draft::Draft;
+use super::entry::{DECIDED, finish};
 use super::manifest::Manifest;
-use super::{ACTOR, migration, progress, with_audit};
+use super::{ACTOR, formats, progress, with_audit};
 use crate::audit::{Event, EventType};
-use crate::error::{Context, Error, Result};
-use crate::state::{self, StateDir, Turn};
+use crate::error::{Error, Result};
+use crate::state::StateDir;
 use crate::store::offline;
 use crate::{cron, jobs};
 
-pub const DECIDED: &str = "restoring";
 const REOPENING: Duration = Duration::from_secs(20);
-
-/// A turn at a state that is whole.
-pub async fn enter(state: &StateDir) -> Result<Turn> {
-    loop {
-        let turn = state.share()?;
-        if !state.root().join(DECIDED).exists() {
-            return Ok(turn);
-        }
-        drop(turn);
-        let shut = state.shut_turnstile()?;
-        if state.root().join(DECIDED).exists() {
-            let _alone = state.monopolise(&shut, async || ()).await?;
-            finish(state)?;
-        }
-    }
-}
 
 /// `check_config` fails for a state whose configuration a daemon would refuse.
 pub async fn restore(
@@ -46,7 +30,7 @@ pub async fn restore(
     check_config: impl AsyncFnOnce(&StateDir) -> Result<()>,
 ) -> Result<Value> {
     let manifest = Manifest::read(input)?;
-    if let Some(reason) = migration::incompatibilities(&manifest.state_schemas).first() {
+    if let Some(reason) = formats::incompatibilities(&manifest.state_schemas).first() {
         return Err(Error::conflict("nothing was restored")
             .about(reason)
             .hint("Restore it with the version that made it."));
@@ -129,45 +113,6 @@ async fn keep_present(state: &StateDir) -> Result<Option<PathBuf>> {
         }
     };
     Ok(Some(made.destination))
-}
-
-/// Each step can be repeated. The caller has the state to itself.
-fn finish(state: &StateDir) -> Result<()> {
-    let decided = StateDir::named(state.root().join(DECIDED))?;
-    if !decided.root().exists() {
-        return Ok(());
-    }
-    // Written, not moved, since the file may be a link to somewhere else.
-    if let Some(config) = state::read(&decided.config())? {
-        state::write(&state.config(), &config)?;
-    }
-    let move_all = || {
-        if decided.database().exists() {
-            offline::log_of(&state.database())
-                .iter()
-                .filter(|file| file.exists())
-                .try_for_each(fs::remove_file)?;
-            fs::File::open(state.root())?.sync_all()?;
-        }
-        fs::create_dir_all(state.saved())?;
-        let saved = fs::read_dir(decided.saved())
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|file| (file.path(), state.saved().join(file.file_name())));
-        let core = [StateDir::database, StateDir::audit_keys, StateDir::audit_head]
-            .map(|file| (file(&decided), file(state)));
-        saved
-            .chain(core)
-            .filter(|(from, _)| from.exists())
-            .try_for_each(|(from, to)| fs::rename(from, to))?;
-        [state.saved(), state.root().into()]
-            .iter()
-            .try_for_each(|folder| fs::File::open(folder)?.sync_all())?;
-        fs::remove_dir_all(decided.root())?;
-        fs::File::open(state.root())?.sync_all()
-    };
-    move_all().context("move the restored files into place")
 }
 
 async fn wait_for_daemon(state: &StateDir) {

@@ -5,16 +5,15 @@ use std::path::PathBuf;
 use odinn_proto::VERSION;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
 
-use super::migration::{self, CONFIG, DATABASE};
-use super::{backup, restore};
-use crate::audit::{Audit, Totals};
+use super::formats::{self, CONFIG, DATABASE};
+use super::{backup, entry, migration, read_audit};
+use crate::audit::Totals;
 use crate::config;
 use crate::error::{Error, Result};
 use crate::jobs::JobCounts;
 use crate::state::{self, StateDir};
-use crate::store::{Database, offline};
+use crate::store::offline;
 
 /// The first version that reads today's formats.
 pub const MINIMUM_APPLICATION_VERSION: &str = "1.0.0";
@@ -79,11 +78,11 @@ impl Status {
     ) -> Result<Self> {
         let (exists, owner_only) = (state.root().is_dir(), state::is_owner_only(state.root()));
         let (has_config, has_database) = (state.config().exists(), state.database().exists());
-        let _turn = if has_database { Some(restore::enter(state).await?) } else { None };
-        let stored = migration::stored_versions(state)
+        let _turn = if has_database { Some(entry::enter(state).await?) } else { None };
+        let stored = formats::stored_versions(state)
             .await
             .unwrap_or_else(|_| [(CONFIG.into(), config::VERSION as i64)].into());
-        let target = migration::target_versions();
+        let target = formats::target_versions();
         let schema = |surface: &'static str, present, problem: Option<Error>| {
             let (current_version, target_version) = (stored.get(surface).copied(), target[surface]);
             let detail = match (problem, current_version) {
@@ -156,20 +155,6 @@ impl Status {
 
 fn last_served_by(state: &StateDir) -> String {
     state.paths().tenant().map_or(VERSION.into(), |tenant| tenant.version)
-}
-
-pub(super) async fn has_valid_audit(state: &StateDir) -> bool {
-    async { read_audit(state).await?.0.health().await }.await.is_ok_and(|health| health.valid)
-}
-
-async fn read_audit(state: &StateDir) -> Result<(Audit, sqlx::SqlitePool)> {
-    if !state.audit_keys().exists() {
-        return Err(Error::invalid("audit.keys is missing"));
-    }
-    let database = Database::open_to_read(&state.database()).await?;
-    let readers = database.readers.clone();
-    // Its writer is dropped unstarted.
-    Audit::open(state, database, CancellationToken::new()).await.map(|(audit, _)| (audit, readers))
 }
 
 impl Contents {

@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::backup::{self, Care};
 use super::prefix::{CURRENT, Installed, PREVIOUS, Prefix};
-use super::{migration, progress, restore};
+use super::{entry, formats, progress};
 use crate::error::{Context, Error, Result};
 use crate::state::StateDir;
 
@@ -125,11 +125,11 @@ pub async fn switch(
         || std::env::current_exe().map(|own| own.with_file_name("odinn")).context("find this program");
     let old =
         Program { path: current.as_ref().map_or_else(beside, |current| Ok(prefix.program(current)))?, state };
-    let (ran, formats) = (stop(state, true).await?, migration::stored_versions(state).await.ok());
+    let (ran, formats) = (stop(state, true).await?, formats::stored_versions(state).await.ok());
     let mut backup = None;
     let going = async {
         if state.database().exists() {
-            let _turn = restore::enter(state).await?;
+            let _turn = entry::enter(state).await?;
             backup =
                 Some(backup::take(state, backup::place(state, occasion), Care::Checked).await?.destination);
         }
@@ -162,7 +162,7 @@ pub async fn switch(
     let returning = async {
         stop_daemon(state).await?;
         if let Some(backup) = backup.as_deref().filter(|_| formats.is_some())
-            && migration::stored_versions(state).await.ok() != formats
+            && formats::stored_versions(state).await.ok() != formats
         {
             old.run(&[Path::new("restore"), Path::new("--confirm"), Path::new("--input"), backup], "/")
                 .await?;

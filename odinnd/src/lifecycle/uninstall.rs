@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::prefix::Prefix;
 use super::switch::stop_daemon;
-use super::{draft, migration, progress, restore};
+use super::{draft, entry, migration, progress};
 use crate::error::{Context, Error, Result};
 use crate::state::{self, StateDir};
 
@@ -67,7 +67,7 @@ fn erase(state: &StateDir) -> Result<()> {
     })?;
     for entry in fs::read_dir(state.root()).context("read the state folder")?.flatten() {
         let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
-        if OWN_NAMES.contains(&&*name) || name == restore::DECIDED || name.starts_with(draft::PREFIX) {
+        if OWN_NAMES.contains(&&*name) || name == entry::DECIDED || name.starts_with(draft::PREFIX) {
             let removal = if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
             removal.context(format_args!("remove {}", path.display()))?;
         }

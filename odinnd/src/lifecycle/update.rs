@@ -11,7 +11,7 @@ use super::draft::Draft;
 use super::prefix::{CURRENT, Installed, PREVIOUS, Prefix, RECEIPT};
 use super::release::{Release, Source, untrusted};
 use super::switch::{Program, stop_daemon, switch};
-use super::{archive, migration, note, progress};
+use super::{archive, formats, note, progress};
 use crate::audit::EventType;
 use crate::error::{Context, Error, Result};
 use crate::json;
@@ -30,12 +30,12 @@ fn current(prefix: &Prefix) -> Result<Installed> {
 pub async fn check(state: &StateDir, prefix: Option<PathBuf>, source: Source) -> Result<Value> {
     let (current, release) = (current(&Prefix::inspect(prefix)?)?, Release::find(state, source).await?);
     let manifest = &release.manifest;
-    let (migrates, blocking) = match (migration::stored_versions(state).await, &manifest.state_schemas) {
+    let (migrates, blocking) = match (formats::stored_versions(state).await, &manifest.state_schemas) {
         (Ok(stored), Some(target)) => {
             let migrates = target
                 .iter()
                 .any(|(surface, target)| stored.get(surface).is_some_and(|stored| stored < target));
-            (migrates, migration::too_new(&stored, target, &manifest.version.to_string()))
+            (migrates, formats::too_new(&stored, target, &manifest.version.to_string()))
         }
         (stored, _) => (false, Vec::from_iter(stored.err().map(|error| error.to_string()))),
     };
@@ -83,7 +83,7 @@ pub async fn update(
     }
     Ok(json!({
         "ok": true, "operation": if is_first { "install" } else { "update" }, "version": new.version, "commit": new.commit,
-        "versionId": new.id, "previousVersionId": old.map(|old| old.id), "stateSchemas": migration::stored_versions(state).await.ok(),
+        "versionId": new.id, "previousVersionId": old.map(|old| old.id), "stateSchemas": formats::stored_versions(state).await.ok(),
         "stateBackup": backup, "health": "passed", "launchers": prefix.path().join("bin"),
     }))
 }

@@ -14,11 +14,12 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::config::{Runtime, Transport};
+use super::config::Runtime;
 use super::draft::Draft;
 use super::failure::{self, EMPTY_ANSWER, Refusal};
 use super::message::ToolSpec;
 use super::names::Names;
+use super::presets::Transport;
 use super::{BYTES_PER_TOKEN, Message, Model, Provider, Reply, ToolCall, Usage, anthropic, openai};
 use crate::config::Settings;
 use crate::error::{Error, Kind, Result, root_cause};

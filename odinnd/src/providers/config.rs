@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::presets::{Preset, Quirk};
+use super::presets::{Preset, Quirk, Transport};
 use crate::config::{Section, Sections, Settings};
 use crate::error::{Error, Result};
 use crate::json::{self, Bounded, Object};
@@ -79,13 +79,6 @@ pub struct Provider {
 pub enum Family {
     OpenaiCompatible,
     Anthropic,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Transport {
-    OpenaiChatCompletions,
-    AnthropicMessages,
 }
 
 /// In US dollars for a million tokens.

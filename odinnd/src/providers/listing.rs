@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::config::{Family, Transport};
+use super::config::Family;
 use super::presets::PRESETS;
+use super::presets::Transport;
 use super::{Model, Provider, Providers};
 use crate::config::Settings;
 use crate::secrets::Secrets;

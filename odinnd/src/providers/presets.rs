@@ -1,6 +1,14 @@
 //! The services that are known by name, and the ways in which each differs.
 
-use super::config::Transport;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Transport {
+    OpenaiChatCompletions,
+    AnthropicMessages,
+}
 
 pub struct Preset {
     pub name: &'static str,
