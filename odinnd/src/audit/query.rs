@@ -92,7 +92,7 @@ struct Facet {
 }
 
 /// SQL around the rows that [`Conditions`] select. It takes parameters 1 to 7.
-/// Labels are judged once and not for each event, and if none fits, no event is read.
+/// Labels are judged once and not for each event.
 macro_rules! matching {
     ($select:literal, $rest:literal) => {
         concat!(
@@ -102,7 +102,7 @@ macro_rules! matching {
             ) ",
             $select,
             " FROM audit_events event CROSS JOIN audit_labels label ON label.id = event.label
-              WHERE EXISTS (SELECT 1 FROM fitting) AND +event.label IN fitting
+              WHERE +event.label IN fitting
                 AND (?5 IS NULL OR at >= ?5) AND (?6 IS NULL OR at <= ?6) AND (?7 IS NULL OR body REGEXP ?7) ",
             $rest
         )
@@ -129,6 +129,7 @@ const WHOLE_SUMMARY: &str = "
         (SELECT at FROM audit_events ORDER BY seq DESC LIMIT 1) AS last_at, 0 AS first_seq, 1 << 62 AS last_seq
     FROM audit_labels";
 
+/// If no label fits, it reads no event.
 const FILTERED_SUMMARY: &str = matching!(
     "SELECT count(*) AS events, count(DISTINCT run_id) AS runs,
         count(*) FILTER (WHERE type = 'task.started' AND tool = 'model.chat') AS model_runs,
@@ -136,7 +137,7 @@ const FILTERED_SUMMARY: &str = matching!(
         coalesce(sum(body ->> '$.data.output.usage.totalTokens')
             FILTER (WHERE type = 'task.completed' AND tool = 'model.chat'), 0) AS total_tokens,
         min(at) AS first_at, max(at) AS last_at, coalesce(min(seq), 0) AS first_seq, coalesce(max(seq), 0) AS last_seq",
-    ""
+    "AND seq > (SELECT iif(count(*), 0, 1 << 62) FROM fitting)"
 );
 
 /// Where a follower begins.
