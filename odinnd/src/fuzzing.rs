@@ -32,6 +32,10 @@ pub fn provider_streams(stream: &str) {
         for event in stream.lines().filter_map(|line| serde_json::from_str(line).ok()) {
             absorb(&mut draft, &event);
             told += draft.fresh_text(Some(KEY));
+            // The client reads no further.
+            if draft.is_closed {
+                break;
+            }
         }
         draft.is_closed = true;
         told += draft.fresh_text(Some(KEY));

@@ -57,7 +57,7 @@ fn sample(home: &Home) -> [f64; 3] {
 fn call(http: &Client, round: usize) {
     http.output("workspace.search", json!({"query": "needle"}));
     http.post("/jobs", json!({"tool": "text.echo", "input": {"text": round.to_string()}}));
-    assert_eq!(http.run("workspace.read", json!({"path": "absent"})).status, 404);
+    http.run("workspace.read", json!({"path": "absent"})).refused(400);
     http.get(["/tasks", "/audit/query", "/status", "/activity"][round % 4]).ok();
 }
 
