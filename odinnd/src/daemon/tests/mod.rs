@@ -127,7 +127,7 @@ impl Daemon {
 
     async fn reaches(&self, id: &str, status: &str) -> Value {
         for _ in 0..10_000 {
-            match self.job(id).await {
+            match json::to_value(&self.services.jobs.find(id).await.unwrap()) {
                 job if job["status"] == status => return job,
                 _ => tokio::time::sleep(Duration::from_millis(2)).await,
             }
