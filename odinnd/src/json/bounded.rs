@@ -48,6 +48,6 @@ impl<const MIN: usize, const MAX: usize, const DEFAULT: usize> JsonSchema for Bo
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "integer", "minimum": MIN, "maximum": MAX, "default": DEFAULT})
+        json_schema!({"type": ["integer", "null"], "minimum": MIN, "maximum": MAX, "default": DEFAULT})
     }
 }
