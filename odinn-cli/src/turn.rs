@@ -12,6 +12,9 @@ use crate::keyboard::{Keyboard, Typed};
 use crate::output::{self, text};
 use crate::terminal;
 
+/// Those of a run's progress that the user must know of.
+const NOTICED_STAGES: [&str; 3] = ["attachment-cut", "fallback", "text-withdrawn"];
+
 pub struct Turn<'a> {
     daemon: &'a Daemon,
     /// Without one, approvals are answered elsewhere.
@@ -40,8 +43,8 @@ impl<'a> Turn<'a> {
                 "delta" => self.write(text(&data["delta"]))?,
                 "tool" => self.show_call(&data)?,
                 "approval" => self.decide(&data).await?,
-                "progress" if data["stage"] == "attachment-cut" => {
-                    output::notices(&[text(&data["message"]).into()])
+                "progress" if NOTICED_STAGES.contains(&text(&data["stage"])) => {
+                    self.notice(text(&data["message"]))?
                 }
                 "progress" => self.end_line()?,
                 "result" if data["pendingApproval"].is_object() => {
@@ -50,14 +53,21 @@ impl<'a> Turn<'a> {
                         "See `odinn approvals`.",
                     ));
                 }
-                "result" if ["length", "max_tokens"].contains(&text(&data["output"]["finishReason"])) => {
-                    self.end_line()?;
-                    output::notices(&["the model ran out of tokens, so this answer is incomplete".into()]);
-                }
+                "result" => match text(&data["output"]["incomplete"]) {
+                    "length" => self.notice("the model ran out of tokens, so this answer is incomplete")?,
+                    "refused" => {
+                        self.notice("the provider refused to answer, so this answer is incomplete")?
+                    }
+                    _ => {}
+                },
                 _ => {}
             }
         }
         Ok(())
+    }
+
+    fn notice(&mut self, notice: &str) -> Result {
+        self.end_line().map(|()| output::notices(&[notice.into()]))
     }
 
     fn write(&mut self, piece: &str) -> Result {

@@ -1,6 +1,7 @@
 //! The one error type. Its kind picks the HTTP status and the gRPC code; nothing reads its text.
 
 use std::fmt;
+use std::sync::Arc;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -32,7 +33,9 @@ pub struct Error {
     /// The cause, in words that quote nothing private.
     pub message: String,
     /// What the cause is about. It may quote the input, so a private tool's record leaves it out.
-    detail: Option<String>,
+    detail: Option<Box<str>>,
+    /// The detail quotes nothing private, so a job may keep it. The record still leaves it out.
+    is_detail_harmless: bool,
     /// The dotted path of the JSON field at fault.
     pub field: Option<Box<str>>,
     next_action: Option<Box<str>>,
@@ -40,6 +43,8 @@ pub struct Error {
     pub code: Option<&'static str>,
     /// What a door answers in place of the usual failure. [`Kind::Pending`] always has one.
     pub reply: Option<Box<serde_json::Value>>,
+    /// What a model said of its work when it had run out of turns.
+    pub last_words: Option<Arc<String>>,
 }
 
 impl Error {
@@ -48,10 +53,12 @@ impl Error {
             kind,
             message: message.into(),
             detail: None,
+            is_detail_harmless: false,
             field: None,
             next_action: None,
             code: None,
             reply: None,
+            last_words: None,
         }
     }
 
@@ -113,7 +120,30 @@ impl Error {
     }
 
     pub fn about(self, detail: impl fmt::Display) -> Self {
-        Self { detail: Some(detail.to_string()), ..self }
+        Self { detail: Some(detail.to_string().into()), is_detail_harmless: false, ..self }
+    }
+
+    /// [`Self::about`], for a detail that the owner needs even when nobody was watching.
+    pub fn explained(self, detail: impl fmt::Display) -> Self {
+        Self { is_detail_harmless: true, ..self.about(detail) }
+    }
+
+    /// Adds a sentence that quotes nothing private to the detail.
+    pub fn adding(self, more: impl fmt::Display) -> Self {
+        match &self.detail {
+            Some(detail) => {
+                Self { detail: Some(format!("{}. {more}", detail.trim_end_matches('.')).into()), ..self }
+            }
+            None => self.explained(more),
+        }
+    }
+
+    pub fn is_explained(&self) -> bool {
+        self.is_detail_harmless
+    }
+
+    pub fn with_last_words(self, words: &str) -> Self {
+        Self { last_words: (!words.trim().is_empty()).then(|| Arc::new(words.into())), ..self }
     }
 
     pub fn hint(self, next_action: impl Into<Box<str>>) -> Self {

@@ -7,7 +7,8 @@ use crate::capsules::archive;
 use crate::lifecycle::release;
 use crate::paging::{PageSize, Place};
 use crate::providers::draft::Draft;
-use crate::providers::{anthropic, openai};
+use crate::providers::wire::FORMATS;
+use crate::runs::Veil;
 use crate::secrets::Redactor;
 use crate::workspace::WorkspacePath;
 
@@ -27,10 +28,10 @@ pub fn cursors(cursor: &str) {
 
 /// Each line is the data of one event.
 pub fn provider_streams(stream: &str) {
-    for absorb in [openai::absorb, anthropic::absorb] {
+    for format in FORMATS {
         let (mut draft, mut told) = (Draft::default(), String::new());
         for event in stream.lines().filter_map(|line| serde_json::from_str(line).ok()) {
-            absorb(&mut draft, &event);
+            format.0.decode(&mut draft, &event);
             told += draft.fresh_text(Some(KEY));
             // The client reads no further.
             if draft.is_closed {
@@ -44,12 +45,20 @@ pub fn provider_streams(stream: &str) {
     }
 }
 
-/// What was shown while an answer arrived is never taken back.
+/// What is shown while an answer arrives starts its prose, and how it arrives changes nothing.
 pub fn calls_in_text(answer: &str) {
-    let Some((prose, _)) = textual::split(answer) else { return };
-    for (end, _) in answer.char_indices() {
-        assert!(prose.starts_with(textual::spoken(&answer[..end])));
+    let mut scanner = textual::Scanner::new(true);
+    let mut shown = String::new();
+    for piece in answer.split_inclusive(|_| true) {
+        let fresh = scanner.push(piece);
+        if fresh.takes_back {
+            shown.clear();
+        }
+        shown += &fresh.text;
     }
+    let reading = scanner.finish();
+    assert_eq!(reading, textual::read(answer, true));
+    assert!(reading.prose.starts_with(&shown) || answer.contains("</") || answer.contains("[/"));
 }
 
 /// The text is taken as a release's manifest, and as a capsule's with a list of entries after it.

@@ -2,9 +2,10 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use clap::Args;
-use odinn_proto::{Folder, RunRequest};
+use odinn_proto::{Folder, ModelSettings, RunRequest};
 use serde_json::json;
 
+use super::providers::ModelTerms;
 use crate::daemon::Daemon;
 use crate::failure::{Failure, Result};
 use crate::input::{self, List, Workspace};
@@ -45,6 +46,8 @@ pub struct Setting {
     #[arg(long, value_name = "N")]
     max_turns: Option<u32>,
     #[command(flatten)]
+    terms: ModelTerms,
+    #[command(flatten)]
     pub workspace: Workspace,
 }
 
@@ -61,10 +64,12 @@ impl Setting {
     }
 
     pub fn request(&self, prompt: &str, attachment: Option<&str>) -> Result<RunRequest> {
-        let Self { model, session, tools, max_turns, workspace, .. } = self;
+        let Self { model, session, tools, max_turns, terms, workspace, .. } = self;
+        let ModelSettings { reasoning_effort, max_tokens } = terms.settings();
         let task = json!({
             "prompt": prompt, "attachment": attachment, "model": model, "tools": tools, "maxTurns": max_turns,
             "sessionId": session, "converse": session.is_some(),
+            "reasoningEffort": reasoning_effort, "maxTokens": max_tokens,
         });
         Ok(RunRequest { workspace: workspace.path()?, ..input::call("agent.run", task) })
     }

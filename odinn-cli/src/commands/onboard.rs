@@ -3,17 +3,16 @@
 use clap::Args;
 use odinn_proto::assistant_client::AssistantClient;
 use odinn_proto::{Empty, NameList, ProviderChange, Secret, ToolName, Trial};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tonic::transport::Channel;
 
-use super::providers::{Flags, read_secret};
+use super::providers::{Flags, read_secret, trial_of};
 use crate::daemon::Daemon;
 use crate::failure::{self, Failure, Result, printable};
 use crate::output::{self, items, text};
 use crate::service::{Manager, Service};
-use crate::{input, terminal};
+use crate::terminal;
 
-const GREETING: &str = "Reply with the one word: ready";
 const VISIBLE_ROWS: usize = 12;
 
 #[derive(Args)]
@@ -26,10 +25,10 @@ pub struct Onboard {
     /// Read the provider's key from stdin, and store it
     #[arg(long, requires = "provider")]
     api_key_stdin: bool,
-    /// Save nothing unless the model gives an answer
+    /// Check the model with a short tool loop, and save nothing unless it answers
     #[arg(long)]
     verify: bool,
-    /// How long to wait for that answer
+    /// How long to wait for each of its rounds
     #[arg(long, value_name = "N", default_value_t = 60_000, value_parser = clap::value_parser!(u64).range(1000..=300_000))]
     verify_timeout_ms: u64,
     /// Also have the daemon start at login, as `service install` does
@@ -65,7 +64,7 @@ impl Onboard {
                 setup.key = Some(read_secret(&setup.key_variable().await?)?);
             }
             if self.verify {
-                output::line(setup.greet().await?)?;
+                output::line(setup.check().await?)?;
             }
             setup.save().await?;
         } else if setup.change != ProviderChange::default() {
@@ -74,9 +73,7 @@ impl Onboard {
                 "Add --provider NAME.",
             ));
         } else if self.verify {
-            let chat = json!({"messages": [{"role": "user", "content": GREETING}], "retries": 0, "timeoutMs": setup.timeout_ms});
-            let reply = daemon.client().await?.call(input::call("model.chat", chat)).await?;
-            output::line(quote(&output::value(&reply)))?;
+            output::line(setup.check_default().await?)?;
         }
         let may_offer = asks
             && Service::installed(&daemon.state).is_none()
@@ -111,14 +108,14 @@ impl Setup {
         }
         self.change.make_default = true;
         cliclack::note("What is allowed", allowances(daemon).await?)?;
-        if !cliclack::confirm("Send one short message to check it, and save?")
+        if !cliclack::confirm("Check it with one short tool call, and save?")
             .initial_value(true)
             .interact()?
         {
             return Err(Failure::new("nothing was saved", "Run `odinn onboard` again when you are ready."));
         }
         cliclack::log::info("Waiting for the model")?;
-        cliclack::log::success(self.greet().await?)?;
+        cliclack::log::success(self.check().await?)?;
         self.save().await?;
         Ok(cliclack::outro("Saved")?)
     }
@@ -149,7 +146,11 @@ impl Setup {
             .find(|(name, ..)| *name == self.change.name)
             .map_or("http://127.0.0.1:8080/v1", |(.., url)| url);
         if self.change.base_url.is_none() && !usual.starts_with("https:") {
-            let typed: String = cliclack::input("Its base URL").default_input(usual).interact()?;
+            let prompt = cliclack::input("Its base URL");
+            let typed: String = match usual {
+                "" => prompt.placeholder("https://RESOURCE.openai.azure.com").interact()?,
+                usual => prompt.default_input(usual).interact()?,
+            };
             // A saved URL is listed redacted, so it is sent only if it was changed.
             let is_saved = items(&saved).any(|provider| provider["name"] == *self.change.name);
             self.change.base_url = Some(typed).filter(|typed| !is_saved || typed != usual);
@@ -187,21 +188,7 @@ impl Setup {
             }
         };
         let usual = if current.is_empty() { known.first().copied().unwrap_or_default() } else { current };
-        let mut offered: Vec<&str> = items(&served).map(text).chain(known.iter().copied()).collect();
-        offered.sort_by_key(|&name| (name != usual, name));
-        offered.dedup();
-        let chosen: String = if served[0].is_null() {
-            let prompt = cliclack::input("The model's name");
-            if usual.is_empty() { prompt } else { prompt.default_input(usual) }.interact()?
-        } else {
-            let choices: Vec<_> = offered.into_iter().map(|name| (name, printable(name), "")).collect();
-            cliclack::select("Which model? (type to filter)")
-                .items(&choices)
-                .filter_mode()
-                .max_rows(VISIBLE_ROWS)
-                .interact()?
-                .into()
-        };
+        let chosen = pick_model(items(&served).map(text).collect(), usual)?;
         let others = known.into_iter().filter(|&name| entry["saved"] == true && name != chosen.trim());
         self.change.models =
             Some(NameList { names: [chosen.trim()].into_iter().chain(others).map(Into::into).collect() });
@@ -225,7 +212,7 @@ impl Setup {
         Ok(self.change.api_key_env.insert(variable.unwrap_or(own)).clone())
     }
 
-    async fn greet(&mut self) -> Result<String> {
+    async fn check(&mut self) -> Result<String> {
         if self.key.is_some() {
             self.key_variable().await?;
         }
@@ -235,6 +222,16 @@ impl Setup {
             .await
             .inspect_err(|_| failure::tell("Nothing was saved."))?;
         Ok(quote(&output::value(&reply)))
+    }
+
+    async fn check_default(&mut self) -> Result<String> {
+        let list = output::value(&self.assistant.list_models(Empty {}).await?);
+        let default = items(&list["models"]).find(|model| model["id"] == list["defaultModel"]);
+        let model = default.or(list["models"].get(0));
+        let model = model.ok_or_else(|| Failure::new("no model is configured", "Run `odinn onboard`."))?;
+        let trial =
+            trial_of(text(&model["provider"]).into(), Some(text(&model["model"]).into()), self.timeout_ms);
+        Ok(quote(&output::value(&self.assistant.try_provider(trial).await?)))
     }
 
     async fn save(&mut self) -> Result {
@@ -250,9 +247,30 @@ impl Setup {
     }
 }
 
+/// `usual` is only a suggestion: a provider that lists its models, and not that one, no longer has it.
+fn pick_model(mut served: Vec<&str>, usual: &str) -> Result<String> {
+    if !served.is_empty() {
+        served.sort_by_key(|&name| (name != usual, name));
+        served.dedup();
+        let choices: Vec<_> = served.into_iter().map(|name| (name, printable(name), "")).collect();
+        let menu = cliclack::select("Which model? (type to filter)").items(&choices).item(
+            "",
+            "Another",
+            "type its name",
+        );
+        match menu.filter_mode().max_rows(VISIBLE_ROWS).interact()? {
+            "" => {}
+            listed => return Ok(listed.into()),
+        }
+    }
+    let prompt = cliclack::input("The model's name");
+    Ok(if usual.is_empty() { prompt } else { prompt.default_input(usual) }.interact()?)
+}
+
 fn quote(reply: &Value) -> String {
     let answer = output::excerpt(text(&reply["content"]));
-    printable(&format!("{}:{} answered: {answer}", text(&reply["provider"]), text(&reply["model"])))
+    let tools = reply["warning"].as_str().unwrap_or("It can call tools.");
+    printable(&format!("{}:{} answered: {answer}\n{tools}", text(&reply["provider"]), text(&reply["model"])))
 }
 
 /// What a model may do under the policy in force.

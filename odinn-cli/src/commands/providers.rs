@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use clap::{Args, Subcommand};
-use odinn_proto::{Empty, Id, NameList, Price, ProviderChange};
+use odinn_proto::{Empty, Id, ModelChange, ModelSettings, NameList, Price, ProviderChange, Trial};
 
 use crate::daemon::Daemon;
 use crate::failure::{Failure, Result};
@@ -24,6 +24,22 @@ pub enum Provider {
     List,
     /// List the presets
     Catalog,
+    /// List the models that a provider says it serves
+    Models {
+        /// The provider's name
+        name: String,
+    },
+    /// Run a tool loop of two rounds, and say whether the model can call tools
+    Test {
+        /// The provider's name
+        name: String,
+        /// The model, configured or not [default: the default model if it is this provider's, else its first]
+        #[arg(long, value_name = "NAME")]
+        model: Option<String>,
+        /// How long to wait for each round
+        #[arg(long, value_name = "N", default_value_t = 120_000, value_parser = clap::value_parser!(u64).range(1000..=3_600_000))]
+        timeout_ms: u64,
+    },
     /// Remove a provider; its key stays stored
     Remove {
         /// The provider's name
@@ -48,6 +64,11 @@ pub struct Flags {
     /// The protocol that it speaks
     #[arg(long, value_parser = ["openai-compatible", "anthropic"])]
     r#type: Option<String>,
+    /// Its wire format, where not the usual one: openai-chat-completions, openai-responses or anthropic-messages
+    #[arg(long, value_name = "FORMAT")]
+    transport: Option<String>,
+    #[command(flatten)]
+    terms: ModelTerms,
     /// How many tokens its models can take in
     #[arg(long, value_name = "N")]
     context_tokens: Option<u64>,
@@ -62,6 +83,17 @@ pub struct Flags {
     default: bool,
 }
 
+/// What a model is asked with.
+#[derive(Args)]
+pub struct ModelTerms {
+    /// How long the model thinks; each takes only some of the values
+    #[arg(long, alias = "effort", value_name = "LEVEL", ignore_case = true, value_parser = ["none", "minimal", "low", "medium", "high", "xhigh", "max"])]
+    reasoning_effort: Option<String>,
+    /// The most tokens in one answer, thinking included
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    max_tokens: Option<u32>,
+}
+
 #[derive(Subcommand)]
 pub enum Model {
     /// List the configured models, and the default
@@ -71,6 +103,18 @@ pub enum Model {
         /// As `odinn config model list` gives it
         #[arg(value_name = "PROVIDER:MODEL")]
         id: String,
+    },
+    /// Set a model's reasoning effort, or its limit on output tokens
+    #[command(group(clap::ArgGroup::new("change").required(true).multiple(true).args(["reasoning_effort", "max_tokens", "reset"])))]
+    Set {
+        /// As `odinn config model list` gives it
+        #[arg(value_name = "PROVIDER:MODEL")]
+        id: String,
+        #[command(flatten)]
+        terms: ModelTerms,
+        /// Leave to the provider whatever is not given here
+        #[arg(long)]
+        reset: bool,
     },
 }
 
@@ -91,22 +135,41 @@ fn price(text: &str) -> std::result::Result<Price, &'static str> {
     read.ok_or("expected two numbers, such as 0.4,1.6")
 }
 
+impl ModelTerms {
+    pub fn settings(&self) -> ModelSettings {
+        ModelSettings {
+            reasoning_effort: self.reasoning_effort.as_deref().map(str::to_lowercase),
+            max_tokens: self.max_tokens,
+        }
+    }
+}
+
 impl Flags {
     pub fn into_change(self, name: String) -> ProviderChange {
-        let Self { base_url, model, api_key_env, auth: _, r#type, context_tokens, tools, price, default } =
-            self;
-        let [models, tools] = [model, tools].map(|list| list.map(|List(names)| NameList { names }));
         ProviderChange {
             name,
-            base_url,
-            api_key_env,
-            models,
-            r#type,
-            context_tokens,
-            tools,
-            price,
-            make_default: default,
+            base_url: self.base_url,
+            api_key_env: self.api_key_env,
+            models: self.model.map(|List(names)| NameList { names }),
+            r#type: self.r#type,
+            transport: self.transport,
+            context_tokens: self.context_tokens,
+            tools: self.tools.map(|List(names)| NameList { names }),
+            price: self.price,
+            model_settings: Some(self.terms.settings())
+                .filter(|settings| *settings != ModelSettings::default()),
+            make_default: self.default,
         }
+    }
+}
+
+/// A provider as it is saved, but for `model`.
+pub fn trial_of(name: String, model: Option<String>, timeout_ms: u64) -> Trial {
+    let models = model.map(|model| NameList { names: vec![model] });
+    Trial {
+        provider: Some(ProviderChange { name, models, ..ProviderChange::default() }),
+        key: None,
+        timeout_ms,
     }
 }
 
@@ -117,6 +180,10 @@ impl Provider {
             Self::Add { name, flags } => assistant.add_provider(flags.into_change(name)).await?,
             Self::List => assistant.list_providers(Empty {}).await?,
             Self::Catalog => assistant.list_presets(Empty {}).await?,
+            Self::Models { name } => assistant.list_served_models(trial_of(name, None, 0)).await?,
+            Self::Test { name, model, timeout_ms } => {
+                assistant.try_provider(trial_of(name, model, timeout_ms)).await?
+            }
             Self::Remove { name } => assistant.remove_provider(Id { id: name }).await?,
         })
     }
@@ -128,6 +195,11 @@ impl Model {
         output::document(match self {
             Self::List => assistant.list_models(Empty {}).await?,
             Self::Default { id } => assistant.set_default_model(Id { id }).await?,
+            Self::Set { id, terms, reset } => {
+                assistant
+                    .set_model_settings(ModelChange { id, settings: Some(terms.settings()), reset })
+                    .await?
+            }
         })
     }
 }

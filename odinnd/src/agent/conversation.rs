@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::FromRow;
 
-use super::thread;
+use super::exchange::Exchange;
 use crate::error::Result;
 use crate::paging::{More, PageSize, Place};
 use crate::providers::Message;
@@ -75,7 +75,8 @@ pub async fn read(call: Call, Read { session_id, limit, cursor }: Read) -> Resul
     let size = |entry: &Entry| entry.message.content.len() + entry.sealed.as_ref().map_or(0, String::len);
     let (mut messages, more) = place.fill(rows, |entry: &Entry| (entry.message.seq, size(entry))).await?;
     for entry in &mut messages {
-        entry.steps = steps(&thread::unseal(&call.key, entry.message.seq, entry.sealed.as_deref()));
+        let exchange = Exchange::unseal(&call.key, entry.message.seq, entry.sealed.as_deref());
+        entry.steps = steps(&exchange.unwrap_or_default().steps);
     }
     Ok(Conversation { session, messages, more })
 }
@@ -83,12 +84,14 @@ pub async fn read(call: Call, Read { session_id, limit, cursor }: Read) -> Resul
 fn steps(exchange: &[Message]) -> Vec<Step> {
     let parsed = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| text.into());
     let mut steps = Vec::new();
-    for (place, message) in exchange.iter().enumerate().filter(|(_, message)| !message.tool_calls.is_empty())
+    for (place, message) in
+        exchange.iter().enumerate().filter(|(_, message)| message.calls().next().is_some())
     {
-        steps.extend((!message.content.is_empty()).then(|| Step::Said { text: message.content.clone() }));
-        steps.extend(message.tool_calls.iter().map(|made| {
-            let result = exchange[place..].iter().find(|later| later.tool_call_id.as_ref() == Some(&made.id));
-            let result = result.map_or(Value::Null, |result| parsed(&result.content));
+        steps.extend(Some(message.text()).filter(|text| !text.is_empty()).map(|text| Step::Said { text }));
+        // They are in the order of the calls, whose ids may all be the same.
+        let mut results = exchange[place + 1..].iter().map_while(Message::result);
+        steps.extend(message.calls().map(|made| {
+            let result = results.next().map_or(Value::Null, |result| parsed(&result.content));
             Step::Called { tool: made.name.clone(), input: parsed(&made.arguments), result }
         }));
     }

@@ -7,16 +7,15 @@ use serde_json::{Value, json};
 use super::machine::Next;
 use super::state::State;
 use super::task::{Outcome, Task};
-use super::thread::{self, Answer};
+use super::textual::Scanner;
 use super::toolbox::Toolbox;
-use super::{opening, textual};
-use crate::audit::Closing;
-use crate::error::{Error, Result};
+use super::{opening, thread};
+use crate::error::{Error, Kind, Result};
 use crate::gate::Policy;
 use crate::integrations::web::parse_url;
 use crate::jobs::table::{self, NewJob};
 use crate::json::{self, Object};
-use crate::providers::{Message, Reply};
+use crate::providers::{Message, Outage, Reply, ToolChoice, code};
 use crate::runs::approvals::DENIED;
 use crate::runs::pauses::Held;
 use crate::runs::{Call, Child, Driven, Exposure, ModelsChoice, Resumed, Tool};
@@ -34,7 +33,6 @@ enum Stop {
 }
 
 pub async fn run(mut call: Call, task: Task) -> Result<Driven<Outcome>> {
-    call.observer.veil_with(textual::spoken);
     let (state, news) = match call.resumed.take() {
         None => (opening::open(&call, task).await?, None),
         Some(Resumed { state, child_id, answer }) => {
@@ -44,33 +42,51 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<Outcome>> {
     let is_unseen = call.caller.is_in_background() || news.is_some() && !call.observer.is_listening();
     let mut driver = Driver { call: &call, state };
     let stop = driver.drive(news).await;
-    driver.close(&stop, is_unseen);
-    let State { model, memory, thread, machine, .. } = &driver.state;
-    let outcome = |reply| Outcome {
-        reply,
-        memory: *memory,
-        session_id: thread.as_ref().map(|thread| thread.session_id.clone()),
+    let state = &driver.state;
+    let saving = match &stop {
+        Ok(Stop::Answered(reply)) => state.saving_answer(&call, reply, is_unseen),
+        Ok(Stop::Waits(_)) => state.saving_steps(&call),
+        Err(error) => state.saving_failure(&call, error, is_unseen),
     };
-    Ok(match stop? {
-        Stop::Answered(reply) => Driven::Done(outcome(*reply)),
-        Stop::Waits(child) => {
-            let (provider, model) = model.split_once(':').unwrap_or_default();
-            let so_far = outcome(Reply {
+    if let Some(save) = saving {
+        call.intent.close_with(move |db| save(db));
+    }
+    match stop {
+        Ok(Stop::Answered(reply)) => Ok(Driven::Done(driver.outcome(*reply))),
+        Ok(Stop::Waits(child)) => {
+            let (provider, model) = state.choice.model.split_once(':').unwrap_or_default();
+            let usage = state.machine.usage;
+            let so_far = driver.outcome(Reply {
                 provider: provider.into(),
                 model: model.into(),
-                usage: machine.usage,
+                usage,
                 ..Reply::default()
             });
-            Driven::Waits { child, state: driver.state.pack(&call), so_far }
+            Ok(Driven::Waits { child, state: state.pack(&call), so_far })
         }
-    })
+        Err(mut error) => {
+            // Whoever listens has had them as deltas.
+            error.last_words.take_if(|_| call.observer.is_listening());
+            Err(error)
+        }
+    }
 }
 
 impl Driver<'_> {
+    /// State is for the provider, and stays in the session.
+    fn outcome(&self, reply: Reply) -> Outcome {
+        let State { choice, memory, thread, .. } = &self.state;
+        Outcome {
+            reply: Reply { parts: Vec::new(), fallback_from: choice.outages.clone(), ..reply },
+            memory: *memory,
+            session_id: thread.as_ref().map(|thread| thread.session_id.clone()),
+        }
+    }
+
     /// `news` is the id and the outcome of the child that the run had paused for.
     async fn drive(&mut self, news: Option<(String, Result<Value>)>) -> Result<Stop> {
         let mut next = match news {
-            None => self.state.machine.start(),
+            None => self.state.machine.ask(),
             Some((child_id, answer)) => self.take_in(&child_id, answer).await?,
         };
         loop {
@@ -80,9 +96,9 @@ impl Driver<'_> {
             let (child_id, child) = match next {
                 Next::Answer(reply) => {
                     self.call.observer.complete(&reply.content).await;
-                    return Ok(Stop::Answered(Box::new(reply)));
+                    return Ok(Stop::Answered(reply));
                 }
-                Next::Ask(messages) => self.ask(messages).await,
+                Next::Ask { messages, tool_choice } => self.ask(messages, tool_choice).await,
                 Next::Call { tool, input } => self.use_tool(&tool, input).await?,
             };
             next = match child {
@@ -93,26 +109,52 @@ impl Driver<'_> {
         }
     }
 
-    async fn ask(&self, messages: Vec<Message>) -> (String, Child) {
-        let Self { call, state } = self;
+    async fn ask(&self, messages: Vec<Message>, tool_choice: ToolChoice) -> (String, Child) {
+        let Self { call, state: State { machine, choice, .. } } = self;
         let progress =
-            json!({"stage": "drafting-answer", "message": "Drafting an answer", "turn": state.machine.turn});
+            json!({"stage": "drafting-answer", "message": "Drafting an answer", "turn": machine.turn});
         call.observer.tell("progress", progress).await;
-        call.observer.take_said();
-        let tools = state.toolbox.signatures(&call.executor.registry);
+        call.observer.listen_through(Scanner::new(machine.has_tools));
         let fields = [
-            ("model", json!(state.model)),
+            ("model", json!(choice.model)),
+            // Another model has other room and other tools, so it is for this run to go on to one.
+            ("fallbackModels", json!([])),
             ("messages", json!(messages)),
-            ("tools", tools.into_iter().cloned().collect()),
+            ("tools", choice.toolbox.signatures(&call.executor.registry).into_iter().cloned().collect()),
+            ("toolChoice", json!(tool_choice)),
             ("stream", true.into()),
-            ("taskClass", json!(state.task_class)),
+            ("taskClass", json!(choice.task_class)),
+            ("maxTokens", json!(choice.max_tokens)),
+            ("reasoningEffort", json!(choice.reasoning_effort)),
         ];
-        let limit = state.max_tokens.map(|limit| ("maxTokens", limit.into()));
-        let attempt = call.child(
-            "model.chat",
-            fields.into_iter().chain(limit).map(|(name, value)| (name.into(), value)).collect(),
-        );
+        let set = fields.into_iter().filter(|(_, value)| !value.is_null());
+        let attempt = call.child("model.chat", set.map(|(name, value)| (name.into(), value)).collect());
         (attempt.id.to_string(), call.executor.attempt_child(attempt).await)
+    }
+
+    /// Tells the machine what the model has said, unless the model is down and another can be asked.
+    async fn hear(&mut self, outcome: Result<Value>) -> Result<Next> {
+        let State { machine, choice, .. } = &mut self.state;
+        if let Err(error) = &outcome
+            && error.code == Some(code::MODEL_DOWN)
+        {
+            let cause = self.call.executor.secrets.redactor().describe(error);
+            if let Some(room) = choice.fall_back(self.call, cause.clone()) {
+                self.call.observer.tell_fallback(&cause, &choice.model).await;
+                machine.context.refit(room);
+                machine.has_tools = !choice.toolbox.is_empty();
+                return Ok(machine.ask());
+            }
+        }
+        let has_failed = outcome.is_err();
+        match machine.advance(outcome) {
+            Err(error) if has_failed => Err(Outage::recount(&choice.outages, error)),
+            Err(error) => {
+                self.call.observer.complete(error.last_words.as_deref().map_or("", String::as_str)).await;
+                Err(error)
+            }
+            next => next,
+        }
     }
 
     async fn use_tool(&mut self, name: &str, mut input: Object) -> Result<(String, Child)> {
@@ -129,13 +171,13 @@ impl Driver<'_> {
         self.state.memory.suggested += usize::from(name == REMEMBER);
         let choice = ModelsChoice {
             exposure: self.state.exposure | doubt,
-            was_offered: self.state.toolbox.holds(name),
+            was_offered: self.state.choice.toolbox.holds(name),
             has_safe_address: self.is_safe_address(tool, &input),
         };
         let mut attempt = self.call.child(name, input);
         // After a crash, the session must know of a call that may have had an effect.
         if tool.declaration.safety.retry_safe {
-            attempt.books.closings.extend(self.saving(None));
+            attempt.books.closings.extend(self.state.saving_steps(self.call));
         } else {
             self.save().await?;
         }
@@ -168,7 +210,7 @@ impl Driver<'_> {
     async fn take_in(&mut self, child_id: &str, mut outcome: Result<Value>) -> Result<Next> {
         let Call { executor, observer, id, .. } = self.call;
         let Some(name) = self.state.machine.awaited_tool() else {
-            return self.state.machine.advance(outcome);
+            return self.hear(outcome).await;
         };
         let (redactor, tool) = (executor.secrets.redactor(), Toolbox::find(&executor.registry, name).ok());
         let name = tool.map_or(name, |tool| tool.declaration.name);
@@ -185,8 +227,12 @@ impl Driver<'_> {
                 self.state.memory.learned += usize::from(name == REMEMBER && output["duplicate"] != true);
             }
             Err(error) => {
-                *error = error.retold(redactor.describe(error));
-                (ended["status"], ended["error"]) = ("failed".into(), error.to_string().into());
+                let cause = redactor.describe(error);
+                ended["status"] = "failed".into();
+                ended["error"] = cause.as_str().into();
+                *error = error.retold(
+                    [cause].into_iter().chain(self.advice(tool, error)).collect::<Vec<_>>().join(". "),
+                );
             }
         }
         observer.tell("tool", ended).await;
@@ -197,13 +243,16 @@ impl Driver<'_> {
             self.expose(tool.declaration.content.into(), outcome.as_ref().unwrap_or(&Value::Null)).await?;
         }
         let changed_files = outcome.as_ref().is_ok_and(|output| output["checkpointId"].is_string());
+        if let (Some(tool), Ok(output)) = (tool, &mut outcome) {
+            tool.shorten_for_agent(output);
+        }
         let next = self.state.machine.advance(outcome);
         // Or a crash during the model's next turn would hide a change that can be undone.
         if changed_files { self.save().await.and(next) } else { next }
     }
 
     async fn save(&self) -> Result<()> {
-        let Some(save) = self.saving(None) else { return Ok(()) };
+        let Some(save) = self.state.saving_steps(self.call) else { return Ok(()) };
         self.call
             .executor
             .audit
@@ -227,46 +276,16 @@ impl Driver<'_> {
         Ok(())
     }
 
-    /// Writes the steps so far to the run's session, if it has one, and with them an answer.
-    fn saving(&self, answer: Option<Answer>) -> Option<Closing> {
-        let thread = self.state.thread.clone()?;
-        let entry = Arc::new((
-            thread.seal(&self.call.key, &self.state.steps_for_session(self.call)),
-            self.state.exposure,
-            thread,
-            answer,
-        ));
-        Some(Arc::new(move |db| {
-            let entry = entry.clone();
-            Box::pin(async move {
-                let (sealed, exposure, thread, answer) = &*entry;
-                match (thread.save(db, sealed, *exposure).await?, answer) {
-                    (true, Some(answer)) => thread.answer(db, answer).await,
-                    _ => Ok(()),
-                }
-            })
-        }))
-    }
-
-    /// Has the commit of the run's outcome also write to the session: the answer, or as much of it as came.
-    fn close(&self, stop: &Result<Stop>, is_unseen: bool) {
-        let (mut text, shortfall) = match stop {
-            Ok(Stop::Answered(reply)) => {
-                (reply.content.clone(), reply.is_cut_short().then_some("the model ran out of tokens"))
-            }
-            Ok(Stop::Waits(_)) => (String::new(), None),
-            Err(error) => (self.call.observer.take_said(), Some(&*error.message)),
+    /// What a model needs to put a failed call right.
+    fn advice(&self, tool: Option<&Tool>, error: &Error) -> Option<String> {
+        let Some(tool) = tool else {
+            let names = self.state.choice.toolbox.wire_names(&self.call.executor.registry);
+            return Some(format!("The tools are: {}", names.join(", ")));
         };
-        if let Some(cause) = shortfall.filter(|_| is_unseen && !text.is_empty()) {
-            text += &format!("\n\n(This answer is incomplete: {cause}.)");
-        }
-        let answer = Answer {
-            text,
-            model: self.state.model.clone(),
-            unread_in: is_unseen.then(|| self.call.id.to_string()),
-        };
-        if let Some(save) = self.saving(Some(answer)) {
-            self.call.intent.close_with(move |db| save(db));
+        match (tool.offer?.advice)(error) {
+            Some(advice) => Some(advice.into()),
+            None if error.kind == Kind::Invalid => Some(format!("It takes: {}", tool.arguments_in_words()?)),
+            None => None,
         }
     }
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::context::Context;
 use crate::integrations::web::parse_url;
-use crate::providers::Role;
+use crate::providers::{Message, Role};
 
 /// What follows this in a user's message is not their own words.
 pub const ATTACHMENT: &str = "\n\n<attachment>\n";
@@ -84,7 +84,7 @@ impl Argument {
 
 impl Links {
     pub fn receive(&mut self, remote_reply: &Value, context: &Context) {
-        let calls = context.history.iter().chain(&context.steps).flat_map(|message| &message.tool_calls);
+        let calls = context.history.iter().chain(&context.steps).flat_map(Message::calls);
         let written: Vec<Argument> = calls
             .filter_map(|call| call.input().ok())
             .flatten()
@@ -107,9 +107,10 @@ impl Links {
     /// Whether the user typed `url`, or else a remote reply gave it and the allowance is not used up.
     pub fn clear(&mut self, url: &Url, context: &Context) -> bool {
         let said = context.history.iter().filter(|message| message.role == Role::User);
-        let (mut typed, finder) =
-            (said.filter_map(|message| message.content.split(ATTACHMENT).next()), finder(false));
-        if typed.any(|text| urls_in(text, &finder).contains(url)) {
+        let finder = finder(false);
+        let is_typed =
+            |said: String| urls_in(said.split(ATTACHMENT).next().unwrap_or_default(), &finder).contains(url);
+        if said.map(Message::text).any(is_typed) {
             return true;
         }
         let is_free = self.followed < MAX_FOLLOWED && self.received.contains(url.as_str());

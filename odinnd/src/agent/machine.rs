@@ -8,47 +8,83 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::context::Context;
-use super::{cut, textual};
+use super::cut;
+use super::textual::{self, Reading};
+use crate::digest;
 use crate::error::{Error, Kind, Result};
 use crate::json::{self, Object};
-use crate::providers::{CONTEXT_OVERFLOW, EMPTY_ANSWER, Message, Reply, Role, ToolCall, Usage};
+use crate::providers::{Message, Part, Reply, Role, Shortfall, ToolCall, ToolChoice, Usage, code};
 use crate::runs::approvals::EXPIRED;
 
 const MAX_IDENTICAL_CALLS: u32 = 3;
 const MAX_NUDGES: u32 = 2;
 const MAX_OVERFLOWS: u32 = 4;
 const MAX_CALLS_A_TURN: usize = 64;
+/// A refusal in unknown words is taken for an overflow only while that makes the request so much shorter.
+const MIN_GUESSED_SAVING_BYTES: usize = 1500;
+const OUT_OF_TURNS: &str =
+    "You have used all your turns, and can call no more tools. Tell the owner what is done and what is left.";
 
 #[derive(Serialize, Deserialize)]
 pub struct Machine {
     pub context: Context,
-    /// From 1.
+    /// From 1. It passes `max_turns` only for the model's last words.
     pub turn: usize,
     max_turns: usize,
+    #[serde(default)]
+    pub has_tools: bool,
     pub usage: Option<Usage>,
     /// The first is under way. While there is none, the model is being asked.
     calls: VecDeque<ToolCall>,
-    /// A digest of the last call, and how often it has come in a row.
+    /// Those that the model made beyond the limit, and has not been told of.
+    #[serde(default)]
+    dropped_calls: usize,
+    /// A digest of the last call, and how often it has come in a row with the same result.
     repeated: (String, u32),
+    /// A digest of that result.
+    #[serde(default)]
+    last_result: String,
     /// These two count setbacks in a row.
     nudges: u32,
     overflows: u32,
+    /// To go back to, if shortening the request does not help.
+    #[serde(skip)]
+    before_overflow: Option<Context>,
 }
 
 pub enum Next {
-    Ask(Vec<Message>),
+    Ask { messages: Vec<Message>, tool_choice: ToolChoice },
     Call { tool: String, input: Object },
-    Answer(Reply),
+    Answer(Box<Reply>),
+}
+
+enum Problem {
+    Silence,
+    BrokenCall,
 }
 
 impl Machine {
-    pub fn new(context: Context, max_turns: usize) -> Self {
-        let (usage, calls, repeated, nudges, overflows) = Default::default();
-        Self { context, turn: 1, max_turns, usage, calls, repeated, nudges, overflows }
+    pub fn new(context: Context, max_turns: usize, has_tools: bool) -> Self {
+        Self {
+            context,
+            turn: 1,
+            max_turns,
+            has_tools,
+            usage: None,
+            calls: VecDeque::new(),
+            dropped_calls: 0,
+            repeated: Default::default(),
+            last_result: String::new(),
+            nudges: 0,
+            overflows: 0,
+            before_overflow: None,
+        }
     }
 
-    pub fn start(&self) -> Next {
-        Next::Ask(self.context.fitted())
+    /// At the last, the tools stay in the request, since taking them out would void its cache and its signed thinking.
+    pub fn ask(&mut self) -> Next {
+        let tool_choice = if self.is_out_of_turns() { ToolChoice::None } else { ToolChoice::Auto };
+        Next::Ask { messages: self.context.messages(), tool_choice }
     }
 
     /// The tool whose result is awaited, unless the model's answer is.
@@ -58,82 +94,131 @@ impl Machine {
 
     /// `outcome` is that of whatever was last asked for. An error ends the run.
     pub fn advance(&mut self, outcome: Result<Value>) -> Result<Next> {
-        match (self.calls.is_empty(), outcome) {
-            (_, Err(error)) if error.code == Some(EXPIRED) => Err(error),
-            (true, outcome) => self.hear(outcome.and_then(|reply| json::decode_field("reply", &reply))),
-            (false, outcome) => {
+        match outcome {
+            Err(error) if error.code == Some(EXPIRED) => Err(error),
+            outcome if !self.calls.is_empty() => {
                 self.settle_call(outcome);
                 self.next_call()
             }
+            Ok(reply) => self.hear(json::decode_field("reply", &reply)?),
+            Err(error) => self.recover(error),
         }
     }
 
-    fn hear(&mut self, reply: Result<Reply>) -> Result<Next> {
-        let mut reply = match reply {
-            Ok(reply) => reply,
-            Err(error) if error.code == Some(EMPTY_ANSWER) => return self.nudge(Problem::Silence),
-            Err(error)
-                if error.code == Some(CONTEXT_OVERFLOW)
-                    && self.overflows < MAX_OVERFLOWS
-                    && self.context.shrink() =>
-            {
-                self.overflows += 1;
-                return Ok(self.start());
-            }
-            Err(error) => return Err(error),
+    fn recover(&mut self, error: Error) -> Result<Next> {
+        let min_saving = match error.code {
+            Some(code::EMPTY_ANSWER) if !self.is_out_of_turns() => return self.nudge(Problem::Silence),
+            Some(code::CONTEXT_OVERFLOW) => Some(1),
+            Some(code::UNEXPLAINED) => Some(MIN_GUESSED_SAVING_BYTES),
+            _ => None,
         };
-        self.overflows = 0;
-        self.usage = self.usage.into_iter().chain(reply.usage).reduce(|sum, more| sum + more);
-        if reply.tool_calls.is_empty() {
-            let Some(split) = textual::split(&reply.content) else { return self.nudge(Problem::BrokenCall) };
-            (reply.content, reply.tool_calls) = split;
+        if let Some(min_saving) = min_saving.filter(|_| self.overflows < MAX_OVERFLOWS) {
+            self.before_overflow.get_or_insert_with(|| self.context.clone());
+            self.overflows += 1;
+            if self.context.halve() >= min_saving {
+                return Ok(self.ask());
+            }
         }
-        match (reply.tool_calls.is_empty(), reply.content.trim().is_empty()) {
-            (true, true) => self.nudge(Problem::Silence),
-            (true, false) => Ok(Next::Answer(Reply { usage: self.usage, ..reply })),
-            (false, _) => self.take_calls(reply),
+        if let Some(whole) = self.before_overflow.take() {
+            self.context = whole;
+        }
+        Err(if self.is_out_of_turns() { self.out_of_turns() } else { error })
+    }
+
+    fn hear(&mut self, mut reply: Reply) -> Result<Next> {
+        self.overflows = 0;
+        self.before_overflow = None;
+        self.usage = self.usage.into_iter().chain(reply.usage).reduce(|sum, more| sum + more);
+        let is_readable = read_text_of(&mut reply, self.has_tools);
+        if self.is_out_of_turns() {
+            return Err(self.out_of_turns().with_last_words(&reply.content));
+        }
+        if !reply.tool_calls.is_empty() {
+            return self.take_calls(&reply);
+        }
+        match reply.incomplete {
+            Some(shortfall) if reply.content.trim().is_empty() => Err(no_answer(shortfall)),
+            None if !is_readable => self.nudge(Problem::BrokenCall),
+            None if reply.content.trim().is_empty() => self.nudge(Problem::Silence),
+            _ => Ok(Next::Answer(Box::new(Reply { usage: self.usage, ..reply }))),
         }
     }
 
-    fn take_calls(&mut self, Reply { content, mut tool_calls, reasoning, .. }: Reply) -> Result<Next> {
-        self.spend_turn()?;
+    fn take_calls(&mut self, reply: &Reply) -> Result<Next> {
+        self.turn += 1;
         self.nudges = 0;
-        tool_calls.truncate(MAX_CALLS_A_TURN);
-        self.calls = tool_calls.clone().into();
-        // Providers refuse a history that holds broken JSON.
-        tool_calls
-            .iter_mut()
-            .filter(|call| call.input().is_err())
-            .for_each(|call| call.arguments = "{}".into());
-        self.context.steps.push(Message { tool_calls, reasoning, ..Message::new(Role::Assistant, content) });
+        let mut message = reply.message();
+        message.drop_unowned();
+        self.dropped_calls = reply.tool_calls.len().saturating_sub(MAX_CALLS_A_TURN);
+        let call_ends = (1..).zip(&message.parts).filter(|(_, part)| matches!(part, Part::Call(_)));
+        if let Some((end, _)) = { call_ends }.nth(MAX_CALLS_A_TURN - 1) {
+            message.parts.truncate(end);
+        }
+        self.calls = message.calls().cloned().collect();
+        // Providers refuse a history whose arguments are not a JSON object.
+        for call in
+            message.calls_mut().filter(|call| serde_json::from_str::<Object>(&call.arguments).is_err())
+        {
+            call.arguments = json::to_string(&call.input().unwrap_or_default());
+        }
+        self.context.steps.push(message);
         self.next_call()
     }
 
     fn next_call(&mut self) -> Result<Next> {
         while let Some(call) = self.calls.front() {
-            let input = call.input();
-            let signature = crate::digest::bare(json::canonical(&(&call.name, input.as_ref().ok())));
-            let times = if self.repeated.0 == signature { self.repeated.1 + 1 } else { 1 };
-            if times > MAX_IDENTICAL_CALLS {
-                let stuck =
-                    Error::invalid(format!("the model repeated the same call {times} times in a row"));
-                return Err(stuck.about(&call.name).hint("Ask in other words, or use a stronger model."));
+            if self.is_out_of_turns() {
+                self.settle_call(Err(
+                    Error::invalid(format!("It did not run. {OUT_OF_TURNS}")).coded("OUT_OF_TURNS")
+                ));
+                continue;
             }
-            self.repeated = (signature, times);
+            let input = call.input();
+            let signature = digest::bare(json::canonical(&(&call.name, input.as_ref().ok())));
+            if self.repeated.0 != signature {
+                self.repeated = (signature, 0);
+            }
+            if self.repeated.1 == MAX_IDENTICAL_CALLS {
+                let cause =
+                    format!("the model repeated the same call {} times in a row", MAX_IDENTICAL_CALLS + 1);
+                return Err(Error::invalid(cause)
+                    .about(&call.name)
+                    .hint("Ask in other words, or use a stronger model."));
+            }
             match input {
                 Ok(input) => return Ok(Next::Call { tool: call.name.clone(), input }),
                 Err(error) => self.settle_call(Err(error)),
             }
         }
-        Ok(self.start())
+        Ok(self.ask())
     }
 
     fn settle_call(&mut self, outcome: Result<Value>) {
         let Some(call) = self.calls.pop_front() else { return };
-        let output = outcome.unwrap_or_else(
+        let mut output = outcome.unwrap_or_else(
             |error| json!({"ok": false, "error": {"code": error.code(), "message": error.to_string()}}),
         );
-        self.context.steps.push(Message::result(&call, cut::result(&output, self.context.result_room())));
+        let result = digest::bare(json::to_string(&output));
+        self.repeated.1 = if result == self.last_result { self.repeated.1 + 1 } else { 1 };
+        self.last_result = result;
+        if let Some((fields, reminder)) = output.as_object_mut().zip(self.reminder()) {
+            fields.insert("reminder".into(), reminder.into());
+        }
+        let message = if output["ok"] == false { Message::failure } else { Message::success };
+        self.context.steps.push(message(&call, cut::result(&output, self.context.result_room())));
+    }
+
+    /// What the model is told along with the result that has just come.
+    fn reminder(&mut self) -> Option<String> {
+        if self.calls.is_empty() && self.dropped_calls > 0 {
+            let dropped = std::mem::take(&mut self.dropped_calls);
+            return Some(format!(
+                "One reply can make {MAX_CALLS_A_TURN} calls. Your other {dropped} did not run."
+            ));
+        }
+        (self.repeated.1 > 1 && !self.is_out_of_turns()).then(|| {
+            "You made this same call just before, with the same result. Try something else, or answer.".into()
+        })
     }
 
     fn nudge(&mut self, problem: Problem) -> Result<Next> {
@@ -149,27 +234,43 @@ impl Machine {
                 Error::new(Kind::Remote, format!("the model {cause}, {} times in a row", MAX_NUDGES + 1));
             return Err(error.hint("Ask again, or use a stronger model."));
         }
-        self.spend_turn()?;
+        self.turn += 1;
         self.nudges += 1;
-        self.context
-            .steps
-            .extend([Message::new(Role::Assistant, "(no usable reply)"), Message::new(Role::User, nudge)]);
-        Ok(self.start())
+        let nudge = if self.is_out_of_turns() { OUT_OF_TURNS } else { nudge };
+        self.context.steps.push(Message::new(Role::Assistant, "(no usable reply)"));
+        self.context.steps.push(Message { role: Role::User, parts: vec![Part::Note(nudge.into())] });
+        Ok(self.ask())
     }
 
-    fn spend_turn(&mut self) -> Result<()> {
-        if self.turn == self.max_turns {
-            let cause = format!("the model had no answer within maxTurns, which is {}", self.max_turns);
-            return Err(Error::invalid(cause).hint("Ask for less at once, or raise `maxTurns`."));
-        }
-        self.turn += 1;
-        Ok(())
+    fn is_out_of_turns(&self) -> bool {
+        self.turn > self.max_turns
+    }
+
+    fn out_of_turns(&self) -> Error {
+        Error::invalid(format!("the model had no answer within maxTurns, which is {}", self.max_turns))
+            .hint("Ask for less at once, or raise `maxTurns`.")
     }
 }
 
-enum Problem {
-    Silence,
-    BrokenCall,
+/// Takes thinking and calls out of a reply's text. False if a call there cannot be read.
+fn read_text_of(reply: &mut Reply, has_tools: bool) -> bool {
+    let Reading { prose, calls, has_broken_call } = textual::read(&reply.content, has_tools);
+    // A call in the text may repeat one that the server has parsed, or have been cut short.
+    let takes_calls = reply.tool_calls.is_empty() && reply.incomplete.is_none() && !has_broken_call;
+    if prose != reply.content {
+        reply.content = prose;
+        reply.tool_calls.extend(calls.into_iter().filter(|_| takes_calls));
+        reply.rewrite_parts();
+    }
+    !has_broken_call
+}
+
+fn no_answer(shortfall: Shortfall) -> Error {
+    let error = Error::new(Kind::Remote, shortfall.cause());
+    match shortfall {
+        Shortfall::Length => error.hint("Raise `--max-tokens`, or lower `--reasoning-effort`."),
+        Shortfall::Refused => error.hint("Ask in other words, or use another model.").coded(code::REFUSED),
+    }
 }
 
 #[cfg(test)]
@@ -191,11 +292,12 @@ mod tests {
 
     /// What the machine does after each outcome. It is saved and loaded in between.
     fn steps(max_turns: usize, outcomes: Vec<Result<Value>>) -> String {
-        let mut machine = Machine::new(Context { room: 10_000, ..Context::default() }, max_turns);
+        let mut machine = Machine::new(Context { room: 30_000, ..Context::default() }, max_turns, true);
         let advance = |outcome| {
             machine = serde_json::from_value(json!(machine)).unwrap();
             match machine.advance(outcome) {
-                Ok(Next::Ask(_)) => "ask".into(),
+                Ok(Next::Ask { tool_choice: ToolChoice::None, .. }) => "ask for last words".into(),
+                Ok(Next::Ask { .. }) => "ask".into(),
                 Ok(Next::Call { .. }) => "call".into(),
                 Ok(Next::Answer(reply)) => reply.content,
                 Err(error) => error.message,
@@ -206,7 +308,8 @@ mod tests {
 
     #[test]
     fn every_loop_ends() {
-        let (done, failed) = (|| Ok(json!({})), |code| Err(Error::invalid("no").coded(code)));
+        let done = || Ok(json!({}));
+        let failed = |code| Err(Error::invalid("no").coded(code));
         let large = || Ok(json!({"content": "x".repeat(9000)}));
         for (max_turns, outcomes, expected) in [
             (
@@ -216,8 +319,8 @@ mod tests {
             ),
             (
                 2,
-                vec![calling(&["{}"]), done(), calling(&["{}"])],
-                "call, ask, the model had no answer within maxTurns, which is 2",
+                vec![calling(&["{}"]), done(), calling(&["{}"]), calling(&["{}"])],
+                "call, ask, ask for last words, the model had no answer within maxTurns, which is 2",
             ),
             (
                 9,
@@ -226,18 +329,40 @@ mod tests {
             ),
             (
                 9,
-                vec![saying("<tool_call>{"), failed(EMPTY_ANSWER), saying("<think>")],
+                [calling(&["{}"; 5])].into_iter().chain((0..5).map(|n| Ok(json!({"n": n})))).collect(),
+                "call, call, call, call, call, ask",
+            ),
+            (
+                9,
+                vec![saying("<tool_call>{"), failed(code::EMPTY_ANSWER), saying("<think>")],
                 "ask, ask, the model gave no answer, 3 times in a row",
             ),
             (
                 9,
-                vec![calling(&["{}"]), large(), failed(CONTEXT_OVERFLOW), saying("hi")],
+                vec![calling(&["{}"]), large(), failed(code::CONTEXT_OVERFLOW), saying("hi")],
                 "call, ask, ask, hi",
             ),
-            (9, vec![failed(CONTEXT_OVERFLOW)], "no"),
+            (
+                9,
+                vec![calling(&["{}"]), large(), failed(code::UNEXPLAINED), saying("hi")],
+                "call, ask, ask, hi",
+            ),
+            (9, vec![calling(&["{}"]), done(), failed(code::UNEXPLAINED)], "call, ask, no"),
+            (9, vec![failed(code::CONTEXT_OVERFLOW)], "no"),
             (9, vec![calling(&["{}"]), failed(EXPIRED)], "call, no"),
         ] {
             assert_eq!(steps(max_turns, outcomes), expected);
         }
+    }
+
+    #[test]
+    fn shortening_that_did_not_help_is_taken_back() {
+        let mut machine = Machine::new(Context { room: 30_000, ..Context::default() }, 9, true);
+        machine.advance(calling(&["{}"])).unwrap();
+        machine.advance(Ok(json!({"content": "x".repeat(9000)}))).unwrap();
+        let whole = machine.context.steps.clone();
+        while machine.advance(Err(Error::invalid("no").coded(code::UNEXPLAINED))).is_ok() {}
+        assert_eq!(machine.context.steps, whole);
+        assert_eq!(machine.context.room, 30_000);
     }
 }

@@ -3,20 +3,28 @@
 //! `machine` decides what happens next, and does no I/O. `driver` does what it says, each model call
 //! and each tool call as a child run on the one execution path.
 
+mod check;
+mod choice;
+mod closing;
 mod context;
 mod conversation;
 mod cut;
 mod driver;
+mod exchange;
+mod history;
 mod inbox;
 mod links;
 mod machine;
+mod note;
 mod opening;
 mod state;
 mod task;
 pub mod textual;
 mod thread;
 mod toolbox;
+mod turns;
 
+pub use self::check::{Verdict, check_model};
 pub use self::inbox::Inbox;
 pub use self::thread::{latest_session, session_of};
 pub use self::toolbox::Toolbox;

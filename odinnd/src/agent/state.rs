@@ -3,10 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::choice::ModelChoice;
+use super::exchange::Exchange;
 use super::links::Links;
 use super::machine::Machine;
+use super::note::Note;
 use super::task::MemoryCounts;
-use super::thread::Thread;
+use super::thread::{SealedExchange, Thread};
 use super::toolbox::Toolbox;
 use crate::error::Result;
 use crate::json;
@@ -16,10 +19,9 @@ use crate::runs::{Call, Exposure, Tool};
 #[derive(Serialize, Deserialize)]
 pub struct State {
     pub machine: Machine,
-    pub model: String,
-    pub task_class: Option<String>,
-    pub max_tokens: Option<usize>,
-    pub toolbox: Toolbox,
+    #[serde(flatten)]
+    pub choice: ModelChoice,
+    pub note: Option<Note>,
     pub exposure: Exposure,
     pub links: Links,
     pub thread: Option<Thread>,
@@ -27,27 +29,44 @@ pub struct State {
 }
 
 impl State {
-    pub fn steps_for_session(&self, call: &Call) -> Vec<Message> {
-        self.steps_without(
-            call,
-            |tool| tool.offer.is_some_and(|offer| offer.is_transient),
-            "It ran. Its result is not kept between turns.",
-        )
+    /// For the session. What may be erased where it came from opens in this process alone.
+    pub fn seal_exchange(&self, call: &Call, thread: &Thread, was_refused: bool) -> SealedExchange {
+        let context = &self.machine.context;
+        let is_transient = |tool: &Tool| tool.offer.is_some_and(|offer| offer.is_transient);
+        let lasting = Exchange {
+            note: self.note.clone(),
+            steps: without_results(
+                call,
+                &context.steps,
+                is_transient,
+                "It ran. Its result is no longer kept.",
+            ),
+            fit: Some(context.fit()),
+            was_refused,
+            answer: None,
+        };
+        let mut sealed = thread.seal(&call.key, &lasting, self.exposure);
+        if lasting.steps != context.steps {
+            let whole = Exchange { steps: context.steps.clone(), ..lasting };
+            thread.seal_fleeting(&call.executor.fleeting_key, &whole, &mut sealed);
+        }
+        sealed
     }
 
     /// For a pause. What came from live-only tools opens in this process alone.
     pub fn pack(&self, call: &Call) -> Value {
-        let steps = self.steps_without(
-            call,
-            |tool| tool.declaration.is_live_only,
-            "It ran, but a restart made its result unavailable.",
-        );
+        let context = &self.machine.context;
+        let [history, steps] = [&context.history, &context.steps].map(|messages| {
+            let notice = "It ran, but a restart made its result unavailable.";
+            without_results(call, messages, |tool| tool.declaration.is_live_only, notice)
+        });
         let mut lasting = json::to_value(self);
-        if steps == self.machine.context.steps {
+        if history == context.history && steps == context.steps {
             return json!({"lasting": lasting});
         }
-        (lasting["machine"]["context"]["steps"], lasting["links"]) =
-            (json!(steps), json!(self.links.without_received()));
+        lasting["machine"]["context"]["history"] = json!(history);
+        lasting["machine"]["context"]["steps"] = json!(steps);
+        lasting["links"] = json!(self.links.without_received());
         json!({"lasting": lasting, "fleeting": call.executor.fleeting_key.seal_value(call.id.as_str(), self)})
     }
 
@@ -55,24 +74,39 @@ impl State {
         let whole = packed["fleeting"]
             .as_str()
             .and_then(|sealed| call.executor.fleeting_key.unseal_value(call.id.as_str(), sealed).ok());
-        whole.map_or_else(|| json::decode_field("state", &packed["lasting"]), Ok)
+        let mut state: Self = whole.map_or_else(|| json::decode_field("state", &packed["lasting"]), Ok)?;
+        // A run that paused in format 11 has reasoning that names no provider.
+        state.machine.context.steps.iter_mut().for_each(Message::drop_unowned);
+        Ok(state)
     }
+}
 
-    /// With `notice` for the results of the tools that `is_dropped`, and without any live-only tool's arguments.
-    fn steps_without(&self, call: &Call, is_dropped: fn(&Tool) -> bool, notice: &str) -> Vec<Message> {
-        let (mut steps, mut dropping) = (self.machine.context.steps.clone(), Vec::new());
-        for step in &mut steps {
-            for made in &mut step.tool_calls {
-                let tool = Toolbox::find(&call.executor.registry, &made.name).ok();
-                dropping.insert(0, tool.is_some_and(is_dropped));
-                if tool.is_some_and(|tool| tool.declaration.is_live_only) {
-                    made.arguments = "{}".into();
-                }
+/// With `notice` for the results of the tools that `is_dropped`, and without any live-only tool's arguments.
+fn without_results(
+    call: &Call,
+    messages: &[Message],
+    is_dropped: fn(&Tool) -> bool,
+    notice: &str,
+) -> Vec<Message> {
+    let mut messages = messages.to_vec();
+    // For each call that has yet to meet its result, the last being the next.
+    let mut drops_result = Vec::new();
+    for message in &mut messages {
+        if let Some(result) = message.result_mut() {
+            if drops_result.pop() == Some(true) && !result.is_error {
+                result.content = json!({"ok": true, "notice": notice}).to_string();
             }
-            if step.tool_call_id.is_some() && dropping.pop() == Some(true) && !step.reports_failure() {
-                step.content = json!({"ok": true, "notice": notice}).to_string();
+            continue;
+        }
+        drops_result.clear();
+        for made in message.calls_mut() {
+            let tool = Toolbox::find(&call.executor.registry, &made.name).ok();
+            // A tool that has been removed can no longer say, and only other people's tools can be.
+            drops_result.insert(0, tool.is_none_or(is_dropped));
+            if tool.is_some_and(|tool| tool.declaration.is_live_only) {
+                made.arguments = "{}".into();
             }
         }
-        steps
     }
+    messages
 }

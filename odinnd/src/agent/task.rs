@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::json::{Bounded, Text};
-use crate::providers::{Message, Reply, Role};
+use crate::providers::{Effort, MaxTokens, Message, Reply, Role};
 use crate::records::Label;
 
 #[derive(Deserialize, JsonSchema)]
@@ -19,10 +19,14 @@ pub struct Task {
     pub attachment: Option<String>,
     /// `provider:model` or `auto`; `defaultModel` by default.
     pub model: Option<String>,
+    /// The models to try if it stays down; the setting of this name by default.
+    pub fallback_models: Option<Vec<String>>,
     /// What `auto` chooses for; `general` by default.
     pub task_class: Option<Label>,
-    /// For each answer of the model's.
-    pub max_tokens: Option<Bounded<1, 32_768, 8192>>,
+    /// For each answer of the model's, thinking included. This and `reasoningEffort` default to the model's settings.
+    pub max_tokens: Option<MaxTokens>,
+    pub reasoning_effort: Option<Effort>,
+    /// After so many, the model is asked what is done and what is left, and the run fails.
     #[serde(default)]
     pub max_turns: Bounded<1, 200, 25>,
     /// Offer these tools alone.
@@ -33,7 +37,7 @@ pub struct Task {
     /// Go on from the session's messages, and add this exchange to it.
     #[serde(default)]
     pub converse: bool,
-    /// With `converse`, how many of its latest messages.
+    /// With `converse`, the most of its latest messages.
     #[serde(default)]
     pub history_limit: Bounded<1, 400, 400>,
     #[serde(default)]

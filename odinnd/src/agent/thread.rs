@@ -9,16 +9,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::{SqliteConnection, SqlitePool};
 
+use super::exchange::Exchange;
 use crate::error::Result;
 use crate::providers::{Message, Role};
 use crate::records::{messages, sessions};
 use crate::runs::pauses::CHILD_ACTOR;
 use crate::runs::{Call, Exposure, Schedule};
 use crate::secrets::PrivateKey;
-use crate::{json, store, text, workspace};
+use crate::{json, text, workspace};
 
-/// No model is shown more of a session than this.
-const MAX_BYTES: u32 = 4 << 20;
 const MAX_MESSAGE_CHARS: usize = 1_000_000;
 
 /// Where one run writes.
@@ -28,10 +27,21 @@ pub struct Thread {
     /// The user's message that is being answered.
     message_seq: i64,
     run_id: Option<String>,
+    /// How many memories and sessions had been erased before the run read anything.
+    erasures: Option<i64>,
+}
+
+pub struct SealedExchange {
+    lasting: String,
+    /// With the results that `lasting` leaves out, and what stands for the process that can open it.
+    fleeting: Option<(String, String)>,
+    exposure: Exposure,
 }
 
 pub struct Answer {
     pub text: String,
+    /// As the provider gave it, if it wants some state back.
+    pub with_state: Option<Message>,
     pub model: String,
     /// The run to name in the inbox, if it belongs there.
     pub unread_in: Option<String>,
@@ -51,14 +61,16 @@ pub struct Asker {
     run_id: String,
     /// The key under which the session becomes its workspace's latest.
     owner: Option<String>,
+    erasures: Option<i64>,
 }
 
 impl Asker {
-    pub fn of(call: &Call) -> Self {
+    pub fn of(call: &Call, erasures: Option<i64>) -> Self {
         Self {
             actor: call.caller.actor.clone(),
             run_id: call.id.to_string(),
             owner: (!call.caller.is_in_background()).then(|| owner_in(&call.site.root)),
+            erasures,
         }
     }
 }
@@ -121,11 +133,12 @@ impl Thread {
         if let Some(owner) = owner {
             give(db, &owner, &session_id).await?;
         }
-        let mut thread = Self { session_id, message_seq: 0, run_id: Some(asker.run_id) };
+        let mut thread =
+            Self { session_id, message_seq: 0, run_id: Some(asker.run_id), erasures: asker.erasures };
         for message in said.iter().filter(|message| matches!(message.role, Role::User | Role::Assistant)) {
             let fields = json!({"role": message.role, "actor": asker.actor});
             thread.message_seq =
-                thread.append(db, &message.content, fields).await?.unwrap_or(thread.message_seq);
+                thread.append(db, &message.text(), fields).await?.unwrap_or(thread.message_seq);
         }
         Ok(thread)
     }
@@ -144,70 +157,65 @@ impl Thread {
         Ok(Some(messages::append(db, json::decode_field("message", &fields)?).await?.message.seq))
     }
 
-    pub fn seal(&self, key: &PrivateKey, steps: &[Message]) -> String {
-        key.seal_value(&format!("exchange:{}", self.message_seq), &steps)
+    pub fn seal(&self, key: &PrivateKey, exchange: &Exchange, exposure: Exposure) -> SealedExchange {
+        SealedExchange { lasting: exchange.seal(key, self.message_seq), fleeting: None, exposure }
+    }
+
+    /// Adds `whole`, the exchange with the results that the session may not keep.
+    pub fn seal_fleeting(&self, key: &PrivateKey, whole: &Exchange, sealed: &mut SealedExchange) {
+        sealed.fleeting = Some((whole.seal(key, self.message_seq), key.digest("process")));
     }
 
     /// False if the session has been deleted meanwhile.
-    pub async fn save(&self, db: &mut SqliteConnection, sealed: &str, exposure: Exposure) -> Result<bool> {
-        let save = sqlx::query(
-            "REPLACE INTO exchanges SELECT seq, session_seq, ?, ?, ? FROM messages WHERE seq = ?",
-        );
-        Ok(save
-            .bind(exposure)
-            .bind(sealed)
-            .bind(&self.run_id)
-            .bind(self.message_seq)
-            .execute(db)
-            .await?
-            .rows_affected()
-            > 0)
+    pub async fn save(&self, db: &mut SqliteConnection, exchange: &SealedExchange) -> Result<bool> {
+        let SealedExchange { lasting, fleeting, exposure } = exchange;
+        let is_saved = save_beside(db, self.message_seq, lasting, *exposure, self.run_id.as_deref()).await?;
+        if let Some((sealed, process)) = fleeting.as_ref().filter(|_| is_saved) {
+            // What was erased while the run went on may be among its results.
+            let keep = sqlx::query(
+                "DELETE FROM fleeting_steps WHERE process < ?2 OR process > ?2;
+                 REPLACE INTO fleeting_steps (message_seq, process, sealed) SELECT ?1, ?2, ?3 FROM deletions WHERE count = ?4",
+            );
+            keep.bind(self.message_seq).bind(process).bind(sealed).bind(self.erasures).execute(db).await?;
+        }
+        Ok(is_saved)
     }
 
-    pub async fn answer(
-        &self,
-        db: &mut SqliteConnection,
-        Answer { text, model, unread_in }: &Answer,
-    ) -> Result<()> {
-        let (provider, model) = model.split_once(':').unwrap_or_default();
+    pub async fn answer(&self, db: &mut SqliteConnection, answer: &Answer, key: &PrivateKey) -> Result<()> {
+        let (provider, model) = answer.model.split_once(':').unwrap_or_default();
         let fields =
             json!({"role": Role::Assistant, "actor": CHILD_ACTOR, "provider": provider, "model": model});
-        if let Some((seq, run_id)) = self.append(db, text, fields).await?.zip(unread_in.as_ref()) {
-            sqlx::query("INSERT INTO unread VALUES (?, ?)").bind(seq).bind(run_id).execute(db).await?;
+        let Some(seq) = self.append(db, &answer.text, fields).await? else { return Ok(()) };
+        if answer.with_state.is_some() {
+            let sealed = Exchange { answer: answer.with_state.clone(), ..Exchange::default() }.seal(key, seq);
+            save_beside(db, seq, &sealed, Exposure::NONE, None).await?;
+        }
+        if let Some(run_id) = &answer.unread_in {
+            let mark = sqlx::query("INSERT INTO unread (message_seq, run_id) VALUES (?, ?)");
+            mark.bind(seq).bind(run_id).execute(db).await?;
         }
         Ok(())
     }
 }
 
-/// The latest of a session's messages, oldest first, with the calls that went between them.
-pub async fn history(
+/// False if there is no such message.
+async fn save_beside(
     db: &mut SqliteConnection,
-    key: &PrivateKey,
-    session_seq: i64,
-    count: usize,
-) -> Result<Vec<Message>> {
-    let rows = sqlx::query_scalar(
-        "SELECT json_group_array(json_array(seq, role, content, sealed) ORDER BY seq) FROM (
-             SELECT seq, total(bytes) OVER (ORDER BY seq DESC) AS so_far FROM (
-                 SELECT seq, octet_length(content) + coalesce(octet_length(sealed), 0) AS bytes
-                 FROM messages LEFT JOIN exchanges ON message_seq = seq
-                 WHERE messages.session_seq = ? AND role IN ('system', 'user', 'assistant') ORDER BY seq DESC LIMIT ?))
-         CROSS JOIN messages USING (seq) LEFT JOIN exchanges ON message_seq = seq WHERE so_far <= ?",
+    message_seq: i64,
+    sealed: &str,
+    exposure: Exposure,
+    run_id: Option<&str>,
+) -> Result<bool> {
+    let save = sqlx::query(
+        "REPLACE INTO exchanges (message_seq, session_seq, exposure, sealed, run_id)
+         SELECT seq, session_seq, ?, ?, ? FROM messages WHERE seq = ?",
     );
-    let rows = rows.bind(session_seq).bind(count as i64).bind(MAX_BYTES).fetch_one(db).await?;
-    let mut history = Vec::new();
-    for (seq, role, content, sealed) in store::decode::<Vec<(i64, Role, String, Option<String>)>>(rows)? {
-        history.push(Message::new(role, content));
-        history.extend(unseal(key, seq, sealed.as_deref()));
-    }
-    Ok(history)
+    Ok(save.bind(exposure).bind(sealed).bind(run_id).bind(message_seq).execute(db).await?.rows_affected() > 0)
 }
 
-/// The calls and results that followed a message. A conversation can go on without those that cannot be read.
-pub fn unseal(key: &PrivateKey, message_seq: i64, sealed: Option<&str>) -> Vec<Message> {
-    sealed
-        .and_then(|sealed| key.unseal_value(&format!("exchange:{message_seq}"), sealed).ok())
-        .unwrap_or_default()
+/// How many memories and sessions have ever been erased.
+pub async fn erasures(db: &mut SqliteConnection) -> Result<i64> {
+    Ok(sqlx::query_scalar("SELECT count FROM deletions").fetch_one(db).await?)
 }
 
 /// The provider that last answered in a session. It is empty if none has.

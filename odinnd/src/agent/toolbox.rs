@@ -8,7 +8,7 @@ use crate::gate::Policy;
 use crate::providers::wire_name;
 use crate::runs::{Call, Registry, Tool};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Toolbox(Vec<String>);
 
 impl Toolbox {
@@ -37,12 +37,27 @@ impl Toolbox {
         ))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// As the model knows them.
+    pub fn wire_names(&self, registry: &Registry) -> Vec<String> {
+        self.listed(registry).map(|tool| wire_name(tool.declaration.name)).collect()
+    }
+
     pub fn holds(&self, name: &str) -> bool {
         self.0.iter().any(|held| held == name)
     }
 
     pub fn signatures<'a>(&self, registry: &'a Registry) -> Vec<&'a Value> {
-        self.0.iter().filter_map(|name| registry.get(name).ok()?.signature()).collect()
+        self.listed(registry).filter_map(Tool::signature).collect()
+    }
+
+    fn listed<'a>(&self, registry: &'a Registry) -> impl Iterator<Item = &'a Tool> {
+        let has_twin_here =
+            |tool: &&Tool| tool.offer.and_then(|offer| offer.twin).is_some_and(|twin| self.holds(twin));
+        self.0.iter().filter_map(|name| registry.get(name).ok()).filter(move |tool| !has_twin_here(tool))
     }
 
     /// The tool that a model means, offered or not. A call in prose has the name that was on the wire.

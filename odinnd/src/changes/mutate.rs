@@ -58,6 +58,7 @@ pub struct Terms {
 /// Relative to the workspace's root; up to 1,024 bytes.
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(extend("minLength" = 1))]
 pub struct ChangePath(pub String);
 
 impl TryFrom<String> for ChangePath {

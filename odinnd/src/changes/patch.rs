@@ -17,15 +17,16 @@ const MAX_PATCHES: usize = 16;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Patch {
+    /// `edit` takes `find` and `replace`, and `applyPatch` takes `patches`.
     operation: Operation,
     path: ChangePath,
-    /// For `edit`: literal text that occurs exactly once.
+    /// The text to replace, exactly as the file has it. It must occur once.
     find: Option<String>,
-    /// For `edit`: what takes its place.
+    /// The text that takes its place.
     replace: Option<String>,
-    /// For `edit`: replace every occurrence.
+    /// Replace every occurrence.
     replace_all: Option<bool>,
-    /// For `applyPatch`: 1 to 16 edits. Each sees the result of the one before.
+    /// In place of `find` and `replace`, 1 to 16 edits. Each sees the result of the one before.
     patches: Option<Vec<Edit>>,
     #[serde(flatten)]
     terms: Terms,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::watch;
 
-pub use self::sections::{Section, Sections, Settings, VERSION};
+pub use self::sections::{Section, Sections, Settings, VERSION, section_in};
 use crate::digest;
 use crate::error::{Error, Result};
 use crate::json::{Object, Written};

@@ -17,6 +17,12 @@ pub trait Section: DeserializeOwned + Default + Send + Sync + 'static {
     }
 }
 
+pub fn section_in<S: Section>(document: &Object) -> Result<S> {
+    let section = document.get(S::KEY).map(|value| json::decode_field::<S>(S::KEY, value));
+    let section = section.transpose()?.unwrap_or_default();
+    section.check().map(|()| section)
+}
+
 type Reader = Box<dyn Fn(&Object, &Settings) -> Result<Box<dyn Any + Send + Sync>> + Send + Sync>;
 
 /// How to read each section that the daemon knows. Other top-level keys are left alone.
@@ -34,12 +40,8 @@ impl Sections {
         mut self,
         compile: impl Fn(S, &Settings) -> Result<T> + Send + Sync + 'static,
     ) -> Self {
-        let read: Reader = Box::new(move |document, earlier| {
-            let section = document.get(S::KEY).map(|value| json::decode_field::<S>(S::KEY, value));
-            let section = section.transpose()?.unwrap_or_default();
-            section.check()?;
-            Ok(Box::new(compile(section, earlier)?))
-        });
+        let read: Reader =
+            Box::new(move |document, earlier| Ok(Box::new(compile(section_in(document)?, earlier)?)));
         self.0.push((S::KEY, read));
         self
     }

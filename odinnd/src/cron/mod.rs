@@ -213,11 +213,8 @@ impl Cron {
             if let Err(waiting @ Error { kind: Kind::Pending, .. }) = outcome {
                 return Err(waiting);
             }
-            let error = outcome
-                .as_ref()
-                .err()
-                .map(|error| executor.recorded_cause(&row.tool, error))
-                .unwrap_or_default();
+            let error =
+                outcome.as_ref().err().map(|error| executor.kept_cause(&row.tool, error)).unwrap_or_default();
             let noting = executor.audit.transact(move |db| {
                 Box::pin(async move {
                     let note =

@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::integrations::World;
 use crate::lifecycle::status::{MINIMUM_APPLICATION_VERSION, Status};
 use crate::lifecycle::{Source, backup, entry, formats, migration, restore, uninstall, update};
+use crate::net::ProxyVariables;
 use crate::reports::{Finding, Postmortem};
 use crate::secrets::{self, Redactor, Secrets};
 use crate::state::StateDir;
@@ -103,10 +104,12 @@ fn service_warnings(state: &StateDir) -> Vec<String> {
     let lacks_engine = std::env::var_os("DOCKER_HOST").is_some()
         && sandbox["process"]["image"].is_string()
         && sandbox["backend"]["socket"].is_null();
-    keys.chain(lacks_engine.then(|| {
-        "only this shell has DOCKER_HOST. Run `odinn sandbox setup` to save the engine's socket.".into()
-    }))
-    .collect()
+    let engine = lacks_engine
+        .then_some("only this shell has DOCKER_HOST. Run `odinn sandbox setup` to save the engine's socket.");
+    let lacks_proxy = ProxyVariables::inherited().name_a_proxy() && document["network"]["proxy"].is_null();
+    let proxy = lacks_proxy
+        .then_some("only this shell names a proxy. Run `odinn config set network.proxy URL` to save it.");
+    keys.chain([engine, proxy].into_iter().flatten().map(Into::into)).collect()
 }
 
 /// Tries each part by itself, so that one fault does not hide the next.

@@ -22,6 +22,7 @@ use crate::lifecycle::{UpdateSection, migration};
 use crate::log::Log;
 use crate::memory::Library;
 use crate::memory::meaning::{Meaning, MemorySection};
+use crate::net::{Network, NetworkSection};
 use crate::runs::{Executor, Registry, Tool};
 use crate::sandbox::{Sandbox, SandboxSection};
 use crate::secrets::PrivateKey;
@@ -91,6 +92,7 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
         .with::<GatewaySection>()
         .with::<JobsSection>()
         .with::<MemorySection>()
+        .with::<NetworkSection>()
         .with::<Retention>()
         .with::<SandboxSection>()
         .with::<Caps>()
@@ -132,6 +134,7 @@ pub async fn open(
     }
     let root = config.settings().get::<WorkspaceRoot>().0.clone().unwrap_or_else(workspace::default_root);
     let Domains { readers, scrubber, library, changes, sandbox, world, .. } = domains;
+    world.outbound().follow(network_in_force(config.clone(), secrets.clone()));
     let executor = Arc::new(Executor {
         registry,
         extensions: vec![Box::new(tokens::Tokens), Box::new(routing::Router)],
@@ -139,6 +142,7 @@ pub async fn open(
         audit: audit.clone(),
         readers,
         secrets: secrets.clone(),
+        outbound: world.outbound().clone(),
         clock,
         assigned: Assigned::new(root),
         off_limits: state.off_limits().into(),
@@ -179,6 +183,12 @@ pub async fn open(
         opened_with,
     };
     Ok((Arc::new(services), mcp, writer))
+}
+
+fn network_in_force(config: Arc<Config>, secrets: Arc<Secrets>) -> impl Fn() -> Network {
+    move || {
+        Network::new(config.settings().get::<NetworkSection>().clone(), |variable| secrets.value(variable))
+    }
 }
 
 /// Starts the work that nobody asks for. All of it ends with `services.stop`.

@@ -6,6 +6,7 @@ const MAX_BYTES: usize = 1024;
 /// A file or folder in the repository, relative to its root. It is literal, never a pattern.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(extend("minLength" = 1))]
 pub struct GitPath(String);
 
 impl GitPath {

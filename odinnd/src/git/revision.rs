@@ -13,6 +13,7 @@ const MAX_BYTES: usize = 256;
 /// `HEAD`, a local branch or tag, or a commit id that may be abbreviated; then `~n` if wanted.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(extend("minLength" = 1))]
 pub struct Revision(String);
 
 impl Default for Revision {

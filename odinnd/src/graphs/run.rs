@@ -19,6 +19,7 @@ use super::table::{self, Move, Status};
 use crate::audit::{Event, EventType, Subject};
 use crate::error::{Error, Kind, Result};
 use crate::json;
+use crate::providers::Shortfall;
 use crate::runs::{Call, Ending, Keeper};
 use crate::secrets::PrivateKey;
 
@@ -134,9 +135,16 @@ async fn run_node<'a>(
         Ending::Interrupted => {
             Err(Error::new(Kind::Uncertain, "it was cancelled or ran out of time after it had begun"))
         }
-        ending => ending.into_result().map(|result| answer_in(&result.output).into()),
+        ending => ending.into_result().map(|result| marked_answer_in(&result.output)),
     });
     (node, answer)
+}
+
+fn marked_answer_in(output: &serde_json::Value) -> String {
+    match json::decode_field::<Shortfall>("incomplete", &output["incomplete"]) {
+        Ok(shortfall) => Shortfall::marked(answer_in(output), shortfall.cause()),
+        Err(_) => answer_in(output).into(),
+    }
 }
 
 fn answer_in(output: &serde_json::Value) -> &str {

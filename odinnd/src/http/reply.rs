@@ -101,6 +101,9 @@ pub struct Envelope {
     category: &'static str,
     next_action: String,
     request_id: String,
+    /// If `agent.run` ran out of turns, the model's account of what is done and what is left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_words: Option<String>,
 }
 
 impl Envelope {
@@ -114,6 +117,7 @@ impl Envelope {
             category: classify(error.kind).1,
             next_action: error.next_action().into(),
             request_id: context.request_id.to_string(),
+            last_words: error.last_words.as_deref().cloned(),
         }
     }
 }

@@ -212,7 +212,9 @@ impl Bookkeeper {
             }
             Ending::Stopped { recorded, error } => {
                 let status = if error.kind == Kind::Uncertain { Status::NeedsReview } else { Status::Failed };
-                table::set(db, id, status, Some(recorded), None).await?;
+                let explained =
+                    error.is_explained().then(|| self.jobs.executor.secrets.redactor().describe(error));
+                table::set(db, id, status, Some(explained.as_ref().unwrap_or(recorded)), None).await?;
             }
             Ending::Waiting(_) | Ending::Paused(_) => match table::get(db, id).await? {
                 job if job.status == Status::Cancelling => {

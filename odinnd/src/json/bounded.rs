@@ -9,6 +9,10 @@ use serde_json::Value;
 pub struct Bounded<const MIN: usize, const MAX: usize, const DEFAULT: usize>(usize);
 
 impl<const MIN: usize, const MAX: usize, const DEFAULT: usize> Bounded<MIN, MAX, DEFAULT> {
+    pub fn new(number: usize) -> Option<Self> {
+        (MIN..=MAX).contains(&number).then_some(Self(number))
+    }
+
     pub fn get(self) -> usize {
         self.0
     }
@@ -32,8 +36,7 @@ impl<'de, const MIN: usize, const MAX: usize, const DEFAULT: usize> Deserialize<
             .map(|number| number as u64);
         let number = value.as_u64().or(whole).and_then(|number| usize::try_from(number).ok());
         number
-            .filter(|number| (MIN..=MAX).contains(number))
-            .map(Self)
+            .and_then(Self::new)
             .ok_or_else(|| serde::de::Error::custom(format!("expected an integer from {MIN} to {MAX}")))
     }
 }

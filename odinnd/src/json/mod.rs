@@ -2,6 +2,7 @@
 
 mod bounded;
 mod form;
+mod lenient;
 mod schema;
 mod written;
 
@@ -12,6 +13,7 @@ use serde_json::Value;
 
 pub use self::bounded::Bounded;
 pub use self::form::{Nothing, Text, tidy, with_nulls};
+pub use self::lenient::read_by_schema;
 pub use self::schema::{input_schema, output_schema};
 pub use self::written::Written;
 use crate::error::{Error, Result};

@@ -16,9 +16,10 @@ use super::formats::Versions;
 use super::progress;
 use crate::config::{self, Section};
 use crate::error::{Context, Error, Result};
-use crate::net::{Outbound, Private, Rules};
+use crate::net::{Network, NetworkSection, Outbound, Private, Rules};
+use crate::secrets::Secrets;
 use crate::state::StateDir;
-use crate::{digest, json, text};
+use crate::{digest, text};
 
 const MAX_METADATA_BYTES: u64 = 2 << 20;
 const MAX_ARCHIVE_BYTES: u64 = 1 << 30;
@@ -83,6 +84,7 @@ pub struct Release {
     pub artifact: String,
     archive: Location,
     checksums: Location,
+    outbound: Outbound,
 }
 
 #[derive(Clone)]
@@ -94,10 +96,9 @@ pub enum Location {
 impl Release {
     pub async fn find(state: &StateDir, source: Source) -> Result<Self> {
         // A file that cannot be read may hold a key, so it must not pass for one without.
-        let settings = config::document_at(&state.config())?
-            .get(UpdateSection::KEY)
-            .map(|section| json::decode_field(UpdateSection::KEY, section));
-        let settings: UpdateSection = settings.transpose()?.unwrap_or_default();
+        let document = config::document_at(&state.config())?;
+        let settings: UpdateSection = config::section_in(&document)?;
+        let outbound = outbound_for(state, config::section_in(&document)?);
         let nowhere = || {
             Error::invalid("no source of releases is known")
                 .hint("Give --manifest, or set update.manifestUrl.")
@@ -105,11 +106,11 @@ impl Release {
         let location = Location::parse(
             source.manifest.as_ref().or(settings.manifest_url.as_ref()).ok_or_else(nowhere)?,
         )?;
-        let content = location.metadata().await?;
+        let content = location.metadata(&outbound).await?;
         if let Some(key) = settings.key()? {
             let signature = location
                 .beside(&format!("{}.sig", location.name()))?
-                .metadata()
+                .metadata(&outbound)
                 .await
                 .map_err(|error| error.within("update.publicKey asks for a signature"))?;
             let verified = Signature::from_slice(&signature)
@@ -137,6 +138,7 @@ impl Release {
             },
             archive: place(source.artifact, &artifact)?,
             checksums: place(source.checksums, "SHA256SUMS.txt")?,
+            outbound,
             manifest,
             location,
             artifact,
@@ -151,7 +153,9 @@ impl Release {
 
     /// Gives the archive's digest.
     pub async fn download(&self, to: &Path) -> Result<String> {
-        let list = String::from_utf8_lossy(text::without_bom(&self.checksums.metadata().await?)).into_owned();
+        let list =
+            String::from_utf8_lossy(text::without_bom(&self.checksums.metadata(&self.outbound).await?))
+                .into_owned();
         let mut lines = list.lines().filter_map(|line| line.trim().split_once(char::is_whitespace));
         let listed = lines
             .find(|(_, name)| name.trim_start_matches([' ', '*']).trim_start_matches("./") == self.artifact);
@@ -160,7 +164,7 @@ impl Release {
 
         progress(format_args!("Fetching {}", self.artifact));
         let mut copy = Digesting::new(File::create_new(to).context("store the archive")?);
-        self.archive.copy(&mut copy, MAX_ARCHIVE_BYTES, "1 GiB").await?;
+        self.archive.copy(&self.outbound, &mut copy, MAX_ARCHIVE_BYTES, "1 GiB").await?;
         let (_, digest) = copy.finish(io::empty()).context("store the archive")?;
         for (expected, source) in [
             (listed, "its list of checksums"),
@@ -172,6 +176,16 @@ impl Release {
         }
         Ok(digest)
     }
+}
+
+/// This runs without a daemon, whose way out it would otherwise share.
+fn outbound_for(state: &StateDir, section: NetworkSection) -> Outbound {
+    let outbound = Outbound::system();
+    let state = state.clone();
+    outbound.follow(move || {
+        Network::new(section.clone(), |variable| Secrets::open(&state).ok()?.value(variable))
+    });
+    outbound
 }
 
 pub fn untrusted(cause: &str) -> Error {
@@ -218,12 +232,18 @@ impl Location {
         }
     }
 
-    async fn metadata(&self) -> Result<Vec<u8>> {
+    async fn metadata(&self, outbound: &Outbound) -> Result<Vec<u8>> {
         let mut content = Vec::new();
-        self.copy(&mut content, MAX_METADATA_BYTES, "2 MiB").await.map(|()| content)
+        self.copy(outbound, &mut content, MAX_METADATA_BYTES, "2 MiB").await.map(|()| content)
     }
 
-    async fn copy(&self, to: &mut impl Write, max_bytes: u64, limit: &str) -> Result<()> {
+    async fn copy(
+        &self,
+        outbound: &Outbound,
+        to: &mut impl Write,
+        max_bytes: u64,
+        limit: &str,
+    ) -> Result<()> {
         let unreadable = |cause: String| {
             Error::invalid(format!("cannot read {self}")).about(cause).hint("Check where the release is.")
         };
@@ -239,8 +259,7 @@ impl Location {
             Self::Https(url) => {
                 // The operator named the host, so it may be on their own network.
                 let private = Private::Host(url.host_str().unwrap_or_default());
-                let (outbound, rules) =
-                    (Outbound::system(), Rules { redirects: 5, private, max_bytes, ..Rules::default() });
+                let rules = Rules { redirects: 5, private, max_bytes, ..Rules::default() };
                 let mut total = 0;
                 let keep = |piece: &[u8]| {
                     let before = total / PROGRESS_BYTES;

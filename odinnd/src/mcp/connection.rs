@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::launch::{Launch, expand};
 use crate::error::{Error, Kind, Result, root_cause};
 use crate::json::{self, Object};
-use crate::net;
+use crate::net::Outbound;
 use crate::secrets::Secrets;
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -36,7 +36,7 @@ fn failed(what: &str, cause: &(dyn std::error::Error + 'static)) -> Error {
 }
 
 impl Connection {
-    pub async fn open(launch: &Launch, secrets: &Secrets) -> Result<Self> {
+    pub async fn open(launch: &Launch, secrets: &Secrets, outbound: &Outbound) -> Result<Self> {
         let me = ClientConfig::new(Default::default(), Implementation::new("odinn", odinn_proto::VERSION));
         let either_era = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
@@ -49,7 +49,7 @@ impl Connection {
             ),
             (None, url) => (
                 me.serve_with_lifecycle(
-                    dial(url.as_deref().unwrap_or_default(), launch, secrets)?,
+                    dial(url.as_deref().unwrap_or_default(), launch, secrets, outbound).await?,
                     either_era,
                 )
                 .await,
@@ -124,10 +124,11 @@ fn start(program: &std::path::Path, launch: &Launch, secrets: &Secrets) -> Resul
     Ok(builder.process_tree_cleanup(true).spawn().map_err(unrunnable)?.0)
 }
 
-fn dial(
+async fn dial(
     url: &str,
     launch: &Launch,
     secrets: &Secrets,
+    outbound: &Outbound,
 ) -> Result<StreamableHttpClientTransport<reqwest::Client>> {
     let url = reqwest::Url::parse(&expand(url, secrets)?)
         .ok()
@@ -140,5 +141,5 @@ fn dial(
             .ok_or_else(|| Error::invalid_field("headers", format_args!("{name} is no valid header")))?]);
     }
     let config = config.max_sse_event_size(MAX_MESSAGE_BYTES).max_json_response_size(MAX_MESSAGE_BYTES);
-    Ok(StreamableHttpClientTransport::with_client(net::configured_client(&url)?, config))
+    Ok(StreamableHttpClientTransport::with_client(outbound.client_for_configured(&url).await?, config))
 }

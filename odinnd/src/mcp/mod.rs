@@ -121,7 +121,9 @@ impl Servers {
             let mut slot = slot.lock().await;
             let connection = match slot.take().filter(|connection| !connection.is_closed()) {
                 Some(connection) => connection,
-                None => Arc::new(Connection::open(&server.launch, &executor.secrets).await?),
+                None => {
+                    Arc::new(Connection::open(&server.launch, &executor.secrets, &executor.outbound).await?)
+                }
             };
             let tools = connection.tools().await?;
             Ok((slot.insert(connection).clone(), tools))

@@ -17,6 +17,7 @@ use sqlx::SqlitePool;
 use self::import::Uploads;
 use self::meaning::Meaning;
 use self::pool::Pools;
+pub use self::table::texts_by_id;
 
 /// What memory keeps outside the database.
 pub struct Library {

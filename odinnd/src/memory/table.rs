@@ -1,5 +1,7 @@
 //! Memories in and out of the database.
 
+use std::collections::HashMap;
+
 use futures_util::stream::BoxStream;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -33,6 +35,14 @@ impl FromRow<'_, SqliteRow> for Row {
             serde_json::from_str(row.try_get("body")?).map_err(|error| sqlx::Error::Decode(error.into()))?;
         Ok(Self { seq: row.try_get("seq")?, memory })
     }
+}
+
+/// Of those that are still there.
+pub async fn texts_by_id(db: &mut SqliteConnection, ids: &[&String]) -> Result<HashMap<String, String>> {
+    let texts = sqlx::query_as(
+        "SELECT id, body ->> 'text' FROM memories WHERE id IN (SELECT value FROM json_each(?)) AND expires_at > ?",
+    );
+    Ok(texts.bind(json::to_string(&ids)).bind(Time::now()).fetch_all(db).await?.into_iter().collect())
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -92,6 +92,8 @@ impl Internet {
             is_public: |ip| ip == Ipv4Addr::LOCALHOST || address::is_public(ip),
             roots: Some(vec![Certificate::from_der(made.cert.der()).unwrap()]),
             longest_deadline: Duration::from_secs(5),
+            proxy_variables: Arc::default(),
+            network: Arc::default(),
             clients: Arc::default(),
         };
         let internet =

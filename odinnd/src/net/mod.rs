@@ -1,26 +1,27 @@
 //! The one way out to the network.
 //!
 //! Each hop's name is resolved once, every answer is checked, and the connection goes to those very
-//! addresses. No proxy variable or setting can move a request.
+//! addresses. Behind a proxy the check is the same, but the proxy makes the connection.
 
 mod address;
+mod clients;
+mod network;
 
-use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, LOCATION};
-use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Certificate, Client, Method, RequestBuilder, Response, StatusCode, Url};
 
+use self::clients::{Clients, Recipe};
+pub use self::network::{Network, NetworkSection, ProxyVariables};
 use crate::error::{Error, Kind, Result, root_cause};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
 
-const MAX_CLIENTS: usize = 8;
+type NetworkSource = dyn Fn() -> Network + Send + Sync;
 
 type Resolver = dyn Fn(&str, u16) -> io::Result<Vec<SocketAddr>> + Send + Sync;
 
@@ -34,12 +35,17 @@ pub struct Outbound {
     /// `None` for those of the operating system.
     roots: Option<Vec<Certificate>>,
     longest_deadline: Duration,
-    /// Making a client reads the system's roots from the disk, so the latest are kept, with their connections.
-    clients: Arc<Mutex<HashMap<Pin, Client>>>,
+    proxy_variables: Arc<ProxyVariables>,
+    network: Arc<OnceLock<Box<NetworkSource>>>,
+    clients: Arc<Clients>,
 }
 
-/// A host, its checked addresses, whether it is reached by TLS, and whether replies are decompressed.
-type Pin = (String, Vec<SocketAddr>, bool, bool);
+/// Why a request got no reply.
+pub struct Breakdown {
+    pub cause: String,
+    /// If the way there is at fault, and not the server.
+    pub hint: Option<&'static str>,
+}
 
 /// What one caller allows. By default that is HTTPS to a public address, without redirects.
 #[derive(Clone, Default)]
@@ -50,6 +56,8 @@ pub struct Rules<'a> {
     pub private: Private<'a>,
     /// Judges each hop, which may then be plain HTTP too.
     pub admits: Option<&'a Judge<'a>>,
+    /// The first hop is one of Odinn's own choosing, such as a search engine. Without `admits`, all are.
+    pub starts_at_fixed_origin: bool,
     pub headers: HeaderMap,
     pub body: Option<String>,
     /// The only authorities to trust.
@@ -68,6 +76,16 @@ pub enum Private<'a> {
     /// This one, which is dialled without asking DNS.
     Address(IpAddr),
     Any,
+}
+
+impl Private<'_> {
+    fn covers(self, host: &str) -> bool {
+        match self {
+            Self::Host(named) => named == host,
+            Self::Address(_) | Self::Any => true,
+            Self::None => false,
+        }
+    }
 }
 
 pub struct Fetched {
@@ -92,8 +110,64 @@ impl Outbound {
             is_public: address::is_public,
             roots: None,
             longest_deadline: Duration::MAX,
+            proxy_variables: Arc::new(ProxyVariables::inherited()),
+            network: Arc::default(),
             clients: Arc::default(),
         }
+    }
+
+    /// From now on it and its clones ask `source` for the settings in force. Only the first call counts.
+    pub fn follow(&self, source: impl Fn() -> Network + Send + Sync + 'static) {
+        self.network.get_or_init(|| Box::new(source));
+    }
+
+    pub fn network(&self) -> Network {
+        self.network.get().map(|source| source()).unwrap_or_default()
+    }
+
+    /// For an address that the operator configured, which may be private or plain HTTP. The client follows no
+    /// redirect, and shares connections with others like it. The caller bounds the reply.
+    pub async fn client_for_configured(&self, url: &Url) -> Result<Client> {
+        self.clients.get(self.recipe_for(url)?, self.roots.clone()).await
+    }
+
+    /// It quotes no more of the URL than its host, since a path or a redirect may hold a credential.
+    pub fn diagnose(&self, error: reqwest::Error) -> Breakdown {
+        let host = error.url().map(|url| format!("{}: ", url.authority())).unwrap_or_default();
+        let proxy =
+            error.url().and_then(|url| self.recipe_for(url).ok()?.proxy).filter(|_| error.is_connect());
+        let error = error.without_url();
+        let cause = format!("{host}{}", root_cause(&error));
+        // The verdict on a certificate comes wrapped in an I/O error, which hides its type.
+        let hint = if cause.contains("certificate") {
+            Some("If a proxy or your own authority signs it, run `odinn config set network.caFile FILE`.")
+        } else {
+            proxy.as_ref().map(|_| "Check the proxy and its password, or add the host to `network.noProxy`.")
+        };
+        match proxy {
+            Some(proxy) => {
+                let name = proxy.host_str().unwrap_or_default();
+                let port = proxy.port_or_known_default().unwrap_or_default();
+                Breakdown { cause: format!("{cause} (through the proxy {name}:{port})"), hint }
+            }
+            None => Breakdown { cause, hint },
+        }
+    }
+
+    fn recipe_for(&self, url: &Url) -> Result<Recipe> {
+        let network = self.network();
+        let proxy = network.proxy_for(url, &self.proxy_variables)?;
+        let uses_tls =
+            url.scheme() == "https" || proxy.as_ref().is_some_and(|proxy| proxy.scheme() == "https");
+        Ok(Recipe { proxy, uses_tls, ca_file: network.ca_file().filter(|_| uses_tls), ..Recipe::default() })
+    }
+
+    fn unreachable(&self, error: reqwest::Error) -> Error {
+        if !error.is_connect() {
+            return broken(error);
+        }
+        let Breakdown { cause, hint } = self.diagnose(error);
+        hint.into_iter().fold(failed("the host cannot be reached").about(cause), Error::hint)
     }
 
     /// One deadline for all that `work` does: waiting its turn, DNS, every hop and every page.
@@ -108,7 +182,7 @@ impl Outbound {
 
     /// A reply, whatever its status.
     pub async fn fetch(&self, url: Url, rules: &Rules<'_>) -> Result<Fetched> {
-        let (response, mut body) = (self.follow(url, rules).await?, Vec::new());
+        let (response, mut body) = (self.request(url, rules).await?, Vec::new());
         let (url, status, headers) = (response.url().clone(), response.status(), response.headers().clone());
         let keep = |piece: &[u8]| {
             body.extend_from_slice(piece);
@@ -124,7 +198,7 @@ impl Outbound {
         rules: &Rules<'_>,
         keep: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let response = self.follow(Url::parse(url).map_err(|_| bad_url())?, rules).await?;
+        let response = self.request(Url::parse(url).map_err(|_| bad_url())?, rules).await?;
         match response.status() {
             status if status.is_success() => read(response, rules.max_bytes, keep).await,
             status => {
@@ -133,10 +207,11 @@ impl Outbound {
         }
     }
 
-    async fn follow(&self, mut url: Url, rules: &Rules<'_>) -> Result<Response> {
-        for _ in 0..=rules.redirects {
+    async fn request(&self, mut url: Url, rules: &Rules<'_>) -> Result<Response> {
+        for hop in 0..=rules.redirects {
+            let is_fixed = rules.admits.is_none() || rules.starts_at_fixed_origin && hop == 0;
             let request = self
-                .pinned_client(&url, rules)
+                .checked_client(&url, rules, is_fixed)
                 .await?
                 .request(rules.method.clone(), url.clone())
                 .headers(rules.headers.clone());
@@ -147,7 +222,7 @@ impl Outbound {
                 .fold(request, RequestBuilder::body)
                 .send()
                 .await
-                .map_err(broken)?;
+                .map_err(|error| self.unreachable(error))?;
             match response
                 .headers()
                 .get(LOCATION)
@@ -162,50 +237,42 @@ impl Outbound {
         Err(failed("the request was redirected too often"))
     }
 
-    async fn pinned_client(&self, url: &Url, rules: &Rules<'_>) -> Result<Client> {
+    /// `is_fixed` if neither a model nor a page can have chosen the host.
+    async fn checked_client(&self, url: &Url, rules: &Rules<'_>, is_fixed: bool) -> Result<Client> {
         let is_secure = url.scheme() == "https";
         let is_plain = (is_secure || url.scheme() == "http" && rules.admits.is_some()) && !has_user(url);
         let host = url.host_str().filter(|_| is_plain).ok_or_else(bad_url)?;
         rules.admits.map_or(Ok(()), |admits| admits(url))?;
-        let addresses =
-            self.addresses(host, url.port_or_known_default().unwrap_or(443), rules.private).await?;
-        let pin = rules
-            .roots
-            .is_none()
-            .then(|| (host.to_owned(), addresses.clone(), is_secure, rules.decompresses));
-        let kept = || self.clients.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(client) = pin.as_ref().and_then(|pin| kept().get(pin).cloned()) {
-            return Ok(client);
+        let port = url.port_or_known_default().unwrap_or(443);
+        let mut recipe = self.recipe_for(url)?;
+        recipe.decompresses = rules.decompresses;
+        recipe.read_timeout = Some(SILENCE_TIMEOUT);
+        // A proxy would dial the name, and not the one address that was allowed.
+        recipe.proxy.take_if(|_| matches!(rules.private, Private::Address(_)));
+        match self.addresses(host, port, rules.private).await {
+            Ok(addresses) if recipe.proxy.is_none() => recipe.pin = Some((host.into(), addresses)),
+            Ok(_) => {}
+            Err(error) if recipe.proxy.is_none() || error.kind != Kind::Remote => return Err(error),
+            // Behind a proxy, often only the proxy can look names up.
+            Err(_) if is_fixed || rules.private.covers(host) => {}
+            Err(error) => {
+                return Err(error.hint(
+                    "Odinn must look a name up itself to know that it is public. To leave that to the proxy, run \
+                     `odinn config security set --surface web --allow-private-network true --confirm-impact`.",
+                ));
+            }
         }
-        let client = builder()
-            .resolve_to_addrs(host, &addresses)
-            .read_timeout(SILENCE_TIMEOUT)
-            .gzip(rules.decompresses);
-        let client = match rules
-            .roots
-            .clone()
-            .or_else(|| self.roots.clone())
-            .or_else(|| (!is_secure).then(Vec::new))
-        {
-            Some(roots) => client.tls_certs_only(roots),
-            None => client,
-        };
-        let client = tokio::task::spawn_blocking(|| client.build()).await?.map_err(broken)?;
-        let mut kept = kept();
-        if kept.len() >= MAX_CLIENTS {
-            kept.clear();
+        match &rules.roots {
+            Some(roots) => Recipe { ca_file: None, ..recipe }.make(Some(roots.clone())).await,
+            None => self.clients.get(recipe, self.roots.clone()).await,
         }
-        kept.extend(pin.map(|pin| (pin, client.clone())));
-        Ok(client)
     }
 
     async fn addresses(&self, host: &str, port: u16, private: Private<'_>) -> Result<Vec<SocketAddr>> {
-        let may_be_private = match private {
-            Private::Address(address) => return Ok(vec![(address, port).into()]),
-            Private::Host(named) => named == host,
-            Private::Any => true,
-            Private::None => false,
-        };
+        if let Private::Address(address) = private {
+            return Ok(vec![(address, port).into()]);
+        }
+        let may_be_private = private.covers(host);
         let refusal = || {
             let hint = "For web tools, `odinn config security set --surface web --allow-private-network true --confirm-impact` permits it.";
             Error::new(Kind::Policy, "the address is not on the public internet").about(host).hint(hint)
@@ -249,22 +316,6 @@ async fn read(
     Ok(())
 }
 
-/// A request to an address that the operator configured, which may be private or plain HTTP. It follows no
-/// redirect, and shares connections with others like it. The caller bounds the reply.
-pub fn to_configured(method: Method, url: Url) -> Result<RequestBuilder> {
-    Ok(configured_client(&url)?.request(method, url))
-}
-
-pub fn configured_client(url: &Url) -> Result<Client> {
-    static CLIENTS: [OnceLock<Result<Client>>; 2] = [const { OnceLock::new() }; 2];
-    let is_secure = url.scheme() == "https";
-    let client = CLIENTS[usize::from(is_secure)].get_or_init(|| {
-        // Loading the system's roots takes time and memory, which a local model has no use for.
-        if is_secure { builder() } else { builder().tls_certs_only([]) }.build().map_err(broken)
-    });
-    client.clone()
-}
-
 pub fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     host == "localhost"
@@ -273,12 +324,6 @@ pub fn is_loopback(url: &Url) -> bool {
 
 pub fn has_user(url: &Url) -> bool {
     !url.username().is_empty() || url.password().is_some()
-}
-
-fn builder() -> ClientBuilder {
-    let client =
-        Client::builder().no_gzip().no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-    client.user_agent(format!("odinn/{}", odinn_proto::VERSION))
 }
 
 fn failed(message: impl Into<String>) -> Error {
@@ -292,12 +337,7 @@ fn bad_url() -> Error {
 
 /// The URL is left out, since a redirect's may hold a signature.
 fn broken(error: reqwest::Error) -> Error {
-    let how = if error.is_connect() {
-        "the host cannot be reached"
-    } else {
-        "the reply broke off, or is malformed"
-    };
-    failed(how).about(root_cause(&error.without_url()))
+    failed("the reply broke off, or is malformed").about(root_cause(&error.without_url()))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! One call of a model: sending, retrying, and reading the answer within its limits.
 
+use std::fmt::Display;
 use std::pin::pin;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,334 +8,344 @@ use std::time::Duration;
 
 use eventsource_stream::{EventStreamError, Eventsource};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use reqwest::{Method, RequestBuilder, Response, StatusCode};
-use schemars::JsonSchema;
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use reqwest::{Method, RequestBuilder, Response, Url};
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::config::Runtime;
 use super::draft::Draft;
-use super::failure::{self, EMPTY_ANSWER, Refusal};
-use super::message::ToolSpec;
-use super::names::Names;
-use super::presets::Transport;
-use super::{BYTES_PER_TOKEN, Message, Model, Provider, Reply, ToolCall, Usage, anthropic, openai};
-use crate::config::Settings;
-use crate::error::{Error, Kind, Result, root_cause};
-use crate::json::{self, Bounded, items};
-use crate::net;
-use crate::records::new_id;
-use crate::secrets::{Redactor, Secrets};
+use super::presets::Quirk;
+use super::refusal::{self, Cause, Refusal, code};
+use super::request::{OwnState, Request};
+use super::wire::WireFormat;
+use super::{BYTES_PER_TOKEN, Chat, Message, Model, Provider, Reply, Shortfall, Usage, quotes};
+use crate::error::{Error, Kind, Result};
+use crate::net::{self, Outbound};
+use crate::secrets::Redactor;
 
 const MAX_ANSWER_BYTES: usize = 8 << 20;
-const MAX_TOOLS: usize = 512;
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Chat {
-    pub messages: Vec<Message>,
-    /// `provider:model` or `auto`; `defaultModel` by default.
-    pub model: Option<String>,
-    /// What `auto` chooses for; `general` by default.
-    pub task_class: Option<json::Text<256>>,
-    /// From 0 to 2.
-    pub temperature: Option<f64>,
-    pub max_tokens: Option<Bounded<1, 32_768, 8192>>,
-    /// Up to 512, in OpenAI's form.
-    #[serde(default)]
-    pub tools: Vec<ToolSpec>,
-    #[serde(default)]
-    pub stream: bool,
-    /// For all attempts together. Without it, only a long silence fails the call.
-    pub timeout_ms: Option<Bounded<1000, 3_600_000, 60_000>>,
-    /// `runtime.modelRetries` by default.
-    pub retries: Option<Bounded<0, 4, 2>>,
-}
-
-impl Chat {
-    pub fn check(&self) -> Result<()> {
-        if self.temperature.is_some_and(|temperature| !(0.0..=2.0).contains(&temperature)) {
-            return Err(Error::invalid_field("temperature", "expected a number from 0 to 2"));
-        }
-        if self.tools.len() > MAX_TOOLS {
-            return Err(Error::invalid_field("tools", format_args!("there may be at most {MAX_TOOLS}")));
-        }
-        Message::check_all(&self.messages)
-    }
-
-    pub fn estimated_tokens(&self) -> u64 {
-        let tools = self
-            .tools
-            .iter()
-            .map(|tool| json::size(&(&tool.function.description, &tool.function.parameters)));
-        (self.messages.iter().map(Message::bytes).chain(tools).sum::<usize>() / BYTES_PER_TOKEN) as u64
-    }
-}
-
-impl Provider {
-    /// `None` if it needs none.
-    pub fn key(&self, secrets: &Secrets) -> Result<Option<SecretString>> {
-        let variable = &*self.api_key_env;
-        let unset = || {
-            Error::invalid(format!("{variable}, the key of the provider {}, is not set", self.name))
-                .hint(format!("Run `odinn config secret set {variable}`."))
-        };
-        (!variable.is_empty()).then(|| secrets.value(variable).ok_or_else(unset)).transpose()
-    }
-}
+/// Measuring a draft walks all of it, so that waits until so much more has come.
+const MEASURED_EVERY_BYTES: usize = 1 << 20;
+const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
+const END_OF_STREAM: &str = "[DONE]";
 
 /// The way to one provider, for one call.
-pub struct Line<'a> {
-    provider: &'a Provider,
+pub struct Client<'a> {
+    pub(super) provider: &'a Provider,
     key: Option<SecretString>,
+    outbound: &'a Outbound,
     silence: Duration,
-    /// There from the moment that the provider accepts the request, and so may bill for it.
-    draft: Option<Draft>,
 }
 
-impl<'a> Line<'a> {
-    pub fn to(provider: &'a Provider, key: Option<SecretString>) -> Self {
-        Self {
-            provider,
-            key,
-            silence: Duration::from_secs(provider.silence_seconds.get() as u64),
-            draft: None,
-        }
-    }
+/// How far a call has come. It outlives a call that is given up on, which may be billed all the same.
+#[derive(Default)]
+pub struct Progress {
+    /// There from the moment that the provider accepts the request.
+    draft: Option<Draft>,
+    unmeasured_bytes: usize,
+}
 
-    /// `tell` gets each piece of a streamed answer.
-    pub async fn chat<F: Future<Output = ()>>(
-        &mut self,
-        settings: &Settings,
-        model: &str,
-        chat: &Chat,
-        tell: impl Fn(String) -> F,
-    ) -> Result<Reply> {
-        let limit = chat.timeout_ms.map_or(Duration::MAX, |limit| Duration::from_millis(limit.get() as u64));
-        if chat.timeout_ms.is_some() {
-            self.silence = Duration::MAX;
-        }
-        let (model, names) = (Model { provider: self.provider, name: model }, Names::of(chat));
-        let (route, body) = match self.provider.transport() {
-            Transport::OpenaiChatCompletions => (openai::ROUTE, openai::request(model, chat, &names)),
-            Transport::AnthropicMessages => (anthropic::ROUTE, anthropic::request(model, chat, &names)),
-        };
-        let (body, retries) =
-            (body.to_string(), chat.retries.unwrap_or(settings.get::<Runtime>().model_retries).get());
-        let asking = async {
-            let post = || {
-                Ok(self
-                    .request(Method::POST, route)?
-                    .header(CONTENT_TYPE, "application/json")
-                    .body(body.clone()))
-            };
-            let response = self.send(post, retries).await?;
-            self.read(response, chat.stream.then_some(&tell)).await
-        };
-        let outcome = tokio::time::timeout(limit, asking).await;
-        outcome.map_err(|_| {
-            self.late(format_args!("took more than {} ms", limit.as_millis()), "Raise `timeoutMs`.")
-        })??;
-        self.finish(model, &names)
-    }
+/// Why one attempt gave no answer.
+enum Setback {
+    /// With the pause that the provider asks for.
+    Refused(Box<Refusal>, Option<Duration>),
+    /// The way to the provider failed, as it may not the next time.
+    Dropped(Error),
+    Failed(Error),
+}
 
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl Progress {
     /// What the call is taken to have used, however it ended. `None` if the provider never accepted it.
     pub fn used(&self, model: Model<'_>, estimated_input: u64) -> Option<Usage> {
         let draft = self.draft.as_ref()?;
         let estimate = Usage {
             input_tokens: estimated_input,
-            output_tokens: (draft.bytes() / BYTES_PER_TOKEN) as u64,
+            output_tokens: (draft.written_bytes() / BYTES_PER_TOKEN) as u64,
             cost_usd: None,
         };
-        Some(priced(model, draft.usage.unwrap_or(estimate)))
+        Some(model.priced(draft.usage.unwrap_or(estimate)))
     }
 
-    /// The names of the models that the provider serves.
-    pub async fn served_models(mut self, patience: Duration) -> Result<Vec<String>> {
-        self.silence = patience;
-        let response = self.send(|| self.request(Method::GET, &["models"]), 0).await?;
-        let list = self.parse(&self.whole(response).await?)?;
-        let models = items(&list["data"]).filter_map(|model| model["id"].as_str());
-        Ok(models.map(|model| self.masked(model)).collect())
+    fn has_begun(&self) -> bool {
+        self.draft.as_ref().is_some_and(Draft::has_begun)
+    }
+}
+
+impl<'a> Client<'a> {
+    pub fn new(provider: &'a Provider, key: Option<SecretString>, outbound: &'a Outbound) -> Self {
+        let silence = Duration::from_secs(provider.entry.silence_seconds.get() as u64);
+        Self { provider, key, outbound, silence }
     }
 
-    fn request(&self, method: Method, route: &[&str]) -> Result<RequestBuilder> {
-        let url =
-            self.provider.url(route).ok_or_else(|| Error::invalid("the provider's base URL is not valid"))?;
-        let mut request = net::to_configured(method, url)?;
-        let is_anthropic = self.provider.transport() == Transport::AnthropicMessages;
-        if is_anthropic {
-            request = request.header("anthropic-version", anthropic::VERSION);
-        }
-        let Some(key) = self.key.as_ref().map(ExposeSecret::expose_secret) else { return Ok(request) };
-        let (name, value) = if is_anthropic {
-            ("x-api-key", key.into())
-        } else {
-            (AUTHORIZATION.as_str(), format!("Bearer {key}"))
+    /// `tell` gets each piece of a streamed answer.
+    pub async fn chat<F: Future<Output = ()>>(
+        &self,
+        model: &str,
+        chat: &Chat,
+        progress: &mut Progress,
+        tell: impl Fn(String) -> F,
+    ) -> Result<Reply> {
+        let model = Model { provider: self.provider, name: model };
+        let outcome = match chat.timeout_ms.map(|limit| limit.get()) {
+            None => self.persist(model, chat, progress, &tell).await,
+            Some(limit_ms) => {
+                let patient = Self { silence: Duration::MAX, key: self.key.clone(), ..*self };
+                let asking = patient.persist(model, chat, progress, &tell);
+                let outcome = tokio::time::timeout(Duration::from_millis(limit_ms as u64), asking).await;
+                outcome.unwrap_or_else(|_| {
+                    Err(self.late(format_args!("took more than {limit_ms} ms"), "Raise `timeoutMs`."))
+                })
+            }
         };
-        let mut value = HeaderValue::try_from(value).map_err(|_| {
-            let variable = &*self.provider.api_key_env;
-            Error::invalid(format!("{variable} holds a control character"))
-                .hint(format!("Run `odinn config secret set {variable}`."))
-        })?;
-        value.set_sensitive(true);
-        Ok(request.header(name, value))
+        outcome.map_err(|mut error| {
+            // Another try would follow on from half an answer.
+            if progress.has_begun()
+                && error.code != Some(code::REFUSED)
+                && error.code != Some(code::EMPTY_ANSWER)
+            {
+                error.code = None;
+            }
+            error
+        })
     }
 
-    async fn send(&self, request: impl Fn() -> Result<RequestBuilder>, retries: usize) -> Result<Response> {
-        let mut earlier = 0;
+    /// Asks again for as long as that may help.
+    async fn persist<F: Future<Output = ()>>(
+        &self,
+        model: Model<'_>,
+        chat: &Chat,
+        progress: &mut Progress,
+        tell: &impl Fn(String) -> F,
+    ) -> Result<Reply> {
+        let mut request = Request::new(model, chat, OwnState::Returned);
+        let mut back_offs =
+            (0..chat.retries.unwrap_or_default().get()).map(|earlier| FIRST_BACK_OFF * (1 << earlier));
         loop {
-            let sent = tokio::time::timeout(self.silence, request()?.send()).await;
-            let response = sent.map_err(|_| self.silent())?.map_err(|error| self.broken(error))?;
-            if response.status().is_success() {
-                return Ok(response);
+            let Err(setback) = self.attempt(&request, progress, tell).await else {
+                return self.finish(&request, progress);
+            };
+            let asked_pause = match &setback {
+                _ if progress.has_begun() => break Err(self.explain(setback, &chat.messages)),
+                // A new key, say, cannot read what the old one was given. The conversation can do without.
+                Setback::Refused(refusal, _) if refusal.cause == Cause::StaleState && request.has_state() => {
+                    request = Request::new(model, chat, OwnState::Withheld);
+                    continue;
+                }
+                Setback::Refused(refusal, _) if refusal.cause == Cause::NoModel => {
+                    let words = self.words_of(refusal, &chat.messages);
+                    let missing = self.missing(model, &words).await;
+                    break Err(missing.unwrap_or_else(|| self.explain(setback, &chat.messages)));
+                }
+                Setback::Refused(refusal, asked_pause) if refusal.is_passing() => *asked_pause,
+                Setback::Dropped(_) => None,
+                _ => break Err(self.explain(setback, &chat.messages)),
+            };
+            match back_offs.next() {
+                Some(back_off) => tokio::time::sleep(asked_pause.unwrap_or(back_off)).await,
+                None => break Err(self.explain(setback, &chat.messages)),
             }
-            let (status, pause) = (response.status(), failure::pause(response.headers(), earlier));
-            let refusal =
-                Refusal { status, body: self.masked(&self.whole(response).await.unwrap_or_default()) };
-            if earlier == retries || !refusal.is_transient() {
-                return Err(refusal.into_error(&self.provider.name, &self.provider.api_key_env));
-            }
-            tokio::time::sleep(pause).await;
-            earlier += 1;
         }
     }
 
-    /// Some servers answer a request for a stream with one document.
-    async fn read<F: Future<Output = ()>>(
-        &mut self,
-        response: Response,
-        tell: Option<&impl Fn(String) -> F>,
-    ) -> Result<()> {
-        self.draft = Some(Draft::default());
-        let kind =
-            response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
-        if !kind.starts_with("text/event-stream") {
-            let whole = self.whole(response).await?;
-            self.absorb(&whole, tell).await?;
-            return self.absorb("[DONE]", tell).await;
+    async fn attempt<F: Future<Output = ()>>(
+        &self,
+        request: &Request<'_>,
+        progress: &mut Progress,
+        tell: &impl Fn(String) -> F,
+    ) -> Result<(), Setback> {
+        let format = request.model.format();
+        let post = self.request(Method::POST, self.provider.url(format.route()), format).await?;
+        let post = post.header(CONTENT_TYPE, "application/json").body(format.encode(request).to_string());
+        let response = self.send(post).await?;
+        *progress = Progress { draft: Some(Draft::default()), unmeasured_bytes: 0 };
+        let tell = request.stream.then_some(tell);
+        // Some servers answer a request for a stream with one document.
+        if is_event_stream(&response) {
+            self.read_events(response, format, progress, tell).await?;
+        } else {
+            self.take_in(&self.whole(response).await?, format, progress, tell).await?;
         }
-        let (twin, unparsed) = (Line { key: None, draft: None, ..*self }, AtomicUsize::new(0));
+        self.take_in(END_OF_STREAM, format, progress, tell).await
+    }
+
+    /// The JSON at an address of the provider's.
+    pub(super) async fn document(&self, method: Method, url: Url, format: &dyn WireFormat) -> Result<Value> {
+        let fetching = async {
+            let response = self.send(self.request(method, url, format).await?).await?;
+            self.parse(&self.whole(response).await?, format)
+        };
+        fetching.await.map_err(|setback| self.explain(setback, &[]))
+    }
+
+    async fn request(&self, method: Method, url: Url, format: &dyn WireFormat) -> Result<RequestBuilder> {
+        let key = self.key.as_ref().map(ExposeSecret::expose_secret);
+        let mut headers = format.headers(key);
+        headers
+            .extend(key.filter(|_| self.provider.has(Quirk::Deployments)).map(|key| ("api-key", key.into())));
+        let mut request = self.outbound.client_for_configured(&url).await?.request(method, url);
+        for (name, value) in headers {
+            let mut value = HeaderValue::try_from(value).map_err(|_| {
+                let variable = &*self.provider.api_key_env;
+                Error::invalid(format!("{variable} holds a control character"))
+                    .hint(format!("Run `odinn config secret set {variable}`."))
+            })?;
+            value.set_sensitive(true);
+            request = request.header(name, value);
+        }
+        Ok(request)
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response, Setback> {
+        let sent = tokio::time::timeout(self.silence, request.send()).await;
+        let response = sent.map_err(|_| self.silent())?.map_err(|error| self.broken(error))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let status = response.status().as_u16();
+        let asked_pause = refusal::asked_pause(response.headers());
+        let body = self.whole(response).await.unwrap_or_default();
+        Err(Setback::Refused(Box::new(Refusal::new(status, &body)), asked_pause))
+    }
+
+    async fn read_events<F: Future<Output = ()>>(
+        &self,
+        response: Response,
+        format: &dyn WireFormat,
+        progress: &mut Progress,
+        tell: Option<&impl Fn(String) -> F>,
+    ) -> Result<(), Setback> {
+        let unparsed = AtomicUsize::new(0);
         // The last event may lack its blank line.
-        let mut events =
-            pin!(twin.pieces(response, &unparsed).chain(stream::iter([Ok(b"\n\n".into())])).eventsource());
+        let pieces = self.pieces(response, &unparsed).chain(stream::iter([Ok(b"\n\n".into())]));
+        let mut events = pin!(pieces.eventsource());
         while let Some(event) = events.next().await {
             let event = event.map_err(|error| match error {
-                EventStreamError::Transport(error) => error,
-                _ => self.failed("sent an event stream that cannot be read"),
+                EventStreamError::Transport(setback) => setback,
+                _ => self.failed("sent an event stream that cannot be read").into(),
             })?;
             unparsed.store(0, Relaxed);
-            self.absorb(&event.data, tell).await?;
-            if self.draft.as_ref().is_some_and(|draft| draft.is_closed) {
+            self.take_in(&event.data, format, progress, tell).await?;
+            if progress.draft.as_ref().is_some_and(|draft| draft.is_closed) {
                 // A connection is used again only if its body was read to the end.
                 tokio::time::timeout(Duration::from_millis(1), events.next()).await.ok();
                 return Ok(());
             }
         }
-        match self.draft.as_ref().and_then(|draft| draft.finish_reason.as_ref()) {
-            Some(_) => self.absorb("[DONE]", tell).await,
-            None => Err(self.failed("broke off in the middle of its answer")),
+        match progress.draft.as_ref().and_then(|draft| draft.finish_reason.as_ref()) {
+            Some(_) => Ok(()),
+            None => Err(Setback::Dropped(self.failed("broke off in the middle of its answer"))),
         }
     }
 
-    async fn absorb<F: Future<Output = ()>>(
-        &mut self,
+    async fn take_in<F: Future<Output = ()>>(
+        &self,
         data: &str,
+        format: &dyn WireFormat,
+        progress: &mut Progress,
         tell: Option<&impl Fn(String) -> F>,
-    ) -> Result<()> {
-        let is_last = data.trim() == "[DONE]";
-        let piece = if is_last || data.trim().is_empty() { Value::Null } else { self.parse(data)? };
-        let draft = self.draft.get_or_insert_default();
-        match self.provider.transport() {
-            Transport::OpenaiChatCompletions => openai::absorb(draft, &piece),
-            Transport::AnthropicMessages => anthropic::absorb(draft, &piece),
+    ) -> Result<(), Setback> {
+        let draft = progress.draft.get_or_insert_default();
+        match data.trim() {
+            "" => {}
+            END_OF_STREAM => draft.is_closed = true,
+            data => format.decode(draft, &self.parse(data, format)?),
         }
-        draft.is_closed |= is_last;
-        if draft.bytes() + draft.reasoning.as_ref().and_then(Value::as_str).map_or(0, str::len)
-            > MAX_ANSWER_BYTES
-        {
-            return Err(self.too_large());
+        progress.unmeasured_bytes += data.len();
+        if draft.is_closed || progress.unmeasured_bytes > MEASURED_EVERY_BYTES {
+            progress.unmeasured_bytes = 0;
+            if draft.bytes() > MAX_ANSWER_BYTES {
+                return Err(self.too_large().into());
+            }
         }
-        let fresh = draft.fresh_text(maskable(&self.key));
+        let fresh = draft.fresh_text(self.maskable_key());
         if let Some(tell) = tell.filter(|_| !fresh.is_empty()) {
             tell(fresh.into()).await;
         }
         Ok(())
     }
 
-    fn parse(&self, data: &str) -> Result<Value> {
-        let not_json = |_| {
+    fn parse(&self, data: &str, format: &dyn WireFormat) -> Result<Value, Setback> {
+        let event: Value = serde_json::from_str(data).map_err(|_| {
             self.failed("sent something that is not JSON")
                 .hint("Check its base URL, which often ends in /v1.")
-        };
-        let piece: Value = serde_json::from_str(data).map_err(not_json)?;
-        if piece["error"].is_null() && piece["choices"][0]["finish_reason"] != "error" {
-            return Ok(piece);
+        })?;
+        match format.failure_in(&event) {
+            Some(failure) => Err(Setback::Refused(Box::new(Refusal::new(200, &failure.to_string())), None)),
+            None => Ok(event),
         }
-        let code =
-            piece["error"]["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
-        let refusal = Refusal { status: code.unwrap_or(StatusCode::OK), body: self.masked(data) };
-        Err(refusal.into_error(&self.provider.name, &self.provider.api_key_env))
     }
 
-    fn finish(&self, model: Model<'_>, names: &Names) -> Result<Reply> {
-        let draft = self.draft.as_ref().ok_or_else(|| self.failed("sent nothing"))?;
-        let hide =
-            |text: &str| maskable(&self.key).map_or(text.into(), |key| text.replace(key, Redactor::MASK));
-        // A call that the limit cut short must not run.
-        let whole =
-            draft.calls.iter().filter(|(_, call)| !draft.ran_out_of_tokens() && !call.name.is_empty());
-        let tool_calls: Vec<_> = whole
-            .map(|(_, ToolCall { id, name, arguments })| ToolCall {
-                id: if id.is_empty() { new_id("call") } else { hide(id) },
-                name: hide(names.off_wire(name)),
-                arguments: if arguments.trim().is_empty() { "{}".into() } else { hide(arguments) },
-            })
-            .collect();
-        if draft.text.trim().is_empty() && tool_calls.is_empty() {
-            return Err(match draft.ran_out_of_tokens() {
-                true => self.failed("ran out of tokens before it gave an answer").hint("Raise `maxTokens`."),
-                false => self.failed("gave an empty answer").coded(EMPTY_ANSWER),
-            });
+    fn finish(&self, request: &Request<'_>, progress: &Progress) -> Result<Reply> {
+        let draft = progress.draft.as_ref().ok_or_else(|| self.failed("sent nothing"))?;
+        let reply = draft.finish(request, self.maskable_key());
+        if !reply.content.trim().is_empty() || !reply.tool_calls.is_empty() {
+            return Ok(reply);
         }
-        let reasoning = draft.reasoning.as_ref().filter(|_| !tool_calls.is_empty());
-        Ok(Reply {
-            provider: self.provider.name.clone(),
-            model: model.name.into(),
-            id: hide(&draft.id),
-            content: draft.text.clone(),
-            finish_reason: draft.finish_reason.as_deref().map(hide),
-            reasoning: reasoning
-                .and_then(|reasoning| serde_json::from_str(&hide(&reasoning.to_string())).ok()),
-            usage: draft.usage.map(|usage| priced(model, usage)),
-            tool_calls,
+        Err(match reply.incomplete {
+            Some(Shortfall::Length) => self
+                .failed("ran out of tokens before it gave an answer")
+                .hint("Raise `--max-tokens`, or lower `--reasoning-effort`."),
+            Some(Shortfall::Refused) => self
+                .failed("refused to answer")
+                .hint("Ask in other words, or use another model.")
+                .coded(code::REFUSED),
+            None => self.failed("gave an empty answer").coded(code::EMPTY_ANSWER),
         })
     }
 
     /// The body as it comes. It fails on silence, or once `held` counts more than an answer may have.
-    fn pieces(&self, response: Response, held: &AtomicUsize) -> impl Stream<Item = Result<Vec<u8>>> {
+    fn pieces(&self, response: Response, held: &AtomicUsize) -> impl Stream<Item = Result<Vec<u8>, Setback>> {
         stream::try_unfold(response, move |mut response| async move {
             let piece =
                 tokio::time::timeout(self.silence, response.chunk()).await.map_err(|_| self.silent())?;
             match piece.map_err(|error| self.broken(error))? {
                 Some(piece) if held.fetch_add(piece.len(), Relaxed) + piece.len() > MAX_ANSWER_BYTES => {
-                    Err(self.too_large())
+                    Err(self.too_large().into())
                 }
                 piece => Ok(piece.map(|piece| (piece.into(), response))),
             }
         })
     }
 
-    async fn whole(&self, response: Response) -> Result<String> {
+    async fn whole(&self, response: Response) -> Result<String, Setback> {
         Ok(String::from_utf8_lossy(&self.pieces(response, &AtomicUsize::new(0)).try_concat().await?).into())
     }
 
+    /// The owner gets the provider's own words, less any that repeat `conversation`.
+    fn explain(&self, setback: Setback, conversation: &[Message]) -> Error {
+        match setback {
+            Setback::Refused(refusal, _) => match self.words_of(&refusal, conversation) {
+                words if words.is_empty() => refusal.error(self.provider),
+                words => refusal.error(self.provider).explained(words),
+            },
+            Setback::Dropped(error) => error.coded(code::MODEL_DOWN),
+            Setback::Failed(error) => error,
+        }
+    }
+
+    fn words_of(&self, refusal: &Refusal, conversation: &[Message]) -> String {
+        quotes::masked(&refusal.words(|words| self.masked(words)), conversation)
+    }
+
     /// Without the key, or any part of the base URL that is long enough to be one.
-    fn masked(&self, text: &str) -> String {
-        let parts = self.provider.base_url.split(['/', '?', '&', '=']).skip(3);
-        Redactor::knowing(parts.chain(maskable(&self.key))).redact(text).into()
+    pub(super) fn masked(&self, text: &str) -> String {
+        let is_own_path = !self.provider.preset.is_at(&self.provider.base_url);
+        let parts = self.provider.entry.base_url.split(['/', '?', '&', '=']).skip(3).filter(|_| is_own_path);
+        Redactor::knowing(parts.chain(self.maskable_key())).redact(text).into()
+    }
+
+    /// A placeholder such as `ollama` is a word that an answer may well hold.
+    fn maskable_key(&self) -> Option<&str> {
+        self.key
+            .as_ref()
+            .map(ExposeSecret::expose_secret)
+            .filter(|key| key.len() >= Redactor::MIN_KNOWN_BYTES)
     }
 
     fn failed(&self, how: &str) -> Error {
@@ -346,8 +357,9 @@ impl<'a> Line<'a> {
         self.failed("sent an answer of more than 8 MiB")
     }
 
-    fn late(&self, how: impl std::fmt::Display, hint: &str) -> Error {
-        Error::new(Kind::Timeout, format!("the provider {} {how}", self.provider.name)).hint(hint)
+    pub(super) fn late(&self, how: impl Display, hint: &str) -> Error {
+        let cause = format!("the provider {} {how}", self.provider.name);
+        Error::new(Kind::Timeout, cause).hint(hint).coded(code::MODEL_DOWN)
     }
 
     fn silent(&self) -> Error {
@@ -355,22 +367,14 @@ impl<'a> Line<'a> {
         self.late(format_args!("was silent for {} s", self.silence.as_secs()), &hint)
     }
 
-    fn broken(&self, error: reqwest::Error) -> Error {
-        let place = error.url().map(|url| format!("{}: ", url.authority())).unwrap_or_default();
+    fn broken(&self, error: reqwest::Error) -> Setback {
         let how = if error.is_connect() { "cannot be reached" } else { "dropped the connection" };
-        let cause = format!("{place}{}", root_cause(&error.without_url()));
-        self.failed(how).about(cause).hint("Check that it is running, and its base URL.")
+        let net::Breakdown { cause, hint } = self.outbound.diagnose(error);
+        let hint = hint.unwrap_or("Check that it is running, and its base URL.");
+        Setback::Dropped(self.failed(how).explained(cause).hint(hint))
     }
 }
 
-fn priced(model: Model<'_>, usage: Usage) -> Usage {
-    Usage {
-        cost_usd: usage.cost_usd.or_else(|| model.cost(usage.input_tokens, usage.output_tokens)),
-        ..usage
-    }
-}
-
-/// A placeholder such as `ollama` is a word that an answer may well hold.
-fn maskable(key: &Option<SecretString>) -> Option<&str> {
-    key.as_ref().map(ExposeSecret::expose_secret).filter(|key| key.len() >= Redactor::MIN_KNOWN_BYTES)
+fn is_event_stream(response: &Response) -> bool {
+    response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
 }

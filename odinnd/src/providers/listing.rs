@@ -3,10 +3,9 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::config::Family;
 use super::presets::PRESETS;
-use super::presets::Transport;
-use super::{Model, Provider, Providers};
+use super::wire::{Family, Transport};
+use super::{Effort, MaxTokens, Model, Provider, Providers};
 use crate::config::Settings;
 use crate::secrets::Secrets;
 
@@ -21,12 +20,17 @@ pub struct ModelList {
 }
 
 #[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ModelEntry {
     id: String,
     provider: String,
     model: String,
     r#type: Family,
     transport: Transport,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_effort: Option<Effort>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_tokens: Option<MaxTokens>,
 }
 
 /// Without its address, whose path may hold a credential.
@@ -74,8 +78,10 @@ impl ModelList {
             id: model.to_string(),
             provider: model.provider.name.clone(),
             model: model.name.into(),
-            r#type: model.provider.transport().family(),
-            transport: model.provider.transport(),
+            r#type: model.format().family(),
+            transport: model.transport(),
+            reasoning_effort: model.own_settings().reasoning_effort,
+            max_tokens: model.own_settings().max_tokens,
         };
         Self {
             default_model: Model::name_of(settings, None).unwrap_or_default(),
@@ -88,7 +94,7 @@ impl ProviderMode {
     pub fn of(provider: &Provider, secrets: &Secrets) -> Self {
         Self {
             name: provider.name.clone(),
-            r#type: provider.transport().family(),
+            r#type: provider.transport().0.family(),
             auth_mode: AUTH_MODE,
             configured: provider.key(secrets).is_ok(),
             models: provider.models.clone(),
@@ -99,7 +105,8 @@ impl ProviderMode {
 impl ProviderEntry {
     pub fn all(settings: &Settings, secrets: &Secrets) -> Vec<Self> {
         let entry = |provider: &Provider| {
-            let (preset, (initial, rest)) = (provider.preset(), provider.name.split_at(1));
+            let preset = provider.preset;
+            let (initial, rest) = provider.name.split_at(1);
             let is_preset = preset.name == provider.name;
             Self {
                 mode: ProviderMode::of(provider, secrets),
@@ -109,7 +116,7 @@ impl ProviderEntry {
                     initial.to_uppercase() + rest
                 },
                 support_tier: preset.support_tier,
-                base_url: secrets.redactor().redact(&provider.base_url).into(),
+                base_url: secrets.redactor().redact(&provider.entry.base_url).into(),
                 api_key_env: provider.api_key_env.to_string(),
             }
         };

@@ -1,13 +1,14 @@
-//! A conversation, in the one form that both transports are translated to and from.
-
-use std::ops::Add;
+//! A conversation, in the one form that every wire format is translated to and from.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::json::{self, Object};
+
+/// About what a chat template puts around a message or a call.
+const FRAMING_BYTES: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -20,24 +21,30 @@ pub enum Role {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(from = "WrittenMessage")]
 #[schemars(rename = "ChatMessage")]
 pub struct Message {
     pub role: Role,
-    /// Required unless there are tool calls.
-    #[serde(default, deserialize_with = "text_or_null")]
-    pub content: String,
-    #[serde(default, alias = "toolCalls", skip_serializing_if = "Vec::is_empty")]
-    pub tool_calls: Vec<ToolCall>,
-    #[serde(alias = "toolCallId", skip_serializing_if = "Option::is_none")]
-    pub tool_call_id: Option<String>,
-    /// As a reply gave it. Some providers need it back beside the calls.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reasoning: Option<Value>,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "ChatPart")]
+pub enum Part {
+    Text(String),
+    /// Odinn's own words in a user's message, such as the time.
+    Note(String),
+    Thinking(String),
+    Call(ToolCall),
+    Result(ToolResult),
+    /// It belongs to the text or the call that follows it.
+    State(ProviderState),
 }
 
 /// `name` and `arguments` may also be inside `function`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(from = "FlatOrNested")]
+#[serde(from = "WrittenCall")]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
@@ -45,8 +52,47 @@ pub struct ToolCall {
     pub arguments: String,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolResult {
+    pub call_id: String,
+    pub content: String,
+    #[serde(default, skip_serializing_if = "json::is_false")]
+    pub is_error: bool,
+}
+
+/// What a provider wants back unchanged, such as signed reasoning. Only its wire format looks inside.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ProviderState {
+    /// A digest that stands for the model that made it, the only one to get it back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) origin: Option<String>,
+    /// A digest of all that came before it, if the provider takes it back only after the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) bound_to: Option<String>,
+    pub(super) data: Value,
+}
+
+/// A message as callers write it: by its `parts`, or in the flat form of chat completions.
 #[derive(Deserialize, JsonSchema)]
-struct FlatOrNested {
+struct WrittenMessage {
+    role: Role,
+    /// Required unless there are tool calls or parts.
+    content: Option<String>,
+    #[serde(default, alias = "toolCalls")]
+    tool_calls: Vec<ToolCall>,
+    #[serde(alias = "toolCallId")]
+    tool_call_id: Option<String>,
+    /// As a reply gave it. Some providers need it back beside the calls.
+    reasoning: Option<Value>,
+    /// As a reply gave them. They take the place of the fields above.
+    #[serde(default)]
+    parts: Vec<Part>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct WrittenCall {
     id: String,
     function: Option<Function>,
     #[serde(flatten)]
@@ -60,82 +106,93 @@ struct Function {
     arguments: String,
 }
 
-/// A tool that a model may call.
-#[derive(Deserialize, JsonSchema)]
-pub struct ToolSpec {
-    pub function: Signature,
-}
-
-#[derive(Deserialize, JsonSchema)]
-pub struct Signature {
-    pub name: String,
-    pub description: Option<String>,
-    /// A JSON Schema.
-    pub parameters: Option<Object>,
-    pub strict: Option<bool>,
-}
-
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(rename = "ChatReply")]
-pub struct Reply {
-    pub provider: String,
-    pub model: String,
-    pub id: String,
-    pub content: String,
-    pub tool_calls: Vec<ToolCall>,
-    /// In the provider's own word, such as `stop` or `length`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub finish_reason: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reasoning: Option<Value>,
-    /// Absent if the provider reports none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub usage: Option<Usage>,
-}
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", into = "ShownUsage")]
-pub struct Usage {
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    pub cost_usd: Option<f64>,
-}
-
-/// Each count under both of the names that clients look for.
-#[derive(Serialize, JsonSchema)]
-struct ShownUsage {
-    #[serde(rename = "inputTokens")]
-    input: u64,
-    #[serde(rename = "outputTokens")]
-    output: u64,
-    #[serde(rename = "totalTokens")]
-    total: u64,
-    prompt_tokens: u64,
-    completion_tokens: u64,
-    total_tokens: u64,
-    source: &'static str,
-    /// If the provider states it, or the model has a price.
-    #[serde(rename = "costUsd", skip_serializing_if = "Option::is_none")]
-    cost: Option<f64>,
-}
-
-/// An object of those that are set.
-pub fn set_fields<const N: usize>(fields: [(&str, Option<Value>); N]) -> Value {
-    fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
-}
-
-fn text_or_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
-}
-
 impl Message {
-    pub fn new(role: Role, content: impl Into<String>) -> Self {
-        Self { role, content: content.into(), tool_calls: Vec::new(), tool_call_id: None, reasoning: None }
+    pub fn new(role: Role, text: impl Into<String>) -> Self {
+        Self { role, parts: vec![Part::Text(text.into())] }
     }
 
-    pub fn result(call: &ToolCall, content: String) -> Self {
-        Self { tool_call_id: Some(call.id.clone()), ..Self::new(Role::Tool, content) }
+    pub fn assistant(text: String, calls: Vec<ToolCall>) -> Self {
+        let text = (!text.is_empty()).then_some(Part::Text(text));
+        Self {
+            role: Role::Assistant,
+            parts: text.into_iter().chain(calls.into_iter().map(Part::Call)).collect(),
+        }
+    }
+
+    pub fn success(call: &ToolCall, content: String) -> Self {
+        ToolResult { call_id: call.id.clone(), content, is_error: false }.into()
+    }
+
+    pub fn failure(call: &ToolCall, content: String) -> Self {
+        ToolResult { call_id: call.id.clone(), content, is_error: true }.into()
+    }
+
+    /// What its speaker said.
+    pub fn text(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+
+    /// What the model reads: Odinn's notes, and then what the speaker said.
+    pub(super) fn noted_text(&self) -> String {
+        let mut paragraphs: Vec<&str> = self.notes().collect();
+        let text = self.text();
+        paragraphs.extend((!text.is_empty()).then_some(text.as_str()));
+        paragraphs.join("\n\n")
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Note(note) => Some(note.as_str()),
+            _ => None,
+        })
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    pub fn calls_mut(&mut self) -> impl Iterator<Item = &mut ToolCall> {
+        self.parts.iter_mut().filter_map(|part| match part {
+            Part::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    pub fn result(&self) -> Option<&ToolResult> {
+        self.parts.iter().find_map(|part| match part {
+            Part::Result(result) => Some(result),
+            _ => None,
+        })
+    }
+
+    pub fn result_mut(&mut self) -> Option<&mut ToolResult> {
+        self.parts.iter_mut().find_map(|part| match part {
+            Part::Result(result) => Some(result),
+            _ => None,
+        })
+    }
+
+    pub fn has_state(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::State(_)))
+    }
+
+    /// Drops thinking, and state of unknown origin. Either would go to whichever provider comes next.
+    pub fn drop_unowned(&mut self) {
+        self.parts.retain(|part| {
+            !matches!(part, Part::Thinking(_) | Part::State(ProviderState { origin: None, .. }))
+        });
+    }
+
+    /// About what it takes of a context.
+    pub fn bytes(&self) -> usize {
+        FRAMING_BYTES + self.parts.iter().map(Part::bytes).sum::<usize>()
     }
 
     pub fn check_all(messages: &[Self]) -> Result<()> {
@@ -143,90 +200,81 @@ impl Message {
             return Err(Error::invalid_field("messages", "expected at least one"));
         }
         for (index, message) in messages.iter().enumerate() {
-            let (field, fault) = match message.role {
-                Role::Tool if message.tool_call_id.is_none() => ("tool_call_id", "a tool's result needs it"),
-                _ if message.tool_calls.iter().any(|call| call.name.is_empty()) => {
-                    ("tool_calls", "each needs a name")
-                }
-                _ if message.content.trim().is_empty() && message.tool_calls.is_empty() => {
-                    ("content", "it is empty")
-                }
-                _ => continue,
-            };
-            return Err(Error::invalid_field(&format!("messages[{index}].{field}"), fault));
+            if let Some((field, fault)) = message.fault() {
+                return Err(Error::invalid_field(&format!("messages[{index}].{field}"), fault));
+            }
         }
         Ok(())
     }
 
-    /// It is the result of a call that failed.
-    pub fn reports_failure(&self) -> bool {
-        self.content.starts_with(r#"{"ok":false"#)
-    }
-
-    /// About what it takes of a context.
-    pub fn bytes(&self) -> usize {
-        const FRAMING: usize = 24;
-        let calls = self.tool_calls.iter().map(|call| FRAMING + call.name.len() + call.arguments.len());
-        FRAMING + self.content.len() + calls.sum::<usize>()
-    }
-}
-
-impl Reply {
-    pub fn is_cut_short(&self) -> bool {
-        is_limit(self.finish_reason.as_deref())
+    fn fault(&self) -> Option<(&'static str, &'static str)> {
+        let content = self.result().map_or_else(|| self.noted_text(), |result| result.content.clone());
+        if self.role == Role::Tool && self.result().is_none() {
+            Some(("tool_call_id", "a tool's result needs it"))
+        } else if self.result().is_some() && (self.role != Role::Tool || self.parts.len() > 1) {
+            Some(("parts", "a result is the only part of a message with the role `tool`"))
+        } else if self.calls().any(|call| call.name.is_empty()) {
+            Some(("tool_calls", "each needs a name"))
+        } else if content.trim().is_empty() && self.calls().next().is_none() {
+            Some(("content", "it is empty"))
+        } else {
+            None
+        }
     }
 }
 
-/// Whether a finish reason says that the tokens ran out.
-pub fn is_limit(reason: Option<&str>) -> bool {
-    matches!(reason, Some("length" | "max_tokens" | "model_context_window_exceeded"))
+impl Part {
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Text(text) | Self::Note(text) | Self::Thinking(text) => text.len(),
+            Self::Call(call) => FRAMING_BYTES + call.name.len() + call.arguments.len(),
+            Self::Result(result) => result.content.len(),
+            Self::State(state) => json::size(&state.data),
+        }
+    }
 }
 
 impl ToolCall {
+    /// Some models wrap the object in a second layer of quotes.
     pub fn input(&self) -> Result<Object> {
-        json::parse_body(self.arguments.as_bytes())
+        let unquoted = serde_json::from_str::<String>(&self.arguments);
+        json::parse_body(unquoted.as_deref().unwrap_or(&self.arguments).as_bytes())
             .map_err(|_| Error::invalid("the arguments are not a JSON object"))
     }
 }
 
-impl From<FlatOrNested> for ToolCall {
-    fn from(FlatOrNested { id, function, flat }: FlatOrNested) -> Self {
+impl From<ToolResult> for Message {
+    fn from(result: ToolResult) -> Self {
+        Self { role: Role::Tool, parts: vec![Part::Result(result)] }
+    }
+}
+
+impl From<WrittenMessage> for Message {
+    fn from(written: WrittenMessage) -> Self {
+        let WrittenMessage { role, content, tool_calls, tool_call_id, reasoning, parts } = written;
+        if !parts.is_empty() {
+            return Self { role, parts };
+        }
+        let content = content.unwrap_or_default();
+        if let (Role::Tool, Some(call_id)) = (role, tool_call_id) {
+            // The flat form has no flag for it, and this is how Odinn words a failure.
+            let is_error = content.starts_with(r#"{"ok":false"#);
+            return ToolResult { call_id, content, is_error }.into();
+        }
+        let unowned = |data| Part::State(ProviderState { origin: None, bound_to: None, data });
+        let mut parts = match reasoning {
+            Some(Value::String(thinking)) => vec![Part::Thinking(thinking)],
+            Some(Value::Array(blocks)) => blocks.into_iter().map(unowned).collect(),
+            _ => Vec::new(),
+        };
+        parts.extend(Self::assistant(content, tool_calls).parts);
+        Self { role, parts }
+    }
+}
+
+impl From<WrittenCall> for ToolCall {
+    fn from(WrittenCall { id, function, flat }: WrittenCall) -> Self {
         let Function { name, arguments } = function.unwrap_or(flat);
         Self { id, name, arguments }
-    }
-}
-
-impl Usage {
-    pub fn total(&self) -> u64 {
-        self.input_tokens + self.output_tokens
-    }
-}
-
-impl Add for Usage {
-    type Output = Self;
-
-    fn add(self, more: Self) -> Self {
-        Self {
-            input_tokens: self.input_tokens + more.input_tokens,
-            output_tokens: self.output_tokens + more.output_tokens,
-            cost_usd: self.cost_usd.into_iter().chain(more.cost_usd).reduce(f64::add),
-        }
-    }
-}
-
-impl From<Usage> for ShownUsage {
-    fn from(usage: Usage) -> Self {
-        let (input, output, total, cost) =
-            (usage.input_tokens, usage.output_tokens, usage.total(), usage.cost_usd);
-        Self {
-            input,
-            output,
-            total,
-            prompt_tokens: input,
-            completion_tokens: output,
-            total_tokens: total,
-            source: "provider",
-            cost,
-        }
     }
 }

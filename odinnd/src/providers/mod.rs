@@ -1,23 +1,36 @@
-//! Language models behind OpenAI's chat completions or Anthropic's Messages, made to look alike.
+//! Language models, made to look alike whichever wire format their provider speaks.
+//!
+//! A [`Chat`] is what a caller asks. `request` fits it to one model, a format under `wire` writes it and reads the
+//! answer into a `draft`, and [`Client`] carries it there and back.
 
-pub mod anthropic;
+mod chat;
 mod client;
 mod config;
 pub mod draft;
-mod failure;
 mod listing;
 mod message;
+mod model;
 mod names;
-pub mod openai;
 mod presets;
+mod quotes;
+mod refusal;
+mod reply;
+mod request;
+mod served;
+mod usage;
+pub mod wire;
 
-pub use self::client::{Chat, Line};
-pub use self::config::{Model, Provider, Providers, Runtime, add_sections};
-pub use self::failure::{CONTEXT_OVERFLOW, EMPTY_ANSWER};
+pub use self::chat::{Chat, Effort, MaxTokens, ModelSettings, ToolChoice};
+pub use self::client::{Client, Progress};
+pub use self::config::{FallbackModels, Provider, Providers, Runtime, add_sections};
 pub use self::listing::{Catalog, ModelList, ProviderEntry, ProviderMode};
-pub use self::message::{Message, Reply, Role, ToolCall, Usage};
+pub use self::message::{Message, Part, Role, ToolCall};
+pub use self::model::Model;
 pub use self::names::wire_name;
 pub use self::presets::Preset;
+pub use self::refusal::code;
+pub use self::reply::{Outage, Reply, Shortfall};
+pub use self::usage::Usage;
 
 /// Errs towards too many tokens, as code and JSON take more of them than prose does.
 pub const BYTES_PER_TOKEN: usize = 3;

@@ -1,6 +1,6 @@
 //! Tool names on the wire, where only `A-Za-z0-9_-` may occur, and at most 64 of them.
 
-use super::Chat;
+use super::{Chat, Message};
 use crate::digest;
 
 const MAX_BYTES: usize = 64;
@@ -17,7 +17,7 @@ pub fn wire_name(name: &str) -> String {
 
 impl Names {
     pub fn of(chat: &Chat) -> Self {
-        let called = chat.messages.iter().flat_map(|message| &message.tool_calls).map(|call| &*call.name);
+        let called = chat.messages.iter().flat_map(Message::calls).map(|call| &*call.name);
         chat.tools.iter().map(|tool| &*tool.function.name).chain(called).collect()
     }
 

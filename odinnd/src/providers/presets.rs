@@ -1,128 +1,170 @@
 //! The services that are known by name, and the ways in which each differs.
+//!
+//! A model named here is only a first suggestion. Onboarding offers those that the provider lists.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use reqwest::Url;
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Transport {
-    OpenaiChatCompletions,
-    AnthropicMessages,
-}
+use super::wire::Transport;
 
 pub struct Preset {
     pub name: &'static str,
     pub display_name: &'static str,
     pub support_tier: &'static str,
+    /// Empty where each customer has an address of their own.
     pub base_url: &'static str,
     pub api_key_env: &'static str,
     pub models: &'static [&'static str],
     pub transport: Transport,
     pub context_tokens: usize,
+    /// For an answer, where the format demands a limit and the usual one leaves no room to think.
+    pub(super) max_tokens: Option<usize>,
     /// What is offered by default, where the whole list would fill the context.
     pub tools: Option<&'static [&'static str]>,
-    /// The field that bounds an answer.
-    pub(super) limit_field: &'static str,
-    pub(super) quirk: Option<Quirk>,
+    pub(super) quirks: &'static [Quirk],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Quirk {
-    /// It fails a tool loop unless the model's reasoning is sent back.
-    WantsReasoning,
-    /// It reports while it reads a prompt if asked to, which keeps a slow one from looking dead.
-    ReportsProgress,
-    /// It states each call's cost.
-    ReportsCost,
+    /// It bounds an answer by `max_completion_tokens`.
+    CompletionTokens,
+    /// It serves deployments that the customer has named, under the customer's own address.
+    Deployments,
+    /// It moves the cache's mark to the end of each request by itself.
+    MarksCache,
     /// It refuses `stream_options`, and sends usage unasked.
     NoStreamOptions,
+    /// A call's id must be nine letters and digits.
+    PlainCallIds,
+    /// It states each call's cost.
+    ReportsCost,
+    /// It reports while it reads a prompt if asked to, which keeps a slow one from looking dead.
+    ReportsProgress,
+    /// It refuses a call without a signature.
+    SignsCalls,
+    /// It refuses an assistant's message without `reasoning_content`.
+    WantsReasoning,
 }
 
+const FIRST_CLASS: &str = "first-class";
+/// Where Azure serves OpenAI's own routes, beneath a resource's address.
+const AZURE_PATH: &str = "/openai/v1";
+
 /// Any other OpenAI-compatible server.
-pub(super) const CUSTOM: Preset = Preset {
+const CUSTOM: Preset = Preset {
     name: "",
     display_name: "",
     support_tier: "custom",
     base_url: "",
     api_key_env: "",
     models: &[],
-    transport: Transport::OpenaiChatCompletions,
+    transport: Transport::CHAT_COMPLETIONS,
     context_tokens: 32_000,
+    max_tokens: None,
     tools: None,
-    limit_field: "max_tokens",
-    quirk: None,
+    quirks: &[],
 };
 
-const fn hosted(
-    name: &'static str,
-    display_name: &'static str,
-    base_url: &'static str,
-    api_key_env: &'static str,
-    models: &'static [&'static str],
-) -> Preset {
-    Preset { api_key_env, models, context_tokens: 128_000, ..local(name, display_name, base_url) }
-}
+const LOCAL: Preset = Preset { support_tier: "compatible", ..CUSTOM };
+const HOSTED: Preset = Preset { context_tokens: 128_000, ..LOCAL };
 
-const fn local(name: &'static str, display_name: &'static str, base_url: &'static str) -> Preset {
-    Preset { name, display_name, base_url, support_tier: "compatible", ..CUSTOM }
-}
-
-const FIRST_CLASS: &str = "first-class";
-
-pub(super) static PRESETS: [Preset; 12] = [
+pub(super) static PRESETS: &[Preset] = &[
     Preset {
+        name: "openai",
+        display_name: "OpenAI",
         support_tier: FIRST_CLASS,
-        limit_field: "max_completion_tokens",
-        ..hosted("openai", "OpenAI", "https://api.openai.com/v1", "OPENAI_API_KEY", &["gpt-4.1-mini"])
+        base_url: "https://api.openai.com/v1",
+        api_key_env: "OPENAI_API_KEY",
+        models: &["gpt-6-luna"],
+        transport: Transport::RESPONSES,
+        quirks: &[Quirk::CompletionTokens],
+        ..HOSTED
     },
     Preset {
-        transport: Transport::AnthropicMessages,
+        name: "anthropic",
+        display_name: "Anthropic",
+        base_url: "https://api.anthropic.com/v1",
+        api_key_env: "ANTHROPIC_API_KEY",
+        models: &["claude-sonnet-5-6"],
+        transport: Transport::ANTHROPIC,
         context_tokens: 200_000,
-        ..hosted("anthropic", "Anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", &[])
+        max_tokens: Some(32_000),
+        quirks: &[Quirk::MarksCache],
+        ..HOSTED
     },
     Preset {
+        name: "gemini",
+        display_name: "Google Gemini",
+        base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
+        api_key_env: "GEMINI_API_KEY",
+        models: &["gemini-flash-latest"],
+        quirks: &[Quirk::SignsCalls],
+        ..HOSTED
+    },
+    Preset {
+        name: "openrouter",
+        display_name: "OpenRouter",
         support_tier: FIRST_CLASS,
-        limit_field: "max_completion_tokens",
-        quirk: Some(Quirk::ReportsCost),
-        ..hosted(
-            "openrouter",
-            "OpenRouter",
-            "https://openrouter.ai/api/v1",
-            "OPENROUTER_API_KEY",
-            &["openrouter/auto"],
-        )
-    },
-    hosted("groq", "Groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", &["llama-3.3-70b-versatile"]),
-    hosted(
-        "together",
-        "Together AI",
-        "https://api.together.xyz/v1",
-        "TOGETHER_API_KEY",
-        &["meta-llama/Llama-3.3-70B-Instruct-Turbo"],
-    ),
-    Preset {
-        quirk: Some(Quirk::NoStreamOptions),
-        ..hosted(
-            "mistral",
-            "Mistral",
-            "https://api.mistral.ai/v1",
-            "MISTRAL_API_KEY",
-            &["mistral-large-latest"],
-        )
+        base_url: "https://openrouter.ai/api/v1",
+        api_key_env: "OPENROUTER_API_KEY",
+        models: &["openrouter/auto"],
+        quirks: &[Quirk::CompletionTokens, Quirk::ReportsCost],
+        ..HOSTED
     },
     Preset {
-        quirk: Some(Quirk::WantsReasoning),
-        ..hosted(
-            "deepseek",
-            "DeepSeek",
-            "https://api.deepseek.com",
-            "DEEPSEEK_API_KEY",
-            &["deepseek-v4-flash"],
-        )
+        name: "azure",
+        display_name: "Azure OpenAI",
+        api_key_env: "AZURE_OPENAI_API_KEY",
+        transport: Transport::RESPONSES,
+        quirks: &[Quirk::CompletionTokens, Quirk::Deployments],
+        ..HOSTED
     },
-    hosted("xai", "xAI", "https://api.x.ai/v1", "XAI_API_KEY", &["grok-4.3"]),
     Preset {
+        name: "groq",
+        display_name: "Groq",
+        base_url: "https://api.groq.com/openai/v1",
+        api_key_env: "GROQ_API_KEY",
+        models: &["openai/gpt-oss-120b"],
+        ..HOSTED
+    },
+    Preset {
+        name: "together",
+        display_name: "Together AI",
+        base_url: "https://api.together.xyz/v1",
+        api_key_env: "TOGETHER_API_KEY",
+        models: &["zai-org/GLM-5.3-Flash"],
+        ..HOSTED
+    },
+    Preset {
+        name: "mistral",
+        display_name: "Mistral",
+        base_url: "https://api.mistral.ai/v1",
+        api_key_env: "MISTRAL_API_KEY",
+        models: &["mistral-large-latest"],
+        quirks: &[Quirk::NoStreamOptions, Quirk::PlainCallIds],
+        ..HOSTED
+    },
+    Preset {
+        name: "deepseek",
+        display_name: "DeepSeek",
+        base_url: "https://api.deepseek.com",
+        api_key_env: "DEEPSEEK_API_KEY",
+        models: &["deepseek-flash"],
+        quirks: &[Quirk::WantsReasoning],
+        ..HOSTED
+    },
+    Preset {
+        name: "xai",
+        display_name: "xAI",
+        base_url: "https://api.x.ai/v1",
+        api_key_env: "XAI_API_KEY",
+        models: &["grok-4.7"],
+        ..HOSTED
+    },
+    Preset {
+        name: "ollama",
+        display_name: "Ollama",
         support_tier: FIRST_CLASS,
+        base_url: "http://127.0.0.1:11434/v1",
         // Past its default, Ollama drops old messages without a word, so no overflow can be learnt of.
         context_tokens: 4096,
         tools: Some(&[
@@ -132,18 +174,24 @@ pub(super) static PRESETS: [Preset; 12] = [
             "workspace.patch",
             "workspace.mutate",
         ]),
-        ..local("ollama", "Ollama", "http://127.0.0.1:11434/v1")
+        ..LOCAL
     },
     Preset {
-        quirk: Some(Quirk::ReportsProgress),
-        ..local("llamacpp", "llama.cpp", "http://127.0.0.1:8080/v1")
+        name: "llamacpp",
+        display_name: "llama.cpp",
+        base_url: "http://127.0.0.1:8080/v1",
+        quirks: &[Quirk::ReportsProgress],
+        ..LOCAL
     },
     Preset {
+        name: "vllm",
+        display_name: "vLLM",
+        base_url: "http://127.0.0.1:8000/v1",
         api_key_env: "VLLM_API_KEY",
         models: &["local-model"],
-        ..local("vllm", "vLLM", "http://127.0.0.1:8000/v1")
+        ..LOCAL
     },
-    local("lmstudio", "LM Studio", "http://127.0.0.1:1234/v1"),
+    Preset { name: "lmstudio", display_name: "LM Studio", base_url: "http://127.0.0.1:1234/v1", ..LOCAL },
 ];
 
 impl Preset {
@@ -152,9 +200,29 @@ impl Preset {
     }
 
     /// A hosted service has its quirks under any name. A local port could be anyone's.
-    pub(super) fn of(name: &str, base_url: &str) -> &'static Self {
-        let is_there =
-            |preset: &&Self| preset.base_url.starts_with("https:") && base_url.starts_with(preset.base_url);
-        PRESETS.iter().find(is_there).or_else(|| Self::named(name)).unwrap_or(&CUSTOM)
+    pub(super) fn of(name: &str, base_url: &Url) -> &'static Self {
+        let is_azure = base_url.host_str().is_some_and(|host| host.ends_with(".azure.com"));
+        let hosted =
+            PRESETS.iter().find(|preset| preset.is_at(base_url) && (is_azure || !preset.has_deployments()));
+        hosted.or_else(|| Self::named(name)).unwrap_or(&CUSTOM)
+    }
+
+    /// Whether this is the service itself, and not some gateway that the owner has given its name.
+    pub(super) fn is_at(&self, base_url: &Url) -> bool {
+        if self.has_deployments() {
+            return matches!(base_url.path().trim_end_matches('/'), "" | AZURE_PATH);
+        }
+        self.base_url.starts_with("https:") && base_url.as_str().starts_with(self.base_url)
+    }
+
+    /// Azure's portal shows a resource's address without the path.
+    pub(super) fn complete(&self, base_url: &mut Url) {
+        if self.has_deployments() && base_url.path() == "/" {
+            base_url.set_path(AZURE_PATH);
+        }
+    }
+
+    fn has_deployments(&self) -> bool {
+        self.quirks.contains(&Quirk::Deployments)
     }
 }

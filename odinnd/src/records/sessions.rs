@@ -37,7 +37,7 @@ pub struct Session {
     #[sqlx(rename = "updated_at")]
     #[serde(deserialize_with = "Time::from_column")]
     last_event_at: Time,
-    message_count: i64,
+    pub message_count: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     last_message_role: Option<String>,
 }

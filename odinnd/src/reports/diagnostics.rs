@@ -122,6 +122,12 @@ impl Diagnostics {
                 )
             },
         ));
+        let authorities = services.executor.outbound.network().ca_file().map(|file| file.certificates());
+        findings.extend(
+            authorities
+                .and_then(Result::err)
+                .map(|problem| Finding::of(&problem, &services.secrets.redactor())),
+        );
         let integrations =
             integrations::Health::of(&services.world, config.settings.get(), &services.secrets);
         findings.extend(

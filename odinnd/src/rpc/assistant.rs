@@ -9,8 +9,8 @@ use tonic::{Request, Response, Status};
 
 use super::Door;
 use super::convert::{self, ACTOR, Answer};
-use crate::error::Error;
-use crate::providers::{Catalog, ModelList, ProviderEntry};
+use crate::error::{self, Error};
+use crate::providers::{Catalog, ModelList, ModelSettings, ProviderEntry};
 use crate::runs::Happening;
 use crate::settings::{self, ProviderChange, Trial};
 use crate::{agent, json};
@@ -64,11 +64,10 @@ impl Assistant for Door {
     }
 
     async fn add_provider(&self, request: Request<proto::ProviderChange>) -> Answer {
-        self.answer(settings::add_provider(
-            &self.services,
-            convert::editor(false),
-            change(request.into_inner()),
-        ))
+        let editor = convert::editor(false);
+        self.answer(async {
+            settings::add_provider(&self.services, editor, change(request.into_inner())?).await
+        })
         .await
     }
 
@@ -94,42 +93,56 @@ impl Assistant for Door {
         .await
     }
 
+    async fn set_model_settings(&self, request: Request<proto::ModelChange>) -> Answer {
+        let proto::ModelChange { id, settings, reset } = request.into_inner();
+        let changing = async {
+            let settings = model_settings(settings.unwrap_or_default())?;
+            settings::set_model_settings(&self.services, convert::editor(false), id, settings, reset).await
+        };
+        self.answer(changing).await
+    }
+
     async fn set_secret(&self, request: Request<proto::Secret>) -> Answer {
         let proto::Secret { name, value } = request.into_inner();
         self.answer(settings::set_secret(&self.services, convert::editor(false), name, value.into())).await
     }
 
     async fn describe_provider(&self, request: Request<proto::Trial>) -> Answer {
-        self.answer(async { trial(request.into_inner()).describe(&self.services) }).await
+        self.answer(async { trial(request.into_inner())?.describe(&self.services) }).await
     }
 
     async fn list_served_models(&self, request: Request<proto::Trial>) -> Answer {
-        self.answer(trial(request.into_inner()).served_models(&self.services, ACTOR)).await
+        self.answer(async { trial(request.into_inner())?.served_models(&self.services, ACTOR).await }).await
     }
 
     async fn try_provider(&self, request: Request<proto::Trial>) -> Answer {
         let timeout_ms = request.get_ref().timeout_ms;
-        self.answer(trial(request.into_inner()).greet(&self.services, ACTOR, timeout_ms)).await
+        self.answer(async { trial(request.into_inner())?.check(&self.services, ACTOR, timeout_ms).await })
+            .await
     }
 }
 
-fn change(change: proto::ProviderChange) -> ProviderChange {
-    let proto::ProviderChange {
-        name,
-        base_url,
-        api_key_env,
-        models,
-        r#type,
-        context_tokens,
-        tools,
-        price,
-        make_default,
-    } = change;
-    let [models, tools] = [models, tools].map(|list| list.map(|list| list.names));
-    let price = price.map(|price| (price.input, price.output));
-    ProviderChange { name, base_url, api_key_env, models, r#type, context_tokens, tools, price, make_default }
+fn change(change: proto::ProviderChange) -> error::Result<ProviderChange> {
+    Ok(ProviderChange {
+        name: change.name,
+        base_url: change.base_url,
+        api_key_env: change.api_key_env,
+        models: change.models.map(|list| list.names),
+        r#type: change.r#type,
+        transport: change.transport,
+        context_tokens: change.context_tokens,
+        tools: change.tools.map(|list| list.names),
+        price: change.price.map(|price| (price.input, price.output)),
+        model_settings: change.model_settings.map(model_settings).transpose()?,
+        make_default: change.make_default,
+    })
 }
 
-fn trial(trial: proto::Trial) -> Trial {
-    Trial { change: change(trial.provider.unwrap_or_default()), key: trial.key.map(Into::into) }
+fn model_settings(settings: proto::ModelSettings) -> error::Result<ModelSettings> {
+    let proto::ModelSettings { reasoning_effort, max_tokens } = settings;
+    json::decode(&json::to_object(&json!({"reasoningEffort": reasoning_effort, "maxTokens": max_tokens})))
+}
+
+fn trial(trial: proto::Trial) -> error::Result<Trial> {
+    Ok(Trial { change: change(trial.provider.unwrap_or_default())?, key: trial.key.map(Into::into) })
 }

@@ -14,7 +14,11 @@ use crate::json::{self, Object, Written};
 use crate::runs::{self, Caller};
 use crate::secrets::Secrets;
 use crate::settings::Editor;
+use crate::text;
 use crate::{audit, http, settings};
+
+/// A status travels in a header of limited size, where a byte may take three.
+const MAX_LAST_WORDS_BYTES: usize = 3000;
 
 pub const ACTOR: &str = "cli";
 
@@ -91,7 +95,14 @@ pub fn status(error: &Error, secrets: &Secrets) -> Status {
             Code::Internal
         }
     };
-    let mut status = Status::new(code, secrets.redactor().describe(error));
+    let mut cause = secrets.redactor().describe(error);
+    if let Some(last_words) = &error.last_words {
+        let shown = text::first_bytes(last_words, MAX_LAST_WORDS_BYTES);
+        let notice =
+            if shown.len() < last_words.len() { "… (cut; `odinn ask` prints it whole)" } else { "" };
+        cause += &format!("\nThe model's last words: {shown}{notice}");
+    }
+    let mut status = Status::new(code, cause);
     status.metadata_mut().insert_bin(NEXT_ACTION, MetadataValue::from_bytes(error.next_action().as_bytes()));
     status
 }

@@ -15,7 +15,6 @@ use super::convert::{self, ACTOR};
 use crate::error::{Error, Result};
 use crate::json;
 use crate::memory::meaning::{Progress, Source};
-use crate::net::Outbound;
 use crate::runs::Request;
 
 pub type Progression = BoxStream<'static, Result<ModelProgress, Status>>;
@@ -41,9 +40,10 @@ impl Door {
 
     /// The stream ends when the model is in place. Dropping it abandons the download.
     pub(super) fn install(&self, request: proto::ModelSource) -> Progression {
-        let source = request
-            .folder
-            .map_or_else(|| Source::Hub(Outbound::system()), |folder| Source::Folder(folder.into()));
+        let source = request.folder.map_or_else(
+            || Source::Hub(self.services.executor.outbound.clone()),
+            |folder| Source::Folder(folder.into()),
+        );
         let (services, activity, (report, reports)) =
             (self.services.clone(), self.activity.clone(), watch::channel(Progress::default()));
         let installing = async move {

@@ -17,6 +17,7 @@ use crate::config::Config;
 use crate::error::{Error, Kind, Result};
 use crate::gate::Policy;
 use crate::json::Object;
+use crate::net::Outbound;
 use crate::secrets::PrivateKey;
 use crate::secrets::Secrets;
 use crate::workspace::{Assigned, Site};
@@ -31,6 +32,7 @@ pub struct Executor {
     pub audit: Arc<Audit>,
     pub readers: SqlitePool,
     pub secrets: Arc<Secrets>,
+    pub outbound: Outbound,
     pub clock: Clock,
     pub assigned: Assigned,
     pub off_limits: Arc<[PathBuf]>,

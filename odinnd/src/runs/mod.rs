@@ -35,7 +35,7 @@ pub use self::extension::{Extension, ModelNeed, ModelUse, Stage, TOKEN_FIELD};
 pub use self::grants::NewGrant;
 pub use self::id::RunId;
 pub use self::ledger::Ledger;
-pub use self::observer::{Happening, Observer};
+pub use self::observer::{Fresh, Happening, Observer, Veil};
 pub use self::offer::{Exposure, ModelsChoice, Offer};
 pub use self::pauses::{Driven, Resumed};
 pub use self::projection::{Keep, Projection, Rule};

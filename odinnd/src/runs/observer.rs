@@ -24,13 +24,23 @@ pub enum Happening {
 pub struct Observer {
     listener: Option<(mpsc::Sender<Happening>, CancellationToken)>,
     speech: Arc<Mutex<Speech>>,
-    /// Gives the part of what was said that is meant for the caller.
-    veil: Option<fn(&str) -> &str>,
+}
+
+/// Keeps from the caller what a model says but does not mean as its answer.
+pub trait Veil: Send {
+    fn push(&mut self, piece: &str) -> Fresh;
+}
+
+/// What may be shown, now that another piece has come.
+pub struct Fresh {
+    pub text: String,
+    /// All that was shown before has turned out to be no part of the answer.
+    pub takes_back: bool,
 }
 
 #[derive(Default)]
 struct Speech {
-    said: String,
+    veil: Option<Box<dyn Veil>>,
     told: String,
 }
 
@@ -49,20 +59,38 @@ impl Observer {
         self.listener.is_some()
     }
 
-    pub fn veil_with(&mut self, veil: fn(&str) -> &str) {
-        self.veil = Some(veil);
+    /// For the model's next turn.
+    pub fn listen_through(&self, veil: impl Veil + 'static) {
+        *self.speech() = Speech { veil: Some(Box::new(veil)), told: String::new() };
     }
 
     /// A piece of a model's answer.
     pub async fn say(&self, piece: String) {
         let fresh = {
-            let Speech { said, told } = &mut *self.speech();
-            *said += &piece;
-            let fresh = self.veil.map_or(&**said, |veil| veil(said)).get(told.len()..).unwrap_or_default();
-            *told += fresh;
-            fresh.to_owned()
+            let Speech { veil, told } = &mut *self.speech();
+            let fresh = match veil {
+                Some(veil) => veil.push(&piece),
+                None => Fresh { text: piece, takes_back: false },
+            };
+            if fresh.takes_back {
+                told.clear();
+            }
+            *told += &fresh.text;
+            fresh
         };
-        self.tell_delta(&fresh).await;
+        if fresh.takes_back {
+            self.tell_progress("text-withdrawn", "the text so far was the model's thinking, not its answer")
+                .await;
+        }
+        self.tell_delta(&fresh.text).await;
+    }
+
+    pub async fn tell_fallback(&self, cause: &str, next_model: &str) {
+        self.tell_progress("fallback", &format!("asking {next_model}, as {cause}")).await;
+    }
+
+    async fn tell_progress(&self, stage: &str, message: &str) {
+        self.tell("progress", json!({"stage": stage, "message": message})).await;
     }
 
     /// Tells whatever of `answer` the veil held back.

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Tool;
-use crate::gate::Content;
-use crate::json::Object;
+use crate::error::Error;
+use crate::gate::{Content, Declaration};
+use crate::json::{self, Object};
 use crate::secrets::Redactor;
 
 /// What has entered a model's context, beyond what its user typed. With either part, adding a record needs approval.
@@ -67,12 +68,20 @@ pub struct Offer {
     pub is_addition: bool,
     /// It is offered only to a run that names it.
     pub is_on_request: bool,
+    /// Another tool that does the same for a model. Beside that one, this runs if it is called, but is not listed.
+    pub twin: Option<&'static str>,
     /// Its results may be erased where they came from, so no session keeps a copy.
     pub is_transient: bool,
     /// Sets what is not the model's to choose, or what it should not have to.
     pub complete: fn(&mut Object),
     /// Takes out of a result what is of no use to a model.
     pub show: fn(&mut Value),
+    /// Fields of a result, at any depth, that only a program needs. Odinn's own model does not pay for them.
+    noise: &'static [&'static str],
+    /// Rewords a result for that model, once the noise is out.
+    view: fn(&mut Value),
+    /// What that model might do about a failure.
+    pub advice: fn(&Error) -> Option<&'static str>,
     /// The field in which the model names where a request goes.
     pub address: Option<&'static str>,
 }
@@ -83,9 +92,13 @@ impl Offer {
             fields,
             is_addition: false,
             is_on_request: false,
+            twin: None,
             is_transient: false,
             complete: |_| {},
             show: |_| {},
+            noise: &[],
+            view: |_| {},
+            advice: |_| None,
             address: None,
         }
     }
@@ -98,12 +111,28 @@ impl Offer {
         Self { is_on_request: true, ..self }
     }
 
+    pub const fn unlisted_beside(self, twin: &'static str) -> Self {
+        Self { twin: Some(twin), ..self }
+    }
+
     pub const fn transient(self) -> Self {
         Self { is_transient: true, ..self }
     }
 
     pub const fn shown_by(self, show: fn(&mut Value)) -> Self {
         Self { show, ..self }
+    }
+
+    pub const fn without_noise(self, noise: &'static [&'static str]) -> Self {
+        Self { noise, ..self }
+    }
+
+    pub const fn viewed_by(self, view: fn(&mut Value)) -> Self {
+        Self { view, ..self }
+    }
+
+    pub const fn advised_by(self, advice: fn(&Error) -> Option<&'static str>) -> Self {
+        Self { advice, ..self }
     }
 
     pub const fn addressed_by(self, field: &'static str) -> Self {
@@ -125,15 +154,12 @@ impl Tool {
         could_leak || !(self.declaration.safety.retry_safe || is_own_idea)
     }
 
-    /// Completes a model's input, and gives any exposure that the input itself betrays.
+    /// Reads and completes a model's input, and gives any exposure that the input itself betrays.
     pub fn take_from_model(&self, input: &mut Object) -> Exposure {
+        json::read_by_schema(input, self.schema_for_reading.get_or_init(|| self.schema().into()));
         self.offer.inspect(|offer| (offer.complete)(input));
         // Writing a mask back would destroy what it hides, so the operator sees that whatever they have granted.
-        if crate::json::to_string(input).contains(Redactor::MASK) {
-            Exposure::UNTRUSTED
-        } else {
-            Exposure::NONE
-        }
+        if json::to_string(input).contains(Redactor::MASK) { Exposure::UNTRUSTED } else { Exposure::NONE }
     }
 
     pub fn show_to_model(&self, output: &mut Value, redactor: &Redactor) {
@@ -141,14 +167,47 @@ impl Tool {
         redactor.redact_within(output);
     }
 
+    /// Makes of what any model may be shown the shorter view for Odinn's own.
+    pub fn shorten_for_agent(&self, output: &mut Value) {
+        if let Some(offer) = self.offer {
+            remove_fields(output, offer.noise);
+            (offer.view)(output);
+        }
+    }
+
+    /// Such as `path (required), startLine`.
+    pub fn arguments_in_words(&self) -> Option<String> {
+        let schema = &self.signature()?["function"]["parameters"];
+        let describe = |name: &String| {
+            let is_required = json::items(&schema["required"]).any(|required| required == name);
+            if is_required { format!("{name} (required)") } else { name.clone() }
+        };
+        let names: Vec<_> = schema["properties"].as_object()?.keys().map(describe).collect();
+        Some(if names.is_empty() { "no arguments".into() } else { names.join(", ") })
+    }
+
     /// Its entry in a model's tool list.
     pub fn signature(&self) -> Option<&Value> {
         let fields = self.offer?.fields;
         Some(self.signature.get_or_init(|| {
-            let parameters = self.foreign_schema.clone().map_or_else(|| parameters((self.input_schema)(), fields), Value::from);
-let function = json!({"name": self.declaration.name, "description": self.declaration.description, "parameters": parameters});
-            json!({"type": "function", "function": function})
+            let parameters = match &self.foreign_schema {
+                Some(schema) => schema.clone().into(),
+                None => parameters((self.input_schema)(), fields),
+            };
+            let Declaration { name, description, .. } = self.declaration;
+            json!({"type": "function", "function": {"name": name, "description": description, "parameters": parameters}})
         }))
+    }
+}
+
+fn remove_fields(value: &mut Value, names: &[&str]) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| remove_fields(item, names)),
+        Value::Object(fields) => {
+            fields.retain(|name, _| !names.contains(&name.as_str()));
+            fields.values_mut().for_each(|field| remove_fields(field, names));
+        }
+        _ => {}
     }
 }
 
@@ -157,7 +216,9 @@ fn parameters(mut schema: Schema, fields: &[&str]) -> Value {
     let schema = schema.as_value();
     let properties: Object =
         fields.iter().map(|&field| (field.into(), schema["properties"][field].clone())).collect();
-    json!({"type": "object", "properties": properties, "required": schema["required"].as_array().cloned().unwrap_or_default()})
+    let is_offered = |name: &&Value| name.as_str().is_some_and(|name| fields.contains(&name));
+    let required: Vec<_> = json::items(&schema["required"]).filter(is_offered).collect();
+    json!({"type": "object", "properties": properties, "required": required})
 }
 
 /// Keeps what every provider understands, and what is worth its tokens on each turn.

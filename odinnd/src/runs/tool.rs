@@ -28,6 +28,8 @@ pub struct Tool {
     pub(super) foreign_schema: Option<Object>,
     pub offer: Option<Offer>,
     pub(super) signature: OnceLock<Value>,
+    /// The whole input schema, by which a model's arguments are read.
+    pub(super) schema_for_reading: OnceLock<Value>,
     /// Its job's live result is its output alone.
     pub has_bare_result: bool,
     tidies: bool,
@@ -253,6 +255,7 @@ impl Tool {
             foreign_schema: None,
             offer: None,
             signature: OnceLock::new(),
+            schema_for_reading: OnceLock::new(),
             has_bare_result: false,
             tidies: false,
             acts: false,

@@ -52,9 +52,10 @@ impl Executor {
         task
     }
 
-    /// An error in the form that may be stored in the clear.
-    pub fn recorded_cause(&self, tool: &str, error: &Error) -> String {
-        cause(self.content_of(tool), error, &self.secrets.redactor())
+    /// An error as a job or a schedule keeps it, in the clear but off the record.
+    pub fn kept_cause(&self, tool: &str, error: &Error) -> String {
+        let content = if error.is_explained() { Content::Plain } else { self.content_of(tool) };
+        cause(content, error, &self.secrets.redactor())
     }
 
     pub(super) fn trail(&self, id: &RunId, request: &Request) -> Trail {

@@ -2,6 +2,7 @@
 
 mod env_file;
 mod key;
+mod literal;
 mod redact;
 
 use std::ops::Deref;

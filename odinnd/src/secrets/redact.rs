@@ -8,6 +8,7 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use regex::bytes::Regex;
 use serde_json::Value;
 
+use super::literal;
 use crate::error::Error;
 use crate::text;
 
@@ -28,36 +29,53 @@ const SECRET_NAMES: [&str; 11] = [
     "credential",
 ];
 
-/// In each shape, the one group that captures is the credential.
-const SHAPES: [&str; 7] = [
-    r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|\z))",
-    r"(?i)\b(?:bearer|authorization.?[ ]*[:=][ ]*.?(?:basic|token))[ ]+([a-z0-9._~+/=-]+)",
+/// In each shape, the one group that captures is the credential. Its test tells a real one from code that looks so.
+const SHAPES: [(&str, literal::Test); 7] = [
+    // A header that nothing but code follows is being looked for, and would take the rest of the file with it.
+    (
+        r#"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[^"'`]|["'`][,+\\\s]*["'`][\w+/]{16}).*?(?:-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|\z))"#,
+        literal::always,
+    ),
+    (
+        r"(?i)\b(?:bearer|authorization.?[ ]*[:=][ ]*.?(?:basic|token))[ ]+([a-z0-9._~+/=-]+)",
+        literal::is_value,
+    ),
     // Base64, unlike the word after "Basic" in a sentence, is not all small letters.
-    r"\b(?i:basic)[ ]+([\w+/][a-z]*[A-Z0-9+/=_-][\w.~+/=-]*)",
-    r#"(?i)(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|private)[_-]?key|credentials?|cookie)["']?[ ]*[:=][ ]*("[^"]*"|'[^']*'|[^\s"'&,;]+)"#,
-    r"://([^\s/?#]+)@",
-    r"\b(eyJ[\w-]{5,}\.[\w-]{5,}\.[\w-]*)",
-    r"\b(sk-[\w-]{12,}|[sr]k_(?:live|test)_\w{10,}|(?:gh[pousr]|github_pat|gsk|hf|npm)_\w{16,}|(?:glpat|xai|xox[a-z])-[\w-]{12,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,})",
+    (r"\b(?i:basic)[ ]+([\w+/][a-z]*[A-Z0-9+/=_-][\w.~+/=-]*)", literal::is_value),
+    (
+        r#"(?i)(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|private)[_-]?key|credentials?|cookie)["']?[ ]*[:=][ ]*("[^"]*"|'[^']*'|[^\s"'&,;]+)"#,
+        literal::is_value,
+    ),
+    (r"://([^\s/?#]+)@", literal::is_user_with_secret),
+    (r"\b(eyJ[\w-]{5,}\.[\w-]{5,}\.[\w-]*)", literal::always),
+    (
+        r"\b(sk-[\w-]{12,}|[sr]k_(?:live|test)_\w{10,}|(?:gh[pousr]|github_pat|gsk|hf|npm)_\w{16,}|(?:glpat|xai|xox[a-z])-[\w-]{12,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,})",
+        literal::is_random,
+    ),
 ];
 
-/// Those that go by the word before, and so match prose and code too.
-const LOOSE_SHAPES: Range<usize> = 1..4;
-
-/// A quoted string, a word with a digit, or the whole right side of `NAME=value`.
-fn is_literal(text: &[u8], Range { start, end }: Range<usize>) -> bool {
-    let value = &text[start..end];
-    let is_quoted = matches!(value.first(), Some(b'"' | b'\''));
-    let is_setting = text[..start].ends_with(b"=") && matches!(text.get(end), None | Some(b'\r' | b'\n'));
-    let syntax: &[u8] = if is_quoted { b"{$" } else { b"()[]{}<>$" };
-    value.len() >= 6
-        && !value.iter().any(|byte| syntax.contains(byte))
-        && (is_quoted || is_setting || value.iter().any(u8::is_ascii_digit))
-}
-
 static SHAPED: LazyLock<Regex> = LazyLock::new(|| {
-    let any_shape = SHAPES.map(|shape| format!("(?:{shape})")).join("|");
+    let any_shape = SHAPES.map(|(shape, _)| format!("(?:{shape})")).join("|");
     Regex::new(&format!("(?-u){any_shape}")).expect("the shapes are valid patterns")
 });
+
+/// Where `text` has the shape of a credential.
+fn shaped(text: &[u8], spares_code: bool) -> Vec<Range<usize>> {
+    let mut secrets = Vec::new();
+    let mut from = 0;
+    while SHAPED.is_match_at(text, from)
+        && let Some(groups) = SHAPED.captures_at(text, from)
+        && let Some((group, (_, is_real))) =
+            groups.iter().skip(1).zip(SHAPES).find(|(group, _)| group.is_some())
+        && let Some(found) = group
+    {
+        if !spares_code || is_real(text, found.range()) {
+            secrets.push(found.range());
+        }
+        from = found.end();
+    }
+    secrets
+}
 
 #[derive(Default)]
 pub struct Redactor {
@@ -86,14 +104,7 @@ impl Redactor {
 
     fn mask<'t>(&self, text: &'t str, spares_code: bool) -> Cow<'t, str> {
         let by_value = self.known.iter().flat_map(|known| known.find_iter(text)).map(|found| found.range());
-        let by_shape = SHAPED.is_match(text.as_bytes()).then(|| SHAPED.captures_iter(text.as_bytes()));
-        let by_shape = by_shape.into_iter().flatten().filter_map(|groups| {
-            let (shape, found) =
-                groups.iter().skip(1).enumerate().find_map(|(shape, group)| Some((shape, group?)))?;
-            (!spares_code || !LOOSE_SHAPES.contains(&shape) || is_literal(text.as_bytes(), found.range()))
-                .then_some(found)
-        });
-        let mut secrets: Vec<_> = by_value.chain(by_shape.map(|found| found.range())).collect();
+        let mut secrets: Vec<_> = by_value.chain(shaped(text.as_bytes(), spares_code)).collect();
         if secrets.is_empty() {
             return Cow::Borrowed(text);
         }
@@ -174,11 +185,48 @@ mod tests {
 
     #[test]
     fn content_keeps_its_code() {
-        let code = "fn f(token: &str, api_key: Option<K>) { let token = next(it); if token == \"a\" { secret = self.secret; } }\nbearer token\n";
-        assert_eq!(Redactor::default().redact_content(code), code);
-        for secret in
-            ["password = 'open sesame'", "DB_PASSWORD=opensesame\n", "token: sesame42", "Bearer sesame.42"]
-        {
+        for code in [
+            "fn f(token: &str, api_key: Option<K>) { let token = next(it); if token == \"a\" { secret = self.secret; } }",
+            "bearer token",
+            r#"f"postgresql://{user}:{password}@{host}""#,
+            "`redis://${user}:${pass}@cache`",
+            "postgres://app:$DB_PASSWORD@db",
+            "amqp://%s:%s@%s",
+            "mysql://user:<password>@host",
+            "postgres://user:password@localhost",
+            "ssh://git@host/repo.git",
+            "    password=password\n",
+            "    token=self.oauth2_token\n",
+            "secret: Uint8Array;",
+            "api_key: ed25519::Key,",
+            r#"API_KEY = "OPENAI_API_KEY""#,
+            r#"password = "%(password)s""#,
+            r#"if pem.starts_with("-----BEGIN PRIVATE KEY-----") { parse(pem) }"#,
+            r#"<div class="sk-folding-cube-large">"#,
+            "from hub import hf_hub_download_with_retries",
+        ] {
+            assert_eq!(Redactor::default().redact_content(code), code);
+        }
+    }
+
+    #[test]
+    fn content_loses_its_credentials() {
+        for secret in [
+            "password = 'open sesame'",
+            "DB_PASSWORD=opensesame\n",
+            "DB_PASSWORD=sesame_secret\n",
+            "token: sesame42",
+            "Bearer sesame.42",
+            "postgres://app:sesame@db",
+            "postgres://{user}:sesame@db",
+            "postgres://app:se$sesame%40x@db",
+            "https://0123456789abcdefsesame@git.example",
+            "https://0123456789abcdefsesame:${EMPTY}@git.example",
+            "-----BEGIN PRIVATE KEY-----\nsesameMIIEvQIBADANBgkqhkiG9w0BAQEFAASC",
+            r#""-----BEGIN PRIVATE KEY-----\nsesameMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n-----END PRIVATE KEY-----""#,
+            r#"is("-----BEGIN PRIVATE KEY-----"); password = "open sesame""#,
+            "sk-sesame0123456789",
+        ] {
             assert!(!Redactor::default().redact_content(secret).contains("sesame"), "{secret}");
         }
     }

@@ -21,7 +21,7 @@ pub use self::integrations::{change_integration, describe_integrations};
 pub use self::key::{get, set};
 pub use self::policy::{Surface, allow_skills, enable_mcp, set_capability, set_security};
 pub use self::providers::{
-    ProviderChange, Trial, add_provider, remove_provider, set_default_model, set_secret,
+    ProviderChange, Trial, add_provider, remove_provider, set_default_model, set_model_settings, set_secret,
 };
 pub use self::sandbox::{enable_sandbox, pin_image};
 use crate::audit::{Event, EventType};

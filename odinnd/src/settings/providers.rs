@@ -1,7 +1,5 @@
 //! Adding, trying and removing providers, and storing their keys.
 
-use std::time::Duration;
-
 use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
@@ -9,19 +7,20 @@ use serde_json::{Value, json};
 
 use super::key::assign;
 use super::{Editor, edit};
+use crate::agent::{self, Verdict};
 use crate::audit::{Event, EventType};
-use crate::config::Snapshot;
+use crate::config::{Section, Snapshot};
 use crate::error::{Error, Result};
 use crate::gate::Policy;
 use crate::json::{self, Object};
-use crate::providers::{Chat, Line, Message, Model, ModelList, Preset, Provider, Providers, Reply, Role};
+use crate::providers::{
+    Client, FallbackModels, Model, ModelList, ModelSettings, Preset, Provider, Providers,
+};
 use crate::secrets::CredentialName;
 use crate::services::Services;
 
-const LISTING_PATIENCE: Duration = Duration::from_secs(20);
-
 /// What is left out comes from the provider's present entry, and else from the preset of its name.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProviderChange {
     #[serde(skip_serializing)]
@@ -30,11 +29,16 @@ pub struct ProviderChange {
     pub api_key_env: Option<String>,
     pub models: Option<Vec<String>>,
     pub r#type: Option<String>,
+    /// The wire format, where the usual one for `type` is not wanted.
+    pub transport: Option<String>,
     pub context_tokens: Option<u64>,
     pub tools: Option<Vec<String>>,
     /// For input and for output, in dollars for a million tokens. It applies to each of `models`.
     #[serde(skip_serializing)]
     pub price: Option<(f64, f64)>,
+    /// They apply to each of `models`.
+    #[serde(skip_serializing)]
+    pub model_settings: Option<ModelSettings>,
     #[serde(default, skip_serializing)]
     pub make_default: bool,
 }
@@ -42,24 +46,27 @@ pub struct ProviderChange {
 impl ProviderChange {
     fn entry(&self, config: &Snapshot) -> Result<Value> {
         let preset = Preset::named(&self.name).map(|preset| {
-            json!({"type": preset.transport.family(), "baseUrl": preset.base_url, "apiKeyEnv": preset.api_key_env, "models": preset.models})
+            json!({"type": preset.transport.0.family(), "baseUrl": preset.base_url, "apiKeyEnv": preset.api_key_env, "models": preset.models})
         });
         let present =
             config.saved.document.get("providers").and_then(|providers| providers.get(&self.name)).cloned();
         let mut entry =
             json::to_object(&present.or(preset).unwrap_or_else(|| json!({"type": "openai-compatible"})));
-        entry.extend(json::to_object(self).into_iter().filter(|(_, value)| !value.is_null()));
         if self.r#type.is_some() {
             entry.shift_remove("transport");
         }
-        if !entry.contains_key("baseUrl") {
+        entry.extend(json::to_object(self).into_iter().filter(|(_, value)| !value.is_null()));
+        if entry.get("baseUrl").is_none_or(|url| url == "") {
             let hint = "Give --base-url, or use a name from `odinn config provider catalog`.";
-            return Err(Error::invalid("that provider is no preset, so it needs a base URL").hint(hint));
+            return Err(Error::invalid(format!("the provider {} needs a base URL", self.name)).hint(hint));
         }
         let mut entry = Value::from(entry);
-        if let Some((input, output)) = self.price {
-            for model in Provider::read(&self.name, &entry)?.models {
-                entry["prices"][model] = json!({"input": input, "output": output});
+        for model in Provider::read(&self.name, &entry)?.models() {
+            if let Some((input, output)) = self.price {
+                entry["prices"][model.name] = json!({"input": input, "output": output});
+            }
+            if let Some(settings) = self.model_settings {
+                entry["modelSettings"][model.name] = json::to_value(&settings.or(model.own_settings()));
             }
         }
         Ok(entry)
@@ -109,6 +116,7 @@ pub async fn add_provider(services: &Services, editor: Editor, change: ProviderC
             "defaultModel".into(),
             if change.make_default || is_dropped { first.to_string() } else { default }.into(),
         );
+        forget_fallbacks(document, &change.name, &provider.models);
         match before.settings.get::<Policy>().scoped_grants_for(&["model.chat", "agent.run"]) {
             Some(grants) => assign(document, "policy.scopedCapabilities", json!(grants)),
             None => Ok(()),
@@ -132,9 +140,40 @@ pub async fn remove_provider(services: &Services, editor: Editor, name: String) 
         if let Some(default) = document.get_mut("defaultModel").filter(is_its_own) {
             *default = "".into();
         }
+        forget_fallbacks(document, &name, &[]);
         Ok(())
     };
     edit(services, editor, remove).await.map(|_| reply)
+}
+
+/// Takes out of `fallbackModels` those of the provider's that it no longer has.
+fn forget_fallbacks(document: &mut Object, provider: &str, kept: &[String]) {
+    let Some(Value::Array(fallbacks)) = document.get_mut(FallbackModels::KEY) else { return };
+    fallbacks.retain(|id| match id.as_str().and_then(|id| id.trim().split_once(':')) {
+        Some((own, model)) if own == provider => kept.iter().any(|kept| kept == model),
+        _ => true,
+    });
+}
+
+/// With `resets`, what `settings` leave open goes back to the provider's default.
+pub async fn set_model_settings(
+    services: &Services,
+    editor: Editor,
+    id: String,
+    settings: ModelSettings,
+    resets: bool,
+) -> Result<Value> {
+    let saved = edit(services, editor, move |before, document| {
+        if Model::is_auto(&before.settings, Some(&id)) {
+            return Err(Error::invalid("`auto` has no settings of its own").hint("Name a model."));
+        }
+        let model = Model::choose(&before.settings, Some(&id))?;
+        let settings = if resets { settings } else { settings.or(model.own_settings()) };
+        super::policy::refuse_stale(before)?;
+        document["providers"][&model.provider.name]["modelSettings"][model.name] = json::to_value(&settings);
+        Ok(())
+    });
+    Ok(json!({"ok": true, "models": ModelList::of(&saved.await?.settings).models}))
 }
 
 pub async fn set_default_model(services: &Services, editor: Editor, id: String) -> Result<Value> {
@@ -180,31 +219,30 @@ impl Trial {
 
     pub async fn served_models(self, services: &Services, actor: &str) -> Result<Vec<String>> {
         let provider = self.change.provider(&services.config.current())?;
-        self.line(services, &provider, actor).await?.served_models(LISTING_PATIENCE).await
+        self.client(services, &provider, actor).await?.served_models().await
     }
 
-    /// Asks its first model once, and saves nothing.
-    pub async fn greet(self, services: &Services, actor: &str, timeout_ms: u64) -> Result<Reply> {
+    /// Checks the default model if that is one of its own, and else its first. It saves nothing.
+    pub async fn check(self, services: &Services, actor: &str, timeout_ms: u64) -> Result<Verdict> {
         let config = services.config.current();
         let provider = self.change.provider(&config)?;
-        let messages = [Message::new(Role::User, "Reply with the one word: ready")];
-        let chat: Chat = json::decode(&json::to_object(
-            &json!({"messages": messages, "timeoutMs": timeout_ms, "retries": 0}),
-        ))?;
-        let model = first_model(&provider)?.name;
-        self.line(services, &provider, actor).await?.chat(&config.settings, model, &chat, async |_| {}).await
+        let default = Model::choose(&config.settings, None).ok().filter(|_| self.change.models.is_none());
+        let model = match default.filter(|default| default.provider.name == provider.name) {
+            Some(default) => default.name,
+            None => first_model(&provider)?.name,
+        };
+        agent::check_model(&self.client(services, &provider, actor).await?, model, timeout_ms).await
     }
 
-    async fn line<'a>(self, services: &Services, provider: &'a Provider, actor: &str) -> Result<Line<'a>> {
+    async fn client<'a>(
+        self,
+        services: &'a Services,
+        provider: &'a Provider,
+        actor: &str,
+    ) -> Result<Client<'a>> {
         let key = self.key.map_or_else(|| provider.key(&services.secrets), |key| Ok(Some(key)))?;
-        services
-            .audit
-            .record(vec![Event::standalone(
-                EventType::ProviderTried,
-                actor,
-                &json!({"provider": provider.name}),
-            )])
-            .await?;
-        Ok(Line::to(provider, key))
+        let event = Event::standalone(EventType::ProviderTried, actor, &json!({"provider": provider.name}));
+        services.audit.record(vec![event]).await?;
+        Ok(Client::new(provider, key, &services.executor.outbound))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::{Value, json};
+
 use super::Domains;
 use crate::changes::{
     Changes, Errand, Mutate, Outlook, Patch, Proposal, Restore, Rewind, TakeSnapshot, Undo,
@@ -53,20 +55,17 @@ pub fn tools(Domains { changes, .. }: &Domains) -> Vec<Tool> {
         tool::<Mutate>(
             changes,
             "workspace.mutate",
-            "Writes a file, makes a folder, or removes or moves either.",
+            "Creates or overwrites a whole file, makes a folder, or removes or moves either.",
             &[Capability::WORKSPACE_MUTATE],
         )
-        .offered(Offer::of(&["operation", "path", "content", "from", "to"]).completed_by(in_earnest)),
+        .offered(offer(&["operation", "path", "content", "from", "to"]).completed_by(in_earnest)),
         tool::<Patch>(
             changes,
             "workspace.patch",
-            "Replaces literal text in a file.",
+            "Edits one file, by replacing exact text in it.",
             &[Capability::WORKSPACE_PATCH],
         )
-        .offered(
-            Offer::of(&["operation", "path", "find", "replace", "replaceAll", "patches"])
-                .completed_by(in_earnest),
-        ),
+        .offered(offer(&["path", "find", "replace", "replaceAll", "patches"]).completed_by(as_patch)),
         tool::<Restore<false>>(changes, "restore.create", "Previews the undoing of one change.", create),
         tool::<Restore<true>>(
             changes,
@@ -129,6 +128,31 @@ fn tool<P: Proposal<Report: Output> + Input>(
 pub fn errand(call: Call) -> Errand {
     let (root_run_id, Call { id, site, settings, intent, approved, .. }) = (call.root_id(), call);
     Errand { run_id: id.to_string(), root_run_id, site, intent, retention: *settings.get(), approved }
+}
+
+fn offer(fields: &'static [&'static str]) -> Offer {
+    Offer::of(fields).viewed_by(what_came_of_it)
+}
+
+/// The report says `ok` of a conflict too, which a model takes for a change that was made.
+fn what_came_of_it(report: &mut Value) {
+    let mut view = json!({"ok": report["status"] != "conflict", "status": report["status"]});
+    if view["ok"] == false {
+        view["notice"] = "Nothing was changed. Read the file before you try again.".into();
+        view["conflicts"] = report["conflicts"].take();
+    } else if report["applied"] == true {
+        view = json!({"ok": true, "applied": true, "changed": report["coveredPaths"], "checkpointId": report["checkpointId"]});
+    } else {
+        view["notice"] = "This was a preview, and nothing was changed.".into();
+    }
+    *report = view;
+}
+
+/// Its arguments show which operation a model means.
+fn as_patch(input: &mut Object) {
+    in_earnest(input);
+    let is_list = input.get("patches").is_some_and(|patches| patches[0].is_object());
+    input.entry("operation").or_insert(if is_list { "applyPatch" } else { "edit" }.into());
 }
 
 /// A model that forgot `apply` would take its preview for the change.

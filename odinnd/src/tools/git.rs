@@ -35,16 +35,28 @@ pub fn tools() -> Vec<Tool> {
             "Lists what is staged, changed and untracked in the Git checkout.",
             |git, input| git.status(input),
         )
-        .offered(Offer::of(&[])),
+        .offered(offer(&[])),
         tool(
             "git.diff",
-            "Gives the patch from a commit to the working tree, or to the index.",
+            "Gives the patch from a commit to the working tree or the index; by default, what is not committed.",
             |git, input| git.diff(input),
         )
-        .offered(Offer::of(&["ref", "path", "staged"])),
-        tool("git.log", "Lists commits, newest first.", |git, input| git.log(input))
-            .offered(Offer::of(&["ref", "path", "limit"])),
+        .offered(offer(&["ref", "path", "staged"])),
+        tool("git.log", "Lists Git commits with their messages, newest first.", |git, input| git.log(input))
+            .offered(offer(&["ref", "path", "limit"])),
     ]
+}
+
+fn offer(fields: &'static [&'static str]) -> Offer {
+    Offer::of(fields).without_noise(&[
+        "type",
+        "repositoryId",
+        "worktreeId",
+        "patchBytes",
+        "patchDigest",
+        "digestComplete",
+        "parents",
+    ])
 }
 
 fn tool<I: Input, O: Output + Send>(

@@ -15,21 +15,21 @@ pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> 
     let [searching, recalling, importing] = [library; 3].map(Clone::clone);
     let lookups = [
         Tool::querying(read("memory.open", "Gives one memory."), RECORD, readers, browse::open)
-            .offered(Offer::of(&["id"]).transient().on_request()),
+            .offered(offer(&["id"]).on_request()),
         Tool::querying(
             read("memory.browse", "Lists a namespace, newest first."),
             RECORD,
             readers,
             browse::browse,
         )
-        .offered(Offer::of(&["namespace"]).transient().on_request()),
+        .offered(offer(&["namespace"]).on_request()),
         Tool::querying(
             read("memory.curate", "Lists memories by kind, newest first."),
             RECORD,
             readers,
             browse::curate,
         )
-        .offered(Offer::of(&[]).transient().on_request()),
+        .offered(offer(&[]).on_request()),
         Tool::querying(
             reads("memory.export", "Lists whole memories, oldest first."),
             RECORD,
@@ -41,30 +41,30 @@ pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> 
             RECORD,
             move |_, input| recall::search(searching.clone(), input),
         )
-        .offered(Offer::of(&["query"]).transient()),
+        .offered(offer(&["query"])),
         Tool::reading(
             read("memory.recall", "Finds the memories that bear on a question."),
             RECORD,
             move |_, input| recall::recall(recalling.clone(), input),
         )
-        .offered(Offer::of(&["query"]).transient()),
+        .offered(offer(&["query"])),
         Tool::writing(change("memory.forget", "Erases a memory."), RECORD, write::forget)
-            .offered(Offer::of(&["targetId"]).transient())
+            .offered(offer(&["targetId"]))
             .then(scrubber, Scrubber::scrub),
     ];
     let additions = [
         Tool::writing(
-            change("memory.remember", "Stores a memory, unless it is stored already."),
+            change("memory.remember", "Stores a fact for later conversations, unless it is stored already."),
             RECORD,
             write::remember,
         )
-        .offered(Offer::of(&["text", "kind", "subject"]).addition().transient().completed_by(as_derived)),
+        .offered(offer(&["text", "kind", "subject"]).addition().completed_by(as_derived)),
         Tool::writing(
             change("memory.correct", "Replaces a memory with a correction."),
             RECORD,
             write::correct,
         )
-        .offered(Offer::of(&["targetId", "text"]).transient().completed_by(as_derived))
+        .offered(offer(&["targetId", "text"]).completed_by(as_derived))
         .then(scrubber, Scrubber::scrub),
         Tool::writing(
             change("memory.compact", "Stores a session's last turns as its summary."),
@@ -80,6 +80,21 @@ pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> 
     ];
     let additions = additions.map(|tool| tool.then(library, |library| async move { library.meaning.wake() }));
     lookups.into_iter().chain(additions).map(Tool::tidying).collect()
+}
+
+fn offer(fields: &'static [&'static str]) -> Offer {
+    const NOISE: &[&str] = &[
+        "type",
+        "status",
+        "tier",
+        "summary",
+        "schemaVersion",
+        "selection",
+        "generatedAt",
+        "byMeaning",
+        "score",
+    ];
+    Offer::of(fields).transient().without_noise(NOISE)
 }
 
 /// A model may not claim that the user has vouched for a memory.

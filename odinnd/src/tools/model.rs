@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use sqlx::SqliteConnection;
+
 use crate::error::{Error, Result};
 use crate::gate::{Capability, Declaration, Safety};
-use crate::providers::{Chat, Line, Reply, Role, Usage};
+use crate::providers::{Chat, Client, Model, Outage, Progress, Reply, Role, Runtime, Usage, code};
 use crate::runs::Rule::{Count, Digest, Known};
 use crate::runs::{Call, Keep, ModelNeed, ModelUse, Projection, Tool};
 use crate::spending::{self, Account};
@@ -24,7 +26,7 @@ pub const RECORD: Projection = Projection {
         "stream",
     ]),
     output: Keep::AllBut(&[
-        Known(&["provider", "model", "usage", "memory", "sessionId"]),
+        Known(&["provider", "model", "usage", "memory", "sessionId", "incomplete"]),
         Digest("content"),
         Count("toolCalls", "toolCallCount"),
     ]),
@@ -41,46 +43,103 @@ pub fn tools() -> Vec<Tool> {
     ]
 }
 
-async fn chat(call: Call, chat: Chat) -> Result<Reply> {
+async fn chat(call: Call, mut chat: Chat) -> Result<Reply> {
     chat.check()?;
+    chat.retries.get_or_insert(call.settings.get::<Runtime>().model_retries);
     // Nothing tells who gave the earlier answers.
     let last_provider = chat.messages.iter().any(|message| message.role == Role::Assistant).then_some("");
     let need =
         ModelNeed { model: chat.model.as_deref(), task_class: chat.task_class.as_deref(), last_provider };
-    let model = call.model(&need).await?;
-    let mut line = Line::to(model.provider, model.provider.key(&call.executor.secrets)?);
+    let mut model = call.model(&need).await?;
+    let mut fallbacks = model.fallbacks(&call.settings, chat.fallback_models.as_deref())?.into_iter();
+    let mut outages = Vec::new();
+    loop {
+        let (outcome, bill) = ask(&call, model, &chat).await;
+        let can_go_on =
+            |error: &Error| error.code == Some(code::MODEL_DOWN) || bill.is_none() && !outages.is_empty();
+        let next = outcome.as_ref().err().filter(|error| can_go_on(error)).and_then(|_| fallbacks.next());
+        match (outcome, next) {
+            (Err(error), Some(next)) => {
+                // At once, or the caps would count what was set aside for it against the next.
+                if let Some(bill) = bill {
+                    call.intent.declare(move |db| Box::pin(async move { bill.settle(db).await })).await?;
+                }
+                let cause = call.executor.secrets.redactor().describe(&error);
+                call.observer.tell_fallback(&cause, &next.to_string()).await;
+                outages.push(Outage { model: model.to_string(), cause });
+                model = next;
+            }
+            (outcome, _) => {
+                if let Some(bill) = bill {
+                    call.intent.close_with(move |db| {
+                        let bill = bill.clone();
+                        Box::pin(async move { bill.settle(db).await })
+                    });
+                }
+                return match outcome {
+                    Ok(reply) => Ok(Reply { fallback_from: outages, ..reply }),
+                    Err(error) => Err(Outage::recount(&outages, error)),
+                };
+            }
+        }
+    }
+}
+
+/// What was set aside for a call, and what it came to.
+#[derive(Clone)]
+struct Bill {
+    account: Account,
+    booked: Usage,
+    used: Option<Usage>,
+}
+
+impl Bill {
+    async fn settle(&self, db: &mut SqliteConnection) -> Result<()> {
+        self.account.replace(db, Some(self.booked), self.used).await
+    }
+}
+
+/// There is no bill if the model could not be asked, for want of a key or of money.
+async fn ask(call: &Call, model: Model<'_>, chat: &Chat) -> (Result<Reply>, Option<Bill>) {
+    let input_tokens = chat.estimated_tokens();
+    let estimate = Usage { input_tokens, output_tokens: 0, cost_usd: model.cost(input_tokens, 0) };
+    let (client, mut bill) = match prepare(call, model, estimate).await {
+        Ok(prepared) => prepared,
+        Err(error) => return (Err(error), None),
+    };
+    let began = Instant::now();
+    let mut progress = Progress::default();
+    let asking = client.chat(model.name, chat, &mut progress, |text| call.observer.say(text));
+    let reply = call.cancel.run_until_cancelled(asking).await;
+    // A call that was given up on may be billed all the same.
+    bill.used = progress.used(model, input_tokens).or(reply.is_none().then_some(estimate));
+    if let Some(reply) = &reply {
+        call.note_model_use(&ModelUse {
+            model,
+            task_class: chat.task_class.as_deref(),
+            succeeded: reply.is_ok(),
+            duration_ms: began.elapsed().as_millis() as u64,
+            usage: bill.used,
+        });
+    }
+    (reply.unwrap_or_else(|| Err(Error::cancelled())), Some(bill))
+}
+
+/// Finds the key, and books the call within the day's caps.
+async fn prepare<'a>(call: &'a Call, model: Model<'a>, estimate: Usage) -> Result<(Client<'a>, Bill)> {
+    let client =
+        Client::new(model.provider, model.provider.key(&call.executor.secrets)?, &call.executor.outbound);
     let account = Account {
         day: spending::day_of(call.executor.clock.now()),
         run_id: call.root_id(),
         model: model.to_string(),
         unattended: call.caller.is_in_background(),
     };
-    let input_tokens = chat.estimated_tokens();
-    let estimate = Usage { input_tokens, output_tokens: 0, cost_usd: model.cost(input_tokens, 0) };
-    let (caps, paying) = (*call.settings.get(), account.clone());
-    let booked = call
-        .intent
-        .declare(move |db| Box::pin(async move { paying.reserve(db, caps, estimate).await }))
-        .await?;
-
-    let began = Instant::now();
-    let asking = line.chat(&call.settings, model.name, &chat, |text| call.observer.say(text));
-    let reply = call.cancel.run_until_cancelled(asking).await;
-    // A call that was given up on may be billed all the same.
-    let used = line.used(model, input_tokens).or(reply.is_none().then_some(estimate));
-    if let Some(reply) = &reply {
-        let (succeeded, duration_ms) = (reply.is_ok(), began.elapsed().as_millis() as u64);
-        call.note_model_use(&ModelUse {
-            model,
-            task_class: need.task_class,
-            succeeded,
-            duration_ms,
-            usage: used,
-        });
-    }
-    call.intent.close_with(move |db| {
-        let account = account.clone();
-        Box::pin(async move { account.replace(db, Some(booked), used).await })
+    let caps = *call.settings.get();
+    let booking = call.intent.declare(move |db| {
+        Box::pin(async move {
+            Ok(Bill { booked: account.reserve(db, caps, estimate).await?, account, used: None })
+        })
     });
-    reply.ok_or_else(Error::cancelled)?
+    Ok((client, booking.await?))
 }

@@ -1,12 +1,14 @@
 //! Reading the workspace's files. Content reaches the live caller only, never the record.
 
+use serde_json::Value;
+
 use crate::error::Result;
 use crate::gate::{Capability, Declaration};
 use crate::runs::Offer;
 use crate::runs::Rule::{Count, Digest, Drop, Each};
 use crate::runs::{Input, Keep, Output, Projection, Rule, Tool};
 use crate::secrets::PrivateKey;
-use crate::workspace::Workspace;
+use crate::workspace::{NO_SUCH_FILE, Workspace};
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -16,34 +18,34 @@ pub fn tools() -> Vec<Tool> {
             without(&[], &[Drop("content")]),
             |workspace, _, input| workspace.read(input),
         )
-        .offered(Offer::of(&["path", "startLine", "maxBytes"])),
+        .offered(offer(&["path", "startLine", "maxBytes"]).unlisted_beside("workspace.readText")),
         tool(
             "workspace.readText",
-            "Reads part of a UTF-8 text file.",
+            "Reads a text file.",
             without(&[], &[Drop("content")]),
             |workspace, _, input| workspace.read_text(input),
         )
-        .offered(Offer::of(&["path", "startLine", "maxBytes"])),
+        .offered(offer(&["path", "startLine", "maxBytes"])),
         tool(
             "workspace.stat",
             "Gives the size, time, mode and digest of a file or folder.",
             Projection::WHOLE,
             |workspace, _, input| workspace.stat(input),
         )
-        .offered(Offer::of(&["path"])),
+        .offered(offer(&["path"])),
         tool(
             "workspace.list",
-            "Lists a folder, a page at a time, without ignored or sensitive files.",
+            "Lists the files and folders in a folder, without ignored or sensitive ones.",
             Projection {
                 output: Keep::AllBut(&[Count("entries", "entryCount"), Drop("entries")]),
                 ..Projection::WHOLE
             },
             Workspace::list,
         )
-        .offered(Offer::of(&["path", "recursive", "cursor"])),
+        .offered(offer(&["path", "recursive", "cursor"])),
         tool(
             "workspace.search",
-            "Finds the lines that hold some literal text, in all files under a folder.",
+            "Searches all files for a word or other exact text, and gives each matching line with its file.",
             without(
                 &[Digest("query")],
                 &[
@@ -54,15 +56,45 @@ pub fn tools() -> Vec<Tool> {
             ),
             Workspace::search,
         )
-        .offered(Offer::of(&["query", "path", "cursor"])),
+        .offered(offer(&["query", "path", "cursor"])),
         tool(
             "workspace.diff",
             "Gives a unified diff from another file, or from some text, to a file.",
             without(&[Digest("before")], &[Drop("diff")]),
             |workspace, _, input| workspace.diff(input),
         )
-        .offered(Offer::of(&["path", "basePath", "before"]).on_request()),
+        .offered(offer(&["path", "basePath", "before"]).on_request()),
     ]
+}
+
+fn offer(fields: &'static [&'static str]) -> Offer {
+    const NOISE: &[&str] = &[
+        "resolvedPath",
+        "digest",
+        "digestComplete",
+        "bytesRead",
+        "sensitive",
+        "visited",
+        "limits",
+        "resultBytes",
+        "searchedBytes",
+    ];
+    Offer::of(fields).without_noise(NOISE).viewed_by(without_blanks).advised_by(|error| {
+        (error.code == Some(NO_SUCH_FILE))
+            .then_some("To see the paths of all files, call workspace_list with recursive true.")
+    })
+}
+
+/// Leaves out what says only that nothing is missing.
+fn without_blanks(output: &mut Value) {
+    let Value::Object(fields) = output else { return };
+    fields.retain(|name, value| {
+        !matches!((name.as_str(), &*value), ("truncated", Value::Bool(false)) | ("nextCursor", Value::Null))
+    });
+    if fields.get("omittedSensitive").is_some_and(|count| count == 0) {
+        fields.shift_remove("omittedSensitive");
+    }
+    fields.values_mut().filter_map(Value::as_array_mut).flatten().for_each(without_blanks);
 }
 
 fn without(input: &'static [Rule], output: &'static [Rule]) -> Projection {

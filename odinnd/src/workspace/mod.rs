@@ -32,6 +32,9 @@ pub use self::rules::{Rules, WorkspaceSecurity};
 pub use self::site::Site;
 use crate::error::{Error, Result};
 
+/// The code of the error for a path that leads nowhere.
+pub const NO_SUCH_FILE: &str = "NO_SUCH_FILE";
+
 pub struct Workspace {
     /// The real path of `root`.
     path: PathBuf,
@@ -97,6 +100,7 @@ impl Workspace {
         self.refuse_sensitive(path.as_str())?;
         let absent = || {
             Error::invalid("no such file or folder")
+                .coded(NO_SUCH_FILE)
                 .about(path)
                 .hint("Paths are relative to the workspace's root.")
         };

@@ -20,13 +20,14 @@ const COUNTER_BYTES: usize = 64;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Traversal {
-    /// The folder to start in.
+    /// The folder to start in; the whole workspace by default.
     path: WorkspacePath,
     #[serde(flatten)]
     pub limits: Limits,
     /// Replaces the policy's list of ignore files; `[]` ignores nothing.
     ignore_files: Option<IgnoreFileNames>,
     /// The previous page's `nextCursor`.
+    #[schemars(length(min = 1))]
     cursor: Option<String>,
 }
 

@@ -8,6 +8,7 @@ const MAX_BYTES: usize = 4096;
 /// A path relative to the workspace's root, with `/` between its parts. The root itself is `.`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(extend("minLength" = 1))]
 pub struct WorkspacePath(String);
 
 impl WorkspacePath {

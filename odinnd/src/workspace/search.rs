@@ -27,7 +27,7 @@ const SNIFF_BYTES: usize = 8192;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SearchInput {
-    /// Literal text to find within a line; 1 to 1,024 characters.
+    /// Exact text within one line, of up to 1,024 characters. One word finds the most.
     query: String,
     #[serde(default)]
     case_sensitive: bool,

@@ -2,12 +2,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::agent::Verdict;
 use crate::error::Result;
 use crate::http::api::Api;
 use crate::http::context::Context;
-use crate::json::Nothing;
+use crate::json::{Bounded, Nothing};
 use crate::providers::Catalog;
-use crate::settings::{self, ProviderChange};
+use crate::settings::{self, ProviderChange, Trial};
 use crate::spending::Period;
 use crate::text::markdown;
 
@@ -33,6 +34,16 @@ pub fn routes(api: Api) -> Api {
         Ok(Catalog::of_presets())
     })
     .route("POST /providers", "Adds or changes a provider, and stores its key.", add_provider)
+    .route(
+        "POST /providers/{name}/models",
+        "The models that a provider lists. It saves nothing.",
+        served_models,
+    )
+    .route(
+        "POST /providers/{name}/test",
+        "Runs a tool loop of two rounds with a provider. It saves nothing.",
+        test_provider,
+    )
     .route("DELETE /providers/{name}", "Removes a provider.", |http, Name { name }| async move {
         settings::remove_provider(&http.services, Context::EDITOR, name).await
     })
@@ -60,6 +71,47 @@ struct NewProvider {
     change: ProviderChange,
     /// It goes in `.env`, under the provider's `apiKeyEnv`.
     api_key: Option<String>,
+}
+
+/// A provider as these fields would leave it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct ProviderTrial {
+    #[serde(flatten)]
+    change: ProviderChange,
+    /// In place of the stored one.
+    api_key: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct ProviderTest {
+    #[serde(flatten)]
+    trial: ProviderTrial,
+    /// For each round.
+    #[serde(default)]
+    timeout_ms: Bounded<1000, 3_600_000, 60_000>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ServedModels {
+    models: Vec<String>,
+}
+
+impl From<ProviderTrial> for Trial {
+    fn from(ProviderTrial { change, api_key }: ProviderTrial) -> Self {
+        Self { change, key: api_key.map(|key| key.trim().into()) }
+    }
+}
+
+async fn served_models(http: Context, trial: ProviderTrial) -> Result<ServedModels> {
+    Ok(ServedModels {
+        models: Trial::from(trial).served_models(&http.services, Context::EDITOR.actor).await?,
+    })
+}
+
+async fn test_provider(http: Context, ProviderTest { trial, timeout_ms }: ProviderTest) -> Result<Verdict> {
+    Trial::from(trial).check(&http.services, Context::EDITOR.actor, timeout_ms.get() as u64).await
 }
 
 async fn add_provider(http: Context, NewProvider { change, api_key }: NewProvider) -> Result<Value> {

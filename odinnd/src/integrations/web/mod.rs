@@ -117,15 +117,23 @@ pub fn parse_url(text: &str) -> Option<Url> {
     (url.as_str().len() <= MAX_URL_BYTES).then_some(url)
 }
 
-/// `is_operators` is for an address from the configuration, which the rules are not about, though its redirects are.
+/// Who has chosen the address that a request starts at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Chooser {
+    Caller,
+    Odinn,
+    /// The rules are not about an address from the configuration, though its redirects are.
+    Operator,
+}
+
 async fn get<T: Send + 'static>(
     errand: &Errand,
     security: &WebSecurity,
     url: Url,
-    is_operators: bool,
+    chooser: Chooser,
     read: fn(Fetched) -> Result<T>,
 ) -> Result<T> {
-    let own = url.host_str().filter(|_| is_operators).map(String::from);
+    let own = url.host_str().filter(|_| chooser == Chooser::Operator).map(String::from);
     let admits = |hop: &Url| {
         if own.is_some() && hop.host_str() == own.as_deref() { Ok(()) } else { security.admits(hop) }
     };
@@ -138,6 +146,7 @@ async fn get<T: Send + 'static>(
         redirects: 5,
         private,
         admits: Some(&admits),
+        starts_at_fixed_origin: chooser != Chooser::Caller,
         decompresses: true,
         max_bytes: MAX_BYTES,
         ..Rules::default()
@@ -164,7 +173,10 @@ pub async fn fetch(
         Error::invalid_field("url", "expected an http:// or https:// URL of up to 8 KiB, without a user name")
     })?;
     let (fetched, Page { title, text, links, is_cut }) =
-        get(&errand, &security, url, false, |fetched| Page::of(&fetched).map(|page| (fetched, page))).await?;
+        get(&errand, &security, url, Chooser::Caller, |fetched| {
+            Page::of(&fetched).map(|page| (fetched, page))
+        })
+        .await?;
     let content = text::first_chars(&text, max_chars.get());
     Ok(Document {
         url: fetched.url.to_string(),

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Chooser;
 use super::page::{self, phrase};
 use super::{WebSecurity, parse_url};
 use crate::clock::Time;
@@ -66,7 +67,8 @@ pub async fn search(
     }
     let (source, read): (_, fn(_) -> _) =
         if searxng.enabled { ("searxng", read_searxng) } else { ("duckduckgo", read_duckduckgo) };
-    let mut results = super::get(&errand, &security, url, named.is_some(), read).await?;
+    let chooser = if named.is_some() { Chooser::Operator } else { Chooser::Odinn };
+    let mut results = super::get(&errand, &security, url, chooser, read).await?;
     results.truncate(limit.get());
     Ok(Findings { query, results, source, fetched_at: Time::now() })
 }

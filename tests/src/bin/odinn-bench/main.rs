@@ -9,6 +9,7 @@ mod graphs;
 mod jobs;
 mod measure;
 mod memory;
+mod model;
 mod sandbox;
 mod sessions;
 mod soak;
@@ -31,6 +32,9 @@ struct Args {
     /// For `memory`: a folder with the embedding model
     #[arg(long, value_name = "DIR")]
     model: Option<PathBuf>,
+
+    #[command(flatten)]
+    trial: model::Trial,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -46,6 +50,7 @@ enum Part {
     Sessions,
     Console,
     Memory,
+    Model,
     Year,
     Soak,
 }
@@ -63,6 +68,7 @@ fn main() {
                 None => eprintln!("The sandbox was not measured: it needs ODINN_TEST_ENGINE."),
             },
             Part::Agent => agent::measure(),
+            Part::Model => model::measure(&args.trial),
             Part::Graphs => graphs::measure(),
             Part::Ecosystem => ecosystem::measure(),
             Part::Backup => backup::measure(),

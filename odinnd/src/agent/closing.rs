@@ -1,0 +1,71 @@
+//! What a run leaves in its session: its steps as it goes, and at the end its answer, or as much of it as came.
+
+use std::sync::Arc;
+
+use super::state::State;
+use super::thread::Answer;
+use crate::audit::Closing;
+use crate::error::Error;
+use crate::providers::{Message, Reply, Shortfall, code};
+use crate::runs::Call;
+
+impl State {
+    /// Writes the steps so far, if the run has a session.
+    pub fn saving_steps(&self, call: &Call) -> Option<Closing> {
+        self.saving(call, None, false)
+    }
+
+    /// An answer that `is_unseen` goes to the inbox too, so its text says all that a caller would have been told.
+    pub fn saving_answer(&self, call: &Call, reply: &Reply, is_unseen: bool) -> Option<Closing> {
+        let mut text = match reply.incomplete {
+            Some(shortfall) => Shortfall::marked(&reply.content, shortfall.cause()),
+            None => reply.content.clone(),
+        };
+        if let Some(outage) = self.choice.outages.first().filter(|_| is_unseen) {
+            text += &format!(
+                "\n\n({} gave this answer, as {} failed: {})",
+                self.choice.model, outage.model, outage.cause
+            );
+        }
+        let mut whole = reply.message();
+        whole.drop_unowned();
+        let with_state = Some(whole).filter(|whole| whole.has_state() && reply.incomplete.is_none());
+        let answer = self.answer(call, text, with_state, is_unseen);
+        self.saving(call, Some(answer), reply.incomplete == Some(Shortfall::Refused))
+    }
+
+    pub fn saving_failure(&self, call: &Call, error: &Error, is_unseen: bool) -> Option<Closing> {
+        let said = call.observer.take_said();
+        let text = match &error.last_words {
+            Some(last_words) => Shortfall::marked(last_words, &error.message),
+            None if is_unseen && !said.is_empty() => Shortfall::marked(&said, &error.message),
+            None => said,
+        };
+        self.saving(call, Some(self.answer(call, text, None, is_unseen)), error.code == Some(code::REFUSED))
+    }
+
+    fn answer(&self, call: &Call, text: String, with_state: Option<Message>, is_unseen: bool) -> Answer {
+        Answer {
+            text,
+            with_state,
+            model: self.choice.model.clone(),
+            unread_in: is_unseen.then(|| call.id.to_string()),
+        }
+    }
+
+    fn saving(&self, call: &Call, answer: Option<Answer>, was_refused: bool) -> Option<Closing> {
+        let thread = self.thread.clone()?;
+        let entry =
+            Arc::new((self.seal_exchange(call, &thread, was_refused), thread, answer, call.key.clone()));
+        Some(Arc::new(move |db| {
+            let entry = entry.clone();
+            Box::pin(async move {
+                let (exchange, thread, answer, key) = &*entry;
+                match (thread.save(db, exchange).await?, answer) {
+                    (true, Some(answer)) => thread.answer(db, answer, key).await,
+                    _ => Ok(()),
+                }
+            })
+        }))
+    }
+}

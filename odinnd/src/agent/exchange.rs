@@ -1,0 +1,51 @@
+//! What a session keeps, encrypted, beside one of its messages.
+
+use serde::{Deserialize, Serialize};
+
+use super::context::Fit;
+use super::note::Note;
+use crate::providers::Message;
+use crate::secrets::PrivateKey;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Exchange {
+    /// Beside a user's message, what the model was told with it.
+    pub note: Option<Note>,
+    /// The calls and results that followed.
+    pub steps: Vec<Message>,
+    pub fit: Option<Fit>,
+    /// The provider refused it, and would refuse any request that holds it.
+    pub was_refused: bool,
+    /// Beside an answer, that answer with its provider's state.
+    pub answer: Option<Message>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Stored {
+    /// As format 11 has it.
+    Steps(Vec<Message>),
+    Whole(Box<Exchange>),
+}
+
+impl Exchange {
+    pub fn seal(&self, key: &PrivateKey, message_seq: i64) -> String {
+        key.seal_value(&purpose(message_seq), self)
+    }
+
+    /// A conversation can go on without one that cannot be read.
+    pub fn unseal(key: &PrivateKey, message_seq: i64, sealed: Option<&str>) -> Option<Self> {
+        match key.unseal_value(&purpose(message_seq), sealed?).ok()? {
+            Stored::Whole(exchange) => Some(*exchange),
+            Stored::Steps(mut steps) => {
+                steps.iter_mut().for_each(Message::drop_unowned);
+                Some(Self { steps, ..Self::default() })
+            }
+        }
+    }
+}
+
+fn purpose(message_seq: i64) -> String {
+    format!("exchange:{message_seq}")
+}
