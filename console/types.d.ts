@@ -110,12 +110,14 @@ type Goal = {
 };
 
 type Provider = { name: string; displayName: string; baseUrl: string; apiKeyEnv: string; models: string[] };
+type ProviderCheck = { model: string; warning?: string };
+type Model = { id: string; provider: string; model: string; reasoningEffort?: string; maxTokens?: number };
 type Status = {
   version: string;
   workspaceRoot: string;
   tools: string[];
   defaultModel: string;
-  models: { id: string }[];
+  models: Model[];
   providers: (Provider & { configured: boolean })[];
   capabilityRegistry: { id: string; description: string }[];
   allowedCapabilities: string[];

@@ -116,3 +116,33 @@ test("it asks for nothing while idle, shows a lost daemon, and recovers in every
   for (let round = 0; round < 5; round++) await page.clock.runFor("10:00");
   expect(asked.length, `${asked}`).toBeLessThan(4);
 });
+
+test("a provider is added with one of its own models, tested, tuned and made a fallback", async ({ page, odinn }) => {
+  await page.goto(`${odinn.url}/#/settings/providers`);
+  await press(page, "Add a provider");
+  const dialog = page.getByRole("dialog");
+  await dialog.getByLabel("Service").selectOption("llama.cpp");
+  await dialog.getByLabel("Address").fill(odinn.providerUrl);
+  await dialog.getByLabel("Models").fill("retired");
+  await press(dialog, "List its models");
+  await expect(dialog).toContainText("It does not list retired.");
+  await dialog.getByLabel("On offer").selectOption("large");
+  await odinn.play({ refuse: { error: { message: "No such tenant" } } });
+  await press(dialog, "Test");
+  await expect(dialog.getByRole("alert")).toContainText("No such tenant");
+  await odinn.play({ call: "setup.word", input: {} }, { say: "ready" });
+  await press(dialog, "Test");
+  await expect(dialog).toContainText("large answered. It can call tools.");
+  await press(dialog, "Save");
+
+  await press(page, "Tune");
+  await page.getByLabel("Reasoning effort").selectOption("high");
+  await page.getByLabel("Most tokens").fill("2000");
+  await press(page, "Save");
+  await expect(page.getByText("Effort: high")).toBeVisible();
+  await press(page, "Use as fallback");
+  await expect(page.getByText("Fallback 1")).toBeVisible();
+  const { config } = await odinn.send("GET /config");
+  expect(config.providers.llamacpp.modelSettings).toEqual({ large: { reasoningEffort: "high", maxTokens: 2000 } });
+  expect(config.fallbackModels).toEqual(["llamacpp:large"]);
+});

@@ -138,6 +138,10 @@ impl Error {
         }
     }
 
+    pub fn detail(&self) -> Option<&str> {
+        self.detail.as_deref()
+    }
+
     pub fn is_explained(&self) -> bool {
         self.is_detail_harmless
     }

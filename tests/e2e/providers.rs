@@ -1,19 +1,15 @@
 //! `model.chat`, and setting providers up.
 
-use odinn_tests::provider::{Provider, Step, call, say};
+use odinn_tests::provider::{Provider, Step, call, refuse, say};
 use odinn_tests::{Home, Terminal};
 use serde_json::{Value, json};
 
 use crate::{assert_mentions, each};
 
-const KEY: &str = "plain-key-0123456789";
+const KEY: &str = Provider::KEY;
 
 fn hello() -> Value {
     json!({"messages": [{"role": "user", "content": "private greeting"}], "stream": true})
-}
-
-fn refuse(status: u16, message: &str) -> Step {
-    Step::Refuse(status, json!({"error": {"message": message}}))
 }
 
 #[test]
@@ -40,7 +36,7 @@ fn failures_name_their_cause_and_only_passing_ones_are_retried() {
         ),
         (vec![say(" ")], "empty answer"),
         (vec![say(&"x".repeat(9 << 20))], "more than 8 MiB"),
-        (vec![Step::HangUp], "dropped the connection"),
+        (vec![Step::HangUp; 3], "dropped the connection"),
     ] {
         provider.play(script.clone());
         assert_mentions(http.run("model.chat", hello()).refused(400), cause);
@@ -63,7 +59,8 @@ fn neither_the_key_nor_a_secret_path_gets_out() {
             .status
             .success()
     );
-    provider.play([say(&format!("It is {KEY}.")), refuse(404, &format!("no {url} for {KEY}")), Step::HangUp]);
+    provider.play([say(&format!("It is {KEY}.")), refuse(404, &format!("no {url} for {KEY}"))]);
+    provider.always(Step::HangUp);
     let mut shown: String = (0..3)
         .map(|_| http.send("POST /run/stream", json!({"tool": "model.chat", "input": hello()})).text)
         .collect();

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Instant;
 
-use odinn_tests::{Home, program};
+use odinn_tests::provider::{Provider, Service, say};
+use odinn_tests::{Home, program, wait_for};
 use serde_json::json;
 
 use crate::{assert_mentions, each};
@@ -85,4 +86,24 @@ fn a_kill_during_a_migration_loses_nothing() {
         daemon.kill().and_then(|()| daemon.wait()).unwrap();
         assert_whole(&home);
     }
+}
+
+#[test]
+fn a_chat_and_a_paused_run_of_format_11_go_on() {
+    let mut home = unpacked(&Path::new(FIXTURES).join("chats/format-11.tar.gz"));
+    home.alter_database("UPDATE approvals SET expires_at = unixepoch() * 1000 + 3600000");
+    let http = home.start();
+    let provider = Provider::of(Service::Anthropic);
+    provider.add_to(&home, "old", &[]);
+    provider.play([say("No goal, then"), say("Still north")]);
+    home.json(&["deny", http.get("/approvals").ok()[0]["id"].as_str().unwrap()]);
+    let answer = wait_for("the answer", || http.get("/inbox").ok()["answers"].get(0).cloned());
+    assert_eq!(answer["content"], "No goal, then");
+    assert_mentions(&provider.last()["system"], "clay soil");
+
+    let task = json!({"prompt": "And now?", "sessionId": answer["sessionId"], "converse": true});
+    assert_eq!(http.output("agent.run", task)["content"], "Still north");
+    let messages = provider.last()["messages"].take();
+    assert_mentions(&messages[2], "north-facing");
+    assert_eq!(messages[6]["content"][0]["is_error"], true);
 }

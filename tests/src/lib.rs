@@ -10,6 +10,7 @@ mod home;
 mod http;
 mod manual;
 pub mod provider;
+mod proxy;
 mod tap;
 mod terminal;
 
@@ -20,6 +21,7 @@ pub use self::engine::Engine;
 pub use self::home::{Home, port_in, program};
 pub use self::http::{Client, Reply};
 pub use self::manual::assert_current;
+pub use self::proxy::{Proxy, TlsFront};
 pub use self::tap::Tap;
 pub use self::terminal::Terminal;
 

@@ -79,6 +79,7 @@ export class Turn {
    */
   #take(name, data) {
     this.hasBegun = true;
+    if (name === "progress") this.#showProgress(/** @type {{ stage: string, message: string }} */ (data));
     if (name === "delta") this.#say(/** @type {{ delta: string }} */ (data).delta);
     else this.#speech = undefined;
     if (name === "tool") this.#showCall(/** @type {ToolNews} */ (data));
@@ -89,6 +90,12 @@ export class Turn {
       this.#progress.before(this.#approval);
     }
     this.#progress.hidden = name === "approval" || name === "delta";
+  }
+
+  /** @param {{ stage: string, message: string }} progress */
+  #showProgress({ stage, message }) {
+    if (stage === "text-withdrawn") this.#speech?.remove();
+    if (stage === "fallback") this.#progress.before(h("p", "meta sentence", message));
   }
 
   /** @param {string} delta */

@@ -1,59 +1,14 @@
-import { at, get, send } from "../lib/api.js";
+import { at, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { count } from "../lib/format.js";
 import { dialog, field, input, select } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
 import { badge, button, empty, list, meta, row, section, toast } from "../lib/parts.js";
 import { changeBy, liveView } from "../lib/view.js";
+import { editProvider, verdict } from "./provider-form.js";
 import { loadSettings, saveValue } from "./save.js";
 
-/** @param {Provider} [old] */
-async function edit(old) {
-  /** @type {Provider[]} */
-  const presets = await get("/providers/catalog");
-  const name = input("", { required: true, readonly: old !== undefined });
-  const [baseUrl, models] = [input("", { required: true }), input("", { required: true })];
-  const [variable, key] = [input("", { class: "mono" }), input("", { type: "password" })];
-  /** @param {Provider} [provider] */
-  const fill = (provider) => {
-    name.value = provider?.name ?? "";
-    baseUrl.value = provider?.baseUrl ?? "";
-    models.value = provider?.models.join(", ") ?? "";
-    variable.value = provider?.apiKeyEnv ?? "";
-  };
-  const onchange = () => fill(presets.find((one) => one.name === preset.value));
-  /** @type {[string, string][]} */
-  const choices = presets.map((one) => [one.name, one.displayName]);
-  const preset = select([...choices, ["", "Another that is compatible with OpenAI"]], undefined, {
-    onchange,
-  });
-  fill(old ?? presets[0]);
-  const fields = [
-    h("div", "columns", !old && field("Service", preset), field("Name", name)),
-    field("Address", baseUrl),
-    field("Models", models, "Separated by commas"),
-    h(
-      "div",
-      "columns",
-      field("Key's variable", variable, "Empty if it needs no key"),
-      field("Key", key, "Kept in the owner-only `.env`"),
-    ),
-  ];
-  // Only what was changed is sent, so the rest keeps whatever has been saved meanwhile.
-  /** @type {(control: HTMLInputElement, before?: string) => string | undefined} */
-  const changed = (control, before) => (control.value === before ? undefined : control.value.trim());
-  dialog(old ? "Edit provider" : "Add a provider", fields, "Save", () =>
-    send("POST /providers", {
-      name: name.value.trim(),
-      baseUrl: changed(baseUrl, old?.baseUrl),
-      apiKeyEnv: changed(variable, old?.apiKeyEnv),
-      models: changed(models, old?.models.join(", "))
-        ?.split(",")
-        .map((model) => model.trim())
-        .filter(Boolean),
-      apiKey: changed(key, ""),
-    }),
-  );
-}
+const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 /** @param {Status["providers"][number]} provider */
 function providerRow(provider) {
@@ -67,14 +22,51 @@ function providerRow(provider) {
   return row(
     name,
     content,
-    button("Edit", () => edit(provider), "quiet"),
+    button("Test", async () => toast(verdict(await send(at`POST /providers/${name}/test`, {}))), "quiet"),
+    button("Edit", () => editProvider(provider), "quiet"),
     button("Remove", remove, "quiet"),
+  );
+}
+
+/**
+ * @param {Model} model
+ * @param {SavedConfig} saved
+ */
+function modelRow({ id, provider, model, reasoningEffort, maxTokens }, saved) {
+  const tune = () => {
+    const effort = select([["", "The provider's default"], ...EFFORTS], reasoningEffort);
+    const limit = input(`${maxTokens ?? ""}`, { type: "number", min: 1, max: 1_000_000 });
+    const fields = [
+      field("Reasoning effort", effort, "Each model takes only some of these"),
+      field("Most tokens in an answer", limit, "Thinking included. Empty for the default."),
+    ];
+    dialog(id, fields, "Save", () =>
+      saveValue(saved, ["providers", provider, "modelSettings", model], {
+        ...(effort.value && { reasoningEffort: effort.value }),
+        ...(limit.value && { maxTokens: limit.valueAsNumber }),
+      }),
+    );
+  };
+  const { fallbackModels } = saved.config;
+  const fallbacks = Array.isArray(fallbackModels) ? fallbackModels : [];
+  const place = fallbacks.indexOf(id) + 1;
+  const toggled = place ? fallbacks.filter((other) => other !== id) : [...fallbacks, id];
+  const facts = meta(
+    reasoningEffort && `Effort: ${reasoningEffort}`,
+    maxTokens && `Up to ${count(maxTokens)} tokens`,
+    place && `Fallback ${place}`,
+  );
+  return row(
+    id,
+    [h("p", "title", id), facts],
+    button(place ? "Drop as fallback" : "Use as fallback", () => saveValue(saved, ["fallbackModels"], toggled), "quiet"),
+    button("Tune", tune, "quiet"),
   );
 }
 
 /** @param {[Status, SavedConfig]} settings */
 function draw([{ providers, models, defaultModel }, saved]) {
-  const add = button([icon("plus"), "Add a provider"], edit, "primary");
+  const add = button([icon("plus"), "Add a provider"], () => editProvider(), "primary");
   if (providers.length === 0)
     return empty(
       "settings",
@@ -90,6 +82,7 @@ function draw([{ providers, models, defaultModel }, saved]) {
   return [
     section("Providers", list(providers.map(providerRow)), add),
     section("Default model", list(row("default", "For chats and schedules that name none", usual))),
+    section("Models", list(models.map((model) => modelRow(model, saved)))),
   ];
 }
 

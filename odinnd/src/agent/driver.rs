@@ -168,6 +168,9 @@ impl Driver<'_> {
         };
         let name = tool.declaration.name;
         let doubt = tool.take_from_model(&mut input);
+        for &flag in tool.offer.iter().flat_map(|offer| offer.usual_flags) {
+            input.entry(flag).or_insert(true.into());
+        }
         self.state.memory.suggested += usize::from(name == REMEMBER);
         let choice = ModelsChoice {
             exposure: self.state.exposure | doubt,
@@ -284,7 +287,9 @@ impl Driver<'_> {
         };
         match (tool.offer?.advice)(error) {
             Some(advice) => Some(advice.into()),
-            None if error.kind == Kind::Invalid => Some(format!("It takes: {}", tool.arguments_in_words()?)),
+            None if error.kind == Kind::Invalid => {
+                Some(format!("Correct the call and make it again. It takes: {}", tool.arguments_in_words()?))
+            }
             None => None,
         }
     }

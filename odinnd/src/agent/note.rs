@@ -30,7 +30,11 @@ pub struct Note {
 
 impl Note {
     pub fn new(now: Time, zone: TimeZone, room: usize) -> Self {
-        let place = zone.iana_name().map(|name| format!("{name}, ")).unwrap_or_default();
+        let place = zone
+            .iana_name()
+            .filter(|name| !name.ends_with("UTC"))
+            .map(|name| format!("{name}, "))
+            .unwrap_or_default();
         let local = Timestamp::from_millisecond(now.0).unwrap_or_default().to_zoned_datetime(zone);
         let time = format!("{} ({place}UTC{})", local.strftime("%A, %Y-%m-%d %H:%M"), local.strftime("%:z"));
         Self { time, memory_ids: Vec::new(), room }

@@ -16,6 +16,8 @@ use crate::json;
 use crate::providers::Message;
 use crate::runs::{Call, Exposure, Tool};
 
+const NOT_KEPT: &str = "It ran. Its result is no longer kept.";
+
 #[derive(Serialize, Deserialize)]
 pub struct State {
     pub machine: Machine,
@@ -29,42 +31,34 @@ pub struct State {
 }
 
 impl State {
-    /// For the session. What may be erased where it came from opens in this process alone.
+    /// For the session. A result that may be erased where it came from opens in this process alone, and one of a
+    /// live-only tool ends with its turn.
     pub fn seal_exchange(&self, call: &Call, thread: &Thread, was_refused: bool) -> SealedExchange {
         let context = &self.machine.context;
-        let is_transient = |tool: &Tool| tool.offer.is_some_and(|offer| offer.is_transient);
         let lasting = Exchange {
             note: self.note.clone(),
-            steps: without_results(
-                call,
-                &context.steps,
-                is_transient,
-                "It ran. Its result is no longer kept.",
-            ),
+            steps: without_results(call, &context.steps, is_transient, NOT_KEPT),
             fit: Some(context.fit()),
             was_refused,
             answer: None,
         };
         let mut sealed = thread.seal(&call.key, &lasting, self.exposure);
-        if lasting.steps != context.steps {
-            let whole = Exchange { steps: context.steps.clone(), ..lasting };
-            thread.seal_fleeting(&call.executor.fleeting_key, &whole, &mut sealed);
+        let steps = without_results(call, &context.steps, is_live_only, NOT_KEPT);
+        if steps != lasting.steps {
+            thread.seal_fleeting(&call.executor.fleeting_key, &Exchange { steps, ..lasting }, &mut sealed);
         }
         sealed
     }
 
     /// For a pause. What came from live-only tools opens in this process alone.
     pub fn pack(&self, call: &Call) -> Value {
-        let context = &self.machine.context;
-        let [history, steps] = [&context.history, &context.steps].map(|messages| {
-            let notice = "It ran, but a restart made its result unavailable.";
-            without_results(call, messages, |tool| tool.declaration.is_live_only, notice)
-        });
+        let whole = &self.machine.context.steps;
+        let steps =
+            without_results(call, whole, is_live_only, "It ran, but a restart made its result unavailable.");
         let mut lasting = json::to_value(self);
-        if history == context.history && steps == context.steps {
+        if steps == *whole {
             return json!({"lasting": lasting});
         }
-        lasting["machine"]["context"]["history"] = json!(history);
         lasting["machine"]["context"]["steps"] = json!(steps);
         lasting["links"] = json!(self.links.without_received());
         json!({"lasting": lasting, "fleeting": call.executor.fleeting_key.seal_value(call.id.as_str(), self)})
@@ -76,9 +70,18 @@ impl State {
             .and_then(|sealed| call.executor.fleeting_key.unseal_value(call.id.as_str(), sealed).ok());
         let mut state: Self = whole.map_or_else(|| json::decode_field("state", &packed["lasting"]), Ok)?;
         // A run that paused in format 11 has reasoning that names no provider.
-        state.machine.context.steps.iter_mut().for_each(Message::drop_unowned);
+        let context = &mut state.machine.context;
+        context.history.iter_mut().chain(&mut context.steps).for_each(Message::drop_unowned);
         Ok(state)
     }
+}
+
+fn is_transient(tool: &Tool) -> bool {
+    tool.offer.is_some_and(|offer| offer.is_transient)
+}
+
+fn is_live_only(tool: &Tool) -> bool {
+    tool.declaration.is_live_only
 }
 
 /// With `notice` for the results of the tools that `is_dropped`, and without any live-only tool's arguments.

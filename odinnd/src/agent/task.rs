@@ -92,6 +92,7 @@ impl Task {
         if self.converse && self.session_id.is_none() {
             return Err(Error::invalid_field("sessionId", "`converse` needs it"));
         }
+        messages.iter_mut().for_each(Message::drop_unowned);
         Message::check_all(&messages).map(|()| messages)
     }
 }

@@ -54,10 +54,23 @@ impl Toolbox {
         self.listed(registry).filter_map(Tool::signature).collect()
     }
 
+    /// For the system prompt: a line for each of the everyday tools.
+    pub fn guidance(&self, registry: &Registry) -> String {
+        let line = |tool: &Tool| {
+            Some(format!("\n- To {}: {}", tool.offer?.everyday?.1, wire_name(tool.declaration.name)))
+        };
+        self.listed(registry).filter_map(line).collect()
+    }
+
     fn listed<'a>(&self, registry: &'a Registry) -> impl Iterator<Item = &'a Tool> {
         let has_twin_here =
-            |tool: &&Tool| tool.offer.and_then(|offer| offer.twin).is_some_and(|twin| self.holds(twin));
-        self.0.iter().filter_map(|name| registry.get(name).ok()).filter(move |tool| !has_twin_here(tool))
+            |tool: &Tool| tool.offer.and_then(|offer| offer.twin).is_some_and(|twin| self.holds(twin));
+        let held = self.0.iter().filter_map(|name| registry.get(name).ok());
+        let mut tools: Vec<_> = held.filter(|tool| !has_twin_here(tool)).collect();
+        tools.sort_by_key(|tool| {
+            tool.offer.and_then(|offer| offer.everyday).map_or(u8::MAX, |(place, _)| place)
+        });
+        tools.into_iter()
     }
 
     /// The tool that a model means, offered or not. A call in prose has the name that was on the wire.

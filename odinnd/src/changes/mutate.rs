@@ -15,16 +15,17 @@ const MAX_PATH_BYTES: usize = 1024;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Mutate {
+    /// `write` makes a file in a folder that exists, and `mkdir` a folder. `move` also renames.
     operation: Operation,
     /// For all but `move`.
     path: Option<ChangePath>,
-    /// For `write`: the whole file. Its folder must exist.
+    /// For `write`: all the text of the file.
     content: Option<String>,
     /// For `write` and `mkdir`. By default a file keeps its mode, or gets 0o644; a folder gets 0o755.
     mode: Option<Mode>,
-    /// For `move`.
+    /// For `move`: the old path.
     from: Option<ChangePath>,
-    /// For `move`. Nothing may be there.
+    /// For `move`: the new path. Nothing may be there.
     to: Option<ChangePath>,
     /// For `remove`; true by default.
     recursive: Option<bool>,

@@ -20,9 +20,9 @@ pub struct Patch {
     /// `edit` takes `find` and `replace`, and `applyPatch` takes `patches`.
     operation: Operation,
     path: ChangePath,
-    /// The text to replace, exactly as the file has it. It must occur once.
+    /// The old text, exactly as the file has it now. It must occur once.
     find: Option<String>,
-    /// The text that takes its place.
+    /// The new text.
     replace: Option<String>,
     /// Replace every occurrence.
     replace_all: Option<bool>,

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 
 const MAX_BYTES: usize = 1024;
 
-/// A file or folder in the repository, relative to its root. It is literal, never a pattern.
+/// Only this file or folder, relative to the repository's root; all by default. It is never a pattern.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(extend("minLength" = 1))]

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 
 const MAX_BYTES: usize = 256;
 
-/// `HEAD`, a local branch or tag, or a commit id that may be abbreviated; then `~n` if wanted.
+/// `HEAD` by default. Or a local branch, a tag or a commit id; `HEAD~1` is the commit before `HEAD`.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(extend("minLength" = 1))]

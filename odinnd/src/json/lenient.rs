@@ -22,7 +22,8 @@ impl<'a> Reader<'a> {
             let Some(property) = schema["properties"].get(name) else { return true };
             let choices = self.choices(property, depth);
             let is_required = items(&schema["required"]).any(|required| required == name);
-            let is_blank = value.is_null() || *value == "";
+            let is_blank =
+                value.as_str().map_or(value.is_null(), |text| ["", "null", "None"].contains(&text));
             // Models fill in every field, and leave blank those that they do not mean.
             if is_blank && !is_required && !choices.iter().any(|choice| takes_blank(choice, value)) {
                 return false;
@@ -86,7 +87,9 @@ fn takes(schema: &Value, value: &Value) -> bool {
 }
 
 fn takes_blank(schema: &Value, blank: &Value) -> bool {
-    takes(schema, blank) && (blank.is_null() || schema["minLength"].as_u64().unwrap_or(0) == 0)
+    let is_long_enough =
+        |text: &str| schema["minLength"].as_u64().is_none_or(|least| text.len() as u64 >= least);
+    takes(schema, blank) && blank.as_str().is_none_or(is_long_enough)
 }
 
 /// What else `value` could stand for.
@@ -135,7 +138,7 @@ mod tests {
                 "query": {"type": "string"},
                 "startLine": {"type": ["integer", "null"]},
                 "recursive": {"type": "boolean"},
-                "cursor": {"type": ["string", "null"], "minLength": 1},
+                "cursor": {"type": ["string", "null"], "minLength": 32},
                 "replace": {"type": ["string", "null"]},
                 "operation": {"type": "string", "enum": ["edit", "applyPatch"]},
                 "edits": {"anyOf": [{"type": "array", "items": {"$ref": "#/$defs/Edit"}}, {"type": "null"}]},
@@ -157,6 +160,7 @@ mod tests {
                 json!({"query": 404, "operation": "APPLYPATCH"}),
                 json!({"query": "404", "operation": "applyPatch"}),
             ),
+            (json!({"cursor": "null", "startLine": "None", "replace": "null"}), json!({"replace": "null"})),
             (json!({"cursor": "", "startLine": "", "recursive": null, "operation": ""}), json!({})),
         ] {
             assert_eq!(read(written), meant);

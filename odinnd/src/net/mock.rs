@@ -44,6 +44,7 @@ type Script = Box<dyn Fn(&Asked) -> Answer + Send>;
 
 pub struct Internet {
     pub outbound: Outbound,
+    pub address: SocketAddr,
     asked: Arc<Mutex<Vec<Asked>>>,
     script: Arc<Mutex<Script>>,
 }
@@ -96,8 +97,12 @@ impl Internet {
             network: Arc::default(),
             clients: Arc::default(),
         };
-        let internet =
-            Self { outbound, asked: Arc::default(), script: Arc::new(Mutex::new(Box::new(|_| None))) };
+        let internet = Self {
+            outbound,
+            address: own,
+            asked: Arc::default(),
+            script: Arc::new(Mutex::new(Box::new(|_| None))),
+        };
         let (log, script) = (internet.asked.clone(), internet.script.clone());
         let service = hyper::service::service_fn(move |request: hyper::Request<Incoming>| {
             let url = format!("https://{}{}", request.headers()["host"].to_str().unwrap(), request.uri());

@@ -64,3 +64,43 @@ async fn a_private_address_is_refused_however_it_is_written() {
         assert_eq!(refusal.unwrap_err().kind, Kind::Policy, "{host}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs tinyproxy"]
+async fn the_address_rules_hold_behind_a_proxy() {
+    let internet = Internet::start().await;
+    internet.serve(|asked| match asked.query("to") {
+        Some(target) => answer(302, &[("location", &target)], ""),
+        None => answer(200, &[], "hello"),
+    });
+    let proxy = odinn_tests::Proxy::to(internet.address, None);
+    let section: NetworkSection =
+        serde_json::from_value(serde_json::json!({"proxy": proxy.address})).unwrap();
+    let resolve = internet.outbound.resolve.clone();
+    // Only the proxy can find these two.
+    let hidden = move |host: &str, port| {
+        resolve(if ["api.github.com", "other.test"].contains(&host) { "" } else { host }, port)
+    };
+    let outbound = Outbound { resolve: Arc::new(hidden), ..internet.outbound.clone() };
+    outbound.follow(move || Network::new(section.clone(), |_| None));
+    let fixed = Rules { redirects: 1, max_bytes: 100, ..Rules::default() };
+    let chosen = Rules { admits: Some(&|_| Ok(())), ..fixed.clone() };
+    let fetch = async |url: &str, rules| {
+        outbound.fetch(url.parse().unwrap(), rules).await.map(|fetched| fetched.body)
+    };
+
+    assert_eq!(fetch("https://hub.test/", &chosen).await.unwrap(), b"hello");
+    assert_eq!(fetch("https://api.github.com/", &fixed).await.unwrap(), b"hello");
+    for (url, cause) in [
+        ("https://inner.test/", "not on the public internet"),
+        ("https://10.0.0.1/", "not on the public internet"),
+        ("https://hub.test/?to=https://inner.test/", "not on the public internet"),
+        ("https://other.test/", "cannot be found"),
+    ] {
+        let error = fetch(url, &chosen).await.err().unwrap().to_string();
+        assert!(error.contains(cause), "{url}: {error}");
+    }
+    let mut tunnels = proxy.take_tunnels();
+    tunnels.retain(|tunnel| tunnel != "hub.test:443");
+    assert_eq!(tunnels, ["api.github.com:443"]);
+}

@@ -68,6 +68,9 @@ pub struct Offer {
     pub is_addition: bool,
     /// It is offered only to a run that names it.
     pub is_on_request: bool,
+    /// For the tools of everyday work: its place among them, and what it is for. A small model reaches for those
+    /// that are listed first, and needs telling which does what.
+    pub everyday: Option<(u8, &'static str)>,
     /// Another tool that does the same for a model. Beside that one, this runs if it is called, but is not listed.
     pub twin: Option<&'static str>,
     /// Its results may be erased where they came from, so no session keeps a copy.
@@ -76,6 +79,8 @@ pub struct Offer {
     pub complete: fn(&mut Object),
     /// Takes out of a result what is of no use to a model.
     pub show: fn(&mut Value),
+    /// Flags that are on for Odinn's own model, unless it says otherwise.
+    pub usual_flags: &'static [&'static str],
     /// Fields of a result, at any depth, that only a program needs. Odinn's own model does not pay for them.
     noise: &'static [&'static str],
     /// Rewords a result for that model, once the noise is out.
@@ -92,10 +97,12 @@ impl Offer {
             fields,
             is_addition: false,
             is_on_request: false,
+            everyday: None,
             twin: None,
             is_transient: false,
             complete: |_| {},
             show: |_| {},
+            usual_flags: &[],
             noise: &[],
             view: |_| {},
             advice: |_| None,
@@ -111,6 +118,10 @@ impl Offer {
         Self { is_on_request: true, ..self }
     }
 
+    pub const fn everyday(self, place: u8, purpose: &'static str) -> Self {
+        Self { everyday: Some((place, purpose)), ..self }
+    }
+
     pub const fn unlisted_beside(self, twin: &'static str) -> Self {
         Self { twin: Some(twin), ..self }
     }
@@ -121,6 +132,10 @@ impl Offer {
 
     pub const fn shown_by(self, show: fn(&mut Value)) -> Self {
         Self { show, ..self }
+    }
+
+    pub const fn usually(self, usual_flags: &'static [&'static str]) -> Self {
+        Self { usual_flags, ..self }
     }
 
     pub const fn without_noise(self, noise: &'static [&'static str]) -> Self {

@@ -55,17 +55,25 @@ pub fn tools(Domains { changes, .. }: &Domains) -> Vec<Tool> {
         tool::<Mutate>(
             changes,
             "workspace.mutate",
-            "Creates or overwrites a whole file, makes a folder, or removes or moves either.",
+            "Creates or overwrites a file, makes a folder, or renames, moves or removes either.",
             &[Capability::WORKSPACE_MUTATE],
         )
-        .offered(offer(&["operation", "path", "content", "from", "to"]).completed_by(in_earnest)),
+        .offered(
+            offer(&["operation", "path", "content", "from", "to"])
+                .everyday(4, "create, rename or delete a file")
+                .completed_by(in_earnest),
+        ),
         tool::<Patch>(
             changes,
             "workspace.patch",
             "Edits one file, by replacing exact text in it.",
             &[Capability::WORKSPACE_PATCH],
         )
-        .offered(offer(&["path", "find", "replace", "replaceAll", "patches"]).completed_by(as_patch)),
+        .offered(
+            offer(&["path", "find", "replace", "replaceAll", "patches"])
+                .everyday(3, "change text in a file")
+                .completed_by(as_patch),
+        ),
         tool::<Restore<false>>(changes, "restore.create", "Previews the undoing of one change.", create),
         tool::<Restore<true>>(
             changes,
@@ -136,6 +144,10 @@ fn offer(fields: &'static [&'static str]) -> Offer {
 
 /// The report says `ok` of a conflict too, which a model takes for a change that was made.
 fn what_came_of_it(report: &mut Value) {
+    // After a restart, a notice stands in its place.
+    if report["status"].is_null() {
+        return;
+    }
     let mut view = json!({"ok": report["status"] != "conflict", "status": report["status"]});
     if view["ok"] == false {
         view["notice"] = "Nothing was changed. Read the file before you try again.".into();

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::error::{Error, Kind, Result};
 use crate::gate::{Capability, Declaration};
 use crate::git::Repository;
-use crate::runs::Offer;
-use crate::runs::{Input, Keep, Output, Projection, Tool};
+use crate::json::Object;
+use crate::runs::{Input, Keep, Offer, Output, Projection, Tool};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
@@ -35,7 +37,7 @@ pub fn tools() -> Vec<Tool> {
             "Lists what is staged, changed and untracked in the Git checkout.",
             |git, input| git.status(input),
         )
-        .offered(offer(&[])),
+        .offered(offer(&[]).everyday(5, "see which files have uncommitted changes")),
         tool(
             "git.diff",
             "Gives the patch from a commit to the working tree or the index; by default, what is not committed.",
@@ -43,12 +45,12 @@ pub fn tools() -> Vec<Tool> {
         )
         .offered(offer(&["ref", "path", "staged"])),
         tool("git.log", "Lists Git commits with their messages, newest first.", |git, input| git.log(input))
-            .offered(offer(&["ref", "path", "limit"])),
+            .offered(offer(&["ref", "path", "limit"]).everyday(6, "see what was committed")),
     ]
 }
 
 fn offer(fields: &'static [&'static str]) -> Offer {
-    Offer::of(fields).without_noise(&[
+    Offer::of(fields).completed_by(with_plain_path).without_noise(&[
         "type",
         "repositoryId",
         "worktreeId",
@@ -57,6 +59,15 @@ fn offer(fields: &'static [&'static str]) -> Offer {
         "digestComplete",
         "parents",
     ])
+}
+
+/// Models write `./src/` and `.`, which the workspace's tools take and Git's paths never have.
+fn with_plain_path(input: &mut Object) {
+    let Some(written) = input.get("path").and_then(Value::as_str) else { return };
+    match written.trim_start_matches("./").trim_end_matches('/').to_owned() {
+        root if matches!(root.as_str(), "" | ".") => input.remove("path"),
+        plain => input.insert("path".into(), plain.into()),
+    };
 }
 
 fn tool<I: Input, O: Output + Send>(

@@ -37,13 +37,13 @@ pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> 
             browse::export,
         ),
         Tool::reading(
-            read("memory.search", "Finds memories by their words, or by filters alone."),
+            read("memory.search", "Finds stored memories by their words, or by filters alone."),
             RECORD,
             move |_, input| recall::search(searching.clone(), input),
         )
         .offered(offer(&["query"])),
         Tool::reading(
-            read("memory.recall", "Finds the memories that bear on a question."),
+            read("memory.recall", "Finds what the owner once had remembered. It does not look in files."),
             RECORD,
             move |_, input| recall::recall(recalling.clone(), input),
         )
@@ -58,7 +58,12 @@ pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> 
             RECORD,
             write::remember,
         )
-        .offered(offer(&["text", "kind", "subject"]).addition().completed_by(as_derived)),
+        .offered(
+            offer(&["text", "kind", "subject"])
+                .everyday(7, "remember something for later")
+                .addition()
+                .completed_by(as_derived),
+        ),
         Tool::writing(
             change("memory.correct", "Replaces a memory with a correction."),
             RECORD,

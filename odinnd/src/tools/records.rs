@@ -86,7 +86,10 @@ pub fn tools(Domains { readers, scrubber, .. }: &Domains) -> Vec<Tool> {
             messages::read,
         ),
         Tool::querying(
-            reads("session.search", "Finds the messages that hold all of some words, newest first."),
+            reads(
+                "session.search",
+                "Finds the messages of past chats that hold all of some words, newest first.",
+            ),
             RECORD,
             readers,
             messages::search,

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::error::Result;
 use crate::gate::{Capability, Declaration};
+use crate::json;
 use crate::runs::Offer;
 use crate::runs::Rule::{Count, Digest, Drop, Each};
 use crate::runs::{Input, Keep, Output, Projection, Rule, Tool};
@@ -25,14 +26,14 @@ pub fn tools() -> Vec<Tool> {
             without(&[], &[Drop("content")]),
             |workspace, _, input| workspace.read_text(input),
         )
-        .offered(offer(&["path", "startLine", "maxBytes"])),
+        .offered(offer(&["path", "startLine", "maxBytes"]).everyday(1, "read or explain a file")),
         tool(
             "workspace.stat",
             "Gives the size, time, mode and digest of a file or folder.",
             Projection::WHOLE,
             |workspace, _, input| workspace.stat(input),
         )
-        .offered(offer(&["path"])),
+        .offered(Offer::of(&["path"])),
         tool(
             "workspace.list",
             "Lists the files and folders in a folder, without ignored or sensitive ones.",
@@ -42,7 +43,7 @@ pub fn tools() -> Vec<Tool> {
             },
             Workspace::list,
         )
-        .offered(offer(&["path", "recursive", "cursor"])),
+        .offered(offer(&["path", "recursive", "cursor"]).everyday(2, "see which files there are")),
         tool(
             "workspace.search",
             "Searches all files for a word or other exact text, and gives each matching line with its file.",
@@ -56,7 +57,12 @@ pub fn tools() -> Vec<Tool> {
             ),
             Workspace::search,
         )
-        .offered(offer(&["query", "path", "cursor"])),
+        .offered(
+            offer(&["query", "path", "cursor"])
+                .everyday(0, "find or count something in files")
+                .usually(&["anySeparator"])
+                .viewed_by(with_advice),
+        ),
         tool(
             "workspace.diff",
             "Gives a unified diff from another file, or from some text, to a file.",
@@ -81,8 +87,19 @@ fn offer(fields: &'static [&'static str]) -> Offer {
     ];
     Offer::of(fields).without_noise(NOISE).viewed_by(without_blanks).advised_by(|error| {
         (error.code == Some(NO_SUCH_FILE))
-            .then_some("To see the paths of all files, call workspace_list with recursive true.")
+            .then_some("Call again with the right path. workspace_list gives them all.")
     })
+}
+
+fn with_advice(findings: &mut Value) {
+    without_blanks(findings);
+    let lines: usize =
+        json::items(&findings["matches"]).map(|file| json::items(&file["matches"]).count()).sum();
+    findings["matchingLines"] = lines.into();
+    if lines == 0 && findings.get("nextCursor").is_none() {
+        findings["notice"] =
+            "No line has exactly this text. Search again for a single word, or a part of one.".into();
+    }
 }
 
 /// Leaves out what says only that nothing is missing.
@@ -110,6 +127,13 @@ fn tool<I: Input, O: Output + Send>(
     let declaration =
         Declaration::reading(name, description, &[Capability::WORKSPACE_INSPECT]).or_legacy(name);
     Tool::reading(declaration, record, move |call, input| async move {
-        call.site.work(move |workspace| read(workspace, &call.key, input)).await
+        let is_for_model = call.caller.model.is_some();
+        let reading = call.site.work(move |workspace| match read(workspace, &call.key, input) {
+            Err(error) if is_for_model && error.code == Some(NO_SUCH_FILE) => {
+                Err(workspace.with_likely_paths(error))
+            }
+            outcome => outcome,
+        });
+        reading.await
     })
 }

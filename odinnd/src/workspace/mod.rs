@@ -9,6 +9,7 @@ mod beneath;
 mod compare;
 mod ignore;
 mod interrupt;
+mod likely;
 mod list;
 mod page;
 mod path;

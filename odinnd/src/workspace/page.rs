@@ -26,8 +26,8 @@ pub struct Traversal {
     pub limits: Limits,
     /// Replaces the policy's list of ignore files; `[]` ignores nothing.
     ignore_files: Option<IgnoreFileNames>,
-    /// The previous page's `nextCursor`.
-    #[schemars(length(min = 1))]
+    /// Only to go on after a result that had a `nextCursor`.
+    #[schemars(length(min = 32))]
     cursor: Option<String>,
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 const MAX_BYTES: usize = 4096;
 
-/// A path relative to the workspace's root, with `/` between its parts. The root itself is `.`.
+/// A path relative to the workspace's root, such as `docs/index.md`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(extend("minLength" = 1))]

@@ -27,10 +27,13 @@ const SNIFF_BYTES: usize = 8192;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SearchInput {
-    /// Exact text within one line, of up to 1,024 characters. One word finds the most.
+    /// Text within one line, of up to 1,024 characters. One or two words find the most.
     query: String,
     #[serde(default)]
     case_sensitive: bool,
+    /// A space in `query` also stands for `_`, `-` or nothing, so that words find the names made of them.
+    #[serde(default)]
+    any_separator: bool,
     #[serde(flatten)]
     traversal: Traversal,
 }
@@ -80,8 +83,8 @@ enum Scan {
 
 impl Workspace {
     pub fn search(&self, key: &PrivateKey, input: SearchInput) -> Result<Findings> {
-        let SearchInput { query, case_sensitive, traversal } = &input;
-        let pattern = compile(query, *case_sensitive)?;
+        let SearchInput { query, case_sensitive, any_separator, traversal } = &input;
+        let pattern = compile(query, *case_sensitive, *any_separator)?;
         let empty = |facts| Findings {
             query: query.clone(),
             matches: Vec::new(),
@@ -90,7 +93,7 @@ impl Workspace {
             facts,
         };
         let (mut pager, walk) =
-            Pager::begin(self, key, traversal, true, ("search", query, case_sensitive), empty)?;
+            Pager::begin(self, key, traversal, true, ("search", pattern.as_str(), case_sensitive), empty)?;
 
         // Scanning stops only once it has more than the page can take, so running out of scans
         // below means that the walk has ended.
@@ -138,11 +141,17 @@ impl Workspace {
     }
 }
 
-fn compile(query: &str, case_sensitive: bool) -> Result<Regex> {
+fn compile(query: &str, case_sensitive: bool, any_separator: bool) -> Result<Regex> {
     if !(1..=MAX_QUERY_CHARS).contains(&query.chars().count()) || query.contains('\0') {
         return Err(Error::invalid("`query` must have 1 to 1,024 characters, and no NUL"));
     }
-    let pattern = RegexBuilder::new(&regex::escape(query)).case_insensitive(!case_sensitive).build();
+    let mut pattern = regex::escape(query);
+    if any_separator {
+        // Only between words, as a space at either end is there to mark a word's edge.
+        let words = regex::escape(query.trim());
+        pattern = pattern.replacen(&words, &words.replace(' ', "[ _-]?"), 1);
+    }
+    let pattern = RegexBuilder::new(&pattern).case_insensitive(!case_sensitive).build();
     pattern.map_err(|_| Error::internal("the query could not be compiled"))
 }
 
@@ -205,7 +214,7 @@ mod tests {
 
         #[test]
         fn agrees_with_searching_line_by_line(text in "[aAþÞ.\r\n]{0,40}", query in "[aÞ.\r\n]{1,2}") {
-            let found = matching_lines(&text, &compile(&query, false).unwrap());
+            let found = matching_lines(&text, &compile(&query, false, false).unwrap());
             let expected = (1..).zip(text.lines()).filter(|(_, line)| line.to_lowercase().contains(&query.to_lowercase()));
             prop_assert!(found.iter().map(|found| (found.line, found.text.as_str())).eq(expected));
         }

@@ -1,17 +1,35 @@
 //! A model provider on loopback that follows a script, and refuses what the real services refuse.
 
+mod anthropic;
+mod chat_completions;
+mod responses;
 mod rules;
-mod wire;
+mod server;
 
 use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{Client, Home};
+
+/// Whose ways a provider has. The route of a request decides its wire format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Service {
+    /// A local server with a strict chat template. It names the first call of every reply `call_0`.
+    #[default]
+    LlamaCpp,
+    OpenAi,
+    Azure,
+    Anthropic,
+    Gemini,
+    OpenRouter,
+    DeepSeek,
+    Mistral,
+    Groq,
+}
 
 /// One answer. Each that is accepted uses 30 tokens in and 10 out.
 #[derive(Clone)]
@@ -19,9 +37,17 @@ pub enum Step {
     Say(String),
     /// Tools by their own names, each with its arguments as text.
     Call(Vec<(String, String)>),
+    /// This text, which the limit on tokens ends.
+    Cut(String),
+    /// This text, which a refusal ends.
+    Decline(String),
     Refuse(u16, Value),
+    /// Status 200, and then an event that says the service is overloaded.
+    Overload,
     /// The data of a stream's events, after which the connection closes.
     Stream(Vec<Value>),
+    /// Streams this text, and then closes the connection.
+    Break(String),
     /// Streams this text, and then nothing until the client leaves.
     Stall(String),
     HangUp,
@@ -33,6 +59,10 @@ pub fn say(text: &str) -> Step {
 
 pub fn call(tool: &str, input: Value) -> Step {
     Step::Call(vec![(tool.into(), input.to_string())])
+}
+
+pub fn refuse(status: u16, message: &str) -> Step {
+    Step::Refuse(status, serde_json::json!({"error": {"message": message}}))
 }
 
 #[derive(Clone)]
@@ -47,31 +77,66 @@ pub struct Received {
 
 #[derive(Default)]
 struct Books {
+    service: Service,
+    /// It is in all state that this provider makes, and in no other's.
+    mark: String,
     script: VecDeque<Step>,
     /// For when the script has run out.
     standing: Option<Step>,
     received: Vec<Received>,
     faults: Vec<String>,
-    context_bytes: Option<usize>,
+    /// With the words in which a longer request is refused.
+    context_bytes: Option<(usize, Value)>,
+    /// Without a list, any name will do.
+    models: Option<Vec<String>>,
+    /// The state that went with the latest calls, which must come back with their results.
+    owed: Option<String>,
 }
 
 /// Dropping it fails the test if a request broke a rule, or found the script at its end.
 pub struct Provider {
     pub url: String,
+    pub address: SocketAddr,
     books: Arc<Mutex<Books>>,
 }
 
+impl Service {
+    pub const ALL: [Self; 9] = [
+        Self::LlamaCpp,
+        Self::OpenAi,
+        Self::Azure,
+        Self::Anthropic,
+        Self::Gemini,
+        Self::OpenRouter,
+        Self::DeepSeek,
+        Self::Mistral,
+        Self::Groq,
+    ];
+
+    /// The name of Odinn's preset for it.
+    pub fn preset(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
 impl Provider {
+    pub const KEY: &str = "plain-key-0123456789";
+
     pub fn start() -> Self {
+        Self::of(Service::default())
+    }
+
+    pub fn of(service: Service) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
-        let provider = Self {
-            url: format!("http://{}/v1", listener.local_addr().expect("its address")),
-            books: Arc::default(),
-        };
+        let address = listener.local_addr().expect("its address");
+        let path = if service == Service::Azure { "/openai/v1" } else { "/v1" };
+        let books = Books { service, mark: format!("state-of-{}-", address.port()), ..Books::default() };
+        let provider =
+            Self { url: format!("http://{address}{path}"), address, books: Arc::new(Mutex::new(books)) };
         let books = provider.books.clone();
         std::thread::spawn(move || {
             for (stream, books) in listener.incoming().flatten().zip(std::iter::repeat(books)) {
-                std::thread::spawn(move || serve(&stream, &books));
+                std::thread::spawn(move || server::serve(&stream, &books));
             }
         });
         provider
@@ -91,10 +156,24 @@ impl Provider {
         );
     }
 
+    /// Sets it up by its preset, with a key and the preset's own model, as the default. Gives that model's id.
+    pub fn onboard(&self, home: &Home, flags: &[&str]) -> String {
+        let service = lock(&self.books).service;
+        let preset = service.preset();
+        let mut words =
+            vec!["onboard", "--provider", &preset, "--base-url", &self.url, "--api-key-stdin", "--default"];
+        if matches!(service, Service::LlamaCpp | Service::Azure) {
+            words.extend(["--model", "small"]);
+        }
+        crate::home::succeeded(home.piped(&[&words, flags].concat(), Self::KEY));
+        rules::text(&home.json(&["config", "model", "list"])["defaultModel"]).into()
+    }
+
     /// Replaces the script, and forgets what was received.
     pub fn play(&self, steps: impl IntoIterator<Item = Step>) {
         let mut books = lock(&self.books);
-        (books.script, books.received) = (steps.into_iter().collect(), Vec::new());
+        books.script = steps.into_iter().collect();
+        books.received.clear();
     }
 
     pub fn always(&self, step: Step) {
@@ -103,7 +182,24 @@ impl Provider {
 
     /// A longer request is refused, and uses up no step.
     pub fn limit_context(&self, tokens: usize) {
-        lock(&self.books).context_bytes = Some(tokens * 4);
+        self.limit_context_saying(
+            tokens,
+            serde_json::json!({"type": "exceed_context_size_error", "message": "too long"}),
+        );
+    }
+
+    pub fn limit_context_saying(&self, tokens: usize, error: Value) {
+        lock(&self.books).context_bytes = Some((tokens * 4, error));
+    }
+
+    /// From now on it lists these models, and knows no other.
+    pub fn serve_only(&self, models: &[&str]) {
+        lock(&self.books).models = Some(models.iter().map(|&model| model.into()).collect());
+    }
+
+    /// What all its state starts with.
+    pub fn mark(&self) -> String {
+        lock(&self.books).mark.clone()
     }
 
     pub fn received(&self) -> Vec<Received> {
@@ -120,7 +216,7 @@ impl Provider {
         self.received().pop().expect("a request").body
     }
 
-    /// The tool results in the last request.
+    /// The tool results in the last request, which went by chat completions.
     pub fn results(&self) -> Vec<Value> {
         let last = self.last();
         let results = rules::list(&last["messages"]).filter(|message| message["role"] == "tool");
@@ -132,72 +228,11 @@ impl Provider {
 
 impl Drop for Provider {
     fn drop(&mut self) {
-        let faults = &lock(&self.books).faults;
-        assert!(std::thread::panicking() || faults.is_empty(), "{faults:?}");
+        let Books { service, faults, .. } = &*lock(&self.books);
+        assert!(std::thread::panicking() || faults.is_empty(), "{service:?}: {faults:?}");
     }
 }
 
 fn lock(books: &Mutex<Books>) -> MutexGuard<'_, Books> {
     books.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn serve(mut stream: &TcpStream, books: &Mutex<Books>) -> io::Result<()> {
-    stream.set_nodelay(true)?;
-    let mut reader = BufReader::new(stream);
-    loop {
-        let head: Vec<String> =
-            reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else { return Ok(()) };
-        let header = |name: &str| {
-            head.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
-        };
-        let mut body = vec![0; header("content-length").parse().unwrap_or(0)];
-        reader.read_exact(&mut body)?;
-        if path.ends_with("/models") {
-            stream.write_all(
-                wire::document(200, &json!({"data": [{"id": "large"}, {"id": "small"}]})).as_bytes(),
-            )?;
-            continue;
-        }
-        let (at, request) = (Instant::now(), serde_json::from_slice::<Value>(&body)?);
-        let is_anthropic = path.ends_with("/messages");
-        let verdict = if is_anthropic {
-            rules::anthropic(&request, header("anthropic-version"))
-        } else {
-            rules::openai(&request)
-        };
-        let step = lock(books).next_step(verdict, body.len());
-        let answer = wire::answer(&step, &request, is_anthropic);
-        let key = header(if is_anthropic { "x-api-key" } else { "authorization" }).into();
-        lock(books).received.push(Received {
-            path: path.into(),
-            key,
-            body: request,
-            at,
-            answered_at: Instant::now(),
-        });
-        stream.write_all(answer.as_bytes())?;
-        match step {
-            Step::Stall(_) => return reader.read_to_end(&mut body).map(drop),
-            Step::Stream(_) | Step::HangUp => return Ok(()),
-            _ => {}
-        }
-    }
-}
-
-impl Books {
-    fn next_step(&mut self, verdict: Result<(), &str>, bytes: usize) -> Step {
-        if self.context_bytes.is_some_and(|limit| bytes > limit) {
-            return Step::Refuse(
-                400,
-                json!({"error": {"type": "exceed_context_size_error", "message": "too long"}}),
-            );
-        }
-        verdict
-            .and_then(|()| self.script.pop_front().or(self.standing.clone()).ok_or("the script has run out"))
-            .unwrap_or_else(|fault| {
-                self.faults.push(fault.into());
-                Step::Refuse(400, json!({"error": {"message": fault}}))
-            })
-    }
 }

@@ -59,7 +59,7 @@ pub fn bare(answer: &str) -> Bare {
     };
     let has_arguments = |call: &Value| arguments_of(call).is_some();
     let calls = match (name, &written) {
-        _ if !matches!(rest.trim(), "" | "```") => None,
+        _ if !matches!(rest.trim(), "" | "```" | "</tool_call>" | "</tool_response>") => None,
         (Some(name), Value::Object(_)) => Some(vec![call(name, written.to_string())]),
         (None, Value::Array(several)) if several.iter().all(has_arguments) => json_calls(&written),
         (None, one) if has_arguments(one) => json_calls(one),
