@@ -117,7 +117,10 @@ test("it asks for nothing while idle, shows a lost daemon, and recovers in every
   expect(asked.length, `${asked}`).toBeLessThan(4);
 });
 
-test("a provider is added with one of its own models, tested, tuned and made a fallback", async ({ page, odinn }) => {
+test("a provider is added with one of its own models, tested, tuned and made a fallback", async ({
+  page,
+  odinn,
+}) => {
   await page.goto(`${odinn.url}/#/settings/providers`);
   await press(page, "Add a provider");
   const dialog = page.getByRole("dialog");
@@ -143,6 +146,8 @@ test("a provider is added with one of its own models, tested, tuned and made a f
   await press(page, "Use as fallback");
   await expect(page.getByText("Fallback 1")).toBeVisible();
   const { config } = await odinn.send("GET /config");
-  expect(config.providers.llamacpp.modelSettings).toEqual({ large: { reasoningEffort: "high", maxTokens: 2000 } });
+  expect(config.providers.llamacpp.modelSettings).toEqual({
+    large: { reasoningEffort: "high", maxTokens: 2000 },
+  });
   expect(config.fallbackModels).toEqual(["llamacpp:large"]);
 });

@@ -34,7 +34,11 @@ function modelMenu(served, models) {
   };
   const menu = select([["", "Choose one"], ...served.toSorted()], "", { onchange });
   const unlisted = names(models.value).filter((name) => !served.includes(name));
-  return field("On offer", menu, unlisted.length > 0 ? `It does not list ${unlisted.join(", ")}.` : undefined);
+  return field(
+    "On offer",
+    menu,
+    unlisted.length > 0 ? `It does not list ${unlisted.join(", ")}.` : undefined,
+  );
 }
 
 /** @param {Provider} [old] */
@@ -59,7 +63,9 @@ export async function editProvider(old) {
   const onchange = () => fill(presets.find((one) => one.name === preset.value));
   /** @type {[string, string][]} */
   const choices = presets.map((one) => [one.name, one.displayName]);
-  const preset = select([...choices, ["", "Another that is compatible with OpenAI"]], undefined, { onchange });
+  const preset = select([...choices, ["", "Another that is compatible with OpenAI"]], undefined, {
+    onchange,
+  });
   fill(old ?? presets[0]);
 
   const change = () => ({

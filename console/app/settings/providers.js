@@ -59,7 +59,11 @@ function modelRow({ id, provider, model, reasoningEffort, maxTokens }, saved) {
   return row(
     id,
     [h("p", "title", id), facts],
-    button(place ? "Drop as fallback" : "Use as fallback", () => saveValue(saved, ["fallbackModels"], toggled), "quiet"),
+    button(
+      place ? "Drop as fallback" : "Use as fallback",
+      () => saveValue(saved, ["fallbackModels"], toggled),
+      "quiet",
+    ),
     button("Tune", tune, "quiet"),
   );
 }

@@ -87,7 +87,7 @@ fn offer(fields: &'static [&'static str]) -> Offer {
     ];
     Offer::of(fields).without_noise(NOISE).viewed_by(without_blanks).advised_by(|error| {
         (error.code == Some(NO_SUCH_FILE))
-            .then_some("Call again with the right path. workspace_list gives them all.")
+            .then_some("Never guess a path. workspace_search and workspace_list work without one.")
     })
 }
 
@@ -98,7 +98,7 @@ fn with_advice(findings: &mut Value) {
     findings["matchingLines"] = lines.into();
     if lines == 0 && findings.get("nextCursor").is_none() {
         findings["notice"] =
-            "No line has exactly this text. Search again for a single word, or a part of one.".into();
+            "No line has exactly this text. Search for a single word, or read the file.".into();
     }
 }
 
