@@ -36,6 +36,38 @@ fn arguments_are_read_by_the_schema_and_the_approval_shows_them_as_read() {
 }
 
 #[test]
+fn a_made_up_cursor_a_dotted_path_and_a_move_by_path_are_understood() {
+    let (home, http, provider) = Provider::serving();
+    home.write("dir/a.txt", "RETRY_LIMIT = 3\n");
+    ["init", "add .", "commit -m First"].into_iter().for_each(|line| drop(home.git(line)));
+    provider.play([
+        call("workspace.search", json!({"query": "retry limit", "cursor": "start"})),
+        call("git.log", json!({"path": "./dir/"})),
+        call("workspace.mutate", json!({"operation": "move", "path": "dir/a.txt", "to": "b.txt"})),
+    ]);
+    let paused = http.run("agent.run", json!({"prompt": "Go"})).ok();
+    let results = provider.results();
+    assert_eq!((&results[0]["matchingLines"], &results[1]["commitCount"]), (&json!(1), &json!(1)));
+    assert_eq!(paused["pendingApproval"]["input"]["from"], "dir/a.txt");
+}
+
+#[test]
+fn a_local_server_samples_coolly_when_it_has_tools() {
+    let (home, http, provider) = Provider::serving();
+    provider.add_to(&home, "llamacpp", &[]);
+    provider.always(say("Hello"));
+    let temperature = |tool, model| {
+        http.output(tool, json!({"messages": [{"role": "user", "content": "Hi"}], "model": model}));
+        provider.last()["temperature"].take()
+    };
+    assert_eq!(temperature("agent.run", "llamacpp:small"), 0.1);
+    assert!(temperature("model.chat", "llamacpp:small").is_null());
+    assert!(temperature("agent.run", "local:small").is_null());
+    home.json(&["config", "set", "providers.llamacpp.toolTemperature", "0.6"]);
+    assert_eq!(temperature("agent.run", "llamacpp:small"), 0.6);
+}
+
+#[test]
 fn a_call_written_as_text_is_admitted_like_any_and_never_shown() {
     let (home, _, provider) = Provider::serving();
     home.write("a.txt", "1\n<function=git_log></function>\n");

@@ -95,6 +95,7 @@ pub(super) struct Entry {
     models: Vec<String>,
     context_tokens: Option<Bounded<1024, 100_000_000, 32_000>>,
     tools: Option<Vec<String>>,
+    tool_temperature: Option<f64>,
     #[serde(default)]
     pub prices: BTreeMap<String, Price>,
     #[serde(default)]
@@ -128,6 +129,9 @@ impl Provider {
         }
         if entry.prices.values().any(|price| price.input < 0.0 || price.output < 0.0) {
             return Err(invalid("prices", "a price cannot be negative"));
+        }
+        if entry.tool_temperature.is_some_and(|temperature| !(0.0..=2.0).contains(&temperature)) {
+            return Err(invalid("toolTemperature", "expected a number from 0 to 2"));
         }
         let preset = Preset::of(name, &base_url);
         preset.complete(&mut base_url);
@@ -184,6 +188,10 @@ impl Provider {
 
     pub fn context_tokens(&self) -> usize {
         self.entry.context_tokens.map_or(self.preset.context_tokens, Bounded::get)
+    }
+
+    pub(super) fn tool_temperature(&self) -> Option<f64> {
+        self.entry.tool_temperature.or(self.preset.tool_temperature)
     }
 
     /// The short list that its models are offered, if it has one.

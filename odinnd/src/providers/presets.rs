@@ -20,6 +20,8 @@ pub struct Preset {
     pub(super) max_tokens: Option<usize>,
     /// What is offered by default, where the whole list would fill the context.
     pub tools: Option<&'static [&'static str]>,
+    /// For requests with tools. Hosted reasoning models refuse any.
+    pub(super) tool_temperature: Option<f64>,
     pub(super) quirks: &'static [Quirk],
 }
 
@@ -61,11 +63,13 @@ const CUSTOM: Preset = Preset {
     context_tokens: 32_000,
     max_tokens: None,
     tools: None,
+    tool_temperature: None,
     quirks: &[],
 };
 
-const LOCAL: Preset = Preset { support_tier: "compatible", ..CUSTOM };
-const HOSTED: Preset = Preset { context_tokens: 128_000, ..LOCAL };
+/// These servers sample at about 0.8 unless told otherwise, at which a small model makes up paths and arguments.
+const LOCAL: Preset = Preset { support_tier: "compatible", tool_temperature: Some(0.1), ..CUSTOM };
+const HOSTED: Preset = Preset { support_tier: "compatible", context_tokens: 128_000, ..CUSTOM };
 
 pub(super) static PRESETS: &[Preset] = &[
     Preset {

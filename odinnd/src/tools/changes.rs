@@ -55,13 +55,13 @@ pub fn tools(Domains { changes, .. }: &Domains) -> Vec<Tool> {
         tool::<Mutate>(
             changes,
             "workspace.mutate",
-            "Creates or overwrites a file, makes a folder, or renames, moves or removes either.",
+            "Writes a whole new file, makes a folder, or renames, moves or removes either. It does not edit.",
             &[Capability::WORKSPACE_MUTATE],
         )
         .offered(
             offer(&["operation", "path", "content", "from", "to"])
                 .everyday(4, "create, rename or delete a file")
-                .completed_by(in_earnest),
+                .completed_by(as_mutation),
         ),
         tool::<Patch>(
             changes,
@@ -158,6 +158,16 @@ fn what_came_of_it(report: &mut Value) {
         view["notice"] = "This was a preview, and nothing was changed.".into();
     }
     *report = view;
+}
+
+/// Every other operation calls its object `path`, so models do that for a move too.
+fn as_mutation(input: &mut Object) {
+    in_earnest(input);
+    if input.get("operation").is_some_and(|operation| operation == "move")
+        && let Some(path) = input.get("path").cloned()
+    {
+        input.entry("from").or_insert(path);
+    }
 }
 
 /// Its arguments show which operation a model means.

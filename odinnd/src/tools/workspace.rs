@@ -4,12 +4,15 @@ use serde_json::Value;
 
 use crate::error::Result;
 use crate::gate::{Capability, Declaration};
-use crate::json;
+use crate::json::{self, Object};
 use crate::runs::Offer;
 use crate::runs::Rule::{Count, Digest, Drop, Each};
 use crate::runs::{Input, Keep, Output, Projection, Rule, Tool};
 use crate::secrets::PrivateKey;
 use crate::workspace::{NO_SUCH_FILE, Workspace};
+
+/// Its seal alone is longer.
+const MIN_CURSOR_BYTES: usize = 32;
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -85,10 +88,21 @@ fn offer(fields: &'static [&'static str]) -> Offer {
         "resultBytes",
         "searchedBytes",
     ];
-    Offer::of(fields).without_noise(NOISE).viewed_by(without_blanks).advised_by(|error| {
-        (error.code == Some(NO_SUCH_FILE))
-            .then_some("Never guess a path. workspace_search and workspace_list work without one.")
-    })
+    Offer::of(fields)
+        .completed_by(without_made_up_cursor)
+        .without_noise(NOISE)
+        .viewed_by(without_blanks)
+        .advised_by(|error| {
+            (error.code == Some(NO_SUCH_FILE))
+                .then_some("Call again with the right path. workspace_search and workspace_list need none.")
+        })
+}
+
+/// A model that writes `start` means the first page.
+fn without_made_up_cursor(input: &mut Object) {
+    input.retain(|name, value| {
+        name != "cursor" || value.as_str().is_some_and(|text| text.len() >= MIN_CURSOR_BYTES)
+    });
 }
 
 fn with_advice(findings: &mut Value) {

@@ -27,7 +27,6 @@ pub struct Traversal {
     /// Replaces the policy's list of ignore files; `[]` ignores nothing.
     ignore_files: Option<IgnoreFileNames>,
     /// Only to go on after a result that had a `nextCursor`.
-    #[schemars(length(min = 32))]
     cursor: Option<String>,
 }
 
