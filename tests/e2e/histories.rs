@@ -44,7 +44,7 @@ fn any_history_is_accepted_and_extends_the_request_before() {
             // Each seed has three providers of its own, and now and then a stranger.
             current = match random.u8(..10) {
                 0 => random.usize(..providers.len()),
-                ..4 => seed as usize * 3 + random.usize(..3),
+                1..4 => seed as usize * 3 + random.usize(..3),
                 _ => current,
             };
             let mut task = ask(&format!(
