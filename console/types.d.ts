@@ -57,8 +57,7 @@ type Approval = {
   parentRunId?: string;
   status: "pending" | "claimed";
   grantable: boolean;
-  summary: string;
-  warning?: string;
+  shown: { summary: string; workspace: string; warning?: string; arguments: string; diff?: string };
   expiresAt: number;
   input: JsonObject;
   workspace: string;
@@ -69,6 +68,7 @@ type Inbox = {
   answers: { id: string; at: string; sessionId: string; sessionTitle: string; content: string }[];
   approvals: Approval[];
   review: { id: string; tool: string; message: string | null }[];
+  unfinished: { id: string; tool: string; message: string | null }[];
   failingSchedules: { id: string; name: string; enabled: boolean; lastError: string }[];
 };
 
@@ -85,7 +85,12 @@ type Entry = {
   runId?: string;
   steps: (ToolStep | { text: string })[];
 };
-type Undone = { diff?: string; manifestDigest: string; conflicts: { path: string; message: string }[] };
+type Undone = {
+  diff?: string;
+  manifestDigest: string;
+  coveredPaths: string[];
+  conflicts: { path: string; message: string }[];
+};
 
 type Outlook = { description: string; upcoming: string[] };
 type Schedule = Outlook & {
@@ -96,6 +101,7 @@ type Schedule = Outlook & {
   enabled: boolean;
   tool: string;
   input: JsonObject;
+  updatedAt: string;
   lastRunAt?: string;
   lastError?: string;
 };
@@ -106,6 +112,7 @@ type Goal = {
   title: string;
   description: string;
   status: string;
+  updatedAt: string;
   notes: { at: string; note: string }[];
 };
 

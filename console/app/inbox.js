@@ -6,7 +6,7 @@ import { h } from "./lib/dom.js";
 import { refreshAll } from "./lib/feed.js";
 import { time } from "./lib/format.js";
 import { markdown } from "./lib/markdown.js";
-import { button, empty, list, meta, row, section } from "./lib/parts.js";
+import { button, empty, list, meta, prose, row, section } from "./lib/parts.js";
 import { isNews, liveView } from "./lib/view.js";
 
 /** @returns {Promise<Inbox>} */
@@ -14,7 +14,11 @@ const load = () => get("/inbox");
 
 /** @param {Inbox} inbox */
 const total = (inbox) =>
-  inbox.unread + inbox.approvals.length + inbox.review.length + inbox.failingSchedules.length;
+  inbox.unread +
+  inbox.approvals.length +
+  inbox.review.length +
+  inbox.unfinished.length +
+  inbox.failingSchedules.length;
 
 /**
  * It shows in the tab's title too.
@@ -55,13 +59,20 @@ function reviewRow({ id, tool, message }) {
   );
 }
 
+/** @param {Inbox["unfinished"][number]} job */
+const unfinishedRow = ({ id, tool, message }) =>
+  row(id, [
+    h("a", { class: "title", href: at`#/activity/run/${id}` }, tool),
+    h("p", "meta sentence", prose(message ?? "")),
+  ]);
+
 /** @param {Inbox["failingSchedules"][number]} schedule */
 const failingRow = ({ id, name, enabled, lastError }) =>
   row(id, [h("a", { class: "title", href: "#/schedules" }, name), meta(!enabled && "Paused", lastError)]);
 
 /** @param {Inbox} inbox */
 function draw(inbox) {
-  const { approvals, answers, review, failingSchedules } = inbox;
+  const { approvals, answers, review, unfinished, failingSchedules } = inbox;
   if (total(inbox) === 0) {
     const advice = "Approvals, scheduled answers and work that needs a second look arrive here.";
     return empty(
@@ -75,6 +86,8 @@ function draw(inbox) {
   return [
     approvals.length > 0 && section("Waiting for approval", h("div", "stack", approvals.map(approvalCard))),
     review.length > 0 && section("Needs review", list(review.map(reviewRow))),
+    unfinished.length > 0 &&
+      section("Stopped half way", list(unfinished.map(unfinishedRow)), answers.length === 0 && markRead),
     failingSchedules.length > 0 && section("Failing schedules", list(failingSchedules.map(failingRow))),
     answers.length > 0 && section("Answers", h("div", "stack", answers.map(answerCard)), markRead),
   ];

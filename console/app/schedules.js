@@ -1,5 +1,6 @@
 import { at, get, send } from "./lib/api.js";
 import { h, redraw } from "./lib/dom.js";
+import { saveEdit } from "./lib/edits.js";
 import { refreshAll } from "./lib/feed.js";
 import { pretty, time } from "./lib/format.js";
 import { dialog, field, input, parseObject, select, textarea } from "./lib/forms.js";
@@ -11,6 +12,12 @@ const AGENT = "agent.run";
 
 /** @param {string[]} times */
 const next = (times) => ["Next: ", times.map((when, index) => [index > 0 && "; ", time(when)])];
+
+/** @param {Schedule} saved */
+const reading = ({ updatedAt, name, schedule, timezone, tool, input }) => ({
+  version: updatedAt,
+  fields: { name, schedule, timezone, tool, input },
+});
 
 /** @param {Schedule} [old] */
 async function edit(old) {
@@ -54,13 +61,22 @@ async function edit(old) {
     [field("Name", name), when, outlook, field("Does", tool), work],
     "Save",
     () => {
-      const asked = { ...(old?.tool === AGENT && old.input), prompt: prompt.value };
-      return send(old ? at`PATCH /cron/${old.id}` : "POST /cron", {
+      const asked = { ...(old?.tool === AGENT && old.input), ...(prompt.value && { prompt: prompt.value }) };
+      const mine = {
         name: name.value,
         schedule: schedule.value,
-        timezone: timezone.value,
+        timezone: timezone.value.trim() || "UTC",
         tool: tool.value,
         input: tool.value === AGENT ? asked : parseObject("The input", toolInput.value),
+      };
+      if (!old) return send("POST /cron", mine);
+      return saveEdit(reading(old), mine, {
+        read: () =>
+          get("/cron").then(
+            (/** @type {{ jobs: Schedule[] }} */ { jobs }) =>
+              jobs.filter(({ id }) => id === old.id).map(reading)[0],
+          ),
+        write: (changes) => send(at`PATCH /cron/${old.id}`, changes),
       });
     },
   );

@@ -34,6 +34,15 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
+/// All that the daemon shows of a call that waits. An older one has no such view, and its reply stands in.
+pub fn question(approval: &Value) -> String {
+    let shown = &approval["shown"];
+    let Some(summary) = shown["summary"].as_str() else { return format!("{approval:#}") };
+    let details = ["warning", "arguments", "diff"].into_iter().filter_map(|part| shown[part].as_str());
+    let place = format!("in {}", text(&shown["workspace"]));
+    [summary, &place].into_iter().chain(details).collect::<Vec<_>>().join("\n")
+}
+
 /// The start of a text, on one line.
 pub fn excerpt(text: &str) -> String {
     let start: String = text.trim().chars().take(EXCERPT_CHARS).collect();

@@ -101,12 +101,7 @@ impl<'a> Turn<'a> {
 
     async fn decide(&mut self, approval: &Value) -> Result {
         let id = text(&approval["id"]);
-        tell(text(&approval["summary"]).replace('\n', "\u{fffd}"));
-        match approval["input"]["diff"].as_str() {
-            Some(diff) => terminal::show_diff(diff),
-            None => tell(format_args!("{:#}", approval["input"])),
-        }
-        approval["warning"].as_str().into_iter().for_each(tell);
+        terminal::show_diff(&output::question(approval));
         let Some(keyboard) = &mut self.keyboard else {
             tell(format_args!(
                 "Waiting. Answer in another terminal with `odinn approve {id}` or `odinn deny {id}`."

@@ -32,6 +32,8 @@ pub struct Standing {
     pub connected_at: Option<Time>,
     pub last_event_at: Option<Time>,
     pub reconnect_attempts: u32,
+    /// The service keeps most of what is said in a group from it.
+    pub has_privacy_mode: bool,
 }
 
 impl ChannelBoard {
@@ -48,6 +50,10 @@ impl ChannelBoard {
         standing.reconnect_attempts =
             if state == ChannelState::Degraded { standing.reconnect_attempts + 1 } else { 0 };
         (standing.state, standing.error) = (state, error);
+    }
+
+    pub fn note_privacy_mode(&self, name: &str, is_on: bool) {
+        self.all().entry(name.into()).or_default().has_privacy_mode = is_on;
     }
 
     pub fn heard(&self, name: &str) {

@@ -75,6 +75,15 @@ impl ChannelConfig {
         }
     }
 
+    /// A listed user is answered in any chat, and anyone in a listed chat.
+    pub fn admits(&self, chat: i64, sender: Option<i64>) -> bool {
+        self.allows(chat) || sender.is_some_and(|sender| self.allows(sender))
+    }
+
+    pub fn lists_a_group(&self) -> bool {
+        self.allowlist.iter().any(|entry| id_in(entry).is_some_and(i64::is_negative))
+    }
+
     pub fn allows(&self, id: i64) -> bool {
         self.allowlist.iter().any(|entry| id_in(entry) == Some(id))
     }

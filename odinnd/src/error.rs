@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+const ORPHANED: &str = "CANCELLED";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Invalid,
@@ -96,6 +98,15 @@ impl Error {
 
     pub fn cancelled() -> Self {
         Self::new(Kind::Unavailable, "the run was cancelled").hint("Run it again.")
+    }
+
+    /// What the work was for has been removed, so it counts as cancelled.
+    pub fn orphaned(cause: &str) -> Self {
+        Self::conflict(cause).coded(ORPHANED)
+    }
+
+    pub fn is_orphaned(&self) -> bool {
+        self.code == Some(ORPHANED)
     }
 
     pub fn coded(self, code: &'static str) -> Self {
@@ -215,6 +226,15 @@ impl From<tokio::task::JoinError> for Error {
             Self::shutting_down()
         }
     }
+}
+
+/// For an edit that names the version which its author `read`. One that names none always passes.
+pub fn check_version<T: PartialEq>(what: &str, read: Option<T>, present: T) -> Result<()> {
+    if read.is_some_and(|read| read != present) {
+        let error = Error::conflict(format!("the {what} has changed since it was read"));
+        return Err(error.hint("Read it again, and apply the change to that."));
+    }
+    Ok(())
 }
 
 /// The end of a chain of causes, which is the one that says what to mend.

@@ -8,6 +8,7 @@ mod clock;
 mod config;
 mod digest;
 mod error;
+mod heap;
 mod json;
 mod log;
 mod net;

@@ -13,7 +13,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 use tokio::io::DuplexStream;
 
-use crate::agent::Toolbox;
+use crate::agent::{self, Toolbox};
 use crate::error::Result;
 use crate::gate::Policy;
 use crate::integrations::web::parse_url;
@@ -38,6 +38,7 @@ struct Session {
 /// Speaks MCP on `pipe` until that closes, or the daemon stops.
 pub async fn serve(services: Arc<Services>, workspace: PathBuf, pipe: DuplexStream) {
     let (stop, (reading, writing)) = (services.stop.child_token(), tokio::io::split(pipe));
+    let reading = json::checked_rpc_lines(reading, odinn_proto::MAX_REQUEST_BYTES);
     let transport =
         AsyncRwTransport::new_server(reading, writing).with_max_line_length(odinn_proto::MAX_REQUEST_BYTES);
     let session = Session { services, workspace, exposure: Mutex::new(Exposure::PRIVATE) };
@@ -89,6 +90,10 @@ impl ServerHandler for Session {
             text::first_chars(&client, MAX_NAME_CHARS),
         );
         let outcome = self.services.jobs.see_through(request, context.ct).await;
+        if let Ok(output) = &outcome {
+            let brought = agent::exposure_in(&self.services.executor.readers, output).await;
+            self.expose(brought.unwrap_or(Exposure::UNTRUSTED));
+        }
         Ok(self.tell(tool, outcome).into())
     }
 }
@@ -96,6 +101,11 @@ impl ServerHandler for Session {
 impl Session {
     fn exposure(&self) -> std::sync::MutexGuard<'_, Exposure> {
         self.exposure.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn expose(&self, more: Exposure) {
+        let mut exposure = self.exposure();
+        *exposure = *exposure | more;
     }
 
     fn request(&self, tool: &Tool, mut input: Object, client: &str) -> Request {
@@ -117,14 +127,13 @@ impl Session {
     fn tell(&self, tool: &Tool, outcome: Result<Value>) -> CallToolResult {
         let redactor = self.services.secrets.redactor();
         if !matches!(&outcome, Err(error) if error.code == Some(crate::runs::approvals::DENIED)) {
-            let mut exposure = self.exposure();
-            *exposure = *exposure | tool.declaration.content.into();
+            self.expose(tool.declaration.content.into());
         }
         match outcome {
             Ok(mut output) => {
                 tool.show_to_model(&mut output, &redactor);
                 let content = vec![ContentBlock::text(output.to_string())];
-                let has_failed = output["conflicts"][0].is_object() || output["isError"] == true;
+                let has_failed = output["conflicts"][0].is_object();
                 if has_failed { CallToolResult::error(content) } else { CallToolResult::success(content) }
             }
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!(

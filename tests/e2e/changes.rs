@@ -231,7 +231,7 @@ fn an_approval_shows_the_diff_and_covers_no_other() {
     let approval = http.run("workspace.mutate", input).ok()["pendingApproval"].take();
     assert_eq!(approval["input"]["diff"], "# a: changed\n--- a/a\n+++ b/a\n@@ -1 +1 @@\n-old\n+new\n");
     home.write("a", "mine\n");
-    let outcome = home.json(&["approve", approval["id"].as_str().unwrap()]);
+    let outcome = home.failed_check(&["approve", approval["id"].as_str().unwrap()]);
     assert_eq!(outcome[0]["result"]["output"]["conflicts"][0]["code"], "APPROVAL_STALE");
     assert_eq!(fs::read(home.workspace.join("a")).unwrap(), b"mine\n");
 }

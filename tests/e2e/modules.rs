@@ -140,3 +140,77 @@ fn selecting_writes_only_what_the_candidate_changed_and_never_over_later_work() 
     home.json(&["undo", "--yes"]);
     assert_eq!(home.tree(), before);
 }
+
+#[test]
+fn a_tokens_path_binds_every_field_that_names_one() {
+    let (_home, http) = with("capabilities", "POST /capabilities/issue");
+    let terms = json!({"runId": "r", "stepId": "s", "toolName": "workspace.mutate", "resourceConstraints": {"path": "a"}});
+    let token = http.post("/capabilities/issue", terms)["token"].take();
+    let present = |resource: Value| {
+        let presented =
+            json!({"token": token, "runId": "r", "toolName": "workspace.mutate", "resource": resource});
+        http.send("POST /capabilities/use", presented)
+    };
+    for resource in [json!({"path": "a", "from": "b", "to": "c"}), json!({"paths": ["a", "b"]}), json!({})] {
+        assert_mentions(present(resource).refused(400), "CAPABILITY_SCOPE_MISMATCH");
+    }
+    present(json!({"path": "a"})).ok();
+}
+
+#[test]
+fn a_full_replay_over_http_needs_an_empty_folder_that_policy_does_not_protect() {
+    let (home, http) = with("capsules", "POST /capsules/export");
+    let run = http.run("job.healthcheck", json!({})).ok()["id"].take();
+    let capsule = http.post("/capsules/export", json!({"runId": run}))["path"].take();
+    home.write("full/a", "a");
+    ["empty", "node_modules"]
+        .into_iter()
+        .for_each(|folder| fs::create_dir(home.workspace.join(folder)).unwrap());
+    let replay = |folder: &str| {
+        http.send("POST /capsules/replay", json!({"path": capsule, "mode": "full", "workspace": folder}))
+    };
+    let outside = home.root.to_string_lossy();
+    for (folder, cause) in
+        [("full", "an empty folder"), ("node_modules", "protected"), (&outside, "the assigned workspace")]
+    {
+        assert_mentions(replay(folder).refused(400), cause);
+    }
+    assert_eq!(replay("empty").ok()["executed"], true);
+}
+
+#[test]
+fn a_capsule_is_not_written_to_a_protected_name_nor_read_through_a_link() {
+    let (home, http) = with("capsules", "POST /capsules/export");
+    let run = http.run("job.healthcheck", json!({})).ok()["id"].take();
+    let hidden = http.send("POST /capsules/export", json!({"runId": run, "output": ".hidden.odinn"}));
+    assert_mentions(hidden.refused(400), "protected");
+    let capsule = http.post("/capsules/export", json!({"runId": run}))["path"].take();
+    std::os::unix::fs::symlink(capsule.as_str().unwrap(), home.workspace.join("link.odinn")).unwrap();
+    assert_mentions(http.send("POST /capsules/verify", json!({"path": "link.odinn"})).refused(400), "link");
+}
+
+#[test]
+fn a_plan_that_could_not_be_kept_apart_is_refused_and_one_that_met_a_conflict_fails() {
+    let (home, http) = with("counterfactual", "POST /counterfactual");
+    home.write("a", "a");
+    let source = http.run("job.healthcheck", json!({})).ok()["id"].take();
+    let plan = |id: &str, task: &Value| json!({"id": id, "title": id, "summary": "", "tasks": [task]});
+    let fork = |plans: Value| {
+        http.send("POST /counterfactual", json!({"sourceRunId": source, "sourceStepId": "s", "plans": plans}))
+    };
+    let mkdir = |path: &str| json!({"tool": "workspace.mutate", "input": {"operation": "mkdir", "path": path, "apply": true}});
+    assert_mentions(
+        fork(json!([plan("a", &mkdir("x")), plan("A", &mkdir("y"))])).refused(400),
+        "plans[1].id",
+    );
+    assert_mentions(fork(json!([plan("a", &mkdir("target/x"))])).refused(400), "not copied");
+    let mut posing = mkdir("x");
+    posing["readOnly"] = true.into();
+    assert_mentions(fork(json!([plan("a", &posing)])).refused(400), "readOnly");
+
+    let miss = json!({"operation": "edit", "path": "a", "find": "absent", "replace": "", "apply": true});
+    let group =
+        fork(json!([plan("a", &json!({"tool": "workspace.patch", "input": miss}))])).ok()["groupId"].take();
+    let tried = http.post(&format!("/counterfactual/{}/execute", group.as_str().unwrap()), json!({}));
+    assert_mentions(&tried["results"][0]["error"], "met a conflict");
+}

@@ -61,6 +61,25 @@ fn each_type_of_assertion_passes_and_fails() {
 }
 
 #[test]
+fn a_check_outlasts_no_command_trusts_no_cut_text_and_heeds_policy() {
+    let (home, http) = Home::serving();
+    let run = http.run("job.healthcheck", json!({})).ok()["id"].take();
+    let leaves_a_child = json!(["sh", "-c", "sleep 600 & echo done"]);
+    home.json(&["config", "set", "proof.allowedCommands", &json!([leaves_a_child]).to_string()]);
+    home.json(&["config", "capability", "revoke", "network.access"]);
+    home.write("long", "a".repeat(8 << 20));
+    let assertions = json!([
+        {"type": "command", "command": leaves_a_child, "expect": {"stdout": {"contains": "done"}}},
+        {"type": "file", "path": "long", "expect": {"exists": true, "content": {"matches": "^a+$"}}},
+        {"type": "http", "url": format!("http://127.0.0.1:{}/status", http.port), "expect": {"status": 401}},
+    ]);
+    let messages = each(&http.post("/proof", contract("c", &run, assertions))["assertions"], "message");
+    for (place, expected) in ["it holds", "content is over", "network.access"].into_iter().enumerate() {
+        assert_mentions(&messages[place], expected);
+    }
+}
+
+#[test]
 fn an_error_in_a_file_names_the_file_the_line_and_the_field() {
     let home = Home::default();
     for (assertion, cause) in [

@@ -184,6 +184,22 @@ fn each_confinement_holds_as_seen_from_inside() {
 }
 
 #[test]
+#[ignore = "needs root and Podman"]
+fn podman_runs_a_command_as_closely_confined() {
+    let (home, http) = Home::serving();
+    let engine = Engine::start_podman_in(&home.root.join("pm"));
+    home.write("a", "quince\n");
+    let ran = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        home.set_up_sandbox(&engine.socket);
+        let writes =
+            "for f in /x x /run/x /var/tmp/x /dev/shm/x /tmp/x; do (echo >$f) 2>/dev/null && echo $f; done";
+        exec(&http, script(&format!("cat a; id -u; echo [$FROM_IMAGE]; {writes}"))).ok()["output"].take()
+    }));
+    engine.stop();
+    assert_eq!(ran.unwrap()["stdout"], "quince\n65532\n[]\n/tmp/x\n");
+}
+
+#[test]
 #[ignore = "needs ODINN_TEST_ENGINE"]
 fn what_the_engine_would_not_confine_never_starts() {
     let engine = Engine::shared();

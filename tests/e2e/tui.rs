@@ -77,7 +77,7 @@ fn it_follows_the_daemon_and_answers_approvals() {
         {
             assert_mentions(&screen, shown);
         }
-        tmux.press("Enter").expect("+one\u{fffd}[2J");
+        tmux.press("Enter").expect(r"+one\x1b[2J");
         tmux.press("a").expect("no.txt");
         tmux.press("d").expect("d deny");
         tmux.press("d").expect("completed         agent.run");

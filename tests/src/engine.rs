@@ -25,12 +25,17 @@ impl Engine {
     }
 
     pub fn start_in(folder: &Path) -> Self {
-        script("up", folder);
+        script("up", folder, "docker");
+        Self { socket: folder.join("engine.sock") }
+    }
+
+    pub fn start_podman_in(folder: &Path) -> Self {
+        script("up", folder, "podman");
         Self { socket: folder.join("engine.sock") }
     }
 
     pub fn stop(&self) {
-        script("down", self.socket.parent().expect("its folder"));
+        script("down", self.socket.parent().expect("its folder"), "");
     }
 
     pub fn kill(&self) {
@@ -67,7 +72,7 @@ impl Home {
     }
 }
 
-fn script(action: &str, folder: &Path) {
+fn script(action: &str, folder: &Path, kind: &str) {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/engine");
-    succeeded(Command::new(script).arg(action).arg(folder).output().expect("the script runs"));
+    succeeded(Command::new(script).arg(action).arg(folder).arg(kind).output().expect("the script runs"));
 }

@@ -206,6 +206,12 @@ impl Home {
         tree
     }
 
+    /// Adds the MCP server `raw`, whose tools are `echo`, `fail`, `flood` and `hang`.
+    pub fn add_raw_mcp_server(&self) {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/python/raw_mcp_server.py");
+        self.json(&["mcp", "add", "raw", "--env", "PATH", "--", "python3", script]);
+    }
+
     pub fn alter_database(&self, sql: &str) {
         let mut database = Database::open(&self.state.join("odinn.db"));
         database.execute(sql);

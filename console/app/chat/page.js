@@ -4,7 +4,7 @@ import { at, get, getPages, send } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { select, textarea } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
-import { button, empty, more, problem } from "../lib/parts.js";
+import { button, empty, more, problem, settling } from "../lib/parts.js";
 import { changeBy, liveView } from "../lib/view.js";
 import { deleteSession, editSession, projectId, sessionList } from "./sessions.js";
 import { transcript } from "./transcript.js";
@@ -138,7 +138,7 @@ export function chatPage(visit) {
       present,
       turn?.root ?? (failure ? problem(failure) : !id && empty("chat", "What shall we work on?", advice)),
     );
-    redraw(action, turn ? button("Stop", () => turn.stop()) : button("Send", submit, "primary"));
+    redraw(action, turn ? settling(button("Stop", () => turn.stop())) : button("Send", submit, "primary"));
   };
   standing.update = async () => {
     // The stored answer comes before the live one goes, so that nothing flickers.

@@ -2,6 +2,7 @@
 
 import { at, get, getPages, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { saveEdit } from "../lib/edits.js";
 import { time } from "../lib/format.js";
 import { dialog, field, input, select } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
@@ -22,10 +23,26 @@ async function projectChoices() {
 }
 
 /** @param {Session} session */
-export async function editSession({ id, title, projectId: within }) {
-  const [name, project] = [input(title, { required: true }), select(await projectChoices(), within)];
+const reading = ({ updatedAt, title, projectId }) => ({ version: updatedAt, fields: { title, projectId } });
+
+/** @param {Session} session */
+export async function editSession(session) {
+  const choices = await projectChoices();
+  if (choices.every(([id]) => id !== session.projectId))
+    choices.unshift([session.projectId, "Its archived project"]);
+  const [name, project] = [input(session.title, { required: true }), select(choices, session.projectId)];
   dialog("Edit session", [field("Title", name), field("Project", project)], "Save", () =>
-    send(at`PATCH /sessions/${id}`, { title: name.value, projectId: project.value }),
+    saveEdit(
+      reading(session),
+      { title: name.value, projectId: project.value },
+      {
+        read: () =>
+          get(at`/sessions/${session.id}/conversation`).then((/** @type {{ session: Session }} */ now) =>
+            reading(now.session),
+          ),
+        write: (changes) => send(at`PATCH /sessions/${session.id}`, changes),
+      },
+    ),
   );
 }
 

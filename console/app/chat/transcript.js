@@ -50,10 +50,10 @@ async function undo(sessionId, runId) {
   };
   const { diff: change = "", manifestDigest } = await restore();
   dialog("Undo these changes?", diff(change), "Undo", async () => {
-    await restore({ apply: true, manifestDigest });
+    const { coveredPaths } = await restore({ apply: true, manifestDigest });
     // The model must know too.
     await send(at`POST /sessions/${sessionId}/messages`, {
-      content: "(I undid those changes to files.)",
+      content: `(I undid your changes to ${coveredPaths.join(", ")}.)`,
       externalId: `undo:${runId}`,
     });
   });
@@ -77,7 +77,7 @@ const changedFiles = (step) => "tool" in step && isObject(step.result) && "check
 export function transcript(sessionId, entries, approvals) {
   const undone = new Set(entries.map((entry) => entry.externalId));
   return entries.map(({ id, role, content, steps, runId, externalId, model, at: when }) => {
-    if (externalId?.startsWith("undo:")) return h("p", "meta aside", "The changes were undone.");
+    if (externalId?.startsWith("undo:")) return undefined;
     if (role !== "user") return h("div", {}, markdown(content), meta(model ?? role, time(when)));
     const canUndo = runId && steps.some(changedFiles) && !undone.has(`undo:${runId}`);
     return [
@@ -86,6 +86,7 @@ export function transcript(sessionId, entries, approvals) {
         "text" in step ? markdown(step.text) : toolCall(`${id} ${index}`, step, statusOf(step)),
       ),
       approvals.filter((approval) => runId && approval.parentRunId === runId).map(approvalCard),
+      undone.has(`undo:${runId}`) && h("p", "meta aside", "The changes were undone."),
       canUndo &&
         h(
           "div",

@@ -112,7 +112,7 @@ export class Turn {
     const shown = toolCall(
       runId,
       { tool, input: given, result: error ?? null },
-      status === "started" ? "running" : status,
+      status === "started" ? "running" : error ? "failed" : status,
     );
     if (started) started.shown.replaceWith(shown);
     else this.#progress.before(shown);

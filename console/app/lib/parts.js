@@ -65,6 +65,20 @@ export function button(label, act, style = "") {
   return element;
 }
 
+/** Longer than the two clicks of a double click are apart. */
+const SETTLING_MS = 600;
+
+/**
+ * A button that has just come under the pointer takes no click that was meant for the one before it.
+ * @template {HTMLElement} Button
+ * @param {Button} element
+ */
+export function settling(element) {
+  element.ariaDisabled = "true";
+  setTimeout(() => element.removeAttribute("aria-disabled"), SETTLING_MS);
+  return element;
+}
+
 /**
  * @param {import("./icons.js").IconName} name
  * @param {string} title

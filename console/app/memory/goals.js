@@ -1,5 +1,6 @@
 import { at, getPages, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { saveEdit } from "../lib/edits.js";
 import { time } from "../lib/format.js";
 import { dialog, field, input, select, textarea } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
@@ -8,6 +9,12 @@ import { changeBy, liveView } from "../lib/view.js";
 
 const STATUSES = ["active", "blocked", "paused", "completed", "cancelled"];
 const NOTES_SHOWN = 3;
+
+/** @param {Goal} goal */
+const reading = ({ updatedAt, title, description, status }) => ({
+  version: updatedAt,
+  fields: { title, description, status, note: "" },
+});
 
 /** @param {Goal} [old] */
 function edit(old) {
@@ -23,9 +30,20 @@ function edit(old) {
   ];
   dialog(old ? "Update this goal" : "New goal", fields, "Save", () => {
     const goal = { title: title.value, description: description.value };
-    return old
-      ? send(at`POST /goals/${old.id}/updates`, { ...goal, status: status.value, note: note.value })
-      : send("POST /goals", goal);
+    if (!old) return send("POST /goals", goal);
+    const read = async () => {
+      /** @type {{ pages: { goals: Goal[] }[] }} */
+      const { pages } = await getPages("/goals", { limit: 200 }, Infinity);
+      return pages.flatMap(({ goals }) => goals.filter(({ id }) => id === old.id)).map(reading)[0];
+    };
+    return saveEdit(
+      reading(old),
+      { ...goal, status: status.value, note: note.value },
+      {
+        read,
+        write: (changes) => send(at`POST /goals/${old.id}/updates`, changes),
+      },
+    );
   });
 }
 

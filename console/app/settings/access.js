@@ -2,13 +2,12 @@
 
 import { at, get, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { time } from "../lib/format.js";
+import { refreshAll } from "../lib/feed.js";
+import { isObject, time } from "../lib/format.js";
 import { dialog, field, input, select } from "../lib/forms.js";
 import { button, list, meta, row, section, toast } from "../lib/parts.js";
 import { changeBy, liveView } from "../lib/view.js";
 import { loadSettings, saveValue, valueAt } from "./save.js";
-
-const ALLOWED = ["policy", "allowedCapabilities"];
 
 /** @param {string[]} tools */
 function addGrant(tools) {
@@ -38,32 +37,53 @@ const grantRow = ({ id, tool, workspace, path, expiresAt }) =>
   );
 
 /**
+ * Works from the file as it is now, which may have been edited by hand. Off takes single tools' grants away too.
+ * @param {string} id
+ * @param {boolean} isOn
+ */
+async function switchCapability(id, isOn) {
+  const [{ allowedCapabilities }, saved] = await loadSettings();
+  const { policy } = saved.config;
+  const written = valueAt(policy, ["allowedCapabilities"]);
+  const others = (Array.isArray(written) ? written : allowedCapabilities).filter((other) => other !== id);
+  const scoped = scopedGrants(saved);
+  const kept = scoped.filter((grant) => isOn || grant.capability !== id);
+  await saveValue(saved, ["policy"], {
+    ...(isObject(policy) && policy),
+    allowedCapabilities: isOn ? [...others, id] : others,
+    ...(kept.length < scoped.length && { scopedCapabilities: kept }),
+  });
+}
+
+/** @param {SavedConfig} saved */
+function scopedGrants({ config }) {
+  const grants = valueAt(config, ["policy", "scopedCapabilities"]);
+  return Array.isArray(grants) ? grants.filter(isObject) : [];
+}
+
+/**
  * @param {Status} status
  * @param {SavedConfig} saved
  */
 function capabilityRows({ capabilityRegistry, allowedCapabilities, toolDetails }, saved) {
-  const written = valueAt(saved.config, ALLOWED);
-  const before = Array.isArray(written) ? written : allowedCapabilities;
   const used = capabilityRegistry.filter(
     ({ id }) =>
       allowedCapabilities.includes(id) || toolDetails.some((tool) => tool.capabilities.includes(id)),
   );
   return used.map(({ id, description }) => {
+    const isOn = allowedCapabilities.includes(id);
+    /** @param {boolean} wanted */
+    const turn = (wanted) => switchCapability(id, wanted).catch(toast).finally(refreshAll);
+    // It shows what is in force until the daemon says that this has changed.
     const onchange = () => {
-      const others = before.filter((other) => other !== id);
-      saveValue(saved, ALLOWED, box.checked ? [...others, id] : others).catch((error) => {
-        box.checked = !box.checked;
-        toast(error);
-      });
+      box.checked = isOn;
+      turn(!isOn);
     };
-    const box = h("input", {
-      type: "checkbox",
-      role: "switch",
-      checked: allowedCapabilities.includes(id),
-      "aria-label": id,
-      onchange,
-    });
-    return row(id, [h("code", {}, id), meta(description)], box);
+    const box = h("input", { type: "checkbox", role: "switch", checked: isOn, "aria-label": id, onchange });
+    const holders = isOn ? [] : scopedGrants(saved).filter((grant) => grant.capability === id);
+    const still = holders.length > 0 && `Still granted to ${holders.map(({ tool }) => tool).join(", ")}`;
+    const revoke = still && button("Revoke for all", () => turn(false), "quiet");
+    return row(id, [h("code", {}, id), meta(description, still)], revoke, box);
   });
 }
 

@@ -3,7 +3,7 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { pretty } from "../lib/format.js";
-import { field, form, parseObject, textarea } from "../lib/forms.js";
+import { dialog, field, form, parseObject, textarea } from "../lib/forms.js";
 import { button } from "../lib/parts.js";
 import { changeBy, liveView } from "../lib/view.js";
 import { save } from "./save.js";
@@ -42,9 +42,13 @@ export function documentPage({ signal }) {
       });
       const hint = "Only the values that you change are rewritten, so the file keeps its comments.";
       const buttons = [button("Discard", discard), h("button", "button primary", "Save")];
-      return form(field("config.json", text, hint), buttons, () =>
-        save(base, parseObject("The configuration", text.value), discard),
-      );
+      return form(field("config.json", text, hint), buttons, () => {
+        const mine = parseObject("The configuration", text.value);
+        const gone = Object.keys(base.config).filter((section) => !(section in mine));
+        if (gone.length === 0) return save(base, mine, discard);
+        const loss = h("p", {}, `These go back to their defaults: ${gone.join(", ")}.`);
+        return dialog("Remove these settings?", loss, "Remove", () => save(base, mine, discard));
+      });
     },
     when: changeBy(/^config\./),
   });

@@ -2,8 +2,11 @@
 
 import { at, get, send } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
+import { saveEdit } from "../lib/edits.js";
 import { dialog, field, input, select } from "../lib/forms.js";
+import { same } from "../lib/merge.js";
 import { button, problem, prose } from "../lib/parts.js";
+import { loadSettings } from "./save.js";
 
 /** @param {string} text */
 const names = (text) =>
@@ -13,11 +16,19 @@ const names = (text) =>
     .filter(Boolean);
 
 /**
- * Only what was changed is sent, so the rest keeps whatever has been saved meanwhile.
- * @param {HTMLInputElement} control
- * @param {string} [before]
+ * @param {string} name
+ * @returns {Promise<import("../lib/edits.js").Reading | undefined>}
  */
-const changed = (control, before) => (control.value === before ? undefined : control.value.trim());
+async function read(name) {
+  const [{ providers }, { fingerprint }] = await loadSettings();
+  const found = providers.find((provider) => provider.name === name);
+  return (
+    found && {
+      version: fingerprint,
+      fields: { baseUrl: found.baseUrl, apiKeyEnv: found.apiKeyEnv, models: found.models },
+    }
+  );
+}
 
 /** @param {ProviderCheck} check */
 export const verdict = ({ model, warning }) => `${model} answered. ${warning ?? "It can call tools."}`;
@@ -41,8 +52,10 @@ function modelMenu(served, models) {
   );
 }
 
-/** @param {Provider} [old] */
-export async function editProvider(old) {
+/** @param {string} [oldName] */
+export async function editProvider(oldName) {
+  const base = oldName === undefined ? undefined : await read(oldName);
+  const old = base && /** @type {Provider} */ ({ ...base.fields, name: oldName });
   /** @type {Provider[]} */
   const presets = await get("/providers/catalog");
   const name = input("", { required: true, readonly: old !== undefined });
@@ -50,6 +63,8 @@ export async function editProvider(old) {
   const models = input("", { required: true });
   const variable = input("", { class: "mono" });
   const key = input("", { type: "password" });
+  const price = () => input("", { type: "number", min: 0, step: "any" });
+  const prices = [price(), price()];
   const findings = h("div", { "aria-live": "polite" });
 
   /** @param {Provider} [provider] */
@@ -68,12 +83,30 @@ export async function editProvider(old) {
   });
   fill(old ?? presets[0]);
 
-  const change = () => ({
-    baseUrl: changed(baseUrl, old?.baseUrl),
-    apiKeyEnv: changed(variable, old?.apiKeyEnv),
-    models: changed(models, old?.models.join(", ")) === undefined ? undefined : names(models.value),
-    apiKey: changed(key, ""),
-  });
+  const typed = () => {
+    const source = old ? undefined : presets.find((one) => one.name === preset.value);
+    // The preset's variable holds the key of the service itself, and not that of another address.
+    const isForeign =
+      source?.baseUrl && source.baseUrl !== baseUrl.value.trim() && source.apiKeyEnv === variable.value;
+    return {
+      baseUrl: baseUrl.value.trim(),
+      apiKeyEnv: isForeign ? "" : variable.value.trim(),
+      models: names(models.value),
+      ...(key.value.trim() && { apiKey: key.value.trim() }),
+      ...(prices.every(({ value }) => value) && { price: prices.map((one) => one.valueAsNumber) }),
+    };
+  };
+  // A saved address is shown redacted, so it must not be sent back.
+  const change = () =>
+    Object.fromEntries(Object.entries(typed()).filter(([field, value]) => !same(value, base?.fields[field])));
+  /** @param {JsonObject} fields */
+  const write = (fields) => send("POST /providers", { name: name.value.trim(), ...fields });
+  const save = async () => {
+    if (base) return saveEdit(base, typed(), { read: () => read(name.value), write });
+    if (!(await read(name.value.trim()))) return write(typed());
+    const loss = h("p", {}, `There is a provider named ${name.value} already.`);
+    return dialog("Replace that provider?", loss, "Replace", () => write(typed()));
+  };
   /** @type {(label: string, find: (provider: string) => Promise<Child>) => Child} */
   const probe = (label, find) =>
     button(label, async () => {
@@ -100,10 +133,14 @@ export async function editProvider(old) {
       field("Key", key, "Kept in the owner-only `.env`"),
     ),
     field("Models", models, "Separated by commas. For Azure, the names of your deployments."),
+    h(
+      "div",
+      "columns",
+      field("Input price", prices[0], "Dollars for a million tokens, which `dailyUsd` needs"),
+      field("Output price", prices[1], "Leave both empty to keep what is saved"),
+    ),
     h("div", "bar", listModels, test),
     findings,
   ];
-  dialog(old ? "Edit provider" : "Add a provider", fields, "Save", () =>
-    send("POST /providers", { name: name.value.trim(), ...change() }),
-  );
+  dialog(old ? "Edit provider" : "Add a provider", fields, "Save", save);
 }

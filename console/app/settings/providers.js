@@ -23,7 +23,7 @@ function providerRow(provider) {
     name,
     content,
     button("Test", async () => toast(verdict(await send(at`POST /providers/${name}/test`, {}))), "quiet"),
-    button("Edit", () => editProvider(provider), "quiet"),
+    button("Edit", () => editProvider(provider.name), "quiet"),
     button("Remove", remove, "quiet"),
   );
 }
@@ -78,7 +78,12 @@ function draw([{ providers, models, defaultModel }, saved]) {
       "Add a hosted one with its key, or a server on this machine.",
       add,
     );
-  const onchange = () => saveValue(saved, ["defaultModel"], usual.value).catch(toast);
+  // It shows what is in force until the daemon says that this has changed.
+  const onchange = () => {
+    const wanted = usual.value;
+    usual.value = defaultModel;
+    saveValue(saved, ["defaultModel"], wanted).catch(toast);
+  };
   const usual = select([...models.map(({ id }) => id), "auto"], defaultModel, {
     "aria-label": "Default model",
     onchange,

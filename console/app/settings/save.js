@@ -1,11 +1,11 @@
 // Saving the configuration without losing what anyone else has saved meanwhile.
 
 import { Failure, get, send } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { reconcile } from "../lib/edits.js";
+import { refreshAll } from "../lib/feed.js";
 import { isObject } from "../lib/format.js";
-import { dialog, field, select } from "../lib/forms.js";
+import { same } from "../lib/merge.js";
 import { toast } from "../lib/parts.js";
-import { merge, same } from "./merge.js";
 
 /** @returns {Promise<[Status, SavedConfig]>} */
 export const loadSettings = () => Promise.all([get("/status"), get("/config")]);
@@ -20,53 +20,36 @@ export async function save(base, mine, then) {
   try {
     /** @type {SavedConfig} */
     const saved = await send("PUT /config", { config: mine, fingerprint: base.fingerprint });
-    toast(saved.restartRequired ? "Saved. Some of it applies after a restart." : "Saved");
+    toast(
+      capWarning(saved.config) ??
+        (saved.restartRequired ? "Saved. Some of it applies after a restart." : "Saved"),
+    );
+    refreshAll();
     then?.(saved);
   } catch (error) {
     if (!(error instanceof Failure && error.status === 409)) throw error;
     /** @type {SavedConfig} */
     const theirs = await get("/config");
     if (theirs.fingerprint === base.fingerprint) throw error;
-    await reconcile(base, mine, theirs, then);
+    await reconcile(base.config, mine, theirs.config, (merged) => save(theirs, merged, then));
   }
 }
 
-/**
- * @param {SavedConfig} base
- * @param {JsonObject} mine
- * @param {SavedConfig} theirs
- * @param {(saved: SavedConfig) => void} [then]
- */
-async function reconcile(base, mine, theirs, then) {
-  /** @type {Map<string, HTMLSelectElement>} */
-  const choices = new Map();
-  /** @param {Json | undefined} value */
-  const shown = (value) => JSON.stringify(value) ?? "not set";
-  const merged = () =>
-    /** @type {JsonObject} */ (
-      merge(base.config, mine, theirs.config, (key, own, other) => {
-        const choice =
-          choices.get(key) ??
-          select([
-            ["mine", `Yours: ${shown(own)}`],
-            ["theirs", `Theirs: ${shown(other)}`],
-          ]);
-        choices.set(key, choice);
-        return choice.value === "mine" ? own : other;
-      })
-    );
-  const unopposed = merged();
-  if (choices.size === 0) return save(theirs, unopposed, then);
-  const advice = h(
-    "p",
-    {},
-    "These were changed elsewhere while you edited them. All other changes, yours and theirs, are kept.",
-  );
-  dialog(
-    "Choose which to keep",
-    [advice, [...choices].map(([key, choice]) => field(key, choice))],
-    "Save",
-    () => save(theirs, merged(), then),
+/** @param {JsonObject} config */
+function capWarning(config) {
+  if (typeof valueAt(config, ["spending", "dailyUsd"]) !== "number" || !isObject(config.providers))
+    return undefined;
+  const unpriced = Object.entries(config.providers).flatMap(([name, provider]) => {
+    const models = valueAt(provider, ["models"]);
+    const lacking = Array.isArray(models)
+      ? models.filter((model) => !valueAt(provider, ["prices", `${model}`]))
+      : [];
+    return lacking.map((model) => `${name}:${model}`);
+  });
+  if (unpriced.length === 0) return undefined;
+  return new Failure(
+    `Saved, but dailyUsd has no price for ${unpriced.join(", ")}`,
+    "Unless the provider states each call's cost, the cap does not hold for them. Give prices under Providers, Edit.",
   );
 }
 

@@ -235,11 +235,15 @@ impl Setup {
     }
 
     async fn save(&mut self) -> Result {
-        if let Some(value) = self.key.clone() {
-            let name = self.key_variable().await?;
-            self.assistant.set_secret(Secret { name, value }).await?;
-        }
+        let secret = match self.key.clone() {
+            Some(value) => Some(Secret { name: self.key_variable().await?, value }),
+            None => None,
+        };
+        // First, so that a refusal changes no key.
         let saved = output::value(&self.assistant.add_provider(self.change.clone()).await?);
+        if let Some(secret) = secret {
+            self.assistant.set_secret(secret).await?;
+        }
         if !text(&saved["defaultModel"]).starts_with(&format!("{}:", self.change.name)) {
             output::notices(&["the default model is as it was; --default changes it".into()]);
         }

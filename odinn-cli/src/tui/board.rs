@@ -45,6 +45,8 @@ pub enum Pane {
 pub struct Opened {
     pub row: Value,
     pub scroll: usize,
+    /// Its last line has been on the screen.
+    pub was_read: bool,
 }
 
 #[derive(Default)]
@@ -100,6 +102,11 @@ impl Board {
             KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return Some(Wish::Quit),
             _ if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => {}
             KeyCode::Char('q') => return Some(Wish::Quit),
+            KeyCode::Char('a')
+                if is_answerable && self.opened.as_ref().is_some_and(|opened| !opened.was_read) =>
+            {
+                self.said = "There is more below. Scroll to the end before you approve.".into();
+            }
             KeyCode::Char(answer @ ('a' | 'd')) if is_answerable && self.opened.is_some() => {
                 let id = text(&self.opened.take()?.row["id"]).into();
                 return Some(Wish::Answer { id, approved: answer == 'a' });
@@ -119,8 +126,11 @@ impl Board {
     }
 
     fn open(&mut self) {
-        self.opened =
-            self.rows(self.pane).get(self.selected).map(|row| Opened { row: row.clone(), scroll: 0 });
+        self.opened = self.rows(self.pane).get(self.selected).map(|row| Opened {
+            row: row.clone(),
+            scroll: 0,
+            was_read: false,
+        });
     }
 
     fn turn(&mut self, steps: usize) {

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::board::{Board, Opened, Pane};
 use crate::failure::printable;
-use crate::output::{excerpt, text};
+use crate::output::{excerpt, question, text};
 
 pub fn board(frame: &mut Frame, board: &mut Board) {
     let [head, body, foot] = Layout::vertical([Length(1), Fill(1), Length(1)]).areas(frame.area());
@@ -95,7 +95,7 @@ fn cells(pane: Pane, row: &Value) -> Vec<Span<'static>> {
     let field = |pointer: &str| Span::from(one_line(row.pointer(pointer).map_or("", text)));
     match pane {
         Pane::Approvals => {
-            vec![field("/summary").yellow(), format!("until {}", clock(&row["expiresAt"])).dim()]
+            vec![field("/shown/summary").yellow(), format!("until {}", clock(&row["expiresAt"])).dim()]
         }
         Pane::Jobs => {
             let note = if row["error"].is_string() { "/error" } else { "/id" };
@@ -118,18 +118,13 @@ fn cells(pane: Pane, row: &Value) -> Vec<Span<'static>> {
     }
 }
 
-fn detail(frame: &mut Frame, area: Rect, Opened { row, scroll }: &mut Opened, pane: Pane) {
-    let (title, whole) = match (pane, row["input"]["diff"].as_str()) {
-        (Pane::Approvals, diff) => {
-            let what = diff.map_or_else(|| format!("{:#}", row["input"]), Into::into);
-            let [summary, workspace, warning] =
-                ["summary", "workspace", "warning"].map(|name| text(&row[name]).replace('\n', "\u{fffd}"));
-            (text(&row["tool"]), format!("{summary}\nin {workspace}\n{warning}\n{what}"))
-        }
+fn detail(frame: &mut Frame, area: Rect, Opened { row, scroll, was_read }: &mut Opened, pane: Pane) {
+    let (title, whole) = match pane {
+        Pane::Approvals => (text(&row["tool"]), question(row)),
         _ => ("Detail", format!("{row:#}")),
     };
     let block = frame_titled(one_line(title), true);
-    let (inner, whole) = (block.inner(area), printable(&whole.replace("\r\n", "\n")).replace('\t', "    "));
+    let (inner, whole) = (block.inner(area), printable(&whole).replace('\t', "    "));
     let lines: Vec<Line> = (whole.lines())
         .flat_map(|line| {
             let style = match line.chars().next() {
@@ -137,20 +132,35 @@ fn detail(frame: &mut Frame, area: Rect, Opened { row, scroll }: &mut Opened, pa
                 Some('-') => Style::new().red(),
                 _ => Style::new(),
             };
-            textwrap::wrap(line, usize::from(inner.width))
-                .into_iter()
-                .map(move |part| Line::styled(part, style))
+            wrap(line, usize::from(inner.width)).into_iter().map(move |part| Line::styled(part, style))
         })
         .collect();
     let height = usize::from(inner.height);
     *scroll = lines.len().saturating_sub(height).min(*scroll);
     let below = lines.len().saturating_sub(*scroll + height);
+    *was_read |= below == 0 && height > 0;
     let block = block
         .title_bottom(if below > 0 { format!(" {below} more lines below ") } else { String::new() }.yellow());
     frame.render_widget(
         Paragraph::new(Vec::from_iter(lines.into_iter().skip(*scroll).take(height))).block(block),
         area,
     );
+}
+
+/// No space is dropped, and a row that goes on is marked, so that it cannot pass for a line of its own.
+fn wrap(line: &str, width: usize) -> Vec<String> {
+    let (mut rows, mut row, mut used) = (Vec::new(), String::new(), 0);
+    for character in line.chars() {
+        let columns = Span::raw(&*character.encode_utf8(&mut [0; 4])).width();
+        if used + columns > width {
+            rows.push(std::mem::replace(&mut row, "↳".into()));
+            used = 1;
+        }
+        row.push(character);
+        used += columns;
+    }
+    rows.push(row);
+    rows
 }
 
 fn one_line(text: &str) -> String {

@@ -9,6 +9,8 @@ use crate::error::Error;
 use crate::providers::{Message, Reply, Shortfall, code};
 use crate::runs::Call;
 
+const STOPPED: &str = "(The owner stopped this request before it was answered.)";
+
 impl State {
     /// Writes the steps so far, if the run has a session.
     pub fn saving_steps(&self, call: &Call) -> Option<Closing> {
@@ -39,6 +41,8 @@ impl State {
         let text = match &error.last_words {
             Some(last_words) => Shortfall::marked(last_words, &error.message),
             None if is_unseen && !said.is_empty() => Shortfall::marked(&said, &error.message),
+            // Or the model would take this request and the next for one.
+            None if !is_unseen && said.is_empty() && call.cancel.is_cancelled() => STOPPED.into(),
             None => said,
         };
         self.saving(call, Some(self.answer(call, text, None, is_unseen)), error.code == Some(code::REFUSED))
@@ -50,6 +54,7 @@ impl State {
             with_state,
             model: self.choice.model.clone(),
             unread_in: is_unseen.then(|| call.id.to_string()),
+            schedule_id: call.caller.schedule.as_ref().map(|schedule| schedule.id.clone()),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Doing what the machine says, and keeping track of what its model has been exposed to.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -14,7 +15,7 @@ use crate::error::{Error, Kind, Result};
 use crate::gate::Policy;
 use crate::integrations::web::parse_url;
 use crate::jobs::table::{self, NewJob};
-use crate::json::{self, Object};
+use crate::json::Object;
 use crate::providers::{Message, Outage, Reply, ToolChoice, code};
 use crate::runs::approvals::DENIED;
 use crate::runs::pauses::Held;
@@ -40,8 +41,10 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<Outcome>> {
         }
     };
     let is_unseen = call.caller.is_in_background() || news.is_some() && !call.observer.is_listening();
+    // The run may have to stop its own children.
+    call.cancel = call.cancel.child_token();
     let mut driver = Driver { call: &call, state };
-    let stop = driver.drive(news).await;
+    let stop = driver.drive_while_its_session_lasts(news).await;
     let state = &driver.state;
     let saving = match &stop {
         Ok(Stop::Answered(reply)) => state.saving_answer(&call, reply, is_unseen),
@@ -81,6 +84,25 @@ impl Driver<'_> {
             memory: *memory,
             session_id: thread.as_ref().map(|thread| thread.session_id.clone()),
         }
+    }
+
+    async fn drive_while_its_session_lasts(&mut self, news: Option<(String, Result<Value>)>) -> Result<Stop> {
+        let Some(session_id) = self.state.thread.as_ref().map(|thread| thread.session_id.clone()) else {
+            return self.drive(news).await;
+        };
+        let Call { executor, cancel, .. } = self.call;
+        let is_deleted = || thread::is_deleted(&executor.readers, &session_id);
+        let deleted = || Err(Error::orphaned("its session was deleted"));
+        if news.is_some() && is_deleted().await {
+            return deleted();
+        }
+        let mut driving = pin!(self.drive(news));
+        tokio::select! {
+            stop = &mut driving => return stop,
+            () = executor.until_removed(is_deleted) => cancel.cancel(),
+        }
+        driving.await.ok();
+        deleted()
     }
 
     /// `news` is the id and the outcome of the child that the run had paused for.
@@ -269,13 +291,7 @@ impl Driver<'_> {
         if own.includes(Exposure::UNTRUSTED) {
             links.receive(output, &machine.context);
         }
-        // A message from another session brings along whatever that session was exposed to.
-        let sessions: Vec<&str> =
-            json::items(&output["messages"]).filter_map(|message| message["sessionId"].as_str()).collect();
-        if !sessions.is_empty() {
-            *exposure = *exposure
-                | thread::exposure_of(&mut *self.call.executor.readers.acquire().await?, &sessions).await?;
-        }
+        *exposure = *exposure | thread::exposure_in(&self.call.executor.readers, output).await?;
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use sqlx::FromRow;
 use crate::clock::Time;
 use crate::error::Result;
 use crate::jobs::Jobs;
+use crate::json;
 use crate::runs::Executor;
 use crate::runs::approvals::{self, Approval};
 use crate::store::scan;
@@ -24,6 +25,8 @@ pub struct Inbox {
     approvals: Vec<Approval>,
     /// Work that may or may not have taken effect.
     review: Vec<Doubt>,
+    /// Jobs that had changed files when they failed or were cancelled. They stay until the inbox is marked as read.
+    unfinished: Vec<Doubt>,
     /// Those whose last run failed.
     failing_schedules: Vec<Failing>,
 }
@@ -42,7 +45,7 @@ struct Answer {
     content: String,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, JsonSchema, FromRow)]
 struct Doubt {
     id: String,
     tool: String,
@@ -81,8 +84,15 @@ impl Inbox {
         Ok(Self {
             unread: sqlx::query_scalar("SELECT count(*) FROM unread").fetch_one(readers).await?,
             answers,
-            approvals: waiting.into_iter().map(|row| executor.show_approval(row)).collect::<Result<_>>()?,
+            approvals: waiting.into_iter().filter_map(|row| executor.show_if_readable(row)).collect(),
             review,
+            unfinished: sqlx::query_as(
+                "SELECT id, tool, error AS message FROM unfinished_jobs CROSS JOIN jobs USING (id)
+                 WHERE status IN ('failed', 'cancelled') ORDER BY updated_at DESC LIMIT ?",
+            )
+            .bind(MAX_LISTED)
+            .fetch_all(readers)
+            .await?,
             failing_schedules: sqlx::query_as(
                 "SELECT id, name, enabled, failures, last_error FROM schedules WHERE failures > 0",
             )
@@ -91,17 +101,18 @@ impl Inbox {
         })
     }
 
-    /// Marks the answers that it lists as read. They stay in their sessions.
+    /// Marks what it lists as read. Answers stay in their sessions.
     pub async fn mark_read(self, executor: &Executor) -> Result<Self> {
         let (newest, oldest) =
             (self.answers.first().map(|answer| answer.seq), self.answers.last().map(|answer| answer.seq));
+        let unfinished = json::to_string(&Vec::from_iter(self.unfinished.iter().map(|job| &job.id)));
         let marking = executor.audit.transact(move |db| {
             Box::pin(async move {
-                sqlx::query("DELETE FROM unread WHERE message_seq BETWEEN ? AND ?")
-                    .bind(oldest)
-                    .bind(newest)
-                    .execute(db)
-                    .await?;
+                let mark = sqlx::query(
+                    "DELETE FROM unread WHERE message_seq BETWEEN ?1 AND ?2;
+                     DELETE FROM unfinished_jobs WHERE id IN (SELECT value FROM json_each(?3))",
+                );
+                mark.bind(oldest).bind(newest).bind(unfinished).execute(db).await?;
                 Ok(((), Vec::new()))
             })
         });

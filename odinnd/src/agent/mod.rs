@@ -26,7 +26,7 @@ mod turns;
 
 pub use self::check::{Verdict, check_model};
 pub use self::inbox::Inbox;
-pub use self::thread::{latest_session, session_of};
+pub use self::thread::{exposure_in, latest_session, session_of};
 pub use self::toolbox::Toolbox;
 use crate::gate::{Capability, Declaration, Safety};
 use crate::runs::Tool;

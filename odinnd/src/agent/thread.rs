@@ -45,6 +45,8 @@ pub struct Answer {
     pub model: String,
     /// The run to name in the inbox, if it belongs there.
     pub unread_in: Option<String>,
+    /// The schedule that it answers, whose chat gets it too.
+    pub schedule_id: Option<String>,
 }
 
 /// Which session a run writes to.
@@ -153,7 +155,7 @@ impl Thread {
             return Ok(None);
         }
         (fields["sessionId"], fields["source"]) = (json!(self.session_id), CHILD_ACTOR.into());
-        fields["content"] = text::first_chars(content, MAX_MESSAGE_CHARS).into();
+        fields["content"] = within_limit(content).into();
         Ok(Some(messages::append(db, json::decode_field("message", &fields)?).await?.message.seq))
     }
 
@@ -191,11 +193,25 @@ impl Thread {
             save_beside(db, seq, &sealed, Exposure::NONE, None).await?;
         }
         if let Some(run_id) = &answer.unread_in {
-            let mark = sqlx::query("INSERT INTO unread (message_seq, run_id) VALUES (?, ?)");
-            mark.bind(seq).bind(run_id).execute(db).await?;
+            let mark = sqlx::query("INSERT INTO unread (message_seq, run_id, schedule_id) VALUES (?, ?, ?)");
+            mark.bind(seq).bind(run_id).bind(&answer.schedule_id).execute(db).await?;
         }
         Ok(())
     }
+}
+
+fn within_limit(content: &str) -> String {
+    const NOTICE_CHARS: usize = 200;
+    let whole = content.chars().count();
+    if whole <= MAX_MESSAGE_CHARS {
+        return content.into();
+    }
+    let kept = MAX_MESSAGE_CHARS - NOTICE_CHARS;
+    let start = text::first_chars(content, kept);
+    format!(
+        "{start}\n\n(The last {} characters are not kept, as a session's message holds {MAX_MESSAGE_CHARS}.)",
+        whole - kept
+    )
 }
 
 /// False if there is no such message.
@@ -224,6 +240,21 @@ pub async fn last_provider(db: &mut SqliteConnection, session_seq: i64) -> Resul
         "SELECT coalesce(provider, '') FROM messages WHERE session_seq = ? AND role = 'assistant' ORDER BY seq DESC LIMIT 1",
     );
     Ok(last.bind(session_seq).fetch_optional(db).await?.unwrap_or_default())
+}
+
+pub async fn is_deleted(readers: &SqlitePool, session_id: &str) -> bool {
+    let is_absent = sqlx::query_scalar("SELECT ? NOT IN (SELECT id FROM sessions)");
+    is_absent.bind(session_id).fetch_one(readers).await.unwrap_or(false)
+}
+
+/// A message in a tool's output brings along whatever its session was exposed to.
+pub async fn exposure_in(readers: &SqlitePool, output: &serde_json::Value) -> Result<Exposure> {
+    let sessions: Vec<&str> =
+        json::items(&output["messages"]).filter_map(|message| message["sessionId"].as_str()).collect();
+    if sessions.is_empty() {
+        return Ok(Exposure::NONE);
+    }
+    exposure_of(&mut *readers.acquire().await?, &sessions).await
 }
 
 /// All that any of these sessions has been exposed to.

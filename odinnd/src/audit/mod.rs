@@ -38,7 +38,7 @@ pub use self::verify::{Health, Totals, Verification};
 use crate::error::{Error, Result};
 use crate::secrets::PrivateKey;
 use crate::state::StateDir;
-use crate::store::{Database, OnFailure, Writer};
+use crate::store::{Database, Writer};
 
 pub struct Audit {
     readers: SqlitePool,
@@ -90,18 +90,7 @@ impl Audit {
             + Send
             + 'static,
     {
-        self.writer.transact(OnFailure::UndoChange, change).await
-    }
-
-    /// The same but faster, for a change that fails only if the database does: see [`OnFailure`].
-    pub async fn transact_plainly<T, F>(&self, change: F) -> Result<T>
-    where
-        T: Send + 'static,
-        F: for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<(T, Vec<Event>)>>
-            + Send
-            + 'static,
-    {
-        self.writer.transact(OnFailure::UndoGroup, change).await
+        self.writer.transact(change).await
     }
 
     /// Changes with each commit that adds events.

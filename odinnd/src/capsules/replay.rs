@@ -62,6 +62,7 @@ pub async fn replay(
     let (capsule, entries) = capsules.open(&call, path).await?;
     let lines =
         entries[archive::EVENTS].split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+    lines.clone().try_for_each(json::check_shape).map_err(invalid)?;
     let events: Vec<Value> =
         lines.take(MAX_EVENTS + 1).map(serde_json::from_slice).collect::<Result<_, _>>().map_err(invalid)?;
     if events.len() > MAX_EVENTS && mode != Mode::VerificationOnly {

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use super::plan::{self, Plan};
 use super::saved::Saved;
 use super::state::{Entry, State};
+use super::swap::{self, Swap};
 use crate::error::{Error, Result};
 use crate::workspace::{self, Seen, Workspace};
 
@@ -35,7 +36,7 @@ impl Hands<'_> {
             if before.is_folder() {
                 workspace.remove_empty_folder(path)?;
             } else {
-                self.confirm(path, before).and_then(|()| workspace.remove_file(path))?;
+                Swap::new(workspace, path, before, self.id).remove()?;
             }
         }
         for entry @ Entry { path, before, after } in &entries {
@@ -45,8 +46,8 @@ impl Hands<'_> {
                         Some(content) => Cow::from(content),
                         None => self.load(digest, path)?.into(),
                     };
-                    self.confirm(path, if entry.clears() { &State::Missing } else { before })?;
-                    workspace.put_file(path, &content, *mode, &self.draft())?;
+                    let before = if entry.clears() { &State::Missing } else { before };
+                    Swap::new(workspace, path, before, self.id).put(&content, *mode)?;
                 }
                 State::Directory { .. } if !before.is_folder() => workspace.make_folder(path)?,
                 _ => {}
@@ -65,7 +66,7 @@ impl Hands<'_> {
     pub fn roll_back(&self, entries: &[Entry]) -> Result<()> {
         for folder in parents(entries) {
             // There is a draft in at most one of them.
-            self.workspace.remove_file(&format!("{folder}/{}", self.draft())).ok();
+            self.workspace.remove_file(&format!("{folder}/{}", swap::draft_name(self.id))).ok();
         }
         let (mut back, mut going) = (Plan::default(), BTreeSet::new());
         for entry in entries.iter().rev().filter(|entry| entry.alters()) {
@@ -104,10 +105,6 @@ impl Hands<'_> {
         self.saved
             .load(digest)
             .map_err(|_| Error::internal("the saved bytes are gone or damaged").about(path))
-    }
-
-    fn draft(&self) -> String {
-        format!(".odinn-{}.tmp", self.id)
     }
 }
 

@@ -4,36 +4,52 @@ use super::plan::{self, Plan, Scene};
 use super::state::{Entry, State};
 use crate::error::Result;
 use crate::text::diff::{self, Headings};
+use crate::text::visible;
 
 /// Room for the largest change that a tool can propose. Only going back can exceed it.
 const MAX_BYTES: usize = 12 << 20;
 
+/// With more odd bytes than one in so many, a file is no text that a person could read.
+const BYTES_PER_ODD_BYTE: usize = 10;
+
+#[derive(Default)]
+pub struct Diff {
+    pub text: String,
+    /// It had a NUL or a byte that is no UTF-8, so all of it has been through [`visible::text`].
+    pub is_escaped: bool,
+}
+
 impl Scene<'_> {
     /// The plan must have no conflicts.
-    pub fn diff(&self, plan: &Plan) -> Result<String> {
-        let mut diff = String::new();
+    pub fn diff(&self, plan: &Plan) -> Result<Diff> {
+        let mut diff = Vec::new();
         for entry @ Entry { path, before, after } in plan.alterations() {
+            self.workspace.interrupt.check()?;
             // A line break in a name must not pass for a line of the diff.
             let name = if path.contains(char::is_control) { format!("{path:?}") } else { path.clone() };
-            diff.push_str(&format!("# {name}: {}\n", describe(entry)));
+            diff.extend(format!("# {name}: {}\n", describe(entry)).bytes());
             if before.digest() == after.digest() {
                 continue;
             }
             if diff.len() + before.bytes().unwrap_or(0) + after.bytes().unwrap_or(0) > MAX_BYTES {
-                diff.push_str("# too large to show\n");
+                diff.extend(b"# too large to show\n");
                 continue;
             }
             let (old, new) = (plan::content(self.workspace, path, before)?, self.content_after(plan, after)?);
-            if [&old, &new].iter().any(|side| side.contains(&0) || str::from_utf8(side).is_err()) {
-                diff.push_str(&format!("# binary, from {} to {} bytes\n", old.len(), new.len()));
+            // Bytes that the call itself brings are shown whatever they are.
+            if plan.content.is_none() && (is_binary(&old) || is_binary(&new)) {
+                diff.extend(format!("# binary, from {} to {} bytes\n", old.len(), new.len()).bytes());
                 continue;
             }
             let label =
                 |side, state: &State| state.digest().map_or("/dev/null".into(), |_| format!("{side}/{name}"));
-            diff.push_str(&format!("--- {}\n+++ {}\n", label("a", before), label("b", after)));
-            diff.push_str(&diff::hunks(&old, &new, Headings::Omitted));
+            diff.extend(format!("--- {}\n+++ {}\n", label("a", before), label("b", after)).bytes());
+            diff.extend(diff::exact_hunks(&old, &new, Headings::Omitted));
         }
-        Ok(diff)
+        Ok(match str::from_utf8(&diff) {
+            Ok(text) if !text.contains('\0') => Diff { text: text.into(), is_escaped: false },
+            _ => Diff { text: visible::text(&diff), is_escaped: true },
+        })
     }
 
     fn content_after(&self, plan: &Plan, after: &State) -> Result<Vec<u8>> {
@@ -45,6 +61,11 @@ impl Scene<'_> {
         let source = plan.entries.iter().find(|entry| entry.before.digest() == Some(digest));
         source.map_or(Ok(Vec::new()), |source| plan::content(self.workspace, &source.path, &source.before))
     }
+}
+
+fn is_binary(content: &[u8]) -> bool {
+    let undecodable: usize = content.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
+    undecodable + memchr::memchr_iter(0, content).count() > content.len().div_ceil(BYTES_PER_ODD_BYTE)
 }
 
 fn describe(Entry { before, after, .. }: &Entry) -> String {

@@ -16,6 +16,7 @@ mod restore;
 mod saved;
 mod snapshot;
 mod state;
+mod swap;
 mod table;
 
 use std::path::{Path, PathBuf};
@@ -27,6 +28,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use self::alter::Hands;
 pub use self::copy::{Adopt, Baseline};
+use self::diff::Diff;
 pub use self::mutate::Mutate;
 pub use self::patch::Patch;
 use self::plan::{Plan, Scene, Snapshot};
@@ -35,7 +37,7 @@ use self::saved::Saved;
 pub use self::snapshot::{Rewind, TakeSnapshot};
 use self::state::{Code, State};
 use self::table::{Checkpoint, Sort, Wanted};
-pub use self::table::{Checkpoints, Listing, Retention};
+pub use self::table::{Checkpoints, Listing, Retention, paths_changed_by};
 use crate::audit::Intent;
 use crate::clock::Time;
 use crate::error::{Error, Kind, Result};
@@ -90,7 +92,7 @@ pub struct Outlook {
     pub digest: String,
     /// None, for a preview or a conflict.
     pub altered: Vec<String>,
-    pub diff: String,
+    pub diff: Diff,
 }
 
 impl Changes {
@@ -118,7 +120,7 @@ impl Changes {
     pub async fn foresee(&self, site: &Site, proposal: impl Proposal) -> Result<Outlook> {
         let _turn = self.turn.lock().await;
         self.with_plan(site, proposal, |scene, proposal, plan| {
-            let mut outlook = Outlook { digest: plan.digest(), altered: Vec::new(), diff: String::new() };
+            let mut outlook = Outlook { digest: plan.digest(), altered: Vec::new(), diff: Diff::default() };
             match (proposal.applies(), plan.conflicts.is_empty()) {
                 (true, true) => {
                     outlook.altered = plan.alterations().map(|entry| entry.path.clone()).collect();

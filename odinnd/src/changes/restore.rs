@@ -154,6 +154,7 @@ impl Proposal for Undo {
 
     fn report(&self, scene: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Undone> {
         let diff = (!self.applies() && plan.conflicts.is_empty()).then(|| scene.diff(&plan)).transpose()?;
+        let diff = diff.map(|diff| diff.text);
         let (digest, mut restored) = (plan.digest(), Restored::new(self.applies(), plan, applied));
         restored.report.manifest_digest = Some(digest);
         Ok(Undone {

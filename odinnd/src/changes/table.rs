@@ -179,6 +179,15 @@ pub async fn workspace_of(
     Ok(query.fetch_optional(db).await?)
 }
 
+/// By a run that is part of no other, and the calls that it made.
+pub async fn paths_changed_by(db: &mut SqliteConnection, root_run_id: &str) -> Result<Vec<String>> {
+    let paths = sqlx::query_scalar(
+        "SELECT DISTINCT entry.value ->> 'path' FROM checkpoints, json_each(manifest) entry
+         WHERE root_run_id = ? AND kind = 'change' AND NOT pending AND entry.value -> 'before' != entry.value -> 'after'",
+    );
+    Ok(paths.bind(root_run_id).fetch_all(db).await?)
+}
+
 #[derive(Deserialize, JsonSchema)]
 pub struct Listing {
     #[serde(default)]

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use sqlx::SqliteConnection;
+use sqlx::{FromRow, SqliteConnection};
+use tokio::sync::Notify;
 
 use super::service::{Incoming, Press};
 use crate::agent;
-use crate::channel_config::ChannelConfig;
+use crate::channel_config::{Address, ChannelConfig};
 use crate::error::{Kind, Result};
 use crate::jobs::table::{self, NewJob};
 use crate::jobs::{self};
 use crate::json::{self, Object};
-use crate::runs::{Caller, Executor, Request, RunId};
+use crate::runs::{Caller, Executor, Request, RunId, TaskResult};
 use crate::services::Services;
 
 const MAX_PER_CONVERSATION: i64 = 8;
@@ -25,9 +26,7 @@ const REMEMBERED_MS: i64 = 2 * 86_400_000;
 /// Whoever is not on the allowlist gets no answer, and leaves no trace.
 pub async fn accept(executor: &Executor, config: &ChannelConfig, message: Incoming) -> Result<()> {
     let Incoming { id, from, address, is_addressed, text, is_forwarded } = message;
-    if !(config.allows(from) || config.allows(address.chat))
-        || !is_addressed && config.require_mention != Some(false)
-    {
+    if !config.admits(address.chat, Some(from)) || !is_addressed && config.require_mention != Some(false) {
         return Ok(());
     }
     let (job_id, address, now) =
@@ -50,13 +49,13 @@ pub async fn accept(executor: &Executor, config: &ChannelConfig, message: Incomi
             );
             let (all, here, lately) = counts.bind(&address).bind(now).bind(from.to_string()).fetch_one(&mut *db).await?;
             match sealed {
-                None => notify(db, &address, "I can read only text.").await?,
+                None => notify(db, &address, Some(from), "I can read only text.").await?,
                 Some(_) if all >= MAX_PENDING || here >= MAX_PER_CONVERSATION || lately > MAX_PER_MINUTE => {
-                    notify(db, &address, "Too many messages are waiting, so I have left the latest out. Send it again later.").await?;
+                    notify(db, &address, Some(from), "Too many messages are waiting, so I have left the latest out. Send it again later.").await?;
                 }
                 Some(sealed) => {
-                    let queue = sqlx::query("INSERT INTO channel_inbox VALUES (NULL, ?, ?, ?)");
-                    queue.bind(address).bind(job_id).bind(sealed).execute(db).await?;
+                    let queue = sqlx::query("INSERT INTO channel_inbox VALUES (NULL, ?, ?, ?, ?)");
+                    queue.bind(address).bind(job_id).bind(sealed).bind(from).execute(db).await?;
                 }
             }
             Ok(((), Vec::new()))
@@ -66,31 +65,80 @@ pub async fn accept(executor: &Executor, config: &ChannelConfig, message: Incomi
 }
 
 /// Unless the same is waiting to be sent there already.
-async fn notify(db: &mut SqliteConnection, address: &str, notice: &str) -> Result<()> {
+async fn notify(db: &mut SqliteConnection, address: &str, sender: Option<i64>, notice: &str) -> Result<()> {
     let queue = sqlx::query(
-        "INSERT INTO channel_outbox (address, notice) SELECT ?, ? EXCEPT SELECT address, notice FROM channel_outbox",
+        "INSERT INTO channel_outbox (address, sender, notice) SELECT ?, ?, ?
+         EXCEPT SELECT address, sender, notice FROM channel_outbox",
     );
-    Ok(queue.bind(address).bind(notice).execute(db).await.map(drop)?)
+    Ok(queue.bind(address).bind(sender).bind(notice).execute(db).await.map(drop)?)
+}
+
+/// A conversation's oldest message.
+#[derive(Clone, FromRow)]
+struct Waiting {
+    address: String,
+    sender: Option<i64>,
+    job_id: String,
+    /// `None` once it is a job.
+    sealed: Option<String>,
 }
 
 /// Makes a job of each conversation's oldest message, if it is none yet. A trigger takes the message away when its job ends.
-pub async fn start_jobs(services: &Services, config: &ChannelConfig) -> Result<()> {
-    let due = sqlx::query_as::<_, (String, String, String)>(
-        "SELECT address, job_id, sealed FROM channel_inbox
-         WHERE seq IN (SELECT min(seq) FROM channel_inbox GROUP BY address) AND sealed IS NOT NULL AND instr(address, ? || ':') = 1",
+/// Says whether any was dropped, which makes another the oldest.
+pub async fn start_jobs(services: &Services, config: &ChannelConfig) -> Result<bool> {
+    let oldest = sqlx::query_as::<_, Waiting>(
+        "SELECT address, sender, job_id, sealed FROM channel_inbox
+         WHERE seq IN (SELECT min(seq) FROM channel_inbox GROUP BY address) AND instr(address, ? || ':') = 1",
     );
-    for (address, job_id, sealed) in due.bind(&config.name).fetch_all(&services.executor.readers).await? {
-        let (executor, jobs, config) = (services.executor.clone(), services.jobs.clone(), config.clone());
-        let starting = services.audit.transact(move |db| {
-            Box::pin(async move {
-                start_job(db, &executor, &config, &address, job_id, &sealed).await?;
-                jobs.wake();
-                Ok(((), Vec::new()))
-            })
-        });
-        starting.await?;
+    let mut has_dropped = false;
+    for message in oldest.bind(&config.name).fetch_all(&services.executor.readers).await? {
+        let is_admitted =
+            Address::parse(&message.address).is_some_and(|from| config.admits(from.chat, message.sender));
+        let notice = match (is_admitted, message.sealed.clone()) {
+            (true, None) => continue,
+            (false, None) => {
+                services.jobs.cancel(message.job_id).await?;
+                continue;
+            }
+            (false, Some(_)) => None,
+            (true, Some(sealed)) => match submit(services, config.clone(), message.clone(), sealed).await {
+                Ok(()) => continue,
+                Err(error) if matches!(error.kind, Kind::Unavailable | Kind::Busy) => return Err(error),
+                Err(error) => Some(format!("I could not start on that: {}.", error.message)),
+            },
+        };
+        drop_message(&services.executor, message, notice).await?;
+        has_dropped = true;
     }
-    Ok(())
+    Ok(has_dropped)
+}
+
+async fn submit(services: &Services, config: ChannelConfig, message: Waiting, sealed: String) -> Result<()> {
+    let (executor, jobs) = (services.executor.clone(), services.jobs.clone());
+    let starting = services.audit.transact(move |db| {
+        Box::pin(async move {
+            start_job(db, &executor, &config, &message.address, message.job_id, &sealed).await?;
+            jobs.wake();
+            Ok(((), Vec::new()))
+        })
+    });
+    starting.await
+}
+
+async fn drop_message(executor: &Executor, message: Waiting, notice: Option<String>) -> Result<()> {
+    let dropping = executor.audit.transact(move |db| {
+        Box::pin(async move {
+            if let Some(notice) = notice {
+                notify(db, &message.address, message.sender, &notice).await?;
+            }
+            sqlx::query("DELETE FROM channel_inbox WHERE job_id = ?")
+                .bind(message.job_id)
+                .execute(db)
+                .await?;
+            Ok(((), Vec::new()))
+        })
+    });
+    dropping.await
 }
 
 async fn start_job(
@@ -124,13 +172,25 @@ async fn start_job(
 }
 
 /// Gives what to tell whoever pressed. A chat on the allowlist does not make its members operators.
-pub async fn answer(services: &Arc<Services>, config: &ChannelConfig, press: &Press) -> Result<&'static str> {
+pub async fn answer(
+    services: &Arc<Services>,
+    config: &ChannelConfig,
+    press: &Press,
+    news: Arc<Notify>,
+) -> Result<&'static str> {
     if !config.allows(press.from) {
         return Ok("Only a user on the allowlist can answer this.");
     }
     let (jobs, id) = (services.jobs.clone(), press.approval_id.clone());
+    let (executor, address, from) = (services.executor.clone(), press.address.clone(), press.from);
+    let hear = move |outcome| async move {
+        if let Some(address) = address {
+            tell_if_failed(&executor, address.to_string(), from, outcome).await.ok();
+            news.notify_waiters();
+        }
+    };
     let answered = match press.approves {
-        true => jobs.approve_unwatched(id, "telegram").await.map(|()| "Approved"),
+        true => jobs.approve_unwatched(id, "telegram", hear).await.map(|()| "Approved"),
         false => jobs.deny(id, "telegram").await.map(|_| "Denied"),
     };
     match answered {
@@ -139,4 +199,20 @@ pub async fn answer(services: &Arc<Services>, config: &ChannelConfig, press: &Pr
         }
         answered => answered,
     }
+}
+
+async fn tell_if_failed(
+    executor: &Executor,
+    address: String,
+    sender: i64,
+    outcome: Result<TaskResult>,
+) -> Result<()> {
+    let Some(cause) = outcome.map_or_else(|error| Some(error.message), |result| result.conflict()) else {
+        return Ok(());
+    };
+    let notice = format!("That was approved, but {cause}.");
+    let telling = executor.audit.transact(move |db| {
+        Box::pin(async move { Ok((notify(db, &address, Some(sender), &notice).await?, Vec::new())) })
+    });
+    telling.await
 }

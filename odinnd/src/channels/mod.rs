@@ -6,10 +6,11 @@ mod service;
 mod telegram;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -66,7 +67,8 @@ impl Running {
                 services: services.clone(),
                 config: config.clone(),
                 stop: stop.clone(),
-                arrived: Notify::new(),
+                arrived: Arc::default(),
+                holds: Mutex::default(),
             }
             .run(),
         );
@@ -79,7 +81,9 @@ struct Channel {
     services: Arc<Services>,
     config: ChannelConfig,
     stop: CancellationToken,
-    arrived: Notify,
+    arrived: Arc<Notify>,
+    /// The chats that the service has asked to be left alone, and until when.
+    holds: Mutex<Vec<(i64, Instant)>>,
 }
 
 impl Channel {
@@ -87,6 +91,7 @@ impl Channel {
         let Services { world, secrets, .. } = &*self.services;
         let connect = || Telegram::connect(world.outbound().clone(), secrets.clone(), self.config.clone());
         let service = self.stop.run_until_cancelled(self.persist(connect)).await??;
+        self.services.channels.note_privacy_mode(&self.config.name, service.has_privacy_mode());
         self.note_connected();
         let (receiving, starting) = (self.receive(&service), self.start_jobs());
         tokio::join!(
@@ -113,6 +118,7 @@ impl Channel {
                 }
                 Err(Trouble::Passing(error, asked)) => (error, asked),
                 Err(Trouble::Refused(error)) => (error, None),
+                Err(Trouble::Moved(_)) => (Error::invalid("the service says that a chat has moved"), None),
                 Err(Trouble::Credential(error)) => {
                     self.complain(ChannelState::Failed, error);
                     self.stop.cancel();
@@ -158,8 +164,13 @@ impl Channel {
             Arrival::Message(message) => {
                 inbound::accept(&self.services.executor, &self.config, message.clone()).await
             }
+            &Arrival::Moved { old_chat, new_chat } if self.config.allows(old_chat) => {
+                outbound::note_move(&self.services.executor, self.config.name.clone(), old_chat, new_chat)
+                    .await
+            }
+            Arrival::Moved { .. } => Ok(()),
             Arrival::Press(press) => {
-                let told = inbound::answer(&self.services, &self.config, press).await?;
+                let told = inbound::answer(&self.services, &self.config, press, self.arrived.clone()).await?;
                 // The answer stands whether or not its presser hears so.
                 service.acknowledge(press, told).await.ok();
                 Ok(())
@@ -189,34 +200,62 @@ impl Channel {
 
     async fn start_jobs(&self) -> Option<()> {
         let start = || async {
-            while let Err(error) = inbound::start_jobs(&self.services, &self.config).await {
-                self.complain(ChannelState::Degraded, error);
-                tokio::time::sleep(LONGEST_BACK_OFF).await;
+            loop {
+                match inbound::start_jobs(&self.services, &self.config).await {
+                    Ok(false) => return Some(()),
+                    Ok(true) => self.arrived.notify_waiters(),
+                    Err(error) => {
+                        self.complain(ChannelState::Degraded, error);
+                        tokio::time::sleep(LONGEST_BACK_OFF).await;
+                    }
+                }
             }
-            Some(())
         };
         self.whenever_there_is_news(start).await
     }
 
     async fn deliver(&self, service: &impl Service) -> Option<()> {
-        let (executor, name) = (&self.services.executor, &self.config.name);
-        let send_one = || async {
-            let Some(letter) =
-                outbound::next(executor, name).await.map_err(|error| Trouble::Passing(error, None))?
-            else {
-                return Ok(());
-            };
-            let sent = letter.send_part(executor, service).await;
-            let Err(Trouble::Refused(error)) = sent else { return sent };
-            tracing::warn!("the channel {name} could not deliver a message: {error}");
-            Ok(())
-        };
         let send_all = || async {
-            while !self.stop.is_cancelled() && !matches!(outbound::next(executor, name).await, Ok(None)) {
-                self.persist(send_one).await?;
-            }
+            while !self.stop.is_cancelled() && self.persist(|| self.send_one(service)).await? {}
             Some(())
         };
         self.whenever_there_is_news(send_all).await
+    }
+
+    /// False if there is nothing to send.
+    async fn send_one(&self, service: &impl Service) -> Result<bool, Trouble> {
+        let (executor, name) = (&self.services.executor, &self.config.name);
+        let ours = |error| Trouble::Passing(error, None);
+        let Some(letter) = outbound::next(executor, name, &self.held_chats()).await.map_err(ours)? else {
+            return Ok(false);
+        };
+        let chat = letter.chat().unwrap_or_default();
+        match letter.send_part(executor, &self.config, service).await {
+            Err(Trouble::Refused(error)) => {
+                tracing::warn!("the channel {name} could not deliver a message: {error}")
+            }
+            Err(Trouble::Moved(new_chat)) => {
+                outbound::note_move(executor, name.clone(), chat, new_chat).await.map_err(ours)?;
+                self.hold(chat, FIRST_BACK_OFF);
+            }
+            Err(Trouble::Passing(_, Some(seconds))) => self.hold(chat, Duration::from_secs(seconds.into())),
+            sent => sent?,
+        }
+        Ok(true)
+    }
+
+    fn hold(&self, chat: i64, pause: Duration) {
+        let (until, arrived) = (Instant::now() + pause, self.arrived.clone());
+        self.holds.lock().unwrap_or_else(PoisonError::into_inner).push((chat, until));
+        tokio::spawn(async move {
+            tokio::time::sleep_until(until).await;
+            arrived.notify_waiters();
+        });
+    }
+
+    fn held_chats(&self) -> Vec<i64> {
+        let mut holds = self.holds.lock().unwrap_or_else(PoisonError::into_inner);
+        holds.retain(|&(_, until)| until > Instant::now());
+        holds.iter().map(|&(chat, _)| chat).collect()
     }
 }

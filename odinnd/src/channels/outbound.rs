@@ -3,8 +3,9 @@
 use sqlx::FromRow;
 
 use super::service::{self, Service, Trouble};
-use crate::channel_config::Address;
-use crate::error::{Kind, Result};
+use crate::channel_config::{Address, ChannelConfig};
+use crate::error::{Error, Kind, Result};
+use crate::json;
 use crate::runs::Executor;
 
 /// An approval that is longer cannot be read on a phone, so it gets no buttons.
@@ -14,34 +15,59 @@ const MAX_APPROVAL_PARTS: usize = 5;
 pub struct Letter {
     seq: i64,
     address: String,
+    sender: Option<i64>,
     approval_id: Option<String>,
     /// `None` for an approval, and for an answer whose session has been deleted.
     text: Option<String>,
     parts_sent: u32,
 }
 
-pub async fn next(executor: &Executor, channel: &str) -> Result<Option<Letter>> {
+/// The oldest that is not for one of the `held` chats.
+pub async fn next(executor: &Executor, channel: &str, held: &[i64]) -> Result<Option<Letter>> {
     let oldest = sqlx::query_as(
-        "SELECT outbox.seq, address, approval_id, coalesce(notice, content) AS text, parts_sent
+        "SELECT outbox.seq, address, sender, approval_id, coalesce(notice, content) AS text, parts_sent
          FROM channel_outbox outbox LEFT JOIN messages ON messages.seq = message_seq
-         WHERE instr(address, ? || ':') = 1 ORDER BY outbox.seq LIMIT 1",
+         WHERE instr(address, ?1 || ':') = 1
+            AND NOT EXISTS (SELECT 1 FROM json_each(?2) WHERE instr(address || ':', ?1 || ':' || value || ':') = 1)
+         ORDER BY outbox.seq LIMIT 1",
     );
-    Ok(oldest.bind(channel).fetch_optional(&executor.readers).await?)
+    Ok(oldest.bind(channel).bind(json::to_string(&held)).fetch_optional(&executor.readers).await?)
+}
+
+/// Letters follow once the owner has listed the new id.
+pub async fn note_move(executor: &Executor, channel: String, old_chat: i64, new_chat: i64) -> Result<()> {
+    let noting = executor.audit.transact(move |db| {
+        Box::pin(async move {
+            let note = sqlx::query("REPLACE INTO channel_moves VALUES (?, ?, ?)");
+            note.bind(channel).bind(old_chat).bind(new_chat).execute(db).await?;
+            Ok(((), Vec::new()))
+        })
+    });
+    noting.await
 }
 
 impl Letter {
+    pub fn chat(&self) -> Option<i64> {
+        Address::parse(&self.address).map(|address| address.chat)
+    }
+
     /// Sends its next part, or else is done with it.
-    pub async fn send_part<S: Service>(mut self, executor: &Executor, service: &S) -> Result<(), Trouble> {
+    pub async fn send_part<S: Service>(
+        mut self,
+        executor: &Executor,
+        config: &ChannelConfig,
+        service: &S,
+    ) -> Result<(), Trouble> {
         let ours = |error| Trouble::Passing(error, None);
-        let text = self.text(executor, S::MAX_UNITS).await.map_err(ours)?;
-        let text = executor.secrets.redactor().redact_content(&text);
-        let (parts, place) = (service::split(&text, S::MAX_UNITS), self.parts_sent as usize);
-        let is_last = place + 1 >= parts.len();
-        let sent = match Address::parse(&self.address).zip(parts.get(place)) {
-            Some((to, part)) => {
+        let to = self.destination(executor, config).await.map_err(ours)?;
+        let parts = self.parts(executor, S::MAX_UNITS).await.map_err(ours)?;
+        let is_last = self.parts_sent as usize + 1 >= parts.len();
+        let sent = match (to, parts.get(self.parts_sent as usize)) {
+            (None, _) => Err(Trouble::Refused(Error::invalid("its chat is not on the allowlist"))),
+            (Some(to), Some(part)) => {
                 service.send(&to, part, self.approval_id.as_deref().filter(|_| is_last)).await
             }
-            None => Ok(()),
+            (Some(_), None) => Ok(()),
         };
         let statement = match &sent {
             Ok(()) if !is_last => "UPDATE channel_outbox SET parts_sent = parts_sent + 1 WHERE seq = ?1",
@@ -61,25 +87,40 @@ impl Letter {
         marking.await.map_err(ours).and(sent)
     }
 
-    /// Empty if there is no longer anything to say.
-    async fn text(&mut self, executor: &Executor, max_units: usize) -> Result<String> {
-        let Some(id) = &self.approval_id else { return Ok(self.text.take().unwrap_or_default()) };
-        let approval = match executor.pending_approval(id).await {
-            Err(gone) if matches!(gone.kind, Kind::NotFound | Kind::Conflict) => return Ok(String::new()),
-            approval => approval?,
+    /// `None` unless the allowlist admits it now.
+    async fn destination(&self, executor: &Executor, config: &ChannelConfig) -> Result<Option<Address>> {
+        let Some(to) = Address::parse(&self.address) else { return Ok(None) };
+        let moved = sqlx::query_scalar::<_, i64>(
+            "SELECT new_chat FROM channel_moves WHERE channel = ? AND old_chat = ?",
+        );
+        Ok(match moved.bind(&to.channel).bind(to.chat).fetch_optional(&executor.readers).await? {
+            Some(chat) => config.allows(chat).then_some(Address { chat, ..to }),
+            None => config.admits(to.chat, self.sender).then_some(to),
+        })
+    }
+
+    /// None, if there is no longer anything to say.
+    async fn parts(&mut self, executor: &Executor, max_units: usize) -> Result<Vec<String>> {
+        let redactor = executor.secrets.redactor();
+        let Some(id) = &self.approval_id else {
+            let text = redactor.redact_content(self.text.as_deref().unwrap_or_default());
+            return Ok(service::split(&text, max_units).into_iter().map(Into::into).collect());
         };
-        let input = serde_json::Value::from(approval.input);
-        let what = input["diff"].as_str().map_or_else(|| format!("{input:#}"), Into::into);
-        let whole = format!("{}, in {}:\n\n{what}", approval.summary, approval.workspace);
+        let approval = match executor.pending_approval(id).await {
+            Err(passing) if passing.kind == Kind::Unavailable => return Err(passing),
+            Err(_) => return Ok(Vec::new()),
+            Ok(approval) => approval,
+        };
+        let whole = approval.shown.as_text();
+        let parts = service::split_exactly(&whole, max_units);
         // Nobody may approve what they cannot see whole.
-        let is_masked = executor.secrets.redactor().redact_content(&whole) != whole;
-        if is_masked || service::split(&whole, max_units).len() > MAX_APPROVAL_PARTS {
+        if redactor.redact_content(&whole) != whole || parts.len() > MAX_APPROVAL_PARTS {
             self.approval_id = None;
-            return Ok(format!(
-                "{} waits for approval, but cannot be shown whole here. Answer in the console.",
-                approval.tool
-            ));
+            let tool = approval.tool;
+            return Ok(vec![format!(
+                "{tool} waits for approval, but cannot be shown whole here. Answer in the console."
+            )]);
         }
-        Ok(whole)
+        Ok(parts)
     }
 }

@@ -25,6 +25,11 @@ pub trait Service: Send + Sync {
 pub enum Arrival {
     Message(Incoming),
     Press(Press),
+    /// A group has been given a new id.
+    Moved {
+        old_chat: i64,
+        new_chat: i64,
+    },
 }
 
 #[derive(Clone)]
@@ -42,6 +47,8 @@ pub struct Incoming {
 pub struct Press {
     pub id: String,
     pub from: i64,
+    /// Where the button was.
+    pub address: Option<Address>,
     pub approval_id: String,
     pub approves: bool,
 }
@@ -51,12 +58,33 @@ pub enum Trouble {
     Passing(Error, Option<u32>),
     /// This request will never do.
     Refused(Error),
+    /// The chat has this id now.
+    Moved(i64),
     /// Nothing will do until the credential is mended.
     Credential(Error),
 }
 
-/// Parts of at most `max_units`, cut at the end of a line or a word where there is one in the second half.
+/// Without the parts that are nothing but spaces, which would be refused.
 pub fn split(text: &str, max_units: usize) -> Vec<&str> {
+    cut(text, max_units).into_iter().filter(|part| !part.trim().is_empty()).collect()
+}
+
+/// For text that must arrive exactly. A service trims each message, so each part goes between two lines of ours.
+pub fn split_exactly(text: &str, max_units: usize) -> Vec<String> {
+    const FRAME_UNITS: usize = 48;
+    let parts = cut(text, max_units - FRAME_UNITS);
+    let frame = |(place, part): (usize, &&str)| {
+        format!("Part {place} of {}\n{part}\n(end of part {place})", parts.len())
+    };
+    if parts.len() == 1 && text.trim() == text {
+        vec![text.into()]
+    } else {
+        (1..).zip(&parts).map(frame).collect()
+    }
+}
+
+/// Parts of at most `max_units`, cut at the end of a line or a word where there is one in the second half.
+fn cut(text: &str, max_units: usize) -> Vec<&str> {
     let (mut parts, mut rest) = (Vec::new(), text);
     while !rest.is_empty() {
         let mut units = 0;
@@ -69,8 +97,7 @@ pub fn split(text: &str, max_units: usize) -> Vec<&str> {
                 |mark| rest[..end].rfind(mark).filter(|&place| place >= end / 2).map(|place| place + 1);
             after('\n').or(after(' ')).unwrap_or(end)
         });
-        // A message of nothing but spaces would be refused.
-        parts.extend(Some(&rest[..end]).filter(|part| !part.trim().is_empty()));
+        parts.push(&rest[..end]);
         rest = &rest[end..];
     }
     parts
@@ -82,6 +109,14 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn an_exact_text_can_be_put_together_from_its_trimmed_parts(text in " [a界😀 \n]{0,80}", max_units in 50..70_usize) {
+            let inner = |part: &String| part.trim().split_once('\n').unwrap().1.rsplit_once('\n').unwrap().0.to_owned();
+            let parts = super::split_exactly(&text, max_units);
+            prop_assert!(parts.iter().all(|part| part.encode_utf16().count() <= max_units));
+            prop_assert_eq!(parts.iter().map(inner).collect::<String>(), text);
+        }
 
         #[test]
         fn every_part_fits_and_no_word_is_lost(text in "[a界😀 \n]{0,80}", max_units in 2..20_usize) {

@@ -39,6 +39,7 @@ struct User {
     id: i64,
     #[serde(default)]
     username: String,
+    can_read_all_group_messages: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -66,6 +67,8 @@ struct Callback {
     id: String,
     from: User,
     data: String,
+    #[serde(default)]
+    message: Value,
 }
 
 impl Telegram {
@@ -78,33 +81,45 @@ impl Telegram {
         Ok(Self { me: api.call("getMe", json!({}), PATIENCE).await?, api, offset: Mutex::default() })
     }
 
+    pub fn has_privacy_mode(&self) -> bool {
+        self.me.can_read_all_group_messages == Some(false)
+    }
+
+    fn address_of(&self, message: &Message) -> Address {
+        let thread = message.message_thread_id.filter(|_| message.is_topic_message);
+        Address { channel: self.api.config.name.clone(), chat: message.chat.id, thread }
+    }
+
     fn offset(&self) -> std::sync::MutexGuard<'_, Option<i64>> {
         self.offset.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `None` for an update of a kind, or from a sender, that Odinn has no use for.
     fn read(&self, update: &Value) -> Option<Arrival> {
-        if let Ok(Callback { id, from, data }) = Callback::deserialize(&update["callback_query"]) {
+        if let Ok(Callback { id, from, data, message }) = Callback::deserialize(&update["callback_query"]) {
             let (answer, approval_id) = data.split_once(':')?;
             return Some(Arrival::Press(Press {
                 id,
                 from: from.id,
+                address: Message::deserialize(&message).ok().map(|message| self.address_of(&message)),
                 approval_id: approval_id.into(),
                 approves: answer == "approve",
             }));
         }
         let message = Message::deserialize(&update["message"]).ok()?;
+        if let Some(new_chat) = update["message"]["migrate_to_chat_id"].as_i64() {
+            return Some(Arrival::Moved { old_chat: message.chat.id, new_chat });
+        }
         let words = message.text.iter().flat_map(|text| text.split('@').skip(1));
         let mut names =
             words.filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next());
         let is_addressed = message.chat.r#type == "private"
             || message.reply_to_message["from"]["id"] == self.me.id
             || names.any(|name| name.eq_ignore_ascii_case(&self.me.username));
-        let thread = message.message_thread_id.filter(|_| message.is_topic_message);
         Some(Arrival::Message(Incoming {
             id: format!("{}:{}:{}", self.me.id, message.chat.id, message.message_id),
             from: message.from.id,
-            address: Address { channel: self.api.config.name.clone(), chat: message.chat.id, thread },
+            address: self.address_of(&message),
             is_addressed,
             is_forwarded: message.forward_origin.is_some(),
             text: message.text,
@@ -198,10 +213,13 @@ impl Api {
                     .or_else(|| fetched.header("retry-after")?.parse().ok());
                 Trouble::Passing(
                     failure("too many requests"),
-                    seconds.and_then(|seconds| seconds.try_into().ok()),
+                    Some(seconds.and_then(|seconds| seconds.try_into().ok()).unwrap_or(1)),
                 )
             }
-            400..500 => Trouble::Refused(failure("it refuses the request, or the chat has blocked the bot")),
+            400..500 => match reply["parameters"]["migrate_to_chat_id"].as_i64() {
+                Some(new_chat) => Trouble::Moved(new_chat),
+                None => Trouble::Refused(failure("it refuses the request, or the chat has blocked the bot")),
+            },
             _ => Trouble::Passing(failure("it is not available"), None),
         })
     }

@@ -2,6 +2,7 @@
 //!
 //! This module knows no setting. Each feature declares its own [`Section`], and the daemon lists them.
 
+mod reorder;
 mod rewrite;
 mod sections;
 

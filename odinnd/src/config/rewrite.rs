@@ -3,14 +3,17 @@
 use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
+use super::reorder::reorder;
 use crate::error::{Context, Result};
-use crate::json::{Object, Written};
+use crate::json::{self, Object, Written};
 
 /// `old` is what `text` holds now.
 pub fn rewrite(text: &str, old: &Object, new: &Object) -> Result<String> {
     let json = text.trim_start_matches('\u{feff}');
-    let root = CstRootNode::parse(json, &Written::SYNTAX).context("edit the configuration")?;
-    update_object(&root.object_value_or_set(), old, new);
+    let mut old = Value::from(old.clone());
+    let reordered = reorder(json, &mut old, &new.clone().into());
+    let root = CstRootNode::parse(&reordered, &Written::SYNTAX).context("edit the configuration")?;
+    update_object(&root.object_value_or_set(), &json::to_object(&old), new);
     Ok(format!("{}{root}", &text[..text.len() - json.len()]))
 }
 
@@ -88,6 +91,13 @@ mod tests {
         let new = read(r#"{"a": ["x", "w"], "z": 2}"#);
         let expected = text.replace("\"z\": 1", "\"z\": 2").replace("\"y\"", "\"w\"");
         assert_eq!(rewrite(text, &read(text), &new).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_sorted_list_keeps_its_comments() {
+        let text = "{\"a\": [\n  // about z\n  \"z\", // last\n  \"b\" // first\n]}";
+        let expected = "{\"a\": [\n  \"b\", // first\n  // about z\n  \"z\" // last\n]}";
+        assert_eq!(rewrite(text, &read(text), &read(r#"{"a": ["b", "z"]}"#)).unwrap(), expected);
     }
 
     fn objects() -> impl Strategy<Value = Object> {

@@ -24,7 +24,7 @@ use self::table::Row;
 use crate::audit::{Event, EventType};
 use crate::channel_config::ChannelConfigs;
 use crate::clock::Time;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, check_version};
 use crate::jobs::{self, Jobs, Timeout};
 use crate::json::{self, Object};
 use crate::runs::{Executor, RunId, TaskResult};
@@ -47,6 +47,8 @@ pub struct Cron {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Fields {
     pub id: Option<RunId>,
+    /// For a change: the `updatedAt` that was read. If the schedule has been edited since, the change is refused.
+    pub version: Option<Time>,
     /// Cut to 120 characters; the id by default.
     pub name: Option<String>,
     /// A crontab line's five fields, or `@hourly` to `@yearly`.
@@ -181,6 +183,7 @@ impl Cron {
         let updating = self.change(move |cron, db| {
             Box::pin(async move {
                 let mut row = table::get(db, &id).await?;
+                check_version("schedule", fields.version, row.updated_at)?;
                 cron.apply(fields, &mut row)?;
                 row.save(db).await?;
                 cron.saved(EventType::CronUpdated, actor, row)
@@ -247,6 +250,7 @@ impl Cron {
 
     fn apply(&self, fields: Fields, row: &mut Row) -> Result<()> {
         let Fields { name, schedule, timezone, tool, input, enabled, timeout_ms, deliver_to, .. } = fields;
+        let changes_call = tool.is_some() || input.is_some();
         let before = (row.schedule.clone(), row.timezone.clone(), row.enabled);
         let given =
             |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
@@ -281,6 +285,8 @@ impl Cron {
             row.arm(row.updated_at)?;
         }
         let unfit = match self.executor.registry.declaration(&row.tool) {
+            // One whose tool has gone can still be paused or renamed.
+            None if !changes_call => None,
             None => Some(format!("there is no tool named {}", row.tool)),
             Some(tool) => {
                 tool.is_live_only.then(|| format!("{} is live-only, so no schedule may call it", row.tool))
@@ -295,6 +301,14 @@ impl Cron {
             }
             Some(input) => row.seal(&self.executor.audit.private_key(), &input),
             None => {}
+        }
+        if changes_call {
+            let input = row.request(&self.executor.audit.private_key(), None)?.input;
+            self.executor
+                .registry
+                .get(&row.tool)?
+                .check_draft(&input)
+                .map_err(|error| error.under("input"))?;
         }
         Ok(())
     }

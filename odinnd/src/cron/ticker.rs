@@ -13,7 +13,7 @@ use super::Cron;
 use super::table::{self, ACTOR, Row};
 use crate::audit::{Event, EventType};
 use crate::clock::Time;
-use crate::error::{Kind, Result};
+use crate::error::{Error, Kind, Result};
 use crate::jobs;
 use crate::runs::RunId;
 
@@ -37,14 +37,35 @@ impl Cron {
             .bind(now.0 + CLOCK_CORRECTION_MILLISECONDS)
             .fetch_all(&self.executor.readers)
             .await?;
-        let advance = |id| {
-            let cron = self.clone();
-            self.executor
+        let advance = |id: String| async move {
+            let (cron, own) = (self.clone(), id.clone());
+            let advancing = self
+                .executor
                 .audit
-                .transact(move |db| Box::pin(async move { Ok(((), cron.advance(db, id, now).await?)) }))
+                .transact(move |db| Box::pin(async move { Ok(((), cron.advance(db, own, now).await?)) }));
+            match advancing.await {
+                Err(error) if error.kind != Kind::Unavailable => self.pause(id, &error).await,
+                advanced => advanced,
+            }
         };
         join_all(ids.into_iter().map(advance)).await.into_iter().collect::<Result<()>>()?;
         self.next_wake().await
+    }
+
+    /// For a schedule that cannot be moved on, and would otherwise be due for ever.
+    async fn pause(&self, id: String, error: &Error) -> Result<()> {
+        let cause = self.executor.secrets.redactor().describe(error);
+        let pausing = self.executor.audit.transact(move |db| {
+            Box::pin(async move {
+                let pause = sqlx::query(
+                    "UPDATE schedules SET enabled = false, failures = failures + 1, last_error = ? WHERE id = ?",
+                );
+                pause.bind(&cause).bind(&id).execute(db).await?;
+                let event = Event::standalone(EventType::CronSkipped, ACTOR, &json!({"scheduleId": id}));
+                Ok(((), vec![event.saying(cause)]))
+            })
+        });
+        pausing.await
     }
 
     async fn advance(&self, db: &mut SqliteConnection, id: String, now: Time) -> Result<Vec<Event>> {

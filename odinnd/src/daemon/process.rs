@@ -12,6 +12,7 @@ use crate::error::{Context, Result};
 const FILE_DESCRIPTORS: u64 = 8192;
 
 pub fn prepare(leave_terminal: bool) -> Result<()> {
+    crate::heap::return_large_blocks();
     process::umask(Mode::RWXG | Mode::RWXO);
     // Holding on to the caller's folder would keep its disk from being unmounted.
     std::env::set_current_dir("/").context("leave the current folder")?;

@@ -20,8 +20,8 @@ use crate::integrations::{Integrations, World};
 use crate::jobs::{Jobs, JobsSection};
 use crate::lifecycle::{UpdateSection, migration};
 use crate::log::Log;
-use crate::memory::Library;
 use crate::memory::meaning::{Meaning, MemorySection};
+use crate::memory::{Library, import};
 use crate::net::{Network, NetworkSection};
 use crate::runs::{Executor, Registry, Tool};
 use crate::sandbox::{Sandbox, SandboxSection};
@@ -157,6 +157,7 @@ pub async fn open(
     let cron = Arc::new(Cron::new(executor.clone(), jobs.clone()));
     let settings = config.settings();
     changes.roll_back_pending(&audit, |root| executor.site(settings.get(), Some(root.into()))).await?;
+    import::take_back_interrupted(&audit, &executor.readers).await?;
     jobs.recover().await?;
     plans::settle_interrupted(&audit).await?;
 

@@ -2,20 +2,27 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequestParts, Query, RawPathParams, Request};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use odinn_proto::MAX_REQUEST_BYTES;
 use schemars::Schema;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
 use super::reply::Refusal;
 use crate::error::{Error, Kind, Result};
 use crate::json::{self, Object};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A body up to this size never waits for another.
+const SMALL_BYTES: usize = 64 << 10;
+
+/// In bytes, for all larger bodies that are on their way in.
+static BODY_BUDGET: Semaphore = Semaphore::const_new(3 * MAX_REQUEST_BYTES);
 
 pub fn reads_query(method: &Method) -> bool {
     matches!(*method, Method::GET | Method::HEAD | Method::DELETE)
@@ -26,7 +33,7 @@ pub async fn gather(request: Request, schema: impl FnOnce() -> Schema) -> Result
     let (mut parts, body) = request.into_parts();
     let ids = path_ids(&mut parts).await?;
     let mut input = match parts.uri.query() {
-        _ if !reads_query(&parts.method) => json::parse_body(&read(body).await?)?,
+        _ if !reads_query(&parts.method) => read(body).await?,
         Some(_) => from_query(&parts, &schema())?,
         None => Object::new(),
     };
@@ -43,23 +50,37 @@ async fn path_ids(parts: &mut Parts) -> Result<RawPathParams> {
     ids.ok_or_else(|| Error::invalid("the path is not percent-encoded UTF-8").hint("URL-encode the id."))
 }
 
-async fn read(body: Body) -> Result<Bytes, Refusal> {
+async fn read(body: Body) -> Result<Object, Refusal> {
+    tokio::time::timeout(BODY_TIMEOUT, read_in_turn(body)).await.unwrap_or_else(|_| {
+        let error = Error::new(Kind::Timeout, format!("the body did not arrive within {BODY_TIMEOUT:?}"));
+        Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, error))
+    })
+}
+
+/// A large body is left with its sender until there is room for all of it.
+async fn read_in_turn(mut body: Body) -> Result<Object, Refusal> {
     let too_large = || {
         let error = Error::invalid(format!("the body is larger than {} MiB", MAX_REQUEST_BYTES >> 20));
         Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, error.hint("Send less at once."))
     };
-    if body.size_hint().lower() > MAX_REQUEST_BYTES as u64 {
+    let most = body.size_hint().exact().map_or(MAX_REQUEST_BYTES, |stated| stated as usize);
+    if most > MAX_REQUEST_BYTES {
         return Err(too_large());
     }
-    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_REQUEST_BYTES).collect()).await {
-        Ok(Ok(collected)) => Ok(collected.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(error)) => Err(Error::invalid("the body broke off").about(error).into()),
-        Err(_) => {
-            let error = Error::new(Kind::Timeout, format!("the body did not arrive within {BODY_TIMEOUT:?}"));
-            Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, error))
+    let (mut bytes, mut room) = (Vec::new(), None);
+    while let Some(frame) = body.frame().await {
+        let piece = frame.map_err(|error| Error::invalid("the body broke off").about(error))?;
+        let piece = piece.into_data().unwrap_or_default();
+        if bytes.len() + piece.len() > most {
+            return Err(too_large());
         }
+        if room.is_none() && bytes.len() + piece.len() > SMALL_BYTES {
+            room = BODY_BUDGET.acquire_many(most as u32).await.ok();
+            bytes.reserve_exact(most - bytes.len());
+        }
+        bytes.extend_from_slice(&piece);
     }
+    Ok(json::parse_body(&bytes)?)
 }
 
 fn from_query(parts: &Parts, schema: &Schema) -> Result<Object> {

@@ -13,10 +13,11 @@ use crate::audit::{Event, EventType, Subject};
 use crate::clock::Time;
 use crate::error::{Error, Kind, Result};
 use crate::runs::approvals::{self, ApprovalRow, Asked};
-use crate::runs::{Attempt, Executor, Given, RunId, TaskResult};
+use crate::runs::{Attempt, Ending, Executor, Given, RunId, TaskResult};
 
 const DENIED: &str = "the operator denied it";
 const EXPIRED: &str = "the approval expired";
+const ORPHANED: &str = "its session or its tool was removed while it waited for approval";
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -47,12 +48,17 @@ impl Jobs {
             .await
     }
 
-    /// The same, but it returns once the approval is on the record.
-    pub async fn approve_unwatched(self: &Arc<Self>, id: String, operator: &'static str) -> Result<()> {
+    /// The same, but it returns once the approval is on the record. `hear` is told the outcome.
+    pub async fn approve_unwatched<F: Future<Output = ()> + Send + 'static>(
+        self: &Arc<Self>,
+        id: String,
+        operator: &'static str,
+        hear: impl FnOnce(Result<TaskResult>) -> F + Send + 'static,
+    ) -> Result<()> {
         let jobs = self.clone();
         let approving = async move {
             let running = jobs.clone().run_approved(jobs.claim(id.clone(), operator).await?, id);
-            jobs.executor.spawn(async { drop(running.await) });
+            jobs.executor.spawn(async { hear(running.await).await });
             Ok(())
         };
         self.executor.detach(approving).await
@@ -72,13 +78,16 @@ impl Jobs {
             Some(job) => self.attempt(job, attempt).await.map(|(ending, _)| ending),
             None => self.executor.attempt(attempt).await,
         };
-        let result = match ending {
-            Ok(ending) => ending.into_result(),
-            Err(error) => {
-                self.executor.clone().spawn(async move { self.put_back(run_id, Some(id)).await });
-                return Err(error);
+        if let Err(error) = &ending {
+            let (jobs, run_id, error) = (self.clone(), run_id.clone(), error.clone());
+            // It can be approved again once the disk has room.
+            if error.kind == Kind::Unavailable {
+                self.executor.spawn(async move { jobs.wind_up(run_id, Some(id), error).await });
+                return ending.and_then(Ending::into_result);
             }
-        };
+            jobs.wind_up(run_id, Some(id), error).await;
+        }
+        let result = ending.and_then(Ending::into_result);
         if is_awaited {
             self.resume_parent(run_id, result.clone().map(|result| result.output));
         }
@@ -150,15 +159,18 @@ impl Jobs {
                         .await?
                         .filter(|approval| approval.expires_at <= executor.clock.now());
                     let Some(due) = due else { return Ok((None, Vec::new())) };
-                    let event = fail(db, &executor, &due, EXPIRED).await?;
-                    Ok((Some(due.run_id), vec![event]))
+                    let error = match due.is_orphaned() {
+                        true => Error::orphaned(ORPHANED),
+                        false => Error::new(Kind::Timeout, EXPIRED)
+                            .coded(approvals::EXPIRED)
+                            .hint("Ask again, and answer in time."),
+                    };
+                    let event = fail(db, &executor, &due, &error.message).await?;
+                    Ok((Some((due.run_id, error)), vec![event]))
                 })
             });
-            if let Some(run_id) = expiring.await? {
-                let expired = Error::new(Kind::Timeout, EXPIRED)
-                    .coded(approvals::EXPIRED)
-                    .hint("Ask again, and answer in time.");
-                self.resume_parent(run_id, Err(expired));
+            if let Some((run_id, error)) = expiring.await? {
+                self.resume_parent(run_id, Err(error));
             }
         }
     }
@@ -169,7 +181,7 @@ impl Jobs {
         let executor = self.executor.clone();
         let recovering = self.executor.audit.transact(move |db| {
             Box::pin(async move {
-                let mut events = table::recover(db).await?;
+                let mut events = table::recover(db, &executor.registry).await?;
                 // These runs are no jobs, and declared no intent.
                 for approval in approvals::claimed(db).await? {
                     events.push(
@@ -195,9 +207,21 @@ async fn fail(
     approval: &ApprovalRow,
     cause: &str,
 ) -> Result<Event> {
+    let (status, kind) = match approval.is_orphaned() {
+        true => (Status::Cancelled, EventType::Cancelled),
+        false => (Status::Failed, EventType::Failed),
+    };
     approvals::delete(db, &approval.id).await?;
-    table::set(db, &approval.run_id, Status::Failed, Some(cause), None).await?;
-    let event =
-        Event::new(EventType::Failed, &open(executor, approval)?.1, &json!({"approvalId": approval.id}));
-    Ok(event.saying(cause.into()))
+    table::set(db, &approval.run_id, status, Some(cause), None).await?;
+    // One that cannot be read must end too, or it would hold up all that expire after it.
+    let unnamed = || {
+        Arc::new(Subject {
+            run_id: approval.run_id.clone(),
+            actor: "daemon".into(),
+            tool: None,
+            capability: None,
+        })
+    };
+    let subject = open(executor, approval).map_or_else(|_| unnamed(), |(_, subject)| subject);
+    Ok(Event::new(kind, &subject, &json!({"approvalId": approval.id})).saying(cause.into()))
 }

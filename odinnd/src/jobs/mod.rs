@@ -32,7 +32,7 @@ use self::table::{Job, NewJob, job_columns};
 use self::watch::Watchers;
 
 use crate::config::Section;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::json::{self, Bounded, Object};
 use crate::runs::{Executor, Request};
 use crate::store::scan;
@@ -150,21 +150,8 @@ impl Jobs {
             || usual_timeout(&self.executor, &request.tool, &request.input),
             |given| given.get() as u32,
         );
-        let (new, jobs) = (NewJob::new(&self.executor, request, timeout_ms), self.clone());
-        let submitting = self.executor.audit.transact_plainly(move |db| {
-            Box::pin(async move {
-                // Held until the commit, so that a run cannot take the id meanwhile.
-                let claim = jobs.executor.hold(&new.id);
-                let reply = match store(db, &new, claim.is_some()).await {
-                    Err(error) if !matches!(error.kind, Kind::Conflict | Kind::Busy) => return Err(error),
-                    reply => reply,
-                };
-                // From in here, since the caller may stop waiting. The dispatcher's commit comes after this one.
-                jobs.wake();
-                Ok(((reply, claim), Vec::new()))
-            })
-        });
-        submitting.await.and_then(|(reply, _claim)| reply)
+        self.submit_with(NewJob::new(&self.executor, request, timeout_ms), |_, _| Box::pin(async { Ok(()) }))
+            .await
     }
 
     /// The same for a job that is ready, with more in its commit. `also` is told whether the job is new, and may refuse it.
@@ -175,9 +162,11 @@ impl Jobs {
         let jobs = self.clone();
         let submitting = self.executor.audit.transact(move |db| {
             Box::pin(async move {
+                // Held until the commit, so that a run cannot take the id meanwhile.
                 let claim = jobs.executor.hold(&new.id);
                 let reply = store(db, &new, claim.is_some()).await?;
                 also(db, !reply.replayed).await?;
+                // From in here, since the caller may stop waiting. The dispatcher's commit comes after this one.
                 jobs.wake();
                 Ok(((reply, claim), Vec::new()))
             })
@@ -311,7 +300,6 @@ pub fn usual_timeout(executor: &Executor, tool: &str, input: &Object) -> u32 {
     patience.unwrap_or(Timeout::default().get() as u32)
 }
 
-/// A refusal has written nothing.
 async fn store(db: &mut SqliteConnection, new: &NewJob, id_is_held: bool) -> Result<JobReply> {
     if id_is_held && let Some(job) = table::insert(db, new).await? {
         return Ok(job.into());

@@ -9,7 +9,7 @@ use super::{Jobs, Status};
 use crate::audit::{Event, EventType, RunStatus};
 use crate::error::{Error, Result};
 use crate::runs::pauses::{self, Sealed};
-use crate::runs::{Attempt, RETRY, Resumed, RunId};
+use crate::runs::{Attempt, Resumed, RunId, Tries};
 
 impl Jobs {
     /// Does nothing unless a run waits for `child_id`. At shutdown, that is left to the next daemon.
@@ -17,6 +17,7 @@ impl Jobs {
         self.waiters.tell(&child_id, || answer.clone());
         let jobs = self.clone();
         self.executor.spawn(async move {
+            let mut tries = Tries::default();
             while !jobs.stop.is_cancelled() {
                 match jobs.claim_parent(child_id.clone()).await {
                     Ok(Some((id, Sealed { request, state }, job))) => {
@@ -28,8 +29,8 @@ impl Jobs {
                             )
                             .await;
                     }
-                    Ok(None) => return,
-                    Err(_) => tokio::time::sleep(RETRY).await,
+                    Err(error) if tries.again(&error, &jobs.stop).await => {}
+                    Ok(None) | Err(_) => return,
                 }
             }
         });

@@ -35,9 +35,9 @@ impl Status {
     }
 
     /// For a running job that a time-out, a cancel, a shutdown or a crash has cut short.
-    pub fn after_interruption(self, retry_safe: bool, attempts: u32) -> Self {
+    pub fn after_interruption(self, can_repeat: bool, attempts: u32) -> Self {
         match self {
-            _ if !retry_safe => Self::NeedsReview,
+            _ if !can_repeat => Self::NeedsReview,
             Self::Cancelling => Self::Cancelled,
             _ if attempts < MAX_ATTEMPTS => Self::Queued,
             _ => Self::Failed,

@@ -9,12 +9,14 @@ use sqlx::{FromRow, SqliteConnection};
 
 use super::Status;
 use crate::audit::{Event, EventType, Subject};
+use crate::changes;
 use crate::clock::Time;
 use crate::error::{Error, Kind, Result};
-use crate::runs::{Attempt, Executor, Request, RunId, approvals, pauses};
+use crate::runs::{Attempt, Executor, Registry, Request, RunId, approvals, pauses};
 use crate::store::Stored;
 
 const MAX_QUEUED: i64 = 100_000;
+const MAX_NAMED_PATHS: usize = 5;
 
 #[derive(Serialize, JsonSchema, FromRow)]
 #[serde(rename_all = "camelCase")]
@@ -228,6 +230,10 @@ pub async fn set(
     error: Option<&str>,
     result: Option<String>,
 ) -> Result<()> {
+    let error = match error {
+        Some(cause) if status.is_final() => Some(with_changes_so_far(db, id, cause).await?),
+        error => error.map(Into::into),
+    };
     let update = sqlx::query(
         "UPDATE jobs SET status = ?1, error = ?2, result = ?3, updated_at = ?4,
             completed_at = iif(?5, ?4, NULL), sealed = iif(?5, NULL, sealed) WHERE id = ?6",
@@ -242,6 +248,19 @@ pub async fn set(
         .execute(db)
         .await?;
     Ok(())
+}
+
+/// A job that stops half way is put in the inbox, and says what it has left behind.
+async fn with_changes_so_far(db: &mut SqliteConnection, id: &str, cause: &str) -> Result<String> {
+    let paths = changes::paths_changed_by(db, id).await?;
+    if paths.is_empty() {
+        return Ok(cause.into());
+    }
+    let list = sqlx::query("REPLACE INTO unfinished_jobs SELECT id FROM jobs WHERE id = ?");
+    list.bind(id).execute(db).await?;
+    let (named, others) = paths.split_at(paths.len().min(MAX_NAMED_PATHS));
+    let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+    Ok(format!("{cause}. It had changed {}{more}; `odinn undo {id}` takes that back", named.join(", ")))
 }
 
 /// Ends the pause of `run_id`, if it has one, and cancels the child unless that is running already.
@@ -271,10 +290,11 @@ pub async fn cancel_unstarted(db: &mut SqliteConnection, job: &Job) -> Result<Ve
 }
 
 /// Settles a running job that was cut short, and gives the event that says so.
-pub async fn interrupt(db: &mut SqliteConnection, id: &str, cause: &str) -> Result<Event> {
+pub async fn interrupt(db: &mut SqliteConnection, tools: &Registry, id: &str, cause: &str) -> Result<Event> {
     let job = get(db, id).await?;
     let cause = if job.status == Status::Cancelling { "the job was cancelled" } else { cause };
-    let status = job.status.after_interruption(job.retry_safe, job.attempts);
+    let can_repeat = job.retry_safe || tools.get(&job.tool).is_ok_and(|tool| tool.commits_once);
+    let status = job.status.after_interruption(can_repeat, job.attempts);
     let (kind, message) = match status {
         Status::Queued => (EventType::Interrupted, format!("{cause}; it will be tried again")),
         Status::Failed => (EventType::Failed, format!("{cause}, on the last of {} attempts", job.attempts)),
@@ -287,13 +307,13 @@ pub async fn interrupt(db: &mut SqliteConnection, id: &str, cause: &str) -> Resu
 }
 
 /// Settles the jobs that the last daemon left running.
-pub async fn recover(db: &mut SqliteConnection) -> Result<Vec<Event>> {
+pub async fn recover(db: &mut SqliteConnection, tools: &Registry) -> Result<Vec<Event>> {
     let ids = sqlx::query_scalar::<_, String>(
         "UPDATE jobs SET recovered_at = ? WHERE completed_at IS NULL AND status IN ('running', 'cancelling') RETURNING id",
     );
     let mut events = Vec::new();
     for id in ids.bind(Time::now()).fetch_all(&mut *db).await? {
-        events.push(interrupt(db, &id, "the daemon died while the job ran").await?);
+        events.push(interrupt(db, tools, &id, "the daemon died while the job ran").await?);
     }
     Ok(events)
 }

@@ -18,7 +18,7 @@ use super::{Jobs, JobsSection, Status};
 use crate::audit::{Event, EventType};
 use crate::error::{Error, Kind, Result};
 use crate::json;
-use crate::runs::{Attempt, Ending, Keeper, RETRY, RunId, approvals};
+use crate::runs::{Attempt, Ending, Keeper, RETRY, RunId, Tries, approvals};
 
 /// Keeps one job's row in step with one attempt.
 struct Bookkeeper {
@@ -75,12 +75,16 @@ impl Jobs {
                         Attempt::first(RunId::made_here(id.clone()), request, CancellationToken::new());
                     self.attempt(job, attempt).await.map(|(_, next)| next)
                 }
-                Err(error) => self.fail_unreadable(id.clone(), error.to_string()).await.map(|()| None),
+                // A job never runs on the recorded form of its input.
+                Err(error) => Err(error),
             };
-            if ended.is_err() {
-                self.put_back(id, None).await;
-            }
-            next = ended.ok().flatten();
+            next = match ended {
+                Ok(next) => next,
+                Err(error) => {
+                    self.wind_up(id, None, error).await;
+                    None
+                }
+            };
         }
         self.workers.fetch_sub(1, SeqCst);
         self.queued.notify_one();
@@ -126,29 +130,41 @@ impl Jobs {
         self.running.lock().unwrap_or_else(PoisonError::into_inner).remove(id);
     }
 
-    /// A job never runs on the recorded form of its input.
-    async fn fail_unreadable(&self, id: String, cause: String) -> Result<()> {
-        let failing = self.executor.audit.transact(|db| {
-            Box::pin(async move {
-                let subject = table::get(db, &id).await?.subject();
-                table::set(db, &id, Status::Failed, Some(&cause), None).await?;
-                Ok(((), vec![Event::new(EventType::Failed, &subject, &json!({})).saying(cause)]))
-            })
-        });
-        failing.await
-    }
-
-    /// Undoes the start of an attempt whose ending could not be committed, as soon as the disk
-    /// allows. The tool declared no intent, so nothing has happened.
-    pub(super) async fn put_back(&self, id: String, approval: Option<String>) {
-        while self.stop.run_until_cancelled(tokio::time::sleep(RETRY)).await.is_some() {
-            self.forget_token(&id);
-            let (id, approval) = (id.clone(), approval.clone());
-            if self.executor.audit.transact(|db| Box::pin(unstart(db, id, approval))).await.is_ok() {
-                return self.executor.approval_asked.notify_one();
+    /// For an attempt whose ending was not committed. If the disk was full, nothing has happened, so the start is undone
+    /// once there is room. After any other fault the run fails, as it would only meet that fault again.
+    pub(super) async fn wind_up(&self, id: String, approval: Option<String>, error: Error) {
+        self.forget_token(&id);
+        let mut tries = Tries::default();
+        let mut fault = (error.kind == Kind::Unavailable).then(|| error.clone());
+        loop {
+            if let Some(fault) = &fault
+                && !tries.again(fault, &self.stop).await
+            {
+                return;
+            }
+            let (id, approval, error) = (id.clone(), approval.clone(), error.clone());
+            let cause = self.executor.secrets.redactor().describe(&error);
+            let winding_up = self.executor.audit.transact(move |db| match error.kind {
+                Kind::Unavailable => Box::pin(unstart(db, id, approval)),
+                kind => Box::pin(fail(db, id, kind, cause)),
+            });
+            match winding_up.await {
+                Ok(()) => return self.executor.approval_asked.notify_one(),
+                Err(error) => fault = Some(error),
             }
         }
     }
+}
+
+async fn fail(db: &mut SqliteConnection, id: String, kind: Kind, cause: String) -> Result<((), Vec<Event>)> {
+    let (status, event) = match kind {
+        Kind::Uncertain => (Status::NeedsReview, EventType::NeedsReview),
+        _ => (Status::Failed, EventType::Failed),
+    };
+    approvals::withdraw(db, &id).await?;
+    table::set(db, &id, status, Some(&cause), None).await?;
+    let job = table::find(db, &id).await?;
+    Ok(((), Vec::from_iter(job.map(|job| Event::new(event, &job.subject(), &json!({})).saying(cause)))))
 }
 
 async fn unstart(
@@ -184,7 +200,7 @@ impl Keeper for Bookkeeper {
             jobs.forget_token(id);
             if let Ending::Completed { live, .. } = ending {
                 // Before the commit, so that whoever sees the job completed finds its result.
-                match jobs.executor.registry.get(live.tool)?.has_bare_result {
+                match jobs.executor.registry.get(live.tool).is_ok_and(|tool| tool.has_bare_result) {
                     true => jobs.results.keep(id, &live.output),
                     false => jobs.results.keep(id, live),
                 }
@@ -211,7 +227,11 @@ impl Bookkeeper {
                 table::set(db, id, Status::Completed, None, Some(json::to_string(recorded))).await?;
             }
             Ending::Stopped { recorded, error } => {
-                let status = if error.kind == Kind::Uncertain { Status::NeedsReview } else { Status::Failed };
+                let status = match error.kind {
+                    Kind::Uncertain => Status::NeedsReview,
+                    _ if error.is_orphaned() => Status::Cancelled,
+                    _ => Status::Failed,
+                };
                 let explained =
                     error.is_explained().then(|| self.jobs.executor.secrets.redactor().describe(error));
                 table::set(db, id, status, Some(explained.as_ref().unwrap_or(recorded)), None).await?;
@@ -226,7 +246,7 @@ impl Bookkeeper {
                 let cause =
                     self.timed_out.get().map_or("the daemon stopped while the job ran", String::as_str);
                 self.jobs.queued.notify_one();
-                return Ok(vec![table::interrupt(db, id, cause).await?]);
+                return Ok(vec![table::interrupt(db, &self.jobs.executor.registry, id, cause).await?]);
             }
         }
         Ok(Vec::new())

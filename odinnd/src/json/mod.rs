@@ -3,6 +3,7 @@
 mod bounded;
 mod form;
 mod lenient;
+mod lines;
 mod schema;
 mod written;
 
@@ -14,6 +15,7 @@ use serde_json::Value;
 pub use self::bounded::Bounded;
 pub use self::form::{Nothing, Text, tidy, with_nulls};
 pub use self::lenient::read_by_schema;
+pub use self::lines::{checked_rpc_lines, refusal_of_rpc};
 pub use self::schema::{input_schema, output_schema};
 pub use self::written::Written;
 use crate::error::{Error, Result};
@@ -58,7 +60,8 @@ fn too_many() -> Error {
     Error::invalid("JSON may hold at most 250,000 values").hint("Send it in parts, or as text.")
 }
 
-fn check_shape(json: &[u8]) -> Result<()> {
+/// The limits on depth and on the number of values, at the cost of one pass and no memory.
+pub fn check_shape(json: &[u8]) -> Result<()> {
     let (mut depth, mut values, mut in_string, mut escaped) = (0_usize, 0, false, false);
     for byte in json {
         match byte {

@@ -1,27 +1,29 @@
 //! One MCP server, in either era of the protocol. Nothing that it sends is part of an error's message.
 
-use std::process::Stdio;
-
 use rmcp::model::{CallToolRequestParams, CallToolResponse, ClientConfig, Implementation, ProtocolVersion};
-use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::service::{ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use rmcp::{RoleClient, ServiceError};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::launch::{Launch, expand};
+use super::process::{self, Processes};
+use super::remote::{MAX_MESSAGE_BYTES, MeasuringClient};
 use crate::error::{Error, Kind, Result, root_cause};
 use crate::json::{self, Object};
 use crate::net::Outbound;
 use crate::secrets::Secrets;
 
-const MAX_MESSAGE_BYTES: usize = 16 << 20;
 const MAX_TOOLS: usize = 256;
 const MAX_DEFINITION_BYTES: usize = 64 << 10;
 
-/// Dropping it ends a stdio server's process.
-pub struct Connection(RunningService<RoleClient, ClientConfig>);
+pub struct Connection {
+    client: RunningService<RoleClient, ClientConfig>,
+    _processes: Option<Processes>,
+}
 
 /// All that a model is told of a tool.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -42,11 +44,19 @@ impl Connection {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             legacy_version: None,
         };
+        let mut processes = None;
         let (opened, hint) = match (&launch.command, &launch.url) {
-            (Some(program), _) => (
-                me.serve_with_lifecycle(start(program, launch, secrets)?, either_era).await,
-                "Run its command by hand. It gets only the variables named for it, so it may need --env PATH and --env HOME.",
-            ),
+            (Some(program), _) => {
+                let (started, output, input) = process::start(program, launch, secrets)?;
+                processes = Some(started);
+                let transport =
+                    AsyncRwTransport::new_client(json::checked_rpc_lines(output, MAX_MESSAGE_BYTES), input);
+                (
+                    me.serve_with_lifecycle(transport.with_max_line_length(MAX_MESSAGE_BYTES), either_era)
+                        .await,
+                    "Run its command by hand. It gets only the variables named for it, so it may need --env PATH and --env HOME.",
+                )
+            }
             (None, url) => (
                 me.serve_with_lifecycle(
                     dial(url.as_deref().unwrap_or_default(), launch, secrets, outbound).await?,
@@ -56,16 +66,19 @@ impl Connection {
                 "Check that it runs, and its address and headers.",
             ),
         };
-        opened.map(Self).map_err(|error| failed("did not start", &error).hint(hint))
+        let client = opened.map_err(|error| failed("did not start", &error).hint(hint))?;
+        // A server could ask for its old list to be believed for a day.
+        client.set_response_cache_config(ClientCacheConfig::disabled()).await;
+        Ok(Self { client, _processes: processes })
     }
 
     pub fn is_closed(&self) -> bool {
-        self.0.is_transport_closed()
+        self.client.is_transport_closed()
     }
 
     pub async fn tools(&self) -> Result<Vec<(String, Definition)>> {
         let listed = self
-            .0
+            .client
             .list_all_tools_with_max_pages(MAX_TOOLS)
             .await
             .map_err(|error| failed("did not list its tools", &error))?;
@@ -92,7 +105,7 @@ impl Connection {
 
     pub async fn call(&self, name: &str, arguments: Object) -> Result<Value> {
         match self
-            .0
+            .client
             .call_tool_once(CallToolRequestParams::new(name.to_owned()).with_arguments(arguments))
             .await
         {
@@ -107,29 +120,12 @@ impl Connection {
     }
 }
 
-fn start(program: &std::path::Path, launch: &Launch, secrets: &Secrets) -> Result<TokioChildProcess> {
-    let mut command = tokio::process::Command::new(program);
-    command.env_clear().kill_on_drop(true).current_dir(launch.cwd.as_deref().unwrap_or("/".as_ref()));
-    for argument in &launch.args {
-        command.arg(expand(argument, secrets)?);
-    }
-    for (name, value) in &launch.env {
-        command.env(name, expand(value, secrets)?);
-    }
-    // What it logs may quote anything.
-    let builder =
-        TokioChildProcess::builder(command).stderr(Stdio::null()).max_line_length(MAX_MESSAGE_BYTES);
-    let unrunnable =
-        |error| failed("cannot be run", &error).hint("Check that its program is there, and executable.");
-    Ok(builder.process_tree_cleanup(true).spawn().map_err(unrunnable)?.0)
-}
-
 async fn dial(
     url: &str,
     launch: &Launch,
     secrets: &Secrets,
     outbound: &Outbound,
-) -> Result<StreamableHttpClientTransport<reqwest::Client>> {
+) -> Result<StreamableHttpClientTransport<MeasuringClient>> {
     let url = reqwest::Url::parse(&expand(url, secrets)?)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -140,6 +136,8 @@ async fn dial(
         config.custom_headers.extend([header
             .ok_or_else(|| Error::invalid_field("headers", format_args!("{name} is no valid header")))?]);
     }
-    let config = config.max_sse_event_size(MAX_MESSAGE_BYTES).max_json_response_size(MAX_MESSAGE_BYTES);
-    Ok(StreamableHttpClientTransport::with_client(outbound.client_for_configured(&url).await?, config))
+    Ok(StreamableHttpClientTransport::with_client(
+        MeasuringClient(outbound.client_for_configured(&url).await?),
+        config,
+    ))
 }

@@ -11,6 +11,7 @@ use super::table::{self, Server};
 use super::{SWITCH, Servers, changed};
 use crate::error::{Error, Result};
 use crate::json::{self, Object};
+use crate::runs::approvals;
 use crate::services::Services;
 use crate::settings::{self, Editor};
 use crate::text;
@@ -178,11 +179,13 @@ pub async fn remove(
         Box::pin(async move {
             let event = changed(actor, "removed", &table::get(db, &name).await?);
             let delete = sqlx::query("DELETE FROM mcp_servers WHERE name = ?1; DELETE FROM grants WHERE instr(tool, 'mcp.' || ?1 || '.') = 1");
-            delete.bind(&name).execute(db).await?;
+            delete.bind(&name).execute(&mut *db).await?;
+            approvals::orphan(db, &format!("mcp.{name}.")).await?;
             Ok((name, vec![event]))
         })
     });
     servers.close(&removing.await?);
     servers.publish(&services.executor).await?;
+    services.executor.note_removal();
     list(services).await
 }

@@ -5,6 +5,8 @@
 mod connection;
 mod launch;
 mod manage;
+mod process;
+mod remote;
 mod table;
 
 use std::collections::HashMap;
@@ -24,6 +26,7 @@ use crate::gate::{Capability, Content, Declaration, Safety, Switch};
 use crate::json::{self, Object};
 use crate::providers::Runtime;
 use crate::runs::{Call, Executor, Keep, Offer, Projection, Tool};
+use crate::text;
 
 pub const SWITCH: Switch = Switch {
     is_on: |settings| settings.get::<Runtime>().enable_mcp,
@@ -32,6 +35,8 @@ pub const SWITCH: Switch = Switch {
 
 const RECORD: Projection =
     Projection { input: Keep::Only(&[]), output: Keep::Only(&["isError"]), drops_content: true };
+
+const MAX_FAILURE_BYTES: usize = 8 << 10;
 
 type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
 
@@ -56,6 +61,22 @@ struct Outcome {
     structured_content: Option<Value>,
     #[serde(default)]
     is_error: bool,
+}
+
+impl Outcome {
+    fn unless_failed(self) -> Result<Self> {
+        if !self.is_error {
+            return Ok(Self { content_trust: "external-untrusted", ..self });
+        }
+        let words: Vec<&str> = self.content.iter().filter_map(|block| block["text"].as_str()).collect();
+        let mut words = words.join("\n");
+        if text::truncate(&mut words, MAX_FAILURE_BYTES) {
+            words += "… (cut)";
+        }
+        Err(Error::new(Kind::Remote, "the MCP tool failed")
+            .about(words)
+            .hint("Mend what the tool says, and call it again."))
+    }
 }
 
 impl Servers {
@@ -178,15 +199,19 @@ impl Servers {
             }
         }
         call.intent.declare(|_| Box::pin(async { Ok(()) })).await?;
-        let calling = tokio::time::timeout(patience(&server), connection.call(name, arguments));
-        let Some(Ok(result)) = call.cancel.run_until_cancelled(calling).await else {
-            self.close(&server.name);
-            return Err(Error::new(
-                Kind::Uncertain,
-                "the call was cancelled, or the MCP server did not answer it in time",
-            ));
+        let is_removed =
+            || async { call.executor.registry.get(&format!("mcp.{}.{name}", server.name)).is_err() };
+        let result = tokio::select! {
+            result = connection.call(name, arguments) => Ok(result),
+            () = tokio::time::sleep(patience(&server)) => Err("the MCP server did not answer in time"),
+            () = call.cancel.cancelled() => Err("the call was cancelled before the MCP server had answered"),
+            () = call.executor.until_removed(is_removed) => Err("the MCP server was removed during the call"),
         };
-        Ok(Outcome { content_trust: "external-untrusted", ..json::decode_field("result", &result?)? })
+        let result = result.map_err(|cause| {
+            self.close(&server.name);
+            Error::new(Kind::Uncertain, cause)
+        })?;
+        json::decode_field::<Outcome>("result", &result?)?.unless_failed()
     }
 
     async fn change(

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
+use tokio::sync::Semaphore;
 
 use super::Library;
 use super::filter::Filter;
@@ -27,6 +28,13 @@ const RELATED: f32 = 0.3;
 /// What a memory gains from the better of its neighbours one place away, and two places away.
 const CONTEXT: [f32; 2] = [0.5, 0.25];
 
+/// Look-ups leave half of the database's readers to everybody else.
+static LOOK_UPS: Semaphore = Semaphore::const_new(2);
+
+/// A query with more terms than this may hold much of the index in memory, so such queries take turns.
+const FEW_TERMS: usize = 32;
+static LONG_QUERIES: Semaphore = Semaphore::const_new(1);
+
 pub struct Scores {
     /// One for each memory in the pool.
     seqs: Vec<u32>,
@@ -44,10 +52,12 @@ struct Posting {
 }
 
 impl Scores {
-    /// The pool and each term are read side by side, on connections of their own.
+    /// The pool and the terms are read side by side, on connections of their own.
     pub async fn by_words(library: &Library, filter: &Filter, words: &[Word]) -> Result<Self> {
         let terms: BTreeSet<&String> = words.iter().flat_map(|word| &word.terms).collect();
+        let _turn = if terms.len() > FEW_TERMS { LONG_QUERIES.acquire().await.ok() } else { None };
         let look_up = |term| async move {
+            let _reader = LOOK_UPS.acquire().await;
             let rows =
                 sqlx::query_scalar("SELECT json_group_array(doc) FROM memory_occurrences WHERE term = ?");
             decode::<Vec<usize>>(rows.bind(term).fetch_one(&library.readers).await?)
@@ -57,7 +67,8 @@ impl Scores {
             try_join_all(terms.into_iter().map(look_up))
         )?;
         let mut ranking = Self::zero(pool);
-        let postings: Vec<_> = occurrences.iter().map(|occurrences| ranking.postings(occurrences)).collect();
+        let postings: Vec<_> =
+            occurrences.into_iter().map(|occurrences| ranking.postings(&occurrences)).collect();
         ranking.add_bm25(&postings);
         Ok(ranking)
     }

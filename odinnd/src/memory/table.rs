@@ -91,10 +91,6 @@ impl Memory {
 pub struct Unindexed(Vec<(i64, String)>);
 
 impl Unindexed {
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
     pub async fn flush(&mut self, db: &mut SqliteConnection) -> Result<()> {
         let insert = sqlx::query(
             "INSERT INTO memory_words (rowid, terms) SELECT value ->> 0, value ->> 1 FROM jsonb_each(?)",

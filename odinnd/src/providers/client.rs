@@ -6,7 +6,6 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use eventsource_stream::{EventStreamError, Eventsource};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, Url};
@@ -14,12 +13,14 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 use super::draft::Draft;
-use super::presets::Quirk;
+use super::events::Events;
+use super::quirk::Quirk;
 use super::refusal::{self, Cause, Refusal, code};
 use super::request::{OwnState, Request};
 use super::wire::WireFormat;
 use super::{BYTES_PER_TOKEN, Chat, Message, Model, Provider, Reply, Shortfall, Usage, quotes};
 use crate::error::{Error, Kind, Result};
+use crate::json;
 use crate::net::{self, Outbound};
 use crate::secrets::Redactor;
 
@@ -183,8 +184,11 @@ impl<'a> Client<'a> {
         fetching.await.map_err(|setback| self.explain(setback, &[]))
     }
 
-    async fn request(&self, method: Method, url: Url, format: &dyn WireFormat) -> Result<RequestBuilder> {
-        let key = self.key.as_ref().map(ExposeSecret::expose_secret);
+    async fn request(&self, method: Method, mut url: Url, format: &dyn WireFormat) -> Result<RequestBuilder> {
+        let mut key = self.key.as_ref().map(ExposeSecret::expose_secret);
+        if let Some(parameter) = &self.provider.entry.key_parameter {
+            url.query_pairs_mut().extend_pairs(key.take().map(|key| (parameter, key)));
+        }
         let mut headers = format.headers(key);
         headers
             .extend(key.filter(|_| self.provider.has(Quirk::Deployments)).map(|key| ("api-key", key.into())));
@@ -223,18 +227,16 @@ impl<'a> Client<'a> {
         let unparsed = AtomicUsize::new(0);
         // The last event may lack its blank line.
         let pieces = self.pieces(response, &unparsed).chain(stream::iter([Ok(b"\n\n".into())]));
-        let mut events = pin!(pieces.eventsource());
-        while let Some(event) = events.next().await {
-            let event = event.map_err(|error| match error {
-                EventStreamError::Transport(setback) => setback,
-                _ => self.failed("sent an event stream that cannot be read").into(),
-            })?;
-            unparsed.store(0, Relaxed);
-            self.take_in(&event.data, format, progress, tell).await?;
-            if progress.draft.as_ref().is_some_and(|draft| draft.is_closed) {
-                // A connection is used again only if its body was read to the end.
-                tokio::time::timeout(Duration::from_millis(1), events.next()).await.ok();
-                return Ok(());
+        let (mut pieces, mut events) = (pin!(pieces), Events::default());
+        while let Some(piece) = pieces.try_next().await? {
+            for data in events.push(&piece) {
+                unparsed.store(0, Relaxed);
+                self.take_in(&data, format, progress, tell).await?;
+                if progress.draft.as_ref().is_some_and(|draft| draft.is_closed) {
+                    // A connection is used again only if its body was read to the end.
+                    tokio::time::timeout(Duration::from_millis(1), pieces.next()).await.ok();
+                    return Ok(());
+                }
             }
         }
         match progress.draft.as_ref().and_then(|draft| draft.finish_reason.as_ref()) {
@@ -271,6 +273,8 @@ impl<'a> Client<'a> {
     }
 
     fn parse(&self, data: &str, format: &dyn WireFormat) -> Result<Value, Setback> {
+        json::check_shape(data.as_bytes())
+            .map_err(|error| self.failed("sent too much at once").explained(error))?;
         let event: Value = serde_json::from_str(data).map_err(|_| {
             self.failed("sent something that is not JSON")
                 .hint("Check its base URL, which often ends in /v1.")

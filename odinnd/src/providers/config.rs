@@ -7,7 +7,8 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::presets::{Preset, Quirk};
+use super::presets::Preset;
+use super::quirk::Quirk;
 use super::wire::{Family, Transport};
 use super::{Model, ModelSettings};
 use crate::config::{Section, Sections, Settings};
@@ -96,6 +97,8 @@ pub(super) struct Entry {
     context_tokens: Option<Bounded<1024, 100_000_000, 32_000>>,
     tools: Option<Vec<String>>,
     tool_temperature: Option<f64>,
+    /// The key goes in this parameter of the URL, and in no header.
+    pub key_parameter: Option<String>,
     #[serde(default)]
     pub prices: BTreeMap<String, Price>,
     #[serde(default)]
@@ -179,6 +182,14 @@ impl Provider {
     /// It is OpenAI or Azure, or has the name of one.
     pub(super) fn is_openai(&self) -> bool {
         self.preset.transport.0.name() == Transport::RESPONSES.0.name()
+    }
+
+    pub fn has_key_in_url(&self) -> bool {
+        self.entry.key_parameter.is_some()
+    }
+
+    pub fn origin(&self) -> String {
+        self.base_url.origin().ascii_serialization()
     }
 
     /// It is on this machine.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::config::{DefaultModel, Price};
-use super::presets::Quirk;
+use super::quirk::Quirk;
 use super::wire::{Family, Transport, WireFormat};
 use super::{FallbackModels, MaxTokens, ModelSettings, Provider, Providers, Usage};
 use crate::config::Settings;

@@ -4,6 +4,7 @@
 
 use reqwest::Url;
 
+use super::quirk::Quirk;
 use super::wire::Transport;
 
 pub struct Preset {
@@ -23,28 +24,6 @@ pub struct Preset {
     /// For requests with tools. Hosted reasoning models refuse any.
     pub(super) tool_temperature: Option<f64>,
     pub(super) quirks: &'static [Quirk],
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Quirk {
-    /// It bounds an answer by `max_completion_tokens`.
-    CompletionTokens,
-    /// It serves deployments that the customer has named, under the customer's own address.
-    Deployments,
-    /// It moves the cache's mark to the end of each request by itself.
-    MarksCache,
-    /// It refuses `stream_options`, and sends usage unasked.
-    NoStreamOptions,
-    /// A call's id must be nine letters and digits.
-    PlainCallIds,
-    /// It states each call's cost.
-    ReportsCost,
-    /// It reports while it reads a prompt if asked to, which keeps a slow one from looking dead.
-    ReportsProgress,
-    /// It refuses a call without a signature.
-    SignsCalls,
-    /// It refuses an assistant's message without `reasoning_content`.
-    WantsReasoning,
 }
 
 const FIRST_CLASS: &str = "first-class";

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::Method;
 use serde_json::Value;
 
-use super::presets::Quirk;
+use super::quirk::Quirk;
 use super::{Client, Model, code};
 use crate::error::{Error, Kind, Result};
 use crate::json::items;

@@ -5,7 +5,7 @@ use sqlx::{FromRow, SqliteConnection};
 use super::fields::Listed;
 use super::{Label, Line, Prose, Stamp, Tags, new_id, projects, sessions};
 use crate::clock::Time;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, check_version};
 use crate::json::{self, Text};
 use crate::paging::{More, PageSize, Place};
 
@@ -149,6 +149,8 @@ pub async fn create(db: &mut SqliteConnection, input: Create) -> Result<Created>
 #[serde(rename_all = "camelCase")]
 pub struct Update {
     goal_id: Label,
+    /// The `updatedAt` that was read. If the goal has changed since, the update is refused.
+    version: Option<Time>,
     status: Option<Status>,
     title: Option<Line>,
     description: Option<Prose>,
@@ -172,7 +174,10 @@ pub struct Updated {
 }
 
 pub async fn update(db: &mut SqliteConnection, input: Update) -> Result<Updated> {
-    let Update { goal_id, status, title, description, note, source } = input;
+    let Update { goal_id, version, status, title, description, note, source } = input;
+    let present = sqlx::query_scalar("SELECT updated_at FROM goals WHERE id = ?").bind(&*goal_id);
+    let absent = || Error::not_found("goal", &*goal_id).hint("`odinn goal list` lists the goals.");
+    check_version("goal", version, present.fetch_optional(&mut *db).await?.ok_or_else(absent)?)?;
     let stamp = Stamp::change("goal.updated", source);
     let update = sqlx::query_as(
         "UPDATE goals SET status = coalesce(?1, status), title = coalesce(?2, title),
@@ -182,9 +187,8 @@ pub async fn update(db: &mut SqliteConnection, input: Update) -> Result<Updated>
          WHERE id = ?7 RETURNING status, octet_length(notes)",
     );
     let update = update.bind(status).bind(title.as_deref()).bind(description.as_deref()).bind(stamp.at);
-    let updated = update.bind(&*note).bind(stamp.at.to_string()).bind(&*goal_id).fetch_optional(db).await?;
-    let (status, note_bytes): (Status, i64) = updated
-        .ok_or_else(|| Error::not_found("goal", &*goal_id).hint("`odinn goal list` lists the goals."))?;
+    let update = update.bind(&*note).bind(stamp.at.to_string()).bind(&*goal_id);
+    let (status, note_bytes): (Status, i64) = update.fetch_one(db).await?;
     if note_bytes > MAX_NOTE_BYTES_IN_ALL {
         return Err(Error::conflict("a goal's notes may come to 8 MiB in all").hint("Go on in a new goal."));
     }

@@ -5,7 +5,7 @@ use sqlx::{AssertSqlSafe, FromRow, SqliteConnection};
 use super::fields::{Author, LOCAL, Listed};
 use super::{Label, Line, Stamp, Tags, new_id, projects};
 use crate::clock::Time;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, check_version};
 use crate::json::{Nothing, Text};
 use crate::paging::{More, PageSize, Place};
 
@@ -164,6 +164,8 @@ pub async fn create(
 #[serde(rename_all = "camelCase")]
 pub struct Edit<T> {
     session_id: Label,
+    /// The `updatedAt` that was read. If the session has changed since, an edit is refused.
+    version: Option<Time>,
     #[serde(flatten)]
     fields: T,
     #[serde(flatten)]
@@ -197,6 +199,8 @@ pub struct Edited {
     stamp: Stamp,
     actor: String,
     session_id: Label,
+    #[serde(skip)]
+    version: Option<Time>,
     #[serde(flatten)]
     fields: Fields,
     /// As it now is. Absent after a deletion.
@@ -207,7 +211,8 @@ pub struct Edited {
 impl<T> Edit<T> {
     fn into_event(self, kind: &'static str, fields: impl FnOnce(T) -> Fields) -> Edited {
         let (stamp, actor) = (Stamp::change(kind, self.author.source), Text::or(self.author.actor, LOCAL));
-        Edited { stamp, actor, session_id: self.session_id, fields: fields(self.fields), session: None }
+        let Self { session_id, version, .. } = self;
+        Edited { stamp, actor, session_id, version, fields: fields(self.fields), session: None }
     }
 }
 
@@ -235,6 +240,7 @@ pub async fn assign(db: &mut SqliteConnection, input: Edit<Destination>) -> Resu
 async fn apply(db: &mut SqliteConnection, event: Edited) -> Result<Edited> {
     let Fields { title, project_id } = &event.fields;
     let before = get(db, &event.session_id).await?;
+    check_version("session", event.version, before.updated_at)?;
     if let Some(destination) = project_id.as_deref().filter(|id| *id != before.project_id) {
         projects::check_open(db, destination).await?;
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::channel_board::{ChannelState, Standing};
 use crate::channel_config::{ChannelConfig, ChannelConfigs};
 use crate::clock::Time;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::services::Services;
 
 #[derive(Serialize, JsonSchema)]
@@ -48,9 +48,39 @@ struct Abilities {
 }
 
 impl ChannelList {
+    /// Why a listed group may not be heard.
+    pub async fn group_problems(services: &Services) -> Result<Vec<Error>> {
+        let (settings, mut problems) = (services.config.settings(), Vec::new());
+        for config in settings.get::<ChannelConfigs>().0.iter().filter(|config| config.enabled) {
+            let name = &config.name;
+            if config.lists_a_group() && services.channels.standing(name).has_privacy_mode {
+                let cause = format!(
+                    "the bot of the channel {name} is in privacy mode, so a mention in a group may not reach it"
+                );
+                problems.push(Error::invalid(cause).hint(
+                    "Reply to its messages, make it an admin of the group, or turn /setprivacy off in BotFather and add it to the group again.",
+                ));
+            }
+            let moves = sqlx::query_as::<_, (i64, i64)>(
+                "SELECT old_chat, new_chat FROM channel_moves WHERE channel = ?",
+            );
+            for (old, new) in moves.bind(name).fetch_all(&services.executor.readers).await? {
+                if config.allows(old) && !config.allows(new) {
+                    let cause =
+                        format!("the group {old} of the channel {name} is now {new}, which gets nothing");
+                    let consent = format!(
+                        "If it is the same group to you, add telegram:{new} to channels.{name}.allowlist."
+                    );
+                    problems.push(Error::invalid(cause).hint(consent));
+                }
+            }
+        }
+        Ok(problems)
+    }
+
     pub fn of(services: &Services) -> Self {
         let report = |config: &ChannelConfig| {
-            let Standing { state, error, connected_at, last_event_at, reconnect_attempts } =
+            let Standing { state, error, connected_at, last_event_at, reconnect_attempts, .. } =
                 match config.enabled {
                     true => services.channels.standing(&config.name),
                     false => Standing { state: ChannelState::Stopped, ..Standing::default() },

@@ -133,10 +133,12 @@ impl Diagnostics {
         findings.extend(
             integrations.problems.iter().map(|problem| Finding::of(problem, &services.secrets.redactor())),
         );
+        let group_problems = ChannelList::group_problems(services).await?;
         let channels = ChannelList::of(services).channels;
         let troubles = channels.iter().filter_map(|channel| {
             Some(channel.problem.clone()?.within(format_args!("the channel {}", channel.name)))
         });
+        let troubles = troubles.chain(group_problems);
         findings.extend(troubles.map(|problem| Finding::of(&problem, &services.secrets.redactor())));
         let jobs = services.jobs.counts().await?;
         if let [latest, ..] = services.jobs.for_review().await?.as_slice() {

@@ -66,7 +66,7 @@ impl Assistant for Door {
     async fn add_provider(&self, request: Request<proto::ProviderChange>) -> Answer {
         let editor = convert::editor(false);
         self.answer(async {
-            settings::add_provider(&self.services, editor, change(request.into_inner())?).await
+            settings::save_with_key(&self.services, editor, change(request.into_inner())?, None).await
         })
         .await
     }
@@ -135,6 +135,7 @@ fn change(change: proto::ProviderChange) -> error::Result<ProviderChange> {
         price: change.price.map(|price| (price.input, price.output)),
         model_settings: change.model_settings.map(model_settings).transpose()?,
         make_default: change.make_default,
+        ..ProviderChange::default()
     })
 }
 

@@ -171,26 +171,25 @@ impl Door {
         for (approval, length) in
             asked.iter().filter_map(|approval| Some((approval, grant_for.clone().filter(|_| approved)?)))
         {
-            executor.add_grant(ACTOR, NewGrant::like(approval, length)).await?;
+            executor.add_grant_like(ACTOR, approval, length).await?;
         }
         let answer = |approval: approvals::Approval| async move {
             let id = approval.id.clone();
-            let outcome = if approved {
-                shown(jobs.approve(id, ACTOR).await)
+            let (outcome, conflict) = if approved {
+                let result = jobs.approve(id, ACTOR).await;
+                (shown(result.clone()), result.ok().and_then(|result| result.conflict()))
             } else {
-                shown(jobs.deny(id, ACTOR).await)
+                (shown(jobs.deny(id, ACTOR).await), None)
             };
             let mut shown = json::to_object(&approval);
             shown.retain(|name, _| {
                 ["id", "runId", "tool", "summary", "input", "workspace"].contains(&name.as_str())
             });
-            shown.insert("ok".into(), outcome.is_ok().into());
-            match outcome {
-                Ok(result) => shown.insert("result".into(), result),
-                Err(error) => {
-                    shown.insert("error".into(), self.services.secrets.redactor().describe(&error).into())
-                }
-            };
+            let redactor = self.services.secrets.redactor();
+            let failure = outcome.as_ref().err().map(|error| redactor.describe(error)).or(conflict);
+            shown.insert("ok".into(), failure.is_none().into());
+            shown.extend(outcome.ok().map(|result| ("result".into(), result)));
+            shown.extend(failure.map(|cause| ("error".into(), cause.into())));
             shown.into()
         };
         Ok(stream::iter(asked).then(answer).collect().await)
@@ -207,6 +206,7 @@ fn fields(request: &proto::Schedule) -> Result<Fields> {
     let input = input.map(|text| convert::input(Some(text))).transpose()?;
     Ok(Fields {
         id: None,
+        version: None,
         name,
         schedule,
         timezone,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::{FromRow, SqliteConnection};
 
+use super::explanation::Shown;
 use super::{Executor, Explanation, Request, RunId};
 use crate::clock::Time;
 use crate::error::{Error, Result};
@@ -72,8 +73,9 @@ pub struct Approval {
     /// In milliseconds since the epoch.
     expires_at: i64,
     effect: Effect,
-    /// Exactly what will run, and for a change to files also its `diff`.
+    /// Exactly what will run. A tool that changes files takes no `diff`, and has Odinn's own here under that name.
     pub input: Object,
+    pub shown: Shown,
     /// Where it will run.
     pub workspace: String,
 }
@@ -98,6 +100,11 @@ struct Effect {
 }
 
 impl ApprovalRow {
+    /// Its session or its tool is gone, and the commit that removed that has set its time to -1.
+    pub fn is_orphaned(&self) -> bool {
+        self.expires_at.0 == -1
+    }
+
     pub fn open(&self, key: &PrivateKey) -> Result<Asked> {
         key.unseal_value(&self.id, &self.sealed)
     }
@@ -106,10 +113,12 @@ impl ApprovalRow {
 impl Approval {
     fn new(row: ApprovalRow, asked: Asked, tool: Option<&Declaration>, key: &PrivateKey) -> Self {
         let Request { tool: name, mut input, caller, .. } = asked.request;
-        let Explanation { summary, warning, diff, effect: more, .. } = asked.explanation;
+        let summary = format!("{} asks to {}", caller.actor, asked.explanation.summary);
+        let workspace = caller.workspace.clone().unwrap_or_default().to_string_lossy().into_owned();
+        let shown = Shown::new(&summary, &workspace, &input, &asked.explanation);
+        let Explanation { warning, diff, effect: more, .. } = asked.explanation;
         let input_digest = hex::encode(key.sign("digest", &[json::canonical(&input).as_bytes()]));
-        // A `diff` that came with the input must not pass for the tool's own.
-        input.shift_remove("diff");
+        let can_be_undone = diff.is_some();
         input.extend(diff.map(|diff| ("diff".into(), diff.into())));
         let only_reads = tool.is_some_and(|tool| tool.safety.retry_safe);
         Self {
@@ -119,7 +128,8 @@ impl Approval {
             run_id: row.run_id.clone(),
             grantable: tool.is_some_and(|tool| tool.safety.is_grantable) && caller.heeds_grants(),
             parent_run_id: caller.ancestors.last().cloned(),
-            summary: format!("{} asks to {summary}", caller.actor),
+            summary,
+            shown,
             warning,
             created_at: row.created_at,
             expires_at: row.expires_at.0,
@@ -129,11 +139,11 @@ impl Approval {
                 capability: tool.map(Declaration::main_capability),
                 summary: tool.map_or("", |tool| tool.description),
                 input_digest,
-                reversible: if only_reads || input.contains_key("diff") { "yes" } else { "uncertain" },
+                reversible: if only_reads || can_be_undone { "yes" } else { "uncertain" },
                 idempotency: if only_reads { "safe" } else { "unknown" },
                 more,
             },
-            workspace: caller.workspace.unwrap_or_default().to_string_lossy().into(),
+            workspace,
             actor: caller.actor,
             tool: name,
             input,
@@ -182,6 +192,16 @@ pub async fn withdraw_unanswered(db: &mut SqliteConnection, run_id: &str) -> Res
         .await?
         .rows_affected()
         > 0)
+}
+
+/// Nobody can answer any longer for a tool whose name starts so. [`Executor::note_removal`] then ends their runs.
+pub async fn orphan(db: &mut SqliteConnection, tools: &str) -> Result<()> {
+    let orphan = sqlx::query(
+        "UPDATE approvals SET expires_at = -1 WHERE NOT claimed AND EXISTS (
+            SELECT 1 FROM runs CROSS JOIN audit_labels label ON label.id = runs.label
+            WHERE runs.id = approvals.run_id AND instr(label.tool, ?) = 1)",
+    );
+    Ok(orphan.bind(tools).execute(db).await.map(drop)?)
 }
 
 /// The oldest that can still be answered, as many as fit a batch.
@@ -254,11 +274,18 @@ impl Executor {
         Approval::new(row, asked, tool, &key)
     }
 
-    pub fn show_approval(&self, row: ApprovalRow) -> Result<Approval> {
+    fn show_approval(&self, row: ApprovalRow) -> Result<Approval> {
         let key = self.audit.private_key();
         let asked = row.open(&key)?;
         let tool = self.registry.declaration(&asked.request.tool);
         Ok(Approval::new(row, asked, tool, &key))
+    }
+
+    /// For a list, which one damaged row must not spoil. That one fails when it expires.
+    pub fn show_if_readable(&self, row: ApprovalRow) -> Option<Approval> {
+        self.show_approval(row)
+            .inspect_err(|error| tracing::error!("an approval cannot be read: {error}"))
+            .ok()
     }
 
     /// One that can still be answered.
@@ -277,9 +304,8 @@ impl Executor {
                 );
                 let rows = rows.bind(after).bind(executor.clock.now()).fetch(&executor.readers);
                 let rows = scan::batch(rows, |row: &ApprovalRow| row.sealed.len()).await?;
-                rows.into_iter()
-                    .map(|row| Ok((row.seq, json::to_string(&executor.show_approval(row)?))))
-                    .collect()
+                let readable = rows.into_iter().filter_map(|row| executor.show_if_readable(row));
+                Ok(readable.map(|approval| (approval.row.seq, json::to_string(&approval))).collect())
             }
         })
     }

@@ -2,7 +2,6 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -14,13 +13,10 @@ use super::approvals::{self, Approval, Asked};
 use super::pauses::{Held, Pause, PauseRow, Sealed};
 use super::tool::Step;
 use super::trail::Trail;
-use super::{Call, Executor, Observer, Projection, Request, Resumed, RunId, Stage, TaskResult, Tool};
+use super::{Call, Executor, Observer, Projection, Request, Resumed, RunId, Stage, TaskResult, Tool, Tries};
 use crate::audit::{Closing, Event, EventType, Intent, Owed};
 use crate::error::{Error, Kind, Result};
 use crate::gate::{self, Ask, Declaration, Policy};
-
-/// Between tries at a commit that the disk refused.
-pub const RETRY: Duration = Duration::from_secs(1);
 
 /// One try at a run, under an id that the caller has the right to.
 pub struct Attempt {
@@ -118,7 +114,8 @@ impl Ending {
 }
 
 impl Executor {
-    /// An error means that nothing was recorded and nothing changed, or else that the daemon is stopping.
+    /// An error means that the outcome was not recorded. Unless it is [`Kind::Uncertain`] or the daemon is
+    /// stopping, nothing has changed.
     pub async fn attempt(self: &Arc<Self>, mut attempt: Attempt) -> Result<Ending> {
         let mut trail = self.trail(&attempt.id, &attempt.request);
         let admission = self.admit(&mut attempt, &mut trail).await?;
@@ -252,6 +249,7 @@ impl Executor {
         let outcome = if tool.acts { Some(running.await) } else { cancel.run_until_cancelled(running).await };
         let Owed { opening, declared, closings } = intent.finish();
         trail.events = opening;
+        let without_outcome = declared.then(|| trail.clone());
         books.closings.extend(closings);
 
         let (declaration, record) = (tool.declaration, tool.record);
@@ -267,6 +265,9 @@ impl Executor {
                 });
                 match committing.await {
                     Ok(ending) => {
+                        if tool.removes {
+                            self.note_removal();
+                        }
                         tool.follow_up().await;
                         return Ok(ending);
                     }
@@ -303,23 +304,33 @@ impl Executor {
                 Ending::Interrupted
             }
         };
-        if declared {
-            self.commit_at_last(books, ending, trail).await
-        } else {
-            self.commit(books, ending, trail).await
+        match without_outcome {
+            Some(without_outcome) => self.commit_at_last(books, ending, trail, without_outcome).await,
+            None => self.commit(books, ending, trail).await,
         }
     }
 
-    /// An effect that has happened cannot be refused, so its outcome waits for the disk.
-    async fn commit_at_last(&self, books: Books, ending: Ending, trail: Trail) -> Result<Ending> {
-        loop {
-            let committed = self.commit(books.clone(), ending.clone(), trail.clone()).await;
-            if committed.is_ok()
-                || self.underway.cancel_all.run_until_cancelled(tokio::time::sleep(RETRY)).await.is_none()
-            {
-                return committed;
+    /// An effect that has happened cannot be refused. If its outcome cannot be recorded, that fact is.
+    async fn commit_at_last(
+        &self,
+        books: Books,
+        ending: Ending,
+        trail: Trail,
+        mut without_outcome: Trail,
+    ) -> Result<Ending> {
+        let (mut tries, stop) = (Tries::default(), &self.underway.cancel_all);
+        let error = loop {
+            match self.commit(books.clone(), ending.clone(), trail.clone()).await {
+                Err(error) if tries.again(&error, stop).await => {}
+                Err(error) if !stop.is_cancelled() => break error,
+                committed => return committed,
             }
-        }
+        };
+        let unrecorded =
+            Error::new(Kind::Uncertain, "it ran, but its outcome could not be recorded").about(error);
+        let ending = stopped(unrecorded.clone(), &mut without_outcome);
+        let books = Books { closings: Vec::new(), ..books };
+        self.commit(books, ending, without_outcome).await.or(Err(unrecorded))
     }
 
     async fn commit(&self, books: Books, ending: Ending, trail: Trail) -> Result<Ending> {
@@ -327,7 +338,7 @@ impl Executor {
         if !asks && books.approval.is_none() && books.keeper.is_none() && books.closings.is_empty() {
             return self.audit.record(trail.events).await.map(|()| ending);
         }
-        let ending = self.audit.transact_plainly(|db| Box::pin(books.settle(db, ending, trail))).await?;
+        let ending = self.audit.transact(|db| Box::pin(books.settle(db, ending, trail))).await?;
         if asks {
             self.approval_asked.notify_one();
         }
@@ -346,10 +357,12 @@ fn blocked<'a>(error: Error, trail: &mut Trail) -> Result<Admission<'a>> {
 }
 
 fn stopped(error: Error, trail: &mut Trail) -> Ending {
-    trail.stopped(
-        if error.kind == Kind::Uncertain { EventType::NeedsReview } else { EventType::Failed },
-        &error,
-    );
+    let kind = match error.kind {
+        Kind::Uncertain => EventType::NeedsReview,
+        _ if error.is_orphaned() => EventType::Cancelled,
+        _ => EventType::Failed,
+    };
+    trail.stopped(kind, &error);
     Ending::Stopped { recorded: trail.cause(&error), error }
 }
 

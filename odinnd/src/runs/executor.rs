@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use sqlx::SqlitePool;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -47,6 +47,7 @@ pub struct Executor {
 pub struct Underway {
     pub(super) claims: Claims,
     tasks: TaskTracker,
+    removals: watch::Sender<()>,
     pub(super) cancel_all: CancellationToken,
 }
 
@@ -94,6 +95,20 @@ impl Executor {
     /// The same, for work whose end nobody else waits for.
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.underway.tasks.spawn(work);
+    }
+
+    /// Says that a session or a tool is gone, so that whatever depended on it ends.
+    pub fn note_removal(&self) {
+        self.underway.removals.send_replace(());
+        self.approval_asked.notify_one();
+    }
+
+    /// Returns once `is_gone` holds. It is asked now, and after each removal.
+    pub async fn until_removed<F: Future<Output = bool>>(&self, is_gone: impl Fn() -> F) {
+        let mut removals = self.underway.removals.subscribe();
+        while !is_gone().await {
+            removals.changed().await.ok();
+        }
     }
 
     pub fn is_idle(&self) -> bool {

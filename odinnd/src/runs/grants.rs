@@ -41,22 +41,21 @@ pub struct NewGrant {
     pub expires_in: String,
 }
 
-impl NewGrant {
-    /// For more calls like this one, in the folder that it works in.
-    pub fn like(approval: &Approval, expires_in: String) -> Self {
-        let folder = ["path", "from"]
-            .into_iter()
-            .find_map(|field| Some(approval.input.get(field)?.as_str()?.rsplit_once('/')?.0));
-        Self {
-            tool: approval.tool.clone(),
-            workspace: approval.workspace.clone().into(),
-            path: folder.map(Into::into),
-            expires_in,
-        }
-    }
-}
-
 impl Executor {
+    /// For more calls like this one, in the folder that it works in. Another program's `path` is none of the workspace's.
+    pub async fn add_grant_like(
+        &self,
+        actor: &'static str,
+        approval: &Approval,
+        expires_in: String,
+    ) -> Result<Grant> {
+        let tool = self.registry.get(&approval.tool)?;
+        let mut fields = ["path", "from"].into_iter().filter(|field| tool.reads_field(field));
+        let folder = fields.find_map(|field| Some(approval.input.get(field)?.as_str()?.rsplit_once('/')?.0));
+        let (tool, workspace) = (approval.tool.clone(), approval.workspace.clone().into());
+        self.add_grant(actor, NewGrant { tool, workspace, path: folder.map(Into::into), expires_in }).await
+    }
+
     pub async fn add_grant(&self, actor: &'static str, new: NewGrant) -> Result<Grant> {
         let tool = self.registry.get(&new.tool)?;
         if !tool.declaration.safety.is_grantable {

@@ -19,6 +19,7 @@ mod registry;
 mod repeat;
 mod tool;
 mod trail;
+mod tries;
 
 use std::path::PathBuf;
 
@@ -26,7 +27,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::attempt::{Attempt, Child, Ending, Given, Keeper, RETRY};
+pub use self::attempt::{Attempt, Child, Ending, Given, Keeper};
 pub use self::call::Call;
 pub use self::claims::Claim;
 pub use self::executor::{Executor, check_label};
@@ -42,6 +43,7 @@ pub use self::projection::{Keep, Projection, Rule};
 pub use self::registry::Registry;
 pub use self::repeat::Prior;
 pub use self::tool::{Input, Output, Tool};
+pub use self::tries::{RETRY, Tries};
 use crate::gate::{Capabilities, Capability, Declaration};
 use crate::json::{self, Object};
 
@@ -148,6 +150,11 @@ pub struct TaskResult {
 }
 
 impl TaskResult {
+    /// Why a change to files was not made, though its run has completed.
+    pub fn conflict(&self) -> Option<String> {
+        Some(format!("nothing was written: {}", self.output["conflicts"][0]["message"].as_str()?))
+    }
+
     fn new(id: RunId, tool: &'static Declaration, output: Value) -> Self {
         Self {
             id,

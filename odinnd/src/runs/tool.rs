@@ -14,7 +14,7 @@ use sqlx::{SqliteConnection, SqlitePool};
 use super::pauses::Held;
 use super::{Call, Driven, Explanation, Offer, Projection, TOKEN_FIELD};
 use crate::config::Settings;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gate::Declaration;
 use crate::json::{self, Object};
 
@@ -35,6 +35,10 @@ pub struct Tool {
     tidies: bool,
     /// It sees to its own cancelling.
     pub(super) acts: bool,
+    /// Its only effect is in the commit that records its run, so a run without a record has had none.
+    pub commits_once: bool,
+    /// Other runs may depend on what it deletes.
+    pub(super) removes: bool,
     check: fn(&Object) -> Result<()>,
     start: Start<Step>,
     explain: Option<Start<Explanation>>,
@@ -213,7 +217,7 @@ impl Tool {
         prepare: impl Fn(Call, I) -> F + Send + Sync + 'static,
         write: impl for<'c> Sql<'c, P, O>,
     ) -> Self {
-        Self::new::<I, O>(declaration, record, move |call, input| {
+        let tool = Self::new::<I, O>(declaration, record, move |call, input| {
             let preparing = prepare(call, input);
             Box::pin(async move {
                 let prepared = preparing.await?;
@@ -222,7 +226,12 @@ impl Tool {
                     Box::pin(async { Ok(json::to_value(&writing.await?)) })
                 })))
             })
-        })
+        });
+        Self { commits_once: true, ..tool }
+    }
+
+    pub fn removing(self) -> Self {
+        Self { removes: true, ..self }
     }
 
     /// Its input is read as a form is: text is trimmed, and a blank field counts as left out.
@@ -259,6 +268,8 @@ impl Tool {
             has_bare_result: false,
             tidies: false,
             acts: false,
+            commits_once: false,
+            removes: false,
             check: |input| json::decode::<I>(input).map(drop),
             explain: None,
             patience: |_, _| None,
@@ -269,6 +280,26 @@ impl Tool {
 
     pub(super) fn reads_field(&self, name: &str) -> bool {
         (self.input_schema)().as_value()["properties"].get(name).is_some()
+    }
+
+    /// For input that is saved to run later: refuses a value that does not fit, and a misspelt name.
+    pub fn check_draft(&self, input: &Object) -> Result<()> {
+        let schema = self.schema();
+        let known: Vec<&String> =
+            schema.as_value()["properties"].as_object().into_iter().flat_map(Object::keys).collect();
+        for name in input.keys().filter(|name| !known.contains(name)) {
+            let is_meant = |field: &&&String| {
+                strsim::osa_distance(&field.to_lowercase(), &name.to_lowercase()) <= field.len().div_ceil(6)
+            };
+            if let Some(meant) = known.iter().find(is_meant) {
+                return Err(Error::invalid_field(
+                    name,
+                    format_args!("there is no such field; write `{meant}`"),
+                ));
+            }
+        }
+        self.with_input(input, self.check)
+            .or_else(|error| if error.field.is_some() { Err(error) } else { Ok(()) })
     }
 
     pub(super) async fn follow_up(&self) {

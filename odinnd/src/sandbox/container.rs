@@ -22,6 +22,7 @@ impl Container<'_> {
     /// Creates it, and refuses it unless it is confined exactly as asked.
     pub async fn create(&self, asked: ContainerCreateBody) -> Result<()> {
         let (docker, fault) = (&self.engine.docker, |error| self.engine.fault(&error));
+        let asked = if self.engine.is_podman().await { confinement::for_podman(asked) } else { asked };
         let options = CreateContainerOptions { name: Some(self.name.into()), ..Default::default() };
         let warnings = docker.create_container(Some(options), asked.clone()).await.map_err(fault)?.warnings;
         let breaches =

@@ -56,6 +56,12 @@ impl Engine {
         if real.to_string_lossy().contains("podman") { "podman" } else { "docker" }
     }
 
+    /// By its own word, as its socket may have any name.
+    pub(super) async fn is_podman(&self) -> bool {
+        let parts = self.docker.version().await.ok().and_then(|version| version.components);
+        parts.into_iter().flatten().any(|part| part.name.starts_with("Podman"))
+    }
+
     /// `None` if the engine does not have it.
     pub async fn image(&self, name: &str) -> Result<Option<Image>> {
         if !config::is_image_name(name) {

@@ -67,6 +67,18 @@ impl Secrets {
         value: &SecretString,
         approve: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
+        let _storing = self.storing.lock().unwrap_or_else(PoisonError::into_inner);
+        let value = self.check(name, value)?;
+        let content = state::read(self.env_file.path())?.unwrap_or_default();
+        approve()?;
+        state::write(
+            self.env_file.path(),
+            env_file::with(&String::from_utf8_lossy(&content), name, value).as_bytes(),
+        )
+    }
+
+    /// The value as it would be stored, if it could be.
+    pub fn check<'v>(&self, name: &str, value: &'v SecretString) -> Result<&'v str> {
         let value = value.expose_secret().trim_start_matches('\u{feff}').trim();
         if name.is_empty()
             || !(1..=MAX_SECRET_BYTES).contains(&value.len())
@@ -75,16 +87,7 @@ impl Secrets {
             return Err(Error::invalid("a secret has a name, and one line of up to 16 KiB")
                 .hint("Give the value alone."));
         }
-        let _storing = self.storing.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(problem) = self.env_problem() {
-            return Err(problem.within("nothing was saved"));
-        }
-        let content = state::read(self.env_file.path())?.unwrap_or_default();
-        approve()?;
-        state::write(
-            self.env_file.path(),
-            env_file::with(&String::from_utf8_lossy(&content), name, value).as_bytes(),
-        )
+        self.env_problem().map_or(Ok(value), |problem| Err(problem.within("nothing was saved")))
     }
 
     /// Why some of `<state>/.env` could not be read.

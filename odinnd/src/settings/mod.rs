@@ -5,6 +5,7 @@ mod experimental;
 mod integrations;
 mod key;
 mod policy;
+mod provider_keys;
 mod providers;
 mod sandbox;
 
@@ -20,8 +21,9 @@ pub use self::experimental::switch_feature;
 pub use self::integrations::{change_integration, describe_integrations};
 pub use self::key::{get, set};
 pub use self::policy::{Surface, allow_skills, enable_mcp, set_capability, set_security};
+pub use self::provider_keys::{save_provider, save_with_key};
 pub use self::providers::{
-    ProviderChange, Trial, add_provider, remove_provider, set_default_model, set_model_settings, set_secret,
+    ProviderChange, Trial, remove_provider, set_default_model, set_model_settings, set_secret,
 };
 pub use self::sandbox::{enable_sandbox, pin_image};
 use crate::audit::{Event, EventType};

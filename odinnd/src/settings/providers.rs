@@ -10,7 +10,7 @@ use super::{Editor, edit};
 use crate::agent::{self, Verdict};
 use crate::audit::{Event, EventType};
 use crate::config::{Section, Snapshot};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, check_version};
 use crate::gate::Policy;
 use crate::json::{self, Object};
 use crate::providers::{
@@ -27,6 +27,8 @@ pub struct ProviderChange {
     pub name: String,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
+    /// For a server that wants its key in the URL, the name of that parameter.
+    pub key_parameter: Option<String>,
     pub models: Option<Vec<String>>,
     pub r#type: Option<String>,
     /// The wire format, where the usual one for `type` is not wanted.
@@ -41,6 +43,9 @@ pub struct ProviderChange {
     pub model_settings: Option<ModelSettings>,
     #[serde(default, skip_serializing)]
     pub make_default: bool,
+    /// The configuration's `fingerprint` when it was read. If it has changed since, nothing is saved.
+    #[serde(skip_serializing)]
+    pub version: Option<String>,
 }
 
 impl ProviderChange {
@@ -72,17 +77,7 @@ impl ProviderChange {
         Ok(entry)
     }
 
-    /// The variable that would hold its key. Fails unless the change could be saved.
-    pub fn key_name(&self, config: &Snapshot) -> Result<String> {
-        let provider = self.provider(config)?;
-        first_model(&provider)?;
-        match &*provider.api_key_env {
-            "" => Err(Error::invalid_field("apiKeyEnv", "a key needs a variable to be stored under")),
-            name => Ok(name.into()),
-        }
-    }
-
-    fn provider(&self, config: &Snapshot) -> Result<Provider> {
+    pub(super) fn provider(&self, config: &Snapshot) -> Result<Provider> {
         Provider::read(&self.name, &self.entry(config)?)
     }
 }
@@ -93,7 +88,11 @@ fn first_model(provider: &Provider) -> Result<Model<'_>> {
     })
 }
 
-pub async fn add_provider(services: &Services, editor: Editor, change: ProviderChange) -> Result<Value> {
+pub(super) async fn add_provider(
+    services: &Services,
+    editor: Editor,
+    change: ProviderChange,
+) -> Result<Value> {
     let name = change.name.clone();
     let is_stray =
         |tool: &&String| !services.executor.registry.get(tool).is_ok_and(|tool| tool.offer.is_some());
@@ -104,6 +103,7 @@ pub async fn add_provider(services: &Services, editor: Editor, change: ProviderC
     }
     let saved = edit(services, editor, move |before, document| {
         super::policy::refuse_stale(before)?;
+        check_version("configuration", change.version.as_ref(), &before.saved.fingerprint)?;
         let provider = change.provider(before)?;
         // A name may hold dots, so it cannot be part of a dotted key.
         document.entry("providers").or_insert_with(|| json!({}))[&change.name] = change.entry(before)?;
@@ -117,7 +117,14 @@ pub async fn add_provider(services: &Services, editor: Editor, change: ProviderC
             if change.make_default || is_dropped { first.to_string() } else { default }.into(),
         );
         forget_fallbacks(document, &change.name, &provider.models);
-        match before.settings.get::<Policy>().scoped_grants_for(&["model.chat", "agent.run"]) {
+        // With a provider there already, it is the owner who has taken these away.
+        let is_first = before.settings.get::<Providers>().0.is_empty();
+        match before
+            .settings
+            .get::<Policy>()
+            .scoped_grants_for(&["model.chat", "agent.run"])
+            .filter(|_| is_first)
+        {
             Some(grants) => assign(document, "policy.scopedCapabilities", json!(grants)),
             None => Ok(()),
         }

@@ -19,7 +19,7 @@ use sqlx::{ConnectOptions, SqliteConnection, SqlitePool};
 
 pub use self::scrub::Scrubber;
 pub use self::stored::Stored;
-pub use self::writer::{Journal, OnFailure, Writer};
+pub use self::writer::{Journal, Writer};
 use crate::error::{Context, Error, Kind, Result};
 
 static MIGRATIONS: Migrator = sqlx::migrate!("../migrations");

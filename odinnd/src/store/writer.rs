@@ -32,16 +32,7 @@ type Change<E> = Box<dyn for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'
 
 enum Work<E> {
     Append(Vec<E>),
-    Change(Change<E>, OnFailure),
-}
-
-/// What is undone when a change fails.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OnFailure {
-    /// The change alone. That takes a savepoint, which costs a trip to SQLite's thread.
-    UndoChange,
-    /// Its whole group. For a change on a hot path that fails only if the database does.
-    UndoGroup,
+    Change(Change<E>),
 }
 
 struct Write<E> {
@@ -72,7 +63,7 @@ impl<E: Send + 'static> Writer<E> {
     }
 
     /// Commits `change` together with the entries that it returns.
-    pub async fn transact<T, F>(&self, on_failure: OnFailure, change: F) -> Result<T>
+    pub async fn transact<T, F>(&self, change: F) -> Result<T>
     where
         T: Send + 'static,
         F: for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<(T, Vec<E>)>> + Send + 'static,
@@ -85,7 +76,7 @@ impl<E: Send + 'static> Writer<E> {
                 Ok(entries)
             })
         });
-        self.submit(Work::Change(change, on_failure)).await?;
+        self.submit(Work::Change(change)).await?;
         kept.await.map_err(|_| Error::shutting_down())
     }
 
@@ -141,24 +132,31 @@ async fn commit<J: Journal>(
     journal: &mut J,
     group: Vec<Work<J::Entry>>,
 ) -> Result<Vec<Result<()>>> {
+    let mut is_committed = false;
     let attempt = async {
         execute(connection, "BEGIN IMMEDIATE").await?;
         let (mut entries, mut outcomes) = (Vec::new(), Vec::new());
+        let is_alone = group.len() == 1;
         for work in group {
             let outcome = match work {
                 Work::Append(more) => Ok(more),
-                Work::Change(change, OnFailure::UndoGroup) => Ok(apply(connection, change).await?),
-                Work::Change(change, OnFailure::UndoChange) => apply_alone(connection, change).await?,
+                // A savepoint costs a trip to SQLite's thread, and here there is nobody else's work to save.
+                Work::Change(change) if is_alone => match apply(connection, change).await {
+                    Err(error) => return Ok(vec![Err(error)]),
+                    applied => applied,
+                },
+                Work::Change(change) => apply_apart(connection, change).await?,
             };
             outcomes.push(outcome.map(|more| entries.extend(more)));
         }
         journal.append(connection, entries).await?;
         execute(connection, "COMMIT").await?;
         journal.committed();
+        is_committed = true;
         Ok(outcomes)
     };
     let outcomes = attempt.await;
-    if outcomes.is_err() {
+    if !is_committed {
         // After some errors, a full disk among them, SQLite has rolled back already.
         execute(connection, "ROLLBACK").await.ok();
     }
@@ -171,7 +169,7 @@ async fn apply<E>(connection: &mut SqliteConnection, change: Change<E>) -> Resul
 }
 
 /// The inner error is the change's own; the outer one has ended the whole transaction.
-async fn apply_alone<E>(connection: &mut SqliteConnection, change: Change<E>) -> Result<Result<Vec<E>>> {
+async fn apply_apart<E>(connection: &mut SqliteConnection, change: Change<E>) -> Result<Result<Vec<E>>> {
     // The commit releases it, which saves a trip.
     execute(connection, "SAVEPOINT change").await?;
     let outcome = apply(connection, change).await;

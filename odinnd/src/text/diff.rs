@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use gix::bstr::ByteSlice;
-use gix::diff::blob::{Algorithm, Hunk, InternedInput, Token, diff_with_slider_heuristics};
+use gix::diff::blob::{InternedInput, Token};
+
+use super::differences;
 
 const CONTEXT_LINES: u32 = 3;
 const MAX_HEADING_BYTES: usize = 80;
@@ -17,8 +19,12 @@ pub enum Headings {
 
 /// The hunks that turn `before` into `after`. Bytes that are not UTF-8 become U+FFFD.
 pub fn hunks(before: &[u8], after: &[u8], headings: Headings) -> String {
+    exact_hunks(before, after, headings).to_str_lossy().into_owned()
+}
+
+pub fn exact_hunks(before: &[u8], after: &[u8], headings: Headings) -> Vec<u8> {
     let input = InternedInput::new(before, after);
-    let changes: Vec<Hunk> = diff_with_slider_heuristics(Algorithm::Myers, &input).hunks().collect();
+    let changes = differences::find(&input);
     let mut out = Vec::new();
     let mut heading: &[u8] = b"";
     let mut searched_for_heading = 0;
@@ -50,7 +56,7 @@ pub fn hunks(before: &[u8], after: &[u8], headings: Headings) -> String {
         }
         write_lines(&mut out, b' ', lines(&input, &input.before, next..old.end));
     }
-    out.to_str_lossy().into_owned()
+    out
 }
 
 fn lines<'a>(

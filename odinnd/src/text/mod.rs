@@ -1,7 +1,9 @@
 //! Cutting and comparing text.
 
 pub mod diff;
+mod differences;
 pub mod markdown;
+pub mod visible;
 pub mod words;
 
 use std::ops::RangeInclusive;

@@ -14,6 +14,8 @@ use crate::runs::Offer;
 use crate::runs::Rule::{Digest, Drop, Each, Known};
 use crate::runs::{Call, Explanation, Input, Keep, Output, Projection, Tool};
 
+const TEXT_FIELDS: [&str; 4] = ["content", "find", "replace", "patches"];
+
 const RECORD: Projection = Projection {
     input: Keep::AllBut(&[
         Known(&[
@@ -125,7 +127,9 @@ fn tool<P: Proposal<Report: Output> + Input>(
         Ok(Explanation {
             summary,
             binding: Some(digest),
-            diff: Some(diff),
+            diff: Some(diff.text),
+            is_diff_escaped: diff.is_escaped,
+            in_diff: TEXT_FIELDS.into_iter().filter(|_| !altered.is_empty()).map(Into::into).collect(),
             is_harmless: altered.is_empty(),
             ..Explanation::default()
         })

@@ -79,8 +79,8 @@ pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> 
         Tool::preparing(
             writes("memory.import", "Stores all the memories in some JSON Lines, or none."),
             RECORD,
-            move |_, input| import::parse(importing.clone(), input),
-            import::store,
+            move |call, input| import::prepare(importing.clone(), call.executor.audit.clone(), input),
+            import::finish,
         ),
     ];
     let additions = additions.map(|tool| tool.then(library, |library| async move { library.meaning.wake() }));

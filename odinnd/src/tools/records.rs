@@ -109,6 +109,7 @@ pub fn tools(Domains { readers, scrubber, .. }: &Domains) -> Vec<Tool> {
             RECORD,
             sessions::delete,
         )
+        .removing()
         .then(scrubber, Scrubber::scrub),
         Tool::querying(
             reads("goal.list", "Lists goals, oldest first.").or_legacy("goal.read"),

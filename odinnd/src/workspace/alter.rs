@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use rustix::fs::{self, AtFlags, Dir, Gid, Mode, OFlags, RawMode, Stat, Uid};
+use rustix::fs::{self, AtFlags, Dir, Gid, Mode, OFlags, RawMode, RenameFlags, Stat, Uid};
+use rustix::io::Errno;
 
 use super::{Opened, Workspace, beneath, read};
 use crate::error::{Error, Result};
@@ -89,6 +90,12 @@ impl Workspace {
 
     /// Writes under the name `draft` and renames, so `path` has the old content or the new, whole.
     pub fn put_file(&self, path: &str, content: &[u8], mode: u32, draft: &str) -> Result<()> {
+        self.write_draft(path, content, mode, draft)?;
+        self.alter(path, |folder, name| Ok(fs::renameat(folder, draft, folder, name)?))
+    }
+
+    /// A durable file named `draft` beside `path`, with the same owner.
+    pub fn write_draft(&self, path: &str, content: &[u8], mode: u32, draft: &str) -> Result<()> {
         self.alter(path, |folder, name| {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
             let mut file = File::from(fs::openat(folder, draft, flags, Mode::RUSR | Mode::WUSR)?);
@@ -98,9 +105,24 @@ impl Workspace {
                 fs::fchown(&file, Some(Uid::from_raw(old.st_uid)), Some(Gid::from_raw(old.st_gid))).ok();
             }
             fs::fchmod(&file, Mode::from_raw_mode(mode as RawMode))?;
-            file.sync_all()?;
-            Ok(fs::renameat(folder, draft, folder, name)?)
+            file.sync_all()
         })
+    }
+
+    /// Trades `path` and its neighbour `other` in one step.
+    pub fn exchange(&self, path: &str, other: &str) -> Result<()> {
+        self.alter(path, |folder, name| Ok(rename(folder, Path::new(other), name, RenameFlags::EXCHANGE)?))
+    }
+
+    /// Gives `path` another name in its folder. False if that name is taken.
+    pub fn rename_to_vacant(&self, path: &str, new_name: &str) -> Result<bool> {
+        let mut was_vacant = true;
+        let renaming = self.alter(path, |folder, name| {
+            let renamed = rename(folder, name, Path::new(new_name), RenameFlags::NOREPLACE);
+            was_vacant = renamed != Err(Errno::EXIST);
+            if was_vacant { Ok(renamed?) } else { Ok(()) }
+        });
+        renaming.map(|()| was_vacant)
     }
 
     /// It is owner-only until [`Self::set_folder_mode`].
@@ -134,6 +156,14 @@ impl Workspace {
         let name = Path::new(path.rsplit('/').next().unwrap_or(path));
         let folder = beneath::open_folder(&self.root, Path::new(parent(path))).map_err(io::Error::from);
         folder.and_then(|folder| step(&folder, name)).map_err(|error| unalterable(path, &error))
+    }
+}
+
+/// On a file system without these flags, such as NFS, `from` simply replaces `to`.
+fn rename(folder: &OwnedFd, from: &Path, to: &Path, flags: RenameFlags) -> Result<(), Errno> {
+    match fs::renameat_with(folder, from, folder, to, flags) {
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::renameat(folder, from, folder, to),
+        renamed => renamed,
     }
 }
 

@@ -35,7 +35,9 @@ impl IgnoreRules {
                 && beneath::size(&stat) <= MAX_FILE_BYTES
                 && beneath::fill(&file, &mut content, beneath::size(&stat)).is_ok()
             {
-                patterns.extend(gix::ignore::parse(&content, false).map(|(pattern, ..)| pattern));
+                // Windows PowerShell writes UTF-16, which a byte order mark tells.
+                let (text, ..) = encoding_rs::UTF_8.decode(&content);
+                patterns.extend(gix::ignore::parse(text.as_bytes(), false).map(|(pattern, ..)| pattern));
             }
         }
         Self { prefix_length: prefix.len(), patterns }

@@ -11,6 +11,7 @@ mod ignore;
 mod interrupt;
 mod likely;
 mod list;
+mod names;
 mod page;
 mod path;
 mod read;

@@ -90,7 +90,8 @@ impl<'a, P: Paged> Pager<'a, P> {
     ) -> Result<(Self, Walk<'a>)> {
         let Traversal { path, limits, ignore_files, cursor } = traversal;
         let ignore_files = ignore_files.as_ref().unwrap_or(workspace.rules.ignore_files());
-        let mut walk = Walk::new(workspace, path, ignore_files, recursive.then_some(limits.max_depth.get()))?;
+        let max_depth = recursive.then_some(limits.max_depth.get());
+        let mut walk = Walk::of_page(workspace, path, ignore_files, max_depth, cursor.is_some())?;
         let place = (workspace.path.as_os_str(), &workspace.rules.section, walk.ignore_rules());
         let cursor_context = json::to_string(&(place, path, limits, ignore_files, recursive, request));
         if let Some(cursor) = cursor {

@@ -1,15 +1,15 @@
 //! Visits a tree in a fixed order: names by their bytes, and a folder's contents right after it.
 //! The order is what lets a cursor be no more than a path.
 
-use std::iter::Peekable;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::{Dir, FileType};
+use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::ignore::IgnoreRules;
+use super::names::{self, Names};
 use super::rules::IgnoreFileNames;
 use super::{Workspace, WorkspacePath, beneath};
 use crate::error::Result;
@@ -23,6 +23,8 @@ pub struct Walk<'a> {
     inherited: Vec<IgnoreRules>,
     /// The start folder, then each one on the way to the next entry.
     open: Vec<Folder>,
+    /// It is finding its way back to where an earlier page ended.
+    is_resuming: bool,
 }
 
 struct Folder {
@@ -30,7 +32,8 @@ struct Folder {
     /// Its path with a closing slash; empty for the root.
     prefix: String,
     ignore: IgnoreRules,
-    unvisited: Peekable<std::vec::IntoIter<(String, FileType)>>,
+    names: Names,
+    visited: usize,
 }
 
 /// One entry that was examined.
@@ -65,6 +68,17 @@ impl<'a> Walk<'a> {
         ignore_files: &'a IgnoreFileNames,
         max_depth: Option<usize>,
     ) -> Result<Self> {
+        Self::of_page(workspace, start, ignore_files, max_depth, false)
+    }
+
+    /// One that `is_resuming` goes on with [`Self::resume_after`].
+    pub fn of_page(
+        workspace: &'a Workspace,
+        start: &WorkspacePath,
+        ignore_files: &'a IgnoreFileNames,
+        max_depth: Option<usize>,
+        is_resuming: bool,
+    ) -> Result<Self> {
         let handle = workspace.require_folder(start)?;
         let prefix = if start.is_root() { String::new() } else { format!("{start}/") };
         let unreadable = |errno| beneath::unreadable(errno).about(start);
@@ -76,8 +90,8 @@ impl<'a> Walk<'a> {
             inherited.push(IgnoreRules::read(&folder, &above, ignore_files, |_| true));
             above.push_str(name);
         }
-        let open = vec![Folder::read(handle, prefix, ignore_files).map_err(unreadable)?];
-        Ok(Self { workspace, ignore_files, max_depth, inherited, open })
+        let open = vec![Folder::read(handle, prefix, ignore_files, is_resuming).map_err(unreadable)?];
+        Ok(Self { workspace, ignore_files, max_depth, inherited, open, is_resuming })
     }
 
     /// The rules that apply in the start folder, before the first step.
@@ -90,11 +104,15 @@ impl<'a> Walk<'a> {
         let below_start = path.strip_prefix(&self.open[0].prefix).unwrap_or_default();
         for (depth, name) in below_start.split('/').enumerate() {
             let Some(folder) = self.open.get_mut(depth) else { break };
-            while folder.unvisited.next_if(|(earlier, _)| earlier.as_str() < name).is_some() {}
-            if let Some((name, kind)) = folder.unvisited.next_if(|(same, _)| same == name) {
+            let passed = folder.names.partition_point(|(earlier, _)| earlier.as_str() <= name);
+            folder.visited = passed;
+            if let Some((name, kind)) =
+                folder.names[..passed].last().filter(|(same, _)| same == name).cloned()
+            {
                 self.examine(depth, &name, kind)?;
             }
         }
+        self.is_resuming = false;
         Ok(())
     }
 
@@ -127,7 +145,9 @@ impl<'a> Walk<'a> {
 
     fn enter(&mut self, parent: &OwnedFd, name: &str, path: &str) -> Result<Found> {
         let handle = beneath::open_folder(parent, Path::new(name));
-        match handle.and_then(|handle| Folder::read(handle, format!("{path}/"), self.ignore_files)) {
+        match handle
+            .and_then(|handle| Folder::read(handle, format!("{path}/"), self.ignore_files, self.is_resuming))
+        {
             Ok(folder) => self.open.push(folder),
             Err(errno) if is_gone(errno) => return Ok(Found::LeftOut),
             Err(errno) if is_forbidden(errno) => return Ok(Found::FolderUnreadable),
@@ -142,37 +162,27 @@ impl Iterator for Walk<'_> {
 
     fn next(&mut self) -> Option<Result<Step>> {
         loop {
-            match self.open.last_mut()?.unvisited.next() {
+            let folder = self.open.last_mut()?;
+            folder.visited += 1;
+            match folder.names.get(folder.visited - 1).cloned() {
                 Some((name, kind)) => return Some(self.examine(self.open.len() - 1, &name, kind)),
-                None => drop(self.open.pop()),
+                None => names::forget(&self.open.pop()?.names),
             }
         }
     }
 }
 
 impl Folder {
-    fn read(handle: OwnedFd, prefix: String, ignore_files: &IgnoreFileNames) -> Result<Self, Errno> {
-        let mut entries = Vec::new();
-        for entry in Dir::read_from(&handle)? {
-            let entry = entry?;
-            // A name that is not UTF-8 could be neither shown in JSON nor asked for.
-            let Some(name) = entry.file_name().to_str().ok().filter(|name| !matches!(*name, "." | ".."))
-            else {
-                continue;
-            };
-            let kind = match entry.file_type() {
-                FileType::Unknown => {
-                    beneath::stat(&handle, Path::new(name)).map_or(FileType::Unknown, |s| beneath::kind(&s))
-                }
-                kind => kind,
-            };
-            entries.push((name.to_owned(), kind));
-        }
-        entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-        let is_present =
-            |wanted: &str| entries.binary_search_by(|(name, _)| name.as_str().cmp(wanted)).is_ok();
+    fn read(
+        handle: OwnedFd,
+        prefix: String,
+        ignore_files: &IgnoreFileNames,
+        is_resuming: bool,
+    ) -> Result<Self, Errno> {
+        let names = if is_resuming { names::recall(&handle)? } else { names::read(&handle)? };
+        let is_present = |wanted: &str| names.binary_search_by(|(name, _)| name.as_str().cmp(wanted)).is_ok();
         let ignore = IgnoreRules::read(&handle, &prefix, ignore_files, is_present);
-        Ok(Self { handle: Arc::new(handle), prefix, ignore, unvisited: entries.into_iter().peekable() })
+        Ok(Self { handle: Arc::new(handle), prefix, ignore, names, visited: 0 })
     }
 }
 

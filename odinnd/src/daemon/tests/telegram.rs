@@ -13,6 +13,7 @@ use super::Daemon;
 use super::outside::connected;
 use crate::net::mock::{self, Answer, Asked, Internet};
 use crate::reports::ChannelList;
+use crate::settings::{self, Editor};
 use crate::{channels, json};
 
 const TOKEN: &str = "42:planted-bot-token";
@@ -27,6 +28,8 @@ struct Telegram {
     forgets_offsets: bool,
     /// Statuses for the next calls of a method.
     refusals: VecDeque<(&'static str, u16)>,
+    /// Chats that take no message, each with the status and the parameters of the refusal.
+    closed_chats: Vec<(i64, u16, Value)>,
     sent: Vec<Value>,
     acknowledged: Vec<Value>,
 }
@@ -43,9 +46,16 @@ impl Telegram {
             return refuse(status);
         }
         let body: Value = serde_json::from_slice(&asked.body).unwrap();
+        if let Some((_, status, parameters)) =
+            self.closed_chats.iter().find(|(chat, ..)| body["chat_id"] == *chat)
+        {
+            return mock::json(*status, json!({"ok": false, "error_code": status, "parameters": parameters}));
+        }
         let units = body["text"].as_str().map_or(0, |text| text.encode_utf16().count());
         let result = match method {
-            "getMe" => json!({"id": 42, "is_bot": true, "username": "OdinnBot"}),
+            "getMe" => {
+                json!({"id": 42, "is_bot": true, "username": "OdinnBot", "can_read_all_group_messages": false})
+            }
             "getUpdates" if body["timeout"].as_u64().is_some_and(|seconds| seconds <= 50) => {
                 let confirmed = body["offset"].as_i64().filter(|_| !self.forgets_offsets).unwrap_or(0);
                 self.unconfirmed.retain(|update| update["update_id"].as_i64() >= Some(confirmed));
@@ -128,6 +138,33 @@ impl Scene {
             "gave up after {:?}",
             Vec::from_iter(texts(&sent).iter().map(|text| String::from_iter(text.chars().take(200))))
         );
+    }
+
+    async fn set_allowlist(&self, allowlist: &str) {
+        let editor = Editor { actor: "test", impact_confirmed: true };
+        settings::set(&self.daemon.services, editor, "channels.tg.allowlist".into(), allowlist)
+            .await
+            .unwrap();
+    }
+
+    /// Runs a new schedule that delivers to `chat`.
+    async fn deliver(&self, id: &str, chat: i64, input: Value) {
+        let fields =
+            json!({"id": id, "schedule": "@yearly", "input": input, "deliverTo": format!("tg:{chat}")});
+        let cron = &self.daemon.services.cron;
+        cron.create("test", json::decode_field("", &fields).unwrap(), None).await.unwrap();
+        cron.run_now(id.into()).await.ok();
+    }
+
+    async fn wait_for_none(&self, rows: &'static str) {
+        while sqlx::query(rows)
+            .fetch_optional(&self.daemon.services.executor.readers)
+            .await
+            .unwrap()
+            .is_some()
+        {
+            tokio::time::sleep(Duration::from_millis(3)).await;
+        }
     }
 
     async fn sent(&self, count: usize) -> Vec<Value> {
@@ -214,4 +251,50 @@ async fn a_schedule_delivers_a_failure_is_told_and_the_state_is_true() {
                 .await;
         }
     }
+}
+
+#[tokio::test]
+async fn a_held_chat_holds_no_other_and_an_unlisted_one_gets_nothing_more() {
+    let scene = Scene::new().await;
+    scene.telegram.lock().unwrap().closed_chats.push((GROUP, 429, json!({"retry_after": 3600})));
+    scene.model.play([
+        say("For the group"),
+        say("For the owner"),
+        odinn_tests::provider::Step::Refuse(401, json!({})),
+    ]);
+    let session = scene.daemon.run("session.create", json!({})).await.unwrap()["id"].take();
+    scene.deliver("group", GROUP, json!({"prompt": "Go"})).await;
+    scene.deliver("own", OWNER, json!({"prompt": "Go", "sessionId": session, "converse": true})).await;
+    scene.deliver("bad", OWNER, json!({"prompt": "Go"})).await;
+    let sent = scene.sent(2).await;
+    assert_eq!(texts(&sent)[0], "For the owner");
+    assert!(texts(&sent)[1].starts_with("The schedule bad failed"));
+
+    scene.model.play([call("workspace.mutate", json!({"operation": "mkdir", "path": "a"}))]);
+    scene.write(8, GROUP, "@OdinnBot one");
+    scene.write(8, GROUP, "@OdinnBot two");
+    scene.daemon.reaches("channel:tg:42:-100:1", "awaiting-approval").await;
+    scene.telegram.lock().unwrap().closed_chats.clear();
+    scene.set_allowlist(r#"["7"]"#).await;
+    scene.daemon.reaches("channel:tg:42:-100:1", "cancelled").await;
+    scene.wait_for_none("SELECT 1 FROM channel_inbox UNION SELECT 1 FROM channel_outbox").await;
+    assert_eq!((scene.sent(0).await.len(), scene.model.received().len()), (2, 1));
+}
+
+#[tokio::test]
+async fn a_group_is_followed_to_its_new_id_once_the_owner_lists_that() {
+    let scene = Scene::new().await;
+    scene.telegram.lock().unwrap().closed_chats.push((GROUP, 400, json!({"migrate_to_chat_id": -200})));
+    scene.model.play([say("Too early"), say("In time")]);
+    scene.deliver("s", GROUP, json!({"prompt": "Go"})).await;
+    scene.wait_for_none("SELECT 1 FROM channel_outbox").await;
+    let problems = ChannelList::group_problems(&scene.daemon.services).await.unwrap();
+    assert!(
+        problems[0].message.contains("privacy mode") && problems[1].next_action().contains("telegram:-200")
+    );
+
+    scene.set_allowlist(r#"["7", "-200"]"#).await;
+    scene.daemon.services.cron.run_now("s".into()).await.unwrap();
+    let sent = scene.sent(1).await;
+    assert_eq!((&sent[0]["chat_id"], texts(&sent)), (&json!(-200), vec!["In time"]));
 }

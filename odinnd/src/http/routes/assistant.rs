@@ -69,7 +69,7 @@ struct Name {
 struct NewProvider {
     #[serde(flatten)]
     change: ProviderChange,
-    /// It goes in `.env`, under the provider's `apiKeyEnv`.
+    /// It goes in `.env`, under the provider's `apiKeyEnv`. If another provider has that variable, this one gets its own.
     api_key: Option<String>,
 }
 
@@ -115,9 +115,5 @@ async fn test_provider(http: Context, ProviderTest { trial, timeout_ms }: Provid
 }
 
 async fn add_provider(http: Context, NewProvider { change, api_key }: NewProvider) -> Result<Value> {
-    if let Some(key) = api_key {
-        let name = change.key_name(&http.services.config.current())?;
-        settings::set_secret(&http.services, Context::EDITOR, name, key.into()).await?;
-    }
-    settings::add_provider(&http.services, Context::EDITOR, change).await
+    settings::save_provider(&http.services, Context::EDITOR, change, api_key.map(Into::into)).await
 }

@@ -50,7 +50,7 @@ fn approvals(api: Api) -> Api {
         |http, Approve { id, grant_for }| async move {
             if let Some(length) = grant_for {
                 let approval = http.services.executor.pending_approval(&id).await?;
-                http.services.executor.add_grant(OPERATOR, NewGrant::like(&approval, length)).await?;
+                http.services.executor.add_grant_like(OPERATOR, &approval, length).await?;
             }
             http.services.jobs.approve(id, OPERATOR).await
         },

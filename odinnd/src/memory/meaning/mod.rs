@@ -5,7 +5,6 @@
 //! while they are in use.
 
 mod encoder;
-mod heap;
 mod install;
 mod vectors;
 
@@ -166,7 +165,7 @@ impl Meaning {
 
     async fn unload(&self) {
         drop(self.loaded.lock().await.take());
-        heap::trim();
+        crate::heap::trim();
     }
 
     /// How many memories have no vector, counting no further than `limit`.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Family, WireFormat, extend, is_word, set_fields, text, tokens};
 use crate::json::items;
 use crate::providers::draft::Draft;
-use crate::providers::presets::Quirk;
+use crate::providers::quirk::Quirk;
 use crate::providers::request::{Request, WireTool};
 use crate::providers::{Effort, MaxTokens, Message, Model, Part, Role, Shortfall, ToolCall};
 

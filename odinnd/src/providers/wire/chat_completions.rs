@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{WireFormat, extend, set_fields, text, tokens};
 use crate::json::{self, items};
 use crate::providers::draft::{Block, Draft};
-use crate::providers::presets::Quirk;
+use crate::providers::quirk::Quirk;
 use crate::providers::request::{PLAIN_ID_CHARS, Request, WireTool};
 use crate::providers::{Message, Model, Part, Provider, Role, Shortfall, ToolCall, Usage};
 

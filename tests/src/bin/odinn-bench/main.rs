@@ -2,6 +2,7 @@
 
 mod agent;
 mod backup;
+mod bounds;
 mod console;
 mod ecosystem;
 mod files;
@@ -47,6 +48,7 @@ enum Part {
     Graphs,
     Ecosystem,
     Backup,
+    Bounds,
     Sessions,
     Console,
     Memory,
@@ -72,6 +74,7 @@ fn main() {
             Part::Graphs => graphs::measure(),
             Part::Ecosystem => ecosystem::measure(),
             Part::Backup => backup::measure(),
+            Part::Bounds => bounds::measure(),
             Part::Console => console::measure(),
             Part::Year => year::measure(),
             Part::Soak => soak::measure(),
