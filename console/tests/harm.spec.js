@@ -44,7 +44,7 @@ test("an undo marks its own turn, and a stop is marked for the model", async ({ 
   await expect(page.locator(".markdown + .meta")).toBeVisible();
   await say(page, "Second");
   await press(page, "Stop");
-  await expect(page.getByText("stopped this request")).toBeVisible();
+  await expect(page.getByText("request was stopped")).toBeVisible();
   await press(page, "Undo these changes");
   await press(page.getByRole("dialog"), "Undo");
   await expect(page.locator(".thread")).toContainText(/First.*were undone.*Second/s);

@@ -89,6 +89,25 @@ fn it_follows_the_daemon_and_answers_approvals() {
 }
 
 #[test]
+fn it_approves_only_what_has_been_read_to_its_end() {
+    let (home, http, provider) = Provider::serving();
+    let content = format!("{}{}+hidden\n", "line\n".repeat(20), " ".repeat(75));
+    provider.play([
+        call("workspace.mutate", json!({"operation": "write", "path": "a", "content": content})),
+        say("Done"),
+    ]);
+    http.post("/jobs", json!({"tool": "agent.run", "input": {"prompt": "Write"}}));
+    let tmux = Tmux::open(&home);
+    tmux.expect("Approvals (1)");
+    tmux.press("Enter").expect("more lines below");
+    tmux.press("a").expect("Scroll to the end");
+    assert!(home.tree().is_empty());
+    tmux.press("PageDown").press("PageDown").expect("↳+hidden");
+    tmux.press("a");
+    provider.wait_for_requests(2);
+}
+
+#[test]
 fn it_outlasts_the_daemon_and_restores_the_terminal_on_a_signal() {
     let home = Home::default();
     let tmux = Tmux::open(&home);

@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::providers::{Message, Reply, Shortfall, code};
 use crate::runs::Call;
 
-const STOPPED: &str = "(The owner stopped this request before it was answered.)";
+const STOPPED: &str = "(This request was stopped before it was answered.)";
 
 impl State {
     /// Writes the steps so far, if the run has a session.

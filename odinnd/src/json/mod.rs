@@ -72,6 +72,7 @@ pub fn check_shape(json: &[u8]) -> Result<()> {
             b'{' | b'[' if depth == MAX_DEPTH => return Err(too_deep()),
             b'{' | b'[' => (depth, values) = (depth + 1, values + 1),
             b'}' | b']' => depth = depth.saturating_sub(1),
+            b',' if values >= MAX_VALUES => return Err(too_many()),
             b',' => values += 1,
             _ => {}
         }
