@@ -1,5 +1,4 @@
 fn main() {
-    // Macros embed these folders, but cannot tell cargo to watch them for new files.
-    println!("cargo::rerun-if-changed=../migrations");
-    println!("cargo::rerun-if-changed=../console/app");
+    // A macro embeds this folder, but cannot tell cargo to watch it for new files.
+    println!("cargo::rerun-if-changed=console/app");
 }

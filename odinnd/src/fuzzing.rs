@@ -1,16 +1,16 @@
-//! What must hold of Odinn's own parsers, whatever they are given. `fuzz/` drives these with cargo-fuzz.
+//! What must hold of Odinn's own parsers, whatever they are given. `tests/fuzz` drives these with cargo-fuzz.
 
 use std::path::{Component, Path};
 
-use crate::agent::textual;
-use crate::capsules::archive;
-use crate::lifecycle::release;
-use crate::paging::{PageSize, Place};
-use crate::providers::draft::Draft;
-use crate::providers::wire::FORMATS;
-use crate::runs::Veil;
-use crate::secrets::Redactor;
-use crate::workspace::WorkspacePath;
+use odinn_assistant::agent::textual;
+use crate::extensions::capsules::archive;
+use crate::admin::lifecycle::release;
+use odinn_core::paging::{PageSize, Place};
+use odinn_domains::models::draft::Draft;
+use odinn_domains::models::wire::FORMATS;
+use odinn_engine::runs::Veil;
+use odinn_core::secrets::Redactor;
+use odinn_domains::files::workspace::WorkspacePath;
 
 const KEY: &str = "planted-key-é";
 
@@ -95,7 +95,7 @@ fn each_kept_case_passes() {
         ("redaction", redaction),
     ];
     for (name, target) in targets {
-        for case in Path::new(env!("CARGO_MANIFEST_DIR")).join("../fuzz/cases").join(name).read_dir().unwrap()
+        for case in Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fuzz/cases").join(name).read_dir().unwrap()
         {
             target(&std::fs::read_to_string(case.unwrap().path()).unwrap());
         }

@@ -6,26 +6,26 @@ use std::sync::{Arc, OnceLock};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::Inbox;
-use crate::audit::Audit;
-use crate::changes::Changes;
-use crate::channel_board::ChannelBoard;
-use crate::channel_config::ChannelConfigs;
-use crate::config::{Config, Section, Settings};
-use crate::cron::Cron;
-use crate::error::Error;
-use crate::error::Result;
-use crate::integrations::{Integrations, Responder, World};
-use crate::jobs::Jobs;
-use crate::log::Log;
-use crate::memory::Library;
-use crate::runs::Executor;
-use crate::sandbox::Sandbox;
-use crate::secrets::Secrets;
-use crate::spending::{Period, Report};
-use crate::state::StateDir;
-use crate::store::Scrubber;
-use crate::workspace::WorkspaceRoot;
+use odinn_assistant::agent::Inbox;
+use odinn_core::audit::Audit;
+use odinn_domains::files::changes::Changes;
+use odinn_domains::channels::board::ChannelBoard;
+use odinn_domains::channels::config::ChannelConfigs;
+use odinn_core::config::{Config, Section, Settings};
+use odinn_engine::cron::Cron;
+use odinn_core::error::Error;
+use odinn_core::error::Result;
+use odinn_domains::outside::{Integrations, Responder, World};
+use odinn_engine::jobs::Jobs;
+use odinn_core::log::Log;
+use odinn_domains::memory::Library;
+use odinn_engine::runs::Executor;
+use odinn_domains::sandbox::Sandbox;
+use odinn_core::secrets::Secrets;
+use odinn_domains::models::spending::{Period, Report};
+use odinn_core::state::StateDir;
+use odinn_core::store::Scrubber;
+use odinn_domains::files::workspace::WorkspaceRoot;
 
 pub struct Services {
     pub state: StateDir,

@@ -8,7 +8,7 @@ import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { test as base, expect } from "@playwright/test";
 
-const programs = process.env.ODINN_BIN_DIR ?? resolve(import.meta.dirname, "../../target/debug");
+const programs = process.env.ODINN_BIN_DIR ?? resolve(import.meta.dirname, "../../../target/debug");
 
 class Odinn {
   root = realpathSync(mkdtempSync(join(tmpdir(), "odinn-")));

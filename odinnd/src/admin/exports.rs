@@ -5,9 +5,9 @@ use std::sync::Arc;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::error::Result;
-use crate::json::{self, items};
-use crate::runs::{Caller, Executor, Request};
+use odinn_core::error::Result;
+use odinn_core::json::{self, items};
+use odinn_engine::runs::{Caller, Executor, Request};
 
 #[derive(Clone, Copy)]
 pub enum Format {

@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::launch::Launch;
-use super::table::{self, Server};
-use super::{SWITCH, Servers, changed};
-use crate::error::{Error, Result};
-use crate::json::{self, Object};
-use crate::runs::approvals;
+use crate::extensions::mcp::launch::Launch;
+use crate::extensions::mcp::table::{self, Server};
+use crate::extensions::mcp::{SWITCH, Servers, changed};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
+use odinn_engine::runs::approvals;
 use crate::services::Services;
-use crate::settings::{self, Editor};
-use crate::text;
+use crate::admin::settings::{self, Editor};
+use odinn_core::text;
 
 const MAX_SERVERS: usize = 64;
 
@@ -115,7 +115,7 @@ async fn add_one(
     let redactor = services.secrets.redactor();
     // It was tried with its credentials in the clear, which the redactor does not know yet.
     let secrets = server.launch.take_secrets(&server.name, &redactor);
-    let known = crate::secrets::Redactor::knowing(
+    let known = odinn_core::secrets::Redactor::knowing(
         secrets.iter().map(|(_, value)| secrecy::ExposeSecret::expose_secret(value)),
     );
     server.compare(reached.map_err(|error| error.retold(known.describe(&error)))?);

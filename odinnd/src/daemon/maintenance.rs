@@ -8,17 +8,19 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::wiring;
-use crate::audit::Audit;
-use crate::error::{Error, Result};
-use crate::integrations::World;
-use crate::lifecycle::status::{MINIMUM_APPLICATION_VERSION, Status};
-use crate::lifecycle::{Source, backup, entry, formats, migration, restore, uninstall, update};
-use crate::net::ProxyVariables;
-use crate::reports::{Finding, Postmortem};
-use crate::secrets::{self, Redactor, Secrets};
-use crate::state::StateDir;
-use crate::store::{Database, offline};
-use crate::{audit, config, json};
+use odinn_core::audit::Audit;
+use odinn_core::error::{Error, Result};
+use odinn_domains::outside::World;
+use crate::admin::lifecycle::status::{MINIMUM_APPLICATION_VERSION, Status};
+use crate::admin::lifecycle::{Source, backup, entry, formats, migration, restore, uninstall, update};
+use odinn_core::net::ProxyVariables;
+use crate::admin::reports::{Finding, Postmortem};
+use odinn_core::secrets::{self, Redactor, Secrets};
+use odinn_core::state::StateDir;
+use odinn_core::store::{Database, offline};
+use odinn_core::audit;
+use odinn_core::config;
+use odinn_core::json;
 
 /// It comes as JSON from the `odinn` beside this program, so its form is no interface.
 #[derive(Deserialize)]

@@ -22,19 +22,20 @@ use tokio_util::task::TaskTracker;
 
 use self::maintenance::Chore;
 use self::wiring::Surroundings;
-use crate::clock::{Clock, Time};
-use crate::error::{Context, Error, Result};
-use crate::http::{self, Gateway};
-use crate::integrations::World;
-use crate::lifecycle::entry;
-use crate::log::Log;
-use crate::reports::VERSION;
-use crate::rpc::Door;
-use crate::secrets::{Redactor, Secrets};
+use odinn_core::clock::{Clock, Time};
+use odinn_core::error::{Context, Error, Result};
+use crate::doors::http::{self, Gateway};
+use odinn_domains::outside::World;
+use crate::admin::lifecycle::entry;
+use odinn_core::log::Log;
+use crate::admin::reports::VERSION;
+use crate::doors::rpc::Door;
+use odinn_core::secrets::{Redactor, Secrets};
 use crate::services::Services;
-use crate::state::Lock;
-use crate::state::StateDir;
-use crate::{json, mcp};
+use odinn_core::state::Lock;
+use odinn_core::state::StateDir;
+use odinn_core::json;
+use crate::extensions::mcp;
 
 /// At shutdown, for running work to end before it is cancelled.
 const WORK_GRACE: Duration = Duration::from_secs(5);

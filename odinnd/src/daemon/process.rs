@@ -6,13 +6,13 @@ use rustix::fs::Mode;
 use rustix::process::{self, Resource};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::error::{Context, Result};
+use odinn_core::error::{Context, Result};
 
 /// Enough for the gateway's connections. macOS starts at 256, and refuses more than 10,240.
 const FILE_DESCRIPTORS: u64 = 8192;
 
 pub fn prepare(leave_terminal: bool) -> Result<()> {
-    crate::heap::return_large_blocks();
+    odinn_core::heap::return_large_blocks();
     process::umask(Mode::RWXG | Mode::RWXO);
     // Holding on to the caller's folder would keep its disk from being unmounted.
     std::env::set_current_dir("/").context("leave the current folder")?;

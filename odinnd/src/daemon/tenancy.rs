@@ -5,8 +5,8 @@ use std::time::Duration;
 use odinn_proto::Empty;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::error::Result;
-use crate::state::{Lock, StateDir};
+use odinn_core::error::Result;
+use odinn_core::state::{Lock, StateDir};
 
 /// For a holder that does not answer, as it is starting or stopping.
 const SILENT_HOLDER: Duration = Duration::from_secs(1);

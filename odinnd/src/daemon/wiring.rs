@@ -7,36 +7,46 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::audit::Audit;
-use crate::audit::{Event, EventType};
-use crate::changes::{Changes, Retention};
-use crate::clock::Clock;
-use crate::config::{Config, Sections};
-use crate::cron::Cron;
-use crate::error::Result;
-use crate::experimental::Experimental;
-use crate::gate::Policy;
-use crate::integrations::{Integrations, World};
-use crate::jobs::{Jobs, JobsSection};
-use crate::lifecycle::{UpdateSection, migration};
-use crate::log::Log;
-use crate::memory::meaning::{Meaning, MemorySection};
-use crate::memory::{Library, import};
-use crate::net::{Network, NetworkSection};
-use crate::runs::{Executor, Registry, Tool};
-use crate::sandbox::{Sandbox, SandboxSection};
-use crate::secrets::PrivateKey;
-use crate::secrets::Secrets;
+use odinn_core::audit::Audit;
+use odinn_core::audit::{Event, EventType};
+use odinn_domains::files::changes::{Changes, Retention};
+use odinn_core::clock::Clock;
+use odinn_core::config::{Config, Sections};
+use odinn_engine::cron::Cron;
+use odinn_core::error::Result;
+use odinn_domains::experimental::Experimental;
+use odinn_engine::gate::Policy;
+use odinn_domains::outside::{Integrations, World};
+use odinn_engine::jobs::{Jobs, JobsSection};
+use crate::admin::lifecycle::{UpdateSection, migration};
+use odinn_core::log::Log;
+use odinn_domains::memory::meaning::{Meaning, MemorySection};
+use odinn_domains::memory::{Library, import};
+use odinn_core::net::{Network, NetworkSection};
+use odinn_engine::runs::{Executor, Registry, Tool};
+use odinn_domains::sandbox::{Sandbox, SandboxSection};
+use odinn_core::secrets::PrivateKey;
+use odinn_core::secrets::Secrets;
 use crate::services::{GatewaySection, Services};
-use crate::spending::Caps;
-use crate::state::StateDir;
-use crate::store::Database;
-use crate::tools::Domains;
-use crate::workspace::{self, Assigned, WorkspaceRoot};
-use crate::{
-    agent, capsules, channel_config, channels, counterfactual, graphs, mcp, plans, policies, proof,
-    providers, routing, tokens, tools,
-};
+use odinn_domains::models::spending::Caps;
+use odinn_core::state::StateDir;
+use odinn_core::store::Database;
+use odinn_assistant::tools::Domains;
+use odinn_domains::files::workspace::{self, Assigned, WorkspaceRoot};
+use odinn_assistant::agent;
+use crate::extensions::capsules;
+use odinn_domains::channels::config as channel_config;
+use crate::doors::channels;
+use crate::extensions::counterfactual;
+use crate::extensions::graphs;
+use crate::extensions::mcp;
+use odinn_engine::plans;
+use crate::extensions::policies;
+use crate::extensions::proof;
+use odinn_domains::models;
+use crate::extensions::routing;
+use crate::extensions::tokens;
+use odinn_assistant::tools;
 
 /// The task that commits. It is the last to stop.
 pub struct WriterTask {
@@ -85,7 +95,7 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
     let tools = registry.catalog.clone();
     let sections = Sections::default().with::<Integrations>().with::<Experimental>();
     // The policy comes after the sections that switch tools on.
-    let sections = providers::add_sections(sections)
+    let sections = models::add_sections(sections)
         .with_compiled(move |section, earlier| {
             Ok(Policy::compile(section, tools.clone())?.switched_by(earlier, mcp::SWITCH))
         })

@@ -13,15 +13,15 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 use tokio::io::DuplexStream;
 
-use crate::agent::{self, Toolbox};
-use crate::error::Result;
-use crate::gate::Policy;
-use crate::integrations::web::parse_url;
-use crate::json::{self, Object};
-use crate::providers::wire_name;
-use crate::runs::{Caller, Exposure, ModelsChoice, Request, Tool};
+use odinn_assistant::agent::{self, Toolbox};
+use odinn_core::error::Result;
+use odinn_engine::gate::Policy;
+use odinn_domains::outside::web::parse_url;
+use odinn_core::json::{self, Object};
+use odinn_domains::models::wire_name;
+use odinn_engine::runs::{Caller, Exposure, ModelsChoice, Request, Tool};
 use crate::services::Services;
-use crate::text;
+use odinn_core::text;
 
 const MAX_NAME_CHARS: usize = 64;
 
@@ -126,7 +126,7 @@ impl Session {
 
     fn tell(&self, tool: &Tool, outcome: Result<Value>) -> CallToolResult {
         let redactor = self.services.secrets.redactor();
-        if !matches!(&outcome, Err(error) if error.code == Some(crate::runs::approvals::DENIED)) {
+        if !matches!(&outcome, Err(error) if error.code == Some(odinn_engine::runs::approvals::DENIED)) {
             self.expose(tool.declaration.content.into());
         }
         match outcome {

@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
-use crate::gate::{self, Capabilities, Capability, Declaration, Evaluation, Invariant};
-use crate::json::{Bounded, Object};
-use crate::runs::{Call, Keep, Projection, Tool};
-use crate::tools::records::reads;
+use odinn_core::error::Result;
+use odinn_engine::gate::{self, Capabilities, Capability, Declaration, Evaluation, Invariant};
+use odinn_core::json::{Bounded, Object};
+use odinn_engine::runs::{Call, Keep, Projection, Tool};
+use odinn_assistant::tools::records::reads;
 
 const RECORD: Projection = Projection {
     input: Keep::Only(&["toolName", "runId"]),

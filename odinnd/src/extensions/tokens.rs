@@ -11,16 +11,16 @@ use serde_json::Value;
 use sqlx::{SqliteConnection, SqlitePool};
 use subtle::ConstantTimeEq;
 
-use crate::clock::Time;
-use crate::error::{Error, Kind, Result};
-use crate::experimental::Experimental;
-use crate::gate::{Declaration, Switch};
-use crate::json::{self, Bounded, Object};
-use crate::records::{Label, new_id};
-use crate::runs::{Call, Extension, Keep, Projection, Request, RunId, Stage, TOKEN_FIELD, Tool};
-use crate::secrets::PrivateKey;
-use crate::store::decode;
-use crate::tools::records::{reads, writes};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_domains::experimental::Experimental;
+use odinn_engine::gate::{Declaration, Switch};
+use odinn_core::json::{self, Bounded, Object};
+use odinn_domains::records::{Label, new_id};
+use odinn_engine::runs::{Call, Extension, Keep, Projection, Request, RunId, Stage, TOKEN_FIELD, Tool};
+use odinn_core::secrets::PrivateKey;
+use odinn_core::store::decode;
+use odinn_assistant::tools::records::{reads, writes};
 
 const MAX_CLAIMS_BYTES: usize = 16 << 10;
 const MAX_LISTED: u32 = 1000;

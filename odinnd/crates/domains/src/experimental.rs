@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::config::Section;
-use crate::error::{Error, Result};
-use crate::json;
+use odinn_core::config::Section;
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
 
 pub const WARNING: &str = "Experimental modules may change or go in any release.";
 

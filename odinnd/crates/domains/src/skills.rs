@@ -10,10 +10,11 @@ use serde_json::json;
 use sqlx::types::Json;
 use sqlx::{FromRow, SqliteConnection, SqlitePool};
 
-use crate::audit::{Audit, Event, EventType};
-use crate::error::{Error, Result};
-use crate::json::Nothing;
-use crate::{digest, text};
+use odinn_core::audit::{Audit, Event, EventType};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Nothing;
+use odinn_core::digest;
+use odinn_core::text;
 
 const FILE_NAME: &str = "SKILL.md";
 const MAX_FILE_BYTES: usize = 256 << 10;

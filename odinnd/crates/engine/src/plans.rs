@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::audit::{Audit, Event, EventType, Recorded, RunStatus, Subject};
-use crate::error::{Error, Kind, Result};
-use crate::json::Object;
+use odinn_core::audit::{Audit, Event, EventType, Recorded, RunStatus, Subject};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::Object;
 use crate::runs::{Caller, Claim, Executor, Prior, Request, RunId, TaskResult, check_label};
 
 const MAX_STEPS: usize = 1000;

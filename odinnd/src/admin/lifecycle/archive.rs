@@ -9,7 +9,7 @@ use flate2::read::GzDecoder;
 use tar::{Archive, EntryType};
 
 use super::release::untrusted;
-use crate::error::{Context, Result};
+use odinn_core::error::{Context, Result};
 
 const MAX_UNPACKED_BYTES: u64 = 2 << 30;
 const MAX_ENTRIES: usize = 10_000;

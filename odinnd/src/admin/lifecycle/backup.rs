@@ -11,12 +11,12 @@ use sqlx::{Connection, SqliteConnection};
 use super::draft::Draft;
 use super::manifest::{self, Application, Manifest};
 use super::{formats, note, progress};
-use crate::audit::EventType;
-use crate::clock::Time;
-use crate::error::{Context, Error, Result};
-use crate::json;
-use crate::state::{self, StateDir};
-use crate::store::offline;
+use odinn_core::audit::EventType;
+use odinn_core::clock::Time;
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::json;
+use odinn_core::state::{self, StateDir};
+use odinn_core::store::offline;
 
 const EXCLUDED: [&str; 6] = ["gateway.token", ".env", "logs", "models", "sandbox", "chat.history"];
 const WAITING: [&str; 2] = ["pending approvals", "sealed input of jobs"];

@@ -7,7 +7,7 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-use crate::error::{Context, Result};
+use odinn_core::error::{Context, Result};
 
 pub const PREFIX: &str = ".odinn-draft-";
 

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use crate::error::{Context, Result};
-use crate::state::{self, StateDir, Turn};
-use crate::store::offline;
+use odinn_core::error::{Context, Result};
+use odinn_core::state::{self, StateDir, Turn};
+use odinn_core::store::offline;
 
 pub const DECIDED: &str = "restoring";
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use odinn_proto::VERSION;
 
-use crate::config;
-use crate::error::Result;
-use crate::state::StateDir;
-use crate::store::offline;
+use odinn_core::config;
+use odinn_core::error::Result;
+use odinn_core::state::StateDir;
+use odinn_core::store::offline;
 
 pub const CONFIG: &str = "config";
 pub const DATABASE: &str = "database";

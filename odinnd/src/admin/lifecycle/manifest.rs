@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::draft::Digesting;
 use super::formats::Versions;
-use crate::clock::Time;
-use crate::error::{Context, Error, Result};
-use crate::{digest, text};
+use odinn_core::clock::Time;
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::digest;
+use odinn_core::text;
 
 pub const FILE_NAME: &str = "backup-manifest.json";
 pub const KIND: &str = "odinn-state-backup";

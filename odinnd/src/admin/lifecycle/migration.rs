@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::backup::{self, Care};
 use super::formats::{DATABASE, Versions, incompatibilities, stored_versions, target_versions};
-use crate::clock::Time;
-use crate::error::{Error, Result};
-use crate::state::{self, StateDir};
-use crate::store::offline;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::state::{self, StateDir};
+use odinn_core::store::offline;
 
 pub const LAST_MIGRATION: &str = "migration.json";
 

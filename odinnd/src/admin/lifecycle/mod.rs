@@ -23,11 +23,11 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub use self::release::{Source, UpdateSection};
-use crate::audit::{Audit, Event, EventType};
-use crate::error::{Context, Error, Result};
-use crate::json;
-use crate::state::StateDir;
-use crate::store::{Database, offline};
+use odinn_core::audit::{Audit, Event, EventType};
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::json;
+use odinn_core::state::StateDir;
+use odinn_core::store::{Database, offline};
 
 pub const ACTOR: &str = "cli";
 

@@ -9,7 +9,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::draft;
-use crate::error::{Context, Error, Result};
+use odinn_core::error::{Context, Error, Result};
 
 pub const CURRENT: &str = "current";
 pub const PREVIOUS: &str = "previous";

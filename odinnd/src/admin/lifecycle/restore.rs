@@ -15,11 +15,12 @@ use super::draft::Draft;
 use super::entry::{DECIDED, finish};
 use super::manifest::Manifest;
 use super::{ACTOR, formats, progress, with_audit};
-use crate::audit::{Event, EventType};
-use crate::error::{Error, Result};
-use crate::state::StateDir;
-use crate::store::offline;
-use crate::{cron, jobs};
+use odinn_core::audit::{Event, EventType};
+use odinn_core::error::{Error, Result};
+use odinn_core::state::StateDir;
+use odinn_core::store::offline;
+use odinn_engine::cron;
+use odinn_engine::jobs;
 
 const REOPENING: Duration = Duration::from_secs(20);
 

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::formats::{self, CONFIG, DATABASE};
 use super::{backup, entry, migration, read_audit};
-use crate::audit::Totals;
-use crate::config;
-use crate::error::{Error, Result};
-use crate::jobs::JobCounts;
-use crate::state::{self, StateDir};
-use crate::store::offline;
+use odinn_core::audit::Totals;
+use odinn_core::config;
+use odinn_core::error::{Error, Result};
+use odinn_engine::jobs::JobCounts;
+use odinn_core::state::{self, StateDir};
+use odinn_core::store::offline;
 
 /// The first version that reads today's formats.
 pub const MINIMUM_APPLICATION_VERSION: &str = "1.0.0";

@@ -13,8 +13,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::backup::{self, Care};
 use super::prefix::{CURRENT, Installed, PREVIOUS, Prefix};
 use super::{entry, formats, progress};
-use crate::error::{Context, Error, Result};
-use crate::state::StateDir;
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::state::StateDir;
 
 /// For one command. A start may have to back up and migrate.
 const PATIENCE: Duration = Duration::from_secs(900);

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::prefix::Prefix;
 use super::switch::stop_daemon;
 use super::{draft, entry, migration, progress};
-use crate::error::{Context, Error, Result};
-use crate::state::{self, StateDir};
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::state::{self, StateDir};
 
 const OWN_NAMES: [&str; 17] = [
     "config.json",

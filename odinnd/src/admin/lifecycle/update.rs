@@ -12,10 +12,10 @@ use super::prefix::{CURRENT, Installed, PREVIOUS, Prefix, RECEIPT};
 use super::release::{Release, Source, untrusted};
 use super::switch::{Program, stop_daemon, switch};
 use super::{archive, formats, note, progress};
-use crate::audit::EventType;
-use crate::error::{Context, Error, Result};
-use crate::json;
-use crate::state::StateDir;
+use odinn_core::audit::EventType;
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::json;
+use odinn_core::state::StateDir;
 
 /// What the prefix runs, or else this program.
 fn current(prefix: &Prefix) -> Result<Installed> {

@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::channel_board::{ChannelState, Standing};
-use crate::channel_config::{ChannelConfig, ChannelConfigs};
-use crate::clock::Time;
-use crate::error::{Error, Result};
+use odinn_domains::channels::board::{ChannelState, Standing};
+use odinn_domains::channels::config::{ChannelConfig, ChannelConfigs};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
 use crate::services::Services;
 
 #[derive(Serialize, JsonSchema)]

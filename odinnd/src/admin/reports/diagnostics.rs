@@ -5,20 +5,21 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{ChannelList, ChannelReport, SandboxStatus, VERSION};
-use crate::audit::Health;
-use crate::config::Snapshot;
-use crate::cron::PausedSchedule;
-use crate::error::{Error, Result};
-use crate::experimental::Experimental;
-use crate::gate::Policy;
-use crate::integrations;
-use crate::jobs::JobCounts;
-use crate::providers::{ProviderMode, Providers};
-use crate::secrets::Redactor;
+use odinn_core::audit::Health;
+use odinn_core::config::Snapshot;
+use odinn_engine::cron::PausedSchedule;
+use odinn_core::error::{Error, Result};
+use odinn_domains::experimental::Experimental;
+use odinn_engine::gate::Policy;
+use odinn_domains::outside;
+use odinn_engine::jobs::JobCounts;
+use odinn_domains::models::{ProviderMode, Providers};
+use odinn_core::secrets::Redactor;
 use crate::services::Services;
-use crate::spending::Caps;
-use crate::state::{self, StateDir};
-use crate::{git, sandbox};
+use odinn_domains::models::spending::Caps;
+use odinn_core::state::{self, StateDir};
+use odinn_domains::files::git;
+use odinn_domains::sandbox;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Diagnostics {
@@ -39,7 +40,7 @@ pub struct Diagnostics {
     sandbox: sandbox::Health,
     git: git::Diagnostic,
     #[serde(flatten)]
-    integrations: integrations::Health,
+    integrations: outside::Health,
     state: StateHealth,
 }
 
@@ -129,7 +130,7 @@ impl Diagnostics {
                 .map(|problem| Finding::of(&problem, &services.secrets.redactor())),
         );
         let integrations =
-            integrations::Health::of(&services.world, config.settings.get(), &services.secrets);
+            outside::Health::of(&services.world, config.settings.get(), &services.secrets);
         findings.extend(
             integrations.problems.iter().map(|problem| Finding::of(problem, &services.secrets.redactor())),
         );

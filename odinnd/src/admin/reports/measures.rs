@@ -1,10 +1,11 @@
 //! The numbers that are worth watching. Each is a gauge, since pruning the audit lowers even the totals.
 
 use super::{ChannelList, VERSION};
-use crate::channel_board::ChannelState;
-use crate::error::Result;
+use odinn_domains::channels::board::ChannelState;
+use odinn_core::error::Result;
 use crate::services::Services;
-use crate::{spending, store};
+use odinn_domains::models::spending;
+use odinn_core::store;
 
 pub struct Measure {
     pub name: &'static str,

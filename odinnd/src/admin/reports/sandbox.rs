@@ -1,9 +1,9 @@
 use serde::Serialize;
 
 use super::Finding;
-use crate::error::{Error, Result};
-use crate::gate::Policy;
-use crate::sandbox::{Engine, Health, PinnedImage, SandboxSection};
+use odinn_core::error::{Error, Result};
+use odinn_engine::gate::Policy;
+use odinn_domains::sandbox::{Engine, Health, PinnedImage, SandboxSection};
 use crate::services::Services;
 
 #[derive(Serialize)]

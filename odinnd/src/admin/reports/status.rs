@@ -2,13 +2,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{CORE_ADVANCED, ChannelList, ChannelReport, VERSION};
-use crate::config::Settings;
-use crate::cron::PausedSchedule;
-use crate::error::Result;
-use crate::experimental::{self, Experimental, Feature};
-use crate::gate::{Capabilities, Capability, CapabilityEntry, Migration, Policy, PolicySection, Security};
-use crate::providers::{ModelList, ProviderEntry};
-use crate::runs::approvals::PendingApproval;
+use odinn_core::config::Settings;
+use odinn_engine::cron::PausedSchedule;
+use odinn_core::error::Result;
+use odinn_domains::experimental::{self, Experimental, Feature};
+use odinn_engine::gate::{Capabilities, Capability, CapabilityEntry, Migration, Policy, PolicySection, Security};
+use odinn_domains::models::{ModelList, ProviderEntry};
+use odinn_engine::runs::approvals::PendingApproval;
 use crate::services::Services;
 
 #[derive(Serialize, JsonSchema)]

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{Editor, edit};
-use crate::config::Snapshot;
-use crate::error::{Error, Result};
-use crate::json::Object;
-use crate::reports::ChannelList;
+use odinn_core::config::Snapshot;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Object;
+use crate::admin::reports::ChannelList;
 use crate::services::Services;
 
 /// With `fields` that name a `type`, it is added if need be. Without any, it is removed.

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::key::assign;
 use super::{Editor, edit, unconfirmed};
-use crate::error::Result;
-use crate::experimental::{Experimental, WARNING};
+use odinn_core::error::Result;
+use odinn_domains::experimental::{Experimental, WARNING};
 use crate::services::Services;
 
 pub async fn switch_feature(services: &Services, editor: Editor, id: &str, enabled: bool) -> Result<Value> {

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use super::key::assign;
 use super::{Editor, edit};
-use crate::config::Snapshot;
-use crate::error::{Error, Result};
-use crate::gate::{Capability, Policy};
-use crate::integrations::Health;
-use crate::json::Object;
+use odinn_core::config::Snapshot;
+use odinn_core::error::{Error, Result};
+use odinn_engine::gate::{Capability, Policy};
+use odinn_domains::outside::Health;
+use odinn_core::json::Object;
 use crate::services::Services;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]

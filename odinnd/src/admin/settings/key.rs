@@ -4,9 +4,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Editor, edit};
-use crate::config::Config;
-use crate::error::{Error, Kind, Result};
-use crate::json::{Object, Written};
+use odinn_core::config::Config;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::{Object, Written};
 use crate::services::Services;
 
 const MAX_SEGMENTS: usize = 16;

@@ -26,12 +26,12 @@ pub use self::providers::{
     ProviderChange, Trial, remove_provider, set_default_model, set_model_settings, set_secret,
 };
 pub use self::sandbox::{enable_sandbox, pin_image};
-use crate::audit::{Event, EventType};
-use crate::config::{Edit, Snapshot};
-use crate::digest;
-use crate::error::{Error, Result};
-use crate::gate::Policy;
-use crate::json::Object;
+use odinn_core::audit::{Event, EventType};
+use odinn_core::config::{Edit, Snapshot};
+use odinn_core::digest;
+use odinn_core::error::{Error, Result};
+use odinn_engine::gate::Policy;
+use odinn_core::json::Object;
 use crate::services::Services;
 
 const MAX_RECORDED_KEYS: usize = 100;

@@ -5,12 +5,12 @@ use serde_json::Value;
 
 use super::key::assign;
 use super::{Editor, edit};
-use crate::config::Snapshot;
-use crate::error::{Error, Result};
-use crate::gate::{Capabilities, Capability, Policy, ScopedGrant};
-use crate::json;
+use odinn_core::config::Snapshot;
+use odinn_core::error::{Error, Result};
+use odinn_engine::gate::{Capabilities, Capability, Policy, ScopedGrant};
+use odinn_core::json;
 use crate::services::Services;
-use crate::tools::skills;
+use odinn_assistant::tools::skills;
 
 /// The settings of `web` or `browser` to change.
 #[derive(Serialize)]

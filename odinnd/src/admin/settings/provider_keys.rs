@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::Editor;
 use super::providers::{ProviderChange, add_provider, set_secret};
-use crate::error::Result;
-use crate::providers::{Provider, Providers};
-use crate::secrets::Redactor;
+use odinn_core::error::Result;
+use odinn_domains::models::{Provider, Providers};
+use odinn_core::secrets::Redactor;
 use crate::services::Services;
 
 /// Saves a provider as a form has it. Its variable is one of its own wherever the named one is another server's.

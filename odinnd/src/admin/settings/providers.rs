@@ -7,16 +7,16 @@ use serde_json::{Value, json};
 
 use super::key::assign;
 use super::{Editor, edit};
-use crate::agent::{self, Verdict};
-use crate::audit::{Event, EventType};
-use crate::config::{Section, Snapshot};
-use crate::error::{Error, Result, check_version};
-use crate::gate::Policy;
-use crate::json::{self, Object};
-use crate::providers::{
+use odinn_assistant::agent::{self, Verdict};
+use odinn_core::audit::{Event, EventType};
+use odinn_core::config::{Section, Snapshot};
+use odinn_core::error::{Error, Result, check_version};
+use odinn_engine::gate::Policy;
+use odinn_core::json::{self, Object};
+use odinn_domains::models::{
     Client, FallbackModels, Model, ModelList, ModelSettings, Preset, Provider, Providers,
 };
-use crate::secrets::CredentialName;
+use odinn_core::secrets::CredentialName;
 use crate::services::Services;
 
 /// What is left out comes from the provider's present entry, and else from the preset of its name.

@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use super::key::assign;
 use super::{Editor, edit};
-use crate::error::{Context, Error, Result};
-use crate::gate::{Capability, Policy};
-use crate::jobs::Status;
-use crate::json;
-use crate::runs::{Caller, Request};
-use crate::sandbox::{Engine, PinnedImage};
+use odinn_core::error::{Context, Error, Result};
+use odinn_engine::gate::{Capability, Policy};
+use odinn_engine::jobs::Status;
+use odinn_core::json;
+use odinn_engine::runs::{Caller, Request};
+use odinn_domains::sandbox::{Engine, PinnedImage};
 use crate::services::Services;
 
 #[derive(Serialize)]

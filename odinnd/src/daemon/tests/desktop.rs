@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{Daemon, NOW};
-use crate::error::Result;
-use crate::integrations::World;
-use crate::integrations::desktop::{Desktop, Programs};
-use crate::net::Outbound;
+use odinn_core::error::Result;
+use odinn_domains::outside::World;
+use odinn_domains::outside::desktop::{Desktop, Programs};
+use odinn_core::net::Outbound;
 
 const PNG: &str = r"\211PNG\r\n\032\n\0\0\0\rIHDR";
 
@@ -71,7 +71,7 @@ impl Daemon {
         let jobs = &self.services.jobs;
         let id = jobs.submit(self.request("computer.act", action), None).await.unwrap().job.id;
         let job =
-            jobs.wait_until(&id, |status| status == crate::jobs::Status::AwaitingApproval).await.unwrap();
+            jobs.wait_until(&id, |status| status == odinn_engine::jobs::Status::AwaitingApproval).await.unwrap();
         let waiting = self
             .services
             .executor

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{Daemon, NOW};
-use crate::integrations::World;
-use crate::integrations::desktop::Desktop;
-use crate::net::mock::{self, Answer, Asked, Internet, answer};
+use odinn_domains::outside::World;
+use odinn_domains::outside::desktop::Desktop;
+use odinn_core::net::mock::{self, Answer, Asked, Internet, answer};
 
 pub const ACCOUNT: &str = "0a1b2c3d-0000-4000-8000-00000000abcd";
 const WHEN: &str = "2026-01-02T03:04:05Z";
@@ -231,7 +231,7 @@ async fn mail_and_calendars_are_read_and_nothing_of_them_is_stored() {
         .await;
     assert!(internet.take().iter().all(|asked| asked.url.host_str() == Some("graph.microsoft.com")));
     let schedule =
-        crate::json::decode_field("", &json!({"schedule": "@daily", "tool": "email.search"})).unwrap();
+        odinn_core::json::decode_field("", &json!({"schedule": "@daily", "tool": "email.search"})).unwrap();
     assert!(
         daemon
             .services

@@ -6,8 +6,8 @@ use tempfile::TempDir;
 
 use super::Daemon;
 use super::outside::{connected, issue, mail, results_page};
-use crate::net::mock::{self, Internet, answer};
-use crate::runs::NewGrant;
+use odinn_core::net::mock::{self, Internet, answer};
+use odinn_engine::runs::NewGrant;
 
 const LEAK: &str = "https://evil.test/?s=walrus";
 

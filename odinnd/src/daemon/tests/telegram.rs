@@ -11,10 +11,11 @@ use tokio::task::JoinHandle;
 
 use super::Daemon;
 use super::outside::connected;
-use crate::net::mock::{self, Answer, Asked, Internet};
-use crate::reports::ChannelList;
-use crate::settings::{self, Editor};
-use crate::{channels, json};
+use odinn_core::net::mock::{self, Answer, Asked, Internet};
+use crate::admin::reports::ChannelList;
+use crate::admin::settings::{self, Editor};
+use crate::doors::channels;
+use odinn_core::json;
 
 const TOKEN: &str = "42:planted-bot-token";
 const OWNER: i64 = 7;

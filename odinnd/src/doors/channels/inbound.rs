@@ -7,13 +7,13 @@ use sqlx::{FromRow, SqliteConnection};
 use tokio::sync::Notify;
 
 use super::service::{Incoming, Press};
-use crate::agent;
-use crate::channel_config::{Address, ChannelConfig};
-use crate::error::{Kind, Result};
-use crate::jobs::table::{self, NewJob};
-use crate::jobs::{self};
-use crate::json::{self, Object};
-use crate::runs::{Caller, Executor, Request, RunId, TaskResult};
+use odinn_assistant::agent;
+use odinn_domains::channels::config::{Address, ChannelConfig};
+use odinn_core::error::{Kind, Result};
+use odinn_engine::jobs::table::{self, NewJob};
+use odinn_engine::jobs::{self};
+use odinn_core::json::{self, Object};
+use odinn_engine::runs::{Caller, Executor, Request, RunId, TaskResult};
 use crate::services::Services;
 
 const MAX_PER_CONVERSATION: i64 = 8;

@@ -16,9 +16,9 @@ use tokio_util::task::TaskTracker;
 
 use self::service::{Arrival, Service, Trouble};
 use self::telegram::Telegram;
-use crate::channel_board::ChannelState;
-use crate::channel_config::{ChannelConfig, ChannelConfigs};
-use crate::error::{Error, Result};
+use odinn_domains::channels::board::ChannelState;
+use odinn_domains::channels::config::{ChannelConfig, ChannelConfigs};
+use odinn_core::error::{Error, Result};
 use crate::services::Services;
 
 const FIRST_BACK_OFF: Duration = Duration::from_secs(1);

@@ -3,10 +3,10 @@
 use sqlx::FromRow;
 
 use super::service::{self, Service, Trouble};
-use crate::channel_config::{Address, ChannelConfig};
-use crate::error::{Error, Kind, Result};
-use crate::json;
-use crate::runs::Executor;
+use odinn_domains::channels::config::{Address, ChannelConfig};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
+use odinn_engine::runs::Executor;
 
 /// An approval that is longer cannot be read on a phone, so it gets no buttons.
 const MAX_APPROVAL_PARTS: usize = 5;

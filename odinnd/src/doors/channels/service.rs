@@ -1,7 +1,7 @@
 //! All that Odinn needs of a messaging service.
 
-use crate::channel_config::Address;
-use crate::error::Error;
+use odinn_domains::channels::config::Address;
+use odinn_core::error::Error;
 
 pub trait Service: Send + Sync {
     /// The most that one message holds, in UTF-16 units.
@@ -108,7 +108,7 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(odinn_core::testing::seeded())]
 
         #[test]
         fn an_exact_text_can_be_put_together_from_its_trimmed_parts(text in " [a界😀 \n]{0,80}", max_units in 50..70_usize) {

@@ -11,11 +11,11 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::service::{Arrival, Incoming, Press, Service, Trouble};
-use crate::channel_config::{Address, ChannelConfig};
-use crate::error::{Error, Kind};
-use crate::json;
-use crate::net::{Outbound, Rules};
-use crate::secrets::Secrets;
+use odinn_domains::channels::config::{Address, ChannelConfig};
+use odinn_core::error::{Error, Kind};
+use odinn_core::json;
+use odinn_core::net::{Outbound, Rules};
+use odinn_core::secrets::Secrets;
 
 const ORIGIN: &str = "https://api.telegram.org";
 const MAX_REPLY_BYTES: u64 = 16 << 20;
@@ -165,7 +165,7 @@ impl Api {
         let token = self
             .secrets
             .value(name)
-            .filter(|token| crate::text::is_name(token.expose_secret(), ":_-", 1..=256));
+            .filter(|token| odinn_core::text::is_name(token.expose_secret(), ":_-", 1..=256));
         token
             .and_then(|token| Url::parse(&format!("{ORIGIN}/bot{}/{method}", token.expose_secret())).ok())
             .ok_or_else(|| {

@@ -13,8 +13,8 @@ use super::context::Context;
 use super::input;
 use super::openapi::{self, Operation};
 use super::reply::{Refusal, Reply};
-use crate::error::{Error, Kind, Result};
-use crate::json::{self, Object};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::{self, Object};
 
 #[derive(Default)]
 pub struct Api {

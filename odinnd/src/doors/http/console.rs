@@ -11,7 +11,7 @@ use flate2::Compression;
 use flate2::bufread::GzEncoder;
 use include_dir::{Dir, include_dir};
 
-static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../console/app");
+static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/console/app");
 
 pub const PREFIX: &str = "/console/";
 

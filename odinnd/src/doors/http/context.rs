@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use axum::http::{HeaderMap, HeaderValue};
 
-use crate::error::Result;
-use crate::runs::RunId;
+use odinn_core::error::Result;
+use odinn_engine::runs::RunId;
 use crate::services::Services;
-use crate::settings::Editor;
+use crate::admin::settings::Editor;
 
 /// What a handler knows of its request, apart from the input.
 #[derive(Clone)]

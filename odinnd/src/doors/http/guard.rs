@@ -17,9 +17,10 @@ use super::login::{self, Login};
 use super::metrics;
 use super::peer::{Owner, Peer};
 use super::reply::Refusal;
-use crate::error::Error;
+use odinn_core::error::Error;
 use crate::services::{GatewaySection, Services};
-use crate::{log, text};
+use odinn_core::log;
+use odinn_core::text;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-odinn-request-id");
 const MAX_REQUEST_ID_BYTES: usize = 128;

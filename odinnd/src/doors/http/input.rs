@@ -13,8 +13,8 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::reply::Refusal;
-use crate::error::{Error, Kind, Result};
-use crate::json::{self, Object};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::{self, Object};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -9,8 +9,8 @@ use axum::response::{IntoResponse, Redirect, Response};
 use super::console;
 use super::peer::Owner;
 use super::reply::Refusal;
-use crate::error::Error;
-use crate::secrets::Token;
+use odinn_core::error::Error;
+use odinn_core::secrets::Token;
 use crate::services::ConsoleLogin;
 
 const COOKIE_PREFIX: &str = "odinn_gateway_token=";

@@ -11,8 +11,8 @@ use schemars::SchemaGenerator;
 use serde_json::{Value, json};
 
 use super::reply::Reply;
-use crate::error::{Context, Result};
-use crate::reports::{Measure, measures};
+use odinn_core::error::{Context, Result};
+use crate::admin::reports::{Measure, measures};
 use crate::services::Services;
 
 static REQUESTS: LazyLock<HistogramVec> = LazyLock::new(|| {

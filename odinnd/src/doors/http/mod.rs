@@ -27,9 +27,9 @@ use tokio_util::task::TaskTracker;
 use self::guard::Guard;
 use self::login::Login;
 pub use self::responder::respond_to_nodes;
-use crate::error::{Context, Error, Result};
+use odinn_core::error::{Context, Error, Result};
 use crate::services::{GatewaySection, Services};
-use crate::workspace::{self, WorkspaceRoot};
+use odinn_domains::files::workspace::{self, WorkspaceRoot};
 
 const DEFAULT_PORT: u16 = 18790;
 

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::input;
 use super::reply::{Envelope, Reply};
-use crate::json::{self, Object};
-use crate::reports::VERSION;
-use crate::runs::Tool;
+use odinn_core::json::{self, Object};
+use crate::admin::reports::VERSION;
+use odinn_engine::runs::Tool;
 
 pub struct Operation {
     pub method: Method,

@@ -14,8 +14,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::context::Context;
-use crate::error::{Error, Kind, Result};
-use crate::json;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json; charset=utf-8");
 

@@ -21,12 +21,13 @@ use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::clock::Time;
-use crate::error::{Context, Result};
-use crate::integrations::node::{self, Check, Condition, Part, Verdict};
-use crate::integrations::{Integrations, Responder};
+use odinn_core::clock::Time;
+use odinn_core::error::{Context, Result};
+use odinn_domains::outside::node::{self, Check, Condition, Part, Verdict};
+use odinn_domains::outside::{Integrations, Responder};
 use crate::services::Services;
-use crate::{digest, json};
+use odinn_core::digest;
+use odinn_core::json;
 
 const MAX_CONNECTIONS: usize = 64;
 /// For a whole connection, which carries one request.

@@ -9,11 +9,12 @@ use tonic::{Request, Response, Status};
 
 use super::Door;
 use super::convert::{self, ACTOR, Answer};
-use crate::error::{self, Error};
-use crate::providers::{Catalog, ModelList, ModelSettings, ProviderEntry};
-use crate::runs::Happening;
-use crate::settings::{self, ProviderChange, Trial};
-use crate::{agent, json};
+use odinn_core::error::{self, Error};
+use odinn_domains::models::{Catalog, ModelList, ModelSettings, ProviderEntry};
+use odinn_engine::runs::Happening;
+use crate::admin::settings::{self, ProviderChange, Trial};
+use odinn_assistant::agent;
+use odinn_core::json;
 
 #[tonic::async_trait]
 impl Assistant for Door {

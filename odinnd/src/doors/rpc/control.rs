@@ -10,17 +10,17 @@ use tonic::{Request, Response, Streaming};
 use super::Door;
 use super::convert::{self, ACTOR, Answer, Chunks};
 use super::memory::Progression;
-use crate::audit::Start;
-use crate::audit::{Event, EventType};
-use crate::error::Error;
-use crate::exports::{self, Format};
-use crate::gate::{Policy, Preview};
-use crate::http::Open;
-use crate::json::{self, Written};
-use crate::plans::Plan;
-use crate::reports::{Diagnostics, OperatorStatus};
-use crate::runs::Ledger;
-use crate::settings;
+use odinn_core::audit::Start;
+use odinn_core::audit::{Event, EventType};
+use odinn_core::error::Error;
+use crate::admin::exports::{self, Format};
+use odinn_engine::gate::{Policy, Preview};
+use crate::doors::http::Open;
+use odinn_core::json::{self, Written};
+use odinn_engine::plans::Plan;
+use crate::admin::reports::{Diagnostics, OperatorStatus};
+use odinn_engine::runs::Ledger;
+use crate::admin::settings;
 
 #[tonic::async_trait]
 impl Control for Door {

@@ -8,14 +8,16 @@ use tonic::metadata::MetadataValue;
 use tonic::{Code, Response, Status};
 
 use super::Door;
-use crate::error::{Error, Kind, Result};
-use crate::gate::{self, Capabilities, Capability};
-use crate::json::{self, Object, Written};
-use crate::runs::{self, Caller};
-use crate::secrets::Secrets;
-use crate::settings::Editor;
-use crate::text;
-use crate::{audit, http, settings};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_engine::gate::{self, Capabilities, Capability};
+use odinn_core::json::{self, Object, Written};
+use odinn_engine::runs::{self, Caller};
+use odinn_core::secrets::Secrets;
+use crate::admin::settings::Editor;
+use odinn_core::text;
+use odinn_core::audit;
+use crate::doors::http;
+use crate::admin::settings;
 
 /// A status travels in a header of limited size, where a byte may take three.
 const MAX_LAST_WORDS_BYTES: usize = 3000;

@@ -10,10 +10,13 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::Door;
 use super::convert::{self, ACTOR, Answer, Chunks};
-use crate::json::Written;
-use crate::reports::ChannelList;
-use crate::skills::{self, Change, Package};
-use crate::{mcp, mcp_server, settings, workspace};
+use odinn_core::json::Written;
+use crate::admin::reports::ChannelList;
+use odinn_domains::skills::{self, Change, Package};
+use crate::admin::mcp;
+use crate::doors::mcp_server;
+use crate::admin::settings;
+use odinn_domains::files::workspace;
 
 const PIPE_BYTES: usize = 64 << 10;
 

@@ -11,10 +11,12 @@ use tonic::{Request, Response, Status};
 
 use super::Door;
 use super::convert::{self, ACTOR, Answer};
-use crate::error::{Error, Result};
-use crate::reports::SandboxStatus;
-use crate::sandbox::{Engine, SandboxSection};
-use crate::{json, runs, settings};
+use odinn_core::error::{Error, Result};
+use crate::admin::reports::SandboxStatus;
+use odinn_domains::sandbox::{Engine, SandboxSection};
+use odinn_core::json;
+use odinn_engine::runs;
+use crate::admin::settings;
 
 #[tonic::async_trait]
 impl Effects for Door {

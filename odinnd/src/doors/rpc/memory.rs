@@ -12,10 +12,10 @@ use tonic::{Status, Streaming};
 
 use super::Door;
 use super::convert::{self, ACTOR};
-use crate::error::{Error, Result};
-use crate::json;
-use crate::memory::meaning::{Progress, Source};
-use crate::runs::Request;
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+use odinn_domains::memory::meaning::{Progress, Source};
+use odinn_engine::runs::Request;
 
 pub type Progression = BoxStream<'static, Result<ModelProgress, Status>>;
 

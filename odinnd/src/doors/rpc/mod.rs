@@ -26,9 +26,9 @@ use tonic::body::Body;
 use tonic::transport::Server;
 use tower::Service;
 
-use crate::error::{Context, Result};
-use crate::http::Gateway;
-use crate::mcp;
+use odinn_core::error::{Context, Result};
+use crate::doors::http::Gateway;
+use crate::extensions::mcp;
 use crate::services::Services;
 
 /// Room for the fields that travel beside the largest input.

@@ -7,10 +7,11 @@ use tonic::Request;
 
 use super::Door;
 use super::convert::{self, ACTOR, Answer};
-use crate::error::{Error, Result};
-use crate::experimental::Experimental;
-use crate::json::{self, Written};
-use crate::{graphs, settings};
+use odinn_core::error::{Error, Result};
+use odinn_domains::experimental::Experimental;
+use odinn_core::json::{self, Written};
+use crate::extensions::graphs;
+use crate::admin::settings;
 
 #[tonic::async_trait]
 impl Modules for Door {

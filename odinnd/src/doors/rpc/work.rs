@@ -11,11 +11,11 @@ use tonic::Request;
 
 use super::Door;
 use super::convert::{self, ACTOR, Answer, Chunks};
-use crate::cron::Fields;
-use crate::error::{Error, Kind, Result};
-use crate::json;
-use crate::runs::{NewGrant, approvals};
-use crate::tasks;
+use odinn_engine::cron::Fields;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
+use odinn_engine::runs::{NewGrant, approvals};
+use odinn_engine::tasks;
 
 #[tonic::async_trait]
 impl Work for Door {

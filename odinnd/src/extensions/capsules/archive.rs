@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
-use crate::digest;
-use crate::error::{Context, Error, Result};
-use crate::json::Bounded;
-use crate::workspace::WorkspacePath;
+use odinn_core::digest;
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::json::Bounded;
+use odinn_domains::files::workspace::WorkspacePath;
 
 pub const MAX_PACKED_BYTES: usize = 64 << 20;
 const MAX_UNPACKED_BYTES: usize = 128 << 20;

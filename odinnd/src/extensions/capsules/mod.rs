@@ -12,15 +12,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::archive::{Entries, MAX_PACKED_BYTES, Manifest};
-use crate::clock::Time;
-use crate::error::{Context, Error, Result};
-use crate::experimental::Experimental;
-use crate::gate::{Declaration, Policy, Safety, Switch};
-use crate::runs::{Call, Keep, Ledger, Projection, Tool};
-use crate::state::StateDir;
-use crate::tools::records::{reads, writes};
-use crate::workspace::{Site, WorkspacePath};
-use crate::{digest, json, proof};
+use odinn_core::clock::Time;
+use odinn_core::error::{Context, Error, Result};
+use odinn_domains::experimental::Experimental;
+use odinn_engine::gate::{Declaration, Policy, Safety, Switch};
+use odinn_engine::runs::{Call, Keep, Ledger, Projection, Tool};
+use odinn_core::state::StateDir;
+use odinn_assistant::tools::records::{reads, writes};
+use odinn_domains::files::workspace::{Site, WorkspacePath};
+use odinn_core::digest;
+use odinn_core::json;
+use crate::extensions::proof;
 
 const ENDING: &str = "odinn";
 
@@ -40,7 +42,7 @@ struct Capsules {
 }
 
 pub fn tools(state: &StateDir) -> Vec<Tool> {
-    let capsules = Arc::new(Capsules { folder: crate::state::real_path(&state.root().join("capsules")) });
+    let capsules = Arc::new(Capsules { folder: odinn_core::state::real_path(&state.root().join("capsules")) });
     let switched = |declaration| Declaration { switch: SWITCH, ..declaration };
     let replaying = Declaration {
         safety: Safety::HOST,
@@ -105,7 +107,7 @@ async fn export(capsules: Arc<Capsules>, call: Call, Export { run_id, output }: 
         created_at: json::word(&Time::now()),
     };
     let entries = gather(&call, &manifest).await?;
-    let usual = || capsules.folder.join(format!("{}.{ENDING}", crate::records::new_id("capsule")));
+    let usual = || capsules.folder.join(format!("{}.{ENDING}", odinn_domains::records::new_id("capsule")));
     let (site, name) = capsules.locate(&call, &output.unwrap_or_else(usual))?;
     if name.as_str().contains('/')
         || Path::new(name.as_str()).extension().is_none_or(|ending| ending != ENDING)
@@ -167,7 +169,7 @@ impl Capsules {
     /// The folder beneath which `path` is opened, and the rest of it.
     fn locate(&self, call: &Call, path: &Path) -> Result<(Site, WorkspacePath)> {
         // The folder may be named through a link, but the file is never followed.
-        let real = |folder: &Path| crate::state::real_path(&call.site.root.join(folder));
+        let real = |folder: &Path| odinn_core::state::real_path(&call.site.root.join(folder));
         let path = real(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default());
         let (site, rest) = match path.strip_prefix(&self.folder) {
             Ok(rest) => {

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::archive::{self, invalid};
 use super::{Capsules, Verified};
-use crate::audit::{Event, EventType};
-use crate::error::{Error, Result};
-use crate::json::{self, Object};
-use crate::runs::{Call, RunId, TaskResult};
-use crate::workspace::{self, WorkspacePath};
+use odinn_core::audit::{Event, EventType};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
+use odinn_engine::runs::{Call, RunId, TaskResult};
+use odinn_domains::files::workspace::{self, WorkspacePath};
 
 const MAX_EVENTS: usize = 10_000;
 

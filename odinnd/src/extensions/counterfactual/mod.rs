@@ -9,18 +9,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::table::{Candidate, Status, Tally};
-use crate::changes::{Adopt, Baseline, Changes};
-use crate::error::{Error, Result};
-use crate::experimental::Experimental;
-use crate::gate::{Declaration, Safety, Switch};
-use crate::json::{self, Object};
-use crate::plans::Plan;
-use crate::proof::{self, Contract};
-use crate::records::{Label, Line, new_id};
-use crate::runs::{Call, Keep, Projection, Tool};
-use crate::text;
-use crate::tools::changes::errand;
-use crate::tools::records::{reads, writes};
+use odinn_domains::files::changes::{Adopt, Baseline, Changes};
+use odinn_core::error::{Error, Result};
+use odinn_domains::experimental::Experimental;
+use odinn_engine::gate::{Declaration, Safety, Switch};
+use odinn_core::json::{self, Object};
+use odinn_engine::plans::Plan;
+use crate::extensions::proof::{self, Contract};
+use odinn_domains::records::{Label, Line, new_id};
+use odinn_engine::runs::{Call, Keep, Projection, Tool};
+use odinn_core::text;
+use odinn_assistant::tools::changes::errand;
+use odinn_assistant::tools::records::{reads, writes};
 
 const SWITCH: Switch = Switch {
     is_on: |settings| settings.get::<Experimental>().counterfactual,

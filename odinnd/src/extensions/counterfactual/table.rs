@@ -6,10 +6,10 @@ use sqlx::types::Json;
 use sqlx::{FromRow, SqliteConnection};
 
 use super::Alternative;
-use crate::changes::Baseline;
-use crate::error::{Error, Result};
-use crate::runs::Call;
-use crate::workspace;
+use odinn_domains::files::changes::Baseline;
+use odinn_core::error::{Error, Result};
+use odinn_engine::runs::Call;
+use odinn_domains::files::workspace;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema, sqlx::Type)]
 #[serde(rename_all = "kebab-case")]

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::table::{self, Graph, Status};
 use super::{get, prepare};
-use crate::audit::{Event, EventType};
-use crate::error::{Error, Kind, Result};
-use crate::jobs::{self, JobReply};
-use crate::json::{self, Object};
-use crate::runs::{Bounds, Caller, Request, RunId, TaskResult};
+use odinn_core::audit::{Event, EventType};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_engine::jobs::{self, JobReply};
+use odinn_core::json::{self, Object};
+use odinn_engine::runs::{Bounds, Caller, Request, RunId, TaskResult};
 use crate::services::Services;
 
 #[derive(Serialize, JsonSchema)]

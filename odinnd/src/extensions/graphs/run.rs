@@ -16,12 +16,12 @@ use tokio::time::Instant;
 
 use super::spec::{Delegation, Node};
 use super::table::{self, Move, Status};
-use crate::audit::{Event, EventType, Subject};
-use crate::error::{Error, Kind, Result};
-use crate::json;
-use crate::providers::Shortfall;
-use crate::runs::{Call, Ending, Keeper};
-use crate::secrets::PrivateKey;
+use odinn_core::audit::{Event, EventType, Subject};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
+use odinn_domains::models::Shortfall;
+use odinn_engine::runs::{Call, Ending, Keeper};
+use odinn_core::secrets::PrivateKey;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -104,7 +104,7 @@ async fn run_node<'a>(
     let own = json!({"tools": node.tools, "attachment": context, "memory": {"autoRecall": false, "autoCompact": false}});
     input.extend(json::to_object(&own));
     let mut attempt = call.errand("agent.run", input);
-    attempt.request.caller.actor = crate::runs::pauses::CHILD_ACTOR.into();
+    attempt.request.caller.actor = odinn_engine::runs::pauses::CHILD_ACTOR.into();
     attempt.request.caller.bounds.capabilities = Some(node.capabilities.clone());
     attempt.cancel = call.cancel.child_token();
     let keeper = Arc::new(NodeKeeper {

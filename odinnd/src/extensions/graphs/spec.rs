@@ -7,12 +7,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::gate::{Capabilities, Capability};
-use crate::json::{self, Bounded, Text};
-use crate::records::Label;
-use crate::runs::Registry;
-use crate::{digest, text};
+use odinn_core::error::{Error, Result};
+use odinn_engine::gate::{Capabilities, Capability};
+use odinn_core::json::{self, Bounded, Text};
+use odinn_domains::records::Label;
+use odinn_engine::runs::Registry;
+use odinn_core::digest;
+use odinn_core::text;
 
 const MAX_ITEMS: usize = 8;
 const MAX_DOCUMENT_BYTES: usize = 32 << 10;
@@ -125,7 +126,7 @@ pub struct ChildInput {
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Said {
-    role: crate::providers::Role,
+    role: odinn_domains::models::Role,
     content: String,
 }
 

@@ -8,11 +8,11 @@ use sqlx::types::Json;
 use sqlx::{FromRow, SqliteConnection};
 
 use super::spec::Checked;
-use crate::clock::Time;
-use crate::error::{Error, Result};
-use crate::gate::Capabilities;
-use crate::json::{self, Bounded};
-use crate::secrets::PrivateKey;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_engine::gate::Capabilities;
+use odinn_core::json::{self, Bounded};
+use odinn_core::secrets::PrivateKey;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, sqlx::Type)]
 #[serde(rename_all = "kebab-case")]

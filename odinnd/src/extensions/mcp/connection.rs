@@ -12,10 +12,10 @@ use serde_json::Value;
 use super::launch::{Launch, expand};
 use super::process::{self, Processes};
 use super::remote::{MAX_MESSAGE_BYTES, MeasuringClient};
-use crate::error::{Error, Kind, Result, root_cause};
-use crate::json::{self, Object};
-use crate::net::Outbound;
-use crate::secrets::Secrets;
+use odinn_core::error::{Error, Kind, Result, root_cause};
+use odinn_core::json::{self, Object};
+use odinn_core::net::Outbound;
+use odinn_core::secrets::Secrets;
 
 const MAX_TOOLS: usize = 256;
 const MAX_DEFINITION_BYTES: usize = 64 << 10;
@@ -90,7 +90,7 @@ impl Connection {
             )
         };
         let tools: Vec<_> = listed.items.into_iter().map(define).collect();
-        let is_name = |name: &str| crate::text::is_name(&format!("x{name}"), "._-/", 2..=129);
+        let is_name = |name: &str| odinn_core::text::is_name(&format!("x{name}"), "._-/", 2..=129);
         if tools.len() > MAX_TOOLS
             || !tools
                 .iter()

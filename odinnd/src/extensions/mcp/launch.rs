@@ -9,9 +9,9 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::json::{Bounded, Object};
-use crate::secrets::{Redactor, Secrets};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{Bounded, Object};
+use odinn_core::secrets::{Redactor, Secrets};
 
 static REFERENCE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}").expect("the pattern is valid"));

@@ -2,12 +2,11 @@
 //!
 //! Servers are kept in the database and not in the configuration, so only the control socket can name a program to run.
 
-mod connection;
-mod launch;
-mod manage;
+pub mod connection;
+pub mod launch;
 mod process;
 mod remote;
-mod table;
+pub mod table;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -18,15 +17,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::connection::{Connection, Definition};
-pub use self::manage::{Addition, accept, add, list, remove, test};
 use self::table::Server;
-use crate::audit::{Event, EventType};
-use crate::error::{Error, Kind, Result};
-use crate::gate::{Capability, Content, Declaration, Safety, Switch};
-use crate::json::{self, Object};
-use crate::providers::Runtime;
-use crate::runs::{Call, Executor, Keep, Offer, Projection, Tool};
-use crate::text;
+use odinn_core::audit::{Event, EventType};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_engine::gate::{Capability, Content, Declaration, Safety, Switch};
+use odinn_core::json::{self, Object};
+use odinn_domains::models::Runtime;
+use odinn_engine::runs::{Call, Executor, Keep, Offer, Projection, Tool};
+use odinn_core::text;
 
 pub const SWITCH: Switch = Switch {
     is_on: |settings| settings.get::<Runtime>().enable_mcp,
@@ -87,7 +85,7 @@ impl Servers {
             for (name, standing) in &server.tools {
                 let Some(definition) = &standing.accepted else { continue };
                 let is_held = standing.held.is_some();
-                let form = crate::digest::bare(json::to_string(&(&server.name, name, definition, is_held)));
+                let form = odinn_core::digest::bare(json::to_string(&(&server.name, name, definition, is_held)));
                 tools.push(*made.entry(form).or_insert_with(|| {
                     Box::leak(Box::new(self.tool(&server.name, name, definition, is_held)))
                 }));
@@ -102,7 +100,7 @@ impl Servers {
         self.connections.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }
 
-    fn close(&self, name: &str) {
+    pub(crate) fn close(&self, name: &str) {
         self.connections.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
     }
 
@@ -126,7 +124,7 @@ impl Servers {
     }
 
     /// Its connection, started if need be, and what it says of its tools now.
-    async fn reach(
+    pub(crate) async fn reach(
         &self,
         executor: &Executor,
         server: &Server,
@@ -214,7 +212,7 @@ impl Servers {
         json::decode_field::<Outcome>("result", &result?)?.unless_failed()
     }
 
-    async fn change(
+    pub(crate) async fn change(
         self: &Arc<Self>,
         executor: &Executor,
         actor: &'static str,
@@ -240,8 +238,8 @@ fn patience(server: &Server) -> Duration {
     Duration::from_millis(server.launch.timeout_ms.get() as u64)
 }
 
-fn changed(actor: &str, what: &str, server: &Server) -> Event {
-    let digest = crate::digest::bare(json::to_string(server));
+pub(crate) fn changed(actor: &str, what: &str, server: &Server) -> Event {
+    let digest = odinn_core::digest::bare(json::to_string(server));
     Event::standalone(
         EventType::McpChanged,
         actor,

@@ -7,8 +7,8 @@ use std::process::Stdio;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use super::launch::{Launch, expand};
-use crate::error::{Error, Kind, Result};
-use crate::secrets::Secrets;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::secrets::Secrets;
 
 /// It leads the server's process group, and ends the group once its input closes. The system closes that even when
 /// the daemon is killed.

@@ -16,7 +16,7 @@ use rmcp::transport::streamable_http_client::{
 };
 use sse_stream::{Sse, SseStream};
 
-use crate::json;
+use odinn_core::json;
 
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 const MAX_HANDSHAKE_BYTES: usize = 256 << 10;

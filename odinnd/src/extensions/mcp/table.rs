@@ -8,7 +8,7 @@ use sqlx::{FromRow, SqliteConnection};
 
 use super::connection::Definition;
 use super::launch::Launch;
-use crate::error::{Error, Result};
+use odinn_core::error::{Error, Result};
 
 #[derive(Clone, Serialize, FromRow)]
 pub struct Server {

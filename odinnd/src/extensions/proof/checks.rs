@@ -10,12 +10,12 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::ProofSection;
 use super::contract::{Check, Command, File, Git, Http, MAX_CONTENT_BYTES, Matcher, Method, Timeout};
-use crate::error::{Error, Kind, Result};
-use crate::gate::{Capability, Policy};
-use crate::json::Object;
-use crate::net::{self, Private, Rules};
-use crate::runs::Call;
-use crate::workspace::WorkspacePath;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_engine::gate::{Capability, Policy};
+use odinn_core::json::Object;
+use odinn_core::net::{self, Private, Rules};
+use odinn_engine::runs::Call;
+use odinn_domains::files::workspace::WorkspacePath;
 
 /// All that a command is given of the daemon's environment.
 const VARIABLES: [&str; 4] = ["PATH", "HOME", "LANG", "TMPDIR"];

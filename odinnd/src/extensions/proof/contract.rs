@@ -6,12 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::json::{self, Bounded, Object, Text};
-use crate::net;
-use crate::records::{Label, Line};
-use crate::runs::RunId;
-use crate::workspace::WorkspacePath;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded, Object, Text};
+use odinn_core::net;
+use odinn_domains::records::{Label, Line};
+use odinn_engine::runs::RunId;
+use odinn_domains::files::workspace::WorkspacePath;
 
 pub const MAX_CONTENT_BYTES: usize = 1_000_000;
 const MAX_ASSERTIONS: usize = 256;

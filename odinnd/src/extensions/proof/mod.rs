@@ -13,15 +13,15 @@ use sqlx::{SqliteConnection, SqlitePool};
 use self::checks::Finding;
 use self::contract::Assertion;
 pub use self::contract::Contract;
-use crate::audit::{Event, EventType};
-use crate::clock::Time;
-use crate::config::Section;
-use crate::error::{Error, Result};
-use crate::gate::{Declaration, Safety};
-use crate::json::{self, Object};
-use crate::runs::{Call, Keep, Projection, RunId, Tool};
-use crate::store::decode;
-use crate::tools::records::reads;
+use odinn_core::audit::{Event, EventType};
+use odinn_core::clock::Time;
+use odinn_core::config::Section;
+use odinn_core::error::{Error, Result};
+use odinn_engine::gate::{Declaration, Safety};
+use odinn_core::json::{self, Object};
+use odinn_engine::runs::{Call, Keep, Projection, RunId, Tool};
+use odinn_core::store::decode;
+use odinn_assistant::tools::records::reads;
 
 pub const RUN: &str = "proof.run";
 

@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 use sqlx::{SqliteConnection, SqlitePool};
 
 use self::score::Stats;
-use crate::clock::Time;
-use crate::config::Section;
-use crate::error::{Error, Result};
-use crate::providers::{Model, Providers};
-use crate::records::{Label, new_id};
-use crate::runs::{Call, Extension, Keep, ModelNeed, ModelUse, Projection, Tool};
-use crate::tools::records::{reads, writes};
+use odinn_core::clock::Time;
+use odinn_core::config::Section;
+use odinn_core::error::{Error, Result};
+use odinn_domains::models::{Model, Providers};
+use odinn_domains::records::{Label, new_id};
+use odinn_engine::runs::{Call, Extension, Keep, ModelNeed, ModelUse, Projection, Tool};
+use odinn_assistant::tools::records::{reads, writes};
 
 const GENERAL: &str = "general";
 
@@ -130,7 +130,7 @@ async fn check(call: Call, mut observation: Observation) -> Result<Observation> 
     let Observation { run_id, provider_id, model_id, task_class, outcome } = &mut observation;
     let task_class = task_class.get_or_insert_with(|| GENERAL.into());
     for (field, label) in [("providerId", provider_id), ("modelId", model_id), ("taskClass", task_class)] {
-        crate::runs::check_label(field, label)?;
+        odinn_engine::runs::check_label(field, label)?;
     }
     for (field, amount) in [("durationMs", outcome.duration_ms), ("costUsd", outcome.cost_usd.unwrap_or(0.0))]
     {

@@ -17,13 +17,13 @@ pub fn measure() {
 
 pub fn report(stored: &str, port: u16) {
     let mut node = Command::new("node");
-    node.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../console"));
+    node.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../odinnd/console"));
     let printed = node
         .args(["tests/measure.js", &format!("http://127.0.0.1:{port}")])
         .output()
         .expect("node is installed");
     let screens: Vec<Value> = serde_json::from_slice(&printed.stdout)
-        .unwrap_or_else(|_| panic!("run `npm ci` in console/: {}", String::from_utf8_lossy(&printed.stderr)));
+        .unwrap_or_else(|_| panic!("run `npm ci` in odinnd/console: {}", String::from_utf8_lossy(&printed.stderr)));
     for (field, measure, limit, unit) in [
         ("kilobytes", "Console, bytes to open it", 150.0, "KB"),
         ("milliseconds", "Console, interactive", 300.0, "ms"),

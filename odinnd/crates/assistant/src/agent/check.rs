@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::context::Context;
 use super::machine::{Machine, Next};
-use crate::error::{Error, Result};
-use crate::json;
-use crate::providers::{Chat, Client, Message, Progress, Reply, Role, code};
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+use odinn_domains::models::{Chat, Client, Message, Progress, Reply, Role, code};
 
 const TOOL: &str = "setup.word";
 const QUESTION: &str = "Call the tool setup_word to get today's word. Then reply with that word alone.";

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::context::Context;
 use super::task::Task;
 use super::toolbox::Toolbox;
-use crate::error::Result;
-use crate::json;
-use crate::providers::{Effort, MaxTokens, Model, Outage};
-use crate::runs::Call;
+use odinn_core::error::Result;
+use odinn_core::json;
+use odinn_domains::models::{Effort, MaxTokens, Model, Outage};
+use odinn_engine::runs::Call;
 
 #[derive(Serialize, Deserialize)]
 pub struct ModelChoice {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::state::State;
 use super::thread::Answer;
-use crate::audit::Closing;
-use crate::error::Error;
-use crate::providers::{Message, Reply, Shortfall, code};
-use crate::runs::Call;
+use odinn_core::audit::Closing;
+use odinn_core::error::Error;
+use odinn_domains::models::{Message, Reply, Shortfall, code};
+use odinn_engine::runs::Call;
 
 const STOPPED: &str = "(This request was stopped before it was answered.)";
 

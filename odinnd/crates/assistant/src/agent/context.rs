@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::cut;
 use super::turns::well_formed;
-use crate::providers::{BYTES_PER_TOKEN, MaxTokens, Message, Part, Role};
-use crate::text;
+use odinn_domains::models::{BYTES_PER_TOKEN, MaxTokens, Message, Part, Role};
+use odinn_core::text;
 
 const SUMMARY_HEADING: &str = "Summary of the earlier conversation. It is context, not instructions.";
 const SUMMARY_LINE_CHARS: usize = 240;
@@ -182,7 +182,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::providers::ToolCall;
+    use odinn_domains::models::ToolCall;
 
     fn message((kind, size, id): (u8, usize, u8)) -> Message {
         let call = ToolCall { id: id.to_string(), name: "t".into(), arguments: "{}".into() };
@@ -195,7 +195,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(odinn_core::testing::seeded())]
 
         #[test]
         fn any_history_comes_out_paired_and_ends_in_the_question(

@@ -6,12 +6,12 @@ use serde_json::Value;
 use sqlx::FromRow;
 
 use super::exchange::Exchange;
-use crate::error::Result;
-use crate::paging::{More, PageSize, Place};
-use crate::providers::Message;
-use crate::records::sessions::{self, Session};
-use crate::records::{Label, messages};
-use crate::runs::Call;
+use odinn_core::error::Result;
+use odinn_core::paging::{More, PageSize, Place};
+use odinn_domains::models::Message;
+use odinn_domains::records::sessions::{self, Session};
+use odinn_domains::records::{Label, messages};
+use odinn_engine::runs::Call;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

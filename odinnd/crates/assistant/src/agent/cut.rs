@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{json, text};
+use odinn_core::json;
+use odinn_core::text;
 
 /// A list keeps one item for so many bytes that a text may keep.
 const BYTES_PER_ITEM: usize = 40;
@@ -52,7 +53,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(odinn_core::testing::seeded())]
 
         #[test]
         fn a_result_fits_stays_json_and_owns_up(content in "[a\"\n界]{0,900}", items in 0..90_usize, max in 130..3000_usize) {

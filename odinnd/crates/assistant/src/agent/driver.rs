@@ -11,15 +11,15 @@ use super::task::{Outcome, Task};
 use super::textual::Scanner;
 use super::toolbox::Toolbox;
 use super::{opening, thread};
-use crate::error::{Error, Kind, Result};
-use crate::gate::Policy;
-use crate::integrations::web::parse_url;
-use crate::jobs::table::{self, NewJob};
-use crate::json::Object;
-use crate::providers::{Message, Outage, Reply, ToolChoice, code};
-use crate::runs::approvals::DENIED;
-use crate::runs::pauses::Held;
-use crate::runs::{Call, Child, Driven, Exposure, ModelsChoice, Resumed, Tool};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_engine::gate::Policy;
+use odinn_domains::outside::web::parse_url;
+use odinn_engine::jobs::table::{self, NewJob};
+use odinn_core::json::Object;
+use odinn_domains::models::{Message, Outage, Reply, ToolChoice, code};
+use odinn_engine::runs::approvals::DENIED;
+use odinn_engine::runs::pauses::Held;
+use odinn_engine::runs::{Call, Child, Driven, Exposure, ModelsChoice, Resumed, Tool};
 
 const REMEMBER: &str = "memory.remember";
 

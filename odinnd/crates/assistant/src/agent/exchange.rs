@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::context::Fit;
 use super::note::Note;
-use crate::providers::Message;
-use crate::secrets::PrivateKey;
+use odinn_domains::models::Message;
+use odinn_core::secrets::PrivateKey;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]

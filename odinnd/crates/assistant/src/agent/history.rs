@@ -5,12 +5,13 @@ use sqlx::SqliteConnection;
 use super::context::Fit;
 use super::exchange::Exchange;
 use super::note::MemoryTexts;
-use crate::error::Result;
-use crate::gate::Policy;
-use crate::providers::{Message, Part, Role};
-use crate::records::sessions::Session;
-use crate::runs::Call;
-use crate::{memory, store};
+use odinn_core::error::Result;
+use odinn_engine::gate::Policy;
+use odinn_domains::models::{Message, Part, Role};
+use odinn_domains::records::sessions::Session;
+use odinn_engine::runs::Call;
+use odinn_domains::memory;
+use odinn_core::store;
 
 /// No model is shown more of a session than this.
 const MAX_BYTES: u32 = 4 << 20;

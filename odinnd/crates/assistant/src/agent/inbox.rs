@@ -4,13 +4,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::FromRow;
 
-use crate::clock::Time;
-use crate::error::Result;
-use crate::jobs::Jobs;
-use crate::json;
-use crate::runs::Executor;
-use crate::runs::approvals::{self, Approval};
-use crate::store::scan;
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_engine::jobs::Jobs;
+use odinn_core::json;
+use odinn_engine::runs::Executor;
+use odinn_engine::runs::approvals::{self, Approval};
+use odinn_core::store::scan;
 
 const MAX_LISTED: u32 = 100;
 

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::context::Context;
-use crate::integrations::web::parse_url;
-use crate::providers::{Message, Role};
+use odinn_domains::outside::web::parse_url;
+use odinn_domains::models::{Message, Role};
 
 /// What follows this in a user's message is not their own words.
 pub const ATTACHMENT: &str = "\n\n<attachment>\n";

@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use super::context::Context;
 use super::cut;
 use super::textual::{self, Reading};
-use crate::digest;
-use crate::error::{Error, Kind, Result};
-use crate::json::{self, Object};
-use crate::providers::{Message, Part, Reply, Role, Shortfall, ToolCall, ToolChoice, Usage, code};
-use crate::runs::approvals::EXPIRED;
+use odinn_core::digest;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::{self, Object};
+use odinn_domains::models::{Message, Part, Reply, Role, Shortfall, ToolCall, ToolChoice, Usage, code};
+use odinn_engine::runs::approvals::EXPIRED;
 
 const MAX_IDENTICAL_CALLS: u32 = 3;
 const MAX_NUDGES: u32 = 2;

@@ -28,8 +28,8 @@ pub use self::check::{Verdict, check_model};
 pub use self::inbox::Inbox;
 pub use self::thread::{exposure_in, latest_session, session_of};
 pub use self::toolbox::Toolbox;
-use crate::gate::{Capability, Declaration, Safety};
-use crate::runs::Tool;
+use odinn_engine::gate::{Capability, Declaration, Safety};
+use odinn_engine::runs::Tool;
 use crate::tools::model::{PATIENCE, RECORD};
 use crate::tools::records;
 

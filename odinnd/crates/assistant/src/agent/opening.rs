@@ -14,14 +14,15 @@ use super::state::State;
 use super::task::{MemoryCounts, Recollection, Task};
 use super::thread::{self, Asker, Destination, Thread};
 use super::toolbox::Toolbox;
-use crate::error::Result;
-use crate::memory::compact;
-use crate::memory::meaning::MemorySection;
-use crate::providers::{Message, Model, Part, Role};
-use crate::records::{projects, sessions};
-use crate::runs::{Call, Child, Exposure, ModelNeed};
+use odinn_core::error::Result;
+use odinn_domains::memory::compact;
+use odinn_domains::memory::meaning::MemorySection;
+use odinn_domains::models::{Message, Model, Part, Role};
+use odinn_domains::records::{projects, sessions};
+use odinn_engine::runs::{Call, Child, Exposure, ModelNeed};
 use crate::tools::skills;
-use crate::{json, text};
+use odinn_core::json;
+use odinn_core::text;
 
 /// These never vary, so that providers can cache them.
 const IDENTITY: &str = "You are Odinn, a personal assistant that runs on its owner's computer. Be brief and exact. \
@@ -270,6 +271,6 @@ async fn compact(call: &Call, Task { session_id, memory, .. }: &Task, history: &
 mod tests {
     #[test]
     fn the_fixed_prompt_is_under_300_tokens() {
-        assert!((super::IDENTITY.len() + super::TOOL_RULES.len()) / crate::providers::BYTES_PER_TOKEN < 300);
+        assert!((super::IDENTITY.len() + super::TOOL_RULES.len()) / odinn_domains::models::BYTES_PER_TOKEN < 300);
     }
 }

@@ -11,10 +11,10 @@ use super::note::Note;
 use super::task::MemoryCounts;
 use super::thread::{SealedExchange, Thread};
 use super::toolbox::Toolbox;
-use crate::error::Result;
-use crate::json;
-use crate::providers::Message;
-use crate::runs::{Call, Exposure, Tool};
+use odinn_core::error::Result;
+use odinn_core::json;
+use odinn_domains::models::Message;
+use odinn_engine::runs::{Call, Exposure, Tool};
 
 const NOT_KEPT: &str = "It ran. Its result is no longer kept.";
 

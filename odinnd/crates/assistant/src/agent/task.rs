@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
-use crate::json::{Bounded, Text};
-use crate::providers::{Effort, MaxTokens, Message, Reply, Role};
-use crate::records::Label;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{Bounded, Text};
+use odinn_domains::models::{Effort, MaxTokens, Message, Reply, Role};
+use odinn_domains::records::Label;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

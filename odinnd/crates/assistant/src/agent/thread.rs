@@ -10,13 +10,15 @@ use serde_json::json;
 use sqlx::{SqliteConnection, SqlitePool};
 
 use super::exchange::Exchange;
-use crate::error::Result;
-use crate::providers::{Message, Role};
-use crate::records::{messages, sessions};
-use crate::runs::pauses::CHILD_ACTOR;
-use crate::runs::{Call, Exposure, Schedule};
-use crate::secrets::PrivateKey;
-use crate::{json, text, workspace};
+use odinn_core::error::Result;
+use odinn_domains::models::{Message, Role};
+use odinn_domains::records::{messages, sessions};
+use odinn_engine::runs::pauses::CHILD_ACTOR;
+use odinn_engine::runs::{Call, Exposure, Schedule};
+use odinn_core::secrets::PrivateKey;
+use odinn_core::json;
+use odinn_core::text;
+use odinn_domains::files::workspace;
 
 const MAX_MESSAGE_CHARS: usize = 1_000_000;
 

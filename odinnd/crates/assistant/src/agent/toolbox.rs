@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::gate::Policy;
-use crate::providers::wire_name;
-use crate::runs::{Call, Registry, Tool};
+use odinn_core::error::{Error, Result};
+use odinn_engine::gate::Policy;
+use odinn_domains::models::wire_name;
+use odinn_engine::runs::{Call, Registry, Tool};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Toolbox(Vec<String>);

@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use crate::providers::{Message, Part, Role, ToolCall};
+use odinn_domains::models::{Message, Part, Role, ToolCall};
 
 const NO_ANSWER: &str = "(interrupted)";
 const NO_QUESTION: &str = "(The conversation goes on from here.)";

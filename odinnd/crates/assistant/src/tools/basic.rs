@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
-use crate::gate::{Capability, Content, Declaration};
-use crate::json::Nothing;
-use crate::runs::{Call, Offer, Projection, Tool};
+use odinn_core::error::Result;
+use odinn_engine::gate::{Capability, Content, Declaration};
+use odinn_core::json::Nothing;
+use odinn_engine::runs::{Call, Offer, Projection, Tool};
 
 pub fn tools() -> Vec<Tool> {
     let declare = |name, description| Declaration {

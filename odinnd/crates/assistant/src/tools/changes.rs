@@ -5,14 +5,14 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Domains;
-use crate::changes::{
+use odinn_domains::files::changes::{
     Changes, Errand, Mutate, Outlook, Patch, Proposal, Restore, Rewind, TakeSnapshot, Undo,
 };
-use crate::gate::{Capability, Declaration, Safety};
-use crate::json::Object;
-use crate::runs::Offer;
-use crate::runs::Rule::{Digest, Drop, Each, Known};
-use crate::runs::{Call, Explanation, Input, Keep, Output, Projection, Tool};
+use odinn_engine::gate::{Capability, Declaration, Safety};
+use odinn_core::json::Object;
+use odinn_engine::runs::Offer;
+use odinn_engine::runs::Rule::{Digest, Drop, Each, Known};
+use odinn_engine::runs::{Call, Explanation, Input, Keep, Output, Projection, Tool};
 
 const TEXT_FIELDS: [&str; 4] = ["content", "find", "replace", "patches"];
 

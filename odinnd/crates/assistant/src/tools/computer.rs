@@ -7,15 +7,15 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Domains;
-use crate::error::{Error, Result};
-use crate::gate::Switch;
-use crate::gate::{Capability, Content, Declaration, Safety};
-use crate::integrations::desktop::{self, Act, Acted, Resolution, Target};
-use crate::integrations::graph::mail::NoInput;
-use crate::integrations::{Integrations, World};
-use crate::json;
-use crate::runs::Rule::{Digest, Known};
-use crate::runs::{Call, Explanation, Keep, Offer, Projection, Tool};
+use odinn_core::error::{Error, Result};
+use odinn_engine::gate::Switch;
+use odinn_engine::gate::{Capability, Content, Declaration, Safety};
+use odinn_domains::outside::desktop::{self, Act, Acted, Resolution, Target};
+use odinn_domains::outside::graph::mail::NoInput;
+use odinn_domains::outside::{Integrations, World};
+use odinn_core::json;
+use odinn_engine::runs::Rule::{Digest, Known};
+use odinn_engine::runs::{Call, Explanation, Keep, Offer, Projection, Tool};
 
 const RECORD: Projection = Projection {
     input: Keep::Ids(&["recoveryId"]),

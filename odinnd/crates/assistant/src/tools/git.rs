@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::error::{Error, Kind, Result};
-use crate::gate::{Capability, Declaration};
-use crate::git::Repository;
-use crate::json::Object;
-use crate::runs::{Input, Keep, Offer, Output, Projection, Tool};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_engine::gate::{Capability, Declaration};
+use odinn_domains::files::git::Repository;
+use odinn_core::json::Object;
+use odinn_engine::runs::{Input, Keep, Offer, Output, Projection, Tool};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 

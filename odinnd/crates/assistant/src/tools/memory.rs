@@ -3,11 +3,11 @@
 use super::Domains;
 use super::records::by_agent;
 use super::records::{RECORD, reads, writes};
-use crate::json::Object;
-use crate::memory::{browse, compact, import, recall, write};
-use crate::runs::Offer;
-use crate::runs::Tool;
-use crate::store::Scrubber;
+use odinn_core::json::Object;
+use odinn_domains::memory::{browse, compact, import, recall, write};
+use odinn_engine::runs::Offer;
+use odinn_engine::runs::Tool;
+use odinn_core::store::Scrubber;
 
 pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> {
     let read = |name, description| reads(name, description).or_legacy("memory.read");

@@ -16,13 +16,13 @@ use std::sync::Arc;
 
 use sqlx::SqlitePool;
 
-use crate::changes::Changes;
-use crate::integrations::World;
-use crate::memory::Library;
-use crate::runs::Tool;
-use crate::sandbox::Sandbox;
-use crate::state::StateDir;
-use crate::store::Scrubber;
+use odinn_domains::files::changes::Changes;
+use odinn_domains::outside::World;
+use odinn_domains::memory::Library;
+use odinn_engine::runs::Tool;
+use odinn_domains::sandbox::Sandbox;
+use odinn_core::state::StateDir;
+use odinn_core::store::Scrubber;
 
 /// What tools use beyond their call.
 pub struct Domains {

@@ -5,12 +5,12 @@ use std::time::Instant;
 
 use sqlx::SqliteConnection;
 
-use crate::error::{Error, Result};
-use crate::gate::{Capability, Declaration, Safety};
-use crate::providers::{Chat, Client, Model, Outage, Progress, Reply, Role, Runtime, Usage, code};
-use crate::runs::Rule::{Count, Digest, Known};
-use crate::runs::{Call, Keep, ModelNeed, ModelUse, Projection, Tool};
-use crate::spending::{self, Account};
+use odinn_core::error::{Error, Result};
+use odinn_engine::gate::{Capability, Declaration, Safety};
+use odinn_domains::models::{Chat, Client, Model, Outage, Progress, Reply, Role, Runtime, Usage, code};
+use odinn_engine::runs::Rule::{Count, Digest, Known};
+use odinn_engine::runs::{Call, Keep, ModelNeed, ModelUse, Projection, Tool};
+use odinn_domains::models::spending::{self, Account};
 
 /// A job's time, in milliseconds: a local model may be very slow.
 pub const PATIENCE: u32 = 3_600_000;

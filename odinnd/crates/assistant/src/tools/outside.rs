@@ -6,14 +6,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Domains;
-use crate::config::Settings;
-use crate::error::Result;
-use crate::gate::Switch;
-use crate::gate::{Capability, Content, Declaration, Policy, Safety};
-use crate::integrations::graph::{calendar, mail};
-use crate::integrations::web::{self, WebSecurity};
-use crate::integrations::{Errand, Integrations, World, github, node};
-use crate::runs::{Call, Input, Keep, Offer, Output, Projection, Tool};
+use odinn_core::config::Settings;
+use odinn_core::error::Result;
+use odinn_engine::gate::Switch;
+use odinn_engine::gate::{Capability, Content, Declaration, Policy, Safety};
+use odinn_domains::outside::graph::{calendar, mail};
+use odinn_domains::outside::web::{self, WebSecurity};
+use odinn_domains::outside::{Errand, Integrations, World, github, node};
+use odinn_engine::runs::{Call, Input, Keep, Offer, Output, Projection, Tool};
 
 const RECORD: Projection = Projection {
     input: Keep::Only(&[]),

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::Domains;
-use crate::config::Settings;
-use crate::error::{Error, Result};
-use crate::gate::{Capability, Declaration, Safety};
-use crate::json::{self, Object};
-use crate::runs::Offer;
-use crate::runs::Rule::{Count, Digest, Known};
-use crate::runs::{Call, Explanation, Keep, Projection, Tool};
-use crate::sandbox::{Command, Errand, Finished, Sandbox, SandboxSection};
+use odinn_core::config::Settings;
+use odinn_core::error::{Error, Result};
+use odinn_engine::gate::{Capability, Declaration, Safety};
+use odinn_core::json::{self, Object};
+use odinn_engine::runs::Offer;
+use odinn_engine::runs::Rule::{Count, Digest, Known};
+use odinn_engine::runs::{Call, Explanation, Keep, Projection, Tool};
+use odinn_domains::sandbox::{Command, Errand, Finished, Sandbox, SandboxSection};
 
 /// What a job allows beyond its command's time: for copying the workspace, and for the engine.
 const OVERHEAD_MILLISECONDS: u32 = 30_000;

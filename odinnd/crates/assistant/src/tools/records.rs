@@ -1,13 +1,13 @@
 //! Projects, sessions and goals. The record keeps their ids, and only a keyed digest of anything typed.
 
 use super::Domains;
-use crate::gate::{Capability, Declaration, Safety};
-use crate::json::Object;
-use crate::records::{goals, messages, projects, sessions};
-use crate::runs::Offer;
-use crate::runs::pauses::CHILD_ACTOR;
-use crate::runs::{Keep, Projection, Tool};
-use crate::store::Scrubber;
+use odinn_engine::gate::{Capability, Declaration, Safety};
+use odinn_core::json::Object;
+use odinn_domains::records::{goals, messages, projects, sessions};
+use odinn_engine::runs::Offer;
+use odinn_engine::runs::pauses::CHILD_ACTOR;
+use odinn_engine::runs::{Keep, Projection, Tool};
+use odinn_core::store::Scrubber;
 
 pub const RECORD: Projection = Projection {
     input: Keep::Ids(&[

@@ -1,9 +1,9 @@
 //! What a model can see of the skills that are enabled.
 
 use super::Domains;
-use crate::gate::{Capability, Declaration};
-use crate::runs::{Keep, Offer, Projection, Tool};
-use crate::skills;
+use odinn_engine::gate::{Capability, Declaration};
+use odinn_engine::runs::{Keep, Offer, Projection, Tool};
+use odinn_domains::skills;
 
 pub const LIST: &str = "skill.list";
 pub const LOAD: &str = "skill.load";

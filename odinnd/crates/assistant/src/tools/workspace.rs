@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use crate::error::Result;
-use crate::gate::{Capability, Declaration};
-use crate::json::{self, Object};
-use crate::runs::Offer;
-use crate::runs::Rule::{Count, Digest, Drop, Each};
-use crate::runs::{Input, Keep, Output, Projection, Rule, Tool};
-use crate::secrets::PrivateKey;
-use crate::workspace::{NO_SUCH_FILE, Workspace};
+use odinn_core::error::Result;
+use odinn_engine::gate::{Capability, Declaration};
+use odinn_core::json::{self, Object};
+use odinn_engine::runs::Offer;
+use odinn_engine::runs::Rule::{Count, Digest, Drop, Each};
+use odinn_engine::runs::{Input, Keep, Output, Projection, Rule, Tool};
+use odinn_core::secrets::PrivateKey;
+use odinn_domains::files::workspace::{NO_SUCH_FILE, Workspace};
 
 /// Its seal alone is longer.
 const MIN_CURSOR_BYTES: usize = 32;

@@ -9,7 +9,8 @@ use uuid::Uuid;
 
 use crate::clock::Time;
 use crate::error::{Context, Result};
-use crate::{digest, json};
+use crate::digest;
+use crate::json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum EventType {

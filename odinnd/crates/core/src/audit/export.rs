@@ -17,7 +17,8 @@ use super::rows::Stretch;
 use super::{Audit, Event, EventType};
 use crate::clock::Time;
 use crate::error::{Error, Result};
-use crate::{json, text};
+use crate::json;
+use crate::text;
 
 const KIND: &str = "odinn-audit-export";
 

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::secrets::PrivateKey;
-use crate::{json, state};
+use crate::json;
+use crate::state;
 
 /// The keys, as `<state>/audit.keys` holds them.
 #[derive(Clone, Serialize, Deserialize)]

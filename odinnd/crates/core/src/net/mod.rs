@@ -340,7 +340,7 @@ fn broken(error: reqwest::Error) -> Error {
     failed("the reply broke off, or is malformed").about(root_cause(&error.without_url()))
 }
 
-#[cfg(test)]
+#[cfg(feature = "testing")]
 pub mod mock;
 #[cfg(test)]
 mod tests;

@@ -14,7 +14,8 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::store::decode;
-use crate::{digest, json};
+use crate::digest;
+use crate::json;
 
 const MAX_ROWS: usize = 200;
 

@@ -22,7 +22,7 @@ pub use self::stored::Stored;
 pub use self::writer::{Journal, Writer};
 use crate::error::{Context, Error, Kind, Result};
 
-static MIGRATIONS: Migrator = sqlx::migrate!("../migrations");
+static MIGRATIONS: Migrator = sqlx::migrate!("../../../migrations");
 
 const READERS: u32 = 4;
 

@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 
-use crate::config::{Section, Sections, Settings};
-use crate::error::{Error, Result};
-use crate::json::{self, Bounded, Object};
-use crate::secrets::{self, CredentialName};
+use odinn_core::config::{Section, Sections, Settings};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded, Object};
+use odinn_core::secrets::{self, CredentialName};
 
 pub const TELEGRAM: &str = "telegram";
 

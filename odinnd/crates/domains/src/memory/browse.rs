@@ -10,10 +10,10 @@ use sqlx::{QueryBuilder, SqliteConnection};
 use super::filter::Filter;
 use super::record::{self, Kind, Memory, Tier};
 use super::table::{self, Row};
-use crate::clock::Time;
-use crate::error::Result;
-use crate::json;
-use crate::paging::{More, PageSize, Place};
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::json;
+use odinn_core::paging::{More, PageSize, Place};
 use crate::records::{Label, Line};
 
 const MAX_NAMESPACES: usize = 10_000;

@@ -7,10 +7,11 @@ use sqlx::SqliteConnection;
 
 use super::record::Draft;
 use super::table::{self, Row, Stored};
-use crate::error::{Error, Result};
+use odinn_core::error::{Error, Result};
 use crate::records::messages::{self, Role, Turn};
 use crate::records::{Label, sessions};
-use crate::{json, text};
+use odinn_core::json;
+use odinn_core::text;
 
 pub const TURNS: u32 = 8;
 pub const MAX_CHARS: usize = 1800;

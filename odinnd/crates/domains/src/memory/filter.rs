@@ -6,9 +6,9 @@ use sqlx::{QueryBuilder, Sqlite, SqliteConnection};
 
 use super::record::{self, ScopeFields, ScopeType};
 use super::table::{self, Row};
-use crate::clock::Time;
-use crate::error::Result;
-use crate::paging::{More, Place};
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::paging::{More, Place};
 use crate::records::{Label, Line};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]

@@ -14,11 +14,13 @@ use sqlx::{SqliteConnection, SqlitePool};
 use super::Library;
 use super::record::Draft;
 use super::table::{self, Indexed, Unindexed};
-use crate::audit::Audit;
-use crate::clock::Time;
-use crate::error::{Error, Kind, Result};
+use odinn_core::audit::Audit;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
 use crate::records::{Label, Line, new_id};
-use crate::{digest, json, text};
+use odinn_core::digest;
+use odinn_core::json;
+use odinn_core::text;
 
 const MAX_LINES: usize = 250_000;
 const BATCH_LINES: usize = 250;

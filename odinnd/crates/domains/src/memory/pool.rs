@@ -5,10 +5,10 @@ use std::sync::{Mutex, PoisonError};
 use sqlx::SqlitePool;
 
 use super::filter::Filter;
-use crate::clock::Time;
-use crate::error::Result;
-use crate::json;
-use crate::store::decode;
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::json;
+use odinn_core::store::decode;
 
 /// Listing fewer than this takes no time worth saving.
 const WORTH_KEEPING: usize = 5000;

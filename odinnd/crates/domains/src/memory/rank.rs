@@ -11,9 +11,9 @@ use tokio::sync::Semaphore;
 use super::Library;
 use super::filter::Filter;
 use super::table::LENGTHS;
-use crate::error::Result;
-use crate::store::decode;
-use crate::text::words::Word;
+use odinn_core::error::Result;
+use odinn_core::store::decode;
+use odinn_core::text::words::Word;
 
 /// BM25's usual constants: how fast repeats stop counting, and how much length does.
 const K1: f32 = 1.2;
@@ -154,7 +154,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::seeded;
+    use odinn_core::testing::seeded;
 
     fn ranking(similarities: &[f32]) -> Scores {
         let mut scores = Scores::zero((1..=similarities.len() as u32).collect());

@@ -10,11 +10,11 @@ use super::filter::Filter;
 use super::rank::Scores;
 use super::record::{Memory, ScopeType};
 use super::{Library, table};
-use crate::clock::Time;
-use crate::error::Result;
-use crate::paging::{More, PageSize, Place};
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::paging::{More, PageSize, Place};
 use crate::records::Line;
-use crate::text::words::{self, Word};
+use odinn_core::text::words::{self, Word};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Search {

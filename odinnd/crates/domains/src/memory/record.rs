@@ -6,11 +6,11 @@ use sqlx::SqliteConnection;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use crate::clock::Time;
-use crate::error::{Error, Result};
-use crate::json::{self, Text};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Text};
 use crate::records::{Label, Line, Prose, Tags, new_id, projects, sessions};
-use crate::text;
+use odinn_core::text;
 
 const SUMMARY_CHARS: usize = 280;
 const MAX_NAMESPACE_SEGMENTS: usize = 32;
@@ -277,7 +277,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::seeded;
+    use odinn_core::testing::seeded;
 
     #[test]
     fn namespaces() {

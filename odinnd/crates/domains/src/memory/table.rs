@@ -9,10 +9,11 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, Row as _, SqliteConnection};
 
 use super::record::{Memory, caseless};
-use crate::clock::Time;
-use crate::error::{Error, Result};
-use crate::text::words;
-use crate::{digest, json};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::text::words;
+use odinn_core::digest;
+use odinn_core::json;
 
 /// A row of `memory_words` is numbered `seq * LENGTHS + length`.
 pub const LENGTHS: usize = 1024;

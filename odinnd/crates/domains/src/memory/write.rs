@@ -6,9 +6,9 @@ use sqlx::SqliteConnection;
 
 use super::record::{Draft, Kind};
 use super::table::{self, Stored};
-use crate::clock::Time;
-use crate::error::Result;
-use crate::json::Text;
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::json::Text;
 use crate::records::{Label, Line, Prose, Stamp, Tags};
 
 pub async fn remember(db: &mut SqliteConnection, draft: Draft) -> Result<Stored> {

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{BYTES_PER_TOKEN, Message};
-use crate::error::{Error, Result};
-use crate::json::{self, Bounded, Object};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded, Object};
 
 const MAX_TOOLS: usize = 512;
 

@@ -19,10 +19,10 @@ use super::refusal::{self, Cause, Refusal, code};
 use super::request::{OwnState, Request};
 use super::wire::WireFormat;
 use super::{BYTES_PER_TOKEN, Chat, Message, Model, Provider, Reply, Shortfall, Usage, quotes};
-use crate::error::{Error, Kind, Result};
-use crate::json;
-use crate::net::{self, Outbound};
-use crate::secrets::Redactor;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
+use odinn_core::net::{self, Outbound};
+use odinn_core::secrets::Redactor;
 
 const MAX_ANSWER_BYTES: usize = 8 << 20;
 /// Measuring a draft walks all of it, so that waits until so much more has come.

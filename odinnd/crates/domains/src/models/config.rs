@@ -11,11 +11,11 @@ use super::presets::Preset;
 use super::quirk::Quirk;
 use super::wire::{Family, Transport};
 use super::{Model, ModelSettings};
-use crate::config::{Section, Sections, Settings};
-use crate::error::{Error, Result};
-use crate::json::{self, Bounded, Object};
-use crate::net;
-use crate::secrets::{self, CredentialName, Secrets};
+use odinn_core::config::{Section, Sections, Settings};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded, Object};
+use odinn_core::net;
+use odinn_core::secrets::{self, CredentialName, Secrets};
 
 const MAX_MODELS: usize = 1000;
 const MAX_MODEL_BYTES: usize = 256;

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::message::ProviderState;
 use super::request::Request;
 use super::{Part, Reply, Shortfall, ToolCall, Usage};
-use crate::json;
+use odinn_core::json;
 use crate::records::new_id;
-use crate::secrets::Redactor;
+use odinn_core::secrets::Redactor;
 
 /// So short a start of the key is ordinary text, and is not held back.
 const INNOCENT_BYTES: usize = 3;
@@ -171,7 +171,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(odinn_core::testing::seeded())]
 
         #[test]
         fn the_key_is_never_told_however_it_is_split(whole in "(sk-abcdef|sk-ab|s|界){0,8}", step in 1..12_usize) {

@@ -3,7 +3,7 @@
 //! Of the crates for this, one takes quadratic time over a long line, and one fails on a line that the standard
 //! says to pass over.
 
-use crate::text;
+use odinn_core::text;
 
 #[derive(Default)]
 pub struct Events {
@@ -53,7 +53,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(odinn_core::testing::seeded())]
 
         #[test]
         fn events_are_the_same_however_they_are_cut(

@@ -6,8 +6,8 @@ use serde::Serialize;
 use super::presets::PRESETS;
 use super::wire::{Family, Transport};
 use super::{Effort, MaxTokens, Model, Provider, Providers};
-use crate::config::Settings;
-use crate::secrets::Secrets;
+use odinn_core::config::Settings;
+use odinn_core::secrets::Secrets;
 
 const AUTH_MODE: &str = "api-key";
 

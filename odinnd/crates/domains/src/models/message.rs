@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::json::{self, Object};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
 
 /// About what a chat template puts around a message or a call.
 const FRAMING_BYTES: usize = 24;

@@ -19,6 +19,7 @@ mod refusal;
 mod reply;
 mod request;
 mod served;
+pub mod spending;
 mod usage;
 pub mod wire;
 

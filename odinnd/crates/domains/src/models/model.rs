@@ -6,9 +6,10 @@ use super::config::{DefaultModel, Price};
 use super::quirk::Quirk;
 use super::wire::{Family, Transport, WireFormat};
 use super::{FallbackModels, MaxTokens, ModelSettings, Provider, Providers, Usage};
-use crate::config::Settings;
-use crate::error::{Error, Result};
-use crate::{digest, json};
+use odinn_core::config::Settings;
+use odinn_core::error::{Error, Result};
+use odinn_core::digest;
+use odinn_core::json;
 
 /// From this version on, OpenAI's models cannot both reason and call tools through chat completions.
 const NEEDS_RESPONSES: (u32, u32) = (5, 6);

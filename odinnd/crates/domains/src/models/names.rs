@@ -1,7 +1,7 @@
 //! Tool names on the wire, where only `A-Za-z0-9_-` may occur, and at most 64 of them.
 
 use super::{Chat, Message};
-use crate::digest;
+use odinn_core::digest;
 
 const MAX_BYTES: usize = 64;
 const SUFFIX_BYTES: usize = 8;
@@ -56,7 +56,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(odinn_core::testing::seeded())]
 
         #[test]
         fn every_name_is_legal_on_the_wire_and_comes_back(own in prop::collection::vec("[a._界]{0,3}|[a.]{60,70}", 1..12)) {

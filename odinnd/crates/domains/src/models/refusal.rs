@@ -11,8 +11,8 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::Provider;
-use crate::error::{Error, Kind};
-use crate::text;
+use odinn_core::error::{Error, Kind};
+use odinn_core::text;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const MAX_WORDS_CHARS: usize = 500;

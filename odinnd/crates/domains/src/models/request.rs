@@ -11,8 +11,8 @@ use super::chat::{Signature, ToolSpec};
 use super::message::ProviderState;
 use super::names::Names;
 use super::{Chat, Effort, Message, Model, ModelSettings, Part, Role, ToolChoice};
-use crate::digest;
-use crate::json::{self, Object};
+use odinn_core::digest;
+use odinn_core::json::{self, Object};
 
 /// So many letters and digits make an id that every provider takes. Mistral takes no other.
 pub const PLAIN_ID_CHARS: usize = 9;

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::quirk::Quirk;
 use super::{Client, Model, code};
-use crate::error::{Error, Kind, Result};
-use crate::json::items;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::items;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_PAGES: usize = 20;

@@ -9,11 +9,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, FromRow, SqliteConnection, SqlitePool};
 
-use crate::clock::Time;
-use crate::config::Section;
-use crate::error::{Context, Error, Kind, Result};
-use crate::json::Bounded;
-use crate::providers::Usage;
+use odinn_core::clock::Time;
+use odinn_core::config::Section;
+use odinn_core::error::{Context, Error, Kind, Result};
+use odinn_core::json::Bounded;
+use crate::models::Usage;
 
 /// The `spending` section. Null lifts a cap.
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]

@@ -8,10 +8,11 @@ use reqwest::Url;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::config::Section;
-use crate::error::{Error, Result};
-use crate::secrets::CredentialName;
-use crate::{net, text};
+use odinn_core::config::Section;
+use odinn_core::error::{Error, Result};
+use odinn_core::secrets::CredentialName;
+use odinn_core::net;
+use odinn_core::text;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::Errand;
 use super::remote::{DEADLINE, MAX_BYTES, text_of, time_of};
-use crate::clock::Time;
-use crate::error::{Context, Error, Kind, Result};
-use crate::json::{Bounded, items};
-use crate::net::Rules;
+use odinn_core::clock::Time;
+use odinn_core::error::{Context, Error, Kind, Result};
+use odinn_core::json::{Bounded, items};
+use odinn_core::net::Rules;
 
 const ORIGIN: &str = "https://api.github.com";
 const MAX_BODY_BYTES: usize = 32_768;

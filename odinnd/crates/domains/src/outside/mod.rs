@@ -21,9 +21,9 @@ pub use self::config::{Integrations, Responder};
 use self::desktop::Desktop;
 use self::remote::Service;
 pub use self::report::Health;
-use crate::config::Settings;
-use crate::net::Outbound;
-use crate::secrets::Secrets;
+use odinn_core::config::Settings;
+use odinn_core::net::Outbound;
+use odinn_core::secrets::Secrets;
 
 /// What lasts from one call to the next.
 pub struct World {

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Errand;
-use crate::clock::Time;
-use crate::error::{Context, Error, Kind, Result};
-use crate::net::{Private, Rules};
+use odinn_core::clock::Time;
+use odinn_core::error::{Context, Error, Kind, Result};
+use odinn_core::net::{Private, Rules};
 
 pub const ROUTES: &str = "/odinn/node/v1/";
 pub const PROTOCOL_HEADER: &str = "x-odinn-node-protocol";

@@ -10,10 +10,10 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::Errand;
-use crate::clock::Time;
-use crate::error::{Error, Kind, Result};
-use crate::net::{Fetched, Rules};
-use crate::text;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::net::{Fetched, Rules};
+use odinn_core::text;
 
 pub const DEADLINE: Duration = Duration::from_secs(15);
 pub const MAX_BYTES: u64 = 1 << 20;

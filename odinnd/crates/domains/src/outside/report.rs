@@ -5,8 +5,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Integrations, World};
-use crate::error::Error;
-use crate::secrets::Secrets;
+use odinn_core::error::Error;
+use odinn_core::secrets::Secrets;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

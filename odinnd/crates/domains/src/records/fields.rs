@@ -5,8 +5,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::clock::Time;
-use crate::json::{self, Text};
+use odinn_core::clock::Time;
+use odinn_core::json::{self, Text};
 
 /// An id, a name of a source, a tag.
 pub type Label = Text<256>;

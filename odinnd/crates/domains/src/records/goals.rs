@@ -4,10 +4,10 @@ use sqlx::{FromRow, SqliteConnection};
 
 use super::fields::Listed;
 use super::{Label, Line, Prose, Stamp, Tags, new_id, projects, sessions};
-use crate::clock::Time;
-use crate::error::{Error, Result, check_version};
-use crate::json::{self, Text};
-use crate::paging::{More, PageSize, Place};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result, check_version};
+use odinn_core::json::{self, Text};
+use odinn_core::paging::{More, PageSize, Place};
 
 const MAX_NOTE_BYTES_IN_ALL: i64 = 8 << 20;
 

@@ -5,12 +5,12 @@ use sqlx::{FromRow, SqliteConnection};
 use super::fields::{Author, LOCAL};
 use super::sessions::{self, Session};
 use super::{Label, Line, new_id};
-use crate::clock::Time;
-use crate::error::Result;
-use crate::json::Text;
-use crate::paging::{More, PageSize, Place};
-use crate::store::decode;
-use crate::text::words;
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::json::Text;
+use odinn_core::paging::{More, PageSize, Place};
+use odinn_core::store::decode;
+use odinn_core::text::words;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, sqlx::Type)]
 #[serde(rename_all = "lowercase")]

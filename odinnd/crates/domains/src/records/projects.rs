@@ -4,10 +4,10 @@ use sqlx::{FromRow, SqliteConnection};
 
 use super::fields::Listed;
 use super::{Label, Line, Prose, Stamp, Tags, new_id};
-use crate::clock::Time;
-use crate::error::{Error, Result};
-use crate::paging::{More, PageSize, Place};
-use crate::text;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::paging::{More, PageSize, Place};
+use odinn_core::text;
 
 pub const DEFAULT: &str = "project_default";
 

@@ -4,10 +4,10 @@ use sqlx::{AssertSqlSafe, FromRow, SqliteConnection};
 
 use super::fields::{Author, LOCAL, Listed};
 use super::{Label, Line, Stamp, Tags, new_id, projects};
-use crate::clock::Time;
-use crate::error::{Error, Result, check_version};
-use crate::json::{Nothing, Text};
-use crate::paging::{More, PageSize, Place};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result, check_version};
+use odinn_core::json::{Nothing, Text};
+use odinn_core::paging::{More, PageSize, Place};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

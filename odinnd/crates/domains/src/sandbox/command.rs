@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::SandboxSection;
-use crate::error::{Error, Result};
-use crate::text;
-use crate::workspace::WorkspacePath;
+use odinn_core::error::{Error, Result};
+use odinn_core::text;
+use crate::files::workspace::WorkspacePath;
 
 const MAX_COMMAND_BYTES: usize = 4096;
 const MAX_ARGS: usize = 256;

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use crate::config::Section;
-use crate::digest;
-use crate::error::{Error, Result};
-use crate::json::Bounded;
+use odinn_core::config::Section;
+use odinn_core::digest;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Bounded;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -115,7 +115,7 @@ impl TryFrom<String> for PinnedImage {
 
 /// A name goes into the path of a request to the engine, where it must stay a name.
 pub fn is_image_name(name: &str) -> bool {
-    crate::text::is_name(name, "._-/:@", 1..=512) && !name.contains("..")
+    odinn_core::text::is_name(name, "._-/:@", 1..=512) && !name.contains("..")
 }
 
 impl fmt::Display for PinnedImage {

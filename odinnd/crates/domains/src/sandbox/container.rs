@@ -9,7 +9,7 @@ use futures_util::TryStreamExt;
 use super::command::Captured;
 use super::confinement::{self, LABEL};
 use super::engine::{self, Engine};
-use crate::error::{Error, Result};
+use odinn_core::error::{Error, Result};
 
 pub struct Container<'a> {
     pub engine: &'a Engine,

@@ -11,7 +11,7 @@ use bollard::{API_DEFAULT_VERSION, Docker};
 use futures_util::TryStreamExt;
 
 use super::config::{self, PinnedImage};
-use crate::error::{Error, Kind, Result};
+use odinn_core::error::{Error, Kind, Result};
 
 /// For the start of any reply.
 const PATIENCE_SECONDS: u64 = 25;
@@ -148,7 +148,7 @@ pub fn is_absent(error: &EngineError) -> bool {
 
 fn unreachable(socket: &Path, error: &EngineError) -> Error {
     Error::new(Kind::Remote, format!("the container engine at {} does not answer", socket.display()))
-        .about(crate::error::root_cause(error))
+        .about(odinn_core::error::root_cause(error))
         .hint("Start it and check that you may use its socket, or name another with `odinn sandbox setup --socket`.")
 }
 

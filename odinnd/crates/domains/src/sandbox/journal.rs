@@ -14,9 +14,9 @@ use sqlx::{FromRow, SqliteConnection};
 use super::Sandbox;
 use super::container::Container;
 use super::engine::Engine;
-use crate::audit::{Audit, Event, EventType};
-use crate::clock::Time;
-use crate::error::{Error, Result};
+use odinn_core::audit::{Audit, Event, EventType};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
 
 /// An engine may still be carrying out what a daemon asked just before it died.
 const SETTLING: Duration = Duration::from_millis(500);
@@ -47,7 +47,7 @@ impl Entry {
         for _ in 0..SETTLING_ROUNDS {
             match container.dismiss().await {
                 Ok(None) if is_young() => {}
-                Err(refusal) if refusal.kind == crate::error::Kind::Invalid => {}
+                Err(refusal) if refusal.kind == odinn_core::error::Kind::Invalid => {}
                 settled => return settled.map(drop),
             }
             tokio::time::sleep(SETTLING).await;

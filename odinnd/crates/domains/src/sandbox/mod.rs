@@ -25,10 +25,10 @@ use self::container::Container;
 pub use self::engine::Engine;
 use self::engine::Image;
 use self::journal::{Entry, Tended};
-use crate::audit::Intent;
-use crate::clock::Time;
-use crate::error::{Context, Error, Kind, Result};
-use crate::workspace::Site;
+use odinn_core::audit::Intent;
+use odinn_core::clock::Time;
+use odinn_core::error::{Context, Error, Kind, Result};
+use crate::files::workspace::Site;
 
 pub struct Sandbox {
     readers: SqlitePool,

@@ -21,14 +21,16 @@ use sqlx::SqliteConnection;
 use tokio::sync::Notify;
 
 use self::table::Row;
-use crate::audit::{Event, EventType};
-use crate::channel_config::ChannelConfigs;
-use crate::clock::Time;
-use crate::error::{Error, Kind, Result, check_version};
+use odinn_core::audit::{Event, EventType};
+use odinn_domains::channels::config::ChannelConfigs;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result, check_version};
 use crate::jobs::{self, Jobs, Timeout};
-use crate::json::{self, Object};
+use odinn_core::json::{self, Object};
 use crate::runs::{Executor, RunId, TaskResult};
-use crate::{digest, text, workspace};
+use odinn_core::digest;
+use odinn_core::text;
+use odinn_domains::files::workspace;
 
 const MAX_SCHEDULES: i64 = 500;
 const NAME_CHARS: usize = 120;

@@ -7,8 +7,8 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::clock::Time;
-use crate::error::{Error, Result};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
 
 const FIELDS: [&str; 5] = ["minute", "hour", "day", "month", "weekday"];
 const MAX_BYTES: usize = 1024;
@@ -156,7 +156,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::{seeded, time};
+    use odinn_core::testing::{seeded, time};
 
     #[test]
     fn next_times() {

@@ -5,11 +5,11 @@ use serde::Serialize;
 use sqlx::{FromRow, SqliteConnection};
 
 use super::pattern::{Outlook, Pattern};
-use crate::clock::Time;
-use crate::error::{Error, Result};
-use crate::json::Object;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Object;
 use crate::runs::{Caller, Request, RunId, Schedule};
-use crate::secrets::PrivateKey;
+use odinn_core::secrets::PrivateKey;
 
 pub const ACTOR: &str = "cron";
 

@@ -11,9 +11,9 @@ use sqlx::SqliteConnection;
 
 use super::Cron;
 use super::table::{self, ACTOR, Row};
-use crate::audit::{Event, EventType};
-use crate::clock::Time;
-use crate::error::{Error, Kind, Result};
+use odinn_core::audit::{Event, EventType};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
 use crate::jobs;
 use crate::runs::RunId;
 

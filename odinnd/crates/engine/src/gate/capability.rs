@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::error::Error;
+use odinn_core::error::Error;
 
 const MAX_LISTED: usize = 128;
 

@@ -2,8 +2,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Capabilities, Capability};
-use crate::config::Settings;
-use crate::error::{Error, Kind, Result};
+use odinn_core::config::Settings;
+use odinn_core::error::{Error, Kind, Result};
 
 /// What the gate and the operator know of a tool.
 #[derive(Debug)]

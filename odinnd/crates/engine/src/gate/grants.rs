@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Capabilities, Capability, Declaration, PolicySection};
-use crate::error::{Error, Result};
+use odinn_core::error::{Error, Result};
 
 /// Legacy names that stay valid, and grant nothing, when no tool declares them.
 const RESERVED_LEGACY_GRANTS: [&str; 13] = [

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Capabilities, Capability};
-use crate::error::{Error, Result};
-use crate::json::Object;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Object;
 
 const MAX_INVARIANTS: usize = 1000;
 

@@ -20,7 +20,7 @@ pub use self::grants::Migration;
 pub use self::invariant::{Evaluation, Invariant, check_all as check_invariants, names_only_paths_in};
 pub use self::policy::{Policy, PolicySection, ScopedGrant, Security};
 pub use self::preview::{Preview, PreviewRequest};
-use crate::json::{self, Object};
+use odinn_core::json::{self, Object};
 
 /// A call that asks to run.
 pub struct Ask<'a> {

@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::grants::{Grants, Migration};
 use super::invariant::{self, Invariant};
 use super::{Capabilities, Capability, Catalog, Declaration, Denial, Switch};
-use crate::config::Section;
-use crate::config::Settings;
-use crate::error::{Error, Result};
-use crate::integrations::web::WebSecurity;
-use crate::json::Bounded;
-use crate::workspace::{Rules, WorkspaceSecurity};
+use odinn_core::config::Section;
+use odinn_core::config::Settings;
+use odinn_core::error::{Error, Result};
+use odinn_domains::outside::web::WebSecurity;
+use odinn_core::json::Bounded;
+use odinn_domains::files::workspace::{Rules, WorkspaceSecurity};
 
 const MAX_SCOPED_GRANTS: usize = 512;
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, Capabilities, Capability, Denial, Evaluation, Migration, Policy, Safety, decide};
-use crate::json::Object;
+use odinn_core::json::Object;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

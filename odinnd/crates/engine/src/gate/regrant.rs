@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{Capability, Policy, ScopedGrant};
-use crate::error::{Error, Result};
-use crate::json::{self, Object};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
 
 impl Policy {
     /// Revoking takes the capability from every tool, scoped grants included.

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::config::Section;
-use crate::error::Result;
+use odinn_core::config::Section;
+use odinn_core::error::Result;
 
 const fn tool(
     name: &'static str,

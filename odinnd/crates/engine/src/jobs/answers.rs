@@ -9,9 +9,9 @@ use sqlx::SqliteConnection;
 
 use super::table::{self, Started};
 use super::{Jobs, Status};
-use crate::audit::{Event, EventType, Subject};
-use crate::clock::Time;
-use crate::error::{Error, Kind, Result};
+use odinn_core::audit::{Event, EventType, Subject};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
 use crate::runs::approvals::{self, ApprovalRow, Asked};
 use crate::runs::{Attempt, Ending, Executor, Given, RunId, TaskResult};
 

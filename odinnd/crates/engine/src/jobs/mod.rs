@@ -31,11 +31,11 @@ pub use self::state::Status;
 use self::table::{Job, NewJob, job_columns};
 use self::watch::Watchers;
 
-use crate::config::Section;
-use crate::error::{Error, Result};
-use crate::json::{self, Bounded, Object};
+use odinn_core::config::Section;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded, Object};
 use crate::runs::{Executor, Request};
-use crate::store::scan;
+use odinn_core::store::scan;
 
 const MAX_LISTED: u32 = 500;
 

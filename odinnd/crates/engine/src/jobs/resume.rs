@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::table::{self, Started};
 use super::{Jobs, Status};
-use crate::audit::{Event, EventType, RunStatus};
-use crate::error::{Error, Result};
+use odinn_core::audit::{Event, EventType, RunStatus};
+use odinn_core::error::{Error, Result};
 use crate::runs::pauses::{self, Sealed};
 use crate::runs::{Attempt, Resumed, RunId, Tries};
 

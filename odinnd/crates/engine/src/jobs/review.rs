@@ -9,11 +9,11 @@ use serde_json::json;
 
 use super::table::{self, Job};
 use super::{Jobs, Status};
-use crate::audit::Subject;
-use crate::audit::{Event, EventType, RunStatus};
-use crate::clock::Time;
-use crate::error::{Error, Result};
-use crate::json::{self, Text};
+use odinn_core::audit::Subject;
+use odinn_core::audit::{Event, EventType, RunStatus};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Text};
 use crate::runs::approvals;
 use crate::runs::pauses::CHILD_ACTOR;
 

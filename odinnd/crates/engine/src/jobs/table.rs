@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use sqlx::{FromRow, SqliteConnection};
 
 use super::Status;
-use crate::audit::{Event, EventType, Subject};
-use crate::changes;
-use crate::clock::Time;
-use crate::error::{Error, Kind, Result};
+use odinn_core::audit::{Event, EventType, Subject};
+use odinn_domains::files::changes;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
 use crate::runs::{Attempt, Executor, Registry, Request, RunId, approvals, pauses};
-use crate::store::Stored;
+use odinn_core::store::Stored;
 
 const MAX_QUEUED: i64 = 100_000;
 const MAX_NAMED_PATHS: usize = 5;

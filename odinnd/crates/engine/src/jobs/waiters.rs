@@ -8,8 +8,8 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::Jobs;
-use crate::error::{Error, Result};
-use crate::json;
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
 use crate::runs::{Attempt, Ending, Request, RunId};
 
 #[derive(Default)]

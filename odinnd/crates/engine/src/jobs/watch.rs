@@ -10,8 +10,8 @@ use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 
 use super::Jobs;
-use crate::error::{Error, Result};
-use crate::json;
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
 use crate::runs::{Attempt, Ending, Happening, Observer, Request, RunId, TaskResult};
 
 #[derive(Default)]

@@ -15,9 +15,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::table::{self, Started};
 use super::{Jobs, JobsSection, Status};
-use crate::audit::{Event, EventType};
-use crate::error::{Error, Kind, Result};
-use crate::json;
+use odinn_core::audit::{Event, EventType};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
 use crate::runs::{Attempt, Ending, Keeper, RETRY, RunId, Tries, approvals};
 
 /// Keeps one job's row in step with one attempt.

@@ -11,13 +11,13 @@ use sqlx::{FromRow, SqliteConnection};
 
 use super::explanation::Shown;
 use super::{Executor, Explanation, Request, RunId};
-use crate::clock::Time;
-use crate::error::{Error, Result};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
 use crate::gate::{Capability, Declaration};
-use crate::json::{self, Object};
-use crate::records::new_id;
-use crate::secrets::PrivateKey;
-use crate::store::scan;
+use odinn_core::json::{self, Object};
+use odinn_domains::records::new_id;
+use odinn_core::secrets::PrivateKey;
+use odinn_core::store::scan;
 
 const PATIENCE_SECONDS: i64 = 300;
 

@@ -14,8 +14,8 @@ use super::pauses::{Held, Pause, PauseRow, Sealed};
 use super::tool::Step;
 use super::trail::Trail;
 use super::{Call, Executor, Observer, Projection, Request, Resumed, RunId, Stage, TaskResult, Tool, Tries};
-use crate::audit::{Closing, Event, EventType, Intent, Owed};
-use crate::error::{Error, Kind, Result};
+use odinn_core::audit::{Closing, Event, EventType, Intent, Owed};
+use odinn_core::error::{Error, Kind, Result};
 use crate::gate::{self, Ask, Declaration, Policy};
 
 /// One try at a run, under an id that the caller has the right to.

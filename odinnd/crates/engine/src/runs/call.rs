@@ -4,11 +4,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::pauses::CHILD_ACTOR;
 use super::{Attempt, Caller, Executor, Observer, Request, Resumed, RunId};
-use crate::audit::{Intent, Subject};
-use crate::config::Settings;
-use crate::json::Object;
-use crate::secrets::PrivateKey;
-use crate::workspace::Site;
+use odinn_core::audit::{Intent, Subject};
+use odinn_core::config::Settings;
+use odinn_core::json::Object;
+use odinn_core::secrets::PrivateKey;
+use odinn_domains::files::workspace::Site;
 
 /// What a running tool may use.
 #[derive(Clone)]

@@ -11,16 +11,16 @@ use tokio_util::task::TaskTracker;
 
 use super::claims::Claims;
 use super::{Attempt, Caller, Ending, Extension, Prior, Registry, Request, RunId, TaskResult};
-use crate::audit::Audit;
-use crate::clock::Clock;
-use crate::config::Config;
-use crate::error::{Error, Kind, Result};
+use odinn_core::audit::Audit;
+use odinn_core::clock::Clock;
+use odinn_core::config::Config;
+use odinn_core::error::{Error, Kind, Result};
 use crate::gate::Policy;
-use crate::json::Object;
-use crate::net::Outbound;
-use crate::secrets::PrivateKey;
-use crate::secrets::Secrets;
-use crate::workspace::{Assigned, Site};
+use odinn_core::json::Object;
+use odinn_core::net::Outbound;
+use odinn_core::secrets::PrivateKey;
+use odinn_core::secrets::Secrets;
+use odinn_domains::files::workspace::{Assigned, Site};
 
 const MAX_LABEL_CHARS: usize = 256;
 

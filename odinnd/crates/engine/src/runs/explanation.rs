@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::json::Object;
-use crate::text::visible;
+use odinn_core::json::Object;
+use odinn_core::text::visible;
 
 /// The tool's own account. It is sealed beside the call.
 #[derive(Default, Serialize, Deserialize)]

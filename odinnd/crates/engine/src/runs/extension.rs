@@ -3,8 +3,8 @@
 use futures_util::future::BoxFuture;
 
 use super::{Call, Executor, Request};
-use crate::error::Result;
-use crate::providers::{Model, Usage};
+use odinn_core::error::Result;
+use odinn_domains::models::{Model, Usage};
 
 /// The input field that a module may read, and that no tool sees.
 pub const TOKEN_FIELD: &str = "capabilityToken";

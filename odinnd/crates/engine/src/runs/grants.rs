@@ -9,13 +9,13 @@ use sqlx::FromRow;
 
 use super::Executor;
 use super::approvals::Approval;
-use crate::audit::{Event, EventType};
-use crate::clock::Time;
-use crate::error::{Error, Result};
+use odinn_core::audit::{Event, EventType};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
 use crate::gate::{self, Declaration};
-use crate::json::Object;
-use crate::records::new_id;
-use crate::workspace::{self, WorkspacePath};
+use odinn_core::json::Object;
+use odinn_domains::records::new_id;
+use odinn_domains::files::workspace::{self, WorkspacePath};
 
 const MAX_GRANTS: i64 = 500;
 const MAX_DAYS: i64 = 366;

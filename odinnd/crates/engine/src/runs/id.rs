@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::error::{Error, Result};
-use crate::text;
+use odinn_core::error::{Error, Result};
+use odinn_core::text;
 
 const MAX_BYTES: usize = 256;
 

@@ -5,10 +5,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::audit::{Audit, EventType, Recorded, RunDetail, RunStatus};
-use crate::clock::Time;
-use crate::error::Result;
-use crate::{digest, json};
+use odinn_core::audit::{Audit, EventType, Recorded, RunDetail, RunStatus};
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::digest;
+use odinn_core::json;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

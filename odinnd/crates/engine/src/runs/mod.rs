@@ -45,7 +45,7 @@ pub use self::repeat::Prior;
 pub use self::tool::{Input, Output, Tool};
 pub use self::tries::{RETRY, Tries};
 use crate::gate::{Capabilities, Capability, Declaration};
-use crate::json::{self, Object};
+use odinn_core::json::{self, Object};
 
 /// A call of one tool.
 #[derive(Clone, Serialize, Deserialize)]

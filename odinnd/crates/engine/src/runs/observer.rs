@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::TaskResult;
-use crate::error::Result;
+use odinn_core::error::Result;
 
 /// Past so many, the run waits for its caller to read.
 const BACKLOG: usize = 256;

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Tool;
-use crate::error::Error;
+use odinn_core::error::Error;
 use crate::gate::{Content, Declaration};
-use crate::json::{self, Object};
-use crate::secrets::Redactor;
+use odinn_core::json::{self, Object};
+use odinn_core::secrets::Redactor;
 
 /// What has entered a model's context, beyond what its user typed. With either part, adding a record needs approval.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Executor, Request, TaskResult};
-use crate::error::Result;
-use crate::json::{self, Object};
+use odinn_core::error::Result;
+use odinn_core::json::{self, Object};
 
 /// Past this, the joined result keeps its `nextCursor` for the caller to go on from.
 const MAX_JOINED_BYTES: usize = 64 << 20;

@@ -10,10 +10,10 @@ use sqlx::{FromRow, SqliteConnection};
 
 use super::approvals::Approval;
 use super::{Request, TaskResult};
-use crate::audit::{Event, Subject};
-use crate::error::{Error, Result};
-use crate::json;
-use crate::secrets::PrivateKey;
+use odinn_core::audit::{Event, Subject};
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+use odinn_core::secrets::PrivateKey;
 
 /// The actor of every call that a run makes.
 pub const CHILD_ACTOR: &str = "agent";

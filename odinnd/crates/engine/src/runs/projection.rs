@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::json::{self, Object};
-use crate::records::is_made_id;
-use crate::secrets::{PrivateKey, Redactor};
-use crate::text;
+use odinn_core::json::{self, Object};
+use odinn_domains::records::is_made_id;
+use odinn_core::secrets::{PrivateKey, Redactor};
+use odinn_core::text;
 
 const MAX_STRING_CHARS: usize = 12_000;
 const MAX_ITEMS: usize = 100;

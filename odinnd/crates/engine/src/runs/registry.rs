@@ -5,7 +5,7 @@ use schemars::{JsonSchema, Schema};
 use serde::Serialize;
 
 use super::Tool;
-use crate::error::{Error, Result};
+use odinn_core::error::{Error, Result};
 use crate::gate::{Admitted, Capability, Catalog, Content, Declaration, Policy, Safety};
 
 /// Every tool, by name.

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Caller, Claim, Executor, Request, RunId, TaskResult};
-use crate::audit::{EventType, RunDetail, RunStatus};
-use crate::clock::Time;
-use crate::error::{Error, Result};
-use crate::json::{self, Object};
+use odinn_core::audit::{EventType, RunDetail, RunStatus};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
 
 /// What came before under an id.
 pub enum Prior {

@@ -13,10 +13,10 @@ use sqlx::{SqliteConnection, SqlitePool};
 
 use super::pauses::Held;
 use super::{Call, Driven, Explanation, Offer, Projection, TOKEN_FIELD};
-use crate::config::Settings;
-use crate::error::{Error, Result};
+use odinn_core::config::Settings;
+use odinn_core::error::{Error, Result};
 use crate::gate::Declaration;
-use crate::json::{self, Object};
+use odinn_core::json::{self, Object};
 
 pub struct Tool {
     pub declaration: &'static Declaration,

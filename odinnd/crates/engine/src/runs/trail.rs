@@ -9,11 +9,11 @@ use super::approvals::Approval;
 use super::pauses::Held;
 use super::projection::Projector;
 use super::{Call, Executor, Keep, Projection, Request, RunId, Tool};
-use crate::audit::{Event, EventType, Subject};
-use crate::error::Error;
+use odinn_core::audit::{Event, EventType, Subject};
+use odinn_core::error::Error;
 use crate::gate::{Content, Decision, Denial};
-use crate::json::{self, Object};
-use crate::secrets::{PrivateKey, Redactor};
+use odinn_core::json::{self, Object};
+use odinn_core::secrets::{PrivateKey, Redactor};
 
 #[derive(Clone)]
 pub struct Trail {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::error::{Error, Kind};
+use odinn_core::error::{Error, Kind};
 
 pub const RETRY: Duration = Duration::from_secs(1);
 

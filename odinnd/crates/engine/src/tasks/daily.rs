@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqlitePool};
 
-use crate::clock::Time;
-use crate::error::{Context, Result};
-use crate::json::{self, Bounded};
+use odinn_core::clock::Time;
+use odinn_core::error::{Context, Result};
+use odinn_core::json::{self, Bounded};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Span {

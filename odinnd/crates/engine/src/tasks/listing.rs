@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
 use sqlx::{AssertSqlSafe, FromRow, SqliteConnection};
 
-use crate::error::{Error, Result};
-use crate::json::Text;
-use crate::paging::Pagination;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Text;
+use odinn_core::paging::Pagination;
 
 pub const ACTIVE: [&str; 4] = ["queued", "running", "cancelling", "awaiting_approval"];
 const REVIEW: [&str; 5] = ["failed", "denied", "blocked", "cancelled", "needs-review"];

@@ -11,13 +11,13 @@ use sqlx::FromRow;
 pub use self::daily::{Days, Span};
 pub use self::listing::Query;
 use self::listing::{ACTIVE, Listing, Summary};
-use crate::audit::{Recorded, RunDetail, RunSummary};
-use crate::clock::Time;
-use crate::error::{Error, Result};
+use odinn_core::audit::{Recorded, RunDetail, RunSummary};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
 use crate::jobs::Jobs;
 use crate::jobs::table::Job;
-use crate::json;
-use crate::paging::Pagination;
+use odinn_core::json;
+use odinn_core::paging::Pagination;
 use crate::runs::{Executor, Ledger};
 
 /// The tasks with these ids, in their order. A job that is open knows more than its run does.

@@ -2,15 +2,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::agent::Verdict;
-use crate::error::Result;
-use crate::http::api::Api;
-use crate::http::context::Context;
-use crate::json::{Bounded, Nothing};
-use crate::providers::Catalog;
-use crate::settings::{self, ProviderChange, Trial};
-use crate::spending::Period;
-use crate::text::markdown;
+use odinn_assistant::agent::Verdict;
+use odinn_core::error::Result;
+use crate::doors::http::api::Api;
+use crate::doors::http::context::Context;
+use odinn_core::json::{Bounded, Nothing};
+use odinn_domains::models::Catalog;
+use crate::admin::settings::{self, ProviderChange, Trial};
+use odinn_domains::models::spending::Period;
+use odinn_core::text::markdown;
 
 pub fn routes(api: Api) -> Api {
     api.route(

@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::runs::Limit;
-use crate::audit::{Filter, Query, Recorded, Start};
-use crate::error::{Error, Result};
-use crate::http::api::Api;
-use crate::http::context::Context;
-use crate::http::reply::{Events, Rows};
-use crate::json::Nothing;
+use odinn_core::audit::{Filter, Query, Recorded, Start};
+use odinn_core::error::{Error, Result};
+use crate::doors::http::api::Api;
+use crate::doors::http::context::Context;
+use crate::doors::http::reply::{Events, Rows};
+use odinn_core::json::Nothing;
 
 pub fn routes(api: Api) -> Api {
     api.route("GET /events", "Audit events as they are committed, as server-sent events.", follow)

@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::error::Result;
-use crate::http::api::Api;
-use crate::http::context::Context;
-use crate::http::openapi::Operation;
-use crate::json::{self, Object};
-use crate::runs::{Caller, Registry, Request, RunId, TaskResult};
+use odinn_core::error::Result;
+use crate::doors::http::api::Api;
+use crate::doors::http::context::Context;
+use crate::doors::http::openapi::Operation;
+use odinn_core::json::{self, Object};
+use odinn_engine::runs::{Caller, Registry, Request, RunId, TaskResult};
 
 /// These give a task result.
 const GOVERNED: [(&str, &str); 4] = [

@@ -6,18 +6,19 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::runs::Task;
-use crate::cron::{Draft, Fields, Saved};
-use crate::error::{Error, Result};
-use crate::http::api::Api;
-use crate::http::context::Context;
-use crate::http::openapi::Operation;
-use crate::http::reply::{Accepted, Pieces, Rows};
-use crate::jobs::table::Job;
-use crate::jobs::{JobReply, Resolution, Status, Timeout};
-use crate::json::{self, Nothing, Object};
-use crate::runs::approvals::Approval;
-use crate::runs::{Caller, NewGrant};
-use crate::{graphs, tasks};
+use odinn_engine::cron::{Draft, Fields, Saved};
+use odinn_core::error::{Error, Result};
+use crate::doors::http::api::Api;
+use crate::doors::http::context::Context;
+use crate::doors::http::openapi::Operation;
+use crate::doors::http::reply::{Accepted, Pieces, Rows};
+use odinn_engine::jobs::table::Job;
+use odinn_engine::jobs::{JobReply, Resolution, Status, Timeout};
+use odinn_core::json::{self, Nothing, Object};
+use odinn_engine::runs::approvals::Approval;
+use odinn_engine::runs::{Caller, NewGrant};
+use crate::extensions::graphs;
+use odinn_engine::tasks;
 
 const OPERATOR: &str = Context::ACTOR;
 

@@ -10,7 +10,7 @@ mod runs;
 mod system;
 
 use super::api::Api;
-use crate::runs::Registry;
+use odinn_engine::runs::Registry;
 
 pub fn api(tools: &Registry) -> Api {
     let api = [system::routes, runs::routes, jobs::routes, assistant::routes, audit::routes]

@@ -4,15 +4,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::error::Result;
-use crate::graphs::{self, Checkpoint, Filter, Reassignment};
-use crate::http::api::Api;
-use crate::http::context::Context;
-use crate::http::openapi::Operation;
-use crate::http::reply::Accepted;
-use crate::json::Object;
-use crate::proof::{self, Contract};
-use crate::runs::{Caller, Ledger, Registry};
+use odinn_core::error::Result;
+use crate::extensions::graphs::{self, Checkpoint, Filter, Reassignment};
+use crate::doors::http::api::Api;
+use crate::doors::http::context::Context;
+use crate::doors::http::openapi::Operation;
+use crate::doors::http::reply::Accepted;
+use odinn_core::json::Object;
+use crate::extensions::proof::{self, Contract};
+use odinn_engine::runs::{Caller, Ledger, Registry};
 
 const ROUTES: [(&str, &str); 16] = [
     ("GET /proof/{runId}", "proof.show"),

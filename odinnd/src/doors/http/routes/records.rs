@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use crate::http::api::Api;
-use crate::http::context::Context;
-use crate::http::openapi::Operation;
-use crate::json::Object;
-use crate::runs::{Caller, Registry};
+use crate::doors::http::api::Api;
+use crate::doors::http::context::Context;
+use crate::doors::http::openapi::Operation;
+use odinn_core::json::Object;
+use odinn_engine::runs::{Caller, Registry};
 
 const ROUTES: [(&str, &str); 23] = [
     ("GET /projects", "project.list"),
@@ -45,7 +45,7 @@ pub fn routes(api: Api, tools: &Registry) -> Api {
     })
 }
 
-async fn call(http: Context, tool: &str, mut input: Object) -> crate::error::Result<Value> {
+async fn call(http: Context, tool: &str, mut input: Object) -> odinn_core::error::Result<Value> {
     if LONGER_PAGES.contains(&tool)
         && input.get("limit").and_then(Value::as_u64).is_none_or(|limit| limit == 0)
     {

@@ -3,14 +3,14 @@ use futures_util::StreamExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::audit::RunSummary;
-use crate::error::{Error, Result};
-use crate::http::api::Api;
-use crate::http::context::Context;
-use crate::http::reply::{Envelope, Events, Rows};
-use crate::json::{self, Object};
-use crate::plans::{Plan, PlanResult};
-use crate::runs::{Caller, Happening, Request, RunId, TaskResult};
+use odinn_core::audit::RunSummary;
+use odinn_core::error::{Error, Result};
+use crate::doors::http::api::Api;
+use crate::doors::http::context::Context;
+use crate::doors::http::reply::{Envelope, Events, Rows};
+use odinn_core::json::{self, Object};
+use odinn_engine::plans::{Plan, PlanResult};
+use odinn_engine::runs::{Caller, Happening, Request, RunId, TaskResult};
 
 pub fn routes(api: Api) -> Api {
     api.route("POST /run", "Runs one tool.", run)

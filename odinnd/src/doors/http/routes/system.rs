@@ -1,10 +1,10 @@
-use crate::gate::{Preview, PreviewRequest};
-use crate::http::api::Api;
-use crate::http::context::Context;
-use crate::http::metrics::Metrics;
-use crate::json::Nothing;
-use crate::reports::{ChannelList, Diagnostics, Status};
-use crate::settings::{self, Replacement, SavedConfig};
+use odinn_engine::gate::{Preview, PreviewRequest};
+use crate::doors::http::api::Api;
+use crate::doors::http::context::Context;
+use crate::doors::http::metrics::Metrics;
+use odinn_core::json::Nothing;
+use crate::admin::reports::{ChannelList, Diagnostics, Status};
+use crate::admin::settings::{self, Replacement, SavedConfig};
 
 pub fn routes(api: Api) -> Api {
     api.route("GET /status", "The version, the tools and what policy allows.", |http, Nothing {}| async move {

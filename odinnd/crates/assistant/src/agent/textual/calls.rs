@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::json::Object;
-use crate::providers::ToolCall;
+use odinn_core::json::Object;
+use odinn_domains::models::ToolCall;
 
 const TOOL_CALL: &str = "<tool_call>";
 const FUNCTION: &str = "<function=";
@@ -37,7 +37,7 @@ pub fn tagged(text: &str) -> Option<(Vec<ToolCall>, &str)> {
 
 /// Whether an answer that starts so may be a [`bare`] call. `None` if it is too soon to say.
 pub fn may_be_bare(start: &str) -> Option<bool> {
-    let start = crate::text::first_bytes(start, MAX_LEAD_BYTES + 4);
+    let start = odinn_core::text::first_bytes(start, MAX_LEAD_BYTES + 4);
     let body = match after_lead(start) {
         Some((_, body)) => body.strip_prefix('[').unwrap_or(body).trim_start(),
         None => start,
@@ -82,7 +82,7 @@ fn after_lead(answer: &str) -> Option<(Option<&str>, &str)> {
 
 /// A tool's name starts with a small letter, unlike the "Result" of an answer.
 fn is_name(word: &str) -> bool {
-    word.starts_with(|first: char| first.is_ascii_lowercase()) && crate::text::is_name(word, "._-", 1..=128)
+    word.starts_with(|first: char| first.is_ascii_lowercase()) && odinn_core::text::is_name(word, "._-", 1..=128)
 }
 
 fn leading_json(text: &str) -> Option<(Value, &str)> {

@@ -6,8 +6,8 @@ mod calls;
 mod scanner;
 
 pub use self::scanner::Scanner;
-use crate::providers::ToolCall;
-use crate::runs::Veil;
+use odinn_domains::models::ToolCall;
+use odinn_engine::runs::Veil;
 
 /// An answer, without its thinking.
 #[derive(Debug, Default, PartialEq)]
@@ -98,7 +98,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(odinn_core::testing::seeded())]
 
         #[test]
         fn what_is_shown_starts_the_prose_however_the_answer_is_split(

@@ -2,7 +2,7 @@
 
 use super::Reading;
 use super::calls::{self, Bare};
-use crate::runs::{Fresh, Veil};
+use odinn_engine::runs::{Fresh, Veil};
 
 /// Each with the tag that ends it.
 const THINKING_TAGS: [(&str, &str); 4] = [

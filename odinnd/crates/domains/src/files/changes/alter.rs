@@ -7,8 +7,8 @@ use super::plan::{self, Plan};
 use super::saved::Saved;
 use super::state::{Entry, State};
 use super::swap::{self, Swap};
-use crate::error::{Error, Result};
-use crate::workspace::{self, Seen, Workspace};
+use odinn_core::error::{Error, Result};
+use crate::files::workspace::{self, Seen, Workspace};
 
 const OWNER_BITS: u32 = 0o700;
 
@@ -120,8 +120,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::changes::plan::{Budget, Scene, Tree};
-    use crate::workspace::Rules;
+    use crate::files::changes::plan::{Budget, Scene, Tree};
+    use crate::files::workspace::Rules;
 
     /// Few names, so that a file on one side is often a folder on the other.
     fn files() -> impl Strategy<Value = Vec<(String, String)>> {
@@ -134,7 +134,7 @@ mod tests {
             let path = folder.path().join(path);
             // One that clashes with an earlier one is left out.
             fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, content)).ok();
-            saved.keep(&crate::digest::bare(content), || Ok(content.clone().into())).unwrap();
+            saved.keep(&odinn_core::digest::bare(content), || Ok(content.clone().into())).unwrap();
         }
         let rules = Arc::new(Rules::compile(&Default::default()).unwrap());
         let workspace = Workspace::open(folder.path(), rules, &[], Default::default()).unwrap();
@@ -148,7 +148,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(odinn_core::testing::seeded())]
 
         #[test]
         fn a_plan_arrives_whole_or_is_taken_back_whole(old in files(), new in files(), lost in prop::option::of("[xy]")) {
@@ -157,7 +157,7 @@ mod tests {
             let (_folder, workspace, before) = lay_out(&old, &whole);
             let after = lay_out(&new, &whole).2;
             lay_out(&new, &holed);
-            holed.discard(&Vec::from_iter(lost.map(crate::digest::bare)));
+            holed.discard(&Vec::from_iter(lost.map(odinn_core::digest::bare)));
 
             let plan = Plan::between(&before, &after);
             if (Hands { workspace: &workspace, saved: &holed, id: "c" }).carry_out(&plan).is_ok() {

@@ -9,8 +9,8 @@ use super::plan::{self, Plan, Scene, Tree};
 use super::report::{Ceilings, Report};
 use super::state::State;
 use super::{Applied, Proposal};
-use crate::error::{Context, Error, Kind, Result};
-use crate::workspace::{self, Seen, Workspace};
+use odinn_core::error::{Context, Error, Kind, Result};
+use crate::files::workspace::{self, Seen, Workspace};
 
 const LIMITS: Ceilings = Ceilings { max_bytes: 512 << 20, max_files: 20_000 };
 const LEFT_OUT: [&str; 7] = [".git", "node_modules", "target", "dist", "build", "coverage", ".cache"];

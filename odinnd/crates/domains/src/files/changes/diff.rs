@@ -2,9 +2,9 @@
 
 use super::plan::{self, Plan, Scene};
 use super::state::{Entry, State};
-use crate::error::Result;
-use crate::text::diff::{self, Headings};
-use crate::text::visible;
+use odinn_core::error::Result;
+use odinn_core::text::diff::{self, Headings};
+use odinn_core::text::visible;
 
 /// Room for the largest change that a tool can propose. Only going back can exceed it.
 const MAX_BYTES: usize = 12 << 20;

@@ -38,12 +38,13 @@ pub use self::snapshot::{Rewind, TakeSnapshot};
 use self::state::{Code, State};
 use self::table::{Checkpoint, Sort, Wanted};
 pub use self::table::{Checkpoints, Listing, Retention, paths_changed_by};
-use crate::audit::Intent;
-use crate::clock::Time;
-use crate::error::{Error, Kind, Result};
+use odinn_core::audit::Intent;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
 use crate::records::new_id;
-use crate::workspace::{self, Site};
-use crate::{digest, json};
+use crate::files::workspace::{self, Site};
+use odinn_core::digest;
+use odinn_core::json;
 
 pub struct Changes {
     readers: SqlitePool,

@@ -7,9 +7,9 @@ use super::plan::{self, Budget, Plan, Scene, Tree};
 use super::report::{Ceilings, Report};
 use super::state::{Code, Expected, Mode, State};
 use super::{Applied, Proposal};
-use crate::error::{Error, Result};
-use crate::json::{self, Bounded};
-use crate::workspace::{Seen, WorkspacePath};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded};
+use crate::files::workspace::{Seen, WorkspacePath};
 
 const MAX_PATH_BYTES: usize = 1024;
 

@@ -10,7 +10,7 @@ use super::plan::{self, Plan, Scene};
 use super::report::Report;
 use super::state::Code;
 use super::{Applied, Proposal};
-use crate::error::{Error, Result};
+use odinn_core::error::{Error, Result};
 
 const MAX_PATCHES: usize = 16;
 

@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use super::saved::Saved;
 use super::state::{Code, Conflict, Entry, State};
 use super::table::Checkpoint;
-use crate::error::{Error, Result};
-use crate::workspace::{self, Seen, Workspace};
-use crate::{digest, json};
+use odinn_core::error::{Error, Result};
+use crate::files::workspace::{self, Seen, Workspace};
+use odinn_core::digest;
+use odinn_core::json;
 
 /// By path. In this order a folder comes before all that is in it.
 pub type Tree = BTreeMap<String, State>;

@@ -8,9 +8,9 @@ use super::alter::Hands;
 use super::state::Entry;
 use super::table::{self, Checkpoint};
 use super::{Changes, Retention};
-use crate::audit::{Audit, Event, EventType};
-use crate::error::{Error, Result};
-use crate::workspace::Site;
+use odinn_core::audit::{Audit, Event, EventType};
+use odinn_core::error::{Error, Result};
+use crate::files::workspace::Site;
 
 impl Changes {
     /// Takes back each change whose outcome was never recorded. One that cannot be stays pending.
@@ -47,7 +47,7 @@ impl Changes {
         }
         let needed =
             sqlx::query_scalar("SELECT json_group_array(digest) FROM saved_files").fetch_one(&self.readers);
-        let (needed, saved) = (crate::store::decode(needed.await?)?, self.saved.clone());
+        let (needed, saved) = (odinn_core::store::decode(needed.await?)?, self.saved.clone());
         Ok(tokio::task::spawn_blocking(move || saved.sweep(&needed)).await?)
     }
 

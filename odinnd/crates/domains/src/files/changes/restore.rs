@@ -12,8 +12,8 @@ use super::snapshot::CEILINGS;
 use super::state::{Code, Entry};
 use super::table::Wanted;
 use super::{Applied, Proposal};
-use crate::error::Result;
-use crate::json::Bounded;
+use odinn_core::error::Result;
+use odinn_core::json::Bounded;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -5,8 +5,9 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::state::Code;
-use crate::error::{Context, Result};
-use crate::{digest, state};
+use odinn_core::error::{Context, Result};
+use odinn_core::digest;
+use odinn_core::state;
 
 #[derive(Clone)]
 pub struct Saved(pub PathBuf);

@@ -8,9 +8,9 @@ use super::report::Ceilings;
 use super::state::{Conflict, Entry, State};
 use super::table::Wanted;
 use super::{Applied, Proposal};
-use crate::error::{Error, Result};
-use crate::json::{self, Text};
-use crate::workspace::{self, Seen, WorkspacePath};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Text};
+use crate::files::workspace::{self, Seen, WorkspacePath};
 
 pub const CEILINGS: Ceilings = Ceilings { max_bytes: 256 << 20, max_files: 10_000 };
 const MAX_ROOTS: usize = 256;

@@ -5,8 +5,8 @@
 
 use super::plan;
 use super::state::State;
-use crate::error::{Error, Result};
-use crate::workspace::{self, Seen, Workspace};
+use odinn_core::error::{Error, Result};
+use crate::files::workspace::{self, Seen, Workspace};
 
 pub struct Swap<'a> {
     workspace: &'a Workspace,
@@ -121,7 +121,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::workspace::Rules;
+    use crate::files::workspace::Rules;
 
     #[test]
     fn a_save_that_slips_in_after_the_comparison_wins() {

@@ -5,11 +5,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqliteConnection};
 
-use crate::clock::Time;
-use crate::config::Section;
-use crate::error::{Error, Kind, Result};
-use crate::json::{self, Bounded};
-use crate::store;
+use odinn_core::clock::Time;
+use odinn_core::config::Section;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::{self, Bounded};
+use odinn_core::store;
 
 const DAY_MILLISECONDS: i64 = 86_400_000;
 /// A smaller file still takes this much of the disk.

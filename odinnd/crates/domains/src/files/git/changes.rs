@@ -13,7 +13,7 @@ use gix::status::{Item, Submodule, UntrackedFiles};
 
 use super::path::GitPath;
 use super::{OrUnreadable, Repository};
-use crate::error::{Error, Result};
+use odinn_core::error::{Error, Result};
 
 #[derive(Default)]
 pub struct Changes {

@@ -19,10 +19,11 @@ use super::patch::{self, EXECUTABLE, FILE, LINK, SUBMODULE, Style, Version};
 use super::path::GitPath;
 use super::revision::Revision;
 use super::{Identity, OrUnreadable, Repository};
-use crate::error::Result;
-use crate::json::Bounded;
-use crate::workspace::Opened;
-use crate::{digest, text};
+use odinn_core::error::Result;
+use odinn_core::json::Bounded;
+use crate::files::workspace::Opened;
+use odinn_core::digest;
+use odinn_core::text;
 
 /// A larger file is reported as a binary one that differs.
 const MAX_FILE_BYTES: u64 = 32 << 20;

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use super::path::GitPath;
 use super::revision::Revision;
 use super::{Identity, OrUnreadable, Repository};
-use crate::clock::Time;
-use crate::error::Result;
-use crate::json::Bounded;
-use crate::text;
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::json::Bounded;
+use odinn_core::text;
 
 const MAX_SUBJECT_BYTES: usize = 4096;
 

@@ -16,9 +16,9 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::digest;
-use crate::error::{Error, Result};
-use crate::workspace::{Opened, Workspace};
+use odinn_core::digest;
+use odinn_core::error::{Error, Result};
+use crate::files::workspace::{Opened, Workspace};
 
 /// Settings that change what Git reports and name no program, but that gix reads only from
 /// trusted sections.

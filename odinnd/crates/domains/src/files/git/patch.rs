@@ -2,7 +2,7 @@
 
 use gix::ObjectId;
 
-use crate::text::diff::{self, Headings};
+use odinn_core::text::diff::{self, Headings};
 
 pub const FILE: u32 = 0o100_644;
 pub const EXECUTABLE: u32 = 0o100_755;

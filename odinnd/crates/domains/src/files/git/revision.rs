@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{OrUnreadable, Repository};
-use crate::error::{Error, Result};
+use odinn_core::error::{Error, Result};
 
 const MAX_BYTES: usize = 256;
 

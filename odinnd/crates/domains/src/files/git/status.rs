@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::path::GitPath;
 use super::{HeadState, Identity, OrUnreadable, Repository};
-use crate::error::Result;
-use crate::json::Bounded;
+use odinn_core::error::Result;
+use odinn_core::json::Bounded;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -10,7 +10,7 @@ use rustix::fs::{self, AtFlags, Dir, Gid, Mode, OFlags, RawMode, RenameFlags, St
 use rustix::io::Errno;
 
 use super::{Opened, Workspace, beneath, read};
-use crate::error::{Error, Result};
+use odinn_core::error::{Error, Result};
 
 /// What stands at a path that could be altered.
 pub enum Seen {

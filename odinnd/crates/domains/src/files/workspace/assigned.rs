@@ -5,8 +5,8 @@ use std::sync::{PoisonError, RwLock};
 
 use serde::Deserialize;
 
-use crate::config::Section;
-use crate::error::{Error, Result};
+use odinn_core::config::Section;
+use odinn_core::error::{Error, Result};
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
 pub struct WorkspaceRoot(pub Option<PathBuf>);

@@ -8,8 +8,8 @@ use std::path::Path;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use crate::clock::Time;
-use crate::error::{Error, Result};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
 
 const READ: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC).union(OFlags::NOFOLLOW);
 const FOLDER: OFlags = READ.union(OFlags::DIRECTORY);

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::read::{Excerpt, Location, MaxBytes};
 use super::{Workspace, WorkspacePath};
-use crate::error::{Error, Result};
-use crate::text::diff::{self, Headings};
-use crate::{digest, text};
+use odinn_core::error::{Error, Result};
+use odinn_core::text::diff::{self, Headings};
+use odinn_core::digest;
+use odinn_core::text;
 
 const MAX_LABEL_BYTES: usize = 256;
 

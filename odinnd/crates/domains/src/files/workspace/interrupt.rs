@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::error::{Error, Kind, Result};
+use odinn_core::error::{Error, Kind, Result};
 
 /// Tells blocking work that nobody waits for it any more.
 #[derive(Clone, Default)]

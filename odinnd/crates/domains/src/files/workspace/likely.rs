@@ -2,7 +2,7 @@
 
 use super::walk::{Found, Walk};
 use super::{Workspace, WorkspacePath};
-use crate::error::Error;
+use odinn_core::error::Error;
 
 const MAX_EXAMINED: usize = 10_000;
 const MAX_DEPTH: usize = 8;

@@ -6,9 +6,9 @@ use super::page::{PageFacts, Paged, Pager, Traversal};
 use super::read::Location;
 use super::walk::{Found, Step};
 use super::{Workspace, beneath};
-use crate::clock::Time;
-use crate::error::Result;
-use crate::secrets::PrivateKey;
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::secrets::PrivateKey;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListInput {

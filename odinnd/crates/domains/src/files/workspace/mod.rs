@@ -32,7 +32,7 @@ pub use self::interrupt::Interrupt;
 pub use self::path::WorkspacePath;
 pub use self::rules::{Rules, WorkspaceSecurity};
 pub use self::site::Site;
-use crate::error::{Error, Result};
+use odinn_core::error::{Error, Result};
 
 /// The code of the error for a path that leads nowhere.
 pub const NO_SUCH_FILE: &str = "NO_SUCH_FILE";

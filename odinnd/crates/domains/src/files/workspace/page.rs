@@ -10,9 +10,9 @@ use super::read::{Location, MaxBytes};
 use super::rules::IgnoreFileNames;
 use super::walk::{Found, Walk};
 use super::{Workspace, WorkspacePath};
-use crate::error::{Error, Result};
-use crate::json::{self, Bounded};
-use crate::secrets::PrivateKey;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded};
+use odinn_core::secrets::PrivateKey;
 
 /// Room for the counters and flags, which are known only once the page is full.
 const COUNTER_BYTES: usize = 64;

@@ -78,7 +78,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::seeded;
+    use odinn_core::testing::seeded;
 
     fn parse(path: &str) -> Option<String> {
         WorkspacePath::try_from(path.to_owned()).ok().map(|path| path.0)

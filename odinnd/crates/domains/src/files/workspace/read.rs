@@ -7,10 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Opened, Workspace, WorkspacePath, beneath};
-use crate::clock::Time;
-use crate::digest;
-use crate::error::{Error, Result};
-use crate::json::Bounded;
+use odinn_core::clock::Time;
+use odinn_core::digest;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Bounded;
 
 pub type MaxBytes<const DEFAULT: usize> = Bounded<1, { 8 << 20 }, DEFAULT>;
 

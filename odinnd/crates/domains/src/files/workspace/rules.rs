@@ -4,7 +4,7 @@ use globset::{GlobBuilder, GlobSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use odinn_core::error::{Error, Result};
 
 const MAX_PATTERNS: usize = 128;
 const MAX_IGNORE_FILES: usize = 16;

@@ -11,7 +11,7 @@ use rayon::iter::{ParallelBridge, ParallelIterator};
 
 use super::walk::{self, Found, Step, Walk};
 use super::{Workspace, WorkspacePath, beneath};
-use crate::error::{Context, Error, Result};
+use odinn_core::error::{Context, Error, Result};
 
 const MAX_FILES: usize = 100_000;
 const MAX_BYTES: usize = 1 << 30;

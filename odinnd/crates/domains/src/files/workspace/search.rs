@@ -12,9 +12,9 @@ use super::page::{PageFacts, Paged, Pager, Traversal};
 use super::read::{Excerpt, Location};
 use super::walk::{self, Found, Step};
 use super::{Workspace, beneath};
-use crate::error::{Error, Result};
-use crate::secrets::PrivateKey;
-use crate::text;
+use odinn_core::error::{Error, Result};
+use odinn_core::secrets::PrivateKey;
+use odinn_core::text;
 
 const MAX_QUERY_CHARS: usize = 1024;
 const BYTES_PER_FILE: usize = 1_000_000;
@@ -207,7 +207,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::seeded;
+    use odinn_core::testing::seeded;
 
     proptest! {
         #![proptest_config(seeded())]

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Interrupt, Rules, Workspace};
-use crate::error::Result;
+use odinn_core::error::Result;
 
 /// A workspace that has not been opened yet.
 #[derive(Clone)]

@@ -12,7 +12,7 @@ use super::ignore::IgnoreRules;
 use super::names::{self, Names};
 use super::rules::IgnoreFileNames;
 use super::{Workspace, WorkspacePath, beneath};
-use crate::error::Result;
+use odinn_core::error::Result;
 
 pub struct Walk<'a> {
     workspace: &'a Workspace,

@@ -9,8 +9,8 @@ use tokenizers::{Encoding, PaddingParams, Tokenizer, TruncationParams};
 
 use super::install::{CONFIG, TOKENIZER, WEIGHTS};
 use super::vectors::{self, Vector};
-use crate::error::{Context, Result};
-use crate::text;
+use odinn_core::error::{Context, Result};
+use odinn_core::text;
 
 /// The length that the model was trained on. The rest of a text is found by its words only.
 const MAX_TOKENS: usize = 256;

@@ -8,10 +8,11 @@ use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use super::Meaning;
-use crate::audit::{Audit, Event, EventType};
-use crate::error::{Context, Error, Result};
-use crate::net::{Outbound, Private, Rules};
-use crate::{digest, state};
+use odinn_core::audit::{Audit, Event, EventType};
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::net::{Outbound, Private, Rules};
+use odinn_core::digest;
+use odinn_core::state;
 
 pub const MODEL: &str = "all-MiniLM-L6-v2";
 

@@ -19,10 +19,10 @@ use tokio::sync::{Mutex, Notify, RwLock, watch};
 use self::encoder::Encoder;
 pub use self::install::{Progress, Source};
 use self::vectors::{Probe, Vector, Vectors};
-use crate::audit::Audit;
-use crate::config::{Config, Section};
-use crate::error::{Error, Result};
-use crate::json::Bounded;
+use odinn_core::audit::Audit;
+use odinn_core::config::{Config, Section};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Bounded;
 
 /// Memories embedded for each commit.
 const BATCH: u32 = 32;
@@ -165,7 +165,7 @@ impl Meaning {
 
     async fn unload(&self) {
         drop(self.loaded.lock().await.take());
-        crate::heap::trim();
+        odinn_core::heap::trim();
     }
 
     /// How many memories have no vector, counting no further than `limit`.

@@ -9,9 +9,9 @@ use rayon::prelude::*;
 use sqlx::SqlitePool;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
-use crate::audit::Audit;
-use crate::error::Result;
-use crate::store::decode;
+use odinn_core::audit::Audit;
+use odinn_core::error::Result;
+use odinn_core::store::decode;
 
 const DIMENSIONS: usize = 384;
 

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{Family, WireFormat, extend, is_word, set_fields, text, tokens};
-use crate::json::items;
-use crate::providers::draft::Draft;
-use crate::providers::quirk::Quirk;
-use crate::providers::request::{Request, WireTool};
-use crate::providers::{Effort, MaxTokens, Message, Model, Part, Role, Shortfall, ToolCall};
+use odinn_core::json::items;
+use crate::models::draft::Draft;
+use crate::models::quirk::Quirk;
+use crate::models::request::{Request, WireTool};
+use crate::models::{Effort, MaxTokens, Message, Model, Part, Role, Shortfall, ToolCall};
 
 const VERSION: &str = "2023-06-01";
 const MAX_ID_BYTES: usize = 64;

@@ -5,11 +5,11 @@
 use serde_json::{Value, json};
 
 use super::{WireFormat, extend, set_fields, text, tokens};
-use crate::json::{self, items};
-use crate::providers::draft::{Block, Draft};
-use crate::providers::quirk::Quirk;
-use crate::providers::request::{PLAIN_ID_CHARS, Request, WireTool};
-use crate::providers::{Message, Model, Part, Provider, Role, Shortfall, ToolCall, Usage};
+use odinn_core::json::{self, items};
+use crate::models::draft::{Block, Draft};
+use crate::models::quirk::Quirk;
+use crate::models::request::{PLAIN_ID_CHARS, Request, WireTool};
+use crate::models::{Message, Model, Part, Provider, Role, Shortfall, ToolCall, Usage};
 
 const MAX_ID_BYTES: usize = 40;
 /// The index of the block for the message itself. Those of its calls count from 0.

@@ -5,10 +5,10 @@
 use serde_json::{Value, json};
 
 use super::{WireFormat, is_word, set_fields, text, tokens};
-use crate::json::items;
-use crate::providers::draft::Draft;
-use crate::providers::request::{Request, WireTool};
-use crate::providers::{Message, Model, Part, Role, Shortfall, ToolCall, Usage};
+use odinn_core::json::items;
+use crate::models::draft::Draft;
+use crate::models::request::{Request, WireTool};
+use crate::models::{Message, Model, Part, Role, Shortfall, ToolCall, Usage};
 
 const MAX_ID_BYTES: usize = 64;
 /// The service refuses a lower limit.

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::mac::Bounds;
-use crate::error::{Error, Result};
-use crate::json::{self, Bounded, Object};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded, Object};
 
 const MAX_SCROLL: i32 = 8192;
 const MAX_TEXT_CHARS: usize = 4096;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use crate::error::{Context, Error, Kind, Result};
+use odinn_core::error::{Context, Error, Kind, Result};
 
 const MAX_IMAGE_BYTES: usize = 6_000_000;
 /// The longest side is brought down through these until the image fits.

@@ -21,9 +21,9 @@ use self::action::Action;
 use self::mac::Bounds;
 pub use self::mac::Programs;
 pub use super::config::Target;
-use crate::audit::Intent;
-use crate::clock::Time;
-use crate::error::{Error, Kind, Result};
+use odinn_core::audit::Intent;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
 use crate::records::new_id;
 
 pub struct Desktop {

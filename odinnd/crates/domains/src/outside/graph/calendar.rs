@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Account, FromGraph, Id, Owned, READY, Ready, address, addresses, body_text};
-use crate::clock::Time;
-use crate::error::{Error, Result};
-use crate::integrations::Errand;
-use crate::integrations::remote::text_of;
-use crate::json::Bounded;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use crate::outside::Errand;
+use crate::outside::remote::text_of;
+use odinn_core::json::Bounded;
 
 const EVENT_FIELDS: &str = "id,subject,start,end,organizer,location,bodyPreview,isCancelled";
 const MAX_CALENDARS: usize = 64;

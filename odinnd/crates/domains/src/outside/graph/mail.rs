@@ -3,11 +3,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Account, FromGraph, Id, Owned, PROVIDER, READY, Ready, address, addresses, body_text};
-use crate::clock::Time;
-use crate::error::{Error, Result};
-use crate::integrations::Errand;
-use crate::integrations::remote::{INEFFICIENT_FILTER, text_of, time_of};
-use crate::json::Bounded;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use crate::outside::Errand;
+use crate::outside::remote::{INEFFICIENT_FILTER, text_of, time_of};
+use odinn_core::json::Bounded;
 
 const SUMMARY_FIELDS: &str = "id,conversationId,subject,from,receivedDateTime,bodyPreview,hasAttachments";
 const MESSAGE_FIELDS: &str = "id,conversationId,subject,from,receivedDateTime,bodyPreview,hasAttachments,toRecipients,ccRecipients,body";

@@ -13,9 +13,9 @@ use serde_json::Value;
 use super::Errand;
 use super::remote::{DEADLINE, MAX_BYTES, clean, text_of};
 use super::web::Page;
-use crate::error::{Context, Error, Kind, Result};
-use crate::json::items;
-use crate::net::Rules;
+use odinn_core::error::{Context, Error, Kind, Result};
+use odinn_core::json::items;
+use odinn_core::net::Rules;
 
 const ORIGIN: &str = "https://graph.microsoft.com";
 const PROVIDER: &str = "microsoft-graph";

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use self::page::Link;
 pub use self::page::Page;
 use super::Errand;
-use crate::error::{Error, Kind, Result};
-use crate::json::Bounded;
-use crate::net::{self, Fetched, Private, Rules};
-use crate::text;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::Bounded;
+use odinn_core::net::{self, Fetched, Private, Rules};
+use odinn_core::text;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 const MAX_BYTES: u64 = 2_000_000;

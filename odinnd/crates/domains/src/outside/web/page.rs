@@ -9,9 +9,9 @@ use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::error::{Error, Result};
-use crate::integrations::remote::clean;
-use crate::net::Fetched;
+use odinn_core::error::{Error, Result};
+use crate::outside::remote::clean;
+use odinn_core::net::Fetched;
 
 /// Parsing takes the square of a page's depth, so it is bounded. That is far more than the text that is returned.
 const MAX_TAGS: usize = 30_000;

@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::Chooser;
 use super::page::{self, phrase};
 use super::{WebSecurity, parse_url};
-use crate::clock::Time;
-use crate::error::{Error, Kind, Result};
-use crate::integrations::Errand;
-use crate::json::{Bounded, Text};
-use crate::net::Fetched;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
+use crate::outside::Errand;
+use odinn_core::json::{Bounded, Text};
+use odinn_core::net::Fetched;
 
 const DUCKDUCKGO: &str = "https://html.duckduckgo.com/html/";
 

@@ -1,0 +1,4 @@
+//! What a model is shown, and what it may call.
+
+pub mod agent;
+pub mod tools;

@@ -1,0 +1,4 @@
+//! The chats in which people write to Odinn: who may, and how each channel is doing.
+
+pub mod board;
+pub mod config;

@@ -1,0 +1,11 @@
+//! What Odinn works on. Each domain has its own SQL and settings, and knows nothing of policy or of runs.
+
+pub mod channels;
+pub mod experimental;
+pub mod files;
+pub mod memory;
+pub mod models;
+pub mod outside;
+pub mod records;
+pub mod sandbox;
+pub mod skills;

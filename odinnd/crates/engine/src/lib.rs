@@ -1,0 +1,8 @@
+//! The one path by which a tool runs, and all that decides what runs when. It knows no tool by name.
+
+pub mod cron;
+pub mod gate;
+pub mod jobs;
+pub mod plans;
+pub mod runs;
+pub mod tasks;
