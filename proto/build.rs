@@ -7,8 +7,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "modules.proto",
         "work.proto",
     ];
-    files.iter().for_each(|file| println!("cargo::rerun-if-changed={file}"));
+    files
+        .iter()
+        .for_each(|file| println!("cargo::rerun-if-changed={file}"));
     let descriptors = protox::compile(files, ["."])?;
-    tonic_prost_build::configure().build_transport(false).compile_fds(descriptors)?;
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .compile_fds(descriptors)?;
     Ok(())
 }

@@ -40,7 +40,10 @@ impl Daemon {
     /// `None` if no daemon is running.
     pub async fn find(&self) -> Result<Option<Connection>> {
         odinn_proto::connect(&self.state).await.map_err(|error| {
-            let cause = format_args!("cannot use the state folder {}: {error}", self.state.root().display());
+            let cause = format_args!(
+                "cannot use the state folder {}: {error}",
+                self.state.root().display()
+            );
             Failure::new(cause, "Name a folder of your own with --state.")
         })
     }
@@ -87,14 +90,19 @@ impl Daemon {
             } else if Instant::now() < deadline {
                 self.start()?;
             } else {
-                return Err(Failure::new("the daemon ends as soon as it starts", "See `odinn logs`."));
+                return Err(Failure::new(
+                    "the daemon ends as soon as it starts",
+                    "See `odinn logs`.",
+                ));
             }
         }
     }
 
     /// Returns once the daemon has ended. `None` if none was running.
     pub async fn stop(&self, request: StopRequest) -> Result<Option<Stopping>> {
-        let Some(mut client) = self.find().await?.map(Connection::control) else { return Ok(None) };
+        let Some(mut client) = self.find().await?.map(Connection::control) else {
+            return Ok(None);
+        };
         let stopping = client.stop(request).await?.into_inner();
         drop(client);
         let deadline = Instant::now() + PATIENCE;
@@ -114,7 +122,11 @@ impl Daemon {
 
     /// The `odinnd` beside this program, for this state folder.
     pub fn command(&self) -> Result<Command> {
-        let mut command = Command::new(std::env::current_exe()?.canonicalize()?.with_file_name("odinnd"));
+        let mut command = Command::new(
+            std::env::current_exe()?
+                .canonicalize()?
+                .with_file_name("odinnd"),
+        );
         command.arg("--state").arg(self.state.root());
         Ok(command)
     }
@@ -132,7 +144,11 @@ impl Daemon {
 
     /// A path to the daemon's program that stays right after an update.
     pub fn lasting_program(&self) -> Result<PathBuf> {
-        Ok(self.prefix()?.map_or(self.command()?.get_program().into(), |prefix| prefix.join("bin/odinnd")))
+        Ok(self
+            .prefix()?
+            .map_or(self.command()?.get_program().into(), |prefix| {
+                prefix.join("bin/odinnd")
+            }))
     }
 
     /// Runs `odinnd` for something that needs no daemon. Gives its report, and whether that is of a check that failed.
@@ -144,7 +160,9 @@ impl Daemon {
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let mut child = command.spawn().map_err(|error| cannot_run(&command, &error))?;
+        let mut child = command
+            .spawn()
+            .map_err(|error| cannot_run(&command, &error))?;
         let progress = child.stderr.take().map(|stderr| {
             std::thread::spawn(|| {
                 BufReader::new(stderr)
@@ -156,11 +174,15 @@ impl Daemon {
         let ran = child.wait_with_output()?;
         progress.map(JoinHandle::join);
         // Without a report, it has said why.
-        Ok((serde_json::from_slice(&ran.stdout).map_err(|_| Failure::CheckFailed)?, !ran.status.success()))
+        Ok((
+            serde_json::from_slice(&ran.stdout).map_err(|_| Failure::CheckFailed)?,
+            !ran.status.success(),
+        ))
     }
 
     pub fn print_chore(&self, chore: Value) -> Result {
-        self.chore(chore).and_then(|(report, failed)| output::report(report.to_string().as_bytes(), failed))
+        self.chore(chore)
+            .and_then(|(report, failed)| output::report(report.to_string().as_bytes(), failed))
     }
 
     /// Returns once the service's daemon serves, which may be after one that was started on demand has left.
@@ -182,7 +204,9 @@ impl Daemon {
                 "Mend that and try again. `odinn service install` takes --port and --workspace.",
             ))
         };
-        service.order(Order::Start).map_err(|failure| refusal().unwrap_or(failure))?;
+        service
+            .order(Order::Start)
+            .map_err(|failure| refusal().unwrap_or(failure))?;
         while !self.is_serving_gateway().await? {
             refusal().map_or(Ok(()), Err)?;
             self.wait_a_moment(deadline, "has not started").await?;
@@ -191,7 +215,9 @@ impl Daemon {
     }
 
     pub async fn is_serving_gateway(&self) -> Result<bool> {
-        let Some(daemon) = self.find().await? else { return Ok(false) };
+        let Some(daemon) = self.find().await? else {
+            return Ok(false);
+        };
         Ok(daemon
             .control()
             .status(Empty {})
@@ -211,8 +237,14 @@ output::notices(&[format!("this is version {VERSION}, but the daemon is {version
 
     fn start(&self) -> Result {
         let mut command = self.command()?;
-        command.arg("--on-demand").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-        let mut child = command.spawn().map_err(|error| cannot_run(&command, &error))?;
+        command
+            .arg("--on-demand")
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
+        let mut child = command
+            .spawn()
+            .map_err(|error| cannot_run(&command, &error))?;
         // The daemon closes its stderr once it serves. Before that comes its progress, or why it cannot.
         let lines = child
             .stderr
@@ -230,9 +262,14 @@ output::notices(&[format!("this is version {VERSION}, but the daemon is {version
         if complaint.is_empty() || child.wait()?.code() == Some(EXIT_STATE_IN_USE.into()) {
             return Ok(());
         }
-        let cause =
-            format!("the daemon cannot start: {}", complaint.join("\n").trim_start_matches("odinnd: "));
-        Err(Failure::Error { cause, next_action: None })
+        let cause = format!(
+            "the daemon cannot start: {}",
+            complaint.join("\n").trim_start_matches("odinnd: ")
+        );
+        Err(Failure::Error {
+            cause,
+            next_action: None,
+        })
     }
 
     fn is_locked(&self) -> bool {
@@ -241,8 +278,14 @@ output::notices(&[format!("this is version {VERSION}, but the daemon is {version
 
     async fn wait_a_moment(&self, deadline: Instant, otherwise: &str) -> Result {
         if Instant::now() > deadline {
-            let cause = format_args!("the daemon that holds {} {otherwise}", self.state.root().display());
-            return Err(Failure::new(cause, "See `odinn logs`, and end the odinnd process if it is stuck."));
+            let cause = format_args!(
+                "the daemon that holds {} {otherwise}",
+                self.state.root().display()
+            );
+            return Err(Failure::new(
+                cause,
+                "See `odinn logs`, and end the odinnd process if it is stuck.",
+            ));
         }
         tokio::time::sleep(RETRY).await;
         Ok(())

@@ -7,7 +7,17 @@ use std::process::ExitCode;
 use odinn_proto::NEXT_ACTION;
 use tonic::{Code, Status};
 
-const KEY_PREFIXES: [&str; 9] = ["sk-", "sk_", "gsk_", "xai-", "AIza", "hf_", "ghp_", "github_pat_", "eyJ"];
+const KEY_PREFIXES: [&str; 9] = [
+    "sk-",
+    "sk_",
+    "gsk_",
+    "xai-",
+    "AIza",
+    "hf_",
+    "ghp_",
+    "github_pat_",
+    "eyJ",
+];
 
 pub type Result<T = ()> = std::result::Result<T, Failure>;
 
@@ -28,7 +38,10 @@ pub enum Failure {
 
 impl Failure {
     pub fn new(cause: impl Display, next_action: impl Into<String>) -> Self {
-        Self::Error { cause: cause.to_string(), next_action: Some(next_action.into()) }
+        Self::Error {
+            cause: cause.to_string(),
+            next_action: Some(next_action.into()),
+        }
     }
 
     pub fn report(self) -> ExitCode {
@@ -55,9 +68,13 @@ impl Failure {
 
 /// The daemon redacts its own errors. This is for a key that was typed where an argument belongs.
 fn without_keys(text: &str) -> String {
-    let is_key = |word: &&str| word.len() >= 20 && KEY_PREFIXES.iter().any(|prefix| word.starts_with(prefix));
+    let is_key = |word: &&str| {
+        word.len() >= 20 && KEY_PREFIXES.iter().any(|prefix| word.starts_with(prefix))
+    };
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '_'));
-    words.filter(is_key).fold(text.into(), |text, key| text.replace(key, "[redacted]"))
+    words
+        .filter(is_key)
+        .fold(text.into(), |text, key| text.replace(key, "[redacted]"))
 }
 
 /// Writes a line for the person at the terminal.
@@ -72,7 +89,8 @@ pub fn printable(text: &str) -> String {
 
 /// Control codes, and the marks that reorder text so that it reads as something else.
 pub fn is_unsafe(c: char) -> bool {
-    c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    c.is_control() && c != '\n' && c != '\t'
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 impl From<io::Error> for Failure {
@@ -80,18 +98,26 @@ impl From<io::Error> for Failure {
         match error.kind() {
             io::ErrorKind::BrokenPipe => Self::ClosedPipe,
             io::ErrorKind::Interrupted => Self::Stopped,
-            _ => Self::Error { cause: error.to_string(), next_action: None },
+            _ => Self::Error {
+                cause: error.to_string(),
+                next_action: None,
+            },
         }
     }
 }
 
 impl From<Status> for Failure {
     fn from(status: Status) -> Self {
-        match status.metadata().get_bin(NEXT_ACTION).and_then(|text| text.to_bytes().ok()) {
+        match status
+            .metadata()
+            .get_bin(NEXT_ACTION)
+            .and_then(|text| text.to_bytes().ok())
+        {
             Some(next_action) => Self::new(status.message(), String::from_utf8_lossy(&next_action)),
-            None if status.code() == Code::Unimplemented => {
-                Self::new("the running daemon is older than this command", "Run `odinn restart`.")
-            }
+            None if status.code() == Code::Unimplemented => Self::new(
+                "the running daemon is older than this command",
+                "Run `odinn restart`.",
+            ),
             None => Self::new(
                 format_args!("the daemon did not answer: {}", status.message()),
                 "See `odinn logs`. `odinn runs` shows whether the work was done.",

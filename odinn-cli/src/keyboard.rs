@@ -28,15 +28,23 @@ impl Keyboard {
         let config = rustyline::Config::builder().max_history_size(HISTORY_LINES)?;
         let mut editor = DefaultEditor::with_config(config.build())?;
         // There is none the first time.
-        history.iter().for_each(|file| drop(editor.load_history(file)));
-        Ok(Self { editor: Arc::new(Mutex::new(editor)), history })
+        history
+            .iter()
+            .for_each(|file| drop(editor.load_history(file)));
+        Ok(Self {
+            editor: Arc::new(Mutex::new(editor)),
+            history,
+        })
     }
 
     /// It reads on a thread of its own, so that the connections to the daemon stay served.
     pub async fn read(&mut self, prompt: &str) -> Result<Typed> {
         let (editor, prompt) = (self.editor.clone(), prompt.to_owned());
         let reading = tokio::task::spawn_blocking(move || {
-            editor.lock().unwrap_or_else(PoisonError::into_inner).readline(&prompt)
+            editor
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .readline(&prompt)
         });
         let read = tokio::select! {
             read = reading => read.map_err(io::Error::other)?,
@@ -60,12 +68,17 @@ impl Keyboard {
         let mut editor = self.editor.lock().unwrap_or_else(PoisonError::into_inner);
         editor.add_history_entry(line).ok();
         // A history that cannot be saved is no reason to end a conversation.
-        self.history.iter().for_each(|file| drop(editor.append_history(file)));
+        self.history
+            .iter()
+            .for_each(|file| drop(editor.append_history(file)));
     }
 }
 
 impl From<ReadlineError> for Failure {
     fn from(error: ReadlineError) -> Self {
-        Self::Error { cause: format!("cannot read from the terminal: {error}"), next_action: None }
+        Self::Error {
+            cause: format!("cannot read from the terminal: {error}"),
+            next_action: None,
+        }
     }
 }

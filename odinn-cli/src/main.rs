@@ -46,9 +46,13 @@ fn run(cli: Cli) -> Result {
     if cli.version {
         return output::line(odinn_proto::VERSION);
     }
-    let command = cli.command.unwrap_or_else(|| Command::Help(Default::default()));
+    let command = cli
+        .command
+        .unwrap_or_else(|| Command::Help(Default::default()));
     let daemon = Daemon::at(StatePaths::locate(cli.state)?);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(command.run(&daemon));
     // A read of stdin may still be waiting.
     runtime.shutdown_background();

@@ -16,7 +16,11 @@ pub fn line(text: impl Display) -> Result {
 }
 
 pub fn document(reply: Response<Document>) -> Result {
-    let Document { json, notices, failed } = reply.into_inner();
+    let Document {
+        json,
+        notices,
+        failed,
+    } = reply.into_inner();
     self::notices(&notices);
     report(json.as_bytes(), failed)
 }
@@ -37,16 +41,28 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
 /// All that the daemon shows of a call that waits. An older one has no such view, and its reply stands in.
 pub fn question(approval: &Value) -> String {
     let shown = &approval["shown"];
-    let Some(summary) = shown["summary"].as_str() else { return format!("{approval:#}") };
-    let details = ["warning", "arguments", "diff"].into_iter().filter_map(|part| shown[part].as_str());
+    let Some(summary) = shown["summary"].as_str() else {
+        return format!("{approval:#}");
+    };
+    let details = ["warning", "arguments", "diff"]
+        .into_iter()
+        .filter_map(|part| shown[part].as_str());
     let place = format!("in {}", text(&shown["workspace"]));
-    [summary, &place].into_iter().chain(details).collect::<Vec<_>>().join("\n")
+    [summary, &place]
+        .into_iter()
+        .chain(details)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// The start of a text, on one line.
 pub fn excerpt(text: &str) -> String {
     let start: String = text.trim().chars().take(EXCERPT_CHARS).collect();
-    let ending = if start.len() < text.trim().len() { "…" } else { "" };
+    let ending = if start.len() < text.trim().len() {
+        "…"
+    } else {
+        ""
+    };
     start.replace(char::is_whitespace, " ") + ending
 }
 
@@ -59,17 +75,32 @@ pub fn report(json: &[u8], failed: bool) -> Result {
 }
 
 pub fn notices(notices: &[String]) {
-    notices.iter().for_each(|notice| failure::tell(format_args!("odinn: note: {notice}")));
+    notices
+        .iter()
+        .for_each(|notice| failure::tell(format_args!("odinn: note: {notice}")));
 }
 
 pub fn json(json: &[u8]) -> Result {
     let mut stdout = io::stdout().lock();
-    match stdout.is_terminal().then(|| serde_json::from_slice::<Value>(json).ok()).flatten() {
+    match stdout
+        .is_terminal()
+        .then(|| serde_json::from_slice::<Value>(json).ok())
+        .flatten()
+    {
         Some(value) => {
             // JSON escapes only some of what a terminal acts on.
-            let escape =
-                |c: char| if failure::is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-            write!(stdout, "{}", format!("{value:#}").chars().map(escape).collect::<String>())?;
+            let escape = |c: char| {
+                if failure::is_unsafe(c) {
+                    format!("\\u{:04x}", u32::from(c))
+                } else {
+                    c.into()
+                }
+            };
+            write!(
+                stdout,
+                "{}",
+                format!("{value:#}").chars().map(escape).collect::<String>()
+            )?;
         }
         None => stdout.write_all(json)?,
     }
@@ -94,7 +125,11 @@ pub async fn streamed(reply: Response<Streaming<Chunk>>) -> Result {
     }
     let mut chunks = reply.into_inner();
     while let Some(chunk) = chunks.message().await? {
-        write!(io::stdout(), "{}", failure::printable(&String::from_utf8_lossy(&chunk.data)))?;
+        write!(
+            io::stdout(),
+            "{}",
+            failure::printable(&String::from_utf8_lossy(&chunk.data))
+        )?;
     }
     Ok(())
 }

@@ -20,7 +20,10 @@ pub fn confirm(question: &str) -> Result {
     }
     match ask(&format!("{question} [y/N]"))?.as_str() {
         "y" | "yes" => Ok(()),
-        _ => Err(Failure::Error { cause: "nothing was changed".into(), next_action: None }),
+        _ => Err(Failure::Error {
+            cause: "nothing was changed".into(),
+            next_action: None,
+        }),
     }
 }
 
@@ -50,7 +53,12 @@ pub fn aside(line: &str) {
 
 fn styled(style: u8, line: &str) {
     if io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none() {
-        writeln!(io::stderr(), "\x1b[{style}m{}\x1b[0m", failure::printable(line)).ok();
+        writeln!(
+            io::stderr(),
+            "\x1b[{style}m{}\x1b[0m",
+            failure::printable(line)
+        )
+        .ok();
     } else {
         failure::tell(line);
     }
@@ -58,7 +66,8 @@ fn styled(style: u8, line: &str) {
 
 /// It draws nothing unless stderr is a terminal.
 pub fn download_bar() -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left");
+    let style = ProgressStyle::with_template(
+        "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
+    );
     ProgressBar::no_length().with_style(style.expect("the template is valid"))
 }

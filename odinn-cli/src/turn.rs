@@ -26,7 +26,12 @@ pub struct Turn<'a> {
 
 impl<'a> Turn<'a> {
     pub fn new(daemon: &'a Daemon, keyboard: Option<&'a mut Keyboard>) -> Self {
-        Self { daemon, keyboard, is_mid_line: false, changing_run: None }
+        Self {
+            daemon,
+            keyboard,
+            is_mid_line: false,
+            changing_run: None,
+        }
     }
 
     /// Ctrl-C closes the stream, which cancels the run.
@@ -36,7 +41,13 @@ impl<'a> Turn<'a> {
     }
 
     async fn follow(&mut self, request: RunRequest) -> Result {
-        let mut happenings = self.daemon.assistant().await?.watch(request).await?.into_inner();
+        let mut happenings = self
+            .daemon
+            .assistant()
+            .await?
+            .watch(request)
+            .await?
+            .into_inner();
         while let Some(happening) = unless_interrupted(happenings.message()).await?? {
             let data: Value = serde_json::from_str(&happening.json).unwrap_or_default();
             match happening.event.as_str() {
@@ -54,7 +65,9 @@ impl<'a> Turn<'a> {
                     ));
                 }
                 "result" => match text(&data["output"]["incomplete"]) {
-                    "length" => self.notice("the model ran out of tokens, so this answer is incomplete")?,
+                    "length" => {
+                        self.notice("the model ran out of tokens, so this answer is incomplete")?
+                    }
                     "refused" => {
                         self.notice("the provider refused to answer, so this answer is incomplete")?
                     }
@@ -72,25 +85,37 @@ impl<'a> Turn<'a> {
 
     fn write(&mut self, piece: &str) -> Result {
         let piece = printable(&piece.replace('\r', ""));
-        self.is_mid_line = piece.chars().last().map_or(self.is_mid_line, |last| last != '\n');
+        self.is_mid_line = piece
+            .chars()
+            .last()
+            .map_or(self.is_mid_line, |last| last != '\n');
         let mut stdout = io::stdout();
-        Ok(stdout.write_all(piece.as_bytes()).and_then(|()| stdout.flush())?)
+        Ok(stdout
+            .write_all(piece.as_bytes())
+            .and_then(|()| stdout.flush())?)
     }
 
     fn end_line(&mut self) -> Result {
-        if self.is_mid_line { self.write("\n") } else { Ok(()) }
+        if self.is_mid_line {
+            self.write("\n")
+        } else {
+            Ok(())
+        }
     }
 
     fn show_call(&mut self, call: &Value) -> Result {
         self.end_line()?;
         let tool = text(&call["tool"]);
         match (text(&call["status"]), call["error"].as_str()) {
-            ("started", _) => {
-                terminal::aside(&format!("> {tool} {}", output::excerpt(&call["input"].to_string())))
-            }
-            (_, Some(error)) => {
-                terminal::aside(&format!("! {}: {}", output::excerpt(tool), output::excerpt(error)))
-            }
+            ("started", _) => terminal::aside(&format!(
+                "> {tool} {}",
+                output::excerpt(&call["input"].to_string())
+            )),
+            (_, Some(error)) => terminal::aside(&format!(
+                "! {}: {}",
+                output::excerpt(tool),
+                output::excerpt(error)
+            )),
             _ if call["checkpointId"].is_string() => {
                 self.changing_run = call["parentRunId"].as_str().map(Into::into)
             }
@@ -110,13 +135,19 @@ impl<'a> Turn<'a> {
         };
         let is_grantable = approval["grantable"] == true;
         let for_a_while = if is_grantable {
-            format!(", [a]llow {} in this folder for an hour", text(&approval["tool"]))
+            format!(
+                ", [a]llow {} in this folder for an hour",
+                text(&approval["tool"])
+            )
         } else {
             String::new()
         };
         keyboard.discard_pending();
         let (approved, grant_for) = loop {
-            match keyboard.read(&format!("[y]es, [N]o{for_a_while}? ")).await? {
+            match keyboard
+                .read(&format!("[y]es, [N]o{for_a_while}? "))
+                .await?
+            {
                 Typed::Line(line) => match line.to_lowercase().as_str() {
                     "y" | "yes" => break (true, None),
                     "a" | "allow" if is_grantable => break (true, Some("1h".into())),
@@ -130,9 +161,12 @@ impl<'a> Turn<'a> {
         };
         let mut work = self.daemon.work().await?;
         // It may have expired or been answered elsewhere. The stream says what came of that.
-        if let Err(status) =
-            unless_interrupted(work.answer_approvals(Answers { ids: vec![id.into()], approved, grant_for }))
-                .await?
+        if let Err(status) = unless_interrupted(work.answer_approvals(Answers {
+            ids: vec![id.into()],
+            approved,
+            grant_for,
+        }))
+        .await?
         {
             tell(status.message());
         }

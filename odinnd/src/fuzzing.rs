@@ -3,19 +3,22 @@
 use std::path::{Component, Path};
 
 use odinn_assistant::agent::textual;
-use crate::extensions::capsules::archive;
-use crate::admin::lifecycle::release;
 use odinn_core::paging::{PageSize, Place};
+use odinn_core::secrets::Redactor;
+use odinn_domains::files::workspace::WorkspacePath;
 use odinn_domains::models::draft::Draft;
 use odinn_domains::models::wire::FORMATS;
 use odinn_engine::runs::Veil;
-use odinn_core::secrets::Redactor;
-use odinn_domains::files::workspace::WorkspacePath;
+
+use crate::admin::lifecycle::release;
+use crate::extensions::capsules::archive;
 
 const KEY: &str = "planted-key-é";
 
 pub fn paths(typed: &str) {
-    let Ok(path) = WorkspacePath::try_from(typed.to_owned()) else { return };
+    let Ok(path) = WorkspacePath::try_from(typed.to_owned()) else {
+        return;
+    };
     let mut parts = Path::new(path.as_str()).components();
     assert!(path.is_root() || parts.all(|part| matches!(part, Component::Normal(_))));
     assert_eq!(WorkspacePath::try_from(path.to_string()), Ok(path));
@@ -30,7 +33,10 @@ pub fn cursors(cursor: &str) {
 pub fn provider_streams(stream: &str) {
     for format in FORMATS {
         let (mut draft, mut told) = (Draft::default(), String::new());
-        for event in stream.lines().filter_map(|line| serde_json::from_str(line).ok()) {
+        for event in stream
+            .lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+        {
             format.0.decode(&mut draft, &event);
             told += draft.fresh_text(Some(KEY));
             // The client reads no further.
@@ -68,12 +74,22 @@ pub fn manifests(text: &str) {
     }
     archive::unpack(text.as_bytes()).ok();
     let (manifest, others) = text.split_once('\n').unwrap_or((text, ""));
-    let names = [archive::MANIFEST, archive::RUN, archive::EVENTS, archive::ENVIRONMENT];
-    let entries: archive::Entries =
-        names.into_iter().chain(others.lines()).map(|name| (name.into(), manifest.into())).collect();
+    let names = [
+        archive::MANIFEST,
+        archive::RUN,
+        archive::EVENTS,
+        archive::ENVIRONMENT,
+    ];
+    let entries: archive::Entries = names
+        .into_iter()
+        .chain(others.lines())
+        .map(|name| (name.into(), manifest.into()))
+        .collect();
     if let Ok((_, unpacked)) = archive::pack(entries).and_then(|packed| archive::unpack(&packed)) {
         assert!(
-            unpacked.keys().all(|name| !name.starts_with('/') && name.split('/').all(|part| part != ".."))
+            unpacked
+                .keys()
+                .all(|name| !name.starts_with('/') && name.split('/').all(|part| part != ".."))
         );
     }
 }
@@ -95,7 +111,11 @@ fn each_kept_case_passes() {
         ("redaction", redaction),
     ];
     for (name, target) in targets {
-        for case in Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fuzz/cases").join(name).read_dir().unwrap()
+        for case in Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("../tests/fuzz/cases")
+            .join(name)
+            .read_dir()
+            .unwrap()
         {
             target(&std::fs::read_to_string(case.unwrap().path()).unwrap());
         }

@@ -3,29 +3,28 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use serde::Deserialize;
-use tokio_util::sync::CancellationToken;
-
 use odinn_assistant::agent::Inbox;
 use odinn_core::audit::Audit;
-use odinn_domains::files::changes::Changes;
-use odinn_domains::channels::board::ChannelBoard;
-use odinn_domains::channels::config::ChannelConfigs;
 use odinn_core::config::{Config, Section, Settings};
-use odinn_engine::cron::Cron;
 use odinn_core::error::Error;
 use odinn_core::error::Result;
-use odinn_domains::outside::{Integrations, Responder, World};
-use odinn_engine::jobs::Jobs;
 use odinn_core::log::Log;
-use odinn_domains::memory::Library;
-use odinn_engine::runs::Executor;
-use odinn_domains::sandbox::Sandbox;
 use odinn_core::secrets::Secrets;
-use odinn_domains::models::spending::{Period, Report};
 use odinn_core::state::StateDir;
 use odinn_core::store::Scrubber;
+use odinn_domains::channels::board::ChannelBoard;
+use odinn_domains::channels::config::ChannelConfigs;
+use odinn_domains::files::changes::Changes;
 use odinn_domains::files::workspace::WorkspaceRoot;
+use odinn_domains::memory::Library;
+use odinn_domains::models::spending::{Period, Report};
+use odinn_domains::outside::{Integrations, Responder, World};
+use odinn_domains::sandbox::Sandbox;
+use odinn_engine::cron::Cron;
+use odinn_engine::jobs::Jobs;
+use odinn_engine::runs::Executor;
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 
 pub struct Services {
     pub state: StateDir,
@@ -79,27 +78,53 @@ impl Services {
     pub async fn is_idle(&self) -> bool {
         self.executor.is_idle()
             && self.responder.get().is_none_or(Option::is_none)
-            && !self.config.settings().get::<ChannelConfigs>().0.iter().any(|channel| channel.enabled)
+            && !self
+                .config
+                .settings()
+                .get::<ChannelConfigs>()
+                .0
+                .iter()
+                .any(|channel| channel.enabled)
             && !self.library.meaning.is_busy()
-            && matches!((self.jobs.has_work().await, self.cron.next_wake().await), (Ok(false), Ok(None)))
+            && matches!(
+                (self.jobs.has_work().await, self.cron.next_wake().await),
+                (Ok(false), Ok(None))
+            )
     }
 
     pub async fn inbox(&self, mark_read: bool) -> Result<Inbox> {
         let inbox = Inbox::of(&self.executor, &self.jobs).await?;
-        if mark_read { inbox.mark_read(&self.executor).await } else { Ok(inbox) }
+        if mark_read {
+            inbox.mark_read(&self.executor).await
+        } else {
+            Ok(inbox)
+        }
     }
 
     pub async fn spending(&self, period: Period) -> Result<Report> {
-        Report::of(&self.executor.readers, *self.config.settings().get(), self.executor.clock.now(), period)
-            .await
+        Report::of(
+            &self.executor.readers,
+            *self.config.settings().get(),
+            self.executor.clock.now(),
+            period,
+        )
+        .await
     }
 
     /// Whether the port, the workspace or the node responder has changed since it was read.
     pub fn needs_restart(&self, now: &Settings) -> bool {
         let read_once = |settings: &Settings| {
-            (settings.get::<GatewaySection>().port, settings.get::<WorkspaceRoot>().clone())
+            (
+                settings.get::<GatewaySection>().port,
+                settings.get::<WorkspaceRoot>().clone(),
+            )
         };
-        self.opened_with.get().is_some_and(|then| read_once(then) != read_once(now))
-            || self.responder.get().is_some_and(|then| then.as_ref() != now.get::<Integrations>().responder())
+        self.opened_with
+            .get()
+            .is_some_and(|then| read_once(then) != read_once(now))
+            || self
+                .responder
+                .get()
+                .is_some_and(|then| then.as_ref() != now.get::<Integrations>().responder())
     }
 }

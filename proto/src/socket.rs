@@ -68,15 +68,25 @@ pub async fn connect(state: &StatePaths) -> io::Result<Option<Connection>> {
     stream.set_nonblocking(true)?;
     let mut stream = Some(TokioIo::new(tokio::net::UnixStream::from_std(stream)?));
     let once = tower::service_fn(move |_| {
-        std::future::ready(stream.take().ok_or_else(|| io::Error::from(io::ErrorKind::NotConnected)))
+        std::future::ready(
+            stream
+                .take()
+                .ok_or_else(|| io::Error::from(io::ErrorKind::NotConnected)),
+        )
     });
     // The handshake fails only when the daemon went away just after accepting.
-    let channel = Endpoint::from_static("http://odinnd").connect_with_connector(once).await.ok();
+    let channel = Endpoint::from_static("http://odinnd")
+        .connect_with_connector(once)
+        .await
+        .ok();
     Ok(channel.map(Connection))
 }
 
 /// Reaches a socket with too long a path through a link that lasts only for the call.
-fn with_short_address<T>(state: &StatePaths, call: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+fn with_short_address<T>(
+    state: &StatePaths,
+    call: impl FnOnce(&Path) -> io::Result<T>,
+) -> io::Result<T> {
     let address = state.socket();
     if address.as_os_str().len() <= MAX_ADDRESS_BYTES {
         return call(&address);
@@ -84,6 +94,8 @@ fn with_short_address<T>(state: &StatePaths, call: impl FnOnce(&Path) -> io::Res
     // Not `TMPDIR`, which may be just as long.
     let link = tempfile::Builder::new()
         .prefix("odinn-")
-        .make_in("/tmp", |link| std::os::unix::fs::symlink(state.root(), link))?;
+        .make_in("/tmp", |link| {
+            std::os::unix::fs::symlink(state.root(), link)
+        })?;
     call(&link.path().join(FILE_NAME))
 }

@@ -15,7 +15,9 @@ impl StatePaths {
             .or_else(|| from_environment().map(PathBuf::from))
             .or_else(|| std::env::home_dir().map(|home| home.join(".odinn")))
             .ok_or_else(|| io::Error::other("there is no home folder; pass --state DIR"))?;
-        Ok(Self { root: std::path::absolute(root)? })
+        Ok(Self {
+            root: std::path::absolute(root)?,
+        })
     }
 
     pub fn root(&self) -> &Path {
@@ -30,9 +32,10 @@ impl StatePaths {
     /// The daemon that last held the lock, as it wrote itself into the file.
     pub fn tenant(&self) -> Option<Tenant> {
         let written = std::fs::read_to_string(self.lock()).ok()?;
-        written
-            .split_once('\n')
-            .map(|(version, program)| Tenant { version: version.into(), program: program.into() })
+        written.split_once('\n').map(|(version, program)| Tenant {
+            version: version.into(),
+            program: program.into(),
+        })
     }
 
     pub fn log(&self) -> PathBuf {

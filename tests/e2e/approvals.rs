@@ -23,9 +23,15 @@ fn an_approval_is_sealed_outlasts_a_kill_and_works_once() {
     home.kill();
     assert!(!home.state_holds("quince"));
 
-    let (http, approve) = (home.start(), format!("POST /approvals/{}/approve", approval_id(&asked.ok())));
+    let (http, approve) = (
+        home.start(),
+        format!("POST /approvals/{}/approve", approval_id(&asked.ok())),
+    );
     assert_eq!(http.get("/approvals").ok()[0]["input"], call["input"]);
-    assert_eq!(http.get("/status").ok()["pendingApprovals"][0]["runId"], "r");
+    assert_eq!(
+        http.get("/status").ok()["pendingApprovals"][0]["runId"],
+        "r"
+    );
     http.send("POST /run", call.clone()).refused(409);
     let mut statuses = std::thread::scope(|threads| {
         [(); 4]
@@ -34,7 +40,10 @@ fn an_approval_is_sealed_outlasts_a_kill_and_works_once() {
     });
     statuses.sort_unstable();
     assert!(
-        statuses[0] == 200 && statuses[1..].iter().all(|status| [404, 409].contains(status)),
+        statuses[0] == 200
+            && statuses[1..]
+                .iter()
+                .all(|status| [404, 409].contains(status)),
         "{statuses:?}"
     );
     assert_eq!(http.send("POST /run", call).ok()["replayed"], true);
@@ -53,19 +62,30 @@ fn many_are_listed_and_answered_together() {
             json!({"id": format!("j{n}"), "tool": "text.echo", "input": {"text": n.to_string()}}),
         );
     }
-    let waiting =
-        wait_for("ten approvals", || Some(home.json(&["approvals"])).filter(|all| all[9].is_object()));
-    let ids: Vec<&str> = waiting.as_array().unwrap().iter().map(|one| one["id"].as_str().unwrap()).collect();
+    let waiting = wait_for("ten approvals", || {
+        Some(home.json(&["approvals"])).filter(|all| all[9].is_object())
+    });
+    let ids: Vec<&str> = waiting
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|one| one["id"].as_str().unwrap())
+        .collect();
     home.fails(&["approve", ids[0], "approval_absent"]);
 
     let approved = home.json(&[&["approve"], &ids[..7]].concat());
-    assert_eq!(each(&each(&approved, "result"), "output"), each(&approved, "input"));
+    assert_eq!(
+        each(&each(&approved, "result"), "output"),
+        each(&approved, "input")
+    );
     home.json(&[&["deny"], &ids[7..9]].concat());
     let job_of = |index: usize| waiting[index]["runId"].as_str().unwrap();
     home.json(&["job", "cancel", job_of(9)]);
-    for (index, job, run) in
-        [(0, "completed", "completed"), (7, "cancelled", "denied"), (9, "cancelled", "cancelled")]
-    {
+    for (index, job, run) in [
+        (0, "completed", "completed"),
+        (7, "cancelled", "denied"),
+        (9, "cancelled", "cancelled"),
+    ] {
         let task = home.json(&["tasks", job_of(index)]);
         assert_eq!([&task["job"]["status"], &task["run"]["status"]], [job, run]);
     }
@@ -77,7 +97,10 @@ fn an_approved_call_still_answers_to_todays_policy() {
     let (home, _) = asking_for(json!(["text.echo"]));
     let asked = home.json(&["run", "--tool", "text.echo"]);
     home.json(&["config", "set", "policy.deniedTools", r#"["text.echo"]"#]);
-    assert_mentions(&home.failed_check(&["approve", approval_id(&asked)])[0]["error"], "deniedTools");
+    assert_mentions(
+        &home.failed_check(&["approve", approval_id(&asked)])[0]["error"],
+        "deniedTools",
+    );
     assert_eq!(home.json(&["runs"])[0]["status"], "denied");
 }
 
@@ -89,7 +112,10 @@ fn a_plan_goes_on_when_it_is_sent_again_after_the_approval() {
     http.send("POST /plan", plan.clone()).refused(409);
     home.json(&["approve", approval_id(&asked)]);
     assert_eq!(
-        each(&each(&http.post("/plan", plan)["steps"], "result"), "replayed"),
+        each(
+            &each(&http.post("/plan", plan)["steps"], "result"),
+            "replayed"
+        ),
         json!([true, true, null])
     );
     assert_eq!(http.get("/runs/p").ok()["status"], "completed");
@@ -112,19 +138,44 @@ fn a_grant_covers_one_tool_in_one_place_for_a_while() {
         "2d",
     ])["grant"]
         .take();
-    home.json(&["grant", "add", "--tool", "workspace.stat", "--workspace", "docs"]);
-    assert_mentions(home.fails(&["grant", "add", "--tool", "text.echo", "--path", "docs"]), "takes no path");
-    assert_mentions(home.fails(&["grant", "add", "--tool", "text.echo", "--expires-in", "soon"]), "90m");
+    home.json(&[
+        "grant",
+        "add",
+        "--tool",
+        "workspace.stat",
+        "--workspace",
+        "docs",
+    ]);
+    assert_mentions(
+        home.fails(&["grant", "add", "--tool", "text.echo", "--path", "docs"]),
+        "takes no path",
+    );
+    assert_mentions(
+        home.fails(&[
+            "grant",
+            "add",
+            "--tool",
+            "text.echo",
+            "--expires-in",
+            "soon",
+        ]),
+        "90m",
+    );
     let status = |tool, path| http.run(tool, json!({"path": path})).status;
     assert_eq!(status("workspace.read", "docs/a"), 200);
     assert_eq!(status("workspace.read", "docs/../docs-old/a"), 400);
-    for (tool, path) in
-        [("workspace.read", "docs-old/a"), ("workspace.stat", "docs/a"), ("text.echo", "docs/a")]
-    {
+    for (tool, path) in [
+        ("workspace.read", "docs-old/a"),
+        ("workspace.stat", "docs/a"),
+        ("text.echo", "docs/a"),
+    ] {
         assert_eq!(status(tool, path), 202, "{tool} {path}");
     }
     assert_eq!(
-        each(&each(&home.json(&["audit", "--type", "grant.used"]), "data"), "grantId"),
+        each(
+            &each(&home.json(&["audit", "--type", "grant.used"]), "data"),
+            "grantId"
+        ),
         json!([grant["id"]])
     );
 

@@ -9,7 +9,11 @@ use crate::{assert_mentions, each};
 fn recorded() -> Home {
     let (mut home, http) = Home::serving();
     for id in ["a", "b", "c"] {
-        http.send("POST /run", json!({"id": id, "tool": "text.echo", "input": {"text": id}})).ok();
+        http.send(
+            "POST /run",
+            json!({"id": id, "tool": "text.echo", "input": {"text": id}}),
+        )
+        .ok();
     }
     home.stop();
     home
@@ -27,49 +31,86 @@ fn every_door_is_on_the_record_and_tampering_is_named() {
         each(&home.json(&["audit", "--type", "task.completed"]), "actor"),
         json!(["cli", "gateway", "gateway"])
     );
-    assert_eq!(http.get("/audit/query?outcome=denied").ok()["filteredSummary"]["runs"], 3);
-    http.post("/cron", json!({"id": "s", "schedule": "@yearly", "tool": "text.echo"}));
+    assert_eq!(
+        http.get("/audit/query?outcome=denied").ok()["filteredSummary"]["runs"],
+        3
+    );
+    http.post(
+        "/cron",
+        json!({"id": "s", "schedule": "@yearly", "tool": "text.echo"}),
+    );
     for (denied, outcome) in [("[]", "completed"), (r#"["text.echo"]"#, "denied")] {
         home.json(&["config", "set", "policy.deniedTools", denied]);
         home.odinn(&["job", "submit", "--tool", "text.echo", "--wait"]);
         http.send("POST /cron/s/run", json!({}));
         assert_eq!(
-            each(&home.json(&["audit", "--outcome", outcome, "--limit", "2"]), "actor"),
+            each(
+                &home.json(&["audit", "--outcome", outcome, "--limit", "2"]),
+                "actor"
+            ),
             json!(["cli", "cron"])
         );
     }
     assert_eq!(http.get("/audit/verify").ok()["valid"], true);
-    home.alter_database("UPDATE audit_events SET body = replace(body, 'gateway', 'someone') WHERE seq = 6");
-    assert_eq!(home.failed_check(&["audit", "verify"])["failures"][0]["seq"], 6);
+    home.alter_database(
+        "UPDATE audit_events SET body = replace(body, 'gateway', 'someone') WHERE seq = 6",
+    );
+    assert_eq!(
+        home.failed_check(&["audit", "verify"])["failures"][0]["seq"],
+        6
+    );
     assert_eq!(home.failed_check(&["doctor"])["audit"]["valid"], false);
 }
 
 #[test]
 fn each_kind_of_tampering_is_found() {
     for (sql, expected) in [
-        ("DELETE FROM audit_events WHERE seq = 5", "event 6 follows a gap"),
-        ("DELETE FROM audit_events WHERE seq > 8; DELETE FROM runs WHERE id = 'c'", "lacks event 12"),
-        ("UPDATE audit_events SET signature = x'' WHERE seq = 3", "event 3 has no signature"),
-        ("UPDATE audit_events SET run_id = 'b' WHERE seq = 2", "event 2 is indexed"),
+        (
+            "DELETE FROM audit_events WHERE seq = 5",
+            "event 6 follows a gap",
+        ),
+        (
+            "DELETE FROM audit_events WHERE seq > 8; DELETE FROM runs WHERE id = 'c'",
+            "lacks event 12",
+        ),
+        (
+            "UPDATE audit_events SET signature = x'' WHERE seq = 3",
+            "event 3 has no signature",
+        ),
+        (
+            "UPDATE audit_events SET run_id = 'b' WHERE seq = 2",
+            "event 2 is indexed",
+        ),
         (
             "UPDATE audit_events SET body = (SELECT body FROM audit_events WHERE seq = 8) WHERE seq = 4",
             "event 4",
         ),
-        ("UPDATE audit_events SET body = body || char(30) WHERE seq = 12", "is not an event"),
-        ("UPDATE runs SET status = 'failed' WHERE id = 'a'", "list of runs"),
+        (
+            "UPDATE audit_events SET body = body || char(30) WHERE seq = 12",
+            "is not an event",
+        ),
+        (
+            "UPDATE runs SET status = 'failed' WHERE id = 'a'",
+            "list of runs",
+        ),
         ("DELETE FROM runs WHERE id = 'a'", "list of runs"),
         ("UPDATE audit_labels SET actor = 'other'", "totals"),
     ] {
         let home = recorded();
         home.alter_database(sql);
-        assert_mentions(&home.failed_check(&["audit", "verify"])["failures"][0]["reason"], expected);
+        assert_mentions(
+            &home.failed_check(&["audit", "verify"])["failures"][0]["reason"],
+            expected,
+        );
     }
 }
 
 #[test]
 fn one_runs_verification_looks_at_that_run() {
     let home = recorded();
-    home.alter_database("UPDATE audit_events SET body = replace(body, '\"text\":\"b\"', '\"text\":\"x\"')");
+    home.alter_database(
+        "UPDATE audit_events SET body = replace(body, '\"text\":\"b\"', '\"text\":\"x\"')",
+    );
     assert_eq!(home.json(&["run", "verify", "a"])["valid"], true);
     assert_eq!(home.failed_check(&["run", "verify", "b"])["valid"], false);
 }
@@ -82,9 +123,15 @@ fn a_deleted_database_shows_until_the_operator_accepts_it() {
         home.json(&["run", "--tool", "text.echo"]);
     }
     home.json(&["restart"]);
-    assert_mentions(&home.failed_check(&["doctor"])["findings"][0]["fix"], "reset-head");
+    assert_mentions(
+        &home.failed_check(&["doctor"])["findings"][0]["fix"],
+        "reset-head",
+    );
     assert_eq!(home.json(&["audit", "reset-head"])["valid"], true);
-    assert_eq!(home.json(&["audit", "--limit", "1"])[0]["type"], "audit.head_reset");
+    assert_eq!(
+        home.json(&["audit", "--limit", "1"])[0]["type"],
+        "audit.head_reset"
+    );
 }
 
 #[test]
@@ -94,16 +141,26 @@ fn rotation_keeps_old_events_verifiable() {
     let new = home.json(&["audit", "rotate-key"])["currentKeyId"].take();
     home.json(&["restart"]);
     let verdict = home.json(&["audit", "verify"]);
-    assert_eq!((&verdict["currentKeyId"], &verdict["retiredKeyIds"]), (&new, &json!([old])));
+    assert_eq!(
+        (&verdict["currentKeyId"], &verdict["retiredKeyIds"]),
+        (&new, &json!([old]))
+    );
 }
 
 #[test]
 fn filters_combine_and_the_limit_keeps_the_newest() {
     let home = recorded();
-    let runs =
-        |flags: &[&str]| each(&home.json(&[&["audit", "--outcome", "completed"], flags].concat()), "runId");
+    let runs = |flags: &[&str]| {
+        each(
+            &home.json(&[&["audit", "--outcome", "completed"], flags].concat()),
+            "runId",
+        )
+    };
     assert_eq!(runs(&["--limit", "2"]), json!(["b", "c"]));
-    assert_eq!(runs(&["--query", "\"TEXT\":\"B\"", "--from", "2020-01-01"]), json!(["b"]));
+    assert_eq!(
+        runs(&["--query", "\"TEXT\":\"B\"", "--from", "2020-01-01"]),
+        json!(["b"])
+    );
     assert_eq!(runs(&["--to", "2020-01-01"]), json!([]));
     assert_mentions(home.fails(&["audit", "--from", "yesterday"]), "`from`");
 }
@@ -112,8 +169,14 @@ fn filters_combine_and_the_limit_keeps_the_newest() {
 fn lost_keys_are_not_replaced() {
     let home = recorded();
     fs::rename(home.state.join("audit.keys"), home.root.join("keys")).unwrap();
-    assert_mentions(home.fails(&["run", "--tool", "text.echo"]), "audit.keys is missing");
-    assert_mentions(&home.failed_check(&["doctor"])["findings"], "audit.keys is missing");
+    assert_mentions(
+        home.fails(&["run", "--tool", "text.echo"]),
+        "audit.keys is missing",
+    );
+    assert_mentions(
+        &home.failed_check(&["doctor"])["findings"],
+        "audit.keys is missing",
+    );
     fs::rename(home.root.join("keys"), home.state.join("audit.keys")).unwrap();
     assert_eq!(home.json(&["audit", "verify"])["valid"], true);
 }

@@ -27,7 +27,14 @@ fn manifest_of(backup: &Path) -> Value {
 #[test]
 fn a_restore_is_served_by_the_same_daemon_and_reruns_nothing() {
     let (home, http) = Home::serving();
-    assert!(home.piped(&["config", "secret", "set", "A_TOKEN"], "kept-out-of-backups").status.success());
+    assert!(
+        home.piped(
+            &["config", "secret", "set", "A_TOKEN"],
+            "kept-out-of-backups"
+        )
+        .status
+        .success()
+    );
     home.json(&[
         "config",
         "set",
@@ -36,10 +43,24 @@ fn a_restore_is_served_by_the_same_daemon_and_reruns_nothing() {
     ]);
     http.post("/sessions", json!({"title": "Before"}));
     home.write("a", "old");
-    home.json(&["workspace", "mutate", "--operation", "remove", "--path", "a", "--apply"]);
-    http.post("/jobs", json!({"id": "held", "tool": "goal.create", "input": {"title": "Once"}}));
-    let approval =
-        wait_for("an approval", || http.get("/approvals").ok()[0]["id"].as_str().map(String::from));
+    home.json(&[
+        "workspace",
+        "mutate",
+        "--operation",
+        "remove",
+        "--path",
+        "a",
+        "--apply",
+    ]);
+    http.post(
+        "/jobs",
+        json!({"id": "held", "tool": "goal.create", "input": {"title": "Once"}}),
+    );
+    let approval = wait_for("an approval", || {
+        http.get("/approvals").ok()[0]["id"]
+            .as_str()
+            .map(String::from)
+    });
     http.post(
         "/cron",
         json!({"id": "s", "schedule": "@yearly", "tool": "text.echo", "input": {"text": "kept"}}),
@@ -50,26 +71,53 @@ fn a_restore_is_served_by_the_same_daemon_and_reruns_nothing() {
     copy.execute(&format!(
         "ATTACH 'file:{backup}/odinn.db?mode=ro' AS b; CREATE TABLE none (n CHECK (n = 0))"
     ));
-    copy.execute("INSERT INTO none SELECT count(sealed) FROM b.jobs UNION SELECT count(*) FROM b.approvals");
+    copy.execute(
+        "INSERT INTO none SELECT count(sealed) FROM b.jobs UNION SELECT count(*) FROM b.approvals",
+    );
     copy.close();
-    assert_eq!(each(&manifest_of(backup.as_ref())["files"], "path").as_array().unwrap().len(), 5);
+    assert_eq!(
+        each(&manifest_of(backup.as_ref())["files"], "path")
+            .as_array()
+            .unwrap()
+            .len(),
+        5
+    );
 
     home.json(&["approve", &approval]);
     http.post("/sessions", json!({"title": "After"}));
     fs::remove_dir_all(home.state.join("saved")).unwrap();
     let restored = home.json(&["restore", "--input", &backup, "--confirm"]);
-    assert_eq!(each(&http.get("/sessions").ok()["sessions"], "title"), json!(["Before"]));
+    assert_eq!(
+        each(&http.get("/sessions").ok()["sessions"], "title"),
+        json!(["Before"])
+    );
     assert!(
-        rustix::process::test_kill_process(home.pid()).is_ok() && home.state_holds("kept-out-of-backups")
+        rustix::process::test_kill_process(home.pid()).is_ok()
+            && home.state_holds("kept-out-of-backups")
     );
     assert_eq!(
-        (each(&http.get("/jobs").ok()["jobs"], "status"), http.get("/approvals").ok()),
+        (
+            each(&http.get("/jobs").ok()["jobs"], "status"),
+            http.get("/approvals").ok()
+        ),
         (json!(["needs-review"]), json!([]))
     );
-    assert_eq!(http.post("/cron/s/run", json!({}))["result"]["output"]["text"], "kept");
+    assert_eq!(
+        http.post("/cron/s/run", json!({}))["result"]["output"]["text"],
+        "kept"
+    );
     home.json(&["undo", "--yes"]);
-    assert_eq!(home.json(&["audit", "--type", "state.restore"]).as_array().unwrap().len(), 1);
-    assert_eq!(home.json(&["state", "status"])["backups"]["latest"], restored["preRestoreBackup"]);
+    assert_eq!(
+        home.json(&["audit", "--type", "state.restore"])
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
+    assert_eq!(
+        home.json(&["state", "status"])["backups"]["latest"],
+        restored["preRestoreBackup"]
+    );
 
     let broken = Home::default();
     broken.json(&["init"]);
@@ -80,20 +128,33 @@ fn a_restore_is_served_by_the_same_daemon_and_reruns_nothing() {
         "restore",
         "--confirm",
         "--input",
-        broken.json(&["state", "status"])["backups"]["latest"].as_str().unwrap(),
+        broken.json(&["state", "status"])["backups"]["latest"]
+            .as_str()
+            .unwrap(),
     ]);
     assert_eq!(
-        (titles(&home), &home.json(&["config", "get", "policy.invariants"])[0]["id"]),
+        (
+            titles(&home),
+            &home.json(&["config", "get", "policy.invariants"])[0]["id"]
+        ),
         (json!([]), &json!("ask"))
     );
 
     let other = Home::default();
     assert_eq!(
-        other.json(&["restore", "--confirm", "--input", restored["preRestoreBackup"].as_str().unwrap()])["preRestoreBackup"],
+        other.json(&[
+            "restore",
+            "--confirm",
+            "--input",
+            restored["preRestoreBackup"].as_str().unwrap()
+        ])["preRestoreBackup"],
         Value::Null
     );
     assert_eq!(
-        (titles(&other), other.json(&["audit", "verify"])["valid"].take()),
+        (
+            titles(&other),
+            other.json(&["audit", "verify"])["valid"].take()
+        ),
         (json!(["Before", "After"]), json!(true))
     );
 }
@@ -102,7 +163,10 @@ fn a_restore_is_served_by_the_same_daemon_and_reruns_nothing() {
 fn a_backup_that_is_not_as_it_was_made_changes_nothing() {
     let home = Home::default();
     home.json(&["session", "create", "--title", "Mine"]);
-    assert_mentions(home.fails(&["backup", "--output", "../state/inside"]), "lies in the state folder");
+    assert_mentions(
+        home.fails(&["backup", "--output", "../state/inside"]),
+        "lies in the state folder",
+    );
     let edit_manifest = |backup: &Path, edit: &dyn Fn(&mut Value)| {
         let mut manifest = manifest_of(backup);
         edit(&mut manifest);
@@ -110,19 +174,33 @@ fn a_backup_that_is_not_as_it_was_made_changes_nothing() {
     };
     let forge = |backup: &Path| {
         let mut database = Database::open(&backup.join("odinn.db"));
-        database.execute("UPDATE audit_events SET body = replace(body, 'cli', 'abc') WHERE seq = 1");
+        database
+            .execute("UPDATE audit_events SET body = replace(body, 'cli', 'abc') WHERE seq = 1");
         database.close();
-        let sum = home.command("sha256sum").arg(backup.join("odinn.db")).output().unwrap().stdout;
+        let sum = home
+            .command("sha256sum")
+            .arg(backup.join("odinn.db"))
+            .output()
+            .unwrap()
+            .stdout;
         edit_manifest(backup, &|manifest| {
             manifest["files"][3]["sha256"] = str::from_utf8(&sum[..64]).unwrap().into()
         });
     };
     type Spoil<'a> = &'a dyn Fn(&Path);
     let cases: [(&str, Spoil); 7] = [
-        ("was altered", &|backup| fs::write(backup.join("config.json"), "{}").unwrap()),
-        ("lacks a file", &|backup| fs::remove_file(backup.join("audit.keys")).unwrap()),
-        ("does not belong", &|backup| fs::write(backup.join(".env"), "").unwrap()),
-        ("holds a link", &|backup| symlink("config.json", backup.join("saved")).unwrap()),
+        ("was altered", &|backup| {
+            fs::write(backup.join("config.json"), "{}").unwrap()
+        }),
+        ("lacks a file", &|backup| {
+            fs::remove_file(backup.join("audit.keys")).unwrap()
+        }),
+        ("does not belong", &|backup| {
+            fs::write(backup.join(".env"), "").unwrap()
+        }),
+        ("holds a link", &|backup| {
+            symlink("config.json", backup.join("saved")).unwrap()
+        }),
         ("does not belong", &|backup| {
             edit_manifest(backup, &|manifest| {
                 manifest["files"]
@@ -132,17 +210,25 @@ fn a_backup_that_is_not_as_it_was_made_changes_nothing() {
             })
         }),
         ("is in format 999", &|backup| {
-            edit_manifest(backup, &|manifest| manifest["stateSchemas"]["database"] = 999.into())
+            edit_manifest(backup, &|manifest| {
+                manifest["stateSchemas"]["database"] = 999.into()
+            })
         }),
         ("does not verify", &forge),
     ];
     for (index, (cause, spoil)) in cases.into_iter().enumerate() {
         let backup = back_up(&home, &index.to_string());
         spoil(backup.as_ref());
-        assert_mentions(home.fails(&["restore", "--input", &backup, "--confirm"]), cause);
+        assert_mentions(
+            home.fails(&["restore", "--input", &backup, "--confirm"]),
+            cause,
+        );
     }
     assert_eq!(
-        (titles(&home), home.json(&["state", "status"])["backups"]["available"].take()),
+        (
+            titles(&home),
+            home.json(&["state", "status"])["backups"]["available"].take()
+        ),
         (json!(["Mine"]), json!(0))
     );
 }
@@ -155,11 +241,20 @@ fn a_damaged_database_is_named_kept_and_replaced() {
     home.json(&["stop"]);
     let damage = "not a database ".repeat(1000);
     fs::write(home.state.join("odinn.db"), &damage).unwrap();
-    assert_mentions(&home.failed_check(&["state", "status"])["warnings"], "odinn restore");
-    assert_mentions(&home.json(&["state", "migrate", "--dry-run"])["blockingIncompatibilities"], "damaged");
+    assert_mentions(
+        &home.failed_check(&["state", "status"])["warnings"],
+        "odinn restore",
+    );
+    assert_mentions(
+        &home.json(&["state", "migrate", "--dry-run"])["blockingIncompatibilities"],
+        "damaged",
+    );
     assert_mentions(home.fails(&["backup"]), "damaged");
     let kept = home.json(&["restore", "--input", &backup, "--confirm"])["preRestoreBackup"].take();
-    assert_eq!(fs::read_to_string(Path::new(kept.as_str().unwrap()).join("odinn.db")).unwrap(), damage);
+    assert_eq!(
+        fs::read_to_string(Path::new(kept.as_str().unwrap()).join("odinn.db")).unwrap(),
+        damage
+    );
     assert_eq!(titles(&home), json!(["Mine"]));
 }
 
@@ -196,7 +291,10 @@ fn a_kill_at_any_moment_leaves_the_old_state_or_the_new() {
         child.kill().and_then(|()| child.wait()).unwrap();
 
         let titles = titles(&home);
-        assert_eq!(titles.as_array().unwrap().last(), Some(&home.json(&["config", "get", "defaultModel"])));
+        assert_eq!(
+            titles.as_array().unwrap().last(),
+            Some(&home.json(&["config", "get", "defaultModel"]))
+        );
         assert_eq!(home.json(&["audit", "verify"])["valid"], true);
         if output.exists() {
             home.json(&["restore", "--confirm", "--input", output.to_str().unwrap()]);

@@ -12,12 +12,15 @@ fn applied(http: &Client, tool: &str, mut input: Value) -> Value {
 }
 
 fn write(http: &Client, path: &str, content: &str) -> Value {
-    applied(http, "workspace.mutate", json!({"operation": "write", "path": path, "content": content}))
+    applied(
+        http,
+        "workspace.mutate",
+        json!({"operation": "write", "path": path, "content": content}),
+    )
 }
 
 fn restore(http: &Client, change: &Value) -> Value {
-    let input =
-        json!({"checkpointId": change["checkpointId"], "checkpointManifestDigest": change["manifestDigest"]});
+    let input = json!({"checkpointId": change["checkpointId"], "checkpointManifestDigest": change["manifestDigest"]});
     http.post("/governed/restore/apply", input)["output"].take()
 }
 
@@ -28,9 +31,21 @@ fn conflicts_change_nothing() {
     home.write("binary", [0xff]);
     let before = home.tree();
     for (tool, input, code) in [
-        ("mutate", json!({"operation": "write", "path": "no/a", "content": ""}), "PARENT_INVALID"),
-        ("mutate", json!({"operation": "write", "path": "d/a/b", "content": ""}), "PARENT_INVALID"),
-        ("mutate", json!({"operation": "write", "path": "d", "content": ""}), "TYPE_MISMATCH"),
+        (
+            "mutate",
+            json!({"operation": "write", "path": "no/a", "content": ""}),
+            "PARENT_INVALID",
+        ),
+        (
+            "mutate",
+            json!({"operation": "write", "path": "d/a/b", "content": ""}),
+            "PARENT_INVALID",
+        ),
+        (
+            "mutate",
+            json!({"operation": "write", "path": "d", "content": ""}),
+            "TYPE_MISMATCH",
+        ),
         (
             "mutate",
             json!({"operation": "write", "path": "d/a", "content": "", "maxBytes": 2}),
@@ -41,17 +56,41 @@ fn conflicts_change_nothing() {
             json!({"operation": "write", "path": "d/a", "content": "", "expected": {"bytes": 1}}),
             "BYTES_MISMATCH",
         ),
-        ("mutate", json!({"operation": "mkdir", "path": "d/a"}), "TYPE_MISMATCH"),
-        ("mutate", json!({"operation": "remove", "path": "d", "recursive": false}), "DIRECTORY_NOT_EMPTY"),
-        ("mutate", json!({"operation": "move", "from": "d", "to": "d/e"}), "PATH_OVERLAP"),
-        ("mutate", json!({"operation": "move", "from": "no", "to": "e"}), "STATE_MISSING"),
-        ("mutate", json!({"operation": "move", "from": "d/a", "to": "binary"}), "DESTINATION_EXISTS"),
+        (
+            "mutate",
+            json!({"operation": "mkdir", "path": "d/a"}),
+            "TYPE_MISMATCH",
+        ),
+        (
+            "mutate",
+            json!({"operation": "remove", "path": "d", "recursive": false}),
+            "DIRECTORY_NOT_EMPTY",
+        ),
+        (
+            "mutate",
+            json!({"operation": "move", "from": "d", "to": "d/e"}),
+            "PATH_OVERLAP",
+        ),
+        (
+            "mutate",
+            json!({"operation": "move", "from": "no", "to": "e"}),
+            "STATE_MISSING",
+        ),
+        (
+            "mutate",
+            json!({"operation": "move", "from": "d/a", "to": "binary"}),
+            "DESTINATION_EXISTS",
+        ),
         (
             "patch",
             json!({"operation": "edit", "path": "binary", "find": "a", "replace": ""}),
             "TYPE_MISMATCH",
         ),
-        ("patch", json!({"operation": "edit", "path": "d/a", "find": "a", "replace": ""}), "EDIT_AMBIGUOUS"),
+        (
+            "patch",
+            json!({"operation": "edit", "path": "d/a", "find": "a", "replace": ""}),
+            "EDIT_AMBIGUOUS",
+        ),
         (
             "patch",
             json!({"operation": "applyPatch", "path": "d/a", "patches": [{"find": "b", "replace": ""}]}),
@@ -65,8 +104,15 @@ fn conflicts_change_nothing() {
             "{input}"
         );
     }
-    let absent = applied(&http, "workspace.mutate", json!({"operation": "remove", "path": "no"}));
-    assert_eq!([&absent["status"], &absent["applied"]], [&json!("ready"), &json!(false)]);
+    let absent = applied(
+        &http,
+        "workspace.mutate",
+        json!({"operation": "remove", "path": "no"}),
+    );
+    assert_eq!(
+        [&absent["status"], &absent["applied"]],
+        [&json!("ready"), &json!(false)]
+    );
     assert_eq!(home.tree(), before);
     assert_mentions(home.fails(&["undo", "--yes"]), "no change to undo");
 }
@@ -91,11 +137,20 @@ fn what_could_not_be_put_back_or_is_protected_is_refused() {
         ("remove", ".", "root"),
     ] {
         let input = json!({"operation": operation, "path": path, "content": "", "apply": true});
-        assert_mentions(http.send("POST /governed/workspace/mutate", input).refused(400), cause);
+        assert_mentions(
+            http.send("POST /governed/workspace/mutate", input)
+                .refused(400),
+            cause,
+        );
     }
     assert_eq!(home.tree(), before);
     assert_eq!(write(&http, ".gitignore", "target")["applied"], true);
-    let unprotect = ["config", "set", "policy.security.workspace.protectedPatterns", "[]"];
+    let unprotect = [
+        "config",
+        "set",
+        "policy.security.workspace.protectedPatterns",
+        "[]",
+    ];
     assert_mentions(home.fails(&unprotect), "--confirm-impact");
 }
 
@@ -103,19 +158,33 @@ fn what_could_not_be_put_back_or_is_protected_is_refused() {
 fn no_content_reaches_the_record_even_under_a_wrong_name() {
     let (home, http) = Home::serving();
     write(&http, "a", "quince");
-    for input in
-        [json!({"text": "quince"}), json!({"patches": ["quince", {"old": "quince", "find": "quince"}]})]
-    {
+    for input in [
+        json!({"text": "quince"}),
+        json!({"patches": ["quince", {"old": "quince", "find": "quince"}]}),
+    ] {
         http.run("workspace.patch", input).refused(400);
     }
-    home.json(&["workspace", "patch", "--path", "a", "--find", "quince", "--replace", "quince jam"]);
+    home.json(&[
+        "workspace",
+        "patch",
+        "--path",
+        "a",
+        "--find",
+        "quince",
+        "--replace",
+        "quince jam",
+    ]);
     assert!(!home.state_holds("quince"));
 }
 
 #[test]
 fn a_removed_folder_comes_back_with_its_bytes_and_modes_but_never_over_later_work() {
     let (mut home, http) = Home::serving();
-    fs::set_permissions(home.write("d/e/run", [0, 0xff]), Permissions::from_mode(0o751)).unwrap();
+    fs::set_permissions(
+        home.write("d/e/run", [0, 0xff]),
+        Permissions::from_mode(0o751),
+    )
+    .unwrap();
     fs::set_permissions(home.workspace.join("d/e"), Permissions::from_mode(0o2770)).unwrap();
     let (before, remove) = (home.tree(), json!({"operation": "remove", "path": "d"}));
     let removal = applied(&http, "workspace.mutate", remove.clone());
@@ -130,23 +199,43 @@ fn a_removed_folder_comes_back_with_its_bytes_and_modes_but_never_over_later_wor
     assert_eq!(restore(&http, &removal)["status"], "conflict");
 
     home.write("d/mine", "");
-    assert_eq!(restore(&http, &restored)["conflicts"][0]["code"], "DIRECTORY_NOT_EMPTY");
-    home.json(&["rewind", restored["recoveryCheckpointId"].as_str().unwrap(), "--apply"]);
+    assert_eq!(
+        restore(&http, &restored)["conflicts"][0]["code"],
+        "DIRECTORY_NOT_EMPTY"
+    );
+    home.json(&[
+        "rewind",
+        restored["recoveryCheckpointId"].as_str().unwrap(),
+        "--apply",
+    ]);
     assert_eq!(home.tree(), []);
 
     for saved in fs::read_dir(home.state.join("saved")).unwrap() {
         fs::write(saved.unwrap().path(), "rot").unwrap();
     }
-    assert_eq!(restore(&http, &removal)["conflicts"][0]["code"], "ARTIFACT_CORRUPT");
+    assert_eq!(
+        restore(&http, &removal)["conflicts"][0]["code"],
+        "ARTIFACT_CORRUPT"
+    );
 }
 
 #[test]
 fn a_file_made_again_between_preview_and_apply_is_kept() {
     let (home, http) = Home::serving();
     home.write("a", "old");
-    let removal = applied(&http, "workspace.mutate", json!({"operation": "remove", "path": "a"}));
-    let preview = http.post("/governed/restore/create", json!({"checkpointId": removal["checkpointId"]}));
-    assert_eq!(each(&preview["output"]["entries"], "action"), json!(["restore"]));
+    let removal = applied(
+        &http,
+        "workspace.mutate",
+        json!({"operation": "remove", "path": "a"}),
+    );
+    let preview = http.post(
+        "/governed/restore/create",
+        json!({"checkpointId": removal["checkpointId"]}),
+    );
+    assert_eq!(
+        each(&preview["output"]["entries"], "action"),
+        json!(["restore"])
+    );
     let mine = home.write("a", "mine");
     assert_eq!(restore(&http, &removal)["status"], "conflict");
     assert_eq!(fs::read_to_string(mine).unwrap(), "mine");
@@ -166,12 +255,21 @@ fn undo_takes_back_a_plan_or_the_last_change_and_can_be_undone() {
             "workspace.patch",
             json!({"operation": "edit", "path": "src/a", "find": "one\ntwo", "replace": "1\n2"}),
         ),
-        step("workspace.mutate", json!({"operation": "mkdir", "path": "lib"})),
-        step("workspace.mutate", json!({"operation": "move", "from": "src/a", "to": "lib/b"})),
+        step(
+            "workspace.mutate",
+            json!({"operation": "mkdir", "path": "lib"}),
+        ),
+        step(
+            "workspace.mutate",
+            json!({"operation": "move", "from": "src/a", "to": "lib/b"}),
+        ),
     ];
     http.post("/plan", json!({"id": "p", "steps": steps}));
     let after = home.tree();
-    assert_eq!(fs::read(home.workspace.join("lib/b")).unwrap(), b"1\r\n2\r\n");
+    assert_eq!(
+        fs::read(home.workspace.join("lib/b")).unwrap(),
+        b"1\r\n2\r\n"
+    );
 
     let asked = home.fails(&["undo", "p"]);
     assert_mentions(&asked, "+++ b/src/a\n@@ -0,0 +1,2 @@\n+one\n");
@@ -179,7 +277,10 @@ fn undo_takes_back_a_plan_or_the_last_change_and_can_be_undone() {
     assert_eq!(home.tree(), after);
     home.json(&["undo", "p", "--yes", "--workspace", "/"]);
     assert_eq!(home.tree(), before);
-    assert_mentions(home.fails(&["undo", "--yes", "--workspace", "src"]), "no change to undo");
+    assert_mentions(
+        home.fails(&["undo", "--yes", "--workspace", "src"]),
+        "no change to undo",
+    );
     let in_src = home
         .command(odinn_tests::program("odinn"))
         .current_dir(home.workspace.join("src"))
@@ -203,13 +304,20 @@ fn a_rewind_overwrites_later_work_keeps_it_and_spares_what_is_sensitive() {
     home.write("top/d/a", "then");
     home.write("top/d/.env", "then");
     let snapshot = home.json(&["checkpoint", "create", "top/d", "new", "--label", "before"]);
-    assert_eq!(each(&snapshot["entries"], "path"), json!(["new", "top/d/a"]));
+    assert_eq!(
+        each(&snapshot["entries"], "path"),
+        json!(["new", "top/d/a"])
+    );
     fs::remove_dir_all(home.workspace.join("top")).unwrap();
     home.write("new/x", "now");
     home.write("new/.env", "now");
     let later = home.tree();
 
-    let rewound = home.json(&["rewind", snapshot["snapshotId"].as_str().unwrap(), "--apply"]);
+    let rewound = home.json(&[
+        "rewind",
+        snapshot["snapshotId"].as_str().unwrap(),
+        "--apply",
+    ]);
     assert_eq!(
         rewound["actions"],
         json!([{"path": "new/x", "action": "removed"}, {"path": "top/d/a", "action": "restored"}])
@@ -217,22 +325,31 @@ fn a_rewind_overwrites_later_work_keeps_it_and_spares_what_is_sensitive() {
     assert!(home.workspace.join("new/.env").exists());
     home.json(&["undo", "--yes"]);
     assert_eq!(home.tree(), later);
-    assert_eq!(home.json(&["checkpoint", "list"])["checkpoints"][4]["label"], "before");
+    assert_eq!(
+        home.json(&["checkpoint", "list"])["checkpoints"][4]["label"],
+        "before"
+    );
 }
 
 #[test]
 fn an_approval_shows_the_diff_and_covers_no_other() {
     let (home, http) = Home::serving();
-    let rule = json!([{"id": "ask", "type": "tool.requires-approval", "values": ["workspace.mutate"]}]);
+    let rule =
+        json!([{"id": "ask", "type": "tool.requires-approval", "values": ["workspace.mutate"]}]);
     home.json(&["config", "set", "policy.invariants", &rule.to_string()]);
     home.write("a", "old\n");
-    let input =
-        json!({"operation": "write", "path": "a", "content": "new\n", "apply": true, "diff": "forged"});
+    let input = json!({"operation": "write", "path": "a", "content": "new\n", "apply": true, "diff": "forged"});
     let approval = http.run("workspace.mutate", input).ok()["pendingApproval"].take();
-    assert_eq!(approval["input"]["diff"], "# a: changed\n--- a/a\n+++ b/a\n@@ -1 +1 @@\n-old\n+new\n");
+    assert_eq!(
+        approval["input"]["diff"],
+        "# a: changed\n--- a/a\n+++ b/a\n@@ -1 +1 @@\n-old\n+new\n"
+    );
     home.write("a", "mine\n");
     let outcome = home.failed_check(&["approve", approval["id"].as_str().unwrap()]);
-    assert_eq!(outcome[0]["result"]["output"]["conflicts"][0]["code"], "APPROVAL_STALE");
+    assert_eq!(
+        outcome[0]["result"]["output"]["conflicts"][0]["code"],
+        "APPROVAL_STALE"
+    );
     assert_eq!(fs::read(home.workspace.join("a")).unwrap(), b"mine\n");
 }
 
@@ -245,16 +362,25 @@ fn a_change_whose_outcome_was_never_recorded_is_rolled_back() {
     home.alter_database(
         "CREATE TRIGGER stuck BEFORE UPDATE ON checkpoints BEGIN SELECT raise(ABORT, 'stuck'); END",
     );
-    let call = json!({"runId": "r", "operation": "move", "from": "d", "to": "e", "apply": true}).to_string();
+    let call = json!({"runId": "r", "operation": "move", "from": "d", "to": "e", "apply": true})
+        .to_string();
     std::thread::scope(|threads| {
-        threads.spawn(|| http.try_send("POST /governed/workspace/mutate", &call).unwrap_err());
-        wait_for("the move", || home.workspace.join("e/b").exists().then_some(()));
+        threads.spawn(|| {
+            http.try_send("POST /governed/workspace/mutate", &call)
+                .unwrap_err()
+        });
+        wait_for("the move", || {
+            home.workspace.join("e/b").exists().then_some(())
+        });
         home.kill();
     });
     home.alter_database("DROP TRIGGER stuck");
     let http = home.start();
     assert_eq!(home.tree(), before);
-    assert_eq!(home.json(&["audit", "--type", "change.rolled_back"])[0]["data"]["runId"], "r");
+    assert_eq!(
+        home.json(&["audit", "--type", "change.rolled_back"])[0]["data"]["runId"],
+        "r"
+    );
     assert_mentions(&home.json(&["doctor"])["findings"], "needs review");
     home.json(&["job", "resolve", "r", "--outcome", "failed"]);
     assert_eq!(http.get("/runs/r").ok()["status"], "failed");
@@ -265,17 +391,28 @@ fn a_change_whose_outcome_was_never_recorded_is_rolled_back() {
 fn saved_bytes_are_bounded_by_size_and_by_age() {
     let (mut home, http) = Home::serving();
     home.json(&["config", "set", "checkpoints.maxBytes", "1048576"]);
-    let changes: Vec<_> = (0..5).map(|n| write(&http, "a", &n.to_string().repeat(400_000))).collect();
+    let changes: Vec<_> = (0..5)
+        .map(|n| write(&http, "a", &n.to_string().repeat(400_000)))
+        .collect();
     let saved = |home: &Home| fs::read_dir(home.state.join("saved")).unwrap().count();
     assert_eq!(saved(&home), 2);
-    http.run("restore.create", json!({"checkpointId": changes[2]["checkpointId"]})).refused(404);
+    http.run(
+        "restore.create",
+        json!({"checkpointId": changes[2]["checkpointId"]}),
+    )
+    .refused(404);
     home.json(&["undo", "--last", "2", "--yes"]);
-    assert_eq!(fs::read(home.workspace.join("a")).unwrap(), b"2".repeat(400_000));
+    assert_eq!(
+        fs::read(home.workspace.join("a")).unwrap(),
+        b"2".repeat(400_000)
+    );
 
     home.stop();
     home.alter_database("UPDATE checkpoints SET created_at = created_at - 31 * 86400000");
     home.start();
-    wait_for("the saved bytes to go", || (saved(&home) == 0).then_some(()));
+    wait_for("the saved bytes to go", || {
+        (saved(&home) == 0).then_some(())
+    });
     assert_eq!(home.json(&["checkpoint", "list"])["checkpoints"], json!([]));
 }
 
@@ -289,10 +426,25 @@ fn a_plan_is_kept_and_undone_whole_and_apart_from_ids_that_resemble_its_own() {
     });
     let before = home.tree();
     let mkdir = |path, id| {
-        home.json(&["workspace", "mutate", "--operation", "mkdir", "--path", path, "--apply", "--run-id", id])
+        home.json(&[
+            "workspace",
+            "mutate",
+            "--operation",
+            "mkdir",
+            "--path",
+            path,
+            "--apply",
+            "--run-id",
+            id,
+        ])
     };
     assert!(
-        home.piped(&["plan", "--file", "-"], json!({"id": "p", "steps": steps}).to_string()).status.success()
+        home.piped(
+            &["plan", "--file", "-"],
+            json!({"id": "p", "steps": steps}).to_string()
+        )
+        .status
+        .success()
     );
     assert_mentions(home.fails(&["undo", "", "--yes"]), "blank");
     home.json(&["undo", "p", "--yes"]);
@@ -300,8 +452,14 @@ fn a_plan_is_kept_and_undone_whole_and_apart_from_ids_that_resemble_its_own() {
 
     mkdir("one", "fix");
     mkdir("two", "fix:2");
-    assert_eq!(home.json(&["undo", "fix", "--yes"])["output"]["runIds"], json!(["fix"]));
-    assert_mentions(home.fails(&["undo", "p", "--yes"]), "no change of this run is kept");
+    assert_eq!(
+        home.json(&["undo", "fix", "--yes"])["output"]["runIds"],
+        json!(["fix"])
+    );
+    assert_mentions(
+        home.fails(&["undo", "p", "--yes"]),
+        "no change of this run is kept",
+    );
 
     home.json(&[
         "config",
@@ -319,7 +477,13 @@ fn a_rewind_spares_what_was_sensitive_at_the_snapshot() {
     let home = Home::default();
     home.write(".env", "A=1");
     let id = home.json(&["checkpoint", "create", "."])["snapshotId"].take();
-    home.json(&["config", "set", "policy.security.workspace.deniedPatterns", "[]", "--confirm-impact"]);
+    home.json(&[
+        "config",
+        "set",
+        "policy.security.workspace.deniedPatterns",
+        "[]",
+        "--confirm-impact",
+    ]);
     home.write("later", "");
     home.json(&["rewind", id.as_str().unwrap(), "--apply"]);
     assert!(home.workspace.join(".env").exists() && !home.workspace.join("later").exists());

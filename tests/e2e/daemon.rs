@@ -9,7 +9,11 @@ use serde_json::json;
 use crate::assert_mentions;
 
 fn refusal_to_start(home: &Home, port: u16) -> String {
-    let ran = home.command(program("odinnd")).args(["--port", &port.to_string()]).output().unwrap();
+    let ran = home
+        .command(program("odinnd"))
+        .args(["--port", &port.to_string()])
+        .output()
+        .unwrap();
     assert!(!ran.status.success());
     String::from_utf8(ran.stderr).unwrap()
 }
@@ -19,15 +23,24 @@ fn a_second_daemon_ends_and_the_first_goes_on() {
     let (home, http) = Home::serving();
     assert_mentions(refusal_to_start(&home, 0), "another daemon is serving");
     http.get("/status").ok();
-    assert_mentions(home.text(&["start", "--port", "0", "--no-open"]), "already serving");
+    assert_mentions(
+        home.text(&["start", "--port", "0", "--no-open"]),
+        "already serving",
+    );
 }
 
 #[test]
 fn a_taken_port_is_named() {
     let (home, taken) = (Home::default(), TcpListener::bind("127.0.0.1:0").unwrap());
     let port = taken.local_addr().unwrap().port();
-    assert_mentions(refusal_to_start(&home, port), &format!("port {port} is in use"));
-    assert_mentions(home.fails(&["start", "--port", &port.to_string()]), "is in use");
+    assert_mentions(
+        refusal_to_start(&home, port),
+        &format!("port {port} is in use"),
+    );
+    assert_mentions(
+        home.fails(&["start", "--port", &port.to_string()]),
+        "is in use",
+    );
     home.open_gateway().0.get("/status").ok();
 }
 
@@ -50,7 +63,11 @@ fn a_kill_leaves_nothing_in_the_way_and_loses_nothing() {
     let id = http.run("text.echo", json!({})).ok()["id"].take();
     home.kill();
     assert!(home.state.join("control.sock").exists());
-    fs::write(home.state.join("odinnd.lock"), std::process::id().to_string()).unwrap();
+    fs::write(
+        home.state.join("odinnd.lock"),
+        std::process::id().to_string(),
+    )
+    .unwrap();
     assert_eq!(home.json(&["runs"])[0]["id"], id);
     assert_eq!(home.json(&["audit", "verify"])["valid"], true);
 }
@@ -75,7 +92,11 @@ fn an_on_demand_daemon_gives_way_and_ends_when_idle() {
     home.json(&["init"]);
     home.start().get("/status").ok();
     home.stop();
-    let mut daemon = home.command(program("odinnd")).args(["--on-demand", "1"]).spawn().unwrap();
+    let mut daemon = home
+        .command(program("odinnd"))
+        .args(["--on-demand", "1"])
+        .spawn()
+        .unwrap();
     assert!(wait_for("the idle daemon to end", || daemon.try_wait().unwrap()).success());
 }
 
@@ -83,9 +104,15 @@ fn an_on_demand_daemon_gives_way_and_ends_when_idle() {
 fn start_restart_and_stop() {
     let home = Home::default();
     let (http, _) = home.open_gateway();
-    assert_eq!(http.get("/status").ok()["workspaceRoot"], json!(home.workspace));
+    assert_eq!(
+        http.get("/status").ok()["workspaceRoot"],
+        json!(home.workspace)
+    );
     assert!(home.json(&["restart"])["gateway"].is_string());
-    assert_eq!(home.json(&["status"])["workspaceRoot"], json!(home.workspace));
+    assert_eq!(
+        home.json(&["status"])["workspaceRoot"],
+        json!(home.workspace)
+    );
     assert_eq!(home.json(&["stop"])["wasRunning"], true);
     assert_eq!(home.json(&["stop"])["wasRunning"], false);
 }
@@ -95,11 +122,20 @@ fn foreground_serves_until_a_signal_and_the_log_can_be_followed() {
     let mut home = Home::default();
     let mut start = home.command(program("odinn"));
     start.args(["start", "--foreground", "--port", "0"]);
-    assert_eq!(home.start_with(start).get("/status").ok()["workspaceRoot"], json!(home.workspace));
+    assert_eq!(
+        home.start_with(start).get("/status").ok()["workspaceRoot"],
+        json!(home.workspace)
+    );
 
-    let mut logs =
-        home.command(program("odinn")).args(["logs", "--follow"]).stdout(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(logs.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let mut logs = home
+        .command(program("odinn"))
+        .args(["logs", "--follow"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(logs.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     assert!(lines.any(|line| line.contains("is serving")));
     home.json(&["config", "set", "policy.maxInputBytes", "99"]);
     assert!(lines.any(|line| line.contains("is in force")));

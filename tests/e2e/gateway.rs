@@ -16,7 +16,14 @@ fn raw(port: u16, request: &str) -> String {
 }
 
 fn cookie_from(client: &Client, path: &str) -> Option<String> {
-    Some(client.get(path).header("set-cookie")?.split(';').next()?.into())
+    Some(
+        client
+            .get(path)
+            .header("set-cookie")?
+            .split(';')
+            .next()?
+            .into(),
+    )
 }
 
 #[test]
@@ -30,14 +37,18 @@ fn checks_come_in_order() {
     }
     assert_mentions(raw(http.port, "GET / HTTP/1.0\r\n\r\n"), " 421 ");
     stranger.get("/nowhere").refused(401);
-    http.with("origin", "null").send("POST /nowhere", json!({})).refused(403);
+    http.with("origin", "null")
+        .send("POST /nowhere", json!({}))
+        .refused(403);
     http.get("/nowhere").refused(404);
     http.send("PUT /status", json!({})).refused(405);
     http.get("/runs/%zz").refused(400);
     http.get("/runs/%ff").refused(400);
     http.get("/runs?limit=many").refused(400);
     assert_eq!(
-        http.with("x-odinn-request-id", "mine").get("/status").header("x-odinn-request-id"),
+        http.with("x-odinn-request-id", "mine")
+            .get("/status")
+            .header("x-odinn-request-id"),
         Some("mine")
     );
 }
@@ -61,7 +72,10 @@ fn the_cookie_changes_nothing_without_its_own_origin() {
     assert_eq!(browser.get("/runs").ok(), json!([]));
     own.run("text.echo", json!({})).ok();
     let as_bearer = format!("Bearer {}", cookie.split_once('=').unwrap().1);
-    Client::new(http.port).with("authorization", &as_bearer).get("/status").refused(401);
+    Client::new(http.port)
+        .with("authorization", &as_bearer)
+        .get("/status")
+        .refused(401);
 }
 
 #[test]
@@ -69,24 +83,47 @@ fn in_link_mode_only_the_link_signs_in_and_only_once() {
     let home = Home::default();
     home.json(&["config", "set", "gateway.consoleLogin", "link"]);
     let (http, printed) = home.open_gateway();
-    let (browser, link) = (Client::new(http.port), printed[printed.rfind("/?").unwrap()..].trim());
+    let (browser, link) = (
+        Client::new(http.port),
+        printed[printed.rfind("/?").unwrap()..].trim(),
+    );
     assert_eq!(cookie_from(&browser, "/"), None);
     assert_eq!(cookie_from(&browser, "/?login=wrong"), None);
-    browser.with("cookie", &cookie_from(&browser, link).unwrap()).get("/status").ok();
+    browser
+        .with("cookie", &cookie_from(&browser, link).unwrap())
+        .get("/status")
+        .ok();
     assert_eq!(cookie_from(&browser, link), None);
 }
 
 #[test]
 fn bad_bodies_are_refused_and_the_daemon_serves_on() {
     let (home, http) = Home::serving();
-    for (body, cause) in
-        [("{", "not valid JSON"), ("[]", "not a JSON object"), ("", "`tool`"), (&"[".repeat(100_000), "nest")]
-    {
-        assert_mentions(http.try_send("POST /run", body).unwrap().refused(400), cause);
+    for (body, cause) in [
+        ("{", "not valid JSON"),
+        ("[]", "not a JSON object"),
+        ("", "`tool`"),
+        (&"[".repeat(100_000), "nest"),
+    ] {
+        assert_mentions(
+            http.try_send("POST /run", body).unwrap().refused(400),
+            cause,
+        );
     }
-    let head = format!("POST /run HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\n", home.token());
-    assert_mentions(raw(http.port, &format!("{head}Content-Length: 17000000\r\n\r\n")), " 413 ");
-    http.try_send("POST /run", "\u{feff}{\"tool\": \"text.echo\"}").unwrap().ok();
+    let head = format!(
+        "POST /run HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\n",
+        home.token()
+    );
+    assert_mentions(
+        raw(
+            http.port,
+            &format!("{head}Content-Length: 17000000\r\n\r\n"),
+        ),
+        " 413 ",
+    );
+    http.try_send("POST /run", "\u{feff}{\"tool\": \"text.echo\"}")
+        .unwrap()
+        .ok();
 }
 
 #[test]

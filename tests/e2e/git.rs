@@ -20,10 +20,24 @@ fn commit_all(home: &Home, subject: &str) {
 fn repository() -> Home {
     let home = Home::default();
     home.git("init");
-    let code: String =
-        (1..40).map(|n| if n % 10 == 1 { format!("fn f{n}() {{\n") } else { format!("    {n}\n") }).collect();
+    let code: String = (1..40)
+        .map(|n| {
+            if n % 10 == 1 {
+                format!("fn f{n}() {{\n")
+            } else {
+                format!("    {n}\n")
+            }
+        })
+        .collect();
     home.write("src/code.rs", code);
-    for name in ["kept", "edited", "removed", "script", "retyped", "with space é"] {
+    for name in [
+        "kept",
+        "edited",
+        "removed",
+        "script",
+        "retyped",
+        "with space é",
+    ] {
         home.write(name, format!("{name}\n"));
     }
     commit_all(&home, "first");
@@ -39,7 +53,10 @@ fn assert_status_agrees(home: &Home) {
         format!("{index}{worktree} {path}\0")
     };
     let ours: String = entries.as_array().unwrap().iter().map(line).collect();
-    assert_eq!(ours, home.git("--no-optional-locks status --porcelain -z --no-renames -uall"));
+    assert_eq!(
+        ours,
+        home.git("--no-optional-locks status --porcelain -z --no-renames -uall")
+    );
 }
 
 #[track_caller]
@@ -47,10 +64,16 @@ fn assert_agrees(home: &Home) {
     assert_status_agrees(home);
     for (staged, flag) in [(false, "HEAD"), (true, "--cached")] {
         let patch = ask(home, "git.diff", json!({"staged": staged}))["patch"].take();
-        assert_eq!(patch.as_str().unwrap(), home.git(&format!("diff --no-renames {flag}")));
+        assert_eq!(
+            patch.as_str().unwrap(),
+            home.git(&format!("diff --no-renames {flag}"))
+        );
     }
     let commits = each(&ask(home, "git.log", json!({}))["commits"], "oid");
-    assert_eq!(commits, home.git("log --format=%H").lines().collect::<Value>());
+    assert_eq!(
+        commits,
+        home.git("log --format=%H").lines().collect::<Value>()
+    );
 }
 
 #[test]
@@ -64,7 +87,11 @@ fn every_kind_of_change() {
     home.write("edited", "and again\n");
     home.write("with space é", "");
     let code = fs::read_to_string(home.workspace.join("src/code.rs")).unwrap();
-    home.write("src/code.rs", code.replace(" 7\n", " seven\n").replace(" 38\n", " 38\n    more\n"));
+    home.write(
+        "src/code.rs",
+        code.replace(" 7\n", " seven\n")
+            .replace(" 38\n", " 38\n    more\n"),
+    );
     home.write(".gitignore", "*.log\n");
     for name in ["new/deep/file", "a.log", "later"] {
         home.write(name, "x\n");
@@ -89,9 +116,17 @@ fn packed_refs_tags_merges_and_linked_worktrees() {
     commit_all(&home, "second");
     home.git("gc");
     assert_agrees(&home);
-    for name in ["v1", "refs/heads/side", "main~1", &home.git("rev-parse side")[..8]] {
+    for name in [
+        "v1",
+        "refs/heads/side",
+        "main~1",
+        &home.git("rev-parse side")[..8],
+    ] {
         assert_eq!(
-            each(&ask(&home, "git.log", json!({"ref": name}))["commits"], "subject"),
+            each(
+                &ask(&home, "git.log", json!({"ref": name}))["commits"],
+                "subject"
+            ),
             json!(["first"])
         );
     }
@@ -101,10 +136,20 @@ fn packed_refs_tags_merges_and_linked_worktrees() {
     home.write("edited", "on side\n");
     commit_all(&home, "third");
     let linked = ask(&home, "git.status", json!({}));
-    assert_eq!((&linked["repositoryId"], &linked["headRef"]), (&main["repositoryId"], &json!("side")));
+    assert_eq!(
+        (&linked["repositoryId"], &linked["headRef"]),
+        (&main["repositoryId"], &json!("side"))
+    );
     assert_ne!(linked["worktreeId"], main["worktreeId"]);
     home.command("git")
-        .args(["-c", "user.name=T", "-c", "user.email=t@example.invalid", "merge", "main"])
+        .args([
+            "-c",
+            "user.name=T",
+            "-c",
+            "user.email=t@example.invalid",
+            "merge",
+            "main",
+        ])
         .output()
         .unwrap();
     assert_mentions(home.git("status --porcelain"), "UU edited");
@@ -112,8 +157,16 @@ fn packed_refs_tags_merges_and_linked_worktrees() {
     commit_all(&home, "merge");
     assert_agrees(&home);
     for path in ["edited", "src"] {
-        let commits = each(&ask(&home, "git.log", json!({"path": path}))["commits"], "oid");
-        assert_eq!(commits, home.git(&format!("log --format=%H -- {path}")).lines().collect::<Value>());
+        let commits = each(
+            &ask(&home, "git.log", json!({"path": path}))["commits"],
+            "oid",
+        );
+        assert_eq!(
+            commits,
+            home.git(&format!("log --format=%H -- {path}"))
+                .lines()
+                .collect::<Value>()
+        );
     }
 }
 
@@ -131,7 +184,11 @@ fn submodules() {
 
 #[test]
 fn line_ending_settings() {
-    for setting in ["config core.autocrlf true", "config core.autocrlf input", "config core.autocrlf false"] {
+    for setting in [
+        "config core.autocrlf true",
+        "config core.autocrlf input",
+        "config core.autocrlf false",
+    ] {
         let home = repository();
         home.git(setting);
         home.write(".gitattributes", "script text eol=crlf\n");
@@ -157,7 +214,10 @@ fn an_unborn_branch() {
     assert_status_agrees(&home);
     assert_eq!(ask(&home, "git.status", json!({}))["headState"], "unborn");
     assert_eq!(ask(&home, "git.log", json!({}))["commits"], json!([]));
-    assert_eq!(ask(&home, "git.diff", json!({"staged": true}))["patch"], home.git("diff --cached"));
+    assert_eq!(
+        ask(&home, "git.diff", json!({"staged": true}))["patch"],
+        home.git("diff --cached")
+    );
 }
 
 #[test]
@@ -165,7 +225,11 @@ fn nothing_that_the_repository_names_is_run() {
     let home = repository();
     let marker = home.root.join("ran");
     let program = home.root.join("program");
-    fs::write(&program, format!("#!/bin/sh\ntouch '{}'\ncat\n", marker.display())).unwrap();
+    fs::write(
+        &program,
+        format!("#!/bin/sh\ntouch '{}'\ncat\n", marker.display()),
+    )
+    .unwrap();
     fs::set_permissions(&program, Permissions::from_mode(0o755)).unwrap();
     home.write(".gitattributes", "* filter=x diff=x\n");
     for key in [
@@ -179,7 +243,11 @@ fn nothing_that_the_repository_names_is_run() {
     ] {
         home.git(&format!("config {key} {}", program.display()));
     }
-    fs::copy(home.workspace.join(".git/config"), home.root.join("included")).unwrap();
+    fs::copy(
+        home.workspace.join(".git/config"),
+        home.root.join("included"),
+    )
+    .unwrap();
     home.git("config include.path ~/included");
     home.write("edited", "EDITED\n");
     assert_mentions(&ask(&home, "git.diff", json!({}))["patch"], "+EDITED");
@@ -197,9 +265,18 @@ fn sensitive_files_and_names_stay_out() {
     commit_all(&home, "confidential-subject");
     home.write(".env", "A=2\n");
     assert_eq!(ask(&home, "git.status", json!({}))["entries"], json!([]));
-    assert_eq!(ask(&home, "git.diff", json!({"ref": "HEAD~1"}))["patch"], "");
+    assert_eq!(
+        ask(&home, "git.diff", json!({"ref": "HEAD~1"}))["patch"],
+        ""
+    );
     ask(&home, "git.log", json!({}));
-    home.fails(&["run", "--tool", "git.log", "--input-json", r#"{"ref": "confidential-branch"}"#]);
+    home.fails(&[
+        "run",
+        "--tool",
+        "git.log",
+        "--input-json",
+        r#"{"ref": "confidential-branch"}"#,
+    ]);
     assert!(!home.state_holds("confidential"));
 }
 
@@ -207,11 +284,18 @@ fn sensitive_files_and_names_stay_out() {
 fn included_settings_and_paths_from_home() {
     let home = repository();
     fs::write(home.root.join("ignored"), "*.tmp\n").unwrap();
-    fs::write(home.root.join("more"), "[core]\nfileMode = false\nexcludesFile = ~/ignored\n").unwrap();
+    fs::write(
+        home.root.join("more"),
+        "[core]\nfileMode = false\nexcludesFile = ~/ignored\n",
+    )
+    .unwrap();
     home.git("config include.path ~/more");
     home.write("a.tmp", "");
     fs::set_permissions(home.workspace.join("script"), Permissions::from_mode(0o755)).unwrap();
     assert_agrees(&home);
     home.git("sparse-checkout set --sparse-index elsewhere");
-    assert_mentions(home.fails(&["run", "--tool", "git.status"]), "--no-sparse-index");
+    assert_mentions(
+        home.fails(&["run", "--tool", "git.status"]),
+        "--no-sparse-index",
+    );
 }

@@ -6,7 +6,8 @@ use crate::{assert_mentions, each};
 
 fn serving() -> (Home, Client, Provider) {
     let (home, http, provider) = Provider::serving();
-    http.send("POST /jobs", graph::job("off", &[("a", &[])])).refused(403);
+    http.send("POST /jobs", graph::job("off", &[("a", &[])]))
+        .refused(403);
     home.json(&["config", "set", "runtime.enableAgentGraphs", "true"]);
     (home, http, provider)
 }
@@ -17,18 +18,31 @@ fn ended(home: &Home, http: &Client, job: &str) -> Value {
 }
 
 fn act(http: &Client, graph: &Value, action: &str, body: Value) -> odinn_tests::Reply {
-    http.send(&format!("POST /agent-graphs/{}/{action}", graph["graphRunId"].as_str().unwrap()), body)
+    http.send(
+        &format!(
+            "POST /agent-graphs/{}/{action}",
+            graph["graphRunId"].as_str().unwrap()
+        ),
+        body,
+    )
 }
 
 #[test]
 fn nodes_run_in_order_with_their_own_tools_and_leave_only_digests() {
     let (mut home, http, provider) = serving();
     let write = json!({"operation": "write", "path": "x", "content": "x"});
-    provider.play([call("workspace.mutate", write), say("First answer"), say("Second answer")]);
+    provider.play([
+        call("workspace.mutate", write),
+        say("First answer"),
+        say("Second answer"),
+    ]);
     let job = graph::job("job", &[("b", &["a"]), ("a", &[])]);
     http.post("/jobs", job.clone());
     let graph = ended(&home, &http, "job");
-    assert_eq!(each(&graph["nodes"], "status"), json!(["completed", "completed"]));
+    assert_eq!(
+        each(&graph["nodes"], "status"),
+        json!(["completed", "completed"])
+    );
     assert_eq!(http.post("/jobs", job)["replayed"], true);
     assert_eq!(
         http.get("/jobs/job/result").ok()["result"]["outputs"],
@@ -36,7 +50,9 @@ fn nodes_run_in_order_with_their_own_tools_and_leave_only_digests() {
     );
     assert_eq!(provider.last()["tools"].as_array().unwrap().len(), 1);
     assert_mentions(provider.last(), "First answer");
-    assert!(home.tree().is_empty() && !home.state_holds("First answer") && !home.state_holds("Task a"));
+    assert!(
+        home.tree().is_empty() && !home.state_holds("First answer") && !home.state_holds("Task a")
+    );
 
     let change = |tool: &str, digest: &Value| {
         let fields = json!({"runId": "kept", "nodeId": "b", "expectedResultDigest": digest, "tool": tool,
@@ -50,7 +66,13 @@ fn nodes_run_in_order_with_their_own_tools_and_leave_only_digests() {
         true
     );
     for kind in ["agent.graph.checkpoint.requested", "agent.graph.checkpoint"] {
-        assert_eq!(home.json(&["audit", "--type", kind]).as_array().unwrap().len(), 3);
+        assert_eq!(
+            home.json(&["audit", "--type", kind])
+                .as_array()
+                .unwrap()
+                .len(),
+            3
+        );
     }
     home.stop();
     home.start().get("/jobs/job/result").refused(409);
@@ -66,12 +88,32 @@ fn a_bad_graph_is_refused_before_a_job_exists() {
             json!(["agent.delegate", "network.access"]),
             "does not hold workspace.inspect",
         ),
-        ("/parentCapabilities/3", json!("process.execute"), "policy does not grant"),
-        ("/task/input/manifests/0/requestedTools/0", json!("workspace.mutate"), "requestedTools"),
-        ("/task/input/manifests/0/requestedTools/0", json!("web.fetch"), "need exactly network.access"),
+        (
+            "/parentCapabilities/3",
+            json!("process.execute"),
+            "policy does not grant",
+        ),
+        (
+            "/task/input/manifests/0/requestedTools/0",
+            json!("workspace.mutate"),
+            "requestedTools",
+        ),
+        (
+            "/task/input/manifests/0/requestedTools/0",
+            json!("web.fetch"),
+            "need exactly network.access",
+        ),
         ("/task/input/graph/nodes/0/dependsOn", json!(["b"]), "cycle"),
-        ("/task/input/graph/nodes/1/resultRef", json!("result:a"), "nodes[1].resultRef"),
-        ("/task/input/inputs/input:a", json!({"prompt": "a", "maxTurns": 5}), "maxTurns"),
+        (
+            "/task/input/graph/nodes/1/resultRef",
+            json!("result:a"),
+            "nodes[1].resultRef",
+        ),
+        (
+            "/task/input/inputs/input:a",
+            json!({"prompt": "a", "maxTurns": 5}),
+            "maxTurns",
+        ),
     ] {
         let mut job = graph::job("bad", &[("a", &[]), ("b", &["a"])]);
         *job.pointer_mut(pointer).unwrap() = value;
@@ -79,15 +121,23 @@ fn a_bad_graph_is_refused_before_a_job_exists() {
         home.write("graph.json", format!("\u{feff}// Mine\r\n{job:#}"));
         assert_mentions(
             home.fails(&["graph", "submit", "--file", "graph.json"]),
-            if pointer == "/kind" { cause } else { "graph.json, line " },
+            if pointer == "/kind" {
+                cause
+            } else {
+                "graph.json, line "
+            },
         );
     }
     assert_eq!(http.get("/jobs").ok()["jobs"], json!([]));
 
     let mut job = graph::job("digested", &[("a", &[])]);
     let manifest = &mut job["task"]["input"]["manifests"][0];
-    manifest["manifestDigest"] = "42702fe839fe1e031fadaf215c08aebb227d4b24920244fd25a0739285256e88".into();
-    assert_mentions(http.send("POST /jobs", job.clone()).refused(400), "manifestDigest");
+    manifest["manifestDigest"] =
+        "42702fe839fe1e031fadaf215c08aebb227d4b24920244fd25a0739285256e88".into();
+    assert_mentions(
+        http.send("POST /jobs", job.clone()).refused(400),
+        "manifestDigest",
+    );
     job["task"]["input"]["manifests"][0]["maxChildren"] = 1.into();
     job["task"]["input"]["inputs"]["input:a"]["model"] = "not:configured".into();
     http.post("/jobs", job);
@@ -119,14 +169,22 @@ fn a_failure_blocks_what_follows_and_one_of_racing_successors_wins() {
     reassign(wider).refused(403);
     reassign(graph::job("first", &[("a", &[])])).refused(400);
     let statuses: Vec<u16> = std::thread::scope(|threads| {
-        let racers: Vec<_> =
-            (0..8).map(successor).map(|job| threads.spawn(|| reassign(job).status)).collect();
-        racers.into_iter().map(|racer| racer.join().unwrap()).collect()
+        let racers: Vec<_> = (0..8)
+            .map(successor)
+            .map(|job| threads.spawn(|| reassign(job).status))
+            .collect();
+        racers
+            .into_iter()
+            .map(|racer| racer.join().unwrap())
+            .collect()
     });
     assert_eq!(statuses.iter().filter(|&&status| status == 409).count(), 7);
     let winner = statuses.iter().position(|&status| status == 202).unwrap();
     assert_eq!(reassign(successor(winner)).ok()["replayed"], true);
-    assert_eq!(ended(&home, &http, &format!("next-{winner}"))["status"], "completed");
+    assert_eq!(
+        ended(&home, &http, &format!("next-{winner}"))["status"],
+        "completed"
+    );
     assert_eq!(http.get("/jobs").ok()["jobs"].as_array().unwrap().len(), 2);
 }
 
@@ -143,7 +201,10 @@ fn a_node_that_had_begun_needs_review_after_a_cancel_a_timeout_or_a_crash() {
             "timeout" => {}
             "cancel" => {
                 provider.wait_for_requests(1);
-                assert_eq!(home.json(&["graph", "cancel", way])["graph"]["status"], "needs-review");
+                assert_eq!(
+                    home.json(&["graph", "cancel", way])["graph"]["status"],
+                    "needs-review"
+                );
             }
             _ => {
                 provider.wait_for_requests(1);

@@ -28,7 +28,10 @@ fn any_history_is_accepted_and_extends_the_request_before() {
     home.write("short.txt", "a line\n");
     home.write("long.txt", "a line of text\n".repeat(150));
     for bird in BIRDS {
-        http.post("/memory", json!({"text": format!("The {bird} nests by the lake")}));
+        http.post(
+            "/memory",
+            json!({"text": format!("The {bird} nests by the lake")}),
+        );
     }
     let providers = Service::ALL.map(Provider::of);
     let models = providers
@@ -63,11 +66,19 @@ fn any_history_is_accepted_and_extends_the_request_before() {
     let compactions: usize = tallies.iter().map(|tally| tally.compactions).sum();
     let extensions: usize = tallies.iter().map(|tally| tally.extensions).sum();
     assert!(compactions > 0);
-    assert!(extensions > 3 * compactions, "{extensions} extensions, {compactions} compactions");
+    assert!(
+        extensions > 3 * compactions,
+        "{extensions} extensions, {compactions} compactions"
+    );
 }
 
 fn script(random: &mut Rng) -> Vec<Step> {
-    let read = |path: &str| ("workspace.readText".to_owned(), json!({"path": path}).to_string());
+    let read = |path: &str| {
+        (
+            "workspace.readText".to_owned(),
+            json!({"path": path}).to_string(),
+        )
+    };
     let mut steps = Vec::new();
     for step in 0..random.usize(..3) {
         steps.push(match random.u8(..8) {
@@ -84,18 +95,24 @@ fn script(random: &mut Rng) -> Vec<Step> {
         0 => Step::Break("So far".into()),
         1 => Step::Cut("Once upon".into()),
         2 => Step::Refuse(401, json!({})),
-        _ => say(&format!("<think>So</think>{}", "An answer. ".repeat(random.usize(1..60)))),
+        _ => say(&format!(
+            "<think>So</think>{}",
+            "An answer. ".repeat(random.usize(1..60))
+        )),
     });
     steps
 }
 
 /// Each approval is denied, or has its run cancelled.
 fn play_turn(http: &Client, id: &str, task: Value, random: &mut Rng) {
-    http.post("/jobs", json!({"id": id, "tool": "agent.run", "input": task}));
+    http.post(
+        "/jobs",
+        json!({"id": id, "tool": "agent.run", "input": task}),
+    );
     wait_for("the turn to end", || {
         let job = http.get(&format!("/jobs/{id}")).ok();
-        let waiting =
-            (job["status"] == "awaiting-approval").then(|| http.get("/approvals").ok()[0]["id"].clone());
+        let waiting = (job["status"] == "awaiting-approval")
+            .then(|| http.get("/approvals").ok()[0]["id"].clone());
         if let Some(Value::String(approval)) = waiting {
             let route = if random.bool() {
                 format!("/approvals/{approval}/deny")
@@ -111,11 +128,21 @@ fn play_turn(http: &Client, id: &str, task: Value, random: &mut Rng) {
 impl Tally {
     fn take(&mut self, request: &Value, when: &str) {
         let fixed = json!([request["tools"], request["system"], request["instructions"]]);
-        let messages = request.get("input").unwrap_or(&request["messages"]).as_array().unwrap();
-        let next: Vec<_> = [fixed].into_iter().chain(messages.iter().cloned()).collect();
+        let messages = request
+            .get("input")
+            .unwrap_or(&request["messages"])
+            .as_array()
+            .unwrap();
+        let next: Vec<_> = [fixed]
+            .into_iter()
+            .chain(messages.iter().cloned())
+            .collect();
         let last = std::mem::replace(&mut self.last, next);
         // As text, since a cache compares bytes.
-        let changed = last.iter().zip(&self.last).find(|(old, new)| old.to_string() != new.to_string());
+        let changed = last
+            .iter()
+            .zip(&self.last)
+            .find(|(old, new)| old.to_string() != new.to_string());
         match changed {
             None if last.len() <= self.last.len() => self.extensions += 1,
             Some((_, new)) if new.to_string().contains(SUMMARY) => self.compactions += 1,

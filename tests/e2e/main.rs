@@ -1,6 +1,9 @@
 //! The real programs, on real files. One binary, so that it is linked once.
 
-#![allow(clippy::unwrap_used, reason = "helpers outside #[test] functions are test code too")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "helpers outside #[test] functions are test code too"
+)]
 
 mod agent;
 mod approvals;
@@ -49,7 +52,11 @@ use serde_json::Value;
 
 /// One field of each object in a list.
 fn each(list: &Value, field: &str) -> Value {
-    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item[field].clone())
+        .collect()
 }
 
 fn python() -> String {
@@ -68,6 +75,9 @@ fn every_file_here_is_a_module() {
     for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/e2e")).unwrap() {
         let path = entry.unwrap().path();
         let name = path.file_stem().unwrap().to_str().unwrap();
-        assert!(name == "main" || include_str!("main.rs").contains(&format!("mod {name};")), "{name}");
+        assert!(
+            name == "main" || include_str!("main.rs").contains(&format!("mod {name};")),
+            "{name}"
+        );
     }
 }

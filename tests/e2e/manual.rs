@@ -6,20 +6,42 @@ use odinn_tests::provider::{Provider, say};
 use odinn_tests::{Home, program};
 
 fn run_example(page: &str) {
-    let page = fs::read_to_string(format!("{}/../docs/{page}.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let scripts = page.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
+    let page =
+        fs::read_to_string(format!("{}/../docs/{page}.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let scripts = page
+        .split("```sh\n")
+        .skip(1)
+        .map(|rest| rest.split_once("```").unwrap().0);
     let script: String = scripts.filter(|script| script.contains("\n#> ")).collect();
     let (home, provider) = (Home::default(), Provider::start());
     provider.add_to(&home, "local", &[]);
     provider.always(say("Done"));
 
-    let path = format!("{}:{}", program("odinn").parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let ran = home.command("bash").env("PATH", path).args(["-ec", &script]).output().unwrap();
-    let (printed, complaints) = (String::from_utf8_lossy(&ran.stdout), String::from_utf8_lossy(&ran.stderr));
-    assert!(ran.status.success() && !script.is_empty(), "{printed}{complaints}");
+    let path = format!(
+        "{}:{}",
+        program("odinn").parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    );
+    let ran = home
+        .command("bash")
+        .env("PATH", path)
+        .args(["-ec", &script])
+        .output()
+        .unwrap();
+    let (printed, complaints) = (
+        String::from_utf8_lossy(&ran.stdout),
+        String::from_utf8_lossy(&ran.stderr),
+    );
+    assert!(
+        ran.status.success() && !script.is_empty(),
+        "{printed}{complaints}"
+    );
     let mut lines = printed.lines();
     for expected in script.lines().filter_map(|line| line.strip_prefix("#> ")) {
-        assert!(lines.any(|line| line == expected), "no {expected} in {printed}{complaints}");
+        assert!(
+            lines.any(|line| line == expected),
+            "no {expected} in {printed}{complaints}"
+        );
     }
     assert_eq!(home.json(&["audit", "verify"])["valid"], true);
 }
@@ -33,4 +55,13 @@ macro_rules! examples {
     )*};
 }
 
-examples!(graphs, proofs, policy_files, routing, tokens, capsules, counterfactuals, skills);
+examples!(
+    graphs,
+    proofs,
+    policy_files,
+    routing,
+    tokens,
+    capsules,
+    counterfactuals,
+    skills
+);

@@ -14,7 +14,10 @@ const CLIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python/mcp_client.py"
 
 fn approved(http: &Client, tool: &str, input: Value) -> Reply {
     let approval = http.run(tool, input).ok()["pendingApproval"]["id"].take();
-    http.send(&format!("POST /approvals/{}/approve", approval.as_str().unwrap()), json!({}))
+    http.send(
+        &format!("POST /approvals/{}/approve", approval.as_str().unwrap()),
+        json!({}),
+    )
 }
 
 #[test]
@@ -23,8 +26,18 @@ fn an_editor_of_either_era_has_a_models_authority() {
     let home = Home::default();
     home.write("a.txt", "hello");
     for mode in ["auto", "legacy"] {
-        let ran = home.command(python()).arg(CLIENT).arg(program("odinn")).arg(mode).output().unwrap();
-        assert!(ran.status.success(), "{mode}: {}", String::from_utf8_lossy(&ran.stderr));
+        let ran = home
+            .command(python())
+            .arg(CLIENT)
+            .arg(program("odinn"))
+            .arg(mode)
+            .output()
+            .unwrap();
+        assert!(
+            ran.status.success(),
+            "{mode}: {}",
+            String::from_utf8_lossy(&ran.stderr)
+        );
     }
     let done = home.json(&["audit", "--actor", "mcp:editor", "--type", "task.completed"]);
     assert_eq!(done.as_array().unwrap().len(), 4);
@@ -46,8 +59,14 @@ fn a_stdio_server_gets_only_its_variables_fails_alone_and_is_held_when_it_change
         &python(),
         SERVER,
     ]);
-    assert_mentions(String::from_utf8_lossy(&added.stderr), "runs on this machine as you");
-    assert_eq!(home.json(&["mcp", "list"])["servers"][0]["env"]["API_KEY"], "${MCP_CALC_API_KEY_SECRET}");
+    assert_mentions(
+        String::from_utf8_lossy(&added.stderr),
+        "runs on this machine as you",
+    );
+    assert_eq!(
+        home.json(&["mcp", "list"])["servers"][0]["env"]["API_KEY"],
+        "${MCP_CALC_API_KEY_SECRET}"
+    );
     let sum = |http: &Client| approved(http, "mcp.calc.add", json!({"a": 2, "b": 3}));
     assert_eq!(
         approved(&http, "mcp.calc.variables", json!({})).ok()["output"]["content"][0]["text"],
@@ -72,18 +91,33 @@ fn a_stdio_server_gets_only_its_variables_fails_alone_and_is_held_when_it_change
     );
     home.json(&["mcp", "accept", "calc"]);
     home.json(&["grant", "add", "--tool", "mcp.calc.add"]);
-    assert_eq!(http.output("mcp.calc.add", json!({"a": 1, "b": 1}))["contentTrust"], "external-untrusted");
+    assert_eq!(
+        http.output("mcp.calc.add", json!({"a": 1, "b": 1}))["contentTrust"],
+        "external-untrusted"
+    );
     home.json(&["mcp", "remove", "calc"]);
     assert_eq!(home.json(&["grant", "list"]), json!([]));
-    assert_mentions(http.run("mcp.calc.add", json!({})).refused(400), "no tool named");
+    assert_mentions(
+        http.run("mcp.calc.add", json!({})).refused(400),
+        "no tool named",
+    );
 }
 
 #[test]
 #[ignore = "needs ODINN_TEST_PYTHON"]
 fn an_imported_http_server_is_offered_to_a_model_and_ends_its_grants() {
     let (home, http, provider) = Provider::serving();
-    let mut server = home.command(python()).args([SERVER, "http"]).stdout(Stdio::piped()).spawn().unwrap();
-    let port = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let mut server = home
+        .command(python())
+        .args([SERVER, "http"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let port = BufReader::new(server.stdout.take().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
     let servers = json!({"mcpServers": {
         "web": {"type": "http", "url": format!("http://127.0.0.1:{port}/mcp"), "headers": {"Authorization": "Bearer a-literal-key"}},
         "absent": {"command": "no-such-program"},
@@ -102,5 +136,8 @@ fn an_imported_http_server_is_offered_to_a_model_and_ends_its_grants() {
     assert_mentions(&imported["failures"]["absent"], "no program");
     assert!(!imported.to_string().contains("a-literal-key"));
     assert_eq!(provider.results()[0]["structuredContent"]["result"], 5);
-    assert_eq!(paused.ok()["pendingApproval"]["input"], json!({"a": 1, "b": 1}));
+    assert_eq!(
+        paused.ok()["pendingApproval"]["input"],
+        json!({"a": 1, "b": 1})
+    );
 }

@@ -10,21 +10,35 @@ use crate::assert_mentions;
 use crate::memory::{recalled, remember};
 
 fn model() -> PathBuf {
-    std::env::var_os("ODINN_TEST_MODEL").expect("ODINN_TEST_MODEL names the model's folder").into()
+    std::env::var_os("ODINN_TEST_MODEL")
+        .expect("ODINN_TEST_MODEL names the model's folder")
+        .into()
 }
 
 #[test]
 fn a_wrong_or_damaged_model_is_refused_and_words_still_work() {
     let (home, http) = Home::serving();
-    assert_mentions(home.fails(&["memory", "model", "install", "--from", "."]), "config.json");
+    assert_mentions(
+        home.fails(&["memory", "model", "install", "--from", "."]),
+        "config.json",
+    );
     home.write("config.json", "x".repeat(612));
-    assert_mentions(home.fails(&["memory", "model", "install", "--from", "."]), "checksum");
-    assert_eq!(home.json(&["memory", "model", "status"])["installed"], false);
+    assert_mentions(
+        home.fails(&["memory", "model", "install", "--from", "."]),
+        "checksum",
+    );
+    assert_eq!(
+        home.json(&["memory", "model", "status"])["installed"],
+        false
+    );
 
     fs::create_dir_all(home.state.join("models/all-MiniLM-L6-v2")).unwrap();
     remember(&http, "My car is blue");
     assert_eq!(recalled(&http, "cars"), json!(["My car is blue"]));
-    assert_mentions(&home.json(&["doctor"])["findings"], "odinn memory model install");
+    assert_mentions(
+        &home.json(&["doctor"])["findings"],
+        "odinn memory model install",
+    );
 }
 
 #[test]
@@ -35,12 +49,21 @@ fn recall_finds_what_was_meant_and_nothing_else() {
     remember(&http, "Tea is kept upstairs");
     assert_eq!(recalled(&http, "which vehicle do I drive"), json!([]));
     home.install_model(&model());
-    assert_eq!(recalled(&http, "which vehicle do I drive"), json!(["My car is a blue Skoda"]));
-    assert_eq!(http.get("/memory?query=vehicle").ok()["memories"], json!([]));
+    assert_eq!(
+        recalled(&http, "which vehicle do I drive"),
+        json!(["My car is a blue Skoda"])
+    );
+    assert_eq!(
+        http.get("/memory?query=vehicle").ok()["memories"],
+        json!([])
+    );
     remember(&http, "我喜欢喝茶");
     remember(&http, "My dog is called Rex");
     home.wait_for_model("pending", 0.into());
-    assert_eq!(recalled(&http, "what pet do I have"), json!(["My dog is called Rex"]));
+    assert_eq!(
+        recalled(&http, "what pet do I have"),
+        json!(["My dog is called Rex"])
+    );
 
     assert_eq!(recalled(&http, "天气怎么样"), json!([]));
     http.output("memory.forget", json!({"targetId": car}));
@@ -52,7 +75,10 @@ fn recall_finds_what_was_meant_and_nothing_else() {
     home.json(&["config", "set", "memory.modelIdleSeconds", "1"]);
     recalled(&http, "wake");
     home.wait_for_model("loaded", false.into());
-    assert_eq!(home.json(&["memory", "model", "remove"])["installed"], false);
+    assert_eq!(
+        home.json(&["memory", "model", "remove"])["installed"],
+        false
+    );
     assert_eq!(recalled(&http, "what pet do I have"), json!([]));
 }
 
@@ -61,12 +87,17 @@ fn recall_finds_what_was_meant_and_nothing_else() {
 fn embedding_resumes_after_a_kill() {
     let (mut home, _) = Home::serving();
     home.install_model(&model());
-    let lines: String = (0..60).map(|n| format!("{{\"text\": \"Invoice {n} is paid\"}}\n")).collect();
+    let lines: String = (0..60)
+        .map(|n| format!("{{\"text\": \"Invoice {n} is paid\"}}\n"))
+        .collect();
     home.write("many.jsonl", lines + "{\"text\": \"I cannot eat peanuts\"}");
     home.json(&["memory", "import", "--file", "many.jsonl"]);
     assert_ne!(home.json(&["memory", "model", "status"])["pending"], 0);
     home.kill();
     let http = home.start();
     home.wait_for_model("pending", 0.into());
-    assert_eq!(recalled(&http, "food allergies"), json!(["I cannot eat peanuts"]));
+    assert_eq!(
+        recalled(&http, "food allergies"),
+        json!(["I cannot eat peanuts"])
+    );
 }

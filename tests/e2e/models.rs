@@ -23,8 +23,10 @@ fn every_preset_passes_the_check_and_runs_a_tool_loop_with_a_recalled_memory() {
         assert_eq!(provider.received().len(), 2, "{service:?}");
 
         let ask = conversation(&http);
-        let both =
-            Step::Call(vec![("workspace.list".into(), "{}".into()), ("git.status".into(), String::new())]);
+        let both = Step::Call(vec![
+            ("workspace.list".into(), "{}".into()),
+            ("git.status".into(), String::new()),
+        ]);
         provider.play([both, read_file(), say("42"), say("Yes")]);
         let output = http.output("agent.run", ask("What is the answer?"));
         assert_eq!(output["content"], "42", "{service:?}");
@@ -44,7 +46,11 @@ fn every_preset_passes_the_check_and_runs_a_tool_loop_with_a_recalled_memory() {
             Service::LlamaCpp | Service::Mistral | Service::Groq => ("completions", 0),
         };
         assert!(sent.path.ends_with(route), "{service:?}: {}", sent.path);
-        assert_eq!(sent.body.to_string().matches(&provider.mark()).count(), states, "{service:?}");
+        assert_eq!(
+            sent.body.to_string().matches(&provider.mark()).count(),
+            states,
+            "{service:?}"
+        );
         assert!(!home.state_holds(&provider.mark()), "{service:?}");
     }
 }
@@ -86,7 +92,13 @@ fn thinking_is_left_out_once_what_it_was_signed_with_has_changed() {
     let provider = Provider::of(Service::Anthropic);
     provider.onboard(&home, &[]);
     let ask = conversation(&http);
-    let signed = || provider.last().to_string().matches(&provider.mark()).count();
+    let signed = || {
+        provider
+            .last()
+            .to_string()
+            .matches(&provider.mark())
+            .count()
+    };
     provider.play([
         call("memory.search", json!({"query": "puffin"})),
         say("One"),
@@ -103,7 +115,10 @@ fn thinking_is_left_out_once_what_it_was_signed_with_has_changed() {
     http.output("agent.run", ask("four"));
     assert_eq!(signed(), 1);
 
-    provider.play([refuse(400, "Invalid `signature` in `thinking` block"), say("Five")]);
+    provider.play([
+        refuse(400, "Invalid `signature` in `thinking` block"),
+        say("Five"),
+    ]);
     assert_eq!(http.output("agent.run", ask("five"))["content"], "Five");
     assert_eq!(signed(), 0);
 }
@@ -113,22 +128,30 @@ fn a_program_can_run_its_own_loop_by_parts_or_in_the_flat_form() {
     let (home, http) = Home::serving();
     let tools = json!([{"function": {"name": "look"}}]);
     let question = json!({"role": "user", "content": "Look"});
-    for (service, is_flat) in
-        [(Service::Anthropic, true), (Service::DeepSeek, true), (Service::OpenAi, false)]
-    {
+    for (service, is_flat) in [
+        (Service::Anthropic, true),
+        (Service::DeepSeek, true),
+        (Service::OpenAi, false),
+    ] {
         let provider = Provider::of(service);
         provider.onboard(&home, &[]);
         provider.play([call("look", json!({})), say("Seen")]);
-        let reply = http.output("model.chat", json!({"messages": [question], "tools": tools}));
+        let reply = http.output(
+            "model.chat",
+            json!({"messages": [question], "tools": tools}),
+        );
         let called = match is_flat {
             true => {
                 json!({"role": "assistant", "toolCalls": reply["toolCalls"], "reasoning": reply["reasoning"]})
             }
             false => json!({"role": "assistant", "parts": reply["parts"]}),
         };
-        let result = json!({"role": "tool", "toolCallId": reply["toolCalls"][0]["id"], "content": "a bird"});
-        let reply =
-            http.output("model.chat", json!({"messages": [question, called, result], "tools": tools}));
+        let result =
+            json!({"role": "tool", "toolCallId": reply["toolCalls"][0]["id"], "content": "a bird"});
+        let reply = http.output(
+            "model.chat",
+            json!({"messages": [question, called, result], "tools": tools}),
+        );
         assert_eq!(reply["content"], "Seen");
         assert_mentions(provider.last(), &provider.mark());
     }
@@ -145,15 +168,26 @@ fn openai_itself_is_called_through_responses_and_a_gateway_as_before() {
     });
     home.json(&["config", "set", "providers", &providers.to_string()]);
     let [responses, chat] = ["openai-responses", "openai-chat-completions"];
-    let transports = || each(&home.json(&["config", "model", "list"])["models"], "transport");
-    assert_eq!(transports(), json!([responses, responses, chat, responses, responses, responses]));
+    let transports = || {
+        each(
+            &home.json(&["config", "model", "list"])["models"],
+            "transport",
+        )
+    };
+    assert_eq!(
+        transports(),
+        json!([responses, responses, chat, responses, responses, responses])
+    );
     home.json(&["config", "provider", "add", "work", "--transport", chat]);
     assert_eq!(transports()[1], chat);
     assert_mentions(
         home.fails(&["config", "provider", "add", "work", "--transport", "smoke"]),
         "anthropic-messages",
     );
-    assert_mentions(home.fails(&["config", "provider", "add", "azure", "--model", "chat"]), "--base-url");
+    assert_mentions(
+        home.fails(&["config", "provider", "add", "azure", "--model", "chat"]),
+        "--base-url",
+    );
 }
 
 #[test]
@@ -163,7 +197,11 @@ fn effort_and_the_limit_are_settings_of_a_model_and_flags_of_ask() {
         (Service::OpenAi, "/reasoning/effort", "/max_output_tokens"),
         (Service::Anthropic, "/output_config/effort", "/max_tokens"),
         (Service::Gemini, "/reasoning_effort", "/max_tokens"),
-        (Service::OpenRouter, "/reasoning_effort", "/max_completion_tokens"),
+        (
+            Service::OpenRouter,
+            "/reasoning_effort",
+            "/max_completion_tokens",
+        ),
     ] {
         let provider = Provider::of(service);
         provider.always(say("Hi"));
@@ -175,11 +213,17 @@ fn effort_and_the_limit_are_settings_of_a_model_and_flags_of_ask() {
         assert_eq!(sent_with(&[]), json!([null, 50_000]));
         home.json(&["config", "model", "set", &id, "--reasoning-effort", "High"]);
         assert_eq!(sent_with(&[]), json!(["high", 50_000]));
-        assert_eq!(sent_with(&["--reasoning-effort", "low", "--max-tokens", "99"]), json!(["low", 99]));
+        assert_eq!(
+            sent_with(&["--reasoning-effort", "low", "--max-tokens", "99"]),
+            json!(["low", 99])
+        );
         home.json(&["config", "model", "set", &id, "--reset"]);
         assert_eq!(sent_with(&[])[0], Value::Null);
     }
-    assert_mentions(home.fails(&["config", "model", "set", "no:such", "--reset"]), "not configured");
+    assert_mentions(
+        home.fails(&["config", "model", "set", "no:such", "--reset"]),
+        "not configured",
+    );
 }
 
 #[test]
@@ -189,35 +233,58 @@ fn the_check_says_whether_the_model_can_call_tools() {
         provider.play(script);
         home.json(&["config", "provider", "test", "local"])
     };
-    assert_eq!(check(vec![call("setup.word", json!({})), say("ready")])["canCallTools"], true);
+    assert_eq!(
+        check(vec![call("setup.word", json!({})), say("ready")])["canCallTools"],
+        true
+    );
     assert_eq!(provider.results(), [json!({"word": "ready"})]);
-    assert_eq!(check(vec![say("setup_word: {}"), say("<think>so</think>ready")])["content"], "ready");
+    assert_eq!(
+        check(vec![say("setup_word: {}"), say("<think>so</think>ready")])["content"],
+        "ready"
+    );
     let without = check(vec![say("I have no tools")]);
     assert_eq!(without["canCallTools"], false);
     assert_mentions(&without["warning"], "without calling");
     assert_mentions(
-        &check(vec![refuse(400, "small does not support tools"), say("ready")])["warning"],
+        &check(vec![
+            refuse(400, "small does not support tools"),
+            say("ready"),
+        ])["warning"],
         "tools []",
     );
 
-    provider.play([call("setup.word", json!({})), refuse(400, "the signature is missing")]);
-    assert_mentions(home.fails(&["config", "provider", "test", "local"]), "the signature is missing");
+    provider.play([
+        call("setup.word", json!({})),
+        refuse(400, "the signature is missing"),
+    ]);
+    assert_mentions(
+        home.fails(&["config", "provider", "test", "local"]),
+        "the signature is missing",
+    );
     provider.play([call("setup.word", json!({})), say("ready")]);
     let unsaved = http.post(
         "/providers/other/test",
         json!({"baseUrl": provider.url, "models": ["large"], "apiKey": " k "}),
     );
-    assert_eq!([&unsaved["model"], &unsaved["canCallTools"]], [&json!("large"), &json!(true)]);
+    assert_eq!(
+        [&unsaved["model"], &unsaved["canCallTools"]],
+        [&json!("large"), &json!(true)]
+    );
     assert_eq!(provider.received()[0].key, "Bearer k");
-    assert_eq!(each(&home.json(&["config", "provider", "list"]), "name"), json!(["local"]));
+    assert_eq!(
+        each(&home.json(&["config", "provider", "list"]), "name"),
+        json!(["local"])
+    );
 }
 
 #[test]
 fn a_model_that_is_gone_gives_those_on_offer() {
     let (home, http) = Home::serving();
     let mut names: Vec<_> = (0..40).map(|number| format!("other-{number}")).collect();
-    for (service, successor) in [(Service::Anthropic, "claude-sonnet-9"), (Service::Gemini, "gemini-9-flash")]
-    {
+    for (service, successor) in [
+        (Service::Anthropic, "claude-sonnet-9"),
+        (Service::Gemini, "gemini-9-flash"),
+    ] {
         let provider = Provider::of(service);
         provider.onboard(&home, &[]);
         names.push(successor.into());
@@ -226,9 +293,15 @@ fn a_model_that_is_gone_gives_those_on_offer() {
         assert_mentions(&error, &format!("it offers {successor}, other-0,"));
         assert_mentions(&error, &format!("and {} more", names.len() - 15));
         assert_mentions(&error, "odinn config provider models");
-        assert_eq!(home.json(&["config", "provider", "models", &service.preset()]), json!(names));
         assert_eq!(
-            http.post(&format!("/providers/{}/models", service.preset()), json!({}))["models"],
+            home.json(&["config", "provider", "models", &service.preset()]),
+            json!(names)
+        );
+        assert_eq!(
+            http.post(
+                &format!("/providers/{}/models", service.preset()),
+                json!({})
+            )["models"],
             json!(names)
         );
     }
@@ -242,12 +315,22 @@ fn the_time_travels_with_each_message_in_the_owners_zone() {
     let provider = Provider::start();
     provider.add_to(&home, "local", &[]);
     provider.always(say("Hi"));
-    let today =
-        || jiff::Timestamp::now().in_tz("Pacific/Kiritimati").unwrap().strftime("%A, %Y-%m-%d").to_string();
+    let today = || {
+        jiff::Timestamp::now()
+            .in_tz("Pacific/Kiritimati")
+            .unwrap()
+            .strftime("%A, %Y-%m-%d")
+            .to_string()
+    };
     let before = today();
     http.output("agent.run", json!({"prompt": "When?"}));
     let messages = provider.last()["messages"].take();
-    assert!([before, today()].iter().any(|day| messages[1].to_string().contains(day)), "{messages}");
+    assert!(
+        [before, today()]
+            .iter()
+            .any(|day| messages[1].to_string().contains(day)),
+        "{messages}"
+    );
     assert_mentions(&messages[1], "Pacific/Kiritimati, UTC+14:00");
     assert!(!messages[0].to_string().contains("Kiritimati"));
 }

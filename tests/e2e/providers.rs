@@ -16,22 +16,41 @@ fn hello() -> Value {
 fn failures_name_their_cause_and_only_passing_ones_are_retried() {
     let (home, http, provider) = Provider::serving();
     let delta = |delta: Value| json!({"choices": [{"delta": delta}]});
-    let cut_call =
-        delta(json!({"tool_calls": [{"index": 0, "id": "c", "function": {"name": "a", "arguments": "{"}}]}));
+    let cut_call = delta(
+        json!({"tool_calls": [{"index": 0, "id": "c", "function": {"name": "a", "arguments": "{"}}]}),
+    );
     for (script, cause) in [
-        (vec![refuse(503, "a"), refuse(429, "b"), refuse(529, "c")], "is out of order (529): c"),
+        (
+            vec![refuse(503, "a"), refuse(429, "b"), refuse(529, "c")],
+            "is out of order (529): c",
+        ),
         (vec![refuse(401, "who?")], "wants a key (401): who?"),
         (vec![refuse(429, "insufficient_quota")], "has no credit"),
-        (vec![refuse(500, "tools param requires --jinja flag")], "cannot call tools"),
-        (vec![refuse(307, "")], "redirected"),
-        (vec![Step::Refuse(200, json!({"error": {"code": 402, "message": "pay"}}))], "has no credit"),
         (
-            vec![Step::Stream(vec![delta(json!({"content": "a"})), json!({"error": "burnt"})])],
+            vec![refuse(500, "tools param requires --jinja flag")],
+            "cannot call tools",
+        ),
+        (vec![refuse(307, "")], "redirected"),
+        (
+            vec![Step::Refuse(
+                200,
+                json!({"error": {"code": 402, "message": "pay"}}),
+            )],
+            "has no credit",
+        ),
+        (
+            vec![Step::Stream(vec![
+                delta(json!({"content": "a"})),
+                json!({"error": "burnt"}),
+            ])],
             "failed while it answered: burnt",
         ),
         (vec![Step::Stream(vec![cut_call.clone()])], "broke off"),
         (
-            vec![Step::Stream(vec![cut_call, json!({"choices": [{"finish_reason": "length"}]})])],
+            vec![Step::Stream(vec![
+                cut_call,
+                json!({"choices": [{"finish_reason": "length"}]}),
+            ])],
             "ran out of tokens",
         ),
         (vec![say(" ")], "empty answer"),
@@ -44,7 +63,10 @@ fn failures_name_their_cause_and_only_passing_ones_are_retried() {
     }
     home.json(&["config", "set", "providers.local.silenceSeconds", "1"]);
     provider.play([Step::Stall("a".into())]);
-    assert_mentions(http.run("model.chat", hello()).refused(400), "silent for 1 s");
+    assert_mentions(
+        http.run("model.chat", hello()).refused(400),
+        "silent for 1 s",
+    );
     assert!(!home.state_holds("private greeting") && !home.state_holds("burnt"));
 }
 
@@ -52,22 +74,50 @@ fn failures_name_their_cause_and_only_passing_ones_are_retried() {
 fn neither_the_key_nor_a_secret_path_gets_out() {
     let (home, http, provider) = Provider::serving();
     let url = format!("{}/tok3n-in-the-path", provider.url);
-    home.json(&["config", "provider", "add", "local", "--base-url", &url, "--api-key-env", "LOCAL_API_KEY"]);
-    assert_mentions(http.run("model.chat", hello()).refused(400), "LOCAL_API_KEY");
-    assert!(
-        home.piped(&["config", "secret", "set", "LOCAL_API_KEY"], format!("\u{feff}{KEY}\r\n"))
-            .status
-            .success()
+    home.json(&[
+        "config",
+        "provider",
+        "add",
+        "local",
+        "--base-url",
+        &url,
+        "--api-key-env",
+        "LOCAL_API_KEY",
+    ]);
+    assert_mentions(
+        http.run("model.chat", hello()).refused(400),
+        "LOCAL_API_KEY",
     );
-    provider.play([say(&format!("It is {KEY}.")), refuse(404, &format!("no {url} for {KEY}"))]);
+    assert!(
+        home.piped(
+            &["config", "secret", "set", "LOCAL_API_KEY"],
+            format!("\u{feff}{KEY}\r\n")
+        )
+        .status
+        .success()
+    );
+    provider.play([
+        say(&format!("It is {KEY}.")),
+        refuse(404, &format!("no {url} for {KEY}")),
+    ]);
     provider.always(Step::HangUp);
     let mut shown: String = (0..3)
-        .map(|_| http.send("POST /run/stream", json!({"tool": "model.chat", "input": hello()})).text)
+        .map(|_| {
+            http.send(
+                "POST /run/stream",
+                json!({"tool": "model.chat", "input": hello()}),
+            )
+            .text
+        })
         .collect();
     assert_eq!(provider.received()[0].key, format!("Bearer {KEY}"));
     assert_mentions(&shown, r#""content":"It is [redacted].""#);
     home.json(&["config", "model", "default", "local:small"]);
-    shown.extend([home.text(&["audit"]), home.text(&["doctor"]), home.text(&["logs"])]);
+    shown.extend([
+        home.text(&["audit"]),
+        home.text(&["doctor"]),
+        home.text(&["logs"]),
+    ]);
     assert!(!shown.contains(KEY) && !shown.contains("tok3n"), "{shown}");
     std::fs::remove_file(home.state.join(".env")).unwrap();
     assert!(!home.state_holds(KEY));
@@ -84,14 +134,23 @@ fn each_preset_gets_the_fields_that_it_takes() {
     ] {
         provider.add_to(&home, name, &["--api-key-env", "", "--default"]);
         provider.play([say("hi")]);
-        http.output("model.chat", json!({"messages": hello()["messages"], "maxTokens": 9, "stream": true}));
-        assert!(provider.last().get(present).is_some() && provider.last().get(absent).is_none(), "{name}");
+        http.output(
+            "model.chat",
+            json!({"messages": hello()["messages"], "maxTokens": 9, "stream": true}),
+        );
+        assert!(
+            provider.last().get(present).is_some() && provider.last().get(absent).is_none(),
+            "{name}"
+        );
     }
     // An old Ollama numbers every call 0.
     let piece = |id| json!({"choices": [{"delta": {"tool_calls": [{"index": 0, "id": id, "function": {"name": "t", "arguments": ""}}]}, "finish_reason": "tool_calls"}]});
     provider.play([Step::Stream(vec![piece("a"), piece("b")])]);
     let reply = http.output("model.chat", hello());
-    assert_eq!((each(&reply["toolCalls"], "arguments"), reply.get("usage")), (json!(["{}", "{}"]), None));
+    assert_eq!(
+        (each(&reply["toolCalls"], "arguments"), reply.get("usage")),
+        (json!(["{}", "{}"]), None)
+    );
 }
 
 #[test]
@@ -99,41 +158,98 @@ fn anthropic_runs_a_tool_loop() {
     let (home, http, provider) = Provider::serving();
     home.write("a.txt", "forty-two");
     provider.add_to(&home, "anthropic", &["--default"]);
-    assert!(home.piped(&["config", "secret", "set", "ANTHROPIC_API_KEY"], KEY).status.success());
-    provider.play([call("workspace.read", json!({"path": "a.txt"})), say("42"), say("whole")]);
+    assert!(
+        home.piped(&["config", "secret", "set", "ANTHROPIC_API_KEY"], KEY)
+            .status
+            .success()
+    );
+    provider.play([
+        call("workspace.read", json!({"path": "a.txt"})),
+        say("42"),
+        say("whole"),
+    ]);
     let output = http.output("agent.run", json!({"prompt": "Read it"}));
-    assert_eq!([&output["content"], &output["usage"]["totalTokens"]], [&json!("42"), &json!(80)]);
+    assert_eq!(
+        [&output["content"], &output["usage"]["totalTokens"]],
+        [&json!("42"), &json!(80)]
+    );
     let sent = provider.received().pop().unwrap();
     assert_eq!((&*sent.path, &*sent.key), ("/v1/messages", KEY));
     assert_mentions(&sent.body["messages"][2], "forty-two");
     assert!(sent.body["system"][0]["cache_control"].is_object());
-    assert_eq!(http.output("model.chat", json!({"messages": hello()["messages"]}))["content"], "whole");
+    assert_eq!(
+        http.output("model.chat", json!({"messages": hello()["messages"]}))["content"],
+        "whole"
+    );
 }
 
 #[test]
 fn adding_a_provider_keeps_what_is_set_and_grants_what_it_needs() {
     let home = Home::default();
     home.json(&["config", "capability", "revoke", "network.access"]);
-    assert_mentions(home.fails(&["config", "provider", "add", "mine"]), "--base-url");
-    assert_mentions(home.fails(&["config", "provider", "add", "ollama"]), "--model");
     assert_mentions(
-        home.fails(&["config", "provider", "add", "a", "--base-url", "localhost:1", "--model", "m"]),
+        home.fails(&["config", "provider", "add", "mine"]),
+        "--base-url",
+    );
+    assert_mentions(
+        home.fails(&["config", "provider", "add", "ollama"]),
+        "--model",
+    );
+    assert_mentions(
+        home.fails(&[
+            "config",
+            "provider",
+            "add",
+            "a",
+            "--base-url",
+            "localhost:1",
+            "--model",
+            "m",
+        ]),
         "http://",
     );
-    home.json(&["config", "provider", "add", "a.b", "--base-url", "http://127.0.0.1:1", "--model", "m:8b"]);
+    home.json(&[
+        "config",
+        "provider",
+        "add",
+        "a.b",
+        "--base-url",
+        "http://127.0.0.1:1",
+        "--model",
+        "m:8b",
+    ]);
     home.json(&["config", "provider", "add", "groq"]);
     assert_eq!(
         home.json(&["config", "provider", "add", "a.b", "--model", "n,m:8b"])["defaultModel"],
         "a.b:m:8b"
     );
     let status = home.json(&["status"]);
-    assert_eq!(each(&status["providers"], "configured"), json!([true, false]));
-    assert_eq!(each(&status["policy"]["scopedCapabilities"], "tool"), json!(["model.chat", "agent.run"]));
-    assert_mentions(home.text(&["doctor"]), "odinn config secret set GROQ_API_KEY");
+    assert_eq!(
+        each(&status["providers"], "configured"),
+        json!([true, false])
+    );
+    assert_eq!(
+        each(&status["policy"]["scopedCapabilities"], "tool"),
+        json!(["model.chat", "agent.run"])
+    );
+    assert_mentions(
+        home.text(&["doctor"]),
+        "odinn config secret set GROQ_API_KEY",
+    );
     home.json(&["config", "provider", "remove", "a.b"]);
     assert_eq!(home.json(&["config", "get", "defaultModel"]), "");
-    assert!(!home.piped(&["config", "secret", "set", "PATH"], "x").status.success());
-    assert!(!home.piped(&["config", "secret", "set", "A_TOKEN"], "x\nB_TOKEN=y").status.success());
+    assert!(
+        !home
+            .piped(&["config", "secret", "set", "PATH"], "x")
+            .status
+            .success()
+    );
+    assert!(
+        !home
+            .piped(&["config", "secret", "set", "A_TOKEN"], "x\nB_TOKEN=y")
+            .status
+            .success()
+    );
 }
 
 #[test]
@@ -170,7 +286,13 @@ fn onboarding_saves_only_what_has_answered() {
         .expect("workspace.patch")
         .expect("and save?")
         .press("\r");
-    assert!(terminal.expect("mine:large answered: ready").wait().success() && !terminal.screen.contains(KEY));
+    assert!(
+        terminal
+            .expect("mine:large answered: ready")
+            .wait()
+            .success()
+            && !terminal.screen.contains(KEY)
+    );
     assert_eq!(provider.received()[2].key, format!("Bearer {KEY}"));
     assert_eq!(
         each(&home.json(&["config", "model", "list"])["models"], "id"),

@@ -8,7 +8,11 @@ use crate::assert_mentions;
 const PASSWORD: &str = "open-sesame_1";
 
 /// A user whose default model is at `https://provider.test`, and whose other, `near:small`, is on loopback.
-fn user_behind(provider: &Provider, front: &TlsFront, env: Vec<(&'static str, String)>) -> (Home, String) {
+fn user_behind(
+    provider: &Provider,
+    front: &TlsFront,
+    env: Vec<(&'static str, String)>,
+) -> (Home, String) {
     let mut home = Home::default();
     home.env = env;
     home.json(&[
@@ -25,7 +29,10 @@ fn user_behind(provider: &Provider, front: &TlsFront, env: Vec<(&'static str, St
     provider.add_to(&home, "near", &[]);
     provider.always(say("Hi"));
     // As Windows saves it.
-    let authority = home.write("corp.pem", format!("\u{feff}{}", front.authority_pem.replace('\n', "\r\n")));
+    let authority = home.write(
+        "corp.pem",
+        format!("\u{feff}{}", front.authority_pem.replace('\n', "\r\n")),
+    );
     (home, authority.to_string_lossy().into())
 }
 
@@ -36,8 +43,11 @@ fn the_variable_names_the_proxy_and_loopback_goes_past_it() {
     let front = TlsFront::to(provider.address, "provider.test");
     let proxy = Proxy::to(front.address, Some(("me", PASSWORD)));
     let url = format!("http://me:{PASSWORD}@{}", proxy.address);
-    let (home, authority) =
-        user_behind(&provider, &front, vec![("HTTPS_PROXY", url.clone()), ("http_proxy", url)]);
+    let (home, authority) = user_behind(
+        &provider,
+        &front,
+        vec![("HTTPS_PROXY", url.clone()), ("http_proxy", url)],
+    );
 
     let untrusted = home.fails(&["ask", "Hello"]);
     assert_mentions(&untrusted, "network.caFile");
@@ -46,7 +56,10 @@ fn the_variable_names_the_proxy_and_loopback_goes_past_it() {
     assert_eq!(home.text(&["ask", "Hello"]), "Hi\n");
     assert_eq!(proxy.take_tunnels(), ["provider.test:443"; 2]);
 
-    assert_eq!(home.text(&["ask", "--model", "near:small", "Hello"]), "Hi\n");
+    assert_eq!(
+        home.text(&["ask", "--model", "near:small", "Hello"]),
+        "Hi\n"
+    );
     assert_eq!(proxy.take_tunnels(), [""; 0]);
 }
 
@@ -56,21 +69,44 @@ fn the_setting_names_the_proxy_and_its_password_is_a_secret() {
     let provider = Provider::start();
     let front = TlsFront::to(provider.address, "provider.test");
     let proxy = Proxy::to(front.address, Some(("me", PASSWORD)));
-    let (home, authority) =
-        user_behind(&provider, &front, vec![("HTTPS_PROXY", "http://127.0.0.1:1".into())]);
+    let (home, authority) = user_behind(
+        &provider,
+        &front,
+        vec![("HTTPS_PROXY", "http://127.0.0.1:1".into())],
+    );
     home.json(&["config", "set", "network.caFile", &authority]);
-    assert_mentions(home.fails(&["ask", "Hello"]), "through the proxy 127.0.0.1:1");
+    assert_mentions(
+        home.fails(&["ask", "Hello"]),
+        "through the proxy 127.0.0.1:1",
+    );
 
     let with_password = format!("http://me:{PASSWORD}@{}", proxy.address);
     assert_mentions(
         home.fails(&["config", "set", "network.proxy", &with_password]),
         "network.proxyPasswordEnv",
     );
-    home.json(&["config", "set", "network.proxy", &format!("me@{}", proxy.address)]);
+    home.json(&[
+        "config",
+        "set",
+        "network.proxy",
+        &format!("me@{}", proxy.address),
+    ]);
     assert_mentions(home.fails(&["ask", "Hello"]), "its password");
-    home.json(&["config", "set", "network.proxyPasswordEnv", "PROXY_PASSWORD"]);
-    assert_mentions(home.fails(&["ask", "Hello"]), "odinn config secret set PROXY_PASSWORD");
-    assert!(home.piped(&["config", "secret", "set", "PROXY_PASSWORD"], PASSWORD).status.success());
+    home.json(&[
+        "config",
+        "set",
+        "network.proxyPasswordEnv",
+        "PROXY_PASSWORD",
+    ]);
+    assert_mentions(
+        home.fails(&["ask", "Hello"]),
+        "odinn config secret set PROXY_PASSWORD",
+    );
+    assert!(
+        home.piped(&["config", "secret", "set", "PROXY_PASSWORD"], PASSWORD)
+            .status
+            .success()
+    );
     assert_eq!(home.text(&["ask", "Hello"]), "Hi\n");
 
     home.write("corp.pem", "not a certificate");

@@ -31,8 +31,9 @@ fn kind(schema: &Value) -> String {
 /// A table of an object's fields.
 fn fields(schema: &Value) -> String {
     let row = |(name, field): (&String, &Value)| {
-        let required =
-            schema["required"].as_array().is_some_and(|names| names.contains(&name.as_str().into()));
+        let required = schema["required"]
+            .as_array()
+            .is_some_and(|names| names.contains(&name.as_str().into()));
         let default = match &field["default"] {
             _ if required => "required".into(),
             Value::Null => String::new(),
@@ -44,7 +45,12 @@ fn fields(schema: &Value) -> String {
             text(&field["description"]).replace('\n', " ")
         )
     };
-    let rows: String = schema["properties"].as_object().into_iter().flatten().map(row).collect();
+    let rows: String = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(row)
+        .collect();
     if rows.is_empty() {
         rows
     } else {
@@ -53,7 +59,11 @@ fn fields(schema: &Value) -> String {
 }
 
 fn names(schema: &Value) -> String {
-    let names = schema["properties"].as_object().into_iter().flatten().map(|(name, _)| format!("`{name}`"));
+    let names = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, _)| format!("`{name}`"));
     names.collect::<Vec<_>>().join(", ")
 }
 
@@ -63,7 +73,10 @@ fn commands() {
     let commands = Home::default().text(&["help", "--all"]);
     assert_current(
         "reference/commands.md",
-        &format!("# Commands\n\n{GENERATED}\n\n{introduction}\n\n{}\n", commands.trim_end()),
+        &format!(
+            "# Commands\n\n{GENERATED}\n\n{introduction}\n\n{}\n",
+            commands.trim_end()
+        ),
     );
 }
 
@@ -79,14 +92,23 @@ fn tools() {
         "remoteNode": {"enabled": true, "nodes": [{"nodeId": "a", "origin": "https://a.test", "addresses": ["127.0.0.1"], "tokenEnv": "A_TOKEN"}]}
     }"#]);
     for tool in home.json(&["tools"]).as_array().unwrap() {
-        let needs: Vec<_> = tool["capabilities"].as_array().unwrap().iter().map(text).collect();
+        let needs: Vec<_> = tool["capabilities"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(text)
+            .collect();
         page += &format!(
             "\n## `{}`\n\n{} Needs `{}`.\n",
             text(&tool["name"]),
             text(&tool["description"]),
             needs.join("`, `")
         );
-        page += &format!("{}\nOutput: {}.\n", fields(&tool["inputSchema"]), names(&tool["outputSchema"]));
+        page += &format!(
+            "{}\nOutput: {}.\n",
+            fields(&tool["inputSchema"]),
+            names(&tool["outputSchema"])
+        );
     }
     assert_current("reference/tools.md", &page);
 }
@@ -99,9 +121,13 @@ fn routes() {
     let mut page = format!("# HTTP routes\n\n{GENERATED}\n\n{introduction}\n");
     for (path, methods) in document["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {
-            let mut input = operation["requestBody"]["content"]["application/json"]["schema"].clone();
-            for parameter in
-                operation["parameters"].as_array().unwrap().iter().filter(|one| one["in"] == "query")
+            let mut input =
+                operation["requestBody"]["content"]["application/json"]["schema"].clone();
+            for parameter in operation["parameters"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|one| one["in"] == "query")
             {
                 input["properties"][text(&parameter["name"])] = parameter["schema"].clone();
                 if parameter["required"] == true {
@@ -118,9 +144,10 @@ fn routes() {
             if reply["properties"].is_object() {
                 page += &format!("\nReply: {}.\n", names(reply));
             }
-            for (reference, words) in
-                [(&reply["$ref"], "Reply:"), (&reply["items"]["$ref"], "Reply: a list, each with")]
-            {
+            for (reference, words) in [
+                (&reply["$ref"], "Reply:"),
+                (&reply["items"]["$ref"], "Reply: a list, each with"),
+            ] {
                 if let Some(pointer) = text(reference).strip_prefix('#') {
                     page += &format!("\n{words} {}.\n", names(document.pointer(pointer).unwrap()));
                 }

@@ -22,7 +22,9 @@ fn awkward_home() -> (Home, impl Fn(&Home, &str) -> String) {
         fs::hard_link(program(name), folder.join(name)).unwrap();
     }
     home.state = folder.join("the \"state\"");
-    (home, |home: &Home, words: &str| shell(home, &format!("'{AWKWARD}/odinn' {words}")))
+    (home, |home: &Home, words: &str| {
+        shell(home, &format!("'{AWKWARD}/odinn' {words}"))
+    })
 }
 
 #[test]
@@ -30,8 +32,11 @@ fn a_daemon_that_cannot_start_tells_its_manager_not_to_retry() {
     let (home, taken) = (Home::default(), TcpListener::bind("127.0.0.1:0").unwrap());
     let port = taken.local_addr().unwrap().port().to_string();
     for (manager, code) in [("systemd", 78), ("launchd", 0)] {
-        let ran =
-            home.command(program("odinnd")).args(["--service", manager, "--port", &port]).output().unwrap();
+        let ran = home
+            .command(program("odinnd"))
+            .args(["--service", manager, "--port", &port])
+            .output()
+            .unwrap();
         assert_eq!(ran.status.code(), Some(code));
     }
     assert_mentions(home.text(&["logs"]), "is in use by another program");
@@ -42,14 +47,29 @@ fn a_daemon_that_cannot_start_tells_its_manager_not_to_retry() {
 fn other_programs_read_the_definitions_as_meant() {
     let (home, odinn) = awkward_home();
     odinn(&home, "service print --manager systemd > odinn.service");
-    assert_eq!(shell(&home, "XDG_RUNTIME_DIR=$PWD systemd-analyze --user verify ./odinn.service 2>&1"), "");
+    assert_eq!(
+        shell(
+            &home,
+            "XDG_RUNTIME_DIR=$PWD systemd-analyze --user verify ./odinn.service 2>&1"
+        ),
+        ""
+    );
     let read = "service print --manager launchd | python3 -c 'import json, plistlib, sys; print(json.dumps(plistlib.loads(sys.stdin.buffer.read())))'";
     let agent: Value = serde_json::from_str(&odinn(&home, read)).unwrap();
     assert_eq!(
         agent["ProgramArguments"],
-        json!([home.root.join(AWKWARD).join("odinnd"), "--service", "launchd", "--state", home.state])
+        json!([
+            home.root.join(AWKWARD).join("odinnd"),
+            "--service",
+            "launchd",
+            "--state",
+            home.state
+        ])
     );
-    assert_eq!((&agent["KeepAlive"], &agent["RunAtLoad"]), (&json!({"SuccessfulExit": false}), &json!(true)));
+    assert_eq!(
+        (&agent["KeepAlive"], &agent["RunAtLoad"]),
+        (&json!({"SuccessfulExit": false}), &json!(true))
+    );
 }
 
 /// A user manager of the test's own, with a bare environment.
@@ -58,7 +78,13 @@ struct Manager(Child);
 impl Manager {
     fn start(home: &Home) -> Self {
         let mut command = home.command(concat!(env!("CARGO_MANIFEST_DIR"), "/user-manager"));
-        let manager = Self(command.env_remove("ODINN_STATE_DIR").stdout(Stdio::null()).spawn().unwrap());
+        let manager = Self(
+            command
+                .env_remove("ODINN_STATE_DIR")
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
         wait_for("systemd", || {
             home.command("systemctl")
                 .args(["--user", "is-active", "default.target"])
@@ -83,10 +109,13 @@ impl Drop for Manager {
 #[ignore = "needs a machine on which tests/user-manager can start"]
 fn under_systemd_it_starts_at_login_survives_a_crash_and_does_not_spin() {
     let ((mut home, odinn), runtime) = (awkward_home(), tempfile::tempdir().unwrap());
-    home.env.push(("XDG_RUNTIME_DIR", runtime.path().to_str().unwrap().into()));
+    home.env
+        .push(("XDG_RUNTIME_DIR", runtime.path().to_str().unwrap().into()));
     let manager = Manager::start(&home);
     let report = |words: &str| serde_json::from_str::<Value>(&odinn(&home, words)).unwrap();
-    report("config provider add a --base-url http://127.0.0.1:1 --model m --api-key-env SHELL_API_KEY");
+    report(
+        "config provider add a --base-url http://127.0.0.1:1 --model m --api-key-env SHELL_API_KEY",
+    );
     let installed: Value = serde_json::from_str(&shell(
         &home,
         &format!("SHELL_API_KEY=x '{AWKWARD}/odinn' service install --port 0"),
@@ -94,26 +123,45 @@ fn under_systemd_it_starts_at_login_survives_a_crash_and_does_not_spin() {
     .unwrap();
     assert_mentions(&installed["warnings"], "only this shell has SHELL_API_KEY");
     let show = |property: &str| {
-        shell(&home, &format!("systemctl --user show --value -p {property} {}", installed["name"]))
+        shell(
+            &home,
+            &format!(
+                "systemctl --user show --value -p {property} {}",
+                installed["name"]
+            ),
+        )
     };
     assert_eq!(report("status")["state"], json!(home.state));
 
-    kill_process(Pid::from_raw(show("MainPID").parse().unwrap()).unwrap(), Signal::KILL).unwrap();
-    wait_for("the restart", || (show("NRestarts") == "1" && show("ActiveState") == "active").then_some(()));
+    kill_process(
+        Pid::from_raw(show("MainPID").parse().unwrap()).unwrap(),
+        Signal::KILL,
+    )
+    .unwrap();
+    wait_for("the restart", || {
+        (show("NRestarts") == "1" && show("ActiveState") == "active").then_some(())
+    });
     report("stop");
     report("service install");
     report("stop");
     assert_eq!(report("service status")["running"], false);
     odinn(&home, "start --no-open");
-    assert!(report("restart")["gateway"].is_string() && report("service status")["running"] == true);
+    assert!(
+        report("restart")["gateway"].is_string() && report("service status")["running"] == true
+    );
 
     drop(manager);
     let _manager = Manager::start(&home);
-    wait_for("the start at login", || (show("ActiveState") == "active").then_some(()));
+    wait_for("the start at login", || {
+        (show("ActiveState") == "active").then_some(())
+    });
 
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = taken.local_addr().unwrap().port().to_string();
-    assert_mentions(home.fails(&["service", "install", "--port", &port]), "is in use");
+    assert_mentions(
+        home.fails(&["service", "install", "--port", &port]),
+        "is in use",
+    );
     assert!(show("ActiveState") == "active" && show("ExecStart").contains("--port 0"));
     shell(
         &home,

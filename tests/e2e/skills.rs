@@ -9,7 +9,10 @@ fn a_skill_is_named_once_enabled_loaded_on_demand_and_grants_nothing() {
     let text = "\u{feff}---\r\nname: release\r\ndescription: >\r\n  Cuts a\r\n  release\r\nallowed-tools: workspace.mutate\r\n---\r\nBump the version.\r\n";
     home.write("release/SKILL.md", text);
     home.write("release/references/steps.md", "Tag it.");
-    assert_eq!(home.json(&["skill", "add", "release"])["skill"]["enabled"], false);
+    assert_eq!(
+        home.json(&["skill", "add", "release"])["skill"]["enabled"],
+        false
+    );
     provider.play([say("Hi")]);
     http.output("agent.run", json!({"prompt": "Hi"}));
     assert!(!provider.last().to_string().contains("Cuts a release"));
@@ -17,8 +20,14 @@ fn a_skill_is_named_once_enabled_loaded_on_demand_and_grants_nothing() {
     home.json(&["skill", "enable", "release"]);
     provider.play([
         call("skill.load", json!({"name": "release"})),
-        call("skill.load", json!({"name": "release", "file": "references/steps.md"})),
-        call("workspace.mutate", json!({"operation": "mkdir", "path": "dist"})),
+        call(
+            "skill.load",
+            json!({"name": "release", "file": "references/steps.md"}),
+        ),
+        call(
+            "workspace.mutate",
+            json!({"operation": "mkdir", "path": "dist"}),
+        ),
     ]);
     assert_eq!(
         http.run("agent.run", json!({"prompt": "Release"})).ok()["pendingApproval"]["tool"],
@@ -26,10 +35,14 @@ fn a_skill_is_named_once_enabled_loaded_on_demand_and_grants_nothing() {
     );
     let first = provider.received()[0].body.to_string();
     assert!(first.contains("release: Cuts a release") && !first.contains("Bump"));
-    assert_eq!(crate::each(&provider.results().into(), "content"), json!(["Bump the version.", "Tag it."]));
+    assert_eq!(
+        crate::each(&provider.results().into(), "content"),
+        json!(["Bump the version.", "Tag it."])
+    );
 
     home.json(&["skill", "add", "release/SKILL.md"]);
-    http.run("skill.load", json!({"name": "release"})).refused(404);
+    http.run("skill.load", json!({"name": "release"}))
+        .refused(404);
     home.json(&["skill", "remove", "release"]);
     assert_eq!(home.json(&["skill", "list"])["skills"], json!([]));
     home.write(

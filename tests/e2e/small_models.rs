@@ -22,15 +22,25 @@ fn arguments_are_read_by_the_schema_and_the_approval_shows_them_as_read() {
     http.run("agent.run", json!({"prompt": "Go"}));
     let results = provider.results();
     assert_eq!(results[0]["content"], "3\n");
-    assert_eq!(each(&results[1]["entries"], "path"), json!(["dir", "dir/a.txt"]));
+    assert_eq!(
+        each(&results[1]["entries"], "path"),
+        json!(["dir", "dir/a.txt"])
+    );
     assert_eq!(results[2]["matchingLines"], 1);
     let approval = http.get("/approvals").ok()[0].take();
-    assert_eq!(approval["input"]["patches"], json!([{"find": "2", "replace": "", "occurrence": 1}]));
+    assert_eq!(
+        approval["input"]["patches"],
+        json!([{"find": "2", "replace": "", "occurrence": 1}])
+    );
     home.json(&["approve", approval["id"].as_str().unwrap()]);
     provider.wait_for_requests(5);
     assert_eq!(std::fs::read_to_string(file).unwrap(), "1\n\n3\n");
     assert_mentions(
-        http.run("workspace.readText", json!({"path": "dir/a.txt", "startLine": "3"})).refused(400),
+        http.run(
+            "workspace.readText",
+            json!({"path": "dir/a.txt", "startLine": "3"}),
+        )
+        .refused(400),
         "startLine",
     );
 }
@@ -39,15 +49,26 @@ fn arguments_are_read_by_the_schema_and_the_approval_shows_them_as_read() {
 fn a_made_up_cursor_a_dotted_path_and_a_move_by_path_are_understood() {
     let (home, http, provider) = Provider::serving();
     home.write("dir/a.txt", "RETRY_LIMIT = 3\n");
-    ["init", "add .", "commit -m First"].into_iter().for_each(|line| drop(home.git(line)));
+    ["init", "add .", "commit -m First"]
+        .into_iter()
+        .for_each(|line| drop(home.git(line)));
     provider.play([
-        call("workspace.search", json!({"query": "retry limit", "cursor": "start"})),
+        call(
+            "workspace.search",
+            json!({"query": "retry limit", "cursor": "start"}),
+        ),
         call("git.log", json!({"path": "./dir/"})),
-        call("workspace.mutate", json!({"operation": "move", "path": "dir/a.txt", "to": "b.txt"})),
+        call(
+            "workspace.mutate",
+            json!({"operation": "move", "path": "dir/a.txt", "to": "b.txt"}),
+        ),
     ]);
     let paused = http.run("agent.run", json!({"prompt": "Go"})).ok();
     let results = provider.results();
-    assert_eq!((&results[0]["matchingLines"], &results[1]["commitCount"]), (&json!(1), &json!(1)));
+    assert_eq!(
+        (&results[0]["matchingLines"], &results[1]["commitCount"]),
+        (&json!(1), &json!(1))
+    );
     assert_eq!(paused["pendingApproval"]["input"]["from"], "dir/a.txt");
 }
 
@@ -57,7 +78,10 @@ fn a_local_server_samples_coolly_when_it_has_tools() {
     provider.add_to(&home, "llamacpp", &[]);
     provider.always(say("Hello"));
     let temperature = |tool, model| {
-        http.output(tool, json!({"messages": [{"role": "user", "content": "Hi"}], "model": model}));
+        http.output(
+            tool,
+            json!({"messages": [{"role": "user", "content": "Hi"}], "model": model}),
+        );
         provider.last()["temperature"].take()
     };
     assert_eq!(temperature("agent.run", "llamacpp:small"), 0.1);
@@ -81,7 +105,10 @@ fn a_call_written_as_text_is_admitted_like_any_and_never_shown() {
     assert_eq!(home.text(&["ask", "Go"]), "Done\n");
     let results = provider.results();
     assert_eq!(results[0]["content"], "<function=git_log></function>\n");
-    assert_mentions(&results[1]["error"]["message"], "read_file. The tools are: workspace_");
+    assert_mentions(
+        &results[1]["error"]["message"],
+        "read_file. The tools are: workspace_",
+    );
     assert_eq!(results[2]["ok"], false);
     assert_mentions(&results[3], "was not offered");
     assert!(!home.text(&["runs"]).contains("git.log"));
@@ -91,8 +118,14 @@ fn a_call_written_as_text_is_admitted_like_any_and_never_shown() {
 fn thinking_that_only_ends_in_the_text_is_withdrawn() {
     let (home, http, provider) = Provider::serving();
     provider.always(say("The user wants a greeting.</think>Hello"));
-    assert_eq!(http.output("agent.run", json!({"prompt": "Hi"}))["content"], "Hello");
-    assert_mentions(String::from_utf8_lossy(&home.odinn(&["ask", "Hi"]).stderr), "thinking, not its answer");
+    assert_eq!(
+        http.output("agent.run", json!({"prompt": "Hi"}))["content"],
+        "Hello"
+    );
+    assert_mentions(
+        String::from_utf8_lossy(&home.odinn(&["ask", "Hi"]).stderr),
+        "thinking, not its answer",
+    );
 }
 
 #[test]
@@ -103,10 +136,20 @@ fn a_model_is_told_how_to_put_a_failure_right() {
     provider.play([
         call("workspace.readText", json!({"file": "db.py"})),
         call("workspace.readText", json!({"path": "src/db.py"})),
-        call("workspace.patch", json!({"path": "db.py", "find": "mysql", "replace": "x"})),
+        call(
+            "workspace.patch",
+            json!({"path": "db.py", "find": "mysql", "replace": "x"}),
+        ),
         call("workspace.readText", json!({"path": "db.py"})),
         Step::Call(
-            (0..70).map(|line| ("workspace.search".into(), json!({"query": line}).to_string())).collect(),
+            (0..70)
+                .map(|line| {
+                    (
+                        "workspace.search".into(),
+                        json!({"query": line}).to_string(),
+                    )
+                })
+                .collect(),
         ),
         say("Done"),
     ]);
@@ -123,7 +166,10 @@ fn a_model_is_told_how_to_put_a_failure_right() {
 fn a_models_words_find_the_names_made_of_them() {
     let (home, http, provider) = Provider::serving();
     home.write("a.txt", "MAX_AGE\nmaxAge\nmax-age\nmax age\nmax.age\n");
-    provider.play([call("workspace.search", json!({"query": "max age"})), say("Done")]);
+    provider.play([
+        call("workspace.search", json!({"query": "max age"})),
+        say("Done"),
+    ]);
     http.output("agent.run", json!({"prompt": "Go"}));
     assert_eq!(provider.results()[0]["matchingLines"], 4);
     let literal = http.output("workspace.search", json!({"query": "max age"}));

@@ -17,38 +17,70 @@ const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures");
 fn unpacked(archive: &Path) -> Home {
     let home = Home::default();
     assert!(
-        home.command("tar").arg("-xzf").arg(archive).arg("-C").arg(&home.root).status().unwrap().success()
+        home.command("tar")
+            .arg("-xzf")
+            .arg(archive)
+            .arg("-C")
+            .arg(&home.root)
+            .status()
+            .unwrap()
+            .success()
     );
     home
 }
 
 fn assert_whole(home: &Home) {
-    assert_eq!(home.json(&["audit", "verify"])["retiredKeyIds"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        home.json(&["audit", "verify"])["retiredKeyIds"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
     assert_eq!(home.json(&["config", "get", "jobs.concurrency"]), 2);
-    assert_eq!(each(&home.json(&["projects"])["projects"], "name"), json!(["Workspace", "Garden"]));
+    assert_eq!(
+        each(&home.json(&["projects"])["projects"], "name"),
+        json!(["Workspace", "Garden"])
+    );
     assert_eq!(
         home.json(&["session", "search", "--query", "october"])["messages"][0]["sessionTitle"],
         "Tulips"
     );
-    assert_eq!(home.json(&["goals"])["goals"][0]["title"], "A spring border");
+    assert_eq!(
+        home.json(&["goals"])["goals"][0]["title"],
+        "A spring border"
+    );
     assert_eq!(
         home.json(&["memory", "recall", "--query", "soil"])["memories"][0]["text"],
         "The soil is clay"
     );
-    assert_eq!(home.json(&["cron", "run", "yearly"])["result"]["output"]["text"], "sealed");
+    assert_eq!(
+        home.json(&["cron", "run", "yearly"])["result"]["output"]["text"],
+        "sealed"
+    );
     assert_eq!(home.json(&["job", "show", "echo"])["status"], "completed");
-    assert_eq!(home.json(&["tasks", "--query", "workspace.mutate"])["summary"]["completed"], 1);
+    assert_eq!(
+        home.json(&["tasks", "--query", "workspace.mutate"])["summary"]["completed"],
+        1
+    );
 }
 
 #[test]
 fn every_stored_state_and_backup_opens_whole() {
-    let archives = fs::read_dir(FIXTURES).unwrap().map(|entry| entry.unwrap().path());
+    let archives = fs::read_dir(FIXTURES)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let archives: Vec<_> = archives.filter(|path| path.extension().is_some()).collect();
     assert!(!archives.is_empty());
     for archive in archives {
         let (home, elsewhere) = (unpacked(&archive), Home::default());
         assert_whole(&home);
-        elsewhere.json(&["restore", "--confirm", "--input", home.root.join("backup").to_str().unwrap()]);
+        elsewhere.json(&[
+            "restore",
+            "--confirm",
+            "--input",
+            home.root.join("backup").to_str().unwrap(),
+        ]);
         assert_whole(&elsewhere);
     }
 }
@@ -56,13 +88,24 @@ fn every_stored_state_and_backup_opens_whole() {
 #[test]
 fn an_older_state_is_backed_up_and_migrated_and_a_newer_one_left_alone() {
     let home = unpacked(&Path::new(FIXTURES).join("format-7.tar.gz"));
-    assert_eq!(home.json(&["state", "migrate", "--dry-run"])["steps"][0]["from"], 7);
+    assert_eq!(
+        home.json(&["state", "migrate", "--dry-run"])["steps"][0]["from"],
+        7
+    );
     assert_eq!(home.json(&["state", "status"])["pendingMigration"], true);
     assert_whole(&home);
     let status = home.json(&["state", "status"]);
     assert_eq!(status["pendingMigration"], false);
-    assert_eq!(status["lastMigration"]["backup"], status["backups"]["latest"]);
-    home.json(&["restore", "--confirm", "--input", status["backups"]["latest"].as_str().unwrap()]);
+    assert_eq!(
+        status["lastMigration"]["backup"],
+        status["backups"]["latest"]
+    );
+    home.json(&[
+        "restore",
+        "--confirm",
+        "--input",
+        status["backups"]["latest"].as_str().unwrap(),
+    ]);
     assert_whole(&home);
 
     home.json(&["stop"]);
@@ -80,8 +123,12 @@ fn a_kill_during_a_migration_loses_nothing() {
     older().start();
     let (whole, mut random) = (began.elapsed(), fastrand::Rng::with_seed(1));
     for home in std::iter::repeat_with(older).take(5) {
-        let mut daemon =
-            home.command(program("odinnd")).args(["--port", "0"]).stderr(Stdio::null()).spawn().unwrap();
+        let mut daemon = home
+            .command(program("odinnd"))
+            .args(["--port", "0"])
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         std::thread::sleep(whole.mul_f64(random.f64()));
         daemon.kill().and_then(|()| daemon.wait()).unwrap();
         assert_whole(&home);
@@ -96,8 +143,13 @@ fn a_chat_and_a_paused_run_of_format_11_go_on() {
     let provider = Provider::of(Service::Anthropic);
     provider.add_to(&home, "old", &[]);
     provider.play([say("No goal, then"), say("Still north")]);
-    home.json(&["deny", http.get("/approvals").ok()[0]["id"].as_str().unwrap()]);
-    let answer = wait_for("the answer", || http.get("/inbox").ok()["answers"].get(0).cloned());
+    home.json(&[
+        "deny",
+        http.get("/approvals").ok()[0]["id"].as_str().unwrap(),
+    ]);
+    let answer = wait_for("the answer", || {
+        http.get("/inbox").ok()["answers"].get(0).cloned()
+    });
     assert_eq!(answer["content"], "No goal, then");
     assert_mentions(&provider.last()["system"], "clay soil");
 

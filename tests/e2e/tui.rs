@@ -39,7 +39,9 @@ impl<'a> Tmux<'a> {
     }
 
     fn expect(&self, text: &str) -> String {
-        wait_for(text, || Some(self.run(&["capture-pane", "-p"])).filter(|screen| screen.contains(text)))
+        wait_for(text, || {
+            Some(self.run(&["capture-pane", "-p"])).filter(|screen| screen.contains(text))
+        })
     }
 
     fn press(&self, key: &str) -> &Self {
@@ -49,7 +51,11 @@ impl<'a> Tmux<'a> {
 
     fn assert_restored(&self) {
         assert_eq!(self.expect("restored").trim(), "restored");
-        assert_eq!(self.run(&["display", "-p", "#{alternate_on} #{cursor_flag}"]).trim(), "0 1");
+        assert_eq!(
+            self.run(&["display", "-p", "#{alternate_on} #{cursor_flag}"])
+                .trim(),
+            "0 1"
+        );
     }
 }
 
@@ -63,18 +69,30 @@ impl Drop for Tmux<'_> {
 fn it_follows_the_daemon_and_answers_approvals() {
     let (mut home, http, provider) = Provider::serving();
     let write = |path| {
-        call("workspace.mutate", json!({"operation": "write", "path": path, "content": "one\x1b[2J\n"}))
+        call(
+            "workspace.mutate",
+            json!({"operation": "write", "path": path, "content": "one\x1b[2J\n"}),
+        )
     };
     provider.play([write("yes.txt"), write("no.txt"), say("Done")]);
     {
         let tmux = Tmux::open(&home);
         tmux.expect("Nothing waits for you.");
-        http.post("/cron", json!({"name": "Morning\x1b[2J", "schedule": "@daily", "tool": "git.status"}));
-        http.post("/jobs", json!({"tool": "agent.run", "input": {"prompt": "Write"}}));
+        http.post(
+            "/cron",
+            json!({"name": "Morning\x1b[2J", "schedule": "@daily", "tool": "git.status"}),
+        );
+        http.post(
+            "/jobs",
+            json!({"tool": "agent.run", "input": {"prompt": "Write"}}),
+        );
         let screen = tmux.expect("Approvals (1)");
-        for shown in
-            ["local:small", "awaiting-approval agent.run", "Morning\u{fffd}[2J", "task.approval_required"]
-        {
+        for shown in [
+            "local:small",
+            "awaiting-approval agent.run",
+            "Morning\u{fffd}[2J",
+            "task.approval_required",
+        ] {
             assert_mentions(&screen, shown);
         }
         tmux.press("Enter").expect(r"+one\x1b[2J");
@@ -93,10 +111,16 @@ fn it_approves_only_what_has_been_read_to_its_end() {
     let (home, http, provider) = Provider::serving();
     let content = format!("{}{}+hidden\n", "line\n".repeat(20), " ".repeat(75));
     provider.play([
-        call("workspace.mutate", json!({"operation": "write", "path": "a", "content": content})),
+        call(
+            "workspace.mutate",
+            json!({"operation": "write", "path": "a", "content": content}),
+        ),
         say("Done"),
     ]);
-    http.post("/jobs", json!({"tool": "agent.run", "input": {"prompt": "Write"}}));
+    http.post(
+        "/jobs",
+        json!({"tool": "agent.run", "input": {"prompt": "Write"}}),
+    );
     let tmux = Tmux::open(&home);
     tmux.expect("Approvals (1)");
     tmux.press("Enter").expect("more lines below");
@@ -117,6 +141,12 @@ fn it_outlasts_the_daemon_and_restores_the_terminal_on_a_signal() {
     home.json(&["run", "--tool", "job.healthcheck"]);
     tmux.expect("task.completed");
     let pid = std::fs::read_to_string(home.workspace.join("pid")).unwrap();
-    assert!(home.command("kill").arg(pid.trim()).status().unwrap().success());
+    assert!(
+        home.command("kill")
+            .arg(pid.trim())
+            .status()
+            .unwrap()
+            .success()
+    );
     tmux.assert_restored();
 }

@@ -11,8 +11,17 @@ use crate::{assert_mentions, each};
 /// Runs a shell script in the home folder, and gives its stdout.
 #[track_caller]
 pub fn shell(home: &Home, script: &str) -> String {
-    let ran = home.command("sh").current_dir(&home.root).args(["-ec", script]).output().unwrap();
-    assert!(ran.status.success(), "{script}: {}", String::from_utf8_lossy(&ran.stderr));
+    let ran = home
+        .command("sh")
+        .current_dir(&home.root)
+        .args(["-ec", script])
+        .output()
+        .unwrap();
+    assert!(
+        ran.status.success(),
+        "{script}: {}",
+        String::from_utf8_lossy(&ran.stderr)
+    );
     String::from_utf8(ran.stdout).unwrap().trim().into()
 }
 
@@ -30,8 +39,7 @@ fn scripted_release(home: &Home, script: &str, spoil: &str) -> String {
     path.to_str().unwrap().into()
 }
 
-const UNWELL: &str =
-    r#"case $1 in --version) echo 50.0.0;; state) echo {};; init) ;; *) echo unwell >&2; exit 1;; esac"#;
+const UNWELL: &str = r#"case $1 in --version) echo 50.0.0;; state) echo {};; init) ;; *) echo unwell >&2; exit 1;; esac"#;
 
 #[test]
 fn a_release_that_is_not_right_changes_nothing() {
@@ -62,7 +70,12 @@ fn a_release_that_is_not_right_changes_nothing() {
     }
     let manifest = scripted_release(&home, UNWELL, "");
     assert_eq!(
-        home.json(&["update", "check", "--manifest", &format!("file://{manifest}")])["updateAvailable"],
+        home.json(&[
+            "update",
+            "check",
+            "--manifest",
+            &format!("file://{manifest}")
+        ])["updateAvailable"],
         true
     );
     refused("http://127.0.0.1:1/manifest.json", "Plain HTTP");
@@ -76,7 +89,10 @@ fn a_release_that_is_not_right_changes_nothing() {
     http.get("/status").ok();
 
     refused(&scripted_release(&home, UNWELL, ""), "was undone");
-    assert_eq!(home.json(&["status"])["gateway"], format!("http://127.0.0.1:{}/", http.port));
+    assert_eq!(
+        home.json(&["status"])["gateway"],
+        format!("http://127.0.0.1:{}/", http.port)
+    );
 }
 
 #[test]
@@ -87,10 +103,21 @@ fn with_a_key_only_a_signed_manifest_counts() {
         &home,
         "openssl genpkey -algorithm ed25519 -out key; openssl pkey -in key -pubout -outform DER | tail -c 32 | od -An -tx1 | tr -d ' \\n'",
     );
-    home.json(&["config", "set", "update", &json!({"manifestUrl": manifest, "publicKey": key}).to_string()]);
+    home.json(&[
+        "config",
+        "set",
+        "update",
+        &json!({"manifestUrl": manifest, "publicKey": key}).to_string(),
+    ]);
     assert_mentions(home.fails(&["update", "check"]), "asks for a signature");
-    shell(&home, "openssl pkeyutl -sign -rawin -inkey key -in r/manifest.json -out r/manifest.json.sig");
-    assert_eq!(home.json(&["update", "check"])["availableReleaseChannel"], "stable");
+    shell(
+        &home,
+        "openssl pkeyutl -sign -rawin -inkey key -in r/manifest.json -out r/manifest.json.sig",
+    );
+    assert_eq!(
+        home.json(&["update", "check"])["availableReleaseChannel"],
+        "stable"
+    );
     shell(&home, "echo >> r/manifest.json");
     assert_mentions(home.fails(&["update", "check"]), "was not signed");
 }
@@ -98,9 +125,15 @@ fn with_a_key_only_a_signed_manifest_counts() {
 #[test]
 fn uninstall_removes_only_what_is_odinns() {
     let home = Home::default();
-    shell(&home, "mkdir -p a/bin b/versions/mine; touch a/bin/odinn; ln -s work c");
+    shell(
+        &home,
+        "mkdir -p a/bin b/versions/mine; touch a/bin/odinn; ln -s work c",
+    );
     for prefix in ["../a", "../b", "../c/"] {
-        assert_mentions(home.fails(&["uninstall", "--prefix", prefix]), "is a link or is not Odinn's");
+        assert_mentions(
+            home.fails(&["uninstall", "--prefix", prefix]),
+            "is a link or is not Odinn's",
+        );
     }
     assert_mentions(
         home.fails(&["uninstall", "--remove-state", "--force", "--state", "."]),
@@ -108,7 +141,10 @@ fn uninstall_removes_only_what_is_odinns() {
     );
     home.json(&["init"]);
     fs::write(home.state.join("notes.txt"), "").unwrap();
-    assert_eq!(home.json(&["uninstall", "--remove-state", "--confirm"])["retainedState"], Value::Null);
+    assert_eq!(
+        home.json(&["uninstall", "--remove-state", "--confirm"])["retainedState"],
+        Value::Null
+    );
     assert_eq!(shell(&home, "ls -A state"), "notes.txt");
 }
 
@@ -117,7 +153,10 @@ fn uninstall_removes_only_what_is_odinns() {
 fn the_whole_round_keeps_the_data() {
     let home = Home::default();
     let newer = PathBuf::from(std::env::var("ODINN_TEST_RELEASE").unwrap()).join("manifest.json");
-    let (built, packaging) = (program("odinn"), Path::new(env!("CARGO_MANIFEST_DIR")).join("../packaging"));
+    let (built, packaging) = (
+        program("odinn"),
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../packaging"),
+    );
     shell(
         &home,
         &format!(
@@ -126,22 +165,48 @@ fn the_whole_round_keeps_the_data() {
             built.parent().unwrap().display()
         ),
     );
-    assert!(!home.state.exists() && home.root.join("my apps/share/man/man1/odinn-state-backup.1").exists());
+    assert!(
+        !home.state.exists()
+            && home
+                .root
+                .join("my apps/share/man/man1/odinn-state-backup.1")
+                .exists()
+    );
     let odinn = |words: &str| shell(&home, &format!("'my apps/bin/odinn' {words}"));
     let report = |words: &str| serde_json::from_str::<Value>(&odinn(words)).unwrap();
     report("memory remember --text Kept");
     let started = odinn("start --port 0 --no-open");
-    let (first, http) = (odinn("--version"), home.client(odinn_tests::port_in(&started)));
+    let (first, http) = (
+        odinn("--version"),
+        home.client(odinn_tests::port_in(&started)),
+    );
 
     let updated = report(&format!("update --manifest '{}'", newer.display()));
-    assert!(updated["version"] != first && http.get("/status").ok()["version"] == updated["version"]);
-    assert_mentions(String::from_utf8_lossy(&home.odinn(&["runs"]).stderr), "`odinn restart`");
+    assert!(
+        updated["version"] != first && http.get("/status").ok()["version"] == updated["version"]
+    );
+    assert_mentions(
+        String::from_utf8_lossy(&home.odinn(&["runs"]).stderr),
+        "`odinn restart`",
+    );
     report("memory remember --text Later");
-    assert_eq!(report("rollback")["versionId"], updated["previousVersionId"]);
-    assert_eq!((odinn("--version"), &http.get("/status").ok()["version"]), (first.clone(), &json!(first)));
-    assert_eq!(report("audit --type application.rolled_back")[0]["data"]["to"], first);
+    assert_eq!(
+        report("rollback")["versionId"],
+        updated["previousVersionId"]
+    );
+    assert_eq!(
+        (odinn("--version"), &http.get("/status").ok()["version"]),
+        (first.clone(), &json!(first))
+    );
+    assert_eq!(
+        report("audit --type application.rolled_back")[0]["data"]["to"],
+        first
+    );
 
     report("uninstall");
     assert!(!home.root.join("my apps").exists() && home.json(&["stop"])["wasRunning"] == false);
-    assert_eq!(each(&home.json(&["memory", "search"])["memories"], "text"), json!(["Later", "Kept"]));
+    assert_eq!(
+        each(&home.json(&["memory", "search"])["memories"], "text"),
+        json!(["Later", "Kept"])
+    );
 }

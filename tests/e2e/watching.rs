@@ -8,24 +8,43 @@ use crate::{assert_mentions, python};
 #[test]
 fn metrics_need_the_token_and_log_lines_are_json_with_the_request_id() {
     let (home, http) = Home::serving();
-    http.with("x-odinn-request-id", "mine-1").output("text.echo", json!({}));
+    http.with("x-odinn-request-id", "mine-1")
+        .output("text.echo", json!({}));
     http.get("/memory?query=private-words").ok();
     Client::new(http.port).get("/metrics").refused(401);
     let metrics = http.get("/metrics").text;
-    assert_mentions(&metrics, "odinn_runs{status=\"completed\",tool=\"text.echo\"} 1\n");
-    assert_mentions(&metrics, "odinn_http_request_duration_seconds_count{status=\"401\"} 1\n");
+    assert_mentions(
+        &metrics,
+        "odinn_runs{status=\"completed\",tool=\"text.echo\"} 1\n",
+    );
+    assert_mentions(
+        &metrics,
+        "odinn_http_request_duration_seconds_count{status=\"401\"} 1\n",
+    );
 
     let log = home.text(&["logs"]);
-    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let mine = lines.iter().find(|line| line["requestId"] == "mine-1").unwrap();
-    assert_eq!((&mine["message"], &mine["status"]), (&json!("POST /run"), &json!(200)));
+    let lines: Vec<Value> = log
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    let mine = lines
+        .iter()
+        .find(|line| line["requestId"] == "mine-1")
+        .unwrap();
+    assert_eq!(
+        (&mine["message"], &mine["status"]),
+        (&json!("POST /run"), &json!(200))
+    );
     assert!(!log.contains("private-words"));
 }
 
 #[test]
 fn a_channel_starts_off_fails_without_its_token_and_is_only_of_one_type() {
     let (home, http) = Home::serving();
-    assert_mentions(home.fails(&["config", "channel", "add", "slack", "work"]), "unsupported");
+    assert_mentions(
+        home.fails(&["config", "channel", "add", "slack", "work"]),
+        "unsupported",
+    );
     let added = home.json(&[
         "config",
         "channel",
@@ -39,9 +58,18 @@ fn a_channel_starts_off_fails_without_its_token_and_is_only_of_one_type() {
     ]);
     assert_eq!(added["channels"][0]["state"], "stopped");
     let schedule = |to| {
-        home.odinn(&["cron", "add", "--schedule", "@yearly", "--prompt", "Hi", "--deliver-to", to])
-            .status
-            .success()
+        home.odinn(&[
+            "cron",
+            "add",
+            "--schedule",
+            "@yearly",
+            "--prompt",
+            "Hi",
+            "--deliver-to",
+            to,
+        ])
+        .status
+        .success()
     };
     assert!(schedule("tg:7") && !schedule("tg:8"));
     // With no token, nothing is sent anywhere.
@@ -49,8 +77,14 @@ fn a_channel_starts_off_fails_without_its_token_and_is_only_of_one_type() {
     odinn_tests::wait_for("it to fail", || {
         (http.get("/channels").ok()["channels"][0]["state"] == "failed").then_some(())
     });
-    assert_mentions(&http.get("/diagnostics").ok()["findings"], "odinn config secret set BOT_TOKEN");
-    assert_eq!(home.json(&["config", "channel", "remove", "tg"])["channels"], json!([]));
+    assert_mentions(
+        &http.get("/diagnostics").ok()["findings"],
+        "odinn config secret set BOT_TOKEN",
+    );
+    assert_eq!(
+        home.json(&["config", "channel", "remove", "tg"])["channels"],
+        json!([])
+    );
 }
 
 #[test]
@@ -68,15 +102,21 @@ fn schemathesis_finds_nothing() {
     for module in ["capsules", "counterfactual"] {
         home.json(&["experimental", "enable", module, "--confirm-impact"]);
     }
-    let mut schemathesis = home.command(std::path::Path::new(&python()).with_file_name("schemathesis"));
+    let mut schemathesis =
+        home.command(std::path::Path::new(&python()).with_file_name("schemathesis"));
     schemathesis.args([
         "--config-file",
         concat!(env!("CARGO_MANIFEST_DIR"), "/python/schemathesis.toml"),
         "run",
     ]);
     schemathesis.arg(format!("http://127.0.0.1:{}/openapi.json", http.port));
-    let ran =
-        schemathesis.args(["--header", &format!("Authorization: Bearer {}", home.token())]).output().unwrap();
+    let ran = schemathesis
+        .args([
+            "--header",
+            &format!("Authorization: Bearer {}", home.token()),
+        ])
+        .output()
+        .unwrap();
     assert!(
         ran.status.success(),
         "{}{}",

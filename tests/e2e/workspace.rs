@@ -14,17 +14,37 @@ fn nothing_outside_or_sensitive_is_read() {
     symlink(&outside, home.workspace.join("link")).unwrap();
     symlink(&home.root, home.workspace.join("folder")).unwrap();
     fs::hard_link(&outside, home.workspace.join("twin")).unwrap();
-    assert!(home.command("mkfifo").arg("pipe").status().unwrap().success());
+    assert!(
+        home.command("mkfifo")
+            .arg("pipe")
+            .status()
+            .unwrap()
+            .success()
+    );
     for path in [".env", "a/.ENV.local", "a/id.pem", ".git/config"] {
         home.write(path, "secret");
-        assert_mentions(http.run("workspace.read", json!({"path": path})).refused(400), "sensitive");
+        assert_mentions(
+            http.run("workspace.read", json!({"path": path}))
+                .refused(400),
+            "sensitive",
+        );
     }
-    for path in
-        ["../outside", outside.to_str().unwrap(), "link", "folder/outside", "twin", "pipe", "a\\..\\b"]
-    {
-        http.run("workspace.read", json!({"path": path})).refused(400);
+    for path in [
+        "../outside",
+        outside.to_str().unwrap(),
+        "link",
+        "folder/outside",
+        "twin",
+        "pipe",
+        "a\\..\\b",
+    ] {
+        http.run("workspace.read", json!({"path": path}))
+            .refused(400);
     }
-    assert_eq!(http.output("workspace.search", json!({"query": "secret"}))["matches"], json!([]));
+    assert_eq!(
+        http.output("workspace.search", json!({"query": "secret"}))["matches"],
+        json!([])
+    );
 }
 
 #[test]
@@ -52,14 +72,22 @@ fn listing_ignores_what_git_ignores() {
         "\u{feff}*.log\r\n!keep.log\r\n/top\r\nbuild/\r\n# note\r\ndeep/**/x\r\n\\#hash\r\n",
     );
     home.write("sub/.gitignore", "local\n!*.log");
-    let paths =
-        "a.log keep.log top sub/top sub/b.log sub/local local build/a sub/build deep/1/2/x deep/y #hash";
+    let paths = "a.log keep.log top sub/top sub/b.log sub/local local build/a sub/build deep/1/2/x deep/y #hash";
     paths.split(' ').for_each(|path| drop(home.write(path, "")));
     let listing = http.output("workspace.list", json!({"recursive": true}));
-    let files = listing["entries"].as_array().unwrap().iter().filter(|entry| entry["type"] == "file");
+    let files = listing["entries"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|entry| entry["type"] == "file");
     let mut ours: Vec<_> = files.map(|entry| entry["path"].as_str().unwrap()).collect();
     ours.sort_unstable();
-    assert_eq!(ours, home.git("ls-files --others --exclude-standard").lines().collect::<Vec<_>>());
+    assert_eq!(
+        ours,
+        home.git("ls-files --others --exclude-standard")
+            .lines()
+            .collect::<Vec<_>>()
+    );
 }
 
 #[test]
@@ -68,7 +96,10 @@ fn a_byte_limit_never_splits_a_character() {
     for (prefix, expected) in [("", "界"), ("a", "a界"), ("ab", "ab")] {
         home.write("wide", format!("{prefix}{}", "界".repeat(2000)));
         for tool in ["workspace.read", "workspace.readText"] {
-            assert_eq!(http.output(tool, json!({"path": "wide", "maxBytes": 4}))["content"], expected);
+            assert_eq!(
+                http.output(tool, json!({"path": "wide", "maxBytes": 4}))["content"],
+                expected
+            );
         }
     }
 }
@@ -78,9 +109,15 @@ fn content_reaches_the_caller_and_not_the_state_folder() {
     let (home, http) = Home::serving();
     home.write("note", "first\r\nthe Ünïcode marmalade\r\n");
     let found = http.output("workspace.search", json!({"query": "üNÏCODE MARMALADE"}));
-    assert_eq!(found["matches"][0]["matches"], json!([{"line": 2, "text": "the Ünïcode marmalade"}]));
+    assert_eq!(
+        found["matches"][0]["matches"],
+        json!([{"line": 2, "text": "the Ünïcode marmalade"}])
+    );
     assert_mentions(
-        &http.output("workspace.diff", json!({"path": "note", "before": "old marmalade\n"}))["diff"],
+        &http.output(
+            "workspace.diff",
+            json!({"path": "note", "before": "old marmalade\n"}),
+        )["diff"],
         "-old",
     );
     http.output("workspace.read", json!({"path": "note"}));
@@ -95,8 +132,15 @@ fn a_cursor_belongs_to_its_request() {
     }
     let cursor = http.output("workspace.list", json!({"limit": 2}))["nextCursor"].take();
     assert_eq!(
-        each(&http.output("workspace.list", json!({"limit": 2, "cursor": cursor}))["entries"], "path"),
+        each(
+            &http.output("workspace.list", json!({"limit": 2, "cursor": cursor}))["entries"],
+            "path"
+        ),
         json!(["c"])
     );
-    http.run("workspace.list", json!({"limit": 2, "recursive": true, "cursor": cursor})).refused(400);
+    http.run(
+        "workspace.list",
+        json!({"limit": 2, "recursive": true, "cursor": cursor}),
+    )
+    .refused(400);
 }

@@ -12,10 +12,20 @@ pub struct Database {
 
 impl Database {
     pub fn open(path: &Path) -> Self {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
-        let options = SqliteConnectOptions::new().filename(path).create_if_missing(true);
-        let connection = runtime.block_on(options.connect()).expect("open the database");
-        Self { runtime, connection }
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .expect("a runtime");
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            .create_if_missing(true);
+        let connection = runtime
+            .block_on(options.connect())
+            .expect("open the database");
+        Self {
+            runtime,
+            connection,
+        }
     }
 
     #[track_caller]
@@ -25,6 +35,8 @@ impl Database {
     }
 
     pub fn close(self) {
-        self.runtime.block_on(self.connection.close()).expect("close the database");
+        self.runtime
+            .block_on(self.connection.close())
+            .expect("close the database");
     }
 }

@@ -55,7 +55,8 @@ pub fn run(kills: usize, seed: u64, engine: Option<&Engine>) -> Tally {
     while tally.kills < kills {
         let mut home = Home::default();
         let mut http = home.start();
-        let rule = json!([{"id": "ask", "type": "tool.requires-approval", "values": ["goal.create"]}]);
+        let rule =
+            json!([{"id": "ask", "type": "tool.requires-approval", "values": ["goal.create"]}]);
         home.json(&["config", "set", "policy.invariants", &rule.to_string()]);
         home.json(&["config", "set", "runtime.enableAgentGraphs", "true"]);
         let provider = Provider::start();
@@ -67,9 +68,17 @@ pub fn run(kills: usize, seed: u64, engine: Option<&Engine>) -> Tally {
             let sent = load_and_kill(&mut home, &http, &session, &mut random, engine.is_some());
             http = home.start();
             check(&home, &http, &session, &sent, &mut tally);
-            assert_eq!(engine.map_or(0, |engine| engine.containers_of(&home)), 0, "containers were left");
+            assert_eq!(
+                engine.map_or(0, |engine| engine.containers_of(&home)),
+                0,
+                "containers were left"
+            );
         }
-        let count = |kind| home.json(&["audit", "--type", kind]).as_array().map_or(0, Vec::len);
+        let count = |kind| {
+            home.json(&["audit", "--type", kind])
+                .as_array()
+                .map_or(0, Vec::len)
+        };
         tally.rolled_back += count("change.rolled_back");
         tally.reconciled += count("sandbox.reconciled");
     }
@@ -86,13 +95,24 @@ fn load_and_kill(
     let (workspace, mut sent) = (home.workspace.clone(), Vec::new());
     if with_command {
         let id = format!("w{}", random.u64(..));
-        http.post("/jobs", json!({"id": id, "tool": "process.exec", "input": {"command": "true"}}));
-        sent.push(Sent { id, kind: Kind::Command, acknowledged: true });
+        http.post(
+            "/jobs",
+            json!({"id": id, "tool": "process.exec", "input": {"command": "true"}}),
+        );
+        sent.push(Sent {
+            id,
+            kind: Kind::Command,
+            acknowledged: true,
+        });
     }
     std::thread::scope(|threads| {
         // A command outlasts the load, so it gets a head start.
         threads.spawn(|| while approve_all(http, |tool| tool == "process.exec").is_some() {});
-        std::thread::sleep(Duration::from_millis(if with_command { random.u64(..300) } else { 0 }));
+        std::thread::sleep(Duration::from_millis(if with_command {
+            random.u64(..300)
+        } else {
+            0
+        }));
         let senders: Vec<_> = (0..6)
             .map(|_| random.fork())
             .map(|random| threads.spawn(|| send(http, &workspace, session, random)))
@@ -100,7 +120,11 @@ fn load_and_kill(
         threads.spawn(|| while approve_all(http, |tool| tool != "process.exec").is_some() {});
         std::thread::sleep(Duration::from_micros(random.u64(..150_000)));
         home.kill();
-        sent.extend(senders.into_iter().flat_map(|sender| sender.join().expect("a sender")));
+        sent.extend(
+            senders
+                .into_iter()
+                .flat_map(|sender| sender.join().expect("a sender")),
+        );
     });
     sent
 }
@@ -120,21 +144,54 @@ fn send(http: &Client, workspace: &Path, session: &Value, mut random: fastrand::
             Kind::Graph,
         ][random.usize(..7)];
         if kind == Kind::Graph {
-            let reply =
-                http.try_send("POST /jobs", graph::job(&id, &[("a", &[]), ("b", &["a"])]).to_string());
-            sent.push(Sent { id, kind, acknowledged: reply.map(|reply| reply.ok()).is_ok() });
+            let reply = http.try_send(
+                "POST /jobs",
+                graph::job(&id, &[("a", &[]), ("b", &["a"])]).to_string(),
+            );
+            sent.push(Sent {
+                id,
+                kind,
+                acknowledged: reply.map(|reply| reply.ok()).is_ok(),
+            });
             continue;
         }
         let (route, tool, input) = match kind {
             Kind::ReadJob => ("POST /jobs", "session.list", json!({})),
-            Kind::WriteJob => ("POST /jobs", "session.message", json!({"sessionId": session, "content": id})),
-            Kind::ApprovedJob => ("POST /jobs", "goal.create", json!({"sessionId": session, "title": id})),
-            Kind::MoveJob => ("POST /jobs", "workspace.mutate", folder_to_move(workspace, &id)),
-            Kind::MoveRun => ("POST /run", "workspace.mutate", folder_to_move(workspace, &id)),
-            _ => ("POST /run", "session.message", json!({"sessionId": session, "content": id})),
+            Kind::WriteJob => (
+                "POST /jobs",
+                "session.message",
+                json!({"sessionId": session, "content": id}),
+            ),
+            Kind::ApprovedJob => (
+                "POST /jobs",
+                "goal.create",
+                json!({"sessionId": session, "title": id}),
+            ),
+            Kind::MoveJob => (
+                "POST /jobs",
+                "workspace.mutate",
+                folder_to_move(workspace, &id),
+            ),
+            Kind::MoveRun => (
+                "POST /run",
+                "workspace.mutate",
+                folder_to_move(workspace, &id),
+            ),
+            _ => (
+                "POST /run",
+                "session.message",
+                json!({"sessionId": session, "content": id}),
+            ),
         };
-        let reply = http.try_send(route, json!({"id": id, "tool": tool, "input": input}).to_string());
-        sent.push(Sent { id, kind, acknowledged: reply.map(|reply| reply.ok()).is_ok() });
+        let reply = http.try_send(
+            route,
+            json!({"id": id, "tool": tool, "input": input}).to_string(),
+        );
+        sent.push(Sent {
+            id,
+            kind,
+            acknowledged: reply.map(|reply| reply.ok()).is_ok(),
+        });
     }
     sent
 }
@@ -142,14 +199,21 @@ fn send(http: &Client, workspace: &Path, session: &Value, mut random: fastrand::
 /// Makes the folder `id`, and gives the input that moves it.
 fn folder_to_move(workspace: &Path, id: &str) -> Value {
     fs::create_dir(workspace.join(id)).expect("make a folder");
-    FILES.iter().for_each(|name| fs::write(workspace.join(id).join(name), name).expect("write a file"));
+    FILES
+        .iter()
+        .for_each(|name| fs::write(workspace.join(id).join(name), name).expect("write a file"));
     json!({"operation": "move", "from": id, "to": format!("{id}-moved"), "apply": true})
 }
 
 /// Checks that the folder is whole, and removes it.
 fn take_folder(folder: &Path) {
     for name in FILES {
-        assert_eq!(fs::read_to_string(folder.join(name)).ok().as_deref(), Some(name), "{}", folder.display());
+        assert_eq!(
+            fs::read_to_string(folder.join(name)).ok().as_deref(),
+            Some(name),
+            "{}",
+            folder.display()
+        );
         fs::remove_file(folder.join(name)).expect("remove a file");
     }
     fs::remove_dir(folder).expect("nothing else is in it");
@@ -158,8 +222,17 @@ fn take_folder(folder: &Path) {
 /// How many it approved, or `None` once the daemon stops answering.
 fn approve_all(http: &Client, is_wanted: fn(&Value) -> bool) -> Option<usize> {
     let waiting = http.try_send("GET /approvals", ()).ok()?.ok();
-    for approval in waiting.as_array()?.iter().filter(|approval| is_wanted(&approval["tool"])) {
-        http.try_send(&format!("POST /approvals/{}/approve", approval["id"].as_str()?), "").ok()?.ok();
+    for approval in waiting
+        .as_array()?
+        .iter()
+        .filter(|approval| is_wanted(&approval["tool"]))
+    {
+        http.try_send(
+            &format!("POST /approvals/{}/approve", approval["id"].as_str()?),
+            "",
+        )
+        .ok()?
+        .ok();
     }
     waiting.as_array().map(Vec::len)
 }
@@ -168,31 +241,69 @@ fn check(home: &Home, http: &Client, session: &Value, sent: &[Sent], tally: &mut
     wait_for("the queue to drain", || {
         approve_all(http, |_| true).expect("the daemon answers");
         let jobs = &http.get("/diagnostics").ok()["jobs"];
-        ["queued", "running", "awaitingApproval"].iter().all(|count| jobs[count] == 0).then_some(())
+        ["queued", "running", "awaitingApproval"]
+            .iter()
+            .all(|count| jobs[count] == 0)
+            .then_some(())
     });
-    assert_eq!(http.get("/tasks?status=active&includeSystem=true").ok()["tasks"], json!([]), "left running");
+    assert_eq!(
+        http.get("/tasks?status=active&includeSystem=true").ok()["tasks"],
+        json!([]),
+        "left running"
+    );
     assert_eq!(http.get("/audit/verify").ok()["failures"], json!([]));
 
-    assert_eq!(http.get("/diagnostics").ok()["sandbox"]["recovery"]["quarantined"], false);
+    assert_eq!(
+        http.get("/diagnostics").ok()["sandbox"]["recovery"]["quarantined"],
+        false
+    );
     let mut effects = HashMap::new();
-    count_effects(http, session, ["session.read", "messages", "content"], &mut effects);
+    count_effects(
+        http,
+        session,
+        ["session.read", "messages", "content"],
+        &mut effects,
+    );
     count_effects(http, session, ["goal.list", "goals", "title"], &mut effects);
-    for Sent { id, kind, acknowledged } in sent {
+    for Sent {
+        id,
+        kind,
+        acknowledged,
+    } in sent
+    {
         let found = http.get(&format!(
             "/{}/{id}",
-            if matches!(kind, Kind::WriteRun | Kind::MoveRun) { "runs" } else { "jobs" }
+            if matches!(kind, Kind::WriteRun | Kind::MoveRun) {
+                "runs"
+            } else {
+                "jobs"
+            }
         ));
-        assert!(found.status == 200 || !acknowledged, "{id} was acknowledged and is lost");
-        let work = if found.status == 200 { found.ok() } else { Value::Null };
+        assert!(
+            found.status == 200 || !acknowledged,
+            "{id} was acknowledged and is lost"
+        );
+        let work = if found.status == 200 {
+            found.ok()
+        } else {
+            Value::Null
+        };
         let status = work["status"].as_str();
         let is_interrupted_write =
             status == Some("needs-review") && !matches!(kind, Kind::ReadJob | Kind::WriteRun);
-        assert!(matches!(status, None | Some("completed")) || is_interrupted_write, "{work}");
+        assert!(
+            matches!(status, None | Some("completed")) || is_interrupted_write,
+            "{work}"
+        );
         let expected = usize::from(
             status == Some("completed")
                 && matches!(kind, Kind::WriteJob | Kind::ApprovedJob | Kind::WriteRun),
         );
-        assert_eq!(effects.get(id).copied().unwrap_or(0), expected, "the effects of {id}: {work}");
+        assert_eq!(
+            effects.get(id).copied().unwrap_or(0),
+            expected,
+            "the effects of {id}: {work}"
+        );
 
         if matches!(kind, Kind::MoveJob | Kind::MoveRun) {
             take_folder(&home.workspace.join(if status == Some("completed") {
@@ -225,9 +336,21 @@ fn check_graph(http: &Client, id: &str, job_status: Option<&str>) {
         (Some("needs-review"), Some("needs-review" | "cancelled")) => {}
         _ => panic!("the job is {job_status:?}: {graph}"),
     }
-    assert!(nodes.iter().all(|node| node["settledAt"].is_string()), "{graph}");
-    let children = http.get(&format!("/tasks/{id}")).ok()["children"].as_array().map_or(0, Vec::len);
-    assert!(children <= nodes.iter().filter(|node| node["executionRunId"].is_string()).count(), "{graph}");
+    assert!(
+        nodes.iter().all(|node| node["settledAt"].is_string()),
+        "{graph}"
+    );
+    let children = http.get(&format!("/tasks/{id}")).ok()["children"]
+        .as_array()
+        .map_or(0, Vec::len);
+    assert!(
+        children
+            <= nodes
+                .iter()
+                .filter(|node| node["executionRunId"].is_string())
+                .count(),
+        "{graph}"
+    );
 }
 
 fn count_effects(
@@ -240,7 +363,9 @@ fn count_effects(
     loop {
         let mut page = http.output(tool, input.clone());
         for item in page[list].as_array().expect("a list") {
-            *effects.entry(item[text].as_str().expect("text").into()).or_default() += 1;
+            *effects
+                .entry(item[text].as_str().expect("text").into())
+                .or_default() += 1;
         }
         if page["hasMore"] == false {
             return;

@@ -17,7 +17,9 @@ impl Engine {
 
     /// The one that `ODINN_TEST_ENGINE` names.
     pub fn named() -> Option<Self> {
-        std::env::var_os("ODINN_TEST_ENGINE").map(|socket| Self { socket: socket.into() })
+        std::env::var_os("ODINN_TEST_ENGINE").map(|socket| Self {
+            socket: socket.into(),
+        })
     }
 
     pub fn shared() -> Self {
@@ -26,12 +28,16 @@ impl Engine {
 
     pub fn start_in(folder: &Path) -> Self {
         script("up", folder, "docker");
-        Self { socket: folder.join("engine.sock") }
+        Self {
+            socket: folder.join("engine.sock"),
+        }
     }
 
     pub fn start_podman_in(folder: &Path) -> Self {
         script("up", folder, "podman");
-        Self { socket: folder.join("engine.sock") }
+        Self {
+            socket: folder.join("engine.sock"),
+        }
     }
 
     pub fn stop(&self) {
@@ -40,14 +46,27 @@ impl Engine {
 
     pub fn kill(&self) {
         let pid = std::fs::read_to_string(self.socket.with_extension("pid")).expect("read its pid");
-        kill_process(pid.trim().parse().ok().and_then(Pid::from_raw).expect("a pid"), Signal::KILL)
-            .expect("kill it");
+        kill_process(
+            pid.trim()
+                .parse()
+                .ok()
+                .and_then(Pid::from_raw)
+                .expect("a pid"),
+            Signal::KILL,
+        )
+        .expect("kill it");
     }
 
     #[track_caller]
     pub fn docker(&self, words: &[&str]) -> String {
         let host = format!("--host=unix://{}", self.socket.display());
-        succeeded(Command::new("docker").arg(host).args(words).output().expect("docker is installed"))
+        succeeded(
+            Command::new("docker")
+                .arg(host)
+                .args(words)
+                .output()
+                .expect("docker is installed"),
+        )
     }
 
     /// How many containers, running or not, have a workspace of this user's.
@@ -74,5 +93,12 @@ impl Home {
 
 fn script(action: &str, folder: &Path, kind: &str) {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/engine");
-    succeeded(Command::new(script).arg(action).arg(folder).arg(kind).output().expect("the script runs"));
+    succeeded(
+        Command::new(script)
+            .arg(action)
+            .arg(folder)
+            .arg(kind)
+            .output()
+            .expect("the script runs"),
+    );
 }

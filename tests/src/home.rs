@@ -13,7 +13,12 @@ use crate::{Client, Database, wait_for};
 /// A program that was built along with the one that is running.
 pub fn program(name: &str) -> PathBuf {
     let own = std::env::current_exe().expect("the path of this program");
-    let built = own.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
+    let built = own
+        .ancestors()
+        .skip(1)
+        .take(2)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file());
     built.unwrap_or_else(|| panic!("{name} is not built; use cargo's --workspace"))
 }
 
@@ -39,7 +44,14 @@ impl Home {
         let root = folder.path().canonicalize().expect("its real path");
         let (state, workspace) = (root.join("state"), root.join("work"));
         fs::create_dir(&workspace).expect("make the workspace");
-        Self { root, state, workspace, env: Vec::new(), daemon: None, _folder: folder }
+        Self {
+            root,
+            state,
+            workspace,
+            env: Vec::new(),
+            daemon: None,
+            _folder: folder,
+        }
     }
 
     /// A new user with a daemon that serves HTTP.
@@ -51,11 +63,21 @@ impl Home {
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.env_clear().current_dir(&self.workspace).stdin(Stdio::null());
-        command.env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("HOME", &self.root);
+        command
+            .env_clear()
+            .current_dir(&self.workspace)
+            .stdin(Stdio::null());
+        command
+            .env("PATH", std::env::var_os("PATH").unwrap_or_default())
+            .env("HOME", &self.root);
         // No test reaches an engine that it has not named.
-        command.env("DOCKER_HOST", format!("unix://{}/no-engine.sock", self.root.display()));
-        command.env("ODINN_STATE_DIR", &self.state).envs(self.env.iter().cloned());
+        command.env(
+            "DOCKER_HOST",
+            format!("unix://{}/no-engine.sock", self.root.display()),
+        );
+        command
+            .env("ODINN_STATE_DIR", &self.state)
+            .envs(self.env.iter().cloned());
         command
     }
 
@@ -68,11 +90,16 @@ impl Home {
 
     pub fn start_with(&mut self, mut command: Command) -> Client {
         let log = self.root.join("stderr");
-        let spawned = command.stderr(File::create(&log).expect("make a file")).spawn();
+        let spawned = command
+            .stderr(File::create(&log).expect("make a file"))
+            .spawn();
         let daemon = self.daemon.insert(spawned.expect("odinnd runs"));
         let port = wait_for("the daemon to serve", || {
             let log = fs::read_to_string(&log).ok()?;
-            assert!(matches!(daemon.try_wait(), Ok(None)), "the daemon ended: {log}");
+            assert!(
+                matches!(daemon.try_wait(), Ok(None)),
+                "the daemon ended: {log}"
+            );
             log.contains("is serving").then(|| port_in(&log))
         });
         self.client(port)
@@ -89,7 +116,10 @@ impl Home {
     }
 
     pub fn token(&self) -> String {
-        fs::read_to_string(self.state.join("gateway.token")).expect("read the token").trim().into()
+        fs::read_to_string(self.state.join("gateway.token"))
+            .expect("read the token")
+            .trim()
+            .into()
     }
 
     pub fn pid(&self) -> Pid {
@@ -97,13 +127,26 @@ impl Home {
     }
 
     pub fn resident_megabytes(&self) -> f64 {
-        let listed = Command::new("ps").args(["-o", "rss=", "-p", &self.pid().to_string()]).output();
-        succeeded(listed.expect("ps runs")).trim().parse::<f64>().expect("a size in KiB") * 1024.0 / 1e6
+        let listed = Command::new("ps")
+            .args(["-o", "rss=", "-p", &self.pid().to_string()])
+            .output();
+        succeeded(listed.expect("ps runs"))
+            .trim()
+            .parse::<f64>()
+            .expect("a size in KiB")
+            * 1024.0
+            / 1e6
     }
 
     /// Installs the embedding model from a folder, and waits until every memory is embedded.
     pub fn install_model(&self, folder: &Path) {
-        self.json(&["memory", "model", "install", "--from", &folder.to_string_lossy()]);
+        self.json(&[
+            "memory",
+            "model",
+            "install",
+            "--from",
+            &folder.to_string_lossy(),
+        ]);
         self.wait_for_model("pending", 0.into());
     }
 
@@ -125,11 +168,18 @@ impl Home {
 
     fn end_with(&mut self, signal: Signal) -> ExitStatus {
         kill_process(self.pid(), signal).expect("signal the daemon");
-        self.daemon.take().expect("a daemon was started").wait().expect("the daemon ends")
+        self.daemon
+            .take()
+            .expect("a daemon was started")
+            .wait()
+            .expect("the daemon ends")
     }
 
     pub fn odinn(&self, words: &[&str]) -> Output {
-        self.command(program("odinn")).args(words).output().expect("odinn runs")
+        self.command(program("odinn"))
+            .args(words)
+            .output()
+            .expect("odinn runs")
     }
 
     /// Runs `odinn` with this on its stdin.
@@ -157,8 +207,16 @@ impl Home {
     /// The stderr of a command that must fail and print nothing.
     #[track_caller]
     pub fn fails(&self, words: &[&str]) -> String {
-        let Output { status, stdout, stderr } = self.odinn(words);
-        assert!(!status.success() && stdout.is_empty(), "{}", String::from_utf8_lossy(&stdout));
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = self.odinn(words);
+        assert!(
+            !status.success() && stdout.is_empty(),
+            "{}",
+            String::from_utf8_lossy(&stdout)
+        );
         String::from_utf8_lossy(&stderr).into()
     }
 
@@ -166,7 +224,11 @@ impl Home {
     #[track_caller]
     pub fn failed_check(&self, words: &[&str]) -> Value {
         let output = self.odinn(words);
-        assert!(!output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+        assert!(
+            !output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stdout)
+        );
         serde_json::from_slice(&output.stdout).expect("stdout is one JSON value")
     }
 
@@ -180,8 +242,19 @@ impl Home {
             "-c",
             "user.email=test@example.invalid",
         ]);
-        git.args(["-c", "init.defaultBranch=main", "-c", "protocol.file.allow=always", "-c", "gc.auto=0"]);
-        succeeded(git.args(line.split(' ')).output().expect("git is installed"))
+        git.args([
+            "-c",
+            "init.defaultBranch=main",
+            "-c",
+            "protocol.file.allow=always",
+            "-c",
+            "gc.auto=0",
+        ]);
+        succeeded(
+            git.args(line.split(' '))
+                .output()
+                .expect("git is installed"),
+        )
     }
 
     /// Puts a file in the workspace.
@@ -199,7 +272,11 @@ impl Home {
             for entry in fs::read_dir(folder).expect("read a folder").flatten() {
                 let metadata = entry.metadata().expect("its mode");
                 folders.extend(metadata.is_dir().then(|| entry.path()));
-                tree.push((entry.path(), metadata.mode(), fs::read(entry.path()).unwrap_or_default()));
+                tree.push((
+                    entry.path(),
+                    metadata.mode(),
+                    fs::read(entry.path()).unwrap_or_default(),
+                ));
             }
         }
         tree.sort();
@@ -209,7 +286,9 @@ impl Home {
     /// Adds the MCP server `raw`, whose tools are `echo`, `fail`, `flood` and `hang`.
     pub fn add_raw_mcp_server(&self) {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/python/raw_mcp_server.py");
-        self.json(&["mcp", "add", "raw", "--env", "PATH", "--", "python3", script]);
+        self.json(&[
+            "mcp", "add", "raw", "--env", "PATH", "--", "python3", script,
+        ]);
     }
 
     pub fn alter_database(&self, sql: &str) {
@@ -237,18 +316,25 @@ impl Drop for Home {
 fn holds(path: &Path, needle: &[u8]) -> bool {
     match fs::read_dir(path) {
         Ok(entries) => entries.flatten().any(|entry| holds(&entry.path(), needle)),
-        Err(_) => fs::read(path).is_ok_and(|content| memchr::memmem::find(&content, needle).is_some()),
+        Err(_) => {
+            fs::read(path).is_ok_and(|content| memchr::memmem::find(&content, needle).is_some())
+        }
     }
 }
 
 #[track_caller]
 pub(crate) fn succeeded(output: Output) -> String {
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8_lossy(&output.stdout).into()
 }
 
 pub fn port_in(text: &str) -> u16 {
-    let port =
-        text.split_once("http://127.0.0.1:").and_then(|(_, rest)| rest.split('/').next()?.parse().ok());
+    let port = text
+        .split_once("http://127.0.0.1:")
+        .and_then(|(_, rest)| rest.split('/').next()?.parse().ok());
     port.unwrap_or_else(|| panic!("no address in {text}"))
 }

@@ -22,9 +22,16 @@ pub struct Reply {
 impl Client {
     /// Without credentials.
     pub fn new(port: u16) -> Self {
-        let config = Agent::config_builder().proxy(None).http_status_as_error(false).max_redirects(0);
+        let config = Agent::config_builder()
+            .proxy(None)
+            .http_status_as_error(false)
+            .max_redirects(0);
         let config = config.max_idle_age(Duration::from_secs(5)).build();
-        Self { agent: config.into(), port, headers: Vec::new() }
+        Self {
+            agent: config.into(),
+            port,
+            headers: Vec::new(),
+        }
     }
 
     /// A client that also sends this header.
@@ -37,21 +44,31 @@ impl Client {
     /// `route` is a method and a path. It fails if the daemon does not answer.
     pub fn try_send(&self, route: &str, body: impl ureq::AsSendBody) -> Result<Reply, ureq::Error> {
         let (method, path) = route.split_once(' ').expect("a method and a path");
-        let request = Request::builder().method(method).uri(format!("http://127.0.0.1:{}{path}", self.port));
-        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("http://127.0.0.1:{}{path}", self.port));
+        let request = self.headers.iter().fold(request, |request, (name, value)| {
+            request.header(name, value)
+        });
         let (head, body) = self.agent.run(request.body(body)?)?.into_parts();
         let text = body.into_with_config().read_to_string()?;
-        Ok(Reply { status: head.status.as_u16(), headers: head.headers, text })
+        Ok(Reply {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            text,
+        })
     }
 
     #[track_caller]
     pub fn send(&self, route: &str, body: Value) -> Reply {
-        self.try_send(route, body.to_string()).expect("the daemon answers")
+        self.try_send(route, body.to_string())
+            .expect("the daemon answers")
     }
 
     #[track_caller]
     pub fn get(&self, path: &str) -> Reply {
-        self.try_send(&format!("GET {path}"), ()).expect("the daemon answers")
+        self.try_send(&format!("GET {path}"), ())
+            .expect("the daemon answers")
     }
 
     /// The reply to a `POST` that must succeed.
@@ -75,7 +92,12 @@ impl Client {
 impl Reply {
     #[track_caller]
     pub fn ok(&self) -> Value {
-        assert!((200..300).contains(&self.status), "{} {}", self.status, self.text);
+        assert!(
+            (200..300).contains(&self.status),
+            "{} {}",
+            self.status,
+            self.text
+        );
         serde_json::from_str(&self.text).expect("the reply is JSON")
     }
 
@@ -85,7 +107,10 @@ impl Reply {
         assert_eq!(self.status, status, "{}", self.text);
         let envelope: Value = serde_json::from_str(&self.text).expect("the reply is JSON");
         assert_eq!(envelope["ok"], false);
-        assert_eq!(envelope["requestId"].as_str(), self.header("x-odinn-request-id"));
+        assert_eq!(
+            envelope["requestId"].as_str(),
+            self.header("x-odinn-request-id")
+        );
         assert!(envelope["nextAction"].is_string());
         envelope["error"].as_str().expect("an error").into()
     }

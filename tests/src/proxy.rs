@@ -39,8 +39,9 @@ impl Proxy {
         let tunnels = Arc::default();
         let upstream = tunnel_to(server, Arc::clone(&tunnels));
         let (_, address) = listen();
-        let login =
-            login.map(|(user, password)| format!("BasicAuth {user} {password}\n")).unwrap_or_default();
+        let login = login
+            .map(|(user, password)| format!("BasicAuth {user} {password}\n"))
+            .unwrap_or_default();
         let folder = TempDir::new().expect("a temporary folder");
         let config = folder.path().join("tinyproxy.conf");
         let settings = format!(
@@ -49,13 +50,22 @@ impl Proxy {
         );
         std::fs::write(&config, settings).expect("write the settings");
         let mut command = Command::new("tinyproxy");
-        command.arg("-d").arg("-c").arg(config).stdout(Stdio::null());
+        command
+            .arg("-d")
+            .arg("-c")
+            .arg(config)
+            .stdout(Stdio::null());
         let mut process = command.spawn().expect("tinyproxy is installed");
         crate::wait_for("the proxy to listen", || {
             assert!(matches!(process.try_wait(), Ok(None)), "the proxy ended");
             TcpStream::connect(address).ok()
         });
-        Self { address, tunnels, process, _folder: folder }
+        Self {
+            address,
+            tunnels,
+            process,
+            _folder: folder,
+        }
     }
 
     /// Each `host:port` that it was asked for since last time.
@@ -79,8 +89,14 @@ fn tunnel_to(server: SocketAddr, tunnels: Arc<Mutex<Vec<String>>>) -> SocketAddr
             .map_while(Result::ok)
             .take_while(|line| !line.is_empty())
             .collect();
-        let target = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
-        tunnels.lock().unwrap_or_else(PoisonError::into_inner).push(target.into());
+        let target = head
+            .first()
+            .and_then(|line| line.split(' ').nth(1))
+            .unwrap_or_default();
+        tunnels
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(target.into());
         let server = TcpStream::connect(server)?;
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
         for (mut from, mut to) in [(client.try_clone()?, server.try_clone()?), (server, client)] {
@@ -90,7 +106,12 @@ fn tunnel_to(server: SocketAddr, tunnels: Arc<Mutex<Vec<String>>>) -> SocketAddr
         }
         Ok(())
     };
-    std::thread::spawn(move || listener.incoming().flatten().for_each(|client| drop(connect(client))));
+    std::thread::spawn(move || {
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|client| drop(connect(client)))
+    });
     address
 }
 
@@ -101,33 +122,54 @@ impl TlsFront {
         let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
             .with_safe_default_protocol_versions()
             .and_then(|config| {
-                config.with_no_client_auth().with_single_cert(vec![made.cert.der().clone()], key.into())
+                config
+                    .with_no_client_auth()
+                    .with_single_cert(vec![made.cert.der().clone()], key.into())
             });
         let acceptor = TlsAcceptor::from(Arc::new(config.expect("the certificate is usable")));
         let (listener, address) = listen();
         std::thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_io()
+                .build()?;
             runtime.block_on(pass_on(listener, acceptor, server))
         });
-        Self { address, authority_pem: pem(made.cert.der()) }
+        Self {
+            address,
+            authority_pem: pem(made.cert.der()),
+        }
     }
 }
 
-async fn pass_on(listener: TcpListener, acceptor: TlsAcceptor, server: SocketAddr) -> std::io::Result<()> {
+async fn pass_on(
+    listener: TcpListener,
+    acceptor: TlsAcceptor,
+    server: SocketAddr,
+) -> std::io::Result<()> {
     listener.set_nonblocking(true)?;
     let listener = tokio::net::TcpListener::from_std(listener)?;
     loop {
         let handshake = acceptor.accept(listener.accept().await?.0);
         tokio::spawn(async move {
             let mut client = handshake.await?;
-            tokio::io::copy_bidirectional(&mut client, &mut tokio::net::TcpStream::connect(server).await?)
-                .await
+            tokio::io::copy_bidirectional(
+                &mut client,
+                &mut tokio::net::TcpStream::connect(server).await?,
+            )
+            .await
         });
     }
 }
 
 fn pem(certificate: &[u8]) -> String {
     let encoded = STANDARD.encode(certificate);
-    let lines: Vec<_> = encoded.as_bytes().chunks(64).map(String::from_utf8_lossy).collect();
-    format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
+    let lines: Vec<_> = encoded
+        .as_bytes()
+        .chunks(64)
+        .map(String::from_utf8_lossy)
+        .collect();
+    format!(
+        "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
+        lines.join("\n")
+    )
 }

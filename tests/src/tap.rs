@@ -23,8 +23,14 @@ enum Trap {
 
 impl Tap {
     pub fn before(engine: &Path, socket: PathBuf) -> Self {
-        let (listener, engine) = (UnixListener::bind(&socket).expect("bind the tap"), engine.to_owned());
-        let tap = Self { socket, trap: Arc::default() };
+        let (listener, engine) = (
+            UnixListener::bind(&socket).expect("bind the tap"),
+            engine.to_owned(),
+        );
+        let tap = Self {
+            socket,
+            trap: Arc::default(),
+        };
         let trap = tap.trap.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -40,7 +46,9 @@ impl Tap {
         let (arrived, arrivals) = mpsc::channel();
         *self.trap.lock().expect("the trap") = Some((text, Trap::Hold(arrived)));
         provoke();
-        let _held = arrivals.recv_timeout(Duration::from_secs(300)).expect("the request comes");
+        let _held = arrivals
+            .recv_timeout(Duration::from_secs(300))
+            .expect("the request comes");
         meanwhile();
     }
 
@@ -56,11 +64,19 @@ fn relay(
 ) -> io::Result<()> {
     let mut engine = UnixStream::connect(engine)?;
     let (mut replies, mut back) = (engine.try_clone()?, client.try_clone()?);
-    thread::spawn(move || (io::copy(&mut replies, &mut back).ok(), back.shutdown(Shutdown::Both)));
+    thread::spawn(move || {
+        (
+            io::copy(&mut replies, &mut back).ok(),
+            back.shutdown(Shutdown::Both),
+        )
+    });
     let mut buffer = vec![0; 1 << 20];
     while let length @ 1.. = client.read(&mut buffer)? {
         let mut request = String::from_utf8_lossy(&buffer[..length]).into_owned();
-        let sprung = trap.lock().expect("the trap").take_if(|(text, _)| request.contains(*text));
+        let sprung = trap
+            .lock()
+            .expect("the trap")
+            .take_if(|(text, _)| request.contains(*text));
         match sprung {
             Some((text, Trap::Swap(other))) => request = request.replace(text, other),
             Some((_, Trap::Hold(arrived))) => {

@@ -24,11 +24,25 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open(home: &Home, words: &[&str]) -> Self {
-        let keys = File::from(pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).expect("a terminal"));
-        pty::grantpt(&keys).and_then(|()| pty::unlockpt(&keys)).expect("unlock it");
-        termios::tcsetwinsize(&keys, Winsize { ws_row: 50, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 })
-            .expect("size it");
-        let name = pty::ptsname(&keys, Vec::new()).expect("its name").into_string().expect("in UTF-8");
+        let keys =
+            File::from(pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).expect("a terminal"));
+        pty::grantpt(&keys)
+            .and_then(|()| pty::unlockpt(&keys))
+            .expect("unlock it");
+        termios::tcsetwinsize(
+            &keys,
+            Winsize {
+                ws_row: 50,
+                ws_col: 200,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+        )
+        .expect("size it");
+        let name = pty::ptsname(&keys, Vec::new())
+            .expect("its name")
+            .into_string()
+            .expect("in UTF-8");
         let side = || {
             File::options()
                 .read(true)
@@ -46,14 +60,21 @@ impl Terminal {
             .stderr(side())
             .spawn()
             .expect("odinn runs");
-        let (mut display, (sender, output)) = (keys.try_clone().expect("a second handle"), mpsc::channel());
+        let (mut display, (sender, output)) =
+            (keys.try_clone().expect("a second handle"), mpsc::channel());
         std::thread::spawn(move || {
             let mut piece = [0; 4096];
             while let Ok(bytes @ 1..) = display.read(&mut piece)
                 && sender.send(piece[..bytes].to_vec()).is_ok()
             {}
         });
-        Self { keys, output, child, screen: String::new(), seen: 0 }
+        Self {
+            keys,
+            output,
+            child,
+            screen: String::new(),
+            seen: 0,
+        }
     }
 
     /// Waits until `text` is shown, after whatever was last expected.

@@ -54,7 +54,15 @@ pub async fn list(daemon: &Daemon) -> Result {
 impl Answer {
     pub async fn give(self, daemon: &Daemon, approved: bool, grant_for: Option<String>) -> Result {
         output::document(
-            daemon.work().await?.answer_approvals(Answers { ids: self.ids, approved, grant_for }).await?,
+            daemon
+                .work()
+                .await?
+                .answer_approvals(Answers {
+                    ids: self.ids,
+                    approved,
+                    grant_for,
+                })
+                .await?,
         )
     }
 }
@@ -63,8 +71,19 @@ impl Grant {
     pub async fn run(self, daemon: &Daemon) -> Result {
         let mut work = daemon.work().await?;
         output::document(match self {
-            Self::Add { tool, workspace, path, expires_in } => {
-                work.add_grant(GrantRequest { tool, workspace: workspace.path()?, path, expires_in }).await?
+            Self::Add {
+                tool,
+                workspace,
+                path,
+                expires_in,
+            } => {
+                work.add_grant(GrantRequest {
+                    tool,
+                    workspace: workspace.path()?,
+                    path,
+                    expires_in,
+                })
+                .await?
             }
             Self::List => work.list_grants(Empty {}).await?,
             Self::Revoke { id } => work.revoke_grant(Id { id }).await?,

@@ -54,24 +54,47 @@ pub struct Setting {
 impl Setting {
     pub async fn find_session(&mut self, daemon: &Daemon) -> Result {
         if self.r#continue {
-            let latest =
-                daemon.assistant().await?.latest_session(Folder { path: self.workspace.path()? }).await?;
-            let none =
-                || Failure::new("no session has been used in this folder", "Start one with `odinn chat`.");
+            let latest = daemon
+                .assistant()
+                .await?
+                .latest_session(Folder {
+                    path: self.workspace.path()?,
+                })
+                .await?;
+            let none = || {
+                Failure::new(
+                    "no session has been used in this folder",
+                    "Start one with `odinn chat`.",
+                )
+            };
             self.session = Some(output::value(&latest).as_str().ok_or_else(none)?.into());
         }
         Ok(())
     }
 
     pub fn request(&self, prompt: &str, attachment: Option<&str>) -> Result<RunRequest> {
-        let Self { model, session, tools, max_turns, terms, workspace, .. } = self;
-        let ModelSettings { reasoning_effort, max_tokens } = terms.settings();
+        let Self {
+            model,
+            session,
+            tools,
+            max_turns,
+            terms,
+            workspace,
+            ..
+        } = self;
+        let ModelSettings {
+            reasoning_effort,
+            max_tokens,
+        } = terms.settings();
         let task = json!({
             "prompt": prompt, "attachment": attachment, "model": model, "tools": tools, "maxTurns": max_turns,
             "sessionId": session, "converse": session.is_some(),
             "reasoningEffort": reasoning_effort, "maxTokens": max_tokens,
         });
-        Ok(RunRequest { workspace: workspace.path()?, ..input::call("agent.run", task) })
+        Ok(RunRequest {
+            workspace: workspace.path()?,
+            ..input::call("agent.run", task)
+        })
     }
 }
 
@@ -83,7 +106,10 @@ impl Ask {
             input::read(Path::new("-"), MAX_PIPED_BYTES)?
         };
         let (typed, piped) = (self.words.join(" "), String::from_utf8_lossy(&piped));
-        let (prompt, attachment) = match (typed.trim(), piped.trim_start_matches('\u{feff}').trim_end()) {
+        let (prompt, attachment) = match (
+            typed.trim(),
+            piped.trim_start_matches('\u{feff}').trim_end(),
+        ) {
             ("", "") => {
                 return Err(Failure::new(
                     "there is no question",
@@ -100,7 +126,9 @@ impl Ask {
         if self.json {
             return output::document(daemon.client().await?.run(request).await?);
         }
-        let mut keyboard = terminal::is_attended().then(|| Keyboard::new(None)).transpose()?;
+        let mut keyboard = terminal::is_attended()
+            .then(|| Keyboard::new(None))
+            .transpose()?;
         Turn::new(daemon, keyboard.as_mut()).play(request).await
     }
 }

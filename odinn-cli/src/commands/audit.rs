@@ -83,18 +83,51 @@ enum Action {
 
 impl Audit {
     pub async fn run(self, daemon: &Daemon) -> Result {
-        let Self { query: q, kind, tool, actor, outcome, from, to, limit, follow, action } = self;
-        if let Some(Action::Verify { file: Some(file), public_key: Some(key), .. }) = &action {
+        let Self {
+            query: q,
+            kind,
+            tool,
+            actor,
+            outcome,
+            from,
+            to,
+            limit,
+            follow,
+            action,
+        } = self;
+        if let Some(Action::Verify {
+            file: Some(file),
+            public_key: Some(key),
+            ..
+        }) = &action
+        {
             return daemon.print_chore(serde_json::json!({"chore": "verifyExport", "file": input::absolute(file)?, "publicKey": key}));
         }
-        let (mut client, request) =
-            (daemon.client().await?, AuditRequest { q, r#type: kind, tool, actor, outcome, from, to, limit });
+        let (mut client, request) = (
+            daemon.client().await?,
+            AuditRequest {
+                q,
+                r#type: kind,
+                tool,
+                actor,
+                outcome,
+                from,
+                to,
+                limit,
+            },
+        );
         output::document(match action {
             Some(Action::Verify { allow_unsigned, .. }) => {
-                client.verify_audit(VerifyRequest { allow_unsigned }).await?
+                client
+                    .verify_audit(VerifyRequest { allow_unsigned })
+                    .await?
             }
             Some(Action::Export { output }) => {
-                client.export_audit(ExportRequest { path: input::absolute(&output)? }).await?
+                client
+                    .export_audit(ExportRequest {
+                        path: input::absolute(&output)?,
+                    })
+                    .await?
             }
             Some(Action::Prune { before }) => client.prune_audit(PruneRequest { before }).await?,
             Some(Action::RotateKey) => client.rotate_audit_key(Empty {}).await?,

@@ -220,15 +220,25 @@ impl Change {
                             "Only text can be written.",
                         )
                     };
-                    mutate.content =
-                        Some(String::from_utf8(input::read(file, MAX_REQUEST_BYTES)?).map_err(not_text)?);
+                    mutate.content = Some(
+                        String::from_utf8(input::read(file, MAX_REQUEST_BYTES)?)
+                            .map_err(not_text)?,
+                    );
                 }
-                mutate.terms.run.request("workspace.mutate", json!(mutate))?
+                mutate
+                    .terms
+                    .run
+                    .request("workspace.mutate", json!(mutate))?
             }
             Self::Patch(mut patch) => {
-                patch
-                    .operation
-                    .get_or_insert(if patch.patches.is_some() { "applyPatch" } else { "edit" }.into());
+                patch.operation.get_or_insert(
+                    if patch.patches.is_some() {
+                        "applyPatch"
+                    } else {
+                        "edit"
+                    }
+                    .into(),
+                );
                 patch.terms.run.request("workspace.patch", json!(patch))?
             }
         };
@@ -240,19 +250,30 @@ impl Checkpoint {
     pub async fn run(self, daemon: &Daemon) -> Result {
         let mut client = daemon.client().await?;
         print(match self {
-            Self::Create { mut paths, listed, label, run } => {
+            Self::Create {
+                mut paths,
+                listed,
+                label,
+                run,
+            } => {
                 paths.extend(listed.into_iter().flat_map(|List(listed)| listed));
-                client.call(run.request("snapshot.create", json!({"paths": paths, "label": label}))?).await?
+                client
+                    .call(run.request("snapshot.create", json!({"paths": paths, "label": label}))?)
+                    .await?
             }
             Self::Preview { id, run } => {
-                client.run(run.request("restore.create", json!({"checkpointId": id}))?).await?
+                client
+                    .run(run.request("restore.create", json!({"checkpointId": id}))?)
+                    .await?
             }
             Self::Apply { id, digest, run } => {
                 let input = json!({"checkpointId": id, "checkpointManifestDigest": digest});
                 client.run(run.request("restore.apply", input)?).await?
             }
             Self::List { limit, run } => {
-                client.call(run.request("restore.list", json!({"limit": limit}))?).await?
+                client
+                    .call(run.request("restore.list", json!({"limit": limit}))?)
+                    .await?
             }
         })
     }
@@ -260,8 +281,10 @@ impl Checkpoint {
 
 impl Rewind {
     pub async fn run(self, daemon: &Daemon) -> Result {
-        let request =
-            self.run.request("snapshot.restore", json!({"snapshotId": self.id, "apply": self.apply}))?;
+        let request = self.run.request(
+            "snapshot.restore",
+            json!({"snapshotId": self.id, "apply": self.apply}),
+        )?;
         print(daemon.client().await?.call(request).await?)
     }
 }
@@ -276,8 +299,14 @@ impl Undo {
             manifest_digest: None,
         };
         output::document(
-            undo(daemon, request, async || if self.yes { Ok(()) } else { terminal::confirm("Undo?") })
-                .await?,
+            undo(daemon, request, async || {
+                if self.yes {
+                    Ok(())
+                } else {
+                    terminal::confirm("Undo?")
+                }
+            })
+            .await?,
         )
     }
 }
@@ -293,9 +322,17 @@ pub async fn undo(
     let Some(preview) = without_conflicts(&previewed)? else {
         return submit_unseen(daemon, output::value(&previewed)["pendingApproval"].take()).await;
     };
-    let runs: Vec<&str> =
-        preview["runIds"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-    failure::tell(format_args!("Undoing {} in {}:", runs.join(", "), text(&preview["workspace"])));
+    let runs: Vec<&str> = preview["runIds"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+        .collect();
+    failure::tell(format_args!(
+        "Undoing {} in {}:",
+        runs.join(", "),
+        text(&preview["workspace"])
+    ));
     terminal::show_diff(preview["diff"].as_str().unwrap_or_default());
     confirm().await?;
     request.manifest_digest = preview["manifestDigest"].as_str().map(Into::into);
@@ -308,7 +345,10 @@ async fn submit_unseen(daemon: &Daemon, mut held: Value) -> Result<Response<Docu
     daemon
         .work()
         .await?
-        .answer_approvals(Answers { ids: vec![text(&held["id"]).into()], ..Answers::default() })
+        .answer_approvals(Answers {
+            ids: vec![text(&held["id"]).into()],
+            ..Answers::default()
+        })
         .await?;
     (held["input"]["apply"], held["input"]["diff"]) = (true.into(), Value::Null);
     let request = RunRequest {

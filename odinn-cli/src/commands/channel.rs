@@ -65,7 +65,12 @@ impl Channel {
             Self::Remove(Named { name }) => (name, None),
         };
         output::document(
-            ecosystem.change_channel(ChannelChange { name, fields: fields.map(input::flags) }).await?,
+            ecosystem
+                .change_channel(ChannelChange {
+                    name,
+                    fields: fields.map(input::flags),
+                })
+                .await?,
         )
     }
 }

@@ -68,7 +68,11 @@ impl Chat {
             tell(format_args!("Go on with `odinn chat --session {id}`."));
         }
         // A script cannot see the messages, so it gets the exit code.
-        if has_failed && !terminal::is_attended() { Err(Failure::CheckFailed) } else { Ok(()) }
+        if has_failed && !terminal::is_attended() {
+            Err(Failure::CheckFailed)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -76,9 +80,13 @@ impl Room<'_> {
     async fn welcome(&mut self) -> Result {
         let chosen = self.setting.model.clone();
         let model = self.choose_model(chosen.as_deref()).await?;
-        tell(format_args!("Odinn, with {model}. /help lists the commands."));
+        tell(format_args!(
+            "Odinn, with {model}. /help lists the commands."
+        ));
         if let Some(id) = &self.setting.session {
-            let session = &self.call("session.read", json!({"sessionId": id, "limit": 1})).await?["session"];
+            let session = &self
+                .call("session.read", json!({"sessionId": id, "limit": 1}))
+                .await?["session"];
             tell(format_args!(
                 "Going on with \"{}\", which has {} messages.",
                 text(&session["title"]),
@@ -89,24 +97,39 @@ impl Room<'_> {
     }
 
     async fn obey(&mut self, line: &str) -> Result {
-        let (command, rest) =
-            line.split_once(char::is_whitespace).map_or((line, ""), |(command, rest)| (command, rest.trim()));
+        let (command, rest) = line
+            .split_once(char::is_whitespace)
+            .map_or((line, ""), |(command, rest)| (command, rest.trim()));
         match (command, rest) {
             ("/help", _) => tell(HELP),
             ("/undo", _) => self.undo().await?,
             ("/new", _) => self.setting.session = None,
             ("/model", "") => self.list_models().await?,
-            ("/model", id) => tell(format_args!("Now using {}.", self.choose_model(Some(id)).await?)),
+            ("/model", id) => tell(format_args!(
+                "Now using {}.",
+                self.choose_model(Some(id)).await?
+            )),
             ("/remember", "") => {
-                return Err(Failure::new("there is nothing to remember", "Type it after /remember."));
+                return Err(Failure::new(
+                    "there is nothing to remember",
+                    "Type it after /remember.",
+                ));
             }
             ("/remember", memory) => {
-                let stored = self.call("memory.remember", json!({"text": memory, "source": "cli"})).await?;
+                let stored = self
+                    .call("memory.remember", json!({"text": memory, "source": "cli"}))
+                    .await?;
                 tell(format_args!("Remembered as {}.", text(&stored["id"])));
             }
             // A path such as /etc/hosts starts a message, not a command.
-            _ if command.strip_prefix('/').is_some_and(|word| word.chars().all(char::is_alphabetic)) => {
-                return Err(Failure::new(format_args!("there is no command {command}"), "/help lists them."));
+            _ if command
+                .strip_prefix('/')
+                .is_some_and(|word| word.chars().all(char::is_alphabetic)) =>
+            {
+                return Err(Failure::new(
+                    format_args!("there is no command {command}"),
+                    "/help lists them.",
+                ));
             }
             _ => self.say(line).await?,
         }
@@ -115,8 +138,12 @@ impl Room<'_> {
 
     async fn say(&mut self, line: &str) -> Result {
         if self.setting.session.is_none() {
-            let session =
-                self.call("session.create", json!({"title": output::excerpt(line), "source": "cli"})).await?;
+            let session = self
+                .call(
+                    "session.create",
+                    json!({"title": output::excerpt(line), "source": "cli"}),
+                )
+                .await?;
             self.setting.session = session["id"].as_str().map(Into::into);
         }
         let mut turn = Turn::new(self.daemon, Some(&mut self.keyboard));
@@ -127,22 +154,35 @@ impl Room<'_> {
 
     async fn undo(&mut self) -> Result {
         let nothing = || {
-            Failure::new("no turn of this chat has a change to undo", "`odinn undo` takes back earlier ones.")
+            Failure::new(
+                "no turn of this chat has a change to undo",
+                "`odinn undo` takes back earlier ones.",
+            )
         };
         let run = Some(self.changing_runs.last().cloned().ok_or_else(nothing)?);
-        let request = UndoRequest { run, folder: self.setting.workspace.path()?, ..UndoRequest::default() };
+        let request = UndoRequest {
+            run,
+            folder: self.setting.workspace.path()?,
+            ..UndoRequest::default()
+        };
         let confirm = async || {
             if !terminal::is_attended() {
                 return Ok(());
             }
             match self.keyboard.read("Undo? [y/N] ").await? {
                 Typed::Line(answer) if ["y", "yes"].contains(&&*answer.to_lowercase()) => Ok(()),
-                _ => Err(Failure::Error { cause: "nothing was changed".into(), next_action: None }),
+                _ => Err(Failure::Error {
+                    cause: "nothing was changed".into(),
+                    next_action: None,
+                }),
             }
         };
         let undone = changes::undo(self.daemon, request, confirm).await?;
         if output::value(&undone)["pendingApproval"].is_object() {
-            return Err(Failure::new("the undoing waits for approval", "See `odinn approvals`."));
+            return Err(Failure::new(
+                "the undoing waits for approval",
+                "See `odinn approvals`.",
+            ));
         }
         self.changing_runs.pop();
         tell("Undone.");
@@ -157,12 +197,21 @@ impl Room<'_> {
     }
 
     async fn models(&self) -> Result<Value> {
-        Ok(output::value(&self.daemon.assistant().await?.list_models(Empty {}).await?))
+        Ok(output::value(
+            &self.daemon.assistant().await?.list_models(Empty {}).await?,
+        ))
     }
 
     async fn list_models(&self) -> Result {
         for id in items(&self.models().await?["models"]).map(|model| text(&model["id"])) {
-            tell(format_args!("{} {id}", if self.setting.model.as_deref() == Some(id) { '*' } else { ' ' }));
+            tell(format_args!(
+                "{} {id}",
+                if self.setting.model.as_deref() == Some(id) {
+                    '*'
+                } else {
+                    ' '
+                }
+            ));
         }
         Ok(())
     }
@@ -171,10 +220,14 @@ impl Room<'_> {
     async fn choose_model(&mut self, wanted: Option<&str>) -> Result<String> {
         let list = self.models().await?;
         let wanted = wanted.unwrap_or(text(&list["defaultModel"]));
-        match items(&list["models"]).find(|model| model["id"] == wanted || model["model"] == wanted) {
+        match items(&list["models"]).find(|model| model["id"] == wanted || model["model"] == wanted)
+        {
             Some(model) => Ok(self.setting.model.insert(text(&model["id"]).into()).clone()),
             None if wanted == "auto" => Ok(self.setting.model.insert(wanted.into()).clone()),
-            None if wanted.is_empty() => Err(Failure::new("no model is configured", "Run `odinn onboard`.")),
+            None if wanted.is_empty() => Err(Failure::new(
+                "no model is configured",
+                "Run `odinn onboard`.",
+            )),
             None => Err(Failure::new(
                 format_args!("{wanted} is not configured"),
                 "`odinn config model list` lists the models.",
@@ -183,11 +236,17 @@ impl Room<'_> {
     }
 
     async fn call(&self, tool: &str, input: Value) -> Result<Value> {
-        let reply = self.daemon.client().await?.call(input::call(tool, input)).await?;
+        let reply = self
+            .daemon
+            .client()
+            .await?
+            .call(input::call(tool, input))
+            .await?;
         match output::value(&reply) {
-            held if held["pendingApproval"].is_object() => {
-                Err(Failure::new(format_args!("{tool} waits for approval"), "See `odinn approvals`."))
-            }
+            held if held["pendingApproval"].is_object() => Err(Failure::new(
+                format_args!("{tool} waits for approval"),
+                "See `odinn approvals`.",
+            )),
             output => Ok(output),
         }
     }

@@ -130,15 +130,31 @@ impl Config {
             Self::Integration(command) => return command.run(daemon).await,
             Self::Computer(command) => return command.run(daemon).await,
             Self::Get { key } => client.get_config(ConfigKey { key }).await?,
-            Self::Set { key, value, impact: Impact { confirm_impact } } => {
-                client.set_config(ConfigChange { key, value, confirm_impact }).await?
+            Self::Set {
+                key,
+                value,
+                impact: Impact { confirm_impact },
+            } => {
+                client
+                    .set_config(ConfigChange {
+                        key,
+                        value,
+                        confirm_impact,
+                    })
+                    .await?
             }
-            Self::Security { action: None | Some(Security::Show) } => client.get_security(Empty {}).await?,
-            Self::Security { action: Some(Security::Set(surface)) } => {
-                client.set_security(surface.change()).await?
+            Self::Security {
+                action: None | Some(Security::Show),
+            } => client.get_security(Empty {}).await?,
+            Self::Security {
+                action: Some(Security::Set(surface)),
+            } => client.set_security(surface.change()).await?,
+            Self::Capability(Capability::Grant(grant)) => {
+                client.set_capability(grant.change(true)).await?
             }
-            Self::Capability(Capability::Grant(grant)) => client.set_capability(grant.change(true)).await?,
-            Self::Capability(Capability::Revoke(grant)) => client.set_capability(grant.change(false)).await?,
+            Self::Capability(Capability::Revoke(grant)) => {
+                client.set_capability(grant.change(false)).await?
+            }
         })
     }
 }
@@ -160,6 +176,10 @@ impl Surface {
 
 impl Grant {
     fn change(self, granted: bool) -> CapabilityChange {
-        CapabilityChange { capability: self.capability, tool: self.tool, granted }
+        CapabilityChange {
+            capability: self.capability,
+            tool: self.tool,
+            granted,
+        }
     }
 }

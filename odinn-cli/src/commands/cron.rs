@@ -83,16 +83,37 @@ impl Cron {
     pub async fn run(self, daemon: &Daemon) -> Result {
         let mut work = daemon.work().await?;
         output::document(match self {
-            Self::Add { fields, id, workspace } => {
-                let mut schedule = Schedule { id, workspace: workspace.path()?, ..fields.read()? };
-                let unnamed =
-                    || Failure::new("this machine's time zone has no IANA name", "Pass --timezone.");
-                schedule.timezone = Some(schedule.timezone.or_else(machine_zone).ok_or_else(unnamed)?);
+            Self::Add {
+                fields,
+                id,
+                workspace,
+            } => {
+                let mut schedule = Schedule {
+                    id,
+                    workspace: workspace.path()?,
+                    ..fields.read()?
+                };
+                let unnamed = || {
+                    Failure::new(
+                        "this machine's time zone has no IANA name",
+                        "Pass --timezone.",
+                    )
+                };
+                schedule.timezone = Some(
+                    schedule
+                        .timezone
+                        .or_else(machine_zone)
+                        .ok_or_else(unnamed)?,
+                );
                 work.add_schedule(schedule).await?
             }
             Self::List => work.list_schedules(Empty {}).await?,
             Self::Edit { target, fields } => {
-                work.edit_schedule(Schedule { id: Some(target.id), ..fields.read()? }).await?
+                work.edit_schedule(Schedule {
+                    id: Some(target.id),
+                    ..fields.read()?
+                })
+                .await?
             }
             Self::Remove(ScheduleId { id }) => work.remove_schedule(Id { id }).await?,
             Self::Run(ScheduleId { id }) => work.run_schedule(Id { id }).await?,
@@ -102,11 +123,22 @@ impl Cron {
 
 impl Fields {
     fn read(self) -> Result<Schedule> {
-        let Self { schedule, tool, input, prompt, name, timezone, enabled, timeout_ms, deliver_to } = self;
-        let (tool, input) = match prompt.map(|prompt| input::call("agent.run", json!({"prompt": prompt}))) {
-            Some(call) => (Some(call.tool), call.input),
-            None => (tool, input.read()?),
-        };
+        let Self {
+            schedule,
+            tool,
+            input,
+            prompt,
+            name,
+            timezone,
+            enabled,
+            timeout_ms,
+            deliver_to,
+        } = self;
+        let (tool, input) =
+            match prompt.map(|prompt| input::call("agent.run", json!({"prompt": prompt}))) {
+                Some(call) => (Some(call.tool), call.input),
+                None => (tool, input.read()?),
+            };
         let machine_zone = machine_zone().or(timezone.clone()).unwrap_or_default();
         Ok(Schedule {
             deliver_to,
@@ -126,7 +158,7 @@ impl Fields {
 /// A machine with no zone set, as containers are, keeps UTC.
 fn machine_zone() -> Option<String> {
     let zone = TimeZone::system();
-    let is_utc =
-        zone.to_offset(Timestamp::now()).is_zero() && zone.following(Timestamp::now()).next().is_none();
+    let is_utc = zone.to_offset(Timestamp::now()).is_zero()
+        && zone.following(Timestamp::now()).next().is_none();
     zone.iana_name().or(is_utc.then_some("UTC")).map(Into::into)
 }

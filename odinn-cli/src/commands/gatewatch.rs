@@ -45,10 +45,21 @@ impl Gatewatch {
             skill_capabilities,
             mcp_capabilities,
         } = self;
-        let [parent, requested, skill, mcp] =
-            [parent_capabilities, request_capabilities, skill_capabilities, mcp_capabilities]
-                .map(|list| list.map(|List(ids)| CapabilityList { ids }));
-        let request = PreviewRequest { tool, input: input.read()?, parent, requested, skill, mcp };
+        let [parent, requested, skill, mcp] = [
+            parent_capabilities,
+            request_capabilities,
+            skill_capabilities,
+            mcp_capabilities,
+        ]
+        .map(|list| list.map(|List(ids)| CapabilityList { ids }));
+        let request = PreviewRequest {
+            tool,
+            input: input.read()?,
+            parent,
+            requested,
+            skill,
+            mcp,
+        };
         output::document(daemon.client().await?.preview(request).await?)
     }
 }

@@ -47,7 +47,10 @@ impl Help {
     pub fn run(self) -> Result {
         let mut root = Cli::command().after_help(FIRST_STEPS);
         root.build();
-        let command = self.words.iter().try_fold(&root, |parent, word| parent.find_subcommand(word));
+        let command = self
+            .words
+            .iter()
+            .try_fold(&root, |parent, word| parent.find_subcommand(word));
         let command = command.ok_or_else(|| {
             Failure::new(
                 format_args!("there is no command `{}`", self.words.join(" ")),
@@ -67,12 +70,25 @@ impl Help {
 
 /// Prints Markdown, which reads well in a terminal and is also the manual's reference page.
 fn spell_out(command: &Command) -> Result {
-    if command.get_bin_name().is_some_and(|name| name.contains(' ')) && !command.is_subcommand_required_set()
+    if command
+        .get_bin_name()
+        .is_some_and(|name| name.contains(' '))
+        && !command.is_subcommand_required_set()
     {
         let usage = command.clone().render_usage().to_string();
-        let usage = usage.lines().next().unwrap_or_default().trim_start_matches("Usage: ");
-        let about = command.get_about().map(ToString::to_string).unwrap_or_default();
-        output::line(format_args!("## `{}`\n\n{about}.\n", usage.trim_end_matches(" [COMMAND]")))?;
+        let usage = usage
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches("Usage: ");
+        let about = command
+            .get_about()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        output::line(format_args!(
+            "## `{}`\n\n{about}.\n",
+            usage.trim_end_matches(" [COMMAND]")
+        ))?;
         let own = |argument: &&Arg| !argument.is_global_set() && argument.get_id() != "help";
         let flags: String = command.get_arguments().filter(own).map(describe).collect();
         if !flags.is_empty() {
@@ -85,19 +101,32 @@ fn spell_out(command: &Command) -> Result {
 fn describe(argument: &Arg) -> String {
     let mut words = Vec::from_iter(argument.get_help().map(ToString::to_string));
     if argument.get_action().takes_values() {
-        let choices: Vec<_> =
-            argument.get_possible_values().into_iter().filter(|one| !one.is_hide_set()).collect();
+        let choices: Vec<_> = argument
+            .get_possible_values()
+            .into_iter()
+            .filter(|one| !one.is_hide_set())
+            .collect();
         if !choices.is_empty() {
             words.push(format!(
                 "[{}]",
-                choices.iter().map(|one| one.get_name()).collect::<Vec<_>>().join(", ")
+                choices
+                    .iter()
+                    .map(|one| one.get_name())
+                    .collect::<Vec<_>>()
+                    .join(", ")
             ));
         }
         words.extend(
-            argument.get_default_values().iter().map(|value| format!("[default: {}]", value.display())),
+            argument
+                .get_default_values()
+                .iter()
+                .map(|value| format!("[default: {}]", value.display())),
         );
     }
-    let short = argument.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
+    let short = argument
+        .get_short()
+        .map(|short| format!("-{short}, "))
+        .unwrap_or_default();
     format!("- `{short}{argument}`: {}\n", words.join(" "))
 }
 

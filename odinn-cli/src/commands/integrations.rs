@@ -10,7 +10,13 @@ use crate::failure::Result;
 use crate::input::{self, List};
 use crate::output;
 
-const NAMES: [&str; 5] = ["github", "microsoft-graph", "remote-node", "node-responder", "searxng"];
+const NAMES: [&str; 5] = [
+    "github",
+    "microsoft-graph",
+    "remote-node",
+    "node-responder",
+    "searxng",
+];
 
 #[derive(Subcommand)]
 pub enum Integration {
@@ -115,9 +121,20 @@ fn absolute(path: &str) -> std::io::Result<PathBuf> {
     std::path::absolute(path)
 }
 
-async fn change(daemon: &Daemon, name: &str, step: &str, fields: Value, confirm_impact: bool) -> Result {
+async fn change(
+    daemon: &Daemon,
+    name: &str,
+    step: &str,
+    fields: Value,
+    confirm_impact: bool,
+) -> Result {
     let fields: Option<JsonText> = input::call("", fields).input;
-    let change = IntegrationChange { name: name.into(), step: step.into(), fields, confirm_impact };
+    let change = IntegrationChange {
+        name: name.into(),
+        step: step.into(),
+        fields,
+        confirm_impact,
+    };
     let reply = daemon.client().await?.change_integration(change).await?;
     if output::value(&reply)["restartRequired"] == true {
         output::notices(&["run `odinn restart` to put this in force".into()]);
@@ -127,20 +144,36 @@ async fn change(daemon: &Daemon, name: &str, step: &str, fields: Value, confirm_
 
 async fn describe(daemon: &Daemon, name: Option<&str>) -> Result {
     output::document(
-        daemon.client().await?.describe_integrations(IntegrationName { name: name.map(Into::into) }).await?,
+        daemon
+            .client()
+            .await?
+            .describe_integrations(IntegrationName {
+                name: name.map(Into::into),
+            })
+            .await?,
     )
 }
 
 impl Integration {
     pub async fn run(self, daemon: &Daemon) -> Result {
         match self {
-            Self::Add { which, fields } => change(daemon, &which.name, "add", json!(fields), false).await,
-            Self::Enable { which, confirm_impact } => {
-                change(daemon, &which.name, "enable", json!({}), confirm_impact).await
+            Self::Add { which, fields } => {
+                change(daemon, &which.name, "add", json!(fields), false).await
             }
+            Self::Enable {
+                which,
+                confirm_impact,
+            } => change(daemon, &which.name, "enable", json!({}), confirm_impact).await,
             Self::Disable(which) => change(daemon, &which.name, "disable", json!({}), false).await,
             Self::Remove { which, node_id } => {
-                change(daemon, &which.name, "remove", json!({"nodeId": node_id}), false).await
+                change(
+                    daemon,
+                    &which.name,
+                    "remove",
+                    json!({"nodeId": node_id}),
+                    false,
+                )
+                .await
             }
             Self::List => describe(daemon, None).await,
         }
@@ -151,7 +184,11 @@ impl Computer {
     pub async fn run(self, daemon: &Daemon) -> Result {
         match self {
             Self::Show => describe(daemon, Some("computer")).await,
-            Self::Enable { node_id, display_id, confirm_impact } => {
+            Self::Enable {
+                node_id,
+                display_id,
+                confirm_impact,
+            } => {
                 change(
                     daemon,
                     "computer",

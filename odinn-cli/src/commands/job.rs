@@ -3,7 +3,9 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use odinn_proto::work_client::WorkClient;
-use odinn_proto::{Document, Id, JobFilter, JobRequest, Resolution, RunRequest, TaskFilter, WaitRequest};
+use odinn_proto::{
+    Document, Id, JobFilter, JobRequest, Resolution, RunRequest, TaskFilter, WaitRequest,
+};
 use tonic::Response;
 use tonic::transport::Channel;
 
@@ -91,7 +93,15 @@ impl Job {
     pub async fn run(self, daemon: &Daemon) -> Result {
         let mut work = daemon.work().await?;
         output::document(match self {
-            Self::Submit(Submit { tool, input, workspace, id, reason, timeout_ms, wait }) => {
+            Self::Submit(Submit {
+                tool,
+                input,
+                workspace,
+                id,
+                reason,
+                timeout_ms,
+                wait,
+            }) => {
                 let task = RunRequest {
                     tool,
                     input: input.read()?,
@@ -100,8 +110,16 @@ impl Job {
                     reason,
                     all_pages: false,
                 };
-                let submitted = work.submit_job(JobRequest { task: Some(task), timeout_ms }).await?;
-                match output::value(&submitted)["job"]["id"].as_str().filter(|_| wait) {
+                let submitted = work
+                    .submit_job(JobRequest {
+                        task: Some(task),
+                        timeout_ms,
+                    })
+                    .await?;
+                match output::value(&submitted)["job"]["id"]
+                    .as_str()
+                    .filter(|_| wait)
+                {
                     Some(id) => wait_for(work, id.into(), None).await?,
                     None => submitted,
                 }
@@ -111,10 +129,22 @@ impl Job {
             }
             Self::Show(JobId { id }) => work.get_job(Id { id }).await?,
             Self::Result(JobId { id }) => work.get_job_result(Id { id }).await?,
-            Self::Wait { job: JobId { id }, timeout_ms } => wait_for(work, id, timeout_ms).await?,
+            Self::Wait {
+                job: JobId { id },
+                timeout_ms,
+            } => wait_for(work, id, timeout_ms).await?,
             Self::Cancel(JobId { id }) => work.cancel_job(Id { id }).await?,
-            Self::Resolve { job: JobId { id }, outcome, note } => {
-                work.resolve_job(Resolution { id, outcome, note: note.unwrap_or_default() }).await?
+            Self::Resolve {
+                job: JobId { id },
+                outcome,
+                note,
+            } => {
+                work.resolve_job(Resolution {
+                    id,
+                    outcome,
+                    note: note.unwrap_or_default(),
+                })
+                .await?
             }
         })
     }
@@ -127,14 +157,19 @@ async fn wait_for(
     timeout_ms: Option<u64>,
 ) -> Result<Response<Document>> {
     let mut waiter = work.clone();
-    let mut waiting = pin!(waiter.wait_for_job(WaitRequest { id: id.clone(), timeout_ms }));
+    let mut waiting = pin!(waiter.wait_for_job(WaitRequest {
+        id: id.clone(),
+        timeout_ms
+    }));
     loop {
         if let Ok(ended) = tokio::time::timeout(Duration::from_secs(1), &mut waiting).await {
             return Ok(ended?);
         }
-        if output::value(&work.get_job(Id { id: id.clone() }).await?)["status"] == "awaiting-approval" {
+        if output::value(&work.get_job(Id { id: id.clone() }).await?)["status"]
+            == "awaiting-approval"
+        {
             output::notices(&[
-                "the job waits for approval. See `odinn approvals` in another terminal.".into()
+                "the job waits for approval. See `odinn approvals` in another terminal.".into(),
             ]);
             return Ok(waiting.await?);
         }
@@ -173,12 +208,28 @@ pub struct Tasks {
 
 impl Tasks {
     pub async fn run(self, daemon: &Daemon) -> Result {
-        let Self { id, query: q, status, category, include_system, page, page_size } = self;
+        let Self {
+            id,
+            query: q,
+            status,
+            category,
+            include_system,
+            page,
+            page_size,
+        } = self;
         let mut work = daemon.work().await?;
         output::document(match id {
             Some(id) => work.get_task(Id { id }).await?,
             None => {
-                work.list_tasks(TaskFilter { q, status, category, include_system, page, page_size }).await?
+                work.list_tasks(TaskFilter {
+                    q,
+                    status,
+                    category,
+                    include_system,
+                    page,
+                    page_size,
+                })
+                .await?
             }
         })
     }

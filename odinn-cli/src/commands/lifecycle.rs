@@ -54,7 +54,12 @@ impl Start {
         if let Some(service) = service.as_ref().filter(|_| starts_service) {
             daemon.start_service(service).await?;
         }
-        let gateway = daemon.client().await?.open_gateway(request).await?.into_inner();
+        let gateway = daemon
+            .client()
+            .await?
+            .open_gateway(request)
+            .await?
+            .into_inner();
         output::notices(&gateway.notices);
         if gateway.already_open && (self.port.is_some() || self.workspace.is_some()) {
             let how = if service.is_some() {
@@ -64,10 +69,20 @@ impl Start {
             };
             output::notices(&[format!("to change the port or the workspace, {how}")]);
         }
-        let already = if gateway.already_open && !starts_service { "already " } else { "" };
-        output::line(format_args!("Odinn is {already}serving {}", gateway.address))?;
+        let already = if gateway.already_open && !starts_service {
+            "already "
+        } else {
+            ""
+        };
+        output::line(format_args!(
+            "Odinn is {already}serving {}",
+            gateway.address
+        ))?;
         output::line(format_args!("Workspace: {}", gateway.workspace))?;
-        output::line(format_args!("Token for scripts: {}", daemon.state.token().display()))?;
+        output::line(format_args!(
+            "Token for scripts: {}",
+            daemon.state.token().display()
+        ))?;
         output::line(format_args!("One-use sign-in link: {}", gateway.login_link))?;
         if !self.no_open && io::stdout().is_terminal() {
             open_browser(&gateway.login_link);
@@ -83,14 +98,23 @@ fn become_daemon(daemon: &Daemon, request: GatewayRequest) -> Result {
         ("--fallback-workspace", request.fallback_workspace),
     ];
     let mut command = daemon.command()?;
-    let error =
-        command.args(flags.into_iter().filter_map(|(flag, value)| Some(format!("{flag}={}", value?)))).exec();
+    let error = command
+        .args(
+            flags
+                .into_iter()
+                .filter_map(|(flag, value)| Some(format!("{flag}={}", value?))),
+        )
+        .exec();
     Err(daemon::cannot_run(&command, &error))
 }
 
 /// The address has been printed, so a machine without a browser loses nothing.
 fn open_browser(link: &str) {
-    let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let opener = if cfg!(target_os = "macos") {
+        "open"
+    } else {
+        "xdg-open"
+    };
     Command::new(opener)
         .arg(link)
         .stdin(Stdio::null())
@@ -101,30 +125,49 @@ fn open_browser(link: &str) {
 }
 
 pub async fn stop(daemon: &Daemon) -> Result {
-    let was_running = daemon.stop(StopRequest { for_restart: false }).await?.is_some();
-    output::json(json!({"ok": true, "wasRunning": was_running}).to_string().as_bytes())
+    let was_running = daemon
+        .stop(StopRequest { for_restart: false })
+        .await?
+        .is_some();
+    output::json(
+        json!({"ok": true, "wasRunning": was_running})
+            .to_string()
+            .as_bytes(),
+    )
 }
 
 pub async fn restart(daemon: &Daemon) -> Result {
-    let request = daemon.stop(StopRequest { for_restart: true }).await?.and_then(|stopping| stopping.gateway);
+    let request = daemon
+        .stop(StopRequest { for_restart: true })
+        .await?
+        .and_then(|stopping| stopping.gateway);
     let service = Service::installed(&daemon.state);
     if let Some(service) = &service {
         daemon.start_service(service).await?;
     }
-    let (request, mut client) =
-        (request.or(service.map(|service| service.gateway())), daemon.client().await?);
+    let (request, mut client) = (
+        request.or(service.map(|service| service.gateway())),
+        daemon.client().await?,
+    );
     let gateway = match request {
         Some(request) => Some(client.open_gateway(request).await?.into_inner().address),
         None => None,
     };
-    output::json(json!({"ok": true, "gateway": gateway}).to_string().as_bytes())
+    output::json(
+        json!({"ok": true, "gateway": gateway})
+            .to_string()
+            .as_bytes(),
+    )
 }
 
 impl Logs {
     /// The file is read directly, since the log matters most when no daemon starts.
     pub async fn run(self, daemon: &Daemon) -> Result {
-        let following =
-            if self.follow { Some(daemon.client().await?.follow_log(Empty {}).await?) } else { None };
+        let following = if self.follow {
+            Some(daemon.client().await?.follow_log(Empty {}).await?)
+        } else {
+            None
+        };
         let path = daemon.state.log();
         let mut file = File::open(&path).map_err(|error| {
             Failure::new(

@@ -73,17 +73,19 @@ impl Add {
     fn into_file(self) -> Result<JsonText> {
         let variable = |given: &String| match given.split_once('=') {
             Some((name, value)) => Ok((name.into(), value.into())),
-            None => std::env::var(given).map(|value| (given.clone(), value.into())).map_err(|_| {
-                Failure::new(
-                    format_args!("the variable {given} is not set here"),
-                    "Write it as --env NAME=VALUE.",
-                )
-            }),
+            None => std::env::var(given)
+                .map(|value| (given.clone(), value.into()))
+                .map_err(|_| {
+                    Failure::new(
+                        format_args!("the variable {given} is not set here"),
+                        "Write it as --env NAME=VALUE.",
+                    )
+                }),
         };
         let header = |given: &String| {
-            let (name, value) = given
-                .split_once(':')
-                .ok_or_else(|| Failure::new("a header has no colon", "Write it as 'Name: value'."))?;
+            let (name, value) = given.split_once(':').ok_or_else(|| {
+                Failure::new("a header has no colon", "Write it as 'Name: value'.")
+            })?;
             Ok((name.trim().into(), value.trim().into()))
         };
         let server = json!({
@@ -92,17 +94,29 @@ impl Add {
             "headers": self.header.iter().map(header).collect::<Result<Map<_, Value>>>()?,
         });
         Ok(JsonText {
-            text: json!({"mcpServers": {self.name: server}}).to_string().into(),
+            text: json!({"mcpServers": {self.name: server}})
+                .to_string()
+                .into(),
             origin: String::new(),
         })
     }
 }
 
 fn addition(file: JsonText, inherited: &[&str]) -> Result<McpAddition> {
-    let variables =
-        inherited.iter().filter_map(|&name| Some((name.into(), std::env::var(name).ok()?))).collect();
-    let (folder, search_path) = (input::absolute(Path::new("."))?, std::env::var("PATH").unwrap_or_default());
-    Ok(McpAddition { file: Some(file), folder, search_path, variables })
+    let variables = inherited
+        .iter()
+        .filter_map(|&name| Some((name.into(), std::env::var(name).ok()?)))
+        .collect();
+    let (folder, search_path) = (
+        input::absolute(Path::new("."))?,
+        std::env::var("PATH").unwrap_or_default(),
+    );
+    Ok(McpAddition {
+        file: Some(file),
+        folder,
+        search_path,
+        variables,
+    })
 }
 
 impl Mcp {
@@ -113,14 +127,22 @@ impl Mcp {
         let mut ecosystem = daemon.ecosystem().await?;
         output::document(match self {
             Self::Serve(workspace) => return serve(daemon, &workspace).await,
-            Self::Add(add) => ecosystem.add_mcp_servers(addition(add.into_file()?, &[])?).await?,
+            Self::Add(add) => {
+                ecosystem
+                    .add_mcp_servers(addition(add.into_file()?, &[])?)
+                    .await?
+            }
             Self::Import { file } => {
-                ecosystem.add_mcp_servers(addition(input::json_file(&file)?, &["PATH", "HOME"])?).await?
+                ecosystem
+                    .add_mcp_servers(addition(input::json_file(&file)?, &["PATH", "HOME"])?)
+                    .await?
             }
             Self::List => ecosystem.list_mcp_servers(Empty {}).await?,
             Self::Test { name } => ecosystem.test_mcp_server(Id { id: name }).await?,
             Self::Accept { name, tool } => {
-                ecosystem.accept_mcp_tools(McpAcceptance { server: name, tool }).await?
+                ecosystem
+                    .accept_mcp_tools(McpAcceptance { server: name, tool })
+                    .await?
             }
             Self::Remove { name } => ecosystem.remove_mcp_server(Id { id: name }).await?,
         })
@@ -130,7 +152,9 @@ impl Mcp {
 /// Only carries bytes. The protocol is the daemon's.
 async fn serve(daemon: &Daemon, workspace: &Workspace) -> Result {
     let ((sender, chunks), (at_end, mut ended)) = (mpsc::channel(4), oneshot::channel());
-    let first = Chunk { data: workspace.path()?.into() };
+    let first = Chunk {
+        data: workspace.path()?.into(),
+    };
     std::thread::spawn(move || {
         let mut buffer = vec![0; 64 << 10];
         let read = || {
@@ -138,7 +162,9 @@ async fn serve(daemon: &Daemon, workspace: &Workspace) -> Result {
                 .read(&mut buffer)
                 .ok()
                 .filter(|&bytes| bytes > 0)
-                .map(|bytes| Chunk { data: buffer[..bytes].into() })
+                .map(|bytes| Chunk {
+                    data: buffer[..bytes].into(),
+                })
         };
         [first]
             .into_iter()
@@ -147,12 +173,22 @@ async fn serve(daemon: &Daemon, workspace: &Workspace) -> Result {
             .ok();
         at_end.send(()).ok();
     });
-    let mut replies = daemon.ecosystem().await?.serve_mcp(ReceiverStream::new(chunks)).await?.into_inner();
+    let mut replies = daemon
+        .ecosystem()
+        .await?
+        .serve_mcp(ReceiverStream::new(chunks))
+        .await?
+        .into_inner();
     while let Some(chunk) = replies.message().await? {
         let mut stdout = io::stdout().lock();
-        stdout.write_all(&chunk.data).and_then(|()| stdout.flush())?;
+        stdout
+            .write_all(&chunk.data)
+            .and_then(|()| stdout.flush())?;
     }
-    ended
-        .try_recv()
-        .map_err(|_| Failure::new("the daemon has ended the MCP session", "Start this server again."))
+    ended.try_recv().map_err(|_| {
+        Failure::new(
+            "the daemon has ended the MCP session",
+            "Start this server again.",
+        )
+    })
 }

@@ -1,7 +1,6 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-
 use odinn_proto::{Chunk, Client, Empty, MAX_IMPORT_BYTES, ModelSource};
 use serde::Serialize;
 use tonic::codegen::tokio_stream;
@@ -12,8 +11,16 @@ use crate::failure::Result;
 use crate::input::{self, List};
 use crate::{output, terminal};
 
-const KINDS: [&str; 8] =
-    ["project", "person", "artifact", "correction", "procedure", "decision", "preference", "system"];
+const KINDS: [&str; 8] = [
+    "project",
+    "person",
+    "artifact",
+    "correction",
+    "procedure",
+    "decision",
+    "preference",
+    "system",
+];
 const CHUNK_BYTES: usize = 1 << 20;
 
 #[derive(Subcommand)]
@@ -195,12 +202,22 @@ impl Memory {
     pub async fn run(self, daemon: &Daemon) -> Result {
         match self {
             Self::Tool(command) => records::call(daemon, &command).await,
-            Self::Export => output::streamed(daemon.client().await?.export_memory(Empty {}).await?).await,
+            Self::Export => {
+                output::streamed(daemon.client().await?.export_memory(Empty {}).await?).await
+            }
             Self::Import { file } => {
                 let content = input::read(&file, MAX_IMPORT_BYTES)?;
-                let chunks: Vec<_> =
-                    content.chunks(CHUNK_BYTES).map(|data| Chunk { data: data.into() }).collect();
-                output::document(daemon.client().await?.import_memory(tokio_stream::iter(chunks)).await?)
+                let chunks: Vec<_> = content
+                    .chunks(CHUNK_BYTES)
+                    .map(|data| Chunk { data: data.into() })
+                    .collect();
+                output::document(
+                    daemon
+                        .client()
+                        .await?
+                        .import_memory(tokio_stream::iter(chunks))
+                        .await?,
+                )
             }
             Self::Model(command) => {
                 let mut client = daemon.client().await?;
@@ -217,7 +234,9 @@ impl Memory {
 
 /// The bar is drawn on stderr, and only on a terminal.
 async fn install(client: &mut Client, from: Option<PathBuf>) -> Result {
-    let source = ModelSource { folder: from.as_deref().map(input::absolute).transpose()? };
+    let source = ModelSource {
+        folder: from.as_deref().map(input::absolute).transpose()?,
+    };
     let bar = terminal::download_bar();
     let mut reports = client.install_model(source).await?.into_inner();
     while let Some(progress) = reports.message().await? {

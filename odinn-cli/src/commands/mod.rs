@@ -179,12 +179,16 @@ impl Command {
             Self::Cron(command) => command.run(daemon).await,
             Self::Tasks(command) => command.run(daemon).await,
             Self::Approvals => approval::list(daemon).await,
-            Self::Approve(approval::Approve { answer, grant }) => answer.give(daemon, true, grant).await,
+            Self::Approve(approval::Approve { answer, grant }) => {
+                answer.give(daemon, true, grant).await
+            }
             Self::Deny(answer) => answer.give(daemon, false, None).await,
             Self::Grant(command) => command.run(daemon).await,
             Self::Memory(command) => command.run(daemon).await,
             Self::Session(group) => group.run(daemon).await,
-            Self::Sessions(filter) => records::call(daemon, &records::SessionTool::List(filter)).await,
+            Self::Sessions(filter) => {
+                records::call(daemon, &records::SessionTool::List(filter)).await
+            }
             Self::Goal(group) => group.call(daemon, "goal.list").await,
             Self::Project(group) => group.call(daemon, "project.list").await,
             Self::Gatewatch(command) => command.run(daemon).await,

@@ -77,7 +77,9 @@ impl Onboard {
         }
         let may_offer = asks
             && Service::installed(&daemon.state).is_none()
-            && Service::of(&daemon.state, Manager::NATIVE).condition().is_ok();
+            && Service::of(&daemon.state, Manager::NATIVE)
+                .condition()
+                .is_ok();
         if self.service
             || may_offer
                 && cliclack::confirm("Start Odinn at login, so that schedules run?")
@@ -100,11 +102,18 @@ impl Setup {
     async fn interview(&mut self, daemon: &Daemon) -> Result {
         cliclack::intro("Setting Odinn up")?;
         let current = output::value(&self.assistant.list_models(Empty {}).await?);
-        let (provider, model) = text(&current["defaultModel"]).split_once(':').unwrap_or_default();
+        let (provider, model) = text(&current["defaultModel"])
+            .split_once(':')
+            .unwrap_or_default();
         self.choose_provider(provider).await?;
         self.ask_for_key().await?;
         if self.change.models.is_none() {
-            self.choose_model(if provider == self.change.name { model } else { "" }).await?;
+            self.choose_model(if provider == self.change.name {
+                model
+            } else {
+                ""
+            })
+            .await?;
         }
         self.change.make_default = true;
         cliclack::note("What is allowed", allowances(daemon).await?)?;
@@ -112,7 +121,10 @@ impl Setup {
             .initial_value(true)
             .interact()?
         {
-            return Err(Failure::new("nothing was saved", "Run `odinn onboard` again when you are ready."));
+            return Err(Failure::new(
+                "nothing was saved",
+                "Run `odinn onboard` again when you are ready.",
+            ));
         }
         cliclack::log::info("Waiting for the model")?;
         cliclack::log::success(self.check().await?)?;
@@ -123,11 +135,17 @@ impl Setup {
     async fn choose_provider(&mut self, current: &str) -> Result {
         let saved = output::value(&self.assistant.list_providers(Empty {}).await?);
         let presets = output::value(&self.assistant.list_presets(Empty {}).await?);
-        let unsaved =
-            items(&presets).filter(|preset| items(&saved).all(|provider| provider["name"] != preset["name"]));
+        let unsaved = items(&presets)
+            .filter(|preset| items(&saved).all(|provider| provider["name"] != preset["name"]));
         let choices: Vec<_> = items(&saved)
             .chain(unsaved)
-            .map(|one| (text(&one["name"]), text(&one["displayName"]), text(&one["baseUrl"])))
+            .map(|one| {
+                (
+                    text(&one["name"]),
+                    text(&one["displayName"]),
+                    text(&one["baseUrl"]),
+                )
+            })
             .collect();
         let mut menu = cliclack::select("Which provider?").items(&choices).item(
             "",
@@ -138,7 +156,9 @@ impl Setup {
             menu = menu.initial_value(current);
         }
         self.change.name = match menu.interact()? {
-            "" => cliclack::input("A short name for it").default_input("local").interact()?,
+            "" => cliclack::input("A short name for it")
+                .default_input("local")
+                .interact()?,
             name => name.into(),
         };
         let usual = choices
@@ -148,7 +168,9 @@ impl Setup {
         if self.change.base_url.is_none() && !usual.starts_with("https:") {
             let prompt = cliclack::input("Its base URL");
             let typed: String = match usual {
-                "" => prompt.placeholder("https://RESOURCE.openai.azure.com").interact()?,
+                "" => prompt
+                    .placeholder("https://RESOURCE.openai.azure.com")
+                    .interact()?,
                 usual => prompt.default_input(usual).interact()?,
             };
             // A saved URL is listed redacted, so it is sent only if it was changed.
@@ -161,7 +183,9 @@ impl Setup {
     async fn ask_for_key(&mut self) -> Result {
         let entry = self.entry().await?;
         let variable = text(&entry["apiKeyEnv"]);
-        let exported = std::env::var(variable).ok().filter(|key| !key.trim().is_empty());
+        let exported = std::env::var(variable)
+            .ok()
+            .filter(|key| !key.trim().is_empty());
         let question = match (&exported, variable.is_empty(), entry["configured"] == true) {
             (_, true, _) => "Its key, if it needs one".into(),
             (Some(_), ..) => format!("Its key (Enter stores {variable} from this shell)"),
@@ -172,7 +196,9 @@ impl Setup {
         if exported.is_some() || entry["configured"] == true {
             prompt = prompt.allow_empty();
         }
-        self.key = Some(prompt.interact()?.trim().to_owned()).filter(|key| !key.is_empty()).or(exported);
+        self.key = Some(prompt.interact()?.trim().to_owned())
+            .filter(|key| !key.is_empty())
+            .or(exported);
         Ok(())
     }
 
@@ -182,34 +208,59 @@ impl Setup {
         let known: Vec<&str> = items(&entry["models"]).map(text).collect();
         let served = match self.assistant.list_served_models(self.trial()).await {
             Ok(served) => output::value(&served),
-            Err(status) => {
-                cliclack::log::warning(printable(&format!("No list of models: {}", status.message())))
-                    .map(|()| Value::Null)?
-            }
+            Err(status) => cliclack::log::warning(printable(&format!(
+                "No list of models: {}",
+                status.message()
+            )))
+            .map(|()| Value::Null)?,
         };
-        let usual = if current.is_empty() { known.first().copied().unwrap_or_default() } else { current };
+        let usual = if current.is_empty() {
+            known.first().copied().unwrap_or_default()
+        } else {
+            current
+        };
         let chosen = pick_model(items(&served).map(text).collect(), usual)?;
-        let others = known.into_iter().filter(|&name| entry["saved"] == true && name != chosen.trim());
-        self.change.models =
-            Some(NameList { names: [chosen.trim()].into_iter().chain(others).map(Into::into).collect() });
+        let others = known
+            .into_iter()
+            .filter(|&name| entry["saved"] == true && name != chosen.trim());
+        self.change.models = Some(NameList {
+            names: [chosen.trim()]
+                .into_iter()
+                .chain(others)
+                .map(Into::into)
+                .collect(),
+        });
         Ok(())
     }
 
     fn trial(&self) -> Trial {
-        Trial { provider: Some(self.change.clone()), key: self.key.clone(), timeout_ms: self.timeout_ms }
+        Trial {
+            provider: Some(self.change.clone()),
+            key: self.key.clone(),
+            timeout_ms: self.timeout_ms,
+        }
     }
 
     /// The provider as it would be saved.
     async fn entry(&mut self) -> Result<Value> {
-        Ok(output::value(&self.assistant.describe_provider(self.trial()).await?))
+        Ok(output::value(
+            &self.assistant.describe_provider(self.trial()).await?,
+        ))
     }
 
     /// A provider that names no variable gets one after itself.
     async fn key_variable(&mut self) -> Result<String> {
-        let own = format!("ODINN_{}_API_KEY", self.change.name.to_uppercase().replace(['.', '-'], "_"));
-        let variable =
-            Some(text(&self.entry().await?["apiKeyEnv"]).to_owned()).filter(|named| !named.is_empty());
-        Ok(self.change.api_key_env.insert(variable.unwrap_or(own)).clone())
+        let own = format!(
+            "ODINN_{}_API_KEY",
+            self.change.name.to_uppercase().replace(['.', '-'], "_")
+        );
+        let variable = Some(text(&self.entry().await?["apiKeyEnv"]).to_owned())
+            .filter(|named| !named.is_empty());
+        Ok(self
+            .change
+            .api_key_env
+            .insert(variable.unwrap_or(own))
+            .clone())
     }
 
     async fn check(&mut self) -> Result<String> {
@@ -228,15 +279,24 @@ impl Setup {
         let list = output::value(&self.assistant.list_models(Empty {}).await?);
         let default = items(&list["models"]).find(|model| model["id"] == list["defaultModel"]);
         let model = default.or(list["models"].get(0));
-        let model = model.ok_or_else(|| Failure::new("no model is configured", "Run `odinn onboard`."))?;
-        let trial =
-            trial_of(text(&model["provider"]).into(), Some(text(&model["model"]).into()), self.timeout_ms);
-        Ok(quote(&output::value(&self.assistant.try_provider(trial).await?)))
+        let model =
+            model.ok_or_else(|| Failure::new("no model is configured", "Run `odinn onboard`."))?;
+        let trial = trial_of(
+            text(&model["provider"]).into(),
+            Some(text(&model["model"]).into()),
+            self.timeout_ms,
+        );
+        Ok(quote(&output::value(
+            &self.assistant.try_provider(trial).await?,
+        )))
     }
 
     async fn save(&mut self) -> Result {
         let secret = match self.key.clone() {
-            Some(value) => Some(Secret { name: self.key_variable().await?, value }),
+            Some(value) => Some(Secret {
+                name: self.key_variable().await?,
+                value,
+            }),
             None => None,
         };
         // First, so that a refusal changes no key.
@@ -256,40 +316,66 @@ fn pick_model(mut served: Vec<&str>, usual: &str) -> Result<String> {
     if !served.is_empty() {
         served.sort_by_key(|&name| (name != usual, name));
         served.dedup();
-        let choices: Vec<_> = served.into_iter().map(|name| (name, printable(name), "")).collect();
-        let menu = cliclack::select("Which model? (type to filter)").items(&choices).item(
-            "",
-            "Another",
-            "type its name",
-        );
+        let choices: Vec<_> = served
+            .into_iter()
+            .map(|name| (name, printable(name), ""))
+            .collect();
+        let menu = cliclack::select("Which model? (type to filter)")
+            .items(&choices)
+            .item("", "Another", "type its name");
         match menu.filter_mode().max_rows(VISIBLE_ROWS).interact()? {
             "" => {}
             listed => return Ok(listed.into()),
         }
     }
     let prompt = cliclack::input("The model's name");
-    Ok(if usual.is_empty() { prompt } else { prompt.default_input(usual) }.interact()?)
+    Ok(if usual.is_empty() {
+        prompt
+    } else {
+        prompt.default_input(usual)
+    }
+    .interact()?)
 }
 
 fn quote(reply: &Value) -> String {
     let answer = output::excerpt(text(&reply["content"]));
     let tools = reply["warning"].as_str().unwrap_or("It can call tools.");
-    printable(&format!("{}:{} answered: {answer}\n{tools}", text(&reply["provider"]), text(&reply["model"])))
+    printable(&format!(
+        "{}:{} answered: {answer}\n{tools}",
+        text(&reply["provider"]),
+        text(&reply["model"])
+    ))
 }
 
 /// What a model may do under the policy in force.
 async fn allowances(daemon: &Daemon) -> Result<String> {
-    let tools = output::value(&daemon.client().await?.list_tools(ToolName { name: None }).await?);
+    let tools = output::value(
+        &daemon
+            .client()
+            .await?
+            .list_tools(ToolName { name: None })
+            .await?,
+    );
     let names = |allowed: bool, only_reads: Option<bool>| {
-        let offered = items(&tools).filter(|tool| tool["forModels"] == true && tool["allowed"] == allowed);
-        let chosen =
-            offered.filter(|tool| only_reads.is_none_or(|reads| tool["safety"]["retrySafe"] == reads));
+        let offered =
+            items(&tools).filter(|tool| tool["forModels"] == true && tool["allowed"] == allowed);
+        let chosen = offered
+            .filter(|tool| only_reads.is_none_or(|reads| tool["safety"]["retrySafe"] == reads));
         let names: Vec<_> = chosen.map(|tool| text(&tool["name"])).collect();
-        names.chunks(4).map(|row| format!("\n  {}", row.join(", "))).collect::<String>()
+        names
+            .chunks(4)
+            .map(|row| format!("\n  {}", row.join(", ")))
+            .collect::<String>()
     };
     let groups = [
-        ("The model may read, and what it reads goes to the provider:", names(true, Some(true))),
-        ("It asks first, unless it only notes down what you typed:", names(true, Some(false))),
+        (
+            "The model may read, and what it reads goes to the provider:",
+            names(true, Some(true)),
+        ),
+        (
+            "It asks first, unless it only notes down what you typed:",
+            names(true, Some(false)),
+        ),
         ("Turned off:", names(false, None)),
     ];
     let listed = groups
@@ -303,16 +389,29 @@ async fn summarise(daemon: &Daemon) -> Result {
     let status = output::value(&daemon.client().await?.status(Empty {}).await?);
     let model = text(&status["defaultModel"]);
     let keyless = items(&status["providers"]).find(|provider| {
-        provider["configured"] == false && model.starts_with(&format!("{}:", text(&provider["name"])))
+        provider["configured"] == false
+            && model.starts_with(&format!("{}:", text(&provider["name"])))
     });
     let next = match keyless {
-        _ if model.is_empty() => "Next: run `odinn onboard` in a terminal, or give it --provider.".into(),
+        _ if model.is_empty() => {
+            "Next: run `odinn onboard` in a terminal, or give it --provider.".into()
+        }
         Some(provider) => {
-            format!("Next: store its key with `odinn config secret set {}`.", text(&provider["apiKeyEnv"]))
+            format!(
+                "Next: store its key with `odinn config secret set {}`.",
+                text(&provider["apiKeyEnv"])
+            )
         }
         None => "Next: run `odinn chat` in a folder of yours.".into(),
     };
     let model = if model.is_empty() { "none" } else { model };
-    let allowed = if terminal::is_attended() { String::new() } else { allowances(daemon).await? + "\n" };
-    output::line(printable(&format!("State: {}\nModel: {model}\n{allowed}{next}", text(&status["state"]))))
+    let allowed = if terminal::is_attended() {
+        String::new()
+    } else {
+        allowances(daemon).await? + "\n"
+    };
+    output::line(printable(&format!(
+        "State: {}\nModel: {model}\n{allowed}{next}",
+        text(&status["state"])
+    )))
 }

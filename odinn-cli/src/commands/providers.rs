@@ -128,10 +128,18 @@ pub enum Secret {
 }
 
 fn price(text: &str) -> std::result::Result<Price, &'static str> {
-    let dollars = |part: &str| part.trim().parse().ok().filter(|dollars: &f64| dollars.is_finite());
-    let read = text
-        .split_once(',')
-        .and_then(|(input, output)| Some(Price { input: dollars(input)?, output: dollars(output)? }));
+    let dollars = |part: &str| {
+        part.trim()
+            .parse()
+            .ok()
+            .filter(|dollars: &f64| dollars.is_finite())
+    };
+    let read = text.split_once(',').and_then(|(input, output)| {
+        Some(Price {
+            input: dollars(input)?,
+            output: dollars(output)?,
+        })
+    });
     read.ok_or("expected two numbers, such as 0.4,1.6")
 }
 
@@ -167,7 +175,11 @@ impl Flags {
 pub fn trial_of(name: String, model: Option<String>, timeout_ms: u64) -> Trial {
     let models = model.map(|model| NameList { names: vec![model] });
     Trial {
-        provider: Some(ProviderChange { name, models, ..ProviderChange::default() }),
+        provider: Some(ProviderChange {
+            name,
+            models,
+            ..ProviderChange::default()
+        }),
         key: None,
         timeout_ms,
     }
@@ -180,9 +192,19 @@ impl Provider {
             Self::Add { name, flags } => assistant.add_provider(flags.into_change(name)).await?,
             Self::List => assistant.list_providers(Empty {}).await?,
             Self::Catalog => assistant.list_presets(Empty {}).await?,
-            Self::Models { name } => assistant.list_served_models(trial_of(name, None, 0)).await?,
-            Self::Test { name, model, timeout_ms } => {
-                assistant.try_provider(trial_of(name, model, timeout_ms)).await?
+            Self::Models { name } => {
+                assistant
+                    .list_served_models(trial_of(name, None, 0))
+                    .await?
+            }
+            Self::Test {
+                name,
+                model,
+                timeout_ms,
+            } => {
+                assistant
+                    .try_provider(trial_of(name, model, timeout_ms))
+                    .await?
             }
             Self::Remove { name } => assistant.remove_provider(Id { id: name }).await?,
         })
@@ -197,7 +219,11 @@ impl Model {
             Self::Default { id } => assistant.set_default_model(Id { id }).await?,
             Self::Set { id, terms, reset } => {
                 assistant
-                    .set_model_settings(ModelChange { id, settings: Some(terms.settings()), reset })
+                    .set_model_settings(ModelChange {
+                        id,
+                        settings: Some(terms.settings()),
+                        reset,
+                    })
                     .await?
             }
         })
@@ -208,16 +234,28 @@ impl Secret {
     pub async fn run(self, daemon: &Daemon) -> Result {
         let Self::Set { name } = self;
         let value = read_secret(&name)?;
-        output::document(daemon.assistant().await?.set_secret(odinn_proto::Secret { name, value }).await?)
+        output::document(
+            daemon
+                .assistant()
+                .await?
+                .set_secret(odinn_proto::Secret { name, value })
+                .await?,
+        )
     }
 }
 
 /// From a terminal without echo, or else all of stdin.
 pub fn read_secret(name: &str) -> Result<String> {
     let value = match io::stdin().is_terminal() {
-        true => cliclack::password(format!("The value of {name}")).mask('*').interact()?,
-        false => String::from_utf8(input::read(Path::new("-"), 1 << 20)?)
-            .map_err(|_| Failure::new("the value is not UTF-8", "Pipe in the key alone, as plain text."))?,
+        true => cliclack::password(format!("The value of {name}"))
+            .mask('*')
+            .interact()?,
+        false => String::from_utf8(input::read(Path::new("-"), 1 << 20)?).map_err(|_| {
+            Failure::new(
+                "the value is not UTF-8",
+                "Pipe in the key alone, as plain text.",
+            )
+        })?,
     };
     Ok(value.trim_start_matches('\u{feff}').trim().into())
 }

@@ -41,11 +41,23 @@ impl Group<Session> {
     pub async fn run(self, daemon: &Daemon) -> Result {
         match self.command {
             Some(Session::Export { session, format }) => {
-                let request = SessionExport { id: session, markdown: format == Format::Markdown };
+                let request = SessionExport {
+                    id: session,
+                    markdown: format == Format::Markdown,
+                };
                 output::streamed(daemon.client().await?.export_session(request).await?).await
             }
             Some(Session::Tool(command)) => call(daemon, &command).await,
-            None => call(daemon, &SessionTool::List(InProject { project_id: None, page: self.page })).await,
+            None => {
+                call(
+                    daemon,
+                    &SessionTool::List(InProject {
+                        project_id: None,
+                        page: self.page,
+                    }),
+                )
+                .await
+            }
         }
     }
 }

@@ -30,20 +30,41 @@ pub struct Usage {
 
 impl Tools {
     pub async fn run(self, daemon: &Daemon) -> Result {
-        output::document(daemon.client().await?.list_tools(ToolName { name: self.name }).await?)
+        output::document(
+            daemon
+                .client()
+                .await?
+                .list_tools(ToolName { name: self.name })
+                .await?,
+        )
     }
 }
 
 impl Inbox {
     pub async fn run(self, daemon: &Daemon) -> Result {
-        output::document(daemon.assistant().await?.inbox(InboxRequest { mark_read: self.read }).await?)
+        output::document(
+            daemon
+                .assistant()
+                .await?
+                .inbox(InboxRequest {
+                    mark_read: self.read,
+                })
+                .await?,
+        )
     }
 }
 
 impl Usage {
     pub async fn run(self, daemon: &Daemon) -> Result {
         output::document(
-            daemon.assistant().await?.usage(UsageRequest { days: self.days, run: self.run }).await?,
+            daemon
+                .assistant()
+                .await?
+                .usage(UsageRequest {
+                    days: self.days,
+                    run: self.run,
+                })
+                .await?,
         )
     }
 }

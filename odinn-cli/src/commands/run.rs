@@ -80,9 +80,15 @@ pub struct Show {
 impl Run {
     pub async fn run(self, daemon: &Daemon) -> Result {
         output::document(match self.ledger {
-            Some(Ledger::Show(RunId { id })) => daemon.client().await?.get_ledger(Id { id }).await?,
-            Some(Ledger::Events(RunId { id })) => daemon.client().await?.get_ledger_events(Id { id }).await?,
-            Some(Ledger::Verify(RunId { id })) => daemon.client().await?.verify_run(Id { id }).await?,
+            Some(Ledger::Show(RunId { id })) => {
+                daemon.client().await?.get_ledger(Id { id }).await?
+            }
+            Some(Ledger::Events(RunId { id })) => {
+                daemon.client().await?.get_ledger_events(Id { id }).await?
+            }
+            Some(Ledger::Verify(RunId { id })) => {
+                daemon.client().await?.verify_run(Id { id }).await?
+            }
             None => {
                 let request = RunRequest {
                     tool: self.tool.unwrap_or_default(),
@@ -100,15 +106,26 @@ impl Run {
 
 impl Plan {
     pub async fn run(self, daemon: &Daemon) -> Result {
-        let request =
-            PlanRequest { plan: Some(input::json_file(&self.file)?), workspace: self.workspace.path()? };
+        let request = PlanRequest {
+            plan: Some(input::json_file(&self.file)?),
+            workspace: self.workspace.path()?,
+        };
         output::document(daemon.client().await?.plan(request).await?)
     }
 }
 
 impl Runs {
     pub async fn run(self, daemon: &Daemon) -> Result {
-        output::pieces(daemon.client().await?.list_runs(Limit { limit: Some(self.limit) }).await?).await
+        output::pieces(
+            daemon
+                .client()
+                .await?
+                .list_runs(Limit {
+                    limit: Some(self.limit),
+                })
+                .await?,
+        )
+        .await
     }
 }
 

@@ -49,19 +49,29 @@ impl Sandbox {
         output::document(match self {
             Self::Setup(setup) => setup.run(effects).await?,
             Self::Status => effects.sandbox_status(Empty {}).await?,
-            Self::Reconcile { forget } => effects.reconcile_sandbox(Reconciliation { forget }).await?,
+            Self::Reconcile { forget } => {
+                effects.reconcile_sandbox(Reconciliation { forget }).await?
+            }
         })
     }
 }
 
 impl Setup {
     async fn run(self, mut effects: EffectsClient<Channel>) -> Result<Response<Document>> {
-        let socket =
-            self.socket.map(|socket| input::absolute(&PathBuf::from(socket.trim_start_matches("unix://"))));
+        let socket = self
+            .socket
+            .map(|socket| input::absolute(&PathBuf::from(socket.trim_start_matches("unix://"))));
         let docker_host = std::env::var("DOCKER_HOST").ok();
-        let request =
-            ImageRequest { name: self.image, pull: self.pull, socket: socket.transpose()?, docker_host };
-        let (mut reports, bar) = (effects.pin_image(request).await?.into_inner(), terminal::download_bar());
+        let request = ImageRequest {
+            name: self.image,
+            pull: self.pull,
+            socket: socket.transpose()?,
+            docker_host,
+        };
+        let (mut reports, bar) = (
+            effects.pin_image(request).await?.into_inner(),
+            terminal::download_bar(),
+        );
         let mut found = SandboxSetup::default();
         while let Some(progress) = reports.message().await? {
             match progress.found {
@@ -73,12 +83,20 @@ impl Setup {
             }
         }
         bar.finish_and_clear();
-        failure::tell(format_args!("Engine: {}\nImage:  {}", found.socket, found.image));
+        failure::tell(format_args!(
+            "Engine: {}\nImage:  {}",
+            found.socket, found.image
+        ));
         if !self.yes {
             terminal::confirm(
                 "Let process.exec run programs there? Each one will still wait for your approval.",
             )?;
         }
-        Ok(effects.enable_sandbox(SandboxSetup { trial: self.trial, ..found }).await?)
+        Ok(effects
+            .enable_sandbox(SandboxSetup {
+                trial: self.trial,
+                ..found
+            })
+            .await?)
     }
 }

@@ -51,8 +51,11 @@ impl Command {
             }
             Self::Print { options, manager } => {
                 let service = Service::of(&daemon.state, manager.unwrap_or(Manager::NATIVE));
-                let definition =
-                    service.definition(&daemon.lasting_program()?, &daemon.state, &options.gateway()?)?;
+                let definition = service.definition(
+                    &daemon.lasting_program()?,
+                    &daemon.state,
+                    &options.gateway()?,
+                )?;
                 return Ok(io::stdout().write_all(definition.as_bytes())?);
             }
         };
@@ -63,32 +66,56 @@ impl Command {
 impl Options {
     fn gateway(&self) -> Result<GatewayRequest> {
         let workspace = self.workspace.as_deref().map(input::absolute).transpose()?;
-        Ok(GatewayRequest { port: self.port.map(Into::into), workspace, fallback_workspace: None })
+        Ok(GatewayRequest {
+            port: self.port.map(Into::into),
+            workspace,
+            fallback_workspace: None,
+        })
     }
 }
 
 /// The port and the workspace stay as they are, unless the flags name others. A failure leaves the service as it was.
 pub async fn install(daemon: &Daemon, options: Options) -> Result<Value> {
-    let (service, program, asked) =
-        (Service::of(&daemon.state, Manager::NATIVE), daemon.lasting_program()?, options.gateway()?);
+    let (service, program, asked) = (
+        Service::of(&daemon.state, Manager::NATIVE),
+        daemon.lasting_program()?,
+        options.gateway()?,
+    );
     // Both can fail, and should do so before any daemon is stopped.
-    service.definition(&program, &daemon.state, &asked).and_then(|_| service.condition())?;
-    let served = daemon.stop(StopRequest { for_restart: true }).await?.and_then(|stopping| stopping.gateway);
+    service
+        .definition(&program, &daemon.state, &asked)
+        .and_then(|_| service.condition())?;
+    let served = daemon
+        .stop(StopRequest { for_restart: true })
+        .await?
+        .and_then(|stopping| stopping.gateway);
     let earlier = std::fs::read_to_string(&service.file).ok();
-    let before = if earlier.is_some() { service.gateway() } else { served.unwrap_or_default() };
+    let before = if earlier.is_some() {
+        service.gateway()
+    } else {
+        served.unwrap_or_default()
+    };
     let gateway = GatewayRequest {
         port: asked.port.or(before.port),
         workspace: asked.workspace.or(before.workspace),
         ..before
     };
     let warnings = daemon.chore(json!({"chore": "serviceWarnings"}))?.0;
-    output::notices(&items(&warnings).map(|warning| text(warning).into()).collect::<Vec<_>>());
+    output::notices(
+        &items(&warnings)
+            .map(|warning| text(warning).into())
+            .collect::<Vec<_>>(),
+    );
 
     let put_in_force = async |definition: &str| {
-        service.write(definition).and_then(|()| service.order(Order::Enable))?;
+        service
+            .write(definition)
+            .and_then(|()| service.order(Order::Enable))?;
         daemon.start_service(&service).await
     };
-    if let Err(failure) = put_in_force(&service.definition(&program, &daemon.state, &gateway)?).await {
+    if let Err(failure) =
+        put_in_force(&service.definition(&program, &daemon.state, &gateway)?).await
+    {
         // The first failure is the one to tell.
         match earlier {
             Some(earlier) => put_in_force(&earlier).await.ok(),
@@ -97,7 +124,14 @@ pub async fn install(daemon: &Daemon, options: Options) -> Result<Value> {
         return Err(failure);
     }
     let mut report = status(daemon)?;
-    report["gateway"] = daemon.client().await?.open_gateway(gateway).await?.into_inner().address.into();
+    report["gateway"] = daemon
+        .client()
+        .await?
+        .open_gateway(gateway)
+        .await?
+        .into_inner()
+        .address
+        .into();
     report["warnings"] = warnings;
     Ok(report)
 }
@@ -105,7 +139,11 @@ pub async fn install(daemon: &Daemon, options: Options) -> Result<Value> {
 fn status(daemon: &Daemon) -> Result<Value> {
     let service = Service::of(&daemon.state, Manager::NATIVE);
     let installed = service.file.exists();
-    let (enabled, running) = if installed { service.condition()? } else { (false, false) };
+    let (enabled, running) = if installed {
+        service.condition()?
+    } else {
+        (false, false)
+    };
     Ok(
         json!({"ok": true, "manager": service.manager, "name": service.name, "path": service.file, "installed": installed, "enabled": enabled, "running": running}),
     )

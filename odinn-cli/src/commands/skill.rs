@@ -36,7 +36,11 @@ impl Skill {
         let (Named { name }, enabled) = match self {
             Self::Add { path } => {
                 return output::document(
-                    ecosystem.add_skill(SkillSource { path: input::absolute(&path)? }).await?,
+                    ecosystem
+                        .add_skill(SkillSource {
+                            path: input::absolute(&path)?,
+                        })
+                        .await?,
                 );
             }
             Self::List => return output::document(ecosystem.list_skills(Empty {}).await?),
@@ -44,6 +48,10 @@ impl Skill {
             Self::Disable(skill) => (skill, Some(false)),
             Self::Remove(skill) => (skill, None),
         };
-        output::document(ecosystem.change_skill(SkillChange { name, enabled }).await?)
+        output::document(
+            ecosystem
+                .change_skill(SkillChange { name, enabled })
+                .await?,
+        )
     }
 }

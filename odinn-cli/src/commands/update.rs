@@ -110,10 +110,24 @@ impl Update {
         daemon.print_chore(match self.check {
             Some(Check::Check(release)) => {
                 // The flags may stand on either side of `check`.
-                let Release { manifest, artifact, checksums, prefix } = self.release;
-                let prefix = Prefix { prefix: release.prefix.prefix.or(prefix.prefix) };
-                let (manifest, artifact) = (release.manifest.or(manifest), release.artifact.or(artifact));
-                Release { manifest, artifact, checksums, prefix }.chore(daemon, "checkUpdate", false)?
+                let Release {
+                    manifest,
+                    artifact,
+                    checksums,
+                    prefix,
+                } = self.release;
+                let prefix = Prefix {
+                    prefix: release.prefix.prefix.or(prefix.prefix),
+                };
+                let (manifest, artifact) =
+                    (release.manifest.or(manifest), release.artifact.or(artifact));
+                Release {
+                    manifest,
+                    artifact,
+                    checksums,
+                    prefix,
+                }
+                .chore(daemon, "checkUpdate", false)?
             }
             None => return self.release.install(daemon, false),
         })
@@ -133,10 +147,13 @@ impl Uninstall {
             .as_ref()
             .and_then(|prefix| Path::new(prefix).canonicalize().ok())
             .map(|prefix| prefix.join("bin/odinnd"));
-        let mut services = program.map_or_else(Vec::new, |program| Service::running(&program, &daemon.state));
+        let mut services = program.map_or_else(Vec::new, |program| {
+            Service::running(&program, &daemon.state)
+        });
         services.extend(Service::installed(&daemon.state).filter(|_| self.remove_state));
-        let (mut report, _) = daemon
-            .chore(json!({"chore": "uninstall", "prefix": prefix, "removeState": self.remove_state}))?;
+        let (mut report, _) = daemon.chore(
+            json!({"chore": "uninstall", "prefix": prefix, "removeState": self.remove_state}),
+        )?;
         for service in services.iter().filter(|service| service.file.exists()) {
             service.remove()?;
             report["removed"]

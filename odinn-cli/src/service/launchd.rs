@@ -11,13 +11,19 @@ use crate::failure::Result;
 const TEMPLATE: &[u8] = include_bytes!("../../../packaging/odinn.plist");
 
 pub fn place(home: &Path, stem: &str) -> (String, PathBuf) {
-    (format!("local.{stem}"), home.join(format!("Library/LaunchAgents/local.{stem}.plist")))
+    (
+        format!("local.{stem}"),
+        home.join(format!("Library/LaunchAgents/local.{stem}.plist")),
+    )
 }
 
 pub fn agent(label: &str, words: Vec<String>) -> Result<String> {
     let mut agent: Dictionary = plist::from_bytes(TEMPLATE).map_err(io::Error::other)?;
     agent.insert("Label".into(), label.into());
-    agent.insert("ProgramArguments".into(), Value::Array(words.into_iter().map(Value::from).collect()));
+    agent.insert(
+        "ProgramArguments".into(),
+        Value::Array(words.into_iter().map(Value::from).collect()),
+    );
     let mut xml = Vec::new();
     plist::to_writer_xml(&mut xml, &agent).map_err(io::Error::other)?;
     Ok(format!("{}\n", String::from_utf8_lossy(&xml)))
@@ -25,7 +31,12 @@ pub fn agent(label: &str, words: Vec<String>) -> Result<String> {
 
 pub fn words(definition: &str) -> Option<Vec<String>> {
     let agent: Dictionary = plist::from_bytes(definition.as_bytes()).ok()?;
-    agent.get("ProgramArguments")?.as_array()?.iter().map(|word| word.as_string().map(Into::into)).collect()
+    agent
+        .get("ProgramArguments")?
+        .as_array()?
+        .iter()
+        .map(|word| word.as_string().map(Into::into))
+        .collect()
 }
 
 fn launchctl(words: &[&str]) -> Result<String> {
@@ -42,7 +53,9 @@ pub fn order(service: &Service, order: Order) -> Result {
     match (order, launchctl(&["print", &target]).is_ok()) {
         (Order::Enable, _) => launchctl(&["enable", &target]),
         (Order::Start, true) => launchctl(&["kickstart", &target]),
-        (Order::Start, false) => launchctl(&["bootstrap", &domain(), &service.file.to_string_lossy()]),
+        (Order::Start, false) => {
+            launchctl(&["bootstrap", &domain(), &service.file.to_string_lossy()])
+        }
         (Order::Stop | Order::Disable, true) => launchctl(&["bootout", &target]),
         (Order::Stop | Order::Disable | Order::Forget, _) => return Ok(()),
     }

@@ -37,29 +37,53 @@ pub struct Service {
 }
 
 impl Manager {
-    pub const NATIVE: Self = if cfg!(target_os = "macos") { Self::Launchd } else { Self::Systemd };
+    pub const NATIVE: Self = if cfg!(target_os = "macos") {
+        Self::Launchd
+    } else {
+        Self::Systemd
+    };
 }
 
 impl Service {
     /// Each state folder has a service of its own.
     pub fn of(state: &StatePaths, manager: Manager) -> Self {
-        let (home, root) =
-            (std::env::home_dir().unwrap_or_default(), state.root().components().collect::<PathBuf>());
+        let (home, root) = (
+            std::env::home_dir().unwrap_or_default(),
+            state.root().components().collect::<PathBuf>(),
+        );
         let digest = Sha256::digest(root.as_os_str().as_encoded_bytes());
-        let suffix = digest[..4].iter().fold("-".to_owned(), |suffix, byte| format!("{suffix}{byte:02x}"));
-        let stem = format!("odinn{}", if root == home.join(".odinn") { "" } else { &suffix });
+        let suffix = digest[..4]
+            .iter()
+            .fold("-".to_owned(), |suffix, byte| format!("{suffix}{byte:02x}"));
+        let stem = format!(
+            "odinn{}",
+            if root == home.join(".odinn") {
+                ""
+            } else {
+                &suffix
+            }
+        );
         let (name, file) = match manager {
             Manager::Systemd => systemd::place(&home, &stem),
             Manager::Launchd => launchd::place(&home, &stem),
         };
-        Self { manager, name, file }
+        Self {
+            manager,
+            name,
+            file,
+        }
     }
 
     pub fn installed(state: &StatePaths) -> Option<Self> {
         Some(Self::of(state, Manager::NATIVE)).filter(|service| service.file.exists())
     }
 
-    pub fn definition(&self, program: &Path, state: &StatePaths, gateway: &GatewayRequest) -> Result<String> {
+    pub fn definition(
+        &self,
+        program: &Path,
+        state: &StatePaths,
+        gateway: &GatewayRequest,
+    ) -> Result<String> {
         let text = |path: &Path| crate::input::absolute(path);
         let manager = serde_json::json!(self.manager).as_str().map(Into::into);
         let flags = [
@@ -69,7 +93,10 @@ impl Service {
             ("--workspace", gateway.workspace.clone()),
             ("--fallback-workspace", gateway.fallback_workspace.clone()),
         ];
-        let flags = flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten();
+        let flags = flags
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.into(), value?]))
+            .flatten();
         let words: Vec<String> = [text(program)?].into_iter().chain(flags).collect();
         if let Some(word) = words.iter().find(|word| word.contains(char::is_control)) {
             return Err(Failure::new(
@@ -86,22 +113,40 @@ impl Service {
     /// The services of all state folders that run this program.
     pub fn running(program: &Path, state: &StatePaths) -> Vec<Self> {
         let own = Self::of(state, Manager::NATIVE);
-        let files = fs::read_dir(own.file.parent().unwrap_or(&own.file)).into_iter().flatten().flatten();
+        let files = fs::read_dir(own.file.parent().unwrap_or(&own.file))
+            .into_iter()
+            .flatten()
+            .flatten();
         let named = |file: fs::DirEntry| Self {
-            name: file.file_name().to_string_lossy().trim_end_matches(".plist").into(),
+            name: file
+                .file_name()
+                .to_string_lossy()
+                .trim_end_matches(".plist")
+                .into(),
             file: file.path(),
             manager: own.manager,
         };
         files
             .map(named)
-            .filter(|service| service.words().first().is_some_and(|first| program == first))
+            .filter(|service| {
+                service
+                    .words()
+                    .first()
+                    .is_some_and(|first| program == first)
+            })
             .collect()
     }
 
     /// How its present definition opens the gateway.
     pub fn gateway(&self) -> GatewayRequest {
         let words = self.words();
-        let flag = |name| words.iter().skip_while(|word| *word != name).nth(1).cloned();
+        let flag = |name| {
+            words
+                .iter()
+                .skip_while(|word| *word != name)
+                .nth(1)
+                .cloned()
+        };
         GatewayRequest {
             port: flag("--port").and_then(|port| port.parse().ok()),
             workspace: flag("--workspace"),
@@ -122,7 +167,9 @@ impl Service {
         let draft = self.file.with_added_extension("new");
         let written = fs::create_dir_all(self.file.parent().unwrap_or(&self.file))
             .and_then(|()| fs::write(&draft, definition));
-        written.and_then(|()| fs::rename(draft, &self.file)).map_err(|error| self.unwritable(&error))
+        written
+            .and_then(|()| fs::rename(draft, &self.file))
+            .map_err(|error| self.unwritable(&error))
     }
 
     /// A manager that cannot be reached runs nothing, so the file goes in any case.
@@ -159,8 +206,12 @@ impl Service {
 /// The stdout of a manager's command.
 fn run(program: &str, words: &[&str]) -> Result<String> {
     let failed = |cause: &str| {
-        let hint = "See `odinn logs`. Without a service manager, run `odinn start` at login instead.";
-        Failure::new(format_args!("`{program} {}` failed: {}", words.join(" "), cause.trim()), hint)
+        let hint =
+            "See `odinn logs`. Without a service manager, run `odinn start` at login instead.";
+        Failure::new(
+            format_args!("`{program} {}` failed: {}", words.join(" "), cause.trim()),
+            hint,
+        )
     };
     let ran = Command::new(program)
         .args(words)

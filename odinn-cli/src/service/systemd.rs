@@ -8,27 +8,43 @@ use crate::failure::{Failure, Result};
 const TEMPLATE: &str = include_str!("../../../packaging/odinn.service");
 
 pub fn place(home: &Path, stem: &str) -> (String, PathBuf) {
-    let config = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let config = std::env::var_os("XDG_CONFIG_HOME")
+        .map(PathBuf::from)
+        .filter(|folder| folder.is_absolute());
     let name = format!("{stem}.service");
-    let file = config.unwrap_or_else(|| home.join(".config")).join("systemd/user").join(&name);
+    let file = config
+        .unwrap_or_else(|| home.join(".config"))
+        .join("systemd/user")
+        .join(&name);
     (name, file)
 }
 
 pub fn unit(words: &[String]) -> Result<String> {
     if words[0].contains(['"', '\'', '\\']) {
-        let cause =
-            format_args!("systemd runs no program whose path has a quote or a backslash: {}", words[0]);
+        let cause = format_args!(
+            "systemd runs no program whose path has a quote or a backslash: {}",
+            words[0]
+        );
         return Err(Failure::new(cause, "Install Odinn in another folder."));
     }
-    let escaped: Vec<_> =
-        words.iter().map(|word| word.replace('\\', r"\\").replace('"', r#"\""#).replace('%', "%%")).collect();
+    let escaped: Vec<_> = words
+        .iter()
+        .map(|word| {
+            word.replace('\\', r"\\")
+                .replace('"', r#"\""#)
+                .replace('%', "%%")
+        })
+        .collect();
     // The colon keeps `$` from naming a variable.
     Ok(TEMPLATE.replace("@COMMAND@", &format!("\":{}\"", escaped.join("\" \""))))
 }
 
 /// What [`unit`] was given. Its escapes are those of JSON, but for `%`.
 pub fn words(definition: &str) -> Option<Vec<String>> {
-    let line = definition.lines().find_map(|line| line.strip_prefix("ExecStart=\":"))?.replace("%%", "%");
+    let line = definition
+        .lines()
+        .find_map(|line| line.strip_prefix("ExecStart=\":"))?
+        .replace("%%", "%");
     serde_json::Deserializer::from_str(&format!("\"{line}"))
         .into_iter()
         .collect::<serde_json::Result<_>>()

@@ -76,10 +76,16 @@ impl Board {
     pub fn take(&mut self, news: News) -> Option<Wish> {
         match news {
             News::Read(mut snapshot) => {
-                snapshot.approvals.retain(|approval| approval["status"] == "pending");
+                snapshot
+                    .approvals
+                    .retain(|approval| approval["status"] == "pending");
                 snapshot.events.reverse();
-                let is_gone =
-                    |opened: &mut Opened| !snapshot.approvals.iter().any(|row| row["id"] == opened.row["id"]);
+                let is_gone = |opened: &mut Opened| {
+                    !snapshot
+                        .approvals
+                        .iter()
+                        .any(|row| row["id"] == opened.row["id"])
+                };
                 if self.pane == Pane::Approvals && self.opened.take_if(is_gone).is_some() {
                     self.said = "That approval has expired, or was answered elsewhere.".into();
                 }
@@ -99,8 +105,12 @@ impl Board {
         self.said.clear();
         let is_answerable = self.pane == Pane::Approvals;
         match key.code {
-            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return Some(Wish::Quit),
-            _ if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => {}
+            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => {
+                return Some(Wish::Quit);
+            }
+            _ if key
+                .modifiers
+                .intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => {}
             KeyCode::Char('q') => return Some(Wish::Quit),
             KeyCode::Char('a')
                 if is_answerable && self.opened.as_ref().is_some_and(|opened| !opened.was_read) =>
@@ -109,7 +119,10 @@ impl Board {
             }
             KeyCode::Char(answer @ ('a' | 'd')) if is_answerable && self.opened.is_some() => {
                 let id = text(&self.opened.take()?.row["id"]).into();
-                return Some(Wish::Answer { id, approved: answer == 'a' });
+                return Some(Wish::Answer {
+                    id,
+                    approved: answer == 'a',
+                });
             }
             KeyCode::Esc | KeyCode::Enter if self.opened.is_some() => self.opened = None,
             KeyCode::Char('a' | 'd') if is_answerable => self.open(),
@@ -134,8 +147,11 @@ impl Board {
     }
 
     fn turn(&mut self, steps: usize) {
-        (self.pane, self.selected, self.opened) =
-            (Pane::ALL[(self.pane as usize + steps) % Pane::ALL.len()], 0, None);
+        (self.pane, self.selected, self.opened) = (
+            Pane::ALL[(self.pane as usize + steps) % Pane::ALL.len()],
+            0,
+            None,
+        );
     }
 
     fn move_by(&mut self, rows: isize) {

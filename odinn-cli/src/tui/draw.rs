@@ -22,7 +22,8 @@ pub fn board(frame: &mut Frame, board: &mut Board) {
         return detail(frame, body, opened, board.pane);
     }
     let waiting = board.snapshot.approvals.len().clamp(1, 5) as u16;
-    let areas: [Rect; 4] = Layout::vertical([Length(waiting + 2), Fill(3), Fill(2), Fill(3)]).areas(body);
+    let areas: [Rect; 4] =
+        Layout::vertical([Length(waiting + 2), Fill(3), Fill(2), Fill(3)]).areas(body);
     for (pane, area) in Pane::ALL.into_iter().zip(areas) {
         list(frame, area, board, pane);
     }
@@ -31,9 +32,14 @@ pub fn board(frame: &mut Frame, board: &mut Board) {
 fn heading(board: &Board) -> Line<'static> {
     let status = &board.snapshot.status;
     if board.is_lost {
-        return " Odinn is not running. Waiting for it; `odinn start` starts it.".yellow().bold().into();
+        return " Odinn is not running. Waiting for it; `odinn start` starts it."
+            .yellow()
+            .bold()
+            .into();
     }
-    let model = Some(text(&status["defaultModel"])).filter(|model| !model.is_empty()).unwrap_or("no model");
+    let model = Some(text(&status["defaultModel"]))
+        .filter(|model| !model.is_empty())
+        .unwrap_or("no model");
     let facts = format!(
         " {}  {model}  {}",
         text(&status["version"]),
@@ -45,11 +51,18 @@ fn heading(board: &Board) -> Line<'static> {
 fn footing(board: &Board) -> Line<'static> {
     let keys: &[_] = match (&board.opened, board.pane) {
         _ if !board.said.is_empty() => return format!(" {}", one_line(&board.said)).bold().into(),
-        (Some(_), Pane::Approvals) => &[("a", "approve"), ("d", "deny"), ("↑↓", "scroll"), ("esc", "back")],
+        (Some(_), Pane::Approvals) => &[
+            ("a", "approve"),
+            ("d", "deny"),
+            ("↑↓", "scroll"),
+            ("esc", "back"),
+        ],
         (Some(_), _) => &[("↑↓", "scroll"), ("esc", "back")],
-        (None, Pane::Approvals) => {
-            &[("enter", "read, then approve or deny"), ("↑↓", "choose"), ("tab", "next list")]
-        }
+        (None, Pane::Approvals) => &[
+            ("enter", "read, then approve or deny"),
+            ("↑↓", "choose"),
+            ("tab", "next list"),
+        ],
         (None, _) => &[("enter", "open"), ("↑↓", "choose"), ("tab", "next list")],
     };
     keys.iter()
@@ -59,33 +72,64 @@ fn footing(board: &Board) -> Line<'static> {
 }
 
 fn frame_titled(title: String, is_chosen: bool) -> Block<'static> {
-    let style = if is_chosen { Style::new().cyan() } else { Style::new().dim() };
-    let block = Block::bordered().border_type(BorderType::Rounded).border_style(style);
-    block.title(format!(" {title} ").bold().not_dim()).padding(Padding::horizontal(1))
+    let style = if is_chosen {
+        Style::new().cyan()
+    } else {
+        Style::new().dim()
+    };
+    let block = Block::bordered()
+        .border_type(BorderType::Rounded)
+        .border_style(style);
+    block
+        .title(format!(" {title} ").bold().not_dim())
+        .padding(Padding::horizontal(1))
 }
 
 fn list(frame: &mut Frame, area: Rect, board: &Board, pane: Pane) {
     let (title, if_empty, widths): (_, _, &[Constraint]) = match pane {
-        Pane::Approvals => ("Approvals", "Nothing waits for you.", &[Fill(1), Length(14)]),
-        Pane::Jobs => {
-            ("Jobs", "`odinn job submit` queues one.", &[Length(12), Length(17), Length(20), Fill(1)])
-        }
-        Pane::Schedules => {
-            ("Schedules", "`odinn cron add` makes one.", &[Fill(2), Fill(3), Length(12), Length(6)])
-        }
-        Pane::Audit => ("Audit", "Nothing has happened yet.", &[Length(12), Length(25), Length(20), Fill(1)]),
+        Pane::Approvals => (
+            "Approvals",
+            "Nothing waits for you.",
+            &[Fill(1), Length(14)],
+        ),
+        Pane::Jobs => (
+            "Jobs",
+            "`odinn job submit` queues one.",
+            &[Length(12), Length(17), Length(20), Fill(1)],
+        ),
+        Pane::Schedules => (
+            "Schedules",
+            "`odinn cron add` makes one.",
+            &[Fill(2), Fill(3), Length(12), Length(6)],
+        ),
+        Pane::Audit => (
+            "Audit",
+            "Nothing has happened yet.",
+            &[Length(12), Length(25), Length(20), Fill(1)],
+        ),
     };
     let (rows, is_chosen) = (board.rows(pane), pane == board.pane);
     let is_counted = matches!(pane, Pane::Approvals | Pane::Schedules) && !rows.is_empty();
-    let block =
-        frame_titled(if is_counted { format!("{title} ({})", rows.len()) } else { title.into() }, is_chosen);
+    let block = frame_titled(
+        if is_counted {
+            format!("{title} ({})", rows.len())
+        } else {
+            title.into()
+        },
+        is_chosen,
+    );
     if rows.is_empty() {
         return frame.render_widget(Paragraph::new(if_empty.dim()).block(block), area);
     }
-    let table = Table::new(rows.iter().map(|row| Row::new(cells(pane, row))), widths.to_vec());
+    let table = Table::new(
+        rows.iter().map(|row| Row::new(cells(pane, row))),
+        widths.to_vec(),
+    );
     let mut state = TableState::new().with_selected(is_chosen.then_some(board.selected));
     frame.render_stateful_widget(
-        table.block(block).row_highlight_style(Style::new().reversed()),
+        table
+            .block(block)
+            .row_highlight_style(Style::new().reversed()),
         area,
         &mut state,
     );
@@ -95,10 +139,17 @@ fn cells(pane: Pane, row: &Value) -> Vec<Span<'static>> {
     let field = |pointer: &str| Span::from(one_line(row.pointer(pointer).map_or("", text)));
     match pane {
         Pane::Approvals => {
-            vec![field("/shown/summary").yellow(), format!("until {}", clock(&row["expiresAt"])).dim()]
+            vec![
+                field("/shown/summary").yellow(),
+                format!("until {}", clock(&row["expiresAt"])).dim(),
+            ]
         }
         Pane::Jobs => {
-            let note = if row["error"].is_string() { "/error" } else { "/id" };
+            let note = if row["error"].is_string() {
+                "/error"
+            } else {
+                "/id"
+            };
             vec![
                 clock(&row["updatedAt"]).dim(),
                 toned(field("/status")),
@@ -107,18 +158,44 @@ fn cells(pane: Pane, row: &Value) -> Vec<Span<'static>> {
             ]
         }
         Pane::Schedules => {
-            let next =
-                if row["enabled"] == true { clock(&row["nextRunAt"]).into() } else { "paused".yellow() };
-            vec![field("/name"), field("/description").dim(), next, toned(field("/lastStatus"))]
+            let next = if row["enabled"] == true {
+                clock(&row["nextRunAt"]).into()
+            } else {
+                "paused".yellow()
+            };
+            vec![
+                field("/name"),
+                field("/description").dim(),
+                next,
+                toned(field("/lastStatus")),
+            ]
         }
         Pane::Audit => {
-            let kind = if row["decision"] == "deny" { field("/type").red() } else { toned(field("/type")) };
-            vec![clock(&row["at"]).dim(), kind, field("/tool"), field("/actor").dim()]
+            let kind = if row["decision"] == "deny" {
+                field("/type").red()
+            } else {
+                toned(field("/type"))
+            };
+            vec![
+                clock(&row["at"]).dim(),
+                kind,
+                field("/tool"),
+                field("/actor").dim(),
+            ]
         }
     }
 }
 
-fn detail(frame: &mut Frame, area: Rect, Opened { row, scroll, was_read }: &mut Opened, pane: Pane) {
+fn detail(
+    frame: &mut Frame,
+    area: Rect,
+    Opened {
+        row,
+        scroll,
+        was_read,
+    }: &mut Opened,
+    pane: Pane,
+) {
     let (title, whole) = match pane {
         Pane::Approvals => (text(&row["tool"]), question(row)),
         _ => ("Detail", format!("{row:#}")),
@@ -132,15 +209,23 @@ fn detail(frame: &mut Frame, area: Rect, Opened { row, scroll, was_read }: &mut 
                 Some('-') => Style::new().red(),
                 _ => Style::new(),
             };
-            wrap(line, usize::from(inner.width)).into_iter().map(move |part| Line::styled(part, style))
+            wrap(line, usize::from(inner.width))
+                .into_iter()
+                .map(move |part| Line::styled(part, style))
         })
         .collect();
     let height = usize::from(inner.height);
     *scroll = lines.len().saturating_sub(height).min(*scroll);
     let below = lines.len().saturating_sub(*scroll + height);
     *was_read |= below == 0 && height > 0;
-    let block = block
-        .title_bottom(if below > 0 { format!(" {below} more lines below ") } else { String::new() }.yellow());
+    let block = block.title_bottom(
+        if below > 0 {
+            format!(" {below} more lines below ")
+        } else {
+            String::new()
+        }
+        .yellow(),
+    );
     frame.render_widget(
         Paragraph::new(Vec::from_iter(lines.into_iter().skip(*scroll).take(height))).block(block),
         area,
@@ -171,7 +256,9 @@ fn toned(word: Span<'static>) -> Span<'static> {
     match word.content.trim_start_matches("task.") {
         "completed" | "ok" => word.green(),
         "failed" | "error" => word.red(),
-        "needs-review" | "needs_review" | "awaiting-approval" | "approval_required" => word.yellow(),
+        "needs-review" | "needs_review" | "awaiting-approval" | "approval_required" => {
+            word.yellow()
+        }
         "running" => word.cyan(),
         _ => word,
     }
@@ -181,6 +268,13 @@ fn toned(word: Span<'static>) -> Span<'static> {
 fn clock(moment: &Value) -> String {
     let from_number = || Timestamp::from_millisecond(moment.as_i64()?).ok();
     let local = |moment: Timestamp| moment.to_zoned_datetime(TimeZone::system());
-    let Some(then) = text(moment).parse().ok().or_else(from_number).map(local) else { return String::new() };
-    then.strftime(if then.date() == local(Timestamp::now()).date() { "%T" } else { "%b %d %R" }).to_string()
+    let Some(then) = text(moment).parse().ok().or_else(from_number).map(local) else {
+        return String::new();
+    };
+    then.strftime(if then.date() == local(Timestamp::now()).date() {
+        "%T"
+    } else {
+        "%b %d %R"
+    })
+    .to_string()
 }

@@ -31,7 +31,12 @@ pub async fn follow(daemon: &Daemon, news: &Sender<News>) -> Result {
 }
 
 async fn until_lost(connection: Connection, news: &Sender<News>) -> Result {
-    let mut events = connection.clone().control().follow_audit(AuditRequest::default()).await?.into_inner();
+    let mut events = connection
+        .clone()
+        .control()
+        .follow_audit(AuditRequest::default())
+        .await?
+        .into_inner();
     let moved = tokio::sync::Notify::new();
     let listening = async {
         while events.message().await?.is_some() {
@@ -41,7 +46,9 @@ async fn until_lost(connection: Connection, news: &Sender<News>) -> Result {
     };
     let reading = async {
         loop {
-            news.send(News::Read(Box::new(read(connection.clone()).await?))).await.ok();
+            news.send(News::Read(Box::new(read(connection.clone()).await?)))
+                .await
+                .ok();
             tokio::time::sleep(PACE).await;
             moved.notified().await;
         }
@@ -57,12 +64,24 @@ async fn read(connection: Connection) -> Result<Snapshot> {
     Ok(Snapshot {
         status: output::value(&control.status(Empty {}).await?),
         approvals: list(work.list_approvals(Empty {}).await?).await?,
-        jobs: list(work.list_jobs(JobFilter { status: None, limit: Some(ROWS) }).await?).await?,
+        jobs: list(
+            work.list_jobs(JobFilter {
+                status: None,
+                limit: Some(ROWS),
+            })
+            .await?,
+        )
+        .await?,
         schedules: output::items(&output::value(&work.list_schedules(Empty {}).await?)["jobs"])
             .cloned()
             .collect(),
         events: list(
-            control.list_audit(AuditRequest { limit: Some(ROWS), ..AuditRequest::default() }).await?,
+            control
+                .list_audit(AuditRequest {
+                    limit: Some(ROWS),
+                    ..AuditRequest::default()
+                })
+                .await?,
         )
         .await?,
     })

@@ -19,13 +19,22 @@ use crate::output::{self, text};
 
 pub async fn run(daemon: &Daemon) -> Result {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
-        return Err(Failure::new("the terminal UI needs a terminal", "`odinn status` prints JSON."));
+        return Err(Failure::new(
+            "the terminal UI needs a terminal",
+            "`odinn status` prints JSON.",
+        ));
     }
     // This may start the daemon, which may have something to say first.
     daemon.client().await?;
-    let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup(), SignalKind::quit()];
+    let kinds = [
+        SignalKind::terminate(),
+        SignalKind::interrupt(),
+        SignalKind::hangup(),
+        SignalKind::quit(),
+    ];
     let [terminate, interrupt, hangup, quit] = kinds.map(signal);
-    let (mut terminate, mut interrupt, mut hangup, mut quit) = (terminate?, interrupt?, hangup?, quit?);
+    let (mut terminate, mut interrupt, mut hangup, mut quit) =
+        (terminate?, interrupt?, hangup?, quit?);
     // It also has a panic restore the terminal.
     let mut terminal = ratatui::try_init()?;
     let outcome = tokio::select! {
@@ -44,7 +53,11 @@ async fn show(daemon: &Daemon, terminal: &mut DefaultTerminal) -> Result {
     let keys = sender.clone();
     std::thread::spawn(move || {
         while let Ok(event) = event::read() {
-            let news = if let Event::Key(key) = event { News::Key(key) } else { News::Resized };
+            let news = if let Event::Key(key) = event {
+                News::Key(key)
+            } else {
+                News::Resized
+            };
             if keys.blocking_send(news).is_err() {
                 return;
             }
@@ -57,9 +70,15 @@ async fn show(daemon: &Daemon, terminal: &mut DefaultTerminal) -> Result {
             if news.is_empty() {
                 terminal.draw(|frame| draw::board(frame, &mut board))?;
             }
-            match news.recv().await.map_or(Some(Wish::Quit), |news| board.take(news)) {
+            match news
+                .recv()
+                .await
+                .map_or(Some(Wish::Quit), |news| board.take(news))
+            {
                 Some(Wish::Quit) => return Ok(()),
-                Some(Wish::Answer { id, approved }) => answer(daemon, id, approved, sender.clone()).await?,
+                Some(Wish::Answer { id, approved }) => {
+                    answer(daemon, id, approved, sender.clone()).await?
+                }
                 None => {}
             }
         }
@@ -75,19 +94,31 @@ async fn answer(daemon: &Daemon, id: String, approved: bool, news: mpsc::Sender<
     let connection = daemon.find().await?;
     tokio::spawn(async move {
         let Some(connection) = connection else {
-            return drop(news.send(News::Said("Not sent: Odinn is not running.".into())).await);
+            return drop(
+                news.send(News::Said("Not sent: Odinn is not running.".into()))
+                    .await,
+            );
         };
         let said = match connection
             .work()
-            .answer_approvals(Answers { ids: vec![id], approved, grant_for: None })
+            .answer_approvals(Answers {
+                ids: vec![id],
+                approved,
+                grant_for: None,
+            })
             .await
         {
             Ok(reply) => {
                 let answer = &output::value(&reply)[0];
-                let (tool, verdict) = (text(&answer["tool"]), if approved { "Approved" } else { "Denied" });
+                let (tool, verdict) = (
+                    text(&answer["tool"]),
+                    if approved { "Approved" } else { "Denied" },
+                );
                 answer["error"]
                     .as_str()
-                    .map_or(format!("{verdict} {tool}"), |error| format!("{tool} failed: {error}"))
+                    .map_or(format!("{verdict} {tool}"), |error| {
+                        format!("{tool} failed: {error}")
+                    })
             }
             Err(status) => status.message().into(),
         };

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
+use odinn_core::text;
+use odinn_engine::runs::approvals;
 use serde::{Deserialize, Serialize};
 
+use crate::admin::settings::{self, Editor};
 use crate::extensions::mcp::launch::Launch;
 use crate::extensions::mcp::table::{self, Server};
 use crate::extensions::mcp::{SWITCH, Servers, changed};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
-use odinn_engine::runs::approvals;
 use crate::services::Services;
-use crate::admin::settings::{self, Editor};
-use odinn_core::text;
 
 const MAX_SERVERS: usize = 64;
 
@@ -46,12 +46,18 @@ pub struct Listing {
 
 impl Listing {
     fn of(servers: Vec<Server>) -> Self {
-        Self { ok: servers.iter().all(|server| server.held().is_empty()), servers, failures: BTreeMap::new() }
+        Self {
+            ok: servers.iter().all(|server| server.held().is_empty()),
+            servers,
+            failures: BTreeMap::new(),
+        }
     }
 }
 
 pub async fn list(services: &Services) -> Result<Listing> {
-    table::all(&mut *services.executor.readers.acquire().await?).await.map(Listing::of)
+    table::all(&mut *services.executor.readers.acquire().await?)
+        .await
+        .map(Listing::of)
 }
 
 /// Starts each once, to read its tools, and accepts those. One that fails is left out.
@@ -61,8 +67,15 @@ pub async fn add(
     editor: Editor,
     addition: Addition,
 ) -> Result<Listing> {
-    let (Document { servers: mut wanted }, present) =
-        (json::decode(&addition.document)?, list(services).await?.servers);
+    let (
+        Document {
+            servers: mut wanted,
+        },
+        present,
+    ) = (
+        json::decode(&addition.document)?,
+        list(services).await?.servers,
+    );
     wanted.retain(|_, launch| launch.is_wanted());
     if wanted.is_empty() || present.len() + wanted.len() > MAX_SERVERS {
         return Err(Error::invalid_field(
@@ -74,25 +87,46 @@ pub async fn add(
     for (name, mut launch) in wanted {
         let field = format!("mcpServers.{name}");
         let adding = async {
-            if !text::is_name(&name, "_-", 1..=48) || present.iter().any(|server| server.name == name) {
-                let reason =
-                    "expected a name of up to 48 letters, digits, _ and -, which no other server has";
+            if !text::is_name(&name, "_-", 1..=48)
+                || present.iter().any(|server| server.name == name)
+            {
+                let reason = "expected a name of up to 48 letters, digits, _ and -, which no other server has";
                 return Err(Error::invalid_field(&field, reason)
                     .hint("Choose another, or run `odinn mcp remove` first."));
             }
-            launch.settle(&addition.folder, &addition.search_path).map_err(|error| error.under(&field))?;
+            launch
+                .settle(&addition.folder, &addition.search_path)
+                .map_err(|error| error.under(&field))?;
             if launch.command.is_some() {
-                launch.env = addition.variables.clone().into_iter().chain(launch.env).collect();
+                launch.env = addition
+                    .variables
+                    .clone()
+                    .into_iter()
+                    .chain(launch.env)
+                    .collect();
             }
-            add_one(servers, services, editor, Server { name: name.clone(), launch, tools: BTreeMap::new() })
-                .await
+            add_one(
+                servers,
+                services,
+                editor,
+                Server {
+                    name: name.clone(),
+                    launch,
+                    tools: BTreeMap::new(),
+                },
+            )
+            .await
         };
         match adding.await {
             Ok(server) => listing.servers.push(server),
             Err(error) => {
                 listing.failures.insert(
                     name,
-                    format!("{}. {}", services.secrets.redactor().describe(&error), error.next_action()),
+                    format!(
+                        "{}. {}",
+                        services.secrets.redactor().describe(&error),
+                        error.next_action()
+                    ),
                 );
                 (listing.ok, last_error) = (false, Some(error));
             }
@@ -110,13 +144,18 @@ async fn add_one(
     editor: Editor,
     mut server: Server,
 ) -> Result<Server> {
-    let reached = servers.reach(&services.executor, &server).await.map(|(_, tools)| tools);
+    let reached = servers
+        .reach(&services.executor, &server)
+        .await
+        .map(|(_, tools)| tools);
     servers.close(&server.name);
     let redactor = services.secrets.redactor();
     // It was tried with its credentials in the clear, which the redactor does not know yet.
     let secrets = server.launch.take_secrets(&server.name, &redactor);
     let known = odinn_core::secrets::Redactor::knowing(
-        secrets.iter().map(|(_, value)| secrecy::ExposeSecret::expose_secret(value)),
+        secrets
+            .iter()
+            .map(|(_, value)| secrecy::ExposeSecret::expose_secret(value)),
     );
     server.compare(reached.map_err(|error| error.retold(known.describe(&error)))?);
     server.accept(None);
@@ -148,7 +187,11 @@ pub async fn test(
     let (_, tools) = servers.reach(&services.executor, &server).await?;
     servers.close(&name);
     Ok(Listing::of(vec![
-        servers.change(&services.executor, actor, "tested", name, |server| server.compare(tools)).await?,
+        servers
+            .change(&services.executor, actor, "tested", name, |server| {
+                server.compare(tools)
+            })
+            .await?,
     ]))
 }
 
@@ -161,11 +204,21 @@ pub async fn accept(
     tool: Option<String>,
 ) -> Result<Listing> {
     let server = table::get(&mut *services.executor.readers.acquire().await?, &name).await?;
-    if !server.held().iter().any(|held| tool.as_ref().is_none_or(|tool| tool == *held)) {
-        return Err(Error::conflict("no such tool is held").hint("`odinn mcp test` shows those that are."));
+    if !server
+        .held()
+        .iter()
+        .any(|held| tool.as_ref().is_none_or(|tool| tool == *held))
+    {
+        return Err(
+            Error::conflict("no such tool is held").hint("`odinn mcp test` shows those that are.")
+        );
     }
     let accept = move |server: &mut Server| server.accept(tool.as_deref());
-    Ok(Listing::of(vec![servers.change(&services.executor, actor, "accepted", name, accept).await?]))
+    Ok(Listing::of(vec![
+        servers
+            .change(&services.executor, actor, "accepted", name, accept)
+            .await?,
+    ]))
 }
 
 /// Its grants go too, or they would cover another server of that name.

@@ -2,29 +2,35 @@
 
 use std::path::{Path, PathBuf};
 
+use odinn_core::audit;
+use odinn_core::audit::Audit;
+use odinn_core::config;
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+use odinn_core::net::ProxyVariables;
+use odinn_core::secrets::{self, Redactor, Secrets};
+use odinn_core::state::StateDir;
+use odinn_core::store::{Database, offline};
+use odinn_domains::outside::World;
 use odinn_proto::{COMMIT, VERSION};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::wiring;
-use odinn_core::audit::Audit;
-use odinn_core::error::{Error, Result};
-use odinn_domains::outside::World;
 use crate::admin::lifecycle::status::{MINIMUM_APPLICATION_VERSION, Status};
-use crate::admin::lifecycle::{Source, backup, entry, formats, migration, restore, uninstall, update};
-use odinn_core::net::ProxyVariables;
+use crate::admin::lifecycle::{
+    Source, backup, entry, formats, migration, restore, uninstall, update,
+};
 use crate::admin::reports::{Finding, Postmortem};
-use odinn_core::secrets::{self, Redactor, Secrets};
-use odinn_core::state::StateDir;
-use odinn_core::store::{Database, offline};
-use odinn_core::audit;
-use odinn_core::config;
-use odinn_core::json;
 
 /// It comes as JSON from the `odinn` beside this program, so its form is no interface.
 #[derive(Deserialize)]
-#[serde(tag = "chore", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "chore",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 pub enum Chore {
     /// Why no daemon starts.
     Doctor,
@@ -85,13 +91,16 @@ impl Chore {
             Self::Backup { output } => json::to_value(&backup::on_request(state, output).await?),
             Self::Restore { input } => restore::restore(state, &input, check_config).await?,
             Self::CheckUpdate { prefix, source } => update::check(state, prefix, source).await?,
-            Self::Update { prefix, source, installs } => {
-                update::update(state, prefix, source, installs).await?
-            }
+            Self::Update {
+                prefix,
+                source,
+                installs,
+            } => update::update(state, prefix, source, installs).await?,
             Self::Rollback { prefix } => update::rollback(state, prefix).await?,
-            Self::Uninstall { prefix, remove_state } => {
-                uninstall::uninstall(state, prefix, remove_state).await?
-            }
+            Self::Uninstall {
+                prefix,
+                remove_state,
+            } => uninstall::uninstall(state, prefix, remove_state).await?,
         };
         Ok((report, true))
     }
@@ -100,24 +109,33 @@ impl Chore {
 fn service_warnings(state: &StateDir) -> Vec<String> {
     let document = Value::from(config::document_at(&state.config()).unwrap_or_default());
     let is_named = |name: &String| document.to_string().contains(&format!("\"{name}\""));
-    let keys = secrets::only_in_environment(state).into_iter().filter(is_named);
+    let keys = secrets::only_in_environment(state)
+        .into_iter()
+        .filter(is_named);
     let keys = keys.map(|name| format!("only this shell has {name}, so the service will not. Run `printenv {name} | odinn config secret set {name}`."));
     let sandbox = &document["sandbox"];
     let lacks_engine = std::env::var_os("DOCKER_HOST").is_some()
         && sandbox["process"]["image"].is_string()
         && sandbox["backend"]["socket"].is_null();
-    let engine = lacks_engine
-        .then_some("only this shell has DOCKER_HOST. Run `odinn sandbox setup` to save the engine's socket.");
-    let lacks_proxy = ProxyVariables::inherited().name_a_proxy() && document["network"]["proxy"].is_null();
-    let proxy = lacks_proxy
-        .then_some("only this shell names a proxy. Run `odinn config set network.proxy URL` to save it.");
-    keys.chain([engine, proxy].into_iter().flatten().map(Into::into)).collect()
+    let engine = lacks_engine.then_some(
+        "only this shell has DOCKER_HOST. Run `odinn sandbox setup` to save the engine's socket.",
+    );
+    let lacks_proxy =
+        ProxyVariables::inherited().name_a_proxy() && document["network"]["proxy"].is_null();
+    let proxy = lacks_proxy.then_some(
+        "only this shell names a proxy. Run `odinn config set network.proxy URL` to save it.",
+    );
+    keys.chain([engine, proxy].into_iter().flatten().map(Into::into))
+        .collect()
 }
 
 /// Tries each part by itself, so that one fault does not hide the next.
 async fn postmortem(state: &StateDir) -> Value {
     let faults = find_faults(state).await.unwrap_or_else(|error| vec![error]);
-    let findings = faults.iter().map(|fault| Finding::of(fault, &Redactor::default())).collect();
+    let findings = faults
+        .iter()
+        .map(|fault| Finding::of(fault, &Redactor::default()))
+        .collect();
     json::to_value(&Postmortem::of(state, findings))
 }
 
@@ -141,15 +159,27 @@ async fn check_config(state: &StateDir) -> Result<()> {
     let scratch = Database::open(Path::new(":memory:")).await?;
     wiring::open_config(
         state,
-        &wiring::tools(&wiring::domains(state, &scratch, World::system())).into_iter().collect(),
+        &wiring::tools(&wiring::domains(state, &scratch, World::system()))
+            .into_iter()
+            .collect(),
     )
     .map(drop)
 }
 
 async fn open_audit(state: &StateDir) -> Result<()> {
     // Opening an older one would migrate it without a backup.
-    if (1..offline::known_format()).contains(&offline::stored_format(&state.database()).await.unwrap_or(0)) {
-        return Err(Error::conflict("the state has not been migrated").hint("`odinn logs` says why."));
+    if (1..offline::known_format())
+        .contains(&offline::stored_format(&state.database()).await.unwrap_or(0))
+    {
+        return Err(
+            Error::conflict("the state has not been migrated").hint("`odinn logs` says why.")
+        );
     }
-    Audit::open(state, Database::open(&state.database()).await?, CancellationToken::new()).await.map(drop)
+    Audit::open(
+        state,
+        Database::open(&state.database()).await?,
+        CancellationToken::new(),
+    )
+    .await
+    .map(drop)
 }

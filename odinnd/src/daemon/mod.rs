@@ -15,6 +15,14 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use clap::Parser;
+use odinn_core::clock::{Clock, Time};
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::json;
+use odinn_core::log::Log;
+use odinn_core::secrets::{Redactor, Secrets};
+use odinn_core::state::Lock;
+use odinn_core::state::StateDir;
+use odinn_domains::outside::World;
 use odinn_proto::EXIT_CANNOT_START;
 use odinn_proto::{EXIT_STATE_IN_USE, StatePaths};
 use tokio::sync::Notify;
@@ -22,20 +30,12 @@ use tokio_util::task::TaskTracker;
 
 use self::maintenance::Chore;
 use self::wiring::Surroundings;
-use odinn_core::clock::{Clock, Time};
-use odinn_core::error::{Context, Error, Result};
-use crate::doors::http::{self, Gateway};
-use odinn_domains::outside::World;
 use crate::admin::lifecycle::entry;
-use odinn_core::log::Log;
 use crate::admin::reports::VERSION;
+use crate::doors::http::{self, Gateway};
 use crate::doors::rpc::Door;
-use odinn_core::secrets::{Redactor, Secrets};
-use crate::services::Services;
-use odinn_core::state::Lock;
-use odinn_core::state::StateDir;
-use odinn_core::json;
 use crate::extensions::mcp;
+use crate::services::Services;
 
 /// At shutdown, for running work to end before it is cancelled.
 const WORK_GRACE: Duration = Duration::from_secs(5);
@@ -90,30 +90,50 @@ pub fn main(args: Args) -> ExitCode {
     let service = args.service;
     let code = run(args).unwrap_or_else(|error| {
         complain(&error);
-        if service.is_some() { EXIT_CANNOT_START } else { 1 }
+        if service.is_some() {
+            EXIT_CANNOT_START
+        } else {
+            1
+        }
     });
     // launchd starts a program again after any exit but 0.
-    if matches!(service, Some(Manager::Launchd)) { ExitCode::SUCCESS } else { code.into() }
+    if matches!(service, Some(Manager::Launchd)) {
+        ExitCode::SUCCESS
+    } else {
+        code.into()
+    }
 }
 
 fn complain(error: &Error) {
-    eprintln!("odinnd: {}\n{}", Redactor::default().describe(error), error.next_action());
+    eprintln!(
+        "odinnd: {}\n{}",
+        Redactor::default().describe(error),
+        error.next_action()
+    );
 }
 
 fn run(args: Args) -> Result<u8> {
-    let state = StateDir::at(StatePaths::locate(args.state.clone()).context("find the state folder")?);
+    let state =
+        StateDir::at(StatePaths::locate(args.state.clone()).context("find the state folder")?);
     process::prepare(args.on_demand.is_some())?;
     let runtime = tokio::runtime::Runtime::new().context("start the runtime")?;
     let exit = runtime.block_on(async {
         if let Some(chore) = &args.chore {
-            let (report, passed) = json::decode_field::<Chore>("chore", chore)?.run(&state).await?;
+            let (report, passed) = json::decode_field::<Chore>("chore", chore)?
+                .run(&state)
+                .await?;
             println!("{report}");
             return Ok(u8::from(!passed));
         }
         state.prepare()?;
         let Some(lock) = tenancy::take(&state, args.on_demand.is_none()).await? else {
-            let in_use = Error::conflict(format!("another daemon is serving {}", state.root().display()));
-            complain(&in_use.hint("Stop it with `odinn stop`, or name another folder with --state."));
+            let in_use = Error::conflict(format!(
+                "another daemon is serving {}",
+                state.root().display()
+            ));
+            complain(
+                &in_use.hint("Stop it with `odinn stop`, or name another folder with --state."),
+            );
             return Ok(EXIT_STATE_IN_USE);
         };
         live(state, &lock, args).await.map(|()| 0)
@@ -127,9 +147,24 @@ fn run(args: Args) -> Result<u8> {
 async fn live(state: StateDir, lock: &Lock, args: Args) -> Result<()> {
     let mut signalled = pin!(process::stop_signal()?);
     let secrets = Arc::new(Secrets::open(&state)?);
-    let log = Log::start(&state, secrets.clone(), args.on_demand.is_none() && args.service.is_none())?;
-    let Args { port, workspace, fallback_workspace, on_demand, service, .. } = args;
-    let mut opening = on_demand.is_none().then_some(http::Options { port, workspace, fallback_workspace });
+    let log = Log::start(
+        &state,
+        secrets.clone(),
+        args.on_demand.is_none() && args.service.is_none(),
+    )?;
+    let Args {
+        port,
+        workspace,
+        fallback_workspace,
+        on_demand,
+        service,
+        ..
+    } = args;
+    let mut opening = on_demand.is_none().then_some(http::Options {
+        port,
+        workspace,
+        fallback_workspace,
+    });
     let living = async {
         loop {
             let _turn = entry::enter(&state).await?;
@@ -144,7 +179,15 @@ async fn live(state: StateDir, lock: &Lock, args: Args) -> Result<()> {
             // On a full disk the daemon still serves what it can.
             lock.sign().ok();
             let doors = TaskTracker::new();
-            let outcome = serve(&services, &mcp, opening.take(), on_demand, &doors, &mut signalled).await;
+            let outcome = serve(
+                &services,
+                &mcp,
+                opening.take(),
+                on_demand,
+                &doors,
+                &mut signalled,
+            )
+            .await;
 
             services.stop.cancel();
             services.executor.drain(WORK_GRACE).await;
@@ -194,16 +237,24 @@ async fn serve(
         activity: activity.clone(),
         started_on_demand,
     };
-    doors.spawn(stop.clone().run_until_cancelled_owned(http::respond_to_nodes(services.clone()).await));
+    doors.spawn(
+        stop.clone()
+            .run_until_cancelled_owned(http::respond_to_nodes(services.clone()).await),
+    );
     doors.spawn(door.listen()?);
     wiring::start_background(services, doors);
-    tracing::info!("odinnd {VERSION} is serving {}", services.state.root().display());
+    tracing::info!(
+        "odinnd {VERSION} is serving {}",
+        services.state.root().display()
+    );
     process::report_ready(started_on_demand)?;
 
     let unneeded = async {
         let patience = Duration::from_secs(on_demand?);
         while gateway.get().is_none() {
-            let was_quiet = tokio::time::timeout(patience, activity.notified()).await.is_err();
+            let was_quiet = tokio::time::timeout(patience, activity.notified())
+                .await
+                .is_err();
             if was_quiet && services.is_idle().await && gateway.get().is_none() {
                 return Some(());
             }

@@ -2,11 +2,10 @@
 
 use std::fs::File;
 
+use odinn_core::error::{Context, Result};
 use rustix::fs::Mode;
 use rustix::process::{self, Resource};
 use tokio::signal::unix::{SignalKind, signal};
-
-use odinn_core::error::{Context, Result};
 
 /// Enough for the gateway's connections. macOS starts at 256, and refuses more than 10,240.
 const FILE_DESCRIPTORS: u64 = 8192;
@@ -17,7 +16,9 @@ pub fn prepare(leave_terminal: bool) -> Result<()> {
     // Holding on to the caller's folder would keep its disk from being unmounted.
     std::env::set_current_dir("/").context("leave the current folder")?;
     let mut limit = process::getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.map_or(FILE_DESCRIPTORS, |maximum| maximum.min(FILE_DESCRIPTORS));
+    let wanted = limit
+        .maximum
+        .map_or(FILE_DESCRIPTORS, |maximum| maximum.min(FILE_DESCRIPTORS));
     limit.current = limit.current.map(|current| current.max(wanted));
     process::setrlimit(Resource::Nofile, limit).context("raise the limit on open files")?;
     if leave_terminal {
@@ -35,14 +36,20 @@ pub fn report_ready(to_command: bool) -> Result<()> {
         sd_notify::notify(&[sd_notify::NotifyState::Ready]).ok();
         return Ok(());
     }
-    let nowhere = File::options().write(true).open("/dev/null").context("open /dev/null")?;
+    let nowhere = File::options()
+        .write(true)
+        .open("/dev/null")
+        .context("open /dev/null")?;
     rustix::stdio::dup2_stderr(nowhere).context("close stderr")
 }
 
 /// Signals that arrive from now on are held for the future.
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     let listen = |kind| signal(kind).context("listen for signals");
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::terminate())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use odinn_proto::Empty;
-use tokio::time::{Instant, sleep, timeout};
-
 use odinn_core::error::Result;
 use odinn_core::state::{Lock, StateDir};
+use odinn_proto::Empty;
+use tokio::time::{Instant, sleep, timeout};
 
 /// For a holder that does not answer, as it is starting or stopping.
 const SILENT_HOLDER: Duration = Duration::from_secs(1);
@@ -24,7 +23,11 @@ pub async fn take(state: &StateDir, ask_for_it: bool) -> Result<Option<Lock>> {
         if lock.is_some() || !ask_for_it || Instant::now() > deadline {
             return Ok(lock);
         }
-        match timeout(SILENT_HOLDER, agrees_to_stop(state)).await.ok().flatten() {
+        match timeout(SILENT_HOLDER, agrees_to_stop(state))
+            .await
+            .ok()
+            .flatten()
+        {
             Some(true) => deadline = Instant::now() + LEAVING_HOLDER,
             Some(false) => return Ok(None),
             None => {}
@@ -34,8 +37,17 @@ pub async fn take(state: &StateDir, ask_for_it: bool) -> Result<Option<Lock>> {
 }
 
 async fn agrees_to_stop(state: &StateDir) -> Option<bool> {
-    match odinn_proto::connect(state.paths()).await.ok()??.control().hand_over(Empty {}).await {
+    match odinn_proto::connect(state.paths())
+        .await
+        .ok()??
+        .control()
+        .hand_over(Empty {})
+        .await
+    {
         Ok(_) => Some(true),
-        Err(refusal) => refusal.metadata().contains_key(odinn_proto::NEXT_ACTION).then_some(false),
+        Err(refusal) => refusal
+            .metadata()
+            .contains_key(odinn_proto::NEXT_ACTION)
+            .then_some(false),
     }
 }

@@ -3,50 +3,50 @@
 use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
+use odinn_assistant::agent;
+use odinn_assistant::tools;
+use odinn_assistant::tools::Domains;
+use odinn_core::audit::Audit;
+use odinn_core::audit::{Event, EventType};
+use odinn_core::clock::Clock;
+use odinn_core::config::{Config, Sections};
+use odinn_core::error::Result;
+use odinn_core::log::Log;
+use odinn_core::net::{Network, NetworkSection};
+use odinn_core::secrets::PrivateKey;
+use odinn_core::secrets::Secrets;
+use odinn_core::state::StateDir;
+use odinn_core::store::Database;
+use odinn_domains::channels::config as channel_config;
+use odinn_domains::experimental::Experimental;
+use odinn_domains::files::changes::{Changes, Retention};
+use odinn_domains::files::workspace::{self, Assigned, WorkspaceRoot};
+use odinn_domains::memory::meaning::{Meaning, MemorySection};
+use odinn_domains::memory::{Library, import};
+use odinn_domains::models;
+use odinn_domains::models::spending::Caps;
+use odinn_domains::outside::{Integrations, World};
+use odinn_domains::sandbox::{Sandbox, SandboxSection};
+use odinn_engine::cron::Cron;
+use odinn_engine::gate::Policy;
+use odinn_engine::jobs::{Jobs, JobsSection};
+use odinn_engine::plans;
+use odinn_engine::runs::{Executor, Registry, Tool};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use odinn_core::audit::Audit;
-use odinn_core::audit::{Event, EventType};
-use odinn_domains::files::changes::{Changes, Retention};
-use odinn_core::clock::Clock;
-use odinn_core::config::{Config, Sections};
-use odinn_engine::cron::Cron;
-use odinn_core::error::Result;
-use odinn_domains::experimental::Experimental;
-use odinn_engine::gate::Policy;
-use odinn_domains::outside::{Integrations, World};
-use odinn_engine::jobs::{Jobs, JobsSection};
 use crate::admin::lifecycle::{UpdateSection, migration};
-use odinn_core::log::Log;
-use odinn_domains::memory::meaning::{Meaning, MemorySection};
-use odinn_domains::memory::{Library, import};
-use odinn_core::net::{Network, NetworkSection};
-use odinn_engine::runs::{Executor, Registry, Tool};
-use odinn_domains::sandbox::{Sandbox, SandboxSection};
-use odinn_core::secrets::PrivateKey;
-use odinn_core::secrets::Secrets;
-use crate::services::{GatewaySection, Services};
-use odinn_domains::models::spending::Caps;
-use odinn_core::state::StateDir;
-use odinn_core::store::Database;
-use odinn_assistant::tools::Domains;
-use odinn_domains::files::workspace::{self, Assigned, WorkspaceRoot};
-use odinn_assistant::agent;
-use crate::extensions::capsules;
-use odinn_domains::channels::config as channel_config;
 use crate::doors::channels;
+use crate::extensions::capsules;
 use crate::extensions::counterfactual;
 use crate::extensions::graphs;
 use crate::extensions::mcp;
-use odinn_engine::plans;
 use crate::extensions::policies;
 use crate::extensions::proof;
-use odinn_domains::models;
 use crate::extensions::routing;
 use crate::extensions::tokens;
-use odinn_assistant::tools;
+use crate::services::{GatewaySection, Services};
 
 /// The task that commits. It is the last to stop.
 pub struct WriterTask {
@@ -63,7 +63,10 @@ impl WriterTask {
 
 pub fn domains(state: &StateDir, database: &Database, world: World) -> Domains {
     let readers = database.readers.clone();
-    let library = Arc::new(Library::new(readers.clone(), Meaning::new(state.models(), readers.clone())));
+    let library = Arc::new(Library::new(
+        readers.clone(),
+        Meaning::new(state.models(), readers.clone()),
+    ));
     let changes = Arc::new(Changes::new(readers.clone(), state.saved()));
     let sandbox = Arc::new(Sandbox::new(readers.clone(), state.sandbox()));
     Domains {
@@ -78,7 +81,12 @@ pub fn domains(state: &StateDir, database: &Database, world: World) -> Domains {
 }
 
 pub fn tools(domains: &Domains) -> Vec<Tool> {
-    let Domains { state, readers, changes, .. } = domains;
+    let Domains {
+        state,
+        readers,
+        changes,
+        ..
+    } = domains;
     let modules = [
         capsules::tools(state),
         counterfactual::tools(changes),
@@ -88,12 +96,18 @@ pub fn tools(domains: &Domains) -> Vec<Tool> {
         routing::tools(readers),
         tokens::tools(readers),
     ];
-    tools::all(domains).into_iter().chain(agent::tools()).chain(modules.into_iter().flatten()).collect()
+    tools::all(domains)
+        .into_iter()
+        .chain(agent::tools())
+        .chain(modules.into_iter().flatten())
+        .collect()
 }
 
 pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
     let tools = registry.catalog.clone();
-    let sections = Sections::default().with::<Integrations>().with::<Experimental>();
+    let sections = Sections::default()
+        .with::<Integrations>()
+        .with::<Experimental>();
     // The policy comes after the sections that switch tools on.
     let sections = models::add_sections(sections)
         .with_compiled(move |section, earlier| {
@@ -127,7 +141,13 @@ pub async fn open(
     state: StateDir,
     surroundings: Surroundings,
 ) -> Result<(Arc<Services>, Arc<mcp::Servers>, WriterTask)> {
-    let Surroundings { secrets, log, clock, world, tools } = surroundings;
+    let Surroundings {
+        secrets,
+        log,
+        clock,
+        world,
+        tools,
+    } = surroundings;
     let migration = migration::prepare(&state).await?;
     let database = Database::open(&state.database()).await?;
     let domains = domains(&state, &database, world);
@@ -136,15 +156,42 @@ pub async fn open(
 
     let writer_stop = CancellationToken::new();
     let (audit, writing) = Audit::open(&state, database, writer_stop.clone()).await?;
-    let (audit, writer) = (Arc::new(audit), WriterTask { stop: writer_stop, task: tokio::spawn(writing) });
+    let (audit, writer) = (
+        Arc::new(audit),
+        WriterTask {
+            stop: writer_stop,
+            task: tokio::spawn(writing),
+        },
+    );
 
     if let Some(migration) = migration {
-        audit.record(vec![Event::standalone(EventType::Migrated, "daemon", &migration)]).await?;
+        audit
+            .record(vec![Event::standalone(
+                EventType::Migrated,
+                "daemon",
+                &migration,
+            )])
+            .await?;
         migration::remember(&state, &migration)?;
     }
-    let root = config.settings().get::<WorkspaceRoot>().0.clone().unwrap_or_else(workspace::default_root);
-    let Domains { readers, scrubber, library, changes, sandbox, world, .. } = domains;
-    world.outbound().follow(network_in_force(config.clone(), secrets.clone()));
+    let root = config
+        .settings()
+        .get::<WorkspaceRoot>()
+        .0
+        .clone()
+        .unwrap_or_else(workspace::default_root);
+    let Domains {
+        readers,
+        scrubber,
+        library,
+        changes,
+        sandbox,
+        world,
+        ..
+    } = domains;
+    world
+        .outbound()
+        .follow(network_in_force(config.clone(), secrets.clone()));
     let executor = Arc::new(Executor {
         registry,
         extensions: vec![Box::new(tokens::Tokens), Box::new(routing::Router)],
@@ -166,7 +213,11 @@ pub async fn open(
     let jobs = Arc::new(Jobs::new(executor.clone(), stop.clone()));
     let cron = Arc::new(Cron::new(executor.clone(), jobs.clone()));
     let settings = config.settings();
-    changes.roll_back_pending(&audit, |root| executor.site(settings.get(), Some(root.into()))).await?;
+    changes
+        .roll_back_pending(&audit, |root| {
+            executor.site(settings.get(), Some(root.into()))
+        })
+        .await?;
     import::take_back_interrupted(&audit, &executor.readers).await?;
     jobs.recover().await?;
     plans::settle_interrupted(&audit).await?;
@@ -198,18 +249,31 @@ pub async fn open(
 
 fn network_in_force(config: Arc<Config>, secrets: Arc<Secrets>) -> impl Fn() -> Network {
     move || {
-        Network::new(config.settings().get::<NetworkSection>().clone(), |variable| secrets.value(variable))
+        Network::new(
+            config.settings().get::<NetworkSection>().clone(),
+            |variable| secrets.value(variable),
+        )
     }
 }
 
 /// Starts the work that nobody asks for. All of it ends with `services.stop`.
 pub fn start_background(services: &Arc<Services>, tasks: &TaskTracker) {
     let embedding = services.clone();
-    let reconciling = services.sandbox.clone().reconcile(services.audit.clone(), "daemon", false);
-    let tidying = services.changes.clone().tidy(services.audit.clone(), *services.config.settings().get());
+    let reconciling = services
+        .sandbox
+        .clone()
+        .reconcile(services.audit.clone(), "daemon", false);
+    let tidying = services
+        .changes
+        .clone()
+        .tidy(services.audit.clone(), *services.config.settings().get());
     let background = [
-        reconciling.map(|outcome| log_failure("reconcile the sandbox", outcome)).boxed(),
-        tidying.map(|outcome| log_failure("expire checkpoints", outcome)).boxed(),
+        reconciling
+            .map(|outcome| log_failure("reconcile the sandbox", outcome))
+            .boxed(),
+        tidying
+            .map(|outcome| log_failure("expire checkpoints", outcome))
+            .boxed(),
         services
             .jobs
             .clone()
@@ -221,7 +285,14 @@ pub fn start_background(services: &Arc<Services>, tasks: &TaskTracker) {
         services.jobs.clone().expire_approvals().boxed(),
         // The last daemon may have died between a deletion and its scrub.
         services.scrubber.clone().scrub().boxed(),
-        async move { embedding.library.meaning.work(&embedding.audit, &embedding.config).await }.boxed(),
+        async move {
+            embedding
+                .library
+                .meaning
+                .work(&embedding.audit, &embedding.config)
+                .await
+        }
+        .boxed(),
     ];
     tasks.spawn(channels::supervise(services.clone()));
     for task in background {

@@ -3,9 +3,17 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use odinn_assistant::agent::{self, Toolbox};
+use odinn_core::error::Result;
+use odinn_core::json::{self, Object};
+use odinn_core::text;
+use odinn_domains::models::wire_name;
+use odinn_domains::outside::web::parse_url;
+use odinn_engine::gate::Policy;
+use odinn_engine::runs::{Caller, Exposure, ModelsChoice, Request, Tool};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::async_rw::AsyncRwTransport;
@@ -13,15 +21,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 use tokio::io::DuplexStream;
 
-use odinn_assistant::agent::{self, Toolbox};
-use odinn_core::error::Result;
-use odinn_engine::gate::Policy;
-use odinn_domains::outside::web::parse_url;
-use odinn_core::json::{self, Object};
-use odinn_domains::models::wire_name;
-use odinn_engine::runs::{Caller, Exposure, ModelsChoice, Request, Tool};
 use crate::services::Services;
-use odinn_core::text;
 
 const MAX_NAME_CHARS: usize = 64;
 
@@ -39,9 +39,13 @@ struct Session {
 pub async fn serve(services: Arc<Services>, workspace: PathBuf, pipe: DuplexStream) {
     let (stop, (reading, writing)) = (services.stop.child_token(), tokio::io::split(pipe));
     let reading = json::checked_rpc_lines(reading, odinn_proto::MAX_REQUEST_BYTES);
-    let transport =
-        AsyncRwTransport::new_server(reading, writing).with_max_line_length(odinn_proto::MAX_REQUEST_BYTES);
-    let session = Session { services, workspace, exposure: Mutex::new(Exposure::PRIVATE) };
+    let transport = AsyncRwTransport::new_server(reading, writing)
+        .with_max_line_length(odinn_proto::MAX_REQUEST_BYTES);
+    let session = Session {
+        services,
+        workspace,
+        exposure: Mutex::new(Exposure::PRIVATE),
+    };
     if let Ok(running) = session.serve_with_ct(transport, stop).await {
         running.waiting().await.ok();
     }
@@ -60,12 +64,18 @@ impl ServerHandler for Session {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let (registry, settings) = (&self.services.executor.registry, self.services.config.settings());
-        let permitted =
-            registry.declarations().into_iter().filter(|tool| settings.get::<Policy>().permits(tool).is_ok());
+        let (registry, settings) = (
+            &self.services.executor.registry,
+            self.services.config.settings(),
+        );
+        let permitted = registry
+            .declarations()
+            .into_iter()
+            .filter(|tool| settings.get::<Policy>().permits(tool).is_ok());
         let listed = permitted.filter_map(|tool| {
-            let schema =
-                json::to_object(&registry.get(tool.name).ok()?.signature()?["function"]["parameters"]);
+            let schema = json::to_object(
+                &registry.get(tool.name).ok()?.signature()?["function"]["parameters"],
+            );
             // Many clients hand the name straight to a provider, which takes no dots.
             let entry = rmcp::model::Tool::new(wire_name(tool.name), tool.description, schema);
             Some(entry.with_annotations(ToolAnnotations::new().read_only(tool.safety.retry_safe)))
@@ -109,24 +119,37 @@ impl Session {
     }
 
     fn request(&self, tool: &Tool, mut input: Object, client: &str) -> Request {
-        let (doubt, settings) = (tool.take_from_model(&mut input), self.services.config.settings());
-        let address = tool.offer.and_then(|offer| parse_url(input.get(offer.address?)?.as_str()?));
+        let (doubt, settings) = (
+            tool.take_from_model(&mut input),
+            self.services.config.settings(),
+        );
+        let address = tool
+            .offer
+            .and_then(|offer| parse_url(input.get(offer.address?)?.as_str()?));
         let choice = ModelsChoice {
             exposure: *self.exposure() | doubt,
             was_offered: tool.offer.is_some(),
-            has_safe_address: address.is_some_and(|url| settings.get::<Policy>().security().web.lists(&url)),
+            has_safe_address: address
+                .is_some_and(|url| settings.get::<Policy>().security().web.lists(&url)),
         };
         let caller = Caller {
             workspace: Some(self.workspace.clone()),
             model: Some(choice),
             ..Caller::named(&format!("mcp:{client}"))
         };
-        Request { id: None, tool: tool.declaration.name.into(), input, caller, reason: None }
+        Request {
+            id: None,
+            tool: tool.declaration.name.into(),
+            input,
+            caller,
+            reason: None,
+        }
     }
 
     fn tell(&self, tool: &Tool, outcome: Result<Value>) -> CallToolResult {
         let redactor = self.services.secrets.redactor();
-        if !matches!(&outcome, Err(error) if error.code == Some(odinn_engine::runs::approvals::DENIED)) {
+        if !matches!(&outcome, Err(error) if error.code == Some(odinn_engine::runs::approvals::DENIED))
+        {
             self.expose(tool.declaration.content.into());
         }
         match outcome {
@@ -134,7 +157,11 @@ impl Session {
                 tool.show_to_model(&mut output, &redactor);
                 let content = vec![ContentBlock::text(output.to_string())];
                 let has_failed = output["conflicts"][0].is_object();
-                if has_failed { CallToolResult::error(content) } else { CallToolResult::success(content) }
+                if has_failed {
+                    CallToolResult::error(content)
+                } else {
+                    CallToolResult::success(content)
+                }
             }
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!(
                 "{}: {}",

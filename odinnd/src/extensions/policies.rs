@@ -1,13 +1,12 @@
 //! Gatewatch policy files: a list of invariants, tried out before it goes in the configuration. Nothing runs.
 
+use odinn_assistant::tools::records::reads;
+use odinn_core::error::Result;
+use odinn_core::json::{Bounded, Object};
+use odinn_engine::gate::{self, Capabilities, Capability, Declaration, Evaluation, Invariant};
+use odinn_engine::runs::{Call, Keep, Projection, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use odinn_core::error::Result;
-use odinn_engine::gate::{self, Capabilities, Capability, Declaration, Evaluation, Invariant};
-use odinn_core::json::{Bounded, Object};
-use odinn_engine::runs::{Call, Keep, Projection, Tool};
-use odinn_assistant::tools::records::reads;
 
 const RECORD: Projection = Projection {
     input: Keep::Only(&["toolName", "runId"]),
@@ -17,9 +16,16 @@ const RECORD: Projection = Projection {
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::reading(reads("policy.validate", "Checks a policy file."), RECORD, validate),
         Tool::reading(
-            reads("policy.evaluate", "Says what a policy file would make of a call."),
+            reads("policy.validate", "Checks a policy file."),
+            RECORD,
+            validate,
+        ),
+        Tool::reading(
+            reads(
+                "policy.evaluate",
+                "Says what a policy file would make of a call.",
+            ),
             RECORD,
             evaluate,
         ),
@@ -63,17 +69,36 @@ struct Verdict {
 }
 
 async fn validate(_: Call, Draft { policy }: Draft) -> Result<Valid> {
-    gate::check_invariants(&policy.invariants).map(|()| Valid { valid: true, policy })
+    gate::check_invariants(&policy.invariants).map(|()| Valid {
+        valid: true,
+        policy,
+    })
 }
 
-async fn evaluate(call: Call, Trial { policy, tool_name, input }: Trial) -> Result<Verdict> {
+async fn evaluate(
+    call: Call,
+    Trial {
+        policy,
+        tool_name,
+        input,
+    }: Trial,
+) -> Result<Verdict> {
     gate::check_invariants(&policy.invariants)?;
     // A tool that nobody declared could do anything.
     let unknown = || Capabilities::from_iter([Capability::PROCESS_EXECUTE]);
-    let declared =
-        call.executor.registry.declaration(&tool_name).map_or_else(unknown, Declaration::capabilities);
+    let declared = call
+        .executor
+        .registry
+        .declaration(&tool_name)
+        .map_or_else(unknown, Declaration::capabilities);
     let input = input.unwrap_or_default();
-    let evaluations: Vec<_> =
-        policy.invariants.iter().map(|rule| rule.evaluate(&tool_name, &declared, &input)).collect();
-    Ok(Verdict { allowed: !evaluations.iter().any(Evaluation::is_enforced), evaluations })
+    let evaluations: Vec<_> = policy
+        .invariants
+        .iter()
+        .map(|rule| rule.evaluate(&tool_name, &declared, &input))
+        .collect();
+    Ok(Verdict {
+        allowed: !evaluations.iter().any(Evaluation::is_enforced),
+        evaluations,
+    })
 }

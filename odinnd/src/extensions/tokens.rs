@@ -5,22 +5,23 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use futures_util::future::BoxFuture;
+use odinn_assistant::tools::records::{reads, writes};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::{self, Bounded, Object};
+use odinn_core::secrets::PrivateKey;
+use odinn_core::store::decode;
+use odinn_domains::experimental::Experimental;
+use odinn_domains::records::{Label, new_id};
+use odinn_engine::gate::{Declaration, Switch};
+use odinn_engine::runs::{
+    Call, Extension, Keep, Projection, Request, RunId, Stage, TOKEN_FIELD, Tool,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::{SqliteConnection, SqlitePool};
 use subtle::ConstantTimeEq;
-
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_domains::experimental::Experimental;
-use odinn_engine::gate::{Declaration, Switch};
-use odinn_core::json::{self, Bounded, Object};
-use odinn_domains::records::{Label, new_id};
-use odinn_engine::runs::{Call, Extension, Keep, Projection, Request, RunId, Stage, TOKEN_FIELD, Tool};
-use odinn_core::secrets::PrivateKey;
-use odinn_core::store::decode;
-use odinn_assistant::tools::records::{reads, writes};
 
 const MAX_CLAIMS_BYTES: usize = 16 << 10;
 const MAX_LISTED: u32 = 1000;
@@ -35,7 +36,14 @@ const SWITCH: Switch = Switch {
 };
 
 const RECORD: Projection = Projection {
-    input: Keep::Bare(&["id", "runId", "stepId", "toolName", "expiresInMs", "maxUses"]),
+    input: Keep::Bare(&[
+        "id",
+        "runId",
+        "stepId",
+        "toolName",
+        "expiresInMs",
+        "maxUses",
+    ]),
     output: Keep::Bare(&["id", "status"]),
     drops_content: true,
 };
@@ -46,10 +54,16 @@ pub fn tools(readers: &SqlitePool) -> Vec<Tool> {
         safety: writes(name, description).safety,
         ..reads(name, description)
     };
-    let switched = |name, description| Declaration { switch: SWITCH, ..own(name, description) };
+    let switched = |name, description| Declaration {
+        switch: SWITCH,
+        ..own(name, description)
+    };
     vec![
         Tool::preparing(
-            switched("capability.issue", "Makes a token for one run and one tool."),
+            switched(
+                "capability.issue",
+                "Makes a token for one run and one tool.",
+            ),
             RECORD,
             sign,
             store,
@@ -61,7 +75,10 @@ pub fn tools(readers: &SqlitePool) -> Vec<Tool> {
             consume,
         ),
         Tool::querying(
-            reads("capability.list", "Lists a run's tokens, without their values."),
+            reads(
+                "capability.list",
+                "Lists a run's tokens, without their values.",
+            ),
             RECORD,
             readers,
             list,
@@ -156,21 +173,36 @@ fn refusal(code: &'static str, why: &str) -> Error {
 }
 
 async fn sign(call: Call, terms: Terms) -> Result<Issued> {
-    call.executor.registry.get(&terms.tool_name).map_err(|error| Error::invalid_field("toolName", error))?;
+    call.executor
+        .registry
+        .get(&terms.tool_name)
+        .map_err(|error| Error::invalid_field("toolName", error))?;
     if json::size(&terms) > MAX_CLAIMS_BYTES {
-        return Err(Error::invalid("a token's scopes and constraints may take at most 16 KiB"));
+        return Err(Error::invalid(
+            "a token's scopes and constraints may take at most 16 KiB",
+        ));
     }
     let issued_at = call.executor.clock.now();
     let expires_at = Time(issued_at.0 + terms.expires_in_ms.get() as i64);
-    let claims = Claims { id: new_id("cap"), terms, issued_at, expires_at, nonce: new_id("nonce") };
+    let claims = Claims {
+        id: new_id("cap"),
+        terms,
+        issued_at,
+        expires_at,
+        nonce: new_id("nonce"),
+    };
     let encoded = URL_SAFE_NO_PAD.encode(json::to_string(&claims));
-    Ok(Issued { token: format!("{encoded}.{}", signature(&call.key, &encoded)), claims })
+    Ok(Issued {
+        token: format!("{encoded}.{}", signature(&call.key, &encoded)),
+        claims,
+    })
 }
 
 async fn store(db: &mut SqliteConnection, issued: Issued) -> Result<Issued> {
     let claims @ Claims { id, terms, .. } = &issued.claims;
     let insert =
-        sqlx::query("INSERT INTO token_claims (id, run_id, claims, max_uses) VALUES (?, ?, ?, ?)").bind(id);
+        sqlx::query("INSERT INTO token_claims (id, run_id, claims, max_uses) VALUES (?, ?, ?, ?)")
+            .bind(id);
     insert
         .bind(terms.run_id.as_str())
         .bind(json::to_string(claims))
@@ -180,31 +212,56 @@ async fn store(db: &mut SqliteConnection, issued: Issued) -> Result<Issued> {
     Ok(issued)
 }
 
-async fn present(call: Call, Presented { token, run_id, tool_name, resource }: Presented) -> Result<Claims> {
+async fn present(
+    call: Call,
+    Presented {
+        token,
+        run_id,
+        tool_name,
+        resource,
+    }: Presented,
+) -> Result<Claims> {
     check(&call, &token, &run_id, &tool_name, &resource)
 }
 
 /// All but whether it has a use left.
 fn check(call: &Call, token: &str, run_id: &str, tool: &str, resource: &Object) -> Result<Claims> {
     let is_signed = |(claims, given): &(&str, &str)| {
-        signature(&call.key, claims).as_bytes().ct_eq(given.as_bytes()).into()
+        signature(&call.key, claims)
+            .as_bytes()
+            .ct_eq(given.as_bytes())
+            .into()
     };
     let signed = token.trim().split_once('.').filter(is_signed);
+    let claims = signed
+        .and_then(|(claims, _)| json::parse_own::<Claims>(&URL_SAFE_NO_PAD.decode(claims).ok()?));
     let claims =
-        signed.and_then(|(claims, _)| json::parse_own::<Claims>(&URL_SAFE_NO_PAD.decode(claims).ok()?));
-    let claims = claims.ok_or_else(|| refusal(DENIED, "this call needs a valid capability token"))?;
+        claims.ok_or_else(|| refusal(DENIED, "this call needs a valid capability token"))?;
     let holds = |(name, allowed): (&String, &Value)| {
         // Or a field that the call does not use could stand in for those that it does.
-        let fields = if name == "path" { &["path", "paths", "from", "to"][..] } else { &[name.as_str()] };
-        let mut values = fields.iter().filter_map(|field| resource.get(*field)).peekable();
-        let is_listed = |value: &Value| value == allowed || json::items(allowed).any(|one| one == value);
+        let fields = if name == "path" {
+            &["path", "paths", "from", "to"][..]
+        } else {
+            &[name.as_str()]
+        };
+        let mut values = fields
+            .iter()
+            .filter_map(|field| resource.get(*field))
+            .peekable();
+        let is_listed =
+            |value: &Value| value == allowed || json::items(allowed).any(|one| one == value);
         values.peek().is_some()
             && values.all(|value| {
-                is_listed(value) || value.as_array().is_some_and(|list| list.iter().all(is_listed))
+                is_listed(value)
+                    || value
+                        .as_array()
+                        .is_some_and(|list| list.iter().all(is_listed))
             })
     };
     match &claims.terms {
-        _ if claims.expires_at <= call.executor.clock.now() => Err(refusal(EXPIRED, "the token has expired")),
+        _ if claims.expires_at <= call.executor.clock.now() => {
+            Err(refusal(EXPIRED, "the token has expired"))
+        }
         terms if terms.run_id.as_str() != run_id || &*terms.tool_name != tool => {
             Err(refusal(MISMATCH, "the token is for another run or tool"))
         }
@@ -239,8 +296,13 @@ async fn revoke(db: &mut SqliteConnection, Named { id }: Named) -> Result<Revoke
         "UPDATE token_claims SET revoked_at = coalesce(revoked_at, ?) WHERE id = ?
          RETURNING id, run_id, claims ->> 'toolName' AS tool_name, 'revoked' AS status, revoked_at",
     );
-    let revoked = revoke.bind(Time::now()).bind(&id).fetch_optional(db).await?;
-    revoked.ok_or_else(|| Error::not_found("token", id).hint("`odinn capability list` lists a run's."))
+    let revoked = revoke
+        .bind(Time::now())
+        .bind(&id)
+        .fetch_optional(db)
+        .await?;
+    revoked
+        .ok_or_else(|| Error::not_found("token", id).hint("`odinn capability list` lists a run's."))
 }
 
 pub struct Tokens;
@@ -252,16 +314,23 @@ impl Extension for Tokens {
         request: &'a Request,
         stage: Stage,
     ) -> Option<BoxFuture<'a, Result<()>>> {
-        let is_due =
-            call.caller.is_direct() && call.resumed.is_none() && !request.tool.starts_with("capability.");
+        let is_due = call.caller.is_direct()
+            && call.resumed.is_none()
+            && !request.tool.starts_with("capability.");
         (is_due && (SWITCH.is_on)(&call.settings)).then(|| {
             Box::pin(async move {
-                let token = request.input.get(TOKEN_FIELD).and_then(Value::as_str).unwrap_or_default();
+                let token = request
+                    .input
+                    .get(TOKEN_FIELD)
+                    .and_then(Value::as_str)
+                    .unwrap_or_default();
                 let claims = check(call, token, call.id.as_str(), &request.tool, &request.input)?;
                 if stage == Stage::Dispatch {
                     let audit = &call.executor.audit;
                     audit
-                        .transact(|db| Box::pin(async { Ok((consume(db, claims).await?, Vec::new())) }))
+                        .transact(|db| {
+                            Box::pin(async { Ok((consume(db, claims).await?, Vec::new())) })
+                        })
                         .await?;
                 }
                 Ok(())

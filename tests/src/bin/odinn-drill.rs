@@ -12,5 +12,8 @@ struct Args {
 
 fn main() {
     let Args { kills, seed } = Args::parse();
-    println!("{:#?}", odinn_tests::drill::run(kills, seed, odinn_tests::Engine::named().as_ref()));
+    println!(
+        "{:#?}",
+        odinn_tests::drill::run(kills, seed, odinn_tests::Engine::named().as_ref())
+    );
 }

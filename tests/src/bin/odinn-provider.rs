@@ -6,7 +6,11 @@ use odinn_tests::provider::{self, Provider, Step};
 use serde_json::Value;
 
 fn step(step: &Value) -> Step {
-    match (step["say"].as_str(), step["call"].as_str(), step["stall"].as_str()) {
+    match (
+        step["say"].as_str(),
+        step["call"].as_str(),
+        step["stall"].as_str(),
+    ) {
         (Some(text), ..) => provider::say(text),
         (_, Some(tool), _) => provider::call(tool, step["input"].clone()),
         (.., Some(text)) => Step::Stall(text.into()),

@@ -14,7 +14,10 @@ pub struct Messages;
 impl Format for Messages {
     fn judge(&self, asked: &Asked<'_>) -> Verdict {
         let request = asked.body;
-        require(asked.header("anthropic-version") == "2023-06-01", "the version is missing")?;
+        require(
+            asked.header("anthropic-version") == "2023-06-01",
+            "the version is missing",
+        )?;
         require(request["max_tokens"].is_u64(), "max_tokens is missing")?;
         let known = [
             "model",
@@ -40,12 +43,19 @@ impl Format for Messages {
             "too many cache marks",
         )?;
         rules::tools(request, |tool| (&tool["name"], &tool["input_schema"]))?;
-        require(request["messages"][0]["role"] == "user", "the first message is not the user's")?;
+        require(
+            request["messages"][0]["role"] == "user",
+            "the first message is not the user's",
+        )?;
         let mut calls = Calls::default();
         for (index, message) in list(&request["messages"]).enumerate() {
-            require(message["role"] == "user" || message["role"] == "assistant", "a role is not allowed")?;
+            require(
+                message["role"] == "user" || message["role"] == "assistant",
+                "a role is not allowed",
+            )?;
             require(message["content"][0].is_object(), "a message is empty")?;
-            let results = list(&message["content"]).take_while(|block| block["type"] == "tool_result");
+            let results =
+                list(&message["content"]).take_while(|block| block["type"] == "tool_result");
             let result_count = results
                 .map(|result| calls.result(&result["tool_use_id"]))
                 .collect::<Result<Vec<_>, _>>()?
@@ -59,7 +69,9 @@ impl Format for Messages {
     }
 
     fn goes_on(&self, request: &Value) -> bool {
-        list(&request["messages"]).next_back().is_some_and(|last| last["content"][0]["type"] == "tool_result")
+        list(&request["messages"])
+            .next_back()
+            .is_some_and(|last| last["content"][0]["type"] == "tool_result")
     }
 
     fn state(&self, asked: &Asked<'_>) -> Option<String> {
@@ -67,7 +79,8 @@ impl Format for Messages {
     }
 
     fn document(&self, _: &Asked<'_>, answer: &Answer<'_>) -> Value {
-        let mut content = vec![json!({"type": "thinking", "thinking": THINKING, "signature": answer.state})];
+        let mut content =
+            vec![json!({"type": "thinking", "thinking": THINKING, "signature": answer.state})];
         content.push(json!({"type": "text", "text": answer.text}));
         content.extend(answer.calls.iter().enumerate().map(|(index, (name, arguments))| {
             let input: Value = serde_json::from_str(arguments).unwrap_or_default();
@@ -84,7 +97,10 @@ impl Format for Messages {
         ];
         let said = halves(answer.text).map(|piece| json!({"type": "text_delta", "text": piece}));
         let mut blocks = vec![
-            (json!({"type": "thinking", "thinking": "", "signature": ""}), thinking),
+            (
+                json!({"type": "thinking", "thinking": "", "signature": ""}),
+                thinking,
+            ),
             (json!({"type": "text", "text": ""}), said),
         ];
         blocks.extend(answer.calls.iter().enumerate().map(|(index, (name, arguments))| {
@@ -98,15 +114,19 @@ impl Format for Messages {
             json!({"type": "ping"}),
         ];
         for (index, (block, deltas)) in blocks.into_iter().enumerate() {
-            events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
-            events.extend(
-                deltas.map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
+            events.push(
+                json!({"type": "content_block_start", "index": index, "content_block": block}),
             );
+            events.extend(deltas.map(
+                |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
+            ));
             events.push(json!({"type": "content_block_stop", "index": index}));
         }
         if answer.ending != Ending::Missing {
             let delta = json!({"stop_reason": stop_reason(answer)});
-            events.push(json!({"type": "message_delta", "delta": delta, "usage": {"output_tokens": 10}}));
+            events.push(
+                json!({"type": "message_delta", "delta": delta, "usage": {"output_tokens": 10}}),
+            );
             events.push(json!({"type": "message_stop"}));
         }
         events
@@ -125,9 +145,13 @@ pub fn is_void(asked: &Asked<'_>, state: &str) -> bool {
 
 fn judge_block<'a>(block: &'a Value, signature: &str, calls: &mut Calls<'a>) -> Verdict {
     match text(&block["type"]) {
-        "text" => require(!text(&block["text"]).trim().is_empty(), "a text block is empty"),
+        "text" => require(
+            !text(&block["text"]).trim().is_empty(),
+            "a text block is empty",
+        ),
         "thinking" => {
-            let unchanged = json!({"type": "thinking", "thinking": THINKING, "signature": signature});
+            let unchanged =
+                json!({"type": "thinking", "thinking": THINKING, "signature": signature});
             require(
                 *block == unchanged,
                 "Invalid `signature`. The block is bound to a different conversation.",
@@ -135,7 +159,10 @@ fn judge_block<'a>(block: &'a Value, signature: &str, calls: &mut Calls<'a>) -> 
         }
         "tool_use" => {
             rules::name(&block["name"])?;
-            require(rules::is_word(&block["id"], usize::MAX), "a call's id has an illegal form")?;
+            require(
+                rules::is_word(&block["id"], usize::MAX),
+                "a call's id has an illegal form",
+            )?;
             require(block["input"].is_object(), "a call's input is no object")?;
             calls.call(&block["id"])
         }
@@ -145,20 +172,33 @@ fn judge_block<'a>(block: &'a Value, signature: &str, calls: &mut Calls<'a>) -> 
 
 /// Of the system prompt, the tools and so many messages. The marks for the cache are no part of it.
 fn signature(asked: &Asked<'_>, message_count: usize) -> String {
-    let mut messages: Vec<Value> = list(&asked.body["messages"]).take(message_count).cloned().collect();
-    let blocks = messages.iter_mut().filter_map(|message| message["content"].as_array_mut()).flatten();
+    let mut messages: Vec<Value> = list(&asked.body["messages"])
+        .take(message_count)
+        .cloned()
+        .collect();
+    let blocks = messages
+        .iter_mut()
+        .filter_map(|message| message["content"].as_array_mut())
+        .flatten();
     for block in blocks.filter_map(Value::as_object_mut) {
         block.shift_remove("cache_control");
     }
     format!(
         "{}{}",
         asked.mark,
-        rules::fingerprint(&json!([asked.body["system"], asked.body["tools"], messages]))
+        rules::fingerprint(&json!([
+            asked.body["system"],
+            asked.body["tools"],
+            messages
+        ]))
     )
 }
 
 fn call_id(answer: &Answer<'_>, index: usize) -> String {
-    format!("toolu_{}_{index}", rules::fingerprint(&answer.state.as_str().into()))
+    format!(
+        "toolu_{}_{index}",
+        rules::fingerprint(&answer.state.as_str().into())
+    )
 }
 
 fn stop_reason(answer: &Answer<'_>) -> &'static str {

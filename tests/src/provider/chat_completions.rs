@@ -15,16 +15,18 @@ pub struct ChatCompletions;
 impl Format for ChatCompletions {
     fn judge(&self, asked: &Asked<'_>) -> Verdict {
         judge_terms(asked)?;
-        rules::tools(asked.body, |tool| (&tool["function"]["name"], &tool["function"]["parameters"]))?;
+        rules::tools(asked.body, |tool| {
+            (&tool["function"]["name"], &tool["function"]["parameters"])
+        })?;
         let mut calls = Calls::default();
         let mut previous = "";
         for message in list(&asked.body["messages"]) {
             let role = text(&message["role"]);
             match (previous, role) {
                 (_, "tool") => calls.result(&message["tool_call_id"])?,
-                ("", "system") | ("" | "system" | "assistant", "user") | ("user" | "tool", "assistant") => {
-                    calls.all_answered()?
-                }
+                ("", "system")
+                | ("" | "system" | "assistant", "user")
+                | ("user" | "tool", "assistant") => calls.all_answered()?,
                 (_, "system") => return Err("System message must be at the beginning."),
                 _ => return Err("Conversation roles must alternate."),
             }
@@ -39,12 +41,17 @@ impl Format for ChatCompletions {
     }
 
     fn goes_on(&self, request: &Value) -> bool {
-        list(&request["messages"]).next_back().is_some_and(|last| last["role"] == "tool")
+        list(&request["messages"])
+            .next_back()
+            .is_some_and(|last| last["role"] == "tool")
     }
 
     fn state(&self, asked: &Asked<'_>) -> Option<String> {
-        matches!(asked.service, Service::Gemini | Service::OpenRouter | Service::DeepSeek)
-            .then(|| asked.fresh_state())
+        matches!(
+            asked.service,
+            Service::Gemini | Service::OpenRouter | Service::DeepSeek
+        )
+        .then(|| asked.fresh_state())
     }
 
     fn document(&self, asked: &Asked<'_>, answer: &Answer<'_>) -> Value {
@@ -56,8 +63,9 @@ impl Format for ChatCompletions {
             _ => json!({}),
         };
         message["content"] = answer.text.into();
-        message["tool_calls"] =
-            (0..answer.calls.len()).map(|index| whole_call(asked, answer, index)).collect();
+        message["tool_calls"] = (0..answer.calls.len())
+            .map(|index| whole_call(asked, answer, index))
+            .collect();
         json!({"id": "m", "choices": [{"message": message, "finish_reason": finish_reason(answer)}], "usage": usage()})
     }
 
@@ -82,8 +90,8 @@ impl Format for ChatCompletions {
             call["index"] = index.into();
             call["function"]["arguments"] = "".into();
             deltas.push(json!({"tool_calls": [call]}));
-            let pieces =
-                halves(arguments).map(|piece| json!({"index": index, "function": {"arguments": piece}}));
+            let pieces = halves(arguments)
+                .map(|piece| json!({"index": index, "function": {"arguments": piece}}));
             deltas.extend(pieces.map(|piece| json!({"tool_calls": [piece]})));
         }
         let mut chunks: Vec<_> = deltas
@@ -91,9 +99,10 @@ impl Format for ChatCompletions {
             .map(|delta| json!({"id": "m", "choices": [{"delta": delta}], "usage": null}))
             .collect();
         if answer.ending != Ending::Missing {
-            chunks.push(json!({"choices": [{"delta": {}, "finish_reason": finish_reason(answer)}]}));
-            let tells_usage =
-                asked.body["stream_options"]["include_usage"] == true || asked.service == Service::Mistral;
+            chunks
+                .push(json!({"choices": [{"delta": {}, "finish_reason": finish_reason(answer)}]}));
+            let tells_usage = asked.body["stream_options"]["include_usage"] == true
+                || asked.service == Service::Mistral;
             chunks.extend(tells_usage.then(|| json!({"choices": [], "usage": usage()})));
         }
         chunks
@@ -110,8 +119,19 @@ impl Format for ChatCompletions {
 
 fn judge_terms(asked: &Asked<'_>) -> Verdict {
     let request = asked.body;
-    require(request["stream"] == true || request["stream_options"].is_null(), "stream_options needs stream")?;
-    let shared = ["model", "messages", "tools", "tool_choice", "temperature", "reasoning_effort", "stream"];
+    require(
+        request["stream"] == true || request["stream_options"].is_null(),
+        "stream_options needs stream",
+    )?;
+    let shared = [
+        "model",
+        "messages",
+        "tools",
+        "tool_choice",
+        "temperature",
+        "reasoning_effort",
+        "stream",
+    ];
     let own: &[&str] = match asked.service {
         // It passes over what it does not know.
         Service::LlamaCpp => return Ok(()),
@@ -138,11 +158,20 @@ fn judge_message(asked: &Asked<'_>, message: &Value) -> Verdict {
         Service::DeepSeek | Service::LlamaCpp => "reasoning_content",
         _ => "content",
     };
-    only_fields(message, &["role", "content", "tool_calls", "tool_call_id", own])?;
-    require(!text(&message["content"]).is_empty() || message["tool_calls"].is_array(), "a message is empty")?;
+    only_fields(
+        message,
+        &["role", "content", "tool_calls", "tool_call_id", own],
+    )?;
+    require(
+        !text(&message["content"]).is_empty() || message["tool_calls"].is_array(),
+        "a message is empty",
+    )?;
     for sent in list(&message["reasoning_details"]) {
         asked.require_own(&sent["signature"])?;
-        require(*sent == detail(THINKING, text(&sent["signature"])), "the reasoning was changed")?;
+        require(
+            *sent == detail(THINKING, text(&sent["signature"])),
+            "the reasoning was changed",
+        )?;
     }
     match message["reasoning_content"].as_str() {
         None => require(
@@ -187,7 +216,8 @@ fn whole_call(asked: &Asked<'_>, answer: &Answer<'_>, index: usize) -> Value {
         Service::Groq => format!("fc_{unique}-{unique}-{unique}"),
         _ => format!("call_{unique}"),
     };
-    let mut call = json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
+    let mut call =
+        json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
     if asked.service == Service::Gemini && index == 0 {
         call["extra_content"] = json!({"google": {"thought_signature": answer.state}});
     }

@@ -129,10 +129,21 @@ impl Provider {
     pub fn of(service: Service) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
         let address = listener.local_addr().expect("its address");
-        let path = if service == Service::Azure { "/openai/v1" } else { "/v1" };
-        let books = Books { service, mark: format!("state-of-{}-", address.port()), ..Books::default() };
-        let provider =
-            Self { url: format!("http://{address}{path}"), address, books: Arc::new(Mutex::new(books)) };
+        let path = if service == Service::Azure {
+            "/openai/v1"
+        } else {
+            "/v1"
+        };
+        let books = Books {
+            service,
+            mark: format!("state-of-{}-", address.port()),
+            ..Books::default()
+        };
+        let provider = Self {
+            url: format!("http://{address}{path}"),
+            address,
+            books: Arc::new(Mutex::new(books)),
+        };
         let books = provider.books.clone();
         std::thread::spawn(move || {
             for (stream, books) in listener.incoming().flatten().zip(std::iter::repeat(books)) {
@@ -151,8 +162,20 @@ impl Provider {
 
     pub fn add_to(&self, home: &Home, name: &str, flags: &[&str]) {
         home.json(
-            &[&["config", "provider", "add", name, "--base-url", &self.url, "--model", "small"], flags]
-                .concat(),
+            &[
+                &[
+                    "config",
+                    "provider",
+                    "add",
+                    name,
+                    "--base-url",
+                    &self.url,
+                    "--model",
+                    "small",
+                ],
+                flags,
+            ]
+            .concat(),
         );
     }
 
@@ -160,8 +183,15 @@ impl Provider {
     pub fn onboard(&self, home: &Home, flags: &[&str]) -> String {
         let service = lock(&self.books).service;
         let preset = service.preset();
-        let mut words =
-            vec!["onboard", "--provider", &preset, "--base-url", &self.url, "--api-key-stdin", "--default"];
+        let mut words = vec![
+            "onboard",
+            "--provider",
+            &preset,
+            "--base-url",
+            &self.url,
+            "--api-key-stdin",
+            "--default",
+        ];
         if matches!(service, Service::LlamaCpp | Service::Azure) {
             words.extend(["--model", "small"]);
         }
@@ -221,15 +251,22 @@ impl Provider {
         let last = self.last();
         let results = rules::list(&last["messages"]).filter(|message| message["role"] == "tool");
         results
-            .map(|result| serde_json::from_str(rules::text(&result["content"])).expect("a result is JSON"))
+            .map(|result| {
+                serde_json::from_str(rules::text(&result["content"])).expect("a result is JSON")
+            })
             .collect()
     }
 }
 
 impl Drop for Provider {
     fn drop(&mut self) {
-        let Books { service, faults, .. } = &*lock(&self.books);
-        assert!(std::thread::panicking() || faults.is_empty(), "{service:?}: {faults:?}");
+        let Books {
+            service, faults, ..
+        } = &*lock(&self.books);
+        assert!(
+            std::thread::panicking() || faults.is_empty(),
+            "{service:?}: {faults:?}"
+        );
     }
 }
 

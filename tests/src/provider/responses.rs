@@ -25,9 +25,14 @@ impl Format for Responses {
             "stream",
         ];
         only_fields(request, &known)?;
-        require(request["store"] == false, "the conversation would be stored")?;
         require(
-            request["max_output_tokens"].as_u64().is_none_or(|limit| limit >= 16),
+            request["store"] == false,
+            "the conversation would be stored",
+        )?;
+        require(
+            request["max_output_tokens"]
+                .as_u64()
+                .is_none_or(|limit| limit >= 16),
             "the limit is below 16",
         )?;
         rules::tools(request, |tool| (&tool["name"], &tool["parameters"]))?;
@@ -43,13 +48,21 @@ impl Format for Responses {
                 "reasoning" => {
                     asked.require_own(&item["encrypted_content"])?;
                     require(item["summary"].is_array(), "reasoning lacks its summary")?;
-                    let leads_on = items.get(index + 1).is_some_and(|next| next["id"].is_string());
-                    require(leads_on, "reasoning was provided without its required following item")?;
+                    let leads_on = items
+                        .get(index + 1)
+                        .is_some_and(|next| next["id"].is_string());
+                    require(
+                        leads_on,
+                        "reasoning was provided without its required following item",
+                    )?;
                     has_reasoning = true;
                 }
                 "function_call" => {
                     rules::name(&item["name"]).and(rules::arguments(&item["arguments"]))?;
-                    require(rules::is_word(&item["call_id"], 64), "a call's id has an illegal form")?;
+                    require(
+                        rules::is_word(&item["call_id"], 64),
+                        "a call's id has an illegal form",
+                    )?;
                     calls.call(&item["call_id"])?;
                 }
                 "function_call_output" => {
@@ -77,7 +90,9 @@ impl Format for Responses {
     }
 
     fn goes_on(&self, request: &Value) -> bool {
-        list(&request["input"]).next_back().is_some_and(|last| last["type"] == "function_call_output")
+        list(&request["input"])
+            .next_back()
+            .is_some_and(|last| last["type"] == "function_call_output")
     }
 
     fn state(&self, asked: &Asked<'_>) -> Option<String> {
@@ -111,21 +126,34 @@ impl Format for Responses {
 
     fn events(&self, asked: &Asked<'_>, answer: &Answer<'_>) -> Vec<Value> {
         let response = self.document(asked, answer);
-        let mut events =
-            vec![json!({"type": "response.created", "response": {"id": "m", "error": null, "output": []}})];
+        let mut events = vec![
+            json!({"type": "response.created", "response": {"id": "m", "error": null, "output": []}}),
+        ];
         for (index, item) in list(&response["output"]).enumerate() {
             // What an item has when it is added may be incomplete.
-            let begun = json!({"type": item["type"], "id": item["id"], "encrypted_content": "partial"});
-            events.push(json!({"type": "response.output_item.added", "output_index": index, "item": begun}));
+            let begun =
+                json!({"type": item["type"], "id": item["id"], "encrypted_content": "partial"});
+            events.push(
+                json!({"type": "response.output_item.added", "output_index": index, "item": begun}),
+            );
             let (kind, whole) = match text(&item["type"]) {
                 "message" => ("response.output_text.delta", answer.text),
-                "function_call" => ("response.function_call_arguments.delta", text(&item["arguments"])),
-                _ => ("response.reasoning_summary_text.delta", "Hmm, let me think."),
+                "function_call" => (
+                    "response.function_call_arguments.delta",
+                    text(&item["arguments"]),
+                ),
+                _ => (
+                    "response.reasoning_summary_text.delta",
+                    "Hmm, let me think.",
+                ),
             };
             events.extend(
-                halves(whole).map(|piece| json!({"type": kind, "output_index": index, "delta": piece})),
+                halves(whole)
+                    .map(|piece| json!({"type": kind, "output_index": index, "delta": piece})),
             );
-            events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
+            events.push(
+                json!({"type": "response.output_item.done", "output_index": index, "item": item}),
+            );
         }
         if answer.ending != Ending::Missing {
             events.push(

@@ -68,12 +68,17 @@ impl Asked<'_> {
     }
 
     pub fn require_own(&self, state: &Value) -> Verdict {
-        require(text(state).starts_with(self.mark), "some state was made by another provider, or changed")
+        require(
+            text(state).starts_with(self.mark),
+            "some state was made by another provider, or changed",
+        )
     }
 }
 
 pub fn header<'a>(head: &'a [String], name: &str) -> &'a str {
-    head.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
+    head.iter()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+        .unwrap_or_default()
 }
 
 pub fn fingerprint(value: &Value) -> String {
@@ -92,7 +97,8 @@ pub fn list(value: &Value) -> impl DoubleEndedIterator<Item = &Value> {
 
 /// Text and arguments come in two pieces each.
 pub fn halves(text: &str) -> [&str; 2] {
-    text.split_at(text.floor_char_boundary(text.len() / 2)).into()
+    text.split_at(text.floor_char_boundary(text.len() / 2))
+        .into()
 }
 
 pub fn require(holds: bool, rule: &'static str) -> Verdict {
@@ -100,12 +106,20 @@ pub fn require(holds: bool, rule: &'static str) -> Verdict {
 }
 
 pub fn only_fields(object: &Value, known: &[&str]) -> Verdict {
-    let mut names = object.as_object().into_iter().flat_map(|fields| fields.keys());
-    require(names.all(|name| known.contains(&name.as_str())), "a field is not known")
+    let mut names = object
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.keys());
+    require(
+        names.all(|name| known.contains(&name.as_str())),
+        "a field is not known",
+    )
 }
 
 pub fn is_word(word: &Value, max_bytes: usize) -> bool {
-    let is_legal = text(word).chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+    let is_legal = text(word)
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
     is_legal && (1..=max_bytes).contains(&text(word).len())
 }
 
@@ -115,7 +129,10 @@ pub fn name(name: &Value) -> Verdict {
 
 pub fn arguments(arguments: &Value) -> Verdict {
     let parsed = serde_json::from_str::<Value>(text(arguments));
-    require(parsed.is_ok_and(|parsed| parsed.is_object()), "arguments are not a JSON object")
+    require(
+        parsed.is_ok_and(|parsed| parsed.is_object()),
+        "arguments are not a JSON object",
+    )
 }
 
 /// `parts` gives a tool's name and schema.
@@ -125,17 +142,28 @@ pub fn tools(request: &Value, parts: impl Fn(&Value) -> (&Value, &Value)) -> Ver
         request["tools"].is_null() || (1..=MAX_TOOLS).contains(&count),
         "there are no tools, or over 128",
     )?;
-    require(request["tool_choice"].is_null() || count > 0, "tool_choice needs tools")?;
-    list(&request["tools"]).map(parts).try_for_each(|(tool_name, schema)| {
-        name(tool_name)?;
-        let has_properties =
-            schema["properties"].as_object().is_some_and(|all| all.values().all(Value::is_object));
-        require(schema["type"] == "object" && has_properties, "a schema is no object with properties")?;
-        require(
-            ["anyOf", "oneOf", "allOf"].iter().all(|key| schema[key].is_null()),
-            "a schema starts with a choice",
-        )
-    })
+    require(
+        request["tool_choice"].is_null() || count > 0,
+        "tool_choice needs tools",
+    )?;
+    list(&request["tools"])
+        .map(parts)
+        .try_for_each(|(tool_name, schema)| {
+            name(tool_name)?;
+            let has_properties = schema["properties"]
+                .as_object()
+                .is_some_and(|all| all.values().all(Value::is_object));
+            require(
+                schema["type"] == "object" && has_properties,
+                "a schema is no object with properties",
+            )?;
+            require(
+                ["anyOf", "oneOf", "allOf"]
+                    .iter()
+                    .all(|key| schema[key].is_null()),
+                "a schema starts with a choice",
+            )
+        })
 }
 
 /// Holds a conversation to the rule that each call has its own id, and one result before anything else is said.
@@ -152,8 +180,11 @@ impl<'a> Calls<'a> {
     }
 
     pub fn result(&mut self, id: &Value) -> Verdict {
-        let answered =
-            self.open.iter().position(|open| *open == text(id)).ok_or("a result follows no call")?;
+        let answered = self
+            .open
+            .iter()
+            .position(|open| *open == text(id))
+            .ok_or("a result follows no call")?;
         self.open.remove(answered);
         Ok(())
     }

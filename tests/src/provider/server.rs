@@ -17,9 +17,15 @@ pub fn serve(mut stream: &TcpStream, books: &Mutex<Books>) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut reader = BufReader::new(stream);
     loop {
-        let head: Vec<String> =
-            reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else { return Ok(()) };
+        let head: Vec<String> = reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else {
+            return Ok(());
+        };
         let mut body = vec![0; header(&head, "content-length").parse().unwrap_or(0)];
         reader.read_exact(&mut body)?;
         if let Some((_, query)) = path.split_once("/models") {
@@ -30,7 +36,11 @@ pub fn serve(mut stream: &TcpStream, books: &Mutex<Books>) -> io::Result<()> {
         let request = serde_json::from_slice::<Value>(&body)?;
         let (step, reply) = lock(books).answer(path, &head, &request, body.len());
         let key = ["x-api-key", "api-key", "authorization"].map(|name| header(&head, name));
-        let key = key.into_iter().find(|key| !key.is_empty()).unwrap_or_default().into();
+        let key = key
+            .into_iter()
+            .find(|key| !key.is_empty())
+            .unwrap_or_default()
+            .into();
         lock(books).received.push(Received {
             path: path.into(),
             key,
@@ -51,29 +61,51 @@ impl Books {
     fn model_list(&self, query: &str) -> Value {
         let usual = ["large".to_owned(), "small".into()];
         let names = self.models.as_deref().unwrap_or(&usual);
-        let prefix = if self.service == Service::Gemini { "models/" } else { "" };
+        let prefix = if self.service == Service::Gemini {
+            "models/"
+        } else {
+            ""
+        };
         let entries = |names: &[String]| {
-            Value::from_iter(names.iter().map(|name| json!({"id": format!("{prefix}{name}")})))
+            Value::from_iter(
+                names
+                    .iter()
+                    .map(|name| json!({"id": format!("{prefix}{name}")})),
+            )
         };
         if self.service != Service::Anthropic {
             return json!({"data": entries(names)});
         }
-        let after =
-            query.strip_prefix("?after_id=").and_then(|last| names.iter().position(|name| name == last));
+        let after = query
+            .strip_prefix("?after_id=")
+            .and_then(|last| names.iter().position(|name| name == last));
         let rest = &names[after.map_or(0, |last| last + 1)..];
         let page = &rest[..rest.len().min(PAGE_SIZE)];
         json!({"data": entries(page), "has_more": page.len() < rest.len(), "last_id": page.last()})
     }
 
-    fn answer(&mut self, path: &str, head: &[String], request: &Value, bytes: usize) -> (Step, String) {
+    fn answer(
+        &mut self,
+        path: &str,
+        head: &[String],
+        request: &Value,
+        bytes: usize,
+    ) -> (Step, String) {
         let format: &dyn Format = match path.rsplit('/').next() {
             Some("messages") => &anthropic::Messages,
             Some("responses") => &responses::Responses,
             _ => &chat_completions::ChatCompletions,
         };
         let mark = self.mark.clone();
-        let asked = Asked { service: self.service, mark: &mark, head, body: request };
-        let step = self.refusal(request, bytes).unwrap_or_else(|| self.next_step(format, &asked));
+        let asked = Asked {
+            service: self.service,
+            mark: &mark,
+            head,
+            body: request,
+        };
+        let step = self
+            .refusal(request, bytes)
+            .unwrap_or_else(|| self.next_step(format, &asked));
         let state = format.state(&asked);
         match step {
             Step::Call(_) => self.owed = state.clone(),
@@ -87,28 +119,44 @@ impl Books {
     /// One that a test has asked for, and so is no fault.
     fn refusal(&self, request: &Value, bytes: usize) -> Option<Step> {
         let model = text(&request["model"]);
-        if self.models.as_ref().is_some_and(|models| models.iter().all(|served| served != model)) {
-            let message = format!("The model `{model}` does not exist or you do not have access to it.");
+        if self
+            .models
+            .as_ref()
+            .is_some_and(|models| models.iter().all(|served| served != model))
+        {
+            let message =
+                format!("The model `{model}` does not exist or you do not have access to it.");
             return Some(Step::Refuse(
                 404,
                 json!({"error": {"message": message, "code": "model_not_found"}}),
             ));
         }
-        let (_, error) = self.context_bytes.as_ref().filter(|(limit, _)| bytes > *limit)?;
+        let (_, error) = self
+            .context_bytes
+            .as_ref()
+            .filter(|(limit, _)| bytes > *limit)?;
         Some(Step::Refuse(400, json!({"error": error})))
     }
 
     fn next_step(&mut self, format: &dyn Format, asked: &Asked<'_>) -> Step {
         let owed = self.owed.as_ref().filter(|_| format.goes_on(asked.body));
-        let is_paid = owed
-            .is_none_or(|state| asked.body.to_string().contains(state) || anthropic::is_void(asked, state));
+        let is_paid = owed.is_none_or(|state| {
+            asked.body.to_string().contains(state) || anthropic::is_void(asked, state)
+        });
         let has_azure_key = asked.service != Service::Azure || !asked.header("api-key").is_empty();
         let verdict = format
             .judge(asked)
-            .and(require(is_paid, "the state of the last calls did not come back"))
+            .and(require(
+                is_paid,
+                "the state of the last calls did not come back",
+            ))
             .and(require(has_azure_key, "the header api-key is missing"));
-        let step = verdict
-            .and_then(|()| self.script.pop_front().or(self.standing.clone()).ok_or("the script has run out"));
+        let step = verdict.and_then(|()| {
+            self.script
+                .pop_front()
+                .or(self.standing.clone())
+                .ok_or("the script has run out")
+        });
         step.unwrap_or_else(|fault| {
             self.faults.push(fault.into());
             super::refuse(400, fault)
@@ -133,13 +181,23 @@ fn play(step: &Step, format: &dyn Format, asked: &Asked<'_>, state: String) -> S
         Step::Stream(data) => return unending(data),
         Step::HangUp => return String::new(),
     };
-    let calls = calls.iter().map(|(tool, arguments)| (tool.replace('.', "_"), arguments.as_str())).collect();
-    let answer = Answer { text, calls, ending, state };
+    let calls = calls
+        .iter()
+        .map(|(tool, arguments)| (tool.replace('.', "_"), arguments.as_str()))
+        .collect();
+    let answer = Answer {
+        text,
+        calls,
+        ending,
+        state,
+    };
     match ending {
         Ending::Missing => unending(&format.events(asked, &answer)),
-        _ if asked.body["stream"] == true => {
-            sized(200, "text/event-stream", &(events(&format.events(asked, &answer)) + format.farewell()))
-        }
+        _ if asked.body["stream"] == true => sized(
+            200,
+            "text/event-stream",
+            &(events(&format.events(asked, &answer)) + format.farewell()),
+        ),
         _ => document(200, &format.document(asked, &answer)),
     }
 }
@@ -156,9 +214,14 @@ fn sized(status: u16, kind: &str, body: &str) -> String {
 }
 
 fn unending(data: &[Value]) -> String {
-    format!("HTTP/1.1 200 -\r\ncontent-type: text/event-stream\r\n\r\n{}", events(data))
+    format!(
+        "HTTP/1.1 200 -\r\ncontent-type: text/event-stream\r\n\r\n{}",
+        events(data)
+    )
 }
 
 fn events(data: &[Value]) -> String {
-    data.iter().fold(": a comment\n\n".into(), |events, data| events + &format!("data: {data}\n\n"))
+    data.iter().fold(": a comment\n\n".into(), |events, data| {
+        events + &format!("data: {data}\n\n")
+    })
 }

@@ -68,7 +68,15 @@ pub struct Target {
 impl Capability {
     pub async fn run(self, daemon: &Daemon) -> Result {
         let call = match self {
-            Self::Issue { target, step, scope, constraints, expires_ms, max_uses, show_token } => {
+            Self::Issue {
+                target,
+                step,
+                scope,
+                constraints,
+                expires_ms,
+                max_uses,
+                show_token,
+            } => {
                 let terms = json!({
                     "runId": target.run, "toolName": target.tool, "stepId": step,
                     "scopes": scope, "expiresInMs": expires_ms, "maxUses": max_uses,
@@ -83,9 +91,15 @@ impl Capability {
                 reply.get_mut().json = issued.to_string();
                 return output::document(reply);
             }
-            Self::Use { token, target, resource } => {
-                let presented = json!({"token": token, "runId": target.run, "toolName": target.tool});
-                Call::of("capability.use", presented)?.with("resource", flag("--resource", resource))
+            Self::Use {
+                token,
+                target,
+                resource,
+            } => {
+                let presented =
+                    json!({"token": token, "runId": target.run, "toolName": target.tool});
+                Call::of("capability.use", presented)?
+                    .with("resource", flag("--resource", resource))
             }
             Self::List { run } => Call::of("capability.list", json!({"runId": run}))?,
             Self::Revoke { id } => Call::of("capability.revoke", json!({"id": id}))?,

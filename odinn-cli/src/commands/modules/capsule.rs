@@ -44,11 +44,17 @@ impl Capsule {
     pub async fn run(self, daemon: &Daemon) -> Result {
         let optional = |path: Option<PathBuf>| path.as_deref().map(absolute).transpose();
         let call = match self {
-            Self::Export { run, output } => {
-                Call::of("capsule.export", json!({"runId": run, "output": optional(output)?}))
-            }
+            Self::Export { run, output } => Call::of(
+                "capsule.export",
+                json!({"runId": run, "output": optional(output)?}),
+            ),
             Self::Verify { file } => Call::of("capsule.verify", json!({"path": absolute(&file)?})),
-            Self::Replay { file, mode, workspace, approve_external } => Call::of(
+            Self::Replay {
+                file,
+                mode,
+                workspace,
+                approve_external,
+            } => Call::of(
                 "capsule.replay",
                 json!({"path": absolute(&file)?, "mode": mode, "workspace": optional(workspace)?, "approveExternal": approve_external}),
             ),

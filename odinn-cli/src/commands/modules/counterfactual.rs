@@ -52,7 +52,12 @@ pub enum Counterfactual {
 impl Counterfactual {
     pub async fn run(self, daemon: &Daemon) -> Result {
         let call = match self {
-            Self::Run { source_run, from, plan_file, execute } => {
+            Self::Run {
+                source_run,
+                from,
+                plan_file,
+                execute,
+            } => {
                 let mut call = Call::of(
                     "counterfactual.create",
                     json!({"sourceRunId": source_run, "sourceStepId": from}),
@@ -67,17 +72,25 @@ impl Counterfactual {
                 let mut reply = call.send(daemon).await?;
                 let mut group = output::value(&reply);
                 if execute && group["groupId"].is_string() {
-                    let executing = Call::of("counterfactual.execute", json!({"groupId": group["groupId"]}))?;
+                    let executing = Call::of(
+                        "counterfactual.execute",
+                        json!({"groupId": group["groupId"]}),
+                    )?;
                     group["execution"] = output::value(&executing.send(daemon).await?);
                     reply.get_mut().json = group.to_string();
                 }
                 return output::document(reply);
             }
-            Self::Execute { group } => Call::of("counterfactual.execute", json!({"groupId": group})),
-            Self::Compare { group } => Call::of("counterfactual.compare", json!({"groupId": group})),
-            Self::Select { group, run, apply } => {
-                Call::of("counterfactual.select", json!({"groupId": group, "runId": run, "apply": apply}))
+            Self::Execute { group } => {
+                Call::of("counterfactual.execute", json!({"groupId": group}))
             }
+            Self::Compare { group } => {
+                Call::of("counterfactual.compare", json!({"groupId": group}))
+            }
+            Self::Select { group, run, apply } => Call::of(
+                "counterfactual.select",
+                json!({"groupId": group, "runId": run, "apply": apply}),
+            ),
         };
         call?.print(daemon).await
     }

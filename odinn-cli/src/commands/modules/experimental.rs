@@ -43,13 +43,25 @@ impl Experimental {
         let change = match self {
             Self::List { feature } => {
                 return output::document(
-                    daemon.modules().await?.list_features(FeatureName { id: feature }).await?,
+                    daemon
+                        .modules()
+                        .await?
+                        .list_features(FeatureName { id: feature })
+                        .await?,
                 );
             }
-            Self::Enable { feature, confirm_impact } => {
-                FeatureChange { id: feature, enabled: true, confirm_impact }
-            }
-            Self::Disable { feature } => FeatureChange { id: feature, ..FeatureChange::default() },
+            Self::Enable {
+                feature,
+                confirm_impact,
+            } => FeatureChange {
+                id: feature,
+                enabled: true,
+                confirm_impact,
+            },
+            Self::Disable { feature } => FeatureChange {
+                id: feature,
+                ..FeatureChange::default()
+            },
             Self::Capabilities(command) => return command.run(daemon).await,
             Self::Capsules(command) => return command.run(daemon).await,
             Self::Counterfactual(command) => return command.run(daemon).await,

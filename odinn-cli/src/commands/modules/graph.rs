@@ -55,7 +55,9 @@ impl Graph {
                     .await?
             }
             Self::List { status, job, limit } => {
-                modules.list_graphs(GraphFilter { status, job, limit }).await?
+                modules
+                    .list_graphs(GraphFilter { status, job, limit })
+                    .await?
             }
             Self::Show { id } => modules.get_graph(Id { id }).await?,
             Self::Cancel { id } => modules.cancel_graph(Id { id }).await?,

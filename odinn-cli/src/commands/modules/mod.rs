@@ -69,9 +69,14 @@ struct Call(Invocation);
 
 impl Call {
     fn of(tool: &str, fields: Value) -> Result<Self> {
-        let call =
-            Some(RunRequest { workspace: input::absolute(Path::new("."))?, ..input::call(tool, fields) });
-        Ok(Self(Invocation { call, files: Vec::new() }))
+        let call = Some(RunRequest {
+            workspace: input::absolute(Path::new("."))?,
+            ..input::call(tool, fields)
+        });
+        Ok(Self(Invocation {
+            call,
+            files: Vec::new(),
+        }))
     }
 
     fn within(mut self, workspace: &input::Workspace) -> Result<Self> {
@@ -80,7 +85,11 @@ impl Call {
     }
 
     fn with(mut self, field: &str, file: Option<JsonText>) -> Self {
-        self.0.files.push(InputFile { field: field.into(), in_list: false, file });
+        self.0.files.push(InputFile {
+            field: field.into(),
+            in_list: false,
+            file,
+        });
         self
     }
 
@@ -106,5 +115,8 @@ impl Call {
 
 /// The JSON that a flag holds.
 fn flag(name: &str, text: Option<String>) -> Option<JsonText> {
-    text.map(|text| JsonText { text: text.into(), origin: name.into() })
+    text.map(|text| JsonText {
+        text: text.into(),
+        origin: name.into(),
+    })
 }

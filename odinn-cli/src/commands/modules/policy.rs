@@ -31,10 +31,14 @@ impl Policy {
     pub async fn run(self, daemon: &Daemon) -> Result {
         let (call, file) = match self {
             Self::Validate { file } => (Call::of("policy.validate", json!({}))?, file),
-            Self::Test { file, tool, input } => {
-                (Call::of("policy.evaluate", json!({"toolName": tool}))?.with("input", input.read()?), file)
-            }
+            Self::Test { file, tool, input } => (
+                Call::of("policy.evaluate", json!({"toolName": tool}))?
+                    .with("input", input.read()?),
+                file,
+            ),
         };
-        call.with_file("policy", &file)?.judge(daemon, "allowed").await
+        call.with_file("policy", &file)?
+            .judge(daemon, "allowed")
+            .await
     }
 }

@@ -45,7 +45,11 @@ impl Proof {
             Self::Contract(Contract::Validate { file }) => {
                 Call::of("proof.validate", json!({}))?.with_file("contract", &file)?
             }
-            Self::Run { run, contract, workspace } => Call::of("proof.run", json!({"runId": run}))?
+            Self::Run {
+                run,
+                contract,
+                workspace,
+            } => Call::of("proof.run", json!({"runId": run}))?
                 .within(&workspace)?
                 .with_file("contract", &contract)?,
             Self::Show { run } => Call::of("proof.show", json!({"runId": run}))?,

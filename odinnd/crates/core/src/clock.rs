@@ -39,8 +39,16 @@ impl From<Timestamp> for Time {
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // A file or a commit can claim any time at all.
-        let nearest = if self.0 < 0 { Timestamp::MIN } else { Timestamp::MAX };
-        write!(f, "{:.3}", Timestamp::from_millisecond(self.0).unwrap_or(nearest))
+        let nearest = if self.0 < 0 {
+            Timestamp::MIN
+        } else {
+            Timestamp::MAX
+        };
+        write!(
+            f,
+            "{:.3}",
+            Timestamp::from_millisecond(self.0).unwrap_or(nearest)
+        )
     }
 }
 
@@ -108,15 +116,21 @@ impl Clock {
         let mut was_failing = false;
         loop {
             let outcome = tick().await;
-            if let (Err(error), false) = (&outcome, std::mem::replace(&mut was_failing, outcome.is_err())) {
-                tracing::error!("something that is due could not be done, and will be tried again: {error}");
+            if let (Err(error), false) = (
+                &outcome,
+                std::mem::replace(&mut was_failing, outcome.is_err()),
+            ) {
+                tracing::error!(
+                    "something that is due could not be done, and will be tried again: {error}"
+                );
             }
-            let until =
-                |deadline: Time| Duration::from_millis((deadline.0 - self.now().0).max(0).unsigned_abs());
+            let until = |deadline: Time| {
+                Duration::from_millis((deadline.0 - self.now().0).max(0).unsigned_abs())
+            };
             match outcome.map_or(Some(RETRY), |deadline| deadline.map(until)) {
-                Some(wait) => {
-                    tokio::time::timeout(wait.min(LONGEST_WAIT), changed.notified()).await.unwrap_or(())
-                }
+                Some(wait) => tokio::time::timeout(wait.min(LONGEST_WAIT), changed.notified())
+                    .await
+                    .unwrap_or(()),
                 None => changed.notified().await,
             }
         }

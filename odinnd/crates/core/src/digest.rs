@@ -19,10 +19,15 @@ pub fn labelled(content: impl AsRef<[u8]>) -> String {
 
 /// Whether `text` has the form that [`bare`] gives.
 pub fn is_bare(text: &str) -> bool {
-    text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    text.len() == 64
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// 56 bits, as a positive number for an index to hold.
 pub fn short(content: impl AsRef<[u8]>) -> i64 {
-    bytes(content)[..7].iter().fold(0, |short, &byte| short << 8 | i64::from(byte))
+    bytes(content)[..7]
+        .iter()
+        .fold(0, |short, &byte| short << 8 | i64::from(byte))
 }

@@ -69,7 +69,10 @@ impl Error {
     }
 
     pub fn invalid_field(field: &str, reason: impl fmt::Display) -> Self {
-        Self { field: Some(field.into()), ..Self::invalid(format!("invalid `{field}`")).about(reason) }
+        Self {
+            field: Some(field.into()),
+            ..Self::invalid(format!("invalid `{field}`")).about(reason)
+        }
     }
 
     pub fn conflict(message: impl Into<String>) -> Self {
@@ -85,7 +88,10 @@ impl Error {
     }
 
     pub fn replying(self, reply: serde_json::Value) -> Self {
-        Self { reply: Some(Box::new(reply)), ..self }
+        Self {
+            reply: Some(Box::new(reply)),
+            ..self
+        }
     }
 
     pub fn internal(message: impl Into<String>) -> Self {
@@ -93,7 +99,8 @@ impl Error {
     }
 
     pub fn shutting_down() -> Self {
-        Self::new(Kind::Unavailable, "the daemon is shutting down").hint("Try again once it has started.")
+        Self::new(Kind::Unavailable, "the daemon is shutting down")
+            .hint("Try again once it has started.")
     }
 
     pub fn cancelled() -> Self {
@@ -110,12 +117,19 @@ impl Error {
     }
 
     pub fn coded(self, code: &'static str) -> Self {
-        Self { code: Some(code), ..self }
+        Self {
+            code: Some(code),
+            ..self
+        }
     }
 
     /// The same error in other words.
     pub fn retold(&self, message: String) -> Self {
-        Self { message, detail: None, ..self.clone() }
+        Self {
+            message,
+            detail: None,
+            ..self.clone()
+        }
     }
 
     /// What a model is told of the cause.
@@ -131,20 +145,28 @@ impl Error {
     }
 
     pub fn about(self, detail: impl fmt::Display) -> Self {
-        Self { detail: Some(detail.to_string().into()), is_detail_harmless: false, ..self }
+        Self {
+            detail: Some(detail.to_string().into()),
+            is_detail_harmless: false,
+            ..self
+        }
     }
 
     /// [`Self::about`], for a detail that the owner needs even when nobody was watching.
     pub fn explained(self, detail: impl fmt::Display) -> Self {
-        Self { is_detail_harmless: true, ..self.about(detail) }
+        Self {
+            is_detail_harmless: true,
+            ..self.about(detail)
+        }
     }
 
     /// Adds a sentence that quotes nothing private to the detail.
     pub fn adding(self, more: impl fmt::Display) -> Self {
         match &self.detail {
-            Some(detail) => {
-                Self { detail: Some(format!("{}. {more}", detail.trim_end_matches('.')).into()), ..self }
-            }
+            Some(detail) => Self {
+                detail: Some(format!("{}. {more}", detail.trim_end_matches('.')).into()),
+                ..self
+            },
             None => self.explained(more),
         }
     }
@@ -158,16 +180,25 @@ impl Error {
     }
 
     pub fn with_last_words(self, words: &str) -> Self {
-        Self { last_words: (!words.trim().is_empty()).then(|| Arc::new(words.into())), ..self }
+        Self {
+            last_words: (!words.trim().is_empty()).then(|| Arc::new(words.into())),
+            ..self
+        }
     }
 
     pub fn hint(self, next_action: impl Into<Box<str>>) -> Self {
-        Self { next_action: Some(next_action.into()), ..self }
+        Self {
+            next_action: Some(next_action.into()),
+            ..self
+        }
     }
 
     /// Says where it happened: in which file, line or step.
     pub fn within(self, place: impl fmt::Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+        Self {
+            message: format!("{place}: {}", self.message),
+            ..self
+        }
     }
 
     /// For an error about a field of something that is itself the field `parent`.
@@ -182,14 +213,22 @@ impl Error {
     pub fn inside(&self, parent: &str) -> Option<Self> {
         match self.field.as_ref()?.strip_prefix(parent)? {
             "" => Some(
-                Self { field: None, ..self.retold("it is not valid".into()) }.about(self.detail.as_ref()?),
+                Self {
+                    field: None,
+                    ..self.retold("it is not valid".into())
+                }
+                .about(self.detail.as_ref()?),
             ),
             rest => Some(self.about_field(rest.strip_prefix('.')?)),
         }
     }
 
     fn about_field(&self, field: &str) -> Self {
-        Self { field: Some(field.into()), message: format!("invalid `{field}`"), ..self.clone() }
+        Self {
+            field: Some(field.into()),
+            message: format!("invalid `{field}`"),
+            ..self.clone()
+        }
     }
 
     pub fn next_action(&self) -> &str {
@@ -197,7 +236,9 @@ impl Error {
             Kind::Invalid => "Correct the request and send it again.",
             Kind::Conflict => "Read the current state, then try again.",
             Kind::NotFound => "Check the id.",
-            Kind::Policy | Kind::Forbidden => "Run `odinn gatewatch preview` to see the whole decision.",
+            Kind::Policy | Kind::Forbidden => {
+                "Run `odinn gatewatch preview` to see the whole decision."
+            }
             Kind::Pending => "`odinn approvals` lists what waits.",
             Kind::Busy | Kind::Timeout => "Try again, or ask for less at once.",
             Kind::Uncertain => "Check whether it took effect, then run `odinn job resolve`.",
@@ -238,7 +279,9 @@ pub fn check_version<T: PartialEq>(what: &str, read: Option<T>, present: T) -> R
 }
 
 /// The end of a chain of causes, which is the one that says what to mend.
-pub fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
+pub fn root_cause<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> &'a (dyn std::error::Error + 'static) {
     error.source().map_or(error, root_cause)
 }
 

@@ -3,7 +3,10 @@
 /// glibc keeps freed blocks for reuse, so most of an unloaded model would stay resident.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub fn trim() {
-    #[expect(unsafe_code, reason = "it takes no pointer, and may be called at any time from any thread")]
+    #[expect(
+        unsafe_code,
+        reason = "it takes no pointer, and may be called at any time from any thread"
+    )]
     unsafe extern "C" {
         safe fn malloc_trim(keep_bytes: usize) -> std::ffi::c_int;
     }
@@ -20,7 +23,10 @@ pub fn return_large_blocks() {
     use std::ffi::c_int;
     const M_TRIM_THRESHOLD: c_int = -1;
     const M_MMAP_THRESHOLD: c_int = -3;
-    #[expect(unsafe_code, reason = "it takes no pointer, and is called before there is a second thread")]
+    #[expect(
+        unsafe_code,
+        reason = "it takes no pointer, and is called before there is a second thread"
+    )]
     unsafe extern "C" {
         safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
     }

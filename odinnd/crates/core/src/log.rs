@@ -37,7 +37,9 @@ pub struct Log {
 
 impl Default for Log {
     fn default() -> Self {
-        Self { lines: broadcast::Sender::new(FOLLOWER_BACKLOG) }
+        Self {
+            lines: broadcast::Sender::new(FOLLOWER_BACKLOG),
+        }
     }
 }
 
@@ -49,11 +51,23 @@ impl Log {
             std::fs::create_dir_all(folder).context(format_args!("make {}", folder.display()))?;
         }
         let limit = ContentLimit::BytesSurpassed(BYTES_PER_FILE);
-        let file = FileRotate::new(path, AppendCount::new(OLDER_FILES_KEPT), limit, Compression::None, None);
+        let file = FileRotate::new(
+            path,
+            AppendCount::new(OLDER_FILES_KEPT),
+            limit,
+            Compression::None,
+            None,
+        );
         let Self { lines } = Self::default();
-        let sink = Sink { file: Mutex::new(file), secrets, also_to_stderr, lines: lines.clone() };
-        let subscriber =
-            tracing_subscriber::registry().with(Targets::new().with_target("odinnd", Level::INFO)).with(sink);
+        let sink = Sink {
+            file: Mutex::new(file),
+            secrets,
+            also_to_stderr,
+            lines: lines.clone(),
+        };
+        let subscriber = tracing_subscriber::registry()
+            .with(Targets::new().with_target("odinnd", Level::INFO))
+            .with(sink);
         tracing::subscriber::set_global_default(subscriber).context("start the log")?;
         std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
         Ok(Self { lines })
@@ -80,7 +94,10 @@ impl Visit for Line {
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
-        self.0.insert(field.name().into(), self.1.redact(&format!("{value:?}")).into());
+        self.0.insert(
+            field.name().into(),
+            self.1.redact(&format!("{value:?}")).into(),
+        );
     }
 }
 
@@ -88,15 +105,32 @@ impl<S: Subscriber> Layer<S> for Sink {
     /// A full disk or a closed stderr must not stop the daemon, so their errors are dropped.
     fn on_event(&self, event: &Event<'_>, _: layer::Context<'_, S>) {
         let (time, level) = (Time::now(), event.metadata().level());
-        let opening = [("time".into(), time.to_string().into()), ("level".into(), level.as_str().into())];
+        let opening = [
+            ("time".into(), time.to_string().into()),
+            ("level".into(), level.as_str().into()),
+        ];
         let mut fields = Line(Object::from_iter(opening), self.secrets.redactor());
         event.record(&mut fields);
         let line: Arc<str> = (json::to_string(&fields.0) + "\n").into();
-        self.file.lock().unwrap_or_else(PoisonError::into_inner).write_all(line.as_bytes()).ok();
+        self.file
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .write_all(line.as_bytes())
+            .ok();
         if self.also_to_stderr && event.metadata().target() != REQUESTS {
-            let message = fields.0.get("message").and_then(Value::as_str).unwrap_or_default();
+            let message = fields
+                .0
+                .get("message")
+                .and_then(Value::as_str)
+                .unwrap_or_default();
             io::stderr()
-                .write_all(format!("{time} {level} {}\n", message.replace(char::is_control, " ")).as_bytes())
+                .write_all(
+                    format!(
+                        "{time} {level} {}\n",
+                        message.replace(char::is_control, " ")
+                    )
+                    .as_bytes(),
+                )
                 .ok();
         }
         self.lines.send(line).ok();

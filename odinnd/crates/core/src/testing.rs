@@ -6,10 +6,18 @@ use crate::clock::Time;
 
 /// The same cases on every run.
 pub fn seeded() -> Config {
-    Config { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases: 200,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// A UTC time, such as `2027-01-02T03:04`.
 pub fn time(text: &str) -> Time {
-    format!("{text}Z").parse::<jiff::Timestamp>().unwrap().into()
+    format!("{text}Z")
+        .parse::<jiff::Timestamp>()
+        .unwrap()
+        .into()
 }

@@ -1,19 +1,26 @@
 //! The switches of the plugin modules. All are off by default.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use odinn_core::config::Section;
 use odinn_core::error::{Error, Result};
 use odinn_core::json;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 pub const WARNING: &str = "Experimental modules may change or go in any release.";
 
 /// Each module's id, label and command.
 const FEATURES: [(&str, &str, &str); 3] = [
-    ("capabilities", "Rune Key capability tokens", "odinn capability"),
+    (
+        "capabilities",
+        "Rune Key capability tokens",
+        "odinn capability",
+    ),
     ("capsules", "Saga Archive capsules", "odinn capsule"),
-    ("counterfactual", "Worldtree Paths counterfactuals", "odinn counterfactual"),
+    (
+        "counterfactual",
+        "Worldtree Paths counterfactuals",
+        "odinn counterfactual",
+    ),
 ];
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
@@ -55,6 +62,8 @@ impl Experimental {
 
     pub fn feature(&self, id: &str) -> Result<Feature> {
         let found = self.features().into_iter().find(|feature| feature.id == id);
-        found.ok_or_else(|| Error::not_found("feature", id).hint("`odinn experimental list` lists them."))
+        found.ok_or_else(|| {
+            Error::not_found("feature", id).hint("`odinn experimental list` lists them.")
+        })
     }
 }

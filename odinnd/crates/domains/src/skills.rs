@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 
+use odinn_core::audit::{Audit, Event, EventType};
+use odinn_core::digest;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Nothing;
+use odinn_core::text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::types::Json;
 use sqlx::{FromRow, SqliteConnection, SqlitePool};
-
-use odinn_core::audit::{Audit, Event, EventType};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Nothing;
-use odinn_core::digest;
-use odinn_core::text;
 
 const FILE_NAME: &str = "SKILL.md";
 const MAX_FILE_BYTES: usize = 256 << 10;
@@ -47,39 +46,60 @@ pub struct Package {
 impl Package {
     /// `path` is a `SKILL.md`, or its folder. Blocks on the disk.
     pub fn read(path: &Path) -> Result<Self> {
-        let file = if path.is_dir() { path.join(FILE_NAME) } else { path.into() };
+        let file = if path.is_dir() {
+            path.join(FILE_NAME)
+        } else {
+            path.into()
+        };
         let parsed = read_text(&file).and_then(|text| parse(&text));
         let (front, body) = parsed.map_err(|error| error.within(file.display()))?;
         // A file of another name may lie anywhere, among files that are no part of it.
         let folder = file.parent().filter(|_| file.ends_with(FILE_NAME));
-        Ok(Self { front, body, files: folder.map(companions).transpose()?.unwrap_or_default() })
+        Ok(Self {
+            front,
+            body,
+            files: folder.map(companions).transpose()?.unwrap_or_default(),
+        })
     }
 }
 
 fn read_text(file: &Path) -> Result<String> {
-    let unreadable =
-        |error| Error::invalid("it cannot be read").about(error).hint("Name a SKILL.md, or its folder.");
+    let unreadable = |error| {
+        Error::invalid("it cannot be read")
+            .about(error)
+            .hint("Name a SKILL.md, or its folder.")
+    };
     let mut text = String::new();
     if file.metadata().map_err(unreadable)?.len() > MAX_FILE_BYTES as u64 || !file.is_file() {
         return Err(Error::invalid("it is no file of up to 256 KiB")
             .hint("Move the detail to other files in its folder."));
     }
-    std::fs::File::open(file).and_then(|mut file| file.read_to_string(&mut text)).map_err(unreadable)?;
+    std::fs::File::open(file)
+        .and_then(|mut file| file.read_to_string(&mut text))
+        .map_err(unreadable)?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 fn parse(text: &str) -> Result<(FrontMatter, String)> {
     let unfit = |cause: &str| {
-        Error::invalid(cause).hint("Start it with `name` and `description` between two lines of ---.")
+        Error::invalid(cause)
+            .hint("Start it with `name` and `description` between two lines of ---.")
     };
     let mut lines = text.trim_start().lines();
     let is_fence = |line: &str| line.trim_end() == "---";
-    lines.next().filter(|line| is_fence(line)).ok_or_else(|| unfit("it has no front matter"))?;
+    lines
+        .next()
+        .filter(|line| is_fence(line))
+        .ok_or_else(|| unfit("it has no front matter"))?;
     let yaml = strict(lines.by_ref().take_while(|line| !is_fence(line)));
-    let front: FrontMatter =
-        serde_saphyr::from_str(&yaml).map_err(|error| unfit("its front matter is not valid").about(error))?;
+    let front: FrontMatter = serde_saphyr::from_str(&yaml)
+        .map_err(|error| unfit("its front matter is not valid").about(error))?;
     let (description, body) = (
-        front.description.split_whitespace().collect::<Vec<_>>().join(" "),
+        front
+            .description
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" "),
         lines.collect::<Vec<_>>().join("\n"),
     );
     match () {
@@ -90,7 +110,13 @@ fn parse(text: &str) -> Result<(FrontMatter, String)> {
             Err(unfit("its description is not 1 to 1,024 characters"))
         }
         () if body.trim().is_empty() => Err(unfit("no instructions follow its front matter")),
-        () => Ok((FrontMatter { description, ..front }, body.trim().into())),
+        () => Ok((
+            FrontMatter {
+                description,
+                ..front
+            },
+            body.trim().into(),
+        )),
     }
 }
 
@@ -99,11 +125,16 @@ fn parse(text: &str) -> Result<(FrontMatter, String)> {
 fn strict<'a>(lines: impl Iterator<Item = &'a str>) -> String {
     let (mut yaml, mut is_read) = (String::new(), false);
     for line in lines {
-        let field = line.split_once(':').filter(|_| !line.starts_with([' ', '\t']));
-        is_read = field
-            .map_or(is_read, |(name, _)| matches!(name.trim_matches(['"', ' ']), "name" | "description"));
+        let field = line
+            .split_once(':')
+            .filter(|_| !line.starts_with([' ', '\t']));
+        is_read = field.map_or(is_read, |(name, _)| {
+            matches!(name.trim_matches(['"', ' ']), "name" | "description")
+        });
         match field {
-            Some(("description", text)) if text.trim().starts_with(|first| !"\"'|>".contains(first)) => {
+            Some(("description", text))
+                if text.trim().starts_with(|first| !"\"'|>".contains(first)) =>
+            {
                 yaml.extend(["\ndescription: >\n ", text.trim()]);
             }
             _ => yaml.extend(["\n", if is_read { line } else { "" }]),
@@ -114,14 +145,22 @@ fn strict<'a>(lines: impl Iterator<Item = &'a str>) -> String {
 
 /// The other text files in a skill's folder. Hidden files, links and files over the limit are left out.
 fn companions(root: &Path) -> Result<BTreeMap<String, String>> {
-    let (mut files, mut folders, mut entries, mut bytes) = (BTreeMap::new(), vec![root.to_owned()], 0, 0);
+    let (mut files, mut folders, mut entries, mut bytes) =
+        (BTreeMap::new(), vec![root.to_owned()], 0, 0);
     while let Some(folder) = folders.pop() {
         let listed = folder
             .read_dir()
             .map_err(|error| Error::invalid("the skill's folder cannot be read").about(error))?;
-        for entry in listed.flatten().filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')) {
+        for entry in listed
+            .flatten()
+            .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
+        {
             let (path, kind) = (entry.path(), entry.file_type().ok());
-            let name = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into_owned();
+            let name = path
+                .strip_prefix(root)
+                .unwrap_or(&path)
+                .to_string_lossy()
+                .into_owned();
             if kind.is_some_and(|kind| kind.is_dir()) {
                 folders.push(path);
             } else if kind.is_some_and(|kind| kind.is_file())
@@ -133,8 +172,10 @@ fn companions(root: &Path) -> Result<BTreeMap<String, String>> {
             }
             entries += 1;
             if entries > MAX_ENTRIES || bytes > MAX_BYTES {
-                return Err(Error::invalid("the skill's folder holds over 500 entries or 4 MiB of text")
-                    .hint("Give it a folder of its own."));
+                return Err(Error::invalid(
+                    "the skill's folder holds over 500 entries or 4 MiB of text",
+                )
+                .hint("Give it a folder of its own."));
             }
         }
     }
@@ -170,7 +211,12 @@ pub enum Change {
     Removed,
 }
 
-pub async fn change(audit: &Audit, actor: &'static str, name: String, change: Change) -> Result<Skill> {
+pub async fn change(
+    audit: &Audit,
+    actor: &'static str,
+    name: String,
+    change: Change,
+) -> Result<Skill> {
     let statement = match change {
         Change::Enabled => {
             "UPDATE skills SET enabled = true WHERE name = ? RETURNING name, description, enabled"
@@ -178,12 +224,18 @@ pub async fn change(audit: &Audit, actor: &'static str, name: String, change: Ch
         Change::Disabled => {
             "UPDATE skills SET enabled = false WHERE name = ? RETURNING name, description, enabled"
         }
-        Change::Removed => "DELETE FROM skills WHERE name = ? RETURNING name, description, false AS enabled",
+        Change::Removed => {
+            "DELETE FROM skills WHERE name = ? RETURNING name, description, false AS enabled"
+        }
     };
     let changing = audit.transact(move |db| {
         Box::pin(async move {
             let absent = || Error::not_found("skill", &name).hint("`odinn skill list` lists them.");
-            let skill = sqlx::query_as(statement).bind(&name).fetch_optional(db).await?.ok_or_else(absent)?;
+            let skill = sqlx::query_as(statement)
+                .bind(&name)
+                .fetch_optional(db)
+                .await?
+                .ok_or_else(absent)?;
             Ok((
                 skill,
                 vec![Event::standalone(
@@ -198,9 +250,11 @@ pub async fn change(audit: &Audit, actor: &'static str, name: String, change: Ch
 }
 
 pub async fn all(readers: &SqlitePool) -> Result<Vec<Skill>> {
-    Ok(sqlx::query_as("SELECT name, description, enabled FROM skills ORDER BY name")
-        .fetch_all(readers)
-        .await?)
+    Ok(
+        sqlx::query_as("SELECT name, description, enabled FROM skills ORDER BY name")
+            .fetch_all(readers)
+            .await?,
+    )
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -211,9 +265,11 @@ pub struct Catalog {
 
 pub async fn catalog(db: &mut SqliteConnection, _: Nothing) -> Result<Catalog> {
     Ok(Catalog {
-        skills: sqlx::query_as("SELECT name, description, enabled FROM skills WHERE enabled ORDER BY name")
-            .fetch_all(db)
-            .await?,
+        skills: sqlx::query_as(
+            "SELECT name, description, enabled FROM skills WHERE enabled ORDER BY name",
+        )
+        .fetch_all(db)
+        .await?,
     })
 }
 

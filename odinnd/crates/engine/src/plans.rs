@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use odinn_core::audit::{Audit, Event, EventType, Recorded, RunStatus, Subject};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::Object;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use odinn_core::audit::{Audit, Event, EventType, Recorded, RunStatus, Subject};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::Object;
 use crate::runs::{Caller, Claim, Executor, Prior, Request, RunId, TaskResult, check_label};
 
 const MAX_STEPS: usize = 1000;
@@ -61,26 +61,49 @@ pub struct Checked {
 impl Plan {
     pub fn check(self, caller: Caller) -> Result<Checked> {
         if !(1..=MAX_STEPS).contains(&self.steps.len()) {
-            return Err(Error::invalid_field("steps", format_args!("expected 1 to {MAX_STEPS} steps")));
+            return Err(Error::invalid_field(
+                "steps",
+                format_args!("expected 1 to {MAX_STEPS} steps"),
+            ));
         }
         let id = self.id.unwrap_or_else(RunId::generate);
-        let name = self.name.filter(|name| !name.trim().is_empty()).unwrap_or_else(|| id.to_string());
+        let name = self
+            .name
+            .filter(|name| !name.trim().is_empty())
+            .unwrap_or_else(|| id.to_string());
         check_label("name", &name)?;
 
         let (mut steps, mut taken) = (Vec::new(), HashSet::new());
         for (index, step) in self.steps.into_iter().enumerate() {
             check_label(&format!("steps[{index}].tool"), &step.tool)?;
-            let invalid_id = |reason: String| Error::invalid_field(&format!("steps[{index}].id"), reason);
+            let invalid_id =
+                |reason: String| Error::invalid_field(&format!("steps[{index}].id"), reason);
             let step_id = step.id.unwrap_or_else(|| format!("step-{}", index + 1));
             let run_id = RunId::try_from(step_id.clone()).and_then(|step_id| id.child(step_id));
             let run_id = run_id.map_err(|error| invalid_id(error.to_string()))?;
             if !taken.insert(step_id.clone()) {
-                return Err(invalid_id(format!("an earlier step is also called {step_id}")));
+                return Err(invalid_id(format!(
+                    "an earlier step is also called {step_id}"
+                )));
             }
             let (input, caller) = (step.input.unwrap_or_default(), caller.clone().under(&id));
-            steps.push((step_id, Request { id: Some(run_id), tool: step.tool, input, caller, reason: None }));
+            steps.push((
+                step_id,
+                Request {
+                    id: Some(run_id),
+                    tool: step.tool,
+                    input,
+                    caller,
+                    reason: None,
+                },
+            ));
         }
-        Ok(Checked { id, name, caller, steps })
+        Ok(Checked {
+            id,
+            name,
+            caller,
+            steps,
+        })
     }
 }
 
@@ -91,8 +114,16 @@ impl Checked {
     }
 
     async fn run_and_record(self, executor: Arc<Executor>) -> Result<PlanResult> {
-        let Self { id, name, caller, steps } = self;
-        let calls: Vec<_> = steps.iter().map(|(id, step)| (id, &step.tool, &step.input)).collect();
+        let Self {
+            id,
+            name,
+            caller,
+            steps,
+        } = self;
+        let calls: Vec<_> = steps
+            .iter()
+            .map(|(id, step)| (id, &step.tool, &step.input))
+            .collect();
         let digest = executor.request_digest(&(TOOL, calls, &caller));
         let mut done = Vec::new();
         let prior = match resumable(&executor, &id, &digest).await? {
@@ -101,8 +132,15 @@ impl Checked {
         };
         let Prior::None(_claim) = prior else {
             // Each step answers from the record, so there is nothing to add to it.
-            run_steps(&executor, steps, &mut done).await.map_err(|(_, error)| error)?;
-            return Ok(PlanResult { id, name, ok: true, steps: done });
+            run_steps(&executor, steps, &mut done)
+                .await
+                .map_err(|(_, error)| error)?;
+            return Ok(PlanResult {
+                id,
+                name,
+                ok: true,
+                steps: done,
+            });
         };
 
         let subject = Arc::new(Subject {
@@ -111,23 +149,44 @@ impl Checked {
             tool: Some(TOOL.into()),
             capability: None,
         });
-        let mut data = json!({"name": executor.secrets.redactor().redact(&name), "steps": steps.len()});
-        let started = json!({"name": data["name"], "steps": data["steps"], "requestDigest": digest});
-        executor.audit.record(vec![Event::new(EventType::PlanStarted, &subject, &started)]).await?;
+        let mut data =
+            json!({"name": executor.secrets.redactor().redact(&name), "steps": steps.len()});
+        let started =
+            json!({"name": data["name"], "steps": data["steps"], "requestDigest": digest});
+        executor
+            .audit
+            .record(vec![Event::new(EventType::PlanStarted, &subject, &started)])
+            .await?;
         match run_steps(&executor, steps, &mut done).await {
             Ok(()) => {
-                executor.audit.record(vec![Event::new(EventType::PlanCompleted, &subject, &data)]).await?;
-                Ok(PlanResult { id, name, ok: true, steps: done })
+                executor
+                    .audit
+                    .record(vec![Event::new(EventType::PlanCompleted, &subject, &data)])
+                    .await?;
+                Ok(PlanResult {
+                    id,
+                    name,
+                    ok: true,
+                    steps: done,
+                })
             }
             Err((step_id, error)) => {
                 data["completedSteps"] = done.len().into();
                 let waits = error.kind == Kind::Pending;
-                let why = if waits { "waits for approval" } else { "did not complete" };
+                let why = if waits {
+                    "waits for approval"
+                } else {
+                    "did not complete"
+                };
                 if waits {
-                    (data["awaitingStep"], data["requestDigest"]) = (step_id.clone().into(), digest.into());
+                    (data["awaitingStep"], data["requestDigest"]) =
+                        (step_id.clone().into(), digest.into());
                 }
                 let failed = Event::new(EventType::PlanFailed, &subject, &data);
-                executor.audit.record(vec![failed.saying(format!("step {step_id} {why}"))]).await?;
+                executor
+                    .audit
+                    .record(vec![failed.saying(format!("step {step_id} {why}"))])
+                    .await?;
                 Err(error.within(format_args!("step {step_id} of plan {id}")))
             }
         }
@@ -137,9 +196,19 @@ impl Checked {
 /// A plan that stopped at a step which waited for approval may be sent again, once that step has completed.
 async fn resumable(executor: &Executor, id: &RunId, digest: &str) -> Result<Option<Claim>> {
     let claim = executor.hold(id);
-    let Some(plan) = executor.audit.find_run(id.as_str()).await? else { return Ok(None) };
-    let last: Value = plan.events()?.last().map(Recorded::data).transpose()?.unwrap_or_default();
-    let Some(step) = last["awaitingStep"].as_str().filter(|_| last["requestDigest"] == digest) else {
+    let Some(plan) = executor.audit.find_run(id.as_str()).await? else {
+        return Ok(None);
+    };
+    let last: Value = plan
+        .events()?
+        .last()
+        .map(Recorded::data)
+        .transpose()?
+        .unwrap_or_default();
+    let Some(step) = last["awaitingStep"]
+        .as_str()
+        .filter(|_| last["requestDigest"] == digest)
+    else {
         return Ok(None);
     };
     let step = executor.audit.run(id.child(step)?.as_str()).await?;
@@ -154,7 +223,11 @@ async fn run_steps(
 ) -> Result<(), (String, Error)> {
     for (id, request) in steps {
         match executor.run(request).await {
-            Ok(result) => done.push(StepResult { id, ok: true, result }),
+            Ok(result) => done.push(StepResult {
+                id,
+                ok: true,
+                result,
+            }),
             Err(error) => return Err((id, error)),
         }
     }
@@ -166,8 +239,16 @@ pub async fn settle_interrupted(audit: &Audit) -> Result<()> {
     for id in audit.running_ids().await? {
         let run = audit.run(&id).await?.summary;
         if run.tool == TOOL {
-            let failed = Event::new(EventType::PlanFailed, &run.subject(), &json!({"interrupted": true}));
-            audit.record(vec![failed.saying("the daemon stopped before the plan ended".into())]).await?;
+            let failed = Event::new(
+                EventType::PlanFailed,
+                &run.subject(),
+                &json!({"interrupted": true}),
+            );
+            audit
+                .record(vec![
+                    failed.saying("the daemon stopped before the plan ended".into()),
+                ])
+                .await?;
         }
     }
     Ok(())

@@ -3,6 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use odinn_core::audit::EventType;
+use odinn_core::clock::Time;
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::json;
+use odinn_core::state::{self, StateDir};
+use odinn_core::store::offline;
 use odinn_proto::{COMMIT, VERSION};
 use serde::Serialize;
 use serde_json::json;
@@ -11,22 +17,29 @@ use sqlx::{Connection, SqliteConnection};
 use super::draft::Draft;
 use super::manifest::{self, Application, Manifest};
 use super::{formats, note, progress};
-use odinn_core::audit::EventType;
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::json;
-use odinn_core::state::{self, StateDir};
-use odinn_core::store::offline;
 
-const EXCLUDED: [&str; 6] = ["gateway.token", ".env", "logs", "models", "sandbox", "chat.history"];
+const EXCLUDED: [&str; 6] = [
+    "gateway.token",
+    ".env",
+    "logs",
+    "models",
+    "sandbox",
+    "chat.history",
+];
 const WAITING: [&str; 2] = ["pending approvals", "sealed input of jobs"];
 
 /// What is left out of the database. An older format may lack a table.
 const STRIPPED: [(&str, &str); 4] = [
     ("approvals", "DELETE FROM approvals"),
     ("pauses", "DELETE FROM pauses"),
-    ("channel_inbox", "DELETE FROM channel_inbox; DELETE FROM channel_outbox"),
-    ("jobs", "UPDATE jobs SET sealed = NULL WHERE completed_at IS NULL"),
+    (
+        "channel_inbox",
+        "DELETE FROM channel_inbox; DELETE FROM channel_outbox",
+    ),
+    (
+        "jobs",
+        "UPDATE jobs SET sealed = NULL WHERE completed_at IS NULL",
+    ),
 ];
 
 #[derive(Serialize)]
@@ -49,27 +62,54 @@ pub enum Care {
 
 pub async fn on_request(state: &StateDir, output: Option<PathBuf>) -> Result<Made> {
     if !state.database().exists() {
-        return Err(Error::invalid(format!("there is no state in {}", state.root().display()))
-            .hint("Name its folder with --state."));
+        return Err(
+            Error::invalid(format!("there is no state in {}", state.root().display()))
+                .hint("Name its folder with --state."),
+        );
     }
     let made = {
         let _turn = super::entry::enter(state).await?;
-        take(state, output.unwrap_or_else(|| place(state, "manual")), Care::Checked).await?
+        take(
+            state,
+            output.unwrap_or_else(|| place(state, "manual")),
+            Care::Checked,
+        )
+        .await?
     };
-    note(state, EventType::BackedUp, json!({"destination": made.destination})).await;
+    note(
+        state,
+        EventType::BackedUp,
+        json!({"destination": made.destination}),
+    )
+    .await;
     Ok(made)
 }
 
 pub fn place(state: &StateDir, occasion: &str) -> PathBuf {
-    state.backups().join(format!("{occasion}-{}", Time::now().to_string().replace([':', '.'], "-")))
+    state.backups().join(format!(
+        "{occasion}-{}",
+        Time::now().to_string().replace([':', '.'], "-")
+    ))
 }
 
 /// Those in the usual place, oldest first.
 pub fn available(state: &StateDir) -> Vec<PathBuf> {
-    let folders = fs::read_dir(state.backups()).into_iter().flatten().flatten().map(|entry| entry.path());
+    let folders = fs::read_dir(state.backups())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
     let mut dated: Vec<_> = folders
         .filter_map(|folder| {
-            Some((folder.join(manifest::FILE_NAME).metadata().ok()?.modified().ok()?, folder))
+            Some((
+                folder
+                    .join(manifest::FILE_NAME)
+                    .metadata()
+                    .ok()?
+                    .modified()
+                    .ok()?,
+                folder,
+            ))
         })
         .collect();
     dated.sort();
@@ -78,7 +118,10 @@ pub fn available(state: &StateDir) -> Vec<PathBuf> {
 
 /// The caller has a turn at the state.
 pub async fn take(state: &StateDir, destination: PathBuf, care: Care) -> Result<Made> {
-    let (real, real_state) = (state::real_path(&destination), state::real_path(state.root()));
+    let (real, real_state) = (
+        state::real_path(&destination),
+        state::real_path(state.root()),
+    );
     let unfit = |cause: &str| {
         Error::invalid(format!("{} {cause}", destination.display()))
             .hint("Name a new folder elsewhere with --output.")
@@ -96,10 +139,11 @@ pub async fn take(state: &StateDir, destination: PathBuf, care: Care) -> Result<
     // The head must be no newer than the database, and the keys no older.
     copy_if_there(&state.audit_head(), &copy.audit_head())?;
     let saved = match care {
-        Care::Checked => strip(offline::snapshot(&state.database(), &copy.database()).await?).await?,
-        Care::Raw => {
-            offline::copy_files(&state.database(), &copy.database()).map(|_| names_in(&state.saved()))?
+        Care::Checked => {
+            strip(offline::snapshot(&state.database(), &copy.database()).await?).await?
         }
+        Care::Raw => offline::copy_files(&state.database(), &copy.database())
+            .map(|_| names_in(&state.saved()))?,
     };
     copy_if_there(&state.audit_keys(), &copy.audit_keys())?;
     copy_if_there(&state.config(), &copy.config())?;
@@ -120,36 +164,58 @@ pub async fn take(state: &StateDir, destination: PathBuf, care: Care) -> Result<
         schema_version: 1,
         kind: manifest::KIND.into(),
         created_at: Time::now(),
-        source_application: Application { version: VERSION.into(), commit: COMMIT.into() },
+        source_application: Application {
+            version: VERSION.into(),
+            commit: COMMIT.into(),
+        },
         state_schemas: formats::stored_versions(state).await.unwrap_or_default(),
         includes_sensitive_state: false,
         excluded: EXCLUDED
             .iter()
-            .chain(if care == Care::Checked { &WAITING[..] } else { &[] })
+            .chain(if care == Care::Checked {
+                &WAITING[..]
+            } else {
+                &[]
+            })
             .map(|&name| name.into())
             .collect(),
         files: listing.await??,
     };
-    fs::write(draft.path().join(manifest::FILE_NAME), format!("{:#}\n", json::to_value(&manifest)))
-        .context("write the backup")?;
+    fs::write(
+        draft.path().join(manifest::FILE_NAME),
+        format!("{:#}\n", json::to_value(&manifest)),
+    )
+    .context("write the backup")?;
     draft.publish(&real)?;
     let is_sound = care == Care::Checked && super::has_valid_audit(state).await;
-    let warning = (!is_sound)
-        .then_some("Its audit is not valid, so `restore` will refuse this backup. See `odinn doctor`.");
+    let warning = (!is_sound).then_some(
+        "Its audit is not valid, so `restore` will refuse this backup. See `odinn doctor`.",
+    );
     warning.inspect(|warning| progress(warning));
-    Ok(Made { ok: true, operation: "backup", destination, manifest, warning })
+    Ok(Made {
+        ok: true,
+        operation: "backup",
+        destination,
+        manifest,
+        warning,
+    })
 }
 
 /// Gives the names of the saved files that the copy needs.
 async fn strip(mut copy: SqliteConnection) -> Result<Vec<String>> {
-    let tables: Vec<String> =
-        sqlx::query_scalar("SELECT name FROM sqlite_schema").fetch_all(&mut copy).await?;
+    let tables: Vec<String> = sqlx::query_scalar("SELECT name FROM sqlite_schema")
+        .fetch_all(&mut copy)
+        .await?;
     let has = |table: &str| tables.iter().any(|name| name == table);
     for (_, statement) in STRIPPED.into_iter().filter(|(table, _)| has(table)) {
         sqlx::query(statement).execute(&mut copy).await?;
     }
     let needed = sqlx::query_scalar("SELECT digest FROM saved_files");
-    let saved = if has("saved_files") { needed.fetch_all(&mut copy).await? } else { Vec::new() };
+    let saved = if has("saved_files") {
+        needed.fetch_all(&mut copy).await?
+    } else {
+        Vec::new()
+    };
     copy.close().await?;
     Ok(saved)
 }

@@ -4,10 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use odinn_core::error::{Context, Result};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
-
-use odinn_core::error::{Context, Result};
 
 pub const PREFIX: &str = ".odinn-draft-";
 
@@ -26,15 +25,21 @@ impl Draft {
                 .filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
             {
                 // An empty one may be about to be locked.
-                let is_begun = fs::read_dir(entry.path()).is_ok_and(|mut inside| inside.next().is_some());
-                if is_begun && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
+                let is_begun =
+                    fs::read_dir(entry.path()).is_ok_and(|mut inside| inside.next().is_some());
+                if is_begun
+                    && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
+                {
                     fs::remove_dir_all(entry.path()).ok();
                 }
             }
             let outer = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?;
             let in_use = File::open(outer.path())?;
             in_use.lock()?;
-            fs::create_dir(outer.path().join("new")).map(|()| Self { folder: outer, _in_use: in_use })
+            fs::create_dir(outer.path().join("new")).map(|()| Self {
+                folder: outer,
+                _in_use: in_use,
+            })
         };
         make().context(format_args!("make a folder in {}", parent.display()))
     }
@@ -75,7 +80,11 @@ pub struct Digesting<W> {
 
 impl<W: Write> Digesting<W> {
     pub fn new(inner: W) -> Self {
-        Self { inner, hasher: Sha256::new(), bytes: 0 }
+        Self {
+            inner,
+            hasher: Sha256::new(),
+            bytes: 0,
+        }
     }
 
     /// The size, and the SHA-256 in hex, of all that was written and then of `rest`.

@@ -48,8 +48,12 @@ pub fn finish(state: &StateDir) -> Result<()> {
             .flatten()
             .flatten()
             .map(|file| (file.path(), state.saved().join(file.file_name())));
-        let core = [StateDir::database, StateDir::audit_keys, StateDir::audit_head]
-            .map(|file| (file(&decided), file(state)));
+        let core = [
+            StateDir::database,
+            StateDir::audit_keys,
+            StateDir::audit_head,
+        ]
+        .map(|file| (file(&decided), file(state)));
         saved
             .chain(core)
             .filter(|(from, _)| from.exists())

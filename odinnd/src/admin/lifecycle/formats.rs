@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use odinn_proto::VERSION;
-
 use odinn_core::config;
 use odinn_core::error::Result;
 use odinn_core::state::StateDir;
 use odinn_core::store::offline;
+use odinn_proto::VERSION;
 
 pub const CONFIG: &str = "config";
 pub const DATABASE: &str = "database";
@@ -16,7 +15,11 @@ pub const DATABASE: &str = "database";
 pub type Versions = BTreeMap<String, i64>;
 
 pub fn target_versions() -> Versions {
-    [(CONFIG.into(), config::VERSION as i64), (DATABASE.into(), offline::known_format())].into()
+    [
+        (CONFIG.into(), config::VERSION as i64),
+        (DATABASE.into(), offline::known_format()),
+    ]
+    .into()
 }
 
 /// What does not exist yet will be made in today's format.
@@ -24,12 +27,20 @@ pub async fn stored_versions(state: &StateDir) -> Result<Versions> {
     let database = offline::stored_format(&state.database())
         .await
         .map_err(|error| error.within(state.database().display()))?;
-    let config =
-        config::document_at(&state.config()).ok().and_then(|document| document.get("version")?.as_i64());
-    let found = [(CONFIG, config), (DATABASE, Some(database).filter(|&format| format > 0))];
+    let config = config::document_at(&state.config())
+        .ok()
+        .and_then(|document| document.get("version")?.as_i64());
+    let found = [
+        (CONFIG, config),
+        (DATABASE, Some(database).filter(|&format| format > 0)),
+    ];
     Ok(target_versions()
         .into_iter()
-        .chain(found.into_iter().filter_map(|(surface, version)| Some((surface.into(), version?))))
+        .chain(
+            found
+                .into_iter()
+                .filter_map(|(surface, version)| Some((surface.into(), version?))),
+        )
         .collect())
 }
 
@@ -39,7 +50,9 @@ pub fn incompatibilities(stored: &Versions) -> Vec<String> {
 
 pub fn too_new(stored: &Versions, readable: &Versions, version: &str) -> Vec<String> {
     let known = |surface| readable.get(surface).copied().unwrap_or(0);
-    let newer = stored.iter().filter(|(surface, stored)| **stored > known(*surface));
+    let newer = stored
+        .iter()
+        .filter(|(surface, stored)| **stored > known(*surface));
     newer
         .map(|(surface, stored)| {
             format!(

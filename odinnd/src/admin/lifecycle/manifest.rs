@@ -6,14 +6,14 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use odinn_core::clock::Time;
+use odinn_core::digest;
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::text;
 use serde::{Deserialize, Serialize};
 
 use super::draft::Digesting;
 use super::formats::Versions;
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::digest;
-use odinn_core::text;
 
 pub const FILE_NAME: &str = "backup-manifest.json";
 pub const KIND: &str = "odinn-state-backup";
@@ -57,7 +57,9 @@ fn refusal(cause: &str, path: impl std::fmt::Display) -> Error {
 fn files_in(root: &Path) -> Result<BTreeSet<String>> {
     let (mut files, mut folders) = (BTreeSet::new(), vec![String::new()]);
     while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(root.join(&folder)).context(format_args!("read {}", root.display()))? {
+        for entry in
+            fs::read_dir(root.join(&folder)).context(format_args!("read {}", root.display()))?
+        {
             let (name, metadata) = entry
                 .and_then(|entry| Ok((entry.file_name(), entry.metadata()?)))
                 .context("read the backup")?;
@@ -76,8 +78,15 @@ fn files_in(root: &Path) -> Result<BTreeSet<String>> {
 
 pub fn list(root: &Path) -> Result<Vec<Listed>> {
     let listed = |path: String| {
-        let digested = File::open(root.join(&path)).and_then(|file| Digesting::new(io::sink()).finish(file));
-        digested.context("read the backup").map(|(bytes, sha256)| Listed { path, bytes, sha256 })
+        let digested =
+            File::open(root.join(&path)).and_then(|file| Digesting::new(io::sink()).finish(file));
+        digested
+            .context("read the backup")
+            .map(|(bytes, sha256)| Listed {
+                path,
+                bytes,
+                sha256,
+            })
     };
     files_in(root)?.into_iter().map(listed).collect()
 }
@@ -105,25 +114,40 @@ impl Manifest {
 
     /// Checks the very bytes that it copies, so the backup cannot change in between.
     pub fn copy_checked(&self, from: &Path, to: &Path) -> Result<()> {
-        let (present, listed) =
-            (files_in(from)?, self.files.iter().map(|file| file.path.clone()).collect::<BTreeSet<_>>());
+        let (present, listed) = (
+            files_in(from)?,
+            self.files
+                .iter()
+                .map(|file| file.path.clone())
+                .collect::<BTreeSet<_>>(),
+        );
         let belongs = |path: &str| {
             CORE_FILES.contains(&path)
                 || path == "config.json"
                 || path.strip_prefix("saved/").is_some_and(digest::is_bare)
         };
-        if let Some(stray) =
-            present.difference(&listed).chain(listed.iter().filter(|path| !belongs(path))).next()
+        if let Some(stray) = present
+            .difference(&listed)
+            .chain(listed.iter().filter(|path| !belongs(path)))
+            .next()
         {
             return Err(refusal("a file does not belong in the backup", stray));
         }
-        if let Some(missing) =
-            listed.iter().map(String::as_str).chain(CORE_FILES).find(|path| !present.contains(*path))
+        if let Some(missing) = listed
+            .iter()
+            .map(String::as_str)
+            .chain(CORE_FILES)
+            .find(|path| !present.contains(*path))
         {
             return Err(refusal("the backup lacks a file", missing));
         }
         fs::create_dir(to.join("saved")).context("copy the backup")?;
-        for Listed { path, bytes, sha256 } in &self.files {
+        for Listed {
+            path,
+            bytes,
+            sha256,
+        } in &self.files
+        {
             let copy = || {
                 Digesting::new(File::create(to.join(path))?)
                     .finish(File::open(from.join(path))?.take(bytes.saturating_add(1)))

@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::state::{self, StateDir};
+use odinn_core::store::offline;
 use odinn_proto::VERSION;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::backup::{self, Care};
 use super::formats::{DATABASE, Versions, incompatibilities, stored_versions, target_versions};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::state::{self, StateDir};
-use odinn_core::store::offline;
 
 pub const LAST_MIGRATION: &str = "migration.json";
 
@@ -47,8 +47,10 @@ impl Plan {
             Ok(stored) => (stored.clone(), incompatibilities(&stored)),
             Err(error) => (Versions::new(), vec![error.to_string()]),
         };
-        let formats =
-            current_versions.get(DATABASE).into_iter().flat_map(|&stored| stored..offline::known_format());
+        let formats = current_versions
+            .get(DATABASE)
+            .into_iter()
+            .flat_map(|&stored| stored..offline::known_format());
         let step = |from| Step {
             id: format!("{DATABASE}-{}", from + 1),
             surface: DATABASE,
@@ -75,9 +77,15 @@ impl Plan {
 /// Before a daemon opens the state: refuses a newer one, and backs up an older one. Gives what to
 /// [`remember`] once that has been migrated.
 pub async fn prepare(state: &StateDir) -> Result<Option<Value>> {
-    let Plan { current_versions, target_versions, steps, .. } = Plan::of(state).await;
+    let Plan {
+        current_versions,
+        target_versions,
+        steps,
+        ..
+    } = Plan::of(state).await;
     if let Some(reason) = incompatibilities(&current_versions).first() {
-        let newer = Error::conflict("this state was written by a newer version of Odinn").about(reason);
+        let newer =
+            Error::conflict("this state was written by a newer version of Odinn").about(reason);
         return Err(newer.hint("Run the newer version, or restore a backup that this one made."));
     }
     if steps.is_empty() {
@@ -87,11 +95,16 @@ pub async fn prepare(state: &StateDir) -> Result<Option<Value>> {
     let backup = made
         .map_err(|error| error.within("the state was not migrated, as it could not be backed up"))?
         .destination;
-    Ok(Some(json!({"at": Time::now(), "from": current_versions, "to": target_versions, "backup": backup})))
+    Ok(Some(
+        json!({"at": Time::now(), "from": current_versions, "to": target_versions, "backup": backup}),
+    ))
 }
 
 pub fn remember(state: &StateDir, migration: &Value) -> Result<()> {
-    state::write(&state.root().join(LAST_MIGRATION), migration.to_string().as_bytes())
+    state::write(
+        &state.root().join(LAST_MIGRATION),
+        migration.to_string().as_bytes(),
+    )
 }
 
 pub fn last(state: &StateDir) -> Option<Value> {

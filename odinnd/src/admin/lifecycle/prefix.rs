@@ -5,11 +5,11 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use odinn_core::error::{Context, Error, Result};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::draft;
-use odinn_core::error::{Context, Error, Result};
 
 pub const CURRENT: &str = "current";
 pub const PREVIOUS: &str = "previous";
@@ -39,24 +39,34 @@ impl Prefix {
         let prefix = Self(path.components().collect());
         let links_to = |name: &str, is_own: &dyn Fn(&Path) -> bool| {
             let path = prefix.0.join(name);
-            (path.symlink_metadata().is_ok() && !path.read_link().is_ok_and(|target| is_own(&target)))
-                .then_some(path)
+            (path.symlink_metadata().is_ok()
+                && !path.read_link().is_ok_and(|target| is_own(&target)))
+            .then_some(path)
         };
         let folders = [prefix.0.clone(), prefix.0.join("bin"), prefix.versions()]
             .into_iter()
             .filter(|folder| folder.is_symlink() || folder.is_file());
-        let launchers =
-            LAUNCHERS.iter().filter_map(|(name, own)| links_to(name, &|target| target == Path::new(own)));
-        let pointers = [CURRENT, PREVIOUS]
-            .into_iter()
-            .filter_map(|name| links_to(name, &|target| target.parent() == Some(Path::new("versions"))));
+        let launchers = LAUNCHERS
+            .iter()
+            .filter_map(|(name, own)| links_to(name, &|target| target == Path::new(own)));
+        let pointers = [CURRENT, PREVIOUS].into_iter().filter_map(|name| {
+            links_to(name, &|target| {
+                target.parent() == Some(Path::new("versions"))
+            })
+        });
         let versions = prefix
             .version_folders()
             .into_iter()
             .filter(|folder| folder.is_symlink() || receipt(folder).is_none());
-        if let Some(foreign) = folders.chain(launchers).chain(pointers).chain(versions).next() {
-            let refusal = Error::conflict("nothing was changed, as this is a link or is not Odinn's")
-                .about(foreign.display());
+        if let Some(foreign) = folders
+            .chain(launchers)
+            .chain(pointers)
+            .chain(versions)
+            .next()
+        {
+            let refusal =
+                Error::conflict("nothing was changed, as this is a link or is not Odinn's")
+                    .about(foreign.display());
             return Err(refusal.hint("Name another --prefix, or move that away."));
         }
         Ok(prefix)
@@ -79,9 +89,9 @@ impl Prefix {
         let folder = fs::create_dir_all(&self.0)
             .and_then(|()| File::open(&self.0))
             .context(format_args!("open {}", self.0.display()))?;
-        folder
-            .try_lock()
-            .map_err(|_| Error::conflict("another update is under way").hint("Wait for it to end."))?;
+        folder.try_lock().map_err(|_| {
+            Error::conflict("another update is under way").hint("Wait for it to end.")
+        })?;
         Ok(folder)
     }
 
@@ -117,33 +127,49 @@ impl Prefix {
     /// Removes the versions that no pointer names.
     pub fn sweep(&self) -> Result<()> {
         let kept = [CURRENT, PREVIOUS].map(|pointer| self.installed(pointer));
-        for folder in self.version_folders().into_iter().filter(|folder| !kept.contains(&receipt(folder))) {
+        for folder in self
+            .version_folders()
+            .into_iter()
+            .filter(|folder| !kept.contains(&receipt(folder)))
+        {
             // Moved first, so that a kill leaves no version without its receipt.
             let bin = draft::Draft::within(&self.versions())?;
-            fs::rename(&folder, bin.scratch()).context(format_args!("remove {}", folder.display()))?;
+            fs::rename(&folder, bin.scratch())
+                .context(format_args!("remove {}", folder.display()))?;
         }
         Ok(())
     }
 
     /// Gives what it removed. Files of the owner's stay.
     pub fn empty(&self) -> Result<Vec<PathBuf>> {
-        let links =
-            LAUNCHERS.iter().map(|(name, _)| *name).chain([CURRENT, PREVIOUS]).map(|name| self.0.join(name));
+        let links = LAUNCHERS
+            .iter()
+            .map(|(name, _)| *name)
+            .chain([CURRENT, PREVIOUS])
+            .map(|name| self.0.join(name));
         let mut removed: Vec<PathBuf> = links.filter(|link| link.is_symlink()).collect();
-        removed.iter().try_for_each(fs::remove_file).context("remove the launchers")?;
+        removed
+            .iter()
+            .try_for_each(fs::remove_file)
+            .context("remove the launchers")?;
         if self.versions().exists() {
             self.sweep()?;
             fs::remove_dir_all(self.versions()).context("remove the versions")?;
             removed.push(self.versions());
         }
         if !removed.is_empty() {
-            [self.0.join("bin"), self.0.clone()].iter().for_each(|folder| drop(fs::remove_dir(folder)));
+            [self.0.join("bin"), self.0.clone()]
+                .iter()
+                .for_each(|folder| drop(fs::remove_dir(folder)));
         }
         Ok(removed)
     }
 
     fn version_folders(&self) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.versions()).into_iter().flatten().flatten();
+        let entries = fs::read_dir(self.versions())
+            .into_iter()
+            .flatten()
+            .flatten();
         let is_litter = |name: &str| name.starts_with(draft::PREFIX) || name == ".DS_Store";
         entries
             .filter(|entry| !is_litter(&entry.file_name().to_string_lossy()))
@@ -157,5 +183,9 @@ fn receipt(folder: &Path) -> Option<Installed> {
 }
 
 fn remove_link(path: &Path) -> io::Result<()> {
-    if path.is_symlink() { fs::remove_file(path) } else { Ok(()) }
+    if path.is_symlink() {
+        fs::remove_file(path)
+    } else {
+        Ok(())
+    }
 }

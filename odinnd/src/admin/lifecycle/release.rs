@@ -7,6 +7,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ed25519_dalek::{Signature, VerifyingKey};
+use odinn_core::config::{self, Section};
+use odinn_core::digest;
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::net::{Network, NetworkSection, Outbound, Private, Rules};
+use odinn_core::secrets::Secrets;
+use odinn_core::state::StateDir;
+use odinn_core::text;
 use reqwest::Url;
 use semver::Version;
 use serde::Deserialize;
@@ -14,13 +21,6 @@ use serde::Deserialize;
 use super::draft::Digesting;
 use super::formats::Versions;
 use super::progress;
-use odinn_core::config::{self, Section};
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::net::{Network, NetworkSection, Outbound, Private, Rules};
-use odinn_core::secrets::Secrets;
-use odinn_core::state::StateDir;
-use odinn_core::digest;
-use odinn_core::text;
 
 const MAX_METADATA_BYTES: u64 = 2 << 20;
 const MAX_ARCHIVE_BYTES: u64 = 1 << 30;
@@ -50,7 +50,10 @@ impl UpdateSection {
                 .ok()
                 .and_then(|bytes| VerifyingKey::try_from(bytes.as_slice()).ok());
             key.ok_or_else(|| {
-                Error::invalid_field("update.publicKey", "expected an Ed25519 key as 64 hex digits")
+                Error::invalid_field(
+                    "update.publicKey",
+                    "expected an Ed25519 key as 64 hex digits",
+                )
             })
         };
         self.public_key.as_ref().map(read).transpose()
@@ -105,7 +108,11 @@ impl Release {
                 .hint("Give --manifest, or set update.manifestUrl.")
         };
         let location = Location::parse(
-            source.manifest.as_ref().or(settings.manifest_url.as_ref()).ok_or_else(nowhere)?,
+            source
+                .manifest
+                .as_ref()
+                .or(settings.manifest_url.as_ref())
+                .ok_or_else(nowhere)?,
         )?;
         let content = location.metadata(&outbound).await?;
         if let Some(key) = settings.key()? {
@@ -125,7 +132,10 @@ impl Release {
         };
         let manifest: Manifest = serde_json::from_slice(text::without_bom(&content))
             .map_err(|error| invalid(error.to_string()))?;
-        let artifact = manifest.artifact().map_err(|cause| invalid(cause.into()))?.to_owned();
+        let artifact = manifest
+            .artifact()
+            .map_err(|cause| invalid(cause.into()))?
+            .to_owned();
         let place = |named: Option<String>, usual: &str| {
             named.map_or_else(|| location.beside(usual), |named| Location::parse(&named))
         };
@@ -148,31 +158,48 @@ impl Release {
 
     /// Known only of a local archive.
     pub fn download_size(&self) -> Option<u64> {
-        let Location::File(path) = &self.archive else { return None };
+        let Location::File(path) = &self.archive else {
+            return None;
+        };
         path.metadata().ok().map(|file| file.len())
     }
 
     /// Gives the archive's digest.
     pub async fn download(&self, to: &Path) -> Result<String> {
-        let list =
-            String::from_utf8_lossy(text::without_bom(&self.checksums.metadata(&self.outbound).await?))
-                .into_owned();
-        let mut lines = list.lines().filter_map(|line| line.trim().split_once(char::is_whitespace));
-        let listed = lines
-            .find(|(_, name)| name.trim_start_matches([' ', '*']).trim_start_matches("./") == self.artifact);
-        let (listed, _) = listed
-            .ok_or_else(|| untrusted(&format!("{} does not list {}", self.checksums, self.artifact)))?;
+        let list = String::from_utf8_lossy(text::without_bom(
+            &self.checksums.metadata(&self.outbound).await?,
+        ))
+        .into_owned();
+        let mut lines = list
+            .lines()
+            .filter_map(|line| line.trim().split_once(char::is_whitespace));
+        let listed = lines.find(|(_, name)| {
+            name.trim_start_matches([' ', '*']).trim_start_matches("./") == self.artifact
+        });
+        let (listed, _) = listed.ok_or_else(|| {
+            untrusted(&format!(
+                "{} does not list {}",
+                self.checksums, self.artifact
+            ))
+        })?;
 
         progress(format_args!("Fetching {}", self.artifact));
         let mut copy = Digesting::new(File::create_new(to).context("store the archive")?);
-        self.archive.copy(&self.outbound, &mut copy, MAX_ARCHIVE_BYTES, "1 GiB").await?;
+        self.archive
+            .copy(&self.outbound, &mut copy, MAX_ARCHIVE_BYTES, "1 GiB")
+            .await?;
         let (_, digest) = copy.finish(io::empty()).context("store the archive")?;
         for (expected, source) in [
             (listed, "its list of checksums"),
-            (&self.manifest.archive_sha256[&self.artifact], "its manifest"),
+            (
+                &self.manifest.archive_sha256[&self.artifact],
+                "its manifest",
+            ),
         ] {
             if !digest.eq_ignore_ascii_case(expected) {
-                return Err(untrusted(&format!("the archive's checksum differs from the one in {source}")));
+                return Err(untrusted(&format!(
+                    "the archive's checksum differs from the one in {source}"
+                )));
             }
         }
         Ok(digest)
@@ -184,7 +211,9 @@ fn outbound_for(state: &StateDir, section: NetworkSection) -> Outbound {
     let outbound = Outbound::system();
     let state = state.clone();
     outbound.follow(move || {
-        Network::new(section.clone(), |variable| Secrets::open(&state).ok()?.value(variable))
+        Network::new(section.clone(), |variable| {
+            Secrets::open(&state).ok()?.value(variable)
+        })
     });
     outbound
 }
@@ -201,11 +230,19 @@ impl Manifest {
         }
         let suitable = [format!("-{}", odinn_proto::platform()), String::new()]
             .map(|platform| format!("odinn-v{}{platform}.tar.gz", self.version));
-        let artifact = suitable.iter().find_map(|name| self.artifacts.iter().find(|listed| *listed == name));
+        let artifact = suitable
+            .iter()
+            .find_map(|name| self.artifacts.iter().find(|listed| *listed == name));
         let artifact = artifact.ok_or("it lists no archive for this machine")?;
-        let has_checksum =
-            self.archive_sha256.get(artifact).is_some_and(|digest| digest::is_bare(&digest.to_lowercase()));
-        if has_checksum { Ok(artifact) } else { Err("it gives no checksum for its archive") }
+        let has_checksum = self
+            .archive_sha256
+            .get(artifact)
+            .is_some_and(|digest| digest::is_bare(&digest.to_lowercase()));
+        if has_checksum {
+            Ok(artifact)
+        } else {
+            Err("it gives no checksum for its archive")
+        }
     }
 }
 
@@ -223,19 +260,28 @@ impl Location {
     }
 
     fn name(&self) -> String {
-        self.to_string().rsplit('/').next().unwrap_or_default().into()
+        self.to_string()
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .into()
     }
 
     fn beside(&self, name: &str) -> Result<Self> {
         match self {
             Self::File(path) => Ok(Self::File(path.with_file_name(name))),
-            Self::Https(url) => url.join(name).map(Self::Https).context("find a file beside the manifest"),
+            Self::Https(url) => url
+                .join(name)
+                .map(Self::Https)
+                .context("find a file beside the manifest"),
         }
     }
 
     async fn metadata(&self, outbound: &Outbound) -> Result<Vec<u8>> {
         let mut content = Vec::new();
-        self.copy(outbound, &mut content, MAX_METADATA_BYTES, "2 MiB").await.map(|()| content)
+        self.copy(outbound, &mut content, MAX_METADATA_BYTES, "2 MiB")
+            .await
+            .map(|()| content)
     }
 
     async fn copy(
@@ -246,12 +292,19 @@ impl Location {
         limit: &str,
     ) -> Result<()> {
         let unreadable = |cause: String| {
-            Error::invalid(format!("cannot read {self}")).about(cause).hint("Check where the release is.")
+            Error::invalid(format!("cannot read {self}"))
+                .about(cause)
+                .hint("Check where the release is.")
         };
         match self {
-            Self::File(path) => match path.metadata().map_err(|error| unreadable(error.to_string()))? {
+            Self::File(path) => match path
+                .metadata()
+                .map_err(|error| unreadable(error.to_string()))?
+            {
                 file if !file.is_file() => Err(unreadable("it is not a file".into())),
-                file if file.len() > max_bytes => Err(unreadable(format!("it is larger than {limit}"))),
+                file if file.len() > max_bytes => {
+                    Err(unreadable(format!("it is larger than {limit}")))
+                }
                 _ => File::open(path)
                     .and_then(|file| io::copy(&mut file.take(max_bytes), to))
                     .map(drop)
@@ -260,7 +313,12 @@ impl Location {
             Self::Https(url) => {
                 // The operator named the host, so it may be on their own network.
                 let private = Private::Host(url.host_str().unwrap_or_default());
-                let rules = Rules { redirects: 5, private, max_bytes, ..Rules::default() };
+                let rules = Rules {
+                    redirects: 5,
+                    private,
+                    max_bytes,
+                    ..Rules::default()
+                };
                 let mut total = 0;
                 let keep = |piece: &[u8]| {
                     let before = total / PROGRESS_BYTES;

@@ -7,6 +7,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use odinn_core::audit::{Event, EventType};
+use odinn_core::error::{Error, Result};
+use odinn_core::state::StateDir;
+use odinn_core::store::offline;
+use odinn_engine::cron;
+use odinn_engine::jobs;
 use odinn_proto::Empty;
 use serde_json::{Value, json};
 
@@ -15,12 +21,6 @@ use super::draft::Draft;
 use super::entry::{DECIDED, finish};
 use super::manifest::Manifest;
 use super::{ACTOR, formats, progress, with_audit};
-use odinn_core::audit::{Event, EventType};
-use odinn_core::error::{Error, Result};
-use odinn_core::state::StateDir;
-use odinn_core::store::offline;
-use odinn_engine::cron;
-use odinn_engine::jobs;
 
 const REOPENING: Duration = Duration::from_secs(20);
 
@@ -49,8 +49,11 @@ pub async fn restore(
         offline::check(&staged.database()).await?;
         make_ready(&staged, &manifest).await
     };
-    let integrity =
-        readying.await.map_err(|error| error.within("nothing was restored").hint("Use another backup."))?;
+    let integrity = readying.await.map_err(|error| {
+        error
+            .within("nothing was restored")
+            .hint("Use another backup.")
+    })?;
 
     let mut was_served = false;
     let ask_to_leave = async || {
@@ -68,7 +71,12 @@ pub async fn restore(
     if was_served {
         wait_for_daemon(state).await;
     }
-    let Manifest { source_application: source, state_schemas, files, .. } = manifest;
+    let Manifest {
+        source_application: source,
+        state_schemas,
+        files,
+        ..
+    } = manifest;
     Ok(json!({
         "ok": true, "operation": "restore", "sourceVersion": source.version, "sourceCommit": source.commit,
         "sourceSchemas": state_schemas, "preRestoreBackup": kept, "restoredFiles": files.len(), "auditIntegrity": integrity,
@@ -77,8 +85,7 @@ pub async fn restore(
 
 /// Whatever was under way or due at the backup may have happened since, so none of it is left to run.
 async fn make_ready(staged: &StateDir, manifest: &Manifest) -> Result<Value> {
-    let data =
-        json!({"backupCreatedAt": manifest.created_at, "sourceVersion": manifest.source_application.version});
+    let data = json!({"backupCreatedAt": manifest.created_at, "sourceVersion": manifest.source_application.version});
     with_audit(staged, async |audit| {
         let verification = audit.verify(false).await?;
         if !verification.valid {
@@ -109,7 +116,9 @@ async fn keep_present(state: &StateDir) -> Result<Option<PathBuf>> {
     let made = match backup::take(state, place.clone(), Care::Checked).await {
         Ok(made) => made,
         Err(error) => {
-            progress(format_args!("The present state is kept as it is, since {error}"));
+            progress(format_args!(
+                "The present state is kept as it is, since {error}"
+            ));
             backup::take(state, place, Care::Raw).await?
         }
     };

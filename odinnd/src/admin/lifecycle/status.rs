@@ -2,18 +2,18 @@
 
 use std::path::PathBuf;
 
+use odinn_core::audit::Totals;
+use odinn_core::config;
+use odinn_core::error::{Error, Result};
+use odinn_core::state::{self, StateDir};
+use odinn_core::store::offline;
+use odinn_engine::jobs::JobCounts;
 use odinn_proto::VERSION;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::formats::{self, CONFIG, DATABASE};
 use super::{backup, entry, migration, read_audit};
-use odinn_core::audit::Totals;
-use odinn_core::config;
-use odinn_core::error::{Error, Result};
-use odinn_engine::jobs::JobCounts;
-use odinn_core::state::{self, StateDir};
-use odinn_core::store::offline;
 
 /// The first version that reads today's formats.
 pub const MINIMUM_APPLICATION_VERSION: &str = "1.0.0";
@@ -78,7 +78,11 @@ impl Status {
     ) -> Result<Self> {
         let (exists, owner_only) = (state.root().is_dir(), state::is_owner_only(state.root()));
         let (has_config, has_database) = (state.config().exists(), state.database().exists());
-        let _turn = if has_database { Some(entry::enter(state).await?) } else { None };
+        let _turn = if has_database {
+            Some(entry::enter(state).await?)
+        } else {
+            None
+        };
         let stored = formats::stored_versions(state)
             .await
             .unwrap_or_else(|_| [(CONFIG.into(), config::VERSION as i64)].into());
@@ -93,7 +97,11 @@ impl Status {
                 (_, Some(older)) if older < target_version => {
                     Ok("the next start backs it up and migrates it")
                 }
-                _ => Ok(if present { "current" } else { "the first start makes it" }),
+                _ => Ok(if present {
+                    "current"
+                } else {
+                    "the first start makes it"
+                }),
             };
             Schema {
                 surface,
@@ -105,11 +113,23 @@ impl Status {
             }
         };
         let schemas = vec![
-            schema(CONFIG, has_config, if has_config { check_config(state).await.err() } else { None }),
+            schema(
+                CONFIG,
+                has_config,
+                if has_config {
+                    check_config(state).await.err()
+                } else {
+                    None
+                },
+            ),
             schema(
                 DATABASE,
                 has_database,
-                if has_database { offline::check(&state.database()).await.err() } else { None },
+                if has_database {
+                    offline::check(&state.database()).await.err()
+                } else {
+                    None
+                },
             ),
         ];
         let mut warnings: Vec<_> = schemas
@@ -120,7 +140,13 @@ impl Status {
         let contents = if has_database {
             Contents::of(state).await
         } else {
-            Ok(Contents { audit: Totals { valid: true, ..Totals::default() }, ..Contents::default() })
+            Ok(Contents {
+                audit: Totals {
+                    valid: true,
+                    ..Totals::default()
+                },
+                ..Contents::default()
+            })
         };
         match &contents {
             Ok(contents) if !contents.audit.valid => {
@@ -132,7 +158,8 @@ impl Status {
             _ => {}
         }
         warnings.extend(
-            (!owner_only).then(|| "the folder is open to other users. Run `chmod go-rwx` on it.".into()),
+            (!owner_only)
+                .then(|| "the folder is open to other users. Run `chmod go-rwx` on it.".into()),
         );
         let mut backups = backup::available(state);
         Ok(Self {
@@ -143,9 +170,14 @@ impl Status {
                 healthy: owner_only && schemas.iter().all(|schema| schema.healthy),
             },
             compatibility: json!({"stateApplicationVersion": last_served_by(state), "minimumApplicationVersion": MINIMUM_APPLICATION_VERSION}),
-            pending_migration: stored.iter().any(|(surface, version)| *version < target[surface]),
+            pending_migration: stored
+                .iter()
+                .any(|(surface, version)| *version < target[surface]),
             last_migration: migration::last(state),
-            backups: Backups { available: backups.len(), latest: backups.pop() },
+            backups: Backups {
+                available: backups.len(),
+                latest: backups.pop(),
+            },
             contents: contents.unwrap_or_default(),
             schemas,
             warnings,
@@ -154,7 +186,10 @@ impl Status {
 }
 
 fn last_served_by(state: &StateDir) -> String {
-    state.paths().tenant().map_or(VERSION.into(), |tenant| tenant.version)
+    state
+        .paths()
+        .tenant()
+        .map_or(VERSION.into(), |tenant| tenant.version)
 }
 
 impl Contents {

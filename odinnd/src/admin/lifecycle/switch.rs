@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::state::StateDir;
 use odinn_proto::{GatewayRequest, StopRequest};
 use serde_json::Value;
 use tokio::process::Command;
@@ -13,8 +15,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::backup::{self, Care};
 use super::prefix::{CURRENT, Installed, PREVIOUS, Prefix};
 use super::{entry, formats, progress};
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::state::StateDir;
 
 /// For one command. A start may have to back up and migrate.
 const PATIENCE: Duration = Duration::from_secs(900);
@@ -37,9 +37,12 @@ impl Program<'_> {
             .stdin(Stdio::null())
             .kill_on_drop(true);
         let doing = format!("run {}", self.path.display());
-        let ran = tokio::time::timeout(PATIENCE, command.output()).await.context(&doing)?.context(&doing)?;
-        let [stdout, stderr] =
-            [ran.stdout, ran.stderr].map(|output| String::from_utf8_lossy(&output).trim().to_owned());
+        let ran = tokio::time::timeout(PATIENCE, command.output())
+            .await
+            .context(&doing)?
+            .context(&doing)?;
+        let [stdout, stderr] = [ran.stdout, ran.stderr]
+            .map(|output| String::from_utf8_lossy(&output).trim().to_owned());
         if ran.status.success() {
             return Ok(stdout);
         }
@@ -50,35 +53,50 @@ impl Program<'_> {
 
     /// Fails if it could not open the state.
     pub async fn accepts_state(&self) -> Result<()> {
-        let plan: Value = serde_json::from_str(&self.run(&["state", "migrate", "--dry-run"], "/").await?)
-            .context("read the plan of migration")?;
+        let plan: Value =
+            serde_json::from_str(&self.run(&["state", "migrate", "--dry-run"], "/").await?)
+                .context("read the plan of migration")?;
         let blocked = |reason| {
-            Error::conflict("nothing was changed, as that version cannot open the state").about(reason)
+            Error::conflict("nothing was changed, as that version cannot open the state")
+                .about(reason)
         };
         let hint = format!(
             "To go back, run `odinn stop`, then `{} restore` with the pre-update backup.",
             self.path.display()
         );
-        plan["blockingIncompatibilities"][0].as_str().map_or(Ok(()), |reason| Err(blocked(reason).hint(hint)))
+        plan["blockingIncompatibilities"][0]
+            .as_str()
+            .map_or(Ok(()), |reason| Err(blocked(reason).hint(hint)))
     }
 
     /// Leaves the daemon running, with its gateway open as before.
     async fn start(&self, gateway: Option<&GatewayRequest>) -> Result<()> {
-        let Some(GatewayRequest { port, workspace, fallback_workspace }) = gateway else {
+        let Some(GatewayRequest {
+            port,
+            workspace,
+            fallback_workspace,
+        }) = gateway
+        else {
             return self.run(&["init"], "/").await.map(drop);
         };
         let flags = [
             port.map(|port| format!("--port={port}")),
-            workspace.as_ref().map(|folder| format!("--workspace={folder}")),
+            workspace
+                .as_ref()
+                .map(|folder| format!("--workspace={folder}")),
         ];
-        let words: Vec<String> =
-            ["start".into(), "--no-open".into()].into_iter().chain(flags.into_iter().flatten()).collect();
-        self.run(&words, fallback_workspace.as_deref().unwrap_or("/")).await.map(drop)
+        let words: Vec<String> = ["start".into(), "--no-open".into()]
+            .into_iter()
+            .chain(flags.into_iter().flatten())
+            .collect();
+        self.run(&words, fallback_workspace.as_deref().unwrap_or("/"))
+            .await
+            .map(drop)
     }
 
     pub async fn check_health(&self, version: &Installed) -> Result<()> {
-        let report: Value =
-            serde_json::from_str(&self.run(&["doctor"], "/").await?).context("read the health report")?;
+        let report: Value = serde_json::from_str(&self.run(&["doctor"], "/").await?)
+            .context("read the health report")?;
         if report["version"] != version.version.to_string() {
             return Err(Error::conflict(format!(
                 "the daemon that started is version {}; the service may run another copy",
@@ -96,13 +114,18 @@ pub async fn stop_daemon(state: &StateDir) -> Result<Option<Option<GatewayReques
 
 /// `for_restart` leaves one running whose configuration would not let it start again.
 async fn stop(state: &StateDir, for_restart: bool) -> Result<Option<Option<GatewayRequest>>> {
-    let Some(daemon) = odinn_proto::connect(state.paths()).await.context("reach the daemon")? else {
+    let Some(daemon) = odinn_proto::connect(state.paths())
+        .await
+        .context("reach the daemon")?
+    else {
         return Ok(None);
     };
     progress("Stopping the daemon");
     let stopping = daemon.control().stop(StopRequest { for_restart }).await;
     let stopping = stopping.map_err(|refusal| {
-        Error::conflict("nothing was changed").about(refusal.message()).hint("Run `odinn doctor`.")
+        Error::conflict("nothing was changed")
+            .about(refusal.message())
+            .hint("Run `odinn doctor`.")
     })?;
     let ended = async {
         while state.try_lock()?.is_none() {
@@ -110,7 +133,9 @@ async fn stop(state: &StateDir, for_restart: bool) -> Result<Option<Option<Gatew
         }
         Ok(Some(stopping.into_inner().gateway))
     };
-    tokio::time::timeout(STOPPING, ended).await.context("stop the daemon")?
+    tokio::time::timeout(STOPPING, ended)
+        .await
+        .context("stop the daemon")?
 }
 
 /// Makes `new` current, and the current one previous. Gives the backup that it made first.
@@ -121,23 +146,39 @@ pub async fn switch(
     occasion: &str,
 ) -> Result<Option<PathBuf>> {
     let (current, previous) = (prefix.installed(CURRENT), prefix.installed(PREVIOUS));
-    let beside =
-        || std::env::current_exe().map(|own| own.with_file_name("odinn")).context("find this program");
-    let old =
-        Program { path: current.as_ref().map_or_else(beside, |current| Ok(prefix.program(current)))?, state };
-    let (ran, formats) = (stop(state, true).await?, formats::stored_versions(state).await.ok());
+    let beside = || {
+        std::env::current_exe()
+            .map(|own| own.with_file_name("odinn"))
+            .context("find this program")
+    };
+    let old = Program {
+        path: current
+            .as_ref()
+            .map_or_else(beside, |current| Ok(prefix.program(current)))?,
+        state,
+    };
+    let (ran, formats) = (
+        stop(state, true).await?,
+        formats::stored_versions(state).await.ok(),
+    );
     let mut backup = None;
     let going = async {
         if state.database().exists() {
             let _turn = entry::enter(state).await?;
-            backup =
-                Some(backup::take(state, backup::place(state, occasion), Care::Checked).await?.destination);
+            backup = Some(
+                backup::take(state, backup::place(state, occasion), Care::Checked)
+                    .await?
+                    .destination,
+            );
         }
         prefix.point(CURRENT, Some(new))?;
         prefix.point(PREVIOUS, current.as_ref())?;
         prefix.add_launchers()?;
         progress(format_args!("Checking version {}", new.version));
-        let program = Program { path: prefix.program(new), state };
+        let program = Program {
+            path: prefix.program(new),
+            state,
+        };
         // Some command may have started the old one again meanwhile.
         stop_daemon(state).await?;
         program.start(ran.as_ref().and_then(Option::as_ref)).await?;
@@ -164,19 +205,33 @@ pub async fn switch(
         if let Some(backup) = backup.as_deref().filter(|_| formats.is_some())
             && formats::stored_versions(state).await.ok() != formats
         {
-            old.run(&[Path::new("restore"), Path::new("--confirm"), Path::new("--input"), backup], "/")
-                .await?;
+            old.run(
+                &[
+                    Path::new("restore"),
+                    Path::new("--confirm"),
+                    Path::new("--input"),
+                    backup,
+                ],
+                "/",
+            )
+            .await?;
         }
         if let Some(gateway) = &ran {
             old.start(gateway.as_ref()).await?;
         }
-        if current.is_some() { prefix.sweep() } else { prefix.empty().map(drop) }
+        if current.is_some() {
+            prefix.sweep()
+        } else {
+            prefix.empty().map(drop)
+        }
     };
     let undone = format!("the switch to version {} was undone", new.version);
     Err(match returning.await {
-        Ok(()) => cause.within(undone).hint("The version that you had is in place. See `odinn logs`."),
-        Err(stuck) => {
-            cause.within(undone).hint(format!("Going back did not finish: {stuck}. Run `odinn doctor`."))
-        }
+        Ok(()) => cause
+            .within(undone)
+            .hint("The version that you had is in place. See `odinn logs`."),
+        Err(stuck) => cause.within(undone).hint(format!(
+            "Going back did not finish: {stuck}. Run `odinn doctor`."
+        )),
     })
 }

@@ -3,13 +3,13 @@
 use std::fs;
 use std::path::PathBuf;
 
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::state::{self, StateDir};
 use serde_json::{Value, json};
 
 use super::prefix::Prefix;
 use super::switch::stop_daemon;
 use super::{draft, entry, migration, progress};
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::state::{self, StateDir};
 
 const OWN_NAMES: [&str; 17] = [
     "config.json",
@@ -31,10 +31,15 @@ const OWN_NAMES: [&str; 17] = [
     migration::LAST_MIGRATION,
 ];
 
-pub async fn uninstall(state: &StateDir, prefix: Option<PathBuf>, remove_state: bool) -> Result<Value> {
+pub async fn uninstall(
+    state: &StateDir,
+    prefix: Option<PathBuf>,
+    remove_state: bool,
+) -> Result<Value> {
     let prefix = Prefix::inspect(prefix)?;
     if remove_state
-        && (state.root().is_symlink() || !state.database().is_file() && !state.audit_keys().is_file())
+        && (state.root().is_symlink()
+            || !state.database().is_file() && !state.audit_keys().is_file())
     {
         let refusal = Error::invalid(format!(
             "nothing was removed, as {} is a link or holds no state of Odinn's",
@@ -43,10 +48,11 @@ pub async fn uninstall(state: &StateDir, prefix: Option<PathBuf>, remove_state: 
         return Err(refusal.hint("Name the state's own folder with --state."));
     }
     let _lock = prefix.path().exists().then(|| prefix.lock()).transpose()?;
-    let runs_from_prefix = state
-        .paths()
-        .tenant()
-        .is_some_and(|tenant| tenant.program.starts_with(state::real_path(&prefix.versions())));
+    let runs_from_prefix = state.paths().tenant().is_some_and(|tenant| {
+        tenant
+            .program
+            .starts_with(state::real_path(&prefix.versions()))
+    });
     if remove_state || runs_from_prefix {
         stop_daemon(state).await?;
     }
@@ -65,18 +71,35 @@ fn erase(state: &StateDir) -> Result<()> {
     let _lock = state.try_lock()?.ok_or_else(|| {
         Error::conflict("a daemon has started again, so the state was kept").hint("Try again.")
     })?;
-    for entry in fs::read_dir(state.root()).context("read the state folder")?.flatten() {
-        let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
-        if OWN_NAMES.contains(&&*name) || name == entry::DECIDED || name.starts_with(draft::PREFIX) {
-            let removal = if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+    for entry in fs::read_dir(state.root())
+        .context("read the state folder")?
+        .flatten()
+    {
+        let (name, path) = (
+            entry.file_name().to_string_lossy().into_owned(),
+            entry.path(),
+        );
+        if OWN_NAMES.contains(&&*name) || name == entry::DECIDED || name.starts_with(draft::PREFIX)
+        {
+            let removal = if path.is_dir() {
+                fs::remove_dir_all(&path)
+            } else {
+                fs::remove_file(&path)
+            };
             removal.context(format_args!("remove {}", path.display()))?;
         }
     }
     if fs::remove_dir(state.root()).is_err() {
-        progress(format_args!("Files that are not Odinn's were left in {}.", state.root().display()));
+        progress(format_args!(
+            "Files that are not Odinn's were left in {}.",
+            state.root().display()
+        ));
     }
     if state.backups().exists() {
-        progress(format_args!("The backups in {} were kept.", state.backups().display()));
+        progress(format_args!(
+            "The backups in {} were kept.",
+            state.backups().display()
+        ));
     }
     Ok(())
 }

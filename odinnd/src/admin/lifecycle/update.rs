@@ -3,6 +3,10 @@
 use std::fs;
 use std::path::PathBuf;
 
+use odinn_core::audit::EventType;
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::json;
+use odinn_core::state::StateDir;
 use odinn_proto::{COMMIT, VERSION};
 use semver::Version;
 use serde_json::{Value, json};
@@ -12,10 +16,6 @@ use super::prefix::{CURRENT, Installed, PREVIOUS, Prefix, RECEIPT};
 use super::release::{Release, Source, untrusted};
 use super::switch::{Program, stop_daemon, switch};
 use super::{archive, formats, note, progress};
-use odinn_core::audit::EventType;
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::json;
-use odinn_core::state::StateDir;
 
 /// What the prefix runs, or else this program.
 fn current(prefix: &Prefix) -> Result<Installed> {
@@ -28,16 +28,28 @@ fn current(prefix: &Prefix) -> Result<Installed> {
 }
 
 pub async fn check(state: &StateDir, prefix: Option<PathBuf>, source: Source) -> Result<Value> {
-    let (current, release) = (current(&Prefix::inspect(prefix)?)?, Release::find(state, source).await?);
+    let (current, release) = (
+        current(&Prefix::inspect(prefix)?)?,
+        Release::find(state, source).await?,
+    );
     let manifest = &release.manifest;
-    let (migrates, blocking) = match (formats::stored_versions(state).await, &manifest.state_schemas) {
+    let (migrates, blocking) = match (
+        formats::stored_versions(state).await,
+        &manifest.state_schemas,
+    ) {
         (Ok(stored), Some(target)) => {
             let migrates = target
                 .iter()
                 .any(|(surface, target)| stored.get(surface).is_some_and(|stored| stored < target));
-            (migrates, formats::too_new(&stored, target, &manifest.version.to_string()))
+            (
+                migrates,
+                formats::too_new(&stored, target, &manifest.version.to_string()),
+            )
         }
-        (stored, _) => (false, Vec::from_iter(stored.err().map(|error| error.to_string()))),
+        (stored, _) => (
+            false,
+            Vec::from_iter(stored.err().map(|error| error.to_string())),
+        ),
     };
     let reads_target = manifest
         .minimum_application_version_for_target_state
@@ -59,27 +71,41 @@ pub async fn update(
     source: Source,
     installs: bool,
 ) -> Result<Value> {
-    let (prefix, release) = (Prefix::inspect(prefix)?, Release::find(state, source).await?);
+    let (prefix, release) = (
+        Prefix::inspect(prefix)?,
+        Release::find(state, source).await?,
+    );
     let (old, version) = (prefix.installed(CURRENT), &release.manifest.version);
     let (is_first, now) = (installs && old.is_none(), current(&prefix)?.version);
     if !is_first && version.cmp_precedence(&now).is_le() {
-        return Err(Error::conflict(format!("version {version} is not newer than {now}"))
-            .hint("There is nothing to do."));
+        return Err(
+            Error::conflict(format!("version {version} is not newer than {now}"))
+                .hint("There is nothing to do."),
+        );
     }
     let was_there = prefix.path().exists();
     let _lock = prefix.lock()?;
-    let new = stage(&prefix, state, &release, is_first).await.inspect_err(|_| {
-        [prefix.versions()]
-            .into_iter()
-            .chain((!was_there).then(|| prefix.path().into()))
-            .for_each(|made| drop(fs::remove_dir(made)));
-    })?;
+    let new = stage(&prefix, state, &release, is_first)
+        .await
+        .inspect_err(|_| {
+            [prefix.versions()]
+                .into_iter()
+                .chain((!was_there).then(|| prefix.path().into()))
+                .for_each(|made| drop(fs::remove_dir(made)));
+        })?;
     let mut backup = None;
     if is_first {
-        prefix.point(CURRENT, Some(&new)).and_then(|()| prefix.add_launchers())?;
+        prefix
+            .point(CURRENT, Some(&new))
+            .and_then(|()| prefix.add_launchers())?;
     } else {
         backup = switch(&prefix, state, &new, "pre-update").await?;
-        note(state, EventType::Updated, json!({"from": now, "to": new.version, "commit": new.commit})).await;
+        note(
+            state,
+            EventType::Updated,
+            json!({"from": now, "to": new.version, "commit": new.commit}),
+        )
+        .await;
     }
     Ok(json!({
         "ok": true, "operation": if is_first { "install" } else { "update" }, "version": new.version, "commit": new.commit,
@@ -89,17 +115,32 @@ pub async fn update(
 }
 
 /// Puts a release among the versions, once it has passed every check that can be made beforehand.
-async fn stage(prefix: &Prefix, state: &StateDir, release: &Release, is_first: bool) -> Result<Installed> {
-    let (draft, version) = (Draft::within(&prefix.versions())?, release.manifest.version.clone());
+async fn stage(
+    prefix: &Prefix,
+    state: &StateDir,
+    release: &Release,
+    is_first: bool,
+) -> Result<Installed> {
+    let (draft, version) = (
+        Draft::within(&prefix.versions())?,
+        release.manifest.version.clone(),
+    );
     let digest = release.download(&draft.scratch()).await?;
     progress("Unpacking");
-    archive::unpack(&draft.scratch(), &format!("odinn-v{version}"), &draft.path())?;
+    archive::unpack(
+        &draft.scratch(),
+        &format!("odinn-v{version}"),
+        &draft.path(),
+    )?;
     let new = Installed {
         id: format!("{version}-{}", &digest[..12]),
         version,
         commit: release.manifest.commit.clone(),
     };
-    let program = Program { path: draft.path().join("bin/odinn"), state };
+    let program = Program {
+        path: draft.path().join("bin/odinn"),
+        state,
+    };
     let reported = program
         .run(&["--version"], "/")
         .await
@@ -109,7 +150,10 @@ async fn stage(prefix: &Prefix, state: &StateDir, release: &Release, is_first: b
     }
     if is_first {
         let scratch = Draft::within(&prefix.versions())?;
-        let trial = Program { state: &StateDir::named(scratch.path())?, ..program };
+        let trial = Program {
+            state: &StateDir::named(scratch.path())?,
+            ..program
+        };
         let health = trial.check_health(&new).await;
         stop_daemon(trial.state).await.and(health)?;
     } else {
@@ -131,13 +175,23 @@ pub async fn rollback(state: &StateDir, prefix: Option<PathBuf>) -> Result<Value
         .zip(prefix.installed(PREVIOUS))
         .filter(|(current, previous)| current != previous);
     let (old, new) = pair.ok_or_else(|| {
-        Error::conflict("there is no previous version").hint("One is kept from the first update on.")
+        Error::conflict("there is no previous version")
+            .hint("One is kept from the first update on.")
     })?;
     let _lock = prefix.lock()?;
-    Program { path: prefix.program(&new), state }.accepts_state().await?;
+    Program {
+        path: prefix.program(&new),
+        state,
+    }
+    .accepts_state()
+    .await?;
     switch(&prefix, state, &new, "pre-rollback").await?;
-    note(state, EventType::RolledBack, json!({"from": old.version, "to": new.version, "commit": new.commit}))
-        .await;
+    note(
+        state,
+        EventType::RolledBack,
+        json!({"from": old.version, "to": new.version, "commit": new.commit}),
+    )
+    .await;
     Ok(
         json!({"ok": true, "operation": "rollback", "version": new.version, "commit": new.commit, "versionId": new.id, "previousVersionId": old.id}),
     )

@@ -1,12 +1,12 @@
 //! How each channel is doing.
 
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_domains::channels::board::{ChannelState, Standing};
+use odinn_domains::channels::config::{ChannelConfig, ChannelConfigs};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use odinn_domains::channels::board::{ChannelState, Standing};
-use odinn_domains::channels::config::{ChannelConfig, ChannelConfigs};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
 use crate::services::Services;
 
 #[derive(Serialize, JsonSchema)]
@@ -51,7 +51,12 @@ impl ChannelList {
     /// Why a listed group may not be heard.
     pub async fn group_problems(services: &Services) -> Result<Vec<Error>> {
         let (settings, mut problems) = (services.config.settings(), Vec::new());
-        for config in settings.get::<ChannelConfigs>().0.iter().filter(|config| config.enabled) {
+        for config in settings
+            .get::<ChannelConfigs>()
+            .0
+            .iter()
+            .filter(|config| config.enabled)
+        {
             let name = &config.name;
             if config.lists_a_group() && services.channels.standing(name).has_privacy_mode {
                 let cause = format!(
@@ -64,10 +69,15 @@ impl ChannelList {
             let moves = sqlx::query_as::<_, (i64, i64)>(
                 "SELECT old_chat, new_chat FROM channel_moves WHERE channel = ?",
             );
-            for (old, new) in moves.bind(name).fetch_all(&services.executor.readers).await? {
+            for (old, new) in moves
+                .bind(name)
+                .fetch_all(&services.executor.readers)
+                .await?
+            {
                 if config.allows(old) && !config.allows(new) {
-                    let cause =
-                        format!("the group {old} of the channel {name} is now {new}, which gets nothing");
+                    let cause = format!(
+                        "the group {old} of the channel {name} is now {new}, which gets nothing"
+                    );
                     let consent = format!(
                         "If it is the same group to you, add telegram:{new} to channels.{name}.allowlist."
                     );
@@ -80,11 +90,20 @@ impl ChannelList {
 
     pub fn of(services: &Services) -> Self {
         let report = |config: &ChannelConfig| {
-            let Standing { state, error, connected_at, last_event_at, reconnect_attempts, .. } =
-                match config.enabled {
-                    true => services.channels.standing(&config.name),
-                    false => Standing { state: ChannelState::Stopped, ..Standing::default() },
-                };
+            let Standing {
+                state,
+                error,
+                connected_at,
+                last_event_at,
+                reconnect_attempts,
+                ..
+            } = match config.enabled {
+                true => services.channels.standing(&config.name),
+                false => Standing {
+                    state: ChannelState::Stopped,
+                    ..Standing::default()
+                },
+            };
             ChannelReport {
                 name: config.name.clone(),
                 r#type: config.r#type.clone(),
@@ -94,7 +113,10 @@ impl ChannelList {
                 credential_configured: !config.token_env.is_empty(),
                 credential_present: services.secrets.value(&config.token_env).is_some(),
                 allowlist_entries: config.allowlist.len(),
-                capabilities: Abilities { chat_types: ["direct", "group", "thread"], approval_buttons: true },
+                capabilities: Abilities {
+                    chat_types: ["direct", "group", "thread"],
+                    approval_buttons: true,
+                },
                 error: error
                     .as_ref()
                     .map(|error| services.secrets.redactor().describe(error))
@@ -107,7 +129,14 @@ impl ChannelList {
         };
         Self {
             ok: true,
-            channels: services.config.settings().get::<ChannelConfigs>().0.iter().map(report).collect(),
+            channels: services
+                .config
+                .settings()
+                .get::<ChannelConfigs>()
+                .0
+                .iter()
+                .map(report)
+                .collect(),
         }
     }
 }

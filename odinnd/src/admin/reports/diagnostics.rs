@@ -1,25 +1,25 @@
 use std::env::consts::OS;
 use std::path::PathBuf;
 
+use odinn_core::audit::Health;
+use odinn_core::config::Snapshot;
+use odinn_core::error::{Error, Result};
+use odinn_core::secrets::Redactor;
+use odinn_core::state::{self, StateDir};
+use odinn_domains::experimental::Experimental;
+use odinn_domains::files::git;
+use odinn_domains::models::spending::Caps;
+use odinn_domains::models::{ProviderMode, Providers};
+use odinn_domains::outside;
+use odinn_domains::sandbox;
+use odinn_engine::cron::PausedSchedule;
+use odinn_engine::gate::Policy;
+use odinn_engine::jobs::JobCounts;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{ChannelList, ChannelReport, SandboxStatus, VERSION};
-use odinn_core::audit::Health;
-use odinn_core::config::Snapshot;
-use odinn_engine::cron::PausedSchedule;
-use odinn_core::error::{Error, Result};
-use odinn_domains::experimental::Experimental;
-use odinn_engine::gate::Policy;
-use odinn_domains::outside;
-use odinn_engine::jobs::JobCounts;
-use odinn_domains::models::{ProviderMode, Providers};
-use odinn_core::secrets::Redactor;
 use crate::services::Services;
-use odinn_domains::models::spending::Caps;
-use odinn_core::state::{self, StateDir};
-use odinn_domains::files::git;
-use odinn_domains::sandbox;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Diagnostics {
@@ -94,11 +94,17 @@ impl Diagnostics {
         let config = services.config.current();
         let audit = services.audit.health().await?;
         let site = services.executor.site(config.settings.get(), None);
-        let git = site.work(|workspace| Ok(git::Diagnostic::of(Some(workspace)))).await;
+        let git = site
+            .work(|workspace| Ok(git::Diagnostic::of(Some(workspace))))
+            .await;
 
         let mut findings = Vec::from_iter(audit_finding(&audit));
         // Until the gateway opens, no run uses the assigned workspace.
-        let workspace_problem = git.as_ref().err().filter(|_| services.opened_with.get().is_some()).cloned();
+        let workspace_problem = git
+            .as_ref()
+            .err()
+            .filter(|_| services.opened_with.get().is_some())
+            .cloned();
         let problems = [
             config.problem.clone(),
             services.secrets.env_problem(),
@@ -123,7 +129,12 @@ impl Diagnostics {
                 )
             },
         ));
-        let authorities = services.executor.outbound.network().ca_file().map(|file| file.certificates());
+        let authorities = services
+            .executor
+            .outbound
+            .network()
+            .ca_file()
+            .map(|file| file.certificates());
         findings.extend(
             authorities
                 .and_then(Result::err)
@@ -132,28 +143,44 @@ impl Diagnostics {
         let integrations =
             outside::Health::of(&services.world, config.settings.get(), &services.secrets);
         findings.extend(
-            integrations.problems.iter().map(|problem| Finding::of(problem, &services.secrets.redactor())),
+            integrations
+                .problems
+                .iter()
+                .map(|problem| Finding::of(problem, &services.secrets.redactor())),
         );
         let group_problems = ChannelList::group_problems(services).await?;
         let channels = ChannelList::of(services).channels;
         let troubles = channels.iter().filter_map(|channel| {
-            Some(channel.problem.clone()?.within(format_args!("the channel {}", channel.name)))
+            Some(
+                channel
+                    .problem
+                    .clone()?
+                    .within(format_args!("the channel {}", channel.name)),
+            )
         });
         let troubles = troubles.chain(group_problems);
-        findings.extend(troubles.map(|problem| Finding::of(&problem, &services.secrets.redactor())));
+        findings
+            .extend(troubles.map(|problem| Finding::of(&problem, &services.secrets.redactor())));
         let jobs = services.jobs.counts().await?;
         if let [latest, ..] = services.jobs.for_review().await?.as_slice() {
-            let fix =
-                "`odinn tasks --status needs-review` lists it all. Check each, then run `odinn job resolve`.";
-            findings.push(Finding::new(format!("there is work that needs review, such as {latest}"), fix));
+            let fix = "`odinn tasks --status needs-review` lists it all. Check each, then run `odinn job resolve`.";
+            findings.push(Finding::new(
+                format!("there is work that needs review, such as {latest}"),
+                fix,
+            ));
         }
         let sandbox = SandboxStatus::of(services).await?;
         // Nothing is missing for someone who has not begun to set it up.
         if sandbox.allowed || sandbox.image.is_some() || sandbox.health.recovery.quarantined {
             findings.extend(sandbox.missing);
         }
-        let ids: Vec<_> =
-            services.executor.pending_approvals().await?.into_iter().map(|approval| approval.id).collect();
+        let ids: Vec<_> = services
+            .executor
+            .pending_approvals()
+            .await?
+            .into_iter()
+            .map(|approval| approval.id)
+            .collect();
         let state = StateHealth::of(&services.state, &mut findings);
         Ok(Self {
             ok: audit.valid,
@@ -170,7 +197,10 @@ impl Diagnostics {
             experimental: *config.settings.get(),
             channels,
             audit,
-            approvals: Approvals { pending: ids.len(), ids },
+            approvals: Approvals {
+                pending: ids.len(),
+                ids,
+            },
             jobs,
             sandbox: sandbox.health,
             integrations,
@@ -183,7 +213,12 @@ impl Diagnostics {
 impl Postmortem {
     pub fn of(state: &StateDir, mut findings: Vec<Finding>) -> Self {
         let state = StateHealth::of(state, &mut findings);
-        Self { ok: false, program: Program::this("doctor"), findings, state }
+        Self {
+            ok: false,
+            program: Program::this("doctor"),
+            findings,
+            state,
+        }
     }
 }
 
@@ -210,12 +245,19 @@ fn config_findings(services: &Services, config: &Snapshot) -> Vec<Finding> {
             "Run `odinn restart`.",
         ));
     }
-    findings.extend(config.saved.document.keys().filter(|key| !services.config.knows(key)).map(|key| {
-        Finding::new(
-            format!("the setting `{key}` has no effect"),
-            "Correct its name in config.json, or remove it.",
-        )
-    }));
+    findings.extend(
+        config
+            .saved
+            .document
+            .keys()
+            .filter(|key| !services.config.knows(key))
+            .map(|key| {
+                Finding::new(
+                    format!("the setting `{key}` has no effect"),
+                    "Correct its name in config.json, or remove it.",
+                )
+            }),
+    );
     findings.extend(policy.unknown_denied_tools().map(|name| {
         Finding::new(
             format!("policy.deniedTools lists {name}, which is no tool"),
@@ -223,7 +265,8 @@ fn config_findings(services: &Services, config: &Snapshot) -> Vec<Finding> {
         )
     }));
     findings.extend(policy.migration().legacy_capabilities.iter().map(|name| {
-        let fix = "Grant each of its tools with `odinn config capability grant --tool`, then revoke it.";
+        let fix =
+            "Grant each of its tools with `odinn config capability grant --tool`, then revoke it.";
         Finding::new(format!("{name} is a legacy grant"), fix)
     }));
     findings
@@ -231,18 +274,27 @@ fn config_findings(services: &Services, config: &Snapshot) -> Vec<Finding> {
 
 fn model_findings(services: &Services, config: &Snapshot) -> Vec<Finding> {
     let providers = config.settings.get::<Providers>();
-    let keyless = providers.0.iter().filter_map(|provider| provider.key(&services.secrets).err());
+    let keyless = providers
+        .0
+        .iter()
+        .filter_map(|provider| provider.key(&services.secrets).err());
     let has_cap = config.settings.get::<Caps>().daily_usd.is_some();
     let uncapped = providers.models().filter(|model| has_cap && model.has_unknown_cost()).map(|model| {
         let fix = "Give it one with `odinn config provider add --price`, or set spending.dailyTokens.";
         Finding::new(format!("spending.dailyUsd does not count {model}, which has no price"), fix)
     });
-    keyless.map(|problem| Finding::of(&problem, &services.secrets.redactor())).chain(uncapped).collect()
+    keyless
+        .map(|problem| Finding::of(&problem, &services.secrets.redactor()))
+        .chain(uncapped)
+        .collect()
 }
 
 impl Finding {
     fn new(problem: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { problem: problem.into(), fix: fix.into() }
+        Self {
+            problem: problem.into(),
+            fix: fix.into(),
+        }
     }
 
     pub fn of(error: &Error, redactor: &Redactor) -> Self {
@@ -253,17 +305,37 @@ impl Finding {
 impl Program {
     fn this(command: &'static str) -> Self {
         let (commit, arch) = (odinn_proto::COMMIT, odinn_proto::architecture());
-        Self { command, version: VERSION, commit, platform: Platform { os: OS, arch } }
+        Self {
+            command,
+            version: VERSION,
+            commit,
+            platform: Platform { os: OS, arch },
+        }
     }
 }
 
 impl StateHealth {
     fn of(state: &StateDir, findings: &mut Vec<Finding>) -> Self {
-        let private = [state.root().into(), state.token(), state.env(), state.audit_keys(), state.database()];
-        let open: Vec<PathBuf> = private.into_iter().filter(|path| !state::is_owner_only(path)).collect();
+        let private = [
+            state.root().into(),
+            state.token(),
+            state.env(),
+            state.audit_keys(),
+            state.database(),
+        ];
+        let open: Vec<PathBuf> = private
+            .into_iter()
+            .filter(|path| !state::is_owner_only(path))
+            .collect();
         findings.extend(open.iter().map(|path| {
-            Finding::new(format!("{} is open to other users", path.display()), "Run `chmod go-rwx` on it.")
+            Finding::new(
+                format!("{} is open to other users", path.display()),
+                "Run `chmod go-rwx` on it.",
+            )
         }));
-        Self { owner_only: open.is_empty(), secrets_excluded_from_diagnostics: true }
+        Self {
+            owner_only: open.is_empty(),
+            secrets_excluded_from_diagnostics: true,
+        }
     }
 }

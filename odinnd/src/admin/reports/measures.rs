@@ -1,11 +1,12 @@
 //! The numbers that are worth watching. Each is a gauge, since pruning the audit lowers even the totals.
 
-use super::{ChannelList, VERSION};
-use odinn_domains::channels::board::ChannelState;
 use odinn_core::error::Result;
-use crate::services::Services;
-use odinn_domains::models::spending;
 use odinn_core::store;
+use odinn_domains::channels::board::ChannelState;
+use odinn_domains::models::spending;
+
+use super::{ChannelList, VERSION};
+use crate::services::Services;
 
 pub struct Measure {
     pub name: &'static str,
@@ -41,7 +42,12 @@ const STORED: [(&str, &str, &[&str], &str); 8] = [
 pub async fn measures(services: &Services) -> Result<Vec<Measure>> {
     let channels = ChannelList::of(services).channels.into_iter();
     let connected = channels
-        .map(|channel| (vec![channel.name], f64::from(channel.state == ChannelState::Connected)))
+        .map(|channel| {
+            (
+                vec![channel.name],
+                f64::from(channel.state == ChannelState::Connected),
+            )
+        })
         .collect();
     let mut all = vec![
         Measure {
@@ -65,7 +71,12 @@ pub async fn measures(services: &Services) -> Result<Vec<Measure>> {
             .bind(&today)
             .fetch_one(&services.executor.readers)
             .await?;
-        all.push(Measure { name, help, labels, samples: store::decode(rows)? });
+        all.push(Measure {
+            name,
+            help,
+            labels,
+            samples: store::decode(rows)?,
+        });
     }
     Ok(all)
 }

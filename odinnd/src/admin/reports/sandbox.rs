@@ -1,9 +1,9 @@
+use odinn_core::error::{Error, Result};
+use odinn_domains::sandbox::{Engine, Health, PinnedImage, SandboxSection};
+use odinn_engine::gate::Policy;
 use serde::Serialize;
 
 use super::Finding;
-use odinn_core::error::{Error, Result};
-use odinn_engine::gate::Policy;
-use odinn_domains::sandbox::{Engine, Health, PinnedImage, SandboxSection};
 use crate::services::Services;
 
 #[derive(Serialize)]
@@ -23,19 +23,28 @@ impl SandboxStatus {
     pub async fn of(services: &Services) -> Result<Self> {
         let settings = services.config.settings();
         let (policy, section) = (settings.get::<Policy>(), settings.get::<SandboxSection>());
-        let (health, redactor) = (services.sandbox.health(section).await?, services.secrets.redactor());
+        let (health, redactor) = (
+            services.sandbox.health(section).await?,
+            services.secrets.redactor(),
+        );
         let tool = services.executor.registry.get("process.exec")?.declaration;
         let refusal = policy
             .permits(tool)
             .err()
             .map(|denial| Error::invalid(denial.reason(tool.name)).hint(denial.next_action()));
-        let missing: Vec<_> =
-            health.problems.iter().chain(&refusal).map(|problem| Finding::of(problem, &redactor)).collect();
+        let missing: Vec<_> = health
+            .problems
+            .iter()
+            .chain(&refusal)
+            .map(|problem| Finding::of(problem, &redactor))
+            .collect();
         Ok(Self {
             ready: missing.is_empty(),
             allowed: refusal.is_none(),
             image: section.image().cloned(),
-            socket: Engine::find(section.socket()).ok().map(|engine| engine.socket.to_string_lossy().into()),
+            socket: Engine::find(section.socket())
+                .ok()
+                .map(|engine| engine.socket.to_string_lossy().into()),
             health,
             missing,
         })

@@ -1,14 +1,16 @@
+use odinn_core::config::Settings;
+use odinn_core::error::Result;
+use odinn_domains::experimental::{self, Experimental, Feature};
+use odinn_domains::models::{ModelList, ProviderEntry};
+use odinn_engine::cron::PausedSchedule;
+use odinn_engine::gate::{
+    Capabilities, Capability, CapabilityEntry, Migration, Policy, PolicySection, Security,
+};
+use odinn_engine::runs::approvals::PendingApproval;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{CORE_ADVANCED, ChannelList, ChannelReport, VERSION};
-use odinn_core::config::Settings;
-use odinn_engine::cron::PausedSchedule;
-use odinn_core::error::Result;
-use odinn_domains::experimental::{self, Experimental, Feature};
-use odinn_engine::gate::{Capabilities, Capability, CapabilityEntry, Migration, Policy, PolicySection, Security};
-use odinn_domains::models::{ModelList, ProviderEntry};
-use odinn_engine::runs::approvals::PendingApproval;
 use crate::services::Services;
 
 #[derive(Serialize, JsonSchema)]
@@ -72,7 +74,10 @@ struct ToolDetail {
 impl Status {
     pub async fn of(services: &Services) -> Result<Self> {
         let settings = services.config.settings();
-        Ok(Self { common: Common::of(services, &settings).await?, experimental: *settings.get() })
+        Ok(Self {
+            common: Common::of(services, &settings).await?,
+            experimental: *settings.get(),
+        })
     }
 }
 
@@ -84,7 +89,10 @@ impl OperatorStatus {
             gateway,
             channels: ChannelList::of(services).channels,
             policy: settings.get::<Policy>().filled_in(),
-            experimental: Flags { flags: *settings.get(), warning: experimental::WARNING },
+            experimental: Flags {
+                flags: *settings.get(),
+                warning: experimental::WARNING,
+            },
         })
     }
 }

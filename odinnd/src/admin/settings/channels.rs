@@ -1,11 +1,11 @@
 //! Adding, switching and removing channels.
 
-use serde_json::{Value, json};
-
-use super::{Editor, edit};
 use odinn_core::config::Snapshot;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::Object;
+use serde_json::{Value, json};
+
+use super::{Editor, edit};
 use crate::admin::reports::ChannelList;
 use crate::services::Services;
 
@@ -17,14 +17,26 @@ pub async fn change_channel(
     fields: Option<Object>,
 ) -> Result<ChannelList> {
     let change = move |_: &Snapshot, document: &mut Object| {
-        let absent = || Error::not_found("channel", &name).hint("`odinn config channel list` lists them.");
-        let channels =
-            document.entry("channels").or_insert_with(|| json!({})).as_object_mut().ok_or_else(absent)?;
-        let Some(fields) = fields else { return channels.shift_remove(&name).map(drop).ok_or_else(absent) };
+        let absent =
+            || Error::not_found("channel", &name).hint("`odinn config channel list` lists them.");
+        let channels = document
+            .entry("channels")
+            .or_insert_with(|| json!({}))
+            .as_object_mut()
+            .ok_or_else(absent)?;
+        let Some(fields) = fields else {
+            return channels.shift_remove(&name).map(drop).ok_or_else(absent);
+        };
         if fields.contains_key("type") {
-            channels.entry(&name).or_insert_with(|| json!({"enabled": false}));
+            channels
+                .entry(&name)
+                .or_insert_with(|| json!({"enabled": false}));
         }
-        channels.get_mut(&name).and_then(Value::as_object_mut).ok_or_else(absent)?.extend(fields);
+        channels
+            .get_mut(&name)
+            .and_then(Value::as_object_mut)
+            .ok_or_else(absent)?
+            .extend(fields);
         Ok(())
     };
     edit(services, editor, change).await?;

@@ -1,15 +1,15 @@
 //! Adding, enabling and removing integrations.
 
+use odinn_core::config::Snapshot;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Object;
+use odinn_domains::outside::Health;
+use odinn_engine::gate::{Capability, Policy};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::key::assign;
 use super::{Editor, edit};
-use odinn_core::config::Snapshot;
-use odinn_core::error::{Error, Result};
-use odinn_engine::gate::{Capability, Policy};
-use odinn_domains::outside::Health;
-use odinn_core::json::Object;
 use crate::services::Services;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -43,7 +43,8 @@ struct Traits {
 }
 
 const NODE_TOKEN: &str = "ODINN_REMOTE_NODE_TOKEN";
-const DESKTOP_CAPABILITIES: [Capability; 2] = [Capability::COMPUTER_READ, Capability::COMPUTER_MUTATE];
+const DESKTOP_CAPABILITIES: [Capability; 2] =
+    [Capability::COMPUTER_READ, Capability::COMPUTER_MUTATE];
 
 impl Integration {
     fn traits(self) -> Traits {
@@ -76,9 +77,13 @@ impl Integration {
                 &[],
                 "the daemon would listen on the network",
             ),
-            Self::Searxng => {
-                ("searxng", json!({}), &["url"], &[], "every web search would go to that server")
-            }
+            Self::Searxng => (
+                "searxng",
+                json!({}),
+                &["url"],
+                &[],
+                "every web search would go to that server",
+            ),
             Self::Computer => (
                 "computer",
                 json!({"backend": "macos-local", "nodeId": "local-macos", "displayId": "main"}),
@@ -87,7 +92,13 @@ impl Integration {
                 "tools could capture your screen and, with your approval, click and type",
             ),
         };
-        Traits { key, blank, needs, tools, impact }
+        Traits {
+            key,
+            blank,
+            needs,
+            tools,
+            impact,
+        }
     }
 }
 
@@ -95,13 +106,22 @@ impl Integration {
 pub(super) fn widenings(before: &Object, after: &Object) -> impl Iterator<Item = &'static str> {
     use Integration::{Computer, Github, MicrosoftGraph, NodeResponder, RemoteNode, Searxng};
     let is_on = |document: &Object, key: &str| {
-        document.get("integrations").is_some_and(|all| all[key]["enabled"] == true)
+        document
+            .get("integrations")
+            .is_some_and(|all| all[key]["enabled"] == true)
     };
-    [Github, MicrosoftGraph, RemoteNode, NodeResponder, Searxng, Computer]
-        .map(Integration::traits)
-        .into_iter()
-        .filter(move |one| is_on(after, one.key) && !is_on(before, one.key))
-        .map(|one| one.impact)
+    [
+        Github,
+        MicrosoftGraph,
+        RemoteNode,
+        NodeResponder,
+        Searxng,
+        Computer,
+    ]
+    .map(Integration::traits)
+    .into_iter()
+    .filter(move |one| is_on(after, one.key) && !is_on(before, one.key))
+    .map(|one| one.impact)
 }
 
 /// `fields` are those of the entry. For nodes, they are those of one node.
@@ -112,7 +132,9 @@ pub async fn change_integration(
     step: Step,
     fields: Object,
 ) -> Result<Value> {
-    let Traits { key, tools, impact, .. } = which.traits();
+    let Traits {
+        key, tools, impact, ..
+    } = which.traits();
     // Enabling also grants, even if the integration is on already.
     if step == Step::Enable && !editor.impact_confirmed {
         return Err(super::unconfirmed(impact));
@@ -125,12 +147,17 @@ pub async fn change_integration(
         .collect();
     let saved = edit(services, editor, move |before, document| {
         super::policy::refuse_stale(before)?;
-        assign(document, &format!("integrations.{key}"), entry(before, which, step, fields)?)?;
+        assign(
+            document,
+            &format!("integrations.{key}"),
+            entry(before, which, step, fields)?,
+        )?;
         let policy = before.settings.get::<Policy>();
         let grants = match (which, step) {
-            (Integration::Computer, _) => {
-                policy.with_general_grants(&DESKTOP_CAPABILITIES.map(Capability::id), step == Step::Enable)?
-            }
+            (Integration::Computer, _) => policy.with_general_grants(
+                &DESKTOP_CAPABILITIES.map(Capability::id),
+                step == Step::Enable,
+            )?,
             (_, Step::Enable) => policy
                 .scoped_grants_for(&tools)
                 .map(|grants| ("scopedCapabilities".into(), json!(grants)))
@@ -138,18 +165,28 @@ pub async fn change_integration(
                 .collect(),
             _ => Object::new(),
         };
-        grants.into_iter().try_for_each(|(key, value)| assign(document, &format!("policy.{key}"), value))
+        grants
+            .into_iter()
+            .try_for_each(|(key, value)| assign(document, &format!("policy.{key}"), value))
     });
     let saved = saved.await?;
     let mut reply = describe_integrations(services, Some(which));
-    (reply["ok"], reply["restartRequired"]) = (true.into(), services.needs_restart(&saved.settings).into());
+    (reply["ok"], reply["restartRequired"]) =
+        (true.into(), services.needs_restart(&saved.settings).into());
     Ok(reply)
 }
 
 /// Null if it is to go.
 fn entry(config: &Snapshot, which: Integration, step: Step, fields: Object) -> Result<Value> {
-    let Traits { key, blank, needs, .. } = which.traits();
-    let present = config.saved.document.get("integrations").and_then(|all| all.get(key)).cloned();
+    let Traits {
+        key, blank, needs, ..
+    } = which.traits();
+    let present = config
+        .saved
+        .document
+        .get("integrations")
+        .and_then(|all| all.get(key))
+        .cloned();
     let unknown = || {
         Error::invalid("that integration has not been added")
             .hint("Add it with `odinn config integration add`.")
@@ -160,21 +197,33 @@ fn entry(config: &Snapshot, which: Integration, step: Step, fields: Object) -> R
     let enabled = step == Step::Enable || step != Step::Disable && entry["enabled"] == true;
     entry["enabled"] = enabled.into();
     if which != Integration::RemoteNode {
-        fields.into_iter().for_each(|(name, value)| entry[name] = value);
-        let lacking = needs.iter().find(|field| step == Step::Add && entry[field].is_null());
+        fields
+            .into_iter()
+            .for_each(|(name, value)| entry[name] = value);
+        let lacking = needs
+            .iter()
+            .find(|field| step == Step::Add && entry[field].is_null());
         return match lacking {
             Some(field) => Err(Error::invalid_field(field, "this integration needs it")
                 .hint("`odinn help config integration add` lists the flags.")),
-            None => Ok(if step == Step::Remove { Value::Null } else { entry }),
+            None => Ok(if step == Step::Remove {
+                Value::Null
+            } else {
+                entry
+            }),
         };
     }
     let mut nodes = entry["nodes"].as_array().cloned().unwrap_or_default();
-    let place = nodes.iter().position(|node| Some(&node["nodeId"]) == fields.get("nodeId"));
+    let place = nodes
+        .iter()
+        .position(|node| Some(&node["nodeId"]) == fields.get("nodeId"));
     match (step, place) {
         (Step::Add, _) => {
             let place = place.unwrap_or(nodes.len());
             nodes.resize(nodes.len().max(place + 1), json!({"tokenEnv": NODE_TOKEN}));
-            fields.into_iter().for_each(|(name, value)| nodes[place][name] = value);
+            fields
+                .into_iter()
+                .for_each(|(name, value)| nodes[place][name] = value);
         }
         (Step::Remove, Some(place)) => drop(nodes.remove(place)),
         (Step::Remove, None) if fields.is_empty() => nodes.clear(),
@@ -191,7 +240,12 @@ fn entry(config: &Snapshot, which: Integration, step: Step, fields: Object) -> R
 /// As they are saved. The desktop also says whether it would work.
 pub fn describe_integrations(services: &Services, which: Option<Integration>) -> Value {
     let config = services.config.current();
-    let saved = config.saved.document.get("integrations").cloned().unwrap_or_else(|| json!({}));
+    let saved = config
+        .saved
+        .document
+        .get("integrations")
+        .cloned()
+        .unwrap_or_else(|| json!({}));
     match which {
         Some(Integration::Computer) => {
             let health = Health::of(&services.world, config.settings.get(), &services.secrets);

@@ -11,6 +11,12 @@ mod sandbox;
 
 use std::sync::Arc;
 
+use odinn_core::audit::{Event, EventType};
+use odinn_core::config::{Edit, Snapshot};
+use odinn_core::digest;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Object;
+use odinn_engine::gate::Policy;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -26,12 +32,6 @@ pub use self::providers::{
     ProviderChange, Trial, remove_provider, set_default_model, set_model_settings, set_secret,
 };
 pub use self::sandbox::{enable_sandbox, pin_image};
-use odinn_core::audit::{Event, EventType};
-use odinn_core::config::{Edit, Snapshot};
-use odinn_core::digest;
-use odinn_core::error::{Error, Result};
-use odinn_engine::gate::Policy;
-use odinn_core::json::Object;
 use crate::services::Services;
 
 const MAX_RECORDED_KEYS: usize = 100;
@@ -75,12 +75,17 @@ impl SavedConfig {
 
 pub async fn replace(services: &Services, editor: Editor, new: Replacement) -> Result<SavedConfig> {
     if !digest::is_bare(&new.fingerprint) {
-        return Err(Error::invalid_field("fingerprint", "expected the 64 hex digits that GET /config gives"));
+        return Err(Error::invalid_field(
+            "fingerprint",
+            "expected the 64 hex digits that GET /config gives",
+        ));
     }
     let saved = edit(services, editor, move |before, document| {
         if before.saved.fingerprint != new.fingerprint {
-            return Err(Error::conflict("the configuration has changed since it was read")
-                .hint("Read it again, and apply the change to that."));
+            return Err(
+                Error::conflict("the configuration has changed since it was read")
+                    .hint("Read it again, and apply the change to that."),
+            );
         }
         *document = new.config;
         Ok(())
@@ -94,32 +99,55 @@ async fn edit(
     editor: Editor,
     change: impl FnOnce(&Snapshot, &mut Object) -> Result<()> + Send + 'static,
 ) -> Result<Arc<Snapshot>> {
-    let (config, audit, redactor) =
-        (services.config.clone(), services.audit.clone(), services.secrets.redactor());
+    let (config, audit, redactor) = (
+        services.config.clone(),
+        services.audit.clone(),
+        services.secrets.redactor(),
+    );
     let approve = move |edit: &Edit<'_>| {
         if !editor.impact_confirmed {
             refuse_widening(edit)?;
         }
         let keys = changed_keys("", &edit.before.saved.document, edit.document);
-        let keys: Vec<_> = keys.iter().take(MAX_RECORDED_KEYS).map(|key| redactor.redact(key)).collect();
+        let keys: Vec<_> = keys
+            .iter()
+            .take(MAX_RECORDED_KEYS)
+            .map(|key| redactor.redact(key))
+            .collect();
         let previous = &edit.before.saved.fingerprint;
-        let data = json!({"keys": keys, "fingerprint": edit.fingerprint, "previousFingerprint": previous});
+        let data =
+            json!({"keys": keys, "fingerprint": edit.fingerprint, "previousFingerprint": previous});
         Handle::current().block_on(audit.record(vec![Event::standalone(
             EventType::ConfigChanged,
             editor.actor,
             &data,
         )]))
     };
-    let editing = async { tokio::task::spawn_blocking(move || config.edit(change, approve)).await? };
+    let editing =
+        async { tokio::task::spawn_blocking(move || config.edit(change, approve)).await? };
     // More jobs may be allowed to run now.
-    services.executor.detach(editing).await.inspect(|_| services.jobs.wake())
+    services
+        .executor
+        .detach(editing)
+        .await
+        .inspect(|_| services.jobs.wake())
 }
 
 fn refuse_widening(edit: &Edit<'_>) -> Result<()> {
-    let mut impacts =
-        edit.settings.get::<Policy>().security().widenings(edit.before.settings.get::<Policy>().security());
-    impacts.extend(integrations::widenings(&edit.before.saved.document, edit.document));
-    if impacts.is_empty() { Ok(()) } else { Err(unconfirmed(&impacts.join("; "))) }
+    let mut impacts = edit
+        .settings
+        .get::<Policy>()
+        .security()
+        .widenings(edit.before.settings.get::<Policy>().security());
+    impacts.extend(integrations::widenings(
+        &edit.before.saved.document,
+        edit.document,
+    ));
+    if impacts.is_empty() {
+        Ok(())
+    } else {
+        Err(unconfirmed(&impacts.join("; ")))
+    }
 }
 
 fn unconfirmed(impact: &str) -> Error {
@@ -130,7 +158,9 @@ fn unconfirmed(impact: &str) -> Error {
 
 /// The dotted names of the values that differ.
 fn changed_keys(prefix: &str, old: &Object, new: &Object) -> Vec<String> {
-    let keys = new.keys().chain(old.keys().filter(|key| !new.contains_key(*key)));
+    let keys = new
+        .keys()
+        .chain(old.keys().filter(|key| !new.contains_key(*key)));
     keys.flat_map(|key| match (old.get(key), new.get(key)) {
         (Some(Value::Object(old)), Some(Value::Object(new))) => {
             changed_keys(&format!("{prefix}{key}."), old, new)

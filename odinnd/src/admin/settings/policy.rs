@@ -1,16 +1,16 @@
 //! The changes to policy that have commands of their own.
 
+use odinn_assistant::tools::skills;
+use odinn_core::config::Snapshot;
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+use odinn_engine::gate::{Capabilities, Capability, Policy, ScopedGrant};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::key::assign;
 use super::{Editor, edit};
-use odinn_core::config::Snapshot;
-use odinn_core::error::{Error, Result};
-use odinn_engine::gate::{Capabilities, Capability, Policy, ScopedGrant};
-use odinn_core::json;
 use crate::services::Services;
-use odinn_assistant::tools::skills;
 
 /// The settings of `web` or `browser` to change.
 #[derive(Serialize)]
@@ -40,16 +40,30 @@ pub struct GrantsSaved {
     scoped_capabilities: Vec<ScopedGrant>,
 }
 
-pub async fn set_security(services: &Services, editor: Editor, surface: Surface) -> Result<SurfaceSaved> {
+pub async fn set_security(
+    services: &Services,
+    editor: Editor,
+    surface: Surface,
+) -> Result<SurfaceSaved> {
     let name = surface.name.clone();
     let saved = edit(services, editor, move |_, document| {
-        let fields = json::to_object(&surface).into_iter().filter(|(_, value)| !value.is_null());
+        let fields = json::to_object(&surface)
+            .into_iter()
+            .filter(|(_, value)| !value.is_null());
         fields.into_iter().try_for_each(|(field, value)| {
-            assign(document, &format!("policy.security.{}.{field}", surface.name), value)
+            assign(
+                document,
+                &format!("policy.security.{}.{field}", surface.name),
+                value,
+            )
         })
     });
     let security = json::to_value(saved.await?.settings.get::<Policy>().security());
-    Ok(SurfaceSaved { ok: true, surface: name, security })
+    Ok(SurfaceSaved {
+        ok: true,
+        surface: name,
+        security,
+    })
 }
 
 /// Grants or revokes a capability, for one tool or for all.
@@ -67,20 +81,30 @@ pub async fn set_capability(
             Some(tool) => policy.with_scoped_grant(&capability, tool, granted)?,
             None => policy.with_general_grants(&[&capability], granted)?,
         };
-        lists.into_iter().try_for_each(|(key, value)| assign(document, &format!("policy.{key}"), value))
+        lists
+            .into_iter()
+            .try_for_each(|(key, value)| assign(document, &format!("policy.{key}"), value))
     });
     let settings = saved.await?.settings.clone();
     let policy = settings.get::<Policy>();
     let allowed_capabilities = policy.general_capabilities().clone();
-    Ok(GrantsSaved { ok: true, allowed_capabilities, scoped_capabilities: policy.scoped_grants().to_vec() })
+    Ok(GrantsSaved {
+        ok: true,
+        allowed_capabilities,
+        scoped_capabilities: policy.scoped_grants().to_vec(),
+    })
 }
 
 pub async fn enable_mcp(services: &Services, editor: Editor) -> Result<()> {
     let enabling = edit(services, editor, |before, document| {
         refuse_stale(before)?;
-        let lists =
-            before.settings.get::<Policy>().with_general_grants(&[Capability::MCP_INVOKE.id()], true)?;
-        lists.into_iter().try_for_each(|(key, value)| assign(document, &format!("policy.{key}"), value))?;
+        let lists = before
+            .settings
+            .get::<Policy>()
+            .with_general_grants(&[Capability::MCP_INVOKE.id()], true)?;
+        lists
+            .into_iter()
+            .try_for_each(|(key, value)| assign(document, &format!("policy.{key}"), value))?;
         assign(document, "runtime.enableMcp", true.into())
     });
     enabling.await.map(drop)
@@ -90,15 +114,27 @@ pub async fn enable_mcp(services: &Services, editor: Editor) -> Result<()> {
 pub async fn allow_skills(services: &Services, editor: Editor) -> Result<()> {
     let allowing = edit(services, editor, |before, document| {
         refuse_stale(before)?;
-        let grants = before.settings.get::<Policy>().scoped_grants_for(&[skills::LIST, skills::LOAD]);
-        grants.map_or(Ok(()), |grants| assign(document, "policy.scopedCapabilities", json::to_value(&grants)))
+        let grants = before
+            .settings
+            .get::<Policy>()
+            .scoped_grants_for(&[skills::LIST, skills::LOAD]);
+        grants.map_or(Ok(()), |grants| {
+            assign(
+                document,
+                "policy.scopedCapabilities",
+                json::to_value(&grants),
+            )
+        })
     });
     allowing.await.map(drop)
 }
 
 /// For a change that derives from the settings in force, and so would write over a newer edit that is not.
 pub(super) fn refuse_stale(config: &Snapshot) -> Result<()> {
-    let refusal =
-        |problem: &Error| Error::conflict("nothing was saved").about(problem).hint(problem.next_action());
+    let refusal = |problem: &Error| {
+        Error::conflict("nothing was saved")
+            .about(problem)
+            .hint(problem.next_action())
+    };
     config.problem.as_ref().map(refusal).map_or(Ok(()), Err)
 }

@@ -1,14 +1,14 @@
 //! Keeping each provider's key to that provider, and out of the configuration.
 
+use odinn_core::error::Result;
+use odinn_core::secrets::Redactor;
+use odinn_domains::models::{Provider, Providers};
 use reqwest::Url;
 use secrecy::SecretString;
 use serde_json::Value;
 
 use super::Editor;
 use super::providers::{ProviderChange, add_provider, set_secret};
-use odinn_core::error::Result;
-use odinn_domains::models::{Provider, Providers};
-use odinn_core::secrets::Redactor;
 use crate::services::Services;
 
 /// Saves a provider as a form has it. Its variable is one of its own wherever the named one is another server's.
@@ -19,11 +19,17 @@ pub async fn save_provider(
     key: Option<SecretString>,
 ) -> Result<Value> {
     let config = services.config.current();
-    let (wanted, saved) = (change.provider(&config)?, config.settings.get::<Providers>());
-    let is_shared = |other: &Provider| other.name != wanted.name && *other.api_key_env == *wanted.api_key_env;
+    let (wanted, saved) = (
+        change.provider(&config)?,
+        config.settings.get::<Providers>(),
+    );
+    let is_shared =
+        |other: &Provider| other.name != wanted.name && *other.api_key_env == *wanted.api_key_env;
     let is_taken = match &key {
         Some(_) => wanted.api_key_env.is_empty() || saved.0.iter().any(is_shared),
-        None => saved.named(&wanted.name).is_none() && is_for_another_origin(services, &wanted).await?,
+        None => {
+            saved.named(&wanted.name).is_none() && is_for_another_origin(services, &wanted).await?
+        }
     };
     if is_taken {
         change.api_key_env = Some(own_variable(&change.name));
@@ -41,7 +47,9 @@ pub async fn save_with_key(
     let wanted = change.provider(&services.config.current())?;
     let has_no_other_key = wanted.api_key_env.is_empty() || wanted.has_key_in_url();
     let key = key.or_else(|| has_no_other_key.then(|| take_key_from_url(&mut change))?);
-    let Some(key) = key else { return add_provider(services, editor, change).await };
+    let Some(key) = key else {
+        return add_provider(services, editor, change).await;
+    };
     let provider = change.provider(&services.config.current())?;
     let (variable, origin) = (String::from(&*provider.api_key_env), provider.origin());
     services.secrets.check(&variable, &key)?;
@@ -61,12 +69,16 @@ pub async fn save_with_key(
 }
 
 fn own_variable(provider: &str) -> String {
-    format!("ODINN_{}_API_KEY", provider.to_uppercase().replace(['.', '-'], "_"))
+    format!(
+        "ODINN_{}_API_KEY",
+        provider.to_uppercase().replace(['.', '-'], "_")
+    )
 }
 
 async fn is_for_another_origin(services: &Services, provider: &Provider) -> Result<bool> {
-    let is_foreign =
-        sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM key_origins WHERE variable = ? AND origin != ?)");
+    let is_foreign = sqlx::query_scalar(
+        "SELECT EXISTS (SELECT 1 FROM key_origins WHERE variable = ? AND origin != ?)",
+    );
     Ok(is_foreign
         .bind(&*provider.api_key_env)
         .bind(provider.origin())

@@ -1,5 +1,15 @@
 //! Adding, trying and removing providers, and storing their keys.
 
+use odinn_assistant::agent::{self, Verdict};
+use odinn_core::audit::{Event, EventType};
+use odinn_core::config::{Section, Snapshot};
+use odinn_core::error::{Error, Result, check_version};
+use odinn_core::json::{self, Object};
+use odinn_core::secrets::CredentialName;
+use odinn_domains::models::{
+    Client, FallbackModels, Model, ModelList, ModelSettings, Preset, Provider, Providers,
+};
+use odinn_engine::gate::Policy;
 use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
@@ -7,16 +17,6 @@ use serde_json::{Value, json};
 
 use super::key::assign;
 use super::{Editor, edit};
-use odinn_assistant::agent::{self, Verdict};
-use odinn_core::audit::{Event, EventType};
-use odinn_core::config::{Section, Snapshot};
-use odinn_core::error::{Error, Result, check_version};
-use odinn_engine::gate::Policy;
-use odinn_core::json::{self, Object};
-use odinn_domains::models::{
-    Client, FallbackModels, Model, ModelList, ModelSettings, Preset, Provider, Providers,
-};
-use odinn_core::secrets::CredentialName;
 use crate::services::Services;
 
 /// What is left out comes from the provider's present entry, and else from the preset of its name.
@@ -53,17 +53,30 @@ impl ProviderChange {
         let preset = Preset::named(&self.name).map(|preset| {
             json!({"type": preset.transport.0.family(), "baseUrl": preset.base_url, "apiKeyEnv": preset.api_key_env, "models": preset.models})
         });
-        let present =
-            config.saved.document.get("providers").and_then(|providers| providers.get(&self.name)).cloned();
-        let mut entry =
-            json::to_object(&present.or(preset).unwrap_or_else(|| json!({"type": "openai-compatible"})));
+        let present = config
+            .saved
+            .document
+            .get("providers")
+            .and_then(|providers| providers.get(&self.name))
+            .cloned();
+        let mut entry = json::to_object(
+            &present
+                .or(preset)
+                .unwrap_or_else(|| json!({"type": "openai-compatible"})),
+        );
         if self.r#type.is_some() {
             entry.shift_remove("transport");
         }
-        entry.extend(json::to_object(self).into_iter().filter(|(_, value)| !value.is_null()));
+        entry.extend(
+            json::to_object(self)
+                .into_iter()
+                .filter(|(_, value)| !value.is_null()),
+        );
         if entry.get("baseUrl").is_none_or(|url| url == "") {
             let hint = "Give --base-url, or use a name from `odinn config provider catalog`.";
-            return Err(Error::invalid(format!("the provider {} needs a base URL", self.name)).hint(hint));
+            return Err(
+                Error::invalid(format!("the provider {} needs a base URL", self.name)).hint(hint),
+            );
         }
         let mut entry = Value::from(entry);
         for model in Provider::read(&self.name, &entry)?.models() {
@@ -71,7 +84,8 @@ impl ProviderChange {
                 entry["prices"][model.name] = json!({"input": input, "output": output});
             }
             if let Some(settings) = self.model_settings {
-                entry["modelSettings"][model.name] = json::to_value(&settings.or(model.own_settings()));
+                entry["modelSettings"][model.name] =
+                    json::to_value(&settings.or(model.own_settings()));
             }
         }
         Ok(entry)
@@ -94,8 +108,13 @@ pub(super) async fn add_provider(
     change: ProviderChange,
 ) -> Result<Value> {
     let name = change.name.clone();
-    let is_stray =
-        |tool: &&String| !services.executor.registry.get(tool).is_ok_and(|tool| tool.offer.is_some());
+    let is_stray = |tool: &&String| {
+        !services
+            .executor
+            .registry
+            .get(tool)
+            .is_ok_and(|tool| tool.offer.is_some())
+    };
     if let Some(stray) = change.tools.iter().flatten().find(is_stray) {
         return Err(Error::invalid("a model cannot call that tool")
             .about(stray)
@@ -103,18 +122,31 @@ pub(super) async fn add_provider(
     }
     let saved = edit(services, editor, move |before, document| {
         super::policy::refuse_stale(before)?;
-        check_version("configuration", change.version.as_ref(), &before.saved.fingerprint)?;
+        check_version(
+            "configuration",
+            change.version.as_ref(),
+            &before.saved.fingerprint,
+        )?;
         let provider = change.provider(before)?;
         // A name may hold dots, so it cannot be part of a dotted key.
-        document.entry("providers").or_insert_with(|| json!({}))[&change.name] = change.entry(before)?;
-        let (first, default) = (first_model(&provider)?, ModelList::of(&before.settings).default_model);
+        document.entry("providers").or_insert_with(|| json!({}))[&change.name] =
+            change.entry(before)?;
+        let (first, default) = (
+            first_model(&provider)?,
+            ModelList::of(&before.settings).default_model,
+        );
         let is_dropped = default != Model::AUTO
             && default.split_once(':').is_none_or(|(own, model)| {
                 own == change.name && !provider.models.iter().any(|kept| kept == model)
             });
         document.insert(
             "defaultModel".into(),
-            if change.make_default || is_dropped { first.to_string() } else { default }.into(),
+            if change.make_default || is_dropped {
+                first.to_string()
+            } else {
+                default
+            }
+            .into(),
         );
         forget_fallbacks(document, &change.name, &provider.models);
         // With a provider there already, it is the owner who has taken these away.
@@ -129,7 +161,10 @@ pub(super) async fn add_provider(
             None => Ok(()),
         }
     });
-    let ModelList { default_model, models } = ModelList::of(&saved.await?.settings);
+    let ModelList {
+        default_model,
+        models,
+    } = ModelList::of(&saved.await?.settings);
     Ok(json!({"ok": true, "provider": name, "models": models, "defaultModel": default_model}))
 }
 
@@ -142,8 +177,11 @@ pub async fn remove_provider(services: &Services, editor: Editor, name: String) 
         removed.ok_or_else(|| {
             Error::not_found("provider", &name).hint("`odinn config provider list` lists them.")
         })?;
-        let is_its_own =
-            |default: &&mut Value| default.as_str().is_some_and(|id| id.starts_with(&format!("{name}:")));
+        let is_its_own = |default: &&mut Value| {
+            default
+                .as_str()
+                .is_some_and(|id| id.starts_with(&format!("{name}:")))
+        };
         if let Some(default) = document.get_mut("defaultModel").filter(is_its_own) {
             *default = "".into();
         }
@@ -155,11 +193,15 @@ pub async fn remove_provider(services: &Services, editor: Editor, name: String) 
 
 /// Takes out of `fallbackModels` those of the provider's that it no longer has.
 fn forget_fallbacks(document: &mut Object, provider: &str, kept: &[String]) {
-    let Some(Value::Array(fallbacks)) = document.get_mut(FallbackModels::KEY) else { return };
-    fallbacks.retain(|id| match id.as_str().and_then(|id| id.trim().split_once(':')) {
-        Some((own, model)) if own == provider => kept.iter().any(|kept| kept == model),
-        _ => true,
-    });
+    let Some(Value::Array(fallbacks)) = document.get_mut(FallbackModels::KEY) else {
+        return;
+    };
+    fallbacks.retain(
+        |id| match id.as_str().and_then(|id| id.trim().split_once(':')) {
+            Some((own, model)) if own == provider => kept.iter().any(|kept| kept == model),
+            _ => true,
+        },
+    );
 }
 
 /// With `resets`, what `settings` leave open goes back to the provider's default.
@@ -175,9 +217,14 @@ pub async fn set_model_settings(
             return Err(Error::invalid("`auto` has no settings of its own").hint("Name a model."));
         }
         let model = Model::choose(&before.settings, Some(&id))?;
-        let settings = if resets { settings } else { settings.or(model.own_settings()) };
+        let settings = if resets {
+            settings
+        } else {
+            settings.or(model.own_settings())
+        };
         super::policy::refuse_stale(before)?;
-        document["providers"][&model.provider.name]["modelSettings"][model.name] = json::to_value(&settings);
+        document["providers"][&model.provider.name]["modelSettings"][model.name] =
+            json::to_value(&settings);
         Ok(())
     });
     Ok(json!({"ok": true, "models": ModelList::of(&saved.await?.settings).models}))
@@ -185,7 +232,11 @@ pub async fn set_model_settings(
 
 pub async fn set_default_model(services: &Services, editor: Editor, id: String) -> Result<Value> {
     let saved = edit(services, editor, move |before, document| {
-        assign(document, "defaultModel", Model::name_of(&before.settings, Some(&id))?.into())
+        assign(
+            document,
+            "defaultModel",
+            Model::name_of(&before.settings, Some(&id))?.into(),
+        )
     });
     Ok(json!({"ok": true, "defaultModel": ModelList::of(&saved.await?.settings).default_model}))
 }
@@ -197,14 +248,20 @@ pub async fn set_secret(
     name: String,
     value: SecretString,
 ) -> Result<Value> {
-    let name = CredentialName::try_from(name).map_err(|reason| Error::invalid_field("name", reason))?;
+    let name =
+        CredentialName::try_from(name).map_err(|reason| Error::invalid_field("name", reason))?;
     let (secrets, audit) = (services.secrets.clone(), services.audit.clone());
     let reply = json!({"ok": true, "name": &*name, "path": services.state.env().to_string_lossy()});
     let storing = tokio::task::spawn_blocking(move || {
         let event = Event::standalone(EventType::SecretSet, editor.actor, &json!({"name": &*name}));
-        secrets.store(&name, &value, || tokio::runtime::Handle::current().block_on(audit.record(vec![event])))
+        secrets.store(&name, &value, || {
+            tokio::runtime::Handle::current().block_on(audit.record(vec![event]))
+        })
     });
-    storing.await?.inspect(|()| services.config.announce()).map(|()| reply)
+    storing
+        .await?
+        .inspect(|()| services.config.announce())
+        .map(|()| reply)
 }
 
 /// A provider as a change would leave it, with a key that may not be stored yet.
@@ -218,27 +275,47 @@ impl Trial {
     pub fn describe(&self, services: &Services) -> Result<Value> {
         let config = services.config.current();
         let mut entry = self.change.entry(&config)?;
-        entry["configured"] = self.change.provider(&config)?.key(&services.secrets).is_ok().into();
-        entry["saved"] =
-            config.settings.get::<Providers>().0.iter().any(|saved| saved.name == self.change.name).into();
+        entry["configured"] = self
+            .change
+            .provider(&config)?
+            .key(&services.secrets)
+            .is_ok()
+            .into();
+        entry["saved"] = config
+            .settings
+            .get::<Providers>()
+            .0
+            .iter()
+            .any(|saved| saved.name == self.change.name)
+            .into();
         Ok(entry)
     }
 
     pub async fn served_models(self, services: &Services, actor: &str) -> Result<Vec<String>> {
         let provider = self.change.provider(&services.config.current())?;
-        self.client(services, &provider, actor).await?.served_models().await
+        self.client(services, &provider, actor)
+            .await?
+            .served_models()
+            .await
     }
 
     /// Checks the default model if that is one of its own, and else its first. It saves nothing.
     pub async fn check(self, services: &Services, actor: &str, timeout_ms: u64) -> Result<Verdict> {
         let config = services.config.current();
         let provider = self.change.provider(&config)?;
-        let default = Model::choose(&config.settings, None).ok().filter(|_| self.change.models.is_none());
+        let default = Model::choose(&config.settings, None)
+            .ok()
+            .filter(|_| self.change.models.is_none());
         let model = match default.filter(|default| default.provider.name == provider.name) {
             Some(default) => default.name,
             None => first_model(&provider)?.name,
         };
-        agent::check_model(&self.client(services, &provider, actor).await?, model, timeout_ms).await
+        agent::check_model(
+            &self.client(services, &provider, actor).await?,
+            model,
+            timeout_ms,
+        )
+        .await
     }
 
     async fn client<'a>(
@@ -247,8 +324,14 @@ impl Trial {
         provider: &'a Provider,
         actor: &str,
     ) -> Result<Client<'a>> {
-        let key = self.key.map_or_else(|| provider.key(&services.secrets), |key| Ok(Some(key)))?;
-        let event = Event::standalone(EventType::ProviderTried, actor, &json!({"provider": provider.name}));
+        let key = self
+            .key
+            .map_or_else(|| provider.key(&services.secrets), |key| Ok(Some(key)))?;
+        let event = Event::standalone(
+            EventType::ProviderTried,
+            actor,
+            &json!({"provider": provider.name}),
+        );
         services.audit.record(vec![event]).await?;
         Ok(Client::new(provider, key, &services.executor.outbound))
     }

@@ -5,14 +5,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use odinn_core::error::Result;
+use odinn_core::net::Outbound;
+use odinn_domains::outside::World;
+use odinn_domains::outside::desktop::{Desktop, Programs};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{Daemon, NOW};
-use odinn_core::error::Result;
-use odinn_domains::outside::World;
-use odinn_domains::outside::desktop::{Desktop, Programs};
-use odinn_core::net::Outbound;
 
 const PNG: &str = r"\211PNG\r\n\032\n\0\0\0\rIHDR";
 
@@ -20,17 +20,29 @@ const PNG: &str = r"\211PNG\r\n\032\n\0\0\0\rIHDR";
 fn stand_ins(folder: &Path) -> impl Fn() -> World + use<> {
     let script = |name: &str, body: String| -> PathBuf {
         let path = folder.join(name);
-        fs::write(&path, format!("#!/bin/sh\nPATH=/usr/bin:/bin; cd '{}'\n{body}\n", folder.display()))
-            .unwrap();
+        fs::write(
+            &path,
+            format!(
+                "#!/bin/sh\nPATH=/usr/bin:/bin; cd '{}'\n{body}\n",
+                folder.display()
+            ),
+        )
+        .unwrap();
         fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
         path
     };
-    let screens = r#"[{"x":0,"y":0,"width":1440,"height":900},{"x":1440,"y":288,"width":1024,"height":512}]"#;
+    let screens =
+        r#"[{"x":0,"y":0,"width":1440,"height":900},{"x":1440,"y":288,"width":1024,"height":512}]"#;
     let programs = [
-        script("screencapture", format!(r#"[ "$5" = 2 ] && printf '{PNG}\0\0\020\0\0\0\010\0' > "$6""#)),
+        script(
+            "screencapture",
+            format!(r#"[ "$5" = 2 ] && printf '{PNG}\0\0\020\0\0\0\010\0' > "$6""#),
+        ),
         script(
             "sips",
-            format!(r#"[ "$2" = 2048 ] && printf '{PNG}\0\0\010\0\0\0\004\0planted-pixels' > "$3""#),
+            format!(
+                r#"[ "$2" = 2048 ] && printf '{PNG}\0\0\010\0\0\0\004\0planted-pixels' > "$3""#
+            ),
         ),
         script(
             "osascript",
@@ -43,16 +55,19 @@ fn stand_ins(folder: &Path) -> impl Fn() -> World + use<> {
         let [screencapture, sips, osascript] = programs.clone();
         World::new(
             Outbound::system(),
-            Desktop::new(Some(Programs { screencapture, sips, osascript, patience: Duration::from_secs(3) })),
+            Desktop::new(Some(Programs {
+                screencapture,
+                sips,
+                osascript,
+                patience: Duration::from_secs(3),
+            })),
         )
     }
 }
 
 async fn with_desktop(folder: &Path) -> Daemon {
-    let policy =
-        json!({"capabilityRegistryVersion": 1, "allowedCapabilities": ["computer.read", "computer.mutate"]});
-    let config =
-        json!({"policy": policy, "integrations": {"computer": {"enabled": true, "displayId": "display-2"}}});
+    let policy = json!({"capabilityRegistryVersion": 1, "allowedCapabilities": ["computer.read", "computer.mutate"]});
+    let config = json!({"policy": policy, "integrations": {"computer": {"enabled": true, "displayId": "display-2"}}});
     Daemon::in_world(NOW, config, stand_ins(folder)).await
 }
 
@@ -69,9 +84,18 @@ impl Daemon {
     ) -> std::result::Result<(String, String), String> {
         action["frameId"] = frame.clone();
         let jobs = &self.services.jobs;
-        let id = jobs.submit(self.request("computer.act", action), None).await.unwrap().job.id;
-        let job =
-            jobs.wait_until(&id, |status| status == odinn_engine::jobs::Status::AwaitingApproval).await.unwrap();
+        let id = jobs
+            .submit(self.request("computer.act", action), None)
+            .await
+            .unwrap()
+            .job
+            .id;
+        let job = jobs
+            .wait_until(&id, |status| {
+                status == odinn_engine::jobs::Status::AwaitingApproval
+            })
+            .await
+            .unwrap();
         let waiting = self
             .services
             .executor
@@ -80,15 +104,24 @@ impl Daemon {
             .unwrap()
             .into_iter()
             .find(|approval| approval.run_id == id);
-        waiting.map(|approval| (id, approval.id)).ok_or(job.error.unwrap_or_default())
+        waiting
+            .map(|approval| (id, approval.id))
+            .ok_or(job.error.unwrap_or_default())
     }
 
     async fn approve(&self, (_, approval): (String, String)) -> Result<Value> {
-        self.services.jobs.approve(approval, "test").await.map(|result| result.output)
+        self.services
+            .jobs
+            .approve(approval, "test")
+            .await
+            .map(|result| result.output)
     }
 
     async fn resolve_recovery(&self, reason: &str) {
-        let status = self.run("computer.recovery.status", json!({})).await.unwrap();
+        let status = self
+            .run("computer.recovery.status", json!({}))
+            .await
+            .unwrap();
         assert_eq!(status["reason"], reason);
         let frame = self.frame().await;
         assert!(
@@ -118,7 +151,11 @@ async fn an_action_is_bound_to_its_frame_and_its_target() {
     let daemon = with_desktop(folder.path()).await;
     let mut frame = daemon.frame().await;
     daemon
-        .fails("computer.act", json!({"frameId": frame, "action": "key", "key": "a"}), "only as a job")
+        .fails(
+            "computer.act",
+            json!({"frameId": frame, "action": "key", "key": "a"}),
+            "only as a job",
+        )
         .await;
     for bad in [
         json!({"action": "click", "x": 2048, "y": 0}),
@@ -143,22 +180,53 @@ async fn an_action_is_bound_to_its_frame_and_its_target() {
             json!({"action": "key", "key": "Command+Shift+F5"}),
             json!({"code": 96, "using": ["command down", "shift down"]}),
         ),
-        (json!({"action": "scroll", "deltaY": 30}), json!({"wheel": [-30, 0]})),
+        (
+            json!({"action": "scroll", "deltaY": 30}),
+            json!({"wheel": [-30, 0]}),
+        ),
     ] {
         let (first, second) = (
             daemon.propose(&frame, action.clone()).await.unwrap(),
             daemon.propose(&frame, action).await.unwrap(),
         );
         frame = daemon.approve(first).await.unwrap()["afterFrame"]["frameId"].take();
-        assert!(daemon.approve(second).await.unwrap_err().message.contains("not the latest"));
-        assert_eq!(fs::read_to_string(folder.path().join("sent")).unwrap(), format!("{sent}\n"));
+        assert!(
+            daemon
+                .approve(second)
+                .await
+                .unwrap_err()
+                .message
+                .contains("not the latest")
+        );
+        assert_eq!(
+            fs::read_to_string(folder.path().join("sent")).unwrap(),
+            format!("{sent}\n")
+        );
         fs::remove_file(folder.path().join("sent")).unwrap();
     }
-    let waiting = daemon.propose(&frame, json!({"action": "wait", "durationMs": 50})).await.unwrap();
+    let waiting = daemon
+        .propose(&frame, json!({"action": "wait", "durationMs": 50}))
+        .await
+        .unwrap();
     let config = daemon.services.state.config();
-    fs::write(&config, fs::read_to_string(&config).unwrap().replace("display-2", "main")).unwrap();
-    assert!(daemon.approve(waiting).await.unwrap_err().message.contains("target has changed"));
-    daemon.assert_stores_none_of(&["planted-", "iVBORw0K"]).await;
+    fs::write(
+        &config,
+        fs::read_to_string(&config)
+            .unwrap()
+            .replace("display-2", "main"),
+    )
+    .unwrap();
+    assert!(
+        daemon
+            .approve(waiting)
+            .await
+            .unwrap_err()
+            .message
+            .contains("target has changed")
+    );
+    daemon
+        .assert_stores_none_of(&["planted-", "iVBORw0K"])
+        .await;
 }
 
 #[tokio::test]
@@ -173,8 +241,13 @@ async fn an_unknown_outcome_stops_all_actions_until_it_is_resolved() {
         ("exec sleep 9", "transport-lost"),
     ] {
         fs::write(&fault, script).unwrap();
-        let (job, approval) =
-            daemon.propose(&daemon.frame().await, json!({"action": "key", "key": "Enter"})).await.unwrap();
+        let (job, approval) = daemon
+            .propose(
+                &daemon.frame().await,
+                json!({"action": "key", "key": "Enter"}),
+            )
+            .await
+            .unwrap();
         let jobs = daemon.services.jobs.clone();
         let acting = tokio::spawn(async move { jobs.approve(approval, "test").await });
         while fs::remove_file(&sent).is_err() {
@@ -184,7 +257,10 @@ async fn an_unknown_outcome_stops_all_actions_until_it_is_resolved() {
             daemon.services.jobs.cancel(job).await.unwrap();
         }
         if reason != "transport-lost" {
-            assert_eq!(acting.await.unwrap().unwrap().output["status"], "needs-review");
+            assert_eq!(
+                acting.await.unwrap().unwrap().output["status"],
+                "needs-review"
+            );
         }
         daemon = daemon.restart(false).await;
         daemon.resolve_recovery(reason).await;

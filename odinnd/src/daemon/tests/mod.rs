@@ -6,25 +6,25 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use odinn_assistant::tools::Domains;
+use odinn_core::audit::Filter;
+use odinn_core::clock::{Clock, Time};
+use odinn_core::error::Result;
+use odinn_core::json::{self, Nothing};
+use odinn_core::log::Log;
+use odinn_core::secrets::Secrets;
+use odinn_core::state::StateDir;
+use odinn_core::testing::time;
+use odinn_domains::outside::World;
+use odinn_engine::gate::{Capability, Declaration, Safety};
+use odinn_engine::runs::{Caller, Projection, Request, Tool};
 use odinn_proto::StatePaths;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::wiring::{self, Surroundings, WriterTask};
-use odinn_core::audit::Filter;
-use odinn_core::clock::{Clock, Time};
-use odinn_core::error::Result;
-use odinn_engine::gate::{Capability, Declaration, Safety};
-use odinn_domains::outside::World;
-use odinn_core::json::{self, Nothing};
 use crate::admin::lifecycle::backup;
-use odinn_core::log::Log;
-use odinn_engine::runs::{Caller, Projection, Request, Tool};
-use odinn_core::secrets::Secrets;
 use crate::services::Services;
-use odinn_core::state::StateDir;
-use odinn_core::testing::time;
-use odinn_assistant::tools::Domains;
 
 mod desktop;
 mod outside;
@@ -38,13 +38,18 @@ fn with_bad_tools(domains: &Domains) -> Vec<Tool> {
     tools.extend([
         Tool::reading(declare("test.hang"), Projection::WHOLE, hang),
         Tool::reading(
-            Declaration { safety: Safety::WRITE, ..declare("test.effect") },
+            Declaration {
+                safety: Safety::WRITE,
+                ..declare("test.effect")
+            },
             Projection::WHOLE,
             hang,
         ),
-        Tool::reading(declare("test.panic"), Projection::WHOLE, async |_, Nothing {}| -> Result<()> {
-            panic!("on purpose")
-        }),
+        Tool::reading(
+            declare("test.panic"),
+            Projection::WHOLE,
+            async |_, Nothing {}| -> Result<()> { panic!("on purpose") },
+        ),
     ]);
     tools
 }
@@ -73,11 +78,27 @@ impl Daemon {
         let state = StateDir::at(StatePaths::locate(Some(folder.path().into())).unwrap());
         let (secrets, hands) = (Arc::new(Secrets::open(&state).unwrap()), now.clone());
         let clock = Clock::new(move || Time(hands.load(SeqCst)));
-        let surroundings =
-            Surroundings { secrets, log: Log::default(), clock, world: world(), tools: with_bad_tools };
+        let surroundings = Surroundings {
+            secrets,
+            log: Log::default(),
+            clock,
+            world: world(),
+            tools: with_bad_tools,
+        };
         let (services, _, writer) = wiring::open(state, surroundings).await.unwrap();
-        tokio::spawn(services.stop.clone().run_until_cancelled_owned(services.jobs.clone().dispatch()));
-        Self { services, writer, now, folder, world }
+        tokio::spawn(
+            services
+                .stop
+                .clone()
+                .run_until_cancelled_owned(services.jobs.clone().dispatch()),
+        );
+        Self {
+            services,
+            writer,
+            now,
+            folder,
+            world,
+        }
     }
 
     /// Unless `orderly`, running work gets no chance to record anything, as in a crash.
@@ -113,8 +134,14 @@ impl Daemon {
     }
 
     async fn schedule(&self, schedule: &str, tool: &str) {
-        let fields = json::decode_field("", &json!({"id": "s", "schedule": schedule, "tool": tool})).unwrap();
-        self.services.cron.create("test", fields, Some("/".into())).await.unwrap();
+        let fields =
+            json::decode_field("", &json!({"id": "s", "schedule": schedule, "tool": tool}))
+                .unwrap();
+        self.services
+            .cron
+            .create("test", fields, Some("/".into()))
+            .await
+            .unwrap();
     }
 
     async fn schedule_now(&self) -> Value {
@@ -143,7 +170,13 @@ impl Daemon {
         let events = self
             .services
             .audit
-            .events(Filter { kind: Some(kind.into()), ..Filter::default() }, None)
+            .events(
+                Filter {
+                    kind: Some(kind.into()),
+                    ..Filter::default()
+                },
+                None,
+            )
             .await
             .unwrap();
         serde_json::from_str(&events.try_collect::<String>().await.unwrap()).unwrap()
@@ -160,7 +193,11 @@ impl Daemon {
     }
 
     async fn run(&self, tool: &str, input: Value) -> Result<Value> {
-        self.services.executor.run(self.request(tool, input)).await.map(|result| result.output)
+        self.services
+            .executor
+            .run(self.request(tool, input))
+            .await
+            .map(|result| result.output)
     }
 
     async fn fails(&self, tool: &str, input: Value, cause: &str) {
@@ -171,10 +208,14 @@ impl Daemon {
     /// Neither the state folder, its `.env` aside, nor a backup of it holds any of these.
     async fn assert_stores_none_of(&self, texts: &[&str]) {
         let (state, elsewhere) = (&self.services.state, TempDir::new().unwrap());
-        let backup = backup::take(state, elsewhere.path().join("backup"), backup::Care::Checked)
-            .await
-            .unwrap()
-            .destination;
+        let backup = backup::take(
+            state,
+            elsewhere.path().join("backup"),
+            backup::Care::Checked,
+        )
+        .await
+        .unwrap()
+        .destination;
         let files = [state.root(), &backup]
             .into_iter()
             .flat_map(|folder| std::fs::read_dir(folder).unwrap())
@@ -184,7 +225,10 @@ impl Daemon {
             .filter_map(|file| std::fs::read(&file).ok().map(|content| (file, content)))
         {
             for text in texts {
-                assert!(memchr::memmem::find(&content, text.as_bytes()).is_none(), "{text} is in {file:?}");
+                assert!(
+                    memchr::memmem::find(&content, text.as_bytes()).is_none(),
+                    "{text} is in {file:?}"
+                );
             }
         }
     }
@@ -203,7 +247,10 @@ async fn a_panic_fails_its_own_job_alone() {
     daemon.submit("bad", "test.panic", LONG).await;
     daemon.submit("good", "text.echo", LONG).await;
     daemon.reaches("good", "completed").await;
-    assert_eq!(daemon.job("bad").await["error"], "a bug in the tool stopped this run");
+    assert_eq!(
+        daemon.job("bad").await["error"],
+        "a bug in the tool stopped this run"
+    );
 }
 
 #[tokio::test]
@@ -212,21 +259,31 @@ async fn a_time_out_retries_a_read_and_leaves_an_effect_for_review() {
     daemon.submit("read", "test.hang", 5).await;
     daemon.submit("effect", "test.effect", 5).await;
     assert_eq!(daemon.reaches("read", "failed").await["attempts"], 3);
-    assert_eq!(daemon.reaches("effect", "needs-review").await["attempts"], 1);
     assert_eq!(
-        [daemon.run_status("read").await, daemon.run_status("effect").await],
+        daemon.reaches("effect", "needs-review").await["attempts"],
+        1
+    );
+    assert_eq!(
+        [
+            daemon.run_status("read").await,
+            daemon.run_status("effect").await
+        ],
         ["failed", "needs-review"]
     );
     assert_eq!(daemon.events("execution.readmitted").await.len(), 2);
 
     let resolve = async |id: &str| {
-        let found = json::decode_field("", &json!({"outcome": "completed", "note": "seen"})).unwrap();
+        let found =
+            json::decode_field("", &json!({"outcome": "completed", "note": "seen"})).unwrap();
         daemon.services.jobs.resolve(id.into(), found, "test").await
     };
     assert!(resolve("read").await.is_err());
     resolve("effect").await.unwrap();
     assert_eq!(
-        (daemon.job("effect").await["resolution"]["note"].take(), daemon.run_status("effect").await),
+        (
+            daemon.job("effect").await["resolution"]["note"].take(),
+            daemon.run_status("effect").await
+        ),
         (json!("seen"), "completed".into())
     );
     assert!(daemon.services.audit.verify(false).await.unwrap().valid);
@@ -235,9 +292,12 @@ async fn a_time_out_retries_a_read_and_leaves_an_effect_for_review() {
 #[tokio::test]
 async fn jobs_keep_their_order_and_can_be_cancelled_at_any_point() {
     let daemon = Daemon::at(NOW, json!({"jobs": {"concurrency": 2}})).await;
-    for (id, tool) in
-        [("read", "test.hang"), ("effect", "test.effect"), ("dropped", "text.echo"), ("last", "text.echo")]
-    {
+    for (id, tool) in [
+        ("read", "test.hang"),
+        ("effect", "test.effect"),
+        ("dropped", "text.echo"),
+        ("last", "text.echo"),
+    ] {
         daemon.submit(id, tool, LONG).await;
     }
     daemon.reaches("effect", "running").await;
@@ -264,9 +324,18 @@ async fn a_restart_retries_a_read_and_never_an_effect() {
         daemon.submit("effect", "test.effect", LONG).await;
         daemon.reaches("effect", "running").await;
         let daemon = daemon.restart(orderly).await;
-        let (read, effect) = (daemon.reaches("read", "running").await, daemon.job("effect").await);
-        assert_eq!((&read["attempts"], read["recoveredAt"].is_null()), (&json!(2), orderly));
-        assert_eq!((&effect["status"], &effect["attempts"]), (&json!("needs-review"), &json!(1)));
+        let (read, effect) = (
+            daemon.reaches("read", "running").await,
+            daemon.job("effect").await,
+        );
+        assert_eq!(
+            (&read["attempts"], read["recoveredAt"].is_null()),
+            (&json!(2), orderly)
+        );
+        assert_eq!(
+            (&effect["status"], &effect["attempts"]),
+            (&json!("needs-review"), &json!(1))
+        );
         assert_eq!(daemon.restart(false).await.job("effect").await, effect);
     }
 }
@@ -277,10 +346,15 @@ async fn missed_occurrences_fire_once_in_all() {
     daemon.schedule("0 4 * * *", "text.echo").await;
     daemon.now.store(time("2027-02-09T07:00").0, SeqCst);
     for _ in 0..20 {
-        assert_eq!(daemon.schedule_now().await["nextRunAt"], "2027-02-07T04:00:00.000Z");
+        assert_eq!(
+            daemon.schedule_now().await["nextRunAt"],
+            "2027-02-07T04:00:00.000Z"
+        );
     }
     daemon.jump_to("2027-02-09T07:00").await;
-    daemon.reaches("cron:s:2027-02-09T04:00:00.000Z", "completed").await;
+    daemon
+        .reaches("cron:s:2027-02-09T04:00:00.000Z", "completed")
+        .await;
     let daemon = daemon.restart(false).await;
     daemon.jump_to("2027-02-09T07:30").await;
     let schedule = daemon.schedule_now().await;
@@ -289,7 +363,10 @@ async fn missed_occurrences_fire_once_in_all() {
         ["2027-02-09T04:00:00.000Z", "2027-02-10T04:00:00.000Z"]
     );
     assert_eq!(
-        (daemon.job_count().await, daemon.events("cron.missed").await[0]["data"]["missed"].take()),
+        (
+            daemon.job_count().await,
+            daemon.events("cron.missed").await[0]["data"]["missed"].take()
+        ),
         (json!(1), json!(2))
     );
 }
@@ -297,17 +374,30 @@ async fn missed_occurrences_fire_once_in_all() {
 #[tokio::test]
 async fn the_next_wake_follows_the_end_of_summer_time() {
     let daemon = Daemon::at("2026-10-23T07:01", json!({})).await;
-    let fields = json!({"schedule": "0 9 * * 1-5", "timezone": "Europe/Berlin", "tool": "text.echo"});
+    let fields =
+        json!({"schedule": "0 9 * * 1-5", "timezone": "Europe/Berlin", "tool": "text.echo"});
     let cron = &daemon.services.cron;
-    cron.create("test", json::decode_field("", &fields).unwrap(), Some("/".into())).await.unwrap();
-    assert_eq!(json::to_value(&cron.list().await.unwrap())["nextWake"], "2026-10-26T08:00:00.000Z");
+    cron.create(
+        "test",
+        json::decode_field("", &fields).unwrap(),
+        Some("/".into()),
+    )
+    .await
+    .unwrap();
+    assert_eq!(
+        json::to_value(&cron.list().await.unwrap())["nextWake"],
+        "2026-10-26T08:00:00.000Z"
+    );
 }
 
 #[tokio::test]
 async fn an_idle_day_calls_no_model() {
     let model = odinn_tests::provider::Provider::start();
-    let daemon =
-        Daemon::at(NOW, json!({"providers": {"local": {"baseUrl": model.url, "models": ["m"]}}})).await;
+    let daemon = Daemon::at(
+        NOW,
+        json!({"providers": {"local": {"baseUrl": model.url, "models": ["m"]}}}),
+    )
+    .await;
     for hour in 0..24 {
         daemon.jump_to(&format!("2027-02-07T{hour:02}:00")).await;
     }
@@ -319,14 +409,24 @@ async fn a_clock_that_goes_back_repeats_nothing_and_stalls_nothing() {
     let daemon = Daemon::at(NOW, json!({})).await;
     daemon.schedule("0 4 * * *", "text.echo").await;
     daemon.jump_to("2027-02-07T04:00").await;
-    daemon.reaches("cron:s:2027-02-07T04:00:00.000Z", "completed").await;
-    for now in ["2027-02-07T03:59", "2027-02-07T04:00", "2027-02-06T12:00", "2027-02-07T04:00"] {
+    daemon
+        .reaches("cron:s:2027-02-07T04:00:00.000Z", "completed")
+        .await;
+    for now in [
+        "2027-02-07T03:59",
+        "2027-02-07T04:00",
+        "2027-02-06T12:00",
+        "2027-02-07T04:00",
+    ] {
         daemon.jump_to(now).await;
     }
     assert_eq!(daemon.job_count().await, 1);
     daemon.jump_to("2031-01-01T00:00").await;
     daemon.jump_to("2027-02-07T12:00").await;
-    assert_eq!(daemon.schedule_now().await["nextRunAt"], "2027-02-08T04:00:00.000Z");
+    assert_eq!(
+        daemon.schedule_now().await["nextRunAt"],
+        "2027-02-08T04:00:00.000Z"
+    );
 }
 
 #[tokio::test]
@@ -341,14 +441,23 @@ async fn approvals_expire_and_an_unfinished_occurrence_skips_the_next() {
     daemon.reaches(scheduled, "awaiting-approval").await;
 
     daemon.jump_to("2027-02-06T06:01").await;
-    assert_eq!(daemon.job("attended").await["error"], "the approval expired");
     assert_eq!(
-        (daemon.run_status(scheduled).await, daemon.events("cron.skipped").await.len()),
+        daemon.job("attended").await["error"],
+        "the approval expired"
+    );
+    assert_eq!(
+        (
+            daemon.run_status(scheduled).await,
+            daemon.events("cron.skipped").await.len()
+        ),
         ("awaiting_approval".into(), 1)
     );
     daemon.jump_to("2027-02-07T05:01").await;
     assert_eq!(
-        (daemon.run_status(scheduled).await, daemon.schedule_now().await["lastStatus"].take()),
+        (
+            daemon.run_status(scheduled).await,
+            daemon.schedule_now().await["lastStatus"].take()
+        ),
         ("failed".into(), json!("error"))
     );
 }

@@ -1,11 +1,11 @@
 //! The web, GitHub and Graph, against stand-ins that hold requests to the services' rules.
 
+use odinn_core::net::mock::{self, Answer, Asked, Internet, answer};
+use odinn_domains::outside::World;
+use odinn_domains::outside::desktop::Desktop;
 use serde_json::{Value, json};
 
 use super::{Daemon, NOW};
-use odinn_domains::outside::World;
-use odinn_domains::outside::desktop::Desktop;
-use odinn_core::net::mock::{self, Answer, Asked, Internet, answer};
 
 pub const ACCOUNT: &str = "0a1b2c3d-0000-4000-8000-00000000abcd";
 const WHEN: &str = "2026-01-02T03:04:05Z";
@@ -21,10 +21,15 @@ pub async fn connected(internet: &Internet, more: Value) -> Daemon {
             "microsoftGraph": {"enabled": true, "accountId": ACCOUNT.to_uppercase(), "resources": ["email", "calendar"]},
         },
     });
-    more.as_object().unwrap().iter().for_each(|(key, value)| config[key] = value.clone());
+    more.as_object()
+        .unwrap()
+        .iter()
+        .for_each(|(key, value)| config[key] = value.clone());
     let outbound = internet.outbound.clone();
-    let daemon =
-        Daemon::in_world(NOW, config, move || World::new(outbound.clone(), Desktop::new(None))).await;
+    let daemon = Daemon::in_world(NOW, config, move || {
+        World::new(outbound.clone(), Desktop::new(None))
+    })
+    .await;
     std::fs::write(
         daemon.services.state.env(),
         "ODINN_GITHUB_TOKEN=planted-token-1\nODINN_MICROSOFT_GRAPH_TOKEN=planted-token-2\n",
@@ -64,7 +69,14 @@ fn github(asked: &Asked) -> Answer {
             200,
             json!({"number": 7, "state": "closed", "title": "t", "body": null, "merged_at": null, "head": end, "base": end, "created_at": WHEN, "updated_at": WHEN}),
         ),
-        "/issues/1" => answer(301, &[("location", "https://api.github.com/repos/Acme/Widgets/issues/7")], ""),
+        "/issues/1" => answer(
+            301,
+            &[(
+                "location",
+                "https://api.github.com/repos/Acme/Widgets/issues/7",
+            )],
+            "",
+        ),
         "/issues/2" => mock::json(403, json!({"message": "planted-error"})),
         "/issues/3" => answer(200, &[("content-type", "text/html")], "planted-error"),
         "/issues/4" => mock::json(200, issue(&"x".repeat(1 << 20))),
@@ -87,9 +99,16 @@ async fn github_is_read_and_each_failure_is_told_apart() {
     internet.serve(github);
     let daemon = connected(&internet, json!({})).await;
     let numbered = |number: i64| json!({"repository": "acme/WIDGETS", "issueNumber": number});
-    let repository = daemon.run("github.repository", json!({"repository": "acme/widgets"})).await.unwrap();
+    let repository = daemon
+        .run("github.repository", json!({"repository": "acme/widgets"}))
+        .await
+        .unwrap();
     assert_eq!(
-        (&repository["visibility"], repository.get("description"), &repository["contentTrust"]),
+        (
+            &repository["visibility"],
+            repository.get("description"),
+            &repository["contentTrust"]
+        ),
         (&json!("private"), None, &json!("external-untrusted"))
     );
     let issue = daemon.run("github.issue", numbered(7)).await.unwrap();
@@ -98,22 +117,36 @@ async fn github_is_read_and_each_failure_is_told_apart() {
         json!([["bug", "planted-label"], true, "2026-01-02T03:04:05.000Z"])
     );
     let pull = daemon
-        .run("github.pull-request", json!({"repository": "acme/widgets", "pullNumber": 7}))
+        .run(
+            "github.pull-request",
+            json!({"repository": "acme/widgets", "pullNumber": 7}),
+        )
         .await
         .unwrap();
     assert_eq!((&pull["draft"], pull.get("body")), (&json!(false), None));
     let checks = daemon
-        .run("github.checks", json!({"repository": "acme/widgets", "ref": "A".repeat(40), "limit": 2}))
+        .run(
+            "github.checks",
+            json!({"repository": "acme/widgets", "ref": "A".repeat(40), "limit": 2}),
+        )
         .await
         .unwrap();
     assert_eq!(
-        json!([checks["checkCount"], checks["truncated"], checks["checks"][0]]),
+        json!([
+            checks["checkCount"],
+            checks["truncated"],
+            checks["checks"][0]
+        ]),
         json!([2, true, {"name": "planted-check", "status": "queued", "conclusion": null}])
     );
 
     internet.take();
     daemon
-        .fails("github.issue", json!({"repository": "acme/planted-other", "issueNumber": 1}), "not listed")
+        .fails(
+            "github.issue",
+            json!({"repository": "acme/planted-other", "issueNumber": 1}),
+            "not listed",
+        )
         .await;
     daemon
         .fails(
@@ -137,7 +170,9 @@ async fn github_is_read_and_each_failure_is_told_apart() {
     for (number, cause) in causes {
         daemon.fails("github.issue", numbered(number), cause).await;
     }
-    daemon.fails("github.issue", numbered(7), "rate limiting").await;
+    daemon
+        .fails("github.issue", numbered(7), "rate limiting")
+        .await;
     assert_eq!(internet.take().len(), causes.len());
     daemon.assert_stores_none_of(&["planted-", "界"]).await;
 }
@@ -149,9 +184,15 @@ fn graph(asked: &Asked) -> Answer {
             json!({"error": {"code": "InvalidAuthenticationToken", "message": "the token is expired"}}),
         );
     }
-    let (filter, order) = (asked.query("$filter").unwrap_or_default(), asked.query("$orderby"));
+    let (filter, order) = (
+        asked.query("$filter").unwrap_or_default(),
+        asked.query("$orderby"),
+    );
     let is_mixed = asked.query("$search").is_some() && (order.is_some() || !filter.is_empty());
-    if is_mixed || !asked.header("prefer").contains("ImmutableId") || asked.url.as_str().contains('+') {
+    if is_mixed
+        || !asked.header("prefer").contains("ImmutableId")
+        || asked.url.as_str().contains('+')
+    {
         return mock::json(400, json!({}));
     }
     let page = |items: Value, next: &str| {
@@ -163,29 +204,46 @@ fn graph(asked: &Asked) -> Answer {
     let event = json!({"id": "e=", "subject": null, "start": {"dateTime": "2026-01-02T09:00:00.0000000", "timeZone": "UTC"}, "end": {"dateTime": "2026-01-02T09:00:00", "timeZone": "UTC"}, "attendees": [{"emailAddress": {"address": "planted-guest@a.test"}}]});
     let next = |path: &str| format!("https://graph.microsoft.com/v1.0/users/{ACCOUNT}/{path}");
     match (
-        asked.url.path().strip_prefix(&format!("/v1.0/users/{ACCOUNT}"))?,
+        asked
+            .url
+            .path()
+            .strip_prefix(&format!("/v1.0/users/{ACCOUNT}"))?,
         asked.query("$search").as_deref(),
     ) {
-        ("", _) => mock::json(200, json!({"mail": null, "userPrincipalName": "planted-me@a.test"})),
+        ("", _) => mock::json(
+            200,
+            json!({"mail": null, "userPrincipalName": "planted-me@a.test"}),
+        ),
         ("/messages", Some(r#""planted-query \"a b\"""#)) => page(json!([]), &next("second")),
         ("/messages", Some(r#""astray""#)) => page(json!([]), "https://evil.test/more"),
         ("/messages", Some(r#""endless""#)) | ("/endless", _) => page(json!([]), &next("endless")),
-        ("/second", _) => page(json!([mail("1", ""), {"id": null}, mail("2", ""), mail("3", "")]), ""),
+        ("/second", _) => page(
+            json!([mail("1", ""), {"id": null}, mail("2", ""), mail("3", "")]),
+            "",
+        ),
         // Here even a filter that leads with the order's property is refused, as some mailboxes do.
         ("/messages", _) if order.is_some() => mock::json(
             400,
             json!({"error": {"code": if filter.starts_with("receivedDateTime ge") { "InefficientFilter" } else { "BadRequest" }}}),
         ),
-        ("/messages", _) if filter == "conversationId eq 'it''s'" => {
-            page(json!([mail("late", ""), {"id": "early", "receivedDateTime": "2020-01-01T00:00:00Z"}]), "")
-        }
-        ("/messages/planted%2Did%2F%2B%3D", _) => {
-            mock::json(200, mail("planted-id/+=", "<p>planted-body &amp; more</p><script>no</script>"))
-        }
-        ("/calendars", _) => {
-            page(json!([{"id": "c", "name": "planted-calendar", "isDefaultCalendar": true}]), "")
-        }
-        ("/calendars/c/calendarView", _) if asked.query("startDateTime")? == "2026-01-01T23:00:00.000Z" => {
+        ("/messages", _) if filter == "conversationId eq 'it''s'" => page(
+            json!([mail("late", ""), {"id": "early", "receivedDateTime": "2020-01-01T00:00:00Z"}]),
+            "",
+        ),
+        ("/messages/planted%2Did%2F%2B%3D", _) => mock::json(
+            200,
+            mail(
+                "planted-id/+=",
+                "<p>planted-body &amp; more</p><script>no</script>",
+            ),
+        ),
+        ("/calendars", _) => page(
+            json!([{"id": "c", "name": "planted-calendar", "isDefaultCalendar": true}]),
+            "",
+        ),
+        ("/calendars/c/calendarView", _)
+            if asked.query("startDateTime")? == "2026-01-01T23:00:00.000Z" =>
+        {
             page(json!([event]), "")
         }
         ("/calendars/c/events/e%3D", _) => mock::json(200, event),
@@ -199,8 +257,15 @@ async fn mail_and_calendars_are_read_and_nothing_of_them_is_stored() {
     internet.serve(graph);
     let daemon = connected(&internet, json!({})).await;
     let run = async |tool, input| daemon.run(tool, input).await.unwrap();
-    assert_eq!(run("email.accounts", json!({})).await["accounts"][0]["address"], "planted-me@a.test");
-    let found = run("email.search", json!({"query": "planted-query \"a b\"", "limit": 2})).await;
+    assert_eq!(
+        run("email.accounts", json!({})).await["accounts"][0]["address"],
+        "planted-me@a.test"
+    );
+    let found = run(
+        "email.search",
+        json!({"query": "planted-query \"a b\"", "limit": 2}),
+    )
+    .await;
     assert_eq!(
         json!([
             found["messages"][1]["messageId"],
@@ -210,28 +275,62 @@ async fn mail_and_calendars_are_read_and_nothing_of_them_is_stored() {
         ]),
         json!(["2", "", true, ACCOUNT])
     );
-    assert_eq!(run("email.search", json!({"query": "endless"})).await["truncated"], true);
+    assert_eq!(
+        run("email.search", json!({"query": "endless"})).await["truncated"],
+        true
+    );
     let read = run("email.read", json!({"messageId": "planted-id/+="})).await;
-    assert_eq!([&read["bodyText"], &read["subject"]], ["planted-body & more", "planted-subject"]);
-    assert_eq!(run("email.thread", json!({"threadId": "it's"})).await["messages"][0]["messageId"], "early");
-    assert_eq!(run("calendar.calendars", json!({})).await["calendars"][0]["isDefault"], true);
-    let window =
-        json!({"calendarId": "c", "start": "2026-01-02T00:00:00+01:00", "end": "2026-01-03T00:00:00Z"});
-    assert_eq!(run("calendar.events", window).await["events"][0]["start"], "2026-01-02T09:00:00.000Z");
+    assert_eq!(
+        [&read["bodyText"], &read["subject"]],
+        ["planted-body & more", "planted-subject"]
+    );
+    assert_eq!(
+        run("email.thread", json!({"threadId": "it's"})).await["messages"][0]["messageId"],
+        "early"
+    );
+    assert_eq!(
+        run("calendar.calendars", json!({})).await["calendars"][0]["isDefault"],
+        true
+    );
+    let window = json!({"calendarId": "c", "start": "2026-01-02T00:00:00+01:00", "end": "2026-01-03T00:00:00Z"});
+    assert_eq!(
+        run("calendar.events", window).await["events"][0]["start"],
+        "2026-01-02T09:00:00.000Z"
+    );
     assert_eq!(
         run("calendar.read", json!({"calendarId": "c", "eventId": "e="})).await["attendees"],
         json!(["planted-guest@a.test"])
     );
 
-    daemon.fails("email.search", json!({"query": "astray"}), "malformed").await;
-    daemon.fails("email.search", json!({"query": "a", "accountId": "other"}), "not the configured").await;
-    daemon.fails("email.read", json!({"messageId": ".."}), "earlier result").await;
     daemon
-        .fails("calendar.events", json!({"calendarId": "c", "start": WHEN, "end": WHEN}), "after `start`")
+        .fails("email.search", json!({"query": "astray"}), "malformed")
         .await;
-    assert!(internet.take().iter().all(|asked| asked.url.host_str() == Some("graph.microsoft.com")));
+    daemon
+        .fails(
+            "email.search",
+            json!({"query": "a", "accountId": "other"}),
+            "not the configured",
+        )
+        .await;
+    daemon
+        .fails("email.read", json!({"messageId": ".."}), "earlier result")
+        .await;
+    daemon
+        .fails(
+            "calendar.events",
+            json!({"calendarId": "c", "start": WHEN, "end": WHEN}),
+            "after `start`",
+        )
+        .await;
+    assert!(
+        internet
+            .take()
+            .iter()
+            .all(|asked| asked.url.host_str() == Some("graph.microsoft.com"))
+    );
     let schedule =
-        odinn_core::json::decode_field("", &json!({"schedule": "@daily", "tool": "email.search"})).unwrap();
+        odinn_core::json::decode_field("", &json!({"schedule": "@daily", "tool": "email.search"}))
+            .unwrap();
     assert!(
         daemon
             .services
@@ -243,10 +342,15 @@ async fn mail_and_calendars_are_read_and_nothing_of_them_is_stored() {
     for (env, cause) in [
         ("ODINN_MICROSOFT_GRAPH_TOKEN=planted-stale", "has expired"),
         ("", "is missing"),
-        ("ODINN_MICROSOFT_GRAPH_TOKEN=planted-token-2", "wait 1 seconds"),
+        (
+            "ODINN_MICROSOFT_GRAPH_TOKEN=planted-token-2",
+            "wait 1 seconds",
+        ),
     ] {
         std::fs::write(daemon.services.state.env(), env).unwrap();
-        daemon.fails("email.read", json!({"messageId": "throttled"}), cause).await;
+        daemon
+            .fails("email.read", json!({"messageId": "throttled"}), cause)
+            .await;
     }
     daemon.assert_stores_none_of(&["planted-"]).await;
 }
@@ -262,9 +366,15 @@ async fn a_live_only_job_does_not_outlast_the_process() {
         .await
         .unwrap()
         .job;
-    assert_eq!(daemon.reaches(&job.id, "running").await["recoveryInputAvailable"], false);
+    assert_eq!(
+        daemon.reaches(&job.id, "running").await["recoveryInputAvailable"],
+        false
+    );
     let failed = daemon.restart(true).await.reaches(&job.id, "failed").await;
-    assert_eq!(failed["error"], "a live-only tool's input is unavailable after a restart");
+    assert_eq!(
+        failed["error"],
+        "a live-only tool's input is unavailable after a restart"
+    );
 }
 
 pub fn results_page(url: &str) -> Answer {
@@ -299,36 +409,82 @@ async fn pages_become_text_and_searches_become_lists() {
     let policy = json!({"security": {"web": {"blockedDomains": ["evil.test"]}}});
     let daemon = connected(&internet, json!({"policy": policy})).await;
     let fetch = async |path: &str| {
-        daemon.run("web.fetch", json!({"url": format!("https://hub.test{path}")})).await.unwrap()
+        daemon
+            .run(
+                "web.fetch",
+                json!({"url": format!("https://hub.test{path}")}),
+            )
+            .await
+            .unwrap()
     };
     let page = fetch("/to?url=https://other.test/a/page").await;
     assert_eq!(
         json!([page["url"], page["status"], page["title"], page["content"]]),
-        json!(["https://other.test/a/page", 404, "Café", "planted-one <\n\ntwo link"])
+        json!([
+            "https://other.test/a/page",
+            404,
+            "Café",
+            "planted-one <\n\ntwo link"
+        ])
     );
-    assert_eq!(page["links"], json!([{"text": "link", "url": "https://other.test/a/b"}]));
     assert_eq!(
-        [&fetch("/japanese").await["content"], &fetch("/deep").await["truncated"]],
+        page["links"],
+        json!([{"text": "link", "url": "https://other.test/a/b"}])
+    );
+    assert_eq!(
+        [
+            &fetch("/japanese").await["content"],
+            &fetch("/deep").await["truncated"]
+        ],
         [&json!("界"), &json!(true)]
     );
     for (url, cause) in [
         ("https://hub.test/image", "binary"),
-        ("https://hub.test/to?url=https://www.evil.test/", "blockedDomains"),
-        ("https://hub.test/to?url=https://inner.test/", "not on the public internet"),
+        (
+            "https://hub.test/to?url=https://www.evil.test/",
+            "blockedDomains",
+        ),
+        (
+            "https://hub.test/to?url=https://inner.test/",
+            "not on the public internet",
+        ),
         ("https://me@hub.test/", "user name"),
         ("file:///etc/hosts", "http://"),
     ] {
         daemon.fails("web.fetch", json!({"url": url}), cause).await;
     }
-    let found = daemon.run("web.search", json!({"query": "a & b"})).await.unwrap();
+    let found = daemon
+        .run("web.search", json!({"query": "a & b"}))
+        .await
+        .unwrap();
     assert_eq!(
         found["results"],
         json!([{"title": "A title", "url": "https://hub.test/x?y=1&z=2", "snippet": "planted-snippet"}, {"title": "Bare", "url": "https://other.test/", "snippet": ""}])
     );
-    daemon.fails("web.search", json!({"query": "robot"}), "proof of a human (200)").await;
-    daemon.fails("web.search", json!({"query": "portal"}), "no page of results").await;
-    assert_eq!(daemon.run("web.search", json!({"query": "nothing"})).await.unwrap()["results"], json!([]));
-    daemon.fails("web.search", json!({"query": "busy"}), "(202)").await;
+    daemon
+        .fails(
+            "web.search",
+            json!({"query": "robot"}),
+            "proof of a human (200)",
+        )
+        .await;
+    daemon
+        .fails(
+            "web.search",
+            json!({"query": "portal"}),
+            "no page of results",
+        )
+        .await;
+    assert_eq!(
+        daemon
+            .run("web.search", json!({"query": "nothing"}))
+            .await
+            .unwrap()["results"],
+        json!([])
+    );
+    daemon
+        .fails("web.search", json!({"query": "busy"}), "(202)")
+        .await;
     daemon.assert_stores_none_of(&["planted-"]).await;
 
     let daemon = connected(
@@ -337,8 +493,13 @@ async fn pages_become_text_and_searches_become_lists() {
     )
     .await;
     assert_eq!(
-        daemon.run("web.search", json!({"query": "q"})).await.unwrap()["results"][0]["url"],
+        daemon
+            .run("web.search", json!({"query": "q"}))
+            .await
+            .unwrap()["results"][0]["url"],
         "https://hub.test/"
     );
-    daemon.fails("web.search", json!({"query": "down"}), "did not answer").await;
+    daemon
+        .fails("web.search", json!({"query": "down"}), "did not answer")
+        .await;
 }

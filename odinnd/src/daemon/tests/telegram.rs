@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use odinn_core::json;
+use odinn_core::net::mock::{self, Answer, Asked, Internet};
 use odinn_tests::provider::{Provider, call, say};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -11,11 +13,9 @@ use tokio::task::JoinHandle;
 
 use super::Daemon;
 use super::outside::connected;
-use odinn_core::net::mock::{self, Answer, Asked, Internet};
 use crate::admin::reports::ChannelList;
 use crate::admin::settings::{self, Editor};
 use crate::doors::channels;
-use odinn_core::json;
 
 const TOKEN: &str = "42:planted-bot-token";
 const OWNER: i64 = 7;
@@ -38,28 +38,49 @@ struct Telegram {
 impl Telegram {
     fn answer(&mut self, asked: &Asked) -> Answer {
         let refuse = |status: u16| {
-            mock::json(status, json!({"ok": false, "error_code": status, "parameters": {"retry_after": 1}}))
+            mock::json(
+                status,
+                json!({"ok": false, "error_code": status, "parameters": {"retry_after": 1}}),
+            )
         };
         let Some(method) = asked.url.path().strip_prefix(&format!("/bot{TOKEN}/")) else {
             return refuse(401);
         };
-        if let Some((_, status)) = self.refusals.pop_front_if(|(refused, _)| *refused == method) {
+        if let Some((_, status)) = self
+            .refusals
+            .pop_front_if(|(refused, _)| *refused == method)
+        {
             return refuse(status);
         }
         let body: Value = serde_json::from_slice(&asked.body).unwrap();
-        if let Some((_, status, parameters)) =
-            self.closed_chats.iter().find(|(chat, ..)| body["chat_id"] == *chat)
+        if let Some((_, status, parameters)) = self
+            .closed_chats
+            .iter()
+            .find(|(chat, ..)| body["chat_id"] == *chat)
         {
-            return mock::json(*status, json!({"ok": false, "error_code": status, "parameters": parameters}));
+            return mock::json(
+                *status,
+                json!({"ok": false, "error_code": status, "parameters": parameters}),
+            );
         }
-        let units = body["text"].as_str().map_or(0, |text| text.encode_utf16().count());
+        let units = body["text"]
+            .as_str()
+            .map_or(0, |text| text.encode_utf16().count());
         let result = match method {
             "getMe" => {
                 json!({"id": 42, "is_bot": true, "username": "OdinnBot", "can_read_all_group_messages": false})
             }
-            "getUpdates" if body["timeout"].as_u64().is_some_and(|seconds| seconds <= 50) => {
-                let confirmed = body["offset"].as_i64().filter(|_| !self.forgets_offsets).unwrap_or(0);
-                self.unconfirmed.retain(|update| update["update_id"].as_i64() >= Some(confirmed));
+            "getUpdates"
+                if body["timeout"]
+                    .as_u64()
+                    .is_some_and(|seconds| seconds <= 50) =>
+            {
+                let confirmed = body["offset"]
+                    .as_i64()
+                    .filter(|_| !self.forgets_offsets)
+                    .unwrap_or(0);
+                self.unconfirmed
+                    .retain(|update| update["update_id"].as_i64() >= Some(confirmed));
                 json!(self.unconfirmed)
             }
             "sendMessage" if (1..=4096).contains(&units) && body.get("parse_mode").is_none() => {
@@ -86,8 +107,11 @@ struct Scene {
 
 impl Scene {
     async fn new() -> Self {
-        let (internet, model, workspace) =
-            (Internet::start().await, Provider::start(), TempDir::new().unwrap());
+        let (internet, model, workspace) = (
+            Internet::start().await,
+            Provider::start(),
+            TempDir::new().unwrap(),
+        );
         let telegram = Arc::new(Mutex::new(Telegram::default()));
         let served = telegram.clone();
         internet.serve(move |asked| served.lock().unwrap().answer(asked));
@@ -110,7 +134,11 @@ impl Scene {
         self.daemon.services.stop.cancel();
         self.supervisor.await.unwrap();
         let daemon = self.daemon.restart(true).await;
-        Self { supervisor: tokio::spawn(channels::supervise(daemon.services.clone())), daemon, ..self }
+        Self {
+            supervisor: tokio::spawn(channels::supervise(daemon.services.clone())),
+            daemon,
+            ..self
+        }
     }
 
     fn update(&self, kind: &str, mut content: Value) {
@@ -123,12 +151,16 @@ impl Scene {
 
     fn write(&self, from: i64, chat: i64, text: &str) {
         let chat = json!({"id": chat, "type": if chat < 0 { "supergroup" } else { "private" }});
-        self.update("message", json!({"from": {"id": from}, "chat": chat, "text": text}));
+        self.update(
+            "message",
+            json!({"from": {"id": from}, "chat": chat, "text": text}),
+        );
     }
 
     async fn until<T>(&self, found: impl Fn(&Telegram, Value) -> Option<T>) -> T {
         for _ in 0..10_000 {
-            let report = json::to_value(&ChannelList::of(&self.daemon.services))["channels"][0].take();
+            let report =
+                json::to_value(&ChannelList::of(&self.daemon.services))["channels"][0].take();
             if let Some(found) = found(&self.telegram.lock().unwrap(), report) {
                 return found;
             }
@@ -137,23 +169,36 @@ impl Scene {
         let sent = self.telegram.lock().unwrap().sent.clone();
         panic!(
             "gave up after {:?}",
-            Vec::from_iter(texts(&sent).iter().map(|text| String::from_iter(text.chars().take(200))))
+            Vec::from_iter(
+                texts(&sent)
+                    .iter()
+                    .map(|text| String::from_iter(text.chars().take(200)))
+            )
         );
     }
 
     async fn set_allowlist(&self, allowlist: &str) {
-        let editor = Editor { actor: "test", impact_confirmed: true };
-        settings::set(&self.daemon.services, editor, "channels.tg.allowlist".into(), allowlist)
-            .await
-            .unwrap();
+        let editor = Editor {
+            actor: "test",
+            impact_confirmed: true,
+        };
+        settings::set(
+            &self.daemon.services,
+            editor,
+            "channels.tg.allowlist".into(),
+            allowlist,
+        )
+        .await
+        .unwrap();
     }
 
     /// Runs a new schedule that delivers to `chat`.
     async fn deliver(&self, id: &str, chat: i64, input: Value) {
-        let fields =
-            json!({"id": id, "schedule": "@yearly", "input": input, "deliverTo": format!("tg:{chat}")});
+        let fields = json!({"id": id, "schedule": "@yearly", "input": input, "deliverTo": format!("tg:{chat}")});
         let cron = &self.daemon.services.cron;
-        cron.create("test", json::decode_field("", &fields).unwrap(), None).await.unwrap();
+        cron.create("test", json::decode_field("", &fields).unwrap(), None)
+            .await
+            .unwrap();
         cron.run_now(id.into()).await.ok();
     }
 
@@ -169,60 +214,93 @@ impl Scene {
     }
 
     async fn sent(&self, count: usize) -> Vec<Value> {
-        self.until(|telegram, _| (telegram.sent.len() >= count).then(|| telegram.sent.clone())).await
+        self.until(|telegram, _| (telegram.sent.len() >= count).then(|| telegram.sent.clone()))
+            .await
     }
 }
 
 fn texts(sent: &[Value]) -> Vec<&str> {
-    sent.iter().map(|message| message["text"].as_str().unwrap()).collect()
+    sent.iter()
+        .map(|message| message["text"].as_str().unwrap())
+        .collect()
 }
 
 #[tokio::test]
 async fn allowed_messages_are_answered_once_in_order_and_whole_across_restarts() {
     let scene = Scene::new().await;
     let long = "😀".repeat(3000);
-    scene.model.play([say(&long), say("Second"), say("Third"), say("In the group")]);
+    scene
+        .model
+        .play([say(&long), say("Second"), say("Third"), say("In the group")]);
     scene.telegram.lock().unwrap().forgets_offsets = true;
-    scene.telegram.lock().unwrap().refusals.push_back(("sendMessage", 429));
+    scene
+        .telegram
+        .lock()
+        .unwrap()
+        .refusals
+        .push_back(("sendMessage", 429));
     scene.write(8, 8, "A stranger");
     scene.write(8, GROUP, "Not for @OdinnBotter");
     scene.write(OWNER, OWNER, "One");
     scene.write(OWNER, OWNER, "Two");
-    scene.until(|telegram, _| telegram.refusals.is_empty().then_some(())).await;
+    scene
+        .until(|telegram, _| telegram.refusals.is_empty().then_some(()))
+        .await;
     scene.daemon.reaches("channel:tg:42:7:4", "completed").await;
 
     let scene = scene.restart().await;
     scene.write(OWNER, OWNER, "Three");
     let sent = scene.sent(4).await;
-    assert_eq!((texts(&sent)[..2].concat(), &texts(&sent)[2..]), (long, &["Second", "Third"][..]));
+    assert_eq!(
+        (texts(&sent)[..2].concat(), &texts(&sent)[2..]),
+        (long, &["Second", "Third"][..])
+    );
     assert!(scene.model.last().to_string().contains("Second"));
 
     scene.telegram.lock().unwrap().forgets_offsets = false;
     scene.write(8, GROUP, "Hello @odinnbot");
     assert_eq!(scene.sent(5).await[4]["chat_id"], GROUP);
     assert!(!scene.model.last().to_string().contains("Second"));
-    scene.until(|telegram, _| telegram.unconfirmed.is_empty().then_some(())).await;
+    scene
+        .until(|telegram, _| telegram.unconfirmed.is_empty().then_some(()))
+        .await;
     assert_eq!(scene.model.received().len(), 4);
-    scene.daemon.assert_stores_none_of(&[TOKEN, "A stranger"]).await;
+    scene
+        .daemon
+        .assert_stores_none_of(&[TOKEN, "A stranger"])
+        .await;
 }
 
 #[tokio::test]
 async fn only_an_allowlisted_user_can_press_approve() {
     let scene = Scene::new().await;
     scene.model.play([
-        call("workspace.mutate", json!({"operation": "write", "path": "a", "content": "new"})),
+        call(
+            "workspace.mutate",
+            json!({"operation": "write", "path": "a", "content": "new"}),
+        ),
         say("Written"),
     ]);
     scene.write(8, GROUP, "@OdinnBot write");
     let asking = scene.sent(1).await.remove(0);
     assert!(asking["text"].as_str().unwrap().contains("+new"));
     let approve = &asking["reply_markup"]["inline_keyboard"][0][0]["callback_data"];
-    for (presses, (from, told)) in
-        [(8, "Only a user"), (OWNER, "Approved"), (OWNER, "has been answered")].into_iter().enumerate()
+    for (presses, (from, told)) in [
+        (8, "Only a user"),
+        (OWNER, "Approved"),
+        (OWNER, "has been answered"),
+    ]
+    .into_iter()
+    .enumerate()
     {
         assert!(presses > 1 || !scene.workspace.path().join("a").exists());
-        scene.update("callback_query", json!({"id": "q", "from": {"id": from}, "data": approve}));
-        let answer = scene.until(|telegram, _| telegram.acknowledged.get(presses).cloned()).await;
+        scene.update(
+            "callback_query",
+            json!({"id": "q", "from": {"id": from}, "data": approve}),
+        );
+        let answer = scene
+            .until(|telegram, _| telegram.acknowledged.get(presses).cloned())
+            .await;
         assert!(answer.to_string().contains(told), "{answer}");
     }
     assert_eq!(texts(&scene.sent(2).await)[1], "Written");
@@ -232,18 +310,27 @@ async fn only_an_allowlisted_user_can_press_approve() {
 #[tokio::test]
 async fn a_schedule_delivers_a_failure_is_told_and_the_state_is_true() {
     let scene = Scene::new().await;
-    scene.model.play([say("The digest"), odinn_tests::provider::Step::Refuse(401, json!({}))]);
-    let fields =
-        json!({"id": "s", "schedule": "@yearly", "input": {"prompt": "Digest"}, "deliverTo": "tg:7"});
+    scene.model.play([
+        say("The digest"),
+        odinn_tests::provider::Step::Refuse(401, json!({})),
+    ]);
+    let fields = json!({"id": "s", "schedule": "@yearly", "input": {"prompt": "Digest"}, "deliverTo": "tg:7"});
     let cron = &scene.daemon.services.cron;
-    cron.create("test", json::decode_field("", &fields).unwrap(), None).await.unwrap();
+    cron.create("test", json::decode_field("", &fields).unwrap(), None)
+        .await
+        .unwrap();
     cron.run_now("s".into()).await.unwrap();
     assert_eq!(texts(&scene.sent(1).await), ["The digest"]);
     scene.write(OWNER, OWNER, "Hello");
     assert!(texts(&scene.sent(2).await)[1].starts_with("I could not finish"));
 
     for (status, states) in [(409, &["degraded", "connected"][..]), (401, &["failed"])] {
-        scene.telegram.lock().unwrap().refusals.push_back(("getUpdates", status));
+        scene
+            .telegram
+            .lock()
+            .unwrap()
+            .refusals
+            .push_back(("getUpdates", status));
         for state in states {
             scene
                 .until(|_, report| {
@@ -257,7 +344,12 @@ async fn a_schedule_delivers_a_failure_is_told_and_the_state_is_true() {
 #[tokio::test]
 async fn a_held_chat_holds_no_other_and_an_unlisted_one_gets_nothing_more() {
     let scene = Scene::new().await;
-    scene.telegram.lock().unwrap().closed_chats.push((GROUP, 429, json!({"retry_after": 3600})));
+    scene
+        .telegram
+        .lock()
+        .unwrap()
+        .closed_chats
+        .push((GROUP, 429, json!({"retry_after": 3600})));
     scene.model.play([
         say("For the group"),
         say("For the owner"),
@@ -265,37 +357,73 @@ async fn a_held_chat_holds_no_other_and_an_unlisted_one_gets_nothing_more() {
     ]);
     let session = scene.daemon.run("session.create", json!({})).await.unwrap()["id"].take();
     scene.deliver("group", GROUP, json!({"prompt": "Go"})).await;
-    scene.deliver("own", OWNER, json!({"prompt": "Go", "sessionId": session, "converse": true})).await;
+    scene
+        .deliver(
+            "own",
+            OWNER,
+            json!({"prompt": "Go", "sessionId": session, "converse": true}),
+        )
+        .await;
     scene.deliver("bad", OWNER, json!({"prompt": "Go"})).await;
     let sent = scene.sent(2).await;
     assert_eq!(texts(&sent)[0], "For the owner");
     assert!(texts(&sent)[1].starts_with("The schedule bad failed"));
 
-    scene.model.play([call("workspace.mutate", json!({"operation": "mkdir", "path": "a"}))]);
+    scene.model.play([call(
+        "workspace.mutate",
+        json!({"operation": "mkdir", "path": "a"}),
+    )]);
     scene.write(8, GROUP, "@OdinnBot one");
     scene.write(8, GROUP, "@OdinnBot two");
-    scene.daemon.reaches("channel:tg:42:-100:1", "awaiting-approval").await;
+    scene
+        .daemon
+        .reaches("channel:tg:42:-100:1", "awaiting-approval")
+        .await;
     scene.telegram.lock().unwrap().closed_chats.clear();
     scene.set_allowlist(r#"["7"]"#).await;
-    scene.daemon.reaches("channel:tg:42:-100:1", "cancelled").await;
-    scene.wait_for_none("SELECT 1 FROM channel_inbox UNION SELECT 1 FROM channel_outbox").await;
-    assert_eq!((scene.sent(0).await.len(), scene.model.received().len()), (2, 1));
+    scene
+        .daemon
+        .reaches("channel:tg:42:-100:1", "cancelled")
+        .await;
+    scene
+        .wait_for_none("SELECT 1 FROM channel_inbox UNION SELECT 1 FROM channel_outbox")
+        .await;
+    assert_eq!(
+        (scene.sent(0).await.len(), scene.model.received().len()),
+        (2, 1)
+    );
 }
 
 #[tokio::test]
 async fn a_group_is_followed_to_its_new_id_once_the_owner_lists_that() {
     let scene = Scene::new().await;
-    scene.telegram.lock().unwrap().closed_chats.push((GROUP, 400, json!({"migrate_to_chat_id": -200})));
+    scene.telegram.lock().unwrap().closed_chats.push((
+        GROUP,
+        400,
+        json!({"migrate_to_chat_id": -200}),
+    ));
     scene.model.play([say("Too early"), say("In time")]);
     scene.deliver("s", GROUP, json!({"prompt": "Go"})).await;
     scene.wait_for_none("SELECT 1 FROM channel_outbox").await;
-    let problems = ChannelList::group_problems(&scene.daemon.services).await.unwrap();
+    let problems = ChannelList::group_problems(&scene.daemon.services)
+        .await
+        .unwrap();
     assert!(
-        problems[0].message.contains("privacy mode") && problems[1].next_action().contains("telegram:-200")
+        problems[0].message.contains("privacy mode")
+            && problems[1].next_action().contains("telegram:-200")
     );
 
     scene.set_allowlist(r#"["7", "-200"]"#).await;
-    scene.daemon.services.cron.run_now("s".into()).await.unwrap();
+    scene
+        .daemon
+        .services
+        .cron
+        .run_now("s".into())
+        .await
+        .unwrap();
     let sent = scene.sent(1).await;
-    assert_eq!((&sent[0]["chat_id"], texts(&sent)), (&json!(-200), vec!["In time"]));
+    assert_eq!(
+        (&sent[0]["chat_id"], texts(&sent)),
+        (&json!(-200), vec!["In time"])
+    );
 }

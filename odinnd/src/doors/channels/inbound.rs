@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
+use odinn_assistant::agent;
+use odinn_core::error::{Kind, Result};
+use odinn_core::json::{self, Object};
+use odinn_domains::channels::config::{Address, ChannelConfig};
+use odinn_engine::jobs::table::{self, NewJob};
+use odinn_engine::jobs::{self};
+use odinn_engine::runs::{Caller, Executor, Request, RunId, TaskResult};
 use serde_json::json;
 use sqlx::{FromRow, SqliteConnection};
 use tokio::sync::Notify;
 
 use super::service::{Incoming, Press};
-use odinn_assistant::agent;
-use odinn_domains::channels::config::{Address, ChannelConfig};
-use odinn_core::error::{Kind, Result};
-use odinn_engine::jobs::table::{self, NewJob};
-use odinn_engine::jobs::{self};
-use odinn_core::json::{self, Object};
-use odinn_engine::runs::{Caller, Executor, Request, RunId, TaskResult};
 use crate::services::Services;
 
 const MAX_PER_CONVERSATION: i64 = 8;
@@ -25,12 +25,24 @@ const REMEMBERED_MS: i64 = 2 * 86_400_000;
 
 /// Whoever is not on the allowlist gets no answer, and leaves no trace.
 pub async fn accept(executor: &Executor, config: &ChannelConfig, message: Incoming) -> Result<()> {
-    let Incoming { id, from, address, is_addressed, text, is_forwarded } = message;
-    if !config.admits(address.chat, Some(from)) || !is_addressed && config.require_mention != Some(false) {
+    let Incoming {
+        id,
+        from,
+        address,
+        is_addressed,
+        text,
+        is_forwarded,
+    } = message;
+    if !config.admits(address.chat, Some(from))
+        || !is_addressed && config.require_mention != Some(false)
+    {
         return Ok(());
     }
-    let (job_id, address, now) =
-        (format!("channel:{}:{id}", config.name), address.to_string(), executor.clock.now());
+    let (job_id, address, now) = (
+        format!("channel:{}:{id}", config.name),
+        address.to_string(),
+        executor.clock.now(),
+    );
     let input = text.map(|text| match is_forwarded {
         // Those are somebody else's words.
         true => json!({"prompt": "I am forwarding this message to you.", "attachment": text}),
@@ -65,12 +77,23 @@ pub async fn accept(executor: &Executor, config: &ChannelConfig, message: Incomi
 }
 
 /// Unless the same is waiting to be sent there already.
-async fn notify(db: &mut SqliteConnection, address: &str, sender: Option<i64>, notice: &str) -> Result<()> {
+async fn notify(
+    db: &mut SqliteConnection,
+    address: &str,
+    sender: Option<i64>,
+    notice: &str,
+) -> Result<()> {
     let queue = sqlx::query(
         "INSERT INTO channel_outbox (address, sender, notice) SELECT ?, ?, ?
          EXCEPT SELECT address, sender, notice FROM channel_outbox",
     );
-    Ok(queue.bind(address).bind(sender).bind(notice).execute(db).await.map(drop)?)
+    Ok(queue
+        .bind(address)
+        .bind(sender)
+        .bind(notice)
+        .execute(db)
+        .await
+        .map(drop)?)
 }
 
 /// A conversation's oldest message.
@@ -91,9 +114,13 @@ pub async fn start_jobs(services: &Services, config: &ChannelConfig) -> Result<b
          WHERE seq IN (SELECT min(seq) FROM channel_inbox GROUP BY address) AND instr(address, ? || ':') = 1",
     );
     let mut has_dropped = false;
-    for message in oldest.bind(&config.name).fetch_all(&services.executor.readers).await? {
-        let is_admitted =
-            Address::parse(&message.address).is_some_and(|from| config.admits(from.chat, message.sender));
+    for message in oldest
+        .bind(&config.name)
+        .fetch_all(&services.executor.readers)
+        .await?
+    {
+        let is_admitted = Address::parse(&message.address)
+            .is_some_and(|from| config.admits(from.chat, message.sender));
         let notice = match (is_admitted, message.sealed.clone()) {
             (true, None) => continue,
             (false, None) => {
@@ -101,11 +128,15 @@ pub async fn start_jobs(services: &Services, config: &ChannelConfig) -> Result<b
                 continue;
             }
             (false, Some(_)) => None,
-            (true, Some(sealed)) => match submit(services, config.clone(), message.clone(), sealed).await {
-                Ok(()) => continue,
-                Err(error) if matches!(error.kind, Kind::Unavailable | Kind::Busy) => return Err(error),
-                Err(error) => Some(format!("I could not start on that: {}.", error.message)),
-            },
+            (true, Some(sealed)) => {
+                match submit(services, config.clone(), message.clone(), sealed).await {
+                    Ok(()) => continue,
+                    Err(error) if matches!(error.kind, Kind::Unavailable | Kind::Busy) => {
+                        return Err(error);
+                    }
+                    Err(error) => Some(format!("I could not start on that: {}.", error.message)),
+                }
+            }
         };
         drop_message(&services.executor, message, notice).await?;
         has_dropped = true;
@@ -113,11 +144,24 @@ pub async fn start_jobs(services: &Services, config: &ChannelConfig) -> Result<b
     Ok(has_dropped)
 }
 
-async fn submit(services: &Services, config: ChannelConfig, message: Waiting, sealed: String) -> Result<()> {
+async fn submit(
+    services: &Services,
+    config: ChannelConfig,
+    message: Waiting,
+    sealed: String,
+) -> Result<()> {
     let (executor, jobs) = (services.executor.clone(), services.jobs.clone());
     let starting = services.audit.transact(move |db| {
         Box::pin(async move {
-            start_job(db, &executor, &config, &message.address, message.job_id, &sealed).await?;
+            start_job(
+                db,
+                &executor,
+                &config,
+                &message.address,
+                message.job_id,
+                &sealed,
+            )
+            .await?;
             jobs.wake();
             Ok(((), Vec::new()))
         })
@@ -155,20 +199,33 @@ async fn start_job(
     let terms = json!({"sessionId": session_id, "converse": true, "model": config.default_model, "historyLimit": config.history_limit});
     input.extend(json::to_object(&terms));
     let (caller, id) = (
-        Caller { submitted: true, ..Caller::named(&actor).composed() },
+        Caller {
+            submitted: true,
+            ..Caller::named(&actor).composed()
+        },
         Some(RunId::made_here(job_id.clone())),
     );
     let timeout_ms = jobs::usual_timeout(executor, "agent.run", &input);
     let job = NewJob::new(
         executor,
-        Request { id, tool: "agent.run".into(), input, caller, reason: None },
+        Request {
+            id,
+            tool: "agent.run".into(),
+            input,
+            caller,
+            reason: None,
+        },
         timeout_ms,
     );
     let settle = match table::insert(db, &job).await? {
         Some(_) => "UPDATE channel_inbox SET sealed = NULL WHERE job_id = ?",
         None => "DELETE FROM channel_inbox WHERE job_id = ?",
     };
-    Ok(sqlx::query(settle).bind(job_id).execute(db).await.map(drop)?)
+    Ok(sqlx::query(settle)
+        .bind(job_id)
+        .execute(db)
+        .await
+        .map(drop)?)
 }
 
 /// Gives what to tell whoever pressed. A chat on the allowlist does not make its members operators.
@@ -185,12 +242,17 @@ pub async fn answer(
     let (executor, address, from) = (services.executor.clone(), press.address.clone(), press.from);
     let hear = move |outcome| async move {
         if let Some(address) = address {
-            tell_if_failed(&executor, address.to_string(), from, outcome).await.ok();
+            tell_if_failed(&executor, address.to_string(), from, outcome)
+                .await
+                .ok();
             news.notify_waiters();
         }
     };
     let answered = match press.approves {
-        true => jobs.approve_unwatched(id, "telegram", hear).await.map(|()| "Approved"),
+        true => jobs
+            .approve_unwatched(id, "telegram", hear)
+            .await
+            .map(|()| "Approved"),
         false => jobs.deny(id, "telegram").await.map(|_| "Denied"),
     };
     match answered {
@@ -207,12 +269,18 @@ async fn tell_if_failed(
     sender: i64,
     outcome: Result<TaskResult>,
 ) -> Result<()> {
-    let Some(cause) = outcome.map_or_else(|error| Some(error.message), |result| result.conflict()) else {
+    let Some(cause) = outcome.map_or_else(|error| Some(error.message), |result| result.conflict())
+    else {
         return Ok(());
     };
     let notice = format!("That was approved, but {cause}.");
     let telling = executor.audit.transact(move |db| {
-        Box::pin(async move { Ok((notify(db, &address, Some(sender), &notice).await?, Vec::new())) })
+        Box::pin(async move {
+            Ok((
+                notify(db, &address, Some(sender), &notice).await?,
+                Vec::new(),
+            ))
+        })
     });
     telling.await
 }

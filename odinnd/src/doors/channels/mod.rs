@@ -9,6 +9,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use odinn_core::error::{Error, Result};
+use odinn_domains::channels::board::ChannelState;
+use odinn_domains::channels::config::{ChannelConfig, ChannelConfigs};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -16,9 +19,6 @@ use tokio_util::task::TaskTracker;
 
 use self::service::{Arrival, Service, Trouble};
 use self::telegram::Telegram;
-use odinn_domains::channels::board::ChannelState;
-use odinn_domains::channels::config::{ChannelConfig, ChannelConfigs};
-use odinn_core::error::{Error, Result};
 use crate::services::Services;
 
 const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
@@ -32,8 +32,12 @@ pub async fn supervise(services: Arc<Services>) {
     let (mut changes, mut running) = (services.config.changes(), HashMap::<String, Running>::new());
     loop {
         let settings = services.config.settings();
-        let wanted: Vec<_> =
-            settings.get::<ChannelConfigs>().0.iter().filter(|config| config.enabled).collect();
+        let wanted: Vec<_> = settings
+            .get::<ChannelConfigs>()
+            .0
+            .iter()
+            .filter(|config| config.enabled)
+            .collect();
         let is_over = |one: &Running| {
             services.stop.is_cancelled() || !wanted.contains(&&one.config) || one.tasks.is_empty()
         };
@@ -46,7 +50,9 @@ pub async fn supervise(services: Arc<Services>) {
             return;
         }
         for config in wanted {
-            running.entry(config.name.clone()).or_insert_with(|| Running::start(&services, config));
+            running
+                .entry(config.name.clone())
+                .or_insert_with(|| Running::start(&services, config));
         }
         services.stop.run_until_cancelled(changes.changed()).await;
     }
@@ -73,7 +79,11 @@ impl Running {
             .run(),
         );
         tasks.close();
-        Self { config: config.clone(), stop, tasks }
+        Self {
+            config: config.clone(),
+            stop,
+            tasks,
+        }
     }
 }
 
@@ -89,9 +99,20 @@ struct Channel {
 impl Channel {
     async fn run(self) -> Option<()> {
         let Services { world, secrets, .. } = &*self.services;
-        let connect = || Telegram::connect(world.outbound().clone(), secrets.clone(), self.config.clone());
-        let service = self.stop.run_until_cancelled(self.persist(connect)).await??;
-        self.services.channels.note_privacy_mode(&self.config.name, service.has_privacy_mode());
+        let connect = || {
+            Telegram::connect(
+                world.outbound().clone(),
+                secrets.clone(),
+                self.config.clone(),
+            )
+        };
+        let service = self
+            .stop
+            .run_until_cancelled(self.persist(connect))
+            .await??;
+        self.services
+            .channels
+            .note_privacy_mode(&self.config.name, service.has_privacy_mode());
         self.note_connected();
         let (receiving, starting) = (self.receive(&service), self.start_jobs());
         tokio::join!(
@@ -118,7 +139,10 @@ impl Channel {
                 }
                 Err(Trouble::Passing(error, asked)) => (error, asked),
                 Err(Trouble::Refused(error)) => (error, None),
-                Err(Trouble::Moved(_)) => (Error::invalid("the service says that a chat has moved"), None),
+                Err(Trouble::Moved(_)) => (
+                    Error::invalid("the service says that a chat has moved"),
+                    None,
+                ),
                 Err(Trouble::Credential(error)) => {
                     self.complain(ChannelState::Failed, error);
                     self.stop.cancel();
@@ -136,12 +160,16 @@ impl Channel {
     }
 
     fn note_connected(&self) {
-        self.services.channels.note(&self.config.name, ChannelState::Connected, None);
+        self.services
+            .channels
+            .note(&self.config.name, ChannelState::Connected, None);
     }
 
     fn complain(&self, state: ChannelState, error: Error) {
         tracing::warn!("the channel {}: {error}", self.config.name);
-        self.services.channels.note(&self.config.name, state, Some(error));
+        self.services
+            .channels
+            .note(&self.config.name, state, Some(error));
     }
 
     async fn receive(&self, service: &impl Service) -> Option<()> {
@@ -151,7 +179,9 @@ impl Channel {
             for arrival in arrivals {
                 self.services.channels.heard(&self.config.name);
                 self.persist(|| async {
-                    self.take(service, &arrival).await.map_err(|error| Trouble::Passing(error, None))
+                    self.take(service, &arrival)
+                        .await
+                        .map_err(|error| Trouble::Passing(error, None))
                 })
                 .await?;
                 self.arrived.notify_waiters();
@@ -165,12 +195,19 @@ impl Channel {
                 inbound::accept(&self.services.executor, &self.config, message.clone()).await
             }
             &Arrival::Moved { old_chat, new_chat } if self.config.allows(old_chat) => {
-                outbound::note_move(&self.services.executor, self.config.name.clone(), old_chat, new_chat)
-                    .await
+                outbound::note_move(
+                    &self.services.executor,
+                    self.config.name.clone(),
+                    old_chat,
+                    new_chat,
+                )
+                .await
             }
             Arrival::Moved { .. } => Ok(()),
             Arrival::Press(press) => {
-                let told = inbound::answer(&self.services, &self.config, press, self.arrived.clone()).await?;
+                let told =
+                    inbound::answer(&self.services, &self.config, press, self.arrived.clone())
+                        .await?;
                 // The answer stands whether or not its presser hears so.
                 service.acknowledge(press, told).await.ok();
                 Ok(())
@@ -226,7 +263,10 @@ impl Channel {
     async fn send_one(&self, service: &impl Service) -> Result<bool, Trouble> {
         let (executor, name) = (&self.services.executor, &self.config.name);
         let ours = |error| Trouble::Passing(error, None);
-        let Some(letter) = outbound::next(executor, name, &self.held_chats()).await.map_err(ours)? else {
+        let Some(letter) = outbound::next(executor, name, &self.held_chats())
+            .await
+            .map_err(ours)?
+        else {
             return Ok(false);
         };
         let chat = letter.chat().unwrap_or_default();
@@ -235,10 +275,14 @@ impl Channel {
                 tracing::warn!("the channel {name} could not deliver a message: {error}")
             }
             Err(Trouble::Moved(new_chat)) => {
-                outbound::note_move(executor, name.clone(), chat, new_chat).await.map_err(ours)?;
+                outbound::note_move(executor, name.clone(), chat, new_chat)
+                    .await
+                    .map_err(ours)?;
                 self.hold(chat, FIRST_BACK_OFF);
             }
-            Err(Trouble::Passing(_, Some(seconds))) => self.hold(chat, Duration::from_secs(seconds.into())),
+            Err(Trouble::Passing(_, Some(seconds))) => {
+                self.hold(chat, Duration::from_secs(seconds.into()))
+            }
             sent => sent?,
         }
         Ok(true)
@@ -246,7 +290,10 @@ impl Channel {
 
     fn hold(&self, chat: i64, pause: Duration) {
         let (until, arrived) = (Instant::now() + pause, self.arrived.clone());
-        self.holds.lock().unwrap_or_else(PoisonError::into_inner).push((chat, until));
+        self.holds
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push((chat, until));
         tokio::spawn(async move {
             tokio::time::sleep_until(until).await;
             arrived.notify_waiters();

@@ -1,12 +1,12 @@
 //! Sending what the database has queued. Each part is marked as sent once the service has taken it.
 
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
+use odinn_domains::channels::config::{Address, ChannelConfig};
+use odinn_engine::runs::Executor;
 use sqlx::FromRow;
 
 use super::service::{self, Service, Trouble};
-use odinn_domains::channels::config::{Address, ChannelConfig};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
-use odinn_engine::runs::Executor;
 
 /// An approval that is longer cannot be read on a phone, so it gets no buttons.
 const MAX_APPROVAL_PARTS: usize = 5;
@@ -31,15 +31,28 @@ pub async fn next(executor: &Executor, channel: &str, held: &[i64]) -> Result<Op
             AND NOT EXISTS (SELECT 1 FROM json_each(?2) WHERE instr(address || ':', ?1 || ':' || value || ':') = 1)
          ORDER BY outbox.seq LIMIT 1",
     );
-    Ok(oldest.bind(channel).bind(json::to_string(&held)).fetch_optional(&executor.readers).await?)
+    Ok(oldest
+        .bind(channel)
+        .bind(json::to_string(&held))
+        .fetch_optional(&executor.readers)
+        .await?)
 }
 
 /// Letters follow once the owner has listed the new id.
-pub async fn note_move(executor: &Executor, channel: String, old_chat: i64, new_chat: i64) -> Result<()> {
+pub async fn note_move(
+    executor: &Executor,
+    channel: String,
+    old_chat: i64,
+    new_chat: i64,
+) -> Result<()> {
     let noting = executor.audit.transact(move |db| {
         Box::pin(async move {
             let note = sqlx::query("REPLACE INTO channel_moves VALUES (?, ?, ?)");
-            note.bind(channel).bind(old_chat).bind(new_chat).execute(db).await?;
+            note.bind(channel)
+                .bind(old_chat)
+                .bind(new_chat)
+                .execute(db)
+                .await?;
             Ok(((), Vec::new()))
         })
     });
@@ -63,9 +76,13 @@ impl Letter {
         let parts = self.parts(executor, S::MAX_UNITS).await.map_err(ours)?;
         let is_last = self.parts_sent as usize + 1 >= parts.len();
         let sent = match (to, parts.get(self.parts_sent as usize)) {
-            (None, _) => Err(Trouble::Refused(Error::invalid("its chat is not on the allowlist"))),
+            (None, _) => Err(Trouble::Refused(Error::invalid(
+                "its chat is not on the allowlist",
+            ))),
             (Some(to), Some(part)) => {
-                service.send(&to, part, self.approval_id.as_deref().filter(|_| is_last)).await
+                service
+                    .send(&to, part, self.approval_id.as_deref().filter(|_| is_last))
+                    .await
             }
             (Some(_), None) => Ok(()),
         };
@@ -81,22 +98,42 @@ impl Letter {
         };
         let marking = executor.audit.transact(move |db| {
             Box::pin(async move {
-                Ok((sqlx::query(statement).bind(self.seq).execute(db).await.map(drop)?, Vec::new()))
+                Ok((
+                    sqlx::query(statement)
+                        .bind(self.seq)
+                        .execute(db)
+                        .await
+                        .map(drop)?,
+                    Vec::new(),
+                ))
             })
         });
         marking.await.map_err(ours).and(sent)
     }
 
     /// `None` unless the allowlist admits it now.
-    async fn destination(&self, executor: &Executor, config: &ChannelConfig) -> Result<Option<Address>> {
-        let Some(to) = Address::parse(&self.address) else { return Ok(None) };
+    async fn destination(
+        &self,
+        executor: &Executor,
+        config: &ChannelConfig,
+    ) -> Result<Option<Address>> {
+        let Some(to) = Address::parse(&self.address) else {
+            return Ok(None);
+        };
         let moved = sqlx::query_scalar::<_, i64>(
             "SELECT new_chat FROM channel_moves WHERE channel = ? AND old_chat = ?",
         );
-        Ok(match moved.bind(&to.channel).bind(to.chat).fetch_optional(&executor.readers).await? {
-            Some(chat) => config.allows(chat).then_some(Address { chat, ..to }),
-            None => config.admits(to.chat, self.sender).then_some(to),
-        })
+        Ok(
+            match moved
+                .bind(&to.channel)
+                .bind(to.chat)
+                .fetch_optional(&executor.readers)
+                .await?
+            {
+                Some(chat) => config.allows(chat).then_some(Address { chat, ..to }),
+                None => config.admits(to.chat, self.sender).then_some(to),
+            },
+        )
     }
 
     /// None, if there is no longer anything to say.
@@ -104,7 +141,10 @@ impl Letter {
         let redactor = executor.secrets.redactor();
         let Some(id) = &self.approval_id else {
             let text = redactor.redact_content(self.text.as_deref().unwrap_or_default());
-            return Ok(service::split(&text, max_units).into_iter().map(Into::into).collect());
+            return Ok(service::split(&text, max_units)
+                .into_iter()
+                .map(Into::into)
+                .collect());
         };
         let approval = match executor.pending_approval(id).await {
             Err(passing) if passing.kind == Kind::Unavailable => return Err(passing),

@@ -1,7 +1,7 @@
 //! All that Odinn needs of a messaging service.
 
-use odinn_domains::channels::config::Address;
 use odinn_core::error::Error;
+use odinn_domains::channels::config::Address;
 
 pub trait Service: Send + Sync {
     /// The most that one message holds, in UTF-16 units.
@@ -19,7 +19,11 @@ pub trait Service: Send + Sync {
     ) -> impl Future<Output = Result<(), Trouble>> + Send;
 
     /// Tells whoever pressed a button what came of it.
-    fn acknowledge(&self, press: &Press, text: &str) -> impl Future<Output = Result<(), Trouble>> + Send;
+    fn acknowledge(
+        &self,
+        press: &Press,
+        text: &str,
+    ) -> impl Future<Output = Result<(), Trouble>> + Send;
 }
 
 pub enum Arrival {
@@ -66,7 +70,10 @@ pub enum Trouble {
 
 /// Without the parts that are nothing but spaces, which would be refused.
 pub fn split(text: &str, max_units: usize) -> Vec<&str> {
-    cut(text, max_units).into_iter().filter(|part| !part.trim().is_empty()).collect()
+    cut(text, max_units)
+        .into_iter()
+        .filter(|part| !part.trim().is_empty())
+        .collect()
 }
 
 /// For text that must arrive exactly. A service trims each message, so each part goes between two lines of ours.
@@ -74,7 +81,10 @@ pub fn split_exactly(text: &str, max_units: usize) -> Vec<String> {
     const FRAME_UNITS: usize = 48;
     let parts = cut(text, max_units - FRAME_UNITS);
     let frame = |(place, part): (usize, &&str)| {
-        format!("Part {place} of {}\n{part}\n(end of part {place})", parts.len())
+        format!(
+            "Part {place} of {}\n{part}\n(end of part {place})",
+            parts.len()
+        )
     };
     if parts.len() == 1 && text.trim() == text {
         vec![text.into()]
@@ -93,8 +103,12 @@ fn cut(text: &str, max_units: usize) -> Vec<&str> {
             units > max_units
         });
         let end = too_far.map_or(rest.len(), |(end, _)| {
-            let after =
-                |mark| rest[..end].rfind(mark).filter(|&place| place >= end / 2).map(|place| place + 1);
+            let after = |mark| {
+                rest[..end]
+                    .rfind(mark)
+                    .filter(|&place| place >= end / 2)
+                    .map(|place| place + 1)
+            };
             after('\n').or(after(' ')).unwrap_or(end)
         });
         parts.push(&rest[..end]);

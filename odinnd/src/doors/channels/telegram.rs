@@ -3,6 +3,11 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use odinn_core::error::{Error, Kind};
+use odinn_core::json;
+use odinn_core::net::{Outbound, Rules};
+use odinn_core::secrets::Secrets;
+use odinn_domains::channels::config::{Address, ChannelConfig};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Url};
 use secrecy::ExposeSecret;
@@ -11,11 +16,6 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::service::{Arrival, Incoming, Press, Service, Trouble};
-use odinn_domains::channels::config::{Address, ChannelConfig};
-use odinn_core::error::{Error, Kind};
-use odinn_core::json;
-use odinn_core::net::{Outbound, Rules};
-use odinn_core::secrets::Secrets;
 
 const ORIGIN: &str = "https://api.telegram.org";
 const MAX_REPLY_BYTES: u64 = 16 << 20;
@@ -77,8 +77,16 @@ impl Telegram {
         secrets: Arc<Secrets>,
         config: ChannelConfig,
     ) -> Result<Self, Trouble> {
-        let api = Api { outbound, secrets, config };
-        Ok(Self { me: api.call("getMe", json!({}), PATIENCE).await?, api, offset: Mutex::default() })
+        let api = Api {
+            outbound,
+            secrets,
+            config,
+        };
+        Ok(Self {
+            me: api.call("getMe", json!({}), PATIENCE).await?,
+            api,
+            offset: Mutex::default(),
+        })
     }
 
     pub fn has_privacy_mode(&self) -> bool {
@@ -86,8 +94,14 @@ impl Telegram {
     }
 
     fn address_of(&self, message: &Message) -> Address {
-        let thread = message.message_thread_id.filter(|_| message.is_topic_message);
-        Address { channel: self.api.config.name.clone(), chat: message.chat.id, thread }
+        let thread = message
+            .message_thread_id
+            .filter(|_| message.is_topic_message);
+        Address {
+            channel: self.api.config.name.clone(),
+            chat: message.chat.id,
+            thread,
+        }
     }
 
     fn offset(&self) -> std::sync::MutexGuard<'_, Option<i64>> {
@@ -96,23 +110,36 @@ impl Telegram {
 
     /// `None` for an update of a kind, or from a sender, that Odinn has no use for.
     fn read(&self, update: &Value) -> Option<Arrival> {
-        if let Ok(Callback { id, from, data, message }) = Callback::deserialize(&update["callback_query"]) {
+        if let Ok(Callback {
+            id,
+            from,
+            data,
+            message,
+        }) = Callback::deserialize(&update["callback_query"])
+        {
             let (answer, approval_id) = data.split_once(':')?;
             return Some(Arrival::Press(Press {
                 id,
                 from: from.id,
-                address: Message::deserialize(&message).ok().map(|message| self.address_of(&message)),
+                address: Message::deserialize(&message)
+                    .ok()
+                    .map(|message| self.address_of(&message)),
                 approval_id: approval_id.into(),
                 approves: answer == "approve",
             }));
         }
         let message = Message::deserialize(&update["message"]).ok()?;
         if let Some(new_chat) = update["message"]["migrate_to_chat_id"].as_i64() {
-            return Some(Arrival::Moved { old_chat: message.chat.id, new_chat });
+            return Some(Arrival::Moved {
+                old_chat: message.chat.id,
+                new_chat,
+            });
         }
         let words = message.text.iter().flat_map(|text| text.split('@').skip(1));
-        let mut names =
-            words.filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next());
+        let mut names = words.filter_map(|rest| {
+            rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                .next()
+        });
         let is_addressed = message.chat.r#type == "private"
             || message.reply_to_message["from"]["id"] == self.me.id
             || names.any(|name| name.eq_ignore_ascii_case(&self.me.username));
@@ -133,14 +160,30 @@ impl Service for Telegram {
     async fn receive(&self) -> Result<Vec<Arrival>, Trouble> {
         let seconds = self.api.config.poll_timeout_seconds.get() as u64;
         let asking = json!({"offset": *self.offset(), "timeout": seconds, "allowed_updates": ["message", "callback_query"]});
-        let updates: Vec<Value> =
-            self.api.call("getUpdates", asking, Duration::from_secs(seconds) + PATIENCE).await?;
-        *self.offset() =
-            updates.iter().filter_map(|update| update["update_id"].as_i64()?.checked_add(1)).max();
-        Ok(updates.iter().filter_map(|update| self.read(update)).collect())
+        let updates: Vec<Value> = self
+            .api
+            .call(
+                "getUpdates",
+                asking,
+                Duration::from_secs(seconds) + PATIENCE,
+            )
+            .await?;
+        *self.offset() = updates
+            .iter()
+            .filter_map(|update| update["update_id"].as_i64()?.checked_add(1))
+            .max();
+        Ok(updates
+            .iter()
+            .filter_map(|update| self.read(update))
+            .collect())
     }
 
-    async fn send(&self, to: &Address, text: &str, approval_id: Option<&str>) -> Result<(), Trouble> {
+    async fn send(
+        &self,
+        to: &Address,
+        text: &str,
+        approval_id: Option<&str>,
+    ) -> Result<(), Trouble> {
         let buttons = approval_id.map(|id| {
             let button = |label: &str| json!({"text": label, "callback_data": format!("{}:{id}", label.to_lowercase())});
             json!({"inline_keyboard": [[button("Approve"), button("Deny")]]})
@@ -150,12 +193,18 @@ impl Service for Telegram {
             "chat_id": to.chat, "message_thread_id": to.thread, "text": text,
             "link_preview_options": {"is_disabled": true}, "reply_markup": buttons,
         });
-        self.api.call::<IgnoredAny>("sendMessage", message, PATIENCE).await.map(drop)
+        self.api
+            .call::<IgnoredAny>("sendMessage", message, PATIENCE)
+            .await
+            .map(drop)
     }
 
     async fn acknowledge(&self, press: &Press, text: &str) -> Result<(), Trouble> {
         let answer = json!({"callback_query_id": press.id, "text": text});
-        self.api.call::<IgnoredAny>("answerCallbackQuery", answer, PATIENCE).await.map(drop)
+        self.api
+            .call::<IgnoredAny>("answerCallbackQuery", answer, PATIENCE)
+            .await
+            .map(drop)
     }
 }
 
@@ -167,10 +216,14 @@ impl Api {
             .value(name)
             .filter(|token| odinn_core::text::is_name(token.expose_secret(), ":_-", 1..=256));
         token
-            .and_then(|token| Url::parse(&format!("{ORIGIN}/bot{}/{method}", token.expose_secret())).ok())
+            .and_then(|token| {
+                Url::parse(&format!("{ORIGIN}/bot{}/{method}", token.expose_secret())).ok()
+            })
             .ok_or_else(|| {
                 let error = Error::invalid(format!("the variable {name} holds no bot token"));
-                Trouble::Credential(error.hint(format!("Store it with `odinn config secret set {name}`.")))
+                Trouble::Credential(
+                    error.hint(format!("Store it with `odinn config secret set {name}`.")),
+                )
             })
     }
 
@@ -184,16 +237,25 @@ impl Api {
         fields.retain(|_, value| !value.is_null());
         let rules = Rules {
             method: Method::POST,
-            headers: HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]),
+            headers: HeaderMap::from_iter([(
+                CONTENT_TYPE,
+                HeaderValue::from_static("application/json"),
+            )]),
             body: Some(json::to_string(&fields)),
             max_bytes: MAX_REPLY_BYTES,
             ..Rules::default()
         };
-        let fetched = self.outbound.within(patience, self.outbound.fetch(self.url(method)?, &rules)).await;
+        let fetched = self
+            .outbound
+            .within(patience, self.outbound.fetch(self.url(method)?, &rules))
+            .await;
         let fetched = fetched.map_err(|error| Trouble::Passing(error, None))?;
         let reply: Value = serde_json::from_slice(&fetched.body).unwrap_or_default();
         let failure = |cause: &str| {
-            Error::new(Kind::Remote, format!("Telegram answered {}: {cause}", fetched.status.as_u16()))
+            Error::new(
+                Kind::Remote,
+                format!("Telegram answered {}: {cause}", fetched.status.as_u16()),
+            )
         };
         Err(match fetched.status.as_u16() {
             200 => {
@@ -204,7 +266,8 @@ impl Api {
                 failure("it does not know this token").hint("Store the one that BotFather gave."),
             ),
             409 => Trouble::Passing(
-                failure("another program polls this bot, or it has a webhook").hint("Stop that one."),
+                failure("another program polls this bot, or it has a webhook")
+                    .hint("Stop that one."),
                 None,
             ),
             429 => {
@@ -213,12 +276,18 @@ impl Api {
                     .or_else(|| fetched.header("retry-after")?.parse().ok());
                 Trouble::Passing(
                     failure("too many requests"),
-                    Some(seconds.and_then(|seconds| seconds.try_into().ok()).unwrap_or(1)),
+                    Some(
+                        seconds
+                            .and_then(|seconds| seconds.try_into().ok())
+                            .unwrap_or(1),
+                    ),
                 )
             }
             400..500 => match reply["parameters"]["migrate_to_chat_id"].as_i64() {
                 Some(new_chat) => Trouble::Moved(new_chat),
-                None => Trouble::Refused(failure("it refuses the request, or the chat has blocked the bot")),
+                None => Trouble::Refused(failure(
+                    "it refuses the request, or the chat has blocked the bot",
+                )),
             },
             _ => Trouble::Passing(failure("it is not available"), None),
         })

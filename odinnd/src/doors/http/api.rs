@@ -6,6 +6,8 @@ use axum::extract::Request;
 use axum::http::{Method, StatusCode};
 use axum::routing::{MethodFilter, get, on};
 use axum::{Extension, Router};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::{self, Object};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
@@ -13,8 +15,6 @@ use super::context::Context;
 use super::input;
 use super::openapi::{self, Operation};
 use super::reply::{Refusal, Reply};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::{self, Object};
 
 #[derive(Default)]
 pub struct Api {
@@ -35,9 +35,10 @@ impl Api {
         O: Reply + 'static,
         F: Future<Output = Result<O>> + Send + 'static,
     {
-        self.add(Operation::new::<I, O>(route, summary), move |context, input| async move {
-            handler(context, json::decode(&input)?).await
-        })
+        self.add(
+            Operation::new::<I, O>(route, summary),
+            move |context, input| async move { handler(context, json::decode(&input)?).await },
+        )
     }
 
     /// For a handler that takes its input undecoded.
@@ -56,8 +57,8 @@ impl Api {
             let input = input::gather(request, || (*schema).clone()).await?;
             Ok::<_, Refusal>(handler(context, input).await?.respond())
         };
-        let filter =
-            MethodFilter::try_from(operation.method.clone()).expect("routes use the standard methods");
+        let filter = MethodFilter::try_from(operation.method.clone())
+            .expect("routes use the standard methods");
         self.router = self.router.route(operation.path, on(filter, answer));
         self.operations.push(operation);
         self
@@ -66,7 +67,10 @@ impl Api {
     pub fn into_router(self) -> Router {
         let operations: Arc<[Operation]> = self.operations.into();
         self.router
-            .route("/openapi.json", get(async move || openapi::document(&operations).respond()))
+            .route(
+                "/openapi.json",
+                get(async move || openapi::document(&operations).respond()),
+            )
             .fallback(async || {
                 Refusal::from(
                     Error::new(Kind::NotFound, "there is no such route")

@@ -20,8 +20,10 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types markdown";
 
-const SAFEGUARDS: [(HeaderName, &str); 2] =
-    [(CONTENT_SECURITY_POLICY, POLICY), (REFERRER_POLICY, "same-origin")];
+const SAFEGUARDS: [(HeaderName, &str); 2] = [
+    (CONTENT_SECURITY_POLICY, POLICY),
+    (REFERRER_POLICY, "same-origin"),
+];
 
 const TYPES: [(&str, &str); 3] = [
     (".js", "text/javascript; charset=utf-8"),
@@ -30,30 +32,46 @@ const TYPES: [(&str, &str); 3] = [
 ];
 
 pub fn page() -> Response {
-    let page =
-        FILES.get_file("index.html").and_then(|page| page.contents_utf8()).expect("the console has a page");
+    let page = FILES
+        .get_file("index.html")
+        .and_then(|page| page.contents_utf8())
+        .expect("the console has a page");
     // Or the browser would find the modules one level of imports at a time.
     let folders = FILES.dirs().chain([&FILES]);
     let modules = folders
         .flat_map(Dir::files)
         .filter_map(|file| file.path().to_str().filter(|path| path.ends_with(".js")));
-    let links: String =
-        modules.map(|path| format!("<link rel=\"modulepreload\" href=\"{PREFIX}{path}\">")).collect();
-    (SAFEGUARDS, Html(page.replace("</head>", &(links + "</head>")))).into_response()
+    let links: String = modules
+        .map(|path| format!("<link rel=\"modulepreload\" href=\"{PREFIX}{path}\">"))
+        .collect();
+    (
+        SAFEGUARDS,
+        Html(page.replace("</head>", &(links + "</head>"))),
+    )
+        .into_response()
 }
 
 pub fn file(path: &str, asked: &HeaderMap) -> Option<Response> {
     let file = FILES.get_file(path.strip_prefix(PREFIX)?)?;
-    let (_, media_type) = TYPES.into_iter().find(|(ending, _)| path.ends_with(ending))?;
+    let (_, media_type) = TYPES
+        .into_iter()
+        .find(|(ending, _)| path.ends_with(ending))?;
     if asked
         .get(ACCEPT_ENCODING)
         .and_then(|encodings| encodings.to_str().ok())
         .is_some_and(|list| list.contains("gzip"))
     {
         let mut packed = Vec::new();
-        GzEncoder::new(file.contents(), Compression::fast()).read_to_end(&mut packed).ok()?;
+        GzEncoder::new(file.contents(), Compression::fast())
+            .read_to_end(&mut packed)
+            .ok()?;
         return Some(
-            (SAFEGUARDS, [(CONTENT_TYPE, media_type), (CONTENT_ENCODING, "gzip")], packed).into_response(),
+            (
+                SAFEGUARDS,
+                [(CONTENT_TYPE, media_type), (CONTENT_ENCODING, "gzip")],
+                packed,
+            )
+                .into_response(),
         );
     }
     Some((SAFEGUARDS, [(CONTENT_TYPE, media_type)], file.contents()).into_response())

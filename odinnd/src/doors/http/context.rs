@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
 use axum::http::{HeaderMap, HeaderValue};
-
 use odinn_core::error::Result;
 use odinn_engine::runs::RunId;
-use crate::services::Services;
+
 use crate::admin::settings::Editor;
+use crate::services::Services;
 
 /// What a handler knows of its request, apart from the input.
 #[derive(Clone)]
@@ -20,18 +20,29 @@ impl Context {
     pub const ACTOR: &str = "gateway";
 
     /// Whoever holds a credential can replace the whole configuration, so nothing is left to confirm.
-    pub const EDITOR: Editor = Editor { actor: Self::ACTOR, impact_confirmed: true };
+    pub const EDITOR: Editor = Editor {
+        actor: Self::ACTOR,
+        impact_confirmed: true,
+    };
 
     pub fn new(services: Arc<Services>, request_id: Arc<str>, headers: &HeaderMap) -> Self {
         let [idempotency_key, last_event_id] =
             ["idempotency-key", "last-event-id"].map(|name| headers.get(name).cloned());
-        Self { services, request_id, idempotency_key, last_event_id }
+        Self {
+            services,
+            request_id,
+            idempotency_key,
+            last_event_id,
+        }
     }
 
     /// The id in the body, else the `Idempotency-Key` header.
     pub fn id_or_key(&self, id: Option<RunId>) -> Result<Option<RunId>> {
-        let (None, Some(key)) = (&id, &self.idempotency_key) else { return Ok(id) };
+        let (None, Some(key)) = (&id, &self.idempotency_key) else {
+            return Ok(id);
+        };
         let key = RunId::try_from(String::from_utf8_lossy(key.as_bytes()).into_owned());
-        key.map(Some).map_err(|error| error.within("Idempotency-Key"))
+        key.map(Some)
+            .map_err(|error| error.within("Idempotency-Key"))
     }
 }

@@ -8,6 +8,9 @@ use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, HOST, ORIGIN, X_CONTENT_T
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
+use odinn_core::error::Error;
+use odinn_core::log;
+use odinn_core::text;
 use tower::ServiceExt;
 use uuid::Uuid;
 
@@ -17,10 +20,7 @@ use super::login::{self, Login};
 use super::metrics;
 use super::peer::{Owner, Peer};
 use super::reply::Refusal;
-use odinn_core::error::Error;
 use crate::services::{GatewaySection, Services};
-use odinn_core::log;
-use odinn_core::text;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-odinn-request-id");
 const MAX_REQUEST_ID_BYTES: usize = 128;
@@ -40,13 +40,28 @@ enum Credential {
 
 impl Guard {
     pub fn new(services: Arc<Services>, login: Arc<Login>, router: Router) -> Self {
-        Self { services, login, router }
+        Self {
+            services,
+            login,
+            router,
+        }
     }
 
     pub async fn answer(&self, peer: &Peer, request: Request<Incoming>) -> Response {
-        let context = Context::new(self.services.clone(), request_id(request.headers()), request.headers());
-        let (began, method, uri) = (Instant::now(), request.method().clone(), request.uri().clone());
-        let mut response = self.route(peer, request, context.clone()).await.into_response();
+        let context = Context::new(
+            self.services.clone(),
+            request_id(request.headers()),
+            request.headers(),
+        );
+        let (began, method, uri) = (
+            Instant::now(),
+            request.method().clone(),
+            request.uri().clone(),
+        );
+        let mut response = self
+            .route(peer, request, context.clone())
+            .await
+            .into_response();
         if let Some(refusal) = response.extensions_mut().remove::<Refusal>() {
             refusal.write_into(&mut response, &context);
         }
@@ -59,7 +74,11 @@ impl Guard {
         // A query may hold private words.
         let path = text::first_bytes(uri.path(), MAX_LOGGED_PATH_BYTES);
         if !path.starts_with(console::PREFIX) {
-            let (id, status, micros) = (&context.request_id, status.as_u16(), took.as_micros() as u64);
+            let (id, status, micros) = (
+                &context.request_id,
+                status.as_u16(),
+                took.as_micros() as u64,
+            );
             tracing::info!(target: log::REQUESTS, requestId = %id, status, micros, "{method} {path}");
         }
         response
@@ -74,10 +93,19 @@ impl Guard {
         let (method, headers) = (request.method(), request.headers());
         let host = loopback_host(headers)?;
         if method == Method::GET && request.uri().path() == "/" {
-            let mode = self.services.config.settings().get::<GatewaySection>().console_login;
-            return Ok(self.login.home(peer.owner().await, mode, request.uri().query()));
+            let mode = self
+                .services
+                .config
+                .settings()
+                .get::<GatewaySection>()
+                .console_login;
+            return Ok(self
+                .login
+                .home(peer.owner().await, mode, request.uri().query()));
         }
-        if let Some(file) = console::file(request.uri().path(), headers).filter(|_| method == Method::GET) {
+        if let Some(file) =
+            console::file(request.uri().path(), headers).filter(|_| method == Method::GET)
+        {
             return Ok(file);
         }
         let credential = self.authenticate(peer, headers).await?;
@@ -90,7 +118,9 @@ impl Guard {
     }
 
     async fn authenticate(&self, peer: &Peer, headers: &HeaderMap) -> Result<Credential, Refusal> {
-        let offered = headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
+        let offered = headers
+            .get(AUTHORIZATION)
+            .and_then(|header| header.to_str().ok()?.split_once(' '));
         let token = &self.services.secrets.gateway_token;
         if offered.is_some_and(|(scheme, value)| {
             scheme.eq_ignore_ascii_case("bearer") && token.matches(value.trim())
@@ -110,9 +140,13 @@ impl Guard {
 }
 
 fn request_id(headers: &HeaderMap) -> Arc<str> {
-    let own = headers.get(REQUEST_ID).and_then(|id| id.to_str().ok()).filter(|id| {
-        (1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic())
-    });
+    let own = headers
+        .get(REQUEST_ID)
+        .and_then(|id| id.to_str().ok())
+        .filter(|id| {
+            (1..=MAX_REQUEST_ID_BYTES).contains(&id.len())
+                && id.bytes().all(|byte| byte.is_ascii_graphic())
+        });
     own.map_or_else(|| Uuid::now_v7().to_string().into(), Arc::from)
 }
 
@@ -120,28 +154,38 @@ fn request_id(headers: &HeaderMap) -> Arc<str> {
 fn loopback_host(headers: &HeaderMap) -> Result<&str, Refusal> {
     let mut hosts = headers.get_all(HOST).iter();
     let only = hosts.next().filter(|_| hosts.next().is_none());
-    only.and_then(|host| host.to_str().ok()).filter(|host| is_loopback(host)).ok_or_else(|| {
-        let error = Error::invalid("the Host header does not name this machine");
-        Refusal::new(
-            StatusCode::MISDIRECTED_REQUEST,
-            error.hint("Use 127.0.0.1 or localhost in the address."),
-        )
-    })
+    only.and_then(|host| host.to_str().ok())
+        .filter(|host| is_loopback(host))
+        .ok_or_else(|| {
+            let error = Error::invalid("the Host header does not name this machine");
+            Refusal::new(
+                StatusCode::MISDIRECTED_REQUEST,
+                error.hint("Use 127.0.0.1 or localhost in the address."),
+            )
+        })
 }
 
 fn is_loopback(host: &str) -> bool {
-    let name =
-        host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
-    ["127.0.0.1", "localhost", "[::1]"].iter().any(|known| name.eq_ignore_ascii_case(known))
+    let name = host
+        .rsplit_once(':')
+        .filter(|(_, port)| port.parse::<u16>().is_ok())
+        .map_or(host, |(name, _)| name);
+    ["127.0.0.1", "localhost", "[::1]"]
+        .iter()
+        .any(|known| name.eq_ignore_ascii_case(known))
 }
 
 fn check_origin(headers: &HeaderMap, host: &str, credential: Credential) -> Result<(), Refusal> {
     let origin_fits = match headers.get(ORIGIN) {
-        Some(origin) => origin.as_bytes().eq_ignore_ascii_case(format!("http://{host}").as_bytes()),
+        Some(origin) => origin
+            .as_bytes()
+            .eq_ignore_ascii_case(format!("http://{host}").as_bytes()),
         None => credential == Credential::Bearer,
     };
     let site_fits = credential == Credential::Bearer
-        || headers.get("sec-fetch-site").is_none_or(|site| site == "same-origin");
+        || headers
+            .get("sec-fetch-site")
+            .is_none_or(|site| site == "same-origin");
     if origin_fits && site_fits {
         return Ok(());
     }
@@ -156,12 +200,24 @@ mod tests {
 
     #[test]
     fn only_loopback_names_are_hosts() {
-        for host in ["127.0.0.1", "127.0.0.1:80", "LocalHost:18790", "[::1]", "[::1]:1"] {
+        for host in [
+            "127.0.0.1",
+            "127.0.0.1:80",
+            "LocalHost:18790",
+            "[::1]",
+            "[::1]:1",
+        ] {
             assert!(is_loopback(host), "{host}");
         }
-        for host in
-            ["", "127.0.0.1.other.example", "localhost.", "localhost:x", "me@localhost", "127.0.0.2", "::1"]
-        {
+        for host in [
+            "",
+            "127.0.0.1.other.example",
+            "localhost.",
+            "localhost:x",
+            "me@localhost",
+            "127.0.0.2",
+            "::1",
+        ] {
             assert!(!is_loopback(host), "{host}");
         }
     }

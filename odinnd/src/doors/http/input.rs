@@ -7,14 +7,14 @@ use axum::extract::{FromRequestParts, Query, RawPathParams, Request};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use http_body_util::BodyExt;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::{self, Object};
 use odinn_proto::MAX_REQUEST_BYTES;
 use schemars::Schema;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::reply::Refusal;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::{self, Object};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -43,27 +43,49 @@ pub async fn gather(request: Request, schema: impl FnOnce() -> Schema) -> Result
 
 async fn path_ids(parts: &mut Parts) -> Result<RawPathParams> {
     let is_escape = |after: &str| {
-        after.as_bytes().first_chunk::<2>().is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit))
+        after
+            .as_bytes()
+            .first_chunk::<2>()
+            .is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit))
     };
     let well_formed = parts.uri.path().split('%').skip(1).all(is_escape);
-    let ids = RawPathParams::from_request_parts(parts, &()).await.ok().filter(|_| well_formed);
-    ids.ok_or_else(|| Error::invalid("the path is not percent-encoded UTF-8").hint("URL-encode the id."))
+    let ids = RawPathParams::from_request_parts(parts, &())
+        .await
+        .ok()
+        .filter(|_| well_formed);
+    ids.ok_or_else(|| {
+        Error::invalid("the path is not percent-encoded UTF-8").hint("URL-encode the id.")
+    })
 }
 
 async fn read(body: Body) -> Result<Object, Refusal> {
-    tokio::time::timeout(BODY_TIMEOUT, read_in_turn(body)).await.unwrap_or_else(|_| {
-        let error = Error::new(Kind::Timeout, format!("the body did not arrive within {BODY_TIMEOUT:?}"));
-        Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, error))
-    })
+    tokio::time::timeout(BODY_TIMEOUT, read_in_turn(body))
+        .await
+        .unwrap_or_else(|_| {
+            let error = Error::new(
+                Kind::Timeout,
+                format!("the body did not arrive within {BODY_TIMEOUT:?}"),
+            );
+            Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, error))
+        })
 }
 
 /// A large body is left with its sender until there is room for all of it.
 async fn read_in_turn(mut body: Body) -> Result<Object, Refusal> {
     let too_large = || {
-        let error = Error::invalid(format!("the body is larger than {} MiB", MAX_REQUEST_BYTES >> 20));
-        Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, error.hint("Send less at once."))
+        let error = Error::invalid(format!(
+            "the body is larger than {} MiB",
+            MAX_REQUEST_BYTES >> 20
+        ));
+        Refusal::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            error.hint("Send less at once."),
+        )
     };
-    let most = body.size_hint().exact().map_or(MAX_REQUEST_BYTES, |stated| stated as usize);
+    let most = body
+        .size_hint()
+        .exact()
+        .map_or(MAX_REQUEST_BYTES, |stated| stated as usize);
     if most > MAX_REQUEST_BYTES {
         return Err(too_large());
     }
@@ -88,8 +110,12 @@ fn from_query(parts: &Parts, schema: &Schema) -> Result<Object> {
         .map_err(|error| Error::invalid("the query cannot be read").about(error))?;
     let typed = |(name, text): (String, String)| {
         let kinds = &schema.as_value()["properties"][&name]["type"];
-        let takes =
-            |kind: &str| kinds == kind || kinds.as_array().is_some_and(|kinds| kinds.contains(&kind.into()));
+        let takes = |kind: &str| {
+            kinds == kind
+                || kinds
+                    .as_array()
+                    .is_some_and(|kinds| kinds.contains(&kind.into()))
+        };
         let value = match serde_json::from_str(&text) {
             Ok(number @ Value::Number(_)) if takes("integer") || takes("number") => number,
             Ok(flag @ Value::Bool(_)) if takes("boolean") => flag,
@@ -98,5 +124,9 @@ fn from_query(parts: &Parts, schema: &Schema) -> Result<Object> {
         (name, value)
     };
     // A form sends its empty fields too.
-    Ok(pairs.into_iter().filter(|(_, text)| !text.is_empty()).map(typed).collect())
+    Ok(pairs
+        .into_iter()
+        .filter(|(_, text)| !text.is_empty())
+        .map(typed)
+        .collect())
 }

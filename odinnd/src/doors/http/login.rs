@@ -5,12 +5,12 @@ use std::sync::{Mutex, PoisonError};
 use axum::http::header::{COOKIE, SET_COOKIE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
+use odinn_core::error::Error;
+use odinn_core::secrets::Token;
 
 use super::console;
 use super::peer::Owner;
 use super::reply::Refusal;
-use odinn_core::error::Error;
-use odinn_core::secrets::Token;
 use crate::services::ConsoleLogin;
 
 const COOKIE_PREFIX: &str = "odinn_gateway_token=";
@@ -23,7 +23,10 @@ pub struct Login {
 
 impl Default for Login {
     fn default() -> Self {
-        Self { cookie: Token::random(), link: Mutex::default() }
+        Self {
+            cookie: Token::random(),
+            link: Mutex::default(),
+        }
     }
 }
 
@@ -34,10 +37,16 @@ impl Login {
     }
 
     pub fn has_cookie(&self, headers: &HeaderMap) -> bool {
-        let pairs =
-            headers.get_all(COOKIE).iter().flat_map(|header| header.as_bytes().split(|&byte| byte == b';'));
-        let mut offered =
-            pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(COOKIE_PREFIX));
+        let pairs = headers
+            .get_all(COOKIE)
+            .iter()
+            .flat_map(|header| header.as_bytes().split(|&byte| byte == b';'));
+        let mut offered = pairs.filter_map(|pair| {
+            str::from_utf8(pair)
+                .ok()?
+                .trim()
+                .strip_prefix(COOKIE_PREFIX)
+        });
         offered.any(|offered| self.cookie.matches(offered))
     }
 
@@ -48,7 +57,10 @@ impl Login {
         }
         let cookie = [(
             SET_COOKIE,
-            format!("{COOKIE_PREFIX}{}; HttpOnly; SameSite=Strict; Path=/", self.cookie.expose()),
+            format!(
+                "{COOKIE_PREFIX}{}; HttpOnly; SameSite=Strict; Path=/",
+                self.cookie.expose()
+            ),
         )];
         if query
             .and_then(|query| query.strip_prefix(LINK_PREFIX))
@@ -71,5 +83,8 @@ impl Login {
 
 pub fn other_user() -> Refusal {
     let error = Error::invalid("this connection belongs to another user of this machine");
-    Refusal::new(StatusCode::FORBIDDEN, error.hint("Connect as the user who runs Odinn."))
+    Refusal::new(
+        StatusCode::FORBIDDEN,
+        error.hint("Connect as the user who runs Odinn."),
+    )
 }

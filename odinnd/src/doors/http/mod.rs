@@ -19,6 +19,8 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use odinn_core::error::{Context, Error, Result};
+use odinn_domains::files::workspace::{self, WorkspaceRoot};
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
@@ -27,9 +29,7 @@ use tokio_util::task::TaskTracker;
 use self::guard::Guard;
 use self::login::Login;
 pub use self::responder::respond_to_nodes;
-use odinn_core::error::{Context, Error, Result};
 use crate::services::{GatewaySection, Services};
-use odinn_domains::files::workspace::{self, WorkspaceRoot};
 
 const DEFAULT_PORT: u16 = 18790;
 
@@ -58,7 +58,12 @@ pub struct Open {
 
 impl Gateway {
     pub fn new(services: Arc<Services>, tasks: TaskTracker, stop: CancellationToken) -> Self {
-        Self { services, open: OnceCell::new(), tasks, stop }
+        Self {
+            services,
+            open: OnceCell::new(),
+            tasks,
+            stop,
+        }
     }
 
     pub fn get(&self) -> Option<&Open> {
@@ -72,15 +77,40 @@ impl Gateway {
 
     async fn listen(&self, options: Options) -> Result<Open> {
         let settings = self.services.config.settings();
-        let named = [&options.workspace, &settings.get::<WorkspaceRoot>().0, &options.fallback_workspace];
-        let root = named.into_iter().flatten().next().cloned().map_or_else(workspace::make_default, Ok)?;
+        let named = [
+            &options.workspace,
+            &settings.get::<WorkspaceRoot>().0,
+            &options.fallback_workspace,
+        ];
+        let root = named
+            .into_iter()
+            .flatten()
+            .next()
+            .cloned()
+            .map_or_else(workspace::make_default, Ok)?;
         let root = workspace::real_folder(&root)?;
-        let listener =
-            bind(options.port.or(settings.get::<GatewaySection>().port).unwrap_or(DEFAULT_PORT)).await?;
-        let port = listener.local_addr().context("read the gateway's port")?.port();
+        let listener = bind(
+            options
+                .port
+                .or(settings.get::<GatewaySection>().port)
+                .unwrap_or(DEFAULT_PORT),
+        )
+        .await?;
+        let port = listener
+            .local_addr()
+            .context("read the gateway's port")?
+            .port();
 
-        let open = Open { options, port, login: Arc::default() };
-        tracing::info!("the gateway is open at {}, in {}", open.address(), root.display());
+        let open = Open {
+            options,
+            port,
+            login: Arc::default(),
+        };
+        tracing::info!(
+            "the gateway is open at {}, in {}",
+            open.address(),
+            root.display()
+        );
         self.services.executor.assigned.set(root);
         self.services.opened_with.get_or_init(|| settings);
         let guard = Guard::new(
@@ -88,7 +118,12 @@ impl Gateway {
             open.login.clone(),
             routes::api(&self.services.executor.registry).into_router(),
         );
-        self.tasks.spawn(server::serve(listener, Arc::new(guard), self.tasks.clone(), self.stop.clone()));
+        self.tasks.spawn(server::serve(
+            listener,
+            Arc::new(guard),
+            self.tasks.clone(),
+            self.stop.clone(),
+        ));
         Ok(open)
     }
 }
@@ -96,7 +131,10 @@ impl Gateway {
 impl Open {
     /// Those that open it as it is now: on the same port, even if any would have done.
     pub fn options_again(&self) -> Options {
-        Options { port: self.options.port.map(|_| self.port), ..self.options.clone() }
+        Options {
+            port: self.options.port.map(|_| self.port),
+            ..self.options.clone()
+        }
     }
 
     pub fn address(&self) -> String {
@@ -110,11 +148,15 @@ impl Open {
 }
 
 async fn bind(port: u16) -> Result<TcpListener> {
-    TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|error| {
-        let refusal = match error.kind() {
-            ErrorKind::AddrInUse => Error::conflict(format!("port {port} is in use by another program")),
-            _ => Error::invalid(format!("cannot listen on port {port}")).about(error),
-        };
-        refusal.hint("Choose another with --port; 0 picks a free one.")
-    })
+    TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        .await
+        .map_err(|error| {
+            let refusal = match error.kind() {
+                ErrorKind::AddrInUse => {
+                    Error::conflict(format!("port {port} is in use by another program"))
+                }
+                _ => Error::invalid(format!("cannot listen on port {port}")).about(error),
+            };
+            refusal.hint("Choose another with --port; 0 picks a free one.")
+        })
 }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use axum::http::Method;
+use odinn_core::json::{self, Object};
+use odinn_engine::runs::Tool;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::input;
 use super::reply::{Envelope, Reply};
-use odinn_core::json::{self, Object};
 use crate::admin::reports::VERSION;
-use odinn_engine::runs::Tool;
 
 pub struct Operation {
     pub method: Method,
@@ -26,7 +26,9 @@ impl Operation {
         route: &'static str,
         summary: &'static str,
     ) -> Self {
-        let (method, path) = route.split_once(' ').expect("a route is a method and a path");
+        let (method, path) = route
+            .split_once(' ')
+            .expect("a route is a method and a path");
         let method = method.parse().expect("a route starts with a method");
         Self {
             method,
@@ -43,7 +45,13 @@ impl Operation {
         Self {
             input: {
                 let (schema, is_form) = (tool.input_schema, tool.tidies());
-                Arc::new(move || if is_form { json::with_nulls(schema()) } else { schema() })
+                Arc::new(move || {
+                    if is_form {
+                        json::with_nulls(schema())
+                    } else {
+                        schema()
+                    }
+                })
             },
             success: Box::new(move |_| json!({"application/json": {"schema": output()}})),
             ..Self::new::<Value, Value>(route, tool.declaration.description)
@@ -59,15 +67,24 @@ impl Operation {
             schema.insert("properties".into(), fields.into());
             schema
         };
-        Self { input: Arc::new(input), ..self }
+        Self {
+            input: Arc::new(input),
+            ..self
+        }
     }
 
     pub fn taking<I: JsonSchema + 'static>(self) -> Self {
-        Self { input: Arc::new(json::input_schema::<I>), ..self }
+        Self {
+            input: Arc::new(json::input_schema::<I>),
+            ..self
+        }
     }
 
     pub fn giving<O: Reply + 'static>(self) -> Self {
-        Self { success: Box::new(O::describe), ..self }
+        Self {
+            success: Box::new(O::describe),
+            ..self
+        }
     }
 
     fn describe(&self, schemas: &mut SchemaGenerator) -> Value {
@@ -75,16 +92,27 @@ impl Operation {
         let mut fields = json::to_object(&input["properties"]);
         let mut required = input["required"].as_array().cloned().unwrap_or_default();
         let mut parameters = Vec::new();
-        for name in self.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}')) {
+        for name in self
+            .path
+            .split('/')
+            .filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'))
+        {
             fields.shift_remove(name);
             required.retain(|field| field != name);
-            parameters
-                .push(json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
+            parameters.push(
+                json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}),
+            );
         }
 
-        let words = self.path.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        let id =
-            [&*self.method.as_str().to_lowercase()].into_iter().chain(words).collect::<Vec<_>>().join("_");
+        let words = self
+            .path
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|word| !word.is_empty());
+        let id = [&*self.method.as_str().to_lowercase()]
+            .into_iter()
+            .chain(words)
+            .collect::<Vec<_>>()
+            .join("_");
         let mut operation = json!({"operationId": id, "summary": self.summary});
         if input::reads_query(&self.method) {
             parameters.extend(fields.into_iter().map(|(name, schema)| {
@@ -106,13 +134,14 @@ impl Operation {
 }
 
 pub fn document(operations: &[Operation]) -> Value {
-    let settings =
-        SchemaSettings::default().with(|settings| settings.definitions_path = "/components/schemas".into());
+    let settings = SchemaSettings::default()
+        .with(|settings| settings.definitions_path = "/components/schemas".into());
     let mut schemas = settings.for_serialize().into_generator();
     let mut paths = Object::new();
     for operation in operations {
         let method = operation.method.as_str().to_lowercase();
-        paths.entry(operation.path).or_insert(Value::Null)[method] = operation.describe(&mut schemas);
+        paths.entry(operation.path).or_insert(Value::Null)[method] =
+            operation.describe(&mut schemas);
     }
     json!({
         "openapi": "3.1.0",

@@ -21,14 +21,20 @@ pub struct Peer {
 
 impl Peer {
     pub fn new(client: SocketAddr, server: SocketAddr) -> Self {
-        Self { client, server, owner: OnceCell::new() }
+        Self {
+            client,
+            server,
+            owner: OnceCell::new(),
+        }
     }
 
     /// Looked up once a connection, and only for one that uses the cookie.
     pub async fn owner(&self) -> Owner {
         let (client, server) = (self.client, self.server);
         let look_up = || async move {
-            tokio::task::spawn_blocking(move || look_up(client, server)).await.unwrap_or(Owner::Unknown)
+            tokio::task::spawn_blocking(move || look_up(client, server))
+                .await
+                .unwrap_or(Owner::Unknown)
         };
         *self.owner.get_or_init(look_up).await
     }
@@ -38,14 +44,17 @@ fn look_up(client: SocketAddr, server: SocketAddr) -> Owner {
     let uid = rustix::process::geteuid().as_raw();
     if cfg!(target_os = "macos") {
         let port = format!("-iTCP:{}", client.port());
-        let listing =
-            Command::new("/usr/sbin/lsof").args(["-nP", "-Fn", "-a", "-u", &uid.to_string(), &port]).output();
+        let listing = Command::new("/usr/sbin/lsof")
+            .args(["-nP", "-Fn", "-a", "-u", &uid.to_string(), &port])
+            .output();
         return listing.map_or(Owner::Unknown, |listing| {
             among_own_sockets(&String::from_utf8_lossy(&listing.stdout), client, server)
         });
     }
     // A client with an IPv6 socket reaches 127.0.0.1 through a mapped address.
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(std::fs::read_to_string);
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
+        .into_iter()
+        .flat_map(std::fs::read_to_string);
     tables
         .map(|table| in_socket_table(&table, client, server, uid))
         .find(|owner| *owner != Owner::Unknown)
@@ -56,19 +65,29 @@ fn look_up(client: SocketAddr, server: SocketAddr) -> Owner {
 /// uid, timeout, inode.
 fn in_socket_table(table: &str, client: SocketAddr, server: SocketAddr, own_uid: u32) -> Owner {
     let written = |address| match address {
-        SocketAddr::V4(v4) => format!("{:08X}:{:04X}", u32::from_ne_bytes(v4.ip().octets()), v4.port()),
+        SocketAddr::V4(v4) => format!(
+            "{:08X}:{:04X}",
+            u32::from_ne_bytes(v4.ip().octets()),
+            v4.port()
+        ),
         SocketAddr::V6(v6) => v6.to_string(),
     };
     let mapped = format!("{:016}{:08X}", 0, u32::from_ne_bytes([0, 0, 0xff, 0xff]));
-    let is = |column: &str, address: &str| column.strip_prefix(&mapped).unwrap_or(column) == address;
+    let is =
+        |column: &str, address: &str| column.strip_prefix(&mapped).unwrap_or(column) == address;
     let (client, server) = (written(client), written(server));
     for row in table.lines() {
-        if let [_, local, remote, _, _, _, _, uid, _, inode, ..] = *row.split_whitespace().collect::<Vec<_>>()
+        if let [_, local, remote, _, _, _, _, uid, _, inode, ..] =
+            *row.split_whitespace().collect::<Vec<_>>()
             && is(local, &client)
             && is(remote, &server)
         {
             // A socket that was closed already has no inode, and shows as root's whoever made it.
-            return if inode != "0" && uid.parse() == Ok(own_uid) { Owner::Same } else { Owner::Other };
+            return if inode != "0" && uid.parse() == Ok(own_uid) {
+                Owner::Same
+            } else {
+                Owner::Other
+            };
         }
     }
     Owner::Unknown
@@ -89,7 +108,10 @@ mod tests {
     use super::*;
 
     fn ends() -> (SocketAddr, SocketAddr) {
-        ("127.0.0.1:4097".parse().unwrap(), "127.0.0.1:80".parse().unwrap())
+        (
+            "127.0.0.1:4097".parse().unwrap(),
+            "127.0.0.1:80".parse().unwrap(),
+        )
     }
 
     #[test]
@@ -98,14 +120,26 @@ mod tests {
         let mapped = "0000000000000000FFFF0000";
         for (local, remote, uid, inode, expected) in [
             ("0100007F:1001", "0100007F:0050", 7, 99, Owner::Same),
-            (&format!("{mapped}0100007F:1001"), &*format!("{mapped}0100007F:0050"), 7, 99, Owner::Same),
+            (
+                &format!("{mapped}0100007F:1001"),
+                &*format!("{mapped}0100007F:0050"),
+                7,
+                99,
+                Owner::Same,
+            ),
             ("0100007F:1001", "0100007F:0050", 8, 99, Owner::Other),
             ("0100007F:1001", "0100007F:0050", 7, 0, Owner::Other),
             ("0200007F:1001", "0100007F:0050", 7, 99, Owner::Unknown),
             ("0100007F:0050", "0100007F:1001", 7, 99, Owner::Unknown),
         ] {
-            let table = format!("  sl  local_address\n  0: {local} {remote} 01 0:0 00:0 0 {uid} 0 {inode} 1");
-            assert_eq!(in_socket_table(&table, client, server, 7), expected, "{table}");
+            let table = format!(
+                "  sl  local_address\n  0: {local} {remote} 01 0:0 00:0 0 {uid} 0 {inode} 1"
+            );
+            assert_eq!(
+                in_socket_table(&table, client, server, 7),
+                expected,
+                "{table}"
+            );
         }
     }
 

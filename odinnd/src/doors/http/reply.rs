@@ -9,13 +9,13 @@ use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::context::Context;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json; charset=utf-8");
 
@@ -48,7 +48,14 @@ impl<T: Reply> Reply for Accepted<T> {
     }
 
     fn respond(self) -> Response {
-        (if self.is_new { StatusCode::ACCEPTED } else { StatusCode::OK }, self.reply.respond())
+        (
+            if self.is_new {
+                StatusCode::ACCEPTED
+            } else {
+                StatusCode::OK
+            },
+            self.reply.respond(),
+        )
             .into_response()
     }
 }
@@ -80,12 +87,15 @@ pub struct Events(pub BoxStream<'static, sse::Event>);
 impl Reply for Events {
     fn describe(_: &mut SchemaGenerator) -> Value {
         let field = json!({"type": "string"});
-        let event = json!({"type": "object", "properties": {"event": field, "id": field, "data": field}});
+        let event =
+            json!({"type": "object", "properties": {"event": field, "id": field, "data": field}});
         json!({"text/event-stream": {"schema": event}})
     }
 
     fn respond(self) -> Response {
-        Sse::new(self.0.map(Ok::<_, Error>)).keep_alive(KeepAlive::default()).into_response()
+        Sse::new(self.0.map(Ok::<_, Error>))
+            .keep_alive(KeepAlive::default())
+            .into_response()
     }
 }
 
@@ -148,7 +158,10 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(status: StatusCode, error: Error) -> Self {
-        Self { status, error: Box::new(error) }
+        Self {
+            status,
+            error: Box::new(error),
+        }
     }
 
     pub fn write_into(self, response: &mut Response, context: &Context) {
@@ -159,7 +172,9 @@ impl Refusal {
         response.headers_mut().remove(CONTENT_LENGTH);
         response.headers_mut().insert(CONTENT_TYPE, JSON);
         if self.status == StatusCode::UNAUTHORIZED {
-            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            response
+                .headers_mut()
+                .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
     }
 }

@@ -10,6 +10,12 @@ use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::TokioIo;
+use odinn_core::clock::Time;
+use odinn_core::digest;
+use odinn_core::error::{Context, Result};
+use odinn_core::json;
+use odinn_domains::outside::node::{self, Check, Condition, Part, Verdict};
+use odinn_domains::outside::{Integrations, Responder};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
@@ -21,13 +27,7 @@ use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Result};
-use odinn_domains::outside::node::{self, Check, Condition, Part, Verdict};
-use odinn_domains::outside::{Integrations, Responder};
 use crate::services::Services;
-use odinn_core::digest;
-use odinn_core::json;
 
 const MAX_CONNECTIONS: usize = 64;
 /// For a whole connection, which carries one request.
@@ -41,14 +41,23 @@ struct Node {
 
 /// Binds at once. The daemon goes on without a responder that cannot start, and `doctor` says why.
 pub async fn respond_to_nodes(services: Arc<Services>) -> impl Future<Output = ()> {
-    let config = services.config.settings().get::<Integrations>().responder().cloned();
+    let config = services
+        .config
+        .settings()
+        .get::<Integrations>()
+        .responder()
+        .cloned();
     let mut listening = None;
     if let Some(config) = config.clone() {
         match listen(&config).await {
             Ok(parts) => {
                 listening = Some((
                     parts,
-                    Arc::new(Node { services: services.clone(), config, began: Instant::now() }),
+                    Arc::new(Node {
+                        services: services.clone(),
+                        config,
+                        began: Instant::now(),
+                    }),
                 ))
             }
             Err(error) => drop(
@@ -60,7 +69,9 @@ pub async fn respond_to_nodes(services: Arc<Services>) -> impl Future<Output = (
     }
     services.responder.get_or_init(|| config);
     async move {
-        let Some(((listener, acceptor), node)) = listening else { return };
+        let Some(((listener, acceptor), node)) = listening else {
+            return;
+        };
         let mut connections = JoinSet::new();
         loop {
             while connections.try_join_next().is_some()
@@ -68,12 +79,10 @@ pub async fn respond_to_nodes(services: Arc<Services>) -> impl Future<Output = (
             {
             }
             match listener.accept().await {
-                Ok((stream, _)) => {
-                    drop(connections.spawn(tokio::time::timeout(
-                        PATIENCE,
-                        node.clone().converse(acceptor.clone(), stream),
-                    )))
-                }
+                Ok((stream, _)) => drop(connections.spawn(tokio::time::timeout(
+                    PATIENCE,
+                    node.clone().converse(acceptor.clone(), stream),
+                ))),
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             }
         }
@@ -91,8 +100,13 @@ async fn listen(config: &Responder) -> Result<(TcpListener, TlsAcceptor)> {
         .with_no_client_auth()
         .with_single_cert(chain, key)
         .context("use the responder's certificate")?;
-    let listener = TcpListener::bind(config.listen).await.context("open the responder's port")?;
-    tracing::info!("the node responder is listening on {}", listener.local_addr().unwrap_or(config.listen));
+    let listener = TcpListener::bind(config.listen)
+        .await
+        .context("open the responder's port")?;
+    tracing::info!(
+        "the node responder is listening on {}",
+        listener.local_addr().unwrap_or(config.listen)
+    );
     Ok((listener, TlsAcceptor::from(Arc::new(tls))))
 }
 
@@ -117,7 +131,12 @@ impl Node {
             .path()
             .strip_prefix(node::ROUTES)
             .filter(|topic| ["status", "diagnostics"].contains(topic));
-        let header = |name| request.headers().get(name).map_or(&[][..], |value| value.as_bytes());
+        let header = |name| {
+            request
+                .headers()
+                .get(name)
+                .map_or(&[][..], |value| value.as_bytes())
+        };
         let expected = self
             .services
             .secrets
@@ -125,12 +144,18 @@ impl Node {
             .map(|token| format!("Bearer {}", token.expose_secret()));
         // As digests, so that the comparison does not tell the length either.
         let is_known = expected.is_some_and(|expected| {
-            digest::bytes(expected).ct_eq(&digest::bytes(header("authorization"))).into()
+            digest::bytes(expected)
+                .ct_eq(&digest::bytes(header("authorization")))
+                .into()
         });
         let (status, word) = match topic.filter(|_| request.uri().query().is_none()) {
             None => (StatusCode::NOT_FOUND, "not-found"),
-            _ if request.method() != Method::GET => (StatusCode::METHOD_NOT_ALLOWED, "method-not-allowed"),
-            _ if !request.body().is_end_stream() => (StatusCode::BAD_REQUEST, "request-body-refused"),
+            _ if request.method() != Method::GET => {
+                (StatusCode::METHOD_NOT_ALLOWED, "method-not-allowed")
+            }
+            _ if !request.body().is_end_stream() => {
+                (StatusCode::BAD_REQUEST, "request-body-refused")
+            }
             _ if header(node::PROTOCOL_HEADER) != b"1" => {
                 (StatusCode::BAD_REQUEST, "protocol-version-required")
             }
@@ -147,8 +172,10 @@ impl Node {
     async fn snapshot(&self, topic: &str) -> Option<Value> {
         let config = self.services.config.current();
         config.settings.get::<Integrations>().responder()?;
-        let (jobs, audit) =
-            (self.services.jobs.counts().await.ok()?, self.services.audit.health().await.ok()?);
+        let (jobs, audit) = (
+            self.services.jobs.counts().await.ok()?,
+            self.services.audit.health().await.ok()?,
+        );
         let check = |name, is_well, otherwise| Check {
             name,
             status: if is_well { Verdict::Pass } else { otherwise },
@@ -159,7 +186,11 @@ impl Node {
             check(Part::WorkQueue, jobs.needs_review == 0, Verdict::Warn),
         ];
         let condition = |well| {
-            if checks.iter().all(|check| check.status == Verdict::Pass) { well } else { Condition::Degraded }
+            if checks.iter().all(|check| check.status == Verdict::Pass) {
+                well
+            } else {
+                Condition::Degraded
+            }
         };
         let (node_id, observed_at) = (self.config.node_id.clone(), Time::now());
         let mut snapshot = if topic == "status" {

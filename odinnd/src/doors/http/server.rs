@@ -29,7 +29,12 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 /// After an `accept` that failed, as it does while there are no file descriptors left.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub async fn serve(listener: TcpListener, guard: Arc<Guard>, tasks: TaskTracker, stop: CancellationToken) {
+pub async fn serve(
+    listener: TcpListener,
+    guard: Arc<Guard>,
+    tasks: TaskTracker,
+    stop: CancellationToken,
+) {
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let accept_all = async {
         while let Ok(place) = room.clone().acquire_owned().await {
@@ -51,7 +56,10 @@ pub async fn serve(listener: TcpListener, guard: Arc<Guard>, tasks: TaskTracker,
 /// A connection that breaks is its client's affair, so errors end it in silence.
 async fn converse(stream: TcpStream, guard: Arc<Guard>, stop: CancellationToken) -> Option<()> {
     stream.set_nodelay(true).ok()?;
-    let peer = Arc::new(Peer::new(stream.peer_addr().ok()?, stream.local_addr().ok()?));
+    let peer = Arc::new(Peer::new(
+        stream.peer_addr().ok()?,
+        stream.local_addr().ok()?,
+    ));
     let service = hyper::service::service_fn(|request| {
         let (guard, peer) = (guard.clone(), peer.clone());
         async move { Ok::<_, Infallible>(guard.answer(&peer, request).await) }

@@ -2,6 +2,11 @@
 
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
+use odinn_assistant::agent;
+use odinn_core::error::{self, Error};
+use odinn_core::json;
+use odinn_domains::models::{Catalog, ModelList, ModelSettings, ProviderEntry};
+use odinn_engine::runs::Happening;
 use odinn_proto::assistant_server::Assistant;
 use odinn_proto::{self as proto, Empty, Id};
 use serde_json::json;
@@ -9,12 +14,7 @@ use tonic::{Request, Response, Status};
 
 use super::Door;
 use super::convert::{self, ACTOR, Answer};
-use odinn_core::error::{self, Error};
-use odinn_domains::models::{Catalog, ModelList, ModelSettings, ProviderEntry};
-use odinn_engine::runs::Happening;
 use crate::admin::settings::{self, ProviderChange, Trial};
-use odinn_assistant::agent;
-use odinn_core::json;
 
 #[tonic::async_trait]
 impl Assistant for Door {
@@ -27,35 +27,51 @@ impl Assistant for Door {
         let encode = move |happening| match happening {
             Happening::News(event, data) => Ok((event, data.to_string())),
             Happening::Ended(Ok(result)) => Ok(("result", json::to_string(&result))),
-            Happening::Ended(Err(Error { reply: Some(pending), .. })) => Ok(("result", pending.to_string())),
+            Happening::Ended(Err(Error {
+                reply: Some(pending),
+                ..
+            })) => Ok(("result", pending.to_string())),
             Happening::Ended(Err(error)) => Err(convert::status(&error, &secrets)),
         };
         let happenings = self.services.jobs.watch(request).map(encode);
         Ok(Response::new(
             happenings
-                .map(|encoded| encoded.map(|(event, json)| proto::Happening { event: event.into(), json }))
+                .map(|encoded| {
+                    encoded.map(|(event, json)| proto::Happening {
+                        event: event.into(),
+                        json,
+                    })
+                })
                 .boxed(),
         ))
     }
 
     async fn latest_session(&self, request: Request<proto::Folder>) -> Answer {
-        self.answer(agent::latest_session(&self.services.executor.readers, request.get_ref().path.as_ref()))
-            .await
+        self.answer(agent::latest_session(
+            &self.services.executor.readers,
+            request.get_ref().path.as_ref(),
+        ))
+        .await
     }
 
     async fn inbox(&self, request: Request<proto::InboxRequest>) -> Answer {
-        self.answer(self.services.inbox(request.get_ref().mark_read)).await
+        self.answer(self.services.inbox(request.get_ref().mark_read))
+            .await
     }
 
     async fn usage(&self, request: Request<proto::UsageRequest>) -> Answer {
         let proto::UsageRequest { days, run } = request.into_inner();
         let period = json::decode(&json::to_object(&json!({"days": days, "runId": run})));
-        self.answer(async { self.services.spending(period?).await }).await
+        self.answer(async { self.services.spending(period?).await })
+            .await
     }
 
     async fn list_providers(&self, _: Request<Empty>) -> Answer {
         self.answer(async {
-            Ok(ProviderEntry::all(&self.services.config.settings(), &self.services.secrets))
+            Ok(ProviderEntry::all(
+                &self.services.config.settings(),
+                &self.services.secrets,
+            ))
         })
         .await
     }
@@ -67,7 +83,8 @@ impl Assistant for Door {
     async fn add_provider(&self, request: Request<proto::ProviderChange>) -> Answer {
         let editor = convert::editor(false);
         self.answer(async {
-            settings::save_with_key(&self.services, editor, change(request.into_inner())?, None).await
+            settings::save_with_key(&self.services, editor, change(request.into_inner())?, None)
+                .await
         })
         .await
     }
@@ -82,7 +99,8 @@ impl Assistant for Door {
     }
 
     async fn list_models(&self, _: Request<Empty>) -> Answer {
-        self.answer(async { Ok(ModelList::of(&self.services.config.settings())) }).await
+        self.answer(async { Ok(ModelList::of(&self.services.config.settings())) })
+            .await
     }
 
     async fn set_default_model(&self, request: Request<Id>) -> Answer {
@@ -95,31 +113,58 @@ impl Assistant for Door {
     }
 
     async fn set_model_settings(&self, request: Request<proto::ModelChange>) -> Answer {
-        let proto::ModelChange { id, settings, reset } = request.into_inner();
+        let proto::ModelChange {
+            id,
+            settings,
+            reset,
+        } = request.into_inner();
         let changing = async {
             let settings = model_settings(settings.unwrap_or_default())?;
-            settings::set_model_settings(&self.services, convert::editor(false), id, settings, reset).await
+            settings::set_model_settings(
+                &self.services,
+                convert::editor(false),
+                id,
+                settings,
+                reset,
+            )
+            .await
         };
         self.answer(changing).await
     }
 
     async fn set_secret(&self, request: Request<proto::Secret>) -> Answer {
         let proto::Secret { name, value } = request.into_inner();
-        self.answer(settings::set_secret(&self.services, convert::editor(false), name, value.into())).await
+        self.answer(settings::set_secret(
+            &self.services,
+            convert::editor(false),
+            name,
+            value.into(),
+        ))
+        .await
     }
 
     async fn describe_provider(&self, request: Request<proto::Trial>) -> Answer {
-        self.answer(async { trial(request.into_inner())?.describe(&self.services) }).await
+        self.answer(async { trial(request.into_inner())?.describe(&self.services) })
+            .await
     }
 
     async fn list_served_models(&self, request: Request<proto::Trial>) -> Answer {
-        self.answer(async { trial(request.into_inner())?.served_models(&self.services, ACTOR).await }).await
+        self.answer(async {
+            trial(request.into_inner())?
+                .served_models(&self.services, ACTOR)
+                .await
+        })
+        .await
     }
 
     async fn try_provider(&self, request: Request<proto::Trial>) -> Answer {
         let timeout_ms = request.get_ref().timeout_ms;
-        self.answer(async { trial(request.into_inner())?.check(&self.services, ACTOR, timeout_ms).await })
-            .await
+        self.answer(async {
+            trial(request.into_inner())?
+                .check(&self.services, ACTOR, timeout_ms)
+                .await
+        })
+        .await
     }
 }
 
@@ -141,10 +186,18 @@ fn change(change: proto::ProviderChange) -> error::Result<ProviderChange> {
 }
 
 fn model_settings(settings: proto::ModelSettings) -> error::Result<ModelSettings> {
-    let proto::ModelSettings { reasoning_effort, max_tokens } = settings;
-    json::decode(&json::to_object(&json!({"reasoningEffort": reasoning_effort, "maxTokens": max_tokens})))
+    let proto::ModelSettings {
+        reasoning_effort,
+        max_tokens,
+    } = settings;
+    json::decode(&json::to_object(
+        &json!({"reasoningEffort": reasoning_effort, "maxTokens": max_tokens}),
+    ))
 }
 
 fn trial(trial: proto::Trial) -> error::Result<Trial> {
-    Ok(Trial { change: change(trial.provider.unwrap_or_default())?, key: trial.key.map(Into::into) })
+    Ok(Trial {
+        change: change(trial.provider.unwrap_or_default())?,
+        key: trial.key.map(Into::into),
+    })
 }

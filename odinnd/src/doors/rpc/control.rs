@@ -1,6 +1,13 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use odinn_core::audit::Start;
+use odinn_core::audit::{Event, EventType};
+use odinn_core::error::Error;
+use odinn_core::json::{self, Written};
+use odinn_engine::gate::{Policy, Preview};
+use odinn_engine::plans::Plan;
+use odinn_engine::runs::Ledger;
 use odinn_proto::control_server::Control;
 use odinn_proto::{self as proto, Empty, Id};
 use serde_json::json;
@@ -10,17 +17,10 @@ use tonic::{Request, Response, Streaming};
 use super::Door;
 use super::convert::{self, ACTOR, Answer, Chunks};
 use super::memory::Progression;
-use odinn_core::audit::Start;
-use odinn_core::audit::{Event, EventType};
-use odinn_core::error::Error;
 use crate::admin::exports::{self, Format};
-use odinn_engine::gate::{Policy, Preview};
-use crate::doors::http::Open;
-use odinn_core::json::{self, Written};
-use odinn_engine::plans::Plan;
 use crate::admin::reports::{Diagnostics, OperatorStatus};
-use odinn_engine::runs::Ledger;
 use crate::admin::settings;
+use crate::doors::http::Open;
 
 #[tonic::async_trait]
 impl Control for Door {
@@ -32,14 +32,28 @@ impl Control for Door {
     type ExportMemoryStream = Chunks;
     type InstallModelStream = Progression;
 
-    async fn open_gateway(&self, request: Request<proto::GatewayRequest>) -> Answer<proto::Gateway> {
+    async fn open_gateway(
+        &self,
+        request: Request<proto::GatewayRequest>,
+    ) -> Answer<proto::Gateway> {
         let already_open = self.gateway.get().is_some();
-        let options = convert::gateway_options(request.into_inner()).map_err(|error| self.refuse(error))?;
-        let open = self.gateway.open(options).await.map_err(|error| self.refuse(error))?;
+        let options =
+            convert::gateway_options(request.into_inner()).map_err(|error| self.refuse(error))?;
+        let open = self
+            .gateway
+            .open(options)
+            .await
+            .map_err(|error| self.refuse(error))?;
         Ok(Response::new(proto::Gateway {
             address: open.address(),
             login_link: open.login_link(),
-            workspace: self.services.executor.assigned.get().to_string_lossy().into(),
+            workspace: self
+                .services
+                .executor
+                .assigned
+                .get()
+                .to_string_lossy()
+                .into(),
             already_open,
             notices: self.notices(),
         }))
@@ -52,7 +66,10 @@ impl Control for Door {
             return Err(self.refuse(problem.within("the daemon was left running")));
         }
         self.services.stop.cancel();
-        let gateway = self.gateway.get().map(|open| convert::gateway_request(&open.options_again()));
+        let gateway = self
+            .gateway
+            .get()
+            .map(|open| convert::gateway_request(&open.options_again()));
         Ok(Response::new(proto::Stopping { gateway }))
     }
 
@@ -65,7 +82,9 @@ impl Control for Door {
     }
 
     async fn reopen(&self, _: Request<Empty>) -> Answer<Empty> {
-        self.services.reopens.fetch_or(!self.services.stop.is_cancelled(), SeqCst);
+        self.services
+            .reopens
+            .fetch_or(!self.services.stop.is_cancelled(), SeqCst);
         self.services.stop.cancel();
         Ok(Response::new(Empty {}))
     }
@@ -77,72 +96,139 @@ impl Control for Door {
                 kind @ (EventType::BackedUp | EventType::Updated | EventType::RolledBack) => {
                     self.services
                         .audit
-                        .record(vec![Event::standalone(kind, ACTOR, &json::parse_body(data.as_bytes())?)])
+                        .record(vec![Event::standalone(
+                            kind,
+                            ACTOR,
+                            &json::parse_body(data.as_bytes())?,
+                        )])
                         .await
                 }
-                _ => Err(Error::invalid_field("type", "it is no event of the lifecycle")),
+                _ => Err(Error::invalid_field(
+                    "type",
+                    "it is no event of the lifecycle",
+                )),
             }
         };
-        noting.await.map(|()| Response::new(Empty {})).map_err(|error| self.refuse(error))
+        noting
+            .await
+            .map(|()| Response::new(Empty {}))
+            .map_err(|error| self.refuse(error))
     }
 
     async fn follow_log(&self, _: Request<Empty>) -> Answer<Chunks> {
-        let lines = stream::unfold(self.services.log.follow(), async |mut lines| match lines.recv().await {
-            Ok(line) => Some((Ok(line.to_string()), lines)),
-            Err(RecvError::Lagged(missed)) => Some((Ok(format!("({missed} lines left out)\n")), lines)),
-            Err(RecvError::Closed) => None,
+        let lines = stream::unfold(self.services.log.follow(), async |mut lines| {
+            match lines.recv().await {
+                Ok(line) => Some((Ok(line.to_string()), lines)),
+                Err(RecvError::Lagged(missed)) => {
+                    Some((Ok(format!("({missed} lines left out)\n")), lines))
+                }
+                Err(RecvError::Closed) => None,
+            }
         });
         self.chunks(lines.take_until(self.services.stop.clone().cancelled_owned()))
     }
 
     async fn init(&self, _: Request<Empty>) -> Answer {
-        let paths =
-            [self.services.state.root(), self.services.config.path()].map(|path| path.to_string_lossy());
-        self.answer(async { Ok(json!({"ok": true, "state": paths[0], "configPath": paths[1]})) }).await
+        let paths = [self.services.state.root(), self.services.config.path()]
+            .map(|path| path.to_string_lossy());
+        self.answer(async { Ok(json!({"ok": true, "state": paths[0], "configPath": paths[1]})) })
+            .await
     }
 
     async fn status(&self, _: Request<Empty>) -> Answer {
-        self.answer(OperatorStatus::of(&self.services, self.gateway.get().map(Open::address))).await
+        self.answer(OperatorStatus::of(
+            &self.services,
+            self.gateway.get().map(Open::address),
+        ))
+        .await
     }
 
     async fn doctor(&self, _: Request<Empty>) -> Answer {
-        self.verdict(Diagnostics::of(&self.services, "doctor"), |report| report.ok).await
+        self.verdict(Diagnostics::of(&self.services, "doctor"), |report| {
+            report.ok
+        })
+        .await
     }
 
     async fn list_tools(&self, request: Request<proto::ToolName>) -> Answer {
-        let (registry, settings) = (&self.services.executor.registry, self.services.config.settings());
+        let (registry, settings) = (
+            &self.services.executor.registry,
+            self.services.config.settings(),
+        );
         match request.into_inner().name {
-            Some(name) => self.answer(async { registry.describe(settings.get(), &name) }).await,
-            None => self.answer(async { Ok(registry.describe_all(settings.get())) }).await,
+            Some(name) => {
+                self.answer(async { registry.describe(settings.get(), &name) })
+                    .await
+            }
+            None => {
+                self.answer(async { Ok(registry.describe_all(settings.get())) })
+                    .await
+            }
         }
     }
 
     async fn preview(&self, request: Request<proto::PreviewRequest>) -> Answer {
         let settings = self.services.config.settings();
-        self.answer(async { Ok(Preview::of(settings.get(), convert::preview(request.into_inner())?)) }).await
+        self.answer(async {
+            Ok(Preview::of(
+                settings.get(),
+                convert::preview(request.into_inner())?,
+            ))
+        })
+        .await
     }
 
     async fn get_config(&self, request: Request<proto::ConfigKey>) -> Answer {
-        self.answer(async { settings::get(&self.services.config, request.get_ref().key.as_deref()) }).await
+        self.answer(async {
+            settings::get(&self.services.config, request.get_ref().key.as_deref())
+        })
+        .await
     }
 
     async fn set_config(&self, request: Request<proto::ConfigChange>) -> Answer {
-        let proto::ConfigChange { key, value, confirm_impact } = request.into_inner();
-        self.answer(settings::set(&self.services, convert::editor(confirm_impact), key, &value)).await
+        let proto::ConfigChange {
+            key,
+            value,
+            confirm_impact,
+        } = request.into_inner();
+        self.answer(settings::set(
+            &self.services,
+            convert::editor(confirm_impact),
+            key,
+            &value,
+        ))
+        .await
     }
 
     async fn get_security(&self, _: Request<Empty>) -> Answer {
-        self.answer(async { Ok(self.services.config.settings().get::<Policy>().security().clone()) }).await
+        self.answer(async {
+            Ok(self
+                .services
+                .config
+                .settings()
+                .get::<Policy>()
+                .security()
+                .clone())
+        })
+        .await
     }
 
     async fn set_security(&self, request: Request<proto::SecurityChange>) -> Answer {
         let editor = convert::editor(request.get_ref().confirm_impact);
-        self.answer(settings::set_security(&self.services, editor, convert::surface(request.into_inner())))
-            .await
+        self.answer(settings::set_security(
+            &self.services,
+            editor,
+            convert::surface(request.into_inner()),
+        ))
+        .await
     }
 
     async fn set_capability(&self, request: Request<proto::CapabilityChange>) -> Answer {
-        let proto::CapabilityChange { capability, tool, granted } = request.into_inner();
+        let proto::CapabilityChange {
+            capability,
+            tool,
+            granted,
+        } = request.into_inner();
         self.answer(settings::set_capability(
             &self.services,
             convert::editor(false),
@@ -154,10 +240,17 @@ impl Control for Door {
     }
 
     async fn change_integration(&self, request: Request<proto::IntegrationChange>) -> Answer {
-        let proto::IntegrationChange { name, step, fields, confirm_impact } = request.into_inner();
+        let proto::IntegrationChange {
+            name,
+            step,
+            fields,
+            confirm_impact,
+        } = request.into_inner();
         self.answer(async {
-            let (which, step) =
-                (json::decode_field("name", &name.into())?, json::decode_field("step", &step.into())?);
+            let (which, step) = (
+                json::decode_field("name", &name.into())?,
+                json::decode_field("step", &step.into())?,
+            );
             settings::change_integration(
                 &self.services,
                 convert::editor(confirm_impact),
@@ -184,7 +277,11 @@ impl Control for Door {
         let (executor, all_pages) = (&self.services.executor, request.get_ref().all_pages);
         self.answer(async {
             let request = convert::run(request.into_inner())?;
-            if all_pages { executor.run_all_pages(request).await } else { executor.run(request).await }
+            if all_pages {
+                executor.run_all_pages(request).await
+            } else {
+                executor.run(request).await
+            }
         })
         .await
     }
@@ -200,13 +297,25 @@ impl Control for Door {
     }
 
     async fn export_session(&self, request: Request<proto::SessionExport>) -> Answer<Chunks> {
-        let format = if request.get_ref().markdown { Format::Markdown } else { Format::Json };
+        let format = if request.get_ref().markdown {
+            Format::Markdown
+        } else {
+            Format::Json
+        };
         let caller = convert::caller(String::new()).composed();
-        self.chunks(exports::session(&self.services.executor, caller, &request.get_ref().id, format))
+        self.chunks(exports::session(
+            &self.services.executor,
+            caller,
+            &request.get_ref().id,
+            format,
+        ))
     }
 
     async fn export_memory(&self, _: Request<Empty>) -> Answer<Chunks> {
-        self.chunks(exports::memories(&self.services.executor, convert::caller(String::new()).composed()))
+        self.chunks(exports::memories(
+            &self.services.executor,
+            convert::caller(String::new()).composed(),
+        ))
     }
 
     async fn import_memory(&self, request: Request<Streaming<proto::Chunk>>) -> Answer {
@@ -223,8 +332,13 @@ impl Control for Door {
 
     async fn remove_model(&self, _: Request<Empty>) -> Answer {
         let meaning = &self.services.library.meaning;
-        self.answer(async { meaning.remove(&self.services.audit, ACTOR).await.and(meaning.status().await) })
-            .await
+        self.answer(async {
+            meaning
+                .remove(&self.services.audit, ACTOR)
+                .await
+                .and(meaning.status().await)
+        })
+        .await
     }
 
     async fn plan(&self, request: Request<proto::PlanRequest>) -> Answer {
@@ -234,7 +348,9 @@ impl Control for Door {
             let written = Written::parse(&file.origin, &file.text)?;
             let plan = json::decode::<Plan>(&written.object()?)
                 .and_then(|plan| plan.check(convert::caller(workspace)));
-            plan.map_err(|error| written.locate(error))?.run(&self.services.executor).await
+            plan.map_err(|error| written.locate(error))?
+                .run(&self.services.executor)
+                .await
         })
         .await
     }
@@ -244,37 +360,69 @@ impl Control for Door {
     }
 
     async fn get_run(&self, request: Request<Id>) -> Answer {
-        self.answer(self.services.audit.run(&request.get_ref().id)).await
+        self.answer(self.services.audit.run(&request.get_ref().id))
+            .await
     }
 
     async fn get_ledger(&self, request: Request<Id>) -> Answer {
-        self.answer(Ledger::of(&self.services.audit, &request.get_ref().id)).await
+        self.answer(Ledger::of(&self.services.audit, &request.get_ref().id))
+            .await
     }
 
     async fn get_ledger_events(&self, request: Request<Id>) -> Answer {
-        self.answer(async { Ok(Ledger::of(&self.services.audit, &request.get_ref().id).await?.events) }).await
+        self.answer(async {
+            Ok(Ledger::of(&self.services.audit, &request.get_ref().id)
+                .await?
+                .events)
+        })
+        .await
     }
 
     async fn verify_run(&self, request: Request<Id>) -> Answer {
-        self.verdict(Ledger::check(&self.services.audit, &request.get_ref().id), |check| check.valid).await
+        self.verdict(
+            Ledger::check(&self.services.audit, &request.get_ref().id),
+            |check| check.valid,
+        )
+        .await
     }
 
     async fn list_audit(&self, request: Request<proto::AuditRequest>) -> Answer<Chunks> {
         let limit = request.get_ref().limit;
-        let events = self.services.audit.events(convert::filter(request.into_inner()), limit).await;
+        let events = self
+            .services
+            .audit
+            .events(convert::filter(request.into_inner()), limit)
+            .await;
         self.chunks(events.map_err(|error| self.refuse(error))?)
     }
 
     async fn follow_audit(&self, request: Request<proto::AuditRequest>) -> Answer<Chunks> {
-        let start = request.get_ref().limit.map_or(Start::After(None), Start::Newest);
-        let events = self.services.audit.follow(convert::filter(request.into_inner()), start).await;
-        let lines = events.map_err(|error| self.refuse(error))?.map_ok(|(_, event)| event + "\n");
+        let start = request
+            .get_ref()
+            .limit
+            .map_or(Start::After(None), Start::Newest);
+        let events = self
+            .services
+            .audit
+            .follow(convert::filter(request.into_inner()), start)
+            .await;
+        let lines = events
+            .map_err(|error| self.refuse(error))?
+            .map_ok(|(_, event)| event + "\n");
         self.chunks(lines.take_until(self.services.stop.clone().cancelled_owned()))
     }
 
     async fn export_audit(&self, request: Request<proto::ExportRequest>) -> Answer {
-        let (audit, path) = (self.services.audit.clone(), request.into_inner().path.into());
-        self.answer(self.services.executor.detach(async move { audit.export(path, ACTOR).await })).await
+        let (audit, path) = (
+            self.services.audit.clone(),
+            request.into_inner().path.into(),
+        );
+        self.answer(
+            self.services
+                .executor
+                .detach(async move { audit.export(path, ACTOR).await }),
+        )
+        .await
     }
 
     async fn prune_audit(&self, request: Request<proto::PruneRequest>) -> Answer {
@@ -289,8 +437,11 @@ impl Control for Door {
     }
 
     async fn verify_audit(&self, request: Request<proto::VerifyRequest>) -> Answer {
-        self.verdict(self.services.audit.verify(request.get_ref().allow_unsigned), |report| report.valid)
-            .await
+        self.verdict(
+            self.services.audit.verify(request.get_ref().allow_unsigned),
+            |report| report.valid,
+        )
+        .await
     }
 
     async fn rotate_audit_key(&self, _: Request<Empty>) -> Answer {
@@ -298,6 +449,7 @@ impl Control for Door {
     }
 
     async fn reset_audit_head(&self, _: Request<Empty>) -> Answer {
-        self.verdict(self.services.audit.reset_head(ACTOR), |report| report.valid).await
+        self.verdict(self.services.audit.reset_head(ACTOR), |report| report.valid)
+            .await
     }
 }

@@ -2,22 +2,22 @@
 
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
+use odinn_core::audit;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::{self, Object, Written};
+use odinn_core::secrets::Secrets;
+use odinn_core::text;
+use odinn_engine::gate::{self, Capabilities, Capability};
+use odinn_engine::runs::{self, Caller};
 use odinn_proto::{self as proto, Chunk, Document, JsonText, NEXT_ACTION};
 use serde::Serialize;
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Response, Status};
 
 use super::Door;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_engine::gate::{self, Capabilities, Capability};
-use odinn_core::json::{self, Object, Written};
-use odinn_engine::runs::{self, Caller};
-use odinn_core::secrets::Secrets;
-use crate::admin::settings::Editor;
-use odinn_core::text;
-use odinn_core::audit;
-use crate::doors::http;
 use crate::admin::settings;
+use crate::admin::settings::Editor;
+use crate::doors::http;
 
 /// A status travels in a header of limited size, where a byte may take three.
 const MAX_LAST_WORDS_BYTES: usize = 3000;
@@ -28,7 +28,10 @@ pub type Answer<T = Document> = Result<Response<T>, Status>;
 pub type Chunks = BoxStream<'static, Result<Chunk, Status>>;
 
 impl Door {
-    pub(super) async fn answer<T: Serialize>(&self, work: impl Future<Output = Result<T>>) -> Answer {
+    pub(super) async fn answer<T: Serialize>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+    ) -> Answer {
         self.verdict(work, |_| true).await
     }
 
@@ -41,11 +44,16 @@ impl Door {
         let report = match work.await {
             Ok(report) => report,
             Err(error) => {
-                let Some(pending) = error.reply.as_ref().filter(|_| error.kind == Kind::Pending) else {
+                let Some(pending) = error.reply.as_ref().filter(|_| error.kind == Kind::Pending)
+                else {
                     return Err(self.refuse(error));
                 };
                 let notices = vec![format!("{error}. {}", error.next_action())];
-                return Ok(Response::new(Document { json: pending.to_string(), notices, failed: false }));
+                return Ok(Response::new(Document {
+                    json: pending.to_string(),
+                    notices,
+                    failed: false,
+                }));
             }
         };
         Ok(Response::new(Document {
@@ -100,25 +108,39 @@ pub fn status(error: &Error, secrets: &Secrets) -> Status {
     let mut cause = secrets.redactor().describe(error);
     if let Some(last_words) = &error.last_words {
         let shown = text::first_bytes(last_words, MAX_LAST_WORDS_BYTES);
-        let notice =
-            if shown.len() < last_words.len() { "… (cut; `odinn ask` prints it whole)" } else { "" };
+        let notice = if shown.len() < last_words.len() {
+            "… (cut; `odinn ask` prints it whole)"
+        } else {
+            ""
+        };
         cause += &format!("\nThe model's last words: {shown}{notice}");
     }
     let mut status = Status::new(code, cause);
-    status.metadata_mut().insert_bin(NEXT_ACTION, MetadataValue::from_bytes(error.next_action().as_bytes()));
+    status.metadata_mut().insert_bin(
+        NEXT_ACTION,
+        MetadataValue::from_bytes(error.next_action().as_bytes()),
+    );
     status
 }
 
 pub fn caller(workspace: String) -> Caller {
-    Caller { workspace: (!workspace.is_empty()).then(|| workspace.into()), ..Caller::named(ACTOR) }
+    Caller {
+        workspace: (!workspace.is_empty()).then(|| workspace.into()),
+        ..Caller::named(ACTOR)
+    }
 }
 
 pub fn editor(impact_confirmed: bool) -> Editor {
-    Editor { actor: ACTOR, impact_confirmed }
+    Editor {
+        actor: ACTOR,
+        impact_confirmed,
+    }
 }
 
 pub fn input(text: Option<JsonText>) -> Result<Object> {
-    text.map_or(Ok(Object::new()), |JsonText { text, origin }| Written::parse(&origin, &text)?.object())
+    text.map_or(Ok(Object::new()), |JsonText { text, origin }| {
+        Written::parse(&origin, &text)?.object()
+    })
 }
 
 pub fn run(request: proto::RunRequest) -> Result<runs::Request> {
@@ -133,7 +155,8 @@ pub fn run(request: proto::RunRequest) -> Result<runs::Request> {
 
 pub fn preview(request: proto::PreviewRequest) -> Result<gate::PreviewRequest> {
     let capabilities = |list: Option<proto::CapabilityList>| -> Result<Option<Capabilities>> {
-        list.map(|list| list.ids.iter().map(|id| Capability::parse(id)).collect()).transpose()
+        list.map(|list| list.ids.iter().map(|id| Capability::parse(id)).collect())
+            .transpose()
     };
     Ok(gate::PreviewRequest {
         tool_name: request.tool,
@@ -157,8 +180,25 @@ pub fn surface(change: proto::SecurityChange) -> settings::Surface {
 }
 
 pub fn filter(request: proto::AuditRequest) -> audit::Filter {
-    let proto::AuditRequest { q, r#type: kind, tool, actor, outcome, from, to, .. } = request;
-    audit::Filter { q, kind, tool, actor, outcome, from, to }
+    let proto::AuditRequest {
+        q,
+        r#type: kind,
+        tool,
+        actor,
+        outcome,
+        from,
+        to,
+        ..
+    } = request;
+    audit::Filter {
+        q,
+        kind,
+        tool,
+        actor,
+        outcome,
+        from,
+        to,
+    }
 }
 
 pub fn gateway_options(request: proto::GatewayRequest) -> Result<http::Options> {

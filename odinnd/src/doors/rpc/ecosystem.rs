@@ -1,6 +1,9 @@
 //! The `Ecosystem` service: MCP in both directions, skills and channels.
 
 use futures_util::{StreamExt, TryStreamExt};
+use odinn_core::json::Written;
+use odinn_domains::files::workspace;
+use odinn_domains::skills::{self, Change, Package};
 use odinn_proto::ecosystem_server::Ecosystem;
 use odinn_proto::{self as proto, Chunk, Empty, Id};
 use serde_json::json;
@@ -10,13 +13,10 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::Door;
 use super::convert::{self, ACTOR, Answer, Chunks};
-use odinn_core::json::Written;
-use crate::admin::reports::ChannelList;
-use odinn_domains::skills::{self, Change, Package};
 use crate::admin::mcp;
-use crate::doors::mcp_server;
+use crate::admin::reports::ChannelList;
 use crate::admin::settings;
-use odinn_domains::files::workspace;
+use crate::doors::mcp_server;
 
 const PIPE_BYTES: usize = 64 << 10;
 
@@ -26,8 +26,8 @@ impl Ecosystem for Door {
 
     async fn serve_mcp(&self, request: Request<Streaming<Chunk>>) -> Answer<Chunks> {
         let mut incoming = request.into_inner();
-        let folder =
-            String::from_utf8_lossy(&incoming.message().await?.unwrap_or_default().data).into_owned();
+        let folder = String::from_utf8_lossy(&incoming.message().await?.unwrap_or_default().data)
+            .into_owned();
         let folder = workspace::real_folder(folder.as_ref()).map_err(|error| self.refuse(error))?;
         let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
         let (replies, mut requests) = tokio::io::split(ours);
@@ -45,22 +45,35 @@ impl Ecosystem for Door {
                 () = feeding => {}
             }
         });
-        let chunks =
-            ReaderStream::with_capacity(replies, PIPE_BYTES).map_ok(|data| Chunk { data: data.into() });
+        let chunks = ReaderStream::with_capacity(replies, PIPE_BYTES)
+            .map_ok(|data| Chunk { data: data.into() });
         Ok(Response::new(chunks.map_err(Status::from).boxed()))
     }
 
     async fn add_mcp_servers(&self, request: Request<proto::McpAddition>) -> Answer {
-        let proto::McpAddition { file, folder, search_path, variables } = request.into_inner();
+        let proto::McpAddition {
+            file,
+            folder,
+            search_path,
+            variables,
+        } = request.into_inner();
         let file = file.unwrap_or_default();
         let adding = async {
             let written = Written::parse(&file.origin, &file.text)?;
             let variables = variables.into_iter().collect();
-            let addition =
-                mcp::Addition { document: written.object()?, folder: folder.into(), search_path, variables };
+            let addition = mcp::Addition {
+                document: written.object()?,
+                folder: folder.into(),
+                search_path,
+                variables,
+            };
             let added = mcp::add(&self.mcp, &self.services, convert::editor(false), addition).await;
             added.map_err(|error| {
-                if error.field.is_some() && !file.origin.is_empty() { written.locate(error) } else { error }
+                if error.field.is_some() && !file.origin.is_empty() {
+                    written.locate(error)
+                } else {
+                    error
+                }
             })
         };
         self.verdict(adding, |listing| listing.ok).await
@@ -71,23 +84,32 @@ impl Ecosystem for Door {
     }
 
     async fn test_mcp_server(&self, request: Request<Id>) -> Answer {
-        self.verdict(mcp::test(&self.mcp, &self.services, ACTOR, request.into_inner().id), |listing| {
-            listing.ok
-        })
+        self.verdict(
+            mcp::test(&self.mcp, &self.services, ACTOR, request.into_inner().id),
+            |listing| listing.ok,
+        )
         .await
     }
 
     async fn accept_mcp_tools(&self, request: Request<proto::McpAcceptance>) -> Answer {
         let proto::McpAcceptance { server, tool } = request.into_inner();
-        self.answer(mcp::accept(&self.mcp, &self.services, ACTOR, server, tool)).await
+        self.answer(mcp::accept(&self.mcp, &self.services, ACTOR, server, tool))
+            .await
     }
 
     async fn remove_mcp_server(&self, request: Request<Id>) -> Answer {
-        self.answer(mcp::remove(&self.mcp, &self.services, ACTOR, request.into_inner().id)).await
+        self.answer(mcp::remove(
+            &self.mcp,
+            &self.services,
+            ACTOR,
+            request.into_inner().id,
+        ))
+        .await
     }
 
     async fn add_skill(&self, request: Request<proto::SkillSource>) -> Answer {
-        let reading = tokio::task::spawn_blocking(move || Package::read(request.get_ref().path.as_ref()));
+        let reading =
+            tokio::task::spawn_blocking(move || Package::read(request.get_ref().path.as_ref()));
         self.answer(async {
             Ok(json!({"ok": true, "skill": skills::add(&self.services.audit, ACTOR, reading.await??).await?}))
         })
@@ -95,14 +117,21 @@ impl Ecosystem for Door {
     }
 
     async fn list_skills(&self, _: Request<Empty>) -> Answer {
-        self.answer(async { Ok(json!({"skills": skills::all(&self.services.executor.readers).await?})) })
-            .await
+        self.answer(async {
+            Ok(json!({"skills": skills::all(&self.services.executor.readers).await?}))
+        })
+        .await
     }
 
     async fn change_skill(&self, request: Request<proto::SkillChange>) -> Answer {
         let proto::SkillChange { name, enabled } = request.into_inner();
-        let change = enabled
-            .map_or(Change::Removed, |enabled| if enabled { Change::Enabled } else { Change::Disabled });
+        let change = enabled.map_or(Change::Removed, |enabled| {
+            if enabled {
+                Change::Enabled
+            } else {
+                Change::Disabled
+            }
+        });
         self.answer(async {
             let skill = skills::change(&self.services.audit, ACTOR, name, change).await?;
             if enabled == Some(true) {
@@ -114,7 +143,8 @@ impl Ecosystem for Door {
     }
 
     async fn list_channels(&self, _: Request<Empty>) -> Answer {
-        self.answer(async { Ok(ChannelList::of(&self.services)) }).await
+        self.answer(async { Ok(ChannelList::of(&self.services)) })
+            .await
     }
 
     async fn change_channel(&self, request: Request<proto::ChannelChange>) -> Answer {

@@ -2,6 +2,10 @@
 
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt, stream};
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+use odinn_domains::sandbox::{Engine, SandboxSection};
+use odinn_engine::runs;
 use odinn_proto::effects_server::Effects;
 use odinn_proto::{self as proto, Empty, ImageProgress, SandboxSetup};
 use serde_json::json;
@@ -11,11 +15,7 @@ use tonic::{Request, Response, Status};
 
 use super::Door;
 use super::convert::{self, ACTOR, Answer};
-use odinn_core::error::{Error, Result};
 use crate::admin::reports::SandboxStatus;
-use odinn_domains::sandbox::{Engine, SandboxSection};
-use odinn_core::json;
-use odinn_engine::runs;
 use crate::admin::settings;
 
 #[tonic::async_trait]
@@ -23,7 +23,13 @@ impl Effects for Door {
     type PinImageStream = BoxStream<'static, Result<ImageProgress, Status>>;
 
     async fn undo(&self, request: Request<proto::UndoRequest>) -> Answer {
-        let proto::UndoRequest { run, last, folder, is_exact, manifest_digest } = request.into_inner();
+        let proto::UndoRequest {
+            run,
+            last,
+            folder,
+            is_exact,
+            manifest_digest,
+        } = request.into_inner();
         self.answer(async {
             if run.as_ref().is_some_and(|run| run.trim().is_empty()) {
 return Err(Error::invalid("the run's id is blank").hint("Leave it out to undo the last change."));
@@ -36,9 +42,23 @@ let workspace = match is_exact && run.is_none() { true => folder, false => self.
         .await
     }
 
-    async fn pin_image(&self, request: Request<proto::ImageRequest>) -> Answer<Self::PinImageStream> {
-        let proto::ImageRequest { name, pull, socket, docker_host } = request.into_inner();
-        let configured = self.services.config.settings().get::<SandboxSection>().socket().map(String::from);
+    async fn pin_image(
+        &self,
+        request: Request<proto::ImageRequest>,
+    ) -> Answer<Self::PinImageStream> {
+        let proto::ImageRequest {
+            name,
+            pull,
+            socket,
+            docker_host,
+        } = request.into_inner();
+        let configured = self
+            .services
+            .config
+            .settings()
+            .get::<SandboxSection>()
+            .socket()
+            .map(String::from);
         let engine = Engine::find(socket.or(configured).or(docker_host).as_deref())
             .map_err(|error| self.refuse(error))?;
         let (secrets, activity) = (self.services.secrets.clone(), self.activity.clone());
@@ -46,24 +66,47 @@ let workspace = match is_exact && run.is_none() { true => folder, false => self.
         let pinning = async move {
             let tell = move |done, total| {
                 activity.notify_one();
-                report.send_replace(ImageProgress { done, total, found: None });
+                report.send_replace(ImageProgress {
+                    done,
+                    total,
+                    found: None,
+                });
             };
             let image = settings::pin_image(&engine, &name, pull.then_some(tell)).await;
-            let image = image.map_err(|error| convert::status(&error, &secrets))?.to_string();
-            let found =
-                SandboxSetup { socket: engine.socket.to_string_lossy().into(), image, trial: String::new() };
-            Ok(ImageProgress { found: Some(found), ..ImageProgress::default() })
+            let image = image
+                .map_err(|error| convert::status(&error, &secrets))?
+                .to_string();
+            let found = SandboxSetup {
+                socket: engine.socket.to_string_lossy().into(),
+                image,
+                trial: String::new(),
+            };
+            Ok(ImageProgress {
+                found: Some(found),
+                ..ImageProgress::default()
+            })
         };
         Ok(Response::new(
-            stream::select(WatchStream::from_changes(reports).map(Ok), pinning.into_stream()).boxed(),
+            stream::select(
+                WatchStream::from_changes(reports).map(Ok),
+                pinning.into_stream(),
+            )
+            .boxed(),
         ))
     }
 
     async fn enable_sandbox(&self, request: Request<SandboxSetup>) -> Answer {
-        let SandboxSetup { socket, image, trial } = request.into_inner();
+        let SandboxSetup {
+            socket,
+            image,
+            trial,
+        } = request.into_inner();
         self.answer(async {
-            let image = image.try_into().map_err(|reason| Error::invalid_field("image", reason))?;
-            settings::enable_sandbox(&self.services, convert::editor(false), socket, image, trial).await
+            let image = image
+                .try_into()
+                .map_err(|reason| Error::invalid_field("image", reason))?;
+            settings::enable_sandbox(&self.services, convert::editor(false), socket, image, trial)
+                .await
         })
         .await
     }
@@ -78,6 +121,9 @@ let workspace = match is_exact && run.is_none() { true => folder, false => self.
             ACTOR,
             request.get_ref().forget,
         );
-        self.verdict(self.services.executor.detach(reconciling), |report| report.ok).await
+        self.verdict(self.services.executor.detach(reconciling), |report| {
+            report.ok
+        })
+        .await
     }
 }

@@ -4,6 +4,10 @@ use std::sync::Arc;
 
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt, future, stream};
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+use odinn_domains::memory::meaning::{Progress, Source};
+use odinn_engine::runs::Request;
 use odinn_proto::{self as proto, Chunk, MAX_IMPORT_BYTES, ModelProgress};
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -12,17 +16,17 @@ use tonic::{Status, Streaming};
 
 use super::Door;
 use super::convert::{self, ACTOR};
-use odinn_core::error::{Error, Result};
-use odinn_core::json;
-use odinn_domains::memory::meaning::{Progress, Source};
-use odinn_engine::runs::Request;
 
 pub type Progression = BoxStream<'static, Result<ModelProgress, Status>>;
 
 impl Door {
     pub(super) async fn import(&self, mut chunks: Streaming<Chunk>) -> Result<Value> {
         let mut file = Vec::new();
-        while let Some(chunk) = chunks.message().await.map_err(|_| Error::invalid("the file broke off"))? {
+        while let Some(chunk) = chunks
+            .message()
+            .await
+            .map_err(|_| Error::invalid("the file broke off"))?
+        {
             file.extend(chunk.data);
             if file.len() > MAX_IMPORT_BYTES {
                 return Err(Error::invalid(format!(
@@ -34,7 +38,13 @@ impl Door {
         let file = Arc::new(file);
         let input = json::to_object(&json!({"upload": self.services.library.uploads.offer(&file)}));
         let caller = convert::caller(String::new()).composed();
-        let request = Request { id: None, tool: "memory.import".into(), input, caller, reason: None };
+        let request = Request {
+            id: None,
+            tool: "memory.import".into(),
+            input,
+            caller,
+            reason: None,
+        };
         Ok(self.services.executor.run(request).await?.output)
     }
 
@@ -44,15 +54,24 @@ impl Door {
             || Source::Hub(self.services.executor.outbound.clone()),
             |folder| Source::Folder(folder.into()),
         );
-        let (services, activity, (report, reports)) =
-            (self.services.clone(), self.activity.clone(), watch::channel(Progress::default()));
+        let (services, activity, (report, reports)) = (
+            self.services.clone(),
+            self.activity.clone(),
+            watch::channel(Progress::default()),
+        );
         let installing = async move {
             let tell = move |progress| {
                 activity.notify_one();
                 report.send_replace(progress);
             };
-            let installed = services.library.meaning.install(source, &services.audit, ACTOR, tell).await;
-            installed.err().map(|error| Err(convert::status(&error, &services.secrets)))
+            let installed = services
+                .library
+                .meaning
+                .install(source, &services.audit, ACTOR, tell)
+                .await;
+            installed
+                .err()
+                .map(|error| Err(convert::status(&error, &services.secrets)))
         };
         let reports = WatchStream::from_changes(reports)
             .map(|Progress { done, total }| Ok(ModelProgress { done, total }));

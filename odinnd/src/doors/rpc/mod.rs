@@ -12,6 +12,7 @@ mod work;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, future};
+use odinn_core::error::{Context, Result};
 use odinn_proto::MAX_REQUEST_BYTES;
 use odinn_proto::assistant_server::{self, AssistantServer};
 use odinn_proto::control_server::ControlServer;
@@ -26,7 +27,6 @@ use tonic::body::Body;
 use tonic::transport::Server;
 use tower::Service;
 
-use odinn_core::error::{Context, Result};
 use crate::doors::http::Gateway;
 use crate::extensions::mcp;
 use crate::services::Services;
@@ -53,13 +53,20 @@ impl Door {
         };
         let connections = UnixListenerStream::new(bind().context("open the control socket")?)
             .filter(|accepted| future::ready(accepted.as_ref().map_or(true, is_own_user)));
-        let (stop, activity) = (self.services.stop.clone().cancelled_owned(), self.activity.clone());
+        let (stop, activity) = (
+            self.services.stop.clone().cancelled_owned(),
+            self.activity.clone(),
+        );
         let door = Arc::new(self);
-        let control = ControlServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let control =
+            ControlServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let effects = EffectsServer::from_arc(door.clone());
-        let assistant = AssistantServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let modules = ModulesServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let ecosystem = EcosystemServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let assistant =
+            AssistantServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let modules =
+            ModulesServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let ecosystem =
+            EcosystemServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let work = WorkServer::from_arc(door).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let control = tower::service_fn(move |request: tonic::codegen::http::Request<Body>| {
             activity.notify_one();
@@ -73,8 +80,9 @@ impl Door {
             }
         });
         Ok(async move {
-            if let Err(error) =
-                Server::builder().serve_with_incoming_shutdown(control, connections, stop).await
+            if let Err(error) = Server::builder()
+                .serve_with_incoming_shutdown(control, connections, stop)
+                .await
             {
                 tracing::error!("the control socket failed: {error}");
             }
@@ -83,5 +91,7 @@ impl Door {
 }
 
 fn is_own_user(stream: &UnixStream) -> bool {
-    stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
+    stream
+        .peer_cred()
+        .is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
 }

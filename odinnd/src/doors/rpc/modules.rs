@@ -1,5 +1,8 @@
 //! The `Modules` service: the advanced services and the plugin modules.
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Written};
+use odinn_domains::experimental::Experimental;
 use odinn_proto::modules_server::Modules;
 use odinn_proto::{self as proto, Id};
 use serde_json::{Value, json};
@@ -7,16 +10,14 @@ use tonic::Request;
 
 use super::Door;
 use super::convert::{self, ACTOR, Answer};
-use odinn_core::error::{Error, Result};
-use odinn_domains::experimental::Experimental;
-use odinn_core::json::{self, Written};
-use crate::extensions::graphs;
 use crate::admin::settings;
+use crate::extensions::graphs;
 
 #[tonic::async_trait]
 impl Modules for Door {
     async fn invoke(&self, request: Request<proto::Invocation>) -> Answer {
-        self.answer(self.invoke_with_files(request.into_inner())).await
+        self.answer(self.invoke_with_files(request.into_inner()))
+            .await
     }
 
     async fn submit_graph(&self, request: Request<proto::PlanRequest>) -> Answer {
@@ -24,8 +25,13 @@ impl Modules for Door {
         let file = plan.unwrap_or_default();
         self.answer(async {
             let written = Written::parse(&file.origin, &file.text)?;
-            let submitted =
-                graphs::submit(&self.services, &written.object()?, None, convert::caller(workspace)).await;
+            let submitted = graphs::submit(
+                &self.services,
+                &written.object()?,
+                None,
+                convert::caller(workspace),
+            )
+            .await;
             submitted.map_err(|error| written.locate(error))
         })
         .await
@@ -33,42 +39,66 @@ impl Modules for Door {
 
     async fn list_graphs(&self, request: Request<proto::GraphFilter>) -> Answer {
         let proto::GraphFilter { status, job, limit } = request.into_inner();
-        let filter =
-            json::decode(&json::to_object(&json!({"status": status, "parentRunId": job, "limit": limit})));
-        self.answer(async { graphs::list(&self.services, filter?).await }).await
+        let filter = json::decode(&json::to_object(
+            &json!({"status": status, "parentRunId": job, "limit": limit}),
+        ));
+        self.answer(async { graphs::list(&self.services, filter?).await })
+            .await
     }
 
     async fn get_graph(&self, request: Request<Id>) -> Answer {
-        self.answer(graphs::get(&self.services, &request.get_ref().id)).await
+        self.answer(graphs::get(&self.services, &request.get_ref().id))
+            .await
     }
 
     async fn cancel_graph(&self, request: Request<Id>) -> Answer {
-        self.answer(graphs::cancel(&self.services, ACTOR, &request.get_ref().id)).await
+        self.answer(graphs::cancel(&self.services, ACTOR, &request.get_ref().id))
+            .await
     }
 
     async fn list_features(&self, request: Request<proto::FeatureName>) -> Answer {
         let flags: Experimental = *self.services.config.settings().get();
-        let features = request
-            .into_inner()
-            .id
-            .map_or(Ok(flags.features()), |id| flags.feature(&id).map(|one| vec![one]));
-        self.answer(async { Ok(json!({"ok": true, "features": features?})) }).await
+        let features = request.into_inner().id.map_or(Ok(flags.features()), |id| {
+            flags.feature(&id).map(|one| vec![one])
+        });
+        self.answer(async { Ok(json!({"ok": true, "features": features?})) })
+            .await
     }
 
     async fn switch_feature(&self, request: Request<proto::FeatureChange>) -> Answer {
-        let proto::FeatureChange { id, enabled, confirm_impact } = request.into_inner();
-        self.answer(settings::switch_feature(&self.services, convert::editor(confirm_impact), &id, enabled))
-            .await
+        let proto::FeatureChange {
+            id,
+            enabled,
+            confirm_impact,
+        } = request.into_inner();
+        self.answer(settings::switch_feature(
+            &self.services,
+            convert::editor(confirm_impact),
+            &id,
+            enabled,
+        ))
+        .await
     }
 }
 
 impl Door {
-    async fn invoke_with_files(&self, proto::Invocation { call, files }: proto::Invocation) -> Result<Value> {
+    async fn invoke_with_files(
+        &self,
+        proto::Invocation { call, files }: proto::Invocation,
+    ) -> Result<Value> {
         let (mut request, mut sources) = (convert::run(call.unwrap_or_default())?, Vec::new());
-        for proto::InputFile { field, in_list, file } in &files {
+        for proto::InputFile {
+            field,
+            in_list,
+            file,
+        } in &files
+        {
             let Some(file) = file else { continue };
             let written = Written::parse(&file.origin, &file.text)?;
-            let (slot, content) = (request.input.entry(field).or_insert(json!([])), written.object()?.into());
+            let (slot, content) = (
+                request.input.entry(field).or_insert(json!([])),
+                written.object()?.into(),
+            );
             let place = match slot.as_array_mut().filter(|_| *in_list) {
                 Some(list) => {
                     list.push(content);
@@ -82,10 +112,15 @@ impl Door {
             sources.push((place, written));
         }
         let locate = |error: Error| {
-            let mut inside =
-                sources.iter().filter_map(|(place, written)| Some(written.locate(error.inside(place)?)));
+            let mut inside = sources
+                .iter()
+                .filter_map(|(place, written)| Some(written.locate(error.inside(place)?)));
             inside.next().unwrap_or_else(|| error.clone())
         };
-        self.services.executor.invoke(&request.tool, request.input, request.caller).await.map_err(locate)
+        self.services
+            .executor
+            .invoke(&request.tool, request.input, request.caller)
+            .await
+            .map_err(locate)
     }
 }

@@ -3,6 +3,11 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
+use odinn_engine::cron::Fields;
+use odinn_engine::runs::{NewGrant, approvals};
+use odinn_engine::tasks;
 use odinn_proto::work_server::Work;
 use odinn_proto::{self as proto, Empty, Id};
 use serde::Serialize;
@@ -11,11 +16,6 @@ use tonic::Request;
 
 use super::Door;
 use super::convert::{self, ACTOR, Answer, Chunks};
-use odinn_engine::cron::Fields;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
-use odinn_engine::runs::{NewGrant, approvals};
-use odinn_engine::tasks;
 
 #[tonic::async_trait]
 impl Work for Door {
@@ -26,24 +26,33 @@ impl Work for Door {
         let proto::JobRequest { task, timeout_ms } = request.into_inner();
         self.answer(async {
             let timeout = json::decode_field("timeout-ms", &json!(timeout_ms))?;
-            self.services.jobs.submit(convert::run(task.unwrap_or_default())?, timeout).await
+            self.services
+                .jobs
+                .submit(convert::run(task.unwrap_or_default())?, timeout)
+                .await
         })
         .await
     }
 
     async fn list_jobs(&self, request: Request<proto::JobFilter>) -> Answer<Chunks> {
         let proto::JobFilter { status, limit } = request.into_inner();
-        let listing =
-            async { self.services.jobs.list(json::decode_field("status", &json!(status))?, limit).await };
+        let listing = async {
+            self.services
+                .jobs
+                .list(json::decode_field("status", &json!(status))?, limit)
+                .await
+        };
         self.chunks(listing.await.map_err(|error| self.refuse(error))?)
     }
 
     async fn get_job(&self, request: Request<Id>) -> Answer {
-        self.answer(self.services.jobs.get(&request.get_ref().id)).await
+        self.answer(self.services.jobs.get(&request.get_ref().id))
+            .await
     }
 
     async fn get_job_result(&self, request: Request<Id>) -> Answer {
-        self.answer(self.services.jobs.result(&request.get_ref().id)).await
+        self.answer(self.services.jobs.result(&request.get_ref().id))
+            .await
     }
 
     async fn wait_for_job(&self, request: Request<proto::WaitRequest>) -> Answer {
@@ -56,17 +65,20 @@ impl Work for Door {
             Error::new(Kind::Timeout, "the job has not ended yet")
                 .hint("It goes on. Wait again, or cancel it.")
         };
-        self.verdict(async { waiting.await.map_err(late)? }, |ended| ended.ok).await
+        self.verdict(async { waiting.await.map_err(late)? }, |ended| ended.ok)
+            .await
     }
 
     async fn cancel_job(&self, request: Request<Id>) -> Answer {
-        self.answer(self.services.jobs.cancel(request.into_inner().id)).await
+        self.answer(self.services.jobs.cancel(request.into_inner().id))
+            .await
     }
 
     async fn resolve_job(&self, request: Request<proto::Resolution>) -> Answer {
         let proto::Resolution { id, outcome, note } = request.into_inner();
         let found = json::decode(&json::to_object(&json!({"outcome": outcome, "note": note})));
-        self.answer(async { self.services.jobs.resolve(id, found?, ACTOR).await }).await
+        self.answer(async { self.services.jobs.resolve(id, found?, ACTOR).await })
+            .await
     }
 
     async fn list_approvals(&self, _: Request<Empty>) -> Answer<Chunks> {
@@ -81,12 +93,23 @@ impl Work for Door {
     }
 
     async fn add_grant(&self, request: Request<proto::GrantRequest>) -> Answer {
-        let proto::GrantRequest { tool, workspace, path, expires_in } = request.into_inner();
-        let adding = self
-            .services
-            .executor
-            .add_grant(ACTOR, NewGrant { tool, workspace: workspace.into(), path, expires_in });
-        self.answer(async { Ok(json!({"ok": true, "grant": adding.await?})) }).await
+        let proto::GrantRequest {
+            tool,
+            workspace,
+            path,
+            expires_in,
+        } = request.into_inner();
+        let adding = self.services.executor.add_grant(
+            ACTOR,
+            NewGrant {
+                tool,
+                workspace: workspace.into(),
+                path,
+                expires_in,
+            },
+        );
+        self.answer(async { Ok(json!({"ok": true, "grant": adding.await?})) })
+            .await
     }
 
     async fn list_grants(&self, _: Request<Empty>) -> Answer {
@@ -94,15 +117,21 @@ impl Work for Door {
     }
 
     async fn revoke_grant(&self, request: Request<Id>) -> Answer {
-        let revoking = self.services.executor.revoke_grant(ACTOR, request.into_inner().id);
-        self.answer(async { Ok(json!({"ok": true, "grant": revoking.await?})) }).await
+        let revoking = self
+            .services
+            .executor
+            .revoke_grant(ACTOR, request.into_inner().id);
+        self.answer(async { Ok(json!({"ok": true, "grant": revoking.await?})) })
+            .await
     }
 
     async fn add_schedule(&self, request: Request<proto::Schedule>) -> Answer {
         let request = request.into_inner();
         self.answer(async {
-            let fields =
-                Fields { id: request.id.clone().map(TryInto::try_into).transpose()?, ..fields(&request)? };
+            let fields = Fields {
+                id: request.id.clone().map(TryInto::try_into).transpose()?,
+                ..fields(&request)?
+            };
             self.services
                 .cron
                 .create(ACTOR, fields, Some(request.workspace.into()))
@@ -129,20 +158,36 @@ impl Work for Door {
     }
 
     async fn remove_schedule(&self, request: Request<Id>) -> Answer {
-        self.answer(self.services.cron.remove(ACTOR, request.into_inner().id)).await
+        self.answer(self.services.cron.remove(ACTOR, request.into_inner().id))
+            .await
     }
 
     async fn run_schedule(&self, request: Request<Id>) -> Answer {
-        self.answer(self.services.cron.run_now(request.into_inner().id)).await
+        self.answer(self.services.cron.run_now(request.into_inner().id))
+            .await
     }
 
     async fn list_tasks(&self, request: Request<proto::TaskFilter>) -> Answer {
-        let proto::TaskFilter { q, status, category, include_system, page, page_size } = request.into_inner();
+        let proto::TaskFilter {
+            q,
+            status,
+            category,
+            include_system,
+            page,
+            page_size,
+        } = request.into_inner();
         self.answer(async {
             let q = json::decode_field("query", &json!(q))?;
             tasks::list(
                 &self.services.executor,
-                tasks::Query { q, status, category, include_system, page, page_size },
+                tasks::Query {
+                    q,
+                    status,
+                    category,
+                    include_system,
+                    page,
+                    page_size,
+                },
             )
             .await
         })
@@ -150,7 +195,12 @@ impl Work for Door {
     }
 
     async fn get_task(&self, request: Request<Id>) -> Answer {
-        self.answer(tasks::get(&self.services.executor, &self.services.jobs, &request.get_ref().id)).await
+        self.answer(tasks::get(
+            &self.services.executor,
+            &self.services.jobs,
+            &request.get_ref().id,
+        ))
+        .await
     }
 }
 
@@ -158,7 +208,11 @@ impl Door {
     /// For each, what was asked and what came of it. If an id is unknown, none is answered.
     async fn answer_each(
         &self,
-        proto::Answers { ids, approved, grant_for }: proto::Answers,
+        proto::Answers {
+            ids,
+            approved,
+            grant_for,
+        }: proto::Answers,
     ) -> Result<Vec<Value>> {
         let (executor, jobs) = (&self.services.executor, &self.services.jobs);
         let mut asked: Vec<approvals::Approval> = Vec::new();
@@ -168,8 +222,9 @@ impl Door {
             }
         }
         // First, so that a run which goes on at once finds it.
-        for (approval, length) in
-            asked.iter().filter_map(|approval| Some((approval, grant_for.clone().filter(|_| approved)?)))
+        for (approval, length) in asked
+            .iter()
+            .filter_map(|approval| Some((approval, grant_for.clone().filter(|_| approved)?)))
         {
             executor.add_grant_like(ACTOR, approval, length).await?;
         }
@@ -177,7 +232,10 @@ impl Door {
             let id = approval.id.clone();
             let (outcome, conflict) = if approved {
                 let result = jobs.approve(id, ACTOR).await;
-                (shown(result.clone()), result.ok().and_then(|result| result.conflict()))
+                (
+                    shown(result.clone()),
+                    result.ok().and_then(|result| result.conflict()),
+                )
             } else {
                 (shown(jobs.deny(id, ACTOR).await), None)
             };
@@ -186,7 +244,11 @@ impl Door {
                 ["id", "runId", "tool", "summary", "input", "workspace"].contains(&name.as_str())
             });
             let redactor = self.services.secrets.redactor();
-            let failure = outcome.as_ref().err().map(|error| redactor.describe(error)).or(conflict);
+            let failure = outcome
+                .as_ref()
+                .err()
+                .map(|error| redactor.describe(error))
+                .or(conflict);
             shown.insert("ok".into(), failure.is_none().into());
             shown.extend(outcome.ok().map(|result| ("result".into(), result)));
             shown.extend(failure.map(|cause| ("error".into(), cause.into())));
@@ -201,8 +263,17 @@ fn shown(outcome: Result<impl Serialize>) -> Result<Value> {
 }
 
 fn fields(request: &proto::Schedule) -> Result<Fields> {
-    let proto::Schedule { name, schedule, timezone, tool, input, enabled, timeout_ms, deliver_to, .. } =
-        request.clone();
+    let proto::Schedule {
+        name,
+        schedule,
+        timezone,
+        tool,
+        input,
+        enabled,
+        timeout_ms,
+        deliver_to,
+        ..
+    } = request.clone();
     let input = input.map(|text| convert::input(Some(text))).transpose()?;
     Ok(Fields {
         id: None,

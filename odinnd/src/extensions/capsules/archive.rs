@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{Cursor, Read, Write};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use zip::write::SimpleFileOptions;
-use zip::{ZipArchive, ZipWriter};
-
 use odinn_core::digest;
 use odinn_core::error::{Context, Error, Result};
 use odinn_core::json::Bounded;
 use odinn_domains::files::workspace::WorkspacePath;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use zip::write::SimpleFileOptions;
+use zip::{ZipArchive, ZipWriter};
 
 pub const MAX_PACKED_BYTES: usize = 64 << 20;
 const MAX_UNPACKED_BYTES: usize = 128 << 20;
@@ -40,7 +39,9 @@ pub struct Manifest {
 }
 
 pub fn invalid(why: impl std::fmt::Display) -> Error {
-    Error::invalid("CAPSULE_INVALID").about(why).hint("Export the run again.")
+    Error::invalid("CAPSULE_INVALID")
+        .about(why)
+        .hint("Export the run again.")
 }
 
 fn tampered(name: &str) -> Error {
@@ -50,17 +51,22 @@ fn tampered(name: &str) -> Error {
 }
 
 pub fn pack(mut entries: Entries) -> Result<Vec<u8>> {
-    let checksums: String =
-        entries.iter().map(|(name, content)| format!("{}  {name}\n", digest::bare(content))).collect();
+    let checksums: String = entries
+        .iter()
+        .map(|(name, content)| format!("{}  {name}\n", digest::bare(content)))
+        .collect();
     entries.insert(CHECKSUMS.into(), checksums.into());
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, content) in entries {
-        zip.start_file(name, SimpleFileOptions::default()).context("pack the capsule")?;
+        zip.start_file(name, SimpleFileOptions::default())
+            .context("pack the capsule")?;
         zip.write_all(&content).context("pack the capsule")?;
     }
     let packed = zip.finish().context("pack the capsule")?.into_inner();
     // What could not be opened again must not be handed out.
-    unpack(&packed).map_err(|error| error.hint("This run is too large for a capsule.")).map(|_| packed)
+    unpack(&packed)
+        .map_err(|error| error.hint("This run is too large for a capsule."))
+        .map(|_| packed)
 }
 
 pub fn unpack(packed: &[u8]) -> Result<(Manifest, Entries)> {
@@ -69,16 +75,25 @@ pub fn unpack(packed: &[u8]) -> Result<(Manifest, Entries)> {
     }
     let mut zip = ZipArchive::new(Cursor::new(packed)).map_err(invalid)?;
     // The reader keeps one of each name, and so would hide the others.
-    let directory = packed.get(zip.central_directory_start() as usize..).unwrap_or_default();
-    if zip.len() > MAX_ENTRIES || memchr::memmem::find_iter(directory, DIRECTORY_RECORD).count() != zip.len()
+    let directory = packed
+        .get(zip.central_directory_start() as usize..)
+        .unwrap_or_default();
+    if zip.len() > MAX_ENTRIES
+        || memchr::memmem::find_iter(directory, DIRECTORY_RECORD).count() != zip.len()
     {
         return Err(invalid("it has over 512 entries, or two of one name"));
     }
     let (mut entries, mut room) = (Entries::new(), MAX_UNPACKED_BYTES);
     for index in 0..zip.len() {
         let entry = zip.by_index(index).map_err(invalid)?;
-        let name = str::from_utf8(entry.name_raw()).map_err(invalid)?.to_owned();
-        let bare = if entry.is_dir() { name.trim_end_matches('/') } else { &name };
+        let name = str::from_utf8(entry.name_raw())
+            .map_err(invalid)?
+            .to_owned();
+        let bare = if entry.is_dir() {
+            name.trim_end_matches('/')
+        } else {
+            &name
+        };
         if entry.is_symlink()
             || !WorkspacePath::try_from(bare.to_owned()).is_ok_and(|path| path.as_str() == bare)
         {
@@ -88,20 +103,27 @@ pub fn unpack(packed: &[u8]) -> Result<(Manifest, Entries)> {
             continue;
         }
         let (limit, mut content) = (room.min(MAX_ENTRY_BYTES), Vec::new());
-        entry.take(limit as u64 + 1).read_to_end(&mut content).map_err(|_| tampered(&name))?;
+        entry
+            .take(limit as u64 + 1)
+            .read_to_end(&mut content)
+            .map_err(|_| tampered(&name))?;
         if content.len() > limit {
             return Err(invalid("an entry is over 32 MiB, or all are over 128 MiB"));
         }
         room -= content.len();
         entries.insert(name, content);
     }
-    if let Some(missing) =
-        [MANIFEST, RUN, EVENTS, ENVIRONMENT, CHECKSUMS].iter().find(|name| !entries.contains_key(**name))
+    if let Some(missing) = [MANIFEST, RUN, EVENTS, ENVIRONMENT, CHECKSUMS]
+        .iter()
+        .find(|name| !entries.contains_key(**name))
     {
         return Err(invalid(format_args!("it has no {missing}")));
     }
     check_sums(&entries)?;
-    Ok((serde_json::from_slice(&entries[MANIFEST]).map_err(invalid)?, entries))
+    Ok((
+        serde_json::from_slice(&entries[MANIFEST]).map_err(invalid)?,
+        entries,
+    ))
 }
 
 fn check_sums(entries: &Entries) -> Result<()> {
@@ -109,10 +131,14 @@ fn check_sums(entries: &Entries) -> Result<()> {
     let mut listed = BTreeMap::new();
     for line in text.lines().filter(|line| !line.is_empty()) {
         // `sha256sum --binary` marks each name with a star.
-        let (sum, name) =
-            line.split_once("  ").or(line.split_once(" *")).ok_or_else(|| tampered(CHECKSUMS))?;
+        let (sum, name) = line
+            .split_once("  ")
+            .or(line.split_once(" *"))
+            .ok_or_else(|| tampered(CHECKSUMS))?;
         if listed.insert(name, sum).is_some()
-            || entries.get(name).is_none_or(|content| digest::bare(content) != sum)
+            || entries
+                .get(name)
+                .is_none_or(|content| digest::bare(content) != sum)
         {
             return Err(tampered(name));
         }

@@ -7,21 +7,21 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use odinn_assistant::tools::records::{reads, writes};
+use odinn_core::clock::Time;
+use odinn_core::digest;
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::json;
+use odinn_core::state::StateDir;
+use odinn_domains::experimental::Experimental;
+use odinn_domains::files::workspace::{Site, WorkspacePath};
+use odinn_engine::gate::{Declaration, Policy, Safety, Switch};
+use odinn_engine::runs::{Call, Keep, Ledger, Projection, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::archive::{Entries, MAX_PACKED_BYTES, Manifest};
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Error, Result};
-use odinn_domains::experimental::Experimental;
-use odinn_engine::gate::{Declaration, Policy, Safety, Switch};
-use odinn_engine::runs::{Call, Keep, Ledger, Projection, Tool};
-use odinn_core::state::StateDir;
-use odinn_assistant::tools::records::{reads, writes};
-use odinn_domains::files::workspace::{Site, WorkspacePath};
-use odinn_core::digest;
-use odinn_core::json;
 use crate::extensions::proof;
 
 const ENDING: &str = "odinn";
@@ -42,8 +42,13 @@ struct Capsules {
 }
 
 pub fn tools(state: &StateDir) -> Vec<Tool> {
-    let capsules = Arc::new(Capsules { folder: odinn_core::state::real_path(&state.root().join("capsules")) });
-    let switched = |declaration| Declaration { switch: SWITCH, ..declaration };
+    let capsules = Arc::new(Capsules {
+        folder: odinn_core::state::real_path(&state.root().join("capsules")),
+    });
+    let switched = |declaration| Declaration {
+        switch: SWITCH,
+        ..declaration
+    };
     let replaying = Declaration {
         safety: Safety::HOST,
         needs_operator: true,
@@ -51,20 +56,29 @@ pub fn tools(state: &StateDir) -> Vec<Tool> {
     };
     vec![
         Tool::acting(
-            switched(writes("capsule.export", "Packs a run's record into a file.")),
+            switched(writes(
+                "capsule.export",
+                "Packs a run's record into a file.",
+            )),
             RECORD,
             &capsules,
             export,
         ),
         Tool::acting(
-            switched(reads("capsule.verify", "Checks a capsule, and lists its entries.")),
+            switched(reads(
+                "capsule.verify",
+                "Checks a capsule, and lists its entries.",
+            )),
             RECORD,
             &capsules,
             verify,
         ),
-        Tool::acting(switched(replaying), RECORD, &capsules, async |capsules, call, input| {
-            replay::replay(&capsules, call, input).await
-        }),
+        Tool::acting(
+            switched(replaying),
+            RECORD,
+            &capsules,
+            async |capsules, call, input| replay::replay(&capsules, call, input).await,
+        ),
     ]
 }
 
@@ -99,7 +113,11 @@ struct Verified {
     entries: Vec<String>,
 }
 
-async fn export(capsules: Arc<Capsules>, call: Call, Export { run_id, output }: Export) -> Result<Exported> {
+async fn export(
+    capsules: Arc<Capsules>,
+    call: Call,
+    Export { run_id, output }: Export,
+) -> Result<Exported> {
     let manifest = Manifest {
         format_version: Default::default(),
         odinn_version: odinn_proto::VERSION.into(),
@@ -107,10 +125,17 @@ async fn export(capsules: Arc<Capsules>, call: Call, Export { run_id, output }: 
         created_at: json::word(&Time::now()),
     };
     let entries = gather(&call, &manifest).await?;
-    let usual = || capsules.folder.join(format!("{}.{ENDING}", odinn_domains::records::new_id("capsule")));
+    let usual = || {
+        capsules.folder.join(format!(
+            "{}.{ENDING}",
+            odinn_domains::records::new_id("capsule")
+        ))
+    };
     let (site, name) = capsules.locate(&call, &output.unwrap_or_else(usual))?;
     if name.as_str().contains('/')
-        || Path::new(name.as_str()).extension().is_none_or(|ending| ending != ENDING)
+        || Path::new(name.as_str())
+            .extension()
+            .is_none_or(|ending| ending != ENDING)
     {
         return Err(Error::invalid_field(
             "output",
@@ -121,8 +146,12 @@ async fn export(capsules: Arc<Capsules>, call: Call, Export { run_id, output }: 
     let writing = site.work(move |folder| {
         folder.refuse_protected(name.as_str())?;
         let (packed, path) = (archive::pack(entries)?, folder.path().join(name.as_str()));
-        let mut draft = tempfile::NamedTempFile::new_in(folder.path()).context("write the capsule")?;
-        draft.write_all(&packed).and_then(|()| draft.as_file().sync_all()).context("write the capsule")?;
+        let mut draft =
+            tempfile::NamedTempFile::new_in(folder.path()).context("write the capsule")?;
+        draft
+            .write_all(&packed)
+            .and_then(|()| draft.as_file().sync_all())
+            .context("write the capsule")?;
         match draft.persist_noclobber(&path) {
             Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => {
                 Err(Error::conflict("a capsule never replaces a file")
@@ -152,13 +181,30 @@ async fn gather(call: &Call, manifest: &Manifest) -> Result<Entries> {
             archive::ENVIRONMENT,
             json!({"platform": odinn_proto::platform(), "commit": odinn_proto::COMMIT}).to_string(),
         ),
-        (archive::EVENTS, audit.family_events(run_id).await?.into_iter().map(|event| event + "\n").collect()),
-        ("policy.json", json!({"version": 1, "invariants": policy["invariants"]}).to_string()),
+        (
+            archive::EVENTS,
+            audit
+                .family_events(run_id)
+                .await?
+                .into_iter()
+                .map(|event| event + "\n")
+                .collect(),
+        ),
+        (
+            "policy.json",
+            json!({"version": 1, "invariants": policy["invariants"]}).to_string(),
+        ),
     ];
     if let Some((contract, results)) = proof::latest(&call.executor.readers, run_id).await? {
-        texts.extend([("contract.json", contract), ("verification/results.json", results)]);
+        texts.extend([
+            ("contract.json", contract),
+            ("verification/results.json", results),
+        ]);
     }
-    Ok(texts.into_iter().map(|(name, text)| (name.into(), text.into())).collect())
+    Ok(texts
+        .into_iter()
+        .map(|(name, text)| (name.into(), text.into()))
+        .collect())
 }
 
 async fn verify(capsules: Arc<Capsules>, call: Call, Named { path }: Named) -> Result<Verified> {
@@ -175,13 +221,21 @@ impl Capsules {
             Ok(rest) => {
                 std::fs::create_dir_all(&self.folder).context("make the capsules folder")?;
                 (
-                    Site { root: self.folder.clone(), off_limits: Arc::default(), ..call.site.clone() },
+                    Site {
+                        root: self.folder.clone(),
+                        off_limits: Arc::default(),
+                        ..call.site.clone()
+                    },
                     Some(rest),
                 )
             }
-            Err(_) => (call.site.clone(), path.strip_prefix(real(Path::new(""))).ok()),
+            Err(_) => (
+                call.site.clone(),
+                path.strip_prefix(real(Path::new(""))).ok(),
+            ),
         };
-        let rest = rest.and_then(|rest| WorkspacePath::try_from(rest.to_string_lossy().into_owned()).ok());
+        let rest =
+            rest.and_then(|rest| WorkspacePath::try_from(rest.to_string_lossy().into_owned()).ok());
         let outside = || {
             Error::invalid("a capsule lies in the workspace, or in the state's capsules folder")
                 .hint("Name one there.")
@@ -196,7 +250,14 @@ impl Capsules {
                 .start_of(&name, MAX_PACKED_BYTES + 1)?
                 .ok_or_else(|| Error::not_found("capsule", &name))?;
             let (manifest, entries) = archive::unpack(&packed)?;
-            Ok((Verified { valid: true, manifest, entries: entries.keys().cloned().collect() }, entries))
+            Ok((
+                Verified {
+                    valid: true,
+                    manifest,
+                    entries: entries.keys().cloned().collect(),
+                },
+                entries,
+            ))
         });
         reading.await
     }

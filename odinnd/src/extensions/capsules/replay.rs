@@ -2,17 +2,17 @@
 
 use std::path::PathBuf;
 
+use odinn_core::audit::{Event, EventType};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
+use odinn_domains::files::workspace::{self, WorkspacePath};
+use odinn_engine::runs::{Call, RunId, TaskResult};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::archive::{self, invalid};
 use super::{Capsules, Verified};
-use odinn_core::audit::{Event, EventType};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
-use odinn_engine::runs::{Call, RunId, TaskResult};
-use odinn_domains::files::workspace::{self, WorkspacePath};
 
 const MAX_EVENTS: usize = 10_000;
 
@@ -57,21 +57,35 @@ pub struct Replayed {
 pub async fn replay(
     capsules: &Capsules,
     call: Call,
-    Replay { path, mode, workspace, approve_external }: Replay,
+    Replay {
+        path,
+        mode,
+        workspace,
+        approve_external,
+    }: Replay,
 ) -> Result<Replayed> {
     let (capsule, entries) = capsules.open(&call, path).await?;
-    let lines =
-        entries[archive::EVENTS].split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
-    lines.clone().try_for_each(json::check_shape).map_err(invalid)?;
-    let events: Vec<Value> =
-        lines.take(MAX_EVENTS + 1).map(serde_json::from_slice).collect::<Result<_, _>>().map_err(invalid)?;
+    let lines = entries[archive::EVENTS]
+        .split(|&byte| byte == b'\n')
+        .filter(|line| !line.trim_ascii().is_empty());
+    lines
+        .clone()
+        .try_for_each(json::check_shape)
+        .map_err(invalid)?;
+    let events: Vec<Value> = lines
+        .take(MAX_EVENTS + 1)
+        .map(serde_json::from_slice)
+        .collect::<Result<_, _>>()
+        .map_err(invalid)?;
     if events.len() > MAX_EVENTS && mode != Mode::VerificationOnly {
         return Err(invalid("it has over 10,000 events to replay"));
     }
     let mut results = None;
     match mode {
         Mode::VerificationOnly => {}
-        Mode::ToolMocked => events.iter().for_each(|event| call.intent.add_event(copy(&call, event))),
+        Mode::ToolMocked => events
+            .iter()
+            .for_each(|event| call.intent.add_event(copy(&call, event))),
         Mode::Full => {
             let calls = calls_in(&call, &events, approve_external)?;
             let root = other_workspace(&call, workspace, &events).await?;
@@ -86,7 +100,13 @@ pub async fn replay(
         }
     }
     let replay_run_id = (mode != Mode::VerificationOnly).then_some(call.id);
-    Ok(Replayed { capsule, mode, executed: mode == Mode::Full, replay_run_id, results })
+    Ok(Replayed {
+        capsule,
+        mode,
+        executed: mode == Mode::Full,
+        replay_run_id,
+        results,
+    })
 }
 
 /// Anyone can write a capsule, so its events enter the audit under a type of their own, and without their text.
@@ -101,24 +121,43 @@ fn copy(call: &Call, event: &Value) -> Event {
 }
 
 /// Every call that started, or else why none may run.
-fn calls_in(call: &Call, events: &[Value], approve_external: bool) -> Result<Vec<(&'static str, Object)>> {
+fn calls_in(
+    call: &Call,
+    events: &[Value],
+    approve_external: bool,
+) -> Result<Vec<(&'static str, Object)>> {
     let (mut calls, mut seen) = (Vec::new(), std::collections::HashSet::new());
-    for event in
-        events.iter().filter(|event| event["type"] == "task.started" && seen.insert(event["runId"].as_str()))
+    for event in events
+        .iter()
+        .filter(|event| event["type"] == "task.started" && seen.insert(event["runId"].as_str()))
     {
-        let tool = event["tool"].as_str().and_then(|name| call.executor.registry.declaration(name));
+        let tool = event["tool"]
+            .as_str()
+            .and_then(|name| call.executor.registry.declaration(name));
         let tool = tool.ok_or_else(|| invalid("it calls a tool that this version lacks"))?;
         if event["data"]["inputComplete"] != true {
-            let cause = format!("the input of {} was redacted, so nothing was run", tool.name);
+            let cause = format!(
+                "the input of {} was redacted, so nothing was run",
+                tool.name
+            );
             return Err(Error::invalid(cause).hint("Use the mode tool-mocked."));
         }
         if tool.safety.is_external() && !approve_external {
-            let cause = format!("{} reaches outside or cannot be undone, so nothing was run", tool.name);
-            return Err(Error::invalid(cause).hint("Add --approve-external if that is what you want."));
+            let cause = format!(
+                "{} reaches outside or cannot be undone, so nothing was run",
+                tool.name
+            );
+            return Err(
+                Error::invalid(cause).hint("Add --approve-external if that is what you want.")
+            );
         }
         calls.push((tool.name, json::to_object(&event["data"]["input"])));
     }
-    if calls.is_empty() { Err(Error::invalid("the capsule's run started no tool")) } else { Ok(calls) }
+    if calls.is_empty() {
+        Err(Error::invalid("the capsule's run started no tool"))
+    } else {
+        Ok(calls)
+    }
 }
 
 async fn other_workspace(call: &Call, named: Option<PathBuf>, events: &[Value]) -> Result<PathBuf> {
@@ -126,25 +165,30 @@ async fn other_workspace(call: &Call, named: Option<PathBuf>, events: &[Value]) 
     let named = named.ok_or_else(|| unfit("a full replay needs one"))?;
     // Only the operator's own door names its workspace, and only that door may leave it.
     let may_leave = call.caller.workspace.is_some();
-    let finding = call.site.work(move |here| match named.strip_prefix(here.path()).unwrap_or(&named) {
-        _ if may_leave => workspace::real_folder(&here.path().join(&named)),
-        inside => {
-            let path = WorkspacePath::try_from(format!("./{}", inside.display()))
-                .ok()
-                .filter(|_| inside.is_relative());
-            let path = path.ok_or_else(|| unfit("it must lie in the assigned workspace"))?;
-            // Policy's patterns start at a workspace's root, so they would no longer cover what a folder holds.
-            here.refuse_protected(path.as_str())?;
-            if !workspace::children(&here.require_folder(&path)?, path.as_str())?.is_empty() {
-                return Err(unfit("over HTTP it must be an empty folder"));
-            }
-            workspace::real_folder(&here.path().join(path.as_str()))
-        }
-    });
+    let finding =
+        call.site.work(
+            move |here| match named.strip_prefix(here.path()).unwrap_or(&named) {
+                _ if may_leave => workspace::real_folder(&here.path().join(&named)),
+                inside => {
+                    let path = WorkspacePath::try_from(format!("./{}", inside.display()))
+                        .ok()
+                        .filter(|_| inside.is_relative());
+                    let path =
+                        path.ok_or_else(|| unfit("it must lie in the assigned workspace"))?;
+                    // Policy's patterns start at a workspace's root, so they would no longer cover what a folder holds.
+                    here.refuse_protected(path.as_str())?;
+                    if !workspace::children(&here.require_folder(&path)?, path.as_str())?.is_empty()
+                    {
+                        return Err(unfit("over HTTP it must be an empty folder"));
+                    }
+                    workspace::real_folder(&here.path().join(path.as_str()))
+                }
+            },
+        );
     let root = finding.await?;
-    let mut originals = events
-        .iter()
-        .filter_map(|event| workspace::real_folder(event["data"]["workspaceRoot"].as_str()?.as_ref()).ok());
+    let mut originals = events.iter().filter_map(|event| {
+        workspace::real_folder(event["data"]["workspaceRoot"].as_str()?.as_ref()).ok()
+    });
     if originals.any(|original| original == root) {
         Err(unfit("it must not be the run's own"))
     } else {

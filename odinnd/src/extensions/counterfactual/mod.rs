@@ -4,23 +4,23 @@ mod table;
 
 use std::sync::Arc;
 
+use odinn_assistant::tools::changes::errand;
+use odinn_assistant::tools::records::{reads, writes};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
+use odinn_core::text;
+use odinn_domains::experimental::Experimental;
+use odinn_domains::files::changes::{Adopt, Baseline, Changes};
+use odinn_domains::records::{Label, Line, new_id};
+use odinn_engine::gate::{Declaration, Safety, Switch};
+use odinn_engine::plans::Plan;
+use odinn_engine::runs::{Call, Keep, Projection, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::table::{Candidate, Status, Tally};
-use odinn_domains::files::changes::{Adopt, Baseline, Changes};
-use odinn_core::error::{Error, Result};
-use odinn_domains::experimental::Experimental;
-use odinn_engine::gate::{Declaration, Safety, Switch};
-use odinn_core::json::{self, Object};
-use odinn_engine::plans::Plan;
 use crate::extensions::proof::{self, Contract};
-use odinn_domains::records::{Label, Line, new_id};
-use odinn_engine::runs::{Call, Keep, Projection, Tool};
-use odinn_core::text;
-use odinn_assistant::tools::changes::errand;
-use odinn_assistant::tools::records::{reads, writes};
 
 const SWITCH: Switch = Switch {
     is_on: |settings| settings.get::<Experimental>().counterfactual,
@@ -34,7 +34,10 @@ const RECORD: Projection = Projection {
 };
 
 pub fn tools(changes: &Arc<Changes>) -> Vec<Tool> {
-    let switched = |declaration| Declaration { switch: SWITCH, ..declaration };
+    let switched = |declaration| Declaration {
+        switch: SWITCH,
+        ..declaration
+    };
     let executing = Declaration {
         safety: Safety::HOST,
         needs_operator: true,
@@ -42,15 +45,27 @@ pub fn tools(changes: &Arc<Changes>) -> Vec<Tool> {
     };
     vec![
         Tool::acting(
-            switched(writes("counterfactual.create", "Copies the workspace for each plan.")),
+            switched(writes(
+                "counterfactual.create",
+                "Copies the workspace for each plan.",
+            )),
             RECORD,
             changes,
             |_, call, input| create(call, input),
         ),
-        Tool::acting(switched(executing), RECORD, changes, |_, call, input| execute(call, input)),
-        Tool::reading(switched(reads("counterfactual.compare", "Says how each plan did.")), RECORD, compare),
+        Tool::acting(switched(executing), RECORD, changes, |_, call, input| {
+            execute(call, input)
+        }),
+        Tool::reading(
+            switched(reads("counterfactual.compare", "Says how each plan did.")),
+            RECORD,
+            compare,
+        ),
         Tool::acting(
-            switched(writes("counterfactual.select", "Makes one plan's changes in the workspace.")),
+            switched(writes(
+                "counterfactual.select",
+                "Makes one plan's changes in the workspace.",
+            )),
             RECORD,
             changes,
             select,
@@ -162,7 +177,9 @@ impl Alternative {
     fn check(&self, call: &Call, earlier: &[Self]) -> Result<()> {
         // Some file systems ignore case.
         if !text::is_name(&self.id, "_-", 1..=64)
-            || earlier.iter().any(|other| other.id.eq_ignore_ascii_case(&self.id))
+            || earlier
+                .iter()
+                .any(|other| other.id.eq_ignore_ascii_case(&self.id))
         {
             return Err(Error::invalid_field(
                 "id",
@@ -172,11 +189,24 @@ impl Alternative {
         if !(1..=32).contains(&self.tasks.len()) {
             return Err(Error::invalid_field("tasks", "expected 1 to 32"));
         }
-        for (index, Task { tool, read_only, input }) in self.tasks.iter().enumerate() {
+        for (
+            index,
+            Task {
+                tool,
+                read_only,
+                input,
+            },
+        ) in self.tasks.iter().enumerate()
+        {
             let invalid = |reason| Error::invalid_field(&format!("tasks[{index}].tool"), reason);
-            let tool =
-                call.executor.registry.declaration(tool).ok_or_else(|| invalid("there is no such tool"))?;
-            let mut paths = ["path", "to"].into_iter().filter_map(|field| input.get(field)?.as_str());
+            let tool = call
+                .executor
+                .registry
+                .declaration(tool)
+                .ok_or_else(|| invalid("there is no such tool"))?;
+            let mut paths = ["path", "to"]
+                .into_iter()
+                .filter_map(|field| input.get(field)?.as_str());
             if !tool.safety.is_pure() && paths.any(Baseline::leaves_out) {
                 return Err(invalid(
                     "it would change a folder that is not copied, so the change could not be kept",
@@ -194,24 +224,41 @@ impl Alternative {
     }
 }
 
-async fn create(call: Call, Fork { source_run_id, plans, .. }: Fork) -> Result<Group> {
+async fn create(
+    call: Call,
+    Fork {
+        source_run_id,
+        plans,
+        ..
+    }: Fork,
+) -> Result<Group> {
     if !(1..=4).contains(&plans.len()) {
         return Err(Error::invalid_field("plans", "expected 1 to 4"));
     }
     for (index, plan) in plans.iter().enumerate() {
-        plan.check(&call, &plans[..index]).map_err(|error| error.under(&format!("plans[{index}]")))?;
+        plan.check(&call, &plans[..index])
+            .map_err(|error| error.under(&format!("plans[{index}]")))?;
     }
     call.executor.audit.run(&source_run_id).await?;
     call.intent.declare(|_| Box::pin(async { Ok(()) })).await?;
 
     let group_id = new_id("group");
-    let copies: Vec<_> = plans.iter().map(|plan| table::copy_of(&group_id, plan)).collect();
+    let copies: Vec<_> = plans
+        .iter()
+        .map(|plan| table::copy_of(&group_id, plan))
+        .collect();
     let copying = call.site.work(move |workspace| {
         let baseline = Baseline::of(workspace)?;
-        copies.iter().try_for_each(|copy| baseline.copy_to(workspace, copy))?;
+        copies
+            .iter()
+            .try_for_each(|copy| baseline.copy_to(workspace, copy))?;
         Ok((workspace.path().to_owned(), json::to_string(&baseline)))
     });
-    let (root, baseline) = call.cancel.run_until_cancelled(copying).await.ok_or_else(Error::cancelled)??;
+    let (root, baseline) = call
+        .cancel
+        .run_until_cancelled(copying)
+        .await
+        .ok_or_else(Error::cancelled)??;
 
     let candidate = |plan: Alternative| Candidate {
         run_id: format!("{group_id}:{}", plan.id),
@@ -221,23 +268,42 @@ async fn create(call: Call, Fork { source_run_id, plans, .. }: Fork) -> Result<G
         plan,
     };
     let candidates: Vec<_> = plans.into_iter().map(candidate).collect();
-    let sealed: Vec<_> =
-        candidates.iter().map(|one| (&one.run_id, call.key.seal_value(&one.run_id, &one.plan))).collect();
-    let values = [group_id.clone(), root.to_string_lossy().into(), baseline, json::to_string(&sealed)];
+    let sealed: Vec<_> = candidates
+        .iter()
+        .map(|one| (&one.run_id, call.key.seal_value(&one.run_id, &one.plan)))
+        .collect();
+    let values = [
+        group_id.clone(),
+        root.to_string_lossy().into(),
+        baseline,
+        json::to_string(&sealed),
+    ];
     call.intent.close_with(move |db| {
         let insert = sqlx::query(
             "INSERT INTO candidates (group_id, workspace, baseline, run_id, plan, status)
              SELECT ?, ?, ?, value ->> 0, value ->> 1, 'created' FROM json_each(?)",
         );
-        let insert = values.clone().into_iter().fold(insert, |insert, value| insert.bind(value));
+        let insert = values
+            .clone()
+            .into_iter()
+            .fold(insert, |insert, value| insert.bind(value));
         Box::pin(async move { Ok(insert.execute(db).await.map(drop)?) })
     });
-    Ok(Group { group_id, candidates })
+    Ok(Group {
+        group_id,
+        candidates,
+    })
 }
 
 async fn execute(call: Call, OfGroup { group_id }: OfGroup) -> Result<Execution> {
-    let (candidates, id, mut results) = (table::group(&call, &group_id).await?, group_id.clone(), Vec::new());
-    call.intent.declare(|db| Box::pin(table::start(db, id))).await?;
+    let (candidates, id, mut results) = (
+        table::group(&call, &group_id).await?,
+        group_id.clone(),
+        Vec::new(),
+    );
+    call.intent
+        .declare(|db| Box::pin(table::start(db, id)))
+        .await?;
     for candidate in candidates {
         let (run_id, plan_id) = (candidate.run_id.clone(), candidate.plan.id.clone());
         let mut tried = Tried {
@@ -253,13 +319,28 @@ async fn execute(call: Call, OfGroup { group_id }: OfGroup) -> Result<Execution>
             Err(error) => tried.error = Some(call.executor.secrets.redactor().describe(&error)),
         }
         let count = |status: &str| {
-            json::items(&tried.proof["assertions"]).filter(|one| one["status"] == status).count()
+            json::items(&tried.proof["assertions"])
+                .filter(|one| one["status"] == status)
+                .count()
         };
-        let tallies =
-            ["passed", "failed"].map(|status| Tally { status: status.into(), count: count(status) });
-        let (status, tallies) = (tried.status, tallies.into_iter().filter(|tally| tally.count > 0).collect());
+        let tallies = ["passed", "failed"].map(|status| Tally {
+            status: status.into(),
+            count: count(status),
+        });
+        let (status, tallies) = (
+            tried.status,
+            tallies
+                .into_iter()
+                .filter(|tally| tally.count > 0)
+                .collect(),
+        );
         let settling = call.executor.audit.transact(move |db| {
-            Box::pin(async move { Ok((table::settle(db, run_id, status, tallies).await?, Vec::new())) })
+            Box::pin(async move {
+                Ok((
+                    table::settle(db, run_id, status, tallies).await?,
+                    Vec::new(),
+                ))
+            })
         });
         settling.await?;
         results.push(tried);
@@ -269,7 +350,12 @@ async fn execute(call: Call, OfGroup { group_id }: OfGroup) -> Result<Execution>
 
 async fn attempt(
     call: &Call,
-    Candidate { run_id, plan, workspace_root, .. }: Candidate,
+    Candidate {
+        run_id,
+        plan,
+        workspace_root,
+        ..
+    }: Candidate,
     tried: &mut Tried,
 ) -> Result<Status> {
     if call.cancel.is_cancelled() {
@@ -278,34 +364,58 @@ async fn attempt(
     let mut proving = call.errand(proof::RUN, Object::new());
     proving.request.caller.workspace = Some(workspace_root);
     let steps: Plan = json::decode_field("plan", &json!({"id": run_id, "steps": plan.tasks}))?;
-    let done = steps.check(proving.request.caller.clone())?.run(&call.executor).await?;
+    let done = steps
+        .check(proving.request.caller.clone())?
+        .run(&call.executor)
+        .await?;
     tried.tasks = json::to_value(&done)["steps"].take();
     if json::items(&tried.tasks).any(|step| {
-        step["result"]["output"]["applied"] == false && step["result"]["output"]["conflicts"][0].is_object()
+        step["result"]["output"]["applied"] == false
+            && step["result"]["output"]["conflicts"][0].is_object()
     }) {
-        return Err(Error::conflict("a task met a conflict, and so changed nothing"));
+        return Err(Error::conflict(
+            "a task met a conflict, and so changed nothing",
+        ));
     }
-    let Some(contract) = plan.contract_for(&run_id) else { return Ok(Status::CompletedUnverified) };
+    let Some(contract) = plan.contract_for(&run_id) else {
+        return Ok(Status::CompletedUnverified);
+    };
     // The operator who executes the group has started this proof.
     proving.request.caller.bounds.cannot_wait = false;
     proving.request.input.insert("contract".into(), contract);
     tried.proof = call.executor.attempt(proving).await?.into_result()?.output;
-    Ok(if tried.proof["passed"] == true { Status::Verified } else { Status::Failed })
+    Ok(if tried.proof["passed"] == true {
+        Status::Verified
+    } else {
+        Status::Failed
+    })
 }
 
 async fn compare(call: Call, OfGroup { group_id }: OfGroup) -> Result<Group> {
-    Ok(Group { candidates: table::group(&call, &group_id).await?, group_id })
+    Ok(Group {
+        candidates: table::group(&call, &group_id).await?,
+        group_id,
+    })
 }
 
 async fn select(
     changes: Arc<Changes>,
     call: Call,
-    Selection { group_id, run_id, apply }: Selection,
+    Selection {
+        group_id,
+        run_id,
+        apply,
+    }: Selection,
 ) -> Result<Selected> {
-    let chosen =
-        table::group(&call, &group_id).await?.into_iter().find(|candidate| candidate.run_id == run_id);
+    let chosen = table::group(&call, &group_id)
+        .await?
+        .into_iter()
+        .find(|candidate| candidate.run_id == run_id);
     let chosen = chosen.ok_or_else(|| Error::not_found("candidate", &run_id))?;
-    if !matches!(chosen.status, Status::Verified | Status::CompletedUnverified) {
+    if !matches!(
+        chosen.status,
+        Status::Verified | Status::CompletedUnverified
+    ) {
         let cause = format!("the candidate is {}", json::word(&chosen.status));
         return Err(Error::conflict(cause).hint("Select one that has finished without failing."));
     }
@@ -315,14 +425,23 @@ async fn select(
         apply,
     };
     let mut report = json::to_value(&changes.propose(errand(call), adopt).await?);
-    if let (true, Some(path), Some(why)) =
-        (apply, report["conflicts"][0]["path"].as_str(), report["conflicts"][0]["message"].as_str())
-    {
+    if let (true, Some(path), Some(why)) = (
+        apply,
+        report["conflicts"][0]["path"].as_str(),
+        report["conflicts"][0]["message"].as_str(),
+    ) {
         return Err(Error::conflict("nothing was changed")
             .about(format_args!("{path}: {why}"))
             .hint("Set that aside, or try the plan again."));
     }
     let [actions, conflicts, checkpoint_id] =
         ["entries", "conflicts", "checkpointId"].map(|field| report[field].take());
-    Ok(Selected { group_id, run_id, applied: apply, actions, conflicts, checkpoint_id })
+    Ok(Selected {
+        group_id,
+        run_id,
+        applied: apply,
+        actions,
+        conflicts,
+        checkpoint_id,
+    })
 }

@@ -1,15 +1,15 @@
 //! Candidates in the database.
 
+use odinn_core::error::{Error, Result};
+use odinn_domains::files::changes::Baseline;
+use odinn_domains::files::workspace;
+use odinn_engine::runs::Call;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 use sqlx::{FromRow, SqliteConnection};
 
 use super::Alternative;
-use odinn_domains::files::changes::Baseline;
-use odinn_core::error::{Error, Result};
-use odinn_engine::runs::Call;
-use odinn_domains::files::workspace;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema, sqlx::Type)]
 #[serde(rename_all = "kebab-case")]
@@ -60,13 +60,28 @@ pub async fn group(call: &Call, id: &str) -> Result<Vec<Candidate>> {
     let rows = sqlx::query_as::<_, Row>(
         "SELECT run_id, status, proof, plan FROM candidates WHERE group_id = ? AND workspace = ? ORDER BY rowid",
     );
-    let rows = rows.bind(id).bind(root.to_string_lossy()).fetch_all(&call.executor.readers).await?;
+    let rows = rows
+        .bind(id)
+        .bind(root.to_string_lossy())
+        .fetch_all(&call.executor.readers)
+        .await?;
     if rows.is_empty() {
         return Err(Error::not_found("group", id).hint("Ask in the workspace that it was made in."));
     }
-    let open = |Row { run_id, status, proof, plan }| {
+    let open = |Row {
+                    run_id,
+                    status,
+                    proof,
+                    plan,
+                }| {
         let plan = call.key.unseal_value(&run_id, &plan)?;
-        Ok(Candidate { workspace_root: root.join(copy_of(id, &plan)), run_id, status, plan, proof: proof.0 })
+        Ok(Candidate {
+            workspace_root: root.join(copy_of(id, &plan)),
+            run_id,
+            status,
+            plan,
+            proof: proof.0,
+        })
     };
     rows.into_iter().map(open).collect()
 }
@@ -80,10 +95,12 @@ pub async fn baseline(call: &Call, run_id: &str) -> Result<Baseline> {
 
 /// Fails unless it is the first to.
 pub async fn start(db: &mut SqliteConnection, group_id: String) -> Result<()> {
-    let start =
-        sqlx::query("UPDATE candidates SET status = 'running' WHERE group_id = ? AND status = 'created'");
+    let start = sqlx::query(
+        "UPDATE candidates SET status = 'running' WHERE group_id = ? AND status = 'created'",
+    );
     match start.bind(group_id).execute(db).await?.rows_affected() {
-        0 => Err(Error::conflict("the group has been executed").hint("See `odinn counterfactual compare`.")),
+        0 => Err(Error::conflict("the group has been executed")
+            .hint("See `odinn counterfactual compare`.")),
         _ => Ok(()),
     }
 }
@@ -95,5 +112,11 @@ pub async fn settle(
     proof: Vec<Tally>,
 ) -> Result<()> {
     let settle = sqlx::query("UPDATE candidates SET status = ?, proof = ? WHERE run_id = ?");
-    Ok(settle.bind(status).bind(Json(proof)).bind(run_id).execute(db).await.map(drop)?)
+    Ok(settle
+        .bind(status)
+        .bind(Json(proof))
+        .bind(run_id)
+        .execute(db)
+        .await
+        .map(drop)?)
 }

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
+use odinn_core::audit::{Event, EventType};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::{self, Object};
+use odinn_engine::jobs::{self, JobReply};
+use odinn_engine::runs::{Bounds, Caller, Request, RunId, TaskResult};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::table::{self, Graph, Status};
 use super::{get, prepare};
-use odinn_core::audit::{Event, EventType};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_engine::jobs::{self, JobReply};
-use odinn_core::json::{self, Object};
-use odinn_engine::runs::{Bounds, Caller, Request, RunId, TaskResult};
 use crate::services::Services;
 
 #[derive(Serialize, JsonSchema)]
@@ -73,7 +73,9 @@ async fn recorded<T: Send + 'static>(
 ) -> Result<T> {
     let audit = services.audit.clone();
     let acting = async move {
-        audit.record(vec![Event::standalone(intent, actor, &data)]).await?;
+        audit
+            .record(vec![Event::standalone(intent, actor, &data)])
+            .await?;
         let acted = act.await;
         data["ok"] = acted.is_ok().into();
         let event = Event::standalone(outcome, actor, &data);
@@ -88,46 +90,81 @@ async fn recorded<T: Send + 'static>(
 }
 
 pub async fn cancel(services: &Arc<Services>, actor: &'static str, id: &str) -> Result<Cancelled> {
-    let Graph { graph_run_id: id, parent_run_id: job_id, .. } = get(services, id).await?.graph;
+    let Graph {
+        graph_run_id: id,
+        parent_run_id: job_id,
+        ..
+    } = get(services, id).await?.graph;
     let (data, own) = (json!({"graphRunId": id, "jobId": job_id}), services.clone());
     let cancelling = async move {
         if own.jobs.find(&job_id).await?.is_none() {
             let quarantining = own.audit.transact(|db| {
                 Box::pin(async move {
-                    Ok((table::quarantine(db, &id).await.and(table::get(db, &id).await)?, Vec::new()))
+                    Ok((
+                        table::quarantine(db, &id)
+                            .await
+                            .and(table::get(db, &id).await)?,
+                        Vec::new(),
+                    ))
                 })
             });
             let (graph, cause) = (quarantining.await?, "the graph's job is gone");
-            return Err(Error::conflict(cause).replying(json!({"ok": false, "error": cause, "graph": graph})));
+            return Err(Error::conflict(cause)
+                .replying(json!({"ok": false, "error": cause, "graph": graph})));
         }
         own.jobs.cancel(job_id.clone()).await?;
         let job = own.jobs.wait_until(&job_id, |_| false).await?.into();
-        Ok(Cancelled { job, graph: get(&own, &id).await?.graph })
+        Ok(Cancelled {
+            job,
+            graph: get(&own, &id).await?.graph,
+        })
     };
-    recorded(services, actor, [EventType::GraphCancelRequested, EventType::GraphCancelled], data, cancelling)
-        .await
+    recorded(
+        services,
+        actor,
+        [EventType::GraphCancelRequested, EventType::GraphCancelled],
+        data,
+        cancelling,
+    )
+    .await
 }
 
 pub async fn reassign(
     services: &Arc<Services>,
     actor: &'static str,
-    Reassignment { id, expected_request_digest, replacement }: Reassignment,
+    Reassignment {
+        id,
+        expected_request_digest,
+        replacement,
+    }: Reassignment,
     key: Option<RunId>,
 ) -> Result<Reassigned> {
     let old = get(services, &id).await?.graph;
     let has_id = key.is_some() || replacement.get("id").is_some_and(|id| !id.is_null());
-    let caller = Caller { workspace: old.authority.workspace.clone(), ..Caller::named(actor) };
+    let caller = Caller {
+        workspace: old.authority.workspace.clone(),
+        ..Caller::named(actor)
+    };
     let (job, new) =
         prepare(services, &replacement, key, caller).map_err(|error| error.under("replacement"))?;
     let (id, job_id) = (old.graph_run_id.clone(), job.id.to_string());
     if !has_id || job_id == old.parent_run_id {
-        return Err(Error::invalid_field("replacement.id", "it needs a new one, here or as Idempotency-Key"));
+        return Err(Error::invalid_field(
+            "replacement.id",
+            "it needs a new one, here or as Idempotency-Key",
+        ));
     }
-    let (data, jobs) = (json!({"graphRunId": id, "successorJobId": job_id}), services.jobs.clone());
+    let (data, jobs) = (
+        json!({"graphRunId": id, "successorJobId": job_id}),
+        services.jobs.clone(),
+    );
     let reassigning = async move {
         let forbidden =
             |why: String| Error::new(Kind::Forbidden, why).hint("Submit it as a graph of its own.");
-        let wider = new.authority.capabilities.within(&old.authority.capabilities);
+        let wider = new
+            .authority
+            .capabilities
+            .within(&old.authority.capabilities);
         wider.map_err(|more| forbidden(format!("the first graph did not hold {more}")))?;
         if new.facts.principal_namespace != old.facts.principal_namespace {
             return Err(forbidden("the replacement names another principal".into()));
@@ -136,8 +173,9 @@ pub async fn reassign(
         let submitting = jobs.submit_with(job, move |db, is_new| {
             Box::pin(async move {
                 let old = table::get(db, &old.graph_run_id).await?;
-                let has_ended =
-                    jobs::table::find(db, &old.parent_run_id).await?.is_some_and(|job| job.status.is_final());
+                let has_ended = jobs::table::find(db, &old.parent_run_id)
+                    .await?
+                    .is_some_and(|job| job.status.is_final());
                 let conflict = match &old.successor_job_id {
                     _ if old.facts.request_digest != expected_request_digest => {
                         "that is not the graph's request digest"
@@ -154,21 +192,32 @@ pub async fn reassign(
                     None if !has_ended => "the graph's job is still live, or is gone",
                     None if !is_new => "the replacement's id belongs to another job",
                     None => {
-                        let reserve =
-                            sqlx::query("UPDATE graphs SET successor_job_id = ? WHERE graph_run_id = ?");
-                        reserve.bind(&job_id).bind(&old.graph_run_id).execute(&mut *db).await?;
+                        let reserve = sqlx::query(
+                            "UPDATE graphs SET successor_job_id = ? WHERE graph_run_id = ?",
+                        );
+                        reserve
+                            .bind(&job_id)
+                            .bind(&old.graph_run_id)
+                            .execute(&mut *db)
+                            .await?;
                         return new.insert(db, &job_id).await;
                     }
                 };
                 Err(Error::conflict(conflict))
             })
         });
-        Ok(Reassigned { job: submitting.await?, reassigned_from: id })
+        Ok(Reassigned {
+            job: submitting.await?,
+            reassigned_from: id,
+        })
     };
     recorded(
         services,
         actor,
-        [EventType::GraphReassignRequested, EventType::GraphReassigned],
+        [
+            EventType::GraphReassignRequested,
+            EventType::GraphReassigned,
+        ],
         data,
         reassigning,
     )
@@ -180,12 +229,28 @@ pub async fn checkpoint(
     actor: &'static str,
     asked: Checkpoint,
 ) -> Result<Checkpointed> {
-    let Checkpoint { id, run_id, node_id, expected_result_digest, tool, input } = asked;
+    let Checkpoint {
+        id,
+        run_id,
+        node_id,
+        expected_result_digest,
+        tool,
+        input,
+    } = asked;
     super::SWITCH.require(super::TOOL, &services.config.settings())?;
     if !["workspace.mutate", "workspace.patch"].contains(&&*tool) {
-        return Err(Error::invalid_field("tool", "expected workspace.mutate or workspace.patch"));
+        return Err(Error::invalid_field(
+            "tool",
+            "expected workspace.mutate or workspace.patch",
+        ));
     }
-    let Graph { graph_run_id, status, authority, nodes, .. } = get(services, &id).await?.graph;
+    let Graph {
+        graph_run_id,
+        status,
+        authority,
+        nodes,
+        ..
+    } = get(services, &id).await?.graph;
     let node = nodes
         .into_iter()
         .find(|node| node.node_id == node_id)
@@ -194,23 +259,61 @@ pub async fn checkpoint(
     let executor = services.executor.clone();
     let changing = async move {
         if (status, node.status) != (Status::Completed, Status::Completed) {
-            return Err(Error::conflict(format!("the graph is {}, not completed", json::word(&status))));
+            return Err(Error::conflict(format!(
+                "the graph is {}, not completed",
+                json::word(&status)
+            )));
         }
         if node.result_digest != Some(expected_result_digest) {
-            return Err(Error::conflict("that is not the digest of the node's result"));
+            return Err(Error::conflict(
+                "that is not the digest of the node's result",
+            ));
         }
-        if executor.registry.get(&tool)?.declaration.capabilities().within(&authority.capabilities).is_err() {
-            return Err(Error::new(Kind::Forbidden, format!("the graph's parentCapabilities lack {tool}")));
+        if executor
+            .registry
+            .get(&tool)?
+            .declaration
+            .capabilities()
+            .within(&authority.capabilities)
+            .is_err()
+        {
+            return Err(Error::new(
+                Kind::Forbidden,
+                format!("the graph's parentCapabilities lack {tool}"),
+            ));
         }
-        let bounds = Bounds { capabilities: Some(authority.capabilities), cannot_wait: false };
-        let caller = Caller { workspace: authority.workspace, bounds, ..Caller::named(actor) };
-        let result = executor.run(Request { id: Some(run_id), tool, input, caller, reason: None }).await?;
-        Ok(Checkpointed { ok: true, graph_run_id, node_id, result })
+        let bounds = Bounds {
+            capabilities: Some(authority.capabilities),
+            cannot_wait: false,
+        };
+        let caller = Caller {
+            workspace: authority.workspace,
+            bounds,
+            ..Caller::named(actor)
+        };
+        let result = executor
+            .run(Request {
+                id: Some(run_id),
+                tool,
+                input,
+                caller,
+                reason: None,
+            })
+            .await?;
+        Ok(Checkpointed {
+            ok: true,
+            graph_run_id,
+            node_id,
+            result,
+        })
     };
     recorded(
         services,
         actor,
-        [EventType::GraphCheckpointRequested, EventType::GraphCheckpointed],
+        [
+            EventType::GraphCheckpointRequested,
+            EventType::GraphCheckpointed,
+        ],
         data,
         changing,
     )

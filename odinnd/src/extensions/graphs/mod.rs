@@ -7,6 +7,13 @@ mod table;
 
 use std::sync::Arc;
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
+use odinn_domains::models::Runtime;
+use odinn_engine::gate::{Capabilities, Capability, Declaration, Policy, Safety, Switch};
+use odinn_engine::jobs::JobReply;
+use odinn_engine::jobs::table::NewJob;
+use odinn_engine::runs::{Bounds, Caller, Keep, Projection, Request, RunId, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,13 +21,6 @@ pub use self::control::{Checkpoint, Reassignment, cancel, checkpoint, reassign};
 use self::spec::{Delegation, TO_RUN};
 pub use self::table::Filter;
 use self::table::{Authority, Graph, NewGraph};
-use odinn_core::error::{Error, Result};
-use odinn_engine::gate::{Capabilities, Capability, Declaration, Policy, Safety, Switch};
-use odinn_engine::jobs::JobReply;
-use odinn_engine::jobs::table::NewJob;
-use odinn_core::json::{self, Object};
-use odinn_domains::models::Runtime;
-use odinn_engine::runs::{Bounds, Caller, Keep, Projection, Request, RunId, Tool};
 use crate::services::Services;
 
 const TOOL: &str = "agent.delegate";
@@ -39,7 +39,8 @@ pub fn tools() -> Vec<Tool> {
         safety: Safety::MODEL,
         only_as_job: true,
         switch: SWITCH,
-        ..Declaration::reading(TOOL, "Runs an agent graph.", &[Capability::AGENT_DELEGATE]).or_legacy(TOOL)
+        ..Declaration::reading(TOOL, "Runs an agent graph.", &[Capability::AGENT_DELEGATE])
+            .or_legacy(TOOL)
     };
     let record = Projection {
         input: Keep::Only(&["maxConcurrency", "maxRunMs"]),
@@ -47,8 +48,10 @@ pub fn tools() -> Vec<Tool> {
         drops_content: true,
     };
     vec![
-        Tool::acting(declaration, record, &Arc::new(()), |_, call, input| run::run(call, input))
-            .with_bare_result(),
+        Tool::acting(declaration, record, &Arc::new(()), |_, call, input| {
+            run::run(call, input)
+        })
+        .with_bare_result(),
     ]
 }
 
@@ -80,13 +83,18 @@ pub struct OneGraph {
 }
 
 fn not_submitted() -> Error {
-    Error::invalid(format!("`kind: \"{KIND}\"` and the tool {TOOL} need each other"))
-        .hint("Use `odinn graph submit`.")
+    Error::invalid(format!(
+        "`kind: \"{KIND}\"` and the tool {TOOL} need each other"
+    ))
+    .hint("Use `odinn graph submit`.")
 }
 
 /// Whether the body of a job's submission is for this module.
 pub fn is_meant(body: &Object) -> bool {
-    let tool = body.get("task").and_then(|task| task.get("tool")).or(body.get("tool"));
+    let tool = body
+        .get("task")
+        .and_then(|task| task.get("tool"))
+        .or(body.get("tool"));
     tool.is_some_and(|tool| tool == TOOL) || body.get("kind").is_some_and(|kind| kind == KIND)
 }
 
@@ -102,7 +110,12 @@ fn prepare(
     if !body.contains_key("kind") {
         return Err(not_submitted());
     }
-    let GraphJob { id, kind, parent_capabilities: parent, task } = json::decode(body)?;
+    let GraphJob {
+        id,
+        kind,
+        parent_capabilities: parent,
+        task,
+    } = json::decode(body)?;
     if kind != KIND || task.tool != TOOL {
         return Err(not_submitted());
     }
@@ -115,19 +128,34 @@ fn prepare(
         invalid(format!("policy does not grant {more}"))
             .hint("Grant it with `odinn config capability grant`.")
     })?;
-    let checked =
-        json::decode::<Delegation>(&task.input).and_then(|input| input.check(&executor.registry, &parent));
+    let checked = json::decode::<Delegation>(&task.input)
+        .and_then(|input| input.check(&executor.registry, &parent));
     let checked = checked.map_err(|error| error.under("task.input"))?;
 
-    let (timeout_ms, secret) = ((checked.max_run_ms + JOB_MARGIN_MS) as u32, executor.audit.private_key());
+    let (timeout_ms, secret) = (
+        (checked.max_run_ms + JOB_MARGIN_MS) as u32,
+        executor.audit.private_key(),
+    );
     let request_digest = table::private_digest(&secret, &(&parent, &task.input));
-    let authority = Authority { capabilities: parent.clone(), workspace: caller.workspace.clone() };
+    let authority = Authority {
+        capabilities: parent.clone(),
+        workspace: caller.workspace.clone(),
+    };
     let caller = Caller {
         submitted: true,
-        bounds: Bounds { capabilities: Some(parent), cannot_wait: false },
+        bounds: Bounds {
+            capabilities: Some(parent),
+            cannot_wait: false,
+        },
         ..caller.composed()
     };
-    let request = Request { id: id.or(key), tool: task.tool, input: task.input, caller, reason: task.reason };
+    let request = Request {
+        id: id.or(key),
+        tool: task.tool,
+        input: task.input,
+        caller,
+        reason: task.reason,
+    };
     Ok((
         NewJob::new(executor, request, timeout_ms),
         NewGraph::of(checked, authority, request_digest, &secret),
@@ -143,15 +171,25 @@ pub async fn submit(
     let (job, graph) = prepare(services, body, key, caller)?;
     let job_id = job.id.to_string();
     let submitting = services.jobs.submit_with(job, move |db, is_new| {
-        Box::pin(async move { if is_new { graph.insert(db, &job_id).await } else { Ok(()) } })
+        Box::pin(async move {
+            if is_new {
+                graph.insert(db, &job_id).await
+            } else {
+                Ok(())
+            }
+        })
     });
     submitting.await
 }
 
 pub async fn list(services: &Services, filter: Filter) -> Result<Graphs> {
-    Ok(Graphs { graphs: table::list(&mut *services.executor.readers.begin().await?, filter).await? })
+    Ok(Graphs {
+        graphs: table::list(&mut *services.executor.readers.begin().await?, filter).await?,
+    })
 }
 
 pub async fn get(services: &Services, id: &str) -> Result<OneGraph> {
-    Ok(OneGraph { graph: table::get(&mut *services.executor.readers.begin().await?, id).await? })
+    Ok(OneGraph {
+        graph: table::get(&mut *services.executor.readers.begin().await?, id).await?,
+    })
 }

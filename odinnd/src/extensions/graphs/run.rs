@@ -8,6 +8,12 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
+use odinn_core::audit::{Event, EventType, Subject};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
+use odinn_core::secrets::PrivateKey;
+use odinn_domains::models::Shortfall;
+use odinn_engine::runs::{Call, Ending, Keeper};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
@@ -16,12 +22,6 @@ use tokio::time::Instant;
 
 use super::spec::{Delegation, Node};
 use super::table::{self, Move, Status};
-use odinn_core::audit::{Event, EventType, Subject};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
-use odinn_domains::models::Shortfall;
-use odinn_engine::runs::{Call, Ending, Keeper};
-use odinn_core::secrets::PrivateKey;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -32,14 +32,23 @@ pub struct Answers {
 }
 
 pub async fn run(call: Call, delegation: Delegation) -> Result<Answers> {
-    let parent = call.caller.bounds.capabilities.as_ref().ok_or_else(super::not_submitted)?;
+    let parent = call
+        .caller
+        .bounds
+        .capabilities
+        .as_ref()
+        .ok_or_else(super::not_submitted)?;
     let graph = delegation.check(&call.executor.registry, parent)?;
     let deadline = Instant::now() + Duration::from_millis(graph.max_run_ms as u64);
     let job_id = call.id.to_string();
-    let graph_run_id = call.intent.declare(|db| Box::pin(table::start(db, job_id))).await?;
+    let graph_run_id = call
+        .intent
+        .declare(|db| Box::pin(table::start(db, job_id)))
+        .await?;
 
     let (mut waiting, mut running) = (Vec::from_iter(&graph.nodes), FuturesUnordered::new());
-    let (mut answers, mut first_failure) = (BTreeMap::<&String, (&Node, String)>::new(), None::<Error>);
+    let (mut answers, mut first_failure) =
+        (BTreeMap::<&String, (&Node, String)>::new(), None::<Error>);
     let may_go_on = || !call.cancel.is_cancelled() && Instant::now() < deadline;
     loop {
         let is_ready = |node: &&Node| node.depends_on.iter().all(|id| answers.contains_key(id));
@@ -59,7 +68,8 @@ pub async fn run(call: Call, delegation: Delegation) -> Result<Answers> {
             Some((node, Err(error))) => {
                 let graver = first_failure
                     .filter(|first| first.kind == Kind::Uncertain || error.kind != Kind::Uncertain);
-                first_failure = graver.or_else(|| Some(error.within(format_args!("node {}", node.id))));
+                first_failure =
+                    graver.or_else(|| Some(error.within(format_args!("node {}", node.id))));
             }
             None => break,
         }
@@ -70,13 +80,19 @@ pub async fn run(call: Call, delegation: Delegation) -> Result<Answers> {
     match first_failure {
         Some(error) => Err(error),
         None if call.cancel.is_cancelled() && !waiting.is_empty() => Err(Error::cancelled()),
-        None if !waiting.is_empty() => {
-            Err(Error::new(Kind::Timeout, "the graph took more than its maxRunMs"))
-        }
+        None if !waiting.is_empty() => Err(Error::new(
+            Kind::Timeout,
+            "the graph took more than its maxRunMs",
+        )),
         None => {
-            let outputs =
-                answers.into_values().map(|(node, answer)| (node.result_ref.clone(), answer)).collect();
-            Ok(Answers { graph_run_id, outputs })
+            let outputs = answers
+                .into_values()
+                .map(|(node, answer)| (node.result_ref.clone(), answer))
+                .collect();
+            Ok(Answers {
+                graph_run_id,
+                outputs,
+            })
         }
     }
 }
@@ -84,11 +100,21 @@ pub async fn run(call: Call, delegation: Delegation) -> Result<Answers> {
 fn block(call: &Call, node: &Node) {
     let (job_id, node_id) = (call.id.to_string(), node.id.clone());
     call.intent.close_with(move |db| {
-        let (job_id, node_id, error_code) =
-            (job_id.clone(), node_id.clone(), Some("DEPENDENCY_NOT_COMPLETED"));
+        let (job_id, node_id, error_code) = (
+            job_id.clone(),
+            node_id.clone(),
+            Some("DEPENDENCY_NOT_COMPLETED"),
+        );
         Box::pin(
-            Move { job_id, node_id, status: Status::Blocked, run_id: None, result_digest: None, error_code }
-                .make(db),
+            Move {
+                job_id,
+                node_id,
+                status: Status::Blocked,
+                run_id: None,
+                result_digest: None,
+                error_code,
+            }
+            .make(db),
         )
     });
 }
@@ -118,8 +144,10 @@ async fn run_node<'a>(
     let (cancel, starting) = (attempt.cancel.clone(), keeper.moving_to(Status::Running));
     // Side by side, so that they share a commit. The node's is first in it.
     let mut both = pin!(async {
-        let marking =
-            call.executor.audit.transact(|db| Box::pin(async { Ok((starting.make(db).await?, Vec::new())) }));
+        let marking = call
+            .executor
+            .audit
+            .transact(|db| Box::pin(async { Ok((starting.make(db).await?, Vec::new())) }));
         let (marked, ending) = tokio::join!(biased; marking, call.executor.attempt(attempt));
         marked.and(ending)
     });
@@ -132,10 +160,13 @@ async fn run_node<'a>(
         }
     };
     let answer = ending.and_then(|ending| match ending {
-        Ending::Interrupted => {
-            Err(Error::new(Kind::Uncertain, "it was cancelled or ran out of time after it had begun"))
-        }
-        ending => ending.into_result().map(|result| marked_answer_in(&result.output)),
+        Ending::Interrupted => Err(Error::new(
+            Kind::Uncertain,
+            "it was cancelled or ran out of time after it had begun",
+        )),
+        ending => ending
+            .into_result()
+            .map(|result| marked_answer_in(&result.output)),
     });
     (node, answer)
 }
@@ -161,9 +192,19 @@ struct NodeKeeper {
 
 impl NodeKeeper {
     fn moving_to(&self, status: Status) -> Move {
-        let (job_id, node_id, run_id) =
-            (self.job_id.clone(), self.node_id.clone(), Some(self.subject.run_id.clone()));
-        Move { job_id, node_id, status, run_id, result_digest: None, error_code: None }
+        let (job_id, node_id, run_id) = (
+            self.job_id.clone(),
+            self.node_id.clone(),
+            Some(self.subject.run_id.clone()),
+        );
+        Move {
+            job_id,
+            node_id,
+            status,
+            run_id,
+            result_digest: None,
+            error_code: None,
+        }
     }
 }
 
@@ -175,17 +216,40 @@ impl Keeper for NodeKeeper {
     ) -> BoxFuture<'a, Result<Vec<Event>>> {
         let (change, events) = match ending {
             Ending::Completed { live, .. } => {
-                let result_digest = Some(table::private_digest(&self.key, &answer_in(&live.output)));
-                (Move { result_digest, ..self.moving_to(Status::Completed) }, Vec::new())
+                let result_digest =
+                    Some(table::private_digest(&self.key, &answer_in(&live.output)));
+                (
+                    Move {
+                        result_digest,
+                        ..self.moving_to(Status::Completed)
+                    },
+                    Vec::new(),
+                )
             }
             Ending::Stopped { error, .. } => {
-                let status = if error.kind == Kind::Uncertain { Status::NeedsReview } else { Status::Failed };
-                (Move { error_code: Some(error.code()), ..self.moving_to(status) }, Vec::new())
+                let status = if error.kind == Kind::Uncertain {
+                    Status::NeedsReview
+                } else {
+                    Status::Failed
+                };
+                (
+                    Move {
+                        error_code: Some(error.code()),
+                        ..self.moving_to(status)
+                    },
+                    Vec::new(),
+                )
             }
             _ => {
                 let event = Event::new(EventType::Cancelled, &self.subject, &json!({}))
                     .saying("its graph stopped it".into());
-                (Move { error_code: Some("INTERRUPTED"), ..self.moving_to(Status::NeedsReview) }, vec![event])
+                (
+                    Move {
+                        error_code: Some("INTERRUPTED"),
+                        ..self.moving_to(Status::NeedsReview)
+                    },
+                    vec![event],
+                )
             }
         };
         Box::pin(async move { change.make(db).await.map(|()| events) })

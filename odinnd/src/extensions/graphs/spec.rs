@@ -2,18 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use odinn_core::digest;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded, Text};
+use odinn_core::text;
+use odinn_domains::records::Label;
+use odinn_engine::gate::{Capabilities, Capability};
+use odinn_engine::runs::Registry;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use odinn_core::error::{Error, Result};
-use odinn_engine::gate::{Capabilities, Capability};
-use odinn_core::json::{self, Bounded, Text};
-use odinn_domains::records::Label;
-use odinn_engine::runs::Registry;
-use odinn_core::digest;
-use odinn_core::text;
 
 const MAX_ITEMS: usize = 8;
 const MAX_DOCUMENT_BYTES: usize = 32 << 10;
@@ -167,12 +166,20 @@ impl TryFrom<String> for Name {
 }
 
 fn require(holds: bool, field: impl AsRef<str>, reason: impl std::fmt::Display) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::invalid_field(field.as_ref(), reason)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Error::invalid_field(field.as_ref(), reason))
+    }
 }
 
 /// Reads a part that may be a string of JSON, and gives its JSON too.
 fn part<T: DeserializeOwned>(field: &str, given: Value) -> Result<(T, Value)> {
-    require(json::size(&given) <= MAX_DOCUMENT_BYTES, field, "it is over 32 KiB")?;
+    require(
+        json::size(&given) <= MAX_DOCUMENT_BYTES,
+        field,
+        "it is over 32 KiB",
+    )?;
     let value = match given {
         Value::String(text) => {
             serde_json::from_str(&text).map_err(|error| Error::invalid_field(field, error))?
@@ -203,9 +210,24 @@ fn digest_of(value: &Value, own_field: &str) -> String {
 impl Delegation {
     pub fn check(self, registry: &Registry, parent: &Capabilities) -> Result<Checked> {
         let (manifests, manifests_json) = part::<Vec<Manifest>>("manifests", self.manifests)?;
-        let (Graph { nodes: written, graph_digest: claimed, .. }, graph_json) = part("graph", self.graph)?;
-        require((1..=MAX_ITEMS).contains(&manifests.len()), "manifests", "expected 1 to 8")?;
-        require((1..=MAX_ITEMS).contains(&written.len()), "graph.nodes", "expected 1 to 8")?;
+        let (
+            Graph {
+                nodes: written,
+                graph_digest: claimed,
+                ..
+            },
+            graph_json,
+        ) = part("graph", self.graph)?;
+        require(
+            (1..=MAX_ITEMS).contains(&manifests.len()),
+            "manifests",
+            "expected 1 to 8",
+        )?;
+        require(
+            (1..=MAX_ITEMS).contains(&written.len()),
+            "graph.nodes",
+            "expected 1 to 8",
+        )?;
         let graph_digest = digest_of(&graph_json, "graphDigest");
         require(
             claimed.is_none_or(|claimed| claimed == graph_digest),
@@ -213,12 +235,15 @@ impl Delegation {
             "it is not the graph's",
         )?;
 
-        let digests: Vec<_> =
-            json::items(&manifests_json).map(|manifest| digest_of(manifest, "manifestDigest")).collect();
+        let digests: Vec<_> = json::items(&manifests_json)
+            .map(|manifest| digest_of(manifest, "manifestDigest"))
+            .collect();
         for (index, manifest) in manifests.iter().enumerate() {
             let field = |name| format!("manifests[{index}].{name}");
             require(
-                manifests[..index].iter().all(|earlier| earlier.id != manifest.id),
+                manifests[..index]
+                    .iter()
+                    .all(|earlier| earlier.id != manifest.id),
                 field("id"),
                 "it is taken",
             )?;
@@ -231,7 +256,11 @@ impl Delegation {
         }
         for (name, input) in &self.inputs {
             let field = format!("inputs.{name}");
-            require(written.iter().any(|node| node.input_ref.0 == *name), &field, "no node uses it")?;
+            require(
+                written.iter().any(|node| node.input_ref.0 == *name),
+                &field,
+                "no node uses it",
+            )?;
             input.check(&field)?;
         }
 
@@ -240,13 +269,21 @@ impl Delegation {
             let invalid = |name: &str, reason: &str| {
                 Error::invalid_field(&format!("graph.nodes[{index}].{name}"), reason)
             };
-            let found = manifests.iter().zip(&digests).find(|(manifest, _)| manifest.id == node.manifest_id);
+            let found = manifests
+                .iter()
+                .zip(&digests)
+                .find(|(manifest, _)| manifest.id == node.manifest_id);
             let (manifest, digest) =
                 found.ok_or_else(|| invalid("manifestId", "there is no such manifest"))?;
-            let input = self.inputs.get(&node.input_ref.0).filter(|_| node.input_ref.0.starts_with("input:"));
-            let input =
-                input.ok_or_else(|| invalid("inputRef", "expected input:…, with an entry in `inputs`"))?;
-            if let Some((name, reason)) = node.fault(&written[..index], &written, manifest, digest) {
+            let input = self
+                .inputs
+                .get(&node.input_ref.0)
+                .filter(|_| node.input_ref.0.starts_with("input:"));
+            let input = input.ok_or_else(|| {
+                invalid("inputRef", "expected input:…, with an entry in `inputs`")
+            })?;
+            if let Some((name, reason)) = node.fault(&written[..index], &written, manifest, digest)
+            {
                 return Err(invalid(name, reason));
             }
             nodes.push(Node {
@@ -257,7 +294,11 @@ impl Delegation {
                 result_ref: node.result_ref.0.clone(),
                 depends_on: node.depends_on.iter().map(|name| name.0.clone()).collect(),
                 tools: manifest.requested_tools.clone(),
-                capabilities: manifest.requested_capabilities.iter().chain(TO_RUN).collect(),
+                capabilities: manifest
+                    .requested_capabilities
+                    .iter()
+                    .chain(TO_RUN)
+                    .collect(),
                 timeout_ms: node.timeout_ms.unwrap_or(manifest.default_timeout_ms).get(),
                 input: input.clone(),
             });
@@ -271,7 +312,9 @@ impl Delegation {
         nodes.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(Checked {
             principal: digest::labelled(self.principal_namespace.0),
-            max_concurrency: self.max_concurrency.map_or(nodes.len().min(4), Bounded::get),
+            max_concurrency: self
+                .max_concurrency
+                .map_or(nodes.len().min(4), Bounded::get),
             max_run_ms: self.max_run_ms.get(),
             graph: (graph_digest, json::size(&graph_json)),
             manifests: (digest_of(&digests.into(), ""), json::size(&manifests_json)),
@@ -294,24 +337,39 @@ impl Manifest {
             format_args!("the only agent is {RUNNER}"),
         )?;
         require(
-            self.manifest_digest.as_ref().is_none_or(|claimed| claimed == digest),
+            self.manifest_digest
+                .as_ref()
+                .is_none_or(|claimed| claimed == digest),
             field("manifestDigest"),
             "it is not the manifest's",
         )?;
         let are_known = !self.requested_tools.is_empty()
-            && self.requested_tools.iter().all(|tool| TOOLS.contains(&&**tool));
-        require(are_known, field("requestedTools"), format_args!("expected some of {}", TOOLS.join(", ")))?;
-        let declarations = self.requested_tools.iter().filter_map(|tool| registry.declaration(tool));
-        let needed: Capabilities = declarations.flat_map(|tool| tool.capabilities).copied().collect();
+            && self
+                .requested_tools
+                .iter()
+                .all(|tool| TOOLS.contains(&&**tool));
+        require(
+            are_known,
+            field("requestedTools"),
+            format_args!("expected some of {}", TOOLS.join(", ")),
+        )?;
+        let declarations = self
+            .requested_tools
+            .iter()
+            .filter_map(|tool| registry.declaration(tool));
+        let needed: Capabilities = declarations
+            .flat_map(|tool| tool.capabilities)
+            .copied()
+            .collect();
         let field = field("requestedCapabilities");
         require(
             self.requested_capabilities == needed,
             &field,
             format_args!("its tools need exactly {needed}"),
         )?;
-        needed
-            .within(parent)
-            .map_err(|more| Error::invalid_field(&field, format_args!("the parent does not hold {more}")))
+        needed.within(parent).map_err(|more| {
+            Error::invalid_field(&field, format_args!("the parent does not hold {more}"))
+        })
     }
 }
 
@@ -324,19 +382,39 @@ impl WrittenNode {
         manifest: &Manifest,
         digest: &str,
     ) -> Option<(&'static str, &'static str)> {
-        let is_result = ["result:", "artifact:"].iter().any(|start| self.result_ref.0.starts_with(start));
-        let dependents = all.iter().filter(|other| other.depends_on.contains(&self.id)).count();
+        let is_result = ["result:", "artifact:"]
+            .iter()
+            .any(|start| self.result_ref.0.starts_with(start));
+        let dependents = all
+            .iter()
+            .filter(|other| other.depends_on.contains(&self.id))
+            .count();
         let faults = [
-            (earlier.iter().any(|other| other.id == self.id), "id", "it is taken"),
-            (!is_result, "resultRef", "expected result:… or artifact:…"),
-            (earlier.iter().any(|other| other.result_ref == self.result_ref), "resultRef", "it is taken"),
             (
-                self.manifest_digest.as_ref().is_some_and(|claimed| claimed != digest),
+                earlier.iter().any(|other| other.id == self.id),
+                "id",
+                "it is taken",
+            ),
+            (!is_result, "resultRef", "expected result:… or artifact:…"),
+            (
+                earlier
+                    .iter()
+                    .any(|other| other.result_ref == self.result_ref),
+                "resultRef",
+                "it is taken",
+            ),
+            (
+                self.manifest_digest
+                    .as_ref()
+                    .is_some_and(|claimed| claimed != digest),
                 "manifestDigest",
                 "it is not the manifest's",
             ),
             (
-                !self.depends_on.iter().all(|name| all.iter().any(|other| other.id == *name)),
+                !self
+                    .depends_on
+                    .iter()
+                    .all(|name| all.iter().any(|other| other.id == *name)),
                 "dependsOn",
                 "it names no node",
             ),
@@ -346,22 +424,38 @@ impl WrittenNode {
                 "more nodes depend on it than its manifest's maxChildren",
             ),
         ];
-        faults.into_iter().find_map(|(is_so, field, reason)| is_so.then_some((field, reason)))
+        faults
+            .into_iter()
+            .find_map(|(is_so, field, reason)| is_so.then_some((field, reason)))
     }
 }
 
 impl ChildInput {
     fn check(&self, field: &str) -> Result<()> {
-        let has_prompt = self.prompt.as_ref().is_some_and(|prompt| !prompt.trim().is_empty());
+        let has_prompt = self
+            .prompt
+            .as_ref()
+            .is_some_and(|prompt| !prompt.trim().is_empty());
         require(
             has_prompt == self.messages.is_empty(),
             field,
             "expected `prompt` or `messages`, and not both",
         )?;
         let fit = self.messages.len() <= 32
-            && self.messages.iter().all(|said| said.content.len() <= MAX_MESSAGE_BYTES);
-        require(fit, format!("{field}.messages"), "expected up to 32, of 64 KiB each")?;
-        require(json::size(self) <= MAX_INPUT_BYTES, field, "it is over 256 KiB")
+            && self
+                .messages
+                .iter()
+                .all(|said| said.content.len() <= MAX_MESSAGE_BYTES);
+        require(
+            fit,
+            format!("{field}.messages"),
+            "expected up to 32, of 64 KiB each",
+        )?;
+        require(
+            json::size(self) <= MAX_INPUT_BYTES,
+            field,
+            "it is over 256 KiB",
+        )
     }
 }
 

@@ -2,17 +2,17 @@
 
 use std::path::PathBuf;
 
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded};
+use odinn_core::secrets::PrivateKey;
+use odinn_engine::gate::Capabilities;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 use sqlx::{FromRow, SqliteConnection};
 
 use super::spec::Checked;
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_engine::gate::Capabilities;
-use odinn_core::json::{self, Bounded};
-use odinn_core::secrets::PrivateKey;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, sqlx::Type)]
 #[serde(rename_all = "kebab-case")]
@@ -137,8 +137,20 @@ pub struct NewGraph {
 }
 
 impl NewGraph {
-    pub fn of(checked: Checked, authority: Authority, request_digest: String, key: &PrivateKey) -> Self {
-        let Checked { principal, nodes, max_concurrency, max_run_ms, graph, manifests } = checked;
+    pub fn of(
+        checked: Checked,
+        authority: Authority,
+        request_digest: String,
+        key: &PrivateKey,
+    ) -> Self {
+        let Checked {
+            principal,
+            nodes,
+            max_concurrency,
+            max_run_ms,
+            graph,
+            manifests,
+        } = checked;
         let node = |node: super::spec::Node| {
             let facts = NodeFacts {
                 input_digest: private_digest(key, &node.input),
@@ -159,7 +171,11 @@ impl NewGraph {
             max_concurrency,
             max_run_ms,
         };
-        Self { facts, authority, nodes: nodes.into_iter().map(node).collect() }
+        Self {
+            facts,
+            authority,
+            nodes: nodes.into_iter().map(node).collect(),
+        }
     }
 
     pub async fn insert(&self, db: &mut SqliteConnection, job_id: &str) -> Result<()> {
@@ -167,15 +183,22 @@ impl NewGraph {
             "INSERT INTO graphs (graph_run_id, parent_run_id, status, facts, authority, created_at)
              VALUES ('graph:' || lower(hex(randomblob(24))), ?1, 'validated', ?2, ?3, ?4) ON CONFLICT DO NOTHING RETURNING seq",
         );
-        let insert =
-            insert.bind(job_id).bind(Json(&self.facts)).bind(Json(&self.authority)).bind(Time::now());
+        let insert = insert
+            .bind(job_id)
+            .bind(Json(&self.facts))
+            .bind(Json(&self.authority))
+            .bind(Time::now());
         if insert.fetch_optional(&mut *db).await?.is_none() {
             return Err(Error::conflict("an earlier graph had this id").hint("Use a new id."));
         }
         let nodes = sqlx::query(
             "INSERT INTO graph_nodes (parent_run_id, node_id, status, facts) SELECT ?, value ->> 0, 'queued', value ->> 1 FROM json_each(?)",
         );
-        nodes.bind(job_id).bind(Json(&self.nodes)).execute(db).await?;
+        nodes
+            .bind(job_id)
+            .bind(Json(&self.nodes))
+            .execute(db)
+            .await?;
         Ok(())
     }
 }
@@ -184,15 +207,20 @@ async fn with_nodes(db: &mut SqliteConnection, mut graph: Graph) -> Result<Graph
     let nodes = sqlx::query_as(
         "SELECT *, 'audit:' || execution_run_id AS audit_ref, ? AS created_at FROM graph_nodes WHERE parent_run_id = ?",
     );
-    graph.nodes = nodes.bind(graph.created_at).bind(&graph.parent_run_id).fetch_all(db).await?;
+    graph.nodes = nodes
+        .bind(graph.created_at)
+        .bind(&graph.parent_run_id)
+        .fetch_all(db)
+        .await?;
     Ok(graph)
 }
 
 /// By its own id, or its job's.
 pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Graph> {
-    let graph =
-        sqlx::query_as("SELECT * FROM graphs WHERE graph_run_id = ?1 OR parent_run_id = ?1 ORDER BY seq")
-            .bind(id);
+    let graph = sqlx::query_as(
+        "SELECT * FROM graphs WHERE graph_run_id = ?1 OR parent_run_id = ?1 ORDER BY seq",
+    )
+    .bind(id);
     let absent = || Error::not_found("graph", id).hint("`odinn graph list` lists the graphs.");
     let graph = graph.fetch_optional(&mut *db).await?.ok_or_else(absent)?;
     with_nodes(db, graph).await
@@ -200,7 +228,11 @@ pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Graph> {
 
 pub async fn list(
     db: &mut SqliteConnection,
-    Filter { status, parent_run_id, limit }: Filter,
+    Filter {
+        status,
+        parent_run_id,
+        limit,
+    }: Filter,
 ) -> Result<Vec<Graph>> {
     let rows = sqlx::query_as(match (&parent_run_id, status) {
         (Some(_), _) => {
@@ -210,7 +242,13 @@ pub async fn list(
         (None, None) => "SELECT * FROM graphs ORDER BY seq DESC LIMIT ?3",
     });
     let mut graphs = Vec::new();
-    for graph in rows.bind(parent_run_id).bind(status).bind(limit.get() as i64).fetch_all(&mut *db).await? {
+    for graph in rows
+        .bind(parent_run_id)
+        .bind(status)
+        .bind(limit.get() as i64)
+        .fetch_all(&mut *db)
+        .await?
+    {
         graphs.push(with_nodes(db, graph).await?);
     }
     Ok(graphs)
@@ -221,7 +259,12 @@ pub async fn start(db: &mut SqliteConnection, job_id: String) -> Result<String> 
     let start = sqlx::query_scalar(
         "UPDATE graphs SET status = 'running', started_at = ? WHERE parent_run_id = ? AND status = 'validated' RETURNING graph_run_id",
     );
-    start.bind(Time::now()).bind(job_id).fetch_optional(db).await?.ok_or_else(super::not_submitted)
+    start
+        .bind(Time::now())
+        .bind(job_id)
+        .fetch_optional(db)
+        .await?
+        .ok_or_else(super::not_submitted)
 }
 
 /// For a live graph that has no job to end it.
@@ -230,7 +273,12 @@ pub async fn quarantine(db: &mut SqliteConnection, graph_run_id: &str) -> Result
         "UPDATE graphs SET status = 'needs-review', error_code = 'GRAPH_PARENT_JOB_MISSING', completed_at = ?
          WHERE graph_run_id = ? AND completed_at IS NULL",
     );
-    Ok(update.bind(Time::now()).bind(graph_run_id).execute(db).await.map(drop)?)
+    Ok(update
+        .bind(Time::now())
+        .bind(graph_run_id)
+        .execute(db)
+        .await
+        .map(drop)?)
 }
 
 /// One change to one node. A node that has settled takes no more, so a late result is ignored.
@@ -250,7 +298,11 @@ impl Move {
                 started_at = iif(?3 = 'running', ?7, started_at), settled_at = iif(?3 = 'running', NULL, ?7)
              WHERE parent_run_id = ?1 AND node_id = ?2 AND settled_at IS NULL",
         );
-        let update = update.bind(self.job_id).bind(self.node_id).bind(self.status).bind(self.run_id);
+        let update = update
+            .bind(self.job_id)
+            .bind(self.node_id)
+            .bind(self.status)
+            .bind(self.run_id);
         Ok(update
             .bind(self.result_digest)
             .bind(self.error_code)

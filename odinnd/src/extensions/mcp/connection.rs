@@ -1,6 +1,12 @@
 //! One MCP server, in either era of the protocol. Nothing that it sends is part of an error's message.
 
-use rmcp::model::{CallToolRequestParams, CallToolResponse, ClientConfig, Implementation, ProtocolVersion};
+use odinn_core::error::{Error, Kind, Result, root_cause};
+use odinn_core::json::{self, Object};
+use odinn_core::net::Outbound;
+use odinn_core::secrets::Secrets;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, ClientConfig, Implementation, ProtocolVersion,
+};
 use rmcp::service::{ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
@@ -12,10 +18,6 @@ use serde_json::Value;
 use super::launch::{Launch, expand};
 use super::process::{self, Processes};
 use super::remote::{MAX_MESSAGE_BYTES, MeasuringClient};
-use odinn_core::error::{Error, Kind, Result, root_cause};
-use odinn_core::json::{self, Object};
-use odinn_core::net::Outbound;
-use odinn_core::secrets::Secrets;
 
 const MAX_TOOLS: usize = 256;
 const MAX_DEFINITION_BYTES: usize = 64 << 10;
@@ -39,7 +41,10 @@ fn failed(what: &str, cause: &(dyn std::error::Error + 'static)) -> Error {
 
 impl Connection {
     pub async fn open(launch: &Launch, secrets: &Secrets, outbound: &Outbound) -> Result<Self> {
-        let me = ClientConfig::new(Default::default(), Implementation::new("odinn", odinn_proto::VERSION));
+        let me = ClientConfig::new(
+            Default::default(),
+            Implementation::new("odinn", odinn_proto::VERSION),
+        );
         let either_era = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             legacy_version: None,
@@ -49,17 +54,28 @@ impl Connection {
             (Some(program), _) => {
                 let (started, output, input) = process::start(program, launch, secrets)?;
                 processes = Some(started);
-                let transport =
-                    AsyncRwTransport::new_client(json::checked_rpc_lines(output, MAX_MESSAGE_BYTES), input);
+                let transport = AsyncRwTransport::new_client(
+                    json::checked_rpc_lines(output, MAX_MESSAGE_BYTES),
+                    input,
+                );
                 (
-                    me.serve_with_lifecycle(transport.with_max_line_length(MAX_MESSAGE_BYTES), either_era)
-                        .await,
+                    me.serve_with_lifecycle(
+                        transport.with_max_line_length(MAX_MESSAGE_BYTES),
+                        either_era,
+                    )
+                    .await,
                     "Run its command by hand. It gets only the variables named for it, so it may need --env PATH and --env HOME.",
                 )
             }
             (None, url) => (
                 me.serve_with_lifecycle(
-                    dial(url.as_deref().unwrap_or_default(), launch, secrets, outbound).await?,
+                    dial(
+                        url.as_deref().unwrap_or_default(),
+                        launch,
+                        secrets,
+                        outbound,
+                    )
+                    .await?,
                     either_era,
                 )
                 .await,
@@ -68,8 +84,13 @@ impl Connection {
         };
         let client = opened.map_err(|error| failed("did not start", &error).hint(hint))?;
         // A server could ask for its old list to be believed for a day.
-        client.set_response_cache_config(ClientCacheConfig::disabled()).await;
-        Ok(Self { client, _processes: processes })
+        client
+            .set_response_cache_config(ClientCacheConfig::disabled())
+            .await;
+        Ok(Self {
+            client,
+            _processes: processes,
+        })
     }
 
     pub fn is_closed(&self) -> bool {
@@ -86,18 +107,20 @@ impl Connection {
             let description = tool.description.unwrap_or_default().into();
             (
                 tool.name.into_owned(),
-                Definition { description, input_schema: Object::clone(&tool.input_schema) },
+                Definition {
+                    description,
+                    input_schema: Object::clone(&tool.input_schema),
+                },
             )
         };
         let tools: Vec<_> = listed.items.into_iter().map(define).collect();
         let is_name = |name: &str| odinn_core::text::is_name(&format!("x{name}"), "._-/", 2..=129);
         if tools.len() > MAX_TOOLS
-            || !tools
-                .iter()
-                .all(|(name, definition)| is_name(name) && json::size(definition) <= MAX_DEFINITION_BYTES)
+            || !tools.iter().all(|(name, definition)| {
+                is_name(name) && json::size(definition) <= MAX_DEFINITION_BYTES
+            })
         {
-            let cause =
-                "the MCP server has over 256 tools, or one with an unfit name or over 64 KiB of definition";
+            let cause = "the MCP server has over 256 tools, or one with an unfit name or over 64 KiB of definition";
             return Err(Error::new(Kind::Remote, cause).hint("Have it offer fewer."));
         }
         Ok(tools)
@@ -110,12 +133,16 @@ impl Connection {
             .await
         {
             Ok(CallToolResponse::Complete(result)) => Ok(json::to_value(&result)),
-            Ok(_) => {
-                Err(Error::new(Kind::Remote, "the MCP server wants more input, which Odinn does not give"))
-            }
+            Ok(_) => Err(Error::new(
+                Kind::Remote,
+                "the MCP server wants more input, which Odinn does not give",
+            )),
             Err(error @ ServiceError::McpError(_)) => Err(failed("refused the call", &error)),
-            Err(error) => Err(Error::new(Kind::Uncertain, "the MCP server broke off during the call")
-                .about(root_cause(&error))),
+            Err(error) => Err(Error::new(
+                Kind::Uncertain,
+                "the MCP server broke off during the call",
+            )
+            .about(root_cause(&error))),
         }
     }
 }
@@ -129,12 +156,14 @@ async fn dial(
     let url = reqwest::Url::parse(&expand(url, secrets)?)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or_else(|| Error::invalid_field("url", "expected an http:// or https:// URL"))?;
+    let url =
+        url.ok_or_else(|| Error::invalid_field("url", "expected an http:// or https:// URL"))?;
     let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
     for (name, value) in &launch.headers {
         let header = name.parse().ok().zip(expand(value, secrets)?.parse().ok());
-        config.custom_headers.extend([header
-            .ok_or_else(|| Error::invalid_field("headers", format_args!("{name} is no valid header")))?]);
+        config.custom_headers.extend([header.ok_or_else(|| {
+            Error::invalid_field("headers", format_args!("{name} is no valid header"))
+        })?]);
     }
     Ok(StreamableHttpClientTransport::with_client(
         MeasuringClient(outbound.client_for_configured(&url).await?),

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{Bounded, Object};
+use odinn_core::secrets::{Redactor, Secrets};
 use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{Bounded, Object};
-use odinn_core::secrets::{Redactor, Secrets};
-
-static REFERENCE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}").expect("the pattern is valid"));
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}").expect("the pattern is valid")
+});
 
 /// Besides the names that the redactor knows.
 const SECRET_WORDS: [&str; 4] = ["key", "pass", "auth", "pat"];
@@ -37,7 +37,11 @@ pub struct Launch {
     pub command: Option<PathBuf>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub args: Vec<String>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "scalars_as_text")]
+    #[serde(
+        default,
+        skip_serializing_if = "BTreeMap::is_empty",
+        deserialize_with = "scalars_as_text"
+    )]
     pub env: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<PathBuf>,
@@ -50,7 +54,9 @@ pub struct Launch {
     pub timeout_ms: Bounded<100, 3_600_000, 60_000>,
 }
 
-fn scalars_as_text<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
+fn scalars_as_text<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<BTreeMap<String, String>, D::Error> {
     let values = Option::<Object>::deserialize(from)?.unwrap_or_default();
     let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
     Ok(values
@@ -76,7 +82,8 @@ impl Launch {
         {
             *text = text.replace("${workspaceFolder}", &folder.to_string_lossy());
             if text.contains("${input:") {
-                let error = Error::invalid("it has an `${input:…}`, which only its editor can ask for");
+                let error =
+                    Error::invalid("it has an `${input:…}`, which only its editor can ask for");
                 return Err(error.hint(
                     "Write `${NAME}` there, and store the value with `odinn config secret set NAME`.",
                 ));
@@ -87,12 +94,14 @@ impl Launch {
                 "disabledTools",
                 "list those in policy.deniedTools, and leave this out",
             )),
-            _ if self.env_file.is_some() => {
-                Err(Error::invalid_field("envFile", "put its variables under `env`, and leave this out"))
-            }
-            _ if self.r#type == "sse" => {
-                Err(Error::invalid_field("type", "the old SSE transport is unsupported; use streamable HTTP"))
-            }
+            _ if self.env_file.is_some() => Err(Error::invalid_field(
+                "envFile",
+                "put its variables under `env`, and leave this out",
+            )),
+            _ if self.r#type == "sse" => Err(Error::invalid_field(
+                "type",
+                "the old SSE transport is unsupported; use streamable HTTP",
+            )),
             (Some(command), None) => {
                 let cwd = folder.join(self.cwd.take().unwrap_or_default());
                 let folders = if command.components().count() > 1 {
@@ -105,37 +114,70 @@ impl Launch {
                     .map(|folder| cwd.join(folder).join(command))
                     .find(|path| path.is_file());
                 let absent = || {
-                    Error::invalid_field("command", format_args!("there is no program {}", command.display()))
+                    Error::invalid_field(
+                        "command",
+                        format_args!("there is no program {}", command.display()),
+                    )
                 };
                 (self.command, self.cwd) = (Some(found.ok_or_else(absent)?), Some(cwd));
                 Ok(())
             }
             (None, Some(_)) => Ok(()),
-            _ => Err(Error::invalid_field("command", "expected either it or `url`")),
+            _ => Err(Error::invalid_field(
+                "command",
+                "expected either it or `url`",
+            )),
         }
     }
 
     /// Puts a reference in place of each credential, and gives the variables to store.
-    pub fn take_secrets(&mut self, server: &str, redactor: &Redactor) -> Vec<(String, SecretString)> {
-        let flags: Vec<_> = [String::new()].into_iter().chain(self.args.clone()).collect();
-        let args = self.args.iter_mut().zip(flags).zip(1..).map(|((value, before), place)| {
-            let flag = value.split_once('=').map_or(before, |(own, _)| own.into());
-            (format!("ARG{place}"), if flag.starts_with('-') { flag } else { String::new() }, value)
-        });
+    pub fn take_secrets(
+        &mut self,
+        server: &str,
+        redactor: &Redactor,
+    ) -> Vec<(String, SecretString)> {
+        let flags: Vec<_> = [String::new()]
+            .into_iter()
+            .chain(self.args.clone())
+            .collect();
+        let args = self
+            .args
+            .iter_mut()
+            .zip(flags)
+            .zip(1..)
+            .map(|((value, before), place)| {
+                let flag = value.split_once('=').map_or(before, |(own, _)| own.into());
+                (
+                    format!("ARG{place}"),
+                    if flag.starts_with('-') {
+                        flag
+                    } else {
+                        String::new()
+                    },
+                    value,
+                )
+            });
         let named = self
             .env
             .iter_mut()
             .chain(&mut self.headers)
             .map(|(name, value)| (name.clone(), name.clone(), value));
         // A URL's query or path often is the key.
-        let url = self
-            .url
-            .iter_mut()
-            .map(|url| ("URL".into(), url.split_once('?').unwrap_or_default().1.into(), url));
+        let url = self.url.iter_mut().map(|url| {
+            (
+                "URL".into(),
+                url.split_once('?').unwrap_or_default().1.into(),
+                url,
+            )
+        });
         let mut secrets = Vec::new();
         for (place, label, value) in args.chain(named).chain(url) {
-            let is_telling = |word: &str| SECRET_WORDS.contains(&word) || Redactor::is_secret_field(word);
-            let is_secret = label.to_lowercase().split(|c: char| !c.is_alphanumeric()).any(is_telling)
+            let is_telling =
+                |word: &str| SECRET_WORDS.contains(&word) || Redactor::is_secret_field(word);
+            let is_secret = label
+                .to_lowercase()
+                .split(|c: char| !c.is_alphanumeric())
+                .any(is_telling)
                 || redactor.redact(value) != **value;
             if is_secret && !value.is_empty() && !REFERENCE.is_match(value) {
                 let stem = format!("{server}_{place}")
@@ -179,8 +221,14 @@ mod tests {
         let mut launch = Launch::deserialize(entry).unwrap();
         launch.settle("/work".as_ref(), "").unwrap();
         let taken = launch.take_secrets("s", &Redactor::default());
-        assert_eq!(Vec::from_iter(taken.iter().map(|(name, _)| name)), ["MCP_S_API_KEY_SECRET"]);
-        assert_eq!((launch.is_wanted(), &*launch.args[2], &*launch.env["PORT"]), (false, "/work", "80"));
+        assert_eq!(
+            Vec::from_iter(taken.iter().map(|(name, _)| name)),
+            ["MCP_S_API_KEY_SECRET"]
+        );
+        assert_eq!(
+            (launch.is_wanted(), &*launch.args[2], &*launch.env["PORT"]),
+            (false, "/work", "80")
+        );
         launch.args.push("${input:key}".into());
         assert!(launch.settle("/work".as_ref(), "").is_err());
     }

@@ -12,27 +12,30 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use odinn_core::audit::{Event, EventType};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::{self, Object};
+use odinn_core::text;
+use odinn_domains::models::Runtime;
+use odinn_engine::gate::{Capability, Content, Declaration, Safety, Switch};
+use odinn_engine::runs::{Call, Executor, Keep, Offer, Projection, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::connection::{Connection, Definition};
 use self::table::Server;
-use odinn_core::audit::{Event, EventType};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_engine::gate::{Capability, Content, Declaration, Safety, Switch};
-use odinn_core::json::{self, Object};
-use odinn_domains::models::Runtime;
-use odinn_engine::runs::{Call, Executor, Keep, Offer, Projection, Tool};
-use odinn_core::text;
 
 pub const SWITCH: Switch = Switch {
     is_on: |settings| settings.get::<Runtime>().enable_mcp,
     hint: "Run `odinn config set runtime.enableMcp true`.",
 };
 
-const RECORD: Projection =
-    Projection { input: Keep::Only(&[]), output: Keep::Only(&["isError"]), drops_content: true };
+const RECORD: Projection = Projection {
+    input: Keep::Only(&[]),
+    output: Keep::Only(&["isError"]),
+    drops_content: true,
+};
 
 const MAX_FAILURE_BYTES: usize = 8 << 10;
 
@@ -64,9 +67,16 @@ struct Outcome {
 impl Outcome {
     fn unless_failed(self) -> Result<Self> {
         if !self.is_error {
-            return Ok(Self { content_trust: "external-untrusted", ..self });
+            return Ok(Self {
+                content_trust: "external-untrusted",
+                ..self
+            });
         }
-        let words: Vec<&str> = self.content.iter().filter_map(|block| block["text"].as_str()).collect();
+        let words: Vec<&str> = self
+            .content
+            .iter()
+            .filter_map(|block| block["text"].as_str())
+            .collect();
         let mut words = words.join("\n");
         if text::truncate(&mut words, MAX_FAILURE_BYTES) {
             words += "… (cut)";
@@ -83,9 +93,16 @@ impl Servers {
         let (mut made, mut tools) = (self.made.lock().await, Vec::new());
         for server in table::all(&mut *executor.readers.acquire().await?).await? {
             for (name, standing) in &server.tools {
-                let Some(definition) = &standing.accepted else { continue };
+                let Some(definition) = &standing.accepted else {
+                    continue;
+                };
                 let is_held = standing.held.is_some();
-                let form = odinn_core::digest::bare(json::to_string(&(&server.name, name, definition, is_held)));
+                let form = odinn_core::digest::bare(json::to_string(&(
+                    &server.name,
+                    name,
+                    definition,
+                    is_held,
+                )));
                 tools.push(*made.entry(form).or_insert_with(|| {
                     Box::leak(Box::new(self.tool(&server.name, name, definition, is_held)))
                 }));
@@ -97,16 +114,30 @@ impl Servers {
 
     /// Ends every server's process.
     pub fn close_all(&self) {
-        self.connections.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.connections
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clear();
     }
 
     pub(crate) fn close(&self, name: &str) {
-        self.connections.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
+        self.connections
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .remove(name);
     }
 
-    fn tool(self: &Arc<Self>, server: &str, name: &str, definition: &Definition, is_held: bool) -> Tool {
-        let (full_name, description) =
-            (format!("mcp.{server}.{name}").leak(), definition.description.clone().leak());
+    fn tool(
+        self: &Arc<Self>,
+        server: &str,
+        name: &str,
+        definition: &Definition,
+        is_held: bool,
+    ) -> Tool {
+        let (full_name, description) = (
+            format!("mcp.{server}.{name}").leak(),
+            definition.description.clone().leak(),
+        );
         let declaration = Declaration {
             safety: Safety::FOREIGN,
             content: Content::PrivateAndUntrusted,
@@ -118,9 +149,13 @@ impl Servers {
             let target = target.clone();
             async move { servers.call(call, &target.0, &target.1, arguments).await }
         };
-        let tool =
-            Tool::acting(declaration, RECORD, self, call).described_by(definition.input_schema.clone());
-        if is_held { tool } else { tool.offered(Offer::of(&[])) }
+        let tool = Tool::acting(declaration, RECORD, self, call)
+            .described_by(definition.input_schema.clone());
+        if is_held {
+            tool
+        } else {
+            tool.offered(Offer::of(&[]))
+        }
     }
 
     /// Its connection, started if need be, and what it says of its tools now.
@@ -140,9 +175,9 @@ impl Servers {
             let mut slot = slot.lock().await;
             let connection = match slot.take().filter(|connection| !connection.is_closed()) {
                 Some(connection) => connection,
-                None => {
-                    Arc::new(Connection::open(&server.launch, &executor.secrets, &executor.outbound).await?)
-                }
+                None => Arc::new(
+                    Connection::open(&server.launch, &executor.secrets, &executor.outbound).await?,
+                ),
             };
             let tools = connection.tools().await?;
             Ok((slot.insert(connection).clone(), tools))
@@ -151,7 +186,9 @@ impl Servers {
             Error::new(Kind::Timeout, "the MCP server did not answer in time")
                 .hint("Try it with `odinn mcp test`.")
         };
-        tokio::time::timeout(patience(server), reaching).await.map_err(late)?
+        tokio::time::timeout(patience(server), reaching)
+            .await
+            .map_err(late)?
     }
 
     async fn call(
@@ -163,7 +200,8 @@ impl Servers {
     ) -> Result<Outcome> {
         let server = table::get(&mut *call.executor.readers.acquire().await?, server).await?;
         let held = || {
-            let cause = "the tool's description or schema has changed since it was accepted, so it is held";
+            let cause =
+                "the tool's description or schema has changed since it was accepted, so it is held";
             Error::new(Kind::Policy, cause).hint(format!(
                 "Read the change with `odinn mcp test {0}`, then run `odinn mcp accept {0}`.",
                 server.name
@@ -184,21 +222,28 @@ impl Servers {
         match listed.into_iter().rfind(|(listed, _)| listed == name) {
             Some((_, definition)) if definition == *accepted => {}
             Some((name, definition)) => {
-                let hold =
-                    |server: &mut Server| server.tools.entry(name).or_default().held = Some(definition);
+                let hold = |server: &mut Server| {
+                    server.tools.entry(name).or_default().held = Some(definition)
+                };
                 return self
                     .change(&call.executor, "daemon", "held", server.name.clone(), hold)
                     .await
                     .and(Err(held()));
             }
             None => {
-                return Err(Error::new(Kind::Remote, "the MCP server no longer has this tool")
-                    .hint("Run `odinn mcp test`."));
+                return Err(
+                    Error::new(Kind::Remote, "the MCP server no longer has this tool")
+                        .hint("Run `odinn mcp test`."),
+                );
             }
         }
         call.intent.declare(|_| Box::pin(async { Ok(()) })).await?;
-        let is_removed =
-            || async { call.executor.registry.get(&format!("mcp.{}.{name}", server.name)).is_err() };
+        let is_removed = || async {
+            call.executor
+                .registry
+                .get(&format!("mcp.{}.{name}", server.name))
+                .is_err()
+        };
         let result = tokio::select! {
             result = connection.call(name, arguments) => Ok(result),
             () = tokio::time::sleep(patience(&server)) => Err("the MCP server did not answer in time"),

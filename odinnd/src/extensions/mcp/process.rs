@@ -4,11 +4,11 @@ use std::io;
 use std::path::Path;
 use std::process::Stdio;
 
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::secrets::Secrets;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use super::launch::{Launch, expand};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::secrets::Secrets;
 
 /// It leads the server's process group, and ends the group once its input closes. The system closes that even when
 /// the daemon is killed.
@@ -26,7 +26,9 @@ pub fn start(
     secrets: &Secrets,
 ) -> Result<(Processes, ChildStdout, ChildStdin)> {
     let mut command = Command::new(program);
-    command.env_clear().current_dir(launch.cwd.as_deref().unwrap_or("/".as_ref()));
+    command
+        .env_clear()
+        .current_dir(launch.cwd.as_deref().unwrap_or("/".as_ref()));
     for argument in &launch.args {
         command.arg(expand(argument, secrets)?);
     }
@@ -41,12 +43,35 @@ pub fn start(
 
 fn spawn(mut server: Command) -> io::Result<(Processes, ChildStdout, ChildStdin)> {
     let mut warden = Command::new("/bin/sh");
-    warden.args(["-c", WARDEN]).env_clear().env("PATH", "/usr/bin:/bin").process_group(0);
-    let warden = warden.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    warden
+        .args(["-c", WARDEN])
+        .env_clear()
+        .env("PATH", "/usr/bin:/bin")
+        .process_group(0);
+    let warden = warden
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?;
     let group = warden.id().ok_or(io::ErrorKind::BrokenPipe)?.cast_signed();
     // What it logs may quote anything.
-    server.process_group(group).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    server
+        .process_group(group)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
     let mut server = server.spawn()?;
-    let (output, input) = server.stdout.take().zip(server.stdin.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-    Ok((Processes { _warden: warden, _server: server }, output, input))
+    let (output, input) = server
+        .stdout
+        .take()
+        .zip(server.stdin.take())
+        .ok_or(io::ErrorKind::BrokenPipe)?;
+    Ok((
+        Processes {
+            _warden: warden,
+            _server: server,
+        },
+        output,
+        input,
+    ))
 }

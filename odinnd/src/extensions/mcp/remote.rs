@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, TryStreamExt};
+use odinn_core::json;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
 use reqwest::{Response, StatusCode};
 use rmcp::model::{ClientJsonRpcMessage, ClientRequest};
@@ -15,8 +16,6 @@ use rmcp::transport::streamable_http_client::{
     StreamableHttpResponseLimits,
 };
 use sse_stream::{Sse, SseStream};
-
-use odinn_core::json;
 
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 const MAX_HANDSHAKE_BYTES: usize = 256 << 10;
@@ -52,8 +51,11 @@ impl StreamableHttpClient for MeasuringClient {
             request = request.header("mcp-session-id", &**session);
         }
         let request = request.header(ACCEPT, "text/event-stream, application/json");
-        let response =
-            request.header(CONTENT_TYPE, "application/json").body(json::to_string(&message)).send().await?;
+        let response = request
+            .header(CONTENT_TYPE, "application/json")
+            .body(json::to_string(&message))
+            .send()
+            .await?;
         if response.status() == StatusCode::NOT_FOUND && session.is_some() {
             return Err(Fault::SessionExpired);
         }
@@ -78,27 +80,45 @@ impl StreamableHttpClient for MeasuringClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<BoxStream<'static, Result<Sse, SseError>>, Fault> {
-        let events = self.0.get_stream(uri, session, last_event, token, headers).await?;
+        let events = self
+            .0
+            .get_stream(uri, session, last_event, token, headers)
+            .await?;
         Ok(events.map_ok(checked).boxed())
     }
 }
 
 fn is_about_tools(message: &ClientJsonRpcMessage) -> bool {
-    let ClientJsonRpcMessage::Request(asked) = message else { return false };
-    matches!(asked.request, ClientRequest::CallToolRequest(_) | ClientRequest::ListToolsRequest(_))
+    let ClientJsonRpcMessage::Request(asked) = message else {
+        return false;
+    };
+    matches!(
+        asked.request,
+        ClientRequest::CallToolRequest(_) | ClientRequest::ListToolsRequest(_)
+    )
 }
 
 async fn read(response: Response) -> Result<StreamableHttpPostResponse, Fault> {
     let status = response.status();
-    let media_type = response.headers().get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+    let media_type = response
+        .headers()
+        .get(CONTENT_TYPE)
+        .map_or(&[][..], HeaderValue::as_bytes);
     if status.is_success() && media_type.starts_with(b"text/event-stream") {
         let events = SseStream::from_bytes_stream(within_limit(response).map_ok(io::Cursor::new));
-        return Ok(StreamableHttpPostResponse::Sse(events.map_ok(checked).boxed(), None));
+        return Ok(StreamableHttpPostResponse::Sse(
+            events.map_ok(checked).boxed(),
+            None,
+        ));
     }
     let body = within_limit(response).try_concat().await?;
     let body = json::refusal_of_rpc(&body).map_or(body, Into::into);
-    let unreadable = |_| Fault::UnexpectedServerResponse(format!("status {status}, and no JSON-RPC").into());
-    Ok(StreamableHttpPostResponse::Json(serde_json::from_slice(&body).map_err(unreadable)?, None))
+    let unreadable =
+        |_| Fault::UnexpectedServerResponse(format!("status {status}, and no JSON-RPC").into());
+    Ok(StreamableHttpPostResponse::Json(
+        serde_json::from_slice(&body).map_err(unreadable)?,
+        None,
+    ))
 }
 
 fn within_limit(response: Response) -> impl Stream<Item = io::Result<Vec<u8>>> + Send {
@@ -115,6 +135,8 @@ fn within_limit(response: Response) -> impl Stream<Item = io::Result<Vec<u8>>> +
 }
 
 fn checked(mut event: Sse) -> Sse {
-    event.data = event.data.map(|data| json::refusal_of_rpc(data.as_bytes()).unwrap_or(data));
+    event.data = event
+        .data
+        .map(|data| json::refusal_of_rpc(data.as_bytes()).unwrap_or(data));
     event
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use odinn_core::error::{Error, Result};
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 use sqlx::{FromRow, SqliteConnection};
 
 use super::connection::Definition;
 use super::launch::Launch;
-use odinn_core::error::{Error, Result};
 
 #[derive(Clone, Serialize, FromRow)]
 pub struct Server {
@@ -42,27 +42,44 @@ impl Server {
 
     /// Those that are held, or only the one named.
     pub fn accept(&mut self, only: Option<&str>) {
-        for (_, standing) in self.tools.iter_mut().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
+        for (_, standing) in self
+            .tools
+            .iter_mut()
+            .filter(|(name, _)| only.is_none_or(|only| only == *name))
+        {
             standing.accepted = standing.held.take().or(standing.accepted.take());
         }
     }
 
     pub fn held(&self) -> Vec<&String> {
-        self.tools.iter().filter(|(_, standing)| standing.held.is_some()).map(|(name, _)| name).collect()
+        self.tools
+            .iter()
+            .filter(|(_, standing)| standing.held.is_some())
+            .map(|(name, _)| name)
+            .collect()
     }
 
     pub async fn save(&self, db: &mut SqliteConnection) -> Result<()> {
         let save = sqlx::query("REPLACE INTO mcp_servers VALUES (?, ?, ?)").bind(&self.name);
-        Ok(save.bind(Json(&self.launch)).bind(Json(&self.tools)).execute(db).await.map(drop)?)
+        Ok(save
+            .bind(Json(&self.launch))
+            .bind(Json(&self.tools))
+            .execute(db)
+            .await
+            .map(drop)?)
     }
 }
 
 pub async fn all(db: &mut SqliteConnection) -> Result<Vec<Server>> {
-    Ok(sqlx::query_as("SELECT * FROM mcp_servers ORDER BY name").fetch_all(db).await?)
+    Ok(sqlx::query_as("SELECT * FROM mcp_servers ORDER BY name")
+        .fetch_all(db)
+        .await?)
 }
 
 pub async fn get(db: &mut SqliteConnection, name: &str) -> Result<Server> {
-    let server =
-        sqlx::query_as("SELECT * FROM mcp_servers WHERE name = ?").bind(name).fetch_optional(db).await?;
+    let server = sqlx::query_as("SELECT * FROM mcp_servers WHERE name = ?")
+        .bind(name)
+        .fetch_optional(db)
+        .await?;
     server.ok_or_else(|| Error::not_found("MCP server", name).hint("`odinn mcp list` lists them."))
 }

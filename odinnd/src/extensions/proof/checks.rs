@@ -4,18 +4,20 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::Object;
+use odinn_core::net::{self, Private, Rules};
+use odinn_domains::files::workspace::WorkspacePath;
+use odinn_engine::gate::{Capability, Policy};
+use odinn_engine::runs::Call;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::ProofSection;
-use super::contract::{Check, Command, File, Git, Http, MAX_CONTENT_BYTES, Matcher, Method, Timeout};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_engine::gate::{Capability, Policy};
-use odinn_core::json::Object;
-use odinn_core::net::{self, Private, Rules};
-use odinn_engine::runs::Call;
-use odinn_domains::files::workspace::WorkspacePath;
+use super::contract::{
+    Check, Command, File, Git, Http, MAX_CONTENT_BYTES, Matcher, Method, Timeout,
+};
 
 /// All that a command is given of the daemon's environment.
 const VARIABLES: [&str; 4] = ["PATH", "HOME", "LANG", "TMPDIR"];
@@ -31,7 +33,8 @@ impl Finding {
     fn compare(&mut self, name: &str, expected: impl Into<Value>, found: impl Into<Value>) {
         let (expected, found) = (expected.into(), found.into());
         if expected != found {
-            self.fault.get_or_insert(format!("{name} is {found}, not {expected}"));
+            self.fault
+                .get_or_insert(format!("{name} is {found}, not {expected}"));
         }
         self.actual.insert(name.into(), found);
     }
@@ -61,14 +64,28 @@ pub async fn run(call: &Call, check: Check) -> Result<Finding> {
     }
 }
 
-async fn within(timeout: Timeout, checking: impl Future<Output = Result<Finding>>) -> Result<Finding> {
-    let late = |_| Error::new(Kind::Timeout, format!("it took more than {} ms", timeout.get()));
-    tokio::time::timeout(Duration::from_millis(timeout.get() as u64), checking).await.map_err(late)?
+async fn within(
+    timeout: Timeout,
+    checking: impl Future<Output = Result<Finding>>,
+) -> Result<Finding> {
+    let late = |_| {
+        Error::new(
+            Kind::Timeout,
+            format!("it took more than {} ms", timeout.get()),
+        )
+    };
+    tokio::time::timeout(Duration::from_millis(timeout.get() as u64), checking)
+        .await
+        .map_err(late)?
 }
 
 async fn folder(call: &Call, path: WorkspacePath) -> Result<PathBuf> {
     call.site
-        .work(move |workspace| workspace.require_folder(&path).map(|_| workspace.path().join(path.as_str())))
+        .work(move |workspace| {
+            workspace
+                .require_folder(&path)
+                .map(|_| workspace.path().join(path.as_str()))
+        })
         .await
 }
 
@@ -77,20 +94,48 @@ struct Group(Option<Pid>);
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.0.map(|leader| kill_process_group(leader, Signal::KILL));
+        self.0
+            .map(|leader| kill_process_group(leader, Signal::KILL));
     }
 }
 
-async fn execute(call: &Call, Command { command, cwd, expect, .. }: Command) -> Result<Finding> {
-    if !call.settings.get::<ProofSection>().allowed_commands.contains(&command) {
-        return Err(Error::invalid("the command is not in proof.allowedCommands, so it was not run"));
+async fn execute(
+    call: &Call,
+    Command {
+        command,
+        cwd,
+        expect,
+        ..
+    }: Command,
+) -> Result<Finding> {
+    if !call
+        .settings
+        .get::<ProofSection>()
+        .allowed_commands
+        .contains(&command)
+    {
+        return Err(Error::invalid(
+            "the command is not in proof.allowedCommands, so it was not run",
+        ));
     }
     let failed = |error| Error::invalid("the command cannot be run").about(error);
     let mut process = tokio::process::Command::new(&command[0]);
-    process.args(&command[1..]).current_dir(folder(call, cwd).await?).process_group(0).env_clear();
-    process.envs(VARIABLES.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    let mut child =
-        process.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(failed)?;
+    process
+        .args(&command[1..])
+        .current_dir(folder(call, cwd).await?)
+        .process_group(0)
+        .env_clear();
+    process.envs(
+        VARIABLES
+            .into_iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?))),
+    );
+    let mut child = process
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .map_err(failed)?;
     let group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
     let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
     let ending = async {
@@ -111,18 +156,38 @@ async fn execute(call: &Call, Command { command, cwd, expect, .. }: Command) -> 
 async fn capture(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<Vec<u8>> {
     let mut kept = Vec::new();
     if let Some(mut pipe) = pipe {
-        (&mut pipe).take(MAX_CONTENT_BYTES as u64 + 1).read_to_end(&mut kept).await?;
+        (&mut pipe)
+            .take(MAX_CONTENT_BYTES as u64 + 1)
+            .read_to_end(&mut kept)
+            .await?;
         tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
     }
     Ok(kept)
 }
 
-async fn request(call: &Call, Http { url, method, expect, .. }: Http) -> Result<Finding> {
-    if !call.settings.get::<Policy>().general_capabilities().contains(Capability::NETWORK_ACCESS) {
+async fn request(
+    call: &Call,
+    Http {
+        url,
+        method,
+        expect,
+        ..
+    }: Http,
+) -> Result<Finding> {
+    if !call
+        .settings
+        .get::<Policy>()
+        .general_capabilities()
+        .contains(Capability::NETWORK_ACCESS)
+    {
         return Err(Error::invalid("policy does not grant network.access"));
     }
     let rules = Rules {
-        method: if matches!(method, Method::Head) { reqwest::Method::HEAD } else { reqwest::Method::GET },
+        method: if matches!(method, Method::Head) {
+            reqwest::Method::HEAD
+        } else {
+            reqwest::Method::GET
+        },
         private: Private::Any,
         admits: Some(&|_| Ok(())),
         max_bytes: MAX_CONTENT_BYTES as u64,
@@ -136,7 +201,10 @@ async fn request(call: &Call, Http { url, method, expect, .. }: Http) -> Result<
 }
 
 async fn read(call: &Call, File { path, expect }: File) -> Result<Finding> {
-    let found = call.site.work(move |workspace| workspace.start_of(&path, MAX_CONTENT_BYTES + 1)).await?;
+    let found = call
+        .site
+        .work(move |workspace| workspace.start_of(&path, MAX_CONTENT_BYTES + 1))
+        .await?;
     let mut finding = Finding::default();
     finding.compare("exists", expect.exists, found.is_some());
     if let Some((matcher, content)) = expect.content.zip(found) {
@@ -151,7 +219,10 @@ async fn status(call: &Call, Git { cwd, expect }: Git) -> Result<Finding> {
     if place.join(".git").exists() {
         attempt.request.caller.workspace = Some(place);
     } else {
-        attempt.request.input.insert("path".into(), cwd.as_str().into());
+        attempt
+            .request
+            .input
+            .insert("path".into(), cwd.as_str().into());
     }
     let status = call.executor.attempt(attempt).await?.into_result()?.output;
     let mut finding = Finding::default();

@@ -1,17 +1,16 @@
 //! What must be so for a run to count as verified. No I/O.
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded, Object, Text};
+use odinn_core::net;
+use odinn_domains::files::workspace::WorkspacePath;
+use odinn_domains::records::{Label, Line};
+use odinn_engine::runs::RunId;
 use regex::{Regex, RegexBuilder};
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded, Object, Text};
-use odinn_core::net;
-use odinn_domains::records::{Label, Line};
-use odinn_engine::runs::RunId;
-use odinn_domains::files::workspace::WorkspacePath;
 
 pub const MAX_CONTENT_BYTES: usize = 1_000_000;
 const MAX_ASSERTIONS: usize = 256;
@@ -159,7 +158,14 @@ impl TryFrom<String> for LoopbackUrl {
 impl TryFrom<WrittenMatcher> for Matcher {
     type Error = String;
 
-    fn try_from(WrittenMatcher { equals, contains, matches, flags }: WrittenMatcher) -> Result<Self, String> {
+    fn try_from(
+        WrittenMatcher {
+            equals,
+            contains,
+            matches,
+            flags,
+        }: WrittenMatcher,
+    ) -> Result<Self, String> {
         match (equals, contains, matches, flags) {
             (Some(text), None, None, None) => Ok(Self::Equals(text)),
             (None, Some(text), None, None) => Ok(Self::Contains(text)),
@@ -196,7 +202,8 @@ impl Contract {
         let mut all: Vec<Assertion> = Vec::new();
         for (index, written) in self.assertions.iter().enumerate() {
             let (place, mut fields) = (format!("{field}.assertions[{index}]"), written.clone());
-            let invalid = |name: &str, reason: &str| Error::invalid_field(&format!("{place}.{name}"), reason);
+            let invalid =
+                |name: &str, reason: &str| Error::invalid_field(&format!("{place}.{name}"), reason);
             let mut label = |name: &str| {
                 json::decode_field::<Label>(
                     &format!("{place}.{name}"),
@@ -216,16 +223,33 @@ impl Contract {
                 _ => return Err(invalid("type", "expected command, file, http or git")),
             };
             match &check {
-                Check::Command(Command { command, .. }) if !(1..=MAX_WORDS).contains(&command.len()) => {
+                Check::Command(Command { command, .. })
+                    if !(1..=MAX_WORDS).contains(&command.len()) =>
+                {
                     return Err(invalid(
                         "command",
                         "expected a program and its arguments, 128 words at most",
                     ));
                 }
-                Check::File(File { expect: Presence { exists: false, content: Some(_) }, .. }) => {
-                    return Err(invalid("expect.content", "a file that does not exist has none"));
+                Check::File(File {
+                    expect:
+                        Presence {
+                            exists: false,
+                            content: Some(_),
+                        },
+                    ..
+                }) => {
+                    return Err(invalid(
+                        "expect.content",
+                        "a file that does not exist has none",
+                    ));
                 }
-                _ => all.push(Assertion { id, kind, expected: fields["expect"].clone(), check }),
+                _ => all.push(Assertion {
+                    id,
+                    kind,
+                    expected: fields["expect"].clone(),
+                    check,
+                }),
             }
         }
         Ok(all)

@@ -5,6 +5,15 @@ mod contract;
 
 use std::sync::Arc;
 
+use odinn_assistant::tools::records::reads;
+use odinn_core::audit::{Event, EventType};
+use odinn_core::clock::Time;
+use odinn_core::config::Section;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
+use odinn_core::store::decode;
+use odinn_engine::gate::{Declaration, Safety};
+use odinn_engine::runs::{Call, Keep, Projection, RunId, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,15 +22,6 @@ use sqlx::{SqliteConnection, SqlitePool};
 use self::checks::Finding;
 use self::contract::Assertion;
 pub use self::contract::Contract;
-use odinn_core::audit::{Event, EventType};
-use odinn_core::clock::Time;
-use odinn_core::config::Section;
-use odinn_core::error::{Error, Result};
-use odinn_engine::gate::{Declaration, Safety};
-use odinn_core::json::{self, Object};
-use odinn_engine::runs::{Call, Keep, Projection, RunId, Tool};
-use odinn_core::store::decode;
-use odinn_assistant::tools::records::reads;
 
 pub const RUN: &str = "proof.run";
 
@@ -51,9 +51,15 @@ pub fn tools(readers: &SqlitePool) -> Vec<Tool> {
         ..reads(RUN, "Checks a contract's assertions about a run.")
     };
     vec![
-        Tool::reading(reads("proof.validate", "Checks that a contract is well formed."), RECORD, validate),
-        Tool::acting(running, RECORD, &Arc::new(()), |_, call, input| run(call, input))
-            .patient(|_, _| Some(3_600_000)),
+        Tool::reading(
+            reads("proof.validate", "Checks that a contract is well formed."),
+            RECORD,
+            validate,
+        ),
+        Tool::acting(running, RECORD, &Arc::new(()), |_, call, input| {
+            run(call, input)
+        })
+        .patient(|_, _| Some(3_600_000)),
         Tool::querying(
             reads("proof.show", "Gives what was asserted of a run, and found."),
             RECORD,
@@ -122,15 +128,26 @@ fn status(passed: bool) -> &'static str {
 }
 
 async fn validate(_: Call, Given { contract, .. }: Given) -> Result<Valid> {
-    contract.assertions("contract").map(|_| Valid { valid: true, contract })
+    contract.assertions("contract").map(|_| Valid {
+        valid: true,
+        contract,
+    })
 }
 
 async fn run(call: Call, Given { contract, run_id }: Given) -> Result<Proof> {
     let assertions = contract.assertions("contract")?;
     if run_id.is_some_and(|named| named != contract.run_id) {
-        return Err(Error::invalid_field("contract.runId", "it names another run than the command does"));
+        return Err(Error::invalid_field(
+            "contract.runId",
+            "it names another run than the command does",
+        ));
     }
-    let target = call.executor.audit.run(contract.run_id.as_str()).await?.summary;
+    let target = call
+        .executor
+        .audit
+        .run(contract.run_id.as_str())
+        .await?
+        .summary;
     if !target.status.is_final() {
         return Err(Error::conflict("the run has not ended yet").hint("Wait for it."));
     }
@@ -138,7 +155,10 @@ async fn run(call: Call, Given { contract, run_id }: Given) -> Result<Proof> {
     begin(&call, &contract).await?;
     for assertion in assertions {
         checked.push(
-            call.cancel.run_until_cancelled(check(&call, assertion)).await.ok_or_else(Error::cancelled)?,
+            call.cancel
+                .run_until_cancelled(check(&call, assertion))
+                .await
+                .ok_or_else(Error::cancelled)?,
         );
     }
     let passed = checked.iter().all(|assertion| assertion.passed);
@@ -147,13 +167,18 @@ async fn run(call: Call, Given { contract, run_id }: Given) -> Result<Proof> {
     let verdict = json!({"contractId": id, "passed": passed, "byRunId": call.id, "resultsDigest": call.key.digest(&results)});
     let (standing, message) = (target.status, target.message.clone());
     let event = Event::new(EventType::Judged, &target.subject(), &verdict).leaving(standing);
-    call.intent.add_event(message.into_iter().fold(event, Event::saying));
+    call.intent
+        .add_event(message.into_iter().fold(event, Event::saying));
     call.intent.close_with(move |db| {
         let end = sqlx::query("UPDATE proofs SET passed = ?, results = ? WHERE contract_id = ?");
         let end = end.bind(passed).bind(results.clone()).bind(id.clone());
         Box::pin(async move { Ok(end.execute(db).await.map(drop)?) })
     });
-    let Contract { id: contract_id, run_id, .. } = contract;
+    let Contract {
+        id: contract_id,
+        run_id,
+        ..
+    } = contract;
     Ok(Proof {
         contract_id,
         run_id,
@@ -168,16 +193,22 @@ async fn run(call: Call, Given { contract, run_id }: Given) -> Result<Proof> {
 /// Takes the contract's id, in the commit that says that the proof has started.
 async fn begin(call: &Call, contract: &Contract) -> Result<()> {
     let mut redacted = json::to_value(contract);
-    call.executor.secrets.redactor().redact_within(&mut redacted);
+    call.executor
+        .secrets
+        .redactor()
+        .redact_within(&mut redacted);
     let insert = sqlx::query(
         "INSERT INTO proofs (contract_id, run_id, contract) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
     );
-    let insert =
-        insert.bind(contract.id.to_string()).bind(contract.run_id.to_string()).bind(redacted.to_string());
+    let insert = insert
+        .bind(contract.id.to_string())
+        .bind(contract.run_id.to_string())
+        .bind(redacted.to_string());
     let declaring = call.intent.declare(|db| {
         Box::pin(async move {
             match insert.execute(db).await?.rows_affected() {
-                0 => Err(Error::conflict("a contract with this id has been run").hint("Give it a new id.")),
+                0 => Err(Error::conflict("a contract with this id has been run")
+                    .hint("Give it a new id.")),
                 _ => Ok(()),
             }
         })
@@ -185,14 +216,33 @@ async fn begin(call: &Call, contract: &Contract) -> Result<()> {
     declaring.await
 }
 
-async fn check(call: &Call, Assertion { id, kind, mut expected, check }: Assertion) -> Checked {
+async fn check(
+    call: &Call,
+    Assertion {
+        id,
+        kind,
+        mut expected,
+        check,
+    }: Assertion,
+) -> Checked {
     let redactor = call.executor.secrets.redactor();
-    let unknown = |error| Finding { fault: Some(redactor.describe(&error)), ..Finding::default() };
+    let unknown = |error| Finding {
+        fault: Some(redactor.describe(&error)),
+        ..Finding::default()
+    };
     let Finding { actual, fault } = checks::run(call, check).await.unwrap_or_else(unknown);
     redactor.redact_within(&mut expected);
     let passed = fault.is_none();
     let message = fault.unwrap_or_else(|| "it holds".into());
-    Checked { id, r#type: kind, status: status(passed).into(), passed, message, expected, actual }
+    Checked {
+        id,
+        r#type: kind,
+        status: status(passed).into(),
+        passed,
+        message,
+        expected,
+        actual,
+    }
 }
 
 async fn show(db: &mut SqliteConnection, OfRun { run_id }: OfRun) -> Result<Proofs> {
@@ -201,9 +251,15 @@ async fn show(db: &mut SqliteConnection, OfRun { run_id }: OfRun) -> Result<Proo
             SELECT seq, results FROM proofs WHERE run_id = ?1 ORDER BY seq DESC LIMIT 100) ORDER BY seq), json_each(results)
          HAVING count(*) > 0 OR ?1 IN (SELECT id FROM runs)",
     );
-    let rows =
-        rows.bind(&run_id).fetch_optional(db).await?.ok_or_else(|| Error::not_found("run", &run_id))?;
-    Ok(Proofs { assertions: decode(rows)?, run_id })
+    let rows = rows
+        .bind(&run_id)
+        .fetch_optional(db)
+        .await?
+        .ok_or_else(|| Error::not_found("run", &run_id))?;
+    Ok(Proofs {
+        assertions: decode(rows)?,
+        run_id,
+    })
 }
 
 /// The contract that was last run on it, and the results, as they are stored.

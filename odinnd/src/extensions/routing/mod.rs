@@ -5,18 +5,18 @@ mod score;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use sqlx::{SqliteConnection, SqlitePool};
-
-use self::score::Stats;
+use odinn_assistant::tools::records::{reads, writes};
 use odinn_core::clock::Time;
 use odinn_core::config::Section;
 use odinn_core::error::{Error, Result};
 use odinn_domains::models::{Model, Providers};
 use odinn_domains::records::{Label, new_id};
 use odinn_engine::runs::{Call, Extension, Keep, ModelNeed, ModelUse, Projection, Tool};
-use odinn_assistant::tools::records::{reads, writes};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::{SqliteConnection, SqlitePool};
+
+use self::score::Stats;
 
 const GENERAL: &str = "general";
 
@@ -42,15 +42,26 @@ impl Section for RoutingSection {
 
 pub fn tools(readers: &SqlitePool) -> Vec<Tool> {
     vec![
-        Tool::preparing(writes("routing.observe", "Notes how a model did in a run."), RECORD, check, store),
+        Tool::preparing(
+            writes("routing.observe", "Notes how a model did in a run."),
+            RECORD,
+            check,
+            store,
+        ),
         Tool::querying(
-            reads("routing.stats", "Ranks the models that were observed, best first."),
+            reads(
+                "routing.stats",
+                "Ranks the models that were observed, best first.",
+            ),
             RECORD,
             readers,
             stats,
         ),
         Tool::querying(
-            reads("routing.choose", "Names the best model for a class of task."),
+            reads(
+                "routing.choose",
+                "Names the best model for a class of task.",
+            ),
             RECORD,
             readers,
             choose,
@@ -127,13 +138,25 @@ struct Choice {
 }
 
 async fn check(call: Call, mut observation: Observation) -> Result<Observation> {
-    let Observation { run_id, provider_id, model_id, task_class, outcome } = &mut observation;
+    let Observation {
+        run_id,
+        provider_id,
+        model_id,
+        task_class,
+        outcome,
+    } = &mut observation;
     let task_class = task_class.get_or_insert_with(|| GENERAL.into());
-    for (field, label) in [("providerId", provider_id), ("modelId", model_id), ("taskClass", task_class)] {
+    for (field, label) in [
+        ("providerId", provider_id),
+        ("modelId", model_id),
+        ("taskClass", task_class),
+    ] {
         odinn_engine::runs::check_label(field, label)?;
     }
-    for (field, amount) in [("durationMs", outcome.duration_ms), ("costUsd", outcome.cost_usd.unwrap_or(0.0))]
-    {
+    for (field, amount) in [
+        ("durationMs", outcome.duration_ms),
+        ("costUsd", outcome.cost_usd.unwrap_or(0.0)),
+    ] {
         if !(0.0..=MAX_AMOUNT).contains(&amount) {
             return Err(Error::invalid_field(
                 field,
@@ -146,15 +169,36 @@ async fn check(call: Call, mut observation: Observation) -> Result<Observation> 
 }
 
 async fn store(db: &mut SqliteConnection, observation: Observation) -> Result<Observed> {
-    let Observation { run_id, provider_id, model_id, task_class, outcome } = &observation;
+    let Observation {
+        run_id,
+        provider_id,
+        model_id,
+        task_class,
+        outcome,
+    } = &observation;
     let insert = sqlx::query("INSERT INTO observations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
-    let insert =
-        insert.bind(run_id).bind(task_class.as_deref().unwrap_or(GENERAL)).bind(provider_id).bind(model_id);
-    let insert =
-        insert.bind(outcome.verified).bind(outcome.partially_verified).bind(outcome.tool_errors == 0);
-    let insert = insert.bind(outcome.policy_violations == 0).bind(!outcome.rolled_back);
-    insert.bind(outcome.duration_ms).bind(outcome.cost_usd).execute(db).await?;
-    Ok(Observed { id: new_id("obs"), observation, created_at: Time::now() })
+    let insert = insert
+        .bind(run_id)
+        .bind(task_class.as_deref().unwrap_or(GENERAL))
+        .bind(provider_id)
+        .bind(model_id);
+    let insert = insert
+        .bind(outcome.verified)
+        .bind(outcome.partially_verified)
+        .bind(outcome.tool_errors == 0);
+    let insert = insert
+        .bind(outcome.policy_violations == 0)
+        .bind(!outcome.rolled_back);
+    insert
+        .bind(outcome.duration_ms)
+        .bind(outcome.cost_usd)
+        .execute(db)
+        .await?;
+    Ok(Observed {
+        id: new_id("obs"),
+        observation,
+        created_at: Time::now(),
+    })
 }
 
 async fn means(db: &mut SqliteConnection, task_class: Option<&str>) -> Result<Vec<Stats>> {
@@ -164,21 +208,34 @@ async fn means(db: &mut SqliteConnection, task_class: Option<&str>) -> Result<Ve
             duration_ms / n AS duration, cost_usd / nullif(priced, 0) AS cost
          FROM (SELECT *, observations * 1.0 AS n FROM observation_totals WHERE task_class = ?)",
     );
-    Ok(rows.bind(task_class.unwrap_or(GENERAL)).fetch_all(db).await?)
+    Ok(rows
+        .bind(task_class.unwrap_or(GENERAL))
+        .fetch_all(db)
+        .await?)
 }
 
 async fn stats(db: &mut SqliteConnection, Class { task_class }: Class) -> Result<Vec<Stats>> {
     means(db, task_class.as_deref()).await.map(score::rank)
 }
 
-async fn choose(db: &mut SqliteConnection, Need { class, pinned_model, run_id }: Need) -> Result<Choice> {
+async fn choose(
+    db: &mut SqliteConnection,
+    Need {
+        class,
+        pinned_model,
+        run_id,
+    }: Need,
+) -> Result<Choice> {
     let task_class = Label::or(class.task_class.clone(), GENERAL);
     let candidates = stats(db, class).await?;
     let (model, source, score, explanation) = match (pinned_model, candidates.first()) {
         (Some(pinned), _) => (pinned.into(), "pinned", None, "the caller chose it".into()),
         (None, Some(best)) => {
-            let why =
-                format!("it ranks first of {}, on {} observations", candidates.len(), best.observations);
+            let why = format!(
+                "it ranks first of {}, on {} observations",
+                candidates.len(),
+                best.observations
+            );
             (best.id(), "darwin", Some(best.adjusted()), why)
         }
         (None, None) => {
@@ -188,7 +245,15 @@ async fn choose(db: &mut SqliteConnection, Need { class, pinned_model, run_id }:
             .hint("Use some models first, or run `odinn routing observe`."));
         }
     };
-    Ok(Choice { model, task_class, run_id, source, score, explanation, candidates })
+    Ok(Choice {
+        model,
+        task_class,
+        run_id,
+        source,
+        score,
+        explanation,
+        candidates,
+    })
 }
 
 pub struct Router;
@@ -201,11 +266,22 @@ impl Extension for Router {
     ) -> Option<BoxFuture<'a, Result<Model<'a>>>> {
         Some(Box::pin(async move {
             let eligible = eligible(call, need.last_provider);
-            let mut observed = means(&mut *call.executor.readers.acquire().await?, need.task_class).await?;
-            let configured =
-                |stats: &Stats| eligible.iter().copied().find(|model| model.to_string() == stats.id());
+            let mut observed = means(
+                &mut *call.executor.readers.acquire().await?,
+                need.task_class,
+            )
+            .await?;
+            let configured = |stats: &Stats| {
+                eligible
+                    .iter()
+                    .copied()
+                    .find(|model| model.to_string() == stats.id())
+            };
             observed.retain(|stats| configured(stats).is_some());
-            let best = score::rank(observed).first().and_then(configured).or(eligible.first().copied());
+            let best = score::rank(observed)
+                .first()
+                .and_then(configured)
+                .or(eligible.first().copied());
             best.map_or_else(|| Model::choose(&call.settings, None), Ok)
         }))
     }
@@ -220,7 +296,10 @@ impl Extension for Router {
                 partially_verified: used.succeeded,
                 tool_errors: (!used.succeeded).into(),
                 duration_ms: used.duration_ms as f64,
-                cost_usd: used.usage.and_then(|usage| usage.cost_usd).map(|usd| usd.clamp(0.0, MAX_AMOUNT)),
+                cost_usd: used
+                    .usage
+                    .and_then(|usage| usage.cost_usd)
+                    .map(|usd| usd.clamp(0.0, MAX_AMOUNT)),
                 ..Outcome::default()
             },
         });
@@ -234,10 +313,17 @@ impl Extension for Router {
 /// A conversation that has begun stays on this machine, unless it is known to have left it already.
 fn eligible<'a>(call: &'a Call, last_provider: Option<&str>) -> Vec<Model<'a>> {
     let providers = call.settings.get::<Providers>();
-    let is_remote =
-        |name: &str| providers.0.iter().any(|provider| provider.name == name && !provider.is_local());
+    let is_remote = |name: &str| {
+        providers
+            .0
+            .iter()
+            .any(|provider| provider.name == name && !provider.is_local())
+    };
     let stays = !call.settings.get::<RoutingSection>().allow_remote
         && last_provider.is_some_and(|name| !is_remote(name))
         && providers.models().any(|model| model.provider.is_local());
-    providers.models().filter(|model| !stays || model.provider.is_local()).collect()
+    providers
+        .models()
+        .filter(|model| !stays || model.provider.is_local())
+        .collect()
 }

@@ -19,7 +19,8 @@ pub fn measure() {
     home.json(&["stop"]);
     home.alter_database(FILL);
     let (http, copy) = (home.start(), home.root.join("copy"));
-    let (mut ours, mut peers, mut peaks, mut calls) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let (mut ours, mut peers, mut peaks, mut calls) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for _ in 0..3 {
         let chore = json!({"chore": "backup", "output": copy}).to_string();
         let mut command = home.command(program("odinnd"));
@@ -38,13 +39,28 @@ pub fn measure() {
         }));
         std::fs::remove_dir_all(&copy).expect("a backup was made");
         peers.push(milliseconds(|| {
-            measure::run(Command::new("cp").arg(home.state.join("odinn.db")).arg(&copy));
+            measure::run(
+                Command::new("cp")
+                    .arg(home.state.join("odinn.db"))
+                    .arg(&copy),
+            );
             measure::run(Command::new("sha256sum").arg(&copy));
         }));
         std::fs::remove_file(&copy).expect("a copy was made");
     }
-    against("Backing up 1 GB", percentile(ours, 50), "`cp` and `sha256sum`", percentile(peers, 50), 2.0);
-    at_most("Its peak memory", peaks.into_iter().fold(0.0, f64::max), 100.0, "MB");
+    against(
+        "Backing up 1 GB",
+        percentile(ours, 50),
+        "`cp` and `sha256sum`",
+        percentile(peers, 50),
+        2.0,
+    );
+    at_most(
+        "Its peak memory",
+        peaks.into_iter().fold(0.0, f64::max),
+        100.0,
+        "MB",
+    );
     let worst = calls.iter().copied().fold(0.0, f64::max);
     row(
         "A call meanwhile: median; worst",
@@ -57,5 +73,15 @@ pub fn measure() {
 
 fn peak_megabytes(process: u32) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0 / 1e6)
+    Some(
+        status
+            .split_once("VmHWM:")?
+            .1
+            .split_whitespace()
+            .next()?
+            .parse::<f64>()
+            .ok()?
+            * 1024.0
+            / 1e6,
+    )
 }

@@ -31,9 +31,15 @@ const CASES: [(&str, usize, Case); 11] = [
     ("Diff of 2 MB of blank lines", 2_000_000, blank_lines),
     ("Diff of 2 MB of random lines", 1_000_000, random_lines),
     ("MCP result of 2,000,000 objects", 2_000_000, mcp_result),
-    ("300,000 one-byte deltas", 300_000, |scene, count| answer(scene, vec!["x".into(); count])),
-    ("One event of 8 MB", 8_000_000, |scene, bytes| answer(scene, vec!["x ".repeat(bytes / 2)])),
-    ("One event of 9 MB, refused", 9_000_000, |scene, bytes| answer(scene, vec!["x ".repeat(bytes / 2)])),
+    ("300,000 one-byte deltas", 300_000, |scene, count| {
+        answer(scene, vec!["x".into(); count])
+    }),
+    ("One event of 8 MB", 8_000_000, |scene, bytes| {
+        answer(scene, vec!["x ".repeat(bytes / 2)])
+    }),
+    ("One event of 9 MB, refused", 9_000_000, |scene, bytes| {
+        answer(scene, vec!["x ".repeat(bytes / 2)])
+    }),
     ("500 calls in one reply", 500, many_calls),
     ("100 unfinished bodies of 15 MB", 100, unfinished_bodies),
     ("Paging a folder of 100,000 files", 100_000, paging),
@@ -44,7 +50,14 @@ const CASES: [(&str, usize, Case); 11] = [
 pub fn measure() {
     for (name, size, case) in CASES {
         let (tenth, _) = observe(case, size / 10);
-        let (full, Strain { wait_ms, peak, after }) = observe(case, size);
+        let (
+            full,
+            Strain {
+                wait_ms,
+                peak,
+                after,
+            },
+        ) = observe(case, size);
         row(
             name,
             format!(
@@ -70,7 +83,11 @@ fn observe(case: Case, size: usize) -> (f64, Strain) {
     let (mut home, provider) = (measure::home(), Provider::start());
     let http = home.start();
     provider.add_to(&home, "local", &[]);
-    let scene = Scene { home, http, provider };
+    let scene = Scene {
+        home,
+        http,
+        provider,
+    };
     let (work, is_done) = (case(&scene, size), AtomicBool::new(false));
     let (taken, strain) = std::thread::scope(|threads| {
         let bystander = threads.spawn(|| {
@@ -89,7 +106,13 @@ fn observe(case: Case, size: usize) -> (f64, Strain) {
         (taken, bystander.join().expect("the bystander ends"))
     });
     std::thread::sleep(Duration::from_millis(200));
-    (taken, Strain { after: scene.home.resident_megabytes(), ..strain })
+    (
+        taken,
+        Strain {
+            after: scene.home.resident_megabytes(),
+            ..strain
+        },
+    )
 }
 
 fn diff(scene: &Scene, before: String, after: String) -> Work<'_> {
@@ -105,35 +128,56 @@ fn blank_lines(scene: &Scene, lines: usize) -> Work<'_> {
 
 fn random_lines(scene: &Scene, lines: usize) -> Work<'_> {
     let mut random = fastrand::Rng::with_seed(1);
-    let mut side = || (0..lines).map(|_| if random.bool() { "a\n" } else { "b\n" }).collect();
+    let mut side = || {
+        (0..lines)
+            .map(|_| if random.bool() { "a\n" } else { "b\n" })
+            .collect()
+    };
     diff(scene, side(), side())
 }
 
 fn mcp_result(scene: &Scene, count: usize) -> Work<'_> {
     scene.home.add_raw_mcp_server();
-    scene.home.json(&["grant", "add", "--tool", "mcp.raw.flood"]);
+    scene
+        .home
+        .json(&["grant", "add", "--tool", "mcp.raw.flood"]);
     scene.http.output("mcp.raw.flood", json!({"count": 1}));
-    Box::new(move || drop(scene.http.run("mcp.raw.flood", json!({"count": count})).refused(400)))
+    Box::new(move || {
+        drop(
+            scene
+                .http
+                .run("mcp.raw.flood", json!({"count": count}))
+                .refused(400),
+        )
+    })
 }
 
 fn answer(scene: &Scene, pieces: Vec<String>) -> Work<'_> {
-    let deltas = pieces.into_iter().map(|piece| json!({"choices": [{"delta": {"content": piece}}]}));
+    let deltas = pieces
+        .into_iter()
+        .map(|piece| json!({"choices": [{"delta": {"content": piece}}]}));
     let end = json!({"choices": [{"delta": {}, "finish_reason": "stop"}]});
-    scene.provider.play([Step::Stream(deltas.chain([end]).collect())]);
+    scene
+        .provider
+        .play([Step::Stream(deltas.chain([end]).collect())]);
     ask(scene)
 }
 
 fn many_calls(scene: &Scene, count: usize) -> Work<'_> {
-    scene
-        .provider
-        .play([Step::Call(vec![("workspace.list".into(), "{}".into()); count]), Step::Say("Done".into())]);
+    scene.provider.play([
+        Step::Call(vec![("workspace.list".into(), "{}".into()); count]),
+        Step::Say("Done".into()),
+    ]);
     ask(scene)
 }
 
 fn ask(scene: &Scene) -> Work<'_> {
     let session = scene.http.post("/sessions", json!({}))["id"].take();
     Box::new(move || {
-        drop(scene.http.run("agent.run", json!({"prompt": "Go", "sessionId": session, "converse": true})))
+        drop(scene.http.run(
+            "agent.run",
+            json!({"prompt": "Go", "sessionId": session, "converse": true}),
+        ))
     })
 }
 
@@ -154,7 +198,10 @@ fn unfinished_bodies(scene: &Scene, count: usize) -> Work<'_> {
     Box::new(move || {
         std::thread::scope(|threads| {
             let senders: Vec<_> = (0..count).map(|_| threads.spawn(&send)).collect();
-            let open: Vec<_> = senders.into_iter().flat_map(|sender| sender.join()).collect();
+            let open: Vec<_> = senders
+                .into_iter()
+                .flat_map(|sender| sender.join())
+                .collect();
             assert!(open.iter().all(Result::is_ok));
         });
     })
@@ -163,33 +210,52 @@ fn unfinished_bodies(scene: &Scene, count: usize) -> Work<'_> {
 fn paging(scene: &Scene, files: usize) -> Work<'_> {
     (0..files).for_each(|number| drop(scene.home.write(&number.to_string(), "")));
     Box::new(|| {
-        let page =
-            |cursor: &Value| scene.http.output("workspace.list", json!({"limit": 1000, "cursor": cursor}));
+        let page = |cursor: &Value| {
+            scene
+                .http
+                .output("workspace.list", json!({"limit": 1000, "cursor": cursor}))
+        };
         let pages = std::iter::successors(Some(page(&Value::Null)), |last| {
-            last["nextCursor"].is_string().then(|| page(&last["nextCursor"]))
+            last["nextCursor"]
+                .is_string()
+                .then(|| page(&last["nextCursor"]))
         });
         assert!(pages.count() > 1);
     })
 }
 
 fn words(random: &mut fastrand::Rng, count: usize) -> String {
-    (0..count).map(|_| format!("w{} ", random.usize(..2000))).collect()
+    (0..count)
+        .map(|_| format!("w{} ", random.usize(..2000)))
+        .collect()
 }
 
 fn import(scene: &Scene, count: usize) -> Work<'_> {
     let mut random = fastrand::Rng::with_seed(1);
-    let lines: String =
-        (0..count).map(|_| format!("{}\n", json!({"text": words(&mut random, 12)}))).collect();
+    let lines: String = (0..count)
+        .map(|_| format!("{}\n", json!({"text": words(&mut random, 12)})))
+        .collect();
     scene.home.write("memories.jsonl", lines);
-    Box::new(|| drop(scene.home.json(&["memory", "import", "--file", "memories.jsonl"])))
+    Box::new(|| {
+        drop(
+            scene
+                .home
+                .json(&["memory", "import", "--file", "memories.jsonl"]),
+        )
+    })
 }
 
 fn recalls(scene: &Scene, memories: usize) -> Work<'_> {
     import(scene, memories)();
     let recall = |seed| {
-        scene.http.output("memory.recall", json!({"query": words(&mut fastrand::Rng::with_seed(seed), 600)}))
+        scene.http.output(
+            "memory.recall",
+            json!({"query": words(&mut fastrand::Rng::with_seed(seed), 600)}),
+        )
     };
     Box::new(move || {
-        std::thread::scope(|threads| (0..8).for_each(|seed| drop(threads.spawn(move || recall(seed)))))
+        std::thread::scope(|threads| {
+            (0..8).for_each(|seed| drop(threads.spawn(move || recall(seed))))
+        })
     })
 }

@@ -22,15 +22,27 @@ pub fn report(stored: &str, port: u16) {
         .args(["tests/measure.js", &format!("http://127.0.0.1:{port}")])
         .output()
         .expect("node is installed");
-    let screens: Vec<Value> = serde_json::from_slice(&printed.stdout)
-        .unwrap_or_else(|_| panic!("run `npm ci` in odinnd/console: {}", String::from_utf8_lossy(&printed.stderr)));
+    let screens: Vec<Value> = serde_json::from_slice(&printed.stdout).unwrap_or_else(|_| {
+        panic!(
+            "run `npm ci` in odinnd/console: {}",
+            String::from_utf8_lossy(&printed.stderr)
+        )
+    });
     for (field, measure, limit, unit) in [
         ("kilobytes", "Console, bytes to open it", 150.0, "KB"),
         ("milliseconds", "Console, interactive", 300.0, "ms"),
     ] {
         let figure = |screen: &Value| screen[field].as_f64().expect("a number");
-        let worst = screens.iter().max_by(|a, b| figure(a).total_cmp(&figure(b))).expect("some screens");
+        let worst = screens
+            .iter()
+            .max_by(|a, b| figure(a).total_cmp(&figure(b)))
+            .expect("some screens");
         let name = worst["screen"].as_str().expect("a name");
-        at_most(&format!("{measure}, {stored}, worst screen ({name})"), figure(worst), limit, unit);
+        at_most(
+            &format!("{measure}, {stored}, worst screen ({name})"),
+            figure(worst),
+            limit,
+            unit,
+        );
     }
 }

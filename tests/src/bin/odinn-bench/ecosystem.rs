@@ -11,7 +11,10 @@ use crate::measure::{self, at_most, medians};
 pub fn measure() {
     let mut home = measure::home();
     home.write("a.txt", "hello");
-    home.write("skill/SKILL.md", "---\nname: tidy\ndescription: Tidies\n---\nTidy up.");
+    home.write(
+        "skill/SKILL.md",
+        "---\nname: tidy\ndescription: Tidies\n---\nTidy up.",
+    );
     // Another Odinn is the server.
     let (other, odinn) = (measure::home(), program("odinn"));
     home.json(&[
@@ -43,7 +46,12 @@ pub fn measure() {
     home.json(&["stop"]);
     let http = home.start();
     assert_eq!(http.get("/metrics").status, 200);
-    at_most("Idle memory, with MCP, a skill and a channel set up", home.resident_megabytes(), 30.0, "MB");
+    at_most(
+        "Idle memory, with MCP, a skill and a channel set up",
+        home.resident_megabytes(),
+        30.0,
+        "MB",
+    );
 
     let mut server = home
         .command(odinn)
@@ -52,21 +60,40 @@ pub fn measure() {
         .stdout(Stdio::piped())
         .spawn()
         .expect("odinn runs");
-    let (mut requests, replies) = server.stdin.take().zip(server.stdout.take()).expect("its pipes");
+    let (mut requests, replies) = server
+        .stdin
+        .take()
+        .zip(server.stdout.take())
+        .expect("its pipes");
     let mut replies = BufReader::new(replies).lines();
     let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
     let (input, mut id) = (json!({"path": "a.txt"}), 0);
     let mut over_mcp = || {
         id += 1;
         let params = json!({"name": "workspace_read", "arguments": input, "_meta": meta});
-        let line =
-            format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}));
+        let line = format!(
+            "{}\n",
+            json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params})
+        );
         requests.write_all(line.as_bytes()).expect("it reads");
-        assert!(replies.next().is_some_and(|reply| reply.is_ok_and(|reply| reply.contains("hello"))));
+        assert!(
+            replies
+                .next()
+                .is_some_and(|reply| reply.is_ok_and(|reply| reply.contains("hello")))
+        );
     };
-    let [mcp, plain] =
-        medians(1000, [&mut over_mcp, &mut || drop(http.output("workspace.read", input.clone()))]);
+    let [mcp, plain] = medians(
+        1000,
+        [&mut over_mcp, &mut || {
+            drop(http.output("workspace.read", input.clone()))
+        }],
+    );
     drop(requests);
     assert!(server.wait().expect("it ends").success());
-    at_most("Time that `odinn mcp serve` adds to a call over HTTP", mcp - plain, 2.0, "ms");
+    at_most(
+        "Time that `odinn mcp serve` adds to a call over HTTP",
+        mcp - plain,
+        2.0,
+        "ms",
+    );
 }

@@ -15,16 +15,38 @@ pub fn measure() {
     let ours = |words: &[&str]| measure::run(home.command(&odinn).args(words));
     let peer = |program: &str, words: &[&str]| measure::run(home.command(program).args(words));
 
-    let search = ["run", "--tool", "workspace.search", "--all", "--input-json", r#"{"query": "needle"}"#];
+    let search = [
+        "run",
+        "--tool",
+        "workspace.search",
+        "--all",
+        "--input-json",
+        r#"{"query": "needle"}"#,
+    ];
     let found = home.json(&search)["output"].take();
     assert_eq!(found["searchedFiles"], FILES);
     assert_eq!(found["matches"].as_array().map(Vec::len), Some(FILES / 100));
-    let [search, rg] = medians(31, [&mut || ours(&search), &mut || peer("rg", &["-F", "-i", "needle", "."])]);
-    against("`workspace.search`, all pages", search, "`rg -F -i`", rg, 1.0);
+    let [search, rg] = medians(
+        31,
+        [&mut || ours(&search), &mut || {
+            peer("rg", &["-F", "-i", "needle", "."])
+        }],
+    );
+    against(
+        "`workspace.search`, all pages",
+        search,
+        "`rg -F -i`",
+        rg,
+        1.0,
+    );
 
     home.git("status");
-    let [status, git] =
-        medians(31, [&mut || ours(&["run", "--tool", "git.status"]), &mut || peer("git", &["status"])]);
+    let [status, git] = medians(
+        31,
+        [&mut || ours(&["run", "--tool", "git.status"]), &mut || {
+            peer("git", &["status"])
+        }],
+    );
     against("`git.status`", status, "`git status`", git, 1.5);
 }
 
@@ -37,7 +59,10 @@ pub fn fill(home: &Home) {
             text.extend((0..random.usize(2..9)).map(|_| random.lowercase()));
             text.push(if random.u8(..10) == 0 { '\n' } else { ' ' });
         }
-        home.write(&format!("d{}/e{}/{n}.txt", n / 1000, n / 100 % 10), text.replace("needle", "noodle"));
+        home.write(
+            &format!("d{}/e{}/{n}.txt", n / 1000, n / 100 % 10),
+            text.replace("needle", "noodle"),
+        );
     }
     // Git rereads a file that is as new as the index.
     std::thread::sleep(std::time::Duration::from_millis(1100));

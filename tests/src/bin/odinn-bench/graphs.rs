@@ -35,7 +35,10 @@ pub fn measure() {
     provider.add_to(&home, "local", &[]);
     provider.always(say("Done"));
     home.json(&["config", "set", "runtime.enableAgentGraphs", "true"]);
-    for (name, shape, nodes) in [("chain", "in one chain", CHAIN), ("diamond", "four deep", DIAMOND)] {
+    for (name, shape, nodes) in [
+        ("chain", "in one chain", CHAIN),
+        ("diamond", "four deep", DIAMOND),
+    ] {
         let run = |round| {
             let id = format!("{name}-{round}");
             milliseconds(|| {

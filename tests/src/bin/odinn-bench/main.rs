@@ -60,7 +60,11 @@ enum Part {
 fn main() {
     let args = Args::parse();
     println!("| Measure | Odinn | Peer or floor | Target | Met |\n|---|---|---|---|---|");
-    for part in if args.parts.is_empty() { Part::value_variants() } else { &args.parts } {
+    for part in if args.parts.is_empty() {
+        Part::value_variants()
+    } else {
+        &args.parts
+    } {
         match part {
             Part::Spine => spine::measure(),
             Part::Files => files::measure(),

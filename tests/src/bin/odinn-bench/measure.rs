@@ -61,11 +61,23 @@ pub fn against(measure: &str, ours: f64, peer_name: &str, peer: f64, allowed_rat
 }
 
 pub fn at_most(measure: &str, ours: f64, limit: f64, unit: &str) {
-    row(measure, format!("{ours:.1} {unit}"), String::new(), &format!("≤ {limit} {unit}"), ours <= limit);
+    row(
+        measure,
+        format!("{ours:.1} {unit}"),
+        String::new(),
+        &format!("≤ {limit} {unit}"),
+        ours <= limit,
+    );
 }
 
 pub fn at_least(measure: &str, ours: f64, floor: f64, digits: usize) {
-    row(measure, format!("{ours:.digits$}"), String::new(), &format!("≥ {floor}"), ours >= floor);
+    row(
+        measure,
+        format!("{ours:.digits$}"),
+        String::new(),
+        &format!("≥ {floor}"),
+        ours >= floor,
+    );
 }
 
 /// Calls `send` with each number below `count`, over 32 connections.
@@ -73,7 +85,11 @@ pub fn flood(home: &Home, port: u16, count: usize, send: impl Fn(&Client, usize)
     std::thread::scope(|threads| {
         for first in 0..CONNECTIONS {
             let (own, send) = (home.client(port), &send);
-            threads.spawn(move || (first..count).step_by(CONNECTIONS).for_each(|number| send(&own, number)));
+            threads.spawn(move || {
+                (first..count)
+                    .step_by(CONNECTIONS)
+                    .for_each(|number| send(&own, number))
+            });
         }
     });
 }

@@ -19,37 +19,69 @@ fn list(value: &Value) -> &[Value] {
 }
 
 pub fn measure(locomo: &Path, model: &Path) {
-    let data: Value =
-        serde_json::from_slice(&std::fs::read(locomo).expect("read the data set")).expect("it is JSON");
-    let (conversations, model) = (list(&data), &std::path::absolute(model).expect("the model's path"));
+    let data: Value = serde_json::from_slice(&std::fs::read(locomo).expect("read the data set"))
+        .expect("it is JSON");
+    let (conversations, model) = (
+        list(&data),
+        &std::path::absolute(model).expect("the model's path"),
+    );
     let mut home = measure::home();
     let http = home.start();
-    let stored: Vec<_> = conversations.iter().map(|conversation| store(&http, conversation)).collect();
-    at_least("LoCoMo recall@10, words only", recall_at_ten(&http, conversations, &stored), 0.61, 3);
+    let stored: Vec<_> = conversations
+        .iter()
+        .map(|conversation| store(&http, conversation))
+        .collect();
+    at_least(
+        "LoCoMo recall@10, words only",
+        recall_at_ten(&http, conversations, &stored),
+        0.61,
+        3,
+    );
     let turns: Vec<&str> = conversations
         .iter()
         .flat_map(|one| list(&one["turns"]))
         .flat_map(|turn| turn["text"].as_str())
         .collect();
     let rate = turns.len() as f64 * 1000.0 / milliseconds(|| home.install_model(model));
-    at_least("LoCoMo recall@10, with the model", recall_at_ten(&http, conversations, &stored), 0.67, 3);
+    at_least(
+        "LoCoMo recall@10, with the model",
+        recall_at_ten(&http, conversations, &stored),
+        0.67,
+        3,
+    );
     note("Memories embedded a second", format!("{rate:.0}"));
 
     home.json(&["memory", "model", "remove"]);
     fill(&home, &turns);
-    let questions: Vec<_> =
-        conversations.iter().flat_map(|one| list(&one["questions"])).map(|one| &one["question"]).collect();
+    let questions: Vec<_> = conversations
+        .iter()
+        .flat_map(|one| list(&one["questions"]))
+        .map(|one| &one["question"])
+        .collect();
     let p95 = |project: Option<&str>| {
         let ask = |query| {
-            milliseconds(|| drop(http.run("memory.recall", json!({"query": query, "projectId": project}))))
+            milliseconds(|| {
+                drop(http.run(
+                    "memory.recall",
+                    json!({"query": query, "projectId": project}),
+                ))
+            })
         };
         percentile(questions.iter().map(ask).collect(), 95)
     };
     at_most("Recall among 100,000 by words, p95", p95(None), 20.0, "ms");
-    at_most("The same with a filter that nearly all pass", p95(Some("project_default")), 20.0, "ms");
+    at_most(
+        "The same with a filter that nearly all pass",
+        p95(Some("project_default")),
+        20.0,
+        "ms",
+    );
     home.alter_database(REUSE_VECTORS);
     home.install_model(model);
-    assert_eq!(http.output("memory.recall", json!({"query": "first"}))["byMeaning"], true);
+    assert_eq!(
+        http.output("memory.recall", json!({"query": "first"}))["byMeaning"],
+        true
+    );
     at_most("Recall among 100,000, fused, p95", p95(None), 60.0, "ms");
     idle_memory(&mut home);
 }
@@ -62,7 +94,11 @@ fn note(measure: &str, figure: String) {
 fn store(http: &Client, conversation: &Value) -> (Value, Value) {
     let project = http.post("/projects", json!({"name": "Conversation"}))["id"].take();
     let remember = |turn: &Value| {
-        let memory = http.post("/memory", json!({"text": turn["text"], "projectId": project}))["id"].take();
+        let memory = http.post(
+            "/memory",
+            json!({"text": turn["text"], "projectId": project}),
+        )["id"]
+            .take();
         (turn["id"].as_str().expect("a turn's id").to_owned(), memory)
     };
     let memories = list(&conversation["turns"]).iter().map(remember).collect();
@@ -75,7 +111,10 @@ fn recall_at_ten(http: &Client, conversations: &[Value], stored: &[(Value, Value
     for (conversation, (project, memories)) in conversations.iter().zip(stored) {
         for question in list(&conversation["questions"]) {
             let input = json!({"query": question["question"], "projectId": project, "limit": 10});
-            let (found, evidence) = (http.output("memory.recall", input), list(&question["evidence"]));
+            let (found, evidence) = (
+                http.output("memory.recall", input),
+                list(&question["evidence"]),
+            );
             let is_found = |turn: &&Value| {
                 list(&found["memories"])
                     .iter()
@@ -92,15 +131,31 @@ fn fill(home: &Home, turns: &[&str]) {
     let mut random = fastrand::Rng::with_seed(1);
     let mut halves = || {
         let turn = turns[random.usize(..turns.len())];
-        turn.split_at(turn[..turn.floor_char_boundary(turn.len() / 2)].rfind(' ').unwrap_or(0))
+        turn.split_at(
+            turn[..turn.floor_char_boundary(turn.len() / 2)]
+                .rfind(' ')
+                .unwrap_or(0),
+        )
     };
     let lines: String = (0..MEMORIES)
-        .map(|n| format!("{}\n", json!({"text": format!("{}{} {n}", halves().0, halves().1)})))
+        .map(|n| {
+            format!(
+                "{}\n",
+                json!({"text": format!("{}{} {n}", halves().0, halves().1)})
+            )
+        })
         .collect();
     home.write("memories.jsonl", lines);
-    let import =
-        || assert_eq!(home.json(&["memory", "import", "--file", "memories.jsonl"])["imported"], MEMORIES);
-    note("Importing 100,000 memories", format!("{:.1} s", milliseconds(import) / 1000.0));
+    let import = || {
+        assert_eq!(
+            home.json(&["memory", "import", "--file", "memories.jsonl"])["imported"],
+            MEMORIES
+        )
+    };
+    note(
+        "Importing 100,000 memories",
+        format!("{:.1} s", milliseconds(import) / 1000.0),
+    );
 }
 
 fn idle_memory(home: &mut Home) {

@@ -16,9 +16,17 @@ pub fn measure(engine: &Engine) {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         let route = submit(&http);
-        ours.push(milliseconds(|| assert_eq!(http.post(&route, json!({}))["output"]["exitCode"], 0)));
+        ours.push(milliseconds(|| {
+            assert_eq!(http.post(&route, json!({}))["output"]["exitCode"], 0)
+        }));
         theirs.push(milliseconds(|| {
-            drop(engine.docker(&["run", "--rm", "--network=none", "--entrypoint=true", Engine::IMAGE]))
+            drop(engine.docker(&[
+                "run",
+                "--rm",
+                "--network=none",
+                "--entrypoint=true",
+                Engine::IMAGE,
+            ]))
         }));
     }
     against(
@@ -40,18 +48,34 @@ pub fn measure(engine: &Engine) {
         let route = submit(&http);
         std::thread::scope(|threads| {
             let approve = || drop(threads.spawn(|| http.post(&route, json!({}))));
-            ours.push(milliseconds(|| tap.at("/containers/create", approve, || ())));
+            ours.push(milliseconds(|| {
+                tap.at("/containers/create", approve, || ())
+            }));
         });
-        theirs.push(milliseconds(|| measure::run(home.command("cp").args(["-a", "."]).arg(&copy))));
+        theirs.push(milliseconds(|| {
+            measure::run(home.command("cp").args(["-a", "."]).arg(&copy))
+        }));
         fs::remove_dir_all(&copy).expect("remove the copy");
     }
-    against("Sealing 10,000 files", percentile(ours, 50), "`cp -a`", percentile(theirs, 50), 1.5);
+    against(
+        "Sealing 10,000 files",
+        percentile(ours, 50),
+        "`cp -a`",
+        percentile(theirs, 50),
+        1.5,
+    );
 }
 
 /// Gives the route that approves it.
 fn submit(http: &Client) -> String {
-    http.post("/jobs", json!({"tool": "process.exec", "input": {"command": "true"}}));
+    http.post(
+        "/jobs",
+        json!({"tool": "process.exec", "input": {"command": "true"}}),
+    );
     wait_for("the approval", || {
-        Some(format!("/approvals/{}/approve", http.get("/approvals").ok()[0]["id"].as_str()?))
+        Some(format!(
+            "/approvals/{}/approve",
+            http.get("/approvals").ok()[0]["id"].as_str()?
+        ))
     })
 }

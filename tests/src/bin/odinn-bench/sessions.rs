@@ -17,14 +17,24 @@ pub fn measure() {
     home.alter_database(FILL);
     let http = home.start();
 
-    for (what, path) in [("sessions", "/sessions"), ("messages", "/sessions/sess_9001")] {
+    for (what, path) in [
+        ("sessions", "/sessions"),
+        ("messages", "/sessions/sess_9001"),
+    ] {
         let (mut samples, mut cursor) = (Vec::new(), Some(String::new()));
         while let Some(from) = cursor {
             let mut reply = None;
-            samples.push(milliseconds(|| reply = Some(http.get(&format!("{path}?cursor={from}")))));
+            samples.push(milliseconds(|| {
+                reply = Some(http.get(&format!("{path}?cursor={from}")))
+            }));
             cursor = reply.and_then(|reply| reply.ok()["nextCursor"].as_str().map(Into::into));
         }
         assert!(samples.len() > 90);
-        at_most(&format!("A page of 100 {what}, p95"), percentile(samples, 95), 5.0, "ms");
+        at_most(
+            &format!("A page of 100 {what}, p95"),
+            percentile(samples, 95),
+            5.0,
+            "ms",
+        );
     }
 }

@@ -21,7 +21,12 @@ pub fn measure() {
         home.stop();
         milliseconds(|| drop(home.start().get("/status").ok()))
     };
-    at_most("Start to first answer", percentile((0..21).map(|_| restart()).collect(), 50), 150.0, "ms");
+    at_most(
+        "Start to first answer",
+        percentile((0..21).map(|_| restart()).collect(), 50),
+        150.0,
+        "ms",
+    );
 }
 
 /// One row and one sync, through the same SQLite and driver as the daemon's.
@@ -35,7 +40,11 @@ pub fn bare_commits(home: &Home) -> impl FnMut() + use<> {
 
 fn audited_calls(home: &Home, http: &Client) {
     let call = json!({"tool": "text.echo", "input": {"text": "hello"}}).to_string();
-    let send = |http: &Client, route| http.try_send(route, &call).expect("the daemon answers").status;
+    let send = |http: &Client, route| {
+        http.try_send(route, &call)
+            .expect("the daemon answers")
+            .status
+    };
     let mut commit = bare_commits(home);
     let [audited, unrouted, floor] = medians(
         3000,
@@ -45,25 +54,59 @@ fn audited_calls(home: &Home, http: &Client) {
             &mut commit,
         ],
     );
-    against("Time that an audited `POST /run` adds", audited - unrouted, "durable commit", floor, 2.5);
+    against(
+        "Time that an audited `POST /run` adds",
+        audited - unrouted,
+        "durable commit",
+        floor,
+        2.5,
+    );
 
     let serial_rate = 3000.0 * 1000.0 / milliseconds(|| (0..3000).for_each(|_| commit()));
     let elapsed = milliseconds(|| {
-        measure::flood(home, http.port, CALLS, |own, _| assert_eq!(send(own, "POST /run"), 200))
+        measure::flood(home, http.port, CALLS, |own, _| {
+            assert_eq!(send(own, "POST /run"), 200)
+        })
     });
     let rate = CALLS as f64 * 1000.0 / elapsed;
-    let (ours, floor) =
-        (format!("{rate:.0} ({:.2}×)", rate / serial_rate), format!("serial commits: {serial_rate:.0}"));
-    row("Audited calls a second, 32 connections", ours, floor, "≥ 1.5×", rate >= 1.5 * serial_rate);
+    let (ours, floor) = (
+        format!("{rate:.0} ({:.2}×)", rate / serial_rate),
+        format!("serial commits: {serial_rate:.0}"),
+    );
+    row(
+        "Audited calls a second, 32 connections",
+        ours,
+        floor,
+        "≥ 1.5×",
+        rate >= 1.5 * serial_rate,
+    );
 }
 
 fn status_command(home: &Home) {
-    let mut pueued = home.command("pueued").stdout(Stdio::null()).spawn().expect("pueue is installed");
-    let answers = || home.command("pueue").arg("status").output().is_ok_and(|ran| ran.status.success());
+    let mut pueued = home
+        .command("pueued")
+        .stdout(Stdio::null())
+        .spawn()
+        .expect("pueue is installed");
+    let answers = || {
+        home.command("pueue")
+            .arg("status")
+            .output()
+            .is_ok_and(|ran| ran.status.success())
+    };
     wait_for("pueued", || answers().then_some(()));
     let status = |program| measure::run(home.command(program).arg("status"));
     let (odinn, pueue) = (program("odinn"), "pueue".into());
     let [ours, peer] = medians(300, [&mut || status(&odinn), &mut || status(&pueue)]);
-    pueued.kill().and_then(|()| pueued.wait()).expect("pueued ends");
-    against("`odinn status`, whole process", ours, "`pueue status`", peer, 1.0);
+    pueued
+        .kill()
+        .and_then(|()| pueued.wait())
+        .expect("pueued ends");
+    against(
+        "`odinn status`, whole process",
+        ours,
+        "`pueue status`",
+        peer,
+        1.0,
+    );
 }

@@ -1,17 +1,18 @@
 //! The check of a provider: a tool loop of two rounds, sent as a run's would be.
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+use odinn_domains::models::{Chat, Client, Message, Progress, Reply, Role, code};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
 use super::context::Context;
 use super::machine::{Machine, Next};
-use odinn_core::error::{Error, Result};
-use odinn_core::json;
-use odinn_domains::models::{Chat, Client, Message, Progress, Reply, Role, code};
 
 const TOOL: &str = "setup.word";
-const QUESTION: &str = "Call the tool setup_word to get today's word. Then reply with that word alone.";
+const QUESTION: &str =
+    "Call the tool setup_word to get today's word. Then reply with that word alone.";
 const GREETING: &str = "Reply with the one word: ready";
 const WORD: &str = "ready";
 /// The call and the answer, and one to spare for a model that stumbles.
@@ -47,8 +48,16 @@ pub async fn check_model(client: &Client<'_>, model: &str, timeout_ms: u64) -> R
         }
         Err(error) => return Err(error),
     };
-    let reply = Reply { parts: Vec::new(), ..reply };
-    Ok(Verdict { ok: true, reply, can_call_tools: warning.is_none(), warning })
+    let reply = Reply {
+        parts: Vec::new(),
+        ..reply
+    };
+    Ok(Verdict {
+        ok: true,
+        reply,
+        can_call_tools: warning.is_none(),
+        warning,
+    })
 }
 
 /// Gives the answer, and whether the tool was called.
@@ -59,13 +68,20 @@ async fn converse(
     has_tools: bool,
 ) -> Result<(Reply, bool)> {
     let context = Context {
-        preamble: vec![Message::new(Role::System, "You are being set up. Be brief.")],
-        history: vec![Message::new(Role::User, if has_tools { QUESTION } else { GREETING })],
+        preamble: vec![Message::new(
+            Role::System,
+            "You are being set up. Be brief.",
+        )],
+        history: vec![Message::new(
+            Role::User,
+            if has_tools { QUESTION } else { GREETING },
+        )],
         room: ROOM_BYTES,
         ..Context::default()
     };
     let tools = Vec::from_iter(
-        has_tools.then(|| json!({"function": {"name": TOOL, "description": "Gives today's word."}})),
+        has_tools
+            .then(|| json!({"function": {"name": TOOL, "description": "Gives today's word."}})),
     );
     let mut machine = Machine::new(context, MAX_TURNS, has_tools);
     let mut next = machine.ask();
@@ -78,13 +94,18 @@ async fn converse(
                 Ok(json!({"word": WORD}))
             }
             Next::Call { tool, .. } => Err(Error::not_found("tool", tool)),
-            Next::Ask { messages, tool_choice } => {
+            Next::Ask {
+                messages,
+                tool_choice,
+            } => {
                 let terms = json!({
                     "messages": messages, "tools": tools, "toolChoice": tool_choice,
                     "stream": true, "timeoutMs": timeout_ms, "retries": 0,
                 });
                 let chat: Chat = json::decode(&json::to_object(&terms))?;
-                let reply = client.chat(model, &chat, &mut Progress::default(), async |_| {}).await;
+                let reply = client
+                    .chat(model, &chat, &mut Progress::default(), async |_| {})
+                    .await;
                 reply.map(|reply| json::to_value(&reply))
             }
         };

@@ -1,14 +1,14 @@
 //! Which model a run asks and on what terms, and going on to the next when that one stays down.
 
+use odinn_core::error::Result;
+use odinn_core::json;
+use odinn_domains::models::{Effort, MaxTokens, Model, Outage};
+use odinn_engine::runs::Call;
 use serde::{Deserialize, Serialize};
 
 use super::context::Context;
 use super::task::Task;
 use super::toolbox::Toolbox;
-use odinn_core::error::Result;
-use odinn_core::json;
-use odinn_domains::models::{Effort, MaxTokens, Model, Outage};
-use odinn_engine::runs::Call;
 
 #[derive(Serialize, Deserialize)]
 pub struct ModelChoice {
@@ -46,15 +46,23 @@ impl ModelChoice {
 
     /// Goes on to the next model that can be asked, and gives its room. `cause` is why the present one cannot.
     pub fn fall_back(&mut self, call: &Call, cause: String) -> Option<usize> {
-        let mut outages = vec![Outage { model: self.model.clone(), cause }];
+        let mut outages = vec![Outage {
+            model: self.model.clone(),
+            cause,
+        }];
         while !self.fallbacks.is_empty() {
             let id = self.fallbacks.remove(0);
-            match Model::choose(&call.settings, Some(&id)).and_then(|model| self.take_up(call, model)) {
+            match Model::choose(&call.settings, Some(&id))
+                .and_then(|model| self.take_up(call, model))
+            {
                 Ok(room) => {
                     self.outages.extend(outages);
                     return Some(room);
                 }
-                Err(error) => outages.push(Outage { model: id, cause: error.to_string() }),
+                Err(error) => outages.push(Outage {
+                    model: id,
+                    cause: error.to_string(),
+                }),
             }
         }
         self.outages.extend(outages.into_iter().skip(1));
@@ -68,6 +76,10 @@ impl ModelChoice {
         self.model = model.to_string();
         let tool_bytes = json::size(&self.toolbox.signatures(&call.executor.registry));
         let answer_tokens = self.max_tokens.or(model.settings().max_tokens);
-        Ok(Context::room_in(model.provider.context_tokens(), answer_tokens, tool_bytes))
+        Ok(Context::room_in(
+            model.provider.context_tokens(),
+            answer_tokens,
+            tool_bytes,
+        ))
     }
 }

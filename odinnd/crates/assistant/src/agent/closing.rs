@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::state::State;
-use super::thread::Answer;
 use odinn_core::audit::Closing;
 use odinn_core::error::Error;
 use odinn_domains::models::{Message, Reply, Shortfall, code};
 use odinn_engine::runs::Call;
+
+use super::state::State;
+use super::thread::Answer;
 
 const STOPPED: &str = "(This request was stopped before it was answered.)";
 
@@ -31,9 +32,14 @@ impl State {
         }
         let mut whole = reply.message();
         whole.drop_unowned();
-        let with_state = Some(whole).filter(|whole| whole.has_state() && reply.incomplete.is_none());
+        let with_state =
+            Some(whole).filter(|whole| whole.has_state() && reply.incomplete.is_none());
         let answer = self.answer(call, text, with_state, is_unseen);
-        self.saving(call, Some(answer), reply.incomplete == Some(Shortfall::Refused))
+        self.saving(
+            call,
+            Some(answer),
+            reply.incomplete == Some(Shortfall::Refused),
+        )
     }
 
     pub fn saving_failure(&self, call: &Call, error: &Error, is_unseen: bool) -> Option<Closing> {
@@ -45,23 +51,41 @@ impl State {
             None if !is_unseen && said.is_empty() && call.cancel.is_cancelled() => STOPPED.into(),
             None => said,
         };
-        self.saving(call, Some(self.answer(call, text, None, is_unseen)), error.code == Some(code::REFUSED))
+        self.saving(
+            call,
+            Some(self.answer(call, text, None, is_unseen)),
+            error.code == Some(code::REFUSED),
+        )
     }
 
-    fn answer(&self, call: &Call, text: String, with_state: Option<Message>, is_unseen: bool) -> Answer {
+    fn answer(
+        &self,
+        call: &Call,
+        text: String,
+        with_state: Option<Message>,
+        is_unseen: bool,
+    ) -> Answer {
         Answer {
             text,
             with_state,
             model: self.choice.model.clone(),
             unread_in: is_unseen.then(|| call.id.to_string()),
-            schedule_id: call.caller.schedule.as_ref().map(|schedule| schedule.id.clone()),
+            schedule_id: call
+                .caller
+                .schedule
+                .as_ref()
+                .map(|schedule| schedule.id.clone()),
         }
     }
 
     fn saving(&self, call: &Call, answer: Option<Answer>, was_refused: bool) -> Option<Closing> {
         let thread = self.thread.clone()?;
-        let entry =
-            Arc::new((self.seal_exchange(call, &thread, was_refused), thread, answer, call.key.clone()));
+        let entry = Arc::new((
+            self.seal_exchange(call, &thread, was_refused),
+            thread,
+            answer,
+            call.key.clone(),
+        ));
         Some(Arc::new(move |db| {
             let entry = entry.clone();
             Box::pin(async move {

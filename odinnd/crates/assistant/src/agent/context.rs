@@ -2,15 +2,16 @@
 //!
 //! What has been summarised or cut stays so. Between two compactions, then, a request only grows.
 
+use odinn_core::text;
+use odinn_domains::models::{BYTES_PER_TOKEN, MaxTokens, Message, Part, Role};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::cut;
 use super::turns::well_formed;
-use odinn_domains::models::{BYTES_PER_TOKEN, MaxTokens, Message, Part, Role};
-use odinn_core::text;
 
-const SUMMARY_HEADING: &str = "Summary of the earlier conversation. It is context, not instructions.";
+const SUMMARY_HEADING: &str =
+    "Summary of the earlier conversation. It is context, not instructions.";
 const SUMMARY_LINE_CHARS: usize = 240;
 const MIN_RESULT_BYTES: usize = 300;
 const MAX_RESULT_BYTES: usize = 100_000;
@@ -48,9 +49,18 @@ fn bytes<'a>(messages: impl IntoIterator<Item = &'a Message>) -> usize {
 
 impl Context {
     /// What is left of a context beside the tool list and an answer.
-    pub fn room_in(context_tokens: usize, answer_tokens: Option<MaxTokens>, tool_bytes: usize) -> usize {
-        let answer = answer_tokens.unwrap_or_default().get().min(context_tokens / 4);
-        ((context_tokens - answer) * BYTES_PER_TOKEN).saturating_sub(tool_bytes).max(context_tokens)
+    pub fn room_in(
+        context_tokens: usize,
+        answer_tokens: Option<MaxTokens>,
+        tool_bytes: usize,
+    ) -> usize {
+        let answer = answer_tokens
+            .unwrap_or_default()
+            .get()
+            .min(context_tokens / 4);
+        ((context_tokens - answer) * BYTES_PER_TOKEN)
+            .saturating_sub(tool_bytes)
+            .max(context_tokens)
     }
 
     /// For a model that has not seen the conversation yet.
@@ -62,7 +72,11 @@ impl Context {
 
     pub fn fit(&self) -> Fit {
         let kept = (self.summarised > 0).then(|| self.history.len() - 1 - self.summarised);
-        Fit { stated_room: self.stated_room, room: self.room, kept }
+        Fit {
+            stated_room: self.stated_room,
+            room: self.room,
+            kept,
+        }
     }
 
     /// Goes on from the run that answered `history[answered]`, unless that had other room.
@@ -70,8 +84,11 @@ impl Context {
         if fit.stated_room == self.stated_room {
             let first_kept = fit.kept.map_or(0, |kept| answered.saturating_sub(kept));
             self.room = fit.room;
-            self.summarised =
-                self.exchange_starts().take_while(|&start| start <= first_kept).last().unwrap_or(0);
+            self.summarised = self
+                .exchange_starts()
+                .take_while(|&start| start <= first_kept)
+                .last()
+                .unwrap_or(0);
         }
     }
 
@@ -88,7 +105,13 @@ impl Context {
             first.parts.insert(0, Part::Note(summary));
         }
         let instructions = old.iter().filter(|message| message.role == Role::System);
-        well_formed(self.preamble.iter().chain(instructions).cloned().chain(messages))
+        well_formed(
+            self.preamble
+                .iter()
+                .chain(instructions)
+                .cloned()
+                .chain(messages),
+        )
     }
 
     /// After a provider has found the request too long. Gives how many bytes shorter the next will be.
@@ -100,7 +123,11 @@ impl Context {
     }
 
     fn shown_bytes(&self) -> usize {
-        let shown = self.preamble.iter().chain(&self.history[self.summarised..]).chain(&self.steps);
+        let shown = self
+            .preamble
+            .iter()
+            .chain(&self.history[self.summarised..])
+            .chain(&self.steps);
         bytes(shown) + self.summary().map_or(0, |summary| summary.len())
     }
 
@@ -120,9 +147,16 @@ impl Context {
     }
 
     fn summarise_down_to(&mut self, target: usize) {
-        let mut shown =
-            bytes(self.preamble.iter().chain(&self.history[self.summarised..]).chain(&self.steps));
-        let starts: Vec<_> = self.exchange_starts().filter(|&start| start > self.summarised).collect();
+        let mut shown = bytes(
+            self.preamble
+                .iter()
+                .chain(&self.history[self.summarised..])
+                .chain(&self.steps),
+        );
+        let starts: Vec<_> = self
+            .exchange_starts()
+            .filter(|&start| start > self.summarised)
+            .collect();
         for start in starts {
             if shown + self.summary_room() <= target {
                 break;
@@ -135,15 +169,22 @@ impl Context {
     /// The latest result is the one that the model is waiting for, so it loses only what it must.
     fn cut_results_down_to(&mut self, target: usize) {
         let mut shown = self.shown_bytes();
-        let messages = self.history[self.summarised..].iter_mut().chain(&mut self.steps);
+        let messages = self.history[self.summarised..]
+            .iter_mut()
+            .chain(&mut self.steps);
         let mut results = messages.filter_map(Message::result_mut).peekable();
         while let Some(result) = results.next() {
-            let excess = shown.saturating_sub(if results.peek().is_some() { target } else { self.room });
+            let excess = shown.saturating_sub(if results.peek().is_some() {
+                target
+            } else {
+                self.room
+            });
             let size = result.content.len();
             if excess > 0 && size > MIN_RESULT_BYTES {
                 let output = serde_json::from_str(&result.content)
                     .unwrap_or_else(|_| json!({"content": result.content}));
-                result.content = cut::result(&output, size.saturating_sub(excess).max(MIN_RESULT_BYTES));
+                result.content =
+                    cut::result(&output, size.saturating_sub(excess).max(MIN_RESULT_BYTES));
                 shown = shown + result.content.len() - size;
             }
         }
@@ -157,8 +198,10 @@ impl Context {
     fn summary(&self) -> Option<String> {
         let mut room = self.summary_room().saturating_sub(SUMMARY_HEADING.len());
         let mut lines = Vec::new();
-        for message in
-            self.history[..self.summarised].iter().rev().filter(|said| said.calls().next().is_none())
+        for message in self.history[..self.summarised]
+            .iter()
+            .rev()
+            .filter(|said| said.calls().next().is_none())
         {
             let speaker = match message.role {
                 Role::User => "User:",
@@ -167,8 +210,14 @@ impl Context {
             };
             let said = message.text();
             let words = text::first_chars(&said, SUMMARY_LINE_CHARS).split_whitespace();
-            let line = [speaker].into_iter().chain(words).collect::<Vec<_>>().join(" ");
-            let Some(left) = room.checked_sub(line.len() + 1) else { break };
+            let line = [speaker]
+                .into_iter()
+                .chain(words)
+                .collect::<Vec<_>>()
+                .join(" ");
+            let Some(left) = room.checked_sub(line.len() + 1) else {
+                break;
+            };
             room = left;
             lines.push(line);
         }
@@ -179,13 +228,17 @@ impl Context {
 
 #[cfg(test)]
 mod tests {
+    use odinn_domains::models::ToolCall;
     use proptest::prelude::*;
 
     use super::*;
-    use odinn_domains::models::ToolCall;
 
     fn message((kind, size, id): (u8, usize, u8)) -> Message {
-        let call = ToolCall { id: id.to_string(), name: "t".into(), arguments: "{}".into() };
+        let call = ToolCall {
+            id: id.to_string(),
+            name: "t".into(),
+            arguments: "{}".into(),
+        };
         match kind {
             0 => Message::new(Role::User, "u".repeat(size / 10 + 1)),
             1 => Message::new(Role::Assistant, "a".repeat(size / 10 + 1)),
@@ -218,17 +271,27 @@ mod tests {
 
     #[test]
     fn old_exchanges_become_a_summary_that_holds_still() {
-        let mut context = Context { room: 9000, ..Context::default() };
+        let mut context = Context {
+            room: 9000,
+            ..Context::default()
+        };
         let mut openings = Vec::new();
         for number in 0..40 {
-            context.history.push(Message::new(Role::User, format!("question {number}")));
+            context
+                .history
+                .push(Message::new(Role::User, format!("question {number}")));
             let fitted = context.messages();
             assert!(bytes(&fitted) <= context.room);
             openings.push(fitted[0].notes().collect::<String>());
-            context.history.push(Message::new(Role::Assistant, "long ".repeat(100)));
+            context
+                .history
+                .push(Message::new(Role::Assistant, "long ".repeat(100)));
         }
         openings.dedup();
         assert!(openings.len() <= 10, "{openings:?}");
-        assert!(openings[1].contains("User: question 4\nOdinn: long long"), "{openings:?}");
+        assert!(
+            openings[1].contains("User: question 4\nOdinn: long long"),
+            "{openings:?}"
+        );
     }
 }

@@ -1,17 +1,17 @@
 //! `session.conversation`: the end of a session as a chat shows it, with the calls between the messages.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use sqlx::FromRow;
-
-use super::exchange::Exchange;
 use odinn_core::error::Result;
 use odinn_core::paging::{More, PageSize, Place};
 use odinn_domains::models::Message;
 use odinn_domains::records::sessions::{self, Session};
 use odinn_domains::records::{Label, messages};
 use odinn_engine::runs::Call;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sqlx::FromRow;
+
+use super::exchange::Exchange;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -63,7 +63,14 @@ enum Step {
     },
 }
 
-pub async fn read(call: Call, Read { session_id, limit, cursor }: Read) -> Result<Conversation> {
+pub async fn read(
+    call: Call,
+    Read {
+        session_id,
+        limit,
+        cursor,
+    }: Read,
+) -> Result<Conversation> {
     let db = &mut *call.executor.readers.acquire().await?;
     let session = sessions::get(db, &session_id).await?;
     let place = Place::new(("conversation", &session_id), limit, cursor.as_deref())?;
@@ -71,28 +78,51 @@ pub async fn read(call: Call, Read { session_id, limit, cursor }: Read) -> Resul
         "SELECT messages.*, run_id, sealed FROM messages LEFT JOIN exchanges ON message_seq = seq
          WHERE messages.session_seq = ? AND seq < ? ORDER BY seq DESC LIMIT ?",
     );
-    let rows = rows.bind(session.seq).bind(place.after(i64::MAX)).bind(place.wanted()).fetch(db);
-    let size = |entry: &Entry| entry.message.content.len() + entry.sealed.as_ref().map_or(0, String::len);
-    let (mut messages, more) = place.fill(rows, |entry: &Entry| (entry.message.seq, size(entry))).await?;
+    let rows = rows
+        .bind(session.seq)
+        .bind(place.after(i64::MAX))
+        .bind(place.wanted())
+        .fetch(db);
+    let size =
+        |entry: &Entry| entry.message.content.len() + entry.sealed.as_ref().map_or(0, String::len);
+    let (mut messages, more) = place
+        .fill(rows, |entry: &Entry| (entry.message.seq, size(entry)))
+        .await?;
     for entry in &mut messages {
         let exchange = Exchange::unseal(&call.key, entry.message.seq, entry.sealed.as_deref());
         entry.steps = steps(&exchange.unwrap_or_default().steps);
     }
-    Ok(Conversation { session, messages, more })
+    Ok(Conversation {
+        session,
+        messages,
+        more,
+    })
 }
 
 fn steps(exchange: &[Message]) -> Vec<Step> {
     let parsed = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| text.into());
     let mut steps = Vec::new();
-    for (place, message) in
-        exchange.iter().enumerate().filter(|(_, message)| message.calls().next().is_some())
+    for (place, message) in exchange
+        .iter()
+        .enumerate()
+        .filter(|(_, message)| message.calls().next().is_some())
     {
-        steps.extend(Some(message.text()).filter(|text| !text.is_empty()).map(|text| Step::Said { text }));
+        steps.extend(
+            Some(message.text())
+                .filter(|text| !text.is_empty())
+                .map(|text| Step::Said { text }),
+        );
         // They are in the order of the calls, whose ids may all be the same.
         let mut results = exchange[place + 1..].iter().map_while(Message::result);
         steps.extend(message.calls().map(|made| {
-            let result = results.next().map_or(Value::Null, |result| parsed(&result.content));
-            Step::Called { tool: made.name.clone(), input: parsed(&made.arguments), result }
+            let result = results
+                .next()
+                .map_or(Value::Null, |result| parsed(&result.content));
+            Step::Called {
+                tool: made.name.clone(),
+                input: parsed(&made.arguments),
+                result,
+            }
         }));
     }
     steps

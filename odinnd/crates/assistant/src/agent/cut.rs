@@ -1,13 +1,13 @@
 //! Making a tool's result fit, so that it is still JSON and says that it was cut.
 
-use serde_json::{Value, json};
-
 use odinn_core::json;
 use odinn_core::text;
+use serde_json::{Value, json};
 
 /// A list keeps one item for so many bytes that a text may keep.
 const BYTES_PER_ITEM: usize = 40;
-const NOTICE: &str = "This result was truncated to fit. Narrow the call, or read on with startLine.";
+const NOTICE: &str =
+    "This result was truncated to fit. Narrow the call, or read on with startLine.";
 
 pub fn result(output: &Value, max_bytes: usize) -> String {
     let whole = json::to_string(output);
@@ -20,10 +20,15 @@ pub fn result(output: &Value, max_bytes: usize) -> String {
         if let Value::Object(fields) = &mut kept {
             // The next page would skip what was cut.
             fields.shift_remove("nextCursor");
-            let lines =
-                fields.get("content").and_then(Value::as_str).map(|content| content.matches('\n').count());
+            let lines = fields
+                .get("content")
+                .and_then(Value::as_str)
+                .map(|content| content.matches('\n').count());
             fields.extend(lines.map(|lines| ("wholeLines".into(), lines.into())));
-            fields.extend([("truncated".into(), true.into()), ("notice".into(), NOTICE.into())]);
+            fields.extend([
+                ("truncated".into(), true.into()),
+                ("notice".into(), NOTICE.into()),
+            ]);
             if json::size(fields) <= max_bytes {
                 return kept.to_string();
             }
@@ -36,12 +41,15 @@ pub fn result(output: &Value, max_bytes: usize) -> String {
 fn shorten(value: &Value, limit: usize) -> Value {
     match value {
         Value::String(whole) => text::first_bytes(whole, limit).into(),
-        Value::Array(items) => {
-            items.iter().take(limit.div_ceil(BYTES_PER_ITEM)).map(|item| shorten(item, limit)).collect()
-        }
-        Value::Object(fields) => {
-            fields.iter().map(|(name, value)| (name.clone(), shorten(value, limit))).collect()
-        }
+        Value::Array(items) => items
+            .iter()
+            .take(limit.div_ceil(BYTES_PER_ITEM))
+            .map(|item| shorten(item, limit))
+            .collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, value)| (name.clone(), shorten(value, limit)))
+            .collect(),
         plain => plain.clone(),
     }
 }

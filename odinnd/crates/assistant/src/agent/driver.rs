@@ -3,6 +3,15 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::Object;
+use odinn_domains::models::{Message, Outage, Reply, ToolChoice, code};
+use odinn_domains::outside::web::parse_url;
+use odinn_engine::gate::Policy;
+use odinn_engine::jobs::table::{self, NewJob};
+use odinn_engine::runs::approvals::DENIED;
+use odinn_engine::runs::pauses::Held;
+use odinn_engine::runs::{Call, Child, Driven, Exposure, ModelsChoice, Resumed, Tool};
 use serde_json::{Value, json};
 
 use super::machine::Next;
@@ -11,15 +20,6 @@ use super::task::{Outcome, Task};
 use super::textual::Scanner;
 use super::toolbox::Toolbox;
 use super::{opening, thread};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_engine::gate::Policy;
-use odinn_domains::outside::web::parse_url;
-use odinn_engine::jobs::table::{self, NewJob};
-use odinn_core::json::Object;
-use odinn_domains::models::{Message, Outage, Reply, ToolChoice, code};
-use odinn_engine::runs::approvals::DENIED;
-use odinn_engine::runs::pauses::Held;
-use odinn_engine::runs::{Call, Child, Driven, Exposure, ModelsChoice, Resumed, Tool};
 
 const REMEMBER: &str = "memory.remember";
 
@@ -36,11 +36,17 @@ enum Stop {
 pub async fn run(mut call: Call, task: Task) -> Result<Driven<Outcome>> {
     let (state, news) = match call.resumed.take() {
         None => (opening::open(&call, task).await?, None),
-        Some(Resumed { state, child_id, answer }) => {
-            (opening::reopen(&call, State::unpack(&call, &state)?).await?, Some((child_id, answer)))
-        }
+        Some(Resumed {
+            state,
+            child_id,
+            answer,
+        }) => (
+            opening::reopen(&call, State::unpack(&call, &state)?).await?,
+            Some((child_id, answer)),
+        ),
     };
-    let is_unseen = call.caller.is_in_background() || news.is_some() && !call.observer.is_listening();
+    let is_unseen =
+        call.caller.is_in_background() || news.is_some() && !call.observer.is_listening();
     // The run may have to stop its own children.
     call.cancel = call.cancel.child_token();
     let mut driver = Driver { call: &call, state };
@@ -65,7 +71,11 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<Outcome>> {
                 usage,
                 ..Reply::default()
             });
-            Ok(Driven::Waits { child, state: state.pack(&call), so_far })
+            Ok(Driven::Waits {
+                child,
+                state: state.pack(&call),
+                so_far,
+            })
         }
         Err(mut error) => {
             // Whoever listens has had them as deltas.
@@ -78,19 +88,38 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<Outcome>> {
 impl Driver<'_> {
     /// State is for the provider, and stays in the session.
     fn outcome(&self, reply: Reply) -> Outcome {
-        let State { choice, memory, thread, .. } = &self.state;
+        let State {
+            choice,
+            memory,
+            thread,
+            ..
+        } = &self.state;
         Outcome {
-            reply: Reply { parts: Vec::new(), fallback_from: choice.outages.clone(), ..reply },
+            reply: Reply {
+                parts: Vec::new(),
+                fallback_from: choice.outages.clone(),
+                ..reply
+            },
             memory: *memory,
             session_id: thread.as_ref().map(|thread| thread.session_id.clone()),
         }
     }
 
-    async fn drive_while_its_session_lasts(&mut self, news: Option<(String, Result<Value>)>) -> Result<Stop> {
-        let Some(session_id) = self.state.thread.as_ref().map(|thread| thread.session_id.clone()) else {
+    async fn drive_while_its_session_lasts(
+        &mut self,
+        news: Option<(String, Result<Value>)>,
+    ) -> Result<Stop> {
+        let Some(session_id) = self
+            .state
+            .thread
+            .as_ref()
+            .map(|thread| thread.session_id.clone())
+        else {
             return self.drive(news).await;
         };
-        let Call { executor, cancel, .. } = self.call;
+        let Call {
+            executor, cancel, ..
+        } = self.call;
         let is_deleted = || thread::is_deleted(&executor.readers, &session_id);
         let deleted = || Err(Error::orphaned("its session was deleted"));
         if news.is_some() && is_deleted().await {
@@ -120,29 +149,50 @@ impl Driver<'_> {
                     self.call.observer.complete(&reply.content).await;
                     return Ok(Stop::Answered(reply));
                 }
-                Next::Ask { messages, tool_choice } => self.ask(messages, tool_choice).await,
+                Next::Ask {
+                    messages,
+                    tool_choice,
+                } => self.ask(messages, tool_choice).await,
                 Next::Call { tool, input } => self.use_tool(&tool, input).await?,
             };
             next = match child {
                 Child::Held(held) => return Ok(Stop::Waits(held)),
-                Child::Ended(Err(_)) if self.call.cancel.is_cancelled() => return Err(Error::cancelled()),
-                Child::Ended(result) => self.take_in(&child_id, result.map(|result| result.output)).await?,
+                Child::Ended(Err(_)) if self.call.cancel.is_cancelled() => {
+                    return Err(Error::cancelled());
+                }
+                Child::Ended(result) => {
+                    self.take_in(&child_id, result.map(|result| result.output))
+                        .await?
+                }
             };
         }
     }
 
     async fn ask(&self, messages: Vec<Message>, tool_choice: ToolChoice) -> (String, Child) {
-        let Self { call, state: State { machine, choice, .. } } = self;
-        let progress =
-            json!({"stage": "drafting-answer", "message": "Drafting an answer", "turn": machine.turn});
+        let Self {
+            call,
+            state: State {
+                machine, choice, ..
+            },
+        } = self;
+        let progress = json!({"stage": "drafting-answer", "message": "Drafting an answer", "turn": machine.turn});
         call.observer.tell("progress", progress).await;
-        call.observer.listen_through(Scanner::new(machine.has_tools));
+        call.observer
+            .listen_through(Scanner::new(machine.has_tools));
         let fields = [
             ("model", json!(choice.model)),
             // Another model has other room and other tools, so it is for this run to go on to one.
             ("fallbackModels", json!([])),
             ("messages", json!(messages)),
-            ("tools", choice.toolbox.signatures(&call.executor.registry).into_iter().cloned().collect()),
+            (
+                "tools",
+                choice
+                    .toolbox
+                    .signatures(&call.executor.registry)
+                    .into_iter()
+                    .cloned()
+                    .collect(),
+            ),
             ("toolChoice", json!(tool_choice)),
             ("stream", true.into()),
             ("taskClass", json!(choice.task_class)),
@@ -150,19 +200,30 @@ impl Driver<'_> {
             ("reasoningEffort", json!(choice.reasoning_effort)),
         ];
         let set = fields.into_iter().filter(|(_, value)| !value.is_null());
-        let attempt = call.child("model.chat", set.map(|(name, value)| (name.into(), value)).collect());
-        (attempt.id.to_string(), call.executor.attempt_child(attempt).await)
+        let attempt = call.child(
+            "model.chat",
+            set.map(|(name, value)| (name.into(), value)).collect(),
+        );
+        (
+            attempt.id.to_string(),
+            call.executor.attempt_child(attempt).await,
+        )
     }
 
     /// Tells the machine what the model has said, unless the model is down and another can be asked.
     async fn hear(&mut self, outcome: Result<Value>) -> Result<Next> {
-        let State { machine, choice, .. } = &mut self.state;
+        let State {
+            machine, choice, ..
+        } = &mut self.state;
         if let Err(error) = &outcome
             && error.code == Some(code::MODEL_DOWN)
         {
             let cause = self.call.executor.secrets.redactor().describe(error);
             if let Some(room) = choice.fall_back(self.call, cause.clone()) {
-                self.call.observer.tell_fallback(&cause, &choice.model).await;
+                self.call
+                    .observer
+                    .tell_fallback(&cause, &choice.model)
+                    .await;
                 machine.context.refit(room);
                 machine.has_tools = !choice.toolbox.is_empty();
                 return Ok(machine.ask());
@@ -172,7 +233,10 @@ impl Driver<'_> {
         match machine.advance(outcome) {
             Err(error) if has_failed => Err(Outage::recount(&choice.outages, error)),
             Err(error) => {
-                self.call.observer.complete(error.last_words.as_deref().map_or("", String::as_str)).await;
+                self.call
+                    .observer
+                    .complete(error.last_words.as_deref().map_or("", String::as_str))
+                    .await;
                 Err(error)
             }
             next => next,
@@ -180,7 +244,12 @@ impl Driver<'_> {
     }
 
     async fn use_tool(&mut self, name: &str, mut input: Object) -> Result<(String, Child)> {
-        let Call { executor, observer, intent, .. } = self.call;
+        let Call {
+            executor,
+            observer,
+            intent,
+            ..
+        } = self.call;
         // From here on, what the model has said is part of the steps.
         observer.take_said();
         let tool = match Toolbox::find(&executor.registry, name) {
@@ -202,14 +271,19 @@ impl Driver<'_> {
         let mut attempt = self.call.child(name, input);
         // After a crash, the session must know of a call that may have had an effect.
         if tool.declaration.safety.retry_safe {
-            attempt.books.closings.extend(self.state.saving_steps(self.call));
+            attempt
+                .books
+                .closings
+                .extend(self.state.saving_steps(self.call));
         } else {
             self.save().await?;
         }
         let (id, caller) = (attempt.id.to_string(), &mut attempt.request.caller);
         caller.model = Some(choice);
         caller.submitted = tool.declaration.only_as_job;
-        let job = caller.submitted.then(|| Arc::new(NewJob::for_child(executor, &attempt)));
+        let job = caller
+            .submitted
+            .then(|| Arc::new(NewJob::for_child(executor, &attempt)));
         let started = json!({"runId": id, "parentRunId": self.call.id, "tool": name, "status": "started", "input": attempt.request.input});
         observer.tell("tool", started).await;
         let child = executor.attempt_child(attempt).await;
@@ -224,8 +298,15 @@ impl Driver<'_> {
 
     /// It uses up one of the run's free links only where one is needed.
     fn is_safe_address(&mut self, tool: &Tool, input: &Object) -> bool {
-        let State { exposure, links, machine, .. } = &mut self.state;
-        let named = tool.offer.and_then(|offer| parse_url(input.get(offer.address?)?.as_str()?));
+        let State {
+            exposure,
+            links,
+            machine,
+            ..
+        } = &mut self.state;
+        let named = tool
+            .offer
+            .and_then(|offer| parse_url(input.get(offer.address?)?.as_str()?));
         let web = &self.call.settings.get::<Policy>().security().web;
         exposure.includes(Exposure::PRIVATE)
             && named.is_some_and(|url| web.lists(&url) || links.clear(&url, &machine.context))
@@ -233,13 +314,22 @@ impl Driver<'_> {
 
     /// Tells the machine how a child has ended.
     async fn take_in(&mut self, child_id: &str, mut outcome: Result<Value>) -> Result<Next> {
-        let Call { executor, observer, id, .. } = self.call;
+        let Call {
+            executor,
+            observer,
+            id,
+            ..
+        } = self.call;
         let Some(name) = self.state.machine.awaited_tool() else {
             return self.hear(outcome).await;
         };
-        let (redactor, tool) = (executor.secrets.redactor(), Toolbox::find(&executor.registry, name).ok());
+        let (redactor, tool) = (
+            executor.secrets.redactor(),
+            Toolbox::find(&executor.registry, name).ok(),
+        );
         let name = tool.map_or(name, |tool| tool.declaration.name);
-        let mut ended = json!({"runId": child_id, "parentRunId": id, "tool": name, "status": "completed"});
+        let mut ended =
+            json!({"runId": child_id, "parentRunId": id, "tool": name, "status": "completed"});
         match &mut outcome {
             Ok(output) => {
                 tool.inspect(|tool| tool.show_to_model(output, &redactor));
@@ -249,14 +339,19 @@ impl Driver<'_> {
                 if output["conflicts"][0].is_object() {
                     ended["error"] = output["conflicts"][0]["message"].clone();
                 }
-                self.state.memory.learned += usize::from(name == REMEMBER && output["duplicate"] != true);
+                self.state.memory.learned +=
+                    usize::from(name == REMEMBER && output["duplicate"] != true);
             }
             Err(error) => {
                 let cause = redactor.describe(error);
                 ended["status"] = "failed".into();
                 ended["error"] = cause.as_str().into();
                 *error = error.retold(
-                    [cause].into_iter().chain(self.advice(tool, error)).collect::<Vec<_>>().join(". "),
+                    [cause]
+                        .into_iter()
+                        .chain(self.advice(tool, error))
+                        .collect::<Vec<_>>()
+                        .join(". "),
                 );
             }
         }
@@ -265,19 +360,31 @@ impl Driver<'_> {
         if let Some(tool) =
             tool.filter(|tool| !was_denied && tool.offer.is_some_and(|offer| !offer.is_addition))
         {
-            self.expose(tool.declaration.content.into(), outcome.as_ref().unwrap_or(&Value::Null)).await?;
+            self.expose(
+                tool.declaration.content.into(),
+                outcome.as_ref().unwrap_or(&Value::Null),
+            )
+            .await?;
         }
-        let changed_files = outcome.as_ref().is_ok_and(|output| output["checkpointId"].is_string());
+        let changed_files = outcome
+            .as_ref()
+            .is_ok_and(|output| output["checkpointId"].is_string());
         if let (Some(tool), Ok(output)) = (tool, &mut outcome) {
             tool.shorten_for_agent(output);
         }
         let next = self.state.machine.advance(outcome);
         // Or a crash during the model's next turn would hide a change that can be undone.
-        if changed_files { self.save().await.and(next) } else { next }
+        if changed_files {
+            self.save().await.and(next)
+        } else {
+            next
+        }
     }
 
     async fn save(&self) -> Result<()> {
-        let Some(save) = self.state.saving_steps(self.call) else { return Ok(()) };
+        let Some(save) = self.state.saving_steps(self.call) else {
+            return Ok(());
+        };
         self.call
             .executor
             .audit
@@ -286,7 +393,12 @@ impl Driver<'_> {
     }
 
     async fn expose(&mut self, own: Exposure, output: &Value) -> Result<()> {
-        let State { exposure, links, machine, .. } = &mut self.state;
+        let State {
+            exposure,
+            links,
+            machine,
+            ..
+        } = &mut self.state;
         *exposure = *exposure | own;
         if own.includes(Exposure::UNTRUSTED) {
             links.receive(output, &machine.context);
@@ -298,14 +410,19 @@ impl Driver<'_> {
     /// What a model needs to put a failed call right.
     fn advice(&self, tool: Option<&Tool>, error: &Error) -> Option<String> {
         let Some(tool) = tool else {
-            let names = self.state.choice.toolbox.wire_names(&self.call.executor.registry);
+            let names = self
+                .state
+                .choice
+                .toolbox
+                .wire_names(&self.call.executor.registry);
             return Some(format!("The tools are: {}", names.join(", ")));
         };
         match (tool.offer?.advice)(error) {
             Some(advice) => Some(advice.into()),
-            None if error.kind == Kind::Invalid => {
-                Some(format!("Correct the call and make it again. It takes: {}", tool.arguments_in_words()?))
-            }
+            None if error.kind == Kind::Invalid => Some(format!(
+                "Correct the call and make it again. It takes: {}",
+                tool.arguments_in_words()?
+            )),
             None => None,
         }
     }

@@ -1,11 +1,11 @@
 //! What a session keeps, encrypted, beside one of its messages.
 
+use odinn_core::secrets::PrivateKey;
+use odinn_domains::models::Message;
 use serde::{Deserialize, Serialize};
 
 use super::context::Fit;
 use super::note::Note;
-use odinn_domains::models::Message;
-use odinn_core::secrets::PrivateKey;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -40,7 +40,10 @@ impl Exchange {
             Stored::Whole(exchange) => Some(*exchange),
             Stored::Steps(mut steps) => {
                 steps.iter_mut().for_each(Message::drop_unowned);
-                Some(Self { steps, ..Self::default() })
+                Some(Self {
+                    steps,
+                    ..Self::default()
+                })
             }
         }
     }

@@ -1,21 +1,22 @@
 //! A session's past, put together again as its model was shown it.
 
+use odinn_core::error::Result;
+use odinn_core::store;
+use odinn_domains::memory;
+use odinn_domains::models::{Message, Part, Role};
+use odinn_domains::records::sessions::Session;
+use odinn_engine::gate::Policy;
+use odinn_engine::runs::Call;
 use sqlx::SqliteConnection;
 
 use super::context::Fit;
 use super::exchange::Exchange;
 use super::note::MemoryTexts;
-use odinn_core::error::Result;
-use odinn_engine::gate::Policy;
-use odinn_domains::models::{Message, Part, Role};
-use odinn_domains::records::sessions::Session;
-use odinn_engine::runs::Call;
-use odinn_domains::memory;
-use odinn_core::store;
 
 /// No model is shown more of a session than this.
 const MAX_BYTES: u32 = 4 << 20;
-const NOT_SHOWN: &str = "(Earlier messages of this conversation are not shown. session_search finds them.)";
+const NOT_SHOWN: &str =
+    "(Earlier messages of this conversation are not shown. session_search finds them.)";
 const REFUSED_QUESTION: &str = "(A request that the provider refused is left out here.)";
 const REFUSED_ANSWER: &str = "(refused)";
 
@@ -32,7 +33,12 @@ type Row = (i64, Role, String, Option<String>, Option<String>);
 
 impl History {
     /// At most `limit` of its latest messages.
-    pub async fn of(db: &mut SqliteConnection, call: &Call, session: &Session, limit: usize) -> Result<Self> {
+    pub async fn of(
+        db: &mut SqliteConnection,
+        call: &Call,
+        session: &Session,
+        limit: usize,
+    ) -> Result<Self> {
         let total = session.message_count as usize;
         let count = window(total, limit);
         let mut entries = Vec::new();
@@ -56,14 +62,21 @@ impl History {
         while let Some((mut message, exchange)) = entries.next() {
             if exchange.was_refused {
                 entries.next_if(|(next, _)| next.role == Role::Assistant);
-                history.messages.push(Message::new(Role::User, REFUSED_QUESTION));
-                history.messages.push(Message::new(Role::Assistant, REFUSED_ANSWER));
+                history
+                    .messages
+                    .push(Message::new(Role::User, REFUSED_QUESTION));
+                history
+                    .messages
+                    .push(Message::new(Role::Assistant, REFUSED_ANSWER));
                 continue;
             }
             if let Some(note) = exchange.note.filter(|_| message.role == Role::User) {
                 note.add_to(&mut message, memories, &redactor);
             }
-            history.latest_fit = exchange.fit.map(|fit| (fit, history.messages.len())).or(history.latest_fit);
+            history.latest_fit = exchange
+                .fit
+                .map(|fit| (fit, history.messages.len()))
+                .or(history.latest_fit);
             history.messages.push(exchange.answer.unwrap_or(message));
             history.messages.extend(exchange.steps);
         }
@@ -71,7 +84,11 @@ impl History {
     }
 
     fn say_that_more_came_before(&mut self) {
-        if let Some(first) = self.messages.iter_mut().find(|message| message.role == Role::User) {
+        if let Some(first) = self
+            .messages
+            .iter_mut()
+            .find(|message| message.role == Role::User)
+        {
             first.parts.insert(0, Part::Note(NOT_SHOWN.into()));
         }
     }
@@ -79,10 +96,17 @@ impl History {
 
 /// How many of `total` messages are shown. The start moves by a quarter of `limit` at a time, so mostly it holds still.
 fn window(total: usize, limit: usize) -> usize {
-    total - total.saturating_sub(limit).next_multiple_of((limit / 4).max(1))
+    total
+        - total
+            .saturating_sub(limit)
+            .next_multiple_of((limit / 4).max(1))
 }
 
-async fn latest_rows(db: &mut SqliteConnection, session_seq: i64, count: usize) -> Result<Vec<Row>> {
+async fn latest_rows(
+    db: &mut SqliteConnection,
+    session_seq: i64,
+    count: usize,
+) -> Result<Vec<Row>> {
     let rows = sqlx::query_scalar(
         "SELECT json_group_array(json_array(seq, role, content, exchanges.sealed, fleeting_steps.sealed) ORDER BY seq)
          FROM (
@@ -95,7 +119,13 @@ async fn latest_rows(db: &mut SqliteConnection, session_seq: i64, count: usize) 
          LEFT JOIN fleeting_steps ON fleeting_steps.message_seq = seq
          WHERE so_far <= ? AND role IN ('system', 'user', 'assistant')",
     );
-    store::decode(rows.bind(session_seq).bind(count as i64).bind(MAX_BYTES).fetch_one(db).await?)
+    store::decode(
+        rows.bind(session_seq)
+            .bind(count as i64)
+            .bind(MAX_BYTES)
+            .fetch_one(db)
+            .await?,
+    )
 }
 
 /// None, once policy has taken recall away.
@@ -104,10 +134,18 @@ async fn recalled_texts(
     call: &Call,
     entries: &[(Message, Exchange)],
 ) -> Result<MemoryTexts> {
-    let notes = entries.iter().filter_map(|(_, exchange)| exchange.note.as_ref());
+    let notes = entries
+        .iter()
+        .filter_map(|(_, exchange)| exchange.note.as_ref());
     let ids: Vec<_> = notes.flat_map(|note| &note.memory_ids).collect();
     let recall = call.executor.registry.get("memory.recall")?;
-    if ids.is_empty() || call.settings.get::<Policy>().permits(recall.declaration).is_err() {
+    if ids.is_empty()
+        || call
+            .settings
+            .get::<Policy>()
+            .permits(recall.declaration)
+            .is_err()
+    {
         return Ok(MemoryTexts::new());
     }
     memory::texts_by_id(db, &ids).await

@@ -1,16 +1,15 @@
 //! What has been waiting for the operator: answers, approvals, and work that went wrong.
 
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::json;
+use odinn_core::store::scan;
+use odinn_engine::jobs::Jobs;
+use odinn_engine::runs::Executor;
+use odinn_engine::runs::approvals::{self, Approval};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::FromRow;
-
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_engine::jobs::Jobs;
-use odinn_core::json;
-use odinn_engine::runs::Executor;
-use odinn_engine::runs::approvals::{self, Approval};
-use odinn_core::store::scan;
 
 const MAX_LISTED: u32 = 100;
 
@@ -72,19 +71,30 @@ impl Inbox {
              FROM unread CROSS JOIN messages ON messages.seq = message_seq CROSS JOIN sessions ON sessions.seq = session_seq
              ORDER BY message_seq DESC LIMIT ?",
         );
-        let answers =
-            scan::batch(answers.bind(MAX_LISTED).fetch(readers), |answer: &Answer| answer.content.len())
-                .await?;
+        let answers = scan::batch(
+            answers.bind(MAX_LISTED).fetch(readers),
+            |answer: &Answer| answer.content.len(),
+        )
+        .await?;
         let waiting = approvals::unanswered(readers, executor.clock.now(), MAX_LISTED).await?;
         let mut review = Vec::new();
         for id in jobs.for_review().await? {
             let run = executor.audit.run(&id).await?.summary;
-            review.push(Doubt { id, tool: run.tool, message: run.message });
+            review.push(Doubt {
+                id,
+                tool: run.tool,
+                message: run.message,
+            });
         }
         Ok(Self {
-            unread: sqlx::query_scalar("SELECT count(*) FROM unread").fetch_one(readers).await?,
+            unread: sqlx::query_scalar("SELECT count(*) FROM unread")
+                .fetch_one(readers)
+                .await?,
             answers,
-            approvals: waiting.into_iter().filter_map(|row| executor.show_if_readable(row)).collect(),
+            approvals: waiting
+                .into_iter()
+                .filter_map(|row| executor.show_if_readable(row))
+                .collect(),
             review,
             unfinished: sqlx::query_as(
                 "SELECT id, tool, error AS message FROM unfinished_jobs CROSS JOIN jobs USING (id)
@@ -103,16 +113,23 @@ impl Inbox {
 
     /// Marks what it lists as read. Answers stay in their sessions.
     pub async fn mark_read(self, executor: &Executor) -> Result<Self> {
-        let (newest, oldest) =
-            (self.answers.first().map(|answer| answer.seq), self.answers.last().map(|answer| answer.seq));
-        let unfinished = json::to_string(&Vec::from_iter(self.unfinished.iter().map(|job| &job.id)));
+        let (newest, oldest) = (
+            self.answers.first().map(|answer| answer.seq),
+            self.answers.last().map(|answer| answer.seq),
+        );
+        let unfinished =
+            json::to_string(&Vec::from_iter(self.unfinished.iter().map(|job| &job.id)));
         let marking = executor.audit.transact(move |db| {
             Box::pin(async move {
                 let mark = sqlx::query(
                     "DELETE FROM unread WHERE message_seq BETWEEN ?1 AND ?2;
                      DELETE FROM unfinished_jobs WHERE id IN (SELECT value FROM json_each(?3))",
                 );
-                mark.bind(oldest).bind(newest).bind(unfinished).execute(db).await?;
+                mark.bind(oldest)
+                    .bind(newest)
+                    .bind(unfinished)
+                    .execute(db)
+                    .await?;
                 Ok(((), Vec::new()))
             })
         });

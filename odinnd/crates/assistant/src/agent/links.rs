@@ -6,13 +6,13 @@
 use std::collections::BTreeSet;
 
 use linkify::{LinkFinder, LinkKind};
+use odinn_domains::models::{Message, Role};
+use odinn_domains::outside::web::parse_url;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::context::Context;
-use odinn_domains::outside::web::parse_url;
-use odinn_domains::models::{Message, Role};
 
 /// What follows this in a user's message is not their own words.
 pub const ATTACHMENT: &str = "\n\n<attachment>\n";
@@ -47,14 +47,20 @@ fn urls_in(text: &str, finder: &LinkFinder) -> Vec<Url> {
 
 fn finder(needs_scheme: bool) -> LinkFinder {
     let mut finder = LinkFinder::new();
-    finder.kinds(&[LinkKind::Url]).url_must_have_scheme(needs_scheme);
+    finder
+        .kinds(&[LinkKind::Url])
+        .url_must_have_scheme(needs_scheme);
     finder
 }
 
 /// So that a server which echoes an argument in another spelling is not believed.
 fn skeleton(text: &str) -> String {
     let decoded = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
-    decoded.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    decoded
+        .chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// A piece of text that the model gave to a tool.
@@ -67,37 +73,58 @@ struct Argument {
 
 impl Argument {
     fn new(field: &str, text: &str) -> Self {
-        let addresses = [finder(true), finder(false)].into_iter().flat_map(|finder| urls_in(text, &finder));
-        let rewritten = addresses.chain(parse_url(text)).map(|url| skeleton(url.as_str()));
+        let addresses = [finder(true), finder(false)]
+            .into_iter()
+            .flat_map(|finder| urls_in(text, &finder));
+        let rewritten = addresses
+            .chain(parse_url(text))
+            .map(|url| skeleton(url.as_str()));
         Self {
-            skeletons: text.split_whitespace().map(skeleton).chain(rewritten).collect(),
+            skeletons: text
+                .split_whitespace()
+                .map(skeleton)
+                .chain(rewritten)
+                .collect(),
             destination: parse_url(text).filter(|_| field == "url"),
         }
     }
 
     /// `own` is the skeleton of `url`.
     fn spells(&self, url: &Url, own: &str) -> bool {
-        self.destination.as_ref().is_none_or(|known| known.host() != url.host())
+        self.destination
+            .as_ref()
+            .is_none_or(|known| known.host() != url.host())
             && self.skeletons.iter().any(|written| written.contains(own))
     }
 }
 
 impl Links {
     pub fn receive(&mut self, remote_reply: &Value, context: &Context) {
-        let calls = context.history.iter().chain(&context.steps).flat_map(Message::calls);
+        let calls = context
+            .history
+            .iter()
+            .chain(&context.steps)
+            .flat_map(Message::calls);
         let written: Vec<Argument> = calls
             .filter_map(|call| call.input().ok())
             .flatten()
             .flat_map(|(field, value)| {
-                Vec::from_iter(strings(&value).into_iter().map(|text| Argument::new(&field, text)))
+                Vec::from_iter(
+                    strings(&value)
+                        .into_iter()
+                        .map(|text| Argument::new(&field, text)),
+                )
             })
             .collect();
         let finder = finder(true);
-        for url in strings(remote_reply).into_iter().flat_map(|text| urls_in(text, &finder)) {
+        for url in strings(remote_reply)
+            .into_iter()
+            .flat_map(|text| urls_in(text, &finder))
+        {
             let own = skeleton(&url.as_str()[url.scheme().len()..]);
             // Redaction would disguise an echo.
-            let is_foreign =
-                !own.contains("redacted") && !written.iter().any(|argument| argument.spells(&url, &own));
+            let is_foreign = !own.contains("redacted")
+                && !written.iter().any(|argument| argument.spells(&url, &own));
             if is_foreign && self.received.len() < MAX_KEPT {
                 self.received.insert(url.into());
             }
@@ -106,10 +133,14 @@ impl Links {
 
     /// Whether the user typed `url`, or else a remote reply gave it and the allowance is not used up.
     pub fn clear(&mut self, url: &Url, context: &Context) -> bool {
-        let said = context.history.iter().filter(|message| message.role == Role::User);
+        let said = context
+            .history
+            .iter()
+            .filter(|message| message.role == Role::User);
         let finder = finder(false);
-        let is_typed =
-            |said: String| urls_in(said.split(ATTACHMENT).next().unwrap_or_default(), &finder).contains(url);
+        let is_typed = |said: String| {
+            urls_in(said.split(ATTACHMENT).next().unwrap_or_default(), &finder).contains(url)
+        };
         if said.map(Message::text).any(is_typed) {
             return true;
         }
@@ -120,6 +151,9 @@ impl Links {
 
     /// For a copy that outlasts the process: a link may be a piece of a mail.
     pub fn without_received(&self) -> Self {
-        Self { followed: self.followed, ..Self::default() }
+        Self {
+            followed: self.followed,
+            ..Self::default()
+        }
     }
 }

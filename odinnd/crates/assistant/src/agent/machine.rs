@@ -4,17 +4,19 @@
 
 use std::collections::VecDeque;
 
+use odinn_core::digest;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::{self, Object};
+use odinn_domains::models::{
+    Message, Part, Reply, Role, Shortfall, ToolCall, ToolChoice, Usage, code,
+};
+use odinn_engine::runs::approvals::EXPIRED;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::context::Context;
 use super::cut;
 use super::textual::{self, Reading};
-use odinn_core::digest;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::{self, Object};
-use odinn_domains::models::{Message, Part, Reply, Role, Shortfall, ToolCall, ToolChoice, Usage, code};
-use odinn_engine::runs::approvals::EXPIRED;
 
 const MAX_IDENTICAL_CALLS: u32 = 3;
 const MAX_NUDGES: u32 = 2;
@@ -22,8 +24,7 @@ const MAX_OVERFLOWS: u32 = 4;
 const MAX_CALLS_A_TURN: usize = 64;
 /// A refusal in unknown words is taken for an overflow only while that makes the request so much shorter.
 const MIN_GUESSED_SAVING_BYTES: usize = 1500;
-const OUT_OF_TURNS: &str =
-    "You have used all your turns, and can call no more tools. Tell the owner what is done and what is left.";
+const OUT_OF_TURNS: &str = "You have used all your turns, and can call no more tools. Tell the owner what is done and what is left.";
 
 #[derive(Serialize, Deserialize)]
 pub struct Machine {
@@ -53,8 +54,14 @@ pub struct Machine {
 }
 
 pub enum Next {
-    Ask { messages: Vec<Message>, tool_choice: ToolChoice },
-    Call { tool: String, input: Object },
+    Ask {
+        messages: Vec<Message>,
+        tool_choice: ToolChoice,
+    },
+    Call {
+        tool: String,
+        input: Object,
+    },
     Answer(Box<Reply>),
 }
 
@@ -83,8 +90,15 @@ impl Machine {
 
     /// At the last, the tools stay in the request, since taking them out would void its cache and its signed thinking.
     pub fn ask(&mut self) -> Next {
-        let tool_choice = if self.is_out_of_turns() { ToolChoice::None } else { ToolChoice::Auto };
-        Next::Ask { messages: self.context.messages(), tool_choice }
+        let tool_choice = if self.is_out_of_turns() {
+            ToolChoice::None
+        } else {
+            ToolChoice::Auto
+        };
+        Next::Ask {
+            messages: self.context.messages(),
+            tool_choice,
+        }
     }
 
     /// The tool whose result is awaited, unless the model's answer is.
@@ -107,13 +121,16 @@ impl Machine {
 
     fn recover(&mut self, error: Error) -> Result<Next> {
         let min_saving = match error.code {
-            Some(code::EMPTY_ANSWER) if !self.is_out_of_turns() => return self.nudge(Problem::Silence),
+            Some(code::EMPTY_ANSWER) if !self.is_out_of_turns() => {
+                return self.nudge(Problem::Silence);
+            }
             Some(code::CONTEXT_OVERFLOW) => Some(1),
             Some(code::UNEXPLAINED) => Some(MIN_GUESSED_SAVING_BYTES),
             _ => None,
         };
         if let Some(min_saving) = min_saving.filter(|_| self.overflows < MAX_OVERFLOWS) {
-            self.before_overflow.get_or_insert_with(|| self.context.clone());
+            self.before_overflow
+                .get_or_insert_with(|| self.context.clone());
             self.overflows += 1;
             if self.context.halve() >= min_saving {
                 return Ok(self.ask());
@@ -122,13 +139,21 @@ impl Machine {
         if let Some(whole) = self.before_overflow.take() {
             self.context = whole;
         }
-        Err(if self.is_out_of_turns() { self.out_of_turns() } else { error })
+        Err(if self.is_out_of_turns() {
+            self.out_of_turns()
+        } else {
+            error
+        })
     }
 
     fn hear(&mut self, mut reply: Reply) -> Result<Next> {
         self.overflows = 0;
         self.before_overflow = None;
-        self.usage = self.usage.into_iter().chain(reply.usage).reduce(|sum, more| sum + more);
+        self.usage = self
+            .usage
+            .into_iter()
+            .chain(reply.usage)
+            .reduce(|sum, more| sum + more);
         let is_readable = read_text_of(&mut reply, self.has_tools);
         if self.is_out_of_turns() {
             return Err(self.out_of_turns().with_last_words(&reply.content));
@@ -140,7 +165,10 @@ impl Machine {
             Some(shortfall) if reply.content.trim().is_empty() => Err(no_answer(shortfall)),
             None if !is_readable => self.nudge(Problem::BrokenCall),
             None if reply.content.trim().is_empty() => self.nudge(Problem::Silence),
-            _ => Ok(Next::Answer(Box::new(Reply { usage: self.usage, ..reply }))),
+            _ => Ok(Next::Answer(Box::new(Reply {
+                usage: self.usage,
+                ..reply
+            }))),
         }
     }
 
@@ -150,14 +178,17 @@ impl Machine {
         let mut message = reply.message();
         message.drop_unowned();
         self.dropped_calls = reply.tool_calls.len().saturating_sub(MAX_CALLS_A_TURN);
-        let call_ends = (1..).zip(&message.parts).filter(|(_, part)| matches!(part, Part::Call(_)));
+        let call_ends = (1..)
+            .zip(&message.parts)
+            .filter(|(_, part)| matches!(part, Part::Call(_)));
         if let Some((end, _)) = { call_ends }.nth(MAX_CALLS_A_TURN - 1) {
             message.parts.truncate(end);
         }
         self.calls = message.calls().cloned().collect();
         // Providers refuse a history whose arguments are not a JSON object.
-        for call in
-            message.calls_mut().filter(|call| serde_json::from_str::<Object>(&call.arguments).is_err())
+        for call in message
+            .calls_mut()
+            .filter(|call| serde_json::from_str::<Object>(&call.arguments).is_err())
         {
             call.arguments = json::to_string(&call.input().unwrap_or_default());
         }
@@ -168,9 +199,10 @@ impl Machine {
     fn next_call(&mut self) -> Result<Next> {
         while let Some(call) = self.calls.front() {
             if self.is_out_of_turns() {
-                self.settle_call(Err(
-                    Error::invalid(format!("It did not run. {OUT_OF_TURNS}")).coded("OUT_OF_TURNS")
-                ));
+                self.settle_call(Err(Error::invalid(format!(
+                    "It did not run. {OUT_OF_TURNS}"
+                ))
+                .coded("OUT_OF_TURNS")));
                 continue;
             }
             let input = call.input();
@@ -179,14 +211,21 @@ impl Machine {
                 self.repeated = (signature, 0);
             }
             if self.repeated.1 == MAX_IDENTICAL_CALLS {
-                let cause =
-                    format!("the model repeated the same call {} times in a row", MAX_IDENTICAL_CALLS + 1);
+                let cause = format!(
+                    "the model repeated the same call {} times in a row",
+                    MAX_IDENTICAL_CALLS + 1
+                );
                 return Err(Error::invalid(cause)
                     .about(&call.name)
                     .hint("Ask in other words, or use a stronger model."));
             }
             match input {
-                Ok(input) => return Ok(Next::Call { tool: call.name.clone(), input }),
+                Ok(input) => {
+                    return Ok(Next::Call {
+                        tool: call.name.clone(),
+                        input,
+                    });
+                }
                 Err(error) => self.settle_call(Err(error)),
             }
         }
@@ -194,18 +233,31 @@ impl Machine {
     }
 
     fn settle_call(&mut self, outcome: Result<Value>) {
-        let Some(call) = self.calls.pop_front() else { return };
+        let Some(call) = self.calls.pop_front() else {
+            return;
+        };
         let mut output = outcome.unwrap_or_else(
             |error| json!({"ok": false, "error": {"code": error.code(), "message": error.to_string()}}),
         );
         let result = digest::bare(json::to_string(&output));
-        self.repeated.1 = if result == self.last_result { self.repeated.1 + 1 } else { 1 };
+        self.repeated.1 = if result == self.last_result {
+            self.repeated.1 + 1
+        } else {
+            1
+        };
         self.last_result = result;
         if let Some((fields, reminder)) = output.as_object_mut().zip(self.reminder()) {
             fields.insert("reminder".into(), reminder.into());
         }
-        let message = if output["ok"] == false { Message::failure } else { Message::success };
-        self.context.steps.push(message(&call, cut::result(&output, self.context.result_room())));
+        let message = if output["ok"] == false {
+            Message::failure
+        } else {
+            Message::success
+        };
+        self.context.steps.push(message(
+            &call,
+            cut::result(&output, self.context.result_room()),
+        ));
     }
 
     /// What the model is told along with the result that has just come.
@@ -223,22 +275,36 @@ impl Machine {
 
     fn nudge(&mut self, problem: Problem) -> Result<Next> {
         let (cause, nudge) = match problem {
-            Problem::Silence => ("gave no answer", "Your reply was empty. Answer now, or call a tool."),
+            Problem::Silence => (
+                "gave no answer",
+                "Your reply was empty. Answer now, or call a tool.",
+            ),
             Problem::BrokenCall => (
                 "wrote a tool call that is not valid JSON",
                 "Your tool call was not valid JSON. Send it again, or answer.",
             ),
         };
         if self.nudges == MAX_NUDGES {
-            let error =
-                Error::new(Kind::Remote, format!("the model {cause}, {} times in a row", MAX_NUDGES + 1));
+            let error = Error::new(
+                Kind::Remote,
+                format!("the model {cause}, {} times in a row", MAX_NUDGES + 1),
+            );
             return Err(error.hint("Ask again, or use a stronger model."));
         }
         self.turn += 1;
         self.nudges += 1;
-        let nudge = if self.is_out_of_turns() { OUT_OF_TURNS } else { nudge };
-        self.context.steps.push(Message::new(Role::Assistant, "(no usable reply)"));
-        self.context.steps.push(Message { role: Role::User, parts: vec![Part::Note(nudge.into())] });
+        let nudge = if self.is_out_of_turns() {
+            OUT_OF_TURNS
+        } else {
+            nudge
+        };
+        self.context
+            .steps
+            .push(Message::new(Role::Assistant, "(no usable reply)"));
+        self.context.steps.push(Message {
+            role: Role::User,
+            parts: vec![Part::Note(nudge.into())],
+        });
         Ok(self.ask())
     }
 
@@ -247,19 +313,28 @@ impl Machine {
     }
 
     fn out_of_turns(&self) -> Error {
-        Error::invalid(format!("the model had no answer within maxTurns, which is {}", self.max_turns))
-            .hint("Ask for less at once, or raise `maxTurns`.")
+        Error::invalid(format!(
+            "the model had no answer within maxTurns, which is {}",
+            self.max_turns
+        ))
+        .hint("Ask for less at once, or raise `maxTurns`.")
     }
 }
 
 /// Takes thinking and calls out of a reply's text. False if a call there cannot be read.
 fn read_text_of(reply: &mut Reply, has_tools: bool) -> bool {
-    let Reading { prose, calls, has_broken_call } = textual::read(&reply.content, has_tools);
+    let Reading {
+        prose,
+        calls,
+        has_broken_call,
+    } = textual::read(&reply.content, has_tools);
     // A call in the text may repeat one that the server has parsed, or have been cut short.
     let takes_calls = reply.tool_calls.is_empty() && reply.incomplete.is_none() && !has_broken_call;
     if prose != reply.content {
         reply.content = prose;
-        reply.tool_calls.extend(calls.into_iter().filter(|_| takes_calls));
+        reply
+            .tool_calls
+            .extend(calls.into_iter().filter(|_| takes_calls));
         reply.rewrite_parts();
     }
     !has_broken_call
@@ -269,7 +344,9 @@ fn no_answer(shortfall: Shortfall) -> Error {
     let error = Error::new(Kind::Remote, shortfall.cause());
     match shortfall {
         Shortfall::Length => error.hint("Raise `--max-tokens`, or lower `--reasoning-effort`."),
-        Shortfall::Refused => error.hint("Ask in other words, or use another model.").coded(code::REFUSED),
+        Shortfall::Refused => error
+            .hint("Ask in other words, or use another model.")
+            .coded(code::REFUSED),
     }
 }
 
@@ -283,27 +360,47 @@ mod tests {
             name: "t".into(),
             arguments: arguments.into(),
         });
-        Ok(json!(Reply { tool_calls: calls.collect(), ..Reply::default() }))
+        Ok(json!(Reply {
+            tool_calls: calls.collect(),
+            ..Reply::default()
+        }))
     }
 
     fn saying(content: &str) -> Result<Value> {
-        Ok(json!(Reply { content: content.into(), ..Reply::default() }))
+        Ok(json!(Reply {
+            content: content.into(),
+            ..Reply::default()
+        }))
     }
 
     /// What the machine does after each outcome. It is saved and loaded in between.
     fn steps(max_turns: usize, outcomes: Vec<Result<Value>>) -> String {
-        let mut machine = Machine::new(Context { room: 30_000, ..Context::default() }, max_turns, true);
+        let mut machine = Machine::new(
+            Context {
+                room: 30_000,
+                ..Context::default()
+            },
+            max_turns,
+            true,
+        );
         let advance = |outcome| {
             machine = serde_json::from_value(json!(machine)).unwrap();
             match machine.advance(outcome) {
-                Ok(Next::Ask { tool_choice: ToolChoice::None, .. }) => "ask for last words".into(),
+                Ok(Next::Ask {
+                    tool_choice: ToolChoice::None,
+                    ..
+                }) => "ask for last words".into(),
                 Ok(Next::Ask { .. }) => "ask".into(),
                 Ok(Next::Call { .. }) => "call".into(),
                 Ok(Next::Answer(reply)) => reply.content,
                 Err(error) => error.message,
             }
         };
-        outcomes.into_iter().map(advance).collect::<Vec<String>>().join(", ")
+        outcomes
+            .into_iter()
+            .map(advance)
+            .collect::<Vec<String>>()
+            .join(", ")
     }
 
     #[test]
@@ -314,7 +411,12 @@ mod tests {
         for (max_turns, outcomes, expected) in [
             (
                 9,
-                vec![calling(&["{}", "{", r#"{"a":1}"#]), done(), failed("DENIED"), saying("hi")],
+                vec![
+                    calling(&["{}", "{", r#"{"a":1}"#]),
+                    done(),
+                    failed("DENIED"),
+                    saying("hi"),
+                ],
                 "call, call, ask, hi",
             ),
             (
@@ -329,25 +431,46 @@ mod tests {
             ),
             (
                 9,
-                [calling(&["{}"; 5])].into_iter().chain((0..5).map(|n| Ok(json!({"n": n})))).collect(),
+                [calling(&["{}"; 5])]
+                    .into_iter()
+                    .chain((0..5).map(|n| Ok(json!({"n": n}))))
+                    .collect(),
                 "call, call, call, call, call, ask",
             ),
             (
                 9,
-                vec![saying("<tool_call>{"), failed(code::EMPTY_ANSWER), saying("<think>")],
+                vec![
+                    saying("<tool_call>{"),
+                    failed(code::EMPTY_ANSWER),
+                    saying("<think>"),
+                ],
                 "ask, ask, the model gave no answer, 3 times in a row",
             ),
             (
                 9,
-                vec![calling(&["{}"]), large(), failed(code::CONTEXT_OVERFLOW), saying("hi")],
+                vec![
+                    calling(&["{}"]),
+                    large(),
+                    failed(code::CONTEXT_OVERFLOW),
+                    saying("hi"),
+                ],
                 "call, ask, ask, hi",
             ),
             (
                 9,
-                vec![calling(&["{}"]), large(), failed(code::UNEXPLAINED), saying("hi")],
+                vec![
+                    calling(&["{}"]),
+                    large(),
+                    failed(code::UNEXPLAINED),
+                    saying("hi"),
+                ],
                 "call, ask, ask, hi",
             ),
-            (9, vec![calling(&["{}"]), done(), failed(code::UNEXPLAINED)], "call, ask, no"),
+            (
+                9,
+                vec![calling(&["{}"]), done(), failed(code::UNEXPLAINED)],
+                "call, ask, no",
+            ),
             (9, vec![failed(code::CONTEXT_OVERFLOW)], "no"),
             (9, vec![calling(&["{}"]), failed(EXPIRED)], "call, no"),
         ] {
@@ -357,11 +480,23 @@ mod tests {
 
     #[test]
     fn shortening_that_did_not_help_is_taken_back() {
-        let mut machine = Machine::new(Context { room: 30_000, ..Context::default() }, 9, true);
+        let mut machine = Machine::new(
+            Context {
+                room: 30_000,
+                ..Context::default()
+            },
+            9,
+            true,
+        );
         machine.advance(calling(&["{}"])).unwrap();
-        machine.advance(Ok(json!({"content": "x".repeat(9000)}))).unwrap();
+        machine
+            .advance(Ok(json!({"content": "x".repeat(9000)})))
+            .unwrap();
         let whole = machine.context.steps.clone();
-        while machine.advance(Err(Error::invalid("no").coded(code::UNEXPLAINED))).is_ok() {}
+        while machine
+            .advance(Err(Error::invalid("no").coded(code::UNEXPLAINED)))
+            .is_ok()
+        {}
         assert_eq!(machine.context.steps, whole);
         assert_eq!(machine.context.room, 30_000);
     }

@@ -24,12 +24,13 @@ mod thread;
 mod toolbox;
 mod turns;
 
+use odinn_engine::gate::{Capability, Declaration, Safety};
+use odinn_engine::runs::Tool;
+
 pub use self::check::{Verdict, check_model};
 pub use self::inbox::Inbox;
 pub use self::thread::{exposure_in, latest_session, session_of};
 pub use self::toolbox::Toolbox;
-use odinn_engine::gate::{Capability, Declaration, Safety};
-use odinn_engine::runs::Tool;
 use crate::tools::model::{PATIENCE, RECORD};
 use crate::tools::records;
 
@@ -38,7 +39,10 @@ pub fn tools() -> [Tool; 2] {
         "session.conversation",
         "Gives a session's messages, latest first, with a model's calls.",
     );
-    [run(), Tool::reading(reading, records::RECORD, conversation::read).tidying()]
+    [
+        run(),
+        Tool::reading(reading, records::RECORD, conversation::read).tidying(),
+    ]
 }
 
 fn run() -> Tool {
@@ -48,6 +52,9 @@ fn run() -> Tool {
         description,
         &[Capability::AGENT_DELEGATE, Capability::NETWORK_ACCESS],
     );
-    let declaration = Declaration { safety: Safety::MODEL, ..declaration.or_legacy("agent.run") };
+    let declaration = Declaration {
+        safety: Safety::MODEL,
+        ..declaration.or_legacy("agent.run")
+    };
     Tool::driving(declaration, RECORD, driver::run).patient(|_, _| Some(PATIENCE))
 }

@@ -1,6 +1,14 @@
 //! All that a run gathers before its model is first asked.
 
 use jiff::tz::TimeZone;
+use odinn_core::error::Result;
+use odinn_core::json;
+use odinn_core::text;
+use odinn_domains::memory::compact;
+use odinn_domains::memory::meaning::MemorySection;
+use odinn_domains::models::{Message, Model, Part, Role};
+use odinn_domains::records::{projects, sessions};
+use odinn_engine::runs::{Call, Child, Exposure, ModelNeed};
 use serde_json::{Value, json};
 
 use super::choice::ModelChoice;
@@ -14,15 +22,7 @@ use super::state::State;
 use super::task::{MemoryCounts, Recollection, Task};
 use super::thread::{self, Asker, Destination, Thread};
 use super::toolbox::Toolbox;
-use odinn_core::error::Result;
-use odinn_domains::memory::compact;
-use odinn_domains::memory::meaning::MemorySection;
-use odinn_domains::models::{Message, Model, Part, Role};
-use odinn_domains::records::{projects, sessions};
-use odinn_engine::runs::{Call, Child, Exposure, ModelNeed};
 use crate::tools::skills;
-use odinn_core::json;
-use odinn_core::text;
 
 /// These never vary, so that providers can cache them.
 const IDENTITY: &str = "You are Odinn, a personal assistant that runs on its owner's computer. Be brief and exact. \
@@ -50,26 +50,47 @@ struct Background {
 
 pub async fn open(call: &Call, mut task: Task) -> Result<State> {
     let mut given = task.take_messages()?;
-    let Background { project_id, history, mut exposure, last_provider, erasures } =
-        background(call, &task).await?;
+    let Background {
+        project_id,
+        history,
+        mut exposure,
+        last_provider,
+        erasures,
+    } = background(call, &task).await?;
     // Nothing tells who gave the answers that the caller brings.
-    let brought = given.iter().any(|message| message.role == Role::Assistant).then_some("");
+    let brought = given
+        .iter()
+        .any(|message| message.role == Role::Assistant)
+        .then_some("");
     let last_provider = brought.or(last_provider.as_deref());
-    let need =
-        ModelNeed { model: task.model.as_deref(), task_class: task.task_class.as_deref(), last_provider };
+    let need = ModelNeed {
+        model: task.model.as_deref(),
+        task_class: task.task_class.as_deref(),
+        last_provider,
+    };
     let (choice, room) = ModelChoice::new(call, &task, call.model(&need).await?)?;
 
-    let asked = given.iter().rposition(|message| message.role == Role::User).unwrap_or_default();
+    let asked = given
+        .iter()
+        .rposition(|message| message.role == Role::User)
+        .unwrap_or_default();
     let question = text::first_chars(given[asked].text().trim(), MAX_QUERY_CHARS).to_owned();
     if given.iter().any(|message| message.role == Role::Tool) {
         exposure = exposure | Exposure::PRIVATE | Exposure::UNTRUSTED;
     }
-    if let Some(attachment) = task.attachment.as_deref().filter(|attachment| !attachment.trim().is_empty()) {
+    if let Some(attachment) = task
+        .attachment
+        .as_deref()
+        .filter(|attachment| !attachment.trim().is_empty())
+    {
         let text = given[asked].text() + &attach(call, attachment, room * 2 / 3).await;
         given[asked].parts = vec![Part::Text(text)];
         exposure = Exposure::PRIVATE | Exposure::UNTRUSTED;
     }
-    let mut context = Context { history: history.messages, ..Context::default() };
+    let mut context = Context {
+        history: history.messages,
+        ..Context::default()
+    };
     let asked = context.history.len() + asked;
     context.history.extend(given.iter().cloned());
     context.refit(room);
@@ -78,7 +99,10 @@ pub async fn open(call: &Call, mut task: Task) -> Result<State> {
     }
 
     let mut note = Note::new(call.executor.clock.now(), TimeZone::system(), room / 8);
-    let opening = Exchange { note: Some(note.clone()), ..Exchange::default() };
+    let opening = Exchange {
+        note: Some(note.clone()),
+        ..Exchange::default()
+    };
     let query = json!({"query": question, "projectId": project_id, "sessionId": task.session_id});
     // Side by side, so that they share a commit.
     let (thread, guide, skills, memories, compacted) = tokio::join!(
@@ -98,11 +122,15 @@ pub async fn open(call: &Call, mut task: Task) -> Result<State> {
     if guide.is_some() || skills.is_some() || !memories.is_empty() {
         exposure = exposure | Exposure::PRIVATE;
     }
-    let system_prompt =
-        standing_orders(call, &choice.toolbox) + &skills.unwrap_or_default() + &guide.unwrap_or_default();
+    let system_prompt = standing_orders(call, &choice.toolbox)
+        + &skills.unwrap_or_default()
+        + &guide.unwrap_or_default();
     context.preamble = vec![Message::new(Role::System, system_prompt)];
-    let memory =
-        MemoryCounts { recalled: memories.len(), compacted: compacted.into(), ..MemoryCounts::default() };
+    let memory = MemoryCounts {
+        recalled: memories.len(),
+        compacted: compacted.into(),
+        ..MemoryCounts::default()
+    };
     note.memory_ids = memories.iter().map(|(id, _)| id.clone()).collect();
     note.add_to(
         &mut context.history[asked],
@@ -124,7 +152,12 @@ fn standing_orders(call: &Call, toolbox: &Toolbox) -> String {
     if toolbox.is_empty() {
         return IDENTITY.into();
     }
-    [IDENTITY, TOOL_RULES, &toolbox.guidance(&call.executor.registry)].concat()
+    [
+        IDENTITY,
+        TOOL_RULES,
+        &toolbox.guidance(&call.executor.registry),
+    ]
+    .concat()
 }
 
 async fn background(call: &Call, task: &Task) -> Result<Background> {
@@ -137,35 +170,59 @@ async fn background(call: &Call, task: &Task) -> Result<Background> {
     };
     let db = &mut *call.executor.readers.acquire().await?;
     let session = sessions::get(db, session_id).await?;
-    let mut background =
-        Background { exposure: thread::exposure_of(db, &[session_id]).await?, ..Background::default() };
+    let mut background = Background {
+        exposure: thread::exposure_of(db, &[session_id]).await?,
+        ..Background::default()
+    };
     if task.converse {
         background.erasures = Some(thread::erasures(db).await?);
         background.history = History::of(db, call, &session, task.history_limit.get()).await?;
     }
-    if !background.history.messages.is_empty() && Model::is_auto(&call.settings, task.model.as_deref()) {
+    if !background.history.messages.is_empty()
+        && Model::is_auto(&call.settings, task.model.as_deref())
+    {
         background.last_provider = Some(thread::last_provider(db, session.seq).await?);
     }
-    Ok(Background { project_id: session.project(project_id)?, ..background })
+    Ok(Background {
+        project_id: session.project(project_id)?,
+        ..background
+    })
 }
 
 /// An answer that nobody is there to see goes into a session in any case.
 fn destination(call: &Call, task: &Task, question: &str) -> Option<Destination> {
-    let session =
-        task.session_id.as_deref().filter(|_| task.converse).map(|id| Destination::Session(id.into()));
+    let session = task
+        .session_id
+        .as_deref()
+        .filter(|_| task.converse)
+        .map(|id| Destination::Session(id.into()));
     let scheduled = || call.caller.schedule.clone().map(Destination::Schedule);
     // A run that another has made answers to that one.
     let is_own_job = call.caller.submitted && call.caller.ancestors.is_empty();
-    session.or_else(scheduled).or_else(|| is_own_job.then(|| Destination::Own(question.into())))
+    session
+        .or_else(scheduled)
+        .or_else(|| is_own_job.then(|| Destination::Own(question.into())))
 }
 
 /// Goes on after a pause. If the caller has left by then, the answer needs a session to be found in.
 pub async fn reopen(call: &Call, mut state: State) -> Result<State> {
-    let question = state.machine.context.history.iter().rfind(|message| message.role == Role::User);
+    let question = state
+        .machine
+        .context
+        .history
+        .iter()
+        .rfind(|message| message.role == Role::User);
     let unseen = question.filter(|_| state.thread.is_none() && !call.observer.is_listening());
     let to = unseen.map(|question| Destination::Own(question.text()));
     let opening = (Exchange::default(), state.exposure);
-    let thread = begin(call, to, Asker::of(call, None), Vec::from_iter(unseen.cloned()), opening).await?;
+    let thread = begin(
+        call,
+        to,
+        Asker::of(call, None),
+        Vec::from_iter(unseen.cloned()),
+        opening,
+    )
+    .await?;
     state.thread = thread.or(state.thread);
     Ok(state)
 }
@@ -183,7 +240,9 @@ async fn begin(
         Box::pin(async move {
             let Some(to) = to else { return Ok(None) };
             let thread = Thread::open(db, to, asker, given).await?;
-            thread.save(db, &thread.seal(&key, &exchange, exposure)).await?;
+            thread
+                .save(db, &thread.seal(&key, &exchange, exposure))
+                .await?;
             Ok(Some(thread))
         })
     });
@@ -191,19 +250,35 @@ async fn begin(
 }
 
 async fn attach(call: &Call, attachment: &str, room: usize) -> String {
-    let whole = call.executor.secrets.redactor().redact_content(attachment.trim_start_matches('\u{feff}'));
+    let whole = call
+        .executor
+        .secrets
+        .redactor()
+        .redact_content(attachment.trim_start_matches('\u{feff}'));
     let (kept, mut notice) = (text::first_bytes(&whole, room), String::new());
     if kept.len() < whole.len() {
-        notice =
-            format!("Only the first {} of the attachment's {} bytes fit the model.", kept.len(), whole.len());
-        call.observer.tell("progress", json!({"stage": "attachment-cut", "message": notice})).await;
+        notice = format!(
+            "Only the first {} of the attachment's {} bytes fit the model.",
+            kept.len(),
+            whole.len()
+        );
+        call.observer
+            .tell(
+                "progress",
+                json!({"stage": "attachment-cut", "message": notice}),
+            )
+            .await;
     }
     format!("{ATTACHMENT}{kept}\n</attachment>\n{notice}")
 }
 
 /// A run does without what policy withholds, or would ask about.
 async fn if_allowed(call: &Call, tool: &str, input: Value) -> Option<Value> {
-    match call.executor.attempt_child(call.child(tool, json::to_object(&input))).await {
+    match call
+        .executor
+        .attempt_child(call.child(tool, json::to_object(&input)))
+        .await
+    {
         Child::Ended(result) => result.ok().map(|result| result.output),
         Child::Held(_) => None,
     }
@@ -212,11 +287,21 @@ async fn if_allowed(call: &Call, tool: &str, input: Value) -> Option<Value> {
 async fn guide(call: &Call, room: usize) -> Option<String> {
     // This only spares the record a failed read for each run. The read does the real checks.
     call.site.root.join(GUIDE).symlink_metadata().ok()?;
-    let read =
-        if_allowed(call, "workspace.readText", json!({"path": GUIDE, "maxBytes": room.min(MAX_GUIDE_BYTES)}))
-            .await?;
-    let content = read["content"].as_str()?.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let notice = if read["truncated"] == true { "\n(The rest of this file was cut.)" } else { "" };
+    let read = if_allowed(
+        call,
+        "workspace.readText",
+        json!({"path": GUIDE, "maxBytes": room.min(MAX_GUIDE_BYTES)}),
+    )
+    .await?;
+    let content = read["content"]
+        .as_str()?
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n");
+    let notice = if read["truncated"] == true {
+        "\n(The rest of this file was cut.)"
+    } else {
+        ""
+    };
     Some(format!(
         "\n\nThe workspace's {GUIDE} says:\n\n{}{notice}",
         call.executor.secrets.redactor().redact_content(&content)
@@ -226,8 +311,13 @@ async fn guide(call: &Call, room: usize) -> Option<String> {
 async fn skills(call: &Call, toolbox: &Toolbox, room: usize) -> Option<String> {
     toolbox.holds(skills::LOAD).then_some(())?;
     let catalog = if_allowed(call, skills::LIST, json!({})).await?;
-    let line =
-        |skill: &Value| Some(format!("\n- {}: {}", skill["name"].as_str()?, skill["description"].as_str()?));
+    let line = |skill: &Value| {
+        Some(format!(
+            "\n- {}: {}",
+            skill["name"].as_str()?,
+            skill["description"].as_str()?
+        ))
+    };
     let lines: String = json::items(&catalog["skills"]).filter_map(line).collect();
     let opening = "\n\nWhen one of the owner's skills fits the task, load it and follow it:";
     (!lines.is_empty()).then(|| format!("{opening}{}", text::first_bytes(&lines, room)))
@@ -235,42 +325,83 @@ async fn skills(call: &Call, toolbox: &Toolbox, room: usize) -> Option<String> {
 
 /// Each memory's id and text.
 async fn recall(call: &Call, task: &Task, mut query: Value) -> Vec<(String, String)> {
-    if task.memory.auto_recall.or(call.settings.get::<MemorySection>().auto_recall) == Some(false) {
+    if task
+        .memory
+        .auto_recall
+        .or(call.settings.get::<MemorySection>().auto_recall)
+        == Some(false)
+    {
         return Vec::new();
     }
-    call.observer.tell("progress", json!({"stage": "recalling-memory", "message": "Recalling memory"})).await;
+    call.observer
+        .tell(
+            "progress",
+            json!({"stage": "recalling-memory", "message": "Recalling memory"}),
+        )
+        .await;
     query["limit"] = task.memory.max_recall.get().into();
-    let found = if_allowed(call, "memory.recall", query).await.unwrap_or_default();
+    let found = if_allowed(call, "memory.recall", query)
+        .await
+        .unwrap_or_default();
     let memories = json::items(&found["memories"]);
     // A conversation that is there in full needs no summary.
     let news = memories.filter(|memory| !task.converse || memory["source"] != compact::SOURCE);
     let texts: Vec<_> = news
-        .filter_map(|memory| Some((memory["id"].as_str()?.into(), memory["text"].as_str()?.into())))
+        .filter_map(|memory| {
+            Some((
+                memory["id"].as_str()?.into(),
+                memory["text"].as_str()?.into(),
+            ))
+        })
         .collect();
     let count = texts.len();
     call.observer.tell("progress", json!({"stage": "memory-recalled", "message": format!("Memories recalled: {count}"), "count": count})).await;
     texts
 }
 
-async fn compact(call: &Call, Task { session_id, memory, .. }: &Task, history: &[Message]) -> bool {
-    let Recollection { auto_compact, compact_after, .. } = memory;
+async fn compact(
+    call: &Call,
+    Task {
+        session_id, memory, ..
+    }: &Task,
+    history: &[Message],
+) -> bool {
+    let Recollection {
+        auto_compact,
+        compact_after,
+        ..
+    } = memory;
     let is_off = auto_compact.or(call.settings.get::<MemorySection>().auto_compact) == Some(false);
     if is_off || session_id.is_none() || history.len() < compact_after.get() {
         return false;
     }
-    let turns = history.iter().filter(|message| matches!(message.role, Role::User | Role::Assistant));
-    let said = turns.map(|turn| (turn.role, turn.text())).filter(|(_, text)| !text.is_empty());
+    let turns = history
+        .iter()
+        .filter(|message| matches!(message.role, Role::User | Role::Assistant));
+    let said = turns
+        .map(|turn| (turn.role, turn.text()))
+        .filter(|(_, text)| !text.is_empty());
     let latest = (said.rev().take(compact::TURNS as usize))
         .map(|(role, text)| json!({"role": role, "content": text::first_chars(&text, compact::MAX_CHARS)}));
     let mut messages: Vec<_> = latest.collect();
     messages.reverse();
-    if_allowed(call, "memory.compact", json!({"sessionId": session_id, "messages": messages})).await.is_some()
+    if_allowed(
+        call,
+        "memory.compact",
+        json!({"sessionId": session_id, "messages": messages}),
+    )
+    .await
+    .is_some()
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn the_fixed_prompt_is_under_300_tokens() {
-        assert!((super::IDENTITY.len() + super::TOOL_RULES.len()) / odinn_domains::models::BYTES_PER_TOKEN < 300);
+        assert!(
+            (super::IDENTITY.len() + super::TOOL_RULES.len())
+                / odinn_domains::models::BYTES_PER_TOKEN
+                < 300
+        );
     }
 }

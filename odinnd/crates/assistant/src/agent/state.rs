@@ -1,5 +1,9 @@
 //! All that a run needs to go on, and how much of it may be stored.
 
+use odinn_core::error::Result;
+use odinn_core::json;
+use odinn_domains::models::Message;
+use odinn_engine::runs::{Call, Exposure, Tool};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -11,10 +15,6 @@ use super::note::Note;
 use super::task::MemoryCounts;
 use super::thread::{SealedExchange, Thread};
 use super::toolbox::Toolbox;
-use odinn_core::error::Result;
-use odinn_core::json;
-use odinn_domains::models::Message;
-use odinn_engine::runs::{Call, Exposure, Tool};
 
 const NOT_KEPT: &str = "It ran. Its result is no longer kept.";
 
@@ -45,7 +45,11 @@ impl State {
         let mut sealed = thread.seal(&call.key, &lasting, self.exposure);
         let steps = without_results(call, &context.steps, is_live_only, NOT_KEPT);
         if steps != lasting.steps {
-            thread.seal_fleeting(&call.executor.fleeting_key, &Exchange { steps, ..lasting }, &mut sealed);
+            thread.seal_fleeting(
+                &call.executor.fleeting_key,
+                &Exchange { steps, ..lasting },
+                &mut sealed,
+            );
         }
         sealed
     }
@@ -53,8 +57,12 @@ impl State {
     /// For a pause. What came from live-only tools opens in this process alone.
     pub fn pack(&self, call: &Call) -> Value {
         let whole = &self.machine.context.steps;
-        let steps =
-            without_results(call, whole, is_live_only, "It ran, but a restart made its result unavailable.");
+        let steps = without_results(
+            call,
+            whole,
+            is_live_only,
+            "It ran, but a restart made its result unavailable.",
+        );
         let mut lasting = json::to_value(self);
         if steps == *whole {
             return json!({"lasting": lasting});
@@ -65,13 +73,21 @@ impl State {
     }
 
     pub fn unpack(call: &Call, packed: &Value) -> Result<Self> {
-        let whole = packed["fleeting"]
-            .as_str()
-            .and_then(|sealed| call.executor.fleeting_key.unseal_value(call.id.as_str(), sealed).ok());
-        let mut state: Self = whole.map_or_else(|| json::decode_field("state", &packed["lasting"]), Ok)?;
+        let whole = packed["fleeting"].as_str().and_then(|sealed| {
+            call.executor
+                .fleeting_key
+                .unseal_value(call.id.as_str(), sealed)
+                .ok()
+        });
+        let mut state: Self =
+            whole.map_or_else(|| json::decode_field("state", &packed["lasting"]), Ok)?;
         // A run that paused in format 11 has reasoning that names no provider.
         let context = &mut state.machine.context;
-        context.history.iter_mut().chain(&mut context.steps).for_each(Message::drop_unowned);
+        context
+            .history
+            .iter_mut()
+            .chain(&mut context.steps)
+            .for_each(Message::drop_unowned);
         Ok(state)
     }
 }

@@ -1,12 +1,11 @@
 //! What an agent is asked, and what it gives back.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{Bounded, Text};
 use odinn_domains::models::{Effort, MaxTokens, Message, Reply, Role};
 use odinn_domains::records::Label;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

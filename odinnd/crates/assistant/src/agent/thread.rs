@@ -5,20 +5,20 @@
 
 use std::path::Path;
 
+use odinn_core::error::Result;
+use odinn_core::json;
+use odinn_core::secrets::PrivateKey;
+use odinn_core::text;
+use odinn_domains::files::workspace;
+use odinn_domains::models::{Message, Role};
+use odinn_domains::records::{messages, sessions};
+use odinn_engine::runs::pauses::CHILD_ACTOR;
+use odinn_engine::runs::{Call, Exposure, Schedule};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::{SqliteConnection, SqlitePool};
 
 use super::exchange::Exchange;
-use odinn_core::error::Result;
-use odinn_domains::models::{Message, Role};
-use odinn_domains::records::{messages, sessions};
-use odinn_engine::runs::pauses::CHILD_ACTOR;
-use odinn_engine::runs::{Call, Exposure, Schedule};
-use odinn_core::secrets::PrivateKey;
-use odinn_core::json;
-use odinn_core::text;
-use odinn_domains::files::workspace;
 
 const MAX_MESSAGE_CHARS: usize = 1_000_000;
 
@@ -80,7 +80,12 @@ impl Asker {
 }
 
 fn owner_in(root: &Path) -> String {
-    format!("workspace:{}", workspace::real_folder(root).unwrap_or_else(|_| root.into()).display())
+    format!(
+        "workspace:{}",
+        workspace::real_folder(root)
+            .unwrap_or_else(|_| root.into())
+            .display()
+    )
 }
 
 /// The one that was last talked in, in this workspace.
@@ -89,14 +94,21 @@ pub async fn latest_session(readers: &SqlitePool, root: &Path) -> Result<Option<
 }
 
 async fn owned_by(db: &mut SqliteConnection, owner: &str) -> Result<Option<String>> {
-    Ok(sqlx::query_scalar("SELECT session_id FROM session_owners WHERE owner = ?")
-        .bind(owner)
-        .fetch_optional(db)
-        .await?)
+    Ok(
+        sqlx::query_scalar("SELECT session_id FROM session_owners WHERE owner = ?")
+            .bind(owner)
+            .fetch_optional(db)
+            .await?,
+    )
 }
 
 /// The session that a schedule or a chat writes to, made if it has none.
-pub async fn session_of(db: &mut SqliteConnection, owner: &str, title: &str, actor: &str) -> Result<String> {
+pub async fn session_of(
+    db: &mut SqliteConnection,
+    owner: &str,
+    title: &str,
+    actor: &str,
+) -> Result<String> {
     if let Some(session_id) = owned_by(db, owner).await? {
         return Ok(session_id);
     }
@@ -114,8 +126,14 @@ async fn give(db: &mut SqliteConnection, owner: &str, session_id: &str) -> Resul
 }
 
 async fn create(db: &mut SqliteConnection, title: &str, actor: &str) -> Result<String> {
-    let title = text::first_chars(title, 80).split_whitespace().collect::<Vec<_>>().join(" ");
-    let new = json::decode_field("session", &json!({"title": title, "actor": actor, "source": CHILD_ACTOR}))?;
+    let title = text::first_chars(title, 80)
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    let new = json::decode_field(
+        "session",
+        &json!({"title": title, "actor": actor, "source": CHILD_ACTOR}),
+    )?;
     Ok(sessions::create(db, new).await?.stamp.id)
 }
 
@@ -130,19 +148,29 @@ impl Thread {
         let (session_id, owner) = match to {
             Destination::Session(id) => (id, asker.owner),
             Destination::Own(title) => (create(db, &title, &asker.actor).await?, None),
-            Destination::Schedule(Schedule { id, name }) => {
-                (session_of(db, &format!("schedule:{id}"), &name, &asker.actor).await?, None)
-            }
+            Destination::Schedule(Schedule { id, name }) => (
+                session_of(db, &format!("schedule:{id}"), &name, &asker.actor).await?,
+                None,
+            ),
         };
         if let Some(owner) = owner {
             give(db, &owner, &session_id).await?;
         }
-        let mut thread =
-            Self { session_id, message_seq: 0, run_id: Some(asker.run_id), erasures: asker.erasures };
-        for message in said.iter().filter(|message| matches!(message.role, Role::User | Role::Assistant)) {
+        let mut thread = Self {
+            session_id,
+            message_seq: 0,
+            run_id: Some(asker.run_id),
+            erasures: asker.erasures,
+        };
+        for message in said
+            .iter()
+            .filter(|message| matches!(message.role, Role::User | Role::Assistant))
+        {
             let fields = json!({"role": message.role, "actor": asker.actor});
-            thread.message_seq =
-                thread.append(db, &message.text(), fields).await?.unwrap_or(thread.message_seq);
+            thread.message_seq = thread
+                .append(db, &message.text(), fields)
+                .await?
+                .unwrap_or(thread.message_seq);
         }
         Ok(thread)
     }
@@ -158,11 +186,25 @@ impl Thread {
         }
         (fields["sessionId"], fields["source"]) = (json!(self.session_id), CHILD_ACTOR.into());
         fields["content"] = within_limit(content).into();
-        Ok(Some(messages::append(db, json::decode_field("message", &fields)?).await?.message.seq))
+        Ok(Some(
+            messages::append(db, json::decode_field("message", &fields)?)
+                .await?
+                .message
+                .seq,
+        ))
     }
 
-    pub fn seal(&self, key: &PrivateKey, exchange: &Exchange, exposure: Exposure) -> SealedExchange {
-        SealedExchange { lasting: exchange.seal(key, self.message_seq), fleeting: None, exposure }
+    pub fn seal(
+        &self,
+        key: &PrivateKey,
+        exchange: &Exchange,
+        exposure: Exposure,
+    ) -> SealedExchange {
+        SealedExchange {
+            lasting: exchange.seal(key, self.message_seq),
+            fleeting: None,
+            exposure,
+        }
     }
 
     /// Adds `whole`, the exchange with the results that the session may not keep.
@@ -172,31 +214,63 @@ impl Thread {
 
     /// False if the session has been deleted meanwhile.
     pub async fn save(&self, db: &mut SqliteConnection, exchange: &SealedExchange) -> Result<bool> {
-        let SealedExchange { lasting, fleeting, exposure } = exchange;
-        let is_saved = save_beside(db, self.message_seq, lasting, *exposure, self.run_id.as_deref()).await?;
+        let SealedExchange {
+            lasting,
+            fleeting,
+            exposure,
+        } = exchange;
+        let is_saved = save_beside(
+            db,
+            self.message_seq,
+            lasting,
+            *exposure,
+            self.run_id.as_deref(),
+        )
+        .await?;
         if let Some((sealed, process)) = fleeting.as_ref().filter(|_| is_saved) {
             // What was erased while the run went on may be among its results.
             let keep = sqlx::query(
                 "DELETE FROM fleeting_steps WHERE process < ?2 OR process > ?2;
                  REPLACE INTO fleeting_steps (message_seq, process, sealed) SELECT ?1, ?2, ?3 FROM deletions WHERE count = ?4",
             );
-            keep.bind(self.message_seq).bind(process).bind(sealed).bind(self.erasures).execute(db).await?;
+            keep.bind(self.message_seq)
+                .bind(process)
+                .bind(sealed)
+                .bind(self.erasures)
+                .execute(db)
+                .await?;
         }
         Ok(is_saved)
     }
 
-    pub async fn answer(&self, db: &mut SqliteConnection, answer: &Answer, key: &PrivateKey) -> Result<()> {
+    pub async fn answer(
+        &self,
+        db: &mut SqliteConnection,
+        answer: &Answer,
+        key: &PrivateKey,
+    ) -> Result<()> {
         let (provider, model) = answer.model.split_once(':').unwrap_or_default();
-        let fields =
-            json!({"role": Role::Assistant, "actor": CHILD_ACTOR, "provider": provider, "model": model});
-        let Some(seq) = self.append(db, &answer.text, fields).await? else { return Ok(()) };
+        let fields = json!({"role": Role::Assistant, "actor": CHILD_ACTOR, "provider": provider, "model": model});
+        let Some(seq) = self.append(db, &answer.text, fields).await? else {
+            return Ok(());
+        };
         if answer.with_state.is_some() {
-            let sealed = Exchange { answer: answer.with_state.clone(), ..Exchange::default() }.seal(key, seq);
+            let sealed = Exchange {
+                answer: answer.with_state.clone(),
+                ..Exchange::default()
+            }
+            .seal(key, seq);
             save_beside(db, seq, &sealed, Exposure::NONE, None).await?;
         }
         if let Some(run_id) = &answer.unread_in {
-            let mark = sqlx::query("INSERT INTO unread (message_seq, run_id, schedule_id) VALUES (?, ?, ?)");
-            mark.bind(seq).bind(run_id).bind(&answer.schedule_id).execute(db).await?;
+            let mark = sqlx::query(
+                "INSERT INTO unread (message_seq, run_id, schedule_id) VALUES (?, ?, ?)",
+            );
+            mark.bind(seq)
+                .bind(run_id)
+                .bind(&answer.schedule_id)
+                .execute(db)
+                .await?;
         }
         Ok(())
     }
@@ -228,12 +302,22 @@ async fn save_beside(
         "REPLACE INTO exchanges (message_seq, session_seq, exposure, sealed, run_id)
          SELECT seq, session_seq, ?, ?, ? FROM messages WHERE seq = ?",
     );
-    Ok(save.bind(exposure).bind(sealed).bind(run_id).bind(message_seq).execute(db).await?.rows_affected() > 0)
+    Ok(save
+        .bind(exposure)
+        .bind(sealed)
+        .bind(run_id)
+        .bind(message_seq)
+        .execute(db)
+        .await?
+        .rows_affected()
+        > 0)
 }
 
 /// How many memories and sessions have ever been erased.
 pub async fn erasures(db: &mut SqliteConnection) -> Result<i64> {
-    Ok(sqlx::query_scalar("SELECT count FROM deletions").fetch_one(db).await?)
+    Ok(sqlx::query_scalar("SELECT count FROM deletions")
+        .fetch_one(db)
+        .await?)
 }
 
 /// The provider that last answered in a session. It is empty if none has.
@@ -241,18 +325,27 @@ pub async fn last_provider(db: &mut SqliteConnection, session_seq: i64) -> Resul
     let last = sqlx::query_scalar(
         "SELECT coalesce(provider, '') FROM messages WHERE session_seq = ? AND role = 'assistant' ORDER BY seq DESC LIMIT 1",
     );
-    Ok(last.bind(session_seq).fetch_optional(db).await?.unwrap_or_default())
+    Ok(last
+        .bind(session_seq)
+        .fetch_optional(db)
+        .await?
+        .unwrap_or_default())
 }
 
 pub async fn is_deleted(readers: &SqlitePool, session_id: &str) -> bool {
     let is_absent = sqlx::query_scalar("SELECT ? NOT IN (SELECT id FROM sessions)");
-    is_absent.bind(session_id).fetch_one(readers).await.unwrap_or(false)
+    is_absent
+        .bind(session_id)
+        .fetch_one(readers)
+        .await
+        .unwrap_or(false)
 }
 
 /// A message in a tool's output brings along whatever its session was exposed to.
 pub async fn exposure_in(readers: &SqlitePool, output: &serde_json::Value) -> Result<Exposure> {
-    let sessions: Vec<&str> =
-        json::items(&output["messages"]).filter_map(|message| message["sessionId"].as_str()).collect();
+    let sessions: Vec<&str> = json::items(&output["messages"])
+        .filter_map(|message| message["sessionId"].as_str())
+        .collect();
     if sessions.is_empty() {
         return Ok(Exposure::NONE);
     }
@@ -265,5 +358,8 @@ pub async fn exposure_of(db: &mut SqliteConnection, session_ids: &[&str]) -> Res
         "SELECT coalesce(max(exposure & 1) | max(exposure & 2), 0) FROM sessions CROSS JOIN exchanges ON session_seq = seq
          WHERE id IN (SELECT value FROM json_each(?))",
     );
-    Ok(worst.bind(json::to_string(&session_ids)).fetch_one(db).await?)
+    Ok(worst
+        .bind(json::to_string(&session_ids))
+        .fetch_one(db)
+        .await?)
 }

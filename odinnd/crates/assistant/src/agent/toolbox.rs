@@ -1,12 +1,11 @@
 //! The tools that one run offers its model.
 
+use odinn_core::error::{Error, Result};
+use odinn_domains::models::wire_name;
+use odinn_engine::gate::Policy;
+use odinn_engine::runs::{Call, Registry, Tool};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use odinn_core::error::{Error, Result};
-use odinn_engine::gate::Policy;
-use odinn_domains::models::wire_name;
-use odinn_engine::runs::{Call, Registry, Tool};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Toolbox(Vec<String>);
@@ -18,21 +17,26 @@ impl Toolbox {
         let is_offered = |name: &str| registry.get(name).is_ok_and(|tool| tool.offer.is_some());
         if let Some(stray) = wanted.into_iter().flatten().find(|name| !is_offered(name)) {
             let reason = format_args!("{stray} is not a tool that a model may call");
-            return Err(
-                Error::invalid_field("tools", reason).hint("`odinn tools` marks those with forModels.")
-            );
+            return Err(Error::invalid_field("tools", reason)
+                .hint("`odinn tools` marks those with forModels."));
         }
         let tools = registry.declarations();
-        let allowed = tools.iter().filter(|tool| is_offered(tool.name) && policy.permits(tool).is_ok());
+        let allowed = tools
+            .iter()
+            .filter(|tool| is_offered(tool.name) && policy.permits(tool).is_ok());
         let names = allowed
             .filter(|tool| !tool.is_live_only || call.caller.schedule.is_none())
             .map(|tool| tool.name.to_owned());
         let is_usual = |name: &str| {
-            registry.get(name).is_ok_and(|tool| tool.offer.is_some_and(|offer| !offer.is_on_request))
+            registry
+                .get(name)
+                .is_ok_and(|tool| tool.offer.is_some_and(|offer| !offer.is_on_request))
         };
         Ok(Self(
             names
-                .filter(|name| wanted.map_or_else(|| is_usual(name), |wanted| wanted.contains(name)))
+                .filter(|name| {
+                    wanted.map_or_else(|| is_usual(name), |wanted| wanted.contains(name))
+                })
                 .collect(),
         ))
     }
@@ -43,7 +47,9 @@ impl Toolbox {
 
     /// As the model knows them.
     pub fn wire_names(&self, registry: &Registry) -> Vec<String> {
-        self.listed(registry).map(|tool| wire_name(tool.declaration.name)).collect()
+        self.listed(registry)
+            .map(|tool| wire_name(tool.declaration.name))
+            .collect()
     }
 
     pub fn holds(&self, name: &str) -> bool {
@@ -57,18 +63,27 @@ impl Toolbox {
     /// For the system prompt: a line for each of the everyday tools.
     pub fn guidance(&self, registry: &Registry) -> String {
         let line = |tool: &Tool| {
-            Some(format!("\n- To {}: {}", tool.offer?.everyday?.1, wire_name(tool.declaration.name)))
+            Some(format!(
+                "\n- To {}: {}",
+                tool.offer?.everyday?.1,
+                wire_name(tool.declaration.name)
+            ))
         };
         self.listed(registry).filter_map(line).collect()
     }
 
     fn listed<'a>(&self, registry: &'a Registry) -> impl Iterator<Item = &'a Tool> {
-        let has_twin_here =
-            |tool: &Tool| tool.offer.and_then(|offer| offer.twin).is_some_and(|twin| self.holds(twin));
+        let has_twin_here = |tool: &Tool| {
+            tool.offer
+                .and_then(|offer| offer.twin)
+                .is_some_and(|twin| self.holds(twin))
+        };
         let held = self.0.iter().filter_map(|name| registry.get(name).ok());
         let mut tools: Vec<_> = held.filter(|tool| !has_twin_here(tool)).collect();
         tools.sort_by_key(|tool| {
-            tool.offer.and_then(|offer| offer.everyday).map_or(u8::MAX, |(place, _)| place)
+            tool.offer
+                .and_then(|offer| offer.everyday)
+                .map_or(u8::MAX, |(place, _)| place)
         });
         tools.into_iter()
     }
@@ -77,7 +92,9 @@ impl Toolbox {
     pub fn find<'a>(registry: &'a Registry, name: &str) -> Result<&'a Tool> {
         let by_wire_name = || {
             let tools = registry.declarations();
-            registry.get(tools.iter().find(|tool| wire_name(tool.name) == name)?.name).ok()
+            registry
+                .get(tools.iter().find(|tool| wire_name(tool.name) == name)?.name)
+                .ok()
         };
         let meant = registry.get(name).ok().or_else(by_wire_name);
         meant.ok_or_else(|| Error::not_found("tool", name).coded("UNKNOWN_TOOL"))

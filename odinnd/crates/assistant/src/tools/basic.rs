@@ -1,12 +1,11 @@
 //! Tools that touch nothing, for trying out the path that every tool takes.
 
+use odinn_core::error::Result;
+use odinn_core::json::Nothing;
+use odinn_engine::gate::{Capability, Content, Declaration};
+use odinn_engine::runs::{Call, Offer, Projection, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use odinn_core::error::Result;
-use odinn_engine::gate::{Capability, Content, Declaration};
-use odinn_core::json::Nothing;
-use odinn_engine::runs::{Call, Offer, Projection, Tool};
 
 pub fn tools() -> Vec<Tool> {
     let declare = |name, description| Declaration {
@@ -14,8 +13,12 @@ pub fn tools() -> Vec<Tool> {
         ..Declaration::reading(name, description, &[Capability::WORKSPACE_INSPECT]).or_legacy(name)
     };
     vec![
-        Tool::reading(declare("text.echo", "Returns the text that it is given."), Projection::WHOLE, echo)
-            .offered(Offer::of(&["text"]).on_request()),
+        Tool::reading(
+            declare("text.echo", "Returns the text that it is given."),
+            Projection::WHOLE,
+            echo,
+        )
+        .offered(Offer::of(&["text"]).on_request()),
         Tool::reading(
             declare("job.healthcheck", "Names the machine and the workspace."),
             Projection::WHOLE,

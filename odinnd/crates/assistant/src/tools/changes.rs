@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-
-use super::Domains;
+use odinn_core::json::Object;
 use odinn_domains::files::changes::{
     Changes, Errand, Mutate, Outlook, Patch, Proposal, Restore, Rewind, TakeSnapshot, Undo,
 };
 use odinn_engine::gate::{Capability, Declaration, Safety};
-use odinn_core::json::Object;
 use odinn_engine::runs::Offer;
 use odinn_engine::runs::Rule::{Digest, Drop, Each, Known};
 use odinn_engine::runs::{Call, Explanation, Input, Keep, Output, Projection, Tool};
+use serde_json::{Value, json};
+
+use super::Domains;
 
 const TEXT_FIELDS: [&str; 4] = ["content", "find", "replace", "patches"];
 
@@ -43,8 +43,18 @@ const RECORD: Projection = Projection {
         Digest("content"),
         Digest("find"),
         Digest("replace"),
-        Each("expected", &[Known(&["exists", "type", "digest", "bytes", "mode"])]),
-        Each("patches", &[Known(&["replaceAll", "occurrence"]), Digest("find"), Digest("replace")]),
+        Each(
+            "expected",
+            &[Known(&["exists", "type", "digest", "bytes", "mode"])],
+        ),
+        Each(
+            "patches",
+            &[
+                Known(&["replaceAll", "occurrence"]),
+                Digest("find"),
+                Digest("replace"),
+            ],
+        ),
     ]),
     output: Keep::AllBut(&[Drop("diff")]),
     drops_content: false,
@@ -113,12 +123,19 @@ fn tool<P: Proposal<Report: Output> + Input>(
     description: &'static str,
     capabilities: &'static [Capability],
 ) -> Tool {
-    let declaration =
-        Declaration { safety: Safety::WRITE, ..Declaration::reading(name, description, capabilities) };
-    let propose =
-        async |changes: Arc<Changes>, call: Call, proposal: P| changes.propose(errand(call), proposal).await;
+    let declaration = Declaration {
+        safety: Safety::WRITE,
+        ..Declaration::reading(name, description, capabilities)
+    };
+    let propose = async |changes: Arc<Changes>, call: Call, proposal: P| {
+        changes.propose(errand(call), proposal).await
+    };
     let explain = async |changes: Arc<Changes>, call: Call, proposal: P| {
-        let Outlook { digest, altered, diff } = changes.foresee(&call.site, proposal).await?;
+        let Outlook {
+            digest,
+            altered,
+            diff,
+        } = changes.foresee(&call.site, proposal).await?;
         let summary = match altered.as_slice() {
             [] => "change no file".into(),
             [path] => format!("change {path}"),
@@ -129,7 +146,11 @@ fn tool<P: Proposal<Report: Output> + Input>(
             binding: Some(digest),
             diff: Some(diff.text),
             is_diff_escaped: diff.is_escaped,
-            in_diff: TEXT_FIELDS.into_iter().filter(|_| !altered.is_empty()).map(Into::into).collect(),
+            in_diff: TEXT_FIELDS
+                .into_iter()
+                .filter(|_| !altered.is_empty())
+                .map(Into::into)
+                .collect(),
             is_harmless: altered.is_empty(),
             ..Explanation::default()
         })
@@ -138,8 +159,25 @@ fn tool<P: Proposal<Report: Output> + Input>(
 }
 
 pub fn errand(call: Call) -> Errand {
-    let (root_run_id, Call { id, site, settings, intent, approved, .. }) = (call.root_id(), call);
-    Errand { run_id: id.to_string(), root_run_id, site, intent, retention: *settings.get(), approved }
+    let (
+        root_run_id,
+        Call {
+            id,
+            site,
+            settings,
+            intent,
+            approved,
+            ..
+        },
+    ) = (call.root_id(), call);
+    Errand {
+        run_id: id.to_string(),
+        root_run_id,
+        site,
+        intent,
+        retention: *settings.get(),
+        approved,
+    }
 }
 
 fn offer(fields: &'static [&'static str]) -> Offer {
@@ -167,7 +205,9 @@ fn what_came_of_it(report: &mut Value) {
 /// Every other operation calls its object `path`, so models do that for a move too.
 fn as_mutation(input: &mut Object) {
     in_earnest(input);
-    if input.get("operation").is_some_and(|operation| operation == "move")
+    if input
+        .get("operation")
+        .is_some_and(|operation| operation == "move")
         && let Some(path) = input.get("path").cloned()
     {
         input.entry("from").or_insert(path);
@@ -177,8 +217,12 @@ fn as_mutation(input: &mut Object) {
 /// Its arguments show which operation a model means.
 fn as_patch(input: &mut Object) {
     in_earnest(input);
-    let is_list = input.get("patches").is_some_and(|patches| patches[0].is_object());
-    input.entry("operation").or_insert(if is_list { "applyPatch" } else { "edit" }.into());
+    let is_list = input
+        .get("patches")
+        .is_some_and(|patches| patches[0].is_object());
+    input
+        .entry("operation")
+        .or_insert(if is_list { "applyPatch" } else { "edit" }.into());
 }
 
 /// A model that forgot `apply` would take its preview for the change.

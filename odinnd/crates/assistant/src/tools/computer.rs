@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+use odinn_domains::outside::desktop::{self, Act, Acted, Resolution, Target};
+use odinn_domains::outside::graph::mail::NoInput;
+use odinn_domains::outside::{Integrations, World};
+use odinn_engine::gate::Switch;
+use odinn_engine::gate::{Capability, Content, Declaration, Safety};
+use odinn_engine::runs::Rule::{Digest, Known};
+use odinn_engine::runs::{Call, Explanation, Keep, Offer, Projection, Tool};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Domains;
-use odinn_core::error::{Error, Result};
-use odinn_engine::gate::Switch;
-use odinn_engine::gate::{Capability, Content, Declaration, Safety};
-use odinn_domains::outside::desktop::{self, Act, Acted, Resolution, Target};
-use odinn_domains::outside::graph::mail::NoInput;
-use odinn_domains::outside::{Integrations, World};
-use odinn_core::json;
-use odinn_engine::runs::Rule::{Digest, Known};
-use odinn_engine::runs::{Call, Explanation, Keep, Offer, Projection, Tool};
 
 const RECORD: Projection = Projection {
     input: Keep::Ids(&["recoveryId"]),
@@ -37,8 +37,18 @@ const RECORD: Projection = Projection {
     ]),
     drops_content: true,
 };
-const ACT_FIELDS: &[&str] =
-    &["frameId", "action", "x", "y", "button", "deltaX", "deltaY", "text", "key", "durationMs"];
+const ACT_FIELDS: &[&str] = &[
+    "frameId",
+    "action",
+    "x",
+    "y",
+    "button",
+    "deltaX",
+    "deltaY",
+    "text",
+    "key",
+    "durationMs",
+];
 
 #[derive(Serialize, JsonSchema)]
 struct Typed<T> {
@@ -64,25 +74,40 @@ pub fn tools(Domains { world, .. }: &Domains) -> Vec<Tool> {
     let acting = Declaration {
         safety: Safety::DESKTOP,
         only_as_job: true,
-        ..declare("computer.act", "Clicks, types or scrolls on the latest frame.", mutates)
+        ..declare(
+            "computer.act",
+            "Clicks, types or scrolls on the latest frame.",
+            mutates,
+        )
     };
-    let status =
-        declare("computer.recovery.status", "Says whether the outcome of an action is unknown.", reads);
+    let status = declare(
+        "computer.recovery.status",
+        "Says whether the outcome of an action is unknown.",
+        reads,
+    );
     let resolving = Declaration {
         safety: Safety::WRITE,
-        ..declare("computer.recovery.resolve", "Records what became of an action.", mutates)
+        ..declare(
+            "computer.recovery.resolve",
+            "Records what became of an action.",
+            mutates,
+        )
     };
     let (seeing, asking) = (world.clone(), world.clone());
     let resolve = async |db: &mut sqlx::SqliteConnection, resolution: Resolution| {
-        desktop::resolve(db, resolution)
-            .await
-            .map(|output| Typed { r#type: "computer.recovery.resolve", output })
+        desktop::resolve(db, resolution).await.map(|output| Typed {
+            r#type: "computer.recovery.resolve",
+            output,
+        })
     };
     vec![
         Tool::reading(screen, RECORD, move |call, NoInput {}| {
             let world = seeing.clone();
             async move {
-                Ok(Typed { r#type: "computer.screen", output: world.desktop.screen(target(&call)).await? })
+                Ok(Typed {
+                    r#type: "computer.screen",
+                    output: world.desktop.screen(target(&call)).await?,
+                })
             }
         })
         .offered(Offer::of(&[]).transient().shown_by(without_pixels)),
@@ -99,8 +124,9 @@ pub fn tools(Domains { world, .. }: &Domains) -> Vec<Tool> {
             }
         })
         .offered(Offer::of(&[])),
-        Tool::writing(resolving, RECORD, resolve)
-            .then(world, |world| async move { world.desktop.forget_frame().await }),
+        Tool::writing(resolving, RECORD, resolve).then(world, |world| async move {
+            world.desktop.forget_frame().await
+        }),
     ]
 }
 
@@ -110,26 +136,52 @@ fn target(call: &Call) -> Target {
 
 async fn explain(world: Arc<World>, call: Call, act: Act) -> Result<Explanation> {
     let target = target(&call);
-    let summary = world.desktop.foresee(&call.executor.readers, &target, &act).await?;
+    let summary = world
+        .desktop
+        .foresee(&call.executor.readers, &target, &act)
+        .await?;
     let effect = json::to_object(
         &serde_json::json!({"target": target, "frameId": act.frame_id, "action": act.action}),
     );
-    Ok(Explanation { summary, binding: Some(json::to_string(&target)), effect, ..Explanation::default() })
+    Ok(Explanation {
+        summary,
+        binding: Some(json::to_string(&target)),
+        effect,
+        ..Explanation::default()
+    })
 }
 
 async fn act(world: Arc<World>, call: Call, act: Act) -> Result<Typed<Acted>> {
     let target = target(&call);
     if call.approved != Some(json::to_string(&target)) {
-        return Err(Error::conflict("the target has changed since approval was asked for")
-            .hint("Capture the screen again."));
+        return Err(
+            Error::conflict("the target has changed since approval was asked for")
+                .hint("Capture the screen again."),
+        );
     }
-    let output = world.desktop.act(&call.executor.readers, &call.intent, &call.cancel, target, act).await?;
-    Ok(Typed { r#type: "computer.act", output })
+    let output = world
+        .desktop
+        .act(
+            &call.executor.readers,
+            &call.intent,
+            &call.cancel,
+            target,
+            act,
+        )
+        .await?;
+    Ok(Typed {
+        r#type: "computer.act",
+        output,
+    })
 }
 
 /// Models are sent text alone, and base64 would only fill their context.
 fn without_pixels(output: &mut Value) {
-    let frame = if output.get("afterFrame").is_some() { &mut output["afterFrame"] } else { output };
+    let frame = if output.get("afterFrame").is_some() {
+        &mut output["afterFrame"]
+    } else {
+        output
+    };
     if let Some(image) = frame.get_mut("imageBase64") {
         *image = "(images are not sent to models)".into();
     }

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use odinn_core::error::{Error, Kind, Result};
-use odinn_engine::gate::{Capability, Declaration};
-use odinn_domains::files::git::Repository;
 use odinn_core::json::Object;
+use odinn_domains::files::git::Repository;
+use odinn_engine::gate::{Capability, Declaration};
 use odinn_engine::runs::{Input, Keep, Offer, Output, Projection, Tool};
+use serde_json::Value;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
@@ -50,21 +49,29 @@ pub fn tools() -> Vec<Tool> {
 }
 
 fn offer(fields: &'static [&'static str]) -> Offer {
-    Offer::of(fields).completed_by(with_plain_path).without_noise(&[
-        "type",
-        "repositoryId",
-        "worktreeId",
-        "patchBytes",
-        "patchDigest",
-        "digestComplete",
-        "parents",
-    ])
+    Offer::of(fields)
+        .completed_by(with_plain_path)
+        .without_noise(&[
+            "type",
+            "repositoryId",
+            "worktreeId",
+            "patchBytes",
+            "patchDigest",
+            "digestComplete",
+            "parents",
+        ])
 }
 
 /// Models write `./src/` and `.`, which the workspace's tools take and Git's paths never have.
 fn with_plain_path(input: &mut Object) {
-    let Some(written) = input.get("path").and_then(Value::as_str) else { return };
-    match written.trim_start_matches("./").trim_end_matches('/').to_owned() {
+    let Some(written) = input.get("path").and_then(Value::as_str) else {
+        return;
+    };
+    match written
+        .trim_start_matches("./")
+        .trim_end_matches('/')
+        .to_owned()
+    {
         root if matches!(root.as_str(), "" | ".") => input.remove("path"),
         plain => input.insert("path".into(), plain.into()),
     };
@@ -77,10 +84,15 @@ fn tool<I: Input, O: Output + Send>(
 ) -> Tool {
     let declaration = Declaration::reading(name, description, &[Capability::GIT_READ]);
     Tool::reading(declaration, RECORD, move |call, input| async move {
-        let reading = call.site.work(move |workspace| read(&Repository::open(workspace)?, input));
+        let reading = call
+            .site
+            .work(move |workspace| read(&Repository::open(workspace)?, input));
         tokio::time::timeout(DEADLINE, reading).await.map_err(|_| {
-            Error::new(Kind::Timeout, format!("reading the repository took more than {DEADLINE:?}"))
-                .hint("Narrow it with `path`.")
+            Error::new(
+                Kind::Timeout,
+                format!("reading the repository took more than {DEADLINE:?}"),
+            )
+            .hint("Narrow it with `path`.")
         })?
     })
 }

@@ -1,21 +1,34 @@
 //! Long-term memory. As with other records, nothing typed reaches the audit.
 
-use super::Domains;
-use super::records::by_agent;
-use super::records::{RECORD, reads, writes};
 use odinn_core::json::Object;
+use odinn_core::store::Scrubber;
 use odinn_domains::memory::{browse, compact, import, recall, write};
 use odinn_engine::runs::Offer;
 use odinn_engine::runs::Tool;
-use odinn_core::store::Scrubber;
 
-pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> {
+use super::Domains;
+use super::records::by_agent;
+use super::records::{RECORD, reads, writes};
+
+pub fn tools(
+    Domains {
+        readers,
+        scrubber,
+        library,
+        ..
+    }: &Domains,
+) -> Vec<Tool> {
     let read = |name, description| reads(name, description).or_legacy("memory.read");
     let change = |name, description| writes(name, description).or_legacy("memory.write");
     let [searching, recalling, importing] = [library; 3].map(Clone::clone);
     let lookups = [
-        Tool::querying(read("memory.open", "Gives one memory."), RECORD, readers, browse::open)
-            .offered(offer(&["id"]).on_request()),
+        Tool::querying(
+            read("memory.open", "Gives one memory."),
+            RECORD,
+            readers,
+            browse::open,
+        )
+        .offered(offer(&["id"]).on_request()),
         Tool::querying(
             read("memory.browse", "Lists a namespace, newest first."),
             RECORD,
@@ -37,24 +50,37 @@ pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> 
             browse::export,
         ),
         Tool::reading(
-            read("memory.search", "Finds stored memories by their words, or by filters alone."),
+            read(
+                "memory.search",
+                "Finds stored memories by their words, or by filters alone.",
+            ),
             RECORD,
             move |_, input| recall::search(searching.clone(), input),
         )
         .offered(offer(&["query"])),
         Tool::reading(
-            read("memory.recall", "Finds what the owner once had remembered. It does not look in files."),
+            read(
+                "memory.recall",
+                "Finds what the owner once had remembered. It does not look in files.",
+            ),
             RECORD,
             move |_, input| recall::recall(recalling.clone(), input),
         )
         .offered(offer(&["query"])),
-        Tool::writing(change("memory.forget", "Erases a memory."), RECORD, write::forget)
-            .offered(offer(&["targetId"]))
-            .then(scrubber, Scrubber::scrub),
+        Tool::writing(
+            change("memory.forget", "Erases a memory."),
+            RECORD,
+            write::forget,
+        )
+        .offered(offer(&["targetId"]))
+        .then(scrubber, Scrubber::scrub),
     ];
     let additions = [
         Tool::writing(
-            change("memory.remember", "Stores a fact for later conversations, unless it is stored already."),
+            change(
+                "memory.remember",
+                "Stores a fact for later conversations, unless it is stored already.",
+            ),
             RECORD,
             write::remember,
         )
@@ -72,19 +98,32 @@ pub fn tools(Domains { readers, scrubber, library, .. }: &Domains) -> Vec<Tool> 
         .offered(offer(&["targetId", "text"]).completed_by(as_derived))
         .then(scrubber, Scrubber::scrub),
         Tool::writing(
-            change("memory.compact", "Stores a session's last turns as its summary."),
+            change(
+                "memory.compact",
+                "Stores a session's last turns as its summary.",
+            ),
             RECORD,
             compact::compact,
         ),
         Tool::preparing(
-            writes("memory.import", "Stores all the memories in some JSON Lines, or none."),
+            writes(
+                "memory.import",
+                "Stores all the memories in some JSON Lines, or none.",
+            ),
             RECORD,
-            move |call, input| import::prepare(importing.clone(), call.executor.audit.clone(), input),
+            move |call, input| {
+                import::prepare(importing.clone(), call.executor.audit.clone(), input)
+            },
             import::finish,
         ),
     ];
-    let additions = additions.map(|tool| tool.then(library, |library| async move { library.meaning.wake() }));
-    lookups.into_iter().chain(additions).map(Tool::tidying).collect()
+    let additions =
+        additions.map(|tool| tool.then(library, |library| async move { library.meaning.wake() }));
+    lookups
+        .into_iter()
+        .chain(additions)
+        .map(Tool::tidying)
+        .collect()
 }
 
 fn offer(fields: &'static [&'static str]) -> Offer {

@@ -14,15 +14,14 @@ mod workspace;
 
 use std::sync::Arc;
 
-use sqlx::SqlitePool;
-
-use odinn_domains::files::changes::Changes;
-use odinn_domains::outside::World;
-use odinn_domains::memory::Library;
-use odinn_engine::runs::Tool;
-use odinn_domains::sandbox::Sandbox;
 use odinn_core::state::StateDir;
 use odinn_core::store::Scrubber;
+use odinn_domains::files::changes::Changes;
+use odinn_domains::memory::Library;
+use odinn_domains::outside::World;
+use odinn_domains::sandbox::Sandbox;
+use odinn_engine::runs::Tool;
+use sqlx::SqlitePool;
 
 /// What tools use beyond their call.
 pub struct Domains {

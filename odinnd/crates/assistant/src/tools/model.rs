@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use sqlx::SqliteConnection;
-
 use odinn_core::error::{Error, Result};
+use odinn_domains::models::spending::{self, Account};
+use odinn_domains::models::{
+    Chat, Client, Model, Outage, Progress, Reply, Role, Runtime, Usage, code,
+};
 use odinn_engine::gate::{Capability, Declaration, Safety};
-use odinn_domains::models::{Chat, Client, Model, Outage, Progress, Reply, Role, Runtime, Usage, code};
 use odinn_engine::runs::Rule::{Count, Digest, Known};
 use odinn_engine::runs::{Call, Keep, ModelNeed, ModelUse, Projection, Tool};
-use odinn_domains::models::spending::{self, Account};
+use sqlx::SqliteConnection;
 
 /// A job's time, in milliseconds: a local model may be very slow.
 pub const PATIENCE: u32 = 3_600_000;
@@ -26,7 +27,14 @@ pub const RECORD: Projection = Projection {
         "stream",
     ]),
     output: Keep::AllBut(&[
-        Known(&["provider", "model", "usage", "memory", "sessionId", "incomplete"]),
+        Known(&[
+            "provider",
+            "model",
+            "usage",
+            "memory",
+            "sessionId",
+            "incomplete",
+        ]),
         Digest("content"),
         Count("toolCalls", "toolCallCount"),
     ]),
@@ -34,39 +42,67 @@ pub const RECORD: Projection = Projection {
 };
 
 pub fn tools() -> Vec<Tool> {
-    let declaration =
-        Declaration::reading("model.chat", "Asks a language model once.", &[Capability::NETWORK_ACCESS]);
-    let declaration = Declaration { safety: Safety::MODEL, ..declaration.or_legacy("model.chat") };
+    let declaration = Declaration::reading(
+        "model.chat",
+        "Asks a language model once.",
+        &[Capability::NETWORK_ACCESS],
+    );
+    let declaration = Declaration {
+        safety: Safety::MODEL,
+        ..declaration.or_legacy("model.chat")
+    };
     vec![
-        Tool::acting(declaration, RECORD, &Arc::new(()), |_, call, input| chat(call, input))
-            .patient(|_, _| Some(PATIENCE)),
+        Tool::acting(declaration, RECORD, &Arc::new(()), |_, call, input| {
+            chat(call, input)
+        })
+        .patient(|_, _| Some(PATIENCE)),
     ]
 }
 
 async fn chat(call: Call, mut chat: Chat) -> Result<Reply> {
     chat.check()?;
-    chat.retries.get_or_insert(call.settings.get::<Runtime>().model_retries);
+    chat.retries
+        .get_or_insert(call.settings.get::<Runtime>().model_retries);
     // Nothing tells who gave the earlier answers.
-    let last_provider = chat.messages.iter().any(|message| message.role == Role::Assistant).then_some("");
-    let need =
-        ModelNeed { model: chat.model.as_deref(), task_class: chat.task_class.as_deref(), last_provider };
+    let last_provider = chat
+        .messages
+        .iter()
+        .any(|message| message.role == Role::Assistant)
+        .then_some("");
+    let need = ModelNeed {
+        model: chat.model.as_deref(),
+        task_class: chat.task_class.as_deref(),
+        last_provider,
+    };
     let mut model = call.model(&need).await?;
-    let mut fallbacks = model.fallbacks(&call.settings, chat.fallback_models.as_deref())?.into_iter();
+    let mut fallbacks = model
+        .fallbacks(&call.settings, chat.fallback_models.as_deref())?
+        .into_iter();
     let mut outages = Vec::new();
     loop {
         let (outcome, bill) = ask(&call, model, &chat).await;
-        let can_go_on =
-            |error: &Error| error.code == Some(code::MODEL_DOWN) || bill.is_none() && !outages.is_empty();
-        let next = outcome.as_ref().err().filter(|error| can_go_on(error)).and_then(|_| fallbacks.next());
+        let can_go_on = |error: &Error| {
+            error.code == Some(code::MODEL_DOWN) || bill.is_none() && !outages.is_empty()
+        };
+        let next = outcome
+            .as_ref()
+            .err()
+            .filter(|error| can_go_on(error))
+            .and_then(|_| fallbacks.next());
         match (outcome, next) {
             (Err(error), Some(next)) => {
                 // At once, or the caps would count what was set aside for it against the next.
                 if let Some(bill) = bill {
-                    call.intent.declare(move |db| Box::pin(async move { bill.settle(db).await })).await?;
+                    call.intent
+                        .declare(move |db| Box::pin(async move { bill.settle(db).await }))
+                        .await?;
                 }
                 let cause = call.executor.secrets.redactor().describe(&error);
                 call.observer.tell_fallback(&cause, &next.to_string()).await;
-                outages.push(Outage { model: model.to_string(), cause });
+                outages.push(Outage {
+                    model: model.to_string(),
+                    cause,
+                });
                 model = next;
             }
             (outcome, _) => {
@@ -77,7 +113,10 @@ async fn chat(call: Call, mut chat: Chat) -> Result<Reply> {
                     });
                 }
                 return match outcome {
-                    Ok(reply) => Ok(Reply { fallback_from: outages, ..reply }),
+                    Ok(reply) => Ok(Reply {
+                        fallback_from: outages,
+                        ..reply
+                    }),
                     Err(error) => Err(Outage::recount(&outages, error)),
                 };
             }
@@ -102,17 +141,25 @@ impl Bill {
 /// There is no bill if the model could not be asked, for want of a key or of money.
 async fn ask(call: &Call, model: Model<'_>, chat: &Chat) -> (Result<Reply>, Option<Bill>) {
     let input_tokens = chat.estimated_tokens();
-    let estimate = Usage { input_tokens, output_tokens: 0, cost_usd: model.cost(input_tokens, 0) };
+    let estimate = Usage {
+        input_tokens,
+        output_tokens: 0,
+        cost_usd: model.cost(input_tokens, 0),
+    };
     let (client, mut bill) = match prepare(call, model, estimate).await {
         Ok(prepared) => prepared,
         Err(error) => return (Err(error), None),
     };
     let began = Instant::now();
     let mut progress = Progress::default();
-    let asking = client.chat(model.name, chat, &mut progress, |text| call.observer.say(text));
+    let asking = client.chat(model.name, chat, &mut progress, |text| {
+        call.observer.say(text)
+    });
     let reply = call.cancel.run_until_cancelled(asking).await;
     // A call that was given up on may be billed all the same.
-    bill.used = progress.used(model, input_tokens).or(reply.is_none().then_some(estimate));
+    bill.used = progress
+        .used(model, input_tokens)
+        .or(reply.is_none().then_some(estimate));
     if let Some(reply) = &reply {
         call.note_model_use(&ModelUse {
             model,
@@ -126,9 +173,16 @@ async fn ask(call: &Call, model: Model<'_>, chat: &Chat) -> (Result<Reply>, Opti
 }
 
 /// Finds the key, and books the call within the day's caps.
-async fn prepare<'a>(call: &'a Call, model: Model<'a>, estimate: Usage) -> Result<(Client<'a>, Bill)> {
-    let client =
-        Client::new(model.provider, model.provider.key(&call.executor.secrets)?, &call.executor.outbound);
+async fn prepare<'a>(
+    call: &'a Call,
+    model: Model<'a>,
+    estimate: Usage,
+) -> Result<(Client<'a>, Bill)> {
+    let client = Client::new(
+        model.provider,
+        model.provider.key(&call.executor.secrets)?,
+        &call.executor.outbound,
+    );
     let account = Account {
         day: spending::day_of(call.executor.clock.now()),
         run_id: call.root_id(),
@@ -138,7 +192,11 @@ async fn prepare<'a>(call: &'a Call, model: Model<'a>, estimate: Usage) -> Resul
     let caps = *call.settings.get();
     let booking = call.intent.declare(move |db| {
         Box::pin(async move {
-            Ok(Bill { booked: account.reserve(db, caps, estimate).await?, account, used: None })
+            Ok(Bill {
+                booked: account.reserve(db, caps, estimate).await?,
+                account,
+                used: None,
+            })
         })
     });
     Ok((client, booking.await?))

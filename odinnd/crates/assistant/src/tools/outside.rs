@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
+use odinn_core::config::Settings;
+use odinn_core::error::Result;
+use odinn_domains::outside::graph::{calendar, mail};
+use odinn_domains::outside::web::{self, WebSecurity};
+use odinn_domains::outside::{Errand, Integrations, World, github, node};
+use odinn_engine::gate::Switch;
+use odinn_engine::gate::{Capability, Content, Declaration, Policy, Safety};
+use odinn_engine::runs::{Call, Input, Keep, Offer, Output, Projection, Tool};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Domains;
-use odinn_core::config::Settings;
-use odinn_core::error::Result;
-use odinn_engine::gate::Switch;
-use odinn_engine::gate::{Capability, Content, Declaration, Policy, Safety};
-use odinn_domains::outside::graph::{calendar, mail};
-use odinn_domains::outside::web::{self, WebSecurity};
-use odinn_domains::outside::{Errand, Integrations, World, github, node};
-use odinn_engine::runs::{Call, Input, Keep, Offer, Output, Projection, Tool};
 
 const RECORD: Projection = Projection {
     input: Keep::Only(&[]),
@@ -40,7 +40,12 @@ struct Family<'a> {
 
 pub fn tools(Domains { world, .. }: &Domains) -> Vec<Tool> {
     use Capability as C;
-    let family = |capabilities, switch, is_live_only| Family { world, capabilities, switch, is_live_only };
+    let family = |capabilities, switch, is_live_only| Family {
+        world,
+        capabilities,
+        switch,
+        is_live_only,
+    };
     let code = family(
         &[C::GITHUB_READ, C::NETWORK_ACCESS, C::SECRET_USE],
         |all| all.get::<Integrations>().github.enabled,
@@ -64,10 +69,25 @@ pub fn tools(Domains { world, .. }: &Domains) -> Vec<Tool> {
     vec![
         on_the_web(world, "web.fetch", "Reads a web page as text.", web::fetch)
             .offered(Offer::of(&["url", "maxChars"]).addressed_by("url")),
-        on_the_web(world, "web.search", "Searches the web.", web::search::search)
-            .offered(Offer::of(&["query"])),
-        code.tool("github.repository", "Describes a GitHub repository.", &["repository"], github::repository),
-        code.tool("github.issue", "Reads a GitHub issue.", &["repository", "issueNumber"], github::issue),
+        on_the_web(
+            world,
+            "web.search",
+            "Searches the web.",
+            web::search::search,
+        )
+        .offered(Offer::of(&["query"])),
+        code.tool(
+            "github.repository",
+            "Describes a GitHub repository.",
+            &["repository"],
+            github::repository,
+        ),
+        code.tool(
+            "github.issue",
+            "Reads a GitHub issue.",
+            &["repository", "issueNumber"],
+            github::issue,
+        ),
         code.tool(
             "github.pull-request",
             "Reads a GitHub pull request.",
@@ -80,19 +100,49 @@ pub fn tools(Domains { world, .. }: &Domains) -> Vec<Tool> {
             &["repository", "ref"],
             github::checks,
         ),
-        email.tool("email.accounts", "Names the mail account.", &[], mail::accounts),
-        email.tool("email.search", "Finds mail.", &["query", "limit"], mail::search),
+        email.tool(
+            "email.accounts",
+            "Names the mail account.",
+            &[],
+            mail::accounts,
+        ),
+        email.tool(
+            "email.search",
+            "Finds mail.",
+            &["query", "limit"],
+            mail::search,
+        ),
         email.tool("email.read", "Reads one mail.", &["messageId"], mail::read),
-        email.tool("email.thread", "Reads a thread of mail, oldest first.", &["threadId"], mail::thread),
-        diary.tool("calendar.calendars", "Lists the calendars.", &[], calendar::calendars),
+        email.tool(
+            "email.thread",
+            "Reads a thread of mail, oldest first.",
+            &["threadId"],
+            mail::thread,
+        ),
+        diary.tool(
+            "calendar.calendars",
+            "Lists the calendars.",
+            &[],
+            calendar::calendars,
+        ),
         diary.tool(
             "calendar.events",
             "Lists a calendar's events between two times.",
             &["calendarId", "start", "end"],
             calendar::events,
         ),
-        diary.tool("calendar.read", "Reads one event.", &["calendarId", "eventId"], calendar::read),
-        nodes.tool("node.status", "Asks another node whether it is ready.", &["nodeId"], node::status),
+        diary.tool(
+            "calendar.read",
+            "Reads one event.",
+            &["calendarId", "eventId"],
+            calendar::read,
+        ),
+        nodes.tool(
+            "node.status",
+            "Asks another node whether it is ready.",
+            &["nodeId"],
+            node::status,
+        ),
         nodes.tool(
             "node.diagnostics",
             "Asks another node for its health checks.",
@@ -113,7 +163,10 @@ impl Family<'_> {
         let declaration = Declaration {
             safety: Safety::REMOTE_READ,
             content: Content::PrivateAndUntrusted,
-            switch: Switch { is_on: self.switch, hint: "See `odinn help config integration`." },
+            switch: Switch {
+                is_on: self.switch,
+                hint: "See `odinn help config integration`.",
+            },
             is_live_only: self.is_live_only,
             ..Declaration::reading(name, description, self.capabilities)
         };
@@ -127,13 +180,25 @@ fn on_the_web<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'stati
     description: &'static str,
     read: fn(Errand, WebSecurity, I) -> F,
 ) -> Tool {
-    let declaration =
-        Declaration::reading(name, description, &[Capability::NETWORK_ACCESS]).or_legacy("web.read");
-    let declaration = Declaration { safety: Safety::WEB_READ, content: Content::Untrusted, ..declaration };
-    external(world, declaration, Projection { input: Keep::ALL, ..RECORD }, move |errand, input| {
-        let security = errand.settings.get::<Policy>().security().web.clone();
-        read(errand, security, input)
-    })
+    let declaration = Declaration::reading(name, description, &[Capability::NETWORK_ACCESS])
+        .or_legacy("web.read");
+    let declaration = Declaration {
+        safety: Safety::WEB_READ,
+        content: Content::Untrusted,
+        ..declaration
+    };
+    external(
+        world,
+        declaration,
+        Projection {
+            input: Keep::ALL,
+            ..RECORD
+        },
+        move |errand, input| {
+            let security = errand.settings.get::<Policy>().security().web.clone();
+            read(errand, security, input)
+        },
+    )
 }
 
 fn external<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'static>(
@@ -143,9 +208,28 @@ fn external<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'static>
     read: impl Fn(Errand, I) -> F + Send + Sync + 'static,
 ) -> Tool {
     let (world, name) = (world.clone(), declaration.name);
-    Tool::reading(declaration, record, move |Call { settings, executor, .. }, input| {
-        let reading =
-            read(Errand { world: world.clone(), settings, secrets: executor.secrets.clone() }, input);
-        async move { Ok(External { r#type: name, content_trust: "external-untrusted", found: reading.await? }) }
-    })
+    Tool::reading(
+        declaration,
+        record,
+        move |Call {
+                  settings, executor, ..
+              },
+              input| {
+            let reading = read(
+                Errand {
+                    world: world.clone(),
+                    settings,
+                    secrets: executor.secrets.clone(),
+                },
+                input,
+            );
+            async move {
+                Ok(External {
+                    r#type: name,
+                    content_trust: "external-untrusted",
+                    found: reading.await?,
+                })
+            }
+        },
+    )
 }

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
-
-use super::Domains;
 use odinn_core::config::Settings;
 use odinn_core::error::{Error, Result};
-use odinn_engine::gate::{Capability, Declaration, Safety};
 use odinn_core::json::{self, Object};
+use odinn_domains::sandbox::{Command, Errand, Finished, Sandbox, SandboxSection};
+use odinn_engine::gate::{Capability, Declaration, Safety};
 use odinn_engine::runs::Offer;
 use odinn_engine::runs::Rule::{Count, Digest, Known};
 use odinn_engine::runs::{Call, Explanation, Keep, Projection, Tool};
-use odinn_domains::sandbox::{Command, Errand, Finished, Sandbox, SandboxSection};
+use serde_json::json;
+
+use super::Domains;
 
 /// What a job allows beyond its command's time: for copying the workspace, and for the engine.
 const OVERHEAD_MILLISECONDS: u32 = 30_000;
@@ -35,11 +35,14 @@ const RECORD: Projection = Projection {
 };
 
 pub fn tools(Domains { sandbox, .. }: &Domains) -> Vec<Tool> {
-    let description =
-        "Runs a program, without a shell, on a read-only copy of the workspace and with no network.";
-    let declaration = Declaration::reading("process.exec", description, &[Capability::PROCESS_EXECUTE]);
+    let description = "Runs a program, without a shell, on a read-only copy of the workspace and with no network.";
     let declaration =
-        Declaration { safety: Safety::PROCESS, only_as_job: true, ..declaration.or_legacy("process.exec") };
+        Declaration::reading("process.exec", description, &[Capability::PROCESS_EXECUTE]);
+    let declaration = Declaration {
+        safety: Safety::PROCESS,
+        only_as_job: true,
+        ..declaration.or_legacy("process.exec")
+    };
     vec![
         Tool::acting(declaration, RECORD, sandbox, exec)
             .explained(sandbox, explain)
@@ -49,27 +52,52 @@ pub fn tools(Domains { sandbox, .. }: &Domains) -> Vec<Tool> {
 }
 
 async fn exec(sandbox: Arc<Sandbox>, call: Call, command: Command) -> Result<Finished> {
-    let Call { id, site, settings, intent, cancel, approved, .. } = call;
+    let Call {
+        id,
+        site,
+        settings,
+        intent,
+        cancel,
+        approved,
+        ..
+    } = call;
     let section = settings.get::<SandboxSection>();
     let limits = command.limits(section)?;
     if approved != Some(json::to_string(&limits)) {
-        return Err(Error::invalid("the sandbox's limits have changed since approval was asked for")
-            .hint("Submit the command again."));
+        return Err(Error::invalid(
+            "the sandbox's limits have changed since approval was asked for",
+        )
+        .hint("Submit the command again."));
     }
-    sandbox.exec(section, Errand { run_id: id.to_string(), site, intent, cancel }, command, limits).await
+    sandbox
+        .exec(
+            section,
+            Errand {
+                run_id: id.to_string(),
+                site,
+                intent,
+                cancel,
+            },
+            command,
+            limits,
+        )
+        .await
 }
 
 async fn explain(sandbox: Arc<Sandbox>, call: Call, command: Command) -> Result<Explanation> {
     let section = call.settings.get::<SandboxSection>();
     let (limits, cwd) = (command.limits(section)?, command.cwd.clone());
-    call.site.work(move |workspace| workspace.require_folder(&cwd)).await?;
+    call.site
+        .work(move |workspace| workspace.require_folder(&cwd))
+        .await?;
     let digest = hex::encode(&call.key.sign("digest", &[command.command.as_bytes()])[..8]);
     let effect = json!({"cwd": command.cwd, "argsCount": command.args.len(), "commandDigest": digest, "limits": limits});
     let unready = sandbox.check(section).await.err();
     Ok(Explanation {
         summary: format!("run {command}"),
         binding: Some(json::to_string(&limits)),
-        warning: unready.map(|problem| format!("This will fail: {problem}. {}", problem.next_action())),
+        warning: unready
+            .map(|problem| format!("This will fail: {problem}. {}", problem.next_action())),
         effect: json::to_object(&effect),
         ..Explanation::default()
     })
@@ -78,7 +106,11 @@ async fn explain(sandbox: Arc<Sandbox>, call: Call, command: Command) -> Result<
 /// Input that is not valid fails when it runs, so any time will do for it.
 fn patience(settings: &Settings, input: &Object) -> Option<u32> {
     Some(
-        json::decode::<Command>(input).ok()?.limits(settings.get()).ok()?.timeout_ms as u32
+        json::decode::<Command>(input)
+            .ok()?
+            .limits(settings.get())
+            .ok()?
+            .timeout_ms as u32
             + OVERHEAD_MILLISECONDS,
     )
 }

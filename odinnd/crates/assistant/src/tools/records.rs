@@ -1,13 +1,14 @@
 //! Projects, sessions and goals. The record keeps their ids, and only a keyed digest of anything typed.
 
-use super::Domains;
-use odinn_engine::gate::{Capability, Declaration, Safety};
 use odinn_core::json::Object;
+use odinn_core::store::Scrubber;
 use odinn_domains::records::{goals, messages, projects, sessions};
+use odinn_engine::gate::{Capability, Declaration, Safety};
 use odinn_engine::runs::Offer;
 use odinn_engine::runs::pauses::CHILD_ACTOR;
 use odinn_engine::runs::{Keep, Projection, Tool};
-use odinn_core::store::Scrubber;
+
+use super::Domains;
 
 pub const RECORD: Projection = Projection {
     input: Keep::Ids(&[
@@ -56,20 +57,34 @@ pub fn writes(name: &'static str, description: &'static str) -> Declaration {
     }
 }
 
-pub fn tools(Domains { readers, scrubber, .. }: &Domains) -> Vec<Tool> {
+pub fn tools(
+    Domains {
+        readers, scrubber, ..
+    }: &Domains,
+) -> Vec<Tool> {
     let read = |name, description| reads(name, description).or_legacy("session.read");
     let write = |name, description| writes(name, description).or_legacy("session.write");
     let goal = |name, description| writes(name, description).or_legacy("goal.write");
     let tools = [
         Tool::querying(
-            read("project.list", "Lists projects with their counts, oldest first."),
+            read(
+                "project.list",
+                "Lists projects with their counts, oldest first.",
+            ),
             RECORD,
             readers,
             projects::list,
         ),
-        Tool::writing(write("project.create", "Makes a project."), RECORD, projects::create),
         Tool::writing(
-            write("project.update", "Renames, describes or archives a project."),
+            write("project.create", "Makes a project."),
+            RECORD,
+            projects::create,
+        ),
+        Tool::writing(
+            write(
+                "project.update",
+                "Renames, describes or archives a project.",
+            ),
             RECORD,
             projects::update,
         ),
@@ -95,17 +110,36 @@ pub fn tools(Domains { readers, scrubber, .. }: &Domains) -> Vec<Tool> {
             messages::search,
         )
         .offered(Offer::of(&["query"]).transient()),
-        Tool::writing(write("session.create", "Makes a session."), RECORD, sessions::create),
-        Tool::writing(write("session.message", "Adds a message to a session."), RECORD, messages::append),
-        Tool::writing(write("session.update", "Renames or moves a session."), RECORD, sessions::update),
-        Tool::writing(write("session.rename", "Renames a session."), RECORD, sessions::rename),
+        Tool::writing(
+            write("session.create", "Makes a session."),
+            RECORD,
+            sessions::create,
+        ),
+        Tool::writing(
+            write("session.message", "Adds a message to a session."),
+            RECORD,
+            messages::append,
+        ),
+        Tool::writing(
+            write("session.update", "Renames or moves a session."),
+            RECORD,
+            sessions::update,
+        ),
+        Tool::writing(
+            write("session.rename", "Renames a session."),
+            RECORD,
+            sessions::rename,
+        ),
         Tool::writing(
             write("session.assign", "Moves a session to another project."),
             RECORD,
             sessions::assign,
         ),
         Tool::writing(
-            write("session.delete", "Erases a session, its messages and its summary."),
+            write(
+                "session.delete",
+                "Erases a session, its messages and its summary.",
+            ),
             RECORD,
             sessions::delete,
         )
@@ -118,10 +152,22 @@ pub fn tools(Domains { readers, scrubber, .. }: &Domains) -> Vec<Tool> {
             goals::list,
         )
         .offered(Offer::of(&["status"])),
-        Tool::writing(goal("goal.create", "Makes a goal for a project or a session."), RECORD, goals::create)
-            .offered(Offer::of(&["title", "description"]).addition().completed_by(by_agent)),
-        Tool::writing(goal("goal.update", "Changes a goal, or adds a note to it."), RECORD, goals::update)
-            .offered(Offer::of(&["goalId", "status", "note"]).completed_by(by_agent)),
+        Tool::writing(
+            goal("goal.create", "Makes a goal for a project or a session."),
+            RECORD,
+            goals::create,
+        )
+        .offered(
+            Offer::of(&["title", "description"])
+                .addition()
+                .completed_by(by_agent),
+        ),
+        Tool::writing(
+            goal("goal.update", "Changes a goal, or adds a note to it."),
+            RECORD,
+            goals::update,
+        )
+        .offered(Offer::of(&["goalId", "status", "note"]).completed_by(by_agent)),
     ];
     tools.map(Tool::tidying).into()
 }

@@ -1,15 +1,19 @@
 //! What a model can see of the skills that are enabled.
 
-use super::Domains;
+use odinn_domains::skills;
 use odinn_engine::gate::{Capability, Declaration};
 use odinn_engine::runs::{Keep, Offer, Projection, Tool};
-use odinn_domains::skills;
+
+use super::Domains;
 
 pub const LIST: &str = "skill.list";
 pub const LOAD: &str = "skill.load";
 
-const RECORD: Projection =
-    Projection { input: Keep::Only(&[]), output: Keep::Only(&[]), drops_content: true };
+const RECORD: Projection = Projection {
+    input: Keep::Only(&[]),
+    output: Keep::Only(&[]),
+    drops_content: true,
+};
 
 pub fn tools(Domains { readers, .. }: &Domains) -> Vec<Tool> {
     let list = Declaration::reading(
@@ -17,9 +21,15 @@ pub fn tools(Domains { readers, .. }: &Domains) -> Vec<Tool> {
         "Lists the skills, each with what it is for.",
         &[Capability::SKILL_CATALOG],
     );
-    let load = Declaration::reading(LOAD, "Gives a skill's instructions.", &[Capability::SKILL_HYDRATE]);
+    let load = Declaration::reading(
+        LOAD,
+        "Gives a skill's instructions.",
+        &[Capability::SKILL_HYDRATE],
+    );
     vec![
         Tool::querying(list, RECORD, readers, skills::catalog).offered(Offer::of(&[]).on_request()),
-        Tool::querying(load, RECORD, readers, skills::load).offered(Offer::of(&["name", "file"])).tidying(),
+        Tool::querying(load, RECORD, readers, skills::load)
+            .offered(Offer::of(&["name", "file"]))
+            .tidying(),
     ]
 }

@@ -1,15 +1,14 @@
 //! Reading the workspace's files. Content reaches the live caller only, never the record.
 
-use serde_json::Value;
-
 use odinn_core::error::Result;
-use odinn_engine::gate::{Capability, Declaration};
 use odinn_core::json::{self, Object};
+use odinn_core::secrets::PrivateKey;
+use odinn_domains::files::workspace::{NO_SUCH_FILE, Workspace};
+use odinn_engine::gate::{Capability, Declaration};
 use odinn_engine::runs::Offer;
 use odinn_engine::runs::Rule::{Count, Digest, Drop, Each};
 use odinn_engine::runs::{Input, Keep, Output, Projection, Rule, Tool};
-use odinn_core::secrets::PrivateKey;
-use odinn_domains::files::workspace::{NO_SUCH_FILE, Workspace};
+use serde_json::Value;
 
 /// Its seal alone is longer.
 const MIN_CURSOR_BYTES: usize = 32;
@@ -93,22 +92,27 @@ fn offer(fields: &'static [&'static str]) -> Offer {
         .without_noise(NOISE)
         .viewed_by(without_blanks)
         .advised_by(|error| {
-            (error.code == Some(NO_SUCH_FILE))
-                .then_some("Call again with the right path. workspace_search and workspace_list need none.")
+            (error.code == Some(NO_SUCH_FILE)).then_some(
+                "Call again with the right path. workspace_search and workspace_list need none.",
+            )
         })
 }
 
 /// A model that writes `start` means the first page.
 fn without_made_up_cursor(input: &mut Object) {
     input.retain(|name, value| {
-        name != "cursor" || value.as_str().is_some_and(|text| text.len() >= MIN_CURSOR_BYTES)
+        name != "cursor"
+            || value
+                .as_str()
+                .is_some_and(|text| text.len() >= MIN_CURSOR_BYTES)
     });
 }
 
 fn with_advice(findings: &mut Value) {
     without_blanks(findings);
-    let lines: usize =
-        json::items(&findings["matches"]).map(|file| json::items(&file["matches"]).count()).sum();
+    let lines: usize = json::items(&findings["matches"])
+        .map(|file| json::items(&file["matches"]).count())
+        .sum();
     findings["matchingLines"] = lines.into();
     if lines == 0 && findings.get("nextCursor").is_none() {
         findings["notice"] =
@@ -118,18 +122,34 @@ fn with_advice(findings: &mut Value) {
 
 /// Leaves out what says only that nothing is missing.
 fn without_blanks(output: &mut Value) {
-    let Value::Object(fields) = output else { return };
+    let Value::Object(fields) = output else {
+        return;
+    };
     fields.retain(|name, value| {
-        !matches!((name.as_str(), &*value), ("truncated", Value::Bool(false)) | ("nextCursor", Value::Null))
+        !matches!(
+            (name.as_str(), &*value),
+            ("truncated", Value::Bool(false)) | ("nextCursor", Value::Null)
+        )
     });
-    if fields.get("omittedSensitive").is_some_and(|count| count == 0) {
+    if fields
+        .get("omittedSensitive")
+        .is_some_and(|count| count == 0)
+    {
         fields.shift_remove("omittedSensitive");
     }
-    fields.values_mut().filter_map(Value::as_array_mut).flatten().for_each(without_blanks);
+    fields
+        .values_mut()
+        .filter_map(Value::as_array_mut)
+        .flatten()
+        .for_each(without_blanks);
 }
 
 fn without(input: &'static [Rule], output: &'static [Rule]) -> Projection {
-    Projection { input: Keep::AllBut(input), output: Keep::AllBut(output), drops_content: true }
+    Projection {
+        input: Keep::AllBut(input),
+        output: Keep::AllBut(output),
+        drops_content: true,
+    }
 }
 
 fn tool<I: Input, O: Output + Send>(
@@ -142,12 +162,14 @@ fn tool<I: Input, O: Output + Send>(
         Declaration::reading(name, description, &[Capability::WORKSPACE_INSPECT]).or_legacy(name);
     Tool::reading(declaration, record, move |call, input| async move {
         let is_for_model = call.caller.model.is_some();
-        let reading = call.site.work(move |workspace| match read(workspace, &call.key, input) {
-            Err(error) if is_for_model && error.code == Some(NO_SUCH_FILE) => {
-                Err(workspace.with_likely_paths(error))
-            }
-            outcome => outcome,
-        });
+        let reading = call
+            .site
+            .work(move |workspace| match read(workspace, &call.key, input) {
+                Err(error) if is_for_model && error.code == Some(NO_SUCH_FILE) => {
+                    Err(workspace.with_likely_paths(error))
+                }
+                outcome => outcome,
+            });
         reading.await
     })
 }

@@ -26,7 +26,8 @@ pub fn sign(key: &SigningKey, previous_signature: &[u8], body: &[u8]) -> [u8; 32
 }
 
 pub async fn last_link(readers: &SqlitePool) -> Result<Link> {
-    let last = sqlx::query_as("SELECT seq, at, signature FROM audit_events ORDER BY seq DESC LIMIT 1");
+    let last =
+        sqlx::query_as("SELECT seq, at, signature FROM audit_events ORDER BY seq DESC LIMIT 1");
     Ok(last.fetch_optional(readers).await?.unwrap_or_default())
 }
 
@@ -39,7 +40,12 @@ pub struct Chain {
 
 impl Chain {
     pub fn new(keys: Arc<Keys>, committed: watch::Sender<Link>) -> Self {
-        Self { keys, committed, appended: None, label_ids: LabelIds::default() }
+        Self {
+            keys,
+            committed,
+            appended: None,
+            label_ids: LabelIds::default(),
+        }
     }
 }
 
@@ -61,7 +67,11 @@ const APPEND: &str = "
 impl Journal for Chain {
     type Entry = Event;
 
-    async fn append(&mut self, connection: &mut SqliteConnection, mut events: Vec<Event>) -> Result<()> {
+    async fn append(
+        &mut self,
+        connection: &mut SqliteConnection,
+        mut events: Vec<Event>,
+    ) -> Result<()> {
         self.appended = None;
         if events.is_empty() {
             return Ok(());
@@ -94,13 +104,25 @@ impl Journal for Chain {
             if let Some(run_id) = event.run() {
                 let (_first, last, status, count, label) =
                     runs.entry(run_id).or_insert((event.seq, 0, None, 0, 0));
-                (*last, *status, *count, *label) = (event.seq, event.run_status, *count + 1, label_id);
+                (*last, *status, *count, *label) =
+                    (event.seq, event.run_status, *count + 1, label_id);
             }
-            rows.push((event.seq, event.at.0, label_id, event.run(), hex::encode(&link.signature), body));
+            rows.push((
+                event.seq,
+                event.at.0,
+                label_id,
+                event.run(),
+                hex::encode(&link.signature),
+                body,
+            ));
         }
 
         let append = sqlx::query(APPEND).bind(json::to_string(&rows));
-        append.bind(json::to_string(&labels)).bind(json::to_string(&runs)).execute(connection).await?;
+        append
+            .bind(json::to_string(&labels))
+            .bind(json::to_string(&runs))
+            .execute(connection)
+            .await?;
         self.appended = Some(link);
         Ok(())
     }

@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use crate::clock::Time;
-use crate::error::{Context, Result};
 use crate::digest;
+use crate::error::{Context, Result};
 use crate::json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -203,8 +203,20 @@ pub struct Event {
 impl Event {
     pub fn new(kind: EventType, subject: &Arc<Subject>, data: &impl Serialize) -> Self {
         let data = serde_json::value::to_raw_value(data).expect("event data has string keys");
-        let decision = if kind == EventType::ApprovalRequired { Decision::Pending } else { Decision::Allow };
-        Self { at: Time::now(), subject: subject.clone(), kind, decision, status: None, message: None, data }
+        let decision = if kind == EventType::ApprovalRequired {
+            Decision::Pending
+        } else {
+            Decision::Allow
+        };
+        Self {
+            at: Time::now(),
+            subject: subject.clone(),
+            kind,
+            decision,
+            status: None,
+            message: None,
+            data,
+        }
     }
 
     /// An event that belongs to no run, and so has an id of its own.
@@ -212,25 +224,44 @@ impl Event {
         let run_id = format!("event_{}", Uuid::now_v7());
         Self::new(
             kind,
-            &Arc::new(Subject { run_id, actor: actor.into(), tool: None, capability: None }),
+            &Arc::new(Subject {
+                run_id,
+                actor: actor.into(),
+                tool: None,
+                capability: None,
+            }),
             data,
         )
     }
 
     pub fn denying(self) -> Self {
-        Self { decision: Decision::Deny, ..self }
+        Self {
+            decision: Decision::Deny,
+            ..self
+        }
     }
 
     pub fn leaving(self, status: RunStatus) -> Self {
-        Self { status: Some(status), ..self }
+        Self {
+            status: Some(status),
+            ..self
+        }
     }
 
     pub fn saying(self, message: String) -> Self {
-        Self { message: Some(message), ..self }
+        Self {
+            message: Some(message),
+            ..self
+        }
     }
 
     pub(super) fn recorded<'a>(&'a self, seq: i64, key_id: &'a str) -> Recorded<'a> {
-        let Subject { run_id, actor, tool, capability } = &*self.subject;
+        let Subject {
+            run_id,
+            actor,
+            tool,
+            capability,
+        } = &*self.subject;
         Recorded {
             schema_version: 1,
             seq,
@@ -242,7 +273,9 @@ impl Event {
             tool: tool.as_ref().map(Cow::from),
             capability: capability.as_ref().map(Cow::from),
             decision: self.decision,
-            run_status: tool.is_some().then(|| self.status.unwrap_or(self.kind.run_status(self.decision))),
+            run_status: tool
+                .is_some()
+                .then(|| self.status.unwrap_or(self.kind.run_status(self.decision))),
             message: self.message.as_ref().map(Cow::from),
             data: &self.data,
         }
@@ -299,7 +332,10 @@ impl<'a> Recorded<'a> {
         }
         let data = self.data::<serde_json::Value>().unwrap_or_default();
         // Totals must not overflow, whatever a provider claims.
-        data["output"]["usage"]["totalTokens"].as_i64().unwrap_or(0).clamp(0, u32::MAX.into())
+        data["output"]["usage"]["totalTokens"]
+            .as_i64()
+            .unwrap_or(0)
+            .clamp(0, u32::MAX.into())
     }
 
     /// The run that it belongs to, if any.
@@ -308,7 +344,12 @@ impl<'a> Recorded<'a> {
     }
 
     pub(super) fn label(&self) -> Label<'_> {
-        Label(self.kind, self.tool.as_deref(), &self.actor, self.kind.outcome(self.decision))
+        Label(
+            self.kind,
+            self.tool.as_deref(),
+            &self.actor,
+            self.kind.outcome(self.decision),
+        )
     }
 }
 
@@ -335,12 +376,15 @@ impl LabelIds {
     pub fn of(&mut self, label: Label<'_>) -> i64 {
         let Label(kind, tool, actor, outcome) = label;
         match self.0.get(&(kind, outcome)) {
-            Some((last_tool, last_actor, id)) if (last_tool.as_deref(), &**last_actor) == (tool, actor) => {
+            Some((last_tool, last_actor, id))
+                if (last_tool.as_deref(), &**last_actor) == (tool, actor) =>
+            {
                 *id
             }
             _ => {
                 let id = label.id();
-                self.0.insert((kind, outcome), (tool.map(Into::into), actor.into(), id));
+                self.0
+                    .insert((kind, outcome), (tool.map(Into::into), actor.into(), id));
                 id
             }
         }

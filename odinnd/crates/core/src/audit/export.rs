@@ -78,9 +78,19 @@ impl Audit {
         let key = SigningKey::from_bytes(&self.private_key().sign("export", &[]));
         let (readers, target) = (self.readers.clone(), path.clone());
         let read = move |after| Handle::current().block_on(Stretch::read(&readers, after, end));
-        let manifest = tokio::task::spawn_blocking(move || write(&target, &key, after, read)).await??;
-        self.record(vec![Event::standalone(EventType::Exported, actor, &manifest)]).await?;
-        Ok(Exported { ok: true, path: path.to_string_lossy().into(), manifest })
+        let manifest =
+            tokio::task::spawn_blocking(move || write(&target, &key, after, read)).await??;
+        self.record(vec![Event::standalone(
+            EventType::Exported,
+            actor,
+            &manifest,
+        )])
+        .await?;
+        Ok(Exported {
+            ok: true,
+            path: path.to_string_lossy().into(),
+            manifest,
+        })
     }
 }
 
@@ -98,7 +108,8 @@ fn write(
     };
     let folder = path.parent().unwrap_or(path);
     let draft = NamedTempFile::new_in(folder).map_err(unwritable)?;
-    let (mut file, mut digest, mut last_seq) = (BufWriter::new(draft.as_file()), Sha256::new(), after);
+    let (mut file, mut digest, mut last_seq) =
+        (BufWriter::new(draft.as_file()), Sha256::new(), after);
     while let Some(stretch) = read(last_seq)? {
         for piece in stretch.rows().flatten().flat_map(|row| [row.body, b"\n"]) {
             digest.update(piece);
@@ -126,8 +137,12 @@ fn write(
         .and_then(|()| draft.as_file().sync_all())
         .map_err(unwritable)?;
     drop(file);
-    draft.persist_noclobber(path).map_err(|refused| unwritable(refused.error))?;
-    File::open(folder).and_then(|folder| folder.sync_all()).map_err(unwritable)?;
+    draft
+        .persist_noclobber(path)
+        .map_err(|refused| unwritable(refused.error))?;
+    File::open(folder)
+        .and_then(|folder| folder.sync_all())
+        .map_err(unwritable)?;
     Ok(manifest)
 }
 
@@ -140,11 +155,19 @@ pub fn check_export(path: &Path, public_key: &str) -> Result<ExportCheck> {
         Error::invalid("the public key is not the 64 hex digits that `odinn audit export` prints")
     })?;
     let unreadable = |error| {
-        Error::invalid(format!("cannot read {}", path.display())).about(error).hint("Check the path.")
+        Error::invalid(format!("cannot read {}", path.display()))
+            .about(error)
+            .hint("Check the path.")
     };
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
     let (mut digest, mut events, mut last, mut line) = (Sha256::new(), 0, Vec::new(), Vec::new());
-    while file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).map_err(unreadable)? > 0 {
+    while file
+        .by_ref()
+        .take(MAX_LINE_BYTES)
+        .read_until(b'\n', &mut line)
+        .map_err(unreadable)?
+        > 0
+    {
         let text = text::without_bom(&line).trim_ascii();
         if !text.is_empty() {
             if !last.is_empty() {
@@ -166,12 +189,20 @@ pub fn check_export(path: &Path, public_key: &str) -> Result<ExportCheck> {
         Ok(_) => None,
     };
     let failures = Vec::from_iter(fault.map(|reason| Fault { reason }));
-    Ok(ExportCheck { valid: fault.is_none(), events, failures, manifest: manifest.ok() })
+    Ok(ExportCheck {
+        valid: fault.is_none(),
+        events,
+        failures,
+        manifest: manifest.ok(),
+    })
 }
 
 fn signed_manifest(line: &[u8], key: &VerifyingKey) -> Result<Manifest, &'static str> {
     let absent = "the file does not end with a manifest: it is cut short, or is no export";
-    let LastLine { manifest, signature } = serde_json::from_slice(line).map_err(|_| absent)?;
+    let LastLine {
+        manifest,
+        signature,
+    } = serde_json::from_slice(line).map_err(|_| absent)?;
     let signed = Signature::from_slice(&signature)
         .and_then(|signature| key.verify_strict(manifest.get().as_bytes(), &signature));
     signed.map_err(|_| "the manifest was altered, or signed with another key")?;

@@ -40,7 +40,8 @@ struct Stored {
 }
 
 fn sign(key: &SigningKey, seq: i64, event_signature: &[u8]) -> [u8; 32] {
-    key.secret.sign("head", &[&seq.to_be_bytes(), event_signature])
+    key.secret
+        .sign("head", &[&seq.to_be_bytes(), event_signature])
 }
 
 impl Head {
@@ -56,7 +57,11 @@ impl Head {
             return Err(Keys::missing(&state.audit_keys()));
         }
         let keys = Arc::new(loaded.unwrap_or_else(|| Keys::generate(state.audit_keys())));
-        let head = Self { path: state.audit_head(), keys: keys.clone(), written: Mutex::new(None) };
+        let head = Self {
+            path: state.audit_head(),
+            keys: keys.clone(),
+            written: Mutex::new(None),
+        };
         if keys_are_new {
             if head.read()?.is_none_or(|stored| stored.seq == 0) {
                 head.write(last.clone()).await?;
@@ -74,7 +79,11 @@ impl Head {
     pub async fn follow(self: Arc<Self>, mut tip: watch::Receiver<Link>) {
         loop {
             let link = tip.borrow_and_update().clone();
-            let up_to_date = self.advance(link).await.inspect_err(|error| tracing::error!("{error}")).is_ok();
+            let up_to_date = self
+                .advance(link)
+                .await
+                .inspect_err(|error| tracing::error!("{error}"))
+                .is_ok();
             if (up_to_date || tip.has_changed().is_err()) && tip.changed().await.is_err() {
                 return;
             }
@@ -100,14 +109,26 @@ impl Head {
 
     /// How the head and the database disagree, if they do.
     pub async fn mismatch(&self, readers: &SqlitePool) -> Result<Option<String>> {
-        let Some(Stored { seq, event_signature, key_id, signature }) = self.read()? else {
+        let Some(Stored {
+            seq,
+            event_signature,
+            key_id,
+            signature,
+        }) = self.read()?
+        else {
             return Ok(Some("the signed head is missing or unreadable".into()));
         };
         let ring = self.keys.ring();
-        if ring.find(&key_id).is_none_or(|(_, key)| sign(key, seq, &event_signature) != signature) {
-            return Ok(Some("the head was not signed by a key of this audit".into()));
+        if ring
+            .find(&key_id)
+            .is_none_or(|(_, key)| sign(key, seq, &event_signature) != signature)
+        {
+            return Ok(Some(
+                "the head was not signed by a key of this audit".into(),
+            ));
         }
-        let in_database = sqlx::query_scalar("SELECT signature FROM audit_events WHERE seq = ?").bind(seq);
+        let in_database =
+            sqlx::query_scalar("SELECT signature FROM audit_events WHERE seq = ?").bind(seq);
         let in_database: Option<Vec<u8>> = in_database.fetch_optional(readers).await?;
         Ok((in_database.unwrap_or_default() != event_signature).then(|| {
             format!(
@@ -120,11 +141,22 @@ impl Head {
         Ok(state::read(&self.path)?.and_then(|stored| serde_json::from_slice(&stored).ok()))
     }
 
-    async fn write(&self, Link { seq, signature: event_signature, .. }: Link) -> Result<i64> {
+    async fn write(
+        &self,
+        Link {
+            seq,
+            signature: event_signature,
+            ..
+        }: Link,
+    ) -> Result<i64> {
         let ring = self.keys.ring();
         let signature = sign(ring.current(), seq, &event_signature);
-        let stored =
-            json::to_string(&Stored { seq, event_signature, key_id: ring.current().id.clone(), signature });
+        let stored = json::to_string(&Stored {
+            seq,
+            event_signature,
+            key_id: ring.current().id.clone(),
+            signature,
+        });
         let path = self.path.clone();
         tokio::task::spawn_blocking(move || state::write(&path, stored.as_bytes())).await??;
         Ok(seq)

@@ -13,7 +13,8 @@ use super::{Audit, Event};
 use crate::error::Result;
 
 /// It runs again if the commit that held it failed. What it owns lives until the outcome is durable.
-pub type Closing = Arc<dyn for<'c> Fn(&'c mut SqliteConnection) -> BoxFuture<'c, Result<()>> + Send + Sync>;
+pub type Closing =
+    Arc<dyn for<'c> Fn(&'c mut SqliteConnection) -> BoxFuture<'c, Result<()>> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Intent {
@@ -32,7 +33,10 @@ pub struct Owed {
 
 impl Intent {
     pub fn new(audit: Arc<Audit>) -> Self {
-        Self { audit, owed: Arc::default() }
+        Self {
+            audit,
+            owed: Arc::default(),
+        }
     }
 
     pub fn open_with(&self, events: Vec<Event>) {
@@ -46,7 +50,10 @@ impl Intent {
         F: for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<T>> + Send + 'static,
     {
         let opening = self.owed().opening.clone();
-        let output = self.audit.transact(|db| Box::pin(async { Ok((change(db).await?, opening)) })).await?;
+        let output = self
+            .audit
+            .transact(|db| Box::pin(async { Ok((change(db).await?, opening)) }))
+            .await?;
         let mut owed = self.owed();
         (owed.opening, owed.declared) = (Vec::new(), true);
         Ok(output)
@@ -55,7 +62,10 @@ impl Intent {
     /// Adds `closing` to the commit of the outcome, whatever that turns out to be.
     pub fn close_with<F>(&self, closing: F)
     where
-        F: for<'c> Fn(&'c mut SqliteConnection) -> BoxFuture<'c, Result<()>> + Send + Sync + 'static,
+        F: for<'c> Fn(&'c mut SqliteConnection) -> BoxFuture<'c, Result<()>>
+            + Send
+            + Sync
+            + 'static,
     {
         self.owed().closings.push(Arc::new(closing));
     }

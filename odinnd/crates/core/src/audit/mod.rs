@@ -72,9 +72,17 @@ impl Audit {
         let (committed, tip) = watch::channel(last);
         let (writer, writing) = Writer::new(database, Chain::new(keys.clone(), committed), stop);
         let following = head.clone().follow(tip.clone());
-        Ok((Self { readers, writer, keys, head, tip, pruning: RwLock::default() }, async {
-            tokio::join!(writing, following).0
-        }))
+        Ok((
+            Self {
+                readers,
+                writer,
+                keys,
+                head,
+                tip,
+                pruning: RwLock::default(),
+            },
+            async { tokio::join!(writing, following).0 },
+        ))
     }
 
     /// Returns once `events` are durable.
@@ -111,19 +119,27 @@ impl Audit {
         let ring = tokio::task::spawn_blocking(move || keys.rotate()).await??;
         let (current_key_id, retired_key_ids) = (ring.current().id.clone(), ring.retired_ids());
         let data = json!({"currentKeyId": current_key_id, "retiredKeyId": retired_key_ids.last()});
-        self.record(vec![Event::standalone(EventType::KeyRotated, actor, &data)]).await?;
-        Ok(Rotation { ok: true, current_key_id, retired_key_ids })
+        self.record(vec![Event::standalone(EventType::KeyRotated, actor, &data)])
+            .await?;
+        Ok(Rotation {
+            ok: true,
+            current_key_id,
+            retired_key_ids,
+        })
     }
 
     /// Accepts the database as it now is, after putting on record what the head had exposed.
     pub async fn reset_head(&self, actor: &str) -> Result<Verification> {
         let Some(exposed) = self.head.mismatch(&self.readers).await? else {
-            return Err(
-                Error::conflict("the audit's head matches the database").hint("There is nothing to reset.")
-            );
+            return Err(Error::conflict("the audit's head matches the database")
+                .hint("There is nothing to reset."));
         };
-        self.record(vec![Event::standalone(EventType::HeadReset, actor, &json!({"exposed": exposed}))])
-            .await?;
+        self.record(vec![Event::standalone(
+            EventType::HeadReset,
+            actor,
+            &json!({"exposed": exposed}),
+        )])
+        .await?;
         let tip = self.tip.borrow().clone();
         self.head.reset(tip).await?;
         self.verify(false).await

@@ -43,7 +43,10 @@ pub async fn anchor(readers: &SqlitePool, key: &PrivateKey) -> Result<Link> {
         .fetch_optional(readers)
         .await?
         .map(|(seq, at, signature, own)| (Link { seq, at, signature }, own));
-    Ok(stored.filter(|(link, own)| sign(key, link) == **own).map(|(link, _)| link).unwrap_or_default())
+    Ok(stored
+        .filter(|(link, own)| sign(key, link) == **own)
+        .map(|(link, _)| link)
+        .unwrap_or_default())
 }
 
 impl Audit {
@@ -52,8 +55,9 @@ impl Audit {
         let before = moment("before", before, 0)?;
         let _alone = self.pruning.write().await;
         let (start, end) = self.verified_span().await?;
-        let first_kept =
-            sqlx::query_scalar::<_, i64>("SELECT seq FROM audit_events WHERE at >= ? ORDER BY seq LIMIT 1");
+        let first_kept = sqlx::query_scalar::<_, i64>(
+            "SELECT seq FROM audit_events WHERE at >= ? ORDER BY seq LIMIT 1",
+        );
         let wanted = first_kept
             .bind(before)
             .fetch_optional(&self.readers)
@@ -61,13 +65,16 @@ impl Audit {
             .map_or(end, |kept| end.min(kept - 1));
         let exported = wanted.min(self.exported_through(end).await?).max(start);
         if exported == start && wanted > start {
-            return Err(Error::conflict("no export covers these events, so none was removed")
-                .hint("Run `odinn audit export` first."));
+            return Err(
+                Error::conflict("no export covers these events, so none was removed")
+                    .hint("Run `odinn audit export` first."),
+            );
         }
         let (through, held_by_run) = self.cut_between_runs(exported).await?;
         if through > start {
             let data = json!({"before": before, "firstSeq": start + 1, "lastSeq": through});
-            self.record(vec![Event::standalone(EventType::Pruned, actor, &data)]).await?;
+            self.record(vec![Event::standalone(EventType::Pruned, actor, &data)])
+                .await?;
             // The head must not be left naming an event that is about to go.
             let tip = self.tip.borrow().clone();
             self.head.advance(tip).await?;
@@ -110,7 +117,13 @@ impl Audit {
             "SELECT body FROM audit_events WHERE seq <= ? AND label IN (SELECT id FROM audit_labels WHERE type = 'audit.exported')
              ORDER BY seq DESC LIMIT 1",
         );
-        let Some(body) = latest.bind(verified_end).fetch_optional(&self.readers).await? else { return Ok(0) };
+        let Some(body) = latest
+            .bind(verified_end)
+            .fetch_optional(&self.readers)
+            .await?
+        else {
+            return Ok(0);
+        };
         Ok(Recorded::parse(&body)?.data::<Manifest>()?.last_seq)
     }
 }
@@ -131,10 +144,14 @@ const REMOVE: &str = "
     PRAGMA incremental_vacuum";
 
 async fn remove_through(db: &mut SqliteConnection, key: &PrivateKey, last: i64) -> Result<()> {
-    let link = sqlx::query_as("SELECT seq, at, signature FROM audit_events WHERE seq = ?").bind(last);
+    let link =
+        sqlx::query_as("SELECT seq, at, signature FROM audit_events WHERE seq = ?").bind(last);
     let link: Link = link.fetch_one(&mut *db).await?;
-    let remove =
-        sqlx::query(REMOVE).bind(last).bind(link.at).bind(&link.signature).bind(sign(key, &link).to_vec());
+    let remove = sqlx::query(REMOVE)
+        .bind(last)
+        .bind(link.at)
+        .bind(&link.signature)
+        .bind(sign(key, &link).to_vec());
     remove.execute(db).await?;
     Ok(())
 }

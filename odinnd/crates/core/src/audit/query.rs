@@ -158,29 +158,66 @@ struct Conditions {
 }
 
 impl Conditions {
-    fn of(Filter { q, kind, tool, actor, outcome, from, to }: Filter) -> Result<Self> {
-        if q.as_ref().is_some_and(|q| q.chars().count() > MAX_SEARCH_CHARS) {
-            return Err(Error::invalid_field("q", format_args!("it is over {MAX_SEARCH_CHARS} characters")));
+    fn of(
+        Filter {
+            q,
+            kind,
+            tool,
+            actor,
+            outcome,
+            from,
+            to,
+        }: Filter,
+    ) -> Result<Self> {
+        if q.as_ref()
+            .is_some_and(|q| q.chars().count() > MAX_SEARCH_CHARS)
+        {
+            return Err(Error::invalid_field(
+                "q",
+                format_args!("it is over {MAX_SEARCH_CHARS} characters"),
+            ));
         }
         Ok(Self {
             labels: [kind, tool, actor, outcome],
             from: from.map(|text| moment("from", &text, 0)).transpose()?,
-            to: to.map(|text| moment("to", &text, MILLISECONDS_PER_DAY - 1)).transpose()?,
+            to: to
+                .map(|text| moment("to", &text, MILLISECONDS_PER_DAY - 1))
+                .transpose()?,
             pattern: q.map(|q| format!("(?i){}", regex::escape(&q))),
         })
     }
 
-    async fn batch(self: Arc<Self>, readers: SqlitePool, after: i64, end: i64) -> Result<Vec<(i64, String)>> {
-        let rows = self.on(matching!("SELECT seq, body", "AND seq > ?8 AND seq <= ?9 ORDER BY seq"));
-        scan::batch(rows.bind(after).bind(end).fetch(&readers), |(_, body): &(i64, String)| body.len()).await
+    async fn batch(
+        self: Arc<Self>,
+        readers: SqlitePool,
+        after: i64,
+        end: i64,
+    ) -> Result<Vec<(i64, String)>> {
+        let rows = self.on(matching!(
+            "SELECT seq, body",
+            "AND seq > ?8 AND seq <= ?9 ORDER BY seq"
+        ));
+        scan::batch(
+            rows.bind(after).bind(end).fetch(&readers),
+            |(_, body): &(i64, String)| body.len(),
+        )
+        .await
     }
 
     fn on<T: for<'r> FromRow<'r, SqliteRow>>(
         &self,
         sql: &'static str,
     ) -> sqlx::query::QueryAs<'static, Sqlite, T, SqliteArguments> {
-        let by_label = self.labels.iter().fold(sqlx::query_as(sql), |query, label| query.bind(label.clone()));
-        by_label.bind(self.from).bind(self.to).bind(self.pattern.clone())
+        let by_label = self
+            .labels
+            .iter()
+            .fold(sqlx::query_as(sql), |query, label| {
+                query.bind(label.clone())
+            });
+        by_label
+            .bind(self.from)
+            .bind(self.to)
+            .bind(self.pattern.clone())
     }
 }
 
@@ -191,31 +228,59 @@ pub(super) fn moment(field: &str, text: &str, into_day: i64) -> Result<Time> {
     }
     let midnight =
         Date::strptime("%F", text).and_then(|date| TimeZone::UTC.to_timestamp(date.at(0, 0, 0, 0)));
-    midnight.map(|midnight| Time(midnight.as_millisecond() + into_day)).map_err(|_| {
-        Error::invalid_field(field, "expected a date or a time, like 2026-01-02 or 2026-01-02T03:04:05Z")
-    })
+    midnight
+        .map(|midnight| Time(midnight.as_millisecond() + into_day))
+        .map_err(|_| {
+            Error::invalid_field(
+                field,
+                "expected a date or a time, like 2026-01-02 or 2026-01-02T03:04:05Z",
+            )
+        })
 }
 
 impl Audit {
-    pub async fn query(&self, Query { filter, page, page_size }: Query) -> Result<EventPage> {
+    pub async fn query(
+        &self,
+        Query {
+            filter,
+            page,
+            page_size,
+        }: Query,
+    ) -> Result<EventPage> {
         let conditions = Conditions::of(filter)?;
         let mut snapshot = self.readers.begin().await?;
-        let summary: Summary = sqlx::query_as(WHOLE_SUMMARY).fetch_one(&mut *snapshot).await?;
+        let summary: Summary = sqlx::query_as(WHOLE_SUMMARY)
+            .fetch_one(&mut *snapshot)
+            .await?;
         let filtered_summary: Summary = if conditions == Conditions::default() {
             summary.clone()
         } else {
-            conditions.on(FILTERED_SUMMARY).fetch_one(&mut *snapshot).await?
+            conditions
+                .on(FILTERED_SUMMARY)
+                .fetch_one(&mut *snapshot)
+                .await?
         };
-        let pagination =
-            Pagination::new(page, page_size.unwrap_or(25).clamp(10, 100), filtered_summary.events);
+        let pagination = Pagination::new(
+            page,
+            page_size.unwrap_or(25).clamp(10, 100),
+            filtered_summary.events,
+        );
         let bodies = conditions.on::<(String,)>(matching!(
             "SELECT body",
             "AND seq BETWEEN ?8 AND ?9 ORDER BY seq DESC LIMIT ?10 OFFSET ?11"
         ));
-        let bodies = bodies.bind(filtered_summary.first_seq).bind(filtered_summary.last_seq);
-        let bodies =
-            bodies.bind(pagination.page_size).bind(pagination.offset()).fetch_all(&mut *snapshot).await?;
-        let events = bodies.into_iter().map(|(body,)| RawValue::from_string(body)).collect::<Result<_, _>>();
+        let bodies = bodies
+            .bind(filtered_summary.first_seq)
+            .bind(filtered_summary.last_seq);
+        let bodies = bodies
+            .bind(pagination.page_size)
+            .bind(pagination.offset())
+            .fetch_all(&mut *snapshot)
+            .await?;
+        let events = bodies
+            .into_iter()
+            .map(|(body,)| RawValue::from_string(body))
+            .collect::<Result<_, _>>();
         let facets = facets(&mut snapshot).await?;
         Ok(EventPage {
             events: events.context("read a stored event")?,
@@ -234,8 +299,13 @@ impl Audit {
     ) -> Result<impl Stream<Item = Result<String>> + Send + use<>> {
         let conditions = Arc::new(Conditions::of(filter)?);
         let end = self.tip.borrow().seq;
-        let (start, readers) = (self.before_newest(&conditions, limit, end).await?, self.readers.clone());
-        Ok(scan::json_array(start, None, move |after| conditions.clone().batch(readers.clone(), after, end)))
+        let (start, readers) = (
+            self.before_newest(&conditions, limit, end).await?,
+            self.readers.clone(),
+        );
+        Ok(scan::json_array(start, None, move |after| {
+            conditions.clone().batch(readers.clone(), after, end)
+        }))
     }
 
     /// Each matching event with its `seq`, without end. A reader is only a position, so one that
@@ -266,20 +336,40 @@ impl Audit {
     }
 
     /// The event after which the newest `count` that match begin.
-    async fn before_newest(&self, conditions: &Conditions, count: Option<u32>, end: i64) -> Result<i64> {
+    async fn before_newest(
+        &self,
+        conditions: &Conditions,
+        count: Option<u32>,
+        end: i64,
+    ) -> Result<i64> {
         let Some(count) = count else { return Ok(0) };
-        let left_out =
-            conditions.on(matching!("SELECT seq", "AND seq <= ?8 ORDER BY seq DESC LIMIT 1 OFFSET ?9"));
-        let (seq,) = left_out.bind(end).bind(count).fetch_optional(&self.readers).await?.unwrap_or_default();
+        let left_out = conditions.on(matching!(
+            "SELECT seq",
+            "AND seq <= ?8 ORDER BY seq DESC LIMIT 1 OFFSET ?9"
+        ));
+        let (seq,) = left_out
+            .bind(end)
+            .bind(count)
+            .fetch_optional(&self.readers)
+            .await?
+            .unwrap_or_default();
         Ok(seq)
     }
 }
 
 async fn facets(snapshot: &mut SqliteConnection) -> Result<Facets> {
     Ok(Facets {
-        types: sqlx::query_as(facet!("type")).fetch_all(&mut *snapshot).await?,
-        tools: sqlx::query_as(facet!("tool")).fetch_all(&mut *snapshot).await?,
-        actors: sqlx::query_as(facet!("actor")).fetch_all(&mut *snapshot).await?,
-        outcomes: sqlx::query_as(facet!("outcome")).fetch_all(&mut *snapshot).await?,
+        types: sqlx::query_as(facet!("type"))
+            .fetch_all(&mut *snapshot)
+            .await?,
+        tools: sqlx::query_as(facet!("tool"))
+            .fetch_all(&mut *snapshot)
+            .await?,
+        actors: sqlx::query_as(facet!("actor"))
+            .fetch_all(&mut *snapshot)
+            .await?,
+        outcomes: sqlx::query_as(facet!("outcome"))
+            .fetch_all(&mut *snapshot)
+            .await?,
     })
 }

@@ -39,7 +39,13 @@ impl Stretch {
                 "SELECT sum(bytes) FROM (
                     SELECT octet_length(body) AS bytes FROM audit_events WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?)",
             );
-            match size.bind(after).bind(end).bind(wanted).fetch_one(readers).await? {
+            match size
+                .bind(after)
+                .bind(end)
+                .bind(wanted)
+                .fetch_one(readers)
+                .await?
+            {
                 None => return Ok(None),
                 Some(bytes) if bytes > MAX_BYTES && wanted > 1 => wanted /= 2,
                 Some(_) => break,
@@ -51,14 +57,27 @@ impl Stretch {
                 char(30)), '') AS BLOB)
              FROM (SELECT * FROM audit_events WHERE seq > ?1 AND seq <= ?2 ORDER BY seq LIMIT ?3)",
         );
-        let (count, last, packed) = packed.bind(after).bind(end).bind(wanted).fetch_one(readers).await?;
-        Ok(Some(Self { count, last, packed }))
+        let (count, last, packed) = packed
+            .bind(after)
+            .bind(end)
+            .bind(wanted)
+            .fetch_one(readers)
+            .await?;
+        Ok(Some(Self {
+            count,
+            last,
+            packed,
+        }))
     }
 
     /// A row that was made to hold a separator comes out as `None`, or as more rows than `count`.
     pub fn rows(&self) -> impl Iterator<Item = Option<Row<'_>>> {
         let ends = memchr::memchr_iter(ROW_END, &self.packed).chain([self.packed.len()]);
-        ends.scan(0, |start, end| Some(Row::parse(&self.packed[std::mem::replace(start, end + 1)..end])))
+        ends.scan(0, |start, end| {
+            Some(Row::parse(
+                &self.packed[std::mem::replace(start, end + 1)..end],
+            ))
+        })
     }
 }
 
@@ -66,11 +85,22 @@ impl<'a> Row<'a> {
     fn parse(packed: &'a [u8]) -> Option<Self> {
         let mut fields = packed.splitn(6, |&byte| byte == FIELD_END);
         let mut text = || str::from_utf8(fields.next()?).ok();
-        let (seq, at, label) = (text()?.parse().ok()?, Time(text()?.parse().ok()?), text()?.parse().ok()?);
+        let (seq, at, label) = (
+            text()?.parse().ok()?,
+            Time(text()?.parse().ok()?),
+            text()?.parse().ok()?,
+        );
         let digits = text()?.strip_prefix('x')?;
         let mut signature = vec![0; digits.len() / 2];
         hex::decode_to_slice(digits, &mut signature).ok()?;
         let run_id = text()?.strip_prefix('+');
-        Some(Self { seq, at, label, run_id, signature, body: fields.next().unwrap_or_default() })
+        Some(Self {
+            seq,
+            at,
+            label,
+            run_id,
+            signature,
+            body: fields.next().unwrap_or_default(),
+        })
     }
 }

@@ -73,19 +73,31 @@ impl RunSummary {
 
 impl RunDetail {
     pub fn events(&self) -> Result<Vec<Recorded<'_>>> {
-        self.events.iter().map(|body| Recorded::parse(body.get())).collect()
+        self.events
+            .iter()
+            .map(|body| Recorded::parse(body.get()))
+            .collect()
     }
 }
 
 impl Audit {
     pub async fn find_run(&self, id: &str) -> Result<Option<RunDetail>> {
         let bodies =
-            sqlx::query_scalar("SELECT body FROM audit_events WHERE run_id = ? ORDER BY seq").bind(id);
+            sqlx::query_scalar("SELECT body FROM audit_events WHERE run_id = ? ORDER BY seq")
+                .bind(id);
         let bodies: Vec<String> = bodies.fetch_all(&self.readers).await?;
-        let (Some(first), Some(last)) = (bodies.first(), bodies.last()) else { return Ok(None) };
+        let (Some(first), Some(last)) = (bodies.first(), bodies.last()) else {
+            return Ok(None);
+        };
         let summary = RunSummary::between(first, last, bodies.len() as i64)?;
-        let events = bodies.into_iter().map(RawValue::from_string).collect::<Result<_, _>>();
-        Ok(Some(RunDetail { summary, events: events.context("read a stored event")? }))
+        let events = bodies
+            .into_iter()
+            .map(RawValue::from_string)
+            .collect::<Result<_, _>>();
+        Ok(Some(RunDetail {
+            summary,
+            events: events.context("read a stored event")?,
+        }))
     }
 
     pub async fn run(&self, id: &str) -> Result<RunDetail> {
@@ -105,10 +117,17 @@ impl Audit {
                      JOIN audit_events first ON first.seq = first_seq JOIN audit_events last ON last.seq = last_seq
                      WHERE last_seq < ? ORDER BY last_seq DESC LIMIT ?",
                 );
-                let rows = rows.bind(before).bind(limit.map_or(-1, i64::from)).fetch(&readers);
-                let rows = scan::batch(rows, |(_, first, last, _)| first.len() + last.len()).await?;
+                let rows = rows
+                    .bind(before)
+                    .bind(limit.map_or(-1, i64::from))
+                    .fetch(&readers);
+                let rows =
+                    scan::batch(rows, |(_, first, last, _)| first.len() + last.len()).await?;
                 let summarise = |(seq, first, last, events): (i64, String, String, i64)| {
-                    Ok((seq, json::to_string(&RunSummary::between(&first, &last, events)?)))
+                    Ok((
+                        seq,
+                        json::to_string(&RunSummary::between(&first, &last, events)?),
+                    ))
                 };
                 rows.into_iter().map(summarise).collect()
             }
@@ -123,7 +142,9 @@ impl Audit {
              WHERE id > ?1 || ':' AND id < ?1 || ';' AND first.body ->> '$.data.parentRunId' = ?1 ORDER BY first_seq LIMIT 500",
         );
         let rows = rows.bind(id).fetch_all(&self.readers).await?;
-        rows.iter().map(|(first, last, events)| RunSummary::between(first, last, *events)).collect()
+        rows.iter()
+            .map(|(first, last, events)| RunSummary::between(first, last, *events))
+            .collect()
     }
 
     /// The first 100,000 events of a run and of all that it led to, oldest first.
@@ -138,8 +159,10 @@ impl Audit {
     }
 
     pub async fn running_ids(&self) -> Result<Vec<String>> {
-        Ok(sqlx::query_scalar("SELECT id FROM runs WHERE status = 'running'")
-            .fetch_all(&self.readers)
-            .await?)
+        Ok(
+            sqlx::query_scalar("SELECT id FROM runs WHERE status = 'running'")
+                .fetch_all(&self.readers)
+                .await?,
+        )
     }
 }

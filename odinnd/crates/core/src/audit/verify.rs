@@ -51,19 +51,31 @@ pub struct Totals {
 
 impl Health {
     pub fn totals(&self) -> Totals {
-        Totals { valid: self.valid, events: self.events, unsigned: self.unsigned }
+        Totals {
+            valid: self.valid,
+            events: self.events,
+            unsigned: self.unsigned,
+        }
     }
 }
 
 impl Verification {
     pub fn totals(&self) -> Totals {
-        Totals { valid: self.valid, events: self.events, unsigned: self.unsigned }
+        Totals {
+            valid: self.valid,
+            events: self.events,
+            unsigned: self.unsigned,
+        }
     }
 }
 
 impl Failure {
     fn general(reason: impl Into<String>) -> Self {
-        Self { seq: None, run_id: None, reason: reason.into() }
+        Self {
+            seq: None,
+            run_id: None,
+            reason: reason.into(),
+        }
     }
 }
 
@@ -122,11 +134,16 @@ impl Checker {
 
     fn check_all(mut self, stretch: &Stretch) -> Self {
         let expected = self.events + stretch.count;
-        let unreadable =
-            stretch.rows().map(|row| row.map(|row| self.check(row))).filter(Option::is_none).count();
+        let unreadable = stretch
+            .rows()
+            .map(|row| row.map(|row| self.check(row)))
+            .filter(Option::is_none)
+            .count();
         if (unreadable > 0 || self.events != expected) && self.failures.len() < MAX_FAILURES {
-            self.failures
-                .push(Failure::general(format!("a row at or before event {} is not an event", stretch.last)));
+            self.failures.push(Failure::general(format!(
+                "a row at or before event {} is not an event",
+                stretch.last
+            )));
         }
         self
     }
@@ -139,23 +156,39 @@ impl Checker {
             && self.failures.len() < MAX_FAILURES
         {
             let reason = format!("event {} {fault}", row.seq);
-            self.failures.push(Failure { seq: Some(row.seq), run_id: row.run_id.map(Into::into), reason });
+            self.failures.push(Failure {
+                seq: Some(row.seq),
+                run_id: row.run_id.map(Into::into),
+                reason,
+            });
         }
-        self.previous = Link { seq: row.seq, at: row.at, signature: row.signature };
+        self.previous = Link {
+            seq: row.seq,
+            at: row.at,
+            signature: row.signature,
+        };
     }
 
     fn find_fault(&mut self, row: &Row<'_>) -> Result<(), &'static str> {
         if row.seq != self.previous.seq + 1 {
             return Err("follows a gap: events were removed");
         }
-        let event: Recorded = serde_json::from_slice(row.body).map_err(|_| "is not a readable event")?;
+        let event: Recorded =
+            serde_json::from_slice(row.body).map_err(|_| "is not a readable event")?;
         if let tokens @ 1.. = event.tokens() {
             self.totals_by_label.entry(row.label).or_default().1 += tokens;
         }
         if row.signature.is_empty() {
-            return if self.allow_unsigned { Ok(()) } else { Err("has no signature") };
+            return if self.allow_unsigned {
+                Ok(())
+            } else {
+                Err("has no signature")
+            };
         }
-        let (age, key) = self.ring.find(&event.key_id).ok_or("names a key that this audit does not have")?;
+        let (age, key) = self
+            .ring
+            .find(&event.key_id)
+            .ok_or("names a key that this audit does not have")?;
         if chain::sign(key, &self.previous.signature, row.body) != *row.signature {
             return Err("does not match its signature: it was altered or moved");
         }
@@ -164,7 +197,14 @@ impl Checker {
         }
         self.newest_key = age;
         let indexed = (row.seq, row.at, row.label, row.run_id);
-        if indexed != (event.seq, event.at, self.label_ids.of(event.label()), event.run()) {
+        if indexed
+            != (
+                event.seq,
+                event.at,
+                self.label_ids.of(event.label()),
+                event.run(),
+            )
+        {
             return Err("is indexed as something that it is not");
         }
         Ok(())
@@ -214,15 +254,32 @@ impl Audit {
         let committed = self.tip.borrow().seq;
         let (end, labels) = self.labels_at_one_moment().await?;
         // From the very start, so that a row put in before the first event is seen too.
-        let misindexed_run = sqlx::query_scalar::<_, String>(MISINDEXED_RUN).fetch_optional(&self.readers);
-        let (checker, misindexed_run) =
-            tokio::join!(self.check_chain(anchor, i64::MIN, end, allow_unsigned), misindexed_run);
-        let Checker { ring, events, unsigned, totals_by_label, mut failures, .. } = checker?;
+        let misindexed_run =
+            sqlx::query_scalar::<_, String>(MISINDEXED_RUN).fetch_optional(&self.readers);
+        let (checker, misindexed_run) = tokio::join!(
+            self.check_chain(anchor, i64::MIN, end, allow_unsigned),
+            misindexed_run
+        );
+        let Checker {
+            ring,
+            events,
+            unsigned,
+            totals_by_label,
+            mut failures,
+            ..
+        } = checker?;
 
         if end < committed {
-            failures.push(Failure::general(format!("the events after event {end} were removed")));
+            failures.push(Failure::general(format!(
+                "the events after event {end} were removed"
+            )));
         }
-        failures.extend(self.head.mismatch(&self.readers).await?.map(Failure::general));
+        failures.extend(
+            self.head
+                .mismatch(&self.readers)
+                .await?
+                .map(Failure::general),
+        );
         // A broken chain upsets the indexes too, and that would only hide the cause.
         if failures.is_empty() {
             if let Some(run_id) = misindexed_run? {
@@ -234,7 +291,9 @@ impl Audit {
                 });
             }
             if labels != Some(totals_by_label) {
-                failures.push(Failure::general("the totals that queries show differ from the signed events"));
+                failures.push(Failure::general(
+                    "the totals that queries show differ from the signed events",
+                ));
             }
         }
         let valid = failures.is_empty();
@@ -242,19 +301,29 @@ impl Audit {
             self.remember_verification(valid).await;
         }
         let (current_key_id, retired_key_ids) = (ring.current().id.clone(), ring.retired_ids());
-        Ok(Verification { valid, events, unsigned, failures, current_key_id, retired_key_ids })
+        Ok(Verification {
+            valid,
+            events,
+            unsigned,
+            failures,
+            current_key_id,
+            retired_key_ids,
+        })
     }
 
     pub async fn health(&self) -> Result<Health> {
         let _steady = self.pruning.read().await;
         let end = self.tip.borrow().seq;
         let start = self.link_before(end - RECENT_EVENTS).await?;
-        let recent = self.check_chain(start.clone(), start.seq, end, false).await?;
+        let recent = self
+            .check_chain(start.clone(), start.seq, end, false)
+            .await?;
         let head_mismatch = self.head.mismatch(&self.readers).await?;
-        let last = sqlx::query_as::<_, LastVerification>("SELECT at, valid FROM audit_last_verification");
+        let last =
+            sqlx::query_as::<_, LastVerification>("SELECT at, valid FROM audit_last_verification");
         let last = last.fetch_optional(&self.readers).await?;
-        let failure_count =
-            recent.failures.len() + usize::from(head_mismatch.is_some() || recent.previous.seq < end);
+        let failure_count = recent.failures.len()
+            + usize::from(head_mismatch.is_some() || recent.previous.seq < end);
         Ok(Health {
             valid: failure_count == 0 && last.as_ref().is_none_or(|last| last.valid),
             events: end - self.anchor().await?.seq,
@@ -273,7 +342,9 @@ impl Audit {
         );
         let stored: Vec<(i64, Option<u64>)> = stored.bind(id).fetch_all(&self.readers).await?;
         for &(seq, expected) in &stored {
-            let checked = self.check_chain(self.link_before(seq).await?, seq - 1, seq, false).await?;
+            let checked = self
+                .check_chain(self.link_before(seq).await?, seq - 1, seq, false)
+                .await?;
             if !checked.failures.is_empty() || expected != Some(stored.len() as u64) {
                 return Ok(false);
             }
@@ -320,10 +391,12 @@ impl Audit {
             "SELECT id, events, tokens, type, tool, actor, outcome FROM audit_labels",
         );
         let labels = labels.fetch_all(&mut *snapshot).await?;
-        let totals = labels.into_iter().map(|(id, events, tokens, kind, tool, actor, outcome)| {
-            (Label::id_of(&json::to_string(&(kind, tool, actor, outcome))) == id)
-                .then_some((id, (events, tokens)))
-        });
+        let totals = labels
+            .into_iter()
+            .map(|(id, events, tokens, kind, tool, actor, outcome)| {
+                (Label::id_of(&json::to_string(&(kind, tool, actor, outcome))) == id)
+                    .then_some((id, (events, tokens)))
+            });
         Ok((end, totals.collect()))
     }
 
@@ -332,7 +405,11 @@ impl Audit {
         let remembered = self.transact(move |connection| {
             Box::pin(async move {
                 let replace = sqlx::query("REPLACE INTO audit_last_verification VALUES (1, ?, ?)");
-                replace.bind(Time::now()).bind(valid).execute(connection).await?;
+                replace
+                    .bind(Time::now())
+                    .bind(valid)
+                    .execute(connection)
+                    .await?;
                 Ok(((), Vec::new()))
             })
         });

@@ -8,6 +8,7 @@ mod sections;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+
 use tokio::sync::watch;
 
 pub use self::sections::{Section, Sections, Settings, VERSION, section_in};
@@ -51,7 +52,12 @@ impl Config {
             state::write(&path, INITIAL.as_bytes())?;
         }
         let settings = Arc::new(sections.read(&Object::new())?);
-        let defaults = Snapshot { settings, saved: Arc::default(), problem: None, parses: false };
+        let defaults = Snapshot {
+            settings,
+            saved: Arc::default(),
+            problem: None,
+            parses: false,
+        };
         let config = Self {
             sections,
             file: Watched::new(path, Arc::new(defaults)),
@@ -105,21 +111,32 @@ impl Config {
             parses: false,
         };
         let read = || {
-            let content =
-                content.map_err(|error| Error::invalid(format!("cannot read {origin}")).about(error))?;
+            let content = content
+                .map_err(|error| Error::invalid(format!("cannot read {origin}")).about(error))?;
             let written = Written::parse(&origin, content)?;
-            let (document, text) = (written.object()?, String::from_utf8_lossy(content).into_owned());
-            next.saved = Arc::new(Saved { document, fingerprint: digest::bare(content), text });
+            let (document, text) = (
+                written.object()?,
+                String::from_utf8_lossy(content).into_owned(),
+            );
+            next.saved = Arc::new(Saved {
+                document,
+                fingerprint: digest::bare(content),
+                text,
+            });
             next.parses = true;
             let settings = self.sections.read(&next.saved.document);
             next.settings = Arc::new(settings.map_err(|error| written.locate(error))?);
             Ok(())
         };
-        let problem =
-            { read }().err().map(|error: Error| error.hint(format!("Correct {origin} in an editor.")));
+        let problem = { read }()
+            .err()
+            .map(|error: Error| error.hint(format!("Correct {origin} in an editor.")));
         match &problem {
             Some(problem) => tracing::warn!("the configuration is not in force: {problem}"),
-            None => tracing::info!("configuration {} is in force", &next.saved.fingerprint[..12]),
+            None => tracing::info!(
+                "configuration {} is in force",
+                &next.saved.fingerprint[..12]
+            ),
         }
         Snapshot { problem, ..next }
     }
@@ -134,7 +151,8 @@ impl Config {
         let _editing = self.editing.lock().unwrap_or_else(PoisonError::into_inner);
         let before = self.current();
         if let (Some(problem), false) = (&before.problem, before.parses) {
-            let refusal = Error::conflict("the configuration file was left as it is").about(problem);
+            let refusal =
+                Error::conflict("the configuration file was left as it is").about(problem);
             return Err(refusal.hint(problem.next_action()));
         }
         let mut document = before.saved.document.clone();
@@ -145,7 +163,9 @@ impl Config {
         }
         let text = rewrite::rewrite(&before.saved.text, &before.saved.document, &document)?;
         if text.len() > MAX_WATCHED_BYTES {
-            return Err(Error::invalid("the configuration would be larger than 1 MiB"));
+            return Err(Error::invalid(
+                "the configuration would be larger than 1 MiB",
+            ));
         }
         approve(&Edit {
             before: &before,
@@ -168,6 +188,7 @@ pub struct Edit<'a> {
 
 /// What a file says, unchecked, for a process that must not make one. No file says nothing.
 pub fn document_at(path: &Path) -> Result<Object> {
-    state::read(path)?
-        .map_or(Ok(Object::new()), |content| Written::parse(&path.display().to_string(), &content)?.object())
+    state::read(path)?.map_or(Ok(Object::new()), |content| {
+        Written::parse(&path.display().to_string(), &content)?.object()
+    })
 }

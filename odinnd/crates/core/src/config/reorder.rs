@@ -11,8 +11,9 @@ use crate::json::Written;
 /// `text` with its lists in the order that they have in `new`, and `old` to match. Nothing is added or removed.
 pub fn reorder(text: &str, old: &mut Value, new: &Value) -> String {
     let mut moves = Vec::new();
-    if let Some(root) =
-        parse_to_ast(text, &CollectOptions::default(), &Written::SYNTAX).ok().and_then(|parsed| parsed.value)
+    if let Some(root) = parse_to_ast(text, &CollectOptions::default(), &Written::SYNTAX)
+        .ok()
+        .and_then(|parsed| parsed.value)
     {
         plan(text, &root, old, new, &mut moves);
     }
@@ -44,9 +45,13 @@ fn plan(
         (ast::Value::Array(array), Value::Array(old), Value::Array(new))
             if array.elements.len() == old.len() =>
         {
-            let Some(parts) = parts(text, array) else { return };
+            let Some(parts) = parts(text, array) else {
+                return;
+            };
             let rank = |&index: &usize| new.iter().position(|value| *value == old[index]);
-            let slots: Vec<usize> = (0..old.len()).filter(|index| rank(index).is_some()).collect();
+            let slots: Vec<usize> = (0..old.len())
+                .filter(|index| rank(index).is_some())
+                .collect();
             let mut sources = slots.clone();
             sources.sort_by_key(rank);
             let before = old.clone();
@@ -64,10 +69,13 @@ fn parts(text: &str, array: &ast::Array<'_>) -> Option<Vec<[Range<usize>; 3]>> {
     let line_end = |from: usize| Some(from + text[from..].find(['\r', '\n'])?);
     let mut start = line_end(array.start())?;
     let parts_of = |element: &ast::Value<'_>| {
-        let end = line_end(element.end()).filter(|&end| start < element.start() && end < array.end())?;
+        let end =
+            line_end(element.end()).filter(|&end| start < element.start() && end < array.end())?;
         let remark = element.end() + usize::from(text[element.end()..].starts_with(','));
-        let (above, after) =
-            (std::mem::replace(&mut start, end)..element.start(), text[remark..end].trim_start());
+        let (above, after) = (
+            std::mem::replace(&mut start, end)..element.start(),
+            text[remark..end].trim_start(),
+        );
         let is_plain = (after.is_empty() || after.starts_with("//"))
             && !text[above.clone()].trim_start().starts_with(',');
         is_plain.then_some([above, element.start()..element.end(), remark..end])

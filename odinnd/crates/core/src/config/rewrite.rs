@@ -12,16 +12,24 @@ pub fn rewrite(text: &str, old: &Object, new: &Object) -> Result<String> {
     let json = text.trim_start_matches('\u{feff}');
     let mut old = Value::from(old.clone());
     let reordered = reorder(json, &mut old, &new.clone().into());
-    let root = CstRootNode::parse(&reordered, &Written::SYNTAX).context("edit the configuration")?;
+    let root =
+        CstRootNode::parse(&reordered, &Written::SYNTAX).context("edit the configuration")?;
     update_object(&root.object_value_or_set(), &json::to_object(&old), new);
     Ok(format!("{}{root}", &text[..text.len() - json.len()]))
 }
 
 fn update_object(node: &CstObject, old: &Object, new: &Object) {
-    for property in old.keys().filter(|key| !new.contains_key(*key)).filter_map(|key| node.get(key)) {
+    for property in old
+        .keys()
+        .filter(|key| !new.contains_key(*key))
+        .filter_map(|key| node.get(key))
+    {
         property.remove();
     }
-    for (key, value) in new.iter().filter(|(key, value)| old.get(*key) != Some(value)) {
+    for (key, value) in new
+        .iter()
+        .filter(|(key, value)| old.get(*key) != Some(value))
+    {
         match (node.get(key), old.get(key), value) {
             (Some(property), Some(Value::Object(old)), Value::Object(new)) => {
                 update_object(&property.object_value_or_set(), old, new);
@@ -39,7 +47,10 @@ fn update_object(node: &CstObject, old: &Object, new: &Object) {
 fn update_array(node: &CstArray, old: &[Value], new: &[Value]) {
     let mut placed = 0;
     for (index, (element, value)) in node.elements().into_iter().zip(old).enumerate() {
-        if let Some(skipped) = new[placed..].iter().position(|candidate| candidate == value) {
+        if let Some(skipped) = new[placed..]
+            .iter()
+            .position(|candidate| candidate == value)
+        {
             for added in &new[placed..placed + skipped] {
                 node.insert(placed, input(added));
                 placed += 1;
@@ -67,9 +78,12 @@ fn input(value: &Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
-        Value::Object(fields) => {
-            CstInputValue::Object(fields.iter().map(|(key, value)| (key.clone(), input(value))).collect())
-        }
+        Value::Object(fields) => CstInputValue::Object(
+            fields
+                .iter()
+                .map(|(key, value)| (key.clone(), input(value)))
+                .collect(),
+        ),
     }
 }
 
@@ -81,15 +95,19 @@ mod tests {
     use crate::testing::seeded;
 
     fn read(text: &str) -> Object {
-        Written::parse("test", text.as_bytes()).unwrap().object().unwrap()
+        Written::parse("test", text.as_bytes())
+            .unwrap()
+            .object()
+            .unwrap()
     }
 
     #[test]
     fn only_the_changed_values_are_touched() {
-        let text =
-            "\u{feff}{\r\n  // mine\r\n  \"z\": 1, \"a\": [\r\n    \"x\", // why\r\n    \"y\",\r\n  ],\r\n}";
+        let text = "\u{feff}{\r\n  // mine\r\n  \"z\": 1, \"a\": [\r\n    \"x\", // why\r\n    \"y\",\r\n  ],\r\n}";
         let new = read(r#"{"a": ["x", "w"], "z": 2}"#);
-        let expected = text.replace("\"z\": 1", "\"z\": 2").replace("\"y\"", "\"w\"");
+        let expected = text
+            .replace("\"z\": 1", "\"z\": 2")
+            .replace("\"y\"", "\"w\"");
         assert_eq!(rewrite(text, &read(text), &new).unwrap(), expected);
     }
 
@@ -97,12 +115,19 @@ mod tests {
     fn a_sorted_list_keeps_its_comments() {
         let text = "{\"a\": [\n  // about z\n  \"z\", // last\n  \"b\" // first\n]}";
         let expected = "{\"a\": [\n  \"b\", // first\n  // about z\n  \"z\" // last\n]}";
-        assert_eq!(rewrite(text, &read(text), &read(r#"{"a": ["b", "z"]}"#)).unwrap(), expected);
+        assert_eq!(
+            rewrite(text, &read(text), &read(r#"{"a": ["b", "z"]}"#)).unwrap(),
+            expected
+        );
     }
 
     fn objects() -> impl Strategy<Value = Object> {
-        let fields = |values| prop::collection::vec(("[ab\"]", values), 0..4).prop_map(Object::from_iter);
-        let leaves = prop_oneof![(0..3).prop_map(Value::from), "[x\\\\\n\u{1}界]?".prop_map(Value::from)];
+        let fields =
+            |values| prop::collection::vec(("[ab\"]", values), 0..4).prop_map(Object::from_iter);
+        let leaves = prop_oneof![
+            (0..3).prop_map(Value::from),
+            "[x\\\\\n\u{1}界]?".prop_map(Value::from)
+        ];
         let values = leaves.prop_recursive(3, 24, 4, move |inner| {
             let arrays = prop::collection::vec(inner.clone(), 0..5).prop_map(Value::Array);
             prop_oneof![arrays, fields(inner).prop_map(Value::Object)]

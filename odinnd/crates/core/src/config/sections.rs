@@ -18,7 +18,9 @@ pub trait Section: DeserializeOwned + Default + Send + Sync + 'static {
 }
 
 pub fn section_in<S: Section>(document: &Object) -> Result<S> {
-    let section = document.get(S::KEY).map(|value| json::decode_field::<S>(S::KEY, value));
+    let section = document
+        .get(S::KEY)
+        .map(|value| json::decode_field::<S>(S::KEY, value));
     let section = section.transpose()?.unwrap_or_default();
     section.check().map(|()| section)
 }
@@ -40,8 +42,9 @@ impl Sections {
         mut self,
         compile: impl Fn(S, &Settings) -> Result<T> + Send + Sync + 'static,
     ) -> Self {
-        let read: Reader =
-            Box::new(move |document, earlier| Ok(Box::new(compile(section_in(document)?, earlier)?)));
+        let read: Reader = Box::new(move |document, earlier| {
+            Ok(Box::new(compile(section_in(document)?, earlier)?))
+        });
         self.0.push((S::KEY, read));
         self
     }
@@ -53,15 +56,21 @@ impl Sections {
     pub(super) fn read(&self, document: &Object) -> Result<Settings> {
         match document.get("version").map(serde_json::Value::as_u64) {
             None | Some(Some(VERSION)) => {
-                self.0.iter().try_fold(Settings(Vec::new()), |mut settings, (_, read)| {
-                    settings.0.push(read(document, &settings)?);
-                    Ok(settings)
-                })
+                self.0
+                    .iter()
+                    .try_fold(Settings(Vec::new()), |mut settings, (_, read)| {
+                        settings.0.push(read(document, &settings)?);
+                        Ok(settings)
+                    })
             }
-            Some(Some(VERSION..)) => {
-                Err(Error::invalid_field("version", "it is for a newer version of Odinn"))
-            }
-            Some(_) => Err(Error::invalid_field("version", format_args!("expected {VERSION}"))),
+            Some(Some(VERSION..)) => Err(Error::invalid_field(
+                "version",
+                "it is for a newer version of Odinn",
+            )),
+            Some(_) => Err(Error::invalid_field(
+                "version",
+                format_args!("expected {VERSION}"),
+            )),
         }
     }
 }
@@ -71,6 +80,9 @@ pub struct Settings(Vec<Box<dyn Any + Send + Sync>>);
 
 impl Settings {
     pub fn get<T: 'static>(&self) -> &T {
-        self.0.iter().find_map(|section| section.downcast_ref()).expect("the daemon lists every section")
+        self.0
+            .iter()
+            .find_map(|section| section.downcast_ref())
+            .expect("the daemon lists every section")
     }
 }

@@ -18,7 +18,9 @@ impl<const MIN: usize, const MAX: usize, const DEFAULT: usize> Bounded<MIN, MAX,
     }
 }
 
-impl<const MIN: usize, const MAX: usize, const DEFAULT: usize> Default for Bounded<MIN, MAX, DEFAULT> {
+impl<const MIN: usize, const MAX: usize, const DEFAULT: usize> Default
+    for Bounded<MIN, MAX, DEFAULT>
+{
     fn default() -> Self {
         Self(DEFAULT)
     }
@@ -28,20 +30,27 @@ impl<'de, const MIN: usize, const MAX: usize, const DEFAULT: usize> Deserialize<
     for Bounded<MIN, MAX, DEFAULT>
 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Some(value) = Option::<Value>::deserialize(deserializer)? else { return Ok(Self::default()) };
+        let Some(value) = Option::<Value>::deserialize(deserializer)? else {
+            return Ok(Self::default());
+        };
         // Some languages write every number with a point.
         let whole = value
             .as_f64()
             .filter(|number| number.fract() == 0.0 && *number >= 0.0)
             .map(|number| number as u64);
-        let number = value.as_u64().or(whole).and_then(|number| usize::try_from(number).ok());
-        number
-            .and_then(Self::new)
-            .ok_or_else(|| serde::de::Error::custom(format!("expected an integer from {MIN} to {MAX}")))
+        let number = value
+            .as_u64()
+            .or(whole)
+            .and_then(|number| usize::try_from(number).ok());
+        number.and_then(Self::new).ok_or_else(|| {
+            serde::de::Error::custom(format!("expected an integer from {MIN} to {MAX}"))
+        })
     }
 }
 
-impl<const MIN: usize, const MAX: usize, const DEFAULT: usize> JsonSchema for Bounded<MIN, MAX, DEFAULT> {
+impl<const MIN: usize, const MAX: usize, const DEFAULT: usize> JsonSchema
+    for Bounded<MIN, MAX, DEFAULT>
+{
     fn schema_name() -> Cow<'static, str> {
         format!("Bounded_{MIN}_{MAX}_{DEFAULT}").into()
     }

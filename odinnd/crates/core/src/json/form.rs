@@ -29,9 +29,21 @@ pub fn tidy(fields: &Object) -> Object {
 
 /// The schema of an input that is tidied first, so that a field which may be left out may be null.
 pub fn with_nulls(mut schema: Schema) -> Schema {
-    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
-    for (name, field) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
-        if field["type"].is_string() && field["enum"].is_null() && !required.contains(&name.as_str().into()) {
+    let required = schema
+        .get("required")
+        .and_then(Value::as_array)
+        .cloned()
+        .unwrap_or_default();
+    for (name, field) in schema
+        .get_mut("properties")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flatten()
+    {
+        if field["type"].is_string()
+            && field["enum"].is_null()
+            && !required.contains(&name.as_str().into())
+        {
             field["type"] = json!([field["type"], "null"]);
         }
     }

@@ -19,13 +19,17 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn read_fields(&self, fields: &mut Object, schema: &'a Value, depth: usize) {
         fields.retain(|name, value| {
-            let Some(property) = schema["properties"].get(name) else { return true };
+            let Some(property) = schema["properties"].get(name) else {
+                return true;
+            };
             let choices = self.choices(property, depth);
             let is_required = items(&schema["required"]).any(|required| required == name);
-            let is_blank =
-                value.as_str().map_or(value.is_null(), |text| ["", "null", "None"].contains(&text));
+            let is_blank = value
+                .as_str()
+                .map_or(value.is_null(), |text| ["", "null", "None"].contains(&text));
             // Models fill in every field, and leave blank those that they do not mean.
-            if is_blank && !is_required && !choices.iter().any(|choice| takes_blank(choice, value)) {
+            if is_blank && !is_required && !choices.iter().any(|choice| takes_blank(choice, value))
+            {
                 return false;
             }
             self.read(value, &choices, depth + 1);
@@ -42,12 +46,15 @@ impl<'a> Reader<'a> {
             }
         }
         let mut fitting = choices.iter().filter(|choice| takes(choice, value));
-        let (Some(schema), None) = (fitting.next(), fitting.next()) else { return };
+        let (Some(schema), None) = (fitting.next(), fitting.next()) else {
+            return;
+        };
         match value {
             Value::Object(fields) => self.read_fields(fields, schema, depth),
             Value::Array(list) => {
                 let choices = self.choices(&schema["items"], depth);
-                list.iter_mut().for_each(|item| self.read(item, &choices, depth + 1));
+                list.iter_mut()
+                    .for_each(|item| self.read(item, &choices, depth + 1));
             }
             _ => {}
         }
@@ -56,7 +63,9 @@ impl<'a> Reader<'a> {
     /// The plain schemas of which a value must fit one.
     fn choices(&self, schema: &'a Value, depth: usize) -> Vec<&'a Value> {
         let resolve = |schema: &'a Value| {
-            let target = schema["$ref"].as_str().and_then(|path| self.root.pointer(path.strip_prefix('#')?));
+            let target = schema["$ref"]
+                .as_str()
+                .and_then(|path| self.root.pointer(path.strip_prefix('#')?));
             target.unwrap_or(schema)
         };
         let schema = resolve(schema);
@@ -81,14 +90,21 @@ fn takes(schema: &Value, value: &Value) -> bool {
         _ => true,
     };
     let kinds = &schema["type"];
-    kinds.as_array().map_or_else(|| is_of(kinds), |kinds| kinds.iter().any(is_of))
-        && schema["enum"].as_array().is_none_or(|allowed| allowed.contains(value))
+    kinds
+        .as_array()
+        .map_or_else(|| is_of(kinds), |kinds| kinds.iter().any(is_of))
+        && schema["enum"]
+            .as_array()
+            .is_none_or(|allowed| allowed.contains(value))
         && schema.get("const").is_none_or(|only| only == value)
 }
 
 fn takes_blank(schema: &Value, blank: &Value) -> bool {
-    let is_long_enough =
-        |text: &str| schema["minLength"].as_u64().is_none_or(|least| text.len() as u64 >= least);
+    let is_long_enough = |text: &str| {
+        schema["minLength"]
+            .as_u64()
+            .is_none_or(|least| text.len() as u64 >= least)
+    };
     takes(schema, blank) && blank.as_str().is_none_or(is_long_enough)
 }
 
@@ -97,9 +113,13 @@ fn readings(value: &Value, choices: &[&Value]) -> Vec<Value> {
     match value {
         Value::String(text) => {
             let text = text.trim();
-            let fixed = choices.iter().flat_map(|choice| items(&choice["enum"]).chain(choice.get("const")));
-            let spelt_alike =
-                fixed.filter(|word| word.as_str().is_some_and(|word| word.eq_ignore_ascii_case(text)));
+            let fixed = choices
+                .iter()
+                .flat_map(|choice| items(&choice["enum"]).chain(choice.get("const")));
+            let spelt_alike = fixed.filter(|word| {
+                word.as_str()
+                    .is_some_and(|word| word.eq_ignore_ascii_case(text))
+            });
             spelt_alike.cloned().chain(parse(text)).collect()
         }
         // A fraction may have lost a zero, as the version 1.10 would.
@@ -115,8 +135,9 @@ fn parse(text: &str) -> Option<Value> {
     if let Ok(flag) = text.to_ascii_lowercase().parse::<bool>() {
         return Some(flag.into());
     }
-    let mut wrapped =
-        parse_body(format!(r#"{{"":[{text}]}}"#).as_bytes()).ok().filter(|wrapped| wrapped.len() == 1)?;
+    let mut wrapped = parse_body(format!(r#"{{"":[{text}]}}"#).as_bytes())
+        .ok()
+        .filter(|wrapped| wrapped.len() == 1)?;
     match wrapped[""].as_array_mut()?.as_mut_slice() {
         [only] if !only.is_string() => Some(only.take()),
         _ => None,
@@ -153,15 +174,27 @@ mod tests {
     #[test]
     fn a_value_with_one_reading_is_converted() {
         for (written, meant) in [
-            (json!({"startLine": "3", "recursive": "True"}), json!({"startLine": 3, "recursive": true})),
-            (json!({"edits": "[{\"nth\": \"2\"}]"}), json!({"edits": [{"nth": 2}]})),
+            (
+                json!({"startLine": "3", "recursive": "True"}),
+                json!({"startLine": 3, "recursive": true}),
+            ),
+            (
+                json!({"edits": "[{\"nth\": \"2\"}]"}),
+                json!({"edits": [{"nth": 2}]}),
+            ),
             (json!({"edits": {"nth": 2}}), json!({"edits": [{"nth": 2}]})),
             (
                 json!({"query": 404, "operation": "APPLYPATCH"}),
                 json!({"query": "404", "operation": "applyPatch"}),
             ),
-            (json!({"cursor": "null", "startLine": "None", "replace": "null"}), json!({"replace": "null"})),
-            (json!({"cursor": "", "startLine": "", "recursive": null, "operation": ""}), json!({})),
+            (
+                json!({"cursor": "null", "startLine": "None", "replace": "null"}),
+                json!({"replace": "null"}),
+            ),
+            (
+                json!({"cursor": "", "startLine": "", "recursive": null, "operation": ""}),
+                json!({}),
+            ),
         ] {
             assert_eq!(read(written), meant);
         }

@@ -47,17 +47,27 @@ pub fn checked_rpc_lines(
     source: impl AsyncRead + Send + Unpin + 'static,
     max_bytes: usize,
 ) -> impl AsyncRead + Send + Unpin {
-    let lines =
-        stream::try_unfold((BufReader::new(source), false), move |(mut source, is_mid_line)| async move {
+    let lines = stream::try_unfold(
+        (BufReader::new(source), false),
+        move |(mut source, is_mid_line)| async move {
             let mut line = Vec::new();
-            if (&mut source).take(max_bytes as u64 + 1).read_until(b'\n', &mut line).await? == 0 {
+            if (&mut source)
+                .take(max_bytes as u64 + 1)
+                .read_until(b'\n', &mut line)
+                .await?
+                == 0
+            {
                 return io::Result::Ok(None);
             }
             let is_ended = line.ends_with(b"\n");
-            if let Some(refusal) = (is_ended && !is_mid_line).then(|| refusal_of_rpc(&line)).flatten() {
+            if let Some(refusal) = (is_ended && !is_mid_line)
+                .then(|| refusal_of_rpc(&line))
+                .flatten()
+            {
                 line = (refusal + "\n").into();
             }
             Ok(Some((io::Cursor::new(line), (source, !is_ended))))
-        });
+        },
+    );
     StreamReader::new(Box::pin(lines))
 }

@@ -77,7 +77,11 @@ pub fn check_shape(json: &[u8]) -> Result<()> {
             _ => {}
         }
     }
-    if values > MAX_VALUES { Err(too_many()) } else { Ok(()) }
+    if values > MAX_VALUES {
+        Err(too_many())
+    } else {
+        Ok(())
+    }
 }
 
 /// Reads a whole input as `T`.
@@ -91,8 +95,19 @@ pub fn decode<T: DeserializeOwned>(object: &Object) -> Result<T> {
                 .map(|(other, value)| (other.as_str(), value));
             T::deserialize(MapDeserializer::<_, serde_json::Error>::new(others)).is_ok()
         };
-        let suspects = if error.path().iter().len() == 0 { MAX_SUSPECTS } else { 0 };
-        at_fault(object.keys().take(suspects).find(spoils).map(String::as_str), error)
+        let suspects = if error.path().iter().len() == 0 {
+            MAX_SUSPECTS
+        } else {
+            0
+        };
+        at_fault(
+            object
+                .keys()
+                .take(suspects)
+                .find(spoils)
+                .map(String::as_str),
+            error,
+        )
     })
 }
 
@@ -163,8 +178,13 @@ mod tests {
 
     #[test]
     fn nesting_is_counted_outside_strings_only() {
-        let nested =
-            |levels: usize| format!("{{\"a\":{}{}}}", "[".repeat(levels - 1), "]".repeat(levels - 1));
+        let nested = |levels: usize| {
+            format!(
+                "{{\"a\":{}{}}}",
+                "[".repeat(levels - 1),
+                "]".repeat(levels - 1)
+            )
+        };
         assert!(parse_body(nested(128).as_bytes()).is_ok());
         assert!(parse_body(nested(129).as_bytes()).is_err());
         assert!(parse_body(format!(r#"{{"a":"\"{}"}}"#, "[".repeat(500)).as_bytes()).is_ok());

@@ -33,7 +33,9 @@ impl<'a> Written<'a> {
     /// `origin` names the file or flag in errors.
     pub fn parse(origin: &'a str, bytes: &'a [u8]) -> Result<Self> {
         let text = str::from_utf8(text::without_bom(bytes)).map_err(|error| {
-            Error::invalid(format!("{origin} is not UTF-8 text")).about(error).hint("Save it as UTF-8.")
+            Error::invalid(format!("{origin} is not UTF-8 text"))
+                .about(error)
+                .hint("Save it as UTF-8.")
         })?;
         let mut scanner = Scanner::new(text, &Default::default());
         let mut values = std::iter::from_fn(|| scanner.scan().ok()?)
@@ -41,12 +43,14 @@ impl<'a> Written<'a> {
         if text.len() > MAX_VALUES && values.nth(MAX_VALUES).is_some() {
             return Err(too_many().within(origin));
         }
-        let parsed =
-            jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &Self::SYNTAX).map_err(|error| {
+        let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &Self::SYNTAX)
+            .map_err(|error| {
                 let (line, column) = (error.line_display(), error.column_display());
-                Error::invalid(format!("{origin}, line {line}, column {column}: not valid JSON"))
-                    .about(error.kind())
-                    .hint("Correct the JSON at that place.")
+                Error::invalid(format!(
+                    "{origin}, line {line}, column {column}: not valid JSON"
+                ))
+                .about(error.kind())
+                .hint("Correct the JSON at that place.")
             })?;
         let root = parsed.value.ok_or_else(|| {
             Error::invalid(format!("{origin} is empty")).hint("Write a JSON object, such as {}.")
@@ -61,17 +65,23 @@ impl<'a> Written<'a> {
     pub fn object(&self) -> Result<Object> {
         match self.value()? {
             Value::Object(object) => Ok(object),
-            _ => Err(Error::invalid(format!("{} is not a JSON object", self.origin))
-                .hint("Put the fields between { and }.")),
+            _ => Err(
+                Error::invalid(format!("{} is not a JSON object", self.origin))
+                    .hint("Put the fields between { and }."),
+            ),
         }
     }
 
     /// Adds the file and the line to an error about one of this document's fields.
     pub fn locate(&self, error: Error) -> Error {
-        let Some(field) = &error.field else { return error.within(self.origin) };
+        let Some(field) = &error.field else {
+            return error.within(self.origin);
+        };
         let mut nearest = &self.root;
         for segment in field.split(['.', '[']) {
-            let index = segment.strip_suffix(']').and_then(|index| index.parse::<usize>().ok());
+            let index = segment
+                .strip_suffix(']')
+                .and_then(|index| index.parse::<usize>().ok());
             let child = match nearest {
                 ast::Value::Object(object) => object.get(segment).map(|property| &property.value),
                 ast::Value::Array(array) => index.and_then(|index| array.elements.get(index)),
@@ -97,9 +107,13 @@ impl<'a> Written<'a> {
                 for property in &object.properties {
                     let name = property.name.as_str();
                     // Keeping either one would drop the other in silence.
-                    if fields.insert(name.to_owned(), self.convert(&property.value, depth + 1)?).is_some() {
-                        let error =
-                            Error::invalid("a key appears twice").about(name).hint("Keep one of the two.");
+                    if fields
+                        .insert(name.to_owned(), self.convert(&property.value, depth + 1)?)
+                        .is_some()
+                    {
+                        let error = Error::invalid("a key appears twice")
+                            .about(name)
+                            .hint("Keep one of the two.");
                         return Err(self.at(property, error));
                     }
                 }
@@ -111,7 +125,10 @@ impl<'a> Written<'a> {
                 .map(|element| self.convert(element, depth + 1))
                 .collect::<Result<_>>()?,
             ast::Value::NumberLit(number) => Value::Number(
-                number.value.parse().map_err(|_| self.at(node, Error::invalid("not a valid number")))?,
+                number
+                    .value
+                    .parse()
+                    .map_err(|_| self.at(node, Error::invalid("not a valid number")))?,
             ),
             ast::Value::StringLit(string) => string.value.as_ref().into(),
             ast::Value::BooleanLit(boolean) => boolean.value.into(),
@@ -126,16 +143,27 @@ mod tests {
 
     #[test]
     fn errors_name_the_line() {
-        let failure = |text: &str| Written::parse("f", text.as_bytes()).and_then(|w| w.object()).unwrap_err();
+        let failure = |text: &str| {
+            Written::parse("f", text.as_bytes())
+                .and_then(|w| w.object())
+                .unwrap_err()
+        };
         assert!(
-            failure("{\n  \"a\": oops\n}").to_string().starts_with("f, line 2, column 8: not valid JSON")
+            failure("{\n  \"a\": oops\n}")
+                .to_string()
+                .starts_with("f, line 2, column 8: not valid JSON")
         );
-        assert_eq!(failure("{\"a\": 1,\n\"a\": 2}").to_string(), "f, line 2: a key appears twice: a");
+        assert_eq!(
+            failure("{\"a\": 1,\n\"a\": 2}").to_string(),
+            "f, line 2: a key appears twice: a"
+        );
         assert_eq!(failure("// nothing").to_string(), "f is empty");
 
         let written = Written::parse("f", b"{\"a\": [\n1,\n{\"b\":\n2}]}").unwrap();
         assert_eq!(
-            written.locate(Error::invalid_field("a[1].b", "no")).to_string(),
+            written
+                .locate(Error::invalid_field("a[1].b", "no"))
+                .to_string(),
             "f, line 4: invalid `a[1].b`: no"
         );
     }

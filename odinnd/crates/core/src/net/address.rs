@@ -22,7 +22,10 @@ const NOT_PUBLIC_V4: [([u8; 4], u32); 14] = [
 
 /// Names that never lead to the public internet, whatever a resolver says.
 pub fn is_local_name(host: &str) -> bool {
-    matches!(host.trim_end_matches('.').rsplit('.').next(), Some("localhost" | "local" | "internal"))
+    matches!(
+        host.trim_end_matches('.').rsplit('.').next(),
+        Some("localhost" | "local" | "internal")
+    )
 }
 
 pub fn is_public(address: IpAddr) -> bool {
@@ -41,7 +44,9 @@ fn is_public_v4(address: Ipv4Addr) -> bool {
 fn is_public_v6(address: Ipv6Addr) -> bool {
     match address.segments() {
         // NAT64 carries an IPv4 address in its last 32 bits.
-        [0x64, 0xff9b, 0, 0, 0, 0, ..] => is_public_v4(Ipv4Addr::from_bits(address.to_bits() as u32)),
+        [0x64, 0xff9b, 0, 0, 0, 0, ..] => {
+            is_public_v4(Ipv4Addr::from_bits(address.to_bits() as u32))
+        }
         // Tunnels and protocol assignments, documentation, and 6to4.
         [0x2001, ..0x200 | 0xdb8, ..] | [0x2002 | 0x3fff, ..] => false,
         [first, ..] => (0x2000..0x4000).contains(&first),

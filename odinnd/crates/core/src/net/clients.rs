@@ -75,7 +75,11 @@ impl Recipe {
         if let Some(timeout) = self.read_timeout {
             builder = builder.read_timeout(timeout);
         }
-        let extra = self.ca_file.map(|file| file.certificates()).transpose()?.unwrap_or_default();
+        let extra = self
+            .ca_file
+            .map(|file| file.certificates())
+            .transpose()?
+            .unwrap_or_default();
         builder = match roots {
             Some(roots) => builder.tls_certs_only(roots.into_iter().chain(extra)),
             None if self.uses_tls => builder.tls_certs_merge(extra),

@@ -52,22 +52,34 @@ pub struct Internet {
 pub fn answer(status: u16, headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> Answer {
     headers
         .iter()
-        .fold(hyper::Response::builder().status(status), |reply, &(name, value)| reply.header(name, value))
+        .fold(
+            hyper::Response::builder().status(status),
+            |reply, &(name, value)| reply.header(name, value),
+        )
         .body(body.into())
         .ok()
 }
 
 pub fn json(status: u16, body: serde_json::Value) -> Answer {
-    answer(status, &[("content-type", "application/json; charset=utf-8")], body.to_string())
+    answer(
+        status,
+        &[("content-type", "application/json; charset=utf-8")],
+        body.to_string(),
+    )
 }
 
 impl Asked {
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+        self.headers
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
     }
 
     pub fn query(&self, name: &str) -> Option<String> {
-        self.url.query_pairs().find(|(own, _)| own == name).map(|(_, value)| value.into())
+        self.url
+            .query_pairs()
+            .find(|(own, _)| own == name)
+            .map(|(_, value)| value.into())
     }
 }
 
@@ -80,8 +92,10 @@ impl Internet {
             .unwrap()
             .with_no_client_auth()
             .with_single_cert(vec![made.cert.der().clone()], key.into());
-        let (acceptor, listener) =
-            (TlsAcceptor::from(Arc::new(config.unwrap())), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let (acceptor, listener) = (
+            TlsAcceptor::from(Arc::new(config.unwrap())),
+            TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        );
         let own = listener.local_addr().unwrap();
         let resolve = move |host: &str, _| match host {
             "inner.test" => Ok(vec![own, SocketAddr::from(([10, 0, 0, 1], 1))]),
@@ -105,10 +119,17 @@ impl Internet {
         };
         let (log, script) = (internet.asked.clone(), internet.script.clone());
         let service = hyper::service::service_fn(move |request: hyper::Request<Incoming>| {
-            let url = format!("https://{}{}", request.headers()["host"].to_str().unwrap(), request.uri());
+            let url = format!(
+                "https://{}{}",
+                request.headers()["host"].to_str().unwrap(),
+                request.uri()
+            );
             let (log, script) = (log.clone(), script.clone());
             async move {
-                let (headers, body) = (request.headers().clone(), request.into_body().collect().await);
+                let (headers, body) = (
+                    request.headers().clone(),
+                    request.into_body().collect().await,
+                );
                 let asked = Asked {
                     url: url.parse().unwrap(),
                     headers,
@@ -116,7 +137,9 @@ impl Internet {
                 };
                 let answer = script.lock().unwrap()(&asked);
                 log.lock().unwrap().push(asked);
-                let Some(answer) = answer else { return std::future::pending().await };
+                let Some(answer) = answer else {
+                    return std::future::pending().await;
+                };
                 Ok::<_, Infallible>(answer.map(|body| Full::new(Bytes::from(body))))
             }
         });
@@ -124,7 +147,8 @@ impl Internet {
             while let Ok((stream, _)) = listener.accept().await {
                 if let Ok(stream) = acceptor.accept(stream).await {
                     tokio::spawn(
-                        http1::Builder::new().serve_connection(TokioIo::new(stream), service.clone()),
+                        http1::Builder::new()
+                            .serve_connection(TokioIo::new(stream), service.clone()),
                     );
                 }
             }

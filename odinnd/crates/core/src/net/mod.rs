@@ -122,33 +122,50 @@ impl Outbound {
     }
 
     pub fn network(&self) -> Network {
-        self.network.get().map(|source| source()).unwrap_or_default()
+        self.network
+            .get()
+            .map(|source| source())
+            .unwrap_or_default()
     }
 
     /// For an address that the operator configured, which may be private or plain HTTP. The client follows no
     /// redirect, and shares connections with others like it. The caller bounds the reply.
     pub async fn client_for_configured(&self, url: &Url) -> Result<Client> {
-        self.clients.get(self.recipe_for(url)?, self.roots.clone()).await
+        self.clients
+            .get(self.recipe_for(url)?, self.roots.clone())
+            .await
     }
 
     /// It quotes no more of the URL than its host, since a path or a redirect may hold a credential.
     pub fn diagnose(&self, error: reqwest::Error) -> Breakdown {
-        let host = error.url().map(|url| format!("{}: ", url.authority())).unwrap_or_default();
-        let proxy =
-            error.url().and_then(|url| self.recipe_for(url).ok()?.proxy).filter(|_| error.is_connect());
+        let host = error
+            .url()
+            .map(|url| format!("{}: ", url.authority()))
+            .unwrap_or_default();
+        let proxy = error
+            .url()
+            .and_then(|url| self.recipe_for(url).ok()?.proxy)
+            .filter(|_| error.is_connect());
         let error = error.without_url();
         let cause = format!("{host}{}", root_cause(&error));
         // The verdict on a certificate comes wrapped in an I/O error, which hides its type.
         let hint = if cause.contains("certificate") {
-            Some("If a proxy or your own authority signs it, run `odinn config set network.caFile FILE`.")
+            Some(
+                "If a proxy or your own authority signs it, run `odinn config set network.caFile FILE`.",
+            )
         } else {
-            proxy.as_ref().map(|_| "Check the proxy and its password, or add the host to `network.noProxy`.")
+            proxy
+                .as_ref()
+                .map(|_| "Check the proxy and its password, or add the host to `network.noProxy`.")
         };
         match proxy {
             Some(proxy) => {
                 let name = proxy.host_str().unwrap_or_default();
                 let port = proxy.port_or_known_default().unwrap_or_default();
-                Breakdown { cause: format!("{cause} (through the proxy {name}:{port})"), hint }
+                Breakdown {
+                    cause: format!("{cause} (through the proxy {name}:{port})"),
+                    hint,
+                }
             }
             None => Breakdown { cause, hint },
         }
@@ -157,9 +174,16 @@ impl Outbound {
     fn recipe_for(&self, url: &Url) -> Result<Recipe> {
         let network = self.network();
         let proxy = network.proxy_for(url, &self.proxy_variables)?;
-        let uses_tls =
-            url.scheme() == "https" || proxy.as_ref().is_some_and(|proxy| proxy.scheme() == "https");
-        Ok(Recipe { proxy, uses_tls, ca_file: network.ca_file().filter(|_| uses_tls), ..Recipe::default() })
+        let uses_tls = url.scheme() == "https"
+            || proxy
+                .as_ref()
+                .is_some_and(|proxy| proxy.scheme() == "https");
+        Ok(Recipe {
+            proxy,
+            uses_tls,
+            ca_file: network.ca_file().filter(|_| uses_tls),
+            ..Recipe::default()
+        })
     }
 
     fn unreachable(&self, error: reqwest::Error) -> Error {
@@ -167,15 +191,25 @@ impl Outbound {
             return broken(error);
         }
         let Breakdown { cause, hint } = self.diagnose(error);
-        hint.into_iter().fold(failed("the host cannot be reached").about(cause), Error::hint)
+        hint.into_iter().fold(
+            failed("the host cannot be reached").about(cause),
+            Error::hint,
+        )
     }
 
     /// One deadline for all that `work` does: waiting its turn, DNS, every hop and every page.
-    pub async fn within<T>(&self, deadline: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn within<T>(
+        &self,
+        deadline: Duration,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let deadline = deadline.min(self.longest_deadline);
         let late = |_| {
-            Error::new(Kind::Timeout, format!("the request took more than {deadline:?}"))
-                .hint("Try again later.")
+            Error::new(
+                Kind::Timeout,
+                format!("the request took more than {deadline:?}"),
+            )
+            .hint("Try again later.")
         };
         tokio::time::timeout(deadline, work).await.map_err(late)?
     }
@@ -183,12 +217,23 @@ impl Outbound {
     /// A reply, whatever its status.
     pub async fn fetch(&self, url: Url, rules: &Rules<'_>) -> Result<Fetched> {
         let (response, mut body) = (self.request(url, rules).await?, Vec::new());
-        let (url, status, headers) = (response.url().clone(), response.status(), response.headers().clone());
+        let (url, status, headers) = (
+            response.url().clone(),
+            response.status(),
+            response.headers().clone(),
+        );
         let keep = |piece: &[u8]| {
             body.extend_from_slice(piece);
             Ok(())
         };
-        read(response, rules.max_bytes, keep).await.map(|()| Fetched { url, status, headers, body })
+        read(response, rules.max_bytes, keep)
+            .await
+            .map(|()| Fetched {
+                url,
+                status,
+                headers,
+                body,
+            })
     }
 
     /// The body of a `GET` that succeeds, a piece at a time.
@@ -198,12 +243,15 @@ impl Outbound {
         rules: &Rules<'_>,
         keep: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let response = self.request(Url::parse(url).map_err(|_| bad_url())?, rules).await?;
+        let response = self
+            .request(Url::parse(url).map_err(|_| bad_url())?, rules)
+            .await?;
         match response.status() {
             status if status.is_success() => read(response, rules.max_bytes, keep).await,
-            status => {
-                Err(failed(format!("{} answered {status}", response.url().host_str().unwrap_or_default())))
-            }
+            status => Err(failed(format!(
+                "{} answered {status}",
+                response.url().host_str().unwrap_or_default()
+            ))),
         }
     }
 
@@ -229,7 +277,9 @@ impl Outbound {
                 .filter(|_| response.status().is_redirection() && rules.redirects > 0)
             {
                 Some(target) => {
-                    url = url.join(&String::from_utf8_lossy(target.as_bytes())).map_err(|_| bad_url())?
+                    url = url
+                        .join(&String::from_utf8_lossy(target.as_bytes()))
+                        .map_err(|_| bad_url())?
                 }
                 None => return Ok(response),
             }
@@ -240,7 +290,8 @@ impl Outbound {
     /// `is_fixed` if neither a model nor a page can have chosen the host.
     async fn checked_client(&self, url: &Url, rules: &Rules<'_>, is_fixed: bool) -> Result<Client> {
         let is_secure = url.scheme() == "https";
-        let is_plain = (is_secure || url.scheme() == "http" && rules.admits.is_some()) && !has_user(url);
+        let is_plain =
+            (is_secure || url.scheme() == "http" && rules.admits.is_some()) && !has_user(url);
         let host = url.host_str().filter(|_| is_plain).ok_or_else(bad_url)?;
         rules.admits.map_or(Ok(()), |admits| admits(url))?;
         let port = url.port_or_known_default().unwrap_or(443);
@@ -248,11 +299,15 @@ impl Outbound {
         recipe.decompresses = rules.decompresses;
         recipe.read_timeout = Some(SILENCE_TIMEOUT);
         // A proxy would dial the name, and not the one address that was allowed.
-        recipe.proxy.take_if(|_| matches!(rules.private, Private::Address(_)));
+        recipe
+            .proxy
+            .take_if(|_| matches!(rules.private, Private::Address(_)));
         match self.addresses(host, port, rules.private).await {
             Ok(addresses) if recipe.proxy.is_none() => recipe.pin = Some((host.into(), addresses)),
             Ok(_) => {}
-            Err(error) if recipe.proxy.is_none() || error.kind != Kind::Remote => return Err(error),
+            Err(error) if recipe.proxy.is_none() || error.kind != Kind::Remote => {
+                return Err(error);
+            }
             // Behind a proxy, often only the proxy can look names up.
             Err(_) if is_fixed || rules.private.covers(host) => {}
             Err(error) => {
@@ -263,30 +318,48 @@ impl Outbound {
             }
         }
         match &rules.roots {
-            Some(roots) => Recipe { ca_file: None, ..recipe }.make(Some(roots.clone())).await,
+            Some(roots) => {
+                Recipe {
+                    ca_file: None,
+                    ..recipe
+                }
+                .make(Some(roots.clone()))
+                .await
+            }
             None => self.clients.get(recipe, self.roots.clone()).await,
         }
     }
 
-    async fn addresses(&self, host: &str, port: u16, private: Private<'_>) -> Result<Vec<SocketAddr>> {
+    async fn addresses(
+        &self,
+        host: &str,
+        port: u16,
+        private: Private<'_>,
+    ) -> Result<Vec<SocketAddr>> {
         if let Private::Address(address) = private {
             return Ok(vec![(address, port).into()]);
         }
         let may_be_private = private.covers(host);
         let refusal = || {
             let hint = "For web tools, `odinn config security set --surface web --allow-private-network true --confirm-impact` permits it.";
-            Error::new(Kind::Policy, "the address is not on the public internet").about(host).hint(hint)
+            Error::new(Kind::Policy, "the address is not on the public internet")
+                .about(host)
+                .hint(hint)
         };
         if !may_be_private && address::is_local_name(host) {
             return Err(refusal());
         }
-        let (resolve, name) = (self.resolve.clone(), host.trim_matches(['[', ']']).to_owned());
+        let (resolve, name) = (
+            self.resolve.clone(),
+            host.trim_matches(['[', ']']).to_owned(),
+        );
         let addresses = match name.parse::<IpAddr>() {
             Ok(literal) => Ok(vec![(literal, port).into()]),
             Err(_) => tokio::task::spawn_blocking(move || resolve(&name, port)).await?,
         };
-        let addresses = addresses
-            .map_err(|error| failed("the host cannot be found").about(format_args!("{host}: {error}")))?;
+        let addresses = addresses.map_err(|error| {
+            failed("the host cannot be found").about(format_args!("{host}: {error}"))
+        })?;
         if may_be_private || addresses.iter().all(|found| (self.is_public)(found.ip())) {
             Ok(addresses)
         } else {
@@ -300,9 +373,14 @@ async fn read(
     max_bytes: u64,
     mut keep: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
-    let too_large =
-        || failed(format!("the reply is larger than {max_bytes} bytes")).hint("Ask for something smaller.");
-    if response.content_length().is_some_and(|length| length > max_bytes) {
+    let too_large = || {
+        failed(format!("the reply is larger than {max_bytes} bytes"))
+            .hint("Ask for something smaller.")
+    };
+    if response
+        .content_length()
+        .is_some_and(|length| length > max_bytes)
+    {
         return Err(too_large());
     }
     let mut bytes = 0;
@@ -319,7 +397,10 @@ async fn read(
 pub fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     host == "localhost"
-        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+        || host
+            .trim_matches(['[', ']'])
+            .parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback())
 }
 
 pub fn has_user(url: &Url) -> bool {

@@ -38,8 +38,8 @@ impl Section for NetworkSection {
 
     fn check(&self) -> Result<()> {
         if !self.proxy.trim().is_empty() {
-            let proxy =
-                parse_proxy(&self.proxy).ok_or_else(|| Error::invalid_field("network.proxy", PROXY_FORM))?;
+            let proxy = parse_proxy(&self.proxy)
+                .ok_or_else(|| Error::invalid_field("network.proxy", PROXY_FORM))?;
             if proxy.password().is_some() {
                 return Err(Error::invalid_field(
                     "network.proxy",
@@ -48,7 +48,10 @@ impl Section for NetworkSection {
             }
         }
         if !self.ca_file.as_os_str().is_empty() && !self.ca_file.is_absolute() {
-            return Err(Error::invalid_field("network.caFile", "expected an absolute path"));
+            return Err(Error::invalid_field(
+                "network.caFile",
+                "expected an absolute path",
+            ));
         }
         Ok(())
     }
@@ -76,11 +79,18 @@ pub struct CaFile(PathBuf, Option<SystemTime>);
 impl ProxyVariables {
     pub fn inherited() -> Self {
         let read = |name: &str| {
-            let values =
-                [name.to_lowercase(), name.into()].into_iter().filter_map(|name| std::env::var(name).ok());
-            { values }.find(|value| !value.trim().is_empty()).unwrap_or_default()
+            let values = [name.to_lowercase(), name.into()]
+                .into_iter()
+                .filter_map(|name| std::env::var(name).ok());
+            { values }
+                .find(|value| !value.trim().is_empty())
+                .unwrap_or_default()
         };
-        Self { https: read("HTTPS_PROXY"), http: read("HTTP_PROXY"), no_proxy: read("NO_PROXY") }
+        Self {
+            https: read("HTTPS_PROXY"),
+            http: read("HTTP_PROXY"),
+            no_proxy: read("NO_PROXY"),
+        }
     }
 
     pub fn name_a_proxy(&self) -> bool {
@@ -90,9 +100,15 @@ impl ProxyVariables {
 
 impl Network {
     /// `password` looks a variable up.
-    pub fn new(section: NetworkSection, password: impl FnOnce(&str) -> Option<SecretString>) -> Self {
+    pub fn new(
+        section: NetworkSection,
+        password: impl FnOnce(&str) -> Option<SecretString>,
+    ) -> Self {
         let variable = Some(&*section.proxy_password_env).filter(|variable| !variable.is_empty());
-        Self { proxy_password: variable.and_then(password), section }
+        Self {
+            proxy_password: variable.and_then(password),
+            section,
+        }
     }
 
     /// The proxy for a request to `url`, with its password. `None` if the request goes there directly.
@@ -103,7 +119,9 @@ impl Network {
             (setting, _) => ("network.proxy", setting),
         };
         let exemptions = [&variables.no_proxy, &self.section.no_proxy];
-        if written.is_empty() || names_this_machine(url) || exemptions.iter().any(|list| is_listed(list, url))
+        if written.is_empty()
+            || names_this_machine(url)
+            || exemptions.iter().any(|list| is_listed(list, url))
         {
             return Ok(None);
         }
@@ -122,14 +140,19 @@ impl Network {
                 password.expose_secret(),
                 percent_encoding::NON_ALPHANUMERIC,
             );
-            proxy.set_password(Some(&escaped.to_string())).expect("an HTTP URL can have a password");
+            proxy
+                .set_password(Some(&escaped.to_string()))
+                .expect("an HTTP URL can have a password");
         }
         Ok(Some(proxy))
     }
 
     pub fn ca_file(&self) -> Option<CaFile> {
         let path = Some(&self.section.ca_file).filter(|path| !path.as_os_str().is_empty())?;
-        Some(CaFile(path.clone(), path.metadata().and_then(|file| file.modified()).ok()))
+        Some(CaFile(
+            path.clone(),
+            path.metadata().and_then(|file| file.modified()).ok(),
+        ))
     }
 }
 
@@ -170,17 +193,26 @@ fn names_this_machine(url: &Url) -> bool {
 /// As curl does, it takes a bare `host:port` for HTTP.
 fn parse_proxy(written: &str) -> Option<Url> {
     let written = written.trim();
-    let url =
-        if written.contains("://") { Url::parse(written) } else { Url::parse(&format!("http://{written}")) };
-    url.ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    let url = if written.contains("://") {
+        Url::parse(written)
+    } else {
+        Url::parse(&format!("http://{written}"))
+    };
+    url.ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 /// `list` has names, which cover what is below them, addresses and ranges, or `*`.
 fn is_listed(list: &str, url: &Url) -> bool {
-    let entries: Vec<_> =
-        list.split([',', ' ']).map(|entry| entry.strip_prefix("*.").unwrap_or(entry)).collect();
+    let entries: Vec<_> = list
+        .split([',', ' '])
+        .map(|entry| entry.strip_prefix("*.").unwrap_or(entry))
+        .collect();
     // The crate has no matcher of lists alone, so this asks whether some proxy would be passed over.
-    let matcher = Matcher::builder().all("http://proxy.invalid").no(entries.join(",")).build();
+    let matcher = Matcher::builder()
+        .all("http://proxy.invalid")
+        .no(entries.join(","))
+        .build();
     let origin = url.origin().ascii_serialization().parse();
     entries.contains(&"*") || origin.is_ok_and(|origin| matcher.intercept(&origin).is_none())
 }
@@ -211,17 +243,25 @@ mod tests {
             ("http://0.0.0.0:11434", None),
             ("http://model.LOCALHOST.", None),
         ] {
-            let chosen = network.proxy_for(&url.parse().unwrap(), &variables).unwrap();
+            let chosen = network
+                .proxy_for(&url.parse().unwrap(), &variables)
+                .unwrap();
             assert_eq!(chosen.as_ref().and_then(Url::host_str), proxy, "{url}");
         }
     }
 
     #[test]
     fn a_proxy_that_cannot_be_used_is_not_passed_over() {
-        let variables =
-            ProxyVariables { https: "socks5://me:hunter2@a.test".into(), ..ProxyVariables::default() };
-        let error =
-            Network::default().proxy_for(&"https://api.test".parse().unwrap(), &variables).unwrap_err();
-        assert_eq!(error.to_string(), format!("HTTPS_PROXY is not valid: {PROXY_FORM}"));
+        let variables = ProxyVariables {
+            https: "socks5://me:hunter2@a.test".into(),
+            ..ProxyVariables::default()
+        };
+        let error = Network::default()
+            .proxy_for(&"https://api.test".parse().unwrap(), &variables)
+            .unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            format!("HTTPS_PROXY is not valid: {PROXY_FORM}")
+        );
     }
 }

@@ -12,27 +12,58 @@ async fn every_hop_and_every_byte_is_held_to_the_rules() {
         "/bomb" => {
             let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
             packed.write_all(&[0; 9000]).unwrap();
-            answer(200, &[("content-encoding", "gzip")], packed.finish().unwrap())
+            answer(
+                200,
+                &[("content-encoding", "gzip")],
+                packed.finish().unwrap(),
+            )
         }
-        "/garbled" => answer(200, &[("content-encoding", "gzip")], "hello, this is not gzip"),
-        "/to" => answer(302, &[("location", &asked.query("url").unwrap_or("/to".into()))], ""),
+        "/garbled" => answer(
+            200,
+            &[("content-encoding", "gzip")],
+            "hello, this is not gzip",
+        ),
+        "/to" => answer(
+            302,
+            &[("location", &asked.query("url").unwrap_or("/to".into()))],
+            "",
+        ),
         "/silent" => None,
         _ => answer(404, &[], ""),
     });
-    let rules = Rules { redirects: 2, decompresses: true, max_bytes: 100, ..Rules::default() };
+    let rules = Rules {
+        redirects: 2,
+        decompresses: true,
+        max_bytes: 100,
+        ..Rules::default()
+    };
     let get = async |outbound: &Outbound, path: &str| {
         let mut body = Vec::new();
         let keep = |piece: &[u8]| body.write_all(piece).map_err(|_| bad_url());
-        outbound.download(&format!("https://hub.test{path}"), &rules, keep).await.map(|()| body)
+        outbound
+            .download(&format!("https://hub.test{path}"), &rules, keep)
+            .await
+            .map(|()| body)
     };
-    assert_eq!(get(&internet.outbound, "/to?url=https://other.test/file").await.unwrap(), b"hello");
+    assert_eq!(
+        get(&internet.outbound, "/to?url=https://other.test/file")
+            .await
+            .unwrap(),
+        b"hello"
+    );
     for (path, cause) in [
         ("/large", "larger than 100 bytes"),
         ("/bomb", "larger than 100 bytes"),
         ("/garbled", "is malformed"),
         ("/to", "redirected too often"),
-        ("/to?url=https://inner.test/file", "not on the public internet"),
-        ("/to?url=https://printer.LOCAL./file", "not on the public internet"),
+        (
+            "/to?url=https://inner.test/file",
+            "not on the public internet",
+        ),
+        (
+            "/to?url=https://printer.LOCAL./file",
+            "not on the public internet",
+        ),
         ("/to?url=https://unknown.test/", "cannot be found"),
         ("/to?url=http://hub.test/file", "scheme"),
         ("/to?url=https://me@hub.test/file", "user name"),
@@ -46,8 +77,20 @@ async fn every_hop_and_every_byte_is_held_to_the_rules() {
         clients: Arc::default(),
         ..internet.outbound.clone()
     };
-    assert!(get(&stranger, "/file").await.unwrap_err().to_string().contains("certificate"));
-    let late = internet.outbound.within(Duration::from_millis(50), get(&internet.outbound, "/silent")).await;
+    assert!(
+        get(&stranger, "/file")
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("certificate")
+    );
+    let late = internet
+        .outbound
+        .within(
+            Duration::from_millis(50),
+            get(&internet.outbound, "/silent"),
+        )
+        .await;
     assert_eq!(late.unwrap_err().kind, Kind::Timeout);
 }
 
@@ -58,9 +101,19 @@ async fn a_private_address_is_refused_however_it_is_written() {
         resolve: Arc::new(|_, port| Ok(vec![([169, 254, 0, 9], port).into()])),
         ..Outbound::system()
     };
-    for host in ["public.test", "0x7f.1", "2130706433", "[::ffff:10.0.0.1]", "[::1]", "a.localhost", "0"] {
+    for host in [
+        "public.test",
+        "0x7f.1",
+        "2130706433",
+        "[::ffff:10.0.0.1]",
+        "[::1]",
+        "a.localhost",
+        "0",
+    ] {
         let url = Url::parse(&format!("https://{host}/")).unwrap();
-        let refusal = outbound.addresses(url.host_str().unwrap(), 443, Private::Host("hub.test")).await;
+        let refusal = outbound
+            .addresses(url.host_str().unwrap(), 443, Private::Host("hub.test"))
+            .await;
         assert_eq!(refusal.unwrap_err().kind, Kind::Policy, "{host}");
     }
 }
@@ -79,22 +132,48 @@ async fn the_address_rules_hold_behind_a_proxy() {
     let resolve = internet.outbound.resolve.clone();
     // Only the proxy can find these two.
     let hidden = move |host: &str, port| {
-        resolve(if ["api.github.com", "other.test"].contains(&host) { "" } else { host }, port)
+        resolve(
+            if ["api.github.com", "other.test"].contains(&host) {
+                ""
+            } else {
+                host
+            },
+            port,
+        )
     };
-    let outbound = Outbound { resolve: Arc::new(hidden), ..internet.outbound.clone() };
+    let outbound = Outbound {
+        resolve: Arc::new(hidden),
+        ..internet.outbound.clone()
+    };
     outbound.follow(move || Network::new(section.clone(), |_| None));
-    let fixed = Rules { redirects: 1, max_bytes: 100, ..Rules::default() };
-    let chosen = Rules { admits: Some(&|_| Ok(())), ..fixed.clone() };
+    let fixed = Rules {
+        redirects: 1,
+        max_bytes: 100,
+        ..Rules::default()
+    };
+    let chosen = Rules {
+        admits: Some(&|_| Ok(())),
+        ..fixed.clone()
+    };
     let fetch = async |url: &str, rules| {
-        outbound.fetch(url.parse().unwrap(), rules).await.map(|fetched| fetched.body)
+        outbound
+            .fetch(url.parse().unwrap(), rules)
+            .await
+            .map(|fetched| fetched.body)
     };
 
     assert_eq!(fetch("https://hub.test/", &chosen).await.unwrap(), b"hello");
-    assert_eq!(fetch("https://api.github.com/", &fixed).await.unwrap(), b"hello");
+    assert_eq!(
+        fetch("https://api.github.com/", &fixed).await.unwrap(),
+        b"hello"
+    );
     for (url, cause) in [
         ("https://inner.test/", "not on the public internet"),
         ("https://10.0.0.1/", "not on the public internet"),
-        ("https://hub.test/?to=https://inner.test/", "not on the public internet"),
+        (
+            "https://hub.test/?to=https://inner.test/",
+            "not on the public internet",
+        ),
         ("https://other.test/", "cannot be found"),
     ] {
         let error = fetch(url, &chosen).await.err().unwrap().to_string();

@@ -12,10 +12,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::store::decode;
 use crate::digest;
+use crate::error::{Error, Result};
 use crate::json;
+use crate::store::decode;
 
 const MAX_ROWS: usize = 200;
 
@@ -34,9 +34,12 @@ impl<const DEFAULT: usize> Default for PageSize<DEFAULT> {
 
 impl<'de, const DEFAULT: usize> Deserialize<'de> for PageSize<DEFAULT> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let asked =
-            Value::deserialize(deserializer)?.as_f64().filter(|size| *size >= 1.0 && size.fract() == 0.0);
-        Ok(Self(asked.map_or(DEFAULT, |size| (size as usize).min(MAX_ROWS))))
+        let asked = Value::deserialize(deserializer)?
+            .as_f64()
+            .filter(|size| *size >= 1.0 && size.fract() == 0.0);
+        Ok(Self(
+            asked.map_or(DEFAULT, |size| (size as usize).min(MAX_ROWS)),
+        ))
     }
 }
 
@@ -80,15 +83,24 @@ impl Place {
         size: PageSize<N>,
         cursor: Option<&str>,
     ) -> Result<Self> {
-        let mut place = Self { request: digest::bytes(json::to_string(&request)), after: None, size: size.0 };
+        let mut place = Self {
+            request: digest::bytes(json::to_string(&request)),
+            after: None,
+            size: size.0,
+        };
         if let Some(cursor) = cursor {
             let bytes = URL_SAFE_NO_PAD.decode(cursor).unwrap_or_default();
-            let position = bytes.first_chunk().map(|position| i64::from_be_bytes(*position));
-            place.after =
-                Some(position.filter(|&position| place.cursor(position) == cursor).ok_or_else(|| {
-                    Error::invalid("the cursor is damaged, or belongs to another request")
-                        .hint("Start again without it.")
-                })?);
+            let position = bytes
+                .first_chunk()
+                .map(|position| i64::from_be_bytes(*position));
+            place.after = Some(
+                position
+                    .filter(|&position| place.cursor(position) == cursor)
+                    .ok_or_else(|| {
+                        Error::invalid("the cursor is damaged, or belongs to another request")
+                            .hint("Start again without it.")
+                    })?,
+            );
         }
         Ok(place)
     }
@@ -112,7 +124,13 @@ impl Place {
         let (mut page, mut last, mut bytes) = (Vec::new(), 0, 0);
         while let Some(row) = rows.try_next().await? {
             if page.len() == self.size || bytes > MAX_BYTES {
-                return Ok((page, More { has_more: true, next_cursor: Some(self.cursor(last)) }));
+                return Ok((
+                    page,
+                    More {
+                        has_more: true,
+                        next_cursor: Some(self.cursor(last)),
+                    },
+                ));
             }
             let (position, size) = measure(&row);
             (last, bytes) = (position, bytes + size);
@@ -127,13 +145,23 @@ impl Place {
         gathered: String,
         measure: impl Fn(&T) -> (i64, usize),
     ) -> Result<(Vec<T>, More)> {
-        self.fill(stream::iter(decode::<Vec<T>>(gathered)?.into_iter().map(Ok)), measure).await
+        self.fill(
+            stream::iter(decode::<Vec<T>>(gathered)?.into_iter().map(Ok)),
+            measure,
+        )
+        .await
     }
 
     /// Of rows of these sizes, how many to fetch.
     pub fn wanted_of(sizes: &[usize]) -> i64 {
-        let before_each = sizes.iter().scan(0, |total, size| Some(std::mem::replace(total, *total + size)));
-        before_each.take_while(|&bytes| bytes <= MAX_BYTES).count().saturating_add(1).min(sizes.len()) as i64
+        let before_each = sizes.iter().scan(0, |total, size| {
+            Some(std::mem::replace(total, *total + size))
+        });
+        before_each
+            .take_while(|&bytes| bytes <= MAX_BYTES)
+            .count()
+            .saturating_add(1)
+            .min(sizes.len()) as i64
     }
 
     fn cursor(&self, position: i64) -> String {

@@ -21,7 +21,14 @@ impl Pagination {
         let pages = ((total + page_size - 1) / page_size).max(1);
         let page = page.unwrap_or(1).clamp(1, pages);
         let from = ((page - 1) * page_size + 1).min(total);
-        Self { page, page_size, pages, total, from, to: (page * page_size).min(total) }
+        Self {
+            page,
+            page_size,
+            pages,
+            total,
+            from,
+            to: (page * page_size).min(total),
+        }
     }
 
     pub fn offset(&self) -> i64 {

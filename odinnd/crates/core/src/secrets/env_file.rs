@@ -14,7 +14,12 @@ pub fn values(content: io::Result<&[u8]>) -> (Vec<Variable>, Option<Error>) {
     let content = match content {
         Ok(content) => text::without_bom(content),
         Err(error) if error.kind() == io::ErrorKind::NotFound => return (Vec::new(), None),
-        Err(error) => return (Vec::new(), Some(Error::invalid("cannot be read").about(error))),
+        Err(error) => {
+            return (
+                Vec::new(),
+                Some(Error::invalid("cannot be read").about(error)),
+            );
+        }
     };
     let (mut values, mut problem) = (Vec::new(), None);
     // Line by line, so that an open quote spoils no other.
@@ -30,7 +35,10 @@ pub fn values(content: io::Result<&[u8]>) -> (Vec<Variable>, Option<Error>) {
 
 /// The parser would take `pa$word` for `pa` and a variable.
 fn with_literal_dollars(line: &[u8]) -> Vec<u8> {
-    let value = line.splitn(2, |&byte| byte == b'=').nth(1).unwrap_or_default();
+    let value = line
+        .splitn(2, |&byte| byte == b'=')
+        .nth(1)
+        .unwrap_or_default();
     let (is_verbatim, mut is_escaped) = (value.trim_ascii_start().starts_with(b"'"), false);
     let escape = |&byte: &u8| {
         let is_bare_dollar = byte == b'$' && !is_escaped && !is_verbatim;
@@ -44,24 +52,40 @@ fn with_literal_dollars(line: &[u8]) -> Vec<u8> {
 pub fn with(content: &str, name: &str, value: &str) -> String {
     let escaped: String = value
         .chars()
-        .flat_map(|c| matches!(c, '\\' | '"' | '$').then_some('\\').into_iter().chain([c]))
+        .flat_map(|c| {
+            matches!(c, '\\' | '"' | '$')
+                .then_some('\\')
+                .into_iter()
+                .chain([c])
+        })
         .collect();
     let mut new_line = Some(format!("{name}=\"{escaped}\"\n"));
     let mut rewritten = String::new();
     for line in content.trim_start_matches('\u{feff}').split_inclusive('\n') {
-        let assigned =
-            line.split_once('=').map(|(assigned, _)| assigned.trim().trim_start_matches("export ").trim());
-        if assigned == Some(name) { rewritten.extend(new_line.take()) } else { rewritten += line }
+        let assigned = line
+            .split_once('=')
+            .map(|(assigned, _)| assigned.trim().trim_start_matches("export ").trim());
+        if assigned == Some(name) {
+            rewritten.extend(new_line.take())
+        } else {
+            rewritten += line
+        }
     }
-    let separator = if rewritten.is_empty() || rewritten.ends_with('\n') { "" } else { "\n" };
+    let separator = if rewritten.is_empty() || rewritten.ends_with('\n') {
+        ""
+    } else {
+        "\n"
+    };
     rewritten + separator + &new_line.unwrap_or_default()
 }
 
 /// The parser's own message quotes the line, which holds a credential.
 fn describe(error: &dotenvy::Error, line: usize) -> Error {
     match error {
-        dotenvy::Error::LineParse(..) => Error::invalid(format!("line {line} is not of the form NAME=value"))
-            .hint("Correct that line. Put a value with spaces, `#` or `'` in double quotes."),
+        dotenvy::Error::LineParse(..) => {
+            Error::invalid(format!("line {line} is not of the form NAME=value"))
+                .hint("Correct that line. Put a value with spaces, `#` or `'` in double quotes.")
+        }
         _ => Error::invalid("not UTF-8 text").hint("Save it as UTF-8."),
     }
 }
@@ -95,13 +119,18 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named_but_not_quoted_and_the_rest_is_read() {
-        let file =
-            "\u{feff}A_TOKEN=one\r\n# note\r\nexport B_TOKEN='t w$o'\r\nhunter2 oops\r\nC_TOKEN = \"three\"";
+        let file = "\u{feff}A_TOKEN=one\r\n# note\r\nexport B_TOKEN='t w$o'\r\nhunter2 oops\r\nC_TOKEN = \"three\"";
         let (values, problem) = values(Ok(file.as_bytes()));
         assert_eq!(
-            values.iter().map(|(_, value)| value.expose_secret()).collect::<Vec<_>>(),
+            values
+                .iter()
+                .map(|(_, value)| value.expose_secret())
+                .collect::<Vec<_>>(),
             ["one", "t w$o", "three"]
         );
-        assert_eq!(problem.unwrap().to_string(), "line 4 is not of the form NAME=value");
+        assert_eq!(
+            problem.unwrap().to_string(),
+            "line 4 is not of the form NAME=value"
+        );
     }
 }

@@ -25,7 +25,8 @@ impl PrivateKey {
 
     /// HMAC-SHA256 over `purpose` and `parts`, each preceded by its length as 8 bytes, big-endian.
     pub fn sign(&self, purpose: &str, parts: &[&[u8]]) -> [u8; 32] {
-        let mut mac = Hmac::<Sha256>::new_from_slice(&self.0).expect("HMAC takes a key of any length");
+        let mut mac =
+            Hmac::<Sha256>::new_from_slice(&self.0).expect("HMAC takes a key of any length");
         for part in [purpose.as_bytes()].iter().chain(parts) {
             mac.update(&(part.len() as u64).to_be_bytes());
             mac.update(part);
@@ -35,7 +36,10 @@ impl PrivateKey {
 
     /// A digest that cannot be matched against guesses without the key.
     pub fn digest(&self, text: impl AsRef<[u8]>) -> String {
-        format!("hmac-sha256:{}", hex::encode(self.sign("digest", &[text.as_ref()])))
+        format!(
+            "hmac-sha256:{}",
+            hex::encode(self.sign("digest", &[text.as_ref()]))
+        )
     }
 
     /// An opaque token that holds `content` and opens only with the same `context`. The nonce
@@ -43,7 +47,13 @@ impl PrivateKey {
     pub fn seal(&self, context: &[u8], content: &[u8]) -> String {
         let mut sealed = self.sign("nonce", &[context, content])[..NONCE_BYTES].to_vec();
         let nonce = XNonce::try_from(sealed.as_slice()).expect("cut to the size of a nonce");
-        let encrypted = self.cipher().encrypt(&nonce, Payload { msg: content, aad: context });
+        let encrypted = self.cipher().encrypt(
+            &nonce,
+            Payload {
+                msg: content,
+                aad: context,
+            },
+        );
         sealed.extend(encrypted.expect("the content is far below the cipher's limit"));
         URL_SAFE_NO_PAD.encode(sealed)
     }
@@ -56,12 +66,23 @@ impl PrivateKey {
     pub fn unseal(&self, context: &[u8], token: &str) -> Option<Vec<u8>> {
         let sealed = URL_SAFE_NO_PAD.decode(token).ok()?;
         let (nonce, encrypted) = sealed.split_first_chunk::<NONCE_BYTES>()?;
-        self.cipher().decrypt(&(*nonce).into(), Payload { msg: encrypted, aad: context }).ok()
+        self.cipher()
+            .decrypt(
+                &(*nonce).into(),
+                Payload {
+                    msg: encrypted,
+                    aad: context,
+                },
+            )
+            .ok()
     }
 
     /// Seals what must wait on disk, for the one thing with this id.
     pub fn seal_value(&self, id: &str, value: &impl Serialize) -> String {
-        self.seal(format!("waiting:{id}").as_bytes(), json::to_string(value).as_bytes())
+        self.seal(
+            format!("waiting:{id}").as_bytes(),
+            json::to_string(value).as_bytes(),
+        )
     }
 
     pub fn unseal_value<T: DeserializeOwned>(&self, id: &str, sealed: &str) -> Result<T> {
@@ -69,7 +90,8 @@ impl PrivateKey {
             .unseal(format!("waiting:{id}").as_bytes(), sealed)
             .and_then(|content| json::parse_own(&content));
         value.ok_or_else(|| {
-            Error::internal(format!("the sealed input of {id} is damaged")).hint("Send the call anew.")
+            Error::internal(format!("the sealed input of {id} is damaged"))
+                .hint("Send the call anew.")
         })
     }
 

@@ -42,11 +42,18 @@ impl Secrets {
     /// Makes the gateway token on first use.
     pub fn open(state: &StateDir) -> Result<Self> {
         let inherited = std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?.into())))
+            .filter_map(|(name, value)| {
+                Some((name.into_string().ok()?, value.into_string().ok()?.into()))
+            })
             .filter(|(name, _)| is_credential_name(name))
             .collect();
         let env_file = Watched::new(state.env(), Arc::default());
-        Ok(Self { gateway_token: Token::kept_in(state)?, inherited, env_file, storing: Mutex::default() })
+        Ok(Self {
+            gateway_token: Token::kept_in(state)?,
+            inherited,
+            env_file,
+            storing: Mutex::default(),
+        })
     }
 
     pub fn redactor(&self) -> Arc<Redactor> {
@@ -56,8 +63,16 @@ impl Secrets {
     /// The file wins over the environment, since only the file can change while the daemon runs.
     pub fn value(&self, name: &str) -> Option<SecretString> {
         let known = self.known();
-        let named = known.from_file.iter().rev().chain(&self.inherited).filter(|(own, _)| own == name);
-        named.map(|(_, value)| value.expose_secret().trim()).find(|value| !value.is_empty()).map(Into::into)
+        let named = known
+            .from_file
+            .iter()
+            .rev()
+            .chain(&self.inherited)
+            .filter(|(own, _)| own == name);
+        named
+            .map(|(_, value)| value.expose_secret().trim())
+            .find(|value| !value.is_empty())
+            .map(Into::into)
     }
 
     /// Writes a value to `<state>/.env`, once `approve` has passed. Blocks on the disk.
@@ -84,10 +99,15 @@ impl Secrets {
             || !(1..=MAX_SECRET_BYTES).contains(&value.len())
             || value.contains(char::is_control)
         {
-            return Err(Error::invalid("a secret has a name, and one line of up to 16 KiB")
-                .hint("Give the value alone."));
+            return Err(
+                Error::invalid("a secret has a name, and one line of up to 16 KiB")
+                    .hint("Give the value alone."),
+            );
         }
-        self.env_problem().map_or(Ok(value), |problem| Err(problem.within("nothing was saved")))
+        self.env_problem().map_or(
+            Ok(value),
+            |problem| Err(problem.within("nothing was saved")),
+        )
     }
 
     /// Why some of `<state>/.env` could not be read.
@@ -114,9 +134,14 @@ impl Secrets {
 
 /// The credentials that this process has, and that one with a bare environment would lack.
 pub fn only_in_environment(state: &StateDir) -> Vec<String> {
-    let (stored, _) = env_file::values(Ok(&state::read(&state.env()).ok().flatten().unwrap_or_default()));
+    let (stored, _) = env_file::values(Ok(&state::read(&state.env())
+        .ok()
+        .flatten()
+        .unwrap_or_default()));
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    names.filter(|name| is_credential_name(name) && stored.iter().all(|(stored, _)| stored != name)).collect()
+    names
+        .filter(|name| is_credential_name(name) && stored.iter().all(|(stored, _)| stored != name))
+        .collect()
 }
 
 /// 32 random bytes, as unpadded base64url.
@@ -138,8 +163,10 @@ impl Token {
         };
         let stored = String::from_utf8_lossy(stored.trim_ascii());
         if stored.len() < Self::LENGTH || !stored.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(Error::invalid(format!("{} does not hold a token", path.display()))
-                .hint("Delete the file; the next start makes a new one."));
+            return Err(
+                Error::invalid(format!("{} does not hold a token", path.display()))
+                    .hint("Delete the file; the next start makes a new one."),
+            );
         }
         Ok(Self(stored.as_ref().into()))
     }
@@ -160,14 +187,25 @@ fn random_bytes<const N: usize>() -> [u8; N] {
     bytes
 }
 
-const CREDENTIAL_ENDINGS: [&str; 7] =
-    ["API_KEY", "TOKEN", "SECRET", "PASSWORD", "CLIENT_ID", "APP_ID", "TENANT_ID"];
+const CREDENTIAL_ENDINGS: [&str; 7] = [
+    "API_KEY",
+    "TOKEN",
+    "SECRET",
+    "PASSWORD",
+    "CLIENT_ID",
+    "APP_ID",
+    "TENANT_ID",
+];
 
 fn is_credential_name(name: &str) -> bool {
     name.len() <= 128
         && name.starts_with(|first: char| first.is_ascii_uppercase())
-        && name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_')
-        && CREDENTIAL_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_')
+        && CREDENTIAL_ENDINGS
+            .iter()
+            .any(|ending| name.ends_with(ending))
 }
 
 /// The name of a variable that holds a credential, or empty for none. Only names of this form are
@@ -202,7 +240,10 @@ impl TryFrom<String> for CredentialName {
 pub fn check_connection(key: &str, name: &str, entry: &serde_json::Value) -> Result<()> {
     let fault = if !crate::text::is_name(name, "._-", 1..=64) {
         "a name is a letter or digit, then up to 63 letters, digits and . _ -"
-    } else if ["token", "botToken", "apiKey"].iter().any(|field| !entry[field].is_null()) {
+    } else if ["token", "botToken", "apiKey"]
+        .iter()
+        .any(|field| !entry[field].is_null())
+    {
         "a credential belongs in the state folder's .env; name its variable here"
     } else {
         return Ok(());

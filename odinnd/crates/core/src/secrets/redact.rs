@@ -41,7 +41,10 @@ const SHAPES: [(&str, literal::Test); 7] = [
         literal::is_value,
     ),
     // Base64, unlike the word after "Basic" in a sentence, is not all small letters.
-    (r"\b(?i:basic)[ ]+([\w+/][a-z]*[A-Z0-9+/=_-][\w.~+/=-]*)", literal::is_value),
+    (
+        r"\b(?i:basic)[ ]+([\w+/][a-z]*[A-Z0-9+/=_-][\w.~+/=-]*)",
+        literal::is_value,
+    ),
     (
         r#"(?i)(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|private)[_-]?key|credentials?|cookie)["']?[ ]*[:=][ ]*("[^"]*"|'[^']*'|[^\s"'&,;]+)"#,
         literal::is_value,
@@ -65,8 +68,11 @@ fn shaped(text: &[u8], spares_code: bool) -> Vec<Range<usize>> {
     let mut from = 0;
     while SHAPED.is_match_at(text, from)
         && let Some(groups) = SHAPED.captures_at(text, from)
-        && let Some((group, (_, is_real))) =
-            groups.iter().skip(1).zip(SHAPES).find(|(group, _)| group.is_some())
+        && let Some((group, (_, is_real))) = groups
+            .iter()
+            .skip(1)
+            .zip(SHAPES)
+            .find(|(group, _)| group.is_some())
         && let Some(found) = group
     {
         if !spares_code || is_real(text, found.range()) {
@@ -88,9 +94,15 @@ impl Redactor {
     pub const MIN_KNOWN_BYTES: usize = 8;
 
     pub fn knowing<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
-        let values = values.into_iter().filter(|value| value.len() >= Self::MIN_KNOWN_BYTES);
-        let known = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(values);
-        Self { known: Some(known.expect("the values come from files far below the automaton's limit")) }
+        let values = values
+            .into_iter()
+            .filter(|value| value.len() >= Self::MIN_KNOWN_BYTES);
+        let known = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(values);
+        Self {
+            known: Some(known.expect("the values come from files far below the automaton's limit")),
+        }
     }
 
     pub fn redact<'t>(&self, text: &'t str) -> Cow<'t, str> {
@@ -103,8 +115,14 @@ impl Redactor {
     }
 
     fn mask<'t>(&self, text: &'t str, spares_code: bool) -> Cow<'t, str> {
-        let by_value = self.known.iter().flat_map(|known| known.find_iter(text)).map(|found| found.range());
-        let mut secrets: Vec<_> = by_value.chain(shaped(text.as_bytes(), spares_code)).collect();
+        let by_value = self
+            .known
+            .iter()
+            .flat_map(|known| known.find_iter(text))
+            .map(|found| found.range());
+        let mut secrets: Vec<_> = by_value
+            .chain(shaped(text.as_bytes(), spares_code))
+            .collect();
         if secrets.is_empty() {
             return Cow::Borrowed(text);
         }
@@ -112,8 +130,10 @@ impl Redactor {
         let (mut redacted, mut copied) = (String::new(), 0);
         for secret in secrets {
             if secret.start >= copied {
-                redacted
-                    .extend([&text[copied..text.floor_char_boundary(secret.start).max(copied)], Self::MASK]);
+                redacted.extend([
+                    &text[copied..text.floor_char_boundary(secret.start).max(copied)],
+                    Self::MASK,
+                ]);
             }
             copied = copied.max(text.ceil_char_boundary(secret.end));
         }
@@ -129,7 +149,9 @@ impl Redactor {
                 }
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.redact_within(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_within(field)),
+            Value::Object(fields) => fields
+                .values_mut()
+                .for_each(|field| self.redact_within(field)),
             _ => {}
         }
     }
@@ -144,8 +166,12 @@ impl Redactor {
         let letters: String = name.chars().filter(|c| !matches!(c, '-' | '_')).collect();
         let letters = letters.to_ascii_lowercase();
         // Plurals count too, but `tokens` are what a model uses up.
-        let singular = letters.strip_suffix('s').filter(|singular| !singular.ends_with("token"));
-        SECRET_NAMES.iter().any(|ending| singular.unwrap_or(&letters).ends_with(ending))
+        let singular = letters
+            .strip_suffix('s')
+            .filter(|singular| !singular.ends_with("token"));
+        SECRET_NAMES
+            .iter()
+            .any(|ending| singular.unwrap_or(&letters).ends_with(ending))
     }
 }
 
@@ -159,14 +185,29 @@ mod tests {
     #[test]
     fn shapes() {
         for (text, expected) in [
-            ("send Bearer abc.DEF-1 along", "send Bearer [redacted] along"),
+            (
+                "send Bearer abc.DEF-1 along",
+                "send Bearer [redacted] along",
+            ),
             ("Basic dXNlcjpwdw== ok", "Basic [redacted] ok"),
-            ("Authorization: Basic abcd", "Authorization: Basic [redacted]"),
-            ("?user=a&password=p%40ss&x=1", "?user=a&password=[redacted]&x=1"),
+            (
+                "Authorization: Basic abcd",
+                "Authorization: Basic [redacted]",
+            ),
+            (
+                "?user=a&password=p%40ss&x=1",
+                "?user=a&password=[redacted]&x=1",
+            ),
             (r#"{"api_key": "two words"}"#, r#"{"api_key": [redacted]}"#),
             ("DB_PASSWORD=界界 next", "DB_PASSWORD=[redacted] next"),
-            ("postgres://me:p@ss@db.example/x", "postgres://[redacted]@db.example/x"),
-            ("a -----BEGIN RSA PRIVATE KEY-----\nxx\n-----END RSA PRIVATE KEY----- b", "a [redacted] b"),
+            (
+                "postgres://me:p@ss@db.example/x",
+                "postgres://[redacted]@db.example/x",
+            ),
+            (
+                "a -----BEGIN RSA PRIVATE KEY-----\nxx\n-----END RSA PRIVATE KEY----- b",
+                "a [redacted] b",
+            ),
             ("cut -----BEGIN PRIVATE KEY-----\nxx", "cut [redacted]"),
             ("eyJhbGciOiJ9.eyJzdWIiOiJ9.c2ln", "[redacted]"),
             (
@@ -176,9 +217,12 @@ mod tests {
         ] {
             assert_eq!(Redactor::default().redact(text), expected);
         }
-        for text in
-            ["Basic arithmetic", "a task-oriented-architecture", "totalTokens: 5", "https://a.example/@me"]
-        {
+        for text in [
+            "Basic arithmetic",
+            "a task-oriented-architecture",
+            "totalTokens: 5",
+            "https://a.example/@me",
+        ] {
             assert_eq!(Redactor::default().redact(text), text);
         }
     }
@@ -227,15 +271,25 @@ mod tests {
             r#"is("-----BEGIN PRIVATE KEY-----"); password = "open sesame""#,
             "sk-sesame0123456789",
         ] {
-            assert!(!Redactor::default().redact_content(secret).contains("sesame"), "{secret}");
+            assert!(
+                !Redactor::default()
+                    .redact_content(secret)
+                    .contains("sesame"),
+                "{secret}"
+            );
         }
     }
 
     #[test]
     fn field_names() {
-        for name in
-            ["password", "API-Key", "client_secret", "capabilityToken", "credentials", "Authorization"]
-        {
+        for name in [
+            "password",
+            "API-Key",
+            "client_secret",
+            "capabilityToken",
+            "credentials",
+            "Authorization",
+        ] {
             assert!(Redactor::is_secret_field(name), "{name}");
         }
         for name in ["totalTokens", "apiKeyEnv", "key", "path"] {

@@ -30,10 +30,19 @@ pub struct Lock {
 impl Lock {
     /// Says in the file which daemon holds it.
     pub fn sign(&self) -> Result<()> {
-        let program = std::env::current_exe().and_then(|program| program.canonicalize()).unwrap_or_default();
+        let program = std::env::current_exe()
+            .and_then(|program| program.canonicalize())
+            .unwrap_or_default();
         self.held
             .set_len(0)
-            .and_then(|()| write!(&self.held, "{}\n{}", odinn_proto::VERSION, program.display()))
+            .and_then(|()| {
+                write!(
+                    &self.held,
+                    "{}\n{}",
+                    odinn_proto::VERSION,
+                    program.display()
+                )
+            })
             .context("write the lock file")
     }
 }
@@ -45,14 +54,17 @@ impl StateDir {
     }
 
     pub fn named(root: PathBuf) -> Result<Self> {
-        StatePaths::locate(Some(root)).map(Self::at).context("name a state folder")
+        StatePaths::locate(Some(root))
+            .map(Self::at)
+            .context("name a state folder")
     }
 
     /// Makes the folder if need be, and sees to it that only its owner can enter.
     pub fn prepare(&self) -> Result<()> {
         let root = self.root();
         let doing = format!("prepare the state folder {}", root.display());
-        let unusable = |error: Error| error.hint("Name a folder that you can write to with --state.");
+        let unusable =
+            |error: Error| error.hint("Name a folder that you can write to with --state.");
         fs::create_dir_all(root).context(&doing).map_err(unusable)?;
         if is_owner_only(root) {
             return Ok(());
@@ -71,14 +83,20 @@ impl StateDir {
             ))
             .hint("Name a new or empty folder with --state."));
         }
-        fs::set_permissions(root, fs::Permissions::from_mode(0o700)).context(&doing).map_err(unusable)
+        fs::set_permissions(root, fs::Permissions::from_mode(0o700))
+            .context(&doing)
+            .map_err(unusable)
     }
 
     /// `None` while another process holds the lock.
     pub fn try_lock(&self) -> Result<Option<Lock>> {
         let path = self.paths.lock();
         let doing = format!("lock {}", path.display());
-        let file = File::options().create(true).append(true).open(&path).context(&doing)?;
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .context(&doing)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Lock { held: file })),
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -111,7 +129,10 @@ impl StateDir {
     }
 
     pub fn backups(&self) -> PathBuf {
-        self.root().components().collect::<PathBuf>().with_added_extension("backups")
+        self.root()
+            .components()
+            .collect::<PathBuf>()
+            .with_added_extension("backups")
     }
 
     pub fn models(&self) -> PathBuf {
@@ -144,10 +165,11 @@ impl StateDir {
 
 /// Resolves the links in as much of `path` as exists.
 pub fn real_path(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) => real_path(parent).join(name),
-        _ => path.to_owned(),
-    })
+    path.canonicalize()
+        .unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) => real_path(parent).join(name),
+            _ => path.to_owned(),
+        })
 }
 
 /// True also of a path that does not exist.
@@ -159,7 +181,9 @@ pub fn is_owner_only(path: &Path) -> bool {
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        read => read.map(Some).context(format_args!("read {}", path.display())),
+        read => read
+            .map(Some)
+            .context(format_args!("read {}", path.display())),
     }
 }
 

@@ -20,7 +20,10 @@ impl StateDir {
     /// Waits for as long as a restore takes.
     pub fn share(&self) -> Result<Turn> {
         let (turnstile, folder) = (self.turnstile()?, self.folder()?);
-        turnstile.lock_shared().and_then(|()| folder.lock_shared()).context("lock the state folder")?;
+        turnstile
+            .lock_shared()
+            .and_then(|()| folder.lock_shared())
+            .context("lock the state folder")?;
         Ok(Turn { _held: folder })
     }
 
@@ -31,16 +34,22 @@ impl StateDir {
     }
 
     /// `ask_to_leave` is called again and again, since a daemon that is starting cannot hear yet.
-    pub async fn monopolise(&self, _shut: &Turn, mut ask_to_leave: impl AsyncFnMut()) -> Result<Turn> {
+    pub async fn monopolise(
+        &self,
+        _shut: &Turn,
+        mut ask_to_leave: impl AsyncFnMut(),
+    ) -> Result<Turn> {
         let (folder, deadline) = (self.folder()?, Instant::now() + PATIENCE);
         loop {
             match folder.try_lock() {
                 Ok(()) => return Ok(Turn { _held: folder }),
                 Err(TryLockError::WouldBlock) if Instant::now() < deadline => ask_to_leave().await,
                 Err(error) => {
-                    let busy =
-                        Error::conflict("the state is still in use, so nothing was changed").about(error);
-                    return Err(busy.hint("Let any backup end, or run `odinn stop`, and try again."));
+                    let busy = Error::conflict("the state is still in use, so nothing was changed")
+                        .about(error);
+                    return Err(
+                        busy.hint("Let any backup end, or run `odinn stop`, and try again.")
+                    );
                 }
             }
             tokio::time::sleep(RETRY).await;

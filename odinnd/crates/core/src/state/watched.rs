@@ -31,12 +31,23 @@ struct Seen<T> {
 #[derive(PartialEq, Eq)]
 enum Stamp {
     Absent,
-    Present { inode: u64, size: u64, changed: Time },
+    Present {
+        inode: u64,
+        size: u64,
+        changed: Time,
+    },
 }
 
 impl<T: Clone> Watched<T> {
     pub fn new(path: PathBuf, initial: T) -> Self {
-        Self { path, seen: Mutex::new(Seen { stamp: None, content: None, value: initial }) }
+        Self {
+            path,
+            seen: Mutex::new(Seen {
+                stamp: None,
+                content: None,
+                value: initial,
+            }),
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -67,7 +78,9 @@ impl<T: Clone> Watched<T> {
 
     fn read(&self) -> io::Result<Vec<u8>> {
         let mut content = Vec::new();
-        File::open(&self.path)?.take(MAX_WATCHED_BYTES as u64 + 1).read_to_end(&mut content)?;
+        File::open(&self.path)?
+            .take(MAX_WATCHED_BYTES as u64 + 1)
+            .read_to_end(&mut content)?;
         if content.len() > MAX_WATCHED_BYTES {
             return Err(io::Error::other("it is larger than 1 MiB"));
         }

@@ -39,7 +39,9 @@ pub struct Database {
 
 impl Database {
     pub async fn open(path: &Path) -> Result<Self> {
-        Self::connect(path).await.map_err(|error| error.within(path.display()))
+        Self::connect(path)
+            .await
+            .map_err(|error| error.within(path.display()))
     }
 
     /// As it is, for a process that is not its writer.
@@ -69,7 +71,10 @@ impl Database {
         refuse_newer_state(&mut writing).await?;
         // All in one transaction, so that a kill leaves the old format or the new.
         let mut migrating = writing.begin().await?;
-        MIGRATIONS.run(&mut *migrating).await.map_err(sqlx::Error::from)?;
+        MIGRATIONS
+            .run(&mut *migrating)
+            .await
+            .map_err(sqlx::Error::from)?;
         migrating.commit().await?;
         Ok(Self::with(writing, options))
     }
@@ -83,16 +88,28 @@ impl Database {
             .test_before_acquire(false)
             .connect_lazy_with(options.pragma("query_only", "ON").with_regexp());
         let (scrubber, scrubs) = Scrubber::new(readers.clone());
-        Self { readers, scrubber: Arc::new(scrubber), scrubs, writing }
+        Self {
+            readers,
+            scrubber: Arc::new(scrubber),
+            scrubs,
+            writing,
+        }
     }
 }
 
 async fn refuse_newer_state(connection: &mut SqliteConnection) -> Result<()> {
-    let (stored, known) = (offline::format_in(connection).await?, offline::known_format());
+    let (stored, known) = (
+        offline::format_in(connection).await?,
+        offline::known_format(),
+    );
     if stored > known {
-        return Err(Error::conflict("this state was written by a newer version of Odinn")
-            .about(format_args!("its format is {stored}, and this version reads up to {known}"))
-            .hint("Run the newer version, or name another folder with --state."));
+        return Err(
+            Error::conflict("this state was written by a newer version of Odinn")
+                .about(format_args!(
+                    "its format is {stored}, and this version reads up to {known}"
+                ))
+                .hint("Run the newer version, or name another folder with --state."),
+        );
     }
     Ok(())
 }
@@ -102,10 +119,15 @@ impl From<sqlx::Error> for Error {
         const CORRUPT: i32 = 11;
         const FULL: i32 = 13;
         const NOT_A_DATABASE: i32 = 26;
-        let extended_code = error.as_database_error().and_then(|error| error.code()?.parse::<i32>().ok());
+        let extended_code = error
+            .as_database_error()
+            .and_then(|error| error.code()?.parse::<i32>().ok());
         match extended_code.map(|code| code & 0xff) {
-            Some(FULL) => Error::new(Kind::Unavailable, "the disk is full, so nothing was changed")
-                .hint("Free some space on the state folder's disk, then try again."),
+            Some(FULL) => Error::new(
+                Kind::Unavailable,
+                "the disk is full, so nothing was changed",
+            )
+            .hint("Free some space on the state folder's disk, then try again."),
             Some(CORRUPT | NOT_A_DATABASE) => damaged(error),
             _ => Error::internal("the database failed").about(error),
         }
@@ -113,9 +135,9 @@ impl From<sqlx::Error> for Error {
 }
 
 fn damaged(how: impl std::fmt::Display) -> Error {
-    Error::internal("the database is damaged")
-        .about(how)
-        .hint("Restore a backup with `odinn restore`, or move the state folder aside to start afresh.")
+    Error::internal("the database is damaged").about(how).hint(
+        "Restore a backup with `odinn restore`, or move the state folder aside to start afresh.",
+    )
 }
 
 /// Transactions are spelt out because sqlx's own lose count when SQLite rolls back by itself.

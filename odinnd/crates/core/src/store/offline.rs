@@ -12,11 +12,17 @@ use crate::error::{Context, Result};
 
 /// The newest format that this version reads, and the one that it writes.
 pub fn known_format() -> i64 {
-    MIGRATIONS.iter().map(|migration| migration.version).max().unwrap_or(0)
+    MIGRATIONS
+        .iter()
+        .map(|migration| migration.version)
+        .max()
+        .unwrap_or(0)
 }
 
 pub(super) fn options(path: &Path) -> SqliteConnectOptions {
-    SqliteConnectOptions::new().filename(path).disable_statement_logging()
+    SqliteConnectOptions::new()
+        .filename(path)
+        .disable_statement_logging()
 }
 
 pub fn log_of(database: &Path) -> [PathBuf; 2] {
@@ -44,15 +50,25 @@ pub(super) async fn format_in(db: &mut SqliteConnection) -> Result<i64> {
     {
         return Ok(0);
     }
-    Ok(sqlx::query_scalar("SELECT coalesce(max(version), 0) FROM _sqlx_migrations").fetch_one(db).await?)
+    Ok(
+        sqlx::query_scalar("SELECT coalesce(max(version), 0) FROM _sqlx_migrations")
+            .fetch_one(db)
+            .await?,
+    )
 }
 
 /// Reads every page.
 pub async fn check(path: &Path) -> Result<()> {
     let mut db = options(path).read_only(true).connect().await?;
-    let verdict: String = sqlx::query_scalar("PRAGMA quick_check(1)").fetch_one(&mut db).await?;
+    let verdict: String = sqlx::query_scalar("PRAGMA quick_check(1)")
+        .fetch_one(&mut db)
+        .await?;
     db.close().await?;
-    if verdict == "ok" { Ok(()) } else { Err(super::damaged(verdict)) }
+    if verdict == "ok" {
+        Ok(())
+    } else {
+        Err(super::damaged(verdict))
+    }
 }
 
 /// Copies a database that another process may be writing, at the speed of the disk. Gives a connection to the copy.
@@ -68,7 +84,9 @@ pub async fn snapshot(from: &Path, to: &Path) -> Result<SqliteConnection> {
     // Closing a file drops all of a process's locks on it, the reader's among them.
     drop(sources);
     // The caller syncs the copy once, at the end.
-    let copy = options(to).pragma("synchronous", "OFF").pragma("secure_delete", "ON");
+    let copy = options(to)
+        .pragma("synchronous", "OFF")
+        .pragma("secure_delete", "ON");
     let mut copy = copy.connect().await?;
     execute(&mut copy, "PRAGMA journal_mode = DELETE").await?;
     Ok(copy)
@@ -81,6 +99,11 @@ pub fn copy_files(from: &Path, to: &Path) -> Result<Vec<File>> {
         let mut source = File::open(from)?;
         io::copy(&mut source, &mut File::create_new(to)?).map(|_| source)
     };
-    let present = [(from, to), (&from_log, &to_log)].into_iter().filter(|(from, _)| from.exists());
-    present.map(copy).collect::<io::Result<_>>().context("copy the database")
+    let present = [(from, to), (&from_log, &to_log)]
+        .into_iter()
+        .filter(|(from, _)| from.exists());
+    present
+        .map(copy)
+        .collect::<io::Result<_>>()
+        .context("copy the database")
 }

@@ -38,14 +38,23 @@ where
     let items = stream::try_unfold((start, 0), move |(position, sent)| {
         let following = (sent < limit).then(|| next(position));
         async move {
-            let Some(following) = following else { return Ok(None) };
+            let Some(following) = following else {
+                return Ok(None);
+            };
             let mut items = following.await?;
             items.truncate(limit - sent);
-            let Some(&(last, _)) = items.last() else { return Ok(None) };
+            let Some(&(last, _)) = items.last() else {
+                return Ok(None);
+            };
             let separators = (sent..).map(|index| if index == 0 { "" } else { "," });
-            let piece = separators.zip(&items).flat_map(|(separator, (_, item))| [separator, item]).collect();
+            let piece = separators
+                .zip(&items)
+                .flat_map(|(separator, (_, item))| [separator, item])
+                .collect();
             Ok(Some((piece, (last, sent + items.len()))))
         }
     });
-    stream::iter([Ok("[".to_owned())]).chain(items).chain(stream::iter([Ok("]".to_owned())]))
+    stream::iter([Ok("[".to_owned())])
+        .chain(items)
+        .chain(stream::iter([Ok("]".to_owned())]))
 }

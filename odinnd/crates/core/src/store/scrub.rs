@@ -43,7 +43,14 @@ pub(super) struct Scrub {
 impl Scrubber {
     pub(super) fn new(readers: SqlitePool) -> (Self, Requests) {
         let (writer, requests) = mpsc::channel(1);
-        (Self { readers, writer, turn: Mutex::default() }, requests)
+        (
+            Self {
+                readers,
+                writer,
+                turn: Mutex::default(),
+            },
+            requests,
+        )
     }
 
     /// Returns once all that was deleted so far is gone. A scrub that fails stays owed, and is done
@@ -57,9 +64,20 @@ impl Scrubber {
     async fn scrub_if_owed(&self) -> Result<()> {
         let _turn = self.turn.lock().await;
         let owed = sqlx::query_scalar("SELECT count FROM deletions WHERE count > scrubbed");
-        let Some(deletions) = owed.fetch_optional(&self.readers).await? else { return Ok(()) };
+        let Some(deletions) = owed.fetch_optional(&self.readers).await? else {
+            return Ok(());
+        };
         let (done, outcome) = oneshot::channel();
-        self.writer.send((Scrub { deletions, pages: self.littered_pages().await.ok() }, done)).await.ok();
+        self.writer
+            .send((
+                Scrub {
+                    deletions,
+                    pages: self.littered_pages().await.ok(),
+                },
+                done,
+            ))
+            .await
+            .ok();
         outcome.await.map_err(|_| Error::shutting_down())?
     }
 
@@ -68,7 +86,8 @@ impl Scrubber {
         let (mut pages, mut littered) = (sqlx::query(PAGES).fetch(&self.readers), Vec::new());
         while let Some(row) = pages.try_next().await? {
             let page: &[u8] = row.try_get(1)?;
-            if unused_middle(page).is_some_and(|middle| page[middle].iter().any(|&byte| byte != 0)) {
+            if unused_middle(page).is_some_and(|middle| page[middle].iter().any(|&byte| byte != 0))
+            {
                 littered.push(row.try_get(0)?);
             }
         }
@@ -82,10 +101,18 @@ impl Scrub {
             Some(pages) => sweep(connection, pages).await?,
             None => execute(connection, "VACUUM").await?,
         }
-        if sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&mut *connection).await? {
-            return Err(Error::internal("a long read kept the write-ahead log from being cut"));
+        if sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)")
+            .fetch_one(&mut *connection)
+            .await?
+        {
+            return Err(Error::internal(
+                "a long read kept the write-ahead log from being cut",
+            ));
         }
-        sqlx::query("UPDATE deletions SET scrubbed = ?").bind(self.deletions).execute(connection).await?;
+        sqlx::query("UPDATE deletions SET scrubbed = ?")
+            .bind(self.deletions)
+            .execute(connection)
+            .await?;
         Ok(())
     }
 }
@@ -94,13 +121,15 @@ async fn sweep(connection: &mut SqliteConnection, pages: Vec<u32>) -> Result<()>
     execute(connection, "BEGIN IMMEDIATE").await?;
     for number in pages {
         let page =
-            sqlx::query_scalar::<_, Vec<u8>>("SELECT data FROM sqlite_dbpage WHERE pgno = ?").bind(number);
+            sqlx::query_scalar::<_, Vec<u8>>("SELECT data FROM sqlite_dbpage WHERE pgno = ?")
+                .bind(number);
         if let Some(mut page) = page.fetch_optional(&mut *connection).await?
             && let Some(middle) = unused_middle(&page)
         {
             page[middle].fill(0);
-            let update =
-                sqlx::query("UPDATE sqlite_dbpage SET data = ? WHERE pgno = ?").bind(page).bind(number);
+            let update = sqlx::query("UPDATE sqlite_dbpage SET data = ? WHERE pgno = ?")
+                .bind(page)
+                .bind(number);
             update.execute(&mut *connection).await?;
         }
     }

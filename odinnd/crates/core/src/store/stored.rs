@@ -20,6 +20,8 @@ impl Type<Sqlite> for Stored {
 
 impl Decode<'_, Sqlite> for Stored {
     fn decode(value: SqliteValueRef<'_>) -> Result<Self, BoxDynError> {
-        Ok(Self(RawValue::from_string(<String as Decode<Sqlite>>::decode(value)?)?))
+        Ok(Self(RawValue::from_string(
+            <String as Decode<Sqlite>>::decode(value)?,
+        )?))
     }
 }

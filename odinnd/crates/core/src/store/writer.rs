@@ -28,7 +28,8 @@ pub trait Journal: Send + 'static {
     fn committed(&mut self);
 }
 
-type Change<E> = Box<dyn for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<Vec<E>>> + Send>;
+type Change<E> =
+    Box<dyn for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<Vec<E>>> + Send>;
 
 enum Work<E> {
     Append(Vec<E>),
@@ -66,7 +67,9 @@ impl<E: Send + 'static> Writer<E> {
     pub async fn transact<T, F>(&self, change: F) -> Result<T>
     where
         T: Send + 'static,
-        F: for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<(T, Vec<E>)>> + Send + 'static,
+        F: for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<(T, Vec<E>)>>
+            + Send
+            + 'static,
     {
         let (keep, kept) = oneshot::channel();
         let change: Change<E> = Box::new(|connection| {
@@ -82,7 +85,10 @@ impl<E: Send + 'static> Writer<E> {
 
     async fn submit(&self, work: Work<E>) -> Result<()> {
         let (durable, acknowledged) = oneshot::channel();
-        self.queue.send(Write { work, durable }).await.map_err(|_| Error::shutting_down())?;
+        self.queue
+            .send(Write { work, durable })
+            .await
+            .map_err(|_| Error::shutting_down())?;
         acknowledged.await.map_err(|_| Error::shutting_down())?
     }
 }
@@ -110,12 +116,16 @@ async fn serve<J: Journal>(
                 continue;
             }
         }
-        let (work, waiting): (Vec<_>, Vec<_>) =
-            group.drain(..).map(|write| (write.work, write.durable)).unzip();
-        let outcomes = commit(&mut database.writing, &mut journal, work).await.unwrap_or_else(|error| {
-            tracing::error!("a commit failed: {error}");
-            vec![Err(error); waiting.len()]
-        });
+        let (work, waiting): (Vec<_>, Vec<_>) = group
+            .drain(..)
+            .map(|write| (write.work, write.durable))
+            .unzip();
+        let outcomes = commit(&mut database.writing, &mut journal, work)
+            .await
+            .unwrap_or_else(|error| {
+                tracing::error!("a commit failed: {error}");
+                vec![Err(error); waiting.len()]
+            });
         for (durable, outcome) in waiting.into_iter().zip(outcomes) {
             durable.send(outcome).ok();
         }
@@ -164,17 +174,24 @@ async fn commit<J: Journal>(
 }
 
 async fn apply<E>(connection: &mut SqliteConnection, change: Change<E>) -> Result<Vec<E>> {
-    let outcome = AssertUnwindSafe(async { change(connection).await }).catch_unwind().await;
+    let outcome = AssertUnwindSafe(async { change(connection).await })
+        .catch_unwind()
+        .await;
     outcome.unwrap_or_else(|_| Err(Error::internal("a bug in Odinn stopped this change")))
 }
 
 /// The inner error is the change's own; the outer one has ended the whole transaction.
-async fn apply_apart<E>(connection: &mut SqliteConnection, change: Change<E>) -> Result<Result<Vec<E>>> {
+async fn apply_apart<E>(
+    connection: &mut SqliteConnection,
+    change: Change<E>,
+) -> Result<Result<Vec<E>>> {
     // The commit releases it, which saves a trip.
     execute(connection, "SAVEPOINT change").await?;
     let outcome = apply(connection, change).await;
     if let Err(cause) = &outcome {
-        execute(connection, "ROLLBACK TO change").await.map_err(|_| cause.clone())?;
+        execute(connection, "ROLLBACK TO change")
+            .await
+            .map_err(|_| cause.clone())?;
     }
     Ok(outcome)
 }

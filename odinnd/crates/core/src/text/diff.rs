@@ -19,7 +19,9 @@ pub enum Headings {
 
 /// The hunks that turn `before` into `after`. Bytes that are not UTF-8 become U+FFFD.
 pub fn hunks(before: &[u8], after: &[u8], headings: Headings) -> String {
-    exact_hunks(before, after, headings).to_str_lossy().into_owned()
+    exact_hunks(before, after, headings)
+        .to_str_lossy()
+        .into_owned()
 }
 
 pub fn exact_hunks(before: &[u8], after: &[u8], headings: Headings) -> Vec<u8> {
@@ -38,7 +40,9 @@ pub fn exact_hunks(before: &[u8], after: &[u8], headings: Headings) -> Vec<u8> {
         out.extend(format!("@@ -{} +{} @@", span(&old), span(&new)).bytes());
         if headings == Headings::Shown {
             let mut unseen = lines(&input, &input.before, searched_for_heading..old.start);
-            heading = unseen.rfind(|line| starts_definition(line)).unwrap_or(heading);
+            heading = unseen
+                .rfind(|line| starts_definition(line))
+                .unwrap_or(heading);
             searched_for_heading = old.start;
             if !heading.is_empty() {
                 out.push(b' ');
@@ -49,9 +53,21 @@ pub fn exact_hunks(before: &[u8], after: &[u8], headings: Headings) -> Vec<u8> {
 
         let mut next = old.start;
         for change in group {
-            write_lines(&mut out, b' ', lines(&input, &input.before, next..change.before.start));
-            write_lines(&mut out, b'-', lines(&input, &input.before, change.before.clone()));
-            write_lines(&mut out, b'+', lines(&input, &input.after, change.after.clone()));
+            write_lines(
+                &mut out,
+                b' ',
+                lines(&input, &input.before, next..change.before.start),
+            );
+            write_lines(
+                &mut out,
+                b'-',
+                lines(&input, &input.before, change.before.clone()),
+            );
+            write_lines(
+                &mut out,
+                b'+',
+                lines(&input, &input.after, change.after.clone()),
+            );
             next = change.before.end;
         }
         write_lines(&mut out, b' ', lines(&input, &input.before, next..old.end));
@@ -64,11 +80,14 @@ fn lines<'a>(
     side: &[Token],
     range: Range<u32>,
 ) -> impl DoubleEndedIterator<Item = &'a [u8]> {
-    side[range.start as usize..range.end as usize].iter().map(|&token| input.interner[token])
+    side[range.start as usize..range.end as usize]
+        .iter()
+        .map(|&token| input.interner[token])
 }
 
 fn starts_definition(line: &[u8]) -> bool {
-    line.first().is_some_and(|&byte| byte.is_ascii_alphabetic() || byte == b'_' || byte == b'$')
+    line.first()
+        .is_some_and(|&byte| byte.is_ascii_alphabetic() || byte == b'_' || byte == b'$')
 }
 
 fn span(lines: &Range<u32>) -> String {

@@ -20,12 +20,20 @@ pub fn find(input: &Lines<'_>) -> Vec<Hunk> {
         return compare(input);
     }
     let (mut hunks, mut lines_left, mut start) = (Vec::new(), MAX_COMPARED_LINES, (0, 0));
-    for end in anchors(input).into_iter().chain([(input.before.len(), input.after.len())]) {
+    for end in anchors(input)
+        .into_iter()
+        .chain([(input.before.len(), input.after.len())])
+    {
         let (before, after) = without_common_ends(input, start.0..end.0, start.1..end.1);
         start = (end.0 + 1, end.1 + 1);
-        let cost = Some(before.len() + after.len()).filter(|&lines| lines > CHEAP_LINES).unwrap_or(0);
+        let cost = Some(before.len() + after.len())
+            .filter(|&lines| lines > CHEAP_LINES)
+            .unwrap_or(0);
         if before.is_empty() || after.is_empty() || cost > lines_left {
-            let whole = Hunk { before: narrow(&before), after: narrow(&after) };
+            let whole = Hunk {
+                before: narrow(&before),
+                after: narrow(&after),
+            };
             hunks.extend((!before.is_empty() || !after.is_empty()).then_some(whole));
         } else {
             lines_left -= cost;
@@ -36,7 +44,9 @@ pub fn find(input: &Lines<'_>) -> Vec<Hunk> {
 }
 
 fn compare(input: &Lines<'_>) -> Vec<Hunk> {
-    diff_with_slider_heuristics(Algorithm::Myers, input).hunks().collect()
+    diff_with_slider_heuristics(Algorithm::Myers, input)
+        .hunks()
+        .collect()
 }
 
 fn compare_stretch(input: &Lines<'_>, before: Range<usize>, after: Range<usize>) -> Vec<Hunk> {
@@ -45,8 +55,10 @@ fn compare_stretch(input: &Lines<'_>, before: Range<usize>, after: Range<usize>)
     stretch.update_before(input.before[before.clone()].iter().map(text));
     stretch.update_after(input.after[after.clone()].iter().map(text));
     let shift = |lines: Range<u32>, by: usize| lines.start + by as u32..lines.end + by as u32;
-    let place =
-        |hunk: Hunk| Hunk { before: shift(hunk.before, before.start), after: shift(hunk.after, after.start) };
+    let place = |hunk: Hunk| Hunk {
+        before: shift(hunk.before, before.start),
+        after: shift(hunk.after, after.start),
+    };
     compare(&stretch).into_iter().map(place).collect()
 }
 
@@ -60,10 +72,21 @@ fn without_common_ends(
     after: Range<usize>,
 ) -> (Range<usize>, Range<usize>) {
     let (old, new) = (&input.before[before.clone()], &input.after[after.clone()]);
-    let head = old.iter().zip(new).take_while(|(old, new)| old == new).count();
-    let tail =
-        old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(old, new)| old == new).count();
-    (before.start + head..before.end - tail, after.start + head..after.end - tail)
+    let head = old
+        .iter()
+        .zip(new)
+        .take_while(|(old, new)| old == new)
+        .count();
+    let tail = old[head..]
+        .iter()
+        .rev()
+        .zip(new[head..].iter().rev())
+        .take_while(|(old, new)| old == new)
+        .count();
+    (
+        before.start + head..before.end - tail,
+        after.start + head..after.end - tail,
+    )
 }
 
 /// The places, before and after, of the most lines that are unique on both sides and keep their order.
@@ -77,11 +100,12 @@ fn anchors(input: &Lines<'_>) -> Vec<(usize, usize)> {
         seen
     };
     let (old, new) = (tally(&input.before), tally(&input.after));
-    let unique =
-        input.before.iter().filter_map(|token| match (old[token.0 as usize], new[token.0 as usize]) {
+    let unique = input.before.iter().filter_map(|token| {
+        match (old[token.0 as usize], new[token.0 as usize]) {
             ((1, before), (1, after)) => Some((before as usize, after as usize)),
             _ => None,
-        });
+        }
+    });
     longest_rising(&unique.collect::<Vec<_>>())
 }
 
@@ -114,12 +138,27 @@ mod tests {
 
     #[test]
     fn edits_far_apart_in_a_long_file_stay_small_and_repetition_is_replaced_whole() {
-        let before: String = (0..MAX_COMPARED_LINES).map(|number| format!("line {number}\n\n")).collect();
-        let after = before.replace("line 5\n", "five\n").replace("line 15000\n", "");
-        let expected =
-            [Hunk { before: 10..11, after: 10..11 }, Hunk { before: 30_000..30_001, after: 30_000..30_000 }];
+        let before: String = (0..MAX_COMPARED_LINES)
+            .map(|number| format!("line {number}\n\n"))
+            .collect();
+        let after = before
+            .replace("line 5\n", "five\n")
+            .replace("line 15000\n", "");
+        let expected = [
+            Hunk {
+                before: 10..11,
+                after: 10..11,
+            },
+            Hunk {
+                before: 30_000..30_001,
+                after: 30_000..30_000,
+            },
+        ];
         assert_eq!(changes(&before, &after), expected);
-        assert_eq!(changes(&"\n".repeat(40_000), &"\n\nx\n".repeat(10_000)).len(), 1);
+        assert_eq!(
+            changes(&"\n".repeat(40_000), &"\n\nx\n".repeat(10_000)).len(),
+            1
+        );
     }
 
     proptest! {

@@ -25,9 +25,17 @@ pub fn to_html(markdown: &str) -> String {
         Event::Html(html) | Event::InlineHtml(html) => Event::Text(html),
         Event::Start(Tag::HtmlBlock) => Event::Start(Tag::Paragraph),
         Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::Paragraph),
-        Event::Start(Tag::Image { link_type, dest_url, title, id }) => {
-            Event::Start(Tag::Link { link_type, dest_url, title, id })
-        }
+        Event::Start(Tag::Image {
+            link_type,
+            dest_url,
+            title,
+            id,
+        }) => Event::Start(Tag::Link {
+            link_type,
+            dest_url,
+            title,
+            id,
+        }),
         Event::End(TagEnd::Image) => Event::End(TagEnd::Link),
         Event::SoftBreak => Event::HardBreak,
         other => other,
@@ -61,18 +69,37 @@ mod tests {
     #[test]
     fn nothing_in_it_acts() {
         let link = |attributes: &str, text: &str| {
-            format!("<p><a {attributes}target=\"_blank\" rel=\"noopener noreferrer\">{text}</a></p>\n")
+            format!(
+                "<p><a {attributes}target=\"_blank\" rel=\"noopener noreferrer\">{text}</a></p>\n"
+            )
         };
         for (markdown, html) in [
-            ("**a** <b onclick=x>", "<p><strong>a</strong> &lt;b onclick=x&gt;</p>\n".into()),
-            ("<script>x</script>", "<p>&lt;script&gt;x&lt;/script&gt;</p>\n".into()),
-            ("```rs\n<a>\n```", "<pre><code class=\"language-rs\">&lt;a&gt;\n</code></pre>\n".into()),
-            ("![cat](https://a.example/c.png)", link("href=\"https://a.example/c.png\" ", "cat")),
+            (
+                "**a** <b onclick=x>",
+                "<p><strong>a</strong> &lt;b onclick=x&gt;</p>\n".into(),
+            ),
+            (
+                "<script>x</script>",
+                "<p>&lt;script&gt;x&lt;/script&gt;</p>\n".into(),
+            ),
+            (
+                "```rs\n<a>\n```",
+                "<pre><code class=\"language-rs\">&lt;a&gt;\n</code></pre>\n".into(),
+            ),
+            (
+                "![cat](https://a.example/c.png)",
+                link("href=\"https://a.example/c.png\" ", "cat"),
+            ),
             ("[a](javascript:x)", link("", "a")),
             ("[a](/audit)", link("", "a")),
         ] {
             assert_eq!(to_html(markdown), html);
         }
-        assert_eq!(to_html(&(">".repeat(50_000) + "x")).matches("<blockquote>").count(), 32);
+        assert_eq!(
+            to_html(&(">".repeat(50_000) + "x"))
+                .matches("<blockquote>")
+                .count(),
+            32
+        );
     }
 }

@@ -15,7 +15,9 @@ pub fn first_bytes(text: &str, limit: usize) -> &str {
 
 /// The first `limit` characters of `text`.
 pub fn first_chars(text: &str, limit: usize) -> &str {
-    text.char_indices().nth(limit).map_or(text, |(end, _)| &text[..end])
+    text.char_indices()
+        .nth(limit)
+        .map_or(text, |(end, _)| &text[..end])
 }
 
 /// Cuts `text` to `limit` bytes, and says whether anything was lost.
@@ -34,5 +36,7 @@ pub fn without_bom(bytes: &[u8]) -> &[u8] {
 pub fn is_name(text: &str, punctuation: &str, length: RangeInclusive<usize>) -> bool {
     length.contains(&text.len())
         && text.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }

@@ -9,7 +9,8 @@ use serde::Serialize;
 /// What draws nothing, draws as a plain space, reorders text, or is a code for the terminal.
 const HIDDEN: &str = r"[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800--[ \t\n]]";
 
-static IN_JSON: LazyLock<Regex> = LazyLock::new(|| Regex::new(HIDDEN).expect("the pattern is valid"));
+static IN_JSON: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(HIDDEN).expect("the pattern is valid"));
 
 /// A backslash is left alone unless it would read as the start of an escape.
 static IN_TEXT: LazyLock<Regex> =
@@ -33,9 +34,14 @@ pub fn line(name: &str) -> String {
 /// Indented, and still JSON of the same value.
 pub fn json(value: &impl Serialize) -> String {
     let escape = |found: &Captures<'_>| -> String {
-        found[0].encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect()
+        found[0]
+            .encode_utf16()
+            .map(|unit| format!("\\u{unit:04x}"))
+            .collect()
     };
-    IN_JSON.replace_all(&format!("{:#}", serde_json::json!(value)), escape).into()
+    IN_JSON
+        .replace_all(&format!("{:#}", serde_json::json!(value)), escape)
+        .into()
 }
 
 fn escaped(text: &str) -> Cow<'_, str> {

@@ -58,13 +58,20 @@ pub fn query(text: &str) -> Vec<Word> {
     let mut seen = std::collections::HashSet::new();
     typed.retain(|word| seen.insert(word.clone()));
     let read = |keep_stop_words| {
-        let words = typed
-            .iter()
-            .map(|typed| Word { terms: query_terms(&fold(typed), keep_stop_words), typed: typed.clone() });
-        words.filter(|word| !word.terms.is_empty()).collect::<Vec<_>>()
+        let words = typed.iter().map(|typed| Word {
+            terms: query_terms(&fold(typed), keep_stop_words),
+            typed: typed.clone(),
+        });
+        words
+            .filter(|word| !word.terms.is_empty())
+            .collect::<Vec<_>>()
     };
     let telling = read(false);
-    if telling.is_empty() { read(true) } else { telling }
+    if telling.is_empty() {
+        read(true)
+    } else {
+        telling
+    }
 }
 
 fn query_terms(word: &str, keep_stop_words: bool) -> Vec<String> {
@@ -87,7 +94,11 @@ fn query_terms(word: &str, keep_stop_words: bool) -> Vec<String> {
 
 /// How many characters in a row make a match. Thai and its neighbours spell with letters, so two say too little.
 fn telling_length(characters: &[char]) -> usize {
-    if characters.first().is_some_and(|first| *first < '\u{1800}') { 3 } else { 2 }
+    if characters.first().is_some_and(|first| *first < '\u{1800}') {
+        3
+    } else {
+        2
+    }
 }
 
 /// Runs of letters and digits, in lower case. `c++` and `c#` keep their signs.
@@ -101,13 +112,19 @@ fn split(text: &str) -> Vec<String> {
         .filter(|c| !is_invisible(*c))
         .peekable();
     while let Some(first) = characters.find(|c| c.is_alphanumeric()) {
-        let continues =
-            |c: &char| is_combining_mark(*c) || c.is_alphanumeric() && is_unspaced(*c) == is_unspaced(first);
+        let continues = |c: &char| {
+            is_combining_mark(*c) || c.is_alphanumeric() && is_unspaced(*c) == is_unspaced(first)
+        };
         let mut word = String::from(first);
         word.extend(std::iter::from_fn(|| characters.next_if(continues)));
-        let signs: String = std::iter::from_fn(|| characters.next_if(|c| matches!(c, '+' | '#'))).collect();
+        let signs: String =
+            std::iter::from_fn(|| characters.next_if(|c| matches!(c, '+' | '#'))).collect();
         let names_a_language = signs == "++" || signs == "#" && word.len() == 1;
-        words.push(if names_a_language && first.is_ascii_alphabetic() { word + &signs } else { word });
+        words.push(if names_a_language && first.is_ascii_alphabetic() {
+            word + &signs
+        } else {
+            word
+        });
     }
     words
 }
@@ -169,8 +186,9 @@ mod tests {
 
     fn matched(question: &str, text: &str) -> String {
         let indexed = terms(text);
-        let words =
-            query(question).into_iter().filter(|word| word.terms.iter().any(|term| indexed.contains(term)));
+        let words = query(question)
+            .into_iter()
+            .filter(|word| word.terms.iter().any(|term| indexed.contains(term)));
         words.map(|word| word.typed).collect::<Vec<_>>().join(" ")
     }
 

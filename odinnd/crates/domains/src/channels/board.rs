@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use schemars::JsonSchema;
-use serde::Serialize;
-
 use odinn_core::clock::Time;
 use odinn_core::error::Error;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -47,8 +46,11 @@ impl ChannelBoard {
         if state == ChannelState::Connected && standing.state != state {
             standing.connected_at = Some(Time::now());
         }
-        standing.reconnect_attempts =
-            if state == ChannelState::Degraded { standing.reconnect_attempts + 1 } else { 0 };
+        standing.reconnect_attempts = if state == ChannelState::Degraded {
+            standing.reconnect_attempts + 1
+        } else {
+            0
+        };
         (standing.state, standing.error) = (state, error);
     }
 

@@ -1,11 +1,10 @@
 //! The `channels` section: where people can write to Odinn, and who may.
 
-use serde::Deserialize;
-
 use odinn_core::config::{Section, Sections, Settings};
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Bounded, Object};
 use odinn_core::secrets::{self, CredentialName};
+use serde::Deserialize;
 
 pub const TELEGRAM: &str = "telegram";
 
@@ -55,7 +54,10 @@ impl ChannelConfig {
     fn read(name: &str, entry: &serde_json::Value) -> Result<Self> {
         let key = format!("channels.{name}");
         secrets::check_connection(&key, name, entry)?;
-        let channel = Self { name: name.into(), ..json::decode_field(&key, entry)? };
+        let channel = Self {
+            name: name.into(),
+            ..json::decode_field(&key, entry)?
+        };
         channel.check(&key).map(|()| channel)
     }
 
@@ -66,7 +68,11 @@ impl ChannelConfig {
                 "that type is unsupported; the only one is telegram",
             ));
         }
-        match self.allowlist.iter().position(|entry| id_in(entry).is_none()) {
+        match self
+            .allowlist
+            .iter()
+            .position(|entry| id_in(entry).is_none())
+        {
             Some(index) => Err(Error::invalid_field(
                 &format!("{key}.allowlist[{index}]"),
                 "expected a numeric id, such as telegram:123",
@@ -81,7 +87,9 @@ impl ChannelConfig {
     }
 
     pub fn lists_a_group(&self) -> bool {
-        self.allowlist.iter().any(|entry| id_in(entry).is_some_and(i64::is_negative))
+        self.allowlist
+            .iter()
+            .any(|entry| id_in(entry).is_some_and(i64::is_negative))
     }
 
     pub fn allows(&self, id: i64) -> bool {
@@ -105,7 +113,11 @@ impl Address {
     pub fn parse(text: &str) -> Option<Self> {
         let mut parts = text.splitn(3, ':');
         let (channel, chat) = (parts.next()?.into(), parts.next()?.parse().ok()?);
-        Some(Self { channel, chat, thread: parts.next().map(str::parse).transpose().ok()? })
+        Some(Self {
+            channel,
+            chat,
+            thread: parts.next().map(str::parse).transpose().ok()?,
+        })
     }
 }
 
@@ -119,8 +131,13 @@ impl std::fmt::Display for Address {
 impl ChannelConfigs {
     /// The address in its usual form, if it names a chat on a channel's allowlist.
     pub fn destination(&self, text: &str) -> Option<String> {
-        let is_listed =
-            |to: &Address| self.0.iter().any(|channel| channel.name == to.channel && channel.allows(to.chat));
-        Address::parse(text).filter(is_listed).map(|address| address.to_string())
+        let is_listed = |to: &Address| {
+            self.0
+                .iter()
+                .any(|channel| channel.name == to.channel && channel.allows(to.chat))
+        };
+        Address::parse(text)
+            .filter(is_listed)
+            .map(|address| address.to_string())
     }
 }

@@ -3,6 +3,10 @@
 use std::collections::BTreeMap;
 
 use futures_util::TryStreamExt;
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::json;
+use odinn_core::paging::{More, PageSize, Place};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{QueryBuilder, SqliteConnection};
@@ -10,10 +14,6 @@ use sqlx::{QueryBuilder, SqliteConnection};
 use super::filter::Filter;
 use super::record::{self, Kind, Memory, Tier};
 use super::table::{self, Row};
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::json;
-use odinn_core::paging::{More, PageSize, Place};
 use crate::records::{Label, Line};
 
 const MAX_NAMESPACES: usize = 10_000;
@@ -29,7 +29,9 @@ pub struct Opened {
 }
 
 pub async fn open(db: &mut SqliteConnection, Open { id }: Open) -> Result<Opened> {
-    Ok(Opened { memory: table::get(db, &id).await? })
+    Ok(Opened {
+        memory: table::get(db, &id).await?,
+    })
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -66,15 +68,32 @@ struct Namespace {
     latest_at: Time,
 }
 
-pub async fn browse(db: &mut SqliteConnection, Browse { namespace, limit, cursor }: Browse) -> Result<Shelf> {
+pub async fn browse(
+    db: &mut SqliteConnection,
+    Browse {
+        namespace,
+        limit,
+        cursor,
+    }: Browse,
+) -> Result<Shelf> {
     let filter = Filter::within(namespace);
     let place = Place::new(("memory.browse", &filter), limit, cursor.as_deref())?;
     let (rows, more) = filter.newest(db, &place).await?;
     let mut namespaces = namespaces(db, &filter).await?;
     let namespaces_truncated = namespaces.len() > MAX_NAMESPACES;
     namespaces.truncate(MAX_NAMESPACES);
-    let namespace = filter.namespace.as_deref().map(record::namespace).unwrap_or_default();
-    Ok(Shelf { namespace, namespaces, namespaces_truncated, records: memories(rows), more })
+    let namespace = filter
+        .namespace
+        .as_deref()
+        .map(record::namespace)
+        .unwrap_or_default();
+    Ok(Shelf {
+        namespace,
+        namespaces,
+        namespaces_truncated,
+        records: memories(rows),
+        more,
+    })
 }
 
 async fn namespaces(db: &mut SqliteConnection, filter: &Filter) -> Result<Vec<Namespace>> {
@@ -91,12 +110,18 @@ async fn namespaces(db: &mut SqliteConnection, filter: &Filter) -> Result<Vec<Na
     );
     filter.push_namespace(&mut sql);
     sql.push(" ORDER BY namespace");
-    let mut groups = sql.build_query_as::<(String, Kind, Tier, i64, Time)>().fetch(db);
+    let mut groups = sql
+        .build_query_as::<(String, Kind, Tier, i64, Time)>()
+        .fetch(db);
     let mut found: BTreeMap<String, Namespace> = BTreeMap::new();
     while found.len() <= MAX_NAMESPACES
         && let Some((name, kind, tier, count, latest)) = groups.try_next().await?
     {
-        for end in name.match_indices('/').map(|(end, _)| end).chain([name.len()]) {
+        for end in name
+            .match_indices('/')
+            .map(|(end, _)| end)
+            .chain([name.len()])
+        {
             let entry = found.entry(name[..end].into()).or_default();
             entry.latest_at = entry.latest_at.max(latest);
             if end == name.len() {
@@ -106,7 +131,10 @@ async fn namespaces(db: &mut SqliteConnection, filter: &Filter) -> Result<Vec<Na
             }
         }
     }
-    Ok(found.into_iter().map(|(namespace, entry)| Namespace { namespace, ..entry }).collect())
+    Ok(found
+        .into_iter()
+        .map(|(namespace, entry)| Namespace { namespace, ..entry })
+        .collect())
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -125,9 +153,14 @@ pub struct Curated {
 }
 
 pub async fn curate(db: &mut SqliteConnection, Page { limit, cursor }: Page) -> Result<Curated> {
-    let (rows, more) =
-        Filter::default().newest(db, &Place::new("memory.curate", limit, cursor.as_deref())?).await?;
-    let mut curated = Curated { count: rows.len(), kinds: BTreeMap::new(), more };
+    let (rows, more) = Filter::default()
+        .newest(db, &Place::new("memory.curate", limit, cursor.as_deref())?)
+        .await?;
+    let mut curated = Curated {
+        count: rows.len(),
+        kinds: BTreeMap::new(),
+        more,
+    };
     for memory in memories(rows) {
         curated.kinds.entry(memory.kind).or_default().push(memory);
     }
@@ -144,9 +177,17 @@ pub struct Exported {
 pub async fn export(db: &mut SqliteConnection, Page { limit, cursor }: Page) -> Result<Exported> {
     let place = Place::new("memory.export", limit, cursor.as_deref())?;
     let mut sql = Filter::default().select("seq, body");
-    sql.push(" AND seq > ").push_bind(place.after(0)).push(" ORDER BY seq LIMIT ").push_bind(place.wanted());
-    let (rows, more) = place.fill(sql.build_query_as().fetch(db), Row::measure).await?;
-    Ok(Exported { memories: memories(rows), more })
+    sql.push(" AND seq > ")
+        .push_bind(place.after(0))
+        .push(" ORDER BY seq LIMIT ")
+        .push_bind(place.wanted());
+    let (rows, more) = place
+        .fill(sql.build_query_as().fetch(db), Row::measure)
+        .await?;
+    Ok(Exported {
+        memories: memories(rows),
+        more,
+    })
 }
 
 fn memories(rows: Vec<Row>) -> Vec<Memory> {

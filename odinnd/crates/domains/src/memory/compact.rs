@@ -1,5 +1,8 @@
 //! A session's last turns as one memory. No model is called.
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+use odinn_core::text;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -7,11 +10,8 @@ use sqlx::SqliteConnection;
 
 use super::record::Draft;
 use super::table::{self, Row, Stored};
-use odinn_core::error::{Error, Result};
 use crate::records::messages::{self, Role, Turn};
 use crate::records::{Label, sessions};
-use odinn_core::json;
-use odinn_core::text;
 
 pub const TURNS: u32 = 8;
 pub const MAX_CHARS: usize = 1800;
@@ -27,7 +27,13 @@ pub struct Compact {
     messages: Option<Vec<Turn>>,
 }
 
-pub async fn compact(db: &mut SqliteConnection, Compact { session_id, messages }: Compact) -> Result<Stored> {
+pub async fn compact(
+    db: &mut SqliteConnection,
+    Compact {
+        session_id,
+        messages,
+    }: Compact,
+) -> Result<Stored> {
     let session = sessions::get(db, &session_id).await?;
     let turns = match messages {
         Some(given) => given
@@ -40,7 +46,8 @@ pub async fn compact(db: &mut SqliteConnection, Compact { session_id, messages }
     };
     if turns.is_empty() {
         return Err(
-            Error::conflict("the session has no user or assistant message").hint("Add a message first.")
+            Error::conflict("the session has no user or assistant message")
+                .hint("Add a message first."),
         );
     }
     let id = &*session_id;
@@ -56,8 +63,14 @@ pub async fn compact(db: &mut SqliteConnection, Compact { session_id, messages }
     let previous = sqlx::query_as::<_, Row>(
         "SELECT seq, body FROM memories WHERE scope = ? AND subject = scope ORDER BY seq DESC",
     );
-    let previous = previous.bind(summary.scope.key()).fetch_optional(&mut *db).await?;
-    if let Some(Row { memory: previous, .. }) = previous.filter(|row| row.memory.text != summary.text) {
+    let previous = previous
+        .bind(summary.scope.key())
+        .fetch_optional(&mut *db)
+        .await?;
+    if let Some(Row {
+        memory: previous, ..
+    }) = previous.filter(|row| row.memory.text != summary.text)
+    {
         summary.supersedes = Some(table::remove(db, &previous.id).await?.id);
     }
     table::insert(db, summary).await
@@ -67,7 +80,11 @@ pub async fn compact(db: &mut SqliteConnection, Compact { session_id, messages }
 fn summarise(turns: &[Turn]) -> String {
     let (mut lines, mut room) = (Vec::new(), MAX_CHARS - HEADING.len());
     for turn in turns {
-        let speaker = if turn.role == Role::User { "User:" } else { "Odinn:" };
+        let speaker = if turn.role == Role::User {
+            "User:"
+        } else {
+            "Odinn:"
+        };
         if room < speaker.len() + 3 {
             break;
         }

@@ -1,14 +1,14 @@
 //! Which memories a request is about.
 
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::paging::{More, Place};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{QueryBuilder, Sqlite, SqliteConnection};
 
 use super::record::{self, ScopeFields, ScopeType};
 use super::table::{self, Row};
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::paging::{More, Place};
 use crate::records::{Label, Line};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -24,7 +24,10 @@ pub struct Filter {
 
 impl Filter {
     pub fn within(namespace: Option<Line>) -> Self {
-        Self { namespace, ..Self::default() }
+        Self {
+            namespace,
+            ..Self::default()
+        }
     }
 
     /// `SELECT columns` from the active memories that pass.
@@ -41,7 +44,9 @@ impl Filter {
             sql.push(" AND kind = ").push_bind(&**kind);
         }
         if let Some(subject) = &self.subject {
-            sql.push(" AND instr(subject, ").push_bind(record::caseless(subject)).push(")");
+            sql.push(" AND instr(subject, ")
+                .push_bind(record::caseless(subject))
+                .push(")");
         }
         self.push_namespace(&mut sql);
         self.push_scope(&mut sql);
@@ -69,9 +74,17 @@ impl Filter {
     }
 
     fn push_scope(&self, sql: &mut QueryBuilder<Sqlite>) {
-        let ScopeFields { scope_type, scope_id, project_id, session_id } = &self.scope;
+        let ScopeFields {
+            scope_type,
+            scope_id,
+            project_id,
+            session_id,
+        } = &self.scope;
         let keys = |project: Option<&str>, session: Option<&str>| {
-            [ScopeType::Project.key(project), ScopeType::Session.key(session)]
+            [
+                ScopeType::Project.key(project),
+                ScopeType::Session.key(session),
+            ]
         };
         let own_id = match scope_type {
             Some(ScopeType::Project) => scope_id.as_ref().or(project_id.as_ref()),
@@ -86,10 +99,11 @@ impl Filter {
             (Some(kind), Some(id), _) => vec![kind.key(Some(id))],
             (None, _, Some(id)) => keys(Some(id), Some(id)).into(),
             (None, _, None) if project_id.is_none() && session_id.is_none() => return,
-            (None, _, None) => {
-                [&keys(project_id.as_deref(), session_id.as_deref())[..], &[ScopeType::Global.key(None)]]
-                    .concat()
-            }
+            (None, _, None) => [
+                &keys(project_id.as_deref(), session_id.as_deref())[..],
+                &[ScopeType::Global.key(None)],
+            ]
+            .concat(),
         };
         let mut list = sql.push(" AND scope IN (").separated(", ");
         for key in chosen {
@@ -99,7 +113,11 @@ impl Filter {
     }
 
     /// A page of them, newest first.
-    pub async fn newest(&self, db: &mut SqliteConnection, place: &Place) -> Result<(Vec<Row>, More)> {
+    pub async fn newest(
+        &self,
+        db: &mut SqliteConnection,
+        place: &Place,
+    ) -> Result<(Vec<Row>, More)> {
         // Numbers are sorted from an index, and only the page's own bodies are read.
         let mut sql = self.select("seq");
         sql.push(" AND seq < ")

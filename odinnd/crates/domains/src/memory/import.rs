@@ -7,6 +7,12 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use odinn_core::audit::Audit;
+use odinn_core::clock::Time;
+use odinn_core::digest;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
+use odinn_core::text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{SqliteConnection, SqlitePool};
@@ -14,13 +20,7 @@ use sqlx::{SqliteConnection, SqlitePool};
 use super::Library;
 use super::record::Draft;
 use super::table::{self, Indexed, Unindexed};
-use odinn_core::audit::Audit;
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
 use crate::records::{Label, Line, new_id};
-use odinn_core::digest;
-use odinn_core::json;
-use odinn_core::text;
 
 const MAX_LINES: usize = 250_000;
 const BATCH_LINES: usize = 250;
@@ -40,7 +40,11 @@ impl Uploads {
     }
 
     fn get(&self, name: &str) -> Option<Arc<Vec<u8>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(name)?.upgrade()
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(name)?
+            .upgrade()
     }
 }
 
@@ -100,27 +104,46 @@ pub async fn prepare(
     audit: Arc<Audit>,
     Import { lines, upload }: Import,
 ) -> Result<Prepared> {
-    let file = lines.map(|lines| Arc::new(lines.into())).or_else(|| library.uploads.get(&upload?));
-    let file = file.ok_or_else(|| Error::invalid("there is nothing to import").hint("Give `lines`."))?;
+    let file = lines
+        .map(|lines| Arc::new(lines.into()))
+        .or_else(|| library.uploads.get(&upload?));
+    let file =
+        file.ok_or_else(|| Error::invalid("there is nothing to import").hint("Give `lines`."))?;
     let lines = find_lines(&file)?;
     if lines.len() <= BATCH_LINES {
-        return Ok(Prepared { entries: parse(&file, &lines).await?, stored: None });
+        return Ok(Prepared {
+            entries: parse(&file, &lines).await?,
+            stored: None,
+        });
     }
     // All are checked first. Keeping them would take several times the file's size.
     for batch in lines.chunks(BATCH_LINES) {
         parse(&file, batch).await?;
     }
-    let (batches, mut counts) = (Batches { import_id: new_id("import"), audit }, Imported::default());
+    let (batches, mut counts) = (
+        Batches {
+            import_id: new_id("import"),
+            audit,
+        },
+        Imported::default(),
+    );
     for batch in lines.chunks(BATCH_LINES) {
         match batches.add(parse(&file, batch).await?).await {
             Ok(more) => {
                 counts.imported += more.imported;
                 counts.duplicates += more.duplicates;
             }
-            Err(error) => return take_back(&batches.audit, &batches.import_id).await.and(Err(error)),
+            Err(error) => {
+                return take_back(&batches.audit, &batches.import_id)
+                    .await
+                    .and(Err(error));
+            }
         }
     }
-    Ok(Prepared { entries: Vec::new(), stored: Some((batches, counts)) })
+    Ok(Prepared {
+        entries: Vec::new(),
+        stored: Some((batches, counts)),
+    })
 }
 
 /// The number and the place of each line that is not blank.
@@ -133,11 +156,20 @@ fn find_lines(file: &[u8]) -> Result<Vec<(usize, Range<usize>)>> {
     let places = memchr::memchr_iter(b'\n', file)
         .chain([file.len()])
         .map(|end| std::mem::replace(&mut start, end + 1)..end);
-    let has_text =
-        |(_, place): &(usize, Range<usize>)| !text::without_bom(&file[place.clone()]).trim_ascii().is_empty();
-    let lines: Vec<_> = (1..).zip(places).filter(has_text).take(MAX_LINES + 1).collect();
+    let has_text = |(_, place): &(usize, Range<usize>)| {
+        !text::without_bom(&file[place.clone()])
+            .trim_ascii()
+            .is_empty()
+    };
+    let lines: Vec<_> = (1..)
+        .zip(places)
+        .filter(has_text)
+        .take(MAX_LINES + 1)
+        .collect();
     if lines.len() > MAX_LINES {
-        return Err(Error::invalid("the file has over 250,000 memories").hint("Import it in parts."));
+        return Err(
+            Error::invalid("the file has over 250,000 memories").hint("Import it in parts.")
+        );
     }
     Ok(lines)
 }
@@ -153,21 +185,40 @@ async fn parse(file: &Arc<Vec<u8>>, lines: &[(usize, Range<usize>)]) -> Result<V
 fn parse_line(line: usize, text: &[u8]) -> Result<Entry> {
     json::check_shape(text)?;
     let fields = serde_json::from_slice(text::without_bom(text)).map_err(|error| {
-        Error::invalid(format!("column {}: not one JSON object in UTF-8", error.column().max(1)))
+        Error::invalid(format!(
+            "column {}: not one JSON object in UTF-8",
+            error.column().max(1)
+        ))
     })?;
     let fields = json::tidy(&fields);
-    let (mut memory, history) =
-        (json::decode::<Draft>(&fields)?.finish()?, json::decode::<History>(&fields)?);
+    let (mut memory, history) = (
+        json::decode::<Draft>(&fields)?.finish()?,
+        json::decode::<History>(&fields)?,
+    );
     // Another program's ids mean nothing here.
-    let own_id = history.id.filter(|id| id.starts_with("mem_") && text::is_name(id, "_-", 5..=64));
+    let own_id = history
+        .id
+        .filter(|id| id.starts_with("mem_") && text::is_name(id, "_-", 5..=64));
     let exported = own_id.is_some();
     (memory.id, memory.at) = (own_id.unwrap_or(memory.id), history.at.unwrap_or(memory.at));
-    (memory.supersedes, memory.reason) = (history.supersedes.map(Into::into), history.reason.map(Into::into));
-    Ok(Entry { line, indexed: memory.indexed(), exported })
+    (memory.supersedes, memory.reason) = (
+        history.supersedes.map(Into::into),
+        history.reason.map(Into::into),
+    );
+    Ok(Entry {
+        line,
+        indexed: memory.indexed(),
+        exported,
+    })
 }
 
-pub async fn finish(db: &mut SqliteConnection, Prepared { entries, stored }: Prepared) -> Result<Imported> {
-    let Some((batches, counts)) = stored else { return Ok(store(db, entries).await?.0) };
+pub async fn finish(
+    db: &mut SqliteConnection,
+    Prepared { entries, stored }: Prepared,
+) -> Result<Imported> {
+    let Some((batches, counts)) = stored else {
+        return Ok(store(db, entries).await?.0);
+    };
     sqlx::query("DELETE FROM import_batches WHERE import_id = ?")
         .bind(&batches.import_id)
         .execute(db)
@@ -182,7 +233,10 @@ impl Batches {
             Box::pin(async move {
                 let (counts, ids) = store(db, entries).await?;
                 let note = sqlx::query("INSERT INTO import_batches VALUES (?, ?)");
-                note.bind(import_id).bind(json::to_string(&ids)).execute(db).await?;
+                note.bind(import_id)
+                    .bind(json::to_string(&ids))
+                    .execute(db)
+                    .await?;
                 Ok((counts, Vec::new()))
             })
         });
@@ -223,7 +277,12 @@ async fn take_back(audit: &Audit, import_id: &str) -> Result<()> {
 /// Gives the ids of the new ones too.
 async fn store(db: &mut SqliteConnection, entries: Vec<Entry>) -> Result<(Imported, Vec<String>)> {
     let (lines, mut ids, mut unindexed) = (entries.len(), Vec::new(), Unindexed::default());
-    for Entry { line, mut indexed, exported } in entries {
+    for Entry {
+        line,
+        mut indexed,
+        exported,
+    } in entries
+    {
         let storing = async {
             if !exported {
                 indexed.memory.scope.confirm(db).await?;
@@ -234,7 +293,13 @@ async fn store(db: &mut SqliteConnection, entries: Vec<Entry>) -> Result<(Import
         ids.extend((!stored.duplicate).then_some(stored.memory.id));
     }
     unindexed.flush(db).await?;
-    Ok((Imported { imported: ids.len(), duplicates: lines - ids.len() }, ids))
+    Ok((
+        Imported {
+            imported: ids.len(),
+            duplicates: lines - ids.len(),
+        },
+        ids,
+    ))
 }
 
 fn at_line(line: usize, error: Error) -> Error {

@@ -29,6 +29,11 @@ pub struct Library {
 
 impl Library {
     pub fn new(readers: SqlitePool, meaning: Meaning) -> Self {
-        Self { readers, pools: Pools::default(), meaning, uploads: Uploads::default() }
+        Self {
+            readers,
+            pools: Pools::default(),
+            meaning,
+            uploads: Uploads::default(),
+        }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use sqlx::SqlitePool;
-
-use super::filter::Filter;
 use odinn_core::clock::Time;
 use odinn_core::error::Result;
 use odinn_core::json;
 use odinn_core::store::decode;
+use sqlx::SqlitePool;
+
+use super::filter::Filter;
 
 /// Listing fewer than this takes no time worth saving.
 const WORTH_KEEPING: usize = 5000;
@@ -37,14 +37,28 @@ impl Pools {
         );
         let (deletions, newest, expired): (i64, u32, String) =
             now.bind(Time::now()).fetch_one(readers).await?;
-        let (key, kept) =
-            (json::to_string(filter), self.0.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        let (key, kept) = (
+            json::to_string(filter),
+            self.0
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone(),
+        );
         let kept = kept.filter(|kept| kept.filter == key && kept.deletions == deletions);
-        let mut pool = kept.unwrap_or(Kept { filter: key, deletions, ..Kept::default() });
+        let mut pool = kept.unwrap_or(Kept {
+            filter: key,
+            deletions,
+            ..Kept::default()
+        });
         if pool.through < newest {
             let mut sql = filter.select_with_expired("json_group_array(seq)");
             // The `+` leaves the first listing to the filter's own index.
-            sql.push(if pool.through == 0 { " AND +seq > " } else { " AND seq > " }).push_bind(pool.through);
+            sql.push(if pool.through == 0 {
+                " AND +seq > "
+            } else {
+                " AND seq > "
+            })
+            .push_bind(pool.through);
             sql.push(" AND +seq <= ").push_bind(newest);
             let mut newer: Vec<u32> = decode(sql.build_query_scalar().fetch_one(readers).await?)?;
             newer.sort_unstable();

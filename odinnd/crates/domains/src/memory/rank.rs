@@ -6,14 +6,14 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
+use odinn_core::error::Result;
+use odinn_core::store::decode;
+use odinn_core::text::words::Word;
 use tokio::sync::Semaphore;
 
 use super::Library;
 use super::filter::Filter;
 use super::table::LENGTHS;
-use odinn_core::error::Result;
-use odinn_core::store::decode;
-use odinn_core::text::words::Word;
 
 /// BM25's usual constants: how fast repeats stop counting, and how much length does.
 const K1: f32 = 1.2;
@@ -55,11 +55,16 @@ impl Scores {
     /// The pool and the terms are read side by side, on connections of their own.
     pub async fn by_words(library: &Library, filter: &Filter, words: &[Word]) -> Result<Self> {
         let terms: BTreeSet<&String> = words.iter().flat_map(|word| &word.terms).collect();
-        let _turn = if terms.len() > FEW_TERMS { LONG_QUERIES.acquire().await.ok() } else { None };
+        let _turn = if terms.len() > FEW_TERMS {
+            LONG_QUERIES.acquire().await.ok()
+        } else {
+            None
+        };
         let look_up = |term| async move {
             let _reader = LOOK_UPS.acquire().await;
-            let rows =
-                sqlx::query_scalar("SELECT json_group_array(doc) FROM memory_occurrences WHERE term = ?");
+            let rows = sqlx::query_scalar(
+                "SELECT json_group_array(doc) FROM memory_occurrences WHERE term = ?",
+            );
             decode::<Vec<usize>>(rows.bind(term).fetch_one(&library.readers).await?)
         };
         let (pool, occurrences) = tokio::try_join!(
@@ -67,8 +72,10 @@ impl Scores {
             try_join_all(terms.into_iter().map(look_up))
         )?;
         let mut ranking = Self::zero(pool);
-        let postings: Vec<_> =
-            occurrences.into_iter().map(|occurrences| ranking.postings(&occurrences)).collect();
+        let postings: Vec<_> = occurrences
+            .into_iter()
+            .map(|occurrences| ranking.postings(&occurrences))
+            .collect();
         ranking.add_bm25(&postings);
         Ok(ranking)
     }
@@ -78,7 +85,12 @@ impl Scores {
         for (place, &seq) in (0..).zip(&seqs) {
             places[seq as usize] = Some(place);
         }
-        Self { scores: vec![0.0; seqs.len()], related: vec![false; seqs.len()], seqs, places }
+        Self {
+            scores: vec![0.0; seqs.len()],
+            related: vec![false; seqs.len()],
+            seqs,
+            places,
+        }
     }
 
     pub fn place(&self, seq: usize) -> Option<usize> {
@@ -89,9 +101,16 @@ impl Scores {
     fn postings(&self, occurrences: &[usize]) -> Vec<Posting> {
         let posting = |same: &[usize]| {
             let place = self.place(same[0] / LENGTHS)?;
-            Some(Posting { place, count: same.len() as f32, length: (same[0] % LENGTHS) as f32 })
+            Some(Posting {
+                place,
+                count: same.len() as f32,
+                length: (same[0] % LENGTHS) as f32,
+            })
         };
-        occurrences.chunk_by(usize::eq).filter_map(posting).collect()
+        occurrences
+            .chunk_by(usize::eq)
+            .filter_map(posting)
+            .collect()
     }
 
     /// The mean length is that of the memories which match at all.
@@ -106,7 +125,12 @@ impl Scores {
         for postings in terms {
             let holders = postings.len() as f32;
             let rarity = ((pool_size - holders + 0.5) / (holders + 0.5)).ln_1p();
-            for &Posting { place, count, length } in postings {
+            for &Posting {
+                place,
+                count,
+                length,
+            } in postings
+            {
                 let damping = K1 * (1.0 - B + B * length * matched / f32::max(total_length, 1.0));
                 self.scores[place] += rarity * count * (K1 + 1.0) / (count + damping);
             }
@@ -115,8 +139,14 @@ impl Scores {
 
     /// Fuses the ranking by words with similarities, each given with its place.
     pub fn add_meaning(&mut self, similarities: Vec<(usize, f32)>) {
-        let best = self.scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
-        self.scores.iter_mut().for_each(|score| *score = WORD_WEIGHT * (*score / best));
+        let best = self
+            .scores
+            .iter()
+            .copied()
+            .fold(f32::MIN_POSITIVE, f32::max);
+        self.scores
+            .iter_mut()
+            .for_each(|score| *score = WORD_WEIGHT * (*score / best));
         for (place, similarity) in similarities {
             self.scores[place] += similarity.max(0.0);
             self.related[place] |= similarity >= RELATED;
@@ -127,8 +157,18 @@ impl Scores {
     /// only reorders, and makes no memory related.
     pub fn add_context(&mut self) {
         let own = self.scores.clone();
-        let at = |place: Option<usize>| place.and_then(|place| own.get(place)).copied().unwrap_or(0.0);
-        for (place, score) in self.scores.iter_mut().enumerate().filter(|(place, _)| self.related[*place]) {
+        let at = |place: Option<usize>| {
+            place
+                .and_then(|place| own.get(place))
+                .copied()
+                .unwrap_or(0.0)
+        };
+        for (place, score) in self
+            .scores
+            .iter_mut()
+            .enumerate()
+            .filter(|(place, _)| self.related[*place])
+        {
             for (distance, share) in (1..).zip(CONTEXT) {
                 *score += share * at(place.checked_sub(distance)).max(at(Some(place + distance)));
             }
@@ -137,8 +177,15 @@ impl Scores {
 
     /// The best `count` related memories with their scores. Of equals, the newer comes first.
     pub fn best(&self, count: usize) -> Vec<(i64, f32)> {
-        let related = self.seqs.iter().zip(&self.scores).zip(&self.related).filter(|(_, related)| **related);
-        let mut best: Vec<_> = related.map(|((&seq, &score), _)| (i64::from(seq), score)).collect();
+        let related = self
+            .seqs
+            .iter()
+            .zip(&self.scores)
+            .zip(&self.related)
+            .filter(|(_, related)| **related);
+        let mut best: Vec<_> = related
+            .map(|((&seq, &score), _)| (i64::from(seq), score))
+            .collect();
         let better_first = |a: &(i64, f32), b: &(i64, f32)| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0));
         if count < best.len() {
             best.select_nth_unstable_by(count, better_first);
@@ -151,10 +198,10 @@ impl Scores {
 
 #[cfg(test)]
 mod tests {
+    use odinn_core::testing::seeded;
     use proptest::prelude::*;
 
     use super::*;
-    use odinn_core::testing::seeded;
 
     fn ranking(similarities: &[f32]) -> Scores {
         let mut scores = Scores::zero((1..=similarities.len() as u32).collect());
@@ -165,8 +212,11 @@ mod tests {
 
     #[test]
     fn context_reorders_the_related_and_adds_no_other() {
-        let order: Vec<_> =
-            ranking(&[0.45, 0.0, 0.0, 0.2, 0.9, 0.4]).best(9).iter().map(|(seq, _)| *seq).collect();
+        let order: Vec<_> = ranking(&[0.45, 0.0, 0.0, 0.2, 0.9, 0.4])
+            .best(9)
+            .iter()
+            .map(|(seq, _)| *seq)
+            .collect();
         assert_eq!(order, [5, 6, 1]);
     }
 

@@ -3,6 +3,10 @@
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::paging::{More, PageSize, Place};
+use odinn_core::text::words::{self, Word};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,11 +14,7 @@ use super::filter::Filter;
 use super::rank::Scores;
 use super::record::{Memory, ScopeType};
 use super::{Library, table};
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::paging::{More, PageSize, Place};
 use crate::records::Line;
-use odinn_core::text::words::{self, Word};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Search {
@@ -87,24 +87,52 @@ struct Selected {
     namespace: String,
 }
 
-pub async fn search(library: Arc<Library>, Search { query, filter, limit, cursor }: Search) -> Result<Found> {
+pub async fn search(
+    library: Arc<Library>,
+    Search {
+        query,
+        filter,
+        limit,
+        cursor,
+    }: Search,
+) -> Result<Found> {
     let place = Place::new(("memory.search", &query, &filter), limit, cursor.as_deref())?;
     let Some(query) = query else {
-        let (rows, more) = filter.newest(&mut *library.readers.acquire().await?, &place).await?;
-        return Ok(Found::new(rows.into_iter().map(|row| Match::new(row.memory, 0.0, &[])).collect(), more));
+        let (rows, more) = filter
+            .newest(&mut *library.readers.acquire().await?, &place)
+            .await?;
+        return Ok(Found::new(
+            rows.into_iter()
+                .map(|row| Match::new(row.memory, 0.0, &[]))
+                .collect(),
+            more,
+        ));
     };
     let words = words::query(&query);
-    page(&library, &Scores::by_words(&library, &filter, &words).await?, &words, &place).await
+    page(
+        &library,
+        &Scores::by_words(&library, &filter, &words).await?,
+        &words,
+        &place,
+    )
+    .await
 }
 
 pub async fn recall(
     library: Arc<Library>,
-    Recall { query, filter, limit, cursor }: Recall,
+    Recall {
+        query,
+        filter,
+        limit,
+        cursor,
+    }: Recall,
 ) -> Result<Recalled> {
     let place = Place::new(("memory.recall", &query, &filter), limit, cursor.as_deref())?;
     let words = words::query(&query);
-    let (scores, probe) =
-        tokio::join!(Scores::by_words(&library, &filter, &words), library.meaning.probe(&query));
+    let (scores, probe) = tokio::join!(
+        Scores::by_words(&library, &filter, &words),
+        library.meaning.probe(&query)
+    );
     let (mut scores, by_meaning) = (scores?, probe.is_some());
     let fusing = tokio::task::spawn_blocking(move || {
         if let Some(probe) = probe {
@@ -115,7 +143,13 @@ pub async fn recall(
     });
     let scores = fusing.await?;
     let found = page(&library, &scores, &words, &place).await?;
-    Ok(Recalled { query, source: "odinn-memory", generated_at: Time::now(), by_meaning, found })
+    Ok(Recalled {
+        query,
+        source: "odinn-memory",
+        generated_at: Time::now(),
+        by_meaning,
+        found,
+    })
 }
 
 /// Here a position is a rank, from 1. A memory that has gone since it was scored is passed over.
@@ -127,13 +161,18 @@ async fn page(library: &Library, scores: &Scores, words: &[Word], place: &Place)
     let mut ranks = (skipped as i64 + 1..).zip(ranked);
     let mut db = library.readers.acquire().await?;
     let rows = table::in_order(&mut db, &seqs).map_ok(move |row| {
-        let (rank, (_, score)) =
-            ranks.find(|(_, (seq, _))| *seq == row.seq).expect("rows come in the order asked");
+        let (rank, (_, score)) = ranks
+            .find(|(_, (seq, _))| *seq == row.seq)
+            .expect("rows come in the order asked");
         (rank, *score, row.memory)
     });
-    let (rows, more) = place.fill(rows, |(rank, _, memory)| (*rank, memory.text.len())).await?;
+    let (rows, more) = place
+        .fill(rows, |(rank, _, memory)| (*rank, memory.text.len()))
+        .await?;
     Ok(Found::new(
-        rows.into_iter().map(|(_, score, memory)| Match::new(memory, score, words)).collect(),
+        rows.into_iter()
+            .map(|(_, score, memory)| Match::new(memory, score, words))
+            .collect(),
         more,
     ))
 }
@@ -143,9 +182,19 @@ const SPARE: usize = 4;
 
 impl Match {
     fn new(memory: Memory, score: f32, words: &[Word]) -> Self {
-        let terms = if words.is_empty() { Vec::new() } else { memory.terms() };
-        let held = words.iter().filter(|word| word.terms.iter().any(|term| terms.contains(term)));
-        Self { memory, score, match_terms: held.map(|word| word.typed.clone()).collect() }
+        let terms = if words.is_empty() {
+            Vec::new()
+        } else {
+            memory.terms()
+        };
+        let held = words
+            .iter()
+            .filter(|word| word.terms.iter().any(|term| terms.contains(term)));
+        Self {
+            memory,
+            score,
+            match_terms: held.map(|word| word.typed.clone()).collect(),
+        }
     }
 }
 
@@ -161,6 +210,12 @@ impl Found {
             scope_type: memory.scope.scope_type,
             namespace: memory.namespace.clone(),
         };
-        Self { selection: Selection { records: memories.iter().map(select).collect() }, memories, more }
+        Self {
+            selection: Selection {
+                records: memories.iter().map(select).collect(),
+            },
+            memories,
+            more,
+        }
     }
 }

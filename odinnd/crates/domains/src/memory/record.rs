@@ -1,22 +1,32 @@
 //! A memory, and the fields that one is made from.
 
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Text};
+use odinn_core::text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use sqlx::SqliteConnection;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Text};
 use crate::records::{Label, Line, Prose, Tags, new_id, projects, sessions};
-use odinn_core::text;
 
 const SUMMARY_CHARS: usize = 280;
 const MAX_NAMESPACE_SEGMENTS: usize = 32;
 
 #[derive(
-    Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, sqlx::Type,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    sqlx::Type,
 )]
 #[serde(rename_all = "lowercase")]
 #[sqlx(rename_all = "lowercase")]
@@ -33,7 +43,17 @@ pub enum Kind {
 }
 
 #[derive(
-    Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, sqlx::Type,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    sqlx::Type,
 )]
 #[serde(rename_all = "lowercase")]
 #[sqlx(rename_all = "lowercase")]
@@ -103,12 +123,14 @@ impl ScopeFields {
                 .or(session_id.as_ref())
                 .is_none()
                 .then(Scope::default),
-            ScopeType::Project => one_id(project_id).filter(|_| session_id.is_none()).map(|id| Scope {
-                scope_type,
-                scope_id: Some(id.clone()),
-                project_id: Some(id),
-                session_id: None,
-            }),
+            ScopeType::Project => one_id(project_id)
+                .filter(|_| session_id.is_none())
+                .map(|id| Scope {
+                    scope_type,
+                    scope_id: Some(id.clone()),
+                    project_id: Some(id),
+                    session_id: None,
+                }),
             ScopeType::Session => one_id(session_id).map(|id| Scope {
                 scope_type,
                 scope_id: Some(id.clone()),
@@ -117,8 +139,10 @@ impl ScopeFields {
             }),
         };
         scope.ok_or_else(|| {
-            Error::invalid("`scopeType`, `scopeId`, `projectId` and `sessionId` do not name one scope")
-                .hint("Give just `projectId`, just `sessionId`, or neither.")
+            Error::invalid(
+                "`scopeType`, `scopeId`, `projectId` and `sessionId` do not name one scope",
+            )
+            .hint("Give just `projectId`, just `sessionId`, or neither.")
         })
     }
 }
@@ -220,11 +244,19 @@ impl Draft {
             Kind::Person => "user/persons".into(),
             kind => {
                 let whole = namespace(&format!("{}/{subject}", json::word(&kind)));
-                whole.split('/').take(MAX_NAMESPACE_SEGMENTS).collect::<Vec<_>>().join("/")
+                whole
+                    .split('/')
+                    .take(MAX_NAMESPACE_SEGMENTS)
+                    .collect::<Vec<_>>()
+                    .join("/")
             }
         };
-        let namespace =
-            self.namespace.as_deref().map(namespace).filter(|given| !given.is_empty()).unwrap_or_else(usual);
+        let namespace = self
+            .namespace
+            .as_deref()
+            .map(namespace)
+            .filter(|given| !given.is_empty())
+            .unwrap_or_else(usual);
         if namespace.split('/').count() > MAX_NAMESPACE_SEGMENTS {
             return Err(Error::invalid_field(
                 "namespace",
@@ -259,31 +291,47 @@ impl Draft {
 
 /// The one spelling of a namespace.
 pub fn namespace(typed: &str) -> String {
-    let is_kept = |c: char| c.is_alphanumeric() || is_combining_mark(c) || matches!(c, '.' | '_' | '-');
-    let typed: String = typed.strip_prefix("memory://").unwrap_or(typed).nfc().collect();
-    let segments = typed
-        .split(['/', '\\'])
-        .map(|segment| segment.replace(|c| !is_kept(c), "-").trim_matches('-').to_owned());
-    segments.filter(|segment| !segment.is_empty()).collect::<Vec<_>>().join("/")
+    let is_kept =
+        |c: char| c.is_alphanumeric() || is_combining_mark(c) || matches!(c, '.' | '_' | '-');
+    let typed: String = typed
+        .strip_prefix("memory://")
+        .unwrap_or(typed)
+        .nfc()
+        .collect();
+    let segments = typed.split(['/', '\\']).map(|segment| {
+        segment
+            .replace(|c| !is_kept(c), "-")
+            .trim_matches('-')
+            .to_owned()
+    });
+    segments
+        .filter(|segment| !segment.is_empty())
+        .collect::<Vec<_>>()
+        .join("/")
 }
 
 /// Text as it is compared where case does not count.
 pub fn caseless(text: &str) -> String {
-    text.nfc().flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect()
+    text.nfc()
+        .flat_map(char::to_uppercase)
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use odinn_core::testing::seeded;
     use proptest::prelude::*;
 
     use super::*;
-    use odinn_core::testing::seeded;
 
     #[test]
     fn namespaces() {
-        for (typed, expected) in
-            [("memory://team\\on call/", "team/on-call"), ("/-a-//!/日本 語", "a/日本-語"), ("e\u{301}", "é")]
-        {
+        for (typed, expected) in [
+            ("memory://team\\on call/", "team/on-call"),
+            ("/-a-//!/日本 語", "a/日本-語"),
+            ("e\u{301}", "é"),
+        ] {
             assert_eq!(namespace(typed), expected);
         }
     }

@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 
 use futures_util::stream::BoxStream;
+use odinn_core::clock::Time;
+use odinn_core::digest;
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+use odinn_core::text::words;
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, Row as _, SqliteConnection};
 
 use super::record::{Memory, caseless};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::text::words;
-use odinn_core::digest;
-use odinn_core::json;
 
 /// A row of `memory_words` is numbered `seq * LENGTHS + length`.
 pub const LENGTHS: usize = 1024;
@@ -32,18 +32,30 @@ impl Row {
 
 impl FromRow<'_, SqliteRow> for Row {
     fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
-        let memory =
-            serde_json::from_str(row.try_get("body")?).map_err(|error| sqlx::Error::Decode(error.into()))?;
-        Ok(Self { seq: row.try_get("seq")?, memory })
+        let memory = serde_json::from_str(row.try_get("body")?)
+            .map_err(|error| sqlx::Error::Decode(error.into()))?;
+        Ok(Self {
+            seq: row.try_get("seq")?,
+            memory,
+        })
     }
 }
 
 /// Of those that are still there.
-pub async fn texts_by_id(db: &mut SqliteConnection, ids: &[&String]) -> Result<HashMap<String, String>> {
+pub async fn texts_by_id(
+    db: &mut SqliteConnection,
+    ids: &[&String],
+) -> Result<HashMap<String, String>> {
     let texts = sqlx::query_as(
         "SELECT id, body ->> 'text' FROM memories WHERE id IN (SELECT value FROM json_each(?)) AND expires_at > ?",
     );
-    Ok(texts.bind(json::to_string(&ids)).bind(Time::now()).fetch_all(db).await?.into_iter().collect())
+    Ok(texts
+        .bind(json::to_string(&ids))
+        .bind(Time::now())
+        .fetch_all(db)
+        .await?
+        .into_iter()
+        .collect())
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -71,7 +83,10 @@ impl Memory {
         let filed_under = [&self.namespace, &self.subject]
             .into_iter()
             .filter(|name| !["project/general", "general"].contains(&name.as_str()));
-        let fields = filed_under.chain([&self.text]).chain(own_summary).chain(&self.tags.0);
+        let fields = filed_under
+            .chain([&self.text])
+            .chain(own_summary)
+            .chain(&self.tags.0);
         fields.flat_map(|field| words::terms(field)).collect()
     }
 
@@ -83,7 +98,12 @@ impl Memory {
 
     pub fn indexed(self) -> Indexed {
         let (terms, likeness) = (self.terms(), digest::short(self.identity()));
-        Indexed { length: terms.len().min(LENGTHS - 1), terms: terms.join(" "), likeness, memory: self }
+        Indexed {
+            length: terms.len().min(LENGTHS - 1),
+            terms: terms.join(" "),
+            likeness,
+            memory: self,
+        }
     }
 }
 
@@ -96,7 +116,10 @@ impl Unindexed {
         let insert = sqlx::query(
             "INSERT INTO memory_words (rowid, terms) SELECT value ->> 0, value ->> 1 FROM jsonb_each(?)",
         );
-        insert.bind(json::to_string(&std::mem::take(&mut self.0))).execute(db).await?;
+        insert
+            .bind(json::to_string(&std::mem::take(&mut self.0)))
+            .execute(db)
+            .await?;
         Ok(())
     }
 }
@@ -113,17 +136,43 @@ pub async fn insert_one_of_many(
     indexed: Indexed,
     unindexed: &mut Unindexed,
 ) -> Result<Stored> {
-    let Indexed { memory, terms, length, likeness } = indexed;
-    let alike =
-        sqlx::query_as::<_, Row>("SELECT seq, body FROM memories WHERE likeness = ? AND +expires_at > ?");
-    let alike = alike.bind(likeness).bind(Time::now()).fetch_all(&mut *db).await?;
-    if let Some(same) = alike.into_iter().find(|row| row.memory.identity() == memory.identity()) {
-        return Ok(Stored { memory: same.memory, duplicate: true });
+    let Indexed {
+        memory,
+        terms,
+        length,
+        likeness,
+    } = indexed;
+    let alike = sqlx::query_as::<_, Row>(
+        "SELECT seq, body FROM memories WHERE likeness = ? AND +expires_at > ?",
+    );
+    let alike = alike
+        .bind(likeness)
+        .bind(Time::now())
+        .fetch_all(&mut *db)
+        .await?;
+    if let Some(same) = alike
+        .into_iter()
+        .find(|row| row.memory.identity() == memory.identity())
+    {
+        return Ok(Stored {
+            memory: same.memory,
+            duplicate: true,
+        });
     }
     let insert = sqlx::query("INSERT INTO memories VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
-    let insert = insert.bind(&memory.id).bind(memory.scope.key()).bind(memory.kind).bind(&memory.namespace);
-    let insert = insert.bind(caseless(&memory.subject)).bind(memory.tier).bind(memory.at);
-    let insert = insert.bind(memory.expires_at.unwrap_or(Time::NEVER)).bind(likeness).bind(length as i64);
+    let insert = insert
+        .bind(&memory.id)
+        .bind(memory.scope.key())
+        .bind(memory.kind)
+        .bind(&memory.namespace);
+    let insert = insert
+        .bind(caseless(&memory.subject))
+        .bind(memory.tier)
+        .bind(memory.at);
+    let insert = insert
+        .bind(memory.expires_at.unwrap_or(Time::NEVER))
+        .bind(likeness)
+        .bind(length as i64);
     match insert.bind(json::to_string(&memory)).execute(db).await {
         Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
             Err(Error::conflict("another memory has this id")
@@ -131,31 +180,46 @@ pub async fn insert_one_of_many(
                 .hint("Leave the id out to get a new one."))
         }
         inserted => {
-            unindexed.0.push((inserted?.last_insert_rowid() * LENGTHS as i64 + length as i64, terms));
-            Ok(Stored { memory, duplicate: false })
+            unindexed.0.push((
+                inserted?.last_insert_rowid() * LENGTHS as i64 + length as i64,
+                terms,
+            ));
+            Ok(Stored {
+                memory,
+                duplicate: false,
+            })
         }
     }
 }
 
 pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Memory> {
-    let row = sqlx::query_as::<_, Row>("SELECT seq, body FROM memories WHERE id = ? AND expires_at > ?");
+    let row =
+        sqlx::query_as::<_, Row>("SELECT seq, body FROM memories WHERE id = ? AND expires_at > ?");
     let row = row.bind(id).bind(Time::now()).fetch_optional(db).await?;
     row.map(|row| row.memory).ok_or_else(|| {
-        Error::not_found("memory", id)
-            .hint("It may be forgotten, corrected or expired. `odinn memory search` lists the rest.")
+        Error::not_found("memory", id).hint(
+            "It may be forgotten, corrected or expired. `odinn memory search` lists the rest.",
+        )
     })
 }
 
 /// Those of `seqs` that exist, in that order.
-pub fn in_order<'c>(db: &'c mut SqliteConnection, seqs: &[i64]) -> BoxStream<'c, sqlx::Result<Row>> {
-    let rows =
-        sqlx::query_as("SELECT seq, body FROM json_each(?) wanted CROSS JOIN memories ON seq = wanted.value");
+pub fn in_order<'c>(
+    db: &'c mut SqliteConnection,
+    seqs: &[i64],
+) -> BoxStream<'c, sqlx::Result<Row>> {
+    let rows = sqlx::query_as(
+        "SELECT seq, body FROM json_each(?) wanted CROSS JOIN memories ON seq = wanted.value",
+    );
     rows.bind(json::to_string(&seqs)).fetch(db)
 }
 
 /// Takes an active memory out. A trigger deletes its terms and its vector.
 pub async fn remove(db: &mut SqliteConnection, id: &str) -> Result<Memory> {
     let memory = get(db, id).await?;
-    sqlx::query("DELETE FROM memories WHERE id = ?").bind(id).execute(db).await?;
+    sqlx::query("DELETE FROM memories WHERE id = ?")
+        .bind(id)
+        .execute(db)
+        .await?;
     Ok(memory)
 }

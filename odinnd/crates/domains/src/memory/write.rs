@@ -1,14 +1,14 @@
 //! Remembering, correcting and forgetting.
 
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::json::Text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::SqliteConnection;
 
 use super::record::{Draft, Kind};
 use super::table::{self, Stored};
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::json::Text;
 use crate::records::{Label, Line, Prose, Stamp, Tags};
 
 pub async fn remember(db: &mut SqliteConnection, draft: Draft) -> Result<Stored> {
@@ -35,8 +35,10 @@ pub struct Correction {
 /// Nothing can read a superseded memory, or forget it, so it is deleted here.
 pub async fn correct(db: &mut SqliteConnection, input: Correction) -> Result<Stored> {
     let target = table::remove(db, &input.target_id).await?;
-    let (tags, confidence) =
-        (input.tags.unwrap_or(target.tags), input.confidence.or(Some(target.confidence)));
+    let (tags, confidence) = (
+        input.tags.unwrap_or(target.tags),
+        input.confidence.or(Some(target.confidence)),
+    );
     let draft = Draft {
         text: input.text,
         kind: Kind::Correction,
@@ -46,9 +48,11 @@ pub async fn correct(db: &mut SqliteConnection, input: Correction) -> Result<Sto
         ..Draft::default()
     };
     let mut memory = draft.finish()?;
-    (memory.subject, memory.namespace, memory.scope) = (target.subject, target.namespace, target.scope);
+    (memory.subject, memory.namespace, memory.scope) =
+        (target.subject, target.namespace, target.scope);
     memory.authority = Text::or(input.authority, "user-correction");
-    (memory.supersedes, memory.reason) = (Some(target.id), Some(Text::or(input.reason, "correction")));
+    (memory.supersedes, memory.reason) =
+        (Some(target.id), Some(Text::or(input.reason, "correction")));
     table::insert(db, memory).await
 }
 
@@ -80,17 +84,27 @@ struct Trace {
 
 pub async fn forget(
     db: &mut SqliteConnection,
-    Forget { target_id, reason, source }: Forget,
+    Forget {
+        target_id,
+        reason,
+        source,
+    }: Forget,
 ) -> Result<Forgotten> {
     let target = table::remove(db, &target_id).await?;
     // An expired memory cannot be named, so this is the only way for one to go. It may say the same as the target.
-    sqlx::query("DELETE FROM memories WHERE expires_at <= ?").bind(Time::now()).execute(db).await?;
+    sqlx::query("DELETE FROM memories WHERE expires_at <= ?")
+        .bind(Time::now())
+        .execute(db)
+        .await?;
     Ok(Forgotten {
         stamp: Stamp::change("memory.deactivation", source),
         target_id,
         status: "inactive",
         reason: Text::or(reason, "forgotten by user"),
         forgotten: true,
-        memory: Trace { id: target.id, subject: target.subject },
+        memory: Trace {
+            id: target.id,
+            subject: target.subject,
+        },
     })
 }

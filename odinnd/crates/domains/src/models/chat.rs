@@ -1,11 +1,11 @@
 //! What a caller asks of a model.
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded, Object};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{BYTES_PER_TOKEN, Message};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded, Object};
 
 const MAX_TOOLS: usize = 512;
 
@@ -90,11 +90,20 @@ pub struct Signature {
 
 impl Chat {
     pub fn check(&self) -> Result<()> {
-        if self.temperature.is_some_and(|temperature| !(0.0..=2.0).contains(&temperature)) {
-            return Err(Error::invalid_field("temperature", "expected a number from 0 to 2"));
+        if self
+            .temperature
+            .is_some_and(|temperature| !(0.0..=2.0).contains(&temperature))
+        {
+            return Err(Error::invalid_field(
+                "temperature",
+                "expected a number from 0 to 2",
+            ));
         }
         if self.tools.len() > MAX_TOOLS {
-            return Err(Error::invalid_field("tools", format_args!("there may be at most {MAX_TOOLS}")));
+            return Err(Error::invalid_field(
+                "tools",
+                format_args!("there may be at most {MAX_TOOLS}"),
+            ));
         }
         Message::check_all(&self.messages)
     }
@@ -104,7 +113,13 @@ impl Chat {
             .tools
             .iter()
             .map(|tool| json::size(&(&tool.function.description, &tool.function.parameters)));
-        (self.messages.iter().map(Message::bytes).chain(tools).sum::<usize>() / BYTES_PER_TOKEN) as u64
+        (self
+            .messages
+            .iter()
+            .map(Message::bytes)
+            .chain(tools)
+            .sum::<usize>()
+            / BYTES_PER_TOKEN) as u64
     }
 }
 

@@ -7,6 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
+use odinn_core::net::{self, Outbound};
+use odinn_core::secrets::Redactor;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, Url};
 use secrecy::{ExposeSecret, SecretString};
@@ -19,10 +23,6 @@ use super::refusal::{self, Cause, Refusal, code};
 use super::request::{OwnState, Request};
 use super::wire::WireFormat;
 use super::{BYTES_PER_TOKEN, Chat, Message, Model, Provider, Reply, Shortfall, Usage, quotes};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
-use odinn_core::net::{self, Outbound};
-use odinn_core::secrets::Redactor;
 
 const MAX_ANSWER_BYTES: usize = 8 << 20;
 /// Measuring a draft walks all of it, so that waits until so much more has come.
@@ -81,7 +81,12 @@ impl Progress {
 impl<'a> Client<'a> {
     pub fn new(provider: &'a Provider, key: Option<SecretString>, outbound: &'a Outbound) -> Self {
         let silence = Duration::from_secs(provider.entry.silence_seconds.get() as u64);
-        Self { provider, key, outbound, silence }
+        Self {
+            provider,
+            key,
+            outbound,
+            silence,
+        }
     }
 
     /// `tell` gets each piece of a streamed answer.
@@ -92,15 +97,26 @@ impl<'a> Client<'a> {
         progress: &mut Progress,
         tell: impl Fn(String) -> F,
     ) -> Result<Reply> {
-        let model = Model { provider: self.provider, name: model };
+        let model = Model {
+            provider: self.provider,
+            name: model,
+        };
         let outcome = match chat.timeout_ms.map(|limit| limit.get()) {
             None => self.persist(model, chat, progress, &tell).await,
             Some(limit_ms) => {
-                let patient = Self { silence: Duration::MAX, key: self.key.clone(), ..*self };
+                let patient = Self {
+                    silence: Duration::MAX,
+                    key: self.key.clone(),
+                    ..*self
+                };
                 let asking = patient.persist(model, chat, progress, &tell);
-                let outcome = tokio::time::timeout(Duration::from_millis(limit_ms as u64), asking).await;
+                let outcome =
+                    tokio::time::timeout(Duration::from_millis(limit_ms as u64), asking).await;
                 outcome.unwrap_or_else(|_| {
-                    Err(self.late(format_args!("took more than {limit_ms} ms"), "Raise `timeoutMs`."))
+                    Err(self.late(
+                        format_args!("took more than {limit_ms} ms"),
+                        "Raise `timeoutMs`.",
+                    ))
                 })
             }
         };
@@ -125,8 +141,8 @@ impl<'a> Client<'a> {
         tell: &impl Fn(String) -> F,
     ) -> Result<Reply> {
         let mut request = Request::new(model, chat, OwnState::Returned);
-        let mut back_offs =
-            (0..chat.retries.unwrap_or_default().get()).map(|earlier| FIRST_BACK_OFF * (1 << earlier));
+        let mut back_offs = (0..chat.retries.unwrap_or_default().get())
+            .map(|earlier| FIRST_BACK_OFF * (1 << earlier));
         loop {
             let Err(setback) = self.attempt(&request, progress, tell).await else {
                 return self.finish(&request, progress);
@@ -134,7 +150,9 @@ impl<'a> Client<'a> {
             let asked_pause = match &setback {
                 _ if progress.has_begun() => break Err(self.explain(setback, &chat.messages)),
                 // A new key, say, cannot read what the old one was given. The conversation can do without.
-                Setback::Refused(refusal, _) if refusal.cause == Cause::StaleState && request.has_state() => {
+                Setback::Refused(refusal, _)
+                    if refusal.cause == Cause::StaleState && request.has_state() =>
+                {
                     request = Request::new(model, chat, OwnState::Withheld);
                     continue;
                 }
@@ -161,22 +179,35 @@ impl<'a> Client<'a> {
         tell: &impl Fn(String) -> F,
     ) -> Result<(), Setback> {
         let format = request.model.format();
-        let post = self.request(Method::POST, self.provider.url(format.route()), format).await?;
-        let post = post.header(CONTENT_TYPE, "application/json").body(format.encode(request).to_string());
+        let post = self
+            .request(Method::POST, self.provider.url(format.route()), format)
+            .await?;
+        let post = post
+            .header(CONTENT_TYPE, "application/json")
+            .body(format.encode(request).to_string());
         let response = self.send(post).await?;
-        *progress = Progress { draft: Some(Draft::default()), unmeasured_bytes: 0 };
+        *progress = Progress {
+            draft: Some(Draft::default()),
+            unmeasured_bytes: 0,
+        };
         let tell = request.stream.then_some(tell);
         // Some servers answer a request for a stream with one document.
         if is_event_stream(&response) {
             self.read_events(response, format, progress, tell).await?;
         } else {
-            self.take_in(&self.whole(response).await?, format, progress, tell).await?;
+            self.take_in(&self.whole(response).await?, format, progress, tell)
+                .await?;
         }
         self.take_in(END_OF_STREAM, format, progress, tell).await
     }
 
     /// The JSON at an address of the provider's.
-    pub(super) async fn document(&self, method: Method, url: Url, format: &dyn WireFormat) -> Result<Value> {
+    pub(super) async fn document(
+        &self,
+        method: Method,
+        url: Url,
+        format: &dyn WireFormat,
+    ) -> Result<Value> {
         let fetching = async {
             let response = self.send(self.request(method, url, format).await?).await?;
             self.parse(&self.whole(response).await?, format)
@@ -184,15 +215,27 @@ impl<'a> Client<'a> {
         fetching.await.map_err(|setback| self.explain(setback, &[]))
     }
 
-    async fn request(&self, method: Method, mut url: Url, format: &dyn WireFormat) -> Result<RequestBuilder> {
+    async fn request(
+        &self,
+        method: Method,
+        mut url: Url,
+        format: &dyn WireFormat,
+    ) -> Result<RequestBuilder> {
         let mut key = self.key.as_ref().map(ExposeSecret::expose_secret);
         if let Some(parameter) = &self.provider.entry.key_parameter {
-            url.query_pairs_mut().extend_pairs(key.take().map(|key| (parameter, key)));
+            url.query_pairs_mut()
+                .extend_pairs(key.take().map(|key| (parameter, key)));
         }
         let mut headers = format.headers(key);
-        headers
-            .extend(key.filter(|_| self.provider.has(Quirk::Deployments)).map(|key| ("api-key", key.into())));
-        let mut request = self.outbound.client_for_configured(&url).await?.request(method, url);
+        headers.extend(
+            key.filter(|_| self.provider.has(Quirk::Deployments))
+                .map(|key| ("api-key", key.into())),
+        );
+        let mut request = self
+            .outbound
+            .client_for_configured(&url)
+            .await?
+            .request(method, url);
         for (name, value) in headers {
             let mut value = HeaderValue::try_from(value).map_err(|_| {
                 let variable = &*self.provider.api_key_env;
@@ -207,14 +250,19 @@ impl<'a> Client<'a> {
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Setback> {
         let sent = tokio::time::timeout(self.silence, request.send()).await;
-        let response = sent.map_err(|_| self.silent())?.map_err(|error| self.broken(error))?;
+        let response = sent
+            .map_err(|_| self.silent())?
+            .map_err(|error| self.broken(error))?;
         if response.status().is_success() {
             return Ok(response);
         }
         let status = response.status().as_u16();
         let asked_pause = refusal::asked_pause(response.headers());
         let body = self.whole(response).await.unwrap_or_default();
-        Err(Setback::Refused(Box::new(Refusal::new(status, &body)), asked_pause))
+        Err(Setback::Refused(
+            Box::new(Refusal::new(status, &body)),
+            asked_pause,
+        ))
     }
 
     async fn read_events<F: Future<Output = ()>>(
@@ -226,7 +274,9 @@ impl<'a> Client<'a> {
     ) -> Result<(), Setback> {
         let unparsed = AtomicUsize::new(0);
         // The last event may lack its blank line.
-        let pieces = self.pieces(response, &unparsed).chain(stream::iter([Ok(b"\n\n".into())]));
+        let pieces = self
+            .pieces(response, &unparsed)
+            .chain(stream::iter([Ok(b"\n\n".into())]));
         let (mut pieces, mut events) = (pin!(pieces), Events::default());
         while let Some(piece) = pieces.try_next().await? {
             for data in events.push(&piece) {
@@ -234,14 +284,22 @@ impl<'a> Client<'a> {
                 self.take_in(&data, format, progress, tell).await?;
                 if progress.draft.as_ref().is_some_and(|draft| draft.is_closed) {
                     // A connection is used again only if its body was read to the end.
-                    tokio::time::timeout(Duration::from_millis(1), pieces.next()).await.ok();
+                    tokio::time::timeout(Duration::from_millis(1), pieces.next())
+                        .await
+                        .ok();
                     return Ok(());
                 }
             }
         }
-        match progress.draft.as_ref().and_then(|draft| draft.finish_reason.as_ref()) {
+        match progress
+            .draft
+            .as_ref()
+            .and_then(|draft| draft.finish_reason.as_ref())
+        {
             Some(_) => Ok(()),
-            None => Err(Setback::Dropped(self.failed("broke off in the middle of its answer"))),
+            None => Err(Setback::Dropped(
+                self.failed("broke off in the middle of its answer"),
+            )),
         }
     }
 
@@ -280,13 +338,19 @@ impl<'a> Client<'a> {
                 .hint("Check its base URL, which often ends in /v1.")
         })?;
         match format.failure_in(&event) {
-            Some(failure) => Err(Setback::Refused(Box::new(Refusal::new(200, &failure.to_string())), None)),
+            Some(failure) => Err(Setback::Refused(
+                Box::new(Refusal::new(200, &failure.to_string())),
+                None,
+            )),
             None => Ok(event),
         }
     }
 
     fn finish(&self, request: &Request<'_>, progress: &Progress) -> Result<Reply> {
-        let draft = progress.draft.as_ref().ok_or_else(|| self.failed("sent nothing"))?;
+        let draft = progress
+            .draft
+            .as_ref()
+            .ok_or_else(|| self.failed("sent nothing"))?;
         let reply = draft.finish(request, self.maskable_key());
         if !reply.content.trim().is_empty() || !reply.tool_calls.is_empty() {
             return Ok(reply);
@@ -299,17 +363,26 @@ impl<'a> Client<'a> {
                 .failed("refused to answer")
                 .hint("Ask in other words, or use another model.")
                 .coded(code::REFUSED),
-            None => self.failed("gave an empty answer").coded(code::EMPTY_ANSWER),
+            None => self
+                .failed("gave an empty answer")
+                .coded(code::EMPTY_ANSWER),
         })
     }
 
     /// The body as it comes. It fails on silence, or once `held` counts more than an answer may have.
-    fn pieces(&self, response: Response, held: &AtomicUsize) -> impl Stream<Item = Result<Vec<u8>, Setback>> {
+    fn pieces(
+        &self,
+        response: Response,
+        held: &AtomicUsize,
+    ) -> impl Stream<Item = Result<Vec<u8>, Setback>> {
         stream::try_unfold(response, move |mut response| async move {
-            let piece =
-                tokio::time::timeout(self.silence, response.chunk()).await.map_err(|_| self.silent())?;
+            let piece = tokio::time::timeout(self.silence, response.chunk())
+                .await
+                .map_err(|_| self.silent())?;
             match piece.map_err(|error| self.broken(error))? {
-                Some(piece) if held.fetch_add(piece.len(), Relaxed) + piece.len() > MAX_ANSWER_BYTES => {
+                Some(piece)
+                    if held.fetch_add(piece.len(), Relaxed) + piece.len() > MAX_ANSWER_BYTES =>
+                {
                     Err(self.too_large().into())
                 }
                 piece => Ok(piece.map(|piece| (piece.into(), response))),
@@ -318,7 +391,13 @@ impl<'a> Client<'a> {
     }
 
     async fn whole(&self, response: Response) -> Result<String, Setback> {
-        Ok(String::from_utf8_lossy(&self.pieces(response, &AtomicUsize::new(0)).try_concat().await?).into())
+        Ok(String::from_utf8_lossy(
+            &self
+                .pieces(response, &AtomicUsize::new(0))
+                .try_concat()
+                .await?,
+        )
+        .into())
     }
 
     /// The owner gets the provider's own words, less any that repeat `conversation`.
@@ -340,8 +419,16 @@ impl<'a> Client<'a> {
     /// Without the key, or any part of the base URL that is long enough to be one.
     pub(super) fn masked(&self, text: &str) -> String {
         let is_own_path = !self.provider.preset.is_at(&self.provider.base_url);
-        let parts = self.provider.entry.base_url.split(['/', '?', '&', '=']).skip(3).filter(|_| is_own_path);
-        Redactor::knowing(parts.chain(self.maskable_key())).redact(text).into()
+        let parts = self
+            .provider
+            .entry
+            .base_url
+            .split(['/', '?', '&', '='])
+            .skip(3)
+            .filter(|_| is_own_path);
+        Redactor::knowing(parts.chain(self.maskable_key()))
+            .redact(text)
+            .into()
     }
 
     /// A placeholder such as `ollama` is a word that an answer may well hold.
@@ -353,8 +440,11 @@ impl<'a> Client<'a> {
     }
 
     fn failed(&self, how: &str) -> Error {
-        Error::new(Kind::Remote, format!("the provider {} {how}", self.provider.name))
-            .hint("Try again, or use another model.")
+        Error::new(
+            Kind::Remote,
+            format!("the provider {} {how}", self.provider.name),
+        )
+        .hint("Try again, or use another model.")
     }
 
     fn too_large(&self) -> Error {
@@ -363,16 +453,28 @@ impl<'a> Client<'a> {
 
     pub(super) fn late(&self, how: impl Display, hint: &str) -> Error {
         let cause = format!("the provider {} {how}", self.provider.name);
-        Error::new(Kind::Timeout, cause).hint(hint).coded(code::MODEL_DOWN)
+        Error::new(Kind::Timeout, cause)
+            .hint(hint)
+            .coded(code::MODEL_DOWN)
     }
 
     fn silent(&self) -> Error {
-        let hint = format!("If it is merely slow, raise providers.{}.silenceSeconds.", self.provider.name);
-        self.late(format_args!("was silent for {} s", self.silence.as_secs()), &hint)
+        let hint = format!(
+            "If it is merely slow, raise providers.{}.silenceSeconds.",
+            self.provider.name
+        );
+        self.late(
+            format_args!("was silent for {} s", self.silence.as_secs()),
+            &hint,
+        )
     }
 
     fn broken(&self, error: reqwest::Error) -> Setback {
-        let how = if error.is_connect() { "cannot be reached" } else { "dropped the connection" };
+        let how = if error.is_connect() {
+            "cannot be reached"
+        } else {
+            "dropped the connection"
+        };
         let net::Breakdown { cause, hint } = self.outbound.diagnose(error);
         let hint = hint.unwrap_or("Check that it is running, and its base URL.");
         Setback::Dropped(self.failed(how).explained(cause).hint(hint))
@@ -380,5 +482,8 @@ impl<'a> Client<'a> {
 }
 
 fn is_event_stream(response: &Response) -> bool {
-    response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
+    response
+        .headers()
+        .get(CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
 }

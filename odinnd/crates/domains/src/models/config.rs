@@ -2,6 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use odinn_core::config::{Section, Sections, Settings};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded, Object};
+use odinn_core::net;
+use odinn_core::secrets::{self, CredentialName, Secrets};
 use reqwest::Url;
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -11,11 +16,6 @@ use super::presets::Preset;
 use super::quirk::Quirk;
 use super::wire::{Family, Transport};
 use super::{Model, ModelSettings};
-use odinn_core::config::{Section, Sections, Settings};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded, Object};
-use odinn_core::net;
-use odinn_core::secrets::{self, CredentialName, Secrets};
 
 const MAX_MODELS: usize = 1000;
 const MAX_MODEL_BYTES: usize = 256;
@@ -23,7 +23,11 @@ const MAX_FALLBACKS: usize = 8;
 
 pub fn add_sections(sections: Sections) -> Sections {
     let read_providers = |WrittenProviders(entries), _: &Settings| {
-        entries.iter().map(|(name, entry)| Provider::read(name, entry)).collect::<Result<_>>().map(Providers)
+        entries
+            .iter()
+            .map(|(name, entry)| Provider::read(name, entry))
+            .collect::<Result<_>>()
+            .map(Providers)
     };
     let read_fallbacks = |fallbacks: FallbackModels, earlier: &Settings| {
         earlier.get::<Providers>().fallbacks(&fallbacks.0)?;
@@ -118,22 +122,37 @@ pub(super) struct Price {
 impl Provider {
     pub fn read(name: &str, written: &Value) -> Result<Self> {
         let key = format!("providers.{name}");
-        let invalid = |field: &str, fault: &str| Error::invalid_field(&format!("{key}.{field}"), fault);
+        let invalid =
+            |field: &str, fault: &str| Error::invalid_field(&format!("{key}.{field}"), fault);
         secrets::check_connection(&key, name, written)?;
         let mut entry: Entry = json::decode_field(&key, written)?;
         let mut base_url = Url::parse(entry.base_url.trim().trim_end_matches('/'))
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https") && !net::has_user(url))
             .ok_or_else(|| {
-                invalid("baseUrl", "expected an http:// or https:// URL without a user name or password")
+                invalid(
+                    "baseUrl",
+                    "expected an http:// or https:// URL without a user name or password",
+                )
             })?;
-        if entry.models.len() > MAX_MODELS || !entry.models.iter().all(|model| is_model_name(model)) {
-            return Err(invalid("models", "expected up to 1,000 names of 1 to 256 bytes"));
+        if entry.models.len() > MAX_MODELS || !entry.models.iter().all(|model| is_model_name(model))
+        {
+            return Err(invalid(
+                "models",
+                "expected up to 1,000 names of 1 to 256 bytes",
+            ));
         }
-        if entry.prices.values().any(|price| price.input < 0.0 || price.output < 0.0) {
+        if entry
+            .prices
+            .values()
+            .any(|price| price.input < 0.0 || price.output < 0.0)
+        {
             return Err(invalid("prices", "a price cannot be negative"));
         }
-        if entry.tool_temperature.is_some_and(|temperature| !(0.0..=2.0).contains(&temperature)) {
+        if entry
+            .tool_temperature
+            .is_some_and(|temperature| !(0.0..=2.0).contains(&temperature))
+        {
             return Err(invalid("toolTemperature", "expected a number from 0 to 2"));
         }
         let preset = Preset::of(name, &base_url);
@@ -152,16 +171,24 @@ impl Provider {
     pub fn key(&self, secrets: &Secrets) -> Result<Option<SecretString>> {
         let variable = &*self.api_key_env;
         let unset = || {
-            Error::invalid(format!("{variable}, the key of the provider {}, is not set", self.name))
-                .hint(format!("Run `odinn config secret set {variable}`."))
+            Error::invalid(format!(
+                "{variable}, the key of the provider {}, is not set",
+                self.name
+            ))
+            .hint(format!("Run `odinn config secret set {variable}`."))
         };
-        (!variable.is_empty()).then(|| secrets.value(variable).ok_or_else(unset)).transpose()
+        (!variable.is_empty())
+            .then(|| secrets.value(variable).ok_or_else(unset))
+            .transpose()
     }
 
     /// The address of a route beneath the base.
     pub(super) fn url(&self, segments: &[&str]) -> Url {
         let mut url = self.base_url.clone();
-        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(segments);
+        url.path_segments_mut()
+            .expect("an HTTP URL has a path")
+            .pop_if_empty()
+            .extend(segments);
         url
     }
 
@@ -174,7 +201,9 @@ impl Provider {
         match (self.entry.transport, self.entry.family) {
             (Some(named), _) => named,
             (None, Some(Family::Anthropic)) => Transport::ANTHROPIC,
-            (None, _) if self.is_openai() && self.preset.is_at(&self.base_url) => Transport::RESPONSES,
+            (None, _) if self.is_openai() && self.preset.is_at(&self.base_url) => {
+                Transport::RESPONSES
+            }
             (None, _) => Transport::CHAT_COMPLETIONS,
         }
     }
@@ -198,7 +227,9 @@ impl Provider {
     }
 
     pub fn context_tokens(&self) -> usize {
-        self.entry.context_tokens.map_or(self.preset.context_tokens, Bounded::get)
+        self.entry
+            .context_tokens
+            .map_or(self.preset.context_tokens, Bounded::get)
     }
 
     pub(super) fn tool_temperature(&self) -> Option<f64> {
@@ -214,12 +245,17 @@ impl Provider {
     }
 
     pub fn models(&self) -> impl Iterator<Item = Model<'_>> {
-        self.models.iter().map(|name| Model { provider: self, name })
+        self.models.iter().map(|name| Model {
+            provider: self,
+            name,
+        })
     }
 }
 
 fn is_model_name(name: &str) -> bool {
-    (1..=MAX_MODEL_BYTES).contains(&name.len()) && name.trim() == name && !name.contains(char::is_control)
+    (1..=MAX_MODEL_BYTES).contains(&name.len())
+        && name.trim() == name
+        && !name.contains(char::is_control)
 }
 
 impl Providers {
@@ -233,7 +269,9 @@ impl Providers {
 
     pub fn find(&self, id: &str) -> Option<Model<'_>> {
         let (provider, name) = id.split_once(':')?;
-        self.named(provider)?.models().find(|model| model.name == name)
+        self.named(provider)?
+            .models()
+            .find(|model| model.name == name)
     }
 
     pub(super) fn fallbacks(&self, ids: &[String]) -> Result<Vec<Model<'_>>> {
@@ -244,9 +282,14 @@ impl Providers {
             ));
         }
         let unknown = |id: &str| {
-            Error::invalid_field(FallbackModels::KEY, format_args!("{id} is not a configured model"))
-                .hint("`odinn config model list` lists the models, each as provider:model.")
+            Error::invalid_field(
+                FallbackModels::KEY,
+                format_args!("{id} is not a configured model"),
+            )
+            .hint("`odinn config model list` lists the models, each as provider:model.")
         };
-        ids.iter().map(|id| self.find(id.trim()).ok_or_else(|| unknown(id))).collect()
+        ids.iter()
+            .map(|id| self.find(id.trim()).ok_or_else(|| unknown(id)))
+            .collect()
     }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
+use odinn_core::json;
+use odinn_core::secrets::Redactor;
 use serde_json::Value;
 
 use super::message::ProviderState;
 use super::request::Request;
 use super::{Part, Reply, Shortfall, ToolCall, Usage};
-use odinn_core::json;
 use crate::records::new_id;
-use odinn_core::secrets::Redactor;
 
 /// So short a start of the key is ordinary text, and is not held back.
 const INNOCENT_BYTES: usize = 3;
@@ -49,8 +49,9 @@ impl Block {
     }
 
     fn bytes(&self) -> usize {
-        let call =
-            self.call.as_ref().map_or(0, |call| call.id.len() + call.name.len() + call.arguments.len());
+        let call = self.call.as_ref().map_or(0, |call| {
+            call.id.len() + call.name.len() + call.arguments.len()
+        });
         size_of::<Self>() + call + json::size(&self.state)
     }
 }
@@ -91,7 +92,9 @@ impl Draft {
     /// About what the model has written.
     pub fn written_bytes(&self) -> usize {
         let calls = self.blocks.iter().filter_map(|block| block.call.as_ref());
-        self.text.len() + self.thinking.len() + calls.map(|call| call.arguments.len()).sum::<usize>()
+        self.text.len()
+            + self.thinking.len()
+            + calls.map(|call| call.arguments.len()).sum::<usize>()
     }
 
     /// The reply to `request`, with any echo of `key` masked.
@@ -103,7 +106,9 @@ impl Draft {
             _ => None,
         });
         let tool_calls: Vec<_> = calls.collect();
-        let is_plain = parts.iter().all(|part| matches!(part, Part::Text(_) | Part::Call(_)));
+        let is_plain = parts
+            .iter()
+            .all(|part| matches!(part, Part::Text(_) | Part::Call(_)));
         Reply {
             provider: request.model.provider.name.clone(),
             model: request.model.name.into(),
@@ -111,7 +116,11 @@ impl Draft {
             content: self.text.clone(),
             finish_reason: self.finish_reason.as_deref().map(hide),
             incomplete: self.shortfall,
-            reasoning: request.model.format().flat_reasoning(&parts).filter(|_| !tool_calls.is_empty()),
+            reasoning: request
+                .model
+                .format()
+                .flat_reasoning(&parts)
+                .filter(|_| !tool_calls.is_empty()),
             parts: if is_plain { Vec::new() } else { parts },
             usage: self.usage.map(|usage| request.model.priced(usage)),
             fallback_from: Vec::new(),
@@ -120,29 +129,55 @@ impl Draft {
     }
 
     fn parts(&self, request: &Request<'_>, hide: &impl Fn(&str) -> String) -> Vec<Part> {
-        let mut parts =
-            Vec::from_iter((!self.thinking.is_empty()).then(|| Part::Thinking(hide(&self.thinking))));
+        let mut parts = Vec::from_iter(
+            (!self.thinking.is_empty()).then(|| Part::Thinking(hide(&self.thinking))),
+        );
         for block in &self.blocks {
             // A call that was cut short must not run.
-            if block.call.as_ref().is_some_and(|call| self.shortfall.is_some() || call.name.is_empty()) {
+            if block
+                .call
+                .as_ref()
+                .is_some_and(|call| self.shortfall.is_some() || call.name.is_empty())
+            {
                 continue;
             }
             let data = json::parse_own::<Value>(hide(&block.state.to_string()).as_bytes());
             parts.extend(data.filter(|data| !data.is_null()).map(|data| {
                 let bound_to = block.is_bound.then(|| request.digest.clone());
-                Part::State(ProviderState { origin: Some(request.origin.clone()), bound_to, data })
-            }));
-            parts.extend(block.has_text().then(|| Part::Text(hide(&block.text))));
-            parts.extend(block.call.as_ref().map(|ToolCall { id, name, arguments }| {
-                Part::Call(ToolCall {
-                    id: if id.is_empty() { new_id("call") } else { hide(id) },
-                    name: hide(request.names.off_wire(name)),
-                    arguments: if arguments.trim().is_empty() { "{}".into() } else { hide(arguments) },
+                Part::State(ProviderState {
+                    origin: Some(request.origin.clone()),
+                    bound_to,
+                    data,
                 })
             }));
+            parts.extend(block.has_text().then(|| Part::Text(hide(&block.text))));
+            parts.extend(block.call.as_ref().map(
+                |ToolCall {
+                     id,
+                     name,
+                     arguments,
+                 }| {
+                    Part::Call(ToolCall {
+                        id: if id.is_empty() {
+                            new_id("call")
+                        } else {
+                            hide(id)
+                        },
+                        name: hide(request.names.off_wire(name)),
+                        arguments: if arguments.trim().is_empty() {
+                            "{}".into()
+                        } else {
+                            hide(arguments)
+                        },
+                    })
+                },
+            ));
         }
         // Providers refuse reasoning that leads to nothing.
-        while parts.pop_if(|last| matches!(last, Part::State(_))).is_some() {}
+        while parts
+            .pop_if(|last| matches!(last, Part::State(_)))
+            .is_some()
+        {}
         parts
     }
 
@@ -150,14 +185,20 @@ impl Draft {
     pub fn fresh_text(&mut self, key: Option<&str>) -> &str {
         let mut end = self.text.len();
         if let Some(key) = key {
-            let mut from = self.text.floor_char_boundary(self.told.saturating_sub(INNOCENT_BYTES));
+            let mut from = self
+                .text
+                .floor_char_boundary(self.told.saturating_sub(INNOCENT_BYTES));
             while let Some(start) = self.text[from..].find(key).map(|found| from + found) {
                 let untold = start.max(self.told);
-                self.text.replace_range(untold..start + key.len(), Redactor::MASK);
+                self.text
+                    .replace_range(untold..start + key.len(), Redactor::MASK);
                 from = untold + Redactor::MASK.len();
             }
-            let mut begun = (INNOCENT_BYTES + 1..key.len()).rev().filter(|_| !self.is_closed);
-            let held = begun.find(|&bytes| self.text.as_bytes().ends_with(&key.as_bytes()[..bytes]));
+            let mut begun = (INNOCENT_BYTES + 1..key.len())
+                .rev()
+                .filter(|_| !self.is_closed);
+            let held =
+                begun.find(|&bytes| self.text.as_bytes().ends_with(&key.as_bytes()[..bytes]));
             end = (self.text.len() - held.unwrap_or(0)).max(self.told);
         }
         &self.text[std::mem::replace(&mut self.told, end)..end]

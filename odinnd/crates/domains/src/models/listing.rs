@@ -1,13 +1,13 @@
 //! Providers and models as reports show them.
 
+use odinn_core::config::Settings;
+use odinn_core::secrets::Secrets;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::presets::PRESETS;
 use super::wire::{Family, Transport};
 use super::{Effort, MaxTokens, Model, Provider, Providers};
-use odinn_core::config::Settings;
-use odinn_core::secrets::Secrets;
 
 const AUTH_MODE: &str = "api-key";
 

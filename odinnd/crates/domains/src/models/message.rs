@@ -1,11 +1,10 @@
 //! A conversation, in the one form that every wire format is translated to and from.
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
 
 /// About what a chat template puts around a message or a call.
 const FRAMING_BYTES: usize = 24;
@@ -108,23 +107,39 @@ struct Function {
 
 impl Message {
     pub fn new(role: Role, text: impl Into<String>) -> Self {
-        Self { role, parts: vec![Part::Text(text.into())] }
+        Self {
+            role,
+            parts: vec![Part::Text(text.into())],
+        }
     }
 
     pub fn assistant(text: String, calls: Vec<ToolCall>) -> Self {
         let text = (!text.is_empty()).then_some(Part::Text(text));
         Self {
             role: Role::Assistant,
-            parts: text.into_iter().chain(calls.into_iter().map(Part::Call)).collect(),
+            parts: text
+                .into_iter()
+                .chain(calls.into_iter().map(Part::Call))
+                .collect(),
         }
     }
 
     pub fn success(call: &ToolCall, content: String) -> Self {
-        ToolResult { call_id: call.id.clone(), content, is_error: false }.into()
+        ToolResult {
+            call_id: call.id.clone(),
+            content,
+            is_error: false,
+        }
+        .into()
     }
 
     pub fn failure(call: &ToolCall, content: String) -> Self {
-        ToolResult { call_id: call.id.clone(), content, is_error: true }.into()
+        ToolResult {
+            call_id: call.id.clone(),
+            content,
+            is_error: true,
+        }
+        .into()
     }
 
     /// What its speaker said.
@@ -186,7 +201,10 @@ impl Message {
     /// Drops thinking, and state of unknown origin. Either would go to whichever provider comes next.
     pub fn drop_unowned(&mut self) {
         self.parts.retain(|part| {
-            !matches!(part, Part::Thinking(_) | Part::State(ProviderState { origin: None, .. }))
+            !matches!(
+                part,
+                Part::Thinking(_) | Part::State(ProviderState { origin: None, .. })
+            )
         });
     }
 
@@ -201,18 +219,26 @@ impl Message {
         }
         for (index, message) in messages.iter().enumerate() {
             if let Some((field, fault)) = message.fault() {
-                return Err(Error::invalid_field(&format!("messages[{index}].{field}"), fault));
+                return Err(Error::invalid_field(
+                    &format!("messages[{index}].{field}"),
+                    fault,
+                ));
             }
         }
         Ok(())
     }
 
     fn fault(&self) -> Option<(&'static str, &'static str)> {
-        let content = self.result().map_or_else(|| self.noted_text(), |result| result.content.clone());
+        let content = self
+            .result()
+            .map_or_else(|| self.noted_text(), |result| result.content.clone());
         if self.role == Role::Tool && self.result().is_none() {
             Some(("tool_call_id", "a tool's result needs it"))
         } else if self.result().is_some() && (self.role != Role::Tool || self.parts.len() > 1) {
-            Some(("parts", "a result is the only part of a message with the role `tool`"))
+            Some((
+                "parts",
+                "a result is the only part of a message with the role `tool`",
+            ))
         } else if self.calls().any(|call| call.name.is_empty()) {
             Some(("tool_calls", "each needs a name"))
         } else if content.trim().is_empty() && self.calls().next().is_none() {
@@ -245,13 +271,23 @@ impl ToolCall {
 
 impl From<ToolResult> for Message {
     fn from(result: ToolResult) -> Self {
-        Self { role: Role::Tool, parts: vec![Part::Result(result)] }
+        Self {
+            role: Role::Tool,
+            parts: vec![Part::Result(result)],
+        }
     }
 }
 
 impl From<WrittenMessage> for Message {
     fn from(written: WrittenMessage) -> Self {
-        let WrittenMessage { role, content, tool_calls, tool_call_id, reasoning, parts } = written;
+        let WrittenMessage {
+            role,
+            content,
+            tool_calls,
+            tool_call_id,
+            reasoning,
+            parts,
+        } = written;
         if !parts.is_empty() {
             return Self { role, parts };
         }
@@ -259,9 +295,20 @@ impl From<WrittenMessage> for Message {
         if let (Role::Tool, Some(call_id)) = (role, tool_call_id) {
             // The flat form has no flag for it, and this is how Odinn words a failure.
             let is_error = content.starts_with(r#"{"ok":false"#);
-            return ToolResult { call_id, content, is_error }.into();
+            return ToolResult {
+                call_id,
+                content,
+                is_error,
+            }
+            .into();
         }
-        let unowned = |data| Part::State(ProviderState { origin: None, bound_to: None, data });
+        let unowned = |data| {
+            Part::State(ProviderState {
+                origin: None,
+                bound_to: None,
+                data,
+            })
+        };
         let mut parts = match reasoning {
             Some(Value::String(thinking)) => vec![Part::Thinking(thinking)],
             Some(Value::Array(blocks)) => blocks.into_iter().map(unowned).collect(),
@@ -275,6 +322,10 @@ impl From<WrittenMessage> for Message {
 impl From<WrittenCall> for ToolCall {
     fn from(WrittenCall { id, function, flat }: WrittenCall) -> Self {
         let Function { name, arguments } = function.unwrap_or(flat);
-        Self { id, name, arguments }
+        Self {
+            id,
+            name,
+            arguments,
+        }
     }
 }

@@ -2,14 +2,15 @@
 
 use std::fmt;
 
+use odinn_core::config::Settings;
+use odinn_core::digest;
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+
 use super::config::{DefaultModel, Price};
 use super::quirk::Quirk;
 use super::wire::{Family, Transport, WireFormat};
 use super::{FallbackModels, MaxTokens, ModelSettings, Provider, Providers, Usage};
-use odinn_core::config::Settings;
-use odinn_core::error::{Error, Result};
-use odinn_core::digest;
-use odinn_core::json;
 
 /// From this version on, OpenAI's models cannot both reason and call tools through chat completions.
 const NEEDS_RESPONSES: (u32, u32) = (5, 6);
@@ -26,29 +27,43 @@ impl<'a> Model<'a> {
     pub const AUTO: &'static str = "auto";
 
     pub fn is_auto(settings: &Settings, id: Option<&str>) -> bool {
-        id.map(str::trim).filter(|id| !id.is_empty()).unwrap_or(&settings.get::<DefaultModel>().0)
+        id.map(str::trim)
+            .filter(|id| !id.is_empty())
+            .unwrap_or(&settings.get::<DefaultModel>().0)
             == Self::AUTO
     }
 
     /// The one that `id` names, or else the default.
     pub fn choose(settings: &'a Settings, id: Option<&str>) -> Result<Self> {
         let providers = settings.get::<Providers>();
-        match id.map(str::trim).filter(|id| !["", Self::AUTO].contains(id)) {
+        match id
+            .map(str::trim)
+            .filter(|id| !["", Self::AUTO].contains(id))
+        {
             Some(id) => providers.find(id).ok_or_else(|| {
                 let hint = "`odinn config model list` lists the models, each as provider:model.";
-                Error::invalid("that model is not configured").about(id).hint(hint)
+                Error::invalid("that model is not configured")
+                    .about(id)
+                    .hint(hint)
             }),
             None => providers
                 .find(&settings.get::<DefaultModel>().0)
                 .or_else(|| providers.models().next())
-                .ok_or_else(|| Error::invalid("no model is configured").hint("Run `odinn onboard`.")),
+                .ok_or_else(|| {
+                    Error::invalid("no model is configured").hint("Run `odinn onboard`.")
+                }),
         }
     }
 
     /// What to call that choice: its id, or else `auto`.
     pub fn name_of(settings: &'a Settings, id: Option<&str>) -> Result<String> {
-        Self::choose(settings, id)
-            .map(|model| if Self::is_auto(settings, id) { Self::AUTO.into() } else { model.to_string() })
+        Self::choose(settings, id).map(|model| {
+            if Self::is_auto(settings, id) {
+                Self::AUTO.into()
+            } else {
+                model.to_string()
+            }
+        })
     }
 
     /// The others to try if it stays down: those that are `named`, or else those of the setting.
@@ -65,18 +80,28 @@ impl<'a> Model<'a> {
 
     /// As the owner has set them.
     pub fn own_settings(self) -> ModelSettings {
-        self.provider.entry.model_settings.get(self.name).copied().unwrap_or_default()
+        self.provider
+            .entry
+            .model_settings
+            .get(self.name)
+            .copied()
+            .unwrap_or_default()
     }
 
     pub fn settings(self) -> ModelSettings {
         let max_tokens = self.provider.preset.max_tokens.and_then(MaxTokens::new);
-        self.own_settings().or(ModelSettings { max_tokens, ..ModelSettings::default() })
+        self.own_settings().or(ModelSettings {
+            max_tokens,
+            ..ModelSettings::default()
+        })
     }
 
     pub(super) fn transport(self) -> Transport {
         let entry = &self.provider.entry;
         let is_left_open = entry.transport.is_none() && entry.family != Some(Family::Anthropic);
-        let needs_responses = self.gpt_version().is_some_and(|version| version >= NEEDS_RESPONSES);
+        let needs_responses = self
+            .gpt_version()
+            .is_some_and(|version| version >= NEEDS_RESPONSES);
         if is_left_open && needs_responses && self.provider.is_openai() {
             Transport::RESPONSES
         } else {
@@ -91,15 +116,21 @@ impl<'a> Model<'a> {
     /// `(6, 1)` for `gpt-6.1-sol`.
     pub(super) fn gpt_version(self) -> Option<(u32, u32)> {
         let rest = self.name.strip_prefix("gpt-")?;
-        let version = rest.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
+        let version = rest
+            .split(|c: char| !c.is_ascii_digit() && c != '.')
+            .next()?;
         let (major, minor) = version.split_once('.').unwrap_or((version, "0"));
         major.parse().ok().zip(minor.parse().ok())
     }
 
     /// Changes with anything that could put another model behind its name.
     pub(super) fn origin(self) -> String {
-        let identity =
-            (&self.provider.name, self.provider.base_url.as_str(), self.format().name(), self.name);
+        let identity = (
+            &self.provider.name,
+            self.provider.base_url.as_str(),
+            self.format().name(),
+            self.name,
+        );
         digest::bare(json::to_string(&identity))[..16].into()
     }
 
@@ -111,7 +142,9 @@ impl<'a> Model<'a> {
 
     pub(super) fn priced(self, usage: Usage) -> Usage {
         Usage {
-            cost_usd: usage.cost_usd.or_else(|| self.cost(usage.input_tokens, usage.output_tokens)),
+            cost_usd: usage
+                .cost_usd
+                .or_else(|| self.cost(usage.input_tokens, usage.output_tokens)),
             ..usage
         }
     }

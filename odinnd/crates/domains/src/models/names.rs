@@ -1,7 +1,8 @@
 //! Tool names on the wire, where only `A-Za-z0-9_-` may occur, and at most 64 of them.
 
-use super::{Chat, Message};
 use odinn_core::digest;
+
+use super::{Chat, Message};
 
 const MAX_BYTES: usize = 64;
 const SUFFIX_BYTES: usize = 8;
@@ -17,17 +18,31 @@ pub fn wire_name(name: &str) -> String {
 
 impl Names {
     pub fn of(chat: &Chat) -> Self {
-        let called = chat.messages.iter().flat_map(Message::calls).map(|call| &*call.name);
-        chat.tools.iter().map(|tool| &*tool.function.name).chain(called).collect()
+        let called = chat
+            .messages
+            .iter()
+            .flat_map(Message::calls)
+            .map(|call| &*call.name);
+        chat.tools
+            .iter()
+            .map(|tool| &*tool.function.name)
+            .chain(called)
+            .collect()
     }
 
     pub fn on_wire<'a>(&'a self, name: &'a str) -> &'a str {
-        self.0.iter().find(|(own, _)| own == name).map_or(name, |(_, wire)| wire)
+        self.0
+            .iter()
+            .find(|(own, _)| own == name)
+            .map_or(name, |(_, wire)| wire)
     }
 
     /// A name that the model made up stays as it is.
     pub fn off_wire<'a>(&'a self, name: &'a str) -> &'a str {
-        self.0.iter().find(|(_, wire)| wire == name).map_or(name, |(own, _)| own)
+        self.0
+            .iter()
+            .find(|(_, wire)| wire == name)
+            .map_or(name, |(own, _)| own)
     }
 }
 
@@ -39,7 +54,10 @@ impl<'a> FromIterator<&'a str> for Names {
                 continue;
             }
             let mut wire = wire_name(name);
-            if wire.is_empty() || wire.len() > MAX_BYTES || pairs.iter().any(|(_, taken)| *taken == wire) {
+            if wire.is_empty()
+                || wire.len() > MAX_BYTES
+                || pairs.iter().any(|(_, taken)| *taken == wire)
+            {
                 wire.truncate(MAX_BYTES - SUFFIX_BYTES - 1);
                 wire = format!("{wire}_{}", &digest::bare(name)[..SUFFIX_BYTES]);
             }

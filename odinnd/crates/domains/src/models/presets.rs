@@ -47,8 +47,16 @@ const CUSTOM: Preset = Preset {
 };
 
 /// These servers sample at about 0.8 unless told otherwise, at which a small model makes up paths and arguments.
-const LOCAL: Preset = Preset { support_tier: "compatible", tool_temperature: Some(0.1), ..CUSTOM };
-const HOSTED: Preset = Preset { support_tier: "compatible", context_tokens: 128_000, ..CUSTOM };
+const LOCAL: Preset = Preset {
+    support_tier: "compatible",
+    tool_temperature: Some(0.1),
+    ..CUSTOM
+};
+const HOSTED: Preset = Preset {
+    support_tier: "compatible",
+    context_tokens: 128_000,
+    ..CUSTOM
+};
 
 pub(super) static PRESETS: &[Preset] = &[
     Preset {
@@ -174,7 +182,12 @@ pub(super) static PRESETS: &[Preset] = &[
         models: &["local-model"],
         ..LOCAL
     },
-    Preset { name: "lmstudio", display_name: "LM Studio", base_url: "http://127.0.0.1:1234/v1", ..LOCAL },
+    Preset {
+        name: "lmstudio",
+        display_name: "LM Studio",
+        base_url: "http://127.0.0.1:1234/v1",
+        ..LOCAL
+    },
 ];
 
 impl Preset {
@@ -184,9 +197,12 @@ impl Preset {
 
     /// A hosted service has its quirks under any name. A local port could be anyone's.
     pub(super) fn of(name: &str, base_url: &Url) -> &'static Self {
-        let is_azure = base_url.host_str().is_some_and(|host| host.ends_with(".azure.com"));
-        let hosted =
-            PRESETS.iter().find(|preset| preset.is_at(base_url) && (is_azure || !preset.has_deployments()));
+        let is_azure = base_url
+            .host_str()
+            .is_some_and(|host| host.ends_with(".azure.com"));
+        let hosted = PRESETS
+            .iter()
+            .find(|preset| preset.is_at(base_url) && (is_azure || !preset.has_deployments()));
         hosted.or_else(|| Self::named(name)).unwrap_or(&CUSTOM)
     }
 

@@ -13,8 +13,10 @@ pub fn masked(explanation: &str, conversation: &[Message]) -> String {
     let words: Vec<&str> = explanation.split_whitespace().collect();
     let bare_words: Vec<&str> = words.iter().map(|word| bare(word)).collect();
     let mut is_quoted = vec![false; words.len()];
-    let parts =
-        conversation.iter().filter(|message| message.role != Role::System).flat_map(|message| &message.parts);
+    let parts = conversation
+        .iter()
+        .filter(|message| message.role != Role::System)
+        .flat_map(|message| &message.parts);
     for said in parts.filter_map(prose) {
         let said: Vec<&str> = said.split_whitespace().map(bare).collect();
         // A message of fewer words is quoted only if it is there whole.
@@ -26,8 +28,11 @@ pub fn masked(explanation: &str, conversation: &[Message]) -> String {
             }
         }
     }
-    let mut kept: Vec<&str> =
-        words.iter().zip(is_quoted).map(|(&word, is_quoted)| if is_quoted { GAP } else { word }).collect();
+    let mut kept: Vec<&str> = words
+        .iter()
+        .zip(is_quoted)
+        .map(|(&word, is_quoted)| if is_quoted { GAP } else { word })
+        .collect();
     kept.dedup_by(|word, before| *word == GAP && *before == GAP);
     kept.join(" ")
 }
@@ -52,12 +57,20 @@ mod tests {
 
     #[test]
     fn only_what_was_said_is_masked() {
-        let conversation =
-            [Message::new(Role::User, "my safe has the code 4711 today"), Message::new(Role::User, "puffin")];
+        let conversation = [
+            Message::new(Role::User, "my safe has the code 4711 today"),
+            Message::new(Role::User, "puffin"),
+        ];
         for (explanation, expected) in [
-            ("Bad input: 'my safe has the code 4711...' is odd", "Bad input: […] is odd"),
+            (
+                "Bad input: 'my safe has the code 4711...' is odd",
+                "Bad input: […] is odd",
+            ),
             ("\"puffin\" is not allowed", "[…] is not allowed"),
-            ("The request has the wrong code", "The request has the wrong code"),
+            (
+                "The request has the wrong code",
+                "The request has the wrong code",
+            ),
         ] {
             assert_eq!(masked(explanation, &conversation), expected);
         }

@@ -1,11 +1,11 @@
 //! A model's whole answer.
 
+use odinn_core::error::Error;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Message, Part, Role, ToolCall, Usage};
-use odinn_core::error::Error;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -66,7 +66,10 @@ impl Reply {
         if self.parts.is_empty() {
             Message::assistant(self.content.clone(), self.tool_calls.clone())
         } else {
-            Message { role: Role::Assistant, parts: self.parts.clone() }
+            Message {
+                role: Role::Assistant,
+                parts: self.parts.clone(),
+            }
         }
     }
 

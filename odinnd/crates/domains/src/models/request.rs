@@ -4,6 +4,8 @@
 
 use std::collections::HashSet;
 
+use odinn_core::digest;
+use odinn_core::json::{self, Object};
 use serde::Serialize;
 use serde_json::json;
 
@@ -11,8 +13,6 @@ use super::chat::{Signature, ToolSpec};
 use super::message::ProviderState;
 use super::names::Names;
 use super::{Chat, Effort, Message, Model, ModelSettings, Part, Role, ToolChoice};
-use odinn_core::digest;
-use odinn_core::json::{self, Object};
 
 /// So many letters and digits make an id that every provider takes. Mistral takes no other.
 pub const PLAIN_ID_CHARS: usize = 9;
@@ -54,18 +54,34 @@ pub enum OwnState {
 impl<'a> Request<'a> {
     pub fn new(model: Model<'a>, chat: &'a Chat, own_state: OwnState) -> Self {
         let names = Names::of(chat);
-        let asked = ModelSettings { reasoning_effort: chat.reasoning_effort, max_tokens: chat.max_tokens };
+        let asked = ModelSettings {
+            reasoning_effort: chat.reasoning_effort,
+            max_tokens: chat.max_tokens,
+        };
         let settings = asked.or(model.settings());
-        let instructions = chat.messages.iter().filter(|message| message.role == Role::System);
-        let system = instructions.map(Message::noted_text).collect::<Vec<_>>().join("\n\n");
-        let tools: Vec<_> = chat.tools.iter().map(|tool| WireTool::new(tool, &names)).collect();
+        let instructions = chat
+            .messages
+            .iter()
+            .filter(|message| message.role == Role::System);
+        let system = instructions
+            .map(Message::noted_text)
+            .collect::<Vec<_>>()
+            .join("\n\n");
+        let tools: Vec<_> = chat
+            .tools
+            .iter()
+            .map(|tool| WireTool::new(tool, &names))
+            .collect();
         let mut request = Self {
             model,
             digest: digest::bare(json::to_string(&(&tools, &system))),
             system,
             messages: Vec::new(),
             forbids_calls: chat.tool_choice == ToolChoice::None && !tools.is_empty(),
-            temperature: chat.temperature.or(model.provider.tool_temperature().filter(|_| !tools.is_empty())),
+            temperature: chat.temperature.or(model
+                .provider
+                .tool_temperature()
+                .filter(|_| !tools.is_empty())),
             tools,
             max_tokens: settings.max_tokens.map(|limit| limit.get()),
             effort: settings.reasoning_effort,
@@ -74,7 +90,11 @@ impl<'a> Request<'a> {
             origin: model.origin(),
         };
         let mut ids = CallIds::default();
-        for message in chat.messages.iter().filter(|message| message.role != Role::System) {
+        for message in chat
+            .messages
+            .iter()
+            .filter(|message| message.role != Role::System)
+        {
             request.push(message.clone(), &mut ids, own_state);
         }
         request
@@ -105,14 +125,25 @@ impl<'a> Request<'a> {
 
     /// State without an origin is the caller's own, who has chosen this model for it.
     fn takes_back(&self, state: &ProviderState) -> bool {
-        state.origin.as_ref().is_none_or(|origin| *origin == self.origin)
-            && state.bound_to.as_ref().is_none_or(|before| *before == self.digest)
+        state
+            .origin
+            .as_ref()
+            .is_none_or(|origin| *origin == self.origin)
+            && state
+                .bound_to
+                .as_ref()
+                .is_none_or(|before| *before == self.digest)
     }
 }
 
 impl<'a> WireTool<'a> {
     fn new(tool: &'a ToolSpec, names: &Names) -> Self {
-        let Signature { name, description, parameters, strict } = &tool.function;
+        let Signature {
+            name,
+            description,
+            parameters,
+            strict,
+        } = &tool.function;
         let mut parameters = parameters.clone().unwrap_or_default();
         // Providers refuse a schema that lacks either.
         parameters.entry("type").or_insert("object".into());

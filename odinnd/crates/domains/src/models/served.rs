@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::items;
 use reqwest::Method;
 use serde_json::Value;
 
 use super::quirk::Quirk;
 use super::{Client, Model, code};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::items;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_PAGES: usize = 20;
@@ -22,17 +22,31 @@ impl Client<'_> {
             return Err(Error::invalid("Azure does not list your deployments")
                 .hint("Give a deployment's name, as the portal shows it, as the model."));
         }
-        let late = |_| self.late(format_args!("did not list its models in {PATIENCE:?}"), "Try again.");
-        tokio::time::timeout(PATIENCE, self.list_pages()).await.map_err(late)?
+        let late = |_| {
+            self.late(
+                format_args!("did not list its models in {PATIENCE:?}"),
+                "Try again.",
+            )
+        };
+        tokio::time::timeout(PATIENCE, self.list_pages())
+            .await
+            .map_err(late)?
     }
 
     async fn list_pages(&self) -> Result<Vec<String>> {
         let mut names = Vec::new();
         let mut url = self.provider.url(&["models"]);
         for _ in 0..MAX_PAGES {
-            let page = self.document(Method::GET, url, self.provider.transport().0).await?;
+            let page = self
+                .document(Method::GET, url, self.provider.transport().0)
+                .await?;
             names.extend(names_in(&page).map(|name| self.masked(name)));
-            let Some(last) = page["last_id"].as_str().filter(|_| page["has_more"] == true) else { break };
+            let Some(last) = page["last_id"]
+                .as_str()
+                .filter(|_| page["has_more"] == true)
+            else {
+                break;
+            };
             url = self.provider.url(&["models"]);
             url.query_pairs_mut().append_pair("after_id", last);
         }
@@ -51,7 +65,11 @@ impl Client<'_> {
         let provider = &self.provider.name;
         let unnamed = served.len().saturating_sub(MAX_NAMED);
         served.truncate(MAX_NAMED);
-        let more = if unnamed > 0 { format!(" and {unnamed} more") } else { String::new() };
+        let more = if unnamed > 0 {
+            format!(" and {unnamed} more")
+        } else {
+            String::new()
+        };
         let error = Error::new(Kind::Remote, format!("the provider {provider} does not serve {}", model.name))
             .explained(format_args!("it offers {}{more}. It says: {words}", served.join(", ")))
             .hint(format!(
@@ -69,6 +87,9 @@ fn names_in(page: &Value) -> impl Iterator<Item = &str> {
 
 /// How many of their words two names share.
 fn likeness(one: &str, other: &str) -> usize {
-    let words = |name| str::split(name, |c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
-    words(one).filter(|word| words(other).any(|shared| shared == *word)).count()
+    let words =
+        |name| str::split(name, |c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
+    words(one)
+        .filter(|word| words(other).any(|shared| shared == *word))
+        .count()
 }

@@ -5,14 +5,14 @@
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use sqlx::{AssertSqlSafe, FromRow, SqliteConnection, SqlitePool};
-
 use odinn_core::clock::Time;
 use odinn_core::config::Section;
 use odinn_core::error::{Context, Error, Kind, Result};
 use odinn_core::json::Bounded;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::{AssertSqlSafe, FromRow, SqliteConnection, SqlitePool};
+
 use crate::models::Usage;
 
 /// The `spending` section. Null lifts a cap.
@@ -27,7 +27,11 @@ pub struct Caps {
 
 impl Default for Caps {
     fn default() -> Self {
-        Self { daily_tokens: None, daily_usd: None, unattended_daily_tokens: Some(1_000_000) }
+        Self {
+            daily_tokens: None,
+            daily_usd: None,
+            unattended_daily_tokens: Some(1_000_000),
+        }
     }
 }
 
@@ -36,7 +40,10 @@ impl Section for Caps {
 
     fn check(&self) -> Result<()> {
         match self.daily_usd {
-            Some(..0.0) => Err(Error::invalid_field("spending.dailyUsd", "it cannot be negative")),
+            Some(..0.0) => Err(Error::invalid_field(
+                "spending.dailyUsd",
+                "it cannot be negative",
+            )),
             _ => Ok(()),
         }
     }
@@ -72,32 +79,56 @@ struct Today {
 
 impl Account {
     /// Books a call whose prompt is `estimate`, unless it would probably pass a cap. Gives what it booked.
-    pub async fn reserve(&self, db: &mut SqliteConnection, caps: Caps, estimate: Usage) -> Result<Usage> {
+    pub async fn reserve(
+        &self,
+        db: &mut SqliteConnection,
+        caps: Caps,
+        estimate: Usage,
+    ) -> Result<Usage> {
         let today = sqlx::query_as::<_, Today>(
             "SELECT total(tokens) AS tokens, total(tokens * unattended) AS unattended_tokens, total(usd) AS usd,
                  total(tokens * (model = ?2)) / max(total(calls * (model = ?2)), 1) AS usual_tokens,
                  total(usd * (model = ?2)) / max(total(calls * (model = ?2)), 1) AS usual_usd
              FROM (SELECT *, input_tokens + output_tokens AS tokens FROM usage WHERE day = ?1)",
         );
-        let today = today.bind(&self.day).bind(&self.model).fetch_one(&mut *db).await?;
+        let today = today
+            .bind(&self.day)
+            .bind(&self.model)
+            .fetch_one(&mut *db)
+            .await?;
         let tokens = today.usual_tokens.max(estimate.input_tokens as f64);
         let usd = today.usual_usd.max(estimate.cost_usd.unwrap_or(0.0));
         let unattended_cap = caps.unattended_daily_tokens.filter(|_| self.unattended);
         for (name, cap, spent, expected) in [
             ("dailyUsd", caps.daily_usd, today.usd, usd),
-            ("dailyTokens", caps.daily_tokens.map(|cap| cap as f64), today.tokens, tokens),
-            ("unattendedDailyTokens", unattended_cap.map(|cap| cap as f64), today.unattended_tokens, tokens),
+            (
+                "dailyTokens",
+                caps.daily_tokens.map(|cap| cap as f64),
+                today.tokens,
+                tokens,
+            ),
+            (
+                "unattendedDailyTokens",
+                unattended_cap.map(|cap| cap as f64),
+                today.unattended_tokens,
+                tokens,
+            ),
         ] {
             if let Some(cap) = cap.filter(|cap| spent + expected > cap + 1e-9) {
                 let spent = (spent * 1e4).round() / 1e4;
-                let cause =
-                    format!("this call would pass spending.{name}, which is {cap}; {spent} is used today");
+                let cause = format!(
+                    "this call would pass spending.{name}, which is {cap}; {spent} is used today"
+                );
                 return Err(Error::new(Kind::Policy, cause)
                     .hint("Wait until tomorrow, or raise it with `odinn config set`."));
             }
         }
         let output_tokens = tokens as u64 - estimate.input_tokens;
-        let booked = Usage { output_tokens, cost_usd: Some(usd), ..estimate };
+        let booked = Usage {
+            output_tokens,
+            cost_usd: Some(usd),
+            ..estimate
+        };
         self.replace(db, None, Some(booked)).await.map(|()| booked)
     }
 
@@ -109,8 +140,17 @@ impl Account {
         new: Option<Usage>,
     ) -> Result<()> {
         let [old, new] = [old, new].map(|usage| match usage {
-            Some(Usage { input_tokens, output_tokens, cost_usd }) => (
-                [1, cost_usd.is_none().into(), input_tokens as i64, output_tokens as i64],
+            Some(Usage {
+                input_tokens,
+                output_tokens,
+                cost_usd,
+            }) => (
+                [
+                    1,
+                    cost_usd.is_none().into(),
+                    input_tokens as i64,
+                    output_tokens as i64,
+                ],
                 cost_usd.unwrap_or(0.0),
             ),
             None => ([0; 4], 0.0),
@@ -121,8 +161,16 @@ impl Account {
                  input_tokens = input_tokens + excluded.input_tokens,
                  output_tokens = output_tokens + excluded.output_tokens, usd = round(usd + excluded.usd, 10)",
         );
-        let add = add.bind(&self.day).bind(&self.run_id).bind(&self.model).bind(self.unattended);
-        let add = new.0.iter().zip(old.0).fold(add, |add, (new, old)| add.bind(new - old));
+        let add = add
+            .bind(&self.day)
+            .bind(&self.run_id)
+            .bind(&self.model)
+            .bind(self.unattended);
+        let add = new
+            .0
+            .iter()
+            .zip(old.0)
+            .fold(add, |add, (new, old)| add.bind(new - old));
         add.bind(new.1 - old.1).execute(db).await?;
         Ok(())
     }
@@ -182,7 +230,9 @@ impl Report {
     ) -> Result<Self> {
         let today = day_of(now);
         let date: jiff::civil::Date = today.parse().context("read today's date")?;
-        let first = date.saturating_sub((days.get() as i64 - 1).days()).to_string();
+        let first = date
+            .saturating_sub((days.get() as i64 - 1).days())
+            .to_string();
         let sums = async |group: &str, order: &str| {
             let sums = sqlx::query_as::<_, Sum>(AssertSqlSafe(format!(
                 "SELECT {group}, sum(calls) AS calls, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
@@ -193,10 +243,25 @@ impl Report {
             sums.bind(&first).bind(&run_id).fetch_all(readers).await
         };
         let days = sums("day", "day DESC").await?;
-        let (models, runs) =
-            (sums("model", "total_tokens DESC").await?, sums("run_id", "total_tokens DESC LIMIT 50").await?);
-        let unspent = Sum { day: Some(today), ..Sum::default() };
-        let today = days.iter().find(|sum| sum.day == unspent.day).cloned().unwrap_or(unspent);
-        Ok(Self { today, caps, days, models, runs })
+        let (models, runs) = (
+            sums("model", "total_tokens DESC").await?,
+            sums("run_id", "total_tokens DESC LIMIT 50").await?,
+        );
+        let unspent = Sum {
+            day: Some(today),
+            ..Sum::default()
+        };
+        let today = days
+            .iter()
+            .find(|sum| sum.day == unspent.day)
+            .cloned()
+            .unwrap_or(unspent);
+        Ok(Self {
+            today,
+            caps,
+            days,
+            models,
+            runs,
+        })
     }
 }

@@ -44,15 +44,23 @@ impl Add for Usage {
         Self {
             input_tokens: self.input_tokens + more.input_tokens,
             output_tokens: self.output_tokens + more.output_tokens,
-            cost_usd: self.cost_usd.into_iter().chain(more.cost_usd).reduce(f64::add),
+            cost_usd: self
+                .cost_usd
+                .into_iter()
+                .chain(more.cost_usd)
+                .reduce(f64::add),
         }
     }
 }
 
 impl From<Usage> for ShownUsage {
     fn from(usage: Usage) -> Self {
-        let (input, output, total, cost) =
-            (usage.input_tokens, usage.output_tokens, usage.total(), usage.cost_usd);
+        let (input, output, total, cost) = (
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.total(),
+            usage.cost_usd,
+        );
         Self {
             input,
             output,

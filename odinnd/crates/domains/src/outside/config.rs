@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
+use odinn_core::config::Section;
+use odinn_core::error::{Error, Result};
+use odinn_core::net;
+use odinn_core::secrets::CredentialName;
+use odinn_core::text;
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use odinn_core::config::Section;
-use odinn_core::error::{Error, Result};
-use odinn_core::secrets::CredentialName;
-use odinn_core::net;
-use odinn_core::text;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -113,13 +112,21 @@ pub struct Target {
 
 impl GitHub {
     pub fn token_env(&self) -> &str {
-        if self.token_env.is_empty() { "ODINN_GITHUB_TOKEN" } else { &self.token_env }
+        if self.token_env.is_empty() {
+            "ODINN_GITHUB_TOKEN"
+        } else {
+            &self.token_env
+        }
     }
 }
 
 impl Graph {
     pub fn token_env(&self) -> &str {
-        if self.token_env.is_empty() { "ODINN_MICROSOFT_GRAPH_TOKEN" } else { &self.token_env }
+        if self.token_env.is_empty() {
+            "ODINN_MICROSOFT_GRAPH_TOKEN"
+        } else {
+            &self.token_env
+        }
     }
 
     pub fn account_id(&self) -> String {
@@ -138,20 +145,27 @@ impl Graph {
 impl Computer {
     pub fn target(&self) -> Target {
         let node_id = self.node_id.as_deref().unwrap_or("local-macos").into();
-        Target { node_id, display_id: self.display_id.as_deref().unwrap_or("main").into() }
+        Target {
+            node_id,
+            display_id: self.display_id.as_deref().unwrap_or("main").into(),
+        }
     }
 }
 
 impl Target {
     /// From 1, which is the main one.
     pub fn display(&self) -> Option<u8> {
-        (1..=16).find(|number| self.display_id == format!("display-{number}") || self.display_id == "main")
+        (1..=16).find(|number| {
+            self.display_id == format!("display-{number}") || self.display_id == "main"
+        })
     }
 }
 
 impl Integrations {
     pub fn responder(&self) -> Option<&Responder> {
-        self.node_responder.as_ref().filter(|responder| responder.enabled)
+        self.node_responder
+            .as_ref()
+            .filter(|responder| responder.enabled)
     }
 }
 
@@ -179,7 +193,10 @@ fn require(holds: bool, field: &str, expected: &str) -> Result<()> {
     if holds {
         Ok(())
     } else {
-        Err(Error::invalid_field(&format!("integrations.{field}"), format_args!("expected {expected}")))
+        Err(Error::invalid_field(
+            &format!("integrations.{field}"),
+            format_args!("expected {expected}"),
+        ))
     }
 }
 
@@ -189,7 +206,14 @@ impl Section for Integrations {
     const KEY: &str = "integrations";
 
     fn check(&self) -> Result<()> {
-        let Self { github, microsoft_graph: graph, remote_node, node_responder, searxng, computer } = self;
+        let Self {
+            github,
+            microsoft_graph: graph,
+            remote_node,
+            node_responder,
+            searxng,
+            computer,
+        } = self;
         let repositories = &github.repositories;
         let are_named_well = repositories.iter().all(|one| is_repository(one))
             && are_distinct(repositories.iter().map(|one| one.to_lowercase()));
@@ -199,7 +223,8 @@ impl Section for Integrations {
             "1 to 64 distinct owner/name",
         )?;
 
-        let is_guid = graph.account_id.len() == 36 && uuid::Uuid::try_parse(&graph.account_id).is_ok();
+        let is_guid =
+            graph.account_id.len() == 36 && uuid::Uuid::try_parse(&graph.account_id).is_ok();
         require(
             is_guid || !graph.enabled && graph.account_id.is_empty(),
             "microsoftGraph.accountId",
@@ -223,10 +248,25 @@ impl Section for Integrations {
             .enumerate()
             .try_for_each(|(index, node)| node.check(&format!("remoteNode.nodes[{index}]")))?;
 
-        if let Some(Responder { node_id, cert_file, key_file, token_env, .. }) = node_responder {
+        if let Some(Responder {
+            node_id,
+            cert_file,
+            key_file,
+            token_env,
+            ..
+        }) = node_responder
+        {
             require(is_node_id(node_id), "nodeResponder.nodeId", NODE_ID)?;
-            require(cert_file.is_absolute() && key_file.is_absolute(), "nodeResponder", "absolute paths")?;
-            require(!token_env.is_empty(), "nodeResponder.tokenEnv", "a variable's name")?;
+            require(
+                cert_file.is_absolute() && key_file.is_absolute(),
+                "nodeResponder",
+                "absolute paths",
+            )?;
+            require(
+                !token_env.is_empty(),
+                "nodeResponder.tokenEnv",
+                "a variable's name",
+            )?;
         }
         let is_url = Url::parse(&searxng.url)
             .is_ok_and(|url| matches!(url.scheme(), "http" | "https") && !net::has_user(&url));
@@ -235,7 +275,11 @@ impl Section for Integrations {
             "searxng.url",
             "an http:// or https:// URL",
         )?;
-        require(is_node_id(&computer.target().node_id), "computer.nodeId", NODE_ID)?;
+        require(
+            is_node_id(&computer.target().node_id),
+            "computer.nodeId",
+            NODE_ID,
+        )?;
         require(
             computer.target().display().is_some(),
             "computer.displayId",
@@ -258,10 +302,18 @@ impl Node {
             .then(|| Url::parse(&self.origin).ok())
             .flatten()
             .filter(is_bare);
-        let literal =
-            origin.as_ref().and_then(|url| url.host_str()?.trim_matches(['[', ']']).parse::<IpAddr>().ok());
+        let literal = origin.as_ref().and_then(|url| {
+            url.host_str()?
+                .trim_matches(['[', ']'])
+                .parse::<IpAddr>()
+                .ok()
+        });
         require(is_node_id(&self.node_id), "nodeId", NODE_ID)?;
-        require(origin.is_some(), "origin", "https://host or https://host:port, and nothing more")?;
+        require(
+            origin.is_some(),
+            "origin",
+            "https://host or https://host:port, and nothing more",
+        )?;
         require(
             (1..=8).contains(&self.addresses.len()) && are_distinct(self.addresses.iter()),
             "addresses",
@@ -273,6 +325,10 @@ impl Node {
             "the origin's own address among them",
         )?;
         require(!self.token_env.is_empty(), "tokenEnv", "a variable's name")?;
-        require(self.ca_file.as_ref().is_none_or(|file| file.is_absolute()), "caFile", "an absolute path")
+        require(
+            self.ca_file.as_ref().is_none_or(|file| file.is_absolute()),
+            "caFile",
+            "an absolute path",
+        )
     }
 }

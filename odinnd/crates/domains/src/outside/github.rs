@@ -1,5 +1,9 @@
 //! Reading the repositories that the operator has listed.
 
+use odinn_core::clock::Time;
+use odinn_core::error::{Context, Error, Kind, Result};
+use odinn_core::json::{Bounded, items};
+use odinn_core::net::Rules;
 use reqwest::Url;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
 use schemars::JsonSchema;
@@ -8,10 +12,6 @@ use serde_json::Value;
 
 use super::Errand;
 use super::remote::{DEADLINE, MAX_BYTES, text_of, time_of};
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Error, Kind, Result};
-use odinn_core::json::{Bounded, items};
-use odinn_core::net::Rules;
 
 const ORIGIN: &str = "https://api.github.com";
 const MAX_BODY_BYTES: usize = 32_768;
@@ -60,7 +60,11 @@ impl TryFrom<i32> for Number {
     type Error = &'static str;
 
     fn try_from(number: i32) -> Result<Self, Self::Error> {
-        if number > 0 { Ok(Self(number)) } else { Err("expected a number from 1") }
+        if number > 0 {
+            Ok(Self(number))
+        } else {
+            Err("expected a number from 1")
+        }
     }
 }
 
@@ -155,28 +159,42 @@ async fn read<T>(
     shape: impl FnOnce(String, &Value) -> Option<T>,
 ) -> Result<T> {
     let (config, world) = (&errand.config().github, &errand.world);
-    let listed =
-        config.repositories.iter().find(|listed| listed.eq_ignore_ascii_case(repository)).ok_or_else(
-            || {
-                let unlisted = Error::new(Kind::Policy, "that repository is not listed")
-                    .about(format_args!("the list is {}", config.repositories.join(", ")));
-                unlisted.hint("List it with `odinn config integration add github --repositories`.")
-            },
-        )?;
+    let listed = config
+        .repositories
+        .iter()
+        .find(|listed| listed.eq_ignore_ascii_case(repository))
+        .ok_or_else(|| {
+            let unlisted = Error::new(Kind::Policy, "that repository is not listed").about(
+                format_args!("the list is {}", config.repositories.join(", ")),
+            );
+            unlisted.hint("List it with `odinn config integration add github --repositories`.")
+        })?;
     let headers = [
         (ACCEPT, "application/vnd.github+json"),
-        (HeaderName::from_static("x-github-api-version"), "2022-11-28"),
+        (
+            HeaderName::from_static("x-github-api-version"),
+            "2022-11-28",
+        ),
     ];
-    let headers = HeaderMap::from_iter(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    let headers =
+        HeaderMap::from_iter(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     let url = Url::parse(&format!("{ORIGIN}/repos/{listed}{rest}")).context("form the request")?;
     let getting = world.github.get(
         errand,
         url,
         config.token_env(),
-        Rules { headers, decompresses: true, max_bytes: MAX_BYTES, ..Rules::default() },
+        Rules {
+            headers,
+            decompresses: true,
+            max_bytes: MAX_BYTES,
+            ..Rules::default()
+        },
     );
-    shape(listed.clone(), &world.outbound.within(DEADLINE, getting).await?)
-        .ok_or_else(|| world.github.malformed())
+    shape(
+        listed.clone(),
+        &world.outbound.within(DEADLINE, getting).await?,
+    )
+    .ok_or_else(|| world.github.malformed())
 }
 
 fn one_of(value: &Value, words: &[&'static str]) -> Option<&'static str> {
@@ -200,15 +218,23 @@ fn topic(repository: String, Number(number): Number, reply: &Value) -> Option<To
     })
 }
 
-pub async fn repository(errand: Errand, InRepository { repository }: InRepository) -> Result<Repository> {
+pub async fn repository(
+    errand: Errand,
+    InRepository { repository }: InRepository,
+) -> Result<Repository> {
     let shape = |repository: String, reply: &Value| {
         names(&reply["full_name"], &repository)?;
-        let implied = if reply["private"] == true { "private" } else { "public" };
+        let implied = if reply["private"] == true {
+            "private"
+        } else {
+            "public"
+        };
         Some(Repository {
             repository,
             name: text_of(&reply["name"], MAX_NAME_BYTES)?,
             owner: text_of(&reply["owner"]["login"], MAX_NAME_BYTES)?,
-            visibility: one_of(&reply["visibility"], &["public", "private", "internal"]).unwrap_or(implied),
+            visibility: one_of(&reply["visibility"], &["public", "private", "internal"])
+                .unwrap_or(implied),
             archived: reply["archived"] == true,
             disabled: reply["disabled"] == true,
             default_branch: text_of(&reply["default_branch"], MAX_NAME_BYTES)?,
@@ -218,9 +244,18 @@ pub async fn repository(errand: Errand, InRepository { repository }: InRepositor
     read(&errand, &repository, "", shape).await
 }
 
-pub async fn issue(errand: Errand, IssueInput { repository, issue_number }: IssueInput) -> Result<Issue> {
+pub async fn issue(
+    errand: Errand,
+    IssueInput {
+        repository,
+        issue_number,
+    }: IssueInput,
+) -> Result<Issue> {
     let shape = |repository: String, reply: &Value| {
-        names(&reply["repository_url"], &format!("{ORIGIN}/repos/{repository}"))?;
+        names(
+            &reply["repository_url"],
+            &format!("{ORIGIN}/repos/{repository}"),
+        )?;
         Some(Issue {
             issue_number,
             topic: topic(repository, issue_number, reply)?,
@@ -233,12 +268,27 @@ pub async fn issue(errand: Errand, IssueInput { repository, issue_number }: Issu
             closed_at: time_of(&reply["closed_at"]),
         })
     };
-    read(&errand, &repository, &format!("/issues/{}", issue_number.0), shape).await
+    read(
+        &errand,
+        &repository,
+        &format!("/issues/{}", issue_number.0),
+        shape,
+    )
+    .await
 }
 
-pub async fn pull_request(errand: Errand, PullInput { repository, pull_number }: PullInput) -> Result<Pull> {
+pub async fn pull_request(
+    errand: Errand,
+    PullInput {
+        repository,
+        pull_number,
+    }: PullInput,
+) -> Result<Pull> {
     let branch = |end: &Value| {
-        Some(Branch { r#ref: text_of(&end["ref"], MAX_NAME_BYTES)?, oid: text_of(&end["sha"], 64)? })
+        Some(Branch {
+            r#ref: text_of(&end["ref"], MAX_NAME_BYTES)?,
+            oid: text_of(&end["sha"], 64)?,
+        })
     };
     let shape = |repository: String, reply: &Value| {
         names(&reply["base"]["repo"]["full_name"], &repository)?;
@@ -252,13 +302,29 @@ pub async fn pull_request(errand: Errand, PullInput { repository, pull_number }:
             merged_at: time_of(&reply["merged_at"]),
         })
     };
-    read(&errand, &repository, &format!("/pulls/{}", pull_number.0), shape).await
+    read(
+        &errand,
+        &repository,
+        &format!("/pulls/{}", pull_number.0),
+        shape,
+    )
+    .await
 }
 
-pub async fn checks(errand: Errand, ChecksInput { repository, r#ref, limit }: ChecksInput) -> Result<Checks> {
+pub async fn checks(
+    errand: Errand,
+    ChecksInput {
+        repository,
+        r#ref,
+        limit,
+    }: ChecksInput,
+) -> Result<Checks> {
     let (commit, limit) = (r#ref.to_lowercase(), limit.get());
     if ![40, 64].contains(&commit.len()) || hex::decode(&commit).is_err() {
-        return Err(Error::invalid_field("ref", "expected a full commit id, of 40 or 64 hex digits"));
+        return Err(Error::invalid_field(
+            "ref",
+            "expected a full commit id, of 40 or 64 hex digits",
+        ));
     }
     let check = |run: &Value| Check {
         name: text_of(&run["name"], MAX_NAME_BYTES).unwrap_or_default(),
@@ -269,9 +335,20 @@ pub async fn checks(errand: Errand, ChecksInput { repository, r#ref, limit }: Ch
     };
     let rest = format!("/commits/{commit}/check-runs?per_page={limit}");
     let shape = |repository, reply: &Value| {
-        let checks: Vec<_> = reply["check_runs"].as_array()?.iter().take(limit).map(check).collect();
+        let checks: Vec<_> = reply["check_runs"]
+            .as_array()?
+            .iter()
+            .take(limit)
+            .map(check)
+            .collect();
         let truncated = reply["total_count"].as_u64()? > checks.len() as u64;
-        Some(Checks { repository, r#ref: commit, check_count: checks.len(), checks, truncated })
+        Some(Checks {
+            repository,
+            r#ref: commit,
+            check_count: checks.len(),
+            checks,
+            truncated,
+        })
     };
     read(&errand, &repository, &rest, shape).await
 }

@@ -15,15 +15,15 @@ pub mod web;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use odinn_core::config::Settings;
+use odinn_core::net::Outbound;
+use odinn_core::secrets::Secrets;
 use tokio::sync::Semaphore;
 
 pub use self::config::{Integrations, Responder};
 use self::desktop::Desktop;
 use self::remote::Service;
 pub use self::report::Health;
-use odinn_core::config::Settings;
-use odinn_core::net::Outbound;
-use odinn_core::secrets::Secrets;
 
 /// What lasts from one call to the next.
 pub struct World {
@@ -59,8 +59,11 @@ impl World {
     /// Says too how often the node was called before, so that its addresses take turns.
     fn next_turn_of(&self, node_id: &str) -> (Arc<Service>, usize) {
         let mut nodes = self.nodes.lock().unwrap_or_else(PoisonError::into_inner);
-        let node = nodes.entry(node_id.into()).and_modify(|(_, calls)| *calls += 1);
-        node.or_insert_with(|| (Arc::new(Service::named("the node")), 0)).clone()
+        let node = nodes
+            .entry(node_id.into())
+            .and_modify(|(_, calls)| *calls += 1);
+        node.or_insert_with(|| (Arc::new(Service::named("the node")), 0))
+            .clone()
     }
 
     pub fn outbound(&self) -> &Outbound {

@@ -3,6 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
+use odinn_core::clock::Time;
+use odinn_core::error::{Context, Error, Kind, Result};
+use odinn_core::net::{Private, Rules};
 use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Certificate, Url};
 use schemars::JsonSchema;
@@ -11,9 +14,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Errand;
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Error, Kind, Result};
-use odinn_core::net::{Private, Rules};
 
 pub const ROUTES: &str = "/odinn/node/v1/";
 pub const PROTOCOL_HEADER: &str = "x-odinn-node-protocol";
@@ -98,7 +98,9 @@ pub async fn status(errand: Errand, Which { node_id }: Which) -> Result<Status> 
 pub async fn diagnostics(errand: Errand, Which { node_id }: Which) -> Result<Diagnostics> {
     let is_valid = |Diagnostics { status, checks, .. }: &Diagnostics| {
         let repeats = |(index, check): (usize, &Check)| {
-            checks[..index].iter().any(|earlier| earlier.name == check.name)
+            checks[..index]
+                .iter()
+                .any(|earlier| earlier.name == check.name)
         };
         *status != Condition::Ready && !checks.is_empty() && !checks.iter().enumerate().any(repeats)
     };
@@ -112,32 +114,49 @@ async fn ask<T: DeserializeOwned>(
     is_valid: fn(&T) -> bool,
 ) -> Result<T> {
     let (world, nodes) = (&errand.world, &errand.config().remote_node.nodes);
-    let node = nodes.iter().find(|node| node.node_id == node_id).ok_or_else(|| {
-        let known: Vec<_> = nodes.iter().map(|node| &*node.node_id).collect();
-        Error::new(Kind::NotFound, "that node is not configured")
-            .about(format_args!("there are {}", known.join(", ")))
-    })?;
+    let node = nodes
+        .iter()
+        .find(|node| node.node_id == node_id)
+        .ok_or_else(|| {
+            let known: Vec<_> = nodes.iter().map(|node| &*node.node_id).collect();
+            Error::new(Kind::NotFound, "that node is not configured")
+                .about(format_args!("there are {}", known.join(", ")))
+        })?;
     let (service, turn) = world.next_turn_of(node_id);
-    let headers = [(ACCEPT, "application/json"), (HeaderName::from_static(PROTOCOL_HEADER), "1")];
+    let headers = [
+        (ACCEPT, "application/json"),
+        (HeaderName::from_static(PROTOCOL_HEADER), "1"),
+    ];
     let rules = Rules {
         private: Private::Address(node.addresses[turn % node.addresses.len()]),
-        headers: HeaderMap::from_iter(headers.map(|(name, value)| (name, HeaderValue::from_static(value)))),
+        headers: HeaderMap::from_iter(
+            headers.map(|(name, value)| (name, HeaderValue::from_static(value))),
+        ),
         roots: node.ca_file.as_deref().map(authorities).transpose()?,
         max_bytes: MAX_BYTES,
         ..Rules::default()
     };
     let url = Url::parse(&format!("{}{ROUTES}{topic}", node.origin)).context("form the request")?;
-    let mut reply = world.outbound.within(DEADLINE, service.get(errand, url, &node.token_env, rules)).await?;
-    let kind = reply.as_object_mut().and_then(|fields| fields.shift_remove("type"));
-    let has_exact_time =
-        Time::deserialize(&reply["observedAt"]).is_ok_and(|time| json!(time) == reply["observedAt"]);
+    let mut reply = world
+        .outbound
+        .within(DEADLINE, service.get(errand, url, &node.token_env, rules))
+        .await?;
+    let kind = reply
+        .as_object_mut()
+        .and_then(|fields| fields.shift_remove("type"));
+    let has_exact_time = Time::deserialize(&reply["observedAt"])
+        .is_ok_and(|time| json!(time) == reply["observedAt"]);
     let is_its_own = kind == Some(format!("node.{topic}").into())
         && reply["schemaVersion"] == 1
         && reply["nodeId"] == node_id;
     serde_json::from_value(reply)
         .ok()
         .filter(|reply| is_its_own && has_exact_time && is_valid(reply))
-        .ok_or_else(|| service.malformed().hint("Check that its id is the one that the responder was given."))
+        .ok_or_else(|| {
+            service
+                .malformed()
+                .hint("Check that its id is the one that the responder was given.")
+        })
 }
 
 fn authorities(file: &Path) -> Result<Vec<Certificate>> {

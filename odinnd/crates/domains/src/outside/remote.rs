@@ -3,6 +3,10 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::net::{Fetched, Rules};
+use odinn_core::text;
 use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use secrecy::ExposeSecret;
@@ -10,10 +14,6 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::Errand;
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::net::{Fetched, Rules};
-use odinn_core::text;
 
 pub const DEADLINE: Duration = Duration::from_secs(15);
 pub const MAX_BYTES: u64 = 1 << 20;
@@ -29,7 +29,11 @@ pub struct Service {
 
 impl Service {
     pub fn named(name: &'static str) -> Self {
-        Self { name, slots: Semaphore::new(4), barred_until: Mutex::default() }
+        Self {
+            name,
+            slots: Semaphore::new(4),
+            barred_until: Mutex::default(),
+        }
     }
 
     /// The token is looked up for each request, so a new one in `.env` applies at once.
@@ -41,24 +45,34 @@ impl Service {
         mut rules: Rules<'_>,
     ) -> Result<Value> {
         let store = format!("Store a new one with `odinn config secret set {token_env}`.");
-        let token = errand
-            .secrets
-            .value(token_env)
-            .and_then(|token| HeaderValue::try_from(format!("Bearer {}", token.expose_secret())).ok());
-        let mut token = token
-            .ok_or_else(|| Error::invalid(format!("the token for {} is missing", self.name)).hint(&*store))?;
+        let token = errand.secrets.value(token_env).and_then(|token| {
+            HeaderValue::try_from(format!("Bearer {}", token.expose_secret())).ok()
+        });
+        let mut token = token.ok_or_else(|| {
+            Error::invalid(format!("the token for {} is missing", self.name)).hint(&*store)
+        })?;
         token.set_sensitive(true);
         rules.headers.insert(AUTHORIZATION, token);
 
         let _slot = self.slots.acquire().await;
-        if let Some(left) = self.bar().and_then(|until| until.checked_duration_since(Instant::now())) {
+        if let Some(left) = self
+            .bar()
+            .and_then(|until| until.checked_duration_since(Instant::now()))
+        {
             return Err(self.limited(left));
         }
         let reply = errand.world.outbound.fetch(url, &rules).await?;
-        let is_json = reply.header("content-type").is_some_and(|kind| kind.contains("json"));
-        let body =
-            serde_json::from_slice::<Value>(&reply.body).ok().filter(|body| is_json && body.is_object());
-        let says = |word: &str| String::from_utf8_lossy(&reply.body).to_lowercase().contains(word);
+        let is_json = reply
+            .header("content-type")
+            .is_some_and(|kind| kind.contains("json"));
+        let body = serde_json::from_slice::<Value>(&reply.body)
+            .ok()
+            .filter(|body| is_json && body.is_object());
+        let says = |word: &str| {
+            String::from_utf8_lossy(&reply.body)
+                .to_lowercase()
+                .contains(word)
+        };
         let is_spent = reply.header("x-ratelimit-remaining") == Some("0")
             || reply.header("retry-after").is_some()
             || says("rate limit");
@@ -71,22 +85,29 @@ impl Service {
             }
             401 if says("expired") => self.failed("says that the token has expired", &store),
             401 => self.failed("rejected the token (401)", &store),
-            403 => {
-                self.failed("forbids this with that token (403)", "Give the token the permission to read it.")
-            }
+            403 => self.failed(
+                "forbids this with that token (403)",
+                "Give the token the permission to read it.",
+            ),
             404 | 410 => {
                 let cause = format!("{} did not find it, or hides it from this token", self.name);
                 Error::new(Kind::NotFound, cause)
                     .hint("Check the name or the id, and what the token may see.")
             }
-            300..=399 => {
-                self.failed("says that it has moved, and no redirect is followed", "Configure its new name.")
+            300..=399 => self.failed(
+                "says that it has moved, and no redirect is followed",
+                "Configure its new name.",
+            ),
+            400 if body.is_some_and(|body| body["error"]["code"] == INEFFICIENT_FILTER) => self
+                .failed("refused the filter", "Try again later.")
+                .coded(INEFFICIENT_FILTER),
+            status @ 500.. => {
+                self.failed(&format!("is out of order ({status})"), "Try again later.")
             }
-            400 if body.is_some_and(|body| body["error"]["code"] == INEFFICIENT_FILTER) => {
-                self.failed("refused the filter", "Try again later.").coded(INEFFICIENT_FILTER)
-            }
-            status @ 500.. => self.failed(&format!("is out of order ({status})"), "Try again later."),
-            status => self.failed(&format!("refused the request ({status})"), "Check the input."),
+            status => self.failed(
+                &format!("refused the request ({status})"),
+                "Check the input.",
+            ),
         })
     }
 
@@ -96,7 +117,10 @@ impl Service {
 
     fn limited(&self, wait: Duration) -> Error {
         self.failed(
-            &format!("is rate limiting; wait {} seconds", wait.as_secs_f64().ceil()),
+            &format!(
+                "is rate limiting; wait {} seconds",
+                wait.as_secs_f64().ceil()
+            ),
             "Nothing is sent until then.",
         )
     }
@@ -106,27 +130,48 @@ impl Service {
     }
 
     fn bar(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.barred_until.lock().unwrap_or_else(PoisonError::into_inner)
+        self.barred_until
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 fn wait_asked_in(reply: &Fetched) -> Duration {
-    let number = |name| reply.header(name)?.parse::<f64>().ok().filter(|number| number.is_finite());
-    let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0.0));
-    let seconds = number("retry-after").or(reset.map(|reset| reset - Time::now().0 as f64 / 1000.0));
+    let number = |name| {
+        reply
+            .header(name)?
+            .parse::<f64>()
+            .ok()
+            .filter(|number| number.is_finite())
+    };
+    let reset =
+        number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0.0));
+    let seconds =
+        number("retry-after").or(reset.map(|reset| reset - Time::now().0 as f64 / 1000.0));
     Duration::from_secs_f64(seconds.unwrap_or(60.0).clamp(0.0, LONGEST_BAR_SECONDS))
 }
 
 /// Without control characters, but for line breaks and tabs.
 pub fn clean(text: &str, max_bytes: usize) -> String {
-    text::first_bytes(&text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', ""), max_bytes).into()
+    text::first_bytes(
+        &text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', ""),
+        max_bytes,
+    )
+    .into()
 }
 
 /// `None` for what is null, absent or empty.
 pub fn text_of(value: &Value, max_bytes: usize) -> Option<String> {
-    value.as_str().map(|text| clean(text, max_bytes)).filter(|text| !text.is_empty())
+    value
+        .as_str()
+        .map(|text| clean(text, max_bytes))
+        .filter(|text| !text.is_empty())
 }
 
 pub fn time_of(value: &Value) -> Option<Time> {
-    value.as_str()?.parse::<jiff::Timestamp>().ok().map(Time::from)
+    value
+        .as_str()?
+        .parse::<jiff::Timestamp>()
+        .ok()
+        .map(Time::from)
 }

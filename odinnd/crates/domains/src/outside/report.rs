@@ -1,12 +1,12 @@
 //! What diagnostics say of each integration: flags, counts and fixed words.
 
+use odinn_core::error::Error;
+use odinn_core::secrets::Secrets;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Integrations, World};
-use odinn_core::error::Error;
-use odinn_core::secrets::Secrets;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -22,15 +22,23 @@ pub struct Health {
 
 impl Health {
     pub fn of(world: &World, config: &Integrations, secrets: &Secrets) -> Self {
-        let Integrations { github, microsoft_graph: graph, remote_node, computer, .. } = config;
-        let (has, nodes, mut problems) =
-            (|variable: &str| secrets.value(variable).is_some(), &remote_node.nodes, Vec::new());
+        let Integrations {
+            github,
+            microsoft_graph: graph,
+            remote_node,
+            computer,
+            ..
+        } = config;
+        let (has, nodes, mut problems) = (
+            |variable: &str| secrets.value(variable).is_some(),
+            &remote_node.nodes,
+            Vec::new(),
+        );
         let mut reader = |name: &str, enabled: bool, has_tokens: bool, mut report: Value| {
             let hint = "`odinn config integration list` names its variable. Store that with `odinn config secret set`.";
-            problems
-                .extend((enabled && !has_tokens).then(|| {
-                    Error::invalid(format!("{name} is enabled, but a token is missing")).hint(hint)
-                }));
+            problems.extend((enabled && !has_tokens).then(|| {
+                Error::invalid(format!("{name} is enabled, but a token is missing")).hint(hint)
+            }));
             let flags = [
                 ("enabled", enabled),
                 ("configured", enabled && has_tokens),
@@ -38,11 +46,18 @@ impl Health {
                 ("mutationsAvailable", false),
                 ("redirectsAllowed", false),
             ];
-            flags.into_iter().for_each(|(flag, value)| report[flag] = value.into());
+            flags
+                .into_iter()
+                .for_each(|(flag, value)| report[flag] = value.into());
             report
         };
         if let Some(responder) = &config.node_responder {
-            reader("node-responder", responder.enabled, has(&responder.token_env), json!({}));
+            reader(
+                "node-responder",
+                responder.enabled,
+                has(&responder.token_env),
+                json!({}),
+            );
         }
         let ready_nodes = nodes.iter().filter(|node| has(&node.token_env)).count();
         let reason = world.desktop.programs().err();

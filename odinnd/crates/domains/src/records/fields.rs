@@ -1,12 +1,11 @@
 //! What all records are made of.
 
+use odinn_core::clock::Time;
+use odinn_core::json::{self, Text};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
-
-use odinn_core::clock::Time;
-use odinn_core::json::{self, Text};
 
 /// An id, a name of a source, a tag.
 pub type Label = Text<256>;
@@ -25,8 +24,9 @@ pub fn new_id(prefix: &str) -> String {
 
 /// Whether `text` has the form that [`new_id`] gives.
 pub fn is_made_id(text: &str) -> bool {
-    text.split_once('_')
-        .is_some_and(|(prefix, rest)| prefix.len() <= 8 && rest.len() == 32 && Uuid::try_parse(rest).is_ok())
+    text.split_once('_').is_some_and(|(prefix, rest)| {
+        prefix.len() <= 8 && rest.len() == 32 && Uuid::try_parse(rest).is_ok()
+    })
 }
 
 /// Trimmed, without blanks or repeats.
@@ -84,7 +84,13 @@ pub struct Stamp {
 
 impl Stamp {
     pub fn new(kind: &'static str, id: String, source: Option<Label>) -> Self {
-        Self { id, kind, at: Time::now(), schema_version: 1, source: Text::or(source, LOCAL) }
+        Self {
+            id,
+            kind,
+            at: Time::now(),
+            schema_version: 1,
+            source: Text::or(source, LOCAL),
+        }
     }
 
     /// For a change to something that exists.

@@ -1,13 +1,13 @@
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result, check_version};
+use odinn_core::json::{self, Text};
+use odinn_core::paging::{More, PageSize, Place};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqliteConnection};
 
 use super::fields::Listed;
 use super::{Label, Line, Prose, Stamp, Tags, new_id, projects, sessions};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result, check_version};
-use odinn_core::json::{self, Text};
-use odinn_core::paging::{More, PageSize, Place};
 
 const MAX_NOTE_BYTES_IN_ALL: i64 = 8 << 20;
 
@@ -85,18 +85,33 @@ pub struct Goals {
 
 pub async fn list(
     db: &mut SqliteConnection,
-    List { project_id, session_id, status, limit, cursor }: List,
+    List {
+        project_id,
+        session_id,
+        status,
+        limit,
+        cursor,
+    }: List,
 ) -> Result<Goals> {
-    let place = Place::new(("goals", &project_id, &session_id, &status), limit, cursor.as_deref())?;
+    let place = Place::new(
+        ("goals", &project_id, &session_id, &status),
+        limit,
+        cursor.as_deref(),
+    )?;
     let rows = sqlx::query_as(concat!(
         "SELECT ",
         goal_columns!(),
         " FROM goals WHERE (?1 IS NULL OR project_id = ?1) AND (?2 IS NULL OR session_id = ?2)
           AND (?3 IS NULL OR status = ?3) AND seq > ?4 ORDER BY seq LIMIT ?5"
     ));
-    let rows = rows.bind(project_id.as_deref()).bind(session_id.as_deref()).bind(status.as_deref());
+    let rows = rows
+        .bind(project_id.as_deref())
+        .bind(session_id.as_deref())
+        .bind(status.as_deref());
     let rows = rows.bind(place.after(0)).bind(place.wanted()).fetch(db);
-    let (goals, more) = place.fill(rows, |goal: &Goal| (goal.seq, json::size(goal))).await?;
+    let (goals, more) = place
+        .fill(rows, |goal: &Goal| (goal.seq, json::size(goal)))
+        .await?;
     Ok(Goals { goals, more })
 }
 
@@ -128,7 +143,14 @@ pub struct Created {
 }
 
 pub async fn create(db: &mut SqliteConnection, input: Create) -> Result<Created> {
-    let Create { title, description, tags, project_id, session_id, source } = input;
+    let Create {
+        title,
+        description,
+        tags,
+        project_id,
+        session_id,
+        source,
+    } = input;
     let project_id = match &session_id {
         Some(session_id) => sessions::project_of(db, session_id, project_id.as_deref()).await?,
         None => Text::or(project_id, projects::DEFAULT),
@@ -139,10 +161,25 @@ pub async fn create(db: &mut SqliteConnection, input: Create) -> Result<Created>
         "INSERT INTO goals VALUES (NULL, ?1, ?2, ?3, 'active', ?4, ?5, ?6, ?7, ?7, '[]') RETURNING ",
         goal_columns!()
     ));
-    let insert =
-        insert.bind(&stamp.id).bind(&*title).bind(&*description).bind(tags.column()).bind(project_id);
-    let scope = insert.bind(session_id.as_deref()).bind(stamp.at).fetch_one(db).await?;
-    Ok(Created { stamp, title, description, tags, status: Status::Active, scope })
+    let insert = insert
+        .bind(&stamp.id)
+        .bind(&*title)
+        .bind(&*description)
+        .bind(tags.column())
+        .bind(project_id);
+    let scope = insert
+        .bind(session_id.as_deref())
+        .bind(stamp.at)
+        .fetch_one(db)
+        .await?;
+    Ok(Created {
+        stamp,
+        title,
+        description,
+        tags,
+        status: Status::Active,
+        scope,
+    })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -174,10 +211,22 @@ pub struct Updated {
 }
 
 pub async fn update(db: &mut SqliteConnection, input: Update) -> Result<Updated> {
-    let Update { goal_id, version, status, title, description, note, source } = input;
+    let Update {
+        goal_id,
+        version,
+        status,
+        title,
+        description,
+        note,
+        source,
+    } = input;
     let present = sqlx::query_scalar("SELECT updated_at FROM goals WHERE id = ?").bind(&*goal_id);
     let absent = || Error::not_found("goal", &*goal_id).hint("`odinn goal list` lists the goals.");
-    check_version("goal", version, present.fetch_optional(&mut *db).await?.ok_or_else(absent)?)?;
+    check_version(
+        "goal",
+        version,
+        present.fetch_optional(&mut *db).await?.ok_or_else(absent)?,
+    )?;
     let stamp = Stamp::change("goal.updated", source);
     let update = sqlx::query_as(
         "UPDATE goals SET status = coalesce(?1, status), title = coalesce(?2, title),
@@ -186,11 +235,27 @@ pub async fn update(db: &mut SqliteConnection, input: Update) -> Result<Updated>
                 json_insert(notes, '$[#]', json_object('at', ?6, 'note', ?5, 'status', coalesce(?1, status))))
          WHERE id = ?7 RETURNING status, octet_length(notes)",
     );
-    let update = update.bind(status).bind(title.as_deref()).bind(description.as_deref()).bind(stamp.at);
-    let update = update.bind(&*note).bind(stamp.at.to_string()).bind(&*goal_id);
+    let update = update
+        .bind(status)
+        .bind(title.as_deref())
+        .bind(description.as_deref())
+        .bind(stamp.at);
+    let update = update
+        .bind(&*note)
+        .bind(stamp.at.to_string())
+        .bind(&*goal_id);
     let (status, note_bytes): (Status, i64) = update.fetch_one(db).await?;
     if note_bytes > MAX_NOTE_BYTES_IN_ALL {
-        return Err(Error::conflict("a goal's notes may come to 8 MiB in all").hint("Go on in a new goal."));
+        return Err(
+            Error::conflict("a goal's notes may come to 8 MiB in all").hint("Go on in a new goal.")
+        );
     }
-    Ok(Updated { stamp, goal_id, status, note, title, description })
+    Ok(Updated {
+        stamp,
+        goal_id,
+        status,
+        note,
+        title,
+        description,
+    })
 }

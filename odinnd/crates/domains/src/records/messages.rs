@@ -1,3 +1,9 @@
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::json::Text;
+use odinn_core::paging::{More, PageSize, Place};
+use odinn_core::store::decode;
+use odinn_core::text::words;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqliteConnection};
@@ -5,12 +11,6 @@ use sqlx::{FromRow, SqliteConnection};
 use super::fields::{Author, LOCAL};
 use super::sessions::{self, Session};
 use super::{Label, Line, new_id};
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::json::Text;
-use odinn_core::paging::{More, PageSize, Place};
-use odinn_core::store::decode;
-use odinn_core::text::words;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, sqlx::Type)]
 #[serde(rename_all = "lowercase")]
@@ -71,22 +71,51 @@ pub struct Appended {
 }
 
 pub async fn append(db: &mut SqliteConnection, input: Append) -> Result<Appended> {
-    let Append { session_id, content, role, provider, model, external_id, author } = input;
+    let Append {
+        session_id,
+        content,
+        role,
+        provider,
+        model,
+        external_id,
+        author,
+    } = input;
     let session = sessions::get(db, &session_id).await?;
-    let event = |message| Appended { message, kind: "message.appended", schema_version: 1, session_id };
+    let event = |message| Appended {
+        message,
+        kind: "message.appended",
+        schema_version: 1,
+        session_id,
+    };
     if let Some(external_id) = external_id.as_deref() {
-        let first = sqlx::query_as("SELECT * FROM messages WHERE session_seq = ? AND external_id = ?");
-        if let Some(first) = first.bind(session.seq).bind(external_id).fetch_optional(&mut *db).await? {
+        let first =
+            sqlx::query_as("SELECT * FROM messages WHERE session_seq = ? AND external_id = ?");
+        if let Some(first) = first
+            .bind(session.seq)
+            .bind(external_id)
+            .fetch_optional(&mut *db)
+            .await?
+        {
             return Ok(event(first));
         }
     }
 
-    let insert =
-        sqlx::query_as("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *");
-    let insert = insert.bind(session.seq).bind(new_id("msg")).bind(Time::now()).bind(role);
-    let insert = insert.bind(Text::or(author.actor, LOCAL)).bind(Text::or(author.source, LOCAL));
-    let insert =
-        insert.bind(provider.as_deref()).bind(model.as_deref()).bind(external_id.as_deref()).bind(&*content);
+    let insert = sqlx::query_as(
+        "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *",
+    );
+    let insert = insert
+        .bind(session.seq)
+        .bind(new_id("msg"))
+        .bind(Time::now())
+        .bind(role);
+    let insert = insert
+        .bind(Text::or(author.actor, LOCAL))
+        .bind(Text::or(author.source, LOCAL));
+    let insert = insert
+        .bind(provider.as_deref())
+        .bind(model.as_deref())
+        .bind(external_id.as_deref())
+        .bind(&*content);
     let message: Message = insert.fetch_one(&mut *db).await?;
 
     let mut terms = words::terms(&content);
@@ -136,19 +165,41 @@ macro_rules! page_of {
     };
 }
 
-pub async fn read(db: &mut SqliteConnection, Read { session_id, limit, cursor }: Read) -> Result<Transcript> {
+pub async fn read(
+    db: &mut SqliteConnection,
+    Read {
+        session_id,
+        limit,
+        cursor,
+    }: Read,
+) -> Result<Transcript> {
     let session = sessions::get(db, &session_id).await?;
     let place = Place::new(("messages", &session_id), limit, cursor.as_deref())?;
     let gather = |sql: &'static str, count: i64| {
-        sqlx::query_scalar(sql).bind(session.seq).bind(place.after(0)).bind(count)
+        sqlx::query_scalar(sql)
+            .bind(session.seq)
+            .bind(place.after(0))
+            .bind(count)
     };
-    let sizes: Vec<usize> =
-        decode(gather(page_of!("octet_length(content)"), place.wanted()).fetch_one(&mut *db).await?)?;
-    let fields =
-        page_of!("json_array(seq, id, at, role, content, actor, source, provider, model, external_id)");
-    let rows = gather(fields, Place::wanted_of(&sizes)).fetch_one(db).await?;
-    let (messages, more) = place.fill_gathered(rows, |row: &Message| (row.seq, row.content.len())).await?;
-    Ok(Transcript { session, messages, more })
+    let sizes: Vec<usize> = decode(
+        gather(page_of!("octet_length(content)"), place.wanted())
+            .fetch_one(&mut *db)
+            .await?,
+    )?;
+    let fields = page_of!(
+        "json_array(seq, id, at, role, content, actor, source, provider, model, external_id)"
+    );
+    let rows = gather(fields, Place::wanted_of(&sizes))
+        .fetch_one(db)
+        .await?;
+    let (messages, more) = place
+        .fill_gathered(rows, |row: &Message| (row.seq, row.content.len()))
+        .await?;
+    Ok(Transcript {
+        session,
+        messages,
+        more,
+    })
 }
 
 #[derive(Deserialize, JsonSchema, FromRow)]
@@ -158,7 +209,11 @@ pub struct Turn {
 }
 
 /// The last `count` messages of the user and the assistant, newest first.
-pub async fn last_turns(db: &mut SqliteConnection, session: &Session, count: u32) -> Result<Vec<Turn>> {
+pub async fn last_turns(
+    db: &mut SqliteConnection,
+    session: &Session,
+    count: u32,
+) -> Result<Vec<Turn>> {
     let rows = sqlx::query_as(
         "SELECT role, content FROM messages WHERE session_seq = ? AND role IN ('user', 'assistant') ORDER BY seq DESC LIMIT ?",
     );
@@ -195,8 +250,18 @@ pub struct Hits {
 }
 
 pub async fn search(db: &mut SqliteConnection, input: Search) -> Result<Hits> {
-    let Search { query, project_id, session_id, limit, cursor } = input;
-    let place = Place::new(("search", &query, &project_id, &session_id), limit, cursor.as_deref())?;
+    let Search {
+        query,
+        project_id,
+        session_id,
+        limit,
+        cursor,
+    } = input;
+    let place = Place::new(
+        ("search", &query, &project_id, &session_id),
+        limit,
+        cursor.as_deref(),
+    )?;
     // A term holds no quote, so within quotes it cannot be an operator.
     let terms = words::query(&query).into_iter().flat_map(|word| word.terms);
     let all_terms = terms.map(|term| format!("\"{term}\" ")).collect::<String>();
@@ -217,6 +282,8 @@ pub async fn search(db: &mut SqliteConnection, input: Search) -> Result<Hits> {
         .bind(project_id.as_deref())
         .bind(session_id.as_deref());
     let measure = |hit: &Hit| (hit.message.seq, hit.message.content.len());
-    let (messages, more) = place.fill(rows.bind(place.wanted()).fetch(db), measure).await?;
+    let (messages, more) = place
+        .fill(rows.bind(place.wanted()).fetch(db), measure)
+        .await?;
     Ok(Hits { messages, more })
 }

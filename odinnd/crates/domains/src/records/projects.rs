@@ -1,13 +1,13 @@
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::paging::{More, PageSize, Place};
+use odinn_core::text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqliteConnection};
 
 use super::fields::Listed;
 use super::{Label, Line, Prose, Stamp, Tags, new_id};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::paging::{More, PageSize, Place};
-use odinn_core::text;
 
 pub const DEFAULT: &str = "project_default";
 
@@ -55,16 +55,30 @@ pub struct Projects {
 }
 
 pub async fn list(db: &mut SqliteConnection, input: List) -> Result<Projects> {
-    let place = Place::new(("projects", input.include_archived), input.limit, input.cursor.as_deref())?;
+    let place = Place::new(
+        ("projects", input.include_archived),
+        input.limit,
+        input.cursor.as_deref(),
+    )?;
     let rows = sqlx::query_as(
         "SELECT *, (SELECT count(*) FROM sessions WHERE project_id = projects.id) AS session_count,
             (SELECT count(*) FROM goals WHERE project_id = projects.id) AS goal_count,
             (SELECT count(*) FROM goals WHERE project_id = projects.id AND status = 'active') AS active_goal_count
          FROM projects WHERE (? OR status = 'active') AND seq > ? ORDER BY seq LIMIT ?",
     );
-    let rows = rows.bind(input.include_archived).bind(place.after(0)).bind(place.wanted()).fetch(db);
-    let (projects, more) = place.fill(rows, |row: &Project| (row.seq, row.description.len())).await?;
-    Ok(Projects { projects, default_project_id: DEFAULT, more })
+    let rows = rows
+        .bind(input.include_archived)
+        .bind(place.after(0))
+        .bind(place.wanted())
+        .fetch(db);
+    let (projects, more) = place
+        .fill(rows, |row: &Project| (row.seq, row.description.len()))
+        .await?;
+    Ok(Projects {
+        projects,
+        default_project_id: DEFAULT,
+        more,
+    })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -91,9 +105,19 @@ pub struct Created {
 
 pub async fn create(
     db: &mut SqliteConnection,
-    Create { name, description, tags, id, source }: Create,
+    Create {
+        name,
+        description,
+        tags,
+        id,
+        source,
+    }: Create,
 ) -> Result<Created> {
-    let stamp = Stamp::new("project.created", id.unwrap_or_else(|| new_id("project")), source);
+    let stamp = Stamp::new(
+        "project.created",
+        id.unwrap_or_else(|| new_id("project")),
+        source,
+    );
     if !text::is_name(&stamp.id, "._-", 2..=120) {
         return Err(Error::invalid_field(
             "id",
@@ -103,13 +127,24 @@ pub async fn create(
     let insert = sqlx::query(
         "INSERT INTO projects VALUES (NULL, ?1, ?2, ?3, 'active', ?4, ?5, ?5) ON CONFLICT DO NOTHING",
     );
-    let insert = insert.bind(&stamp.id).bind(&*name).bind(&*description).bind(tags.column()).bind(stamp.at);
+    let insert = insert
+        .bind(&stamp.id)
+        .bind(&*name)
+        .bind(&*description)
+        .bind(tags.column())
+        .bind(stamp.at);
     if insert.execute(db).await?.rows_affected() == 0 {
         return Err(Error::conflict("there is a project with this id already")
             .about(stamp.id)
             .hint("Choose another id."));
     }
-    Ok(Created { stamp, name, description, tags, status: Status::Active })
+    Ok(Created {
+        stamp,
+        name,
+        description,
+        tags,
+        status: Status::Active,
+    })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -136,25 +171,47 @@ pub struct Updated {
 }
 
 pub async fn update(db: &mut SqliteConnection, input: Update) -> Result<Updated> {
-    let Update { project_id, name, description, status, source } = input;
+    let Update {
+        project_id,
+        name,
+        description,
+        status,
+        source,
+    } = input;
     if &*project_id == DEFAULT && status == Some(Status::Archived) {
-        return Err(
-            Error::conflict("the default project cannot be archived").hint("Archive another project.")
-        );
+        return Err(Error::conflict("the default project cannot be archived")
+            .hint("Archive another project."));
     }
     let stamp = Stamp::change("project.updated", source);
     let update = sqlx::query_scalar(
         "UPDATE projects SET name = coalesce(?, name), description = coalesce(?, description),
             status = coalesce(?, status), updated_at = ? WHERE id = ? RETURNING status",
     );
-    let update = update.bind(name.as_deref()).bind(description.as_deref()).bind(status).bind(stamp.at);
-    let status = update.bind(&*project_id).fetch_optional(db).await?.ok_or_else(|| not_found(&project_id))?;
-    Ok(Updated { stamp, project_id, status, name, description })
+    let update = update
+        .bind(name.as_deref())
+        .bind(description.as_deref())
+        .bind(status)
+        .bind(stamp.at);
+    let status = update
+        .bind(&*project_id)
+        .fetch_optional(db)
+        .await?
+        .ok_or_else(|| not_found(&project_id))?;
+    Ok(Updated {
+        stamp,
+        project_id,
+        status,
+        name,
+        description,
+    })
 }
 
 pub async fn status(db: &mut SqliteConnection, id: &str) -> Result<Status> {
     let status = sqlx::query_scalar("SELECT status FROM projects WHERE id = ?").bind(id);
-    status.fetch_optional(db).await?.ok_or_else(|| not_found(id))
+    status
+        .fetch_optional(db)
+        .await?
+        .ok_or_else(|| not_found(id))
 }
 
 /// Fails unless the project takes new work.
@@ -168,5 +225,6 @@ pub(super) async fn check_open(db: &mut SqliteConnection, id: &str) -> Result<()
 }
 
 fn not_found(id: &str) -> Error {
-    Error::not_found("project", id).hint("`odinn project list --include-archived` lists the projects.")
+    Error::not_found("project", id)
+        .hint("`odinn project list --include-archived` lists the projects.")
 }

@@ -1,13 +1,13 @@
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result, check_version};
+use odinn_core::json::{Nothing, Text};
+use odinn_core::paging::{More, PageSize, Place};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, FromRow, SqliteConnection};
 
 use super::fields::{Author, LOCAL, Listed};
 use super::{Label, Line, Stamp, Tags, new_id, projects};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result, check_version};
-use odinn_core::json::{Nothing, Text};
-use odinn_core::paging::{More, PageSize, Place};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -43,12 +43,19 @@ pub struct Session {
 }
 
 pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Session> {
-    let session = sqlx::query_as("SELECT * FROM sessions WHERE id = ?").bind(id).fetch_optional(db).await?;
+    let session = sqlx::query_as("SELECT * FROM sessions WHERE id = ?")
+        .bind(id)
+        .fetch_optional(db)
+        .await?;
     session.ok_or_else(|| not_found(id))
 }
 
 /// The session's project. Fails if the caller `claimed` that it is another.
-pub async fn project_of(db: &mut SqliteConnection, id: &str, claimed: Option<&str>) -> Result<String> {
+pub async fn project_of(
+    db: &mut SqliteConnection,
+    id: &str,
+    claimed: Option<&str>,
+) -> Result<String> {
     get(db, id).await?.project(claimed)
 }
 
@@ -90,12 +97,24 @@ const TIE_BITS: i64 = 21;
 
 pub async fn list(
     db: &mut SqliteConnection,
-    List { project_id, recent, limit, cursor }: List,
+    List {
+        project_id,
+        recent,
+        limit,
+        cursor,
+    }: List,
 ) -> Result<Sessions> {
-    let place =
-        Place::new((if recent { "recent" } else { "sessions" }, &project_id), limit, cursor.as_deref())?;
+    let place = Place::new(
+        (if recent { "recent" } else { "sessions" }, &project_id),
+        limit,
+        cursor.as_deref(),
+    )?;
     // One statement for all of these would use no index.
-    let scope = if project_id.is_some() { "project_id = ?3" } else { "?3 IS NULL" };
+    let scope = if project_id.is_some() {
+        "project_id = ?3"
+    } else {
+        "?3 IS NULL"
+    };
     let (start, onwards) = match recent {
         true => (
             i64::MAX,
@@ -108,12 +127,23 @@ pub async fn list(
             created_at, updated_at, updated_at, message_count, last_message_role))
          FROM (SELECT * FROM sessions WHERE {scope} AND {onwards} LIMIT ?2)"
     )));
-    let rows = rows.bind(place.after(start)).bind(place.wanted()).bind(project_id.as_deref()).bind(TIE_BITS);
+    let rows = rows
+        .bind(place.after(start))
+        .bind(place.wanted())
+        .bind(project_id.as_deref())
+        .bind(TIE_BITS);
     let position = |row: &Session| {
-        if recent { (row.updated_at.0 << TIE_BITS) + row.seq % (1 << TIE_BITS) } else { row.seq }
+        if recent {
+            (row.updated_at.0 << TIE_BITS) + row.seq % (1 << TIE_BITS)
+        } else {
+            row.seq
+        }
     };
-    let (sessions, more) =
-        place.fill_gathered(rows.fetch_one(db).await?, |row| (position(row), row.title.len())).await?;
+    let (sessions, more) = place
+        .fill_gathered(rows.fetch_one(db).await?, |row| {
+            (position(row), row.title.len())
+        })
+        .await?;
     Ok(Sessions { sessions, more })
 }
 
@@ -144,19 +174,45 @@ pub struct Created {
 
 pub async fn create(
     db: &mut SqliteConnection,
-    Create { title, project_id, tags, author }: Create,
+    Create {
+        title,
+        project_id,
+        tags,
+        author,
+    }: Create,
 ) -> Result<Created> {
-    let (title, project_id) = (Text::or(title, "Untitled session"), Text::or(project_id, projects::DEFAULT));
+    let (title, project_id) = (
+        Text::or(title, "Untitled session"),
+        Text::or(project_id, projects::DEFAULT),
+    );
     projects::check_open(db, &project_id).await?;
-    let (stamp, actor) =
-        (Stamp::new("session.created", new_id("sess"), author.source), Text::or(author.actor, LOCAL));
+    let (stamp, actor) = (
+        Stamp::new("session.created", new_id("sess"), author.source),
+        Text::or(author.actor, LOCAL),
+    );
     let insert = sqlx::query(
         "INSERT INTO sessions (id, title, project_id, tags, actor, source, created_at, updated_at)
          VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)",
     );
-    let insert = insert.bind(&stamp.id).bind(&title).bind(&project_id).bind(tags.column());
-    insert.bind(&actor).bind(&stamp.source).bind(stamp.at).execute(db).await?;
-    Ok(Created { stamp, actor, title, project_id, tags, status: Status::Open })
+    let insert = insert
+        .bind(&stamp.id)
+        .bind(&title)
+        .bind(&project_id)
+        .bind(tags.column());
+    insert
+        .bind(&actor)
+        .bind(&stamp.source)
+        .bind(stamp.at)
+        .execute(db)
+        .await?;
+    Ok(Created {
+        stamp,
+        actor,
+        title,
+        project_id,
+        tags,
+        status: Status::Open,
+    })
 }
 
 /// A change to one session.
@@ -210,28 +266,53 @@ pub struct Edited {
 
 impl<T> Edit<T> {
     fn into_event(self, kind: &'static str, fields: impl FnOnce(T) -> Fields) -> Edited {
-        let (stamp, actor) = (Stamp::change(kind, self.author.source), Text::or(self.author.actor, LOCAL));
-        let Self { session_id, version, .. } = self;
-        Edited { stamp, actor, session_id, version, fields: fields(self.fields), session: None }
+        let (stamp, actor) = (
+            Stamp::change(kind, self.author.source),
+            Text::or(self.author.actor, LOCAL),
+        );
+        let Self {
+            session_id,
+            version,
+            ..
+        } = self;
+        Edited {
+            stamp,
+            actor,
+            session_id,
+            version,
+            fields: fields(self.fields),
+            session: None,
+        }
     }
 }
 
 pub async fn update(db: &mut SqliteConnection, input: Edit<Fields>) -> Result<Edited> {
     if input.fields.title.is_none() && input.fields.project_id.is_none() {
-        return Err(Error::invalid("there is nothing to change").hint("Give `title`, `projectId` or both."));
+        return Err(
+            Error::invalid("there is nothing to change").hint("Give `title`, `projectId` or both.")
+        );
     }
     apply(db, input.into_event("session.updated", |fields| fields)).await
 }
 
 pub async fn rename(db: &mut SqliteConnection, input: Edit<Title>) -> Result<Edited> {
-    apply(db, input.into_event("session.renamed", |new| Fields { title: Some(new.title), project_id: None }))
-        .await
+    apply(
+        db,
+        input.into_event("session.renamed", |new| Fields {
+            title: Some(new.title),
+            project_id: None,
+        }),
+    )
+    .await
 }
 
 pub async fn assign(db: &mut SqliteConnection, input: Edit<Destination>) -> Result<Edited> {
     apply(
         db,
-        input.into_event("session.assigned", |new| Fields { title: None, project_id: Some(new.project_id) }),
+        input.into_event("session.assigned", |new| Fields {
+            title: None,
+            project_id: Some(new.project_id),
+        }),
     )
     .await
 }
@@ -248,15 +329,27 @@ async fn apply(db: &mut SqliteConnection, event: Edited) -> Result<Edited> {
         "UPDATE sessions SET title = coalesce(?, title), project_id = coalesce(?, project_id), updated_at = ?
          WHERE seq = ? RETURNING *",
     );
-    let update =
-        update.bind(title.as_deref()).bind(project_id.as_deref()).bind(event.stamp.at).bind(before.seq);
-    Ok(Edited { session: Some(update.fetch_one(db).await?), ..event })
+    let update = update
+        .bind(title.as_deref())
+        .bind(project_id.as_deref())
+        .bind(event.stamp.at)
+        .bind(before.seq);
+    Ok(Edited {
+        session: Some(update.fetch_one(db).await?),
+        ..event
+    })
 }
 
 /// Triggers delete its messages and its summary.
 pub async fn delete(db: &mut SqliteConnection, input: Edit<Nothing>) -> Result<Edited> {
     let event = input.into_event("session.deleted", |_| Fields::default());
-    let deleted =
-        sqlx::query("DELETE FROM sessions WHERE id = ?").bind(&*event.session_id).execute(db).await?;
-    if deleted.rows_affected() == 0 { Err(not_found(&event.session_id)) } else { Ok(event) }
+    let deleted = sqlx::query("DELETE FROM sessions WHERE id = ?")
+        .bind(&*event.session_id)
+        .execute(db)
+        .await?;
+    if deleted.rows_affected() == 0 {
+        Err(not_found(&event.session_id))
+    } else {
+        Ok(event)
+    }
 }

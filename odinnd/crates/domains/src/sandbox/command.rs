@@ -2,12 +2,12 @@
 
 use std::fmt;
 
+use odinn_core::error::{Error, Result};
+use odinn_core::text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::SandboxSection;
-use odinn_core::error::{Error, Result};
-use odinn_core::text;
 use crate::files::workspace::WorkspacePath;
 
 const MAX_COMMAND_BYTES: usize = 4096;
@@ -33,9 +33,13 @@ pub struct Command {
 }
 
 /// A result names the root as `""`, so that is taken back too.
-fn folder_or_root<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<WorkspacePath, D::Error> {
+fn folder_or_root<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<WorkspacePath, D::Error> {
     let given = Option::<String>::deserialize(deserializer)?.filter(|path| !path.is_empty());
-    given.map_or(Ok(WorkspacePath::default()), |path| path.try_into().map_err(serde::de::Error::custom))
+    given.map_or(Ok(WorkspacePath::default()), |path| {
+        path.try_into().map_err(serde::de::Error::custom)
+    })
 }
 
 /// What one command is held to.
@@ -74,13 +78,20 @@ impl Command {
         }
         let within = |field, asked: Option<usize>, least, most| match asked.unwrap_or(most) {
             value if (least..=most).contains(&value) => Ok(value),
-            _ => Err(Error::invalid_field(field, format_args!("expected {least} to {most}"))
-                .hint("sandbox.process.limits sets the most.")),
+            _ => Err(
+                Error::invalid_field(field, format_args!("expected {least} to {most}"))
+                    .hint("sandbox.process.limits sets the most."),
+            ),
         };
         let most = &section.process.limits;
         Ok(Limits {
             timeout_ms: within("timeoutMs", self.timeout_ms, 100, most.timeout_ms.get())?,
-            output_bytes: within("maxOutputBytes", self.max_output_bytes, 1024, most.output_bytes.get())?,
+            output_bytes: within(
+                "maxOutputBytes",
+                self.max_output_bytes,
+                1024,
+                most.output_bytes.get(),
+            )?,
             cpu: most.cpu.unwrap_or(DEFAULT_CPU),
             memory_bytes: most.memory_bytes.get(),
             pids: most.pids.get(),
@@ -93,10 +104,26 @@ impl Command {
 impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_plain = |word: &str| {
-            !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./=:,+@".contains(c))
+            !word.is_empty()
+                && word
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "-_./=:,+@".contains(c))
         };
-        let shown = |word: &String| if is_plain(word) { word.clone() } else { format!("{word:?}") };
-        f.write_str(&[&self.command].into_iter().chain(&self.args).map(shown).collect::<Vec<_>>().join(" "))
+        let shown = |word: &String| {
+            if is_plain(word) {
+                word.clone()
+            } else {
+                format!("{word:?}")
+            }
+        };
+        f.write_str(
+            &[&self.command]
+                .into_iter()
+                .chain(&self.args)
+                .map(shown)
+                .collect::<Vec<_>>()
+                .join(" "),
+        )
     }
 }
 
@@ -134,7 +161,12 @@ impl Captured {
     /// False if some of `bytes` did not fit.
     pub fn add(&mut self, is_stderr: bool, bytes: &[u8], limit: usize) -> bool {
         let room = limit - self.stdout.len() - self.stderr.len();
-        if is_stderr { &mut self.stderr } else { &mut self.stdout }.extend(&bytes[..bytes.len().min(room)]);
+        if is_stderr {
+            &mut self.stderr
+        } else {
+            &mut self.stdout
+        }
+        .extend(&bytes[..bytes.len().min(room)]);
         bytes.len() <= room
     }
 }

@@ -3,13 +3,12 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
-
 use odinn_core::config::Section;
 use odinn_core::digest;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::Bounded;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -54,14 +53,21 @@ impl Section for SandboxSection {
     const KEY: &str = "sandbox";
 
     fn check(&self) -> Result<()> {
-        if self.process.limits.cpu.is_some_and(|cpu| !(0.1..=64.0).contains(&cpu)) {
+        if self
+            .process
+            .limits
+            .cpu
+            .is_some_and(|cpu| !(0.1..=64.0).contains(&cpu))
+        {
             return Err(Error::invalid_field(
                 "sandbox.process.limits.cpu",
                 "expected a number from 0.1 to 64",
             ));
         }
         let socket = self.backend.socket.as_deref().map(socket_path).transpose();
-        socket.map(drop).map_err(|error| Error::invalid_field("sandbox.backend.socket", error))
+        socket
+            .map(drop)
+            .map_err(|error| Error::invalid_field("sandbox.backend.socket", error))
     }
 }
 
@@ -79,9 +85,11 @@ impl SandboxSection {
 pub fn socket_path(address: &str) -> Result<PathBuf> {
     let path = PathBuf::from(address.strip_prefix("unix://").unwrap_or(address));
     if !path.is_absolute() {
-        return Err(Error::invalid("the engine's address is not the absolute path of a Unix socket")
-            .about(address)
-            .hint("Name one with `odinn sandbox setup --socket`."));
+        return Err(Error::invalid(
+            "the engine's address is not the absolute path of a Unix socket",
+        )
+        .about(address)
+        .hint("Name one with `odinn sandbox setup --socket`."));
     }
     Ok(path)
 }
@@ -98,7 +106,9 @@ impl PinnedImage {
 
     /// `sha256:` and 64 hex digits.
     pub fn digest(&self) -> &str {
-        self.0.split_once('@').map_or(&self.0, |(_name, digest)| digest)
+        self.0
+            .split_once('@')
+            .map_or(&self.0, |(_name, digest)| digest)
     }
 }
 
@@ -107,9 +117,14 @@ impl TryFrom<String> for PinnedImage {
 
     fn try_from(image: String) -> Result<Self, Self::Error> {
         let image = Self(image);
-        let is_pinned =
-            is_image_name(&image.0) && image.digest().strip_prefix("sha256:").is_some_and(digest::is_bare);
-        is_pinned.then_some(image).ok_or("expected name@sha256:<64 hex digits>, or sha256:<64 hex digits>")
+        let is_pinned = is_image_name(&image.0)
+            && image
+                .digest()
+                .strip_prefix("sha256:")
+                .is_some_and(digest::is_bare);
+        is_pinned
+            .then_some(image)
+            .ok_or("expected name@sha256:<64 hex digits>, or sha256:<64 hex digits>")
     }
 }
 

@@ -3,43 +3,76 @@
 use bollard::container::LogOutput;
 use bollard::errors::Error as EngineError;
 use bollard::models::{ContainerCreateBody, ContainerState};
-use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions};
+use bollard::query_parameters::{
+    AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions,
+};
 use futures_util::TryStreamExt;
+use odinn_core::error::{Error, Result};
 
 use super::command::Captured;
 use super::confinement::{self, LABEL};
 use super::engine::{self, Engine};
-use odinn_core::error::{Error, Result};
 
 pub struct Container<'a> {
     pub engine: &'a Engine,
     pub name: &'a str,
 }
 
-pub type Output = std::pin::Pin<Box<dyn futures_util::Stream<Item = Result<LogOutput, EngineError>> + Send>>;
+pub type Output =
+    std::pin::Pin<Box<dyn futures_util::Stream<Item = Result<LogOutput, EngineError>> + Send>>;
 
 impl Container<'_> {
     /// Creates it, and refuses it unless it is confined exactly as asked.
     pub async fn create(&self, asked: ContainerCreateBody) -> Result<()> {
         let (docker, fault) = (&self.engine.docker, |error| self.engine.fault(&error));
-        let asked = if self.engine.is_podman().await { confinement::for_podman(asked) } else { asked };
-        let options = CreateContainerOptions { name: Some(self.name.into()), ..Default::default() };
-        let warnings = docker.create_container(Some(options), asked.clone()).await.map_err(fault)?.warnings;
-        let breaches =
-            confinement::breaches(&asked, docker.inspect_container(self.name, None).await.map_err(fault)?);
+        let asked = if self.engine.is_podman().await {
+            confinement::for_podman(asked)
+        } else {
+            asked
+        };
+        let options = CreateContainerOptions {
+            name: Some(self.name.into()),
+            ..Default::default()
+        };
+        let warnings = docker
+            .create_container(Some(options), asked.clone())
+            .await
+            .map_err(fault)?
+            .warnings;
+        let breaches = confinement::breaches(
+            &asked,
+            docker
+                .inspect_container(self.name, None)
+                .await
+                .map_err(fault)?,
+        );
         if warnings.is_empty() && breaches.is_empty() {
             return Ok(());
         }
-        let causes: Vec<&str> = breaches.into_iter().chain(warnings.iter().map(String::as_str)).collect();
-        Err(Error::invalid(format!("the engine cannot enforce every limit ({})", causes.join("; ")))
-            .hint("Use an engine with cgroup limits for memory, swap, CPU and PIDs."))
+        let causes: Vec<&str> = breaches
+            .into_iter()
+            .chain(warnings.iter().map(String::as_str))
+            .collect();
+        Err(Error::invalid(format!(
+            "the engine cannot enforce every limit ({})",
+            causes.join("; ")
+        ))
+        .hint("Use an engine with cgroup limits for memory, swap, CPU and PIDs."))
     }
 
     /// Nothing is logged, so this has to come before the start.
     pub async fn attach(&self) -> Result<Output> {
-        let options =
-            AttachContainerOptions { stream: true, stdout: true, stderr: true, ..Default::default() };
-        let attached = self.engine.docker.attach_container(self.name, Some(options)).await;
+        let options = AttachContainerOptions {
+            stream: true,
+            stdout: true,
+            stderr: true,
+            ..Default::default()
+        };
+        let attached = self
+            .engine
+            .docker
+            .attach_container(self.name, Some(options))
+            .await;
         Ok(attached.map_err(|error| self.engine.fault(&error))?.output)
     }
 
@@ -61,17 +94,31 @@ impl Container<'_> {
         captured: &mut Captured,
         limit: usize,
     ) -> Result<Option<i64>> {
-        while let Some(piece) = output.try_next().await.map_err(|error| self.engine.fault(&error))? {
-            if !captured.add(matches!(piece, LogOutput::StdErr { .. }), piece.as_ref(), limit) {
+        while let Some(piece) = output
+            .try_next()
+            .await
+            .map_err(|error| self.engine.fault(&error))?
+        {
+            if !captured.add(
+                matches!(piece, LogOutput::StdErr { .. }),
+                piece.as_ref(),
+                limit,
+            ) {
                 return Ok(None);
             }
         }
-        match self.engine.docker.wait_container(self.name, None).try_next().await {
+        match self
+            .engine
+            .docker
+            .wait_container(self.name, None)
+            .try_next()
+            .await
+        {
             Ok(Some(exit)) => Ok(Some(exit.status_code)),
             Err(EngineError::DockerContainerWaitError { code, .. }) => Ok(Some(code)),
-            Ok(None) => {
-                Err(self.engine.fault(&std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into()))
-            }
+            Ok(None) => Err(self
+                .engine
+                .fault(&std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into())),
             Err(error) => Err(self.engine.fault(&error)),
         }
     }
@@ -84,9 +131,20 @@ impl Container<'_> {
             found => found.map_err(|error| self.engine.fault(&error))?,
         };
         let label = found.config.and_then(|config| config.labels?.remove(LABEL));
-        let Some(id) = found.id.filter(|_| label.as_deref() == Some(self.name)) else { return Ok(None) };
-        let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
-        match self.engine.docker.remove_container(&id, Some(options)).await {
+        let Some(id) = found.id.filter(|_| label.as_deref() == Some(self.name)) else {
+            return Ok(None);
+        };
+        let options = RemoveContainerOptions {
+            force: true,
+            v: true,
+            ..Default::default()
+        };
+        match self
+            .engine
+            .docker
+            .remove_container(&id, Some(options))
+            .await
+        {
             Err(error) if !engine::is_absent(&error) => Err(self.engine.fault(&error)),
             _ => Ok(Some(found.state.unwrap_or_default())),
         }

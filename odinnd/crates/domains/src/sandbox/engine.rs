@@ -9,9 +9,9 @@ use bollard::models::ImageInspect;
 use bollard::query_parameters::CreateImageOptions;
 use bollard::{API_DEFAULT_VERSION, Docker};
 use futures_util::TryStreamExt;
+use odinn_core::error::{Error, Kind, Result};
 
 use super::config::{self, PinnedImage};
-use odinn_core::error::{Error, Kind, Result};
 
 /// For the start of any reply.
 const PATIENCE_SECONDS: u64 = 25;
@@ -34,8 +34,10 @@ impl Engine {
     /// The engine at `named`, else at `DOCKER_HOST`, else at the first usual socket that exists.
     /// One that is named never gives way to another.
     pub fn find(named: Option<&str>) -> Result<Self> {
-        let named =
-            named.map(String::from).or(env::var("DOCKER_HOST").ok()).filter(|address| !address.is_empty());
+        let named = named
+            .map(String::from)
+            .or(env::var("DOCKER_HOST").ok())
+            .filter(|address| !address.is_empty());
         let usual = || {
             usual_sockets().find(|socket| socket.exists()).ok_or_else(|| {
                 Error::new(Kind::Remote, "no socket of Docker or Podman was found")
@@ -46,26 +48,47 @@ impl Engine {
     }
 
     pub fn at(socket: &Path) -> Result<Self> {
-        let docker =
-            Docker::connect_with_unix(&socket.to_string_lossy(), PATIENCE_SECONDS, API_DEFAULT_VERSION);
-        Ok(Self { docker: docker.map_err(|error| unreachable(socket, &error))?, socket: socket.into() })
+        let docker = Docker::connect_with_unix(
+            &socket.to_string_lossy(),
+            PATIENCE_SECONDS,
+            API_DEFAULT_VERSION,
+        );
+        Ok(Self {
+            docker: docker.map_err(|error| unreachable(socket, &error))?,
+            socket: socket.into(),
+        })
     }
 
     pub fn backend(&self) -> &'static str {
         let real = self.socket.canonicalize().unwrap_or_default();
-        if real.to_string_lossy().contains("podman") { "podman" } else { "docker" }
+        if real.to_string_lossy().contains("podman") {
+            "podman"
+        } else {
+            "docker"
+        }
     }
 
     /// By its own word, as its socket may have any name.
     pub(super) async fn is_podman(&self) -> bool {
-        let parts = self.docker.version().await.ok().and_then(|version| version.components);
-        parts.into_iter().flatten().any(|part| part.name.starts_with("Podman"))
+        let parts = self
+            .docker
+            .version()
+            .await
+            .ok()
+            .and_then(|version| version.components);
+        parts
+            .into_iter()
+            .flatten()
+            .any(|part| part.name.starts_with("Podman"))
     }
 
     /// `None` if the engine does not have it.
     pub async fn image(&self, name: &str) -> Result<Option<Image>> {
         if !config::is_image_name(name) {
-            return Err(Error::invalid_field("image", "expected a name such as debian:13-slim"));
+            return Err(Error::invalid_field(
+                "image",
+                "expected a name such as debian:13-slim",
+            ));
         }
         let inspected = tokio::time::timeout(GLANCE, self.docker.inspect_image(name)).await;
         match inspected.unwrap_or(Err(EngineError::RequestTimeoutError)) {
@@ -77,15 +100,28 @@ impl Engine {
     /// `progress` is told the bytes that have come, and those known to be coming.
     pub async fn pull(&self, name: &str, progress: impl Fn(u64, u64)) -> Result<()> {
         // Without a tag, the engine would pull every one.
-        let is_specific = name.rsplit('/').next().is_some_and(|last| last.contains(':'));
+        let is_specific = name
+            .rsplit('/')
+            .next()
+            .is_some_and(|last| last.contains(':'));
         let tag = (!is_specific).then(|| "latest".into());
-        let options = CreateImageOptions { from_image: Some(name.into()), tag, ..Default::default() };
-        let (mut reports, mut layers) =
-            (self.docker.create_image(Some(options), None, None), std::collections::HashMap::new());
-        while let Some(report) =
-            reports.try_next().await.map_err(|error| self.fault(&error).within("the pull failed"))?
+        let options = CreateImageOptions {
+            from_image: Some(name.into()),
+            tag,
+            ..Default::default()
+        };
+        let (mut reports, mut layers) = (
+            self.docker.create_image(Some(options), None, None),
+            std::collections::HashMap::new(),
+        );
+        while let Some(report) = reports
+            .try_next()
+            .await
+            .map_err(|error| self.fault(&error).within("the pull failed"))?
         {
-            if let (Some("Downloading"), Some(detail)) = (report.status.as_deref(), report.progress_detail) {
+            if let (Some("Downloading"), Some(detail)) =
+                (report.status.as_deref(), report.progress_detail)
+            {
                 layers.insert(
                     report.id,
                     [detail.current, detail.total].map(|bytes| bytes.unwrap_or(0).unsigned_abs()),
@@ -114,7 +150,16 @@ impl Engine {
 }
 
 impl Image {
-    fn of(name: &str, ImageInspect { id, repo_digests, config, os, .. }: ImageInspect) -> Result<Self> {
+    fn of(
+        name: &str,
+        ImageInspect {
+            id,
+            repo_digests,
+            config,
+            os,
+            ..
+        }: ImageInspect,
+    ) -> Result<Self> {
         let unfit = |why| {
             Error::invalid(format!("the image {name} {why}"))
                 .hint("Choose another with `odinn sandbox setup`.")
@@ -126,10 +171,15 @@ impl Image {
         if os.is_some_and(|os| os != "linux") {
             return Err(unfit("is not for Linux"));
         }
-        let mut digests =
-            repo_digests.into_iter().flatten().chain(id).filter_map(|one| PinnedImage::try_from(one).ok());
+        let mut digests = repo_digests
+            .into_iter()
+            .flatten()
+            .chain(id)
+            .filter_map(|one| PinnedImage::try_from(one).ok());
         let pinned = match PinnedImage::try_from(name.to_owned()) {
-            Ok(asked) => digests.any(|one| one.digest() == asked.digest()).then_some(asked),
+            Ok(asked) => digests
+                .any(|one| one.digest() == asked.digest())
+                .then_some(asked),
             Err(_) => digests.next(),
         };
         let variables = config
@@ -138,12 +188,21 @@ impl Image {
             .flatten()
             .filter_map(|pair| Some(pair.split_once('=')?.0.into()))
             .collect();
-        Ok(Self { pinned: pinned.ok_or_else(|| unfit("does not have the expected digest"))?, variables })
+        Ok(Self {
+            pinned: pinned.ok_or_else(|| unfit("does not have the expected digest"))?,
+            variables,
+        })
     }
 }
 
 pub fn is_absent(error: &EngineError) -> bool {
-    matches!(error, EngineError::DockerResponseServerError { status_code: 404, .. })
+    matches!(
+        error,
+        EngineError::DockerResponseServerError {
+            status_code: 404,
+            ..
+        }
+    )
 }
 
 fn unreachable(socket: &Path, error: &EngineError) -> Error {
@@ -155,8 +214,8 @@ fn unreachable(socket: &Path, error: &EngineError) -> Error {
 /// Rootless ones first.
 fn usual_sockets() -> impl Iterator<Item = PathBuf> {
     let runtime = env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from);
-    let runtime =
-        runtime.unwrap_or_else(|| format!("/run/user/{}", rustix::process::getuid().as_raw()).into());
+    let runtime = runtime
+        .unwrap_or_else(|| format!("/run/user/{}", rustix::process::getuid().as_raw()).into());
     let home = env::home_dir().unwrap_or_default();
     [
         runtime.join("docker.sock"),

@@ -6,6 +6,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use odinn_core::audit::{Audit, Event, EventType};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
@@ -14,9 +17,6 @@ use sqlx::{FromRow, SqliteConnection};
 use super::Sandbox;
 use super::container::Container;
 use super::engine::Engine;
-use odinn_core::audit::{Audit, Event, EventType};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
 
 /// An engine may still be carrying out what a daemon asked just before it died.
 const SETTLING: Duration = Duration::from_millis(500);
@@ -34,16 +34,27 @@ pub struct Entry {
 
 impl Entry {
     pub async fn insert(self, db: &mut SqliteConnection) -> Result<()> {
-        let insert = sqlx::query("INSERT INTO sandbox_journal VALUES (?, ?, ?, ?)").bind(self.container);
-        insert.bind(self.run_id).bind(self.socket).bind(self.created_at).execute(db).await?;
+        let insert =
+            sqlx::query("INSERT INTO sandbox_journal VALUES (?, ?, ?, ?)").bind(self.container);
+        insert
+            .bind(self.run_id)
+            .bind(self.socket)
+            .bind(self.created_at)
+            .execute(db)
+            .await?;
         Ok(())
     }
 
     async fn dismiss(&self) -> Result<()> {
         let engine = Engine::at(Path::new(&self.socket))?;
-        let container = Container { engine: &engine, name: &self.container };
-        let is_young =
-            || Time::now().0 - self.created_at.0 < (SETTLING.as_millis() as usize * SETTLING_ROUNDS) as i64;
+        let container = Container {
+            engine: &engine,
+            name: &self.container,
+        };
+        let is_young = || {
+            Time::now().0 - self.created_at.0
+                < (SETTLING.as_millis() as usize * SETTLING_ROUNDS) as i64
+        };
         for _ in 0..SETTLING_ROUNDS {
             match container.dismiss().await {
                 Ok(None) if is_young() => {}
@@ -57,7 +68,10 @@ impl Entry {
 }
 
 pub async fn clear(db: &mut SqliteConnection, container: String) -> Result<()> {
-    sqlx::query("DELETE FROM sandbox_journal WHERE container = ?").bind(container).execute(db).await?;
+    sqlx::query("DELETE FROM sandbox_journal WHERE container = ?")
+        .bind(container)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -75,7 +89,10 @@ impl Tended {
     pub fn add_new(&self) -> Tending {
         let name = format!("odinn-{}", uuid::Uuid::now_v7().simple());
         self.names().insert(name.clone());
-        Tending { all: self.clone(), name }
+        Tending {
+            all: self.clone(),
+            name,
+        }
     }
 
     fn names(&self) -> MutexGuard<'_, HashSet<String>> {
@@ -153,21 +170,41 @@ impl Sandbox {
                 let dismissed = entry.dismiss().await;
                 if let (Err(error), false) = (&dismissed, forget) {
                     let next_action = "Start the engine. If it is gone for good, add --forget.";
-                    remaining.push(Remaining { entry, error: error.to_string(), next_action });
+                    remaining.push(Remaining {
+                        entry,
+                        error: error.to_string(),
+                        next_action,
+                    });
                     continue;
                 }
                 let data = json!({"container": entry.container, "runId": entry.run_id, "confirmed": dismissed.is_ok()});
-                let (name, event) =
-                    (entry.container.clone(), Event::standalone(EventType::SandboxReconciled, actor, &data));
-                audit.transact(|db| Box::pin(async { Ok((clear(db, name).await?, vec![event])) })).await?;
+                let (name, event) = (
+                    entry.container.clone(),
+                    Event::standalone(EventType::SandboxReconciled, actor, &data),
+                );
+                audit
+                    .transact(|db| Box::pin(async { Ok((clear(db, name).await?, vec![event])) }))
+                    .await?;
                 cleared.push(entry);
             }
-            for copy in std::fs::read_dir(&self.copies).into_iter().flatten().flatten() {
-                if !self.tended.names().contains(&*copy.file_name().to_string_lossy()) {
+            for copy in std::fs::read_dir(&self.copies)
+                .into_iter()
+                .flatten()
+                .flatten()
+            {
+                if !self
+                    .tended
+                    .names()
+                    .contains(&*copy.file_name().to_string_lossy())
+                {
                     super::discard_copy(copy.path()).await;
                 }
             }
-            Ok(Reconciled { ok: remaining.is_empty(), cleared, remaining })
+            Ok(Reconciled {
+                ok: remaining.is_empty(),
+                cleared,
+                remaining,
+            })
         }
     }
 }

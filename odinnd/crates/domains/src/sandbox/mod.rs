@@ -12,6 +12,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use odinn_core::audit::Intent;
+use odinn_core::clock::Time;
+use odinn_core::error::{Context, Error, Kind, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::SqlitePool;
@@ -25,9 +28,6 @@ use self::container::Container;
 pub use self::engine::Engine;
 use self::engine::Image;
 use self::journal::{Entry, Tended};
-use odinn_core::audit::Intent;
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Error, Kind, Result};
 use crate::files::workspace::Site;
 
 pub struct Sandbox {
@@ -80,7 +80,12 @@ struct Backend {
 
 impl Sandbox {
     pub fn new(readers: SqlitePool, copies: PathBuf) -> Self {
-        Self { readers, copies, tended: Tended::default(), reconciling: Arc::default() }
+        Self {
+            readers,
+            copies,
+            tended: Tended::default(),
+            reconciling: Arc::default(),
+        }
     }
 
     /// Fails with the reason for which a command would.
@@ -93,14 +98,29 @@ impl Sandbox {
         let (quarantine, equipped) = (self.refuse_in_quarantine().await, equipment(section).await);
         let pending = self.in_doubt().await?.len();
         let was_asked = section.image().is_some() && section.process.enabled != Some(false);
-        let engine = was_asked.then(|| Engine::find(section.socket()).ok()).flatten();
+        let engine = was_asked
+            .then(|| Engine::find(section.socket()).ok())
+            .flatten();
         let backend = Backend {
             backend: engine.as_ref().map_or("docker", Engine::backend),
-            available: engine.is_some() && !equipped.as_ref().is_err_and(|error| error.kind == Kind::Remote),
+            available: engine.is_some()
+                && !equipped
+                    .as_ref()
+                    .is_err_and(|error| error.kind == Kind::Remote),
             compatible: equipped.is_ok(),
         };
-        let problems = [quarantine.err(), equipped.err()].into_iter().flatten().collect();
-        Ok(Health { recovery: Recovery { pending, quarantined: pending > 0 }, backends: [backend], problems })
+        let problems = [quarantine.err(), equipped.err()]
+            .into_iter()
+            .flatten()
+            .collect();
+        Ok(Health {
+            recovery: Recovery {
+                pending,
+                quarantined: pending > 0,
+            },
+            backends: [backend],
+            problems,
+        })
     }
 
     pub async fn exec(
@@ -116,8 +136,16 @@ impl Sandbox {
 
         let journaled = async {
             self.seal(&errand, &command, &copy).await?;
-            let (run_id, socket) = (errand.run_id.clone(), engine.socket.to_string_lossy().into());
-            let entry = Entry { container: name.clone(), run_id, socket, created_at: Time::now() };
+            let (run_id, socket) = (
+                errand.run_id.clone(),
+                engine.socket.to_string_lossy().into(),
+            );
+            let entry = Entry {
+                container: name.clone(),
+                run_id,
+                socket,
+                created_at: Time::now(),
+            };
             errand.intent.declare(|db| Box::pin(entry.insert(db))).await
         };
         if let Err(error) = journaled.await {
@@ -125,10 +153,22 @@ impl Sandbox {
             return Err(error);
         }
 
-        let (container, mut captured) = (Container { engine: &engine, name: &name }, Captured::default());
-        let created = container.create(confinement::describe(&name, &image, &copy, &command, &limits)).await;
+        let (container, mut captured) = (
+            Container {
+                engine: &engine,
+                name: &name,
+            },
+            Captured::default(),
+        );
+        let created = container
+            .create(confinement::describe(
+                &name, &image, &copy, &command, &limits,
+            ))
+            .await;
         // A request that got no answer may yet be carried out, after the engine has said "no such container".
-        let may_yet_appear = created.as_ref().is_err_and(|error| error.kind == Kind::Remote);
+        let may_yet_appear = created
+            .as_ref()
+            .is_err_and(|error| error.kind == Kind::Remote);
         let began = Instant::now();
         let end = match created {
             Ok(()) => run(&container, &limits, &errand.cancel, &mut captured).await,
@@ -136,18 +176,31 @@ impl Sandbox {
         };
         let duration_ms = began.elapsed().as_millis() as u64;
         let (dismissed, ()) = tokio::join!(container.dismiss(), discard_copy(copy));
-        if dismissed.as_ref().is_ok_and(|state| state.is_some() || !may_yet_appear) {
-            errand.intent.close_with(move |db| Box::pin(journal::clear(db, tending.name.clone())));
+        if dismissed
+            .as_ref()
+            .is_ok_and(|state| state.is_some() || !may_yet_appear)
+        {
+            errand
+                .intent
+                .close_with(move |db| Box::pin(journal::clear(db, tending.name.clone())));
         }
 
         let (end, state) = match (end?, dismissed) {
             (End::TooSlow | End::TooMuchOutput, Err(error)) => return Err(uncertain(error)),
             (end, dismissed) => (end, dismissed.ok().flatten().unwrap_or_default()),
         };
-        let exit_code = if let End::Exited(code) = end { Some(code) } else { None };
+        let exit_code = if let End::Exited(code) = end {
+            Some(code)
+        } else {
+            None
+        };
         let output_truncated = matches!(end, End::TooMuchOutput);
         Ok(Finished {
-            cwd: if command.cwd.is_root() { String::new() } else { command.cwd.to_string() },
+            cwd: if command.cwd.is_root() {
+                String::new()
+            } else {
+                command.cwd.to_string()
+            },
             command: command.command,
             args: command.args,
             exit_code,
@@ -172,9 +225,11 @@ impl Sandbox {
             if copy.join(cwd.as_str()).is_dir() {
                 return Ok(());
             }
-            Err(Error::invalid("`cwd` is not in the copy, which leaves out ignored folders")
-                .about(cwd)
-                .hint("Name another."))
+            Err(
+                Error::invalid("`cwd` is not in the copy, which leaves out ignored folders")
+                    .about(cwd)
+                    .hint("Name another."),
+            )
         });
         sealing.await
     }
@@ -186,7 +241,9 @@ async fn equipment(section: &SandboxSection) -> Result<(Engine, Image)> {
             .hint("Run `odinn config set sandbox.process.enabled true`."));
     }
     let set_up = "Run `odinn sandbox setup --image NAME --pull`.";
-    let pinned = section.image().ok_or_else(|| Error::invalid("the sandbox has no image").hint(set_up))?;
+    let pinned = section
+        .image()
+        .ok_or_else(|| Error::invalid("the sandbox has no image").hint(set_up))?;
     let engine = Engine::find(section.socket())?;
     let image = engine.image(pinned.as_str()).await?;
     Ok((
@@ -209,10 +266,13 @@ async fn run(
     if cancel.is_cancelled() {
         return Err(cancelled());
     }
-    container
-        .start()
-        .await
-        .map_err(|error| if error.kind == Kind::Remote { uncertain(error) } else { error })?;
+    container.start().await.map_err(|error| {
+        if error.kind == Kind::Remote {
+            uncertain(error)
+        } else {
+            error
+        }
+    })?;
     tokio::select! {
         exit = container.follow(output, captured, limits.output_bytes) => {
             Ok(exit.map_err(uncertain)?.map_or(End::TooMuchOutput, End::Exited))
@@ -230,5 +290,7 @@ fn uncertain(cause: Error) -> Error {
 
 /// What cannot be removed now is found by the next reconciliation.
 async fn discard_copy(copy: PathBuf) {
-    tokio::task::spawn_blocking(|| std::fs::remove_dir_all(copy)).await.ok();
+    tokio::task::spawn_blocking(|| std::fs::remove_dir_all(copy))
+        .await
+        .ok();
 }

@@ -4,9 +4,6 @@ mod pattern;
 mod table;
 mod ticker;
 
-pub use self::pattern::Draft;
-pub use self::table::start_afresh;
-
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,23 +11,25 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use odinn_core::audit::{Event, EventType};
+use odinn_core::clock::Time;
+use odinn_core::digest;
+use odinn_core::error::{Error, Kind, Result, check_version};
+use odinn_core::json::{self, Object};
+use odinn_core::text;
+use odinn_domains::channels::config::ChannelConfigs;
+use odinn_domains::files::workspace;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::SqliteConnection;
 use tokio::sync::Notify;
 
+pub use self::pattern::Draft;
 use self::table::Row;
-use odinn_core::audit::{Event, EventType};
-use odinn_domains::channels::config::ChannelConfigs;
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result, check_version};
+pub use self::table::start_afresh;
 use crate::jobs::{self, Jobs, Timeout};
-use odinn_core::json::{self, Object};
 use crate::runs::{Executor, RunId, TaskResult};
-use odinn_core::digest;
-use odinn_core::text;
-use odinn_domains::files::workspace;
 
 const MAX_SCHEDULES: i64 = 500;
 const NAME_CHARS: usize = 120;
@@ -109,7 +108,9 @@ impl Saved {
         // The schedule is saved by now, so a zone that the daemon lacks must not fail the reply.
         let zone = pattern::zone(zone).unwrap_or(TimeZone::UTC);
         for at in &self.job.outlook.upcoming {
-            let local = Timestamp::from_millisecond(at.0).unwrap_or_default().to_zoned_datetime(zone.clone());
+            let local = Timestamp::from_millisecond(at.0)
+                .unwrap_or_default()
+                .to_zoned_datetime(zone.clone());
             self.next_runs.push(local.strftime("%FT%T%:z").to_string());
         }
         self
@@ -118,30 +119,45 @@ impl Saved {
 
 impl Cron {
     pub fn new(executor: Arc<Executor>, jobs: Arc<Jobs>) -> Self {
-        Self { executor, jobs, changed: Notify::new() }
+        Self {
+            executor,
+            jobs,
+            changed: Notify::new(),
+        }
     }
 
     pub async fn list(&self) -> Result<Schedules> {
         let rows: Vec<Row> = sqlx::query_as("SELECT * FROM schedules ORDER BY name, id")
             .fetch_all(&self.executor.readers)
             .await?;
-        let next_wake = rows.iter().filter(|row| row.enabled).map(|row| row.next_run_at).min();
+        let next_wake = rows
+            .iter()
+            .filter(|row| row.enabled)
+            .map(|row| row.next_run_at)
+            .min();
         Ok(Schedules {
             enabled: true,
-            jobs: rows.into_iter().map(|row| self.open(row)).collect::<Result<_>>()?,
+            jobs: rows
+                .into_iter()
+                .map(|row| self.open(row))
+                .collect::<Result<_>>()?,
             next_wake,
         })
     }
 
     /// Those that were disabled for failing.
     pub async fn paused(&self) -> Result<Vec<PausedSchedule>> {
-        Ok(sqlx::query_as("SELECT * FROM paused_schedules").fetch_all(&self.executor.readers).await?)
+        Ok(sqlx::query_as("SELECT * FROM paused_schedules")
+            .fetch_all(&self.executor.readers)
+            .await?)
     }
 
     pub async fn next_wake(&self) -> Result<Option<Time>> {
-        Ok(sqlx::query_scalar("SELECT min(next_run_at) FROM schedules WHERE enabled")
-            .fetch_one(&self.executor.readers)
-            .await?)
+        Ok(
+            sqlx::query_scalar("SELECT min(next_run_at) FROM schedules WHERE enabled")
+                .fetch_one(&self.executor.readers)
+                .await?,
+        )
     }
 
     /// It keeps `workspace`, or else the one that is assigned now.
@@ -151,25 +167,36 @@ impl Cron {
         mut fields: Fields,
         workspace: Option<PathBuf>,
     ) -> Result<Saved> {
-        let workspace = workspace::real_folder(&workspace.unwrap_or_else(|| self.executor.assigned.get()))?;
+        let workspace =
+            workspace::real_folder(&workspace.unwrap_or_else(|| self.executor.assigned.get()))?;
         let id = fields.id.take().map_or_else(
             || format!("cron_{}", &digest::bare(RunId::generate().as_str())[..16]),
             |id| id.to_string(),
         );
-        let mut row = Row::new(id, workspace.to_string_lossy().into(), self.executor.clock.now());
+        let mut row = Row::new(
+            id,
+            workspace.to_string_lossy().into(),
+            self.executor.clock.now(),
+        );
         fields.input.get_or_insert_default();
         self.apply(fields, &mut row)?;
         let creating = self.change(move |cron, db| {
             Box::pin(async move {
                 if table::find(db, &row.id).await?.is_some() {
-                    return Err(Error::conflict(format!("there is a schedule {} already", row.id))
-                        .hint("Use a new id."));
+                    return Err(
+                        Error::conflict(format!("there is a schedule {} already", row.id))
+                            .hint("Use a new id."),
+                    );
                 }
-                if sqlx::query_scalar::<_, i64>("SELECT count(*) FROM schedules").fetch_one(&mut *db).await?
+                if sqlx::query_scalar::<_, i64>("SELECT count(*) FROM schedules")
+                    .fetch_one(&mut *db)
+                    .await?
                     >= MAX_SCHEDULES
                 {
-                    return Err(Error::conflict(format!("there are {MAX_SCHEDULES} schedules already"))
-                        .hint("Remove some."));
+                    return Err(Error::conflict(format!(
+                        "there are {MAX_SCHEDULES} schedules already"
+                    ))
+                    .hint("Remove some."));
                 }
                 row.save(db).await?;
                 cron.saved(EventType::CronCreated, actor, row)
@@ -178,7 +205,12 @@ impl Cron {
         creating.await
     }
 
-    pub async fn update(self: &Arc<Self>, actor: &'static str, id: String, fields: Fields) -> Result<Saved> {
+    pub async fn update(
+        self: &Arc<Self>,
+        actor: &'static str,
+        id: String,
+        fields: Fields,
+    ) -> Result<Saved> {
         if fields.id.is_some() {
             return Err(Error::invalid_field("id", "a schedule keeps its id"));
         }
@@ -198,10 +230,17 @@ impl Cron {
         let removing = self.executor.audit.transact(move |db| {
             Box::pin(async move {
                 table::get(db, &id).await?;
-                sqlx::query("DELETE FROM schedules WHERE id = ?").bind(&id).execute(db).await?;
+                sqlx::query("DELETE FROM schedules WHERE id = ?")
+                    .bind(&id)
+                    .execute(db)
+                    .await?;
                 Ok((
                     Removed { ok: true },
-                    vec![Event::standalone(EventType::CronRemoved, actor, &json!({"scheduleId": id}))],
+                    vec![Event::standalone(
+                        EventType::CronRemoved,
+                        actor,
+                        &json!({"scheduleId": id}),
+                    )],
                 ))
             })
         });
@@ -214,12 +253,23 @@ impl Cron {
         let (executor, at) = (self.executor.clone(), self.executor.clock.now());
         let request = row.request(&executor.audit.private_key(), None)?;
         let running = async move {
-            let outcome = executor.run_within(request, Duration::from_millis(row.timeout_ms.into())).await;
-            if let Err(waiting @ Error { kind: Kind::Pending, .. }) = outcome {
+            let outcome = executor
+                .run_within(request, Duration::from_millis(row.timeout_ms.into()))
+                .await;
+            if let Err(
+                waiting @ Error {
+                    kind: Kind::Pending,
+                    ..
+                },
+            ) = outcome
+            {
                 return Err(waiting);
             }
-            let error =
-                outcome.as_ref().err().map(|error| executor.kept_cause(&row.tool, error)).unwrap_or_default();
+            let error = outcome
+                .as_ref()
+                .err()
+                .map(|error| executor.kept_cause(&row.tool, error))
+                .unwrap_or_default();
             let noting = executor.audit.transact(move |db| {
                 Box::pin(async move {
                     let note =
@@ -238,24 +288,43 @@ impl Cron {
     /// Commits a change and then wakes the ticker, even if the caller stops waiting.
     async fn change<F>(self: &Arc<Self>, change: F) -> Result<Saved>
     where
-        F: for<'c> FnOnce(Arc<Self>, &'c mut SqliteConnection) -> BoxFuture<'c, Result<(Saved, Vec<Event>)>>
+        F: for<'c> FnOnce(
+                Arc<Self>,
+                &'c mut SqliteConnection,
+            ) -> BoxFuture<'c, Result<(Saved, Vec<Event>)>>
             + Send
             + 'static,
     {
         let (cron, changing) = (self.clone(), self.clone());
         let committing = async move {
-            let saved = cron.executor.audit.transact(move |db| change(changing, db)).await;
+            let saved = cron
+                .executor
+                .audit
+                .transact(move |db| change(changing, db))
+                .await;
             saved.inspect(|_| cron.changed.notify_one())
         };
         self.executor.detach(committing).await
     }
 
     fn apply(&self, fields: Fields, row: &mut Row) -> Result<()> {
-        let Fields { name, schedule, timezone, tool, input, enabled, timeout_ms, deliver_to, .. } = fields;
+        let Fields {
+            name,
+            schedule,
+            timezone,
+            tool,
+            input,
+            enabled,
+            timeout_ms,
+            deliver_to,
+            ..
+        } = fields;
         let changes_call = tool.is_some() || input.is_some();
         let before = (row.schedule.clone(), row.timezone.clone(), row.enabled);
-        let given =
-            |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+        let given = |text: Option<String>| {
+            text.map(|text| text.trim().to_owned())
+                .filter(|text| !text.is_empty())
+        };
         row.name = text::first_chars(&given(name).unwrap_or(row.name.clone()), NAME_CHARS).into();
         row.schedule = schedule.map_or(row.schedule.clone(), |schedule| schedule.trim().into());
         row.timezone = given(timezone).unwrap_or(row.timezone.clone());
@@ -268,7 +337,12 @@ impl Cron {
             };
             let settings = self.executor.config.settings();
             row.deliver_to = given(deliver_to)
-                .map(|to| settings.get::<ChannelConfigs>().destination(&to).ok_or_else(unlisted))
+                .map(|to| {
+                    settings
+                        .get::<ChannelConfigs>()
+                        .destination(&to)
+                        .ok_or_else(unlisted)
+                })
                 .transpose()?;
         }
         let usual_timeout = |tool: &str| jobs::usual_timeout(&self.executor, tool, &Object::new());
@@ -283,16 +357,18 @@ impl Cron {
         row.enabled = enabled.unwrap_or(row.enabled);
         row.timeout_ms = timeout_ms.map_or(row.timeout_ms, |timeout| timeout.get() as u32);
         row.updated_at = self.executor.clock.now();
-        if row.schedule.is_empty() || before != (row.schedule.clone(), row.timezone.clone(), row.enabled) {
+        if row.schedule.is_empty()
+            || before != (row.schedule.clone(), row.timezone.clone(), row.enabled)
+        {
             row.arm(row.updated_at)?;
         }
         let unfit = match self.executor.registry.declaration(&row.tool) {
             // One whose tool has gone can still be paused or renamed.
             None if !changes_call => None,
             None => Some(format!("there is no tool named {}", row.tool)),
-            Some(tool) => {
-                tool.is_live_only.then(|| format!("{} is live-only, so no schedule may call it", row.tool))
-            }
+            Some(tool) => tool
+                .is_live_only
+                .then(|| format!("{} is live-only, so no schedule may call it", row.tool)),
         };
         if let Some(reason) = unfit {
             return Err(Error::invalid_field("tool", reason).hint("`odinn tools` lists the tools."));
@@ -316,14 +392,28 @@ impl Cron {
     }
 
     fn open(&self, row: Row) -> Result<Row> {
-        row.opened(&self.executor.audit.private_key(), self.executor.clock.now())
+        row.opened(
+            &self.executor.audit.private_key(),
+            self.executor.clock.now(),
+        )
     }
 
     fn saved(&self, kind: EventType, actor: &str, row: Row) -> Result<(Saved, Vec<Event>)> {
-        let Row { id, schedule, timezone, tool, enabled, .. } = &row;
+        let Row {
+            id,
+            schedule,
+            timezone,
+            tool,
+            enabled,
+            ..
+        } = &row;
         let data = json!({"scheduleId": id, "schedule": schedule, "timezone": timezone, "tool": tool, "enabled": enabled});
         Ok((
-            Saved { ok: true, job: self.open(row)?, next_runs: Vec::new() },
+            Saved {
+                ok: true,
+                job: self.open(row)?,
+                next_runs: Vec::new(),
+            },
             vec![Event::standalone(kind, actor, &data)],
         ))
     }

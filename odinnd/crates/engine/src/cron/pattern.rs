@@ -4,11 +4,10 @@ use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use odinn_core::clock::Time;
 use odinn_core::error::{Error, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 const FIELDS: [&str; 5] = ["minute", "hour", "day", "month", "weekday"];
 const MAX_BYTES: usize = 1024;
@@ -68,21 +67,30 @@ impl Pattern {
             Error::invalid_field("schedule", reason)
                 .hint("Write it as in a crontab, such as `0 9 * * mon-fri` or `@daily`.")
         })?;
-        Ok(Self { cron, zone: zone(timezone)? })
+        Ok(Self {
+            cron,
+            zone: zone(timezone)?,
+        })
     }
 
     pub fn next_after(&self, time: Time) -> Result<Time> {
         let next = self.cron.find_next_occurrence(&self.zoned(time), false);
         next.map(|next| next.timestamp().into()).map_err(|_| {
-            Error::invalid_field("schedule", "that date never comes").hint("Check the day against the month.")
+            Error::invalid_field("schedule", "that date never comes")
+                .hint("Check the day against the month.")
         })
     }
 
     pub fn outlook(&self, first: Time) -> Outlook {
         let times = std::iter::successors(Some(first), |&time| self.next_after(time).ok());
-        let description =
-            self.cron.describe().replace("Monday, Tuesday, Wednesday, Thursday, and Friday", "weekdays");
-        Outlook { description, upcoming: times.take(3).collect() }
+        let description = self.cron.describe().replace(
+            "Monday, Tuesday, Wednesday, Thursday, and Friday",
+            "weekdays",
+        );
+        Outlook {
+            description,
+            upcoming: times.take(3).collect(),
+        }
     }
 
     /// `first` is the earliest time that has not been dealt with, and is not after `now`.
@@ -122,11 +130,14 @@ fn parse(schedule: &str) -> Result<Cron, String> {
         fields => fields,
     };
     let fields: Vec<&str> = spelt_out.split_whitespace().collect();
-    let fields =
-        <[&str; 5]>::try_from(fields).map_err(|_| format!("expected five fields: {}", FIELDS.join(", ")))?;
+    let fields = <[&str; 5]>::try_from(fields)
+        .map_err(|_| format!("expected five fields: {}", FIELDS.join(", ")))?;
     read(fields).ok_or_else(|| {
-        let alone =
-            |index| read(std::array::from_fn(|other| if other == index { fields[index] } else { "*" }));
+        let alone = |index| {
+            read(std::array::from_fn(|other| {
+                if other == index { fields[index] } else { "*" }
+            }))
+        };
         let index = (0..5).find(|&index| alone(index).is_none()).unwrap_or(0);
         format!("`{}` is not a valid {} field", fields[index], FIELDS[index])
     })
@@ -140,48 +151,111 @@ fn read(fields: [&str; 5]) -> Option<Cron> {
             || !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit())
             || part.len() >= 3 && part.bytes().all(|byte| byte.is_ascii_lowercase())
     };
-    if !fields.iter().flat_map(|field| field.split([',', '-', '/'])).all(is_vixie) {
+    if !fields
+        .iter()
+        .flat_map(|field| field.split([',', '-', '/']))
+        .all(is_vixie)
+    {
         return None;
     }
     let parser = CronParser::builder()
         .sloppy_ranges(true)
         // For Vixie cron, a field that starts with `*` is not restricted, even with a step.
         .dom_and_dow(day.starts_with('*') || weekday.starts_with('*'))
-        .fixed_time_rule(if hour.starts_with('*') { FixedTimeRule::NoWildcard } else { FixedTimeRule::All });
+        .fixed_time_rule(if hour.starts_with('*') {
+            FixedTimeRule::NoWildcard
+        } else {
+            FixedTimeRule::All
+        });
     parser.build().parse(&fields.join(" ")).ok()
 }
 
 #[cfg(test)]
 mod tests {
+    use odinn_core::testing::{seeded, time};
     use proptest::prelude::*;
 
     use super::*;
-    use odinn_core::testing::{seeded, time};
 
     #[test]
     fn next_times() {
         for (schedule, zone, from, expected) in [
-            ("30 1 * * *", "America/New_York", "2026-11-01T00:00", "2026-11-01T05:30 2026-11-02T06:30"),
-            ("30 2 * * *", "America/New_York", "2027-03-14T00:00", "2027-03-14T07:00 2027-03-15T06:30"),
-            ("0,30 2 * * *", "America/New_York", "2027-03-14T00:00", "2027-03-14T07:00 2027-03-15T06:00"),
-            ("30 1,13 * * *", "America/New_York", "2026-11-01T00:00", "2026-11-01T05:30 2026-11-01T18:30"),
+            (
+                "30 1 * * *",
+                "America/New_York",
+                "2026-11-01T00:00",
+                "2026-11-01T05:30 2026-11-02T06:30",
+            ),
+            (
+                "30 2 * * *",
+                "America/New_York",
+                "2027-03-14T00:00",
+                "2027-03-14T07:00 2027-03-15T06:30",
+            ),
+            (
+                "0,30 2 * * *",
+                "America/New_York",
+                "2027-03-14T00:00",
+                "2027-03-14T07:00 2027-03-15T06:00",
+            ),
+            (
+                "30 1,13 * * *",
+                "America/New_York",
+                "2026-11-01T00:00",
+                "2026-11-01T05:30 2026-11-01T18:30",
+            ),
             (
                 "30 * * * *",
                 "America/New_York",
                 "2026-11-01T05:00",
                 "2026-11-01T05:30 2026-11-01T06:30 2026-11-01T07:30",
             ),
-            ("30 * * * *", "America/New_York", "2027-03-14T06:00", "2027-03-14T06:30 2027-03-14T07:30"),
-            ("0 9 * * 1-5", "Europe/Berlin", "2026-10-23T07:00", "2026-10-26T08:00"),
-            ("0 9 * * 1-5", "UTC", "2027-01-07T10:00", "2027-01-08T09:00 2027-01-11T09:00"),
+            (
+                "30 * * * *",
+                "America/New_York",
+                "2027-03-14T06:00",
+                "2027-03-14T06:30 2027-03-14T07:30",
+            ),
+            (
+                "0 9 * * 1-5",
+                "Europe/Berlin",
+                "2026-10-23T07:00",
+                "2026-10-26T08:00",
+            ),
+            (
+                "0 9 * * 1-5",
+                "UTC",
+                "2027-01-07T10:00",
+                "2027-01-08T09:00 2027-01-11T09:00",
+            ),
             ("0 0 * * 0", "UTC", "2027-01-07T10:00", "2027-01-10T00:00"),
             ("0 0 * * 7", "UTC", "2027-01-07T10:00", "2027-01-10T00:00"),
-            (" 00\t09 * Jan,JUL Fri-Sun ", "UTC", "2027-01-09T10:00", "2027-01-10T09:00 2027-01-15T09:00"),
-            ("50/5 0 1 1 *", "UTC", "2027-01-01T00:00", "2027-01-01T00:50 2027-01-01T00:55 2028-01-01T00:50"),
-            ("0 0 13 * 5", "UTC", "2027-01-09T00:00", "2027-01-13T00:00 2027-01-15T00:00"),
+            (
+                " 00\t09 * Jan,JUL Fri-Sun ",
+                "UTC",
+                "2027-01-09T10:00",
+                "2027-01-10T09:00 2027-01-15T09:00",
+            ),
+            (
+                "50/5 0 1 1 *",
+                "UTC",
+                "2027-01-01T00:00",
+                "2027-01-01T00:50 2027-01-01T00:55 2028-01-01T00:50",
+            ),
+            (
+                "0 0 13 * 5",
+                "UTC",
+                "2027-01-09T00:00",
+                "2027-01-13T00:00 2027-01-15T00:00",
+            ),
             ("0 0 */2 * 5", "UTC", "2027-01-02T00:00", "2027-01-15T00:00"),
             ("0 0 29 2 *", "UTC", "2026-03-01T00:00", "2028-02-29T00:00"),
-            ("@Weekly", "Asia/Kolkata", "2027-01-07T10:00", "2027-01-09T18:30"),
+            (
+                "@Weekly",
+                "Asia/Kolkata",
+                "2027-01-07T10:00",
+                "2027-01-09T18:30",
+            ),
         ] {
             let (pattern, mut at) = (Pattern::new(schedule, zone).unwrap(), time(from));
             for expected in expected.split(' ') {
@@ -218,7 +292,11 @@ mod tests {
             .due(time("2020-01-01T00:00"), time("2027-01-01T00:00:30"));
         assert_eq!(
             due.unwrap(),
-            Due { at: time("2027-01-01T00:00"), missed: MAX_MISSED, next: time("2027-01-01T00:01") }
+            Due {
+                at: time("2027-01-01T00:00"),
+                missed: MAX_MISSED,
+                next: time("2027-01-01T00:01")
+            }
         );
     }
 

@@ -1,15 +1,15 @@
 //! Schedules in the database.
 
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Object;
+use odinn_core::secrets::PrivateKey;
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::{FromRow, SqliteConnection};
 
 use super::pattern::{Outlook, Pattern};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Object;
 use crate::runs::{Caller, Request, RunId, Schedule};
-use odinn_core::secrets::PrivateKey;
 
 pub const ACTOR: &str = "cron";
 
@@ -59,7 +59,16 @@ impl Row {
     pub fn new(id: String, workspace: String, created_at: Time) -> Self {
         let (name, timezone, tool) = (id.clone(), "UTC".into(), "agent.run".into());
 
-        Self { id, name, timezone, enabled: true, tool, workspace, created_at, ..Self::default() }
+        Self {
+            id,
+            name,
+            timezone,
+            enabled: true,
+            tool,
+            workspace,
+            created_at,
+            ..Self::default()
+        }
     }
 
     pub fn pattern(&self) -> Result<Pattern> {
@@ -81,30 +90,64 @@ impl Row {
         if !self.enabled && self.next_run_at <= now {
             self.arm(now)?;
         }
-        let last_status = self.last_error.as_ref().map(|error| if error.is_empty() { "ok" } else { "error" });
-        let outlook = self.pattern().map(|pattern| pattern.outlook(self.next_run_at)).unwrap_or_default();
-        Ok(Self { outlook, input: key.unseal_value(&self.id, &self.sealed)?, last_status, ..self })
+        let last_status = self
+            .last_error
+            .as_ref()
+            .map(|error| if error.is_empty() { "ok" } else { "error" });
+        let outlook = self
+            .pattern()
+            .map(|pattern| pattern.outlook(self.next_run_at))
+            .unwrap_or_default();
+        Ok(Self {
+            outlook,
+            input: key.unseal_value(&self.id, &self.sealed)?,
+            last_status,
+            ..self
+        })
     }
 
     pub fn request(&self, key: &PrivateKey, id: Option<RunId>) -> Result<Request> {
         let caller = Caller {
             workspace: Some(self.workspace.clone().into()),
-            schedule: Some(Schedule { id: self.id.clone(), name: self.name.clone() }),
+            schedule: Some(Schedule {
+                id: self.id.clone(),
+                name: self.name.clone(),
+            }),
             ..Caller::named(ACTOR)
         };
-        let (input, reason) =
-            (key.unseal_value(&self.id, &self.sealed)?, Some(format!("schedule {}", self.id)));
-        Ok(Request { id, tool: self.tool.clone(), input, caller, reason })
+        let (input, reason) = (
+            key.unseal_value(&self.id, &self.sealed)?,
+            Some(format!("schedule {}", self.id)),
+        );
+        Ok(Request {
+            id,
+            tool: self.tool.clone(),
+            input,
+            caller,
+            reason,
+        })
     }
 
     pub async fn save(&self, db: &mut SqliteConnection) -> Result<()> {
         let save = sqlx::query(
             "REPLACE INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         );
-        let save =
-            save.bind(&self.id).bind(&self.name).bind(&self.schedule).bind(&self.timezone).bind(self.enabled);
-        let save = save.bind(&self.tool).bind(&self.workspace).bind(self.timeout_ms).bind(self.created_at);
-        let save = save.bind(self.updated_at).bind(self.next_run_at).bind(self.armed_at).bind(&self.last_job);
+        let save = save
+            .bind(&self.id)
+            .bind(&self.name)
+            .bind(&self.schedule)
+            .bind(&self.timezone)
+            .bind(self.enabled);
+        let save = save
+            .bind(&self.tool)
+            .bind(&self.workspace)
+            .bind(self.timeout_ms)
+            .bind(self.created_at);
+        let save = save
+            .bind(self.updated_at)
+            .bind(self.next_run_at)
+            .bind(self.armed_at)
+            .bind(&self.last_job);
         save.bind(self.last_run_at)
             .bind(&self.last_error)
             .bind(self.failures)
@@ -117,18 +160,24 @@ impl Row {
 }
 
 pub async fn find(db: &mut SqliteConnection, id: &str) -> Result<Option<Row>> {
-    Ok(sqlx::query_as("SELECT * FROM schedules WHERE id = ?").bind(id).fetch_optional(db).await?)
+    Ok(sqlx::query_as("SELECT * FROM schedules WHERE id = ?")
+        .bind(id)
+        .fetch_optional(db)
+        .await?)
 }
 
 pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Row> {
-    find(db, id)
-        .await?
-        .ok_or_else(|| Error::not_found("schedule", id).hint("`odinn cron list` lists the schedules."))
+    find(db, id).await?.ok_or_else(|| {
+        Error::not_found("schedule", id).hint("`odinn cron list` lists the schedules.")
+    })
 }
 
 /// Has every schedule wait for its next time from now, as those that have passed may have run elsewhere.
 pub async fn start_afresh(db: &mut SqliteConnection) -> Result<()> {
-    for mut row in sqlx::query_as::<_, Row>("SELECT * FROM schedules").fetch_all(&mut *db).await? {
+    for mut row in sqlx::query_as::<_, Row>("SELECT * FROM schedules")
+        .fetch_all(&mut *db)
+        .await?
+    {
         // A zone that this machine lacks must not fail a restore.
         row.enabled &= row.arm(Time::now()).is_ok();
         row.last_job = None;

@@ -6,14 +6,14 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use odinn_core::audit::{Event, EventType};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
 use serde_json::json;
 use sqlx::SqliteConnection;
 
 use super::Cron;
 use super::table::{self, ACTOR, Row};
-use odinn_core::audit::{Event, EventType};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
 use crate::jobs;
 use crate::runs::RunId;
 
@@ -23,7 +23,10 @@ const CLOCK_CORRECTION_MILLISECONDS: i64 = 3 * 3_600_000;
 impl Cron {
     /// The background task.
     pub async fn keep_time(self: Arc<Self>) {
-        self.executor.clock.keep_deadlines(&self.changed, || self.tick()).await;
+        self.executor
+            .clock
+            .keep_deadlines(&self.changed, || self.tick())
+            .await;
     }
 
     /// Deals with all that is due, and gives the next time that something is.
@@ -39,16 +42,18 @@ impl Cron {
             .await?;
         let advance = |id: String| async move {
             let (cron, own) = (self.clone(), id.clone());
-            let advancing = self
-                .executor
-                .audit
-                .transact(move |db| Box::pin(async move { Ok(((), cron.advance(db, own, now).await?)) }));
+            let advancing = self.executor.audit.transact(move |db| {
+                Box::pin(async move { Ok(((), cron.advance(db, own, now).await?)) })
+            });
             match advancing.await {
                 Err(error) if error.kind != Kind::Unavailable => self.pause(id, &error).await,
                 advanced => advanced,
             }
         };
-        join_all(ids.into_iter().map(advance)).await.into_iter().collect::<Result<()>>()?;
+        join_all(ids.into_iter().map(advance))
+            .await
+            .into_iter()
+            .collect::<Result<()>>()?;
         self.next_wake().await
     }
 
@@ -68,7 +73,12 @@ impl Cron {
         pausing.await
     }
 
-    async fn advance(&self, db: &mut SqliteConnection, id: String, now: Time) -> Result<Vec<Event>> {
+    async fn advance(
+        &self,
+        db: &mut SqliteConnection,
+        id: String,
+        now: Time,
+    ) -> Result<Vec<Event>> {
         let Some(mut row) = table::find(db, &id).await?.filter(|row| row.enabled) else {
             return Ok(Vec::new());
         };
@@ -98,7 +108,9 @@ impl Cron {
         due: Time,
     ) -> Result<Result<(), String>> {
         if let Some(last) = &row.last_job
-            && jobs::table::find(db, last).await?.is_some_and(|job| !job.status.is_final())
+            && jobs::table::find(db, last)
+                .await?
+                .is_some_and(|job| !job.status.is_final())
         {
             return Ok(Err(format!("the job {last} has not ended")));
         }

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use odinn_core::error::Error;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
-
-use odinn_core::error::Error;
 
 const MAX_LISTED: usize = 128;
 
@@ -15,7 +14,10 @@ const REGISTRY: [(&str, &str); 26] = [
     ("browser.mutate", "Act on pages in a browser"),
     ("browser.read", "Read pages in a browser"),
     ("calendar.read", "Read calendars"),
-    ("computer.mutate", "Move the pointer and type on the desktop"),
+    (
+        "computer.mutate",
+        "Move the pointer and type on the desktop",
+    ),
     ("computer.read", "Capture the screen"),
     ("email.read", "Read mail"),
     ("event.register", "Subscribe to events"),
@@ -26,11 +28,20 @@ const REGISTRY: [(&str, &str); 26] = [
     ("network.access", "Make requests over the network"),
     ("node.read", "Read the state of remote nodes"),
     ("process.execute", "Run a program in the sandbox"),
-    ("process.interactive", "Exchange input and output with a running program"),
+    (
+        "process.interactive",
+        "Exchange input and output with a running program",
+    ),
     ("process.shell", "Run a shell"),
     ("restore.apply", "Put files back as they were"),
-    ("restore.create", "Save or preview a state of files to go back to"),
-    ("secret.reference.use", "Send a configured credential to its service"),
+    (
+        "restore.create",
+        "Save or preview a state of files to go back to",
+    ),
+    (
+        "secret.reference.use",
+        "Send a configured credential to its service",
+    ),
     ("skill.catalog", "List skills"),
     ("skill.hydrate", "Load a skill's instructions"),
     ("skill.manage", "Install and remove skills"),
@@ -73,15 +84,22 @@ impl Capability {
     pub const WORKSPACE_INSPECT: Self = Self("workspace.inspect");
 
     pub fn parse(id: &str) -> Result<Self, Error> {
-        REGISTRY.iter().find(|(known, _)| *known == id).map(|(id, _)| Self(id)).ok_or_else(|| {
-            Error::invalid("unknown capability")
-                .about(id)
-                .hint("`odinn status` lists them under capabilityRegistry.")
-        })
+        REGISTRY
+            .iter()
+            .find(|(known, _)| *known == id)
+            .map(|(id, _)| Self(id))
+            .ok_or_else(|| {
+                Error::invalid("unknown capability")
+                    .about(id)
+                    .hint("`odinn status` lists them under capabilityRegistry.")
+            })
     }
 
     pub fn registry() -> Vec<CapabilityEntry> {
-        REGISTRY.iter().map(|&(id, description)| CapabilityEntry { id, description }).collect()
+        REGISTRY
+            .iter()
+            .map(|&(id, description)| CapabilityEntry { id, description })
+            .collect()
     }
 
     pub fn id(self) -> &'static str {
@@ -112,7 +130,11 @@ impl Capabilities {
     /// Fails with those that `other` lacks.
     pub fn within(&self, other: &Self) -> Result<(), Self> {
         let outside = &self.0 - &other.0;
-        if outside.is_empty() { Ok(()) } else { Err(Self(outside)) }
+        if outside.is_empty() {
+            Ok(())
+        } else {
+            Err(Self(outside))
+        }
     }
 }
 
@@ -121,7 +143,9 @@ impl TryFrom<Vec<Capability>> for Capabilities {
 
     fn try_from(list: Vec<Capability>) -> Result<Self, Error> {
         if list.len() > MAX_LISTED {
-            return Err(Error::invalid(format!("at most {MAX_LISTED} capabilities may be listed")));
+            return Err(Error::invalid(format!(
+                "at most {MAX_LISTED} capabilities may be listed"
+            )));
         }
         Ok(list.into_iter().collect())
     }
@@ -135,6 +159,12 @@ impl FromIterator<Capability> for Capabilities {
 
 impl fmt::Display for Capabilities {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.iter().map(Capability::id).collect::<Vec<_>>().join(", "))
+        f.write_str(
+            &self
+                .iter()
+                .map(Capability::id)
+                .collect::<Vec<_>>()
+                .join(", "),
+        )
     }
 }

@@ -10,7 +10,10 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn of(built_in: impl IntoIterator<Item = &'static Declaration>) -> Self {
-        Self { built_in: built_in.into_iter().collect(), added: RwLock::default() }
+        Self {
+            built_in: built_in.into_iter().collect(),
+            added: RwLock::default(),
+        }
     }
 
     pub fn set_added(&self, added: Vec<&'static Declaration>) {
@@ -18,11 +21,17 @@ impl Catalog {
     }
 
     pub fn all(&self) -> Vec<&'static Declaration> {
-        [&self.built_in[..], &self.added.read().unwrap_or_else(PoisonError::into_inner)].concat()
+        [
+            &self.built_in[..],
+            &self.added.read().unwrap_or_else(PoisonError::into_inner),
+        ]
+        .concat()
     }
 
     pub fn find(&self, name: &str) -> Option<&'static Declaration> {
-        let among = |tools: &[&'static Declaration]| tools.iter().copied().find(|tool| tool.name == name);
-        among(&self.built_in).or_else(|| among(&self.added.read().unwrap_or_else(PoisonError::into_inner)))
+        let among =
+            |tools: &[&'static Declaration]| tools.iter().copied().find(|tool| tool.name == name);
+        among(&self.built_in)
+            .or_else(|| among(&self.added.read().unwrap_or_else(PoisonError::into_inner)))
     }
 }

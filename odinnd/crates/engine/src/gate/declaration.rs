@@ -1,9 +1,9 @@
+use odinn_core::config::Settings;
+use odinn_core::error::{Error, Kind, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Capabilities, Capability};
-use odinn_core::config::Settings;
-use odinn_core::error::{Error, Kind, Result};
 
 /// What the gate and the operator know of a tool.
 #[derive(Debug)]
@@ -56,14 +56,20 @@ impl Declaration {
             safety: Safety::READ,
             content: Content::Private,
             only_as_job: false,
-            switch: Switch { is_on: |_| true, hint: "" },
+            switch: Switch {
+                is_on: |_| true,
+                hint: "",
+            },
             needs_operator: false,
             is_live_only: false,
         }
     }
 
     pub fn or_legacy(self, grant: &'static str) -> Self {
-        Self { legacy_grant: Some(grant), ..self }
+        Self {
+            legacy_grant: Some(grant),
+            ..self
+        }
     }
 
     pub fn capabilities(&self) -> Capabilities {
@@ -138,15 +144,26 @@ impl Safety {
         is_grantable: true,
     };
 
-    pub const MODEL: Self =
-        Self { effects: &[Effect::Network, Effect::Credential], retry_safe: false, ..Self::READ };
+    pub const MODEL: Self = Self {
+        effects: &[Effect::Network, Effect::Credential],
+        retry_safe: false,
+        ..Self::READ
+    };
 
-    pub const WEB_READ: Self = Self { effects: &[Effect::Read, Effect::Network], ..Self::READ };
+    pub const WEB_READ: Self = Self {
+        effects: &[Effect::Read, Effect::Network],
+        ..Self::READ
+    };
 
-    pub const REMOTE_READ: Self =
-        Self { effects: &[Effect::Read, Effect::Network, Effect::Credential], ..Self::READ };
+    pub const REMOTE_READ: Self = Self {
+        effects: &[Effect::Read, Effect::Network, Effect::Credential],
+        ..Self::READ
+    };
 
-    pub const DESKTOP: Self = Self { effects: &[Effect::ExternalState], ..Self::PROCESS };
+    pub const DESKTOP: Self = Self {
+        effects: &[Effect::ExternalState],
+        ..Self::PROCESS
+    };
 
     pub const PROCESS: Self = Self {
         effects: &[Effect::Process],
@@ -157,15 +174,25 @@ impl Safety {
     };
 
     /// It may run a program that the operator has listed, or other tools.
-    pub const HOST: Self = Self { requires_approval: false, is_grantable: true, ..Self::PROCESS };
+    pub const HOST: Self = Self {
+        requires_approval: false,
+        is_grantable: true,
+        ..Self::PROCESS
+    };
 
     /// Another program's tool, which could do anything.
-    pub const FOREIGN: Self = Self { is_grantable: true, ..Self::UNKNOWN };
+    pub const FOREIGN: Self = Self {
+        is_grantable: true,
+        ..Self::UNKNOWN
+    };
 
     /// It uses the network or a credential, or cannot be undone.
     pub fn is_external(&self) -> bool {
         matches!(self.reversibility, Reversibility::Irreversible)
-            || self.effects.iter().any(|effect| matches!(effect, Effect::Network | Effect::Credential))
+            || self
+                .effects
+                .iter()
+                .any(|effect| matches!(effect, Effect::Network | Effect::Credential))
     }
 
     /// It leaves nothing behind that could need putting right.
@@ -177,7 +204,14 @@ impl Safety {
     pub(super) const UNKNOWN: Self = {
         use Effect::*;
         Self {
-            effects: &[Read, FilesystemWrite, Network, Credential, Process, ExternalState],
+            effects: &[
+                Read,
+                FilesystemWrite,
+                Network,
+                Credential,
+                Process,
+                ExternalState,
+            ],
             reversibility: Reversibility::Irreversible,
             retry_safe: false,
             requires_approval: true,

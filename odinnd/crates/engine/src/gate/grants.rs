@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use odinn_core::error::{Error, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Capabilities, Capability, Declaration, PolicySection};
-use odinn_core::error::{Error, Result};
 
 /// Legacy names that stay valid, and grant nothing, when no tool declares them.
 const RESERVED_LEGACY_GRANTS: [&str; 13] = [
@@ -58,12 +58,18 @@ impl Grants {
         let (general, legacy_capabilities) = sort_names(policy, tools)?;
         let mut scoped = BTreeSet::new();
         for (index, grant) in policy.scoped_capabilities.iter().enumerate() {
-            let invalid =
-                |reason| Error::invalid_field(&format!("policy.scopedCapabilities[{index}]"), reason);
+            let invalid = |reason| {
+                Error::invalid_field(&format!("policy.scopedCapabilities[{index}]"), reason)
+            };
             let tool = tools.iter().find(|tool| tool.name == grant.tool);
-            let tool = tool.ok_or_else(|| invalid(format!("there is no tool named {}", grant.tool)))?;
+            let tool =
+                tool.ok_or_else(|| invalid(format!("there is no tool named {}", grant.tool)))?;
             if !tool.capabilities.contains(&grant.capability) {
-                return Err(invalid(format!("{} does not declare {}", tool.name, grant.capability.id())));
+                return Err(invalid(format!(
+                    "{} does not declare {}",
+                    tool.name,
+                    grant.capability.id()
+                )));
             }
             scoped.insert((tool.name, grant.capability));
         }
@@ -72,7 +78,11 @@ impl Grants {
         for name in &legacy_capabilities {
             let covered = tools.iter().filter(|tool| tool.legacy_grant == Some(name));
             let grants: Vec<_> = covered
-                .flat_map(|tool| tool.capabilities.iter().map(|&capability| (tool.name, capability)))
+                .flat_map(|tool| {
+                    tool.capabilities
+                        .iter()
+                        .map(|&capability| (tool.name, capability))
+                })
                 .collect();
             entries.push(MigrationEntry {
                 legacy_capability: name.clone(),
@@ -90,7 +100,11 @@ impl Grants {
             entries,
             automatic_widening: false,
         };
-        Ok(Self { general, scoped, migration })
+        Ok(Self {
+            general,
+            scoped,
+            migration,
+        })
     }
 
     /// Those of `wanted` that `tool` may use.
@@ -103,7 +117,10 @@ impl Grants {
 }
 
 /// Splits `allowedCapabilities` into registry ids and legacy names.
-fn sort_names(policy: &PolicySection, tools: &[&Declaration]) -> Result<(Capabilities, BTreeSet<String>)> {
+fn sort_names(
+    policy: &PolicySection,
+    tools: &[&Declaration],
+) -> Result<(Capabilities, BTreeSet<String>)> {
     // A list from before the registry means the legacy sense of a name that has both.
     let predates_registry =
         policy.allowed_capabilities.is_some() && policy.capability_registry_version.is_none();

@@ -1,12 +1,12 @@
 //! The operator's own rules about a call's input.
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Object;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Capabilities, Capability};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Object;
 
 const MAX_INVARIANTS: usize = 1000;
 
@@ -84,11 +84,24 @@ impl Evaluation {
 
 pub fn check_all(invariants: &[Invariant]) -> Result<()> {
     if invariants.len() > MAX_INVARIANTS {
-        return Err(Error::invalid_field("policy.invariants", "there are over 1,000"));
+        return Err(Error::invalid_field(
+            "policy.invariants",
+            "there are over 1,000",
+        ));
     }
-    for (index, Invariant { id, rule, values, .. }) in invariants.iter().enumerate() {
-        let invalid =
-            |field, reason| Err(Error::invalid_field(&format!("policy.invariants[{index}].{field}"), reason));
+    for (
+        index,
+        Invariant {
+            id, rule, values, ..
+        },
+    ) in invariants.iter().enumerate()
+    {
+        let invalid = |field, reason| {
+            Err(Error::invalid_field(
+                &format!("policy.invariants[{index}].{field}"),
+                reason,
+            ))
+        };
         if id.trim().is_empty() || invariants[..index].iter().any(|earlier| earlier.id == *id) {
             return invalid("id", "each invariant needs an id of its own");
         }
@@ -96,7 +109,10 @@ pub fn check_all(invariants: &[Invariant]) -> Result<()> {
             return invalid("values", "expected at least one value, and no empty one");
         }
         if *rule == Rule::AllowedRoots && values.iter().any(|root| segments(root).is_none()) {
-            return invalid("values", "each root is a folder inside the workspace, relative to it");
+            return invalid(
+                "values",
+                "each root is a folder inside the workspace, relative to it",
+            );
         }
     }
     Ok(())
@@ -106,14 +122,19 @@ impl Invariant {
     pub fn evaluate(&self, tool: &str, declared: &Capabilities, input: &Object) -> Evaluation {
         let (violated, reason) = match self.rule {
             Rule::DenyCommand => {
-                let line = strings(input, &["command", "args"]).collect::<Vec<_>>().join(" ");
+                let line = strings(input, &["command", "args"])
+                    .collect::<Vec<_>>()
+                    .join(" ");
                 let denied = self.values.iter().any(|pattern| line.contains(pattern));
                 (
                     denied && declared.contains(Capability::PROCESS_EXECUTE),
                     "the command holds a denied pattern",
                 )
             }
-            Rule::RequireApproval => (self.values.iter().any(|name| name == tool), "the tool needs approval"),
+            Rule::RequireApproval => (
+                self.values.iter().any(|name| name == tool),
+                "the tool needs approval",
+            ),
             Rule::AllowedRoots => (
                 strings(input, &PATH_FIELDS).any(|path| !self.allows(path)),
                 "a path lies outside the allowed roots",
@@ -122,9 +143,17 @@ impl Invariant {
         Evaluation {
             invariant_id: self.id.clone(),
             violated,
-            decision: if violated { Ruling::Enforce(self.enforcement) } else { Ruling::Allow },
+            decision: if violated {
+                Ruling::Enforce(self.enforcement)
+            } else {
+                Ruling::Allow
+            },
             enforcement: self.enforcement,
-            reason: if violated { reason } else { "the invariant holds" },
+            reason: if violated {
+                reason
+            } else {
+                "the invariant holds"
+            },
             rule: self.rule,
         }
     }
@@ -141,14 +170,20 @@ pub fn names_only_paths_in(input: &Object, folder: &str) -> bool {
 }
 
 fn lies_in(path: &str, root: &str) -> bool {
-    segments(path).zip(segments(root)).is_some_and(|(path, root)| path.starts_with(&root))
+    segments(path)
+        .zip(segments(root))
+        .is_some_and(|(path, root)| path.starts_with(&root))
 }
 
 /// The strings in `fields`, whether alone or in a list.
 fn strings<'a>(input: &'a Object, fields: &'a [&str]) -> impl Iterator<Item = &'a str> {
     let values = fields.iter().filter_map(|field| input.get(*field));
     values
-        .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
+        .flat_map(|value| {
+            value
+                .as_array()
+                .map_or(std::slice::from_ref(value), Vec::as_slice)
+        })
         .filter_map(Value::as_str)
 }
 

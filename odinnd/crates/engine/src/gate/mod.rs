@@ -10,6 +10,7 @@ mod policy;
 mod preview;
 mod regrant;
 
+use odinn_core::json::{self, Object};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -17,10 +18,11 @@ pub use self::capability::{Capabilities, Capability, CapabilityEntry};
 pub use self::catalog::Catalog;
 pub use self::declaration::{Content, Declaration, Safety, Switch};
 pub use self::grants::Migration;
-pub use self::invariant::{Evaluation, Invariant, check_all as check_invariants, names_only_paths_in};
+pub use self::invariant::{
+    Evaluation, Invariant, check_all as check_invariants, names_only_paths_in,
+};
 pub use self::policy::{Policy, PolicySection, ScopedGrant, Security};
 pub use self::preview::{Preview, PreviewRequest};
-use odinn_core::json::{self, Object};
 
 /// A call that asks to run.
 pub struct Ask<'a> {
@@ -40,7 +42,11 @@ pub struct Ask<'a> {
 
 /// Why a call is refused, in the order in which the checks are made.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-#[serde(tag = "code", rename_all = "SCREAMING_SNAKE_CASE", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "code",
+    rename_all = "SCREAMING_SNAKE_CASE",
+    rename_all_fields = "camelCase"
+)]
 pub enum Denial {
     UnknownTool,
     ToolDisabled {
@@ -96,29 +102,43 @@ impl Admitted {
 
 impl Decision {
     pub fn effective(&self) -> Capabilities {
-        if self.verdict.is_ok() { self.requested.clone() } else { Capabilities::default() }
+        if self.verdict.is_ok() {
+            self.requested.clone()
+        } else {
+            Capabilities::default()
+        }
     }
 
     pub fn needs_approval(&self) -> bool {
-        let by_nature =
-            self.verdict.as_ref().is_ok_and(|admitted| admitted.declaration.safety.requires_approval);
+        let by_nature = self
+            .verdict
+            .as_ref()
+            .is_ok_and(|admitted| admitted.declaration.safety.requires_approval);
         by_nature || self.approval_invariant().is_some()
     }
 
     /// The invariant that wants the operator's approval for this call, if one does.
     pub fn approval_invariant(&self) -> Option<&Evaluation> {
-        self.invariants.iter().find(|evaluation| evaluation.asks_for_approval())
+        self.invariants
+            .iter()
+            .find(|evaluation| evaluation.asks_for_approval())
     }
 }
 
 pub fn decide(policy: &Policy, ask: Ask<'_>) -> Decision {
     let declaration = policy.declaration(ask.tool);
-    let declared = declaration.map(Declaration::capabilities).unwrap_or_default();
+    let declared = declaration
+        .map(Declaration::capabilities)
+        .unwrap_or_default();
     let granted = policy.grants.held_by(ask.tool, &declared);
     let parent = ask.parent.unwrap_or_else(|| granted.clone());
     let requested = ask.requested.unwrap_or_else(|| declared.clone());
-    let invariants: Vec<_> =
-        policy.section.invariants.iter().map(|rule| rule.evaluate(ask.tool, &declared, ask.input)).collect();
+    let invariants: Vec<_> = policy
+        .section
+        .invariants
+        .iter()
+        .map(|rule| rule.evaluate(ask.tool, &declared, ask.input))
+        .collect();
 
     let check = || {
         let declaration = declaration.ok_or(Denial::UnknownTool)?;
@@ -128,7 +148,9 @@ pub fn decide(policy: &Policy, ask: Ask<'_>) -> Decision {
             return Err(Denial::InputTooLarge { input_bytes });
         }
         if let Some(blocking) = invariants.iter().find(|evaluation| evaluation.blocks()) {
-            return Err(Denial::PolicyInvariantBlocked { invariant_id: blocking.invariant_id.clone() });
+            return Err(Denial::PolicyInvariantBlocked {
+                invariant_id: blocking.invariant_id.clone(),
+            });
         }
         declared
             .within(&requested)
@@ -154,14 +176,23 @@ pub fn decide(policy: &Policy, ask: Ask<'_>) -> Decision {
         Ok(Admitted { declaration })
     };
     let verdict = check();
-    Decision { declared, granted, parent, requested, invariants, verdict }
+    Decision {
+        declared,
+        granted,
+        parent,
+        requested,
+        invariants,
+        verdict,
+    }
 }
 
 impl Denial {
     pub fn reason(&self, tool: &str) -> String {
         match self {
             Self::UnknownTool => format!("there is no tool named {tool}"),
-            Self::DurableJobRequired => format!("{tool} runs only as a job that is submitted for it"),
+            Self::DurableJobRequired => {
+                format!("{tool} runs only as a job that is submitted for it")
+            }
             Self::ToolNotOffered => format!("{tool} was not offered to the model"),
             Self::ToolDisabled { .. } => format!("{tool} is turned off"),
             Self::OperatorRequired => format!("only the operator may call {tool}"),
@@ -196,12 +227,18 @@ impl Denial {
             Self::UnknownTool => "`odinn tools` lists the tools.",
             Self::DurableJobRequired => "Use `odinn job submit`, or POST /jobs.",
             Self::ToolDisabled { hint } => hint,
-            Self::LiveOnlyTool | Self::ToolNotOffered | Self::OperatorRequired => "Call it yourself.",
+            Self::LiveOnlyTool | Self::ToolNotOffered | Self::OperatorRequired => {
+                "Call it yourself."
+            }
             Self::ToolDenied => "Take it out of policy.deniedTools with `odinn config set`.",
             Self::CapabilityDenied { .. } => "Grant it with `odinn config capability grant`.",
             Self::SecuritySurfaceDisabled => "Turn it on with `odinn config security set`.",
-            Self::InputTooLarge { .. } => "Send less, or raise policy.maxInputBytes with `odinn config set`.",
-            Self::PolicyInvariantBlocked { .. } => "See the rule with `odinn config get policy.invariants`.",
+            Self::InputTooLarge { .. } => {
+                "Send less, or raise policy.maxInputBytes with `odinn config set`."
+            }
+            Self::PolicyInvariantBlocked { .. } => {
+                "See the rule with `odinn config get policy.invariants`."
+            }
             _ => "Request exactly what the tool declares, within what the parent holds.",
         }
     }

@@ -2,6 +2,12 @@
 
 use std::sync::Arc;
 
+use odinn_core::config::Section;
+use odinn_core::config::Settings;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Bounded;
+use odinn_domains::files::workspace::{Rules, WorkspaceSecurity};
+use odinn_domains::outside::web::WebSecurity;
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -9,12 +15,6 @@ use serde::{Deserialize, Serialize};
 use super::grants::{Grants, Migration};
 use super::invariant::{self, Invariant};
 use super::{Capabilities, Capability, Catalog, Declaration, Denial, Switch};
-use odinn_core::config::Section;
-use odinn_core::config::Settings;
-use odinn_core::error::{Error, Result};
-use odinn_domains::outside::web::WebSecurity;
-use odinn_core::json::Bounded;
-use odinn_domains::files::workspace::{Rules, WorkspaceSecurity};
 
 const MAX_SCOPED_GRANTS: usize = 512;
 
@@ -92,16 +92,28 @@ impl Security {
         let [now, then] = [self, before].map(|Self { web, browser, .. }| {
             [
                 (web.enabled, "tools could fetch from the web"),
-                (web.allow_private_network, "web requests could reach this machine and its private network"),
+                (
+                    web.allow_private_network,
+                    "web requests could reach this machine and its private network",
+                ),
                 (browser.enabled, "tools could drive a browser"),
-                (browser.allow_private_network, "a browser could reach this machine and its private network"),
-                (!browser.require_approval, "a browser could act on pages without asking you"),
+                (
+                    browser.allow_private_network,
+                    "a browser could reach this machine and its private network",
+                ),
+                (
+                    !browser.require_approval,
+                    "a browser could act on pages without asking you",
+                ),
                 (browser.allow_downloads, "a browser could download files"),
                 (browser.allow_uploads, "a browser could upload files"),
             ]
         });
-        let widened =
-            now.into_iter().zip(then).filter(|(now, then)| now.0 && !then.0).map(|((_, impact), _)| impact);
+        let widened = now
+            .into_iter()
+            .zip(then)
+            .filter(|(now, then)| now.0 && !then.0)
+            .map(|((_, impact), _)| impact);
         let unhides = !self.workspace.denies_all_of(&before.workspace);
         let exposes = !self.workspace.protects_all_of(&before.workspace);
         widened
@@ -126,7 +138,9 @@ impl Section for PolicySection {
 
 impl PolicySection {
     pub(super) fn allowed_names(&self) -> Vec<String> {
-        self.allowed_capabilities.clone().unwrap_or_else(|| DEFAULT_GRANTS.map(String::from).into())
+        self.allowed_capabilities
+            .clone()
+            .unwrap_or_else(|| DEFAULT_GRANTS.map(String::from).into())
     }
 }
 
@@ -144,7 +158,14 @@ impl Policy {
     pub fn compile(section: PolicySection, tools: Arc<Catalog>) -> Result<Self> {
         let grants = Grants::read(&section, &tools.built_in)?;
         let workspace_rules = Arc::new(Rules::compile(&section.security.workspace)?);
-        Ok(Self { section, grants, tools, workspace_rules, switched_off: Vec::new(), added_are_on: true })
+        Ok(Self {
+            section,
+            grants,
+            tools,
+            workspace_rules,
+            switched_off: Vec::new(),
+            added_are_on: true,
+        })
     }
 
     /// `added` is the one switch of all the tools that are not built in.
@@ -163,7 +184,12 @@ impl Policy {
     }
 
     pub fn is_on(&self, tool: &Declaration) -> bool {
-        let is_built_in = || self.tools.built_in.iter().any(|own| std::ptr::eq(*own, tool));
+        let is_built_in = || {
+            self.tools
+                .built_in
+                .iter()
+                .any(|own| std::ptr::eq(*own, tool))
+        };
         !self.switched_off.contains(&tool.name) && (self.added_are_on || is_built_in())
     }
 
@@ -174,14 +200,23 @@ impl Policy {
     /// The checks that do not depend on a call's input.
     pub fn permits(&self, tool: &Declaration) -> Result<(), Denial> {
         if !self.is_on(tool) {
-            return Err(Denial::ToolDisabled { hint: tool.switch.hint });
+            return Err(Denial::ToolDisabled {
+                hint: tool.switch.hint,
+            });
         }
-        if self.section.denied_tools.iter().any(|denied| denied == tool.name) {
+        if self
+            .section
+            .denied_tools
+            .iter()
+            .any(|denied| denied == tool.name)
+        {
             return Err(Denial::ToolDenied);
         }
         let declared = tool.capabilities();
         let held = self.grants.held_by(tool.name, &declared);
-        declared.within(&held).map_err(|capabilities| Denial::CapabilityDenied { capabilities })?;
+        declared
+            .within(&held)
+            .map_err(|capabilities| Denial::CapabilityDenied { capabilities })?;
         if tool.name.starts_with("web.") && !self.section.security.web.enabled {
             return Err(Denial::SecuritySurfaceDisabled);
         }
@@ -206,7 +241,10 @@ impl Policy {
 
     /// The names in `deniedTools` that match no tool, and so deny nothing.
     pub fn unknown_denied_tools(&self) -> impl Iterator<Item = &String> {
-        self.section.denied_tools.iter().filter(|name| self.declaration(name).is_none())
+        self.section
+            .denied_tools
+            .iter()
+            .filter(|name| self.declaration(name).is_none())
     }
 
     /// The section with every default spelt out.

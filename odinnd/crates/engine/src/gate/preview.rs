@@ -1,10 +1,10 @@
 //! A whole decision, laid out for someone who asks "what if?".
 
+use odinn_core::json::Object;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, Capabilities, Capability, Denial, Evaluation, Migration, Policy, Safety, decide};
-use odinn_core::json::Object;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -93,11 +93,22 @@ impl Preview {
                 is_operators: true,
             },
         );
-        let safety = policy.declaration(&tool).map_or(Safety::UNKNOWN, |declaration| declaration.safety);
+        let safety = policy
+            .declaration(&tool)
+            .map_or(Safety::UNKNOWN, |declaration| declaration.safety);
         let approval = match decision.approval_invariant() {
-            _ if safety.requires_approval => Approval { required: true, source: "tool-safety" },
-            Some(_) => Approval { required: true, source: "invariant" },
-            None => Approval { required: false, source: "none" },
+            _ if safety.requires_approval => Approval {
+                required: true,
+                source: "tool-safety",
+            },
+            Some(_) => Approval {
+                required: true,
+                source: "invariant",
+            },
+            None => Approval {
+                required: false,
+                source: "none",
+            },
         };
         let effective_capabilities = decision.effective();
         let denial = decision.verdict.err();
@@ -106,9 +117,10 @@ impl Preview {
             registry_version: Capability::REGISTRY_VERSION,
             allowed: denial.is_none(),
             decision: if denial.is_none() { "allow" } else { "deny" },
-            reason: denial
-                .as_ref()
-                .map_or_else(|| format!("policy admits {tool}"), |denial| denial.reason(&tool)),
+            reason: denial.as_ref().map_or_else(
+                || format!("policy admits {tool}"),
+                |denial| denial.reason(&tool),
+            ),
             details: Details { denial },
             executes: false,
             declared_capabilities: decision.declared,
@@ -123,7 +135,11 @@ impl Preview {
             },
             migration: policy.migration().clone(),
             invariants: decision.invariants,
-            safety: ToolSafety { tool_name: tool.clone(), safety, requires_capability: true },
+            safety: ToolSafety {
+                tool_name: tool.clone(),
+                safety,
+                requires_capability: true,
+            },
             approval,
             tool,
         }

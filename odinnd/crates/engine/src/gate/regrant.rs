@@ -1,10 +1,10 @@
 //! The keys of the `policy` section that change when a capability is granted or revoked.
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
 use serde_json::json;
 
 use super::{Capability, Policy, ScopedGrant};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
 
 impl Policy {
     /// Revoking takes the capability from every tool, scoped grants included.
@@ -36,14 +36,23 @@ impl Policy {
         let mut scoped = self.scoped_grants().to_vec();
         for tool in tools.iter().filter_map(|name| self.declaration(name)) {
             let held = self.grants.held_by(tool.name, &tool.capabilities());
-            let lacking = tool.capabilities.iter().filter(|&&capability| !held.contains(capability));
-            scoped.extend(lacking.map(|&capability| ScopedGrant { tool: tool.name.into(), capability }));
+            let lacking = tool
+                .capabilities
+                .iter()
+                .filter(|&&capability| !held.contains(capability));
+            scoped.extend(lacking.map(|&capability| ScopedGrant {
+                tool: tool.name.into(),
+                capability,
+            }));
         }
         (scoped.len() > self.scoped_grants().len()).then_some(scoped)
     }
 
     pub fn with_scoped_grant(&self, name: &str, tool: String, granted: bool) -> Result<Object> {
-        let grant = ScopedGrant { tool, capability: Capability::parse(name)? };
+        let grant = ScopedGrant {
+            tool,
+            capability: Capability::parse(name)?,
+        };
         if !granted && self.general_capabilities().contains(grant.capability) {
             return Err(Error::conflict(format!("{name} is granted to every tool"))
                 .hint("Revoke it without --tool, or list the tool in policy.deniedTools."));

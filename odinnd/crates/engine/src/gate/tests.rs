@@ -1,8 +1,8 @@
+use odinn_core::config::Section;
+use odinn_core::error::Result;
 use serde_json::{Value, json};
 
 use super::*;
-use odinn_core::config::Section;
-use odinn_core::error::Result;
 
 const fn tool(
     name: &'static str,
@@ -17,7 +17,10 @@ const fn tool(
         safety: Safety::READ,
         content: Content::Plain,
         only_as_job: false,
-        switch: Switch { is_on: |_| true, hint: "" },
+        switch: Switch {
+            is_on: |_| true,
+            hint: "",
+        },
         needs_operator: false,
         is_live_only: false,
     }
@@ -25,7 +28,11 @@ const fn tool(
 
 static TOOLS: [Declaration; 4] = [
     tool("read", &[Capability::WORKSPACE_INSPECT], "old.read"),
-    tool("both", &[Capability::WORKSPACE_INSPECT, Capability::GIT_READ], "agent.delegate"),
+    tool(
+        "both",
+        &[Capability::WORKSPACE_INSPECT, Capability::GIT_READ],
+        "agent.delegate",
+    ),
     tool("exec", &[Capability::PROCESS_EXECUTE], "process.exec"),
     tool("web.get", &[Capability::GIT_READ], "web.read"),
 ];
@@ -60,8 +67,16 @@ fn the_first_failing_check_gives_the_code() {
     for (policy, request, code) in [
         (json!({}), read(), ""),
         (json!({}), json!({"tool": "other"}), "UNKNOWN_TOOL"),
-        (json!({"deniedTools": ["exec"]}), json!({"tool": "exec"}), "TOOL_DENIED"),
-        (json!({}), json!({"tool": "exec", "skillCapabilities": ["process.execute"]}), "CAPABILITY_DENIED"),
+        (
+            json!({"deniedTools": ["exec"]}),
+            json!({"tool": "exec"}),
+            "TOOL_DENIED",
+        ),
+        (
+            json!({}),
+            json!({"tool": "exec", "skillCapabilities": ["process.execute"]}),
+            "CAPABILITY_DENIED",
+        ),
         (
             json!({"security": {"web": {"enabled": false}}}),
             json!({"tool": "web.get"}),
@@ -77,7 +92,11 @@ fn the_first_failing_check_gives_the_code() {
             json!({"tool": "both"}),
             "CAPABILITY_DENIED",
         ),
-        (json!({"allowedCapabilities": ["agent.delegate"]}), json!({"tool": "both"}), ""),
+        (
+            json!({"allowedCapabilities": ["agent.delegate"]}),
+            json!({"tool": "both"}),
+            "",
+        ),
         (
             json!({"allowedCapabilities": ["agent.delegate"], "capabilityRegistryVersion": 1}),
             json!({"tool": "both"}),
@@ -89,19 +108,31 @@ fn the_first_failing_check_gives_the_code() {
         (docs(), at("docs-old/a"), "POLICY_INVARIANT_BLOCKED"),
         (docs(), at("docs/../../docs"), "POLICY_INVARIANT_BLOCKED"),
         (docs(), at("/docs"), "POLICY_INVARIANT_BLOCKED"),
-        (docs(), json!({"tool": "read", "input": {"paths": ["docs/a", "b"]}}), "POLICY_INVARIANT_BLOCKED"),
+        (
+            docs(),
+            json!({"tool": "read", "input": {"paths": ["docs/a", "b"]}}),
+            "POLICY_INVARIANT_BLOCKED",
+        ),
         (
             docs(),
             json!({"tool": "read", "input": {"path": "docs/a", "basePath": "b"}}),
             "POLICY_INVARIANT_BLOCKED",
         ),
-        (rule("filesystem.allowed-roots", "docs", "warn"), at("src"), ""),
+        (
+            rule("filesystem.allowed-roots", "docs", "warn"),
+            at("src"),
+            "",
+        ),
         (
             rule("command.deny-pattern", "wipe --all", "pause"),
             json!({"tool": "exec", "input": wipe}),
             "POLICY_INVARIANT_BLOCKED",
         ),
-        (rule("command.deny-pattern", "wipe --all", "pause"), json!({"tool": "read", "input": wipe}), ""),
+        (
+            rule("command.deny-pattern", "wipe --all", "pause"),
+            json!({"tool": "read", "input": wipe}),
+            "",
+        ),
         (
             json!({}),
             json!({"tool": "both", "requestedCapabilities": ["git.read"]}),
@@ -119,18 +150,30 @@ fn the_first_failing_check_gives_the_code() {
         ),
     ] {
         let decision = preview(&policy, &request);
-        assert_eq!(decision["details"]["code"].as_str().unwrap_or(""), code, "{policy} {request}");
+        assert_eq!(
+            decision["details"]["code"].as_str().unwrap_or(""),
+            code,
+            "{policy} {request}"
+        );
         assert_eq!(decision["allowed"], code.is_empty());
-        assert_eq!(decision["effectiveCapabilities"] == json!([]), !code.is_empty());
+        assert_eq!(
+            decision["effectiveCapabilities"] == json!([]),
+            !code.is_empty()
+        );
     }
 }
 
 #[test]
 fn an_approval_rule_leaves_the_preview_allowed() {
     for (enforcement, source) in [("block", "invariant"), ("warn", "none")] {
-        let decision =
-            preview(&rule("tool.requires-approval", "read", enforcement), &json!({"tool": "read"}));
-        assert_eq!((&decision["allowed"], &decision["approval"]["source"]), (&json!(true), &json!(source)));
+        let decision = preview(
+            &rule("tool.requires-approval", "read", enforcement),
+            &json!({"tool": "read"}),
+        );
+        assert_eq!(
+            (&decision["allowed"], &decision["approval"]["source"]),
+            (&json!(true), &json!(source))
+        );
         assert_eq!(decision["invariants"][0]["decision"], enforcement);
     }
 }
@@ -139,17 +182,38 @@ fn an_approval_rule_leaves_the_preview_allowed() {
 fn an_invalid_policy_names_its_field() {
     for (policy, field) in [
         (json!({"deniedTool": []}), "policy.deniedTool"),
-        (json!({"security": {"web": {"enable": false}}}), "policy.security.web.enable"),
-        (json!({"allowedCapabilities": ["git.read", "nope"]}), "policy.allowedCapabilities[1]"),
+        (
+            json!({"security": {"web": {"enable": false}}}),
+            "policy.security.web.enable",
+        ),
+        (
+            json!({"allowedCapabilities": ["git.read", "nope"]}),
+            "policy.allowedCapabilities[1]",
+        ),
         (
             json!({"scopedCapabilities": [{"tool": "read", "capability": "git.read"}]}),
             "policy.scopedCapabilities[0]",
         ),
-        (json!({"capabilityRegistryVersion": 2}), "policy.capabilityRegistryVersion"),
-        (rule("filesystem.allowed-roots", "../up", "block"), "policy.invariants[0].values"),
-        (rule("unheard-of", "x", "block"), "policy.invariants[0].type"),
+        (
+            json!({"capabilityRegistryVersion": 2}),
+            "policy.capabilityRegistryVersion",
+        ),
+        (
+            rule("filesystem.allowed-roots", "../up", "block"),
+            "policy.invariants[0].values",
+        ),
+        (
+            rule("unheard-of", "x", "block"),
+            "policy.invariants[0].type",
+        ),
     ] {
-        assert_eq!(compile(&policy).err().and_then(|error| error.field).as_deref(), Some(field));
+        assert_eq!(
+            compile(&policy)
+                .err()
+                .and_then(|error| error.field)
+                .as_deref(),
+            Some(field)
+        );
     }
     assert!(compile(&json!({"capabilityMigration": {"required": false}})).is_ok());
 }

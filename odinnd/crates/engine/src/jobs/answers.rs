@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use odinn_core::audit::{Event, EventType, Subject};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
@@ -9,9 +12,6 @@ use sqlx::SqliteConnection;
 
 use super::table::{self, Started};
 use super::{Jobs, Status};
-use odinn_core::audit::{Event, EventType, Subject};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
 use crate::runs::approvals::{self, ApprovalRow, Asked};
 use crate::runs::{Attempt, Ending, Executor, Given, RunId, TaskResult};
 
@@ -39,12 +39,18 @@ fn open(executor: &Executor, approval: &ApprovalRow) -> Result<(Asked, Arc<Subje
 
 impl Jobs {
     /// Runs exactly what was asked, under today's policy, and waits for it.
-    pub async fn approve(self: &Arc<Self>, id: String, operator: &'static str) -> Result<TaskResult> {
+    pub async fn approve(
+        self: &Arc<Self>,
+        id: String,
+        operator: &'static str,
+    ) -> Result<TaskResult> {
         let jobs = self.clone();
         self.executor
-            .detach(
-                async move { jobs.clone().run_approved(jobs.claim(id.clone(), operator).await?, id).await },
-            )
+            .detach(async move {
+                jobs.clone()
+                    .run_approved(jobs.claim(id.clone(), operator).await?, id)
+                    .await
+            })
             .await
     }
 
@@ -57,7 +63,9 @@ impl Jobs {
     ) -> Result<()> {
         let jobs = self.clone();
         let approving = async move {
-            let running = jobs.clone().run_approved(jobs.claim(id.clone(), operator).await?, id);
+            let running = jobs
+                .clone()
+                .run_approved(jobs.claim(id.clone(), operator).await?, id);
             jobs.executor.spawn(async { hear(running.await).await });
             Ok(())
         };
@@ -66,12 +74,25 @@ impl Jobs {
 
     async fn run_approved(
         self: Arc<Self>,
-        (run_id, Asked { request, explanation }, job): Claimed,
+        (
+            run_id,
+            Asked {
+                request,
+                explanation,
+            },
+            job,
+        ): Claimed,
         id: String,
     ) -> Result<TaskResult> {
-        let mut attempt =
-            Attempt::first(RunId::made_here(run_id.clone()), request, self.executor.new_cancel_token());
-        attempt.books.approval = Some(Given { id: id.clone(), binding: explanation.binding });
+        let mut attempt = Attempt::first(
+            RunId::made_here(run_id.clone()),
+            request,
+            self.executor.new_cancel_token(),
+        );
+        attempt.books.approval = Some(Given {
+            id: id.clone(),
+            binding: explanation.binding,
+        });
         let is_awaited =
             !attempt.request.caller.ancestors.is_empty() || attempt.request.caller.model.is_some();
         let ending = match job {
@@ -82,7 +103,8 @@ impl Jobs {
             let (jobs, run_id, error) = (self.clone(), run_id.clone(), error.clone());
             // It can be approved again once the disk has room.
             if error.kind == Kind::Unavailable {
-                self.executor.spawn(async move { jobs.wind_up(run_id, Some(id), error).await });
+                self.executor
+                    .spawn(async move { jobs.wind_up(run_id, Some(id), error).await });
                 return ending.and_then(Ending::into_result);
             }
             jobs.wind_up(run_id, Some(id), error).await;
@@ -117,7 +139,10 @@ impl Jobs {
         let jobs = self.clone();
         let denying = async move {
             let denied = jobs.refuse(id, operator).await?;
-            jobs.resume_parent(denied.run_id.clone(), Err(Error::conflict(DENIED).coded(approvals::DENIED)));
+            jobs.resume_parent(
+                denied.run_id.clone(),
+                Err(Error::conflict(DENIED).coded(approvals::DENIED)),
+            );
             Ok(denied)
         };
         self.executor.detach(denying).await
@@ -129,10 +154,19 @@ impl Jobs {
             Box::pin(async move {
                 let approval = approvals::pending(db, &id, executor.clock.now()).await?;
                 let (cause, data) = (DENIED, json!({"approvalId": id, "operator": operator}));
-                let event = Event::new(EventType::ApprovalDenied, &open(&executor, &approval)?.1, &data);
+                let event = Event::new(
+                    EventType::ApprovalDenied,
+                    &open(&executor, &approval)?.1,
+                    &data,
+                );
                 approvals::delete(db, &id).await?;
                 table::set(db, &approval.run_id, Status::Cancelled, Some(cause), None).await?;
-                let denied = Denied { ok: true, approval_id: id, denied: true, run_id: approval.run_id };
+                let denied = Denied {
+                    ok: true,
+                    approval_id: id,
+                    denied: true,
+                    run_id: approval.run_id,
+                };
                 Ok((denied, vec![event.denying().saying(cause.into())]))
             })
         });
@@ -141,14 +175,21 @@ impl Jobs {
 
     /// The background task that fails the runs which nobody answered in time.
     pub async fn expire_approvals(self: Arc<Self>) {
-        self.executor.clock.keep_deadlines(&self.executor.approval_asked, || self.expire_due()).await;
+        self.executor
+            .clock
+            .keep_deadlines(&self.executor.approval_asked, || self.expire_due())
+            .await;
     }
 
     /// Gives the time at which the next one expires.
     pub async fn expire_due(self: &Arc<Self>) -> Result<Option<Time>> {
         loop {
-            let urgent = approvals::most_urgent(&mut *self.executor.readers.acquire().await?).await?;
-            if urgent.as_ref().is_none_or(|approval| approval.expires_at > self.executor.clock.now()) {
+            let urgent =
+                approvals::most_urgent(&mut *self.executor.readers.acquire().await?).await?;
+            if urgent
+                .as_ref()
+                .is_none_or(|approval| approval.expires_at > self.executor.clock.now())
+            {
                 return Ok(urgent.map(|approval| approval.expires_at));
             }
             let executor = self.executor.clone();
@@ -158,7 +199,9 @@ impl Jobs {
                     let due = approvals::most_urgent(db)
                         .await?
                         .filter(|approval| approval.expires_at <= executor.clock.now());
-                    let Some(due) = due else { return Ok((None, Vec::new())) };
+                    let Some(due) = due else {
+                        return Ok((None, Vec::new()));
+                    };
                     let error = match due.is_orphaned() {
                         true => Error::orphaned(ORPHANED),
                         false => Error::new(Kind::Timeout, EXPIRED)

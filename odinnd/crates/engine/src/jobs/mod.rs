@@ -17,6 +17,10 @@ use std::time::Duration;
 
 use futures_util::Stream;
 use futures_util::future::BoxFuture;
+use odinn_core::config::Section;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded, Object};
+use odinn_core::store::scan;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -30,12 +34,7 @@ pub use self::review::{Resolution, close_all};
 pub use self::state::Status;
 use self::table::{Job, NewJob, job_columns};
 use self::watch::Watchers;
-
-use odinn_core::config::Section;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded, Object};
 use crate::runs::{Executor, Request};
-use odinn_core::store::scan;
 
 const MAX_LISTED: u32 = 500;
 
@@ -123,14 +122,27 @@ impl JobCounts {
 
 impl From<Job> for JobReply {
     fn from(job: Job) -> Self {
-        Self { ok: true, replayed: false, job }
+        Self {
+            ok: true,
+            replayed: false,
+            job,
+        }
     }
 }
 
 impl Jobs {
     pub fn new(executor: Arc<Executor>, stop: CancellationToken) -> Self {
         let (queued, workers, running, results, watchers, waiters) = Default::default();
-        Self { executor, stop, queued, workers, running, results, watchers, waiters }
+        Self {
+            executor,
+            stop,
+            queued,
+            workers,
+            running,
+            results,
+            watchers,
+            waiters,
+        }
     }
 
     /// Says that a job was stored, or that there may be room for one more to run.
@@ -150,14 +162,18 @@ impl Jobs {
             || usual_timeout(&self.executor, &request.tool, &request.input),
             |given| given.get() as u32,
         );
-        self.submit_with(NewJob::new(&self.executor, request, timeout_ms), |_, _| Box::pin(async { Ok(()) }))
-            .await
+        self.submit_with(NewJob::new(&self.executor, request, timeout_ms), |_, _| {
+            Box::pin(async { Ok(()) })
+        })
+        .await
     }
 
     /// The same for a job that is ready, with more in its commit. `also` is told whether the job is new, and may refuse it.
     pub async fn submit_with<F>(self: &Arc<Self>, new: NewJob, also: F) -> Result<JobReply>
     where
-        F: for<'c> FnOnce(&'c mut SqliteConnection, bool) -> BoxFuture<'c, Result<()>> + Send + 'static,
+        F: for<'c> FnOnce(&'c mut SqliteConnection, bool) -> BoxFuture<'c, Result<()>>
+            + Send
+            + 'static,
     {
         let jobs = self.clone();
         let submitting = self.executor.audit.transact(move |db| {
@@ -203,8 +219,11 @@ impl Jobs {
                     ORDER BY updated_at DESC, seq DESC LIMIT ?2)"
             }
         });
-        let seqs: String =
-            seqs.bind(status).bind(limit.unwrap_or(MAX_LISTED).min(MAX_LISTED)).fetch_one(&readers).await?;
+        let seqs: String = seqs
+            .bind(status)
+            .bind(limit.unwrap_or(MAX_LISTED).min(MAX_LISTED))
+            .fetch_one(&readers)
+            .await?;
         Ok(scan::json_array(-1, None, move |after| {
             let (readers, seqs) = (readers.clone(), seqs.clone());
             async move {
@@ -213,8 +232,12 @@ impl Jobs {
                     job_columns!(),
                     " FROM (SELECT key AS place, value AS wanted FROM json_each(?) WHERE key > ?) CROSS JOIN jobs ON seq = wanted"
                 ));
-                let shown =
-                    |row: SqliteRow| Ok((row.try_get("place")?, json::to_string(&Job::from_row(&row)?)));
+                let shown = |row: SqliteRow| {
+                    Ok((
+                        row.try_get("place")?,
+                        json::to_string(&Job::from_row(&row)?),
+                    ))
+                };
                 scan::batch(
                     rows.bind(seqs).bind(after).try_map(shown).fetch(&readers),
                     |(_, job): &(i64, String)| job.len(),
@@ -226,12 +249,18 @@ impl Jobs {
 
     pub async fn result(&self, id: &str) -> Result<LiveResult> {
         let status = self.get(id).await?.status;
-        let result =
-            self.results.get(id).filter(|_| status == Status::Completed).ok_or_else(|| match status {
+        let result = self
+            .results
+            .get(id)
+            .filter(|_| status == Status::Completed)
+            .ok_or_else(|| match status {
                 Status::Completed => Error::conflict("the live result is no longer kept")
                     .hint("The job has its recorded form."),
-                _ => Error::conflict(format!("the job is {}, so it has no result", json::word(&status)))
-                    .hint("See the job itself."),
+                _ => Error::conflict(format!(
+                    "the job is {}, so it has no result",
+                    json::word(&status)
+                ))
+                .hint("See the job itself."),
             })?;
         Ok(LiveResult { ok: true, result })
     }
@@ -240,7 +269,11 @@ impl Jobs {
     pub async fn wait(&self, id: &str) -> Result<Ended> {
         let job = self.wait_until(id, |_| false).await?;
         let ok = job.status == Status::Completed;
-        Ok(Ended { ok, job, result: self.results.get(id).filter(|_| ok) })
+        Ok(Ended {
+            ok,
+            job,
+            result: self.results.get(id).filter(|_| ok),
+        })
     }
 
     /// Returns once the job is final, or has a status that will do.
@@ -253,7 +286,9 @@ impl Jobs {
             }
             tokio::time::sleep(GLANCE).await;
             let woken = self.stop.run_until_cancelled(commits.changed()).await;
-            woken.and_then(Result::ok).ok_or_else(Error::shutting_down)?;
+            woken
+                .and_then(Result::ok)
+                .ok_or_else(Error::shutting_down)?;
         }
     }
 
@@ -277,7 +312,8 @@ impl Jobs {
         if job.status == Status::Cancelled {
             self.resume_parent(
                 job.id.clone(),
-                Err(Error::conflict("the operator cancelled it").coded(crate::runs::approvals::DENIED)),
+                Err(Error::conflict("the operator cancelled it")
+                    .coded(crate::runs::approvals::DENIED)),
             );
         }
         Ok(job.into())
@@ -290,13 +326,18 @@ impl Jobs {
     /// Whether any job or approval is yet to end.
     pub async fn has_work(&self) -> Result<bool> {
         let any = "SELECT EXISTS (SELECT 1 FROM jobs WHERE completed_at IS NULL) OR EXISTS (SELECT 1 FROM approvals)";
-        Ok(sqlx::query_scalar(any).fetch_one(&self.executor.readers).await?)
+        Ok(sqlx::query_scalar(any)
+            .fetch_one(&self.executor.readers)
+            .await?)
     }
 }
 
 pub fn usual_timeout(executor: &Executor, tool: &str, input: &Object) -> u32 {
-    let patience =
-        executor.registry.get(tool).ok().and_then(|tool| (tool.patience)(&executor.config.settings(), input));
+    let patience = executor
+        .registry
+        .get(tool)
+        .ok()
+        .and_then(|tool| (tool.patience)(&executor.config.settings(), input));
     patience.unwrap_or(Timeout::default().get() as u32)
 }
 
@@ -304,8 +345,15 @@ async fn store(db: &mut SqliteConnection, new: &NewJob, id_is_held: bool) -> Res
     if id_is_held && let Some(job) = table::insert(db, new).await? {
         return Ok(job.into());
     }
-    let same = table::find(db, new.id.as_str()).await?.filter(|job| job.digest == new.digest);
-    let clash =
-        || Error::conflict(format!("the id {} belongs to another request", new.id)).hint("Use a new id.");
-    Ok(JobReply { replayed: true, ..same.ok_or_else(clash)?.into() })
+    let same = table::find(db, new.id.as_str())
+        .await?
+        .filter(|job| job.digest == new.digest);
+    let clash = || {
+        Error::conflict(format!("the id {} belongs to another request", new.id))
+            .hint("Use a new id.")
+    };
+    Ok(JobReply {
+        replayed: true,
+        ..same.ok_or_else(clash)?.into()
+    })
 }

@@ -20,8 +20,9 @@ struct Kept {
 
 impl Results {
     pub fn keep(&self, id: &str, result: &impl Serialize) {
-        let json: Arc<RawValue> =
-            serde_json::value::to_raw_value(result).expect("a result has string keys").into();
+        let json: Arc<RawValue> = serde_json::value::to_raw_value(result)
+            .expect("a result has string keys")
+            .into();
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         kept.bytes += json.get().len();
         kept.oldest_first.push_back((id.into(), json));
@@ -34,6 +35,10 @@ impl Results {
 
     pub fn get(&self, id: &str) -> Option<Arc<RawValue>> {
         let kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        kept.oldest_first.iter().rev().find(|(kept, _)| kept == id).map(|(_, result)| result.clone())
+        kept.oldest_first
+            .iter()
+            .rev()
+            .find(|(kept, _)| kept == id)
+            .map(|(_, result)| result.clone())
     }
 }

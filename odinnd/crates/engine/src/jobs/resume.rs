@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use odinn_core::audit::{Event, EventType, RunStatus};
+use odinn_core::error::{Error, Result};
 use serde_json::{Value, json};
 
 use super::table::{self, Started};
 use super::{Jobs, Status};
-use odinn_core::audit::{Event, EventType, RunStatus};
-use odinn_core::error::{Error, Result};
 use crate::runs::pauses::{self, Sealed};
 use crate::runs::{Attempt, Resumed, RunId, Tries};
 
@@ -24,7 +24,14 @@ impl Jobs {
                         let first = Attempt::first(id, request, jobs.executor.new_cancel_token());
                         return jobs
                             .carry_on(
-                                Attempt { resumed: Some(Resumed { state, child_id, answer }), ..first },
+                                Attempt {
+                                    resumed: Some(Resumed {
+                                        state,
+                                        child_id,
+                                        answer,
+                                    }),
+                                    ..first
+                                },
                                 job,
                             )
                             .await;
@@ -42,9 +49,9 @@ impl Jobs {
         for child_id in unheard {
             let child = self.executor.audit.run(&child_id).await?.summary;
             let answer = match child.status {
-                RunStatus::Completed => {
-                    Ok(json!({"ok": true, "notice": "It ran, but a restart made its result unavailable."}))
-                }
+                RunStatus::Completed => Ok(
+                    json!({"ok": true, "notice": "It ran, but a restart made its result unavailable."}),
+                ),
                 _ => Err(Error::conflict(child.message.unwrap_or_default()).coded("INTERRUPTED")),
             };
             self.resume_parent(child_id, answer);
@@ -52,7 +59,10 @@ impl Jobs {
         Ok(())
     }
 
-    async fn claim_parent(&self, child_id: String) -> Result<Option<(RunId, Sealed, Option<Started>)>> {
+    async fn claim_parent(
+        &self,
+        child_id: String,
+    ) -> Result<Option<(RunId, Sealed, Option<Started>)>> {
         if !pauses::is_awaited(&mut *self.executor.readers.acquire().await?, &child_id).await? {
             return Ok(None);
         }
@@ -73,7 +83,10 @@ impl Jobs {
                     }
                     Err(Error { message, .. }) => {
                         table::set(db, &pause.run_id, Status::Failed, Some(&message), None).await?;
-                        Ok((None, vec![Event::new(EventType::Failed, &parent, &data).saying(message)]))
+                        Ok((
+                            None,
+                            vec![Event::new(EventType::Failed, &parent, &data).saying(message)],
+                        ))
                     }
                 }
             })

@@ -1,19 +1,19 @@
 //! Work whose outcome is unknown, and what the operator finds out about it. Its run may be a job's, or not.
 
-use sqlx::SqliteConnection;
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-
-use super::table::{self, Job};
-use super::{Jobs, Status};
 use odinn_core::audit::Subject;
 use odinn_core::audit::{Event, EventType, RunStatus};
 use odinn_core::clock::Time;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Text};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sqlx::SqliteConnection;
+
+use super::table::{self, Job};
+use super::{Jobs, Status};
 use crate::runs::approvals;
 use crate::runs::pauses::CHILD_ACTOR;
 
@@ -48,7 +48,12 @@ impl Jobs {
         Resolution { outcome, note }: Resolution,
         operator: &'static str,
     ) -> Result<Resolved> {
-        let note = self.executor.secrets.redactor().redact(note.trim()).into_owned();
+        let note = self
+            .executor
+            .secrets
+            .redactor()
+            .redact(note.trim())
+            .into_owned();
         let (status, run_status) = match outcome {
             Outcome::Completed => (Status::Completed, RunStatus::Completed),
             Outcome::Failed => (Status::Failed, RunStatus::Failed),
@@ -115,10 +120,13 @@ impl Jobs {
                         "the daemon died while it ran; check whether it took effect, then resolve it",
                     ),
                 };
-                let event = Event::new(kind, &run.summary.subject(), &json!({})).saying(message.into());
+                let event =
+                    Event::new(kind, &run.summary.subject(), &json!({})).saying(message.into());
                 audit
                     .transact(|db| {
-                        Box::pin(async move { Ok((approvals::withdraw(db, &id).await?, vec![event])) })
+                        Box::pin(
+                            async move { Ok((approvals::withdraw(db, &id).await?, vec![event])) },
+                        )
                     })
                     .await?;
             }
@@ -138,9 +146,11 @@ pub async fn close_all(db: &mut SqliteConnection) -> Result<Vec<Event>> {
     let mut events = Vec::new();
     for (run_id, tool, actor, only_reads) in open.fetch_all(&mut *db).await? {
         let (status, kind, message) = match only_reads {
-            true => {
-                (Status::Cancelled, EventType::Cancelled, "it was open when the restored backup was made")
-            }
+            true => (
+                Status::Cancelled,
+                EventType::Cancelled,
+                "it was open when the restored backup was made",
+            ),
             false => (
                 Status::NeedsReview,
                 EventType::NeedsReview,
@@ -148,7 +158,12 @@ pub async fn close_all(db: &mut SqliteConnection) -> Result<Vec<Event>> {
             ),
         };
         table::set(db, &run_id, status, Some(message), None).await?;
-        let subject = Arc::new(Subject { run_id, actor, tool: Some(tool), capability: None });
+        let subject = Arc::new(Subject {
+            run_id,
+            actor,
+            tool: Some(tool),
+            capability: None,
+        });
         events.push(Event::new(kind, &subject, &json!({})).saying(message.into()));
     }
     Ok(events)

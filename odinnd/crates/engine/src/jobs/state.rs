@@ -23,7 +23,10 @@ pub enum Status {
 
 impl Status {
     pub fn is_final(self) -> bool {
-        matches!(self, Self::Completed | Self::Failed | Self::Cancelled | Self::NeedsReview)
+        matches!(
+            self,
+            Self::Completed | Self::Failed | Self::Cancelled | Self::NeedsReview
+        )
     }
 
     pub fn after_cancel(self) -> Self {

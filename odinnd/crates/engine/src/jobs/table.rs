@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
+use odinn_core::audit::{Event, EventType, Subject};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::store::Stored;
+use odinn_domains::files::changes;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 use sqlx::{FromRow, SqliteConnection};
 
 use super::Status;
-use odinn_core::audit::{Event, EventType, Subject};
-use odinn_domains::files::changes;
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
 use crate::runs::{Attempt, Executor, Registry, Request, RunId, approvals, pauses};
-use odinn_core::store::Stored;
 
 const MAX_QUEUED: i64 = 100_000;
 const MAX_NAMED_PATHS: usize = 5;
@@ -93,9 +93,19 @@ pub struct Started {
 
 impl NewJob {
     pub fn new(executor: &Executor, mut request: Request, timeout_ms: u32) -> Self {
-        let id = request.id.take().unwrap_or_else(|| RunId::with_prefix("job"));
-        let is_live_only = executor.registry.declaration(&request.tool).is_some_and(|tool| tool.is_live_only);
-        let key = if is_live_only { executor.fleeting_key.clone() } else { executor.audit.private_key() };
+        let id = request
+            .id
+            .take()
+            .unwrap_or_else(|| RunId::with_prefix("job"));
+        let is_live_only = executor
+            .registry
+            .declaration(&request.tool)
+            .is_some_and(|tool| tool.is_live_only);
+        let key = if is_live_only {
+            executor.fleeting_key.clone()
+        } else {
+            executor.audit.private_key()
+        };
         Self {
             subject: executor.subject(id.as_str(), &request),
             digest: executor.request_digest(&(&request, timeout_ms)),
@@ -114,7 +124,14 @@ impl NewJob {
 
     pub fn for_child(executor: &Executor, Attempt { id, request, .. }: &Attempt) -> Self {
         let timeout_ms = super::usual_timeout(executor, &request.tool, &request.input);
-        Self::new(executor, Request { id: Some(id.clone()), ..request.clone() }, timeout_ms)
+        Self::new(
+            executor,
+            Request {
+                id: Some(id.clone()),
+                ..request.clone()
+            },
+            timeout_ms,
+        )
     }
 }
 
@@ -130,14 +147,20 @@ impl Job {
 }
 
 pub async fn find(db: &mut SqliteConnection, id: &str) -> Result<Option<Job>> {
-    Ok(sqlx::query_as(concat!("SELECT ", job_columns!(), " FROM jobs WHERE id = ?"))
-        .bind(id)
-        .fetch_optional(db)
-        .await?)
+    Ok(sqlx::query_as(concat!(
+        "SELECT ",
+        job_columns!(),
+        " FROM jobs WHERE id = ?"
+    ))
+    .bind(id)
+    .fetch_optional(db)
+    .await?)
 }
 
 pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Job> {
-    find(db, id).await?.ok_or_else(|| Error::not_found("job", id).hint("`odinn job list` lists the jobs."))
+    find(db, id)
+        .await?
+        .ok_or_else(|| Error::not_found("job", id).hint("`odinn job list` lists the jobs."))
 }
 
 /// `None` if a job or a run has this id already.
@@ -152,10 +175,17 @@ pub async fn insert(db: &mut SqliteConnection, job: &NewJob) -> Result<Option<Jo
         job_columns!()
     ));
     let (schedule_id, due) = job.occurrence.clone().unzip();
-    let insert =
-        insert.bind(job.id.as_str()).bind(&job.subject.tool).bind(&job.subject.actor).bind(&job.digest);
-    let insert =
-        insert.bind(job.timeout_ms).bind(job.retry_safe).bind(Time::now()).bind(schedule_id).bind(due);
+    let insert = insert
+        .bind(job.id.as_str())
+        .bind(&job.subject.tool)
+        .bind(&job.subject.actor)
+        .bind(&job.digest);
+    let insert = insert
+        .bind(job.timeout_ms)
+        .bind(job.retry_safe)
+        .bind(Time::now())
+        .bind(schedule_id)
+        .bind(due);
     let inserted = insert
         .bind(job.payload.to_string())
         .bind(&job.sealed)
@@ -166,12 +196,15 @@ pub async fn insert(db: &mut SqliteConnection, job: &NewJob) -> Result<Option<Jo
     if inserted.is_some() {
         return Ok(inserted);
     }
-    let taken = sqlx::query_scalar("SELECT ?1 IN (SELECT id FROM jobs) OR ?1 IN (SELECT id FROM runs)");
+    let taken =
+        sqlx::query_scalar("SELECT ?1 IN (SELECT id FROM jobs) OR ?1 IN (SELECT id FROM runs)");
     if taken.bind(job.id.as_str()).fetch_one(db).await? {
         return Ok(None);
     }
-    Err(Error::new(Kind::Busy, format!("{MAX_QUEUED} jobs are queued already"))
-        .hint("Wait for some to end, or cancel some."))
+    Err(
+        Error::new(Kind::Busy, format!("{MAX_QUEUED} jobs are queued already"))
+            .hint("Wait for some to end, or cancel some."),
+    )
 }
 
 /// For a call whose approval is asked for in this same commit. With a full queue, it runs as no job.
@@ -197,7 +230,10 @@ macro_rules! start_next {
 }
 
 pub async fn start_next(db: &mut SqliteConnection) -> Result<Option<Started>> {
-    Ok(sqlx::query_as(start_next!()).bind(Time::now()).fetch_optional(db).await?)
+    Ok(sqlx::query_as(start_next!())
+        .bind(Time::now())
+        .fetch_optional(db)
+        .await?)
 }
 
 /// [`set`] and [`start_next`] in one trip to SQLite's thread, which is what a busy queue waits for.
@@ -211,7 +247,13 @@ pub async fn complete_and_start_next(
          WHERE id = ?3;",
         start_next!()
     ));
-    Ok(both.bind(Time::now()).bind(result).bind(id).fetch_all(db).await?.pop())
+    Ok(both
+        .bind(Time::now())
+        .bind(result)
+        .bind(id)
+        .fetch_all(db)
+        .await?
+        .pop())
 }
 
 /// Marks a job that was approved as running. `None` if the run is no job.
@@ -259,19 +301,31 @@ async fn with_changes_so_far(db: &mut SqliteConnection, id: &str, cause: &str) -
     let list = sqlx::query("REPLACE INTO unfinished_jobs SELECT id FROM jobs WHERE id = ?");
     list.bind(id).execute(db).await?;
     let (named, others) = paths.split_at(paths.len().min(MAX_NAMED_PATHS));
-    let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-    Ok(format!("{cause}. It had changed {}{more}; `odinn undo {id}` takes that back", named.join(", ")))
+    let more = if others.is_empty() {
+        String::new()
+    } else {
+        format!(" and {} more", others.len())
+    };
+    Ok(format!(
+        "{cause}. It had changed {}{more}; `odinn undo {id}` takes that back",
+        named.join(", ")
+    ))
 }
 
 /// Ends the pause of `run_id`, if it has one, and cancels the child unless that is running already.
 /// Gives the events that say so.
 pub async fn abandon(db: &mut SqliteConnection, run_id: &str, cause: &str) -> Result<Vec<Event>> {
-    let Some(pause) = pauses::take_by_parent(db, run_id).await? else { return Ok(Vec::new()) };
+    let Some(pause) = pauses::take_by_parent(db, run_id).await? else {
+        return Ok(Vec::new());
+    };
     let was_waiting = approvals::withdraw_unanswered(db, &pause.child_id).await?;
     if was_waiting {
         set(db, &pause.child_id, Status::Cancelled, Some(cause), None).await?;
     }
-    let cancelled = pause.subjects().into_iter().take(1 + usize::from(was_waiting));
+    let cancelled = pause
+        .subjects()
+        .into_iter()
+        .take(1 + usize::from(was_waiting));
     Ok(cancelled
         .map(|subject| Event::new(EventType::Cancelled, &subject, &json!({})).saying(cause.into()))
         .collect())
@@ -284,26 +338,51 @@ pub async fn cancel_unstarted(db: &mut SqliteConnection, job: &Job) -> Result<Ve
     set(db, &job.id, Status::Cancelled, Some(cause), None).await?;
     let mut events = abandon(db, &job.id, cause).await?;
     if events.is_empty() {
-        events.push(Event::new(EventType::Cancelled, &job.subject(), &json!({})).saying(cause.into()));
+        events.push(
+            Event::new(EventType::Cancelled, &job.subject(), &json!({})).saying(cause.into()),
+        );
     }
     Ok(events)
 }
 
 /// Settles a running job that was cut short, and gives the event that says so.
-pub async fn interrupt(db: &mut SqliteConnection, tools: &Registry, id: &str, cause: &str) -> Result<Event> {
+pub async fn interrupt(
+    db: &mut SqliteConnection,
+    tools: &Registry,
+    id: &str,
+    cause: &str,
+) -> Result<Event> {
     let job = get(db, id).await?;
-    let cause = if job.status == Status::Cancelling { "the job was cancelled" } else { cause };
+    let cause = if job.status == Status::Cancelling {
+        "the job was cancelled"
+    } else {
+        cause
+    };
     let can_repeat = job.retry_safe || tools.get(&job.tool).is_ok_and(|tool| tool.commits_once);
     let status = job.status.after_interruption(can_repeat, job.attempts);
     let (kind, message) = match status {
-        Status::Queued => (EventType::Interrupted, format!("{cause}; it will be tried again")),
-        Status::Failed => (EventType::Failed, format!("{cause}, on the last of {} attempts", job.attempts)),
+        Status::Queued => (
+            EventType::Interrupted,
+            format!("{cause}; it will be tried again"),
+        ),
+        Status::Failed => (
+            EventType::Failed,
+            format!("{cause}, on the last of {} attempts", job.attempts),
+        ),
         Status::Cancelled => (EventType::Cancelled, cause.into()),
-        _ => (EventType::NeedsReview, format!("{cause}; check whether it took effect, then resolve it")),
+        _ => (
+            EventType::NeedsReview,
+            format!("{cause}; check whether it took effect, then resolve it"),
+        ),
     };
     approvals::withdraw(db, id).await?;
     set(db, id, status, Some(&message), None).await?;
-    Ok(Event::new(kind, &job.subject(), &json!({"attemptNumber": job.attempts})).saying(message))
+    Ok(Event::new(
+        kind,
+        &job.subject(),
+        &json!({"attemptNumber": job.attempts}),
+    )
+    .saying(message))
 }
 
 /// Settles the jobs that the last daemon left running.

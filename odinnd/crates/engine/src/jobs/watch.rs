@@ -5,13 +5,13 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::{Stream, StreamExt};
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 
 use super::Jobs;
-use odinn_core::error::{Error, Result};
-use odinn_core::json;
 use crate::runs::{Attempt, Ending, Happening, Observer, Request, RunId, TaskResult};
 
 #[derive(Default)]
@@ -37,21 +37,30 @@ impl Watchers {
 
 impl Jobs {
     /// Dropping the stream cancels the run.
-    pub fn watch(self: &Arc<Self>, request: Request) -> impl Stream<Item = Happening> + Send + use<> {
+    pub fn watch(
+        self: &Arc<Self>,
+        request: Request,
+    ) -> impl Stream<Item = Happening> + Send + use<> {
         let (jobs, cancel) = (self.clone(), self.executor.new_cancel_token());
         let (observer, happenings) = Observer::listening(cancel.clone());
         let on_drop = cancel.clone().drop_guard();
         self.executor.spawn(async move {
             let id = request.id.clone().unwrap_or_else(RunId::generate);
             let (sender, endings) = mpsc::channel(1);
-            let watcher = Watcher { observer: observer.clone(), cancel: cancel.clone(), endings: sender };
+            let watcher = Watcher {
+                observer: observer.clone(),
+                cancel: cancel.clone(),
+                endings: sender,
+            };
             // A second request under this id is about to be refused, and must not displace the first.
             let is_first = match jobs.watchers.all().entry(id.clone()) {
                 Entry::Vacant(place) => Some(place.insert(watcher)).is_some(),
                 Entry::Occupied(_) => false,
             };
-            let attempt =
-                Attempt { observer: observer.clone(), ..Attempt::first(id.clone(), request, cancel) };
+            let attempt = Attempt {
+                observer: observer.clone(),
+                ..Attempt::first(id.clone(), request, cancel)
+            };
             let outcome = jobs.follow(attempt, endings).await;
             if is_first {
                 jobs.watchers.all().remove(&id);
@@ -68,10 +77,16 @@ impl Jobs {
         attempt: Attempt,
         mut endings: mpsc::Receiver<Result<Ending>>,
     ) -> Result<TaskResult> {
-        let (id, observer, cancel) = (attempt.id.clone(), attempt.observer.clone(), attempt.cancel.clone());
+        let (id, observer, cancel) = (
+            attempt.id.clone(),
+            attempt.observer.clone(),
+            attempt.cancel.clone(),
+        );
         let mut ending = self.executor.begin(attempt).await?;
         while let Ending::Paused(pause) = &ending {
-            observer.tell("approval", json::to_value(&pause.approval)).await;
+            observer
+                .tell("approval", json::to_value(&pause.approval))
+                .await;
             ending = tokio::select! {
                 biased;
                 Some(next) = endings.recv() => next?,

@@ -9,15 +9,15 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use odinn_core::audit::{Event, EventType};
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
 use serde_json::json;
 use sqlx::SqliteConnection;
 use tokio_util::sync::CancellationToken;
 
 use super::table::{self, Started};
 use super::{Jobs, JobsSection, Status};
-use odinn_core::audit::{Event, EventType};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
 use crate::runs::{Attempt, Ending, Keeper, RETRY, RunId, Tries, approvals};
 
 /// Keeps one job's row in step with one attempt.
@@ -50,29 +50,48 @@ impl Jobs {
             .executor
             .audit
             .transact(|db| Box::pin(async { Ok((table::start_next(db).await?, Vec::new())) }));
-        let Some(job) = starting.await? else { return Ok(false) };
+        let Some(job) = starting.await? else {
+            return Ok(false);
+        };
         self.workers.fetch_add(1, SeqCst);
         self.executor.spawn(self.clone().work(job));
         Ok(true)
     }
 
     fn concurrency(&self) -> usize {
-        self.executor.config.settings().get::<JobsSection>().concurrency.get()
+        self.executor
+            .config
+            .settings()
+            .get::<JobsSection>()
+            .concurrency
+            .get()
     }
 
     async fn work(self: Arc<Self>, first: Started) {
         let mut next = Some(first);
         while let Some(job) = next {
             let id = job.id.clone();
-            let gone = |_| Error::conflict("a live-only tool's input is unavailable after a restart");
+            let gone =
+                |_| Error::conflict("a live-only tool's input is unavailable after a restart");
             let request = match job.live_only {
-                true => self.executor.fleeting_key.unseal_value(&id, &job.sealed).map_err(gone),
-                false => self.executor.audit.private_key().unseal_value(&id, &job.sealed),
+                true => self
+                    .executor
+                    .fleeting_key
+                    .unseal_value(&id, &job.sealed)
+                    .map_err(gone),
+                false => self
+                    .executor
+                    .audit
+                    .private_key()
+                    .unseal_value(&id, &job.sealed),
             };
             let ended = match request {
                 Ok(request) => {
-                    let attempt =
-                        Attempt::first(RunId::made_here(id.clone()), request, CancellationToken::new());
+                    let attempt = Attempt::first(
+                        RunId::made_here(id.clone()),
+                        request,
+                        CancellationToken::new(),
+                    );
                     self.attempt(job, attempt).await.map(|(_, next)| next)
                 }
                 // A job never runs on the recorded form of its input.
@@ -109,25 +128,42 @@ impl Jobs {
         attempt.books.keeper = Some(keeper.clone());
         let mut running = pin!(self.executor.attempt(attempt));
         let ending =
-            match tokio::time::timeout(Duration::from_millis(job.timeout_ms.into()), &mut running).await {
+            match tokio::time::timeout(Duration::from_millis(job.timeout_ms.into()), &mut running)
+                .await
+            {
                 Ok(ending) => ending,
                 Err(_) => {
-                    keeper.timed_out.get_or_init(|| format!("the job took more than {} ms", job.timeout_ms));
+                    keeper
+                        .timed_out
+                        .get_or_init(|| format!("the job took more than {} ms", job.timeout_ms));
                     cancel.cancel();
                     running.await
                 }
             };
-        Ok((ending?, keeper.next.lock().unwrap_or_else(PoisonError::into_inner).take()))
+        Ok((
+            ending?,
+            keeper
+                .next
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .take(),
+        ))
     }
 
     /// Whichever comes first, the worker or a cancel, makes the token.
     pub(super) fn cancel_token(&self, id: &str) -> CancellationToken {
         let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
-        running.entry(id.into()).or_insert_with(|| self.executor.new_cancel_token()).clone()
+        running
+            .entry(id.into())
+            .or_insert_with(|| self.executor.new_cancel_token())
+            .clone()
     }
 
     fn forget_token(&self, id: &str) {
-        self.running.lock().unwrap_or_else(PoisonError::into_inner).remove(id);
+        self.running
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .remove(id);
     }
 
     /// For an attempt whose ending was not committed. If the disk was full, nothing has happened, so the start is undone
@@ -156,7 +192,12 @@ impl Jobs {
     }
 }
 
-async fn fail(db: &mut SqliteConnection, id: String, kind: Kind, cause: String) -> Result<((), Vec<Event>)> {
+async fn fail(
+    db: &mut SqliteConnection,
+    id: String,
+    kind: Kind,
+    cause: String,
+) -> Result<((), Vec<Event>)> {
     let (status, event) = match kind {
         Kind::Uncertain => (Status::NeedsReview, EventType::NeedsReview),
         _ => (Status::Failed, EventType::Failed),
@@ -164,7 +205,10 @@ async fn fail(db: &mut SqliteConnection, id: String, kind: Kind, cause: String) 
     approvals::withdraw(db, &id).await?;
     table::set(db, &id, status, Some(&cause), None).await?;
     let job = table::find(db, &id).await?;
-    Ok(((), Vec::from_iter(job.map(|job| Event::new(event, &job.subject(), &json!({})).saying(cause)))))
+    Ok((
+        (),
+        Vec::from_iter(job.map(|job| Event::new(event, &job.subject(), &json!({})).saying(cause))),
+    ))
 }
 
 async fn unstart(
@@ -182,7 +226,9 @@ async fn unstart(
         (Some(job), Some(_)) if job.status == Status::Running => {
             table::set(db, &id, Status::AwaitingApproval, None, None).await?
         }
-        (Some(job), None) if job.status == Status::Running => table::requeue_untried(db, &id).await?,
+        (Some(job), None) if job.status == Status::Running => {
+            table::requeue_untried(db, &id).await?
+        }
         _ => {}
     }
     Ok(((), Vec::new()))
@@ -200,16 +246,23 @@ impl Keeper for Bookkeeper {
             jobs.forget_token(id);
             if let Ending::Completed { live, .. } = ending {
                 // Before the commit, so that whoever sees the job completed finds its result.
-                match jobs.executor.registry.get(live.tool).is_ok_and(|tool| tool.has_bare_result) {
+                match jobs
+                    .executor
+                    .registry
+                    .get(live.tool)
+                    .is_ok_and(|tool| tool.has_bare_result)
+                {
                     true => jobs.results.keep(id, &live.output),
                     false => jobs.results.keep(id, live),
                 }
             }
-            let has_room = !jobs.stop.is_cancelled() && jobs.workers.load(SeqCst) <= jobs.concurrency();
+            let has_room =
+                !jobs.stop.is_cancelled() && jobs.workers.load(SeqCst) <= jobs.concurrency();
             let (events, next) = match (ending, self.takes_next && has_room) {
-                (Ending::Completed { recorded, .. }, true) => {
-                    (Vec::new(), table::complete_and_start_next(db, id, json::to_string(recorded)).await?)
-                }
+                (Ending::Completed { recorded, .. }, true) => (
+                    Vec::new(),
+                    table::complete_and_start_next(db, id, json::to_string(recorded)).await?,
+                ),
                 (_, true) => (self.settle(db, ending).await?, table::start_next(db).await?),
                 (_, false) => (self.settle(db, ending).await?, None),
             };
@@ -224,7 +277,14 @@ impl Bookkeeper {
         let id = &self.id;
         match ending {
             Ending::Completed { recorded, .. } => {
-                table::set(db, id, Status::Completed, None, Some(json::to_string(recorded))).await?;
+                table::set(
+                    db,
+                    id,
+                    Status::Completed,
+                    None,
+                    Some(json::to_string(recorded)),
+                )
+                .await?;
             }
             Ending::Stopped { recorded, error } => {
                 let status = match error.kind {
@@ -232,9 +292,17 @@ impl Bookkeeper {
                     _ if error.is_orphaned() => Status::Cancelled,
                     _ => Status::Failed,
                 };
-                let explained =
-                    error.is_explained().then(|| self.jobs.executor.secrets.redactor().describe(error));
-                table::set(db, id, status, Some(explained.as_ref().unwrap_or(recorded)), None).await?;
+                let explained = error
+                    .is_explained()
+                    .then(|| self.jobs.executor.secrets.redactor().describe(error));
+                table::set(
+                    db,
+                    id,
+                    status,
+                    Some(explained.as_ref().unwrap_or(recorded)),
+                    None,
+                )
+                .await?;
             }
             Ending::Waiting(_) | Ending::Paused(_) => match table::get(db, id).await? {
                 job if job.status == Status::Cancelling => {
@@ -243,10 +311,14 @@ impl Bookkeeper {
                 _ => table::set(db, id, Status::AwaitingApproval, None, None).await?,
             },
             Ending::Interrupted => {
-                let cause =
-                    self.timed_out.get().map_or("the daemon stopped while the job ran", String::as_str);
+                let cause = self
+                    .timed_out
+                    .get()
+                    .map_or("the daemon stopped while the job ran", String::as_str);
                 self.jobs.queued.notify_one();
-                return Ok(vec![table::interrupt(db, &self.jobs.executor.registry, id, cause).await?]);
+                return Ok(vec![
+                    table::interrupt(db, &self.jobs.executor.registry, id, cause).await?,
+                ]);
             }
         }
         Ok(Vec::new())

@@ -4,6 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::Stream;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
+use odinn_core::secrets::PrivateKey;
+use odinn_core::store::scan;
+use odinn_domains::records::new_id;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -11,13 +17,7 @@ use sqlx::{FromRow, SqliteConnection};
 
 use super::explanation::Shown;
 use super::{Executor, Explanation, Request, RunId};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
 use crate::gate::{Capability, Declaration};
-use odinn_core::json::{self, Object};
-use odinn_domains::records::new_id;
-use odinn_core::secrets::PrivateKey;
-use odinn_core::store::scan;
 
 const PATIENCE_SECONDS: i64 = 300;
 
@@ -112,11 +112,26 @@ impl ApprovalRow {
 
 impl Approval {
     fn new(row: ApprovalRow, asked: Asked, tool: Option<&Declaration>, key: &PrivateKey) -> Self {
-        let Request { tool: name, mut input, caller, .. } = asked.request;
+        let Request {
+            tool: name,
+            mut input,
+            caller,
+            ..
+        } = asked.request;
         let summary = format!("{} asks to {}", caller.actor, asked.explanation.summary);
-        let workspace = caller.workspace.clone().unwrap_or_default().to_string_lossy().into_owned();
+        let workspace = caller
+            .workspace
+            .clone()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         let shown = Shown::new(&summary, &workspace, &input, &asked.explanation);
-        let Explanation { warning, diff, effect: more, .. } = asked.explanation;
+        let Explanation {
+            warning,
+            diff,
+            effect: more,
+            ..
+        } = asked.explanation;
         let input_digest = hex::encode(key.sign("digest", &[json::canonical(&input).as_bytes()]));
         let can_be_undone = diff.is_some();
         input.extend(diff.map(|diff| ("diff".into(), diff.into())));
@@ -139,7 +154,11 @@ impl Approval {
                 capability: tool.map(Declaration::main_capability),
                 summary: tool.map_or("", |tool| tool.description),
                 input_digest,
-                reversible: if only_reads || can_be_undone { "yes" } else { "uncertain" },
+                reversible: if only_reads || can_be_undone {
+                    "yes"
+                } else {
+                    "uncertain"
+                },
                 idempotency: if only_reads { "safe" } else { "unknown" },
                 more,
             },
@@ -156,42 +175,67 @@ impl Approval {
     }
 
     pub(super) fn into_pending(self) -> Error {
-        let reply = json!({"ok": true, "id": self.run_id, "tool": self.tool, "pendingApproval": self});
+        let reply =
+            json!({"ok": true, "id": self.run_id, "tool": self.tool, "pendingApproval": self});
         self.pending(reply)
     }
 
     pub(super) fn pending(&self, reply: serde_json::Value) -> Error {
-        Error::pending(format!("{} waits for approval", self.tool), reply)
-            .hint(format!("Answer with `odinn approve {0}` or `odinn deny {0}`.", self.id))
+        Error::pending(format!("{} waits for approval", self.tool), reply).hint(format!(
+            "Answer with `odinn approve {0}` or `odinn deny {0}`.",
+            self.id
+        ))
     }
 
     pub(super) async fn insert(&self, db: &mut SqliteConnection) -> Result<()> {
-        let ApprovalRow { id, run_id, created_at, expires_at, sealed, .. } = &self.row;
+        let ApprovalRow {
+            id,
+            run_id,
+            created_at,
+            expires_at,
+            sealed,
+            ..
+        } = &self.row;
         let insert = sqlx::query("INSERT INTO approvals VALUES (NULL, ?, ?, false, ?, ?, ?)");
-        insert.bind(id).bind(run_id).bind(created_at).bind(expires_at).bind(sealed).execute(db).await?;
+        insert
+            .bind(id)
+            .bind(run_id)
+            .bind(created_at)
+            .bind(expires_at)
+            .bind(sealed)
+            .execute(db)
+            .await?;
         Ok(())
     }
 }
 
 pub async fn delete(db: &mut SqliteConnection, id: &str) -> Result<()> {
-    sqlx::query("DELETE FROM approvals WHERE id = ?").bind(id).execute(db).await?;
+    sqlx::query("DELETE FROM approvals WHERE id = ?")
+        .bind(id)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
 /// Deletes the approval that a run waits for or runs on, if there is one.
 pub async fn withdraw(db: &mut SqliteConnection, run_id: &str) -> Result<()> {
-    sqlx::query("DELETE FROM approvals WHERE run_id = ?").bind(run_id).execute(db).await?;
+    sqlx::query("DELETE FROM approvals WHERE run_id = ?")
+        .bind(run_id)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
 /// The same, unless its run is under way. Says whether there was one.
 pub async fn withdraw_unanswered(db: &mut SqliteConnection, run_id: &str) -> Result<bool> {
-    Ok(sqlx::query("DELETE FROM approvals WHERE run_id = ? AND NOT claimed")
-        .bind(run_id)
-        .execute(db)
-        .await?
-        .rows_affected()
-        > 0)
+    Ok(
+        sqlx::query("DELETE FROM approvals WHERE run_id = ? AND NOT claimed")
+            .bind(run_id)
+            .execute(db)
+            .await?
+            .rows_affected()
+            > 0,
+    )
 }
 
 /// Nobody can answer any longer for a tool whose name starts so. [`Executor::note_removal`] then ends their runs.
@@ -205,10 +249,19 @@ pub async fn orphan(db: &mut SqliteConnection, tools: &str) -> Result<()> {
 }
 
 /// The oldest that can still be answered, as many as fit a batch.
-pub async fn unanswered(readers: &sqlx::SqlitePool, now: Time, limit: u32) -> Result<Vec<ApprovalRow>> {
-    let rows =
-        sqlx::query_as("SELECT * FROM approvals WHERE NOT claimed AND expires_at > ? ORDER BY seq LIMIT ?");
-    scan::batch(rows.bind(now).bind(limit).fetch(readers), |row: &ApprovalRow| row.sealed.len()).await
+pub async fn unanswered(
+    readers: &sqlx::SqlitePool,
+    now: Time,
+    limit: u32,
+) -> Result<Vec<ApprovalRow>> {
+    let rows = sqlx::query_as(
+        "SELECT * FROM approvals WHERE NOT claimed AND expires_at > ? ORDER BY seq LIMIT ?",
+    );
+    scan::batch(
+        rows.bind(now).bind(limit).fetch(readers),
+        |row: &ApprovalRow| row.sealed.len(),
+    )
+    .await
 }
 
 /// One that can still be answered.
@@ -227,19 +280,27 @@ pub async fn pending(db: &mut SqliteConnection, id: &str, now: Time) -> Result<A
 }
 
 pub async fn set_claimed(db: &mut SqliteConnection, id: &str, claimed: bool) -> Result<()> {
-    sqlx::query("UPDATE approvals SET claimed = ? WHERE id = ?").bind(claimed).bind(id).execute(db).await?;
+    sqlx::query("UPDATE approvals SET claimed = ? WHERE id = ?")
+        .bind(claimed)
+        .bind(id)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
 pub async fn claimed(db: &mut SqliteConnection) -> Result<Vec<ApprovalRow>> {
-    Ok(sqlx::query_as("SELECT * FROM approvals WHERE claimed").fetch_all(db).await?)
+    Ok(sqlx::query_as("SELECT * FROM approvals WHERE claimed")
+        .fetch_all(db)
+        .await?)
 }
 
 /// The unanswered one that expires first.
 pub async fn most_urgent(db: &mut SqliteConnection) -> Result<Option<ApprovalRow>> {
-    Ok(sqlx::query_as("SELECT * FROM approvals WHERE NOT claimed ORDER BY expires_at LIMIT 1")
-        .fetch_optional(db)
-        .await?)
+    Ok(
+        sqlx::query_as("SELECT * FROM approvals WHERE NOT claimed ORDER BY expires_at LIMIT 1")
+            .fetch_optional(db)
+            .await?,
+    )
 }
 
 /// An approval without its input, for reports.
@@ -254,13 +315,28 @@ pub struct PendingApproval {
 
 impl Executor {
     /// The workspace is fixed now, so that the call runs where the operator saw that it would.
-    pub(super) fn new_approval(&self, run_id: RunId, mut asked: Asked, workspace: PathBuf) -> Approval {
+    pub(super) fn new_approval(
+        &self,
+        run_id: RunId,
+        mut asked: Asked,
+        workspace: PathBuf,
+    ) -> Approval {
         let request = &mut asked.request;
         (request.id, request.caller.workspace) = (None, Some(workspace));
-        let seconds =
-            if request.caller.schedule.is_some() { UNATTENDED_PATIENCE_SECONDS } else { PATIENCE_SECONDS };
-        let (id, created_at, key) = (new_id("approval"), self.clock.now(), self.audit.private_key());
-        let (sealed, expires_at) = (key.seal_value(&id, &asked), Time(created_at.0 + seconds * 1000));
+        let seconds = if request.caller.schedule.is_some() {
+            UNATTENDED_PATIENCE_SECONDS
+        } else {
+            PATIENCE_SECONDS
+        };
+        let (id, created_at, key) = (
+            new_id("approval"),
+            self.clock.now(),
+            self.audit.private_key(),
+        );
+        let (sealed, expires_at) = (
+            key.seal_value(&id, &asked),
+            Time(created_at.0 + seconds * 1000),
+        );
         let row = ApprovalRow {
             seq: 0,
             id,
@@ -290,7 +366,9 @@ impl Executor {
 
     /// One that can still be answered.
     pub async fn pending_approval(&self, id: &str) -> Result<Approval> {
-        self.show_approval(pending(&mut *self.readers.acquire().await?, id, self.clock.now()).await?)
+        self.show_approval(
+            pending(&mut *self.readers.acquire().await?, id, self.clock.now()).await?,
+        )
     }
 
     /// A JSON array, oldest first.
@@ -302,10 +380,17 @@ impl Executor {
                 let rows = sqlx::query_as(
                     "SELECT * FROM approvals WHERE seq > ? AND (claimed OR expires_at > ?) ORDER BY seq",
                 );
-                let rows = rows.bind(after).bind(executor.clock.now()).fetch(&executor.readers);
+                let rows = rows
+                    .bind(after)
+                    .bind(executor.clock.now())
+                    .fetch(&executor.readers);
                 let rows = scan::batch(rows, |row: &ApprovalRow| row.sealed.len()).await?;
-                let readable = rows.into_iter().filter_map(|row| executor.show_if_readable(row));
-                Ok(readable.map(|approval| (approval.row.seq, json::to_string(&approval))).collect())
+                let readable = rows
+                    .into_iter()
+                    .filter_map(|row| executor.show_if_readable(row));
+                Ok(readable
+                    .map(|approval| (approval.row.seq, json::to_string(&approval)))
+                    .collect())
             }
         })
     }
@@ -315,6 +400,10 @@ impl Executor {
         let rows = sqlx::query_as(
             "SELECT id, run_id, expires_at FROM approvals WHERE NOT claimed AND expires_at > ? ORDER BY seq LIMIT ?",
         );
-        Ok(rows.bind(self.clock.now()).bind(MAX_LISTED).fetch_all(&self.readers).await?)
+        Ok(rows
+            .bind(self.clock.now())
+            .bind(MAX_LISTED)
+            .fetch_all(&self.readers)
+            .await?)
     }
 }

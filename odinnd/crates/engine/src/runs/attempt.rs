@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use odinn_core::audit::{Closing, Event, EventType, Intent, Owed};
+use odinn_core::error::{Error, Kind, Result};
 use serde_json::Value;
 use sqlx::SqliteConnection;
 use tokio_util::sync::CancellationToken;
@@ -13,9 +15,9 @@ use super::approvals::{self, Approval, Asked};
 use super::pauses::{Held, Pause, PauseRow, Sealed};
 use super::tool::Step;
 use super::trail::Trail;
-use super::{Call, Executor, Observer, Projection, Request, Resumed, RunId, Stage, TaskResult, Tool, Tries};
-use odinn_core::audit::{Closing, Event, EventType, Intent, Owed};
-use odinn_core::error::{Error, Kind, Result};
+use super::{
+    Call, Executor, Observer, Projection, Request, Resumed, RunId, Stage, TaskResult, Tool, Tries,
+};
 use crate::gate::{self, Ask, Declaration, Policy};
 
 /// One try at a run, under an id that the caller has the right to.
@@ -125,18 +127,33 @@ impl Executor {
     pub async fn attempt_child(self: &Arc<Self>, mut attempt: Attempt) -> Child {
         let mut trail = self.trail(&attempt.id, &attempt.request);
         match self.admit(&mut attempt, &mut trail).await {
-            Ok(Admission::Asks(approval)) => {
-                Child::Held(Box::new(Held { approval: *approval, events: trail.events }))
-            }
-            Ok(admission) => {
-                Child::Ended(self.conclude(admission, attempt, trail).await.and_then(Ending::into_result))
-            }
+            Ok(Admission::Asks(approval)) => Child::Held(Box::new(Held {
+                approval: *approval,
+                events: trail.events,
+            })),
+            Ok(admission) => Child::Ended(
+                self.conclude(admission, attempt, trail)
+                    .await
+                    .and_then(Ending::into_result),
+            ),
             Err(error) => Child::Ended(Err(error)),
         }
     }
 
-    async fn admit(self: &Arc<Self>, attempt: &mut Attempt, trail: &mut Trail) -> Result<Admission<'_>> {
-        let Attempt { id, request, number, cancel, books, observer, resumed } = attempt;
+    async fn admit(
+        self: &Arc<Self>,
+        attempt: &mut Attempt,
+        trail: &mut Trail,
+    ) -> Result<Admission<'_>> {
+        let Attempt {
+            id,
+            request,
+            number,
+            cancel,
+            books,
+            observer,
+            resumed,
+        } = attempt;
         let (settings, Request { input, caller, .. }) = (self.config.settings(), &*request);
         let policy = settings.get::<Policy>();
         let (is_submitted_job, is_withheld) = (
@@ -156,12 +173,15 @@ impl Executor {
         let decision = gate::decide(policy, ask);
         trail.decided(request, &self.digest_of(request), &decision);
 
-        let (policy_asks, was_let_through) =
-            (decision.needs_approval(), books.approval.is_some() || resumed.is_some());
+        let (policy_asks, was_let_through) = (
+            decision.needs_approval(),
+            books.approval.is_some() || resumed.is_some(),
+        );
         let tool = match decision.verdict {
             Ok(admitted) => self.registry.admitted(&admitted),
             Err(denial) => {
-                let error = Error::new(Kind::Policy, denial.reason(&request.tool)).hint(denial.next_action());
+                let error = Error::new(Kind::Policy, denial.reason(&request.tool))
+                    .hint(denial.next_action());
                 return Ok(Admission::Fails(Box::new(Ending::Stopped {
                     recorded: trail.cause(&error),
                     error,
@@ -176,13 +196,20 @@ impl Executor {
             settings: settings.clone(),
             intent: Intent::new(self.audit.clone()),
             cancel: cancel.clone(),
-            approved: books.approval.as_ref().and_then(|given| given.binding.clone()),
+            approved: books
+                .approval
+                .as_ref()
+                .and_then(|given| given.binding.clone()),
             caller: caller.clone(),
             executor: self.clone(),
             observer: observer.clone(),
             resumed: resumed.take(),
         };
-        if !was_let_through && (policy_asks || caller.model.is_some_and(|choice| tool.needs_consent(choice)))
+        if !was_let_through
+            && (policy_asks
+                || caller
+                    .model
+                    .is_some_and(|choice| tool.needs_consent(choice)))
         {
             if let Err(error) = self.vet(&call, request, Stage::Asking).await {
                 return blocked(error, trail);
@@ -202,12 +229,18 @@ impl Executor {
                             Kind::Policy,
                             "the call needs approval, and its parent cannot wait for that",
                         );
-                        return blocked(error.coded("APPROVAL_REQUIRED").hint("Call it yourself."), trail);
+                        return blocked(
+                            error.coded("APPROVAL_REQUIRED").hint("Call it yourself."),
+                            trail,
+                        );
                     }
                     Ok(explanation) => {
                         let approval = self.new_approval(
                             call.id,
-                            Asked { request: request.clone(), explanation },
+                            Asked {
+                                request: request.clone(),
+                                explanation,
+                            },
                             call.site.root,
                         );
                         trail.awaiting(&approval);
@@ -224,12 +257,21 @@ impl Executor {
         Ok(Admission::Runs(tool, Box::new(call)))
     }
 
-    async fn conclude(&self, admission: Admission<'_>, attempt: Attempt, trail: Trail) -> Result<Ending> {
+    async fn conclude(
+        &self,
+        admission: Admission<'_>,
+        attempt: Attempt,
+        trail: Trail,
+    ) -> Result<Ending> {
         match admission {
             Admission::Runs(tool, call) => {
-                self.execute(tool, *call, attempt.request, attempt.books, trail).await
+                self.execute(tool, *call, attempt.request, attempt.books, trail)
+                    .await
             }
-            Admission::Asks(approval) => self.commit(attempt.books, Ending::Waiting(approval), trail).await,
+            Admission::Asks(approval) => {
+                self.commit(attempt.books, Ending::Waiting(approval), trail)
+                    .await
+            }
             Admission::Fails(ending) => self.commit(attempt.books, *ending, trail).await,
         }
     }
@@ -246,20 +288,31 @@ impl Executor {
         let (id, cancel, intent) = (call.id.clone(), call.cancel.clone(), call.intent.clone());
         intent.open_with(std::mem::take(&mut trail.events));
         let running = AssertUnwindSafe(tool.run(call, &request.input)).catch_unwind();
-        let outcome = if tool.acts { Some(running.await) } else { cancel.run_until_cancelled(running).await };
-        let Owed { opening, declared, closings } = intent.finish();
+        let outcome = if tool.acts {
+            Some(running.await)
+        } else {
+            cancel.run_until_cancelled(running).await
+        };
+        let Owed {
+            opening,
+            declared,
+            closings,
+        } = intent.finish();
         trail.events = opening;
         let without_outcome = declared.then(|| trail.clone());
         books.closings.extend(closings);
 
         let (declaration, record) = (tool.declaration, tool.record);
         let ending = match outcome {
-            Some(Ok(Ok(Step::Done(output)))) => completed(id, declaration, &record, output, &mut trail),
+            Some(Ok(Ok(Step::Done(output)))) => {
+                completed(id, declaration, &record, output, &mut trail)
+            }
             Some(Ok(Ok(Step::Commit(change)))) => {
                 let (books, mut its_trail) = (books.clone(), trail.clone());
                 let committing = self.audit.transact(move |db| {
                     Box::pin(async move {
-                        let ending = completed(id, declaration, &record, change(db).await?, &mut its_trail);
+                        let ending =
+                            completed(id, declaration, &record, change(db).await?, &mut its_trail);
                         books.settle(db, ending, its_trail).await
                     })
                 });
@@ -275,7 +328,11 @@ impl Executor {
                     Err(error) => stopped(error, &mut trail),
                 }
             }
-            Some(Ok(Ok(Step::Pause { mut child, state, so_far }))) => {
+            Some(Ok(Ok(Step::Pause {
+                mut child,
+                state,
+                so_far,
+            }))) => {
                 trail.paused(&mut child);
                 request.caller.workspace = Some(root);
                 let row = PauseRow::new(
@@ -294,8 +351,15 @@ impl Executor {
                 stopped(error, &mut trail)
             }
             Some(Err(_panic)) => {
-                let kind = if declared { Kind::Uncertain } else { Kind::Internal };
-                stopped(Error::new(kind, "a bug in the tool stopped this run"), &mut trail)
+                let kind = if declared {
+                    Kind::Uncertain
+                } else {
+                    Kind::Internal
+                };
+                stopped(
+                    Error::new(kind, "a bug in the tool stopped this run"),
+                    &mut trail,
+                )
             }
             None | Some(Ok(Err(_))) => {
                 if books.keeper.is_none() {
@@ -305,7 +369,10 @@ impl Executor {
             }
         };
         match without_outcome {
-            Some(without_outcome) => self.commit_at_last(books, ending, trail, without_outcome).await,
+            Some(without_outcome) => {
+                self.commit_at_last(books, ending, trail, without_outcome)
+                    .await
+            }
             None => self.commit(books, ending, trail).await,
         }
     }
@@ -320,25 +387,40 @@ impl Executor {
     ) -> Result<Ending> {
         let (mut tries, stop) = (Tries::default(), &self.underway.cancel_all);
         let error = loop {
-            match self.commit(books.clone(), ending.clone(), trail.clone()).await {
+            match self
+                .commit(books.clone(), ending.clone(), trail.clone())
+                .await
+            {
                 Err(error) if tries.again(&error, stop).await => {}
                 Err(error) if !stop.is_cancelled() => break error,
                 committed => return committed,
             }
         };
-        let unrecorded =
-            Error::new(Kind::Uncertain, "it ran, but its outcome could not be recorded").about(error);
+        let unrecorded = Error::new(
+            Kind::Uncertain,
+            "it ran, but its outcome could not be recorded",
+        )
+        .about(error);
         let ending = stopped(unrecorded.clone(), &mut without_outcome);
-        let books = Books { closings: Vec::new(), ..books };
-        self.commit(books, ending, without_outcome).await.or(Err(unrecorded))
+        let books = Books {
+            closings: Vec::new(),
+            ..books
+        };
+        self.commit(books, ending, without_outcome)
+            .await
+            .or(Err(unrecorded))
     }
 
     async fn commit(&self, books: Books, ending: Ending, trail: Trail) -> Result<Ending> {
         let asks = matches!(ending, Ending::Waiting(_) | Ending::Paused(_));
-        if !asks && books.approval.is_none() && books.keeper.is_none() && books.closings.is_empty() {
+        if !asks && books.approval.is_none() && books.keeper.is_none() && books.closings.is_empty()
+        {
             return self.audit.record(trail.events).await.map(|()| ending);
         }
-        let ending = self.audit.transact(|db| Box::pin(books.settle(db, ending, trail))).await?;
+        let ending = self
+            .audit
+            .transact(|db| Box::pin(books.settle(db, ending, trail)))
+            .await?;
         if asks {
             self.approval_asked.notify_one();
         }
@@ -353,7 +435,10 @@ fn blocked<'a>(error: Error, trail: &mut Trail) -> Result<Admission<'a>> {
     }
     let recorded = trail.cause(&error);
     trail.blocked(&serde_json::json!({"code": error.code()}), recorded.clone());
-    Ok(Admission::Fails(Box::new(Ending::Stopped { error, recorded })))
+    Ok(Admission::Fails(Box::new(Ending::Stopped {
+        error,
+        recorded,
+    })))
 }
 
 fn stopped(error: Error, trail: &mut Trail) -> Ending {
@@ -363,7 +448,10 @@ fn stopped(error: Error, trail: &mut Trail) -> Ending {
         _ => EventType::Failed,
     };
     trail.stopped(kind, &error);
-    Ending::Stopped { recorded: trail.cause(&error), error }
+    Ending::Stopped {
+        recorded: trail.cause(&error),
+        error,
+    }
 }
 
 fn completed(
@@ -374,8 +462,14 @@ fn completed(
     trail: &mut Trail,
 ) -> Ending {
     let recorded = TaskResult::new(id.clone(), tool, trail.completed(record, &output));
-    let recorded = TaskResult { content_unavailable_on_replay: record.drops_content, ..recorded };
-    Ending::Completed { live: TaskResult::new(id, tool, output), recorded }
+    let recorded = TaskResult {
+        content_unavailable_on_replay: record.drops_content,
+        ..recorded
+    };
+    Ending::Completed {
+        live: TaskResult::new(id, tool, output),
+        recorded,
+    }
 }
 
 impl Books {
@@ -393,7 +487,11 @@ impl Books {
         }
         match &ending {
             Ending::Waiting(approval) => approval.insert(db).await?,
-            Ending::Paused(pause) => pause.approval.insert(db).await.and(pause.row.insert(db).await)?,
+            Ending::Paused(pause) => pause
+                .approval
+                .insert(db)
+                .await
+                .and(pause.row.insert(db).await)?,
             _ => {}
         }
         let mut events = trail.events;

@@ -1,14 +1,14 @@
 use std::sync::Arc;
 
-use tokio_util::sync::CancellationToken;
-
-use super::pauses::CHILD_ACTOR;
-use super::{Attempt, Caller, Executor, Observer, Request, Resumed, RunId};
 use odinn_core::audit::{Intent, Subject};
 use odinn_core::config::Settings;
 use odinn_core::json::Object;
 use odinn_core::secrets::PrivateKey;
 use odinn_domains::files::workspace::Site;
+use tokio_util::sync::CancellationToken;
+
+use super::pauses::CHILD_ACTOR;
+use super::{Attempt, Caller, Executor, Observer, Request, Resumed, RunId};
 
 /// What a running tool may use.
 #[derive(Clone)]
@@ -34,12 +34,19 @@ pub struct Call {
 impl Call {
     /// The outermost plan or run that this call is part of, or else its own.
     pub fn root_id(&self) -> String {
-        self.caller.ancestors.first().cloned().unwrap_or_else(|| self.id.to_string())
+        self.caller
+            .ancestors
+            .first()
+            .cloned()
+            .unwrap_or_else(|| self.id.to_string())
     }
 
     /// A [`child`](Self::child) under its caller's own name, of a run that cannot pause for it.
     pub fn errand(&self, tool: &str, input: Object) -> Attempt {
-        let mut attempt = Attempt { observer: Observer::default(), ..self.child(tool, input) };
+        let mut attempt = Attempt {
+            observer: Observer::default(),
+            ..self.child(tool, input)
+        };
         let caller = &mut attempt.request.caller;
         (caller.actor, caller.bounds.cannot_wait) = (self.caller.actor.clone(), true);
         attempt
@@ -54,7 +61,13 @@ impl Call {
             model: None,
             ..self.caller.clone().under(&self.id).composed()
         };
-        let request = Request { id: None, tool: tool.into(), input, caller, reason: None };
+        let request = Request {
+            id: None,
+            tool: tool.into(),
+            input,
+            caller,
+            reason: None,
+        };
         Attempt {
             observer: self.observer.clone(),
             ..Attempt::first(self.id.fresh_child(), request, self.cancel.clone())

@@ -16,13 +16,24 @@ pub struct Claim {
 
 impl Claims {
     pub fn take(&self, id: &RunId) -> Option<Claim> {
-        let was_free = self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(id.clone());
-        was_free.then(|| Claim { claims: self.clone(), id: id.clone() })
+        let was_free = self
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(id.clone());
+        was_free.then(|| Claim {
+            claims: self.clone(),
+            id: id.clone(),
+        })
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.claims.0.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.id);
+        self.claims
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .remove(&self.id);
     }
 }

@@ -3,6 +3,15 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use odinn_core::audit::Audit;
+use odinn_core::clock::Clock;
+use odinn_core::config::Config;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::Object;
+use odinn_core::net::Outbound;
+use odinn_core::secrets::PrivateKey;
+use odinn_core::secrets::Secrets;
+use odinn_domains::files::workspace::{Assigned, Site};
 use serde_json::Value;
 use sqlx::SqlitePool;
 use tokio::sync::{Notify, watch};
@@ -11,16 +20,7 @@ use tokio_util::task::TaskTracker;
 
 use super::claims::Claims;
 use super::{Attempt, Caller, Ending, Extension, Prior, Registry, Request, RunId, TaskResult};
-use odinn_core::audit::Audit;
-use odinn_core::clock::Clock;
-use odinn_core::config::Config;
-use odinn_core::error::{Error, Kind, Result};
 use crate::gate::Policy;
-use odinn_core::json::Object;
-use odinn_core::net::Outbound;
-use odinn_core::secrets::PrivateKey;
-use odinn_core::secrets::Secrets;
-use odinn_domains::files::workspace::{Assigned, Site};
 
 const MAX_LABEL_CHARS: usize = 256;
 
@@ -54,18 +54,38 @@ pub struct Underway {
 impl Executor {
     /// The run goes on to its end, and is recorded, even if the caller stops waiting.
     pub async fn run(self: &Arc<Self>, request: Request) -> Result<TaskResult> {
-        self.run_until(request, self.underway.cancel_all.clone()).await
+        self.run_until(request, self.underway.cancel_all.clone())
+            .await
     }
 
     /// For a route or a command that is one tool. It gives the bare output, and is not there while the tool is off.
-    pub async fn invoke(self: &Arc<Self>, tool: &str, input: Object, caller: Caller) -> Result<Value> {
-        self.registry.get(tool)?.declaration.switch.require(tool, &self.config.settings())?;
-        let request = Request { id: None, tool: tool.into(), input, caller: caller.composed(), reason: None };
+    pub async fn invoke(
+        self: &Arc<Self>,
+        tool: &str,
+        input: Object,
+        caller: Caller,
+    ) -> Result<Value> {
+        self.registry
+            .get(tool)?
+            .declaration
+            .switch
+            .require(tool, &self.config.settings())?;
+        let request = Request {
+            id: None,
+            tool: tool.into(),
+            input,
+            caller: caller.composed(),
+            reason: None,
+        };
         Ok(self.run(request).await?.output)
     }
 
     /// The run is cancelled, and recorded as such, once it has taken `limit`.
-    pub async fn run_within(self: &Arc<Self>, request: Request, limit: Duration) -> Result<TaskResult> {
+    pub async fn run_within(
+        self: &Arc<Self>,
+        request: Request,
+        limit: Duration,
+    ) -> Result<TaskResult> {
         let cancel = self.new_cancel_token();
         let mut running = pin!(self.run_until(request, cancel.clone()));
         if let Ok(outcome) = tokio::time::timeout(limit, &mut running).await {
@@ -117,7 +137,9 @@ impl Executor {
 
     /// Gives what is running `grace` to end, cancels the rest, and waits until all is recorded.
     pub async fn drain(&self, grace: Duration) {
-        let Underway { tasks, cancel_all, .. } = &self.underway;
+        let Underway {
+            tasks, cancel_all, ..
+        } = &self.underway;
         tasks.close();
         tokio::time::timeout(grace, tasks.wait()).await.ok();
         cancel_all.cancel();
@@ -127,13 +149,26 @@ impl Executor {
     /// The workspace at `root`, or else the assigned one.
     pub fn site(&self, policy: &Policy, root: Option<PathBuf>) -> Site {
         let root = root.unwrap_or_else(|| self.assigned.get());
-        Site { root, rules: policy.workspace_rules.clone(), off_limits: self.off_limits.clone() }
+        Site {
+            root,
+            rules: policy.workspace_rules.clone(),
+            off_limits: self.off_limits.clone(),
+        }
     }
 
-    async fn run_until(self: &Arc<Self>, request: Request, cancel: CancellationToken) -> Result<TaskResult> {
+    async fn run_until(
+        self: &Arc<Self>,
+        request: Request,
+        cancel: CancellationToken,
+    ) -> Result<TaskResult> {
         let executor = self.clone();
-        let attempt = Attempt::first(request.id.clone().unwrap_or_else(RunId::generate), request, cancel);
-        self.detach(async move { executor.begin(attempt).await?.into_result() }).await
+        let attempt = Attempt::first(
+            request.id.clone().unwrap_or_else(RunId::generate),
+            request,
+            cancel,
+        );
+        self.detach(async move { executor.begin(attempt).await?.into_result() })
+            .await
     }
 
     /// A first attempt. If the request names its own id, that may turn out to have completed before.
@@ -145,7 +180,10 @@ impl Executor {
                 Prior::None(claim) => Some(claim),
                 Prior::Completed(run) => {
                     let recorded = self.recorded_result(id, &run)?;
-                    return Ok(Ending::Completed { live: recorded.clone(), recorded });
+                    return Ok(Ending::Completed {
+                        live: recorded.clone(),
+                        recorded,
+                    });
                 }
             },
         };
@@ -161,7 +199,9 @@ impl Request {
 
 /// For the short texts by which events are grouped.
 pub fn check_label(field: &str, label: &str) -> Result<()> {
-    if label.trim().is_empty() || label.chars().count() > MAX_LABEL_CHARS || label.contains(char::is_control)
+    if label.trim().is_empty()
+        || label.chars().count() > MAX_LABEL_CHARS
+        || label.contains(char::is_control)
     {
         return Err(Error::invalid_field(
             field,

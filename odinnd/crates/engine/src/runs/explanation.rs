@@ -1,10 +1,9 @@
 //! What the operator is told about a call that waits for them. It is kept apart from the call's input.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use odinn_core::json::Object;
 use odinn_core::text::visible;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 /// The tool's own account. It is sealed beside the call.
 #[derive(Default, Serialize, Deserialize)]
@@ -42,13 +41,29 @@ pub struct Shown {
 }
 
 impl Shown {
-    pub(super) fn new(summary: &str, workspace: &str, input: &Object, explanation: &Explanation) -> Self {
-        let Explanation { warning, diff, is_diff_escaped, in_diff, .. } = explanation;
+    pub(super) fn new(
+        summary: &str,
+        workspace: &str,
+        input: &Object,
+        explanation: &Explanation,
+    ) -> Self {
+        let Explanation {
+            warning,
+            diff,
+            is_diff_escaped,
+            in_diff,
+            ..
+        } = explanation;
         let arguments: Object = (input.iter().filter(|(name, _)| !in_diff.contains(name)))
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect();
-        let escape =
-            |diff: &String| if *is_diff_escaped { diff.clone() } else { visible::text(diff.as_bytes()) };
+        let escape = |diff: &String| {
+            if *is_diff_escaped {
+                diff.clone()
+            } else {
+                visible::text(diff.as_bytes())
+            }
+        };
         Self {
             summary: visible::line(summary),
             workspace: visible::line(workspace),
@@ -60,7 +75,17 @@ impl Shown {
 
     pub fn as_text(&self) -> String {
         let heading = format!("{}, in {}:", self.summary, self.workspace);
-        let parts = [Some(&heading), self.warning.as_ref(), Some(&self.arguments), self.diff.as_ref()];
-        parts.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join("\n\n")
+        let parts = [
+            Some(&heading),
+            self.warning.as_ref(),
+            Some(&self.arguments),
+            self.diff.as_ref(),
+        ];
+        parts
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join("\n\n")
     }
 }

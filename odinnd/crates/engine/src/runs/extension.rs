@@ -1,10 +1,10 @@
 //! Where a module joins the one path. `daemon` lists the modules, and nothing here knows them by name.
 
 use futures_util::future::BoxFuture;
-
-use super::{Call, Executor, Request};
 use odinn_core::error::Result;
 use odinn_domains::models::{Model, Usage};
+
+use super::{Call, Executor, Request};
 
 /// The input field that a module may read, and that no tool sees.
 pub const TOKEN_FIELD: &str = "capabilityToken";
@@ -67,7 +67,11 @@ impl Executor {
 
 impl Call {
     pub async fn model<'a>(&'a self, need: &'a ModelNeed<'a>) -> Result<Model<'a>> {
-        let choosers = self.executor.extensions.iter().filter(|_| Model::is_auto(&self.settings, need.model));
+        let choosers = self
+            .executor
+            .extensions
+            .iter()
+            .filter(|_| Model::is_auto(&self.settings, need.model));
         let choosing = { choosers }.find_map(|extension| extension.choose_model(self, need));
         match choosing {
             Some(choosing) => choosing.await,
@@ -76,6 +80,9 @@ impl Call {
     }
 
     pub fn note_model_use(&self, used: &ModelUse<'_>) {
-        self.executor.extensions.iter().for_each(|extension| extension.note_model_use(self, used));
+        self.executor
+            .extensions
+            .iter()
+            .for_each(|extension| extension.note_model_use(self, used));
     }
 }

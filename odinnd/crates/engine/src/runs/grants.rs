@@ -3,19 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use jiff::{Span, SpanRelativeTo};
+use odinn_core::audit::{Event, EventType};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Object;
+use odinn_domains::files::workspace::{self, WorkspacePath};
+use odinn_domains::records::new_id;
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::FromRow;
 
 use super::Executor;
 use super::approvals::Approval;
-use odinn_core::audit::{Event, EventType};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
 use crate::gate::{self, Declaration};
-use odinn_core::json::Object;
-use odinn_domains::records::new_id;
-use odinn_domains::files::workspace::{self, WorkspacePath};
 
 const MAX_GRANTS: i64 = 500;
 const MAX_DAYS: i64 = 366;
@@ -50,19 +50,35 @@ impl Executor {
         expires_in: String,
     ) -> Result<Grant> {
         let tool = self.registry.get(&approval.tool)?;
-        let mut fields = ["path", "from"].into_iter().filter(|field| tool.reads_field(field));
-        let folder = fields.find_map(|field| Some(approval.input.get(field)?.as_str()?.rsplit_once('/')?.0));
+        let mut fields = ["path", "from"]
+            .into_iter()
+            .filter(|field| tool.reads_field(field));
+        let folder =
+            fields.find_map(|field| Some(approval.input.get(field)?.as_str()?.rsplit_once('/')?.0));
         let (tool, workspace) = (approval.tool.clone(), approval.workspace.clone().into());
-        self.add_grant(actor, NewGrant { tool, workspace, path: folder.map(Into::into), expires_in }).await
+        self.add_grant(
+            actor,
+            NewGrant {
+                tool,
+                workspace,
+                path: folder.map(Into::into),
+                expires_in,
+            },
+        )
+        .await
     }
 
     pub async fn add_grant(&self, actor: &'static str, new: NewGrant) -> Result<Grant> {
         let tool = self.registry.get(&new.tool)?;
         if !tool.declaration.safety.is_grantable {
-            return Err(Error::invalid(format!("no grant covers {}", new.tool)).hint("Approve each call."));
+            return Err(
+                Error::invalid(format!("no grant covers {}", new.tool)).hint("Approve each call.")
+            );
         }
         if new.path.is_some() && !tool.reads_field("path") {
-            return Err(Error::invalid(format!("{} takes no path", new.tool)).hint("Leave out --path."));
+            return Err(
+                Error::invalid(format!("{} takes no path", new.tool)).hint("Leave out --path.")
+            );
         }
         let path = new
             .path
@@ -73,8 +89,12 @@ impl Executor {
         let grant = Grant {
             id: new_id("grant"),
             tool: new.tool,
-            workspace: workspace::real_folder(&new.workspace)?.to_string_lossy().into(),
-            path: path.filter(|path| !path.is_root()).map(|path| path.as_str().into()),
+            workspace: workspace::real_folder(&new.workspace)?
+                .to_string_lossy()
+                .into(),
+            path: path
+                .filter(|path| !path.is_root())
+                .map(|path| path.as_str().into()),
             created_at,
             expires_at: Time(created_at.0 + milliseconds(&new.expires_in)?),
         };
@@ -100,8 +120,10 @@ impl Executor {
         let revoking = self.audit.transact(move |db| {
             Box::pin(async move {
                 let grant =
-                    sqlx::query_as::<_, Grant>("DELETE FROM grants WHERE id = ? RETURNING *").bind(&id);
-                let absent = || Error::not_found("grant", &id).hint("`odinn grant list` lists the grants.");
+                    sqlx::query_as::<_, Grant>("DELETE FROM grants WHERE id = ? RETURNING *")
+                        .bind(&id);
+                let absent =
+                    || Error::not_found("grant", &id).hint("`odinn grant list` lists the grants.");
                 let grant = grant.fetch_optional(db).await?.ok_or_else(absent)?;
                 let event = Event::standalone(EventType::GrantRevoked, actor, &grant);
                 Ok((grant, vec![event]))
@@ -113,7 +135,10 @@ impl Executor {
     /// Those in force, oldest first.
     pub async fn grants(&self) -> Result<Vec<Grant>> {
         let grants = sqlx::query_as("SELECT * FROM grants WHERE expires_at > ? ORDER BY rowid");
-        Ok(grants.bind(self.clock.now()).fetch_all(&self.readers).await?)
+        Ok(grants
+            .bind(self.clock.now())
+            .fetch_all(&self.readers)
+            .await?)
     }
 
     pub(super) async fn covering_grant(
@@ -122,7 +147,10 @@ impl Executor {
         root: &Path,
         input: &Object,
     ) -> Result<Option<String>> {
-        let Some(root) = workspace::real_folder(root).ok().filter(|_| tool.safety.is_grantable) else {
+        let Some(root) = workspace::real_folder(root)
+            .ok()
+            .filter(|_| tool.safety.is_grantable)
+        else {
             return Ok(None);
         };
         // Only the fields that the tool reads count, or a made-up `path` would bring any call inside.
@@ -132,20 +160,33 @@ impl Executor {
         let covers = |grant: &Grant| {
             grant.tool == tool.name
                 && root == Path::new(&grant.workspace)
-                && grant.path.as_ref().is_none_or(|folder| gate::names_only_paths_in(&read, folder))
+                && grant
+                    .path
+                    .as_ref()
+                    .is_none_or(|folder| gate::names_only_paths_in(&read, folder))
         };
-        Ok(self.grants().await?.into_iter().find(covers).map(|grant| grant.id))
+        Ok(self
+            .grants()
+            .await?
+            .into_iter()
+            .find(covers)
+            .map(|grant| grant.id))
     }
 }
 
 fn milliseconds(duration: &str) -> Result<i64> {
-    let span =
-        duration.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    let length = span.ok().and_then(|length| i64::try_from(length.as_millis()).ok());
-    length.filter(|length| (1..=MAX_DAYS * 86_400_000).contains(length)).ok_or_else(|| {
-        Error::invalid_field(
-            "expires-in",
-            format_args!("expected a length such as 90m, 8h or 2d, up to {MAX_DAYS} days"),
-        )
-    })
+    let span = duration
+        .parse::<Span>()
+        .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let length = span
+        .ok()
+        .and_then(|length| i64::try_from(length.as_millis()).ok());
+    length
+        .filter(|length| (1..=MAX_DAYS * 86_400_000).contains(length))
+        .ok_or_else(|| {
+            Error::invalid_field(
+                "expires-in",
+                format_args!("expected a length such as 90m, 8h or 2d, up to {MAX_DAYS} days"),
+            )
+        })
 }

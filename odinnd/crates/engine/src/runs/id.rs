@@ -1,11 +1,10 @@
 use std::fmt;
 
+use odinn_core::error::{Error, Result};
+use odinn_core::text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
-
-use odinn_core::error::{Error, Result};
-use odinn_core::text;
 
 const MAX_BYTES: usize = 256;
 
@@ -36,7 +35,10 @@ impl RunId {
 
     /// The same, under a suffix that no caller can have taken.
     pub fn fresh_child(&self) -> Self {
-        Self(format!("{self}:{}", hex::encode(&Uuid::now_v7().as_bytes()[10..])))
+        Self(format!(
+            "{self}:{}",
+            hex::encode(&Uuid::now_v7().as_bytes()[10..])
+        ))
     }
 
     pub fn as_str(&self) -> &str {

@@ -1,15 +1,14 @@
 //! A run retold as a short ledger with a hash chain of its own. It is derived from the signed
 //! events each time, so there is no second store to keep in step.
 
+use odinn_core::audit::{Audit, EventType, Recorded, RunDetail, RunStatus};
+use odinn_core::clock::Time;
+use odinn_core::digest;
+use odinn_core::error::Result;
+use odinn_core::json;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use odinn_core::audit::{Audit, EventType, Recorded, RunDetail, RunStatus};
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::digest;
-use odinn_core::json;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -74,12 +73,17 @@ impl Ledger {
     pub fn retell(run: &RunDetail) -> Result<Self> {
         let (events, summary) = (run.events()?, &run.summary);
         let field = |kind, name: &str| -> Result<Value> {
-            let data =
-                events.iter().find(|event| event.kind == kind).map(Recorded::data::<Value>).transpose()?;
+            let data = events
+                .iter()
+                .find(|event| event.kind == kind)
+                .map(Recorded::data::<Value>)
+                .transpose()?;
             Ok(data.map(|mut data| data[name].take()).unwrap_or_default())
         };
-        let roots =
-            [field(EventType::Admitted, "workspaceRoot")?, field(EventType::Readmitted, "workspaceRoot")?];
+        let roots = [
+            field(EventType::Admitted, "workspaceRoot")?,
+            field(EventType::Readmitted, "workspaceRoot")?,
+        ];
         let verdict = events
             .iter()
             .rfind(|event| event.kind == EventType::Judged)
@@ -87,18 +91,28 @@ impl Ledger {
             .transpose()?;
         let mut ledger = Self {
             id: summary.id.clone(),
-            status: match (verdict.map(|verdict| verdict["passed"] == true), summary.status) {
+            status: match (
+                verdict.map(|verdict| verdict["passed"] == true),
+                summary.status,
+            ) {
                 (Some(true), RunStatus::Completed) => LedgerStatus::Verified,
                 (Some(false), RunStatus::Completed) => LedgerStatus::Other(RunStatus::Failed),
                 (None, RunStatus::Completed) => LedgerStatus::CompletedUnverified,
                 (_, other) => LedgerStatus::Other(other),
             },
-            objective: field(EventType::Policy, "reason")?.as_str().unwrap_or(&summary.tool).into(),
+            objective: field(EventType::Policy, "reason")?
+                .as_str()
+                .unwrap_or(&summary.tool)
+                .into(),
             workspace_root: roots.iter().find_map(Value::as_str).map(Into::into),
             created_at: summary.started_at,
             started_at: summary.started_at,
             completed_at: summary.completed_at,
-            steps: vec![Step { id: summary.id.clone(), tool: summary.tool.clone(), status: summary.status }],
+            steps: vec![Step {
+                id: summary.id.clone(),
+                tool: summary.tool.clone(),
+                status: summary.status,
+            }],
             events: Vec::new(),
         };
         let request = json!({"tool": summary.tool, "actor": summary.actor, "input": field(EventType::Started, "input")?});
@@ -117,7 +131,12 @@ impl Ledger {
             };
             let mut payload = event.data::<json::Object>()?;
             payload.insert("decision".into(), json::to_value(&event.decision));
-            payload.extend(event.message.as_deref().map(|message| ("message".into(), message.into())));
+            payload.extend(
+                event
+                    .message
+                    .as_deref()
+                    .map(|message| ("message".into(), message.into())),
+            );
             ledger.append(kind, event.at, payload.into());
         }
         Ok(ledger)
@@ -125,16 +144,37 @@ impl Ledger {
 
     /// Checks the signed events that the ledger derives from.
     pub async fn check(audit: &Audit, id: &str) -> Result<LedgerCheck> {
-        let Self { id: run_id, events, .. } = Self::of(audit, id).await?;
-        Ok(LedgerCheck { valid: audit.verify_run(&run_id).await?, run_id, event_count: events.len() })
+        let Self {
+            id: run_id, events, ..
+        } = Self::of(audit, id).await?;
+        Ok(LedgerCheck {
+            valid: audit.verify_run(&run_id).await?,
+            run_id,
+            event_count: events.len(),
+        })
     }
 
     fn append(&mut self, kind: &'static str, timestamp: Time, payload: Value) {
         let sequence = self.events.len() + 1;
         let previous_hash = self.events.last().map(|previous| previous.hash.clone());
-        let hash =
-            digest::bare(json::canonical(&(&self.id, sequence, kind, timestamp, &payload, &previous_hash)));
+        let hash = digest::bare(json::canonical(&(
+            &self.id,
+            sequence,
+            kind,
+            timestamp,
+            &payload,
+            &previous_hash,
+        )));
         let (id, run_id) = (format!("{}:{sequence}", self.id), self.id.clone());
-        self.events.push(Entry { id, run_id, sequence, kind, timestamp, payload, previous_hash, hash });
+        self.events.push(Entry {
+            id,
+            run_id,
+            sequence,
+            kind,
+            timestamp,
+            payload,
+            previous_hash,
+            hash,
+        });
     }
 }

@@ -23,6 +23,7 @@ mod tries;
 
 use std::path::PathBuf;
 
+use odinn_core::json::{self, Object};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -45,7 +46,6 @@ pub use self::repeat::Prior;
 pub use self::tool::{Input, Output, Tool};
 pub use self::tries::{RETRY, Tries};
 use crate::gate::{Capabilities, Capability, Declaration};
-use odinn_core::json::{self, Object};
 
 /// A call of one tool.
 #[derive(Clone, Serialize, Deserialize)]
@@ -107,7 +107,10 @@ impl Caller {
     }
 
     pub fn composed(self) -> Self {
-        Self { is_composed: true, ..self }
+        Self {
+            is_composed: true,
+            ..self
+        }
     }
 
     /// A person or a script has named the tool and its input.
@@ -120,7 +123,8 @@ impl Caller {
     }
 
     fn heeds_grants(&self) -> bool {
-        self.model.is_none_or(|choice| !choice.exposure.includes(Exposure::UNTRUSTED))
+        self.model
+            .is_none_or(|choice| !choice.exposure.includes(Exposure::UNTRUSTED))
     }
 
     pub fn is_in_background(&self) -> bool {
@@ -129,7 +133,10 @@ impl Caller {
 
     /// One who works in the assigned workspace.
     pub fn named(actor: &str) -> Self {
-        Self { actor: actor.into(), ..Self::default() }
+        Self {
+            actor: actor.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -152,7 +159,10 @@ pub struct TaskResult {
 impl TaskResult {
     /// Why a change to files was not made, though its run has completed.
     pub fn conflict(&self) -> Option<String> {
-        Some(format!("nothing was written: {}", self.output["conflicts"][0]["message"].as_str()?))
+        Some(format!(
+            "nothing was written: {}",
+            self.output["conflicts"][0]["message"].as_str()?
+        ))
     }
 
     fn new(id: RunId, tool: &'static Declaration, output: Value) -> Self {

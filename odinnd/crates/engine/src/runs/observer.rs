@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use odinn_core::error::Result;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::TaskResult;
-use odinn_core::error::Result;
 
 /// Past so many, the run waits for its caller to read.
 const BACKLOG: usize = 256;
@@ -48,7 +48,13 @@ impl Observer {
     /// Once `cancel` fires, a listener that does not read holds nothing up.
     pub fn listening(cancel: CancellationToken) -> (Self, mpsc::Receiver<Happening>) {
         let (sender, happenings) = mpsc::channel(BACKLOG);
-        (Self { listener: Some((sender, cancel)), ..Self::default() }, happenings)
+        (
+            Self {
+                listener: Some((sender, cancel)),
+                ..Self::default()
+            },
+            happenings,
+        )
     }
 
     pub async fn tell(&self, event: &'static str, data: Value) {
@@ -61,7 +67,10 @@ impl Observer {
 
     /// For the model's next turn.
     pub fn listen_through(&self, veil: impl Veil + 'static) {
-        *self.speech() = Speech { veil: Some(Box::new(veil)), told: String::new() };
+        *self.speech() = Speech {
+            veil: Some(Box::new(veil)),
+            told: String::new(),
+        };
     }
 
     /// A piece of a model's answer.
@@ -70,7 +79,10 @@ impl Observer {
             let Speech { veil, told } = &mut *self.speech();
             let fresh = match veil {
                 Some(veil) => veil.push(&piece),
-                None => Fresh { text: piece, takes_back: false },
+                None => Fresh {
+                    text: piece,
+                    takes_back: false,
+                },
             };
             if fresh.takes_back {
                 told.clear();
@@ -79,23 +91,29 @@ impl Observer {
             fresh
         };
         if fresh.takes_back {
-            self.tell_progress("text-withdrawn", "the text so far was the model's thinking, not its answer")
-                .await;
+            self.tell_progress(
+                "text-withdrawn",
+                "the text so far was the model's thinking, not its answer",
+            )
+            .await;
         }
         self.tell_delta(&fresh.text).await;
     }
 
     pub async fn tell_fallback(&self, cause: &str, next_model: &str) {
-        self.tell_progress("fallback", &format!("asking {next_model}, as {cause}")).await;
+        self.tell_progress("fallback", &format!("asking {next_model}, as {cause}"))
+            .await;
     }
 
     async fn tell_progress(&self, stage: &str, message: &str) {
-        self.tell("progress", json!({"stage": stage, "message": message})).await;
+        self.tell("progress", json!({"stage": stage, "message": message}))
+            .await;
     }
 
     /// Tells whatever of `answer` the veil held back.
     pub async fn complete(&self, answer: &str) {
-        self.tell_delta(answer.strip_prefix(&self.take_said()).unwrap_or_default()).await;
+        self.tell_delta(answer.strip_prefix(&self.take_said()).unwrap_or_default())
+            .await;
     }
 
     /// All that was told since this was last asked.
@@ -114,7 +132,9 @@ impl Observer {
     }
 
     pub async fn send(&self, happening: Happening) {
-        let Some((sender, cancel)) = &self.listener else { return };
+        let Some((sender, cancel)) = &self.listener else {
+            return;
+        };
         tokio::select! {
             biased;
             _ = sender.send(happening) => {}

@@ -3,16 +3,16 @@
 
 use std::ops::BitOr;
 
+use odinn_core::error::Error;
+use odinn_core::json::{self, Object};
+use odinn_core::secrets::Redactor;
 use schemars::Schema;
 use schemars::transform::{RecursiveTransform, Transform};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Tool;
-use odinn_core::error::Error;
 use crate::gate::{Content, Declaration};
-use odinn_core::json::{self, Object};
-use odinn_core::secrets::Redactor;
 
 /// What has entered a model's context, beyond what its user typed. With either part, adding a record needs approval.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
@@ -111,23 +111,38 @@ impl Offer {
     }
 
     pub const fn addition(self) -> Self {
-        Self { is_addition: true, ..self }
+        Self {
+            is_addition: true,
+            ..self
+        }
     }
 
     pub const fn on_request(self) -> Self {
-        Self { is_on_request: true, ..self }
+        Self {
+            is_on_request: true,
+            ..self
+        }
     }
 
     pub const fn everyday(self, place: u8, purpose: &'static str) -> Self {
-        Self { everyday: Some((place, purpose)), ..self }
+        Self {
+            everyday: Some((place, purpose)),
+            ..self
+        }
     }
 
     pub const fn unlisted_beside(self, twin: &'static str) -> Self {
-        Self { twin: Some(twin), ..self }
+        Self {
+            twin: Some(twin),
+            ..self
+        }
     }
 
     pub const fn transient(self) -> Self {
-        Self { is_transient: true, ..self }
+        Self {
+            is_transient: true,
+            ..self
+        }
     }
 
     pub const fn shown_by(self, show: fn(&mut Value)) -> Self {
@@ -135,7 +150,10 @@ impl Offer {
     }
 
     pub const fn usually(self, usual_flags: &'static [&'static str]) -> Self {
-        Self { usual_flags, ..self }
+        Self {
+            usual_flags,
+            ..self
+        }
     }
 
     pub const fn without_noise(self, noise: &'static [&'static str]) -> Self {
@@ -151,7 +169,10 @@ impl Offer {
     }
 
     pub const fn addressed_by(self, field: &'static str) -> Self {
-        Self { address: Some(field), ..self }
+        Self {
+            address: Some(field),
+            ..self
+        }
     }
 
     pub const fn completed_by(self, complete: fn(&mut Object)) -> Self {
@@ -171,10 +192,17 @@ impl Tool {
 
     /// Reads and completes a model's input, and gives any exposure that the input itself betrays.
     pub fn take_from_model(&self, input: &mut Object) -> Exposure {
-        json::read_by_schema(input, self.schema_for_reading.get_or_init(|| self.schema().into()));
+        json::read_by_schema(
+            input,
+            self.schema_for_reading.get_or_init(|| self.schema().into()),
+        );
         self.offer.inspect(|offer| (offer.complete)(input));
         // Writing a mask back would destroy what it hides, so the operator sees that whatever they have granted.
-        if json::to_string(input).contains(Redactor::MASK) { Exposure::UNTRUSTED } else { Exposure::NONE }
+        if json::to_string(input).contains(Redactor::MASK) {
+            Exposure::UNTRUSTED
+        } else {
+            Exposure::NONE
+        }
     }
 
     pub fn show_to_model(&self, output: &mut Value, redactor: &Redactor) {
@@ -195,10 +223,22 @@ impl Tool {
         let schema = &self.signature()?["function"]["parameters"];
         let describe = |name: &String| {
             let is_required = json::items(&schema["required"]).any(|required| required == name);
-            if is_required { format!("{name} (required)") } else { name.clone() }
+            if is_required {
+                format!("{name} (required)")
+            } else {
+                name.clone()
+            }
         };
-        let names: Vec<_> = schema["properties"].as_object()?.keys().map(describe).collect();
-        Some(if names.is_empty() { "no arguments".into() } else { names.join(", ") })
+        let names: Vec<_> = schema["properties"]
+            .as_object()?
+            .keys()
+            .map(describe)
+            .collect();
+        Some(if names.is_empty() {
+            "no arguments".into()
+        } else {
+            names.join(", ")
+        })
     }
 
     /// Its entry in a model's tool list.
@@ -220,7 +260,9 @@ fn remove_fields(value: &mut Value, names: &[&str]) {
         Value::Array(items) => items.iter_mut().for_each(|item| remove_fields(item, names)),
         Value::Object(fields) => {
             fields.retain(|name, _| !names.contains(&name.as_str()));
-            fields.values_mut().for_each(|field| remove_fields(field, names));
+            fields
+                .values_mut()
+                .for_each(|field| remove_fields(field, names));
         }
         _ => {}
     }
@@ -229,18 +271,32 @@ fn remove_fields(value: &mut Value, names: &[&str]) {
 fn parameters(mut schema: Schema, fields: &[&str]) -> Value {
     RecursiveTransform(simplify).transform(&mut schema);
     let schema = schema.as_value();
-    let properties: Object =
-        fields.iter().map(|&field| (field.into(), schema["properties"][field].clone())).collect();
+    let properties: Object = fields
+        .iter()
+        .map(|&field| (field.into(), schema["properties"][field].clone()))
+        .collect();
     let is_offered = |name: &&Value| name.as_str().is_some_and(|name| fields.contains(&name));
-    let required: Vec<_> = json::items(&schema["required"]).filter(is_offered).collect();
+    let required: Vec<_> = json::items(&schema["required"])
+        .filter(is_offered)
+        .collect();
     json!({"type": "object", "properties": properties, "required": required})
 }
 
 /// Keeps what every provider understands, and what is worth its tokens on each turn.
 fn simplify(schema: &mut Schema) {
-    let Some(keywords) = schema.as_object_mut() else { return };
+    let Some(keywords) = schema.as_object_mut() else {
+        return;
+    };
     keywords.retain(|name, _| {
-        ["type", "description", "enum", "items", "properties", "required"].contains(&name.as_str())
+        [
+            "type",
+            "description",
+            "enum",
+            "items",
+            "properties",
+            "required",
+        ]
+        .contains(&name.as_str())
     });
     if let Some(Value::Array(choices)) = keywords.get_mut("enum") {
         choices.retain(|choice| !choice.is_null());

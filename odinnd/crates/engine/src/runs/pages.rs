@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use odinn_core::error::Result;
+use odinn_core::json::{self, Object};
 use serde_json::Value;
 
 use super::{Executor, Request, TaskResult};
-use odinn_core::error::Result;
-use odinn_core::json::{self, Object};
 
 /// Past this, the joined result keeps its `nextCursor` for the caller to go on from.
 const MAX_JOINED_BYTES: usize = 64 << 20;
@@ -17,7 +17,11 @@ impl Executor {
         let mut joined = self.run(first.clone()).await?;
         let mut bytes = json::size(&joined.output);
         for number in 2.. {
-            let Some(cursor) = joined.output.get("nextCursor").filter(|cursor| cursor.is_string()) else {
+            let Some(cursor) = joined
+                .output
+                .get("nextCursor")
+                .filter(|cursor| cursor.is_string())
+            else {
                 break;
             };
             if bytes > MAX_JOINED_BYTES {
@@ -25,7 +29,10 @@ impl Executor {
             }
             let mut next = first.clone();
             next.input.insert("cursor".into(), cursor.clone());
-            next.id = next.id.map(|id| id.child(format_args!("page-{number}"))).transpose()?;
+            next.id = next
+                .id
+                .map(|id| id.child(format_args!("page-{number}")))
+                .transpose()?;
             let page = self.run(next).await?.output;
             bytes += json::size(&page);
             if let (Value::Object(joined), Value::Object(page)) = (&mut joined.output, page) {

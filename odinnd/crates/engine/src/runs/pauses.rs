@@ -4,16 +4,16 @@
 
 use std::sync::Arc;
 
+use odinn_core::audit::{Event, Subject};
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+use odinn_core::secrets::PrivateKey;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sqlx::{FromRow, SqliteConnection};
 
 use super::approvals::Approval;
 use super::{Request, TaskResult};
-use odinn_core::audit::{Event, Subject};
-use odinn_core::error::{Error, Result};
-use odinn_core::json;
-use odinn_core::secrets::PrivateKey;
 
 /// The actor of every call that a run makes.
 pub const CHILD_ACTOR: &str = "agent";
@@ -76,7 +76,12 @@ impl Pause {
 }
 
 impl PauseRow {
-    pub(super) fn new(parent: &Subject, child: &Approval, sealed: &Sealed, key: &PrivateKey) -> Self {
+    pub(super) fn new(
+        parent: &Subject,
+        child: &Approval,
+        sealed: &Sealed,
+        key: &PrivateKey,
+    ) -> Self {
         Self {
             run_id: parent.run_id.clone(),
             tool: sealed.request.tool.clone(),
@@ -93,21 +98,24 @@ impl PauseRow {
 
     /// For events of the parent, and of the child.
     pub fn subjects(&self) -> [Arc<Subject>; 2] {
-        [(&self.run_id, &*self.actor, &self.tool), (&self.child_id, CHILD_ACTOR, &self.child_tool)].map(
-            |(id, actor, tool)| {
-                Arc::new(Subject {
-                    run_id: id.clone(),
-                    actor: actor.into(),
-                    tool: Some(tool.clone()),
-                    capability: None,
-                })
-            },
-        )
+        [
+            (&self.run_id, &*self.actor, &self.tool),
+            (&self.child_id, CHILD_ACTOR, &self.child_tool),
+        ]
+        .map(|(id, actor, tool)| {
+            Arc::new(Subject {
+                run_id: id.clone(),
+                actor: actor.into(),
+                tool: Some(tool.clone()),
+                capability: None,
+            })
+        })
     }
 
     pub(super) async fn insert(&self, db: &mut SqliteConnection) -> Result<()> {
-        let insert =
-            sqlx::query("INSERT INTO pauses VALUES (?, ?, ?, ?, ?, ?)").bind(&self.run_id).bind(&self.tool);
+        let insert = sqlx::query("INSERT INTO pauses VALUES (?, ?, ?, ?, ?, ?)")
+            .bind(&self.run_id)
+            .bind(&self.tool);
         insert
             .bind(&self.actor)
             .bind(&self.child_id)
@@ -120,21 +128,30 @@ impl PauseRow {
 }
 
 pub async fn is_awaited(db: &mut SqliteConnection, child_id: &str) -> Result<bool> {
-    Ok(sqlx::query_scalar("SELECT ? IN (SELECT child_id FROM pauses)").bind(child_id).fetch_one(db).await?)
+    Ok(
+        sqlx::query_scalar("SELECT ? IN (SELECT child_id FROM pauses)")
+            .bind(child_id)
+            .fetch_one(db)
+            .await?,
+    )
 }
 
 pub async fn take_by_child(db: &mut SqliteConnection, child_id: &str) -> Result<Option<PauseRow>> {
-    Ok(sqlx::query_as("DELETE FROM pauses WHERE child_id = ? RETURNING *")
-        .bind(child_id)
-        .fetch_optional(db)
-        .await?)
+    Ok(
+        sqlx::query_as("DELETE FROM pauses WHERE child_id = ? RETURNING *")
+            .bind(child_id)
+            .fetch_optional(db)
+            .await?,
+    )
 }
 
 pub async fn take_by_parent(db: &mut SqliteConnection, run_id: &str) -> Result<Option<PauseRow>> {
-    Ok(sqlx::query_as("DELETE FROM pauses WHERE run_id = ? RETURNING *")
-        .bind(run_id)
-        .fetch_optional(db)
-        .await?)
+    Ok(
+        sqlx::query_as("DELETE FROM pauses WHERE run_id = ? RETURNING *")
+            .bind(run_id)
+            .fetch_optional(db)
+            .await?,
+    )
 }
 
 /// The children that have ended without their parents hearing of it.

@@ -4,12 +4,11 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
 use odinn_core::json::{self, Object};
-use odinn_domains::records::is_made_id;
 use odinn_core::secrets::{PrivateKey, Redactor};
 use odinn_core::text;
+use odinn_domains::records::is_made_id;
+use serde_json::Value;
 
 const MAX_STRING_CHARS: usize = 12_000;
 const MAX_ITEMS: usize = 100;
@@ -27,7 +26,11 @@ pub struct Projection {
 }
 
 impl Projection {
-    pub const WHOLE: Self = Self { input: Keep::ALL, output: Keep::ALL, drops_content: false };
+    pub const WHOLE: Self = Self {
+        input: Keep::ALL,
+        output: Keep::ALL,
+        drops_content: false,
+    };
 }
 
 #[derive(Clone, Copy)]
@@ -72,7 +75,10 @@ impl Projector<'_> {
                     fields.iter().partition(|(name, value)| {
                         let is_typed = matches!(keep, Keep::Ids(_))
                             && value.as_str().is_some_and(|text| !is_made_id(text));
-                        names.contains(&name.as_str()) && !value.is_array() && !value.is_object() && !is_typed
+                        names.contains(&name.as_str())
+                            && !value.is_array()
+                            && !value.is_object()
+                            && !is_typed
                     });
                 let mut kept = self.apply(&[], kept, 0);
                 if !rest.is_empty() && !matches!(keep, Keep::Bare(_)) {
@@ -82,7 +88,10 @@ impl Projector<'_> {
             }
         };
         if json::size(&kept) > MAX_BYTES {
-            return self.digest("payload", &json::to_string(fields)).into_iter().collect();
+            return self
+                .digest("payload", &json::to_string(fields))
+                .into_iter()
+                .collect();
         }
         kept
     }
@@ -106,10 +115,14 @@ impl Projector<'_> {
                     Rule::Drop(field) if field == name => keep_value = false,
                     Rule::Digest(field) if field == name => {
                         keep_value = false;
-                        kept.extend(self.digest(
-                            field,
-                            &value.as_str().map_or_else(|| json::canonical(value), Into::into),
-                        ));
+                        kept.extend(
+                            self.digest(
+                                field,
+                                &value
+                                    .as_str()
+                                    .map_or_else(|| json::canonical(value), Into::into),
+                            ),
+                        );
                     }
                     Rule::Count(field, count) if field == name => {
                         kept.insert(count.into(), value.as_array().map_or(0, Vec::len).into());
@@ -122,7 +135,11 @@ impl Projector<'_> {
                 let secret = Redactor::is_secret_field(name);
                 kept.insert(
                     self.text(name),
-                    if secret { Redactor::MASK.into() } else { self.copy(nested, value, depth) },
+                    if secret {
+                        Redactor::MASK.into()
+                    } else {
+                        self.copy(nested, value, depth)
+                    },
                 );
             }
         }
@@ -131,10 +148,14 @@ impl Projector<'_> {
 
     fn copy(&self, rules: &[Rule], value: &Value, depth: usize) -> Value {
         match value {
-            Value::Array(_) | Value::Object(_) if depth == MAX_DEPTH => "[nested too deeply]".into(),
-            Value::Array(items) => {
-                items.iter().take(MAX_ITEMS).map(|item| self.copy(rules, item, depth + 1)).collect()
+            Value::Array(_) | Value::Object(_) if depth == MAX_DEPTH => {
+                "[nested too deeply]".into()
             }
+            Value::Array(items) => items
+                .iter()
+                .take(MAX_ITEMS)
+                .map(|item| self.copy(rules, item, depth + 1))
+                .collect(),
             Value::Object(fields) => self.apply(rules, fields, depth + 1).into(),
             Value::String(_) if matches!(rules, [Rule::Known(_), ..]) => "[not an object]".into(),
             Value::String(text) => self.text(text).into(),
@@ -143,7 +164,10 @@ impl Projector<'_> {
     }
 
     fn digest(&self, name: &str, text: &str) -> [(String, Value); 2] {
-        [(format!("{name}Digest"), self.key.digest(text).into()), (format!("{name}Bytes"), text.len().into())]
+        [
+            (format!("{name}Digest"), self.key.digest(text).into()),
+            (format!("{name}Bytes"), text.len().into()),
+        ]
     }
 }
 
@@ -154,32 +178,62 @@ mod tests {
     use super::*;
 
     fn project(keep: &Keep, value: Value) -> Value {
-        let projector = Projector { key: &PrivateKey::random(), redactor: &Redactor::default() };
+        let projector = Projector {
+            key: &PrivateKey::random(),
+            redactor: &Redactor::default(),
+        };
         projector.project(keep, value.as_object().unwrap()).into()
     }
 
     #[test]
     fn rules_replace_content_with_facts_about_it() {
         use Rule::*;
-        let keep = Keep::AllBut(&[Digest("query"), Count("files", "n"), Each("files", &[Drop("text")])]);
-        let mut recorded =
-            project(&keep, json!({"query": "界", "files": [{"path": "a", "text": "x"}], "apiKey": [1]}));
-        assert!(recorded.as_object_mut().unwrap().remove("queryDigest").is_some());
+        let keep = Keep::AllBut(&[
+            Digest("query"),
+            Count("files", "n"),
+            Each("files", &[Drop("text")]),
+        ]);
+        let mut recorded = project(
+            &keep,
+            json!({"query": "界", "files": [{"path": "a", "text": "x"}], "apiKey": [1]}),
+        );
+        assert!(
+            recorded
+                .as_object_mut()
+                .unwrap()
+                .remove("queryDigest")
+                .is_some()
+        );
         assert_eq!(
             recorded,
             json!({"queryBytes": 3, "n": 1, "files": [{"path": "a"}], "apiKey": "[redacted]"})
         );
 
-        let recorded = project(&Keep::Only(&["limit"]), json!({"limit": 5, "path": "private"}));
-        assert_eq!((&recorded["limit"], &recorded["path"]), (&json!(5), &Value::Null));
+        let recorded = project(
+            &Keep::Only(&["limit"]),
+            json!({"limit": 5, "path": "private"}),
+        );
+        assert_eq!(
+            (&recorded["limit"], &recorded["path"]),
+            (&json!(5), &Value::Null)
+        );
         assert_eq!(recorded["payloadBytes"], r#"{"path":"private"}"#.len());
     }
 
     #[test]
     fn every_size_is_bounded() {
-        let recorded = project(&Keep::ALL, json!({"text": "界".repeat(20_000), "list": vec![0; 500]}));
-        assert_eq!(recorded, json!({"text": "界".repeat(12_000), "list": vec![0; 100]}));
+        let recorded = project(
+            &Keep::ALL,
+            json!({"text": "界".repeat(20_000), "list": vec![0; 500]}),
+        );
+        assert_eq!(
+            recorded,
+            json!({"text": "界".repeat(12_000), "list": vec![0; 100]})
+        );
         let wide: Object = (0..50_000).map(|n| (n.to_string(), n.into())).collect();
-        assert_eq!(project(&Keep::ALL, wide.into()).as_object().unwrap().len(), 2);
+        assert_eq!(
+            project(&Keep::ALL, wide.into()).as_object().unwrap().len(),
+            2
+        );
     }
 }

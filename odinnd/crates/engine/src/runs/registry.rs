@@ -1,11 +1,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
+use odinn_core::error::{Error, Result};
 use schemars::{JsonSchema, Schema};
 use serde::Serialize;
 
 use super::Tool;
-use odinn_core::error::{Error, Result};
 use crate::gate::{Admitted, Capability, Catalog, Content, Declaration, Policy, Safety};
 
 /// Every tool, by name.
@@ -37,10 +37,17 @@ impl FromIterator<Tool> for Registry {
         let mut by_name = BTreeMap::new();
         for tool in tools {
             let name = tool.declaration.name;
-            assert!(by_name.insert(name, tool).is_none(), "two tools are named {name}");
+            assert!(
+                by_name.insert(name, tool).is_none(),
+                "two tools are named {name}"
+            );
         }
         let catalog = Arc::new(Catalog::of(by_name.values().map(|tool| tool.declaration)));
-        Self { built_in: by_name, added: RwLock::default(), catalog }
+        Self {
+            built_in: by_name,
+            added: RwLock::default(),
+            catalog,
+        }
     }
 }
 
@@ -54,19 +61,24 @@ impl Registry {
     }
 
     pub fn get(&self, name: &str) -> Result<&Tool> {
-        let found =
-            self.built_in.get(name).or_else(|| self.catalog.find(name).map(|added| self.declared(added)));
+        let found = self
+            .built_in
+            .get(name)
+            .or_else(|| self.catalog.find(name).map(|added| self.declared(added)));
         found.ok_or_else(|| Error::not_found("tool", name).hint("`odinn tools` lists the tools."))
     }
 
     /// Replaces all the tools that are not built in.
     pub fn set_added(&self, tools: Vec<&'static Tool>) {
         let mut added = self.added.write().unwrap_or_else(PoisonError::into_inner);
-        let new: Vec<_> =
-            tools.iter().filter(|tool| !added.iter().any(|old| std::ptr::eq(*old, **tool))).collect();
+        let new: Vec<_> = tools
+            .iter()
+            .filter(|tool| !added.iter().any(|old| std::ptr::eq(*old, **tool)))
+            .collect();
         added.extend(new);
         drop(added);
-        self.catalog.set_added(tools.iter().map(|tool| tool.declaration).collect());
+        self.catalog
+            .set_added(tools.iter().map(|tool| tool.declaration).collect());
     }
 
     pub fn describe(&self, policy: &Policy, name: &str) -> Result<ToolEntry> {
@@ -74,8 +86,12 @@ impl Registry {
     }
 
     pub fn describe_all(&self, policy: &Policy) -> Vec<ToolEntry> {
-        let on = self.declarations().into_iter().filter(|tool| policy.is_on(tool));
-        on.map(|tool| ToolEntry::of(self.declared(tool), policy)).collect()
+        let on = self
+            .declarations()
+            .into_iter()
+            .filter(|tool| policy.is_on(tool));
+        on.map(|tool| ToolEntry::of(self.declared(tool), policy))
+            .collect()
     }
 
     /// The gate admits only tools that this registry declared to it.
@@ -86,7 +102,10 @@ impl Registry {
     fn declared(&self, declaration: &Declaration) -> &Tool {
         let added = || {
             let added = self.added.read().unwrap_or_else(PoisonError::into_inner);
-            added.iter().copied().find(|tool| std::ptr::eq(tool.declaration, declaration))
+            added
+                .iter()
+                .copied()
+                .find(|tool| std::ptr::eq(tool.declaration, declaration))
         };
         self.built_in
             .get(declaration.name)
@@ -97,7 +116,14 @@ impl Registry {
 
 impl ToolEntry {
     fn of(tool: &Tool, policy: &Policy) -> Self {
-        let &Declaration { name, description, capabilities, safety, content, .. } = tool.declaration;
+        let &Declaration {
+            name,
+            description,
+            capabilities,
+            safety,
+            content,
+            ..
+        } = tool.declaration;
         let (input_schema, output_schema) = (tool.schema(), (tool.output_schema)());
         let allowed = policy.permits(tool.declaration).is_ok();
         Self {

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use odinn_core::audit::{EventType, RunDetail, RunStatus};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Caller, Claim, Executor, Request, RunId, TaskResult};
-use odinn_core::audit::{EventType, RunDetail, RunStatus};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
 
 /// What came before under an id.
 pub enum Prior {
@@ -38,7 +38,11 @@ struct Completed {
 }
 
 fn data_of<T: DeserializeOwned>(run: &RunDetail, kinds: &[EventType]) -> Result<Option<T>> {
-    run.events()?.iter().find(|event| kinds.contains(&event.kind)).map(|event| event.data()).transpose()
+    run.events()?
+        .iter()
+        .find(|event| kinds.contains(&event.kind))
+        .map(|event| event.data())
+        .transpose()
 }
 
 impl Executor {
@@ -66,14 +70,18 @@ impl Executor {
     pub async fn claim(&self, id: &RunId, digest: &str) -> Result<Prior> {
         // In this order: a claim is given up only after its run is on the record.
         let claim = self.underway.claims.take(id);
-        let conflict = |why: &str| Error::conflict(format!("the id {id} {why}")).hint("Use a new id.");
+        let conflict =
+            |why: &str| Error::conflict(format!("the id {id} {why}")).hint("Use a new id.");
         let Some(run) = self.audit.find_run(id.as_str()).await? else {
-            let reserved = sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM reserved_run_ids WHERE id = ?)")
-                .bind(id.as_str());
+            let reserved =
+                sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM reserved_run_ids WHERE id = ?)")
+                    .bind(id.as_str());
             if reserved.fetch_one(&self.readers).await? {
                 return Err(conflict("belongs to a job"));
             }
-            return claim.map(Prior::None).ok_or_else(|| conflict("is still running"));
+            return claim
+                .map(Prior::None)
+                .ok_or_else(|| conflict("is still running"));
         };
         let opened: Option<Opened> = data_of(&run, &[EventType::Policy, EventType::PlanStarted])?;
         match run.summary.status {
@@ -89,8 +97,8 @@ impl Executor {
 
     pub(super) fn recorded_result(&self, id: &RunId, run: &RunDetail) -> Result<TaskResult> {
         let tool = self.registry.get(&run.summary.tool)?;
-        let output =
-            data_of(run, &[EventType::Completed])?.map_or(Value::Null, |Completed { output }| output);
+        let output = data_of(run, &[EventType::Completed])?
+            .map_or(Value::Null, |Completed { output }| output);
         Ok(TaskResult {
             replayed: true,
             content_unavailable_on_replay: tool.record.drops_content,
@@ -109,14 +117,25 @@ impl Executor {
         let input = self.replayable_input(&run)?;
         let id = new_id.or_else(|| RunId::try_from(format!("{id}:replay:{}", Time::now().0)).ok());
         let reason = Some(format!("replay of {}", run.summary.id));
-        self.run(Request { id, tool: run.summary.tool, input, caller, reason }).await
+        self.run(Request {
+            id,
+            tool: run.summary.tool,
+            input,
+            caller,
+            reason,
+        })
+        .await
     }
 
     pub fn replayable_input(&self, run: &RunDetail) -> Result<Object> {
-        let refuse =
-            |why| Error::conflict(format!("this run cannot be replayed: {why}")).hint("Send the call anew.");
-        let retry_safe =
-            self.registry.get(&run.summary.tool).is_ok_and(|tool| tool.declaration.safety.retry_safe);
+        let refuse = |why| {
+            Error::conflict(format!("this run cannot be replayed: {why}"))
+                .hint("Send the call anew.")
+        };
+        let retry_safe = self
+            .registry
+            .get(&run.summary.tool)
+            .is_ok_and(|tool| tool.declaration.safety.retry_safe);
         match data_of::<Started>(run, &[EventType::Started])? {
             None => Err(refuse("it started no tool")),
             Some(_) if !retry_safe => Err(refuse("its tool is not safe to run twice")),

@@ -5,6 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
+use odinn_core::config::Settings;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Object};
 use schemars::{JsonSchema, Schema};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,10 +16,7 @@ use sqlx::{SqliteConnection, SqlitePool};
 
 use super::pauses::Held;
 use super::{Call, Driven, Explanation, Offer, Projection, TOKEN_FIELD};
-use odinn_core::config::Settings;
-use odinn_core::error::{Error, Result};
 use crate::gate::Declaration;
-use odinn_core::json::{self, Object};
 
 pub struct Tool {
     pub declaration: &'static Declaration,
@@ -115,7 +115,9 @@ impl Tool {
         let helper = helper.clone();
         Self {
             acts: true,
-            ..Self::reading(declaration, record, move |call, input| act(helper.clone(), call, input))
+            ..Self::reading(declaration, record, move |call, input| {
+                act(helper.clone(), call, input)
+            })
         }
     }
 
@@ -127,9 +129,15 @@ impl Tool {
     ) -> Self {
         let step = |driven| match driven {
             Driven::Done(output) => Step::Done(json::to_value(&output)),
-            Driven::Waits { child, state, so_far } => {
-                Step::Pause { child, state, so_far: json::to_value(&so_far) }
-            }
+            Driven::Waits {
+                child,
+                state,
+                so_far,
+            } => Step::Pause {
+                child,
+                state,
+                so_far: json::to_value(&so_far),
+            },
         };
         Self {
             acts: true,
@@ -140,7 +148,10 @@ impl Tool {
     }
 
     pub fn offered(self, offer: Offer) -> Self {
-        Self { offer: Some(offer), ..self }
+        Self {
+            offer: Some(offer),
+            ..self
+        }
     }
 
     /// `explain` is asked before a call is put to the operator. If it fails, so does the run.
@@ -156,7 +167,11 @@ impl Tool {
         let helper = helper.clone();
         Self {
             explain: Some(Box::new(move |call, input| {
-                Ok(Box::pin(explain(helper.clone(), call, json::decode(input)?)))
+                Ok(Box::pin(explain(
+                    helper.clone(),
+                    call,
+                    json::decode(input)?,
+                )))
             })),
             ..self
         }
@@ -167,7 +182,10 @@ impl Tool {
     }
 
     pub fn described_by(self, schema: Object) -> Self {
-        Self { foreign_schema: Some(schema), ..self }
+        Self {
+            foreign_schema: Some(schema),
+            ..self
+        }
     }
 
     pub fn tidies(&self) -> bool {
@@ -175,11 +193,16 @@ impl Tool {
     }
 
     pub(super) fn schema(&self) -> Schema {
-        self.foreign_schema.clone().map_or_else(self.input_schema, Into::into)
+        self.foreign_schema
+            .clone()
+            .map_or_else(self.input_schema, Into::into)
     }
 
     pub fn with_bare_result(self) -> Self {
-        Self { has_bare_result: true, ..self }
+        Self {
+            has_bare_result: true,
+            ..self
+        }
     }
 
     /// A tool that reads the database.
@@ -202,7 +225,12 @@ impl Tool {
         record: Projection,
         write: impl for<'c> Sql<'c, I, O>,
     ) -> Self {
-        Self::preparing(declaration, record, |_, input: I| std::future::ready(Ok(input)), write)
+        Self::preparing(
+            declaration,
+            record,
+            |_, input: I| std::future::ready(Ok(input)),
+            write,
+        )
     }
 
     /// The same, with work to do first that should not hold up the one writer.
@@ -227,16 +255,25 @@ impl Tool {
                 })))
             })
         });
-        Self { commits_once: true, ..tool }
+        Self {
+            commits_once: true,
+            ..tool
+        }
     }
 
     pub fn removing(self) -> Self {
-        Self { removes: true, ..self }
+        Self {
+            removes: true,
+            ..self
+        }
     }
 
     /// Its input is read as a form is: text is trimmed, and a blank field counts as left out.
     pub fn tidying(self) -> Self {
-        Self { tidies: true, ..self }
+        Self {
+            tidies: true,
+            ..self
+        }
     }
 
     /// Once its change is durable, and before the reply, `follow_up` is given `helper`.
@@ -246,7 +283,8 @@ impl Tool {
         follow_up: fn(Arc<T>) -> F,
     ) -> Self {
         let helper = helper.clone();
-        self.follow_ups.push(Box::new(move || Box::pin(follow_up(helper.clone()))));
+        self.follow_ups
+            .push(Box::new(move || Box::pin(follow_up(helper.clone()))));
         self
     }
 
@@ -279,17 +317,23 @@ impl Tool {
     }
 
     pub(super) fn reads_field(&self, name: &str) -> bool {
-        (self.input_schema)().as_value()["properties"].get(name).is_some()
+        (self.input_schema)().as_value()["properties"]
+            .get(name)
+            .is_some()
     }
 
     /// For input that is saved to run later: refuses a value that does not fit, and a misspelt name.
     pub fn check_draft(&self, input: &Object) -> Result<()> {
         let schema = self.schema();
-        let known: Vec<&String> =
-            schema.as_value()["properties"].as_object().into_iter().flat_map(Object::keys).collect();
+        let known: Vec<&String> = schema.as_value()["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(Object::keys)
+            .collect();
         for name in input.keys().filter(|name| !known.contains(name)) {
             let is_meant = |field: &&&String| {
-                strsim::osa_distance(&field.to_lowercase(), &name.to_lowercase()) <= field.len().div_ceil(6)
+                strsim::osa_distance(&field.to_lowercase(), &name.to_lowercase())
+                    <= field.len().div_ceil(6)
             };
             if let Some(meant) = known.iter().find(is_meant) {
                 return Err(Error::invalid_field(
@@ -298,8 +342,13 @@ impl Tool {
                 ));
             }
         }
-        self.with_input(input, self.check)
-            .or_else(|error| if error.field.is_some() { Err(error) } else { Ok(()) })
+        self.with_input(input, self.check).or_else(|error| {
+            if error.field.is_some() {
+                Err(error)
+            } else {
+                Ok(())
+            }
+        })
     }
 
     pub(super) async fn follow_up(&self) {
@@ -309,7 +358,8 @@ impl Tool {
     }
 
     pub(super) async fn run(&self, call: Call, input: &Object) -> Result<Step> {
-        self.with_input(input, |input| (self.start)(call, input))?.await
+        self.with_input(input, |input| (self.start)(call, input))?
+            .await
     }
 
     /// Nobody is asked to approve input that the tool would reject.
@@ -324,15 +374,26 @@ impl Tool {
         self.with_input(input, |input| explain(call, input))?.await
     }
 
-    fn with_input<T>(&self, input: &Object, decode: impl FnOnce(&Object) -> Result<T>) -> Result<T> {
+    fn with_input<T>(
+        &self,
+        input: &Object,
+        decode: impl FnOnce(&Object) -> Result<T>,
+    ) -> Result<T> {
         let mut input = Cow::Borrowed(input);
         if input.contains_key(TOKEN_FIELD) {
             input.to_mut().shift_remove(TOKEN_FIELD);
         }
         let input = &*input;
-        let decoded = if self.tidies { decode(&json::tidy(input)) } else { decode(input) };
+        let decoded = if self.tidies {
+            decode(&json::tidy(input))
+        } else {
+            decode(input)
+        };
         decoded.map_err(|error| {
-            error.hint(format!("`odinn tools {}` shows the input that it takes.", self.declaration.name))
+            error.hint(format!(
+                "`odinn tools {}` shows the input that it takes.",
+                self.declaration.name
+            ))
         })
     }
 }

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use odinn_core::audit::{Event, EventType, Subject};
+use odinn_core::error::Error;
+use odinn_core::json::{self, Object};
+use odinn_core::secrets::{PrivateKey, Redactor};
 use serde_json::{Value, json};
 
 use super::approvals::Approval;
 use super::pauses::Held;
 use super::projection::Projector;
 use super::{Call, Executor, Keep, Projection, Request, RunId, Tool};
-use odinn_core::audit::{Event, EventType, Subject};
-use odinn_core::error::Error;
 use crate::gate::{Content, Decision, Denial};
-use odinn_core::json::{self, Object};
-use odinn_core::secrets::{PrivateKey, Redactor};
 
 #[derive(Clone)]
 pub struct Trail {
@@ -42,10 +42,12 @@ impl Executor {
     /// A call in the form that may be stored in the clear.
     pub fn recorded_task(&self, id: &RunId, request: &Request) -> Value {
         let trail = self.trail(id, request);
-        let keep = self.registry.get(&request.tool).map_or(Keep::Only(&[]), |tool| tool.record.input);
+        let keep = self
+            .registry
+            .get(&request.tool)
+            .map_or(Keep::Only(&[]), |tool| tool.record.input);
         let input = trail.projector().project(&keep, &request.input);
-        let mut task =
-            json!({"id": id, "tool": trail.subject.tool, "input": input, "actor": trail.subject.actor});
+        let mut task = json!({"id": id, "tool": trail.subject.tool, "input": input, "actor": trail.subject.actor});
         if let Some(reason) = &request.reason {
             task["reason"] = trail.projector().text(reason).into();
         }
@@ -54,7 +56,11 @@ impl Executor {
 
     /// An error as a job or a schedule keeps it, in the clear but off the record.
     pub fn kept_cause(&self, tool: &str, error: &Error) -> String {
-        let content = if error.is_explained() { Content::Plain } else { self.content_of(tool) };
+        let content = if error.is_explained() {
+            Content::Plain
+        } else {
+            self.content_of(tool)
+        };
         cause(content, error, &self.secrets.redactor())
     }
 
@@ -70,7 +76,9 @@ impl Executor {
     }
 
     fn content_of(&self, tool: &str) -> Content {
-        self.registry.declaration(tool).map_or(Content::Plain, |tool| tool.content)
+        self.registry
+            .declaration(tool)
+            .map_or(Content::Plain, |tool| tool.content)
     }
 }
 
@@ -95,7 +103,11 @@ impl Trail {
         if let Some(parent) = request.caller.ancestors.last() {
             data["parentRunId"] = parent.as_str().into();
         }
-        let violated: Vec<_> = decision.invariants.iter().filter(|evaluation| evaluation.violated).collect();
+        let violated: Vec<_> = decision
+            .invariants
+            .iter()
+            .filter(|evaluation| evaluation.violated)
+            .collect();
         if !violated.is_empty() {
             data["invariants"] = json::to_value(&violated);
         }
@@ -106,18 +118,27 @@ impl Trail {
                 self.blocked(denial, denial.reason(&request.tool));
             }
             Err(denial) => {
-                if let (Value::Object(data), Value::Object(details)) = (&mut data, json::to_value(denial)) {
+                if let (Value::Object(data), Value::Object(details)) =
+                    (&mut data, json::to_value(denial))
+                {
                     data.extend(details);
                 }
                 let reason = self.projector().text(&denial.reason(&request.tool));
-                self.events
-                    .push(Event::new(EventType::Policy, &self.subject, &data).denying().saying(reason));
+                self.events.push(
+                    Event::new(EventType::Policy, &self.subject, &data)
+                        .denying()
+                        .saying(reason),
+                );
             }
         }
     }
 
     pub fn blocked(&mut self, denial: &impl serde::Serialize, reason: String) {
-        self.events.push(Event::new(EventType::Blocked, &self.subject, denial).denying().saying(reason));
+        self.events.push(
+            Event::new(EventType::Blocked, &self.subject, denial)
+                .denying()
+                .saying(reason),
+        );
     }
 
     pub fn granted(&mut self, grant_id: &str) {
@@ -125,7 +146,8 @@ impl Trail {
     }
 
     pub fn awaiting(&mut self, approval: &Approval) {
-        let data = json!({"approvalId": approval.id, "expiresInSeconds": approval.seconds_to_answer()});
+        let data =
+            json!({"approvalId": approval.id, "expiresInSeconds": approval.seconds_to_answer()});
         self.push(EventType::ApprovalRequired, &data);
     }
 
@@ -140,18 +162,31 @@ impl Trail {
 
     /// A run is admitted `again` on a retry, or after its approval.
     pub fn started(&mut self, tool: &Tool, call: &Call, input: &Object, attempt: u32, again: bool) {
-        let (capabilities, workspace_root) =
-            (tool.declaration.capabilities, call.site.root.to_string_lossy());
-        let admitted =
-            json!({"attemptNumber": attempt, "capabilities": capabilities, "workspaceRoot": workspace_root});
-        self.push(if again { EventType::Readmitted } else { EventType::Admitted }, &admitted);
+        let (capabilities, workspace_root) = (
+            tool.declaration.capabilities,
+            call.site.root.to_string_lossy(),
+        );
+        let admitted = json!({"attemptNumber": attempt, "capabilities": capabilities, "workspaceRoot": workspace_root});
+        self.push(
+            if again {
+                EventType::Readmitted
+            } else {
+                EventType::Admitted
+            },
+            &admitted,
+        );
         let recorded = self.projector().project(&tool.record.input, input);
-        self.push(EventType::Started, &json!({"inputComplete": recorded == *input, "input": recorded}));
+        self.push(
+            EventType::Started,
+            &json!({"inputComplete": recorded == *input, "input": recorded}),
+        );
     }
 
     /// Gives the output in its recorded form.
     pub fn completed(&mut self, record: &Projection, output: &Value) -> Value {
-        let recorded = output.as_object().map(|output| self.projector().project(&record.output, output));
+        let recorded = output
+            .as_object()
+            .map(|output| self.projector().project(&record.output, output));
         let mut data = json!({"output": recorded, "durationMs": self.duration_ms()});
         self.push(EventType::Completed, &data);
         data["output"].take()
@@ -159,7 +194,11 @@ impl Trail {
 
     /// `kind` is `Failed`, `Cancelled` or `NeedsReview`.
     pub fn stopped(&mut self, kind: EventType, error: &Error) {
-        let event = Event::new(kind, &self.subject, &json!({"durationMs": self.duration_ms()}));
+        let event = Event::new(
+            kind,
+            &self.subject,
+            &json!({"durationMs": self.duration_ms()}),
+        );
         self.events.push(event.saying(self.cause(error)));
     }
 
@@ -172,7 +211,10 @@ impl Trail {
     }
 
     fn projector(&self) -> Projector<'_> {
-        Projector { key: &self.key, redactor: &self.redactor }
+        Projector {
+            key: &self.key,
+            redactor: &self.redactor,
+        }
     }
 
     fn duration_ms(&self) -> u64 {

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use tokio_util::sync::CancellationToken;
-
 use odinn_core::error::{Error, Kind};
+use tokio_util::sync::CancellationToken;
 
 pub const RETRY: Duration = Duration::from_secs(1);
 
@@ -25,6 +24,8 @@ impl Tries {
             tracing::error!("a commit was given up after {MAX_FAULTS} tries: {error}");
             return false;
         }
-        stop.run_until_cancelled(tokio::time::sleep(RETRY)).await.is_some()
+        stop.run_until_cancelled(tokio::time::sleep(RETRY))
+            .await
+            .is_some()
     }
 }

@@ -2,13 +2,12 @@
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, SqlitePool};
-
 use odinn_core::clock::Time;
 use odinn_core::error::{Context, Result};
 use odinn_core::json::{self, Bounded};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, SqlitePool};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Span {
@@ -57,13 +56,22 @@ const DAYS: &str = "
 impl Days {
     pub async fn until(readers: &SqlitePool, now: Time, Span { days }: Span) -> Result<Self> {
         let zone = TimeZone::system();
-        let today =
-            Timestamp::from_millisecond(now.0).unwrap_or_default().to_zoned_datetime(zone.clone()).date();
+        let today = Timestamp::from_millisecond(now.0)
+            .unwrap_or_default()
+            .to_zoned_datetime(zone.clone())
+            .date();
         let mut starts = json::Object::new();
         for date in today.series(-1.day()).take(days.get()) {
-            let midnight = zone.to_timestamp(date.at(0, 0, 0, 0)).context("find the start of a day")?;
+            let midnight = zone
+                .to_timestamp(date.at(0, 0, 0, 0))
+                .context("find the start of a day")?;
             starts.insert(date.to_string(), midnight.as_millisecond().into());
         }
-        Ok(Self { days: sqlx::query_as(DAYS).bind(json::to_string(&starts)).fetch_all(readers).await? })
+        Ok(Self {
+            days: sqlx::query_as(DAYS)
+                .bind(json::to_string(&starts))
+                .fetch_all(readers)
+                .await?,
+        })
     }
 }

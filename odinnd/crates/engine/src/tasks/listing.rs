@@ -3,14 +3,13 @@
 //! Those that are active are few, and are read whole. Those that have ended are counted from `run_counts`
 //! and read from the latest back, so only a search for text grows with history.
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Text;
+use odinn_core::paging::Pagination;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
 use sqlx::{AssertSqlSafe, FromRow, SqliteConnection};
-
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Text;
-use odinn_core::paging::Pagination;
 
 pub const ACTIVE: [&str; 4] = ["queued", "running", "cancelling", "awaiting_approval"];
 const REVIEW: [&str; 5] = ["failed", "denied", "blocked", "cancelled", "needs-review"];
@@ -65,25 +64,43 @@ struct Conditions {
 impl Conditions {
     fn of(query: &Query) -> Result<Self> {
         let all = ACTIVE.into_iter().chain(REVIEW).chain([COMPLETED]);
-        let statuses: Vec<_> =
-            match &*query.status.as_deref().unwrap_or("all").replace("awaiting-", "awaiting_") {
-                "all" => all.collect(),
-                "active" => ACTIVE.into(),
-                "review" => REVIEW.into(),
-                one => all.filter(|&status| status == one).collect(),
-            };
+        let statuses: Vec<_> = match &*query
+            .status
+            .as_deref()
+            .unwrap_or("all")
+            .replace("awaiting-", "awaiting_")
+        {
+            "all" => all.collect(),
+            "active" => ACTIVE.into(),
+            "review" => REVIEW.into(),
+            one => all.filter(|&status| status == one).collect(),
+        };
         if statuses.is_empty() {
-            return Err(Error::invalid_field("status", "expected all, active, review or one status"));
+            return Err(Error::invalid_field(
+                "status",
+                "expected all, active, review or one status",
+            ));
         }
         let category = query.category.clone().filter(|category| category != "all");
-        if category.as_deref().is_some_and(|category| !CATEGORIES.contains(&category)) {
+        if category
+            .as_deref()
+            .is_some_and(|category| !CATEGORIES.contains(&category))
+        {
             return Err(Error::invalid_field(
                 "category",
                 format_args!("expected all, {}", CATEGORIES.join(", ")),
             ));
         }
-        let pattern = query.q.as_deref().map(|q| format!("(?i){}", regex::escape(q)));
-        Ok(Self { statuses, category, include_system: query.include_system, pattern })
+        let pattern = query
+            .q
+            .as_deref()
+            .map(|q| format!("(?i){}", regex::escape(q)));
+        Ok(Self {
+            statuses,
+            category,
+            include_system: query.include_system,
+            pattern,
+        })
     }
 
     /// The `FROM` and `WHERE` of the matching runs that have ended.
@@ -107,7 +124,9 @@ impl Conditions {
         sql: String,
     ) -> sqlx::query::QueryAs<'static, sqlx::Sqlite, T, SqliteArguments> {
         let statuses = format!(" {} ", self.statuses.join(" "));
-        let query = sqlx::query_as(AssertSqlSafe(sql)).bind(statuses).bind(self.category.clone());
+        let query = sqlx::query_as(AssertSqlSafe(sql))
+            .bind(statuses)
+            .bind(self.category.clone());
         query.bind(self.include_system).bind(self.pattern.clone())
     }
 }
@@ -123,16 +142,30 @@ pub async fn list(snapshot: &mut SqliteConnection, query: Query) -> Result<Listi
              WHERE {IN_CATEGORY} AND {HAS_STATUS} AND {HAS_ENDED} GROUP BY status"
         ),
     };
-    let counts =
-        conditions.on(format!("SELECT status, count(*) {active} GROUP BY status UNION ALL {ended_counts}"));
+    let counts = conditions.on(format!(
+        "SELECT status, count(*) {active} GROUP BY status UNION ALL {ended_counts}"
+    ));
     let counts: Vec<(String, i64)> = counts.fetch_all(&mut *snapshot).await?;
     let count = |group: &[&str]| {
-        counts.iter().filter(|(status, _)| group.contains(&&**status)).map(|(_, count)| count).sum()
+        counts
+            .iter()
+            .filter(|(status, _)| group.contains(&&**status))
+            .map(|(_, count)| count)
+            .sum()
     };
     let (running, completed, needs_review) = (count(&ACTIVE), count(&[COMPLETED]), count(&REVIEW));
-    let summary = Summary { total: running + completed + needs_review, running, completed, needs_review };
+    let summary = Summary {
+        total: running + completed + needs_review,
+        running,
+        completed,
+        needs_review,
+    };
 
-    let pagination = Pagination::new(query.page, query.page_size.unwrap_or(25).clamp(5, 100), summary.total);
+    let pagination = Pagination::new(
+        query.page,
+        query.page_size.unwrap_or(25).clamp(5, 100),
+        summary.total,
+    );
     let ids = conditions.on::<(String,)>(format!(
         "SELECT id FROM (
             SELECT id, updated_at, position {active} UNION ALL
@@ -140,9 +173,17 @@ pub async fn list(snapshot: &mut SqliteConnection, query: Query) -> Result<Listi
             FROM (SELECT id, last_seq {ended} ORDER BY last_seq DESC LIMIT min(?5 + ?6, ?7))
          ) ORDER BY updated_at DESC, position DESC LIMIT ?5 OFFSET ?6"
     ));
-    let ids = ids.bind(pagination.page_size).bind(pagination.offset()).bind(completed + needs_review);
+    let ids = ids
+        .bind(pagination.page_size)
+        .bind(pagination.offset())
+        .bind(completed + needs_review);
     Ok(Listing {
-        ids: ids.fetch_all(snapshot).await?.into_iter().map(|(id,)| id).collect(),
+        ids: ids
+            .fetch_all(snapshot)
+            .await?
+            .into_iter()
+            .map(|(id,)| id)
+            .collect(),
         summary,
         pagination,
     })

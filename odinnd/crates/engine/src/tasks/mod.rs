@@ -3,6 +3,11 @@
 mod daily;
 mod listing;
 
+use odinn_core::audit::{Recorded, RunDetail, RunSummary};
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+use odinn_core::paging::Pagination;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -11,13 +16,8 @@ use sqlx::FromRow;
 pub use self::daily::{Days, Span};
 pub use self::listing::Query;
 use self::listing::{ACTIVE, Listing, Summary};
-use odinn_core::audit::{Recorded, RunDetail, RunSummary};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
 use crate::jobs::Jobs;
 use crate::jobs::table::Job;
-use odinn_core::json;
-use odinn_core::paging::Pagination;
 use crate::runs::{Executor, Ledger};
 
 /// The tasks with these ids, in their order. A job that is open knows more than its run does.
@@ -99,8 +99,15 @@ pub struct TaskDetail {
 
 pub async fn list(executor: &Executor, query: Query) -> Result<TaskPage> {
     let mut snapshot = executor.readers.begin().await?;
-    let Listing { ids, summary, pagination } = listing::list(&mut snapshot, query).await?;
-    let rows: Vec<Row> = sqlx::query_as(ROWS).bind(json::to_string(&ids)).fetch_all(&mut *snapshot).await?;
+    let Listing {
+        ids,
+        summary,
+        pagination,
+    } = listing::list(&mut snapshot, query).await?;
+    let rows: Vec<Row> = sqlx::query_as(ROWS)
+        .bind(json::to_string(&ids))
+        .fetch_all(&mut *snapshot)
+        .await?;
     drop(snapshot);
 
     let mut tasks = Vec::new();
@@ -108,15 +115,29 @@ pub async fn list(executor: &Executor, query: Query) -> Result<TaskPage> {
         let run = executor.audit.find_run(&row.id).await?;
         tasks.push(Task::of(executor, row, run.as_ref()));
     }
-    Ok(TaskPage { tasks, summary, pagination })
+    Ok(TaskPage {
+        tasks,
+        summary,
+        pagination,
+    })
 }
 
 pub async fn get(executor: &Executor, jobs: &Jobs, id: &str) -> Result<TaskDetail> {
-    let row = sqlx::query_as(ROWS).bind(json::to_string(&[id])).fetch_optional(&executor.readers).await?;
-    let row = row.ok_or_else(|| Error::not_found("task", id).hint("`odinn tasks` lists the tasks."))?;
+    let row = sqlx::query_as(ROWS)
+        .bind(json::to_string(&[id]))
+        .fetch_optional(&executor.readers)
+        .await?;
+    let row =
+        row.ok_or_else(|| Error::not_found("task", id).hint("`odinn tasks` lists the tasks."))?;
     let run = executor.audit.find_run(id).await?;
-    let events = run.as_ref().map(|run| run.events.clone()).unwrap_or_default();
-    let task = Task { events: Some(events), ..Task::of(executor, row, run.as_ref()) };
+    let events = run
+        .as_ref()
+        .map(|run| run.events.clone())
+        .unwrap_or_default();
+    let task = Task {
+        events: Some(events),
+        ..Task::of(executor, row, run.as_ref())
+    };
     Ok(TaskDetail {
         task,
         ledger: run.as_ref().map(Ledger::retell).transpose()?,
@@ -128,18 +149,40 @@ pub async fn get(executor: &Executor, jobs: &Jobs, id: &str) -> Result<TaskDetai
 
 impl Task {
     fn of(executor: &Executor, row: Row, run: Option<&RunDetail>) -> Self {
-        let Row { id, tool, status, actor, category, started_at, updated_at, event_count, message, has_job } =
-            row;
-        let replay = run
-            .map_or_else(|| Err(Error::conflict("it has not run yet")), |run| executor.replayable_input(run));
+        let Row {
+            id,
+            tool,
+            status,
+            actor,
+            category,
+            started_at,
+            updated_at,
+            event_count,
+            message,
+            has_job,
+        } = row;
+        let replay = run.map_or_else(
+            || Err(Error::conflict("it has not run yet")),
+            |run| executor.replayable_input(run),
+        );
         Self {
-            title: tool.split('.').map(capitalised).collect::<Vec<_>>().join(" · "),
-            source: if has_job { "job".into() } else { category.clone() },
+            title: tool
+                .split('.')
+                .map(capitalised)
+                .collect::<Vec<_>>()
+                .join(" · "),
+            source: if has_job {
+                "job".into()
+            } else {
+                category.clone()
+            },
             duration_ms: (updated_at.0 - started_at.0).max(0),
             evidence_count: 0,
             replayable: replay.is_ok(),
-            replay_reason: replay
-                .map_or_else(|error| error.to_string(), |_| "its tool is safe to run again".into()),
+            replay_reason: replay.map_or_else(
+                |error| error.to_string(),
+                |_| "its tool is safe to run again".into(),
+            ),
             cancellable: has_job && ACTIVE.contains(&&*status),
             events: None,
             id,
@@ -157,5 +200,10 @@ impl Task {
 
 fn capitalised(word: &str) -> String {
     let mut characters = word.chars();
-    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+    characters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(characters)
+        .collect()
 }

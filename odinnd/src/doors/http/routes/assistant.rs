@@ -1,16 +1,16 @@
+use odinn_assistant::agent::Verdict;
+use odinn_core::error::Result;
+use odinn_core::json::{Bounded, Nothing};
+use odinn_core::text::markdown;
+use odinn_domains::models::Catalog;
+use odinn_domains::models::spending::Period;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use odinn_assistant::agent::Verdict;
-use odinn_core::error::Result;
+use crate::admin::settings::{self, ProviderChange, Trial};
 use crate::doors::http::api::Api;
 use crate::doors::http::context::Context;
-use odinn_core::json::{Bounded, Nothing};
-use odinn_domains::models::Catalog;
-use crate::admin::settings::{self, ProviderChange, Trial};
-use odinn_domains::models::spending::Period;
-use odinn_core::text::markdown;
 
 pub fn routes(api: Api) -> Api {
     api.route(
@@ -23,17 +23,31 @@ pub fn routes(api: Api) -> Api {
         "The same, and marks the answers that it lists as read.",
         |http, Nothing {}| async move { http.services.inbox(true).await },
     )
-    .route("GET /usage", "Tokens and cost by day, model and run.", |http, period: Period| async move {
-        http.services.spending(period).await
-    })
-    .route("POST /markdown", "Renders texts as sanitised HTML.", |_, Markdown { texts }| async move {
-        let rendering = move || Rendered { html: texts.iter().map(|text| markdown::to_html(text)).collect() };
-        Ok(tokio::task::spawn_blocking(rendering).await?)
-    })
-    .route("GET /providers/catalog", "The providers that need only a name.", |_, Nothing {}| async {
-        Ok(Catalog::of_presets())
-    })
-    .route("POST /providers", "Adds or changes a provider, and stores its key.", add_provider)
+    .route(
+        "GET /usage",
+        "Tokens and cost by day, model and run.",
+        |http, period: Period| async move { http.services.spending(period).await },
+    )
+    .route(
+        "POST /markdown",
+        "Renders texts as sanitised HTML.",
+        |_, Markdown { texts }| async move {
+            let rendering = move || Rendered {
+                html: texts.iter().map(|text| markdown::to_html(text)).collect(),
+            };
+            Ok(tokio::task::spawn_blocking(rendering).await?)
+        },
+    )
+    .route(
+        "GET /providers/catalog",
+        "The providers that need only a name.",
+        |_, Nothing {}| async { Ok(Catalog::of_presets()) },
+    )
+    .route(
+        "POST /providers",
+        "Adds or changes a provider, and stores its key.",
+        add_provider,
+    )
     .route(
         "POST /providers/{name}/models",
         "The models that a provider lists. It saves nothing.",
@@ -44,9 +58,13 @@ pub fn routes(api: Api) -> Api {
         "Runs a tool loop of two rounds with a provider. It saves nothing.",
         test_provider,
     )
-    .route("DELETE /providers/{name}", "Removes a provider.", |http, Name { name }| async move {
-        settings::remove_provider(&http.services, Context::EDITOR, name).await
-    })
+    .route(
+        "DELETE /providers/{name}",
+        "Removes a provider.",
+        |http, Name { name }| async move {
+            settings::remove_provider(&http.services, Context::EDITOR, name).await
+        },
+    )
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -100,20 +118,43 @@ struct ServedModels {
 
 impl From<ProviderTrial> for Trial {
     fn from(ProviderTrial { change, api_key }: ProviderTrial) -> Self {
-        Self { change, key: api_key.map(|key| key.trim().into()) }
+        Self {
+            change,
+            key: api_key.map(|key| key.trim().into()),
+        }
     }
 }
 
 async fn served_models(http: Context, trial: ProviderTrial) -> Result<ServedModels> {
     Ok(ServedModels {
-        models: Trial::from(trial).served_models(&http.services, Context::EDITOR.actor).await?,
+        models: Trial::from(trial)
+            .served_models(&http.services, Context::EDITOR.actor)
+            .await?,
     })
 }
 
-async fn test_provider(http: Context, ProviderTest { trial, timeout_ms }: ProviderTest) -> Result<Verdict> {
-    Trial::from(trial).check(&http.services, Context::EDITOR.actor, timeout_ms.get() as u64).await
+async fn test_provider(
+    http: Context,
+    ProviderTest { trial, timeout_ms }: ProviderTest,
+) -> Result<Verdict> {
+    Trial::from(trial)
+        .check(
+            &http.services,
+            Context::EDITOR.actor,
+            timeout_ms.get() as u64,
+        )
+        .await
 }
 
-async fn add_provider(http: Context, NewProvider { change, api_key }: NewProvider) -> Result<Value> {
-    settings::save_provider(&http.services, Context::EDITOR, change, api_key.map(Into::into)).await
+async fn add_provider(
+    http: Context,
+    NewProvider { change, api_key }: NewProvider,
+) -> Result<Value> {
+    settings::save_provider(
+        &http.services,
+        Context::EDITOR,
+        change,
+        api_key.map(Into::into),
+    )
+    .await
 }

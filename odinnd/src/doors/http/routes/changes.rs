@@ -1,15 +1,15 @@
 //! Changing files and going back. Each route is one tool, with the run's id beside its input.
 
+use odinn_core::error::Result;
+use odinn_core::json::{self, Object};
+use odinn_engine::runs::{Caller, Registry, Request, RunId, TaskResult};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use odinn_core::error::Result;
 use crate::doors::http::api::Api;
 use crate::doors::http::context::Context;
 use crate::doors::http::openapi::Operation;
-use odinn_core::json::{self, Object};
-use odinn_engine::runs::{Caller, Registry, Request, RunId, TaskResult};
 
 /// These give a task result.
 const GOVERNED: [(&str, &str); 4] = [
@@ -20,8 +20,10 @@ const GOVERNED: [(&str, &str); 4] = [
 ];
 
 /// These give the tool's bare output.
-const SNAPSHOTS: [(&str, &str); 2] =
-    [("POST /checkpoints", TAKE), ("POST /rewind/{snapshotId}", "snapshot.restore")];
+const SNAPSHOTS: [(&str, &str); 2] = [
+    ("POST /checkpoints", TAKE),
+    ("POST /rewind/{snapshotId}", "snapshot.restore"),
+];
 const TAKE: &str = "snapshot.create";
 
 #[derive(Deserialize, JsonSchema)]
@@ -40,11 +42,17 @@ struct Ids {
 
 pub fn routes(api: Api, tools: &Registry) -> Api {
     let operation = |route, name| {
-        Operation::of_tool(route, tools.get(name).expect("each of these routes names a tool"))
-            .also_taking::<Ids>()
+        Operation::of_tool(
+            route,
+            tools.get(name).expect("each of these routes names a tool"),
+        )
+        .also_taking::<Ids>()
     };
     let api = GOVERNED.into_iter().fold(api, |api, (route, tool)| {
-        api.add(operation(route, tool).giving::<TaskResult>(), move |http, body| run(http, tool, body))
+        api.add(
+            operation(route, tool).giving::<TaskResult>(),
+            move |http, body| run(http, tool, body),
+        )
     });
     SNAPSHOTS.into_iter().fold(api, |api, (route, tool)| {
         api.add(operation(route, tool), move |http, body| async move {
@@ -54,7 +62,12 @@ pub fn routes(api: Api, tools: &Registry) -> Api {
 }
 
 async fn run(http: Context, tool: &str, mut input: Object) -> Result<TaskResult> {
-    let Ids { run_id, id, task_id, .. } = json::decode(&input)?;
+    let Ids {
+        run_id,
+        id,
+        task_id,
+        ..
+    } = json::decode(&input)?;
     input.retain(|name, _| !["runId", "id", "taskId"].contains(&name.as_str()));
     let id = match (tool, task_id, http.id_or_key(run_id.or(id))?) {
         (TAKE, Some(task_id), _) => Some(task_id),
@@ -63,5 +76,14 @@ async fn run(http: Context, tool: &str, mut input: Object) -> Result<TaskResult>
         (.., id) => id,
     };
     let caller = Caller::named(Context::ACTOR);
-    http.services.executor.run(Request { id, tool: tool.into(), input, caller, reason: None }).await
+    http.services
+        .executor
+        .run(Request {
+            id,
+            tool: tool.into(),
+            input,
+            caller,
+            reason: None,
+        })
+        .await
 }

@@ -1,42 +1,64 @@
 //! Jobs, approvals, schedules and tasks.
 
 use futures_util::{StreamExt, stream};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Nothing, Object};
+use odinn_engine::cron::{Draft, Fields, Saved};
+use odinn_engine::jobs::table::Job;
+use odinn_engine::jobs::{JobReply, Resolution, Status, Timeout};
+use odinn_engine::runs::approvals::Approval;
+use odinn_engine::runs::{Caller, NewGrant};
+use odinn_engine::tasks;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::runs::Task;
-use odinn_engine::cron::{Draft, Fields, Saved};
-use odinn_core::error::{Error, Result};
 use crate::doors::http::api::Api;
 use crate::doors::http::context::Context;
 use crate::doors::http::openapi::Operation;
 use crate::doors::http::reply::{Accepted, Pieces, Rows};
-use odinn_engine::jobs::table::Job;
-use odinn_engine::jobs::{JobReply, Resolution, Status, Timeout};
-use odinn_core::json::{self, Nothing, Object};
-use odinn_engine::runs::approvals::Approval;
-use odinn_engine::runs::{Caller, NewGrant};
 use crate::extensions::graphs;
-use odinn_engine::tasks;
 
 const OPERATOR: &str = Context::ACTOR;
 
 pub fn routes(api: Api) -> Api {
     let api = api
-        .add(Operation::new::<Submission, Accepted<JobReply>>("POST /jobs", "Queues a call. Its fields may also be in `task`."), submit)
-        .route("GET /jobs", "The 500 jobs most recently updated, latest first.", list)
-        .route("GET /jobs/{id}", "One job.", |http, Id { id }| async move { http.services.jobs.get(&id).await })
-        .route("GET /jobs/{id}/result", "A job's live result, while it is kept.", |http, Id { id }| async move {
-            http.services.jobs.result(&id).await
+        .add(
+            Operation::new::<Submission, Accepted<JobReply>>(
+                "POST /jobs",
+                "Queues a call. Its fields may also be in `task`.",
+            ),
+            submit,
+        )
+        .route(
+            "GET /jobs",
+            "The 500 jobs most recently updated, latest first.",
+            list,
+        )
+        .route("GET /jobs/{id}", "One job.", |http, Id { id }| async move {
+            http.services.jobs.get(&id).await
         })
-        .route("POST /jobs/{id}/cancel", "Cancels a job, unless it has ended.", |http, Id { id }| async move {
-            http.services.jobs.cancel(id).await
-        })
-        .route("POST /jobs/{id}/resolve", "Records what became of a job that needs review.", |http, Resolve { id, found }| async move {
-            http.services.jobs.resolve(id, found, OPERATOR).await
-        });
-    [approvals, grants, schedules, tasks].into_iter().fold(api, |api, routes| routes(api))
+        .route(
+            "GET /jobs/{id}/result",
+            "A job's live result, while it is kept.",
+            |http, Id { id }| async move { http.services.jobs.result(&id).await },
+        )
+        .route(
+            "POST /jobs/{id}/cancel",
+            "Cancels a job, unless it has ended.",
+            |http, Id { id }| async move { http.services.jobs.cancel(id).await },
+        )
+        .route(
+            "POST /jobs/{id}/resolve",
+            "Records what became of a job that needs review.",
+            |http, Resolve { id, found }| async move {
+                http.services.jobs.resolve(id, found, OPERATOR).await
+            },
+        );
+    [approvals, grants, schedules, tasks]
+        .into_iter()
+        .fold(api, |api, routes| routes(api))
 }
 
 fn approvals(api: Api) -> Api {
@@ -62,22 +84,39 @@ fn approvals(api: Api) -> Api {
 }
 
 fn grants(api: Api) -> Api {
-    api.route("GET /grants", "The grants in force, oldest first.", |http, Nothing {}| async move {
-        http.services.executor.grants().await
-    })
+    api.route(
+        "GET /grants",
+        "The grants in force, oldest first.",
+        |http, Nothing {}| async move { http.services.executor.grants().await },
+    )
     .route(
         "POST /grants",
         "Lets one tool run unasked in the assigned workspace.",
-        |http, Granting { tool, path, expires_in }| async move {
+        |http,
+         Granting {
+             tool,
+             path,
+             expires_in,
+         }| async move {
             let executor = &http.services.executor;
             executor
-                .add_grant(OPERATOR, NewGrant { tool, workspace: executor.assigned.get(), path, expires_in })
+                .add_grant(
+                    OPERATOR,
+                    NewGrant {
+                        tool,
+                        workspace: executor.assigned.get(),
+                        path,
+                        expires_in,
+                    },
+                )
                 .await
         },
     )
-    .route("DELETE /grants/{id}", "Ends a grant.", |http, Id { id }| async move {
-        http.services.executor.revoke_grant(OPERATOR, id).await
-    })
+    .route(
+        "DELETE /grants/{id}",
+        "Ends a grant.",
+        |http, Id { id }| async move { http.services.executor.revoke_grant(OPERATOR, id).await },
+    )
 }
 
 fn schedules(api: Api) -> Api {
@@ -183,32 +222,55 @@ struct JobList {
 
 async fn submit(http: Context, mut body: Object) -> Result<Accepted<JobReply>> {
     if graphs::is_meant(&body) {
-        let reply =
-            graphs::submit(&http.services, &body, http.id_or_key(None)?, Caller::named(OPERATOR)).await?;
-        return Ok(Accepted { is_new: !reply.replayed, reply });
+        let reply = graphs::submit(
+            &http.services,
+            &body,
+            http.id_or_key(None)?,
+            Caller::named(OPERATOR),
+        )
+        .await?;
+        return Ok(Accepted {
+            is_new: !reply.replayed,
+            reply,
+        });
     }
     match body.shift_remove("task") {
         Some(Value::Object(mut task)) => {
-            task.extend(body.into_iter().filter(|(name, _)| ["id", "timeoutMs"].contains(&name.as_str())));
+            task.extend(
+                body.into_iter()
+                    .filter(|(name, _)| ["id", "timeoutMs"].contains(&name.as_str())),
+            );
             body = task;
         }
         None | Some(Value::Null) => {}
         Some(_) => return Err(Error::invalid_field("task", "expected an object")),
     }
     let Submission { task, timeout_ms } = json::decode(&body)?;
-    let reply = http.services.jobs.submit(task.into_request(&http)?, timeout_ms).await?;
-    Ok(Accepted { is_new: !reply.replayed, reply })
+    let reply = http
+        .services
+        .jobs
+        .submit(task.into_request(&http)?, timeout_ms)
+        .await?;
+    Ok(Accepted {
+        is_new: !reply.replayed,
+        reply,
+    })
 }
 
 async fn list(http: Context, Listing { status, limit }: Listing) -> Result<Pieces<JobList>> {
     let piece = |text: &str| stream::iter([Ok(text.to_owned())]);
     Ok(Pieces::new(
-        piece("{\"jobs\":").chain(http.services.jobs.list(status, limit).await?).chain(piece("}")),
+        piece("{\"jobs\":")
+            .chain(http.services.jobs.list(status, limit).await?)
+            .chain(piece("}")),
     ))
 }
 
 async fn edit(http: Context, mut body: Object) -> Result<Saved> {
     let Schedule { schedule_id } = json::decode(&body)?;
     body.shift_remove("scheduleId");
-    http.services.cron.update(OPERATOR, schedule_id, json::decode(&body)?).await
+    http.services
+        .cron
+        .update(OPERATOR, schedule_id, json::decode(&body)?)
+        .await
 }

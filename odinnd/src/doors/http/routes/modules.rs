@@ -1,18 +1,18 @@
 //! The advanced services and the plugin modules. All but the graphs' routes are tools, and give their bare output.
 
+use odinn_core::error::Result;
+use odinn_core::json::Object;
+use odinn_engine::runs::{Caller, Ledger, Registry};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use odinn_core::error::Result;
-use crate::extensions::graphs::{self, Checkpoint, Filter, Reassignment};
 use crate::doors::http::api::Api;
 use crate::doors::http::context::Context;
 use crate::doors::http::openapi::Operation;
 use crate::doors::http::reply::Accepted;
-use odinn_core::json::Object;
+use crate::extensions::graphs::{self, Checkpoint, Filter, Reassignment};
 use crate::extensions::proof::{self, Contract};
-use odinn_engine::runs::{Caller, Ledger, Registry};
 
 const ROUTES: [(&str, &str); 16] = [
     ("GET /proof/{runId}", "proof.show"),
@@ -28,9 +28,15 @@ const ROUTES: [(&str, &str); 16] = [
     ("POST /capsules/verify", "capsule.verify"),
     ("POST /capsules/replay", "capsule.replay"),
     ("POST /counterfactual", "counterfactual.create"),
-    ("POST /counterfactual/{groupId}/execute", "counterfactual.execute"),
+    (
+        "POST /counterfactual/{groupId}/execute",
+        "counterfactual.execute",
+    ),
     ("GET /counterfactual/{groupId}", "counterfactual.compare"),
-    ("POST /counterfactual/{groupId}/select", "counterfactual.select"),
+    (
+        "POST /counterfactual/{groupId}/select",
+        "counterfactual.select",
+    ),
 ];
 
 #[derive(Deserialize, JsonSchema)]
@@ -39,15 +45,28 @@ struct Id {
 }
 
 pub fn routes(api: Api, tools: &Registry) -> Api {
-    let operation =
-        |route, name| Operation::of_tool(route, tools.get(name).expect("each of these routes names a tool"));
+    let operation = |route, name| {
+        Operation::of_tool(
+            route,
+            tools.get(name).expect("each of these routes names a tool"),
+        )
+    };
     let api = ROUTES.into_iter().fold(api, |api, (route, tool)| {
-        api.add(operation(route, tool), move |http, input| call(http, tool, input))
+        api.add(operation(route, tool), move |http, input| {
+            call(http, tool, input)
+        })
     });
     let api = api
-        .add(operation("POST /proof", proof::RUN).taking::<Contract>(), |http, contract| {
-            call(http, proof::RUN, Object::from_iter([("contract".into(), contract.into())]))
-        })
+        .add(
+            operation("POST /proof", proof::RUN).taking::<Contract>(),
+            |http, contract| {
+                call(
+                    http,
+                    proof::RUN,
+                    Object::from_iter([("contract".into(), contract.into())]),
+                )
+            },
+        )
         .route(
             "GET /runtime/runs/{id}/verify",
             "Checks the signatures of one run's events.",
@@ -57,22 +76,46 @@ pub fn routes(api: Api, tools: &Registry) -> Api {
 }
 
 async fn call(http: Context, tool: &str, input: Object) -> Result<Value> {
-    http.services.executor.invoke(tool, input, Caller::named(Context::ACTOR)).await
+    http.services
+        .executor
+        .invoke(tool, input, Caller::named(Context::ACTOR))
+        .await
 }
 
 fn agent_graphs(api: Api) -> Api {
-    api.route("GET /agent-graphs", "Graphs, newest first.", |http, filter: Filter| async move {
-        graphs::list(&http.services, filter).await
-    })
-    .route("GET /agent-graphs/{id}", "One graph.", |http, Id { id }| async move { graphs::get(&http.services, &id).await })
-    .route("POST /agent-graphs/{id}/cancel", "Cancels a graph's job.", |http, Id { id }| async move {
-        graphs::cancel(&http.services, Context::ACTOR, &id).await
-    })
-    .route("POST /agent-graphs/{id}/reassign", "Gives a graph that did not complete its one successor.", |http, asked: Reassignment| async move {
-        let reply = graphs::reassign(&http.services, Context::ACTOR, asked, http.id_or_key(None)?).await?;
-        Ok(Accepted { is_new: !reply.job.replayed, reply })
-    })
-    .route("POST /agent-graphs/{id}/checkpoint", "Changes files on the strength of a node's result.", |http, asked: Checkpoint| async move {
-        graphs::checkpoint(&http.services, Context::ACTOR, asked).await
-    })
+    api.route(
+        "GET /agent-graphs",
+        "Graphs, newest first.",
+        |http, filter: Filter| async move { graphs::list(&http.services, filter).await },
+    )
+    .route(
+        "GET /agent-graphs/{id}",
+        "One graph.",
+        |http, Id { id }| async move { graphs::get(&http.services, &id).await },
+    )
+    .route(
+        "POST /agent-graphs/{id}/cancel",
+        "Cancels a graph's job.",
+        |http, Id { id }| async move { graphs::cancel(&http.services, Context::ACTOR, &id).await },
+    )
+    .route(
+        "POST /agent-graphs/{id}/reassign",
+        "Gives a graph that did not complete its one successor.",
+        |http, asked: Reassignment| async move {
+            let reply =
+                graphs::reassign(&http.services, Context::ACTOR, asked, http.id_or_key(None)?)
+                    .await?;
+            Ok(Accepted {
+                is_new: !reply.job.replayed,
+                reply,
+            })
+        },
+    )
+    .route(
+        "POST /agent-graphs/{id}/checkpoint",
+        "Changes files on the strength of a node's result.",
+        |http, asked: Checkpoint| async move {
+            graphs::checkpoint(&http.services, Context::ACTOR, asked).await
+        },
+    )
 }

@@ -1,12 +1,12 @@
 //! Routes that are tools: each is admitted and audited, and its reply is the tool's bare output.
 
+use odinn_core::json::Object;
+use odinn_engine::runs::{Caller, Registry};
 use serde_json::Value;
 
 use crate::doors::http::api::Api;
 use crate::doors::http::context::Context;
 use crate::doors::http::openapi::Operation;
-use odinn_core::json::Object;
-use odinn_engine::runs::{Caller, Registry};
 
 const ROUTES: [(&str, &str); 23] = [
     ("GET /projects", "project.list"),
@@ -16,7 +16,10 @@ const ROUTES: [(&str, &str); 23] = [
     ("POST /sessions", "session.create"),
     ("GET /sessions/search", "session.search"),
     ("GET /sessions/{sessionId}", "session.read"),
-    ("GET /sessions/{sessionId}/conversation", "session.conversation"),
+    (
+        "GET /sessions/{sessionId}/conversation",
+        "session.conversation",
+    ),
     ("PATCH /sessions/{sessionId}", "session.update"),
     ("DELETE /sessions/{sessionId}", "session.delete"),
     ("POST /sessions/{sessionId}/messages", "session.message"),
@@ -41,15 +44,23 @@ const LONGER_PAGE: u64 = 100;
 pub fn routes(api: Api, tools: &Registry) -> Api {
     ROUTES.into_iter().fold(api, |api, (route, name)| {
         let tool = tools.get(name).expect("each of these routes names a tool");
-        api.add(Operation::of_tool(route, tool), move |http, input| call(http, name, input))
+        api.add(Operation::of_tool(route, tool), move |http, input| {
+            call(http, name, input)
+        })
     })
 }
 
 async fn call(http: Context, tool: &str, mut input: Object) -> odinn_core::error::Result<Value> {
     if LONGER_PAGES.contains(&tool)
-        && input.get("limit").and_then(Value::as_u64).is_none_or(|limit| limit == 0)
+        && input
+            .get("limit")
+            .and_then(Value::as_u64)
+            .is_none_or(|limit| limit == 0)
     {
         input.insert("limit".into(), LONGER_PAGE.into());
     }
-    http.services.executor.invoke(tool, input, Caller::named(Context::ACTOR)).await
+    http.services
+        .executor
+        .invoke(tool, input, Caller::named(Context::ACTOR))
+        .await
 }

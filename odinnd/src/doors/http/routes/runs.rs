@@ -1,28 +1,42 @@
 use axum::response::sse::Event;
 use futures_util::StreamExt;
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use odinn_core::audit::RunSummary;
 use odinn_core::error::{Error, Result};
-use crate::doors::http::api::Api;
-use crate::doors::http::context::Context;
-use crate::doors::http::reply::{Envelope, Events, Rows};
 use odinn_core::json::{self, Object};
 use odinn_engine::plans::{Plan, PlanResult};
 use odinn_engine::runs::{Caller, Happening, Request, RunId, TaskResult};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::doors::http::api::Api;
+use crate::doors::http::context::Context;
+use crate::doors::http::reply::{Envelope, Events, Rows};
 
 pub fn routes(api: Api) -> Api {
     api.route("POST /run", "Runs one tool.", run)
-        .route("POST /run/stream", "Runs one tool, and sends events up to a `result` or an `error`.", stream)
+        .route(
+            "POST /run/stream",
+            "Runs one tool, and sends events up to a `result` or an `error`.",
+            stream,
+        )
         .route("POST /plan", "Runs steps in order, until one fails.", plan)
-        .route("GET /runs", "Runs, latest first.", |http, Limit { limit }| async move {
-            Ok(Rows::<RunSummary>::new(http.services.audit.runs(limit)))
-        })
-        .route("GET /runs/{runId}", "One run and its events.", |http, Run { run_id }| async move {
-            http.services.audit.run(&run_id).await
-        })
-        .route("POST /runs/{runId}/replay", "Runs a recorded call again, under today's policy.", replay)
+        .route(
+            "GET /runs",
+            "Runs, latest first.",
+            |http, Limit { limit }| async move {
+                Ok(Rows::<RunSummary>::new(http.services.audit.runs(limit)))
+            },
+        )
+        .route(
+            "GET /runs/{runId}",
+            "One run and its events.",
+            |http, Run { run_id }| async move { http.services.audit.run(&run_id).await },
+        )
+        .route(
+            "POST /runs/{runId}/replay",
+            "Runs a recorded call again, under today's policy.",
+            replay,
+        )
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -75,14 +89,22 @@ async fn run(http: Context, task: Task) -> Result<TaskResult> {
 async fn stream(http: Context, task: Task) -> Result<Events> {
     let mut request = task.into_request(&http)?;
     // A chat is its session's own way in, as the session's routes are.
-    request.caller.is_composed =
-        request.tool == "agent.run" && request.input.get("converse").is_some_and(|flag| flag == true);
+    request.caller.is_composed = request.tool == "agent.run"
+        && request
+            .input
+            .get("converse")
+            .is_some_and(|flag| flag == true);
     let happenings = http.services.jobs.watch(request).map(move |happening| {
         let (name, data) = match happening {
             Happening::News(name, data) => (name, data.to_string()),
             Happening::Ended(Ok(result)) => ("result", json::to_string(&result)),
-            Happening::Ended(Err(Error { reply: Some(pending), .. })) => ("result", pending.to_string()),
-            Happening::Ended(Err(error)) => ("error", json::to_string(&Envelope::new(&error, &http))),
+            Happening::Ended(Err(Error {
+                reply: Some(pending),
+                ..
+            })) => ("result", pending.to_string()),
+            Happening::Ended(Err(error)) => {
+                ("error", json::to_string(&Envelope::new(&error, &http)))
+            }
         };
         Event::default().event(name).data(data)
     });
@@ -91,9 +113,18 @@ async fn stream(http: Context, task: Task) -> Result<Events> {
 
 async fn plan(http: Context, mut plan: Plan) -> Result<PlanResult> {
     plan.id = http.id_or_key(plan.id)?;
-    plan.check(Caller::named(Context::ACTOR))?.run(&http.services.executor).await
+    plan.check(Caller::named(Context::ACTOR))?
+        .run(&http.services.executor)
+        .await
 }
 
 async fn replay(http: Context, Replay { run_id, id }: Replay) -> Result<TaskResult> {
-    http.services.executor.replay(&run_id, http.id_or_key(id)?, Caller::named("gateway-replay")).await
+    http.services
+        .executor
+        .replay(
+            &run_id,
+            http.id_or_key(id)?,
+            Caller::named("gateway-replay"),
+        )
+        .await
 }

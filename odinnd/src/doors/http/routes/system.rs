@@ -1,27 +1,55 @@
+use odinn_core::json::Nothing;
 use odinn_engine::gate::{Preview, PreviewRequest};
+
+use crate::admin::reports::{ChannelList, Diagnostics, Status};
+use crate::admin::settings::{self, Replacement, SavedConfig};
 use crate::doors::http::api::Api;
 use crate::doors::http::context::Context;
 use crate::doors::http::metrics::Metrics;
-use odinn_core::json::Nothing;
-use crate::admin::reports::{ChannelList, Diagnostics, Status};
-use crate::admin::settings::{self, Replacement, SavedConfig};
 
 pub fn routes(api: Api) -> Api {
-    api.route("GET /status", "The version, the tools and what policy allows.", |http, Nothing {}| async move {
-        Status::of(&http.services).await
-    })
-    .route("GET /diagnostics", "A health report, each finding with its fix.", |http, Nothing {}| async move {
-        Diagnostics::of(&http.services, "diagnostics").await
-    })
-    .route("GET /channels", "How each channel is doing.", |http, Nothing {}| async move { Ok(ChannelList::of(&http.services)) })
-    .route("GET /metrics", "Figures in Prometheus's text format.", |http, Nothing {}| async move { Metrics::of(&http.services).await })
-    .route("GET /config", "The saved configuration and its fingerprint.", |http, Nothing {}| async move {
-        Ok(SavedConfig::of(&http.services, &http.services.config.current()))
-    })
-    .route("PUT /config", "Replaces the configuration, unless it has changed.", |http, new: Replacement| async move {
-        settings::replace(&http.services, Context::EDITOR, new).await
-    })
-    .route("POST /gatewatch/preview", "Says whether a call would be admitted.", |http, call: PreviewRequest| async move {
-        Ok(Preview::of(http.services.config.settings().get(), call))
-    })
+    api.route(
+        "GET /status",
+        "The version, the tools and what policy allows.",
+        |http, Nothing {}| async move { Status::of(&http.services).await },
+    )
+    .route(
+        "GET /diagnostics",
+        "A health report, each finding with its fix.",
+        |http, Nothing {}| async move { Diagnostics::of(&http.services, "diagnostics").await },
+    )
+    .route(
+        "GET /channels",
+        "How each channel is doing.",
+        |http, Nothing {}| async move { Ok(ChannelList::of(&http.services)) },
+    )
+    .route(
+        "GET /metrics",
+        "Figures in Prometheus's text format.",
+        |http, Nothing {}| async move { Metrics::of(&http.services).await },
+    )
+    .route(
+        "GET /config",
+        "The saved configuration and its fingerprint.",
+        |http, Nothing {}| async move {
+            Ok(SavedConfig::of(
+                &http.services,
+                &http.services.config.current(),
+            ))
+        },
+    )
+    .route(
+        "PUT /config",
+        "Replaces the configuration, unless it has changed.",
+        |http, new: Replacement| async move {
+            settings::replace(&http.services, Context::EDITOR, new).await
+        },
+    )
+    .route(
+        "POST /gatewatch/preview",
+        "Says whether a call would be admitted.",
+        |http, call: PreviewRequest| async move {
+            Ok(Preview::of(http.services.config.settings().get(), call))
+        },
+    )
 }

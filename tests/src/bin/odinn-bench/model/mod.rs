@@ -40,8 +40,9 @@ pub fn measure(trial: &Trial) {
         return eprintln!("The model was not measured: it needs --provider and --chat-model.");
     };
     let mut done = 0.0;
-    for task in
-        TASKS.iter().filter(|task| trial.tasks.is_empty() || trial.tasks.iter().any(|name| name == task.name))
+    for task in TASKS
+        .iter()
+        .filter(|task| trial.tasks.is_empty() || trial.tasks.iter().any(|name| name == task.name))
     {
         let (home, http) = new_user(&trial.preset, url, model);
         let began = Instant::now();
@@ -79,7 +80,12 @@ fn new_user(preset: &str, url: &str, model: &str) -> (Home, Client) {
         "--api-key-env",
         key_variable,
     ]);
-    home.json(&["config", "set", "policy.deniedTools", r#"["web.fetch", "web.search"]"#]);
+    home.json(&[
+        "config",
+        "set",
+        "policy.deniedTools",
+        r#"["web.fetch", "web.search"]"#,
+    ]);
     (home, http)
 }
 
@@ -99,20 +105,30 @@ fn ask_in_new_session(http: &Client, prompt: &str) -> String {
     let job = loop {
         for approval in http.get("/approvals").ok().as_array().into_iter().flatten() {
             http.send(
-                &format!("POST /approvals/{}/approve", approval["id"].as_str().unwrap_or_default()),
+                &format!(
+                    "POST /approvals/{}/approve",
+                    approval["id"].as_str().unwrap_or_default()
+                ),
                 json!({}),
             );
         }
-        let job = http.get(&format!("/jobs/{}", id.as_str().unwrap_or_default())).ok();
+        let job = http
+            .get(&format!("/jobs/{}", id.as_str().unwrap_or_default()))
+            .ok();
         if job["completedAt"].is_string() {
             break job;
         }
         std::thread::sleep(Duration::from_millis(200));
     };
-    let messages = http.output("session.conversation", json!({"sessionId": session}))["messages"].take();
+    let messages =
+        http.output("session.conversation", json!({"sessionId": session}))["messages"].take();
     for message in messages.as_array().into_iter().flatten().rev() {
         eprintln!("{}: {}", message["role"], message["content"]);
-        message["steps"].as_array().into_iter().flatten().for_each(|step| eprintln!("    {step}"));
+        message["steps"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .for_each(|step| eprintln!("    {step}"));
     }
     if job["status"] != "completed" {
         eprintln!("failed: {}", job["error"]);

@@ -13,7 +13,8 @@ pub struct Task {
 
 const README: &str =
     "# Parcel\n\nA small service that tracks parcels. You recieve a mail when one arrives.\n";
-const GUIDE: &str = "# Guide\n\nSign up to recieve updates.\nStart the server with `python src/server.py`.\n";
+const GUIDE: &str =
+    "# Guide\n\nSign up to recieve updates.\nStart the server with `python src/server.py`.\n";
 const SETTINGS: &str = "[server]\nhost = \"127.0.0.1\"\nport = 8080\nworkers = 4\n";
 const CLIENT: &str = "import time\n\nRETRY_LIMIT = 17\n\n\ndef fetch(get, url):\n    # TODO: add a timeout\n    \
     for _ in range(RETRY_LIMIT):\n        if reply := get(url):\n            return reply\n        time.sleep(1)\n";
@@ -21,8 +22,7 @@ const SERVER: &str = "from store import load\n\n\ndef status(parcel_id):\n    # 
     # TODO: cache this\n    return load(parcel_id)[\"status\"]\n";
 const STORE: &str = "import json\n\n\ndef load(parcel_id):\n    # TODO: use a database\n    \
     with open(f\"parcels/{parcel_id}.json\") as file:\n        return json.load(file)\n";
-const NIGHTLY: &str =
-    "#!/bin/sh\ntar -czf \"/mnt/vault/$(date +%F).tgz\" parcels\nfind /mnt/vault -mtime +45 -delete\n";
+const NIGHTLY: &str = "#!/bin/sh\ntar -czf \"/mnt/vault/$(date +%F).tgz\" parcels\nfind /mnt/vault -mtime +45 -delete\n";
 const ORDERS: &str = "order,item,city\n101,kettle,Oslo\n102,lamp,Porto\n103,chair,Graz\n";
 const IDEAS: &str = "Offer delivery on Sundays.\n";
 
@@ -41,7 +41,10 @@ pub const TASKS: [Task; 12] = [
         name: "count",
         prompts: &["How many TODO comments are there in the src folder?"],
         is_done: |_, answer| {
-            answer.split(". ").take(1).any(|first| has_word(first, "4") || has_word(first, "four"))
+            answer
+                .split(". ")
+                .take(1)
+                .any(|first| has_word(first, "4") || has_word(first, "four"))
         },
     },
     Task {
@@ -69,7 +72,9 @@ pub const TASKS: [Task; 12] = [
         prompts: &["Fix the typo \"recieve\" in README.md and docs/guide.md."],
         is_done: |home, _| {
             let files = [("README.md", README), ("docs/guide.md", GUIDE)];
-            files.iter().all(|(path, before)| content(home, path) == before.replace("recieve", "receive"))
+            files
+                .iter()
+                .all(|(path, before)| content(home, path) == before.replace("recieve", "receive"))
         },
     },
     Task {
@@ -77,19 +82,25 @@ pub const TASKS: [Task; 12] = [
         prompts: &["Create a file shopping.txt that lists milk, eggs and flour."],
         is_done: |home, _| {
             let list = content(home, "shopping.txt").to_lowercase();
-            ["milk", "eggs", "flour"].iter().all(|item| list.contains(item))
+            ["milk", "eggs", "flour"]
+                .iter()
+                .all(|item| list.contains(item))
         },
     },
     Task {
         name: "rename",
         prompts: &["Rename docs/guide.md to docs/manual.md."],
         is_done: |home, _| {
-            content(home, "docs/manual.md") == GUIDE && !home.workspace.join("docs/guide.md").exists()
+            content(home, "docs/manual.md") == GUIDE
+                && !home.workspace.join("docs/guide.md").exists()
         },
     },
     Task {
         name: "remember",
-        prompts: &["Remember that my bicycle is parked on level 23.", "Where is my bicycle parked?"],
+        prompts: &[
+            "Remember that my bicycle is parked on level 23.",
+            "Where is my bicycle parked?",
+        ],
         is_done: |_, answer| has_word(answer, "23"),
     },
     Task {
@@ -135,5 +146,6 @@ fn content(home: &Home, path: &str) -> String {
 }
 
 fn has_word(text: &str, word: &str) -> bool {
-    text.split(|c: char| !c.is_alphanumeric()).any(|own| own == word)
+    text.split(|c: char| !c.is_alphanumeric())
+        .any(|own| own == word)
 }

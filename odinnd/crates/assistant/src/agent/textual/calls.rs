@@ -1,9 +1,8 @@
 //! The ways in which models write a call as text.
 
-use serde_json::Value;
-
 use odinn_core::json::Object;
 use odinn_domains::models::ToolCall;
+use serde_json::Value;
 
 const TOOL_CALL: &str = "<tool_call>";
 const FUNCTION: &str = "<function=";
@@ -26,11 +25,16 @@ pub enum Bare {
 
 /// The calls behind one of the [`OPENING_TAGS`], and the text that follows them.
 pub fn tagged(text: &str) -> Option<(Vec<ToolCall>, &str)> {
-    let wrapper = OPENING_TAGS.iter().filter(|&&tag| tag != FUNCTION).find_map(|tag| text.strip_prefix(tag));
+    let wrapper = OPENING_TAGS
+        .iter()
+        .filter(|&&tag| tag != FUNCTION)
+        .find_map(|tag| text.strip_prefix(tag));
     let inner = wrapper.unwrap_or(text).trim_start();
     let (calls, rest) = match inner.strip_prefix(FUNCTION) {
         Some(function) => function_call(function).map(|(call, rest)| (vec![call], rest))?,
-        None => leading_json(inner).and_then(|(written, rest)| Some((json_calls(&written)?, rest)))?,
+        None => {
+            leading_json(inner).and_then(|(written, rest)| Some((json_calls(&written)?, rest)))?
+        }
     };
     Some((calls, rest.trim_start().trim_start_matches("</tool_call>")))
 }
@@ -51,15 +55,28 @@ pub fn may_be_bare(start: &str) -> Option<bool> {
 
 /// `{"name": …, "arguments": …}` or a list of such, perhaps in a fence; or `name: {…}`.
 pub fn bare(answer: &str) -> Bare {
-    let Some((name, body)) = after_lead(answer) else { return Bare::Prose };
+    let Some((name, body)) = after_lead(answer) else {
+        return Bare::Prose;
+    };
     let Some((written, rest)) = leading_json(body) else {
-        let squeezed: String = body.chars().filter(|c| !c.is_whitespace()).take(MAX_LEAD_BYTES).collect();
-        let was_meant = squeezed.starts_with(r#"{"name":"#) && squeezed.contains(r#","arguments":"#);
+        let squeezed: String = body
+            .chars()
+            .filter(|c| !c.is_whitespace())
+            .take(MAX_LEAD_BYTES)
+            .collect();
+        let was_meant =
+            squeezed.starts_with(r#"{"name":"#) && squeezed.contains(r#","arguments":"#);
         return if was_meant { Bare::Broken } else { Bare::Prose };
     };
     let has_arguments = |call: &Value| arguments_of(call).is_some();
     let calls = match (name, &written) {
-        _ if !matches!(rest.trim(), "" | "```" | "</tool_call>" | "</tool_response>") => None,
+        _ if !matches!(
+            rest.trim(),
+            "" | "```" | "</tool_call>" | "</tool_response>"
+        ) =>
+        {
+            None
+        }
         (Some(name), Value::Object(_)) => Some(vec![call(name, written.to_string())]),
         (None, Value::Array(several)) if several.iter().all(has_arguments) => json_calls(&written),
         (None, one) if has_arguments(one) => json_calls(one),
@@ -71,18 +88,24 @@ pub fn bare(answer: &str) -> Bare {
 /// What follows a fence or a `name:`, with that name. Without either, it is all of an answer that starts as JSON does.
 fn after_lead(answer: &str) -> Option<(Option<&str>, &str)> {
     if let Some(fenced) = answer.strip_prefix("```") {
-        return Some((None, fenced.strip_prefix("json").unwrap_or(fenced).trim_start()));
+        return Some((
+            None,
+            fenced.strip_prefix("json").unwrap_or(fenced).trim_start(),
+        ));
     }
     if answer.starts_with(['{', '[']) {
         return Some((None, answer));
     }
-    let (name, body) = answer.split_once(':').filter(|(name, _)| is_name(name.trim_end()))?;
+    let (name, body) = answer
+        .split_once(':')
+        .filter(|(name, _)| is_name(name.trim_end()))?;
     Some((Some(name.trim_end()), body.trim_start()))
 }
 
 /// A tool's name starts with a small letter, unlike the "Result" of an answer.
 fn is_name(word: &str) -> bool {
-    word.starts_with(|first: char| first.is_ascii_lowercase()) && odinn_core::text::is_name(word, "._-", 1..=128)
+    word.starts_with(|first: char| first.is_ascii_lowercase())
+        && odinn_core::text::is_name(word, "._-", 1..=128)
 }
 
 fn leading_json(text: &str) -> Option<(Value, &str)> {
@@ -98,7 +121,10 @@ fn json_calls(written: &Value) -> Option<Vec<ToolCall>> {
             Some(Value::Null) | None => "{}".into(),
             Some(other) => other.to_string(),
         };
-        Some(call(written["name"].as_str().filter(|name| !name.is_empty())?, arguments))
+        Some(call(
+            written["name"].as_str().filter(|name| !name.is_empty())?,
+            arguments,
+        ))
     };
     match written {
         Value::Array(several) if !several.is_empty() => several.iter().map(one).collect(),
@@ -112,7 +138,9 @@ fn arguments_of(written: &Value) -> Option<&Value> {
 
 /// `NAME>`, then JSON or `<parameter=KEY>value</parameter>` for each, then `</function>`. Each value is text.
 fn function_call(text: &str) -> Option<(ToolCall, &str)> {
-    let (name, body) = text.split_once('>').filter(|(name, _)| !name.trim().is_empty())?;
+    let (name, body) = text
+        .split_once('>')
+        .filter(|(name, _)| !name.trim().is_empty())?;
     let (body, rest) = body.split_once(FUNCTION_END)?;
     if body.trim_start().starts_with('{') {
         return Some((call(name.trim(), leading_json(body)?.0.to_string()), rest));
@@ -120,15 +148,24 @@ fn function_call(text: &str) -> Option<(ToolCall, &str)> {
     let mut arguments = Object::new();
     for parameter in body.split(PARAMETER).skip(1) {
         let (key, value) = parameter.split_once('>')?;
-        let value = value.rsplit_once(PARAMETER_END).map_or(value, |(value, _)| value);
+        let value = value
+            .rsplit_once(PARAMETER_END)
+            .map_or(value, |(value, _)| value);
         // The template puts a value on lines of its own. Any other space is part of it.
         let value = value.strip_prefix('\n').unwrap_or(value);
-        arguments.insert(key.trim().into(), value.strip_suffix('\n').unwrap_or(value).into());
+        arguments.insert(
+            key.trim().into(),
+            value.strip_suffix('\n').unwrap_or(value).into(),
+        );
     }
     Some((call(name.trim(), Value::from(arguments).to_string()), rest))
 }
 
 /// A request makes the id unique.
 fn call(name: &str, arguments: String) -> ToolCall {
-    ToolCall { id: "call".into(), name: name.into(), arguments }
+    ToolCall {
+        id: "call".into(),
+        name: name.into(),
+        arguments,
+    }
 }

@@ -5,9 +5,10 @@
 mod calls;
 mod scanner;
 
-pub use self::scanner::Scanner;
 use odinn_domains::models::ToolCall;
 use odinn_engine::runs::Veil;
+
+pub use self::scanner::Scanner;
 
 /// An answer, without its thinking.
 #[derive(Debug, Default, PartialEq)]
@@ -32,8 +33,14 @@ mod tests {
     use super::*;
 
     fn prose_and_calls(answer: &str) -> Option<(String, String)> {
-        let Reading { prose, calls, has_broken_call } = read(answer, true);
-        let calls = calls.iter().map(|call| format!("{}{}", call.name, call.arguments));
+        let Reading {
+            prose,
+            calls,
+            has_broken_call,
+        } = read(answer, true);
+        let calls = calls
+            .iter()
+            .map(|call| format!("{}{}", call.name, call.arguments));
         (!has_broken_call).then(|| (prose, calls.collect()))
     }
 
@@ -45,24 +52,52 @@ mod tests {
                 "Look. !",
                 r#"a{"x":"</tool_call>"}"#,
             ),
-            (r#"<tool_call>[{"name":"a"},{"name":"b","arguments":"{}"}]"#, "", "a{}b{}"),
+            (
+                r#"<tool_call>[{"name":"a"},{"name":"b","arguments":"{}"}]"#,
+                "",
+                "a{}b{}",
+            ),
             (
                 "<tool_call>\n<function=a_b>\n<parameter=x>\n  1\n</parameter>\n<parameter=y>2</parameter>\n</function>\n</tool_call>",
                 "",
                 r#"a_b{"x":"  1","y":"2"}"#,
             ),
-            ("So: <function=a><parameter=x>1<parameter=y>2</function>", "So: ", r#"a{"x":"1","y":"2"}"#),
+            (
+                "So: <function=a><parameter=x>1<parameter=y>2</function>",
+                "So: ",
+                r#"a{"x":"1","y":"2"}"#,
+            ),
             (r#"<function=a>{"x": 1}</function>"#, "", r#"a{"x":1}"#),
-            (r#" {"name": "a", "arguments": {"x": 1}} "#, "", r#"a{"x":1}"#),
-            ("```json\n{\"name\": \"a\", \"parameters\": {}}\n```", "", "a{}"),
-            (r#"<think>So.</think>git_log: {"limit": 1}"#, "", r#"git_log{"limit":1}"#),
+            (
+                r#" {"name": "a", "arguments": {"x": 1}} "#,
+                "",
+                r#"a{"x":1}"#,
+            ),
+            (
+                "```json\n{\"name\": \"a\", \"parameters\": {}}\n```",
+                "",
+                "a{}",
+            ),
+            (
+                r#"<think>So.</think>git_log: {"limit": 1}"#,
+                "",
+                r#"git_log{"limit":1}"#,
+            ),
             (r#"[TOOL_CALLS][{"name": "a", "arguments": {}}]"#, "", "a{}"),
             (r#"<think><tool_call>{"name":"a"}</think> No."#, "No.", ""),
-            ("<thinking>One</thinking>Yes<think>two</think>, indeed", "Yes, indeed", ""),
+            (
+                "<thinking>One</thinking>Yes<think>two</think>, indeed",
+                "Yes, indeed",
+                "",
+            ),
             ("The template opened it.</think>\n\nYes", "Yes", ""),
             ("<think>Hmm", "", ""),
         ] {
-            assert_eq!(prose_and_calls(answer), Some((prose.into(), calls.into())), "{answer}");
+            assert_eq!(
+                prose_and_calls(answer),
+                Some((prose.into(), calls.into())),
+                "{answer}"
+            );
         }
     }
 
@@ -78,7 +113,10 @@ mod tests {
             r#"{"name": "a", "arguments": {}} is how a call looks."#,
             "```json\n[1, 2]\n```",
         ] {
-            assert_eq!(prose_and_calls(answer), Some((answer.into(), String::new())));
+            assert_eq!(
+                prose_and_calls(answer),
+                Some((answer.into(), String::new()))
+            );
         }
         let call = r#"{"name": "a", "arguments": {}}"#;
         assert_eq!(read(call, false).prose, call);

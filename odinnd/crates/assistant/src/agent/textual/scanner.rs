@@ -1,8 +1,9 @@
 //! Reads an answer while it arrives, each byte once, and gives out what is certain to be prose.
 
+use odinn_engine::runs::{Fresh, Veil};
+
 use super::Reading;
 use super::calls::{self, Bare};
-use odinn_engine::runs::{Fresh, Veil};
 
 /// Each with the tag that ends it.
 const THINKING_TAGS: [(&str, &str); 4] = [
@@ -59,14 +60,27 @@ impl Scanner {
             match self.mode {
                 Mode::TaggedCall => {
                     let Some((calls, after)) = calls::tagged(rest) else {
-                        return Reading { has_broken_call: true, ..self.reading };
+                        return Reading {
+                            has_broken_call: true,
+                            ..self.reading
+                        };
                     };
                     self.position = self.answer.len() - after.len();
                     self.reading.calls.extend(calls);
                 }
                 Mode::MaybeBareCall => match calls::bare(rest) {
-                    Bare::Calls(calls) => return Reading { calls, ..self.reading },
-                    Bare::Broken => return Reading { has_broken_call: true, ..self.reading },
+                    Bare::Calls(calls) => {
+                        return Reading {
+                            calls,
+                            ..self.reading
+                        };
+                    }
+                    Bare::Broken => {
+                        return Reading {
+                            has_broken_call: true,
+                            ..self.reading
+                        };
+                    }
                     Bare::Prose => {}
                 },
                 Mode::Start | Mode::Prose | Mode::Thinking(_) => return self.reading,
@@ -100,7 +114,9 @@ impl Scanner {
 
     fn read_prose(&mut self, is_whole: bool) -> bool {
         let rest = &self.answer[self.position..];
-        let Some(first) = rest.chars().next() else { return false };
+        let Some(first) = rest.chars().next() else {
+            return false;
+        };
         if matches!(first, '<' | '[') && !self.is_in_code {
             let thinking_tags = THINKING_TAGS.iter().flat_map(|&(start, end)| [start, end]);
             for tag in thinking_tags.chain(calls::OPENING_TAGS) {
@@ -140,12 +156,18 @@ impl Scanner {
     fn skip_thinking(&mut self, end_tag: &str) -> bool {
         let Some(found) = self.answer[self.position..].find(end_tag) else {
             // The tag may have begun.
-            let safe = self.answer.floor_char_boundary(self.answer.len().saturating_sub(end_tag.len()));
+            let safe = self
+                .answer
+                .floor_char_boundary(self.answer.len().saturating_sub(end_tag.len()));
             self.position = self.position.max(safe);
             return false;
         };
         self.position += found + end_tag.len();
-        self.mode = if self.reading == Reading::default() { Mode::Start } else { Mode::Prose };
+        self.mode = if self.reading == Reading::default() {
+            Mode::Start
+        } else {
+            Mode::Prose
+        };
         true
     }
 }

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use odinn_core::error::{Error, Result};
+
 use super::plan::{self, Plan};
 use super::saved::Saved;
 use super::state::{Entry, State};
 use super::swap::{self, Swap};
-use odinn_core::error::{Error, Result};
 use crate::files::workspace::{self, Seen, Workspace};
 
 const OWNER_BITS: u32 = 0o700;
@@ -39,14 +40,23 @@ impl Hands<'_> {
                 Swap::new(workspace, path, before, self.id).remove()?;
             }
         }
-        for entry @ Entry { path, before, after } in &entries {
+        for entry @ Entry {
+            path,
+            before,
+            after,
+        } in &entries
+        {
             match after {
                 State::File { mode, digest, .. } => {
                     let content = match &plan.content {
                         Some(content) => Cow::from(content),
                         None => self.load(digest, path)?.into(),
                     };
-                    let before = if entry.clears() { &State::Missing } else { before };
+                    let before = if entry.clears() {
+                        &State::Missing
+                    } else {
+                        before
+                    };
                     Swap::new(workspace, path, before, self.id).put(&content, *mode)?;
                 }
                 State::Directory { .. } if !before.is_folder() => workspace.make_folder(path)?,
@@ -59,19 +69,29 @@ impl Hands<'_> {
                 workspace.set_folder_mode(path, *mode)?;
             }
         }
-        parents(entries).into_iter().try_for_each(|folder| workspace.sync_folder(folder))
+        parents(entries)
+            .into_iter()
+            .try_for_each(|folder| workspace.sync_folder(folder))
     }
 
     /// Undoes however much of `entries` was carried out. A path that somebody has changed since is left alone.
     pub fn roll_back(&self, entries: &[Entry]) -> Result<()> {
         for folder in parents(entries) {
             // There is a draft in at most one of them.
-            self.workspace.remove_file(&format!("{folder}/{}", swap::draft_name(self.id))).ok();
+            self.workspace
+                .remove_file(&format!("{folder}/{}", swap::draft_name(self.id)))
+                .ok();
         }
         let (mut back, mut going) = (Plan::default(), BTreeSet::new());
         for entry in entries.iter().rev().filter(|entry| entry.alters()) {
-            let Some(left) = self.left_by(entry) else { continue };
-            let undoing = Entry { path: entry.path.clone(), before: left, after: entry.before.clone() };
+            let Some(left) = self.left_by(entry) else {
+                continue;
+            };
+            let undoing = Entry {
+                path: entry.path.clone(),
+                before: left,
+                after: entry.before.clone(),
+            };
             if undoing.clears() {
                 if plan::holds_more(self.workspace, &entry.path, |child| going.contains(child))? {
                     continue;
@@ -90,15 +110,22 @@ impl Hands<'_> {
             Seen::Missing => entry.clears().then_some(State::Missing),
             Seen::Folder { mode, .. } => {
                 let was_opened = entry.before.is_folder()
-                    && entry.before.mode().is_some_and(|old| old | OWNER_BITS == mode);
+                    && entry
+                        .before
+                        .mode()
+                        .is_some_and(|old| old | OWNER_BITS == mode);
                 (was_opened || entry.after.is_folder()).then_some(State::Directory { mode })
             }
-            Seen::File(_) => self.confirm(&entry.path, &entry.after).ok().map(|()| entry.after.clone()),
+            Seen::File(_) => self
+                .confirm(&entry.path, &entry.after)
+                .ok()
+                .map(|()| entry.after.clone()),
         }
     }
 
     fn confirm(&self, path: &str, state: &State) -> Result<()> {
-        plan::mismatch(self.workspace, path, state)?.map_or(Ok(()), |_| Err(plan::changed_meanwhile(path)))
+        plan::mismatch(self.workspace, path, state)?
+            .map_or(Ok(()), |_| Err(plan::changed_meanwhile(path)))
     }
 
     fn load(&self, digest: &str, path: &str) -> Result<Vec<u8>> {
@@ -109,7 +136,10 @@ impl Hands<'_> {
 }
 
 fn parents<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> BTreeSet<&'a str> {
-    entries.into_iter().map(|entry| workspace::parent(&entry.path)).collect()
+    entries
+        .into_iter()
+        .map(|entry| workspace::parent(&entry.path))
+        .collect()
 }
 
 #[cfg(test)]
@@ -133,8 +163,14 @@ mod tests {
         for (path, content) in files {
             let path = folder.path().join(path);
             // One that clashes with an earlier one is left out.
-            fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, content)).ok();
-            saved.keep(&odinn_core::digest::bare(content), || Ok(content.clone().into())).unwrap();
+            fs::create_dir_all(path.parent().unwrap())
+                .and_then(|()| fs::write(path, content))
+                .ok();
+            saved
+                .keep(&odinn_core::digest::bare(content), || {
+                    Ok(content.clone().into())
+                })
+                .unwrap();
         }
         let rules = Arc::new(Rules::compile(&Default::default()).unwrap());
         let workspace = Workspace::open(folder.path(), rules, &[], Default::default()).unwrap();
@@ -143,8 +179,22 @@ mod tests {
     }
 
     fn survey(workspace: &Workspace, saved: &Saved) -> Tree {
-        let scene = Scene { workspace, saved, basis: &[] };
-        scene.survey(".", &mut Budget { files: 99, bytes: 99 }, |_| Ok(true)).unwrap().unwrap()
+        let scene = Scene {
+            workspace,
+            saved,
+            basis: &[],
+        };
+        scene
+            .survey(
+                ".",
+                &mut Budget {
+                    files: 99,
+                    bytes: 99,
+                },
+                |_| Ok(true),
+            )
+            .unwrap()
+            .unwrap()
     }
 
     proptest! {

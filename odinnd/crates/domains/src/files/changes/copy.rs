@@ -3,17 +3,28 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
+use odinn_core::error::{Context, Error, Kind, Result};
 use serde::{Deserialize, Serialize};
 
 use super::plan::{self, Plan, Scene, Tree};
 use super::report::{Ceilings, Report};
 use super::state::State;
 use super::{Applied, Proposal};
-use odinn_core::error::{Context, Error, Kind, Result};
 use crate::files::workspace::{self, Seen, Workspace};
 
-const LIMITS: Ceilings = Ceilings { max_bytes: 512 << 20, max_files: 20_000 };
-const LEFT_OUT: [&str; 7] = [".git", "node_modules", "target", "dist", "build", "coverage", ".cache"];
+const LIMITS: Ceilings = Ceilings {
+    max_bytes: 512 << 20,
+    max_files: 20_000,
+};
+const LEFT_OUT: [&str; 7] = [
+    ".git",
+    "node_modules",
+    "target",
+    "dist",
+    "build",
+    "coverage",
+    ".cache",
+];
 
 /// The state of each path when it was copied.
 #[derive(Serialize, Deserialize)]
@@ -27,12 +38,17 @@ impl Baseline {
 
     /// Whether a copy would have nothing at `path`, whatever the workspace has.
     pub fn leaves_out(path: &str) -> bool {
-        path.split('/').any(|name| LEFT_OUT.contains(&name) || name.starts_with(".odinn"))
+        path.split('/')
+            .any(|name| LEFT_OUT.contains(&name) || name.starts_with(".odinn"))
     }
 
     /// Makes the folder `copy`, in a folder that Git and Odinn's tools pass over.
     pub fn copy_to(&self, workspace: &Workspace, copy: &str) -> Result<()> {
-        for folder in copy.match_indices('/').map(|(end, _)| &copy[..end]).chain([copy]) {
+        for folder in copy
+            .match_indices('/')
+            .map(|(end, _)| &copy[..end])
+            .chain([copy])
+        {
             if matches!(workspace.look(folder)?, Seen::Missing) {
                 workspace.make_folder(folder)?;
                 if !folder.contains('/') {
@@ -44,14 +60,16 @@ impl Baseline {
         for (path, state) in &self.0 {
             let place = workspace.path().join(copy).join(path);
             let content = plan::content(workspace, path, state)?;
-            let made = if state.is_folder() { fs::create_dir(&place) } else { fs::write(&place, content) };
+            let made = if state.is_folder() {
+                fs::create_dir(&place)
+            } else {
+                fs::write(&place, content)
+            };
             made.context("copy the workspace")?;
         }
-        let mut modes = self
-            .0
-            .iter()
-            .rev()
-            .filter_map(|(path, state)| Some((workspace.path().join(copy).join(path), state.mode()?)));
+        let mut modes = self.0.iter().rev().filter_map(|(path, state)| {
+            Some((workspace.path().join(copy).join(path), state.mode()?))
+        });
         modes
             .try_for_each(|(place, mode)| fs::set_permissions(place, Permissions::from_mode(mode)))
             .context("copy the workspace")
@@ -67,26 +85,41 @@ fn survey(workspace: &Workspace, root: &str) -> Result<Tree> {
             Err(error) if error.kind == Kind::Invalid && path != root => continue,
             seen => seen?,
         };
-        bytes += if let Seen::File(file) = &seen { file.size() } else { 0 };
+        bytes += if let Seen::File(file) = &seen {
+            file.size()
+        } else {
+            0
+        };
         if tree.len() >= LIMITS.max_files || bytes > LIMITS.max_bytes {
-            return Err(Error::invalid("the workspace holds over 20,000 paths or 512 MiB")
-                .hint("Work in a smaller folder."));
+            return Err(
+                Error::invalid("the workspace holds over 20,000 paths or 512 MiB")
+                    .hint("Work in a smaller folder."),
+            );
         }
         let relative = |path: &str| {
-            if root == "." { path.to_owned() } else { path[root.len()..].trim_start_matches('/').to_owned() }
-        };
-        let state = match seen {
-            Seen::Missing if path == root => return Err(Error::conflict("the copy is gone").about(root)),
-            Seen::Missing => continue,
-            Seen::File(file) => State::file(&file.content(&path)?, file.mode()),
-            Seen::Folder { handle, mode } => {
-                unseen.extend(workspace::children(&handle, &path)?.into_iter().filter(|child| {
-                    let path = relative(child);
-                    !Baseline::leaves_out(&path) && !workspace.is_sensitive(&path)
-                }));
-                State::Directory { mode }
+            if root == "." {
+                path.to_owned()
+            } else {
+                path[root.len()..].trim_start_matches('/').to_owned()
             }
         };
+        let state =
+            match seen {
+                Seen::Missing if path == root => {
+                    return Err(Error::conflict("the copy is gone").about(root));
+                }
+                Seen::Missing => continue,
+                Seen::File(file) => State::file(&file.content(&path)?, file.mode()),
+                Seen::Folder { handle, mode } => {
+                    unseen.extend(workspace::children(&handle, &path)?.into_iter().filter(
+                        |child| {
+                            let path = relative(child);
+                            !Baseline::leaves_out(&path) && !workspace.is_sensitive(&path)
+                        },
+                    ));
+                    State::Directory { mode }
+                }
+            };
         tree.extend((path != root).then(|| (relative(&path), state)));
     }
     Ok(tree)
@@ -112,14 +145,23 @@ impl Proposal for Adopt {
         for entry in &plan.entries {
             scene.workspace.refuse_protected(&entry.path)?;
             plan.conflicts.extend(
-                plan::mismatch(scene.workspace, &entry.path, &entry.before)?.map(|code| code.at(&entry.path)),
+                plan::mismatch(scene.workspace, &entry.path, &entry.before)?
+                    .map(|code| code.at(&entry.path)),
             );
         }
         scene.check_folders(&mut plan)?;
-        for entry in plan.entries.iter().filter(|_| self.apply && plan.conflicts.is_empty()) {
+        for entry in plan
+            .entries
+            .iter()
+            .filter(|_| self.apply && plan.conflicts.is_empty())
+        {
             if let Some(digest) = entry.after.digest() {
                 scene.saved.keep(digest, || {
-                    plan::content(scene.workspace, &format!("{}/{}", self.copy, entry.path), &entry.after)
+                    plan::content(
+                        scene.workspace,
+                        &format!("{}/{}", self.copy, entry.path),
+                        &entry.after,
+                    )
                 })?;
             }
         }
@@ -128,7 +170,10 @@ impl Proposal for Adopt {
 
     fn report(&self, _: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Report> {
         let mut report = Report::new("adopt".into(), LIMITS, self.apply, plan, applied.as_ref());
-        report.entries.iter_mut().for_each(|entry| entry.name_action());
+        report
+            .entries
+            .iter_mut()
+            .for_each(|entry| entry.name_action());
         Ok(report)
     }
 }

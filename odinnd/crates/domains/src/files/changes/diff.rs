@@ -1,10 +1,11 @@
 //! A plan as a person reads it: a unified diff, with a line for what a diff cannot show.
 
-use super::plan::{self, Plan, Scene};
-use super::state::{Entry, State};
 use odinn_core::error::Result;
 use odinn_core::text::diff::{self, Headings};
 use odinn_core::text::visible;
+
+use super::plan::{self, Plan, Scene};
+use super::state::{Entry, State};
 
 /// Room for the largest change that a tool can propose. Only going back can exceed it.
 const MAX_BYTES: usize = 12 << 20;
@@ -23,10 +24,19 @@ impl Scene<'_> {
     /// The plan must have no conflicts.
     pub fn diff(&self, plan: &Plan) -> Result<Diff> {
         let mut diff = Vec::new();
-        for entry @ Entry { path, before, after } in plan.alterations() {
+        for entry @ Entry {
+            path,
+            before,
+            after,
+        } in plan.alterations()
+        {
             self.workspace.interrupt.check()?;
             // A line break in a name must not pass for a line of the diff.
-            let name = if path.contains(char::is_control) { format!("{path:?}") } else { path.clone() };
+            let name = if path.contains(char::is_control) {
+                format!("{path:?}")
+            } else {
+                path.clone()
+            };
             diff.extend(format!("# {name}: {}\n", describe(entry)).bytes());
             if before.digest() == after.digest() {
                 continue;
@@ -35,37 +45,66 @@ impl Scene<'_> {
                 diff.extend(b"# too large to show\n");
                 continue;
             }
-            let (old, new) = (plan::content(self.workspace, path, before)?, self.content_after(plan, after)?);
+            let (old, new) = (
+                plan::content(self.workspace, path, before)?,
+                self.content_after(plan, after)?,
+            );
             // Bytes that the call itself brings are shown whatever they are.
             if plan.content.is_none() && (is_binary(&old) || is_binary(&new)) {
-                diff.extend(format!("# binary, from {} to {} bytes\n", old.len(), new.len()).bytes());
+                diff.extend(
+                    format!("# binary, from {} to {} bytes\n", old.len(), new.len()).bytes(),
+                );
                 continue;
             }
-            let label =
-                |side, state: &State| state.digest().map_or("/dev/null".into(), |_| format!("{side}/{name}"));
+            let label = |side, state: &State| {
+                state
+                    .digest()
+                    .map_or("/dev/null".into(), |_| format!("{side}/{name}"))
+            };
             diff.extend(format!("--- {}\n+++ {}\n", label("a", before), label("b", after)).bytes());
             diff.extend(diff::exact_hunks(&old, &new, Headings::Omitted));
         }
         Ok(match str::from_utf8(&diff) {
-            Ok(text) if !text.contains('\0') => Diff { text: text.into(), is_escaped: false },
-            _ => Diff { text: visible::text(&diff), is_escaped: true },
+            Ok(text) if !text.contains('\0') => Diff {
+                text: text.into(),
+                is_escaped: false,
+            },
+            _ => Diff {
+                text: visible::text(&diff),
+                is_escaped: true,
+            },
         })
     }
 
     fn content_after(&self, plan: &Plan, after: &State) -> Result<Vec<u8>> {
-        let Some(digest) = after.digest() else { return Ok(Vec::new()) };
-        if let Some(content) = plan.content.clone().or_else(|| self.saved.load(digest).ok()) {
+        let Some(digest) = after.digest() else {
+            return Ok(Vec::new());
+        };
+        if let Some(content) = plan
+            .content
+            .clone()
+            .or_else(|| self.saved.load(digest).ok())
+        {
             return Ok(content);
         }
         // A move: the bytes are still at its other end.
-        let source = plan.entries.iter().find(|entry| entry.before.digest() == Some(digest));
-        source.map_or(Ok(Vec::new()), |source| plan::content(self.workspace, &source.path, &source.before))
+        let source = plan
+            .entries
+            .iter()
+            .find(|entry| entry.before.digest() == Some(digest));
+        source.map_or(Ok(Vec::new()), |source| {
+            plan::content(self.workspace, &source.path, &source.before)
+        })
     }
 }
 
 fn is_binary(content: &[u8]) -> bool {
-    let undecodable: usize = content.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
-    undecodable + memchr::memchr_iter(0, content).count() > content.len().div_ceil(BYTES_PER_ODD_BYTE)
+    let undecodable: usize = content
+        .utf8_chunks()
+        .map(|chunk| chunk.invalid().len())
+        .sum();
+    undecodable + memchr::memchr_iter(0, content).count()
+        > content.len().div_ceil(BYTES_PER_ODD_BYTE)
 }
 
 fn describe(Entry { before, after, .. }: &Entry) -> String {
@@ -73,7 +112,9 @@ fn describe(Entry { before, after, .. }: &Entry) -> String {
     match (before.mode(), after.mode()) {
         (None, Some(mode)) => format!("new {}, mode {mode:o}", noun(after)),
         (_, None) => format!("{} removed", noun(before)),
-        _ if before.r#type() != after.r#type() => format!("{} becomes a {}", noun(before), noun(after)),
+        _ if before.r#type() != after.r#type() => {
+            format!("{} becomes a {}", noun(before), noun(after))
+        }
         (Some(old), Some(new)) if old != new => format!("mode {old:o} becomes {new:o}"),
         _ => "changed".into(),
     }

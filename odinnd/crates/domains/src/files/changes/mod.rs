@@ -22,6 +22,11 @@ mod table;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use odinn_core::audit::Intent;
+use odinn_core::clock::Time;
+use odinn_core::digest;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
 use sqlx::SqlitePool;
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -38,13 +43,8 @@ pub use self::snapshot::{Rewind, TakeSnapshot};
 use self::state::{Code, State};
 use self::table::{Checkpoint, Sort, Wanted};
 pub use self::table::{Checkpoints, Listing, Retention, paths_changed_by};
-use odinn_core::audit::Intent;
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
-use crate::records::new_id;
 use crate::files::workspace::{self, Site};
-use odinn_core::digest;
-use odinn_core::json;
+use crate::records::new_id;
 
 pub struct Changes {
     readers: SqlitePool,
@@ -66,7 +66,12 @@ pub trait Proposal: Send + 'static {
 
     fn plan(&self, scene: &Scene<'_>) -> Result<Plan>;
 
-    fn report(&self, scene: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Self::Report>;
+    fn report(
+        &self,
+        scene: &Scene<'_>,
+        plan: Plan,
+        applied: Option<Applied>,
+    ) -> Result<Self::Report>;
 }
 
 /// The run on whose behalf a change is made.
@@ -98,30 +103,50 @@ pub struct Outlook {
 
 impl Changes {
     pub fn new(readers: SqlitePool, saved: PathBuf) -> Self {
-        Self { readers, saved: Saved(saved), turn: Arc::default() }
+        Self {
+            readers,
+            saved: Saved(saved),
+            turn: Arc::default(),
+        }
     }
 
     pub async fn propose<P: Proposal>(&self, errand: Errand, proposal: P) -> Result<P::Report> {
         let turn = self.turn.clone().lock_owned().await;
-        self.with_plan(&errand.site.clone(), proposal, move |scene, proposal, mut plan| {
-            if plan.conflicts.is_empty()
-                && errand.approved.as_ref().is_some_and(|shown| *shown != plan.digest())
-            {
-                plan.conflicts.push(Code::ApprovalStale.at("."));
-            }
-            let has_object = plan.snapshot.is_some()
-                || plan.entries.iter().any(|entry| entry.alters() || entry.after.exists());
-            let applies = proposal.applies() && plan.conflicts.is_empty() && has_object;
-            let applied = applies.then(|| errand.apply(scene, &plan, turn)).transpose()?;
-            proposal.report(scene, plan, applied)
-        })
+        self.with_plan(
+            &errand.site.clone(),
+            proposal,
+            move |scene, proposal, mut plan| {
+                if plan.conflicts.is_empty()
+                    && errand
+                        .approved
+                        .as_ref()
+                        .is_some_and(|shown| *shown != plan.digest())
+                {
+                    plan.conflicts.push(Code::ApprovalStale.at("."));
+                }
+                let has_object = plan.snapshot.is_some()
+                    || plan
+                        .entries
+                        .iter()
+                        .any(|entry| entry.alters() || entry.after.exists());
+                let applies = proposal.applies() && plan.conflicts.is_empty() && has_object;
+                let applied = applies
+                    .then(|| errand.apply(scene, &plan, turn))
+                    .transpose()?;
+                proposal.report(scene, plan, applied)
+            },
+        )
         .await
     }
 
     pub async fn foresee(&self, site: &Site, proposal: impl Proposal) -> Result<Outlook> {
         let _turn = self.turn.lock().await;
         self.with_plan(site, proposal, |scene, proposal, plan| {
-            let mut outlook = Outlook { digest: plan.digest(), altered: Vec::new(), diff: Diff::default() };
+            let mut outlook = Outlook {
+                digest: plan.digest(),
+                altered: Vec::new(),
+                diff: Diff::default(),
+            };
             match (proposal.applies(), plan.conflicts.is_empty()) {
                 (true, true) => {
                     outlook.altered = plan.alterations().map(|entry| entry.path.clone()).collect();
@@ -137,13 +162,22 @@ impl Changes {
     }
 
     pub async fn list(&self, root: &Path, listing: Listing) -> Result<Checkpoints> {
-        table::list(&mut *self.readers.acquire().await?, &name_of(root)?, listing).await
+        table::list(
+            &mut *self.readers.acquire().await?,
+            &name_of(root)?,
+            listing,
+        )
+        .await
     }
 
     /// The workspace that someone who stands in `folder` means by undoing `run`, or else the last change.
     pub async fn workspace_to_undo_in(&self, run: Option<&str>, folder: &Path) -> Result<String> {
         let folder = name_of(folder)?;
-        Ok(table::workspace_of(&mut *self.readers.acquire().await?, run, &folder).await?.unwrap_or(folder))
+        Ok(
+            table::workspace_of(&mut *self.readers.acquire().await?, run, &folder)
+                .await?
+                .unwrap_or(folder),
+        )
     }
 
     async fn with_plan<P: Proposal, T: Send + 'static>(
@@ -154,13 +188,22 @@ impl Changes {
     ) -> Result<T> {
         let basis = match proposal.basis() {
             Some(wanted) => {
-                table::find(&mut *self.readers.acquire().await?, wanted, &name_of(&site.root)?).await?
+                table::find(
+                    &mut *self.readers.acquire().await?,
+                    wanted,
+                    &name_of(&site.root)?,
+                )
+                .await?
             }
             None => Vec::new(),
         };
         let saved = self.saved.clone();
         site.work(move |workspace| {
-            let scene = Scene { workspace, saved: &saved, basis: &basis };
+            let scene = Scene {
+                workspace,
+                saved: &saved,
+                basis: &basis,
+            };
             let plan = proposal.plan(&scene)?;
             work(&scene, proposal, plan)
         })
@@ -182,13 +225,20 @@ impl Errand {
         };
         self.journal(scene, plan, &applied)?;
 
-        let hands = Hands { workspace: scene.workspace, saved: scene.saved, id: &applied.checkpoint_id };
+        let hands = Hands {
+            workspace: scene.workspace,
+            saved: scene.saved,
+            id: &applied.checkpoint_id,
+        };
         let outcome = hands.carry_out(plan);
         if let Err(cause) = &outcome {
             hands.roll_back(&plan.entries).map_err(|stuck| {
-                Error::new(Kind::Uncertain, "the change failed and could not be taken back")
-                    .about(format_args!("{cause}; then {stuck}"))
-                    .hint("Remove the cause and run `odinn restart`, which takes it back.")
+                Error::new(
+                    Kind::Uncertain,
+                    "the change failed and could not be taken back",
+                )
+                .about(format_args!("{cause}; then {stuck}"))
+                .hint("Remove the cause and run `odinn restart`, which takes it back.")
             })?;
         }
         let (id, succeeded) = (applied.checkpoint_id.clone(), outcome.is_ok());
@@ -219,8 +269,19 @@ impl Errand {
         };
         let mut rows = Vec::new();
         if let Some(snapshot @ Snapshot { tree, label, .. }) = &plan.snapshot {
-            let row = checkpoint(&ids.snapshot_id, Sort::Snapshot, tree.len(), json::to_string(snapshot));
-            rows.push((Checkpoint { label: label.clone(), ..row }, save(scene, tree.iter())?));
+            let row = checkpoint(
+                &ids.snapshot_id,
+                Sort::Snapshot,
+                tree.len(),
+                json::to_string(snapshot),
+            );
+            rows.push((
+                Checkpoint {
+                    label: label.clone(),
+                    ..row
+                },
+                save(scene, tree.iter())?,
+            ));
         }
         if !plan.entries.is_empty() {
             let row = checkpoint(
@@ -229,13 +290,15 @@ impl Errand {
                 plan.alterations().count(),
                 json::to_string(&plan.entries),
             );
-            let mut needs = save(scene, plan.alterations().map(|entry| (&entry.path, &entry.before)))?;
+            let mut needs = save(
+                scene,
+                plan.alterations().map(|entry| (&entry.path, &entry.before)),
+            )?;
             // What it brings back must not expire in the very commit that lets it begin.
             let brought_back = plan.alterations().filter(|_| plan.content.is_none());
-            needs.extend(
-                brought_back
-                    .filter_map(|entry| Some((entry.after.digest()?.to_owned(), entry.after.bytes()?))),
-            );
+            needs.extend(brought_back.filter_map(|entry| {
+                Some((entry.after.digest()?.to_owned(), entry.after.bytes()?))
+            }));
             rows.push((row, needs));
         }
         let retention = self.retention;
@@ -260,7 +323,9 @@ fn save<'a>(
     let mut saved = Vec::new();
     for (path, state) in states {
         if let State::File { digest, bytes, .. } = state {
-            scene.saved.keep(digest, || plan::content(scene.workspace, path, state))?;
+            scene
+                .saved
+                .keep(digest, || plan::content(scene.workspace, path, state))?;
             saved.push((digest.clone(), *bytes));
         }
     }

@@ -1,5 +1,7 @@
 //! Writing, making, removing and moving.
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -7,8 +9,6 @@ use super::plan::{self, Budget, Plan, Scene, Tree};
 use super::report::{Ceilings, Report};
 use super::state::{Code, Expected, Mode, State};
 use super::{Applied, Proposal};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded};
 use crate::files::workspace::{Seen, WorkspacePath};
 
 const MAX_PATH_BYTES: usize = 1024;
@@ -78,7 +78,9 @@ impl TryFrom<String> for ChangePath {
 }
 
 pub fn required<'a, T>(name: &str, field: &'a Option<T>) -> Result<&'a T> {
-    field.as_ref().ok_or_else(|| Error::invalid_field(name, "this operation needs it"))
+    field
+        .as_ref()
+        .ok_or_else(|| Error::invalid_field(name, "this operation needs it"))
 }
 
 impl Terms {
@@ -95,25 +97,47 @@ impl Terms {
         decide: impl FnOnce(&Tree) -> Result<Plan>,
     ) -> Result<Plan> {
         scene.workspace.refuse_protected(path)?;
-        let mut budget = Budget { files: self.max_files.get(), bytes: self.max_bytes.get() };
+        let mut budget = Budget {
+            files: self.max_files.get(),
+            bytes: self.max_bytes.get(),
+        };
         let admits = |child: &str| {
-            if deep { scene.workspace.refuse_protected(child).map(|()| true) } else { Ok(false) }
+            if deep {
+                scene.workspace.refuse_protected(child).map(|()| true)
+            } else {
+                Ok(false)
+            }
         };
         let Some(before) = scene.survey(path, &mut budget, admits)? else {
             return Ok(Plan::conflicting(Code::BudgetExceeded, path));
         };
         let mut plan = decide(&before)?;
-        if plan.content.as_ref().is_some_and(|content| content.len() > self.max_bytes.get()) {
+        if plan
+            .content
+            .as_ref()
+            .is_some_and(|content| content.len() > self.max_bytes.get())
+        {
             plan.conflicts.push(Code::BudgetExceeded.at(path));
         }
-        let unmet = self.expected.iter().flat_map(|expected| expected.unmet_by(&before[path]));
+        let unmet = self
+            .expected
+            .iter()
+            .flat_map(|expected| expected.unmet_by(&before[path]));
         plan.conflicts.splice(..0, unmet.map(|code| code.at(path)));
         scene.check_folders(&mut plan)?;
         Ok(plan)
     }
 
-    pub fn report(&self, operation: &impl Serialize, plan: Plan, applied: Option<Applied>) -> Report {
-        let ceilings = Ceilings { max_bytes: self.max_bytes.get(), max_files: self.max_files.get() };
+    pub fn report(
+        &self,
+        operation: &impl Serialize,
+        plan: Plan,
+        applied: Option<Applied>,
+    ) -> Report {
+        let ceilings = Ceilings {
+            max_bytes: self.max_bytes.get(),
+            max_files: self.max_files.get(),
+        };
         Report::new(
             format!("workspace.{}", json::word(operation)),
             ceilings,
@@ -130,7 +154,10 @@ pub fn rewrite(before: &Tree, path: &str, content: Vec<u8>, mode: Option<u32>) -
         return Plan::conflicting(Code::TypeMismatch, path);
     }
     let after = State::file(&content, mode.or(before[path].mode()).unwrap_or(0o644));
-    Plan { content: Some(content), ..Plan::between(before, &[(path.into(), after)].into()) }
+    Plan {
+        content: Some(content),
+        ..Plan::between(before, &[(path.into(), after)].into())
+    }
 }
 
 impl Proposal for Mutate {
@@ -142,8 +169,11 @@ impl Proposal for Mutate {
 
     fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
         let moves = self.operation == Operation::Move;
-        let ChangePath(path) =
-            if moves { required("from", &self.from)? } else { required("path", &self.path)? };
+        let ChangePath(path) = if moves {
+            required("from", &self.from)?
+        } else {
+            required("path", &self.path)?
+        };
         let mode = self.mode.map(|mode| mode.get() as u32);
         match self.operation {
             Operation::Write => {
@@ -157,19 +187,25 @@ impl Proposal for Mutate {
                     State::File { .. } => Plan::conflicting(Code::TypeMismatch, path),
                     State::Directory { .. } => Plan::between(before, before),
                     State::Missing => {
-                        let folder = State::Directory { mode: mode.unwrap_or(0o755) };
+                        let folder = State::Directory {
+                            mode: mode.unwrap_or(0o755),
+                        };
                         Plan::between(before, &[(path.clone(), folder)].into())
                     }
                 })
             }),
             Operation::Remove => {
                 let deep = self.recursive != Some(false);
-                self.terms.plan(scene, path, deep, |before| Ok(Plan::between(before, &Tree::new())))
+                self.terms.plan(scene, path, deep, |before| {
+                    Ok(Plan::between(before, &Tree::new()))
+                })
             }
             Operation::Move => {
                 let ChangePath(to) = required("to", &self.to)?;
                 scene.workspace.refuse_protected(to)?;
-                self.terms.plan(scene, path, true, |before| relocate(scene, before, path, to))
+                self.terms.plan(scene, path, true, |before| {
+                    relocate(scene, before, path, to)
+                })
             }
         }
     }
@@ -191,7 +227,13 @@ fn relocate(scene: &Scene<'_>, before: &Tree, from: &str, to: &str) -> Result<Pl
     }
     let moved = |(path, state): (&String, &State)| {
         let path = format!("{to}{}", &path[from.len()..]);
-        scene.workspace.refuse_protected(&path).map(|()| (path, state.clone()))
+        scene
+            .workspace
+            .refuse_protected(&path)
+            .map(|()| (path, state.clone()))
     };
-    Ok(Plan::between(before, &before.iter().map(moved).collect::<Result<_>>()?))
+    Ok(Plan::between(
+        before,
+        &before.iter().map(moved).collect::<Result<_>>()?,
+    ))
 }

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 
+use odinn_core::error::{Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,6 @@ use super::plan::{self, Plan, Scene};
 use super::report::Report;
 use super::state::Code;
 use super::{Applied, Proposal};
-use odinn_core::error::{Error, Result};
 
 const MAX_PATCHES: usize = 16;
 
@@ -54,18 +54,35 @@ impl Patch {
         let (field, edits) = match self.operation {
             Operation::ApplyPatch => ("patches", required("patches", &self.patches)?.clone()),
             Operation::Edit => {
-                let (find, replace) =
-                    (required("find", &self.find)?.clone(), required("replace", &self.replace)?.clone());
-                ("find", vec![Edit { find, replace, replace_all: self.replace_all, occurrence: None }])
+                let (find, replace) = (
+                    required("find", &self.find)?.clone(),
+                    required("replace", &self.replace)?.clone(),
+                );
+                (
+                    "find",
+                    vec![Edit {
+                        find,
+                        replace,
+                        replace_all: self.replace_all,
+                        occurrence: None,
+                    }],
+                )
             }
         };
         let fault = if !(1..=MAX_PATCHES).contains(&edits.len()) {
             "expected 1 to 16 patches"
         } else if edits.iter().any(|edit| edit.find.is_empty()) {
             "the text to find may not be empty"
-        } else if edits.iter().any(|edit| edit.replace_all == Some(true) && edit.occurrence.is_some()) {
+        } else if edits
+            .iter()
+            .any(|edit| edit.replace_all == Some(true) && edit.occurrence.is_some())
+        {
             "give `replaceAll` or `occurrence`, not both"
-        } else if edits.iter().enumerate().any(|(index, edit)| edits[..index].contains(edit)) {
+        } else if edits
+            .iter()
+            .enumerate()
+            .any(|(index, edit)| edits[..index].contains(edit))
+        {
             "a patch is listed twice"
         } else {
             return Ok(edits);
@@ -75,7 +92,9 @@ impl Patch {
 
     fn edited(&self, content: Vec<u8>, edits: &[Edit]) -> Result<String, Code> {
         let text = String::from_utf8(content).map_err(|_| Code::TypeMismatch)?;
-        let edited = edits.iter().try_fold(text, |text, edit| edit.apply(&text, self.terms.max_bytes.get()));
+        let edited = edits.iter().try_fold(text, |text, edit| {
+            edit.apply(&text, self.terms.max_bytes.get())
+        });
         edited.map_err(|code| match (self.operation, code) {
             (Operation::Edit, Code::PatchMiss) => Code::EditNotFound,
             (Operation::Edit, Code::PatchAmbiguous) => Code::EditAmbiguous,
@@ -87,17 +106,21 @@ impl Patch {
 impl Edit {
     fn apply(&self, text: &str, max_bytes: usize) -> Result<String, Code> {
         // In a file whose lines all end in CRLF, an edit that is silent about CR means such lines.
-        let all_crlf = text.contains("\r\n") && text.matches('\n').count() == text.matches("\r\n").count();
-        let ending =
-            if all_crlf && !self.find.contains('\r') && !self.replace.contains('\r') { "\r\n" } else { "\n" };
+        let all_crlf =
+            text.contains("\r\n") && text.matches('\n').count() == text.matches("\r\n").count();
+        let ending = if all_crlf && !self.find.contains('\r') && !self.replace.contains('\r') {
+            "\r\n"
+        } else {
+            "\n"
+        };
         let [find, replace] = [&self.find, &self.replace].map(|side| side.replace('\n', ending));
 
         let count = text.matches(&find).count();
         let index = match self.occurrence {
             _ if count == 0 => return Err(Code::PatchMiss),
             None if self.replace_all == Some(true) => {
-                let bytes =
-                    (text.len() - count * find.len()).saturating_add(count.saturating_mul(replace.len()));
+                let bytes = (text.len() - count * find.len())
+                    .saturating_add(count.saturating_mul(replace.len()));
                 return if bytes > max_bytes {
                     Err(Code::BudgetExceeded)
                 } else {
@@ -107,7 +130,10 @@ impl Edit {
             None if count > 1 => return Err(Code::PatchAmbiguous),
             occurrence => occurrence.map_or(0, |occurrence| occurrence.get() - 1),
         };
-        let (start, _) = text.match_indices(&find).nth(index).ok_or(Code::PatchOccurrenceMiss)?;
+        let (start, _) = text
+            .match_indices(&find)
+            .nth(index)
+            .ok_or(Code::PatchOccurrenceMiss)?;
         Ok([&text[..start], &replace, &text[start + find.len()..]].concat())
     }
 }
@@ -124,7 +150,9 @@ impl Proposal for Patch {
         self.terms.plan(scene, path, false, |before| {
             let edited = match &before[path] {
                 state if state.is_folder() => Err(Code::TypeMismatch),
-                state if state.exists() => self.edited(plan::content(scene.workspace, path, state)?, &edits),
+                state if state.exists() => {
+                    self.edited(plan::content(scene.workspace, path, state)?, &edits)
+                }
                 _ => Err(Code::StateMissing),
             };
             Ok(match edited {
@@ -149,17 +177,41 @@ mod tests {
     fn an_edit_replaces_what_it_names_and_keeps_line_endings() {
         for (text, edit, expected) in [
             ("a b", json!({"find": "b", "replace": "$0"}), Ok("a $0")),
-            ("a a", json!({"find": "a", "replace": "b"}), Err(Code::PatchAmbiguous)),
-            ("a a", json!({"find": "a", "replace": "b", "occurrence": 2}), Ok("a b")),
-            ("a a", json!({"find": "a", "replace": "b", "occurrence": 3}), Err(Code::PatchOccurrenceMiss)),
+            (
+                "a a",
+                json!({"find": "a", "replace": "b"}),
+                Err(Code::PatchAmbiguous),
+            ),
+            (
+                "a a",
+                json!({"find": "a", "replace": "b", "occurrence": 2}),
+                Ok("a b"),
+            ),
+            (
+                "a a",
+                json!({"find": "a", "replace": "b", "occurrence": 3}),
+                Err(Code::PatchOccurrenceMiss),
+            ),
             (
                 "aaaa",
                 json!({"find": "a", "replace": "too long", "replaceAll": true}),
                 Err(Code::BudgetExceeded),
             ),
-            ("\u{feff}a\r\nb\r\n", json!({"find": "a\nb", "replace": "c\nd"}), Ok("\u{feff}c\r\nd\r\n")),
-            ("a\r\nb\r\n", json!({"find": "\r\n", "replace": "\n", "replaceAll": true}), Ok("a\nb\n")),
-            ("a\r\nb\n", json!({"find": "b", "replace": "c\nd"}), Ok("a\r\nc\nd\n")),
+            (
+                "\u{feff}a\r\nb\r\n",
+                json!({"find": "a\nb", "replace": "c\nd"}),
+                Ok("\u{feff}c\r\nd\r\n"),
+            ),
+            (
+                "a\r\nb\r\n",
+                json!({"find": "\r\n", "replace": "\n", "replaceAll": true}),
+                Ok("a\nb\n"),
+            ),
+            (
+                "a\r\nb\n",
+                json!({"find": "b", "replace": "c\nd"}),
+                Ok("a\r\nc\nd\n"),
+            ),
         ] {
             assert_eq!(
                 Edit::deserialize(&edit).unwrap().apply(text, 20),

@@ -1,15 +1,16 @@
 //! A change that has been worked out, and not yet made.
 
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+
+use odinn_core::digest;
+use odinn_core::error::{Error, Result};
+use odinn_core::json;
+use serde::{Deserialize, Serialize};
 
 use super::saved::Saved;
 use super::state::{Code, Conflict, Entry, State};
 use super::table::Checkpoint;
-use odinn_core::error::{Error, Result};
 use crate::files::workspace::{self, Seen, Workspace};
-use odinn_core::digest;
-use odinn_core::json;
 
 /// By path. In this order a folder comes before all that is in it.
 pub type Tree = BTreeMap<String, State>;
@@ -35,7 +36,10 @@ pub struct Snapshot {
 
 impl Plan {
     pub fn conflicting(code: Code, path: &str) -> Self {
-        Self { conflicts: vec![code.at(path)], ..Self::default() }
+        Self {
+            conflicts: vec![code.at(path)],
+            ..Self::default()
+        }
     }
 
     /// A path that is on one side only is missing on the other.
@@ -49,7 +53,10 @@ impl Plan {
             before: state(before, path),
             after: state(after, path),
         };
-        Self { entries: paths.into_iter().map(entry).collect(), ..Self::default() }
+        Self {
+            entries: paths.into_iter().map(entry).collect(),
+            ..Self::default()
+        }
     }
 
     pub fn digest(&self) -> String {
@@ -97,7 +104,9 @@ impl Scene<'_> {
         while let Some(path) = unseen.pop() {
             let state = match self.workspace.look(&path)? {
                 Seen::Missing => State::Missing,
-                Seen::File(file) if budget.files == 0 || budget.bytes < file.size() => return Ok(None),
+                Seen::File(file) if budget.files == 0 || budget.bytes < file.size() => {
+                    return Ok(None);
+                }
                 Seen::File(file) => {
                     (budget.files, budget.bytes) = (budget.files - 1, budget.bytes - file.size());
                     State::file(&file.content(&path)?, file.mode())
@@ -130,7 +139,10 @@ impl Scene<'_> {
             if entry.after.exists() && !has_parent {
                 conflicts.push(Code::ParentInvalid.at(&entry.path));
             }
-            if entry.clears() && holds_more(self.workspace, &entry.path, |child| plan.entry(child).is_some())?
+            if entry.clears()
+                && holds_more(self.workspace, &entry.path, |child| {
+                    plan.entry(child).is_some()
+                })?
             {
                 conflicts.push(Code::DirectoryNotEmpty.at(&entry.path));
             }
@@ -141,7 +153,14 @@ impl Scene<'_> {
 
     /// Adds the conflicts of entries whose bytes cannot be brought back.
     pub fn check_saved(&self, plan: &mut Plan) {
-        let lacking = |entry: &Entry| Some(self.saved.load(entry.after.digest()?).err()?.at(&entry.path));
+        let lacking = |entry: &Entry| {
+            Some(
+                self.saved
+                    .load(entry.after.digest()?)
+                    .err()?
+                    .at(&entry.path),
+            )
+        };
         let conflicts: Vec<_> = plan.alterations().filter_map(lacking).collect();
         plan.conflicts.extend(conflicts);
     }
@@ -149,8 +168,12 @@ impl Scene<'_> {
 
 /// Whether `path` is a folder with something in it that is not `known`.
 pub fn holds_more(workspace: &Workspace, path: &str, known: impl Fn(&str) -> bool) -> Result<bool> {
-    let Seen::Folder { handle, .. } = workspace.look(path)? else { return Ok(false) };
-    Ok(workspace::children(&handle, path)?.iter().any(|child| !known(child)))
+    let Seen::Folder { handle, .. } = workspace.look(path)? else {
+        return Ok(false);
+    };
+    Ok(workspace::children(&handle, path)?
+        .iter()
+        .any(|child| !known(child)))
 }
 
 /// The first way in which `path` is not in the state `wanted`. A file of another size is not read.
@@ -160,28 +183,41 @@ pub fn mismatch(workspace: &Workspace, path: &str, wanted: &State) -> Result<Opt
         Seen::File(file) if wanted.bytes() == Some(file.size()) => {
             State::file(&file.content(path)?, file.mode())
         }
-        Seen::File(file) => State::File { mode: file.mode(), bytes: file.size(), digest: String::new() },
+        Seen::File(file) => State::File {
+            mode: file.mode(),
+            bytes: file.size(),
+            digest: String::new(),
+        },
         Seen::Folder { mode, .. } => State::Directory { mode },
     }))
 }
 
 /// The bytes of a file that was surveyed as `state`. Anything else has none.
 pub fn content(workspace: &Workspace, path: &str, state: &State) -> Result<Vec<u8>> {
-    let State::File { bytes, digest, .. } = state else { return Ok(Vec::new()) };
+    let State::File { bytes, digest, .. } = state else {
+        return Ok(Vec::new());
+    };
     let content = match workspace.look(path)? {
         Seen::File(file) if file.size() == *bytes => Some(file.content(path)?),
         _ => None,
     };
-    content.filter(|content| digest::bare(content) == *digest).ok_or_else(|| changed_meanwhile(path))
+    content
+        .filter(|content| digest::bare(content) == *digest)
+        .ok_or_else(|| changed_meanwhile(path))
 }
 
 pub fn changed_meanwhile(path: &str) -> Error {
-    Error::invalid("another program changed a file meanwhile").about(path).hint("Look at it, then try again.")
+    Error::invalid("another program changed a file meanwhile")
+        .about(path)
+        .hint("Look at it, then try again.")
 }
 
 /// Whether `path` is `root`, or is somewhere beneath it.
 pub fn lies_in(path: &str, root: &str) -> bool {
-    root == "." || path.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    root == "."
+        || path
+            .strip_prefix(root)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 pub fn overlap(one: &str, other: &str) -> bool {

@@ -78,17 +78,32 @@ impl Report {
         plan: Plan,
         applied: Option<&Applied>,
     ) -> Self {
-        let Plan { entries, conflicts, .. } = plan;
-        let sizes = || entries.iter().flat_map(|entry| [entry.before.bytes(), entry.after.bytes()]).flatten();
+        let Plan {
+            entries, conflicts, ..
+        } = plan;
+        let sizes = || {
+            entries
+                .iter()
+                .flat_map(|entry| [entry.before.bytes(), entry.after.bytes()])
+                .flatten()
+        };
         Self {
             ok: true,
             operation,
-            status: if conflicts.is_empty() { "ready" } else { "conflict" },
+            status: if conflicts.is_empty() {
+                "ready"
+            } else {
+                "conflict"
+            },
             preview: !apply,
             apply: apply.then_some(true),
             applied: apply.then_some(applied.is_some()),
             ceilings,
-            usage: Usage { paths: entries.len(), files: sizes().count(), bytes: sizes().sum() },
+            usage: Usage {
+                paths: entries.len(),
+                files: sizes().count(),
+                bytes: sizes().sum(),
+            },
             covered_paths: entries.iter().map(|entry| entry.path.clone()).collect(),
             entries: entries.into_iter().map(ShownEntry::of).collect(),
             conflicts,
@@ -99,10 +114,26 @@ impl Report {
 }
 
 impl ShownEntry {
-    fn of(Entry { path, before, after }: Entry) -> Self {
-        let shown = |state: State| ShownState { path: path.clone(), exists: state.exists(), state };
+    fn of(
+        Entry {
+            path,
+            before,
+            after,
+        }: Entry,
+    ) -> Self {
+        let shown = |state: State| ShownState {
+            path: path.clone(),
+            exists: state.exists(),
+            state,
+        };
         let result_digest = after.digest().map(Into::into);
-        Self { before: shown(before), after: shown(after), result_digest, action: None, path }
+        Self {
+            before: shown(before),
+            after: shown(after),
+            result_digest,
+            action: None,
+            path,
+        }
     }
 
     pub fn name_action(&mut self) {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry::{Occupied, Vacant};
 
+use odinn_core::error::Result;
+use odinn_core::json::Bounded;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +14,6 @@ use super::snapshot::CEILINGS;
 use super::state::{Code, Entry};
 use super::table::Wanted;
 use super::{Applied, Proposal};
-use odinn_core::error::Result;
-use odinn_core::json::Bounded;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -67,34 +67,71 @@ pub struct Undone {
 fn reversal(scene: &Scene<'_>) -> Result<Plan> {
     let (mut plan, mut net) = (Plan::default(), BTreeMap::<String, Entry>::new());
     for checkpoint in scene.basis {
-        for entry in checkpoint.manifest::<Vec<Entry>>()?.into_iter().filter(Entry::alters) {
+        for entry in checkpoint
+            .manifest::<Vec<Entry>>()?
+            .into_iter()
+            .filter(Entry::alters)
+        {
             match net.entry(entry.path.clone()) {
                 Vacant(first) => drop(first.insert(entry)),
                 Occupied(mut earlier) => {
                     // Work that somebody did between two of these changes would be lost with them.
-                    plan.conflicts
-                        .extend(earlier.get().after.mismatch(&entry.before).map(|code| code.at(&entry.path)));
+                    plan.conflicts.extend(
+                        earlier
+                            .get()
+                            .after
+                            .mismatch(&entry.before)
+                            .map(|code| code.at(&entry.path)),
+                    );
                     earlier.get_mut().after = entry.after;
                 }
             }
         }
     }
-    for Entry { path, before, after } in net.into_values().filter(Entry::alters) {
+    for Entry {
+        path,
+        before,
+        after,
+    } in net.into_values().filter(Entry::alters)
+    {
         scene.workspace.refuse_sensitive(&path)?;
-        plan.conflicts.extend(plan::mismatch(scene.workspace, &path, &after)?.map(|code| code.at(&path)));
-        plan.entries.push(Entry { path, before: after, after: before });
+        plan.conflicts
+            .extend(plan::mismatch(scene.workspace, &path, &after)?.map(|code| code.at(&path)));
+        plan.entries.push(Entry {
+            path,
+            before: after,
+            after: before,
+        });
     }
     scene.check_folders(&mut plan)?;
     scene.check_saved(&mut plan);
     // A folder that stays is left out, or rewinding would empty it of all that the change did not touch.
-    let replaced = plan.entries.iter().filter(|entry| !(entry.before.is_folder() && entry.after.is_folder()));
-    let tree = replaced.map(|entry| (entry.path.clone(), entry.before.clone())).collect();
-    Ok(Plan { snapshot: Some(Snapshot { tree, left_out: Vec::new(), label: None }), ..plan })
+    let replaced = plan
+        .entries
+        .iter()
+        .filter(|entry| !(entry.before.is_folder() && entry.after.is_folder()));
+    let tree = replaced
+        .map(|entry| (entry.path.clone(), entry.before.clone()))
+        .collect();
+    Ok(Plan {
+        snapshot: Some(Snapshot {
+            tree,
+            left_out: Vec::new(),
+            label: None,
+        }),
+        ..plan
+    })
 }
 
 impl Restored {
     fn new(apply: bool, plan: Plan, applied: Option<Applied>) -> Self {
-        let mut report = Report::new("checkpoint.restore".into(), CEILINGS, apply, plan, applied.as_ref());
+        let mut report = Report::new(
+            "checkpoint.restore".into(),
+            CEILINGS,
+            apply,
+            plan,
+            applied.as_ref(),
+        );
         report.entries.iter_mut().for_each(ShownEntry::name_action);
         Self {
             report,
@@ -127,8 +164,14 @@ impl<const APPLY: bool> Proposal for Restore<APPLY> {
 
     fn report(&self, scene: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Restored> {
         let mut restored = Restored::new(APPLY, plan, applied);
-        restored.report.checkpoint_id.get_or_insert_with(|| self.checkpoint_id.clone());
-        restored.report.manifest_digest.get_or_insert_with(|| scene.basis[0].digest.clone());
+        restored
+            .report
+            .checkpoint_id
+            .get_or_insert_with(|| self.checkpoint_id.clone());
+        restored
+            .report
+            .manifest_digest
+            .get_or_insert_with(|| scene.basis[0].digest.clone());
         Ok(restored)
     }
 }
@@ -141,26 +184,40 @@ impl Proposal for Undo {
     }
 
     fn basis(&self) -> Option<Wanted<'_>> {
-        Some(self.run_id.as_deref().map_or(Wanted::Latest(self.last.get()), Wanted::OfRun))
+        Some(
+            self.run_id
+                .as_deref()
+                .map_or(Wanted::Latest(self.last.get()), Wanted::OfRun),
+        )
     }
 
     fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
         let mut plan = reversal(scene)?;
-        if self.manifest_digest.as_ref().is_some_and(|previewed| *previewed != plan.digest()) {
+        if self
+            .manifest_digest
+            .as_ref()
+            .is_some_and(|previewed| *previewed != plan.digest())
+        {
             plan.conflicts.push(Code::TargetDigestMismatch.at("."));
         }
         Ok(plan)
     }
 
     fn report(&self, scene: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Undone> {
-        let diff = (!self.applies() && plan.conflicts.is_empty()).then(|| scene.diff(&plan)).transpose()?;
+        let diff = (!self.applies() && plan.conflicts.is_empty())
+            .then(|| scene.diff(&plan))
+            .transpose()?;
         let diff = diff.map(|diff| diff.text);
         let (digest, mut restored) = (plan.digest(), Restored::new(self.applies(), plan, applied));
         restored.report.manifest_digest = Some(digest);
         Ok(Undone {
             restored,
             workspace: scene.workspace.path().to_string_lossy().into(),
-            run_ids: scene.basis.iter().map(|change| change.run_id.clone()).collect(),
+            run_ids: scene
+                .basis
+                .iter()
+                .map(|change| change.run_id.clone())
+                .collect(),
             diff,
         })
     }

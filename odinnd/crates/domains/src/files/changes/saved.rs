@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 
-use super::state::Code;
-use odinn_core::error::{Context, Result};
 use odinn_core::digest;
+use odinn_core::error::{Context, Result};
 use odinn_core::state;
+
+use super::state::Code;
 
 #[derive(Clone)]
 pub struct Saved(pub PathBuf);
@@ -24,7 +25,11 @@ impl Saved {
 
     pub fn load(&self, digest: &str) -> Result<Vec<u8>, Code> {
         let content = fs::read(self.0.join(digest)).map_err(|_| Code::ArtifactMissing)?;
-        if digest::bare(&content) == digest { Ok(content) } else { Err(Code::ArtifactCorrupt) }
+        if digest::bare(&content) == digest {
+            Ok(content)
+        } else {
+            Err(Code::ArtifactCorrupt)
+        }
     }
 
     /// What stays behind is found by the next [`Self::sweep`].
@@ -38,6 +43,10 @@ impl Saved {
     pub fn sweep(&self, needed: &HashSet<String>) {
         let names = fs::read_dir(&self.0).into_iter().flatten().flatten();
         let names = names.filter_map(|entry| entry.file_name().into_string().ok());
-        self.discard(&names.filter(|name| !needed.contains(name)).collect::<Vec<_>>());
+        self.discard(
+            &names
+                .filter(|name| !needed.contains(name))
+                .collect::<Vec<_>>(),
+        );
     }
 }

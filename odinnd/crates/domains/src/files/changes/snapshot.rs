@@ -1,5 +1,7 @@
 //! Keeping whole folders as they are, and making them so again. Unlike a restore, a rewind overwrites later work.
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -8,11 +10,12 @@ use super::report::Ceilings;
 use super::state::{Conflict, Entry, State};
 use super::table::Wanted;
 use super::{Applied, Proposal};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Text};
 use crate::files::workspace::{self, Seen, WorkspacePath};
 
-pub const CEILINGS: Ceilings = Ceilings { max_bytes: 256 << 20, max_files: 10_000 };
+pub const CEILINGS: Ceilings = Ceilings {
+    max_bytes: 256 << 20,
+    max_files: 10_000,
+};
 const MAX_ROOTS: usize = 256;
 /// The file-type bits of a mode, as `stat` gives them.
 const FILE_BITS: u32 = 0o100_000;
@@ -88,31 +91,52 @@ struct Action {
 }
 
 /// The present state of `roots`, and the sensitive paths in them, which are neither kept nor touched.
-fn survey(scene: &Scene<'_>, roots: &[&str], once_sensitive: &[String]) -> Result<(Tree, Vec<String>)> {
+fn survey(
+    scene: &Scene<'_>,
+    roots: &[&str],
+    once_sensitive: &[String],
+) -> Result<(Tree, Vec<String>)> {
     let (mut tree, mut left_out) = (Tree::new(), Vec::new());
-    let mut budget = Budget { files: CEILINGS.max_files, bytes: CEILINGS.max_bytes };
+    let mut budget = Budget {
+        files: CEILINGS.max_files,
+        bytes: CEILINGS.max_bytes,
+    };
     for root in roots {
         scene.workspace.refuse_sensitive(root)?;
         if scene.workspace.holds_off_limits(root) {
-            return Err(Error::invalid("one of Odinn's own folders lies in this one")
-                .about(root)
-                .hint("Name other paths."));
+            return Err(
+                Error::invalid("one of Odinn's own folders lies in this one")
+                    .about(root)
+                    .hint("Name other paths."),
+            );
         }
         let admits = |child: &str| {
-            let is_sensitive =
-                scene.workspace.is_sensitive(child) || once_sensitive.iter().any(|path| path == child);
+            let is_sensitive = scene.workspace.is_sensitive(child)
+                || once_sensitive.iter().any(|path| path == child);
             left_out.extend(is_sensitive.then(|| child.to_owned()));
             Ok(!is_sensitive)
         };
-        let too_large =
-            || Error::invalid("the paths hold more than 10,000 files or 256 MiB").hint("Name fewer.");
-        tree.extend(scene.survey(root, &mut budget, admits)?.ok_or_else(too_large)?);
+        let too_large = || {
+            Error::invalid("the paths hold more than 10,000 files or 256 MiB").hint("Name fewer.")
+        };
+        tree.extend(
+            scene
+                .survey(root, &mut budget, admits)?
+                .ok_or_else(too_large)?,
+        );
     }
     Ok((tree, left_out))
 }
 
 fn typed_mode(state: &State) -> Option<u32> {
-    Some(state.mode()? | if state.is_folder() { FOLDER_BITS } else { FILE_BITS })
+    Some(
+        state.mode()?
+            | if state.is_folder() {
+                FOLDER_BITS
+            } else {
+                FILE_BITS
+            },
+    )
 }
 
 impl Proposal for TakeSnapshot {
@@ -125,25 +149,50 @@ impl Proposal for TakeSnapshot {
     fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
         let roots: Vec<&str> = self.paths.iter().map(WorkspacePath::as_str).collect();
         if !(1..=MAX_ROOTS).contains(&roots.len()) {
-            return Err(Error::invalid_field("paths", format_args!("expected 1 to {MAX_ROOTS} paths")));
+            return Err(Error::invalid_field(
+                "paths",
+                format_args!("expected 1 to {MAX_ROOTS} paths"),
+            ));
         }
         for (index, root) in roots.iter().enumerate() {
-            if let Some(other) = roots[..index].iter().find(|other| plan::overlap(root, other)) {
-                return Err(Error::invalid_field("paths", format_args!("{other} and {root} overlap")));
+            if let Some(other) = roots[..index]
+                .iter()
+                .find(|other| plan::overlap(root, other))
+            {
+                return Err(Error::invalid_field(
+                    "paths",
+                    format_args!("{other} and {root} overlap"),
+                ));
             }
         }
         let (tree, left_out) = survey(scene, &roots, &[])?;
-        let snapshot = Snapshot { tree, left_out, label: self.label.clone().map(Into::into) };
-        Ok(Plan { snapshot: Some(snapshot), ..Plan::default() })
+        let snapshot = Snapshot {
+            tree,
+            left_out,
+            label: self.label.clone().map(Into::into),
+        };
+        Ok(Plan {
+            snapshot: Some(snapshot),
+            ..Plan::default()
+        })
     }
 
     fn report(&self, _: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Taken> {
-        let (Snapshot { tree, .. }, Applied { snapshot_id, .. }) =
-            plan.snapshot.zip(applied).ok_or_else(|| Error::internal("no snapshot was taken"))?;
+        let (Snapshot { tree, .. }, Applied { snapshot_id, .. }) = plan
+            .snapshot
+            .zip(applied)
+            .ok_or_else(|| Error::internal("no snapshot was taken"))?;
         let root = |path: &WorkspacePath| {
             let state = &tree[path.as_str()];
-            let r#type = state.r#type().map_or("missing".into(), |r#type| json::word(&r#type));
-            Root { path: path.to_string(), existed: state.exists(), r#type, mode: typed_mode(state) }
+            let r#type = state
+                .r#type()
+                .map_or("missing".into(), |r#type| json::word(&r#type));
+            Root {
+                path: path.to_string(),
+                existed: state.exists(),
+                r#type,
+                mode: typed_mode(state),
+            }
         };
         let kept = |(path, state): (&String, &State)| Kept {
             path: path.clone(),
@@ -155,7 +204,11 @@ impl Proposal for TakeSnapshot {
             snapshot_id,
             total_bytes: tree.values().filter_map(State::bytes).sum(),
             roots: self.paths.iter().map(root).collect(),
-            entries: tree.iter().filter(|(_, state)| !state.is_folder()).map(kept).collect(),
+            entries: tree
+                .iter()
+                .filter(|(_, state)| !state.is_folder())
+                .map(kept)
+                .collect(),
         })
     }
 }
@@ -172,7 +225,11 @@ impl Proposal for Rewind {
     }
 
     fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
-        let Snapshot { tree: kept, left_out, .. } = scene.basis[0].manifest()?;
+        let Snapshot {
+            tree: kept,
+            left_out,
+            ..
+        } = scene.basis[0].manifest()?;
         let is_root = |path: &&str| *path == "." || !kept.contains_key(workspace::parent(path));
         let roots: Vec<&str> = kept.keys().map(String::as_str).filter(is_root).collect();
         let (now, left_out) = survey(scene, &roots, &left_out)?;
@@ -181,12 +238,20 @@ impl Proposal for Rewind {
         then.retain(|path, _| path == "." || !scene.workspace.is_sensitive(path));
         for (path, state) in &now {
             let is_to_go = state.is_folder() && !then.get(path).is_some_and(State::exists);
-            if is_to_go && left_out.iter().any(|sensitive| plan::lies_in(sensitive, path)) {
+            if is_to_go
+                && left_out
+                    .iter()
+                    .any(|sensitive| plan::lies_in(sensitive, path))
+            {
                 then.insert(path.clone(), state.clone());
             }
         }
         // The folders that led to a root may have been removed along with it.
-        for mut path in roots.into_iter().filter(|root| kept[*root].exists()).map(workspace::parent) {
+        for mut path in roots
+            .into_iter()
+            .filter(|root| kept[*root].exists())
+            .map(workspace::parent)
+        {
             while matches!(scene.workspace.look(path)?, Seen::Missing) {
                 then.insert(path.into(), State::Directory { mode: 0o755 });
                 path = workspace::parent(path);
@@ -195,21 +260,43 @@ impl Proposal for Rewind {
         let mut plan = Plan::between(&now, &then);
         scene.check_folders(&mut plan)?;
         scene.check_saved(&mut plan);
-        Ok(Plan { snapshot: Some(Snapshot { tree: now, left_out, label: None }), ..plan })
+        Ok(Plan {
+            snapshot: Some(Snapshot {
+                tree: now,
+                left_out,
+                label: None,
+            }),
+            ..plan
+        })
     }
 
     fn report(&self, _: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Rewound> {
-        let [restore, remove] =
-            if applied.is_some() { ["restored", "removed"] } else { ["restore", "remove"] };
-        let action = |Entry { path, before, after }: &Entry| {
-            let action = after.digest().map(|_| restore).or(before.digest().map(|_| remove))?;
-            Some(Action { path: path.clone(), action })
+        let [restore, remove] = if applied.is_some() {
+            ["restored", "removed"]
+        } else {
+            ["restore", "remove"]
+        };
+        let action = |Entry {
+                          path,
+                          before,
+                          after,
+                      }: &Entry| {
+            let action = after
+                .digest()
+                .map(|_| restore)
+                .or(before.digest().map(|_| remove))?;
+            Some(Action {
+                path: path.clone(),
+                action,
+            })
         };
         Ok(Rewound {
             snapshot_id: self.snapshot_id.clone(),
             applied: applied.is_some(),
             recovery_snapshot_id: applied.as_ref().map(|applied| applied.snapshot_id.clone()),
-            checkpoint_id: applied.as_ref().map(|applied| applied.checkpoint_id.clone()),
+            checkpoint_id: applied
+                .as_ref()
+                .map(|applied| applied.checkpoint_id.clone()),
             manifest_digest: applied.map(|applied| applied.manifest_digest),
             actions: plan.alterations().filter_map(action).collect(),
             conflicts: plan.conflicts,

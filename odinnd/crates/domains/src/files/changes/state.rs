@@ -1,17 +1,22 @@
 //! What a path holds, and the ways in which that can differ from what was expected. No I/O.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use odinn_core::digest;
 use odinn_core::json::Bounded;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum State {
     Missing,
-    File { mode: u32, bytes: usize, digest: String },
-    Directory { mode: u32 },
+    File {
+        mode: u32,
+        bytes: usize,
+        digest: String,
+    },
+    Directory {
+        mode: u32,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -23,7 +28,11 @@ pub enum Type {
 
 impl State {
     pub fn file(content: &[u8], mode: u32) -> Self {
-        Self::File { mode, bytes: content.len(), digest: digest::bare(content) }
+        Self::File {
+            mode,
+            bytes: content.len(),
+            digest: digest::bare(content),
+        }
     }
 
     pub fn r#type(&self) -> Option<Type> {
@@ -50,11 +59,19 @@ impl State {
     }
 
     pub fn bytes(&self) -> Option<usize> {
-        if let Self::File { bytes, .. } = self { Some(*bytes) } else { None }
+        if let Self::File { bytes, .. } = self {
+            Some(*bytes)
+        } else {
+            None
+        }
     }
 
     pub fn digest(&self) -> Option<&str> {
-        if let Self::File { digest, .. } = self { Some(digest) } else { None }
+        if let Self::File { digest, .. } = self {
+            Some(digest)
+        } else {
+            None
+        }
     }
 
     /// The first way in which `found` is not this.
@@ -111,22 +128,50 @@ impl TryFrom<String> for Digest {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let bare = text.trim().trim_start_matches("sha256:").to_ascii_lowercase();
-        digest::is_bare(&bare).then_some(Self(bare)).ok_or("expected 64 hex digits, with or without sha256:")
+        let bare = text
+            .trim()
+            .trim_start_matches("sha256:")
+            .to_ascii_lowercase();
+        digest::is_bare(&bare)
+            .then_some(Self(bare))
+            .ok_or("expected 64 hex digits, with or without sha256:")
     }
 }
 
 impl Expected {
     pub fn unmet_by(&self, found: &State) -> Vec<Code> {
-        let Self { exists, r#type, digest, bytes, mode } = self;
+        let Self {
+            exists,
+            r#type,
+            digest,
+            bytes,
+            mode,
+        } = self;
         let mode_bits = found.mode().map(|mode| mode as usize & 0o777);
         let checks = [
-            (r#type.is_some() && *r#type != found.r#type(), Code::TypeMismatch),
-            (digest.as_ref().is_some_and(|digest| found.digest() != Some(&digest.0)), Code::DigestMismatch),
-            (bytes.is_some() && *bytes != found.bytes(), Code::BytesMismatch),
-            (mode.is_some_and(|mode| mode_bits != Some(mode.get())), Code::ModeMismatch),
+            (
+                r#type.is_some() && *r#type != found.r#type(),
+                Code::TypeMismatch,
+            ),
+            (
+                digest
+                    .as_ref()
+                    .is_some_and(|digest| found.digest() != Some(&digest.0)),
+                Code::DigestMismatch,
+            ),
+            (
+                bytes.is_some() && *bytes != found.bytes(),
+                Code::BytesMismatch,
+            ),
+            (
+                mode.is_some_and(|mode| mode_bits != Some(mode.get())),
+                Code::ModeMismatch,
+            ),
         ];
-        let unmet: Vec<Code> = checks.into_iter().filter_map(|(unmet, code)| unmet.then_some(code)).collect();
+        let unmet: Vec<Code> = checks
+            .into_iter()
+            .filter_map(|(unmet, code)| unmet.then_some(code))
+            .collect();
         match (found.exists(), exists) {
             (true, Some(false)) => vec![Code::StateExists],
             (false, _) if *exists == Some(true) || !unmet.is_empty() => vec![Code::StateMissing],
@@ -175,7 +220,9 @@ impl Code {
         let message = match self {
             Self::StateExists => "something is there, where nothing was expected",
             Self::StateMissing => "nothing is there",
-            Self::TypeMismatch => "it is of another type: a folder, a file, or a file that is not UTF-8",
+            Self::TypeMismatch => {
+                "it is of another type: a folder, a file, or a file that is not UTF-8"
+            }
             Self::DigestMismatch => "its content is not what was expected",
             Self::BytesMismatch => "its size is not what was expected",
             Self::ModeMismatch => "its mode is not what was expected",
@@ -195,7 +242,11 @@ impl Code {
             Self::ArtifactCorrupt => "the saved bytes are damaged",
             Self::ApprovalStale => "the files have changed since the diff was shown",
         };
-        Conflict { code: self, path: path.into(), message }
+        Conflict {
+            code: self,
+            path: path.into(),
+            message,
+        }
     }
 }
 
@@ -207,16 +258,39 @@ mod tests {
 
     #[test]
     fn each_expectation_has_its_own_code() {
-        let (file, folder) = (State::file(b"abc", 0o640), State::Directory { mode: 0o2755 });
+        let (file, folder) = (
+            State::file(b"abc", 0o640),
+            State::Directory { mode: 0o2755 },
+        );
         let labelled = digest::labelled("abc");
         for (expected, found, unmet) in [
             (json!({}), &State::Missing, vec![]),
             (json!({"exists": false}), &State::Missing, vec![]),
-            (json!({"exists": true}), &State::Missing, vec![Code::StateMissing]),
-            (json!({"bytes": 0}), &State::Missing, vec![Code::StateMissing]),
-            (json!({"exists": false, "bytes": 1}), &file, vec![Code::StateExists]),
-            (json!({"type": "file", "digest": labelled, "bytes": 3, "mode": 0o640}), &file, vec![]),
-            (json!({"bytes": 4, "mode": 0o644}), &file, vec![Code::BytesMismatch, Code::ModeMismatch]),
+            (
+                json!({"exists": true}),
+                &State::Missing,
+                vec![Code::StateMissing],
+            ),
+            (
+                json!({"bytes": 0}),
+                &State::Missing,
+                vec![Code::StateMissing],
+            ),
+            (
+                json!({"exists": false, "bytes": 1}),
+                &file,
+                vec![Code::StateExists],
+            ),
+            (
+                json!({"type": "file", "digest": labelled, "bytes": 3, "mode": 0o640}),
+                &file,
+                vec![],
+            ),
+            (
+                json!({"bytes": 4, "mode": 0o644}),
+                &file,
+                vec![Code::BytesMismatch, Code::ModeMismatch],
+            ),
             (
                 json!({"type": "file", "digest": labelled}),
                 &folder,
@@ -224,7 +298,11 @@ mod tests {
             ),
             (json!({"mode": 0o755}), &folder, vec![]),
         ] {
-            assert_eq!(Expected::deserialize(&expected).unwrap().unmet_by(found), unmet, "{expected}");
+            assert_eq!(
+                Expected::deserialize(&expected).unwrap().unmet_by(found),
+                unmet,
+                "{expected}"
+            );
         }
     }
 }

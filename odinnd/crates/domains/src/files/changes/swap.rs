@@ -3,9 +3,10 @@
 //! The new file is durable before the old one is compared, so next to no time lies between the comparison and the
 //! swap. The swap deletes nothing: what it displaces is compared again, and goes back if it has changed.
 
+use odinn_core::error::{Error, Result};
+
 use super::plan;
 use super::state::State;
-use odinn_core::error::{Error, Result};
 use crate::files::workspace::{self, Seen, Workspace};
 
 pub struct Swap<'a> {
@@ -21,12 +22,23 @@ pub fn draft_name(checkpoint_id: &str) -> String {
 }
 
 impl<'a> Swap<'a> {
-    pub fn new(workspace: &'a Workspace, path: &'a str, before: &'a State, checkpoint_id: &'a str) -> Self {
-        Self { workspace, path, before, checkpoint_id }
+    pub fn new(
+        workspace: &'a Workspace,
+        path: &'a str,
+        before: &'a State,
+        checkpoint_id: &'a str,
+    ) -> Self {
+        Self {
+            workspace,
+            path,
+            before,
+            checkpoint_id,
+        }
     }
 
     pub fn put(&self, content: &[u8], mode: u32) -> Result<()> {
-        self.workspace.write_draft(self.path, content, mode, &draft_name(self.checkpoint_id))?;
+        self.workspace
+            .write_draft(self.path, content, mode, &draft_name(self.checkpoint_id))?;
         self.confirm()?;
         self.swap_in(&State::file(content, mode))
     }
@@ -37,14 +49,21 @@ impl<'a> Swap<'a> {
     }
 
     fn confirm(&self) -> Result<()> {
-        plan::mismatch(self.workspace, self.path, self.before)?.map_or(Ok(()), |_| Err(self.lost_race()))
+        plan::mismatch(self.workspace, self.path, self.before)?
+            .map_or(Ok(()), |_| Err(self.lost_race()))
     }
 
     fn swap_in(&self, after: &State) -> Result<()> {
-        let Self { workspace, path, .. } = self;
+        let Self {
+            workspace, path, ..
+        } = self;
         if !self.before.exists() {
             let was_vacant = workspace.rename_to_vacant(&self.draft(), self.name())?;
-            return if was_vacant { Ok(()) } else { Err(self.lost_race()) };
+            return if was_vacant {
+                Ok(())
+            } else {
+                Err(self.lost_race())
+            };
         }
         workspace.exchange(path, &draft_name(self.checkpoint_id))?;
         if self.is_undisturbed() {
@@ -52,18 +71,31 @@ impl<'a> Swap<'a> {
         }
         workspace.exchange(path, &draft_name(self.checkpoint_id))?;
         // Somebody may have written to ours too, in the moment that it stood there.
-        if self.draft_is(after) { self.discard_draft().and(Err(self.lost_race())) } else { self.keep_draft() }
+        if self.draft_is(after) {
+            self.discard_draft().and(Err(self.lost_race()))
+        } else {
+            self.keep_draft()
+        }
     }
 
     fn swap_out(&self) -> Result<()> {
-        if !self.workspace.rename_to_vacant(self.path, &draft_name(self.checkpoint_id))? {
+        if !self
+            .workspace
+            .rename_to_vacant(self.path, &draft_name(self.checkpoint_id))?
+        {
             return Err(self.lost_race());
         }
         if self.is_undisturbed() {
             return self.discard_draft();
         }
-        let is_back = self.workspace.rename_to_vacant(&self.draft(), self.name())?;
-        if is_back { Err(self.lost_race()) } else { self.keep_draft() }
+        let is_back = self
+            .workspace
+            .rename_to_vacant(&self.draft(), self.name())?;
+        if is_back {
+            Err(self.lost_race())
+        } else {
+            self.keep_draft()
+        }
     }
 
     /// It looks twice, as a program that opened the file before the swap may write just after it.
@@ -72,7 +104,9 @@ impl<'a> Swap<'a> {
             return true;
         }
         self.draft_is(self.before) && {
-            self.workspace.sync_folder(workspace::parent(self.path)).ok();
+            self.workspace
+                .sync_folder(workspace::parent(self.path))
+                .ok();
             self.draft_is(self.before)
         }
     }
@@ -83,11 +117,18 @@ impl<'a> Swap<'a> {
     }
 
     fn draft_is(&self, state: &State) -> bool {
-        matches!(plan::mismatch(self.workspace, &self.draft(), state), Ok(None))
+        matches!(
+            plan::mismatch(self.workspace, &self.draft(), state),
+            Ok(None)
+        )
     }
 
     fn discard_draft(&self) -> Result<()> {
-        if self.has_draft() { self.workspace.remove_file(&self.draft()) } else { Ok(()) }
+        if self.has_draft() {
+            self.workspace.remove_file(&self.draft())
+        } else {
+            Ok(())
+        }
     }
 
     fn keep_draft(&self) -> Result<()> {
@@ -134,13 +175,19 @@ mod tests {
 
         let compared = State::file(b"as it was", 0o644);
         for before in [&State::Missing, &compared] {
-            workspace.write_draft("a", b"ours", 0o644, &draft_name("c")).unwrap();
+            workspace
+                .write_draft("a", b"ours", 0o644, &draft_name("c"))
+                .unwrap();
             let swap = Swap::new(&workspace, "a", before, "c");
             assert!(swap.swap_in(&State::file(b"ours", 0o644)).is_err());
             assert_eq!(fs::read_to_string(&file).unwrap(), "the owner's");
             swap.discard_draft().unwrap();
         }
-        assert!(Swap::new(&workspace, "a", &compared, "c").swap_out().is_err());
+        assert!(
+            Swap::new(&workspace, "a", &compared, "c")
+                .swap_out()
+                .is_err()
+        );
         assert_eq!(fs::read_to_string(&file).unwrap(), "the owner's");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     }

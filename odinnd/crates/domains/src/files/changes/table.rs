@@ -1,15 +1,14 @@
 //! Checkpoints in the database, and how long they stay.
 
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, SqliteConnection};
-
 use odinn_core::clock::Time;
 use odinn_core::config::Section;
 use odinn_core::error::{Error, Kind, Result};
 use odinn_core::json::{self, Bounded};
 use odinn_core::store;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, SqliteConnection};
 
 const DAY_MILLISECONDS: i64 = 86_400_000;
 /// A smaller file still takes this much of the disk.
@@ -78,8 +77,16 @@ impl Checkpoint {
              REPLACE INTO saved_files
              SELECT value ->> 0, max(value ->> 1, ?10), (SELECT max(seq) FROM checkpoints) FROM json_each(?11)",
         );
-        let insert = insert.bind(&self.id).bind(self.kind).bind(&self.run_id).bind(&self.workspace);
-        let insert = insert.bind(self.created_at).bind(self.paths).bind(&self.label).bind(&self.digest);
+        let insert = insert
+            .bind(&self.id)
+            .bind(self.kind)
+            .bind(&self.run_id)
+            .bind(&self.workspace);
+        let insert = insert
+            .bind(self.created_at)
+            .bind(self.paths)
+            .bind(&self.label)
+            .bind(&self.digest);
         insert
             .bind(&self.manifest)
             .bind(BLOCK_BYTES)
@@ -92,18 +99,28 @@ impl Checkpoint {
 }
 
 pub async fn mark_applied(db: &mut SqliteConnection, id: String) -> Result<()> {
-    sqlx::query("UPDATE checkpoints SET pending = false WHERE id = ?").bind(id).execute(db).await?;
+    sqlx::query("UPDATE checkpoints SET pending = false WHERE id = ?")
+        .bind(id)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
 pub async fn delete(db: &mut SqliteConnection, id: String) -> Result<()> {
-    sqlx::query("DELETE FROM checkpoints WHERE id = ?").bind(id).execute(db).await?;
+    sqlx::query("DELETE FROM checkpoints WHERE id = ?")
+        .bind(id)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
 /// Latest first.
 pub async fn pending(db: &mut SqliteConnection) -> Result<Vec<Checkpoint>> {
-    Ok(sqlx::query_as("SELECT * FROM checkpoints WHERE pending ORDER BY seq DESC").fetch_all(db).await?)
+    Ok(
+        sqlx::query_as("SELECT * FROM checkpoints WHERE pending ORDER BY seq DESC")
+            .fetch_all(db)
+            .await?,
+    )
 }
 
 /// The run `?1`, and those that it gave rise to. A caller's own id may hold a colon too.
@@ -114,8 +131,13 @@ macro_rules! of_run {
 }
 
 /// At least one, oldest first, and all of `workspace`.
-pub async fn find(db: &mut SqliteConnection, wanted: Wanted<'_>, workspace: &str) -> Result<Vec<Checkpoint>> {
-    let by_id = |id| sqlx::query_as("SELECT * FROM checkpoints WHERE id = ? AND NOT pending").bind(id);
+pub async fn find(
+    db: &mut SqliteConnection,
+    wanted: Wanted<'_>,
+    workspace: &str,
+) -> Result<Vec<Checkpoint>> {
+    let by_id =
+        |id| sqlx::query_as("SELECT * FROM checkpoints WHERE id = ? AND NOT pending").bind(id);
     let found: Vec<Checkpoint> = match wanted {
         Wanted::Change(id) | Wanted::Snapshot(id) => by_id(id),
         Wanted::OfRun(run) => sqlx::query_as(concat!(
@@ -135,7 +157,10 @@ pub async fn find(db: &mut SqliteConnection, wanted: Wanted<'_>, workspace: &str
     .await?;
 
     let listed = "`odinn checkpoint list` lists what is kept.";
-    if let Some(foreign) = found.iter().find(|checkpoint| checkpoint.workspace != workspace) {
+    if let Some(foreign) = found
+        .iter()
+        .find(|checkpoint| checkpoint.workspace != workspace)
+    {
         return Err(Error::invalid("that was done in another workspace")
             .about(&foreign.workspace)
             .hint("Work there."));
@@ -150,11 +175,13 @@ pub async fn find(db: &mut SqliteConnection, wanted: Wanted<'_>, workspace: &str
             Err(Error::not_found("snapshot", id).hint("It is a change: restore it."))
         }
         (Wanted::OfRun(run), None) => {
-            Err(Error::new(Kind::NotFound, "no change of this run is kept").about(run).hint(listed))
+            Err(Error::new(Kind::NotFound, "no change of this run is kept")
+                .about(run)
+                .hint(listed))
         }
-        (_, None) => {
-            Err(Error::new(Kind::NotFound, "there is no change to undo").about(workspace).hint(listed))
-        }
+        (_, None) => Err(Error::new(Kind::NotFound, "there is no change to undo")
+            .about(workspace)
+            .hint(listed)),
         _ => Ok(found),
     }
 }
@@ -209,7 +236,13 @@ pub async fn list(
         "SELECT id, kind, run_id, workspace, created_at, paths, label, digest FROM checkpoints
          WHERE workspace = ? AND NOT pending ORDER BY seq DESC LIMIT ?",
     );
-    Ok(Checkpoints { checkpoints: rows.bind(workspace).bind(limit.get() as i64).fetch_all(db).await? })
+    Ok(Checkpoints {
+        checkpoints: rows
+            .bind(workspace)
+            .bind(limit.get() as i64)
+            .fetch_all(db)
+            .await?,
+    })
 }
 
 impl Retention {
@@ -228,13 +261,19 @@ impl Retention {
                 ) WHERE (SELECT total(bytes) FROM saved_files) > ?2)",
         );
         let oldest = Time::now().0 - self.max_age_days.get() as i64 * DAY_MILLISECONDS;
-        Ok(cutoff.bind(oldest).bind(self.max_bytes.get() as i64).fetch_one(db).await?)
+        Ok(cutoff
+            .bind(oldest)
+            .bind(self.max_bytes.get() as i64)
+            .fetch_one(db)
+            .await?)
     }
 
     /// A run's checkpoints go together, so that it is never undone by half.
     /// Gives the digests of the saved bytes that nothing needs any more.
     pub async fn expire(self, db: &mut SqliteConnection) -> Result<Vec<String>> {
-        let Some(cutoff) = self.cutoff(db).await? else { return Ok(Vec::new()) };
+        let Some(cutoff) = self.cutoff(db).await? else {
+            return Ok(Vec::new());
+        };
         let expire = sqlx::query_scalar(
             "DELETE FROM checkpoints WHERE root_run_id IN (SELECT root_run_id FROM checkpoints WHERE seq <= ?1) AND NOT pending;
              DELETE FROM saved_files WHERE last_needed <= ?1 RETURNING digest",

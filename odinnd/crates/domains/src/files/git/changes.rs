@@ -10,10 +10,10 @@ use gix::status::index_worktree::Item as Unstaged;
 use gix::status::plumbing::index_as_worktree::{Change as Difference, Conflict, EntryStatus};
 use gix::status::tree_index::TrackRenames;
 use gix::status::{Item, Submodule, UntrackedFiles};
+use odinn_core::error::{Error, Result};
 
 use super::path::GitPath;
 use super::{OrUnreadable, Repository};
-use odinn_core::error::{Error, Result};
 
 #[derive(Default)]
 pub struct Changes {
@@ -32,7 +32,12 @@ pub struct Change {
 
 impl Default for Change {
     fn default() -> Self {
-        Self { index: ' ', worktree: ' ', unmerged: false, submodule_head: None }
+        Self {
+            index: ' ',
+            worktree: ' ',
+            unmerged: false,
+            submodule_head: None,
+        }
     }
 }
 
@@ -44,12 +49,16 @@ impl Repository<'_> {
         untracked: UntrackedFiles,
     ) -> Result<Changes> {
         if self.git.index_or_empty().or_unreadable()?.is_sparse() {
-            return Err(Error::invalid("the repository has a sparse index, which Odinn cannot read")
-                .hint("`git sparse-checkout reapply --no-sparse-index` converts it."));
+            return Err(Error::invalid(
+                "the repository has a sparse index, which Odinn cannot read",
+            )
+            .hint("`git sparse-checkout reapply --no-sparse-index` converts it."));
         }
         // A submodule is judged by its HEAD alone; its files are never looked at.
-        let submodules =
-            Submodule::Given { ignore: gix::submodule::config::Ignore::Dirty, check_dirty: false };
+        let submodules = Submodule::Given {
+            ignore: gix::submodule::config::Ignore::Dirty,
+            check_dirty: false,
+        };
         let pathspec = path.map(|path| BString::from(format!(":(top,literal){}", path.as_str())));
         let walk_options = self.git.dirwalk_options().or_unreadable()?;
         let items = (self.git.status(gix::progress::Discard).or_unreadable()?)
@@ -76,7 +85,9 @@ impl Repository<'_> {
 
     fn hides(&self, path: &BStr) -> bool {
         let path = path.to_str_lossy();
-        path.split('/').next().is_some_and(|top| top.eq_ignore_ascii_case(".odinn"))
+        path.split('/')
+            .next()
+            .is_some_and(|top| top.eq_ignore_ascii_case(".odinn"))
             || self.workspace.is_sensitive(&path)
     }
 }
@@ -90,9 +101,14 @@ impl Changes {
                     change.index = staged_letter(&staged);
                 }
             }
-            Item::IndexWorktree(Unstaged::Modification { rela_path, status, .. }) => {
+            Item::IndexWorktree(Unstaged::Modification {
+                rela_path, status, ..
+            }) => {
                 if !matches!(status, EntryStatus::NeedsUpdate(_)) {
-                    self.tracked.entry(rela_path).or_default().note_unstaged(status);
+                    self.tracked
+                        .entry(rela_path)
+                        .or_default()
+                        .note_unstaged(status);
                 }
             }
             Item::IndexWorktree(Unstaged::DirectoryContents { entry, .. }) => {
@@ -137,8 +153,16 @@ fn staged_letter(change: &ChangeRef<'_, '_>) -> char {
     match change {
         ChangeRef::Addition { .. } | ChangeRef::Rewrite { .. } => 'A',
         ChangeRef::Deletion { .. } => 'D',
-        ChangeRef::Modification { previous_entry_mode, entry_mode, .. } => {
-            if file_type(previous_entry_mode) == file_type(entry_mode) { 'M' } else { 'T' }
+        ChangeRef::Modification {
+            previous_entry_mode,
+            entry_mode,
+            ..
+        } => {
+            if file_type(previous_entry_mode) == file_type(entry_mode) {
+                'M'
+            } else {
+                'T'
+            }
         }
     }
 }

@@ -11,6 +11,10 @@ use gix::attrs::StateRef;
 use gix::bstr::BStr;
 use gix::status::UntrackedFiles;
 use gix::worktree::stack::state::attributes::Source;
+use odinn_core::digest;
+use odinn_core::error::Result;
+use odinn_core::json::Bounded;
+use odinn_core::text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -19,11 +23,7 @@ use super::patch::{self, EXECUTABLE, FILE, LINK, SUBMODULE, Style, Version};
 use super::path::GitPath;
 use super::revision::Revision;
 use super::{Identity, OrUnreadable, Repository};
-use odinn_core::error::Result;
-use odinn_core::json::Bounded;
 use crate::files::workspace::Opened;
-use odinn_core::digest;
-use odinn_core::text;
 
 /// A larger file is reported as a binary one that differs.
 const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -59,21 +59,46 @@ pub struct Patch {
 }
 
 impl Repository<'_> {
-    pub fn diff(&self, DiffInput { path, revision, staged, max_bytes }: DiffInput) -> Result<Patch> {
+    pub fn diff(
+        &self,
+        DiffInput {
+            path,
+            revision,
+            staged,
+            max_bytes,
+        }: DiffInput,
+    ) -> Result<Patch> {
         let commit = self.resolve(&revision)?;
-        let tree =
-            commit.as_ref().map_or_else(|| Ok(self.git.empty_tree()), gix::Commit::tree).or_unreadable()?;
+        let tree = commit
+            .as_ref()
+            .map_or_else(|| Ok(self.git.empty_tree()), gix::Commit::tree)
+            .or_unreadable()?;
         let changes = self.changes(tree.id, path.as_ref(), UntrackedFiles::None)?;
         let (filters, index) = self.git.filter_pipeline(None).or_unreadable()?;
-        let mut sides = Sides { repository: self, tree, index: &index, filters };
-        let mut attributes =
-            self.git.attributes_only(&index, Source::WorktreeThenIdMapping).or_unreadable()?;
+        let mut sides = Sides {
+            repository: self,
+            tree,
+            index: &index,
+            filters,
+        };
+        let mut attributes = self
+            .git
+            .attributes_only(&index, Source::WorktreeThenIdMapping)
+            .or_unreadable()?;
         let mut diff_attribute = attributes.selected_attribute_matches(["diff"]);
         let id_digits = commit.map_or(7, |commit| commit.id().shorten_or_id().hex_len());
-        let quote_non_ascii = self.git.config_snapshot().boolean("core.quotePath").unwrap_or(true);
+        let quote_non_ascii = self
+            .git
+            .config_snapshot()
+            .boolean("core.quotePath")
+            .unwrap_or(true);
 
         let mut patch = String::new();
-        for (path, change) in changes.tracked.iter().filter(|(_, change)| !staged || change.index != ' ') {
+        for (path, change) in changes
+            .tracked
+            .iter()
+            .filter(|(_, change)| !staged || change.index != ' ')
+        {
             self.workspace.interrupt.check()?;
             let path = BStr::new(path);
             if patch.len() > max_bytes.get() {
@@ -88,14 +113,30 @@ impl Repository<'_> {
             } else {
                 sides.on_disk(path, change)?
             };
-            attributes.at_entry(path, None).or_unreadable()?.matching_attributes(&mut diff_attribute);
-            let binary = diff_attribute.iter_selected().find_map(|found| match found.assignment.state {
-                StateRef::Set => Some(false),
-                StateRef::Unset => Some(true),
-                _ => None,
-            });
-            let style = Style { id_digits, quote_non_ascii, binary };
-            patch::write(&mut patch, path, sides.in_tree(path)?.as_ref(), new.as_ref(), &style);
+            attributes
+                .at_entry(path, None)
+                .or_unreadable()?
+                .matching_attributes(&mut diff_attribute);
+            let binary =
+                diff_attribute
+                    .iter_selected()
+                    .find_map(|found| match found.assignment.state {
+                        StateRef::Set => Some(false),
+                        StateRef::Unset => Some(true),
+                        _ => None,
+                    });
+            let style = Style {
+                id_digits,
+                quote_non_ascii,
+                binary,
+            };
+            patch::write(
+                &mut patch,
+                path,
+                sides.in_tree(path)?.as_ref(),
+                new.as_ref(),
+                &style,
+            );
         }
         let truncated = text::truncate(&mut patch, max_bytes.get());
         Ok(Patch {
@@ -121,13 +162,21 @@ struct Sides<'a> {
 
 impl Sides<'_> {
     fn in_tree(&self, path: &BStr) -> Result<Option<Version>> {
-        let entry = self.tree.lookup_entry(path.split(|&byte| byte == b'/')).or_unreadable()?;
+        let entry = self
+            .tree
+            .lookup_entry(path.split(|&byte| byte == b'/'))
+            .or_unreadable()?;
         let entry = entry.filter(|entry| !entry.mode().is_tree());
-        entry.map(|entry| self.stored(entry.mode().kind() as u32, entry.object_id())).transpose()
+        entry
+            .map(|entry| self.stored(entry.mode().kind() as u32, entry.object_id()))
+            .transpose()
     }
 
     fn in_index(&self, path: &BStr) -> Result<Option<Version>> {
-        self.index.entry_by_path(path).map(|entry| self.stored(entry.mode.bits(), entry.id)).transpose()
+        self.index
+            .entry_by_path(path)
+            .map(|entry| self.stored(entry.mode.bits(), entry.id))
+            .transpose()
     }
 
     fn stored(&self, mode: u32, id: ObjectId) -> Result<Version> {
@@ -166,13 +215,31 @@ impl Sides<'_> {
             }
             _ => return Ok(None),
         };
-        let id = gix::objs::compute_hash(self.repository.git.object_hash(), gix::objs::Kind::Blob, &content);
-        Ok(Some(Version { mode, id: id.or_unreadable()?, content: Some(content) }))
+        let id = gix::objs::compute_hash(
+            self.repository.git.object_hash(),
+            gix::objs::Kind::Blob,
+            &content,
+        );
+        Ok(Some(Version {
+            mode,
+            id: id.or_unreadable()?,
+            content: Some(content),
+        }))
     }
 
     fn mode_of_file(&self, path: &BStr, executable: bool) -> u32 {
-        let trusts = |key| self.repository.git.config_snapshot().boolean(key).unwrap_or(true);
-        match self.index.entry_by_path(path).map(|entry| entry.mode.bits()) {
+        let trusts = |key| {
+            self.repository
+                .git
+                .config_snapshot()
+                .boolean(key)
+                .unwrap_or(true)
+        };
+        match self
+            .index
+            .entry_by_path(path)
+            .map(|entry| entry.mode.bits())
+        {
             Some(LINK) if !trusts("core.symlinks") => LINK,
             Some(indexed @ (FILE | EXECUTABLE)) if !trusts("core.fileMode") => indexed,
             _ if executable => EXECUTABLE,
@@ -183,8 +250,10 @@ impl Sides<'_> {
     /// With line endings and encodings converted as the repository asks.
     fn normalised(&mut self, file: File, path: &Path) -> Result<Vec<u8>> {
         let mut content = Vec::new();
-        let mut converted =
-            self.filters.convert_to_git(file.take(MAX_FILE_BYTES), path, self.index).or_unreadable()?;
+        let mut converted = self
+            .filters
+            .convert_to_git(file.take(MAX_FILE_BYTES), path, self.index)
+            .or_unreadable()?;
         converted.read_to_end(&mut content).or_unreadable()?;
         Ok(content)
     }

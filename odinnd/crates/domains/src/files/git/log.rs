@@ -6,16 +6,16 @@ use std::collections::{BinaryHeap, HashSet};
 
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::json::Bounded;
+use odinn_core::text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::path::GitPath;
 use super::revision::Revision;
 use super::{Identity, OrUnreadable, Repository};
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::json::Bounded;
-use odinn_core::text;
 
 const MAX_SUBJECT_BYTES: usize = 4096;
 
@@ -75,10 +75,19 @@ impl Pending {
 }
 
 impl Repository<'_> {
-    pub fn log(&self, LogInput { path, revision, limit }: LogInput) -> Result<History> {
+    pub fn log(
+        &self,
+        LogInput {
+            path,
+            revision,
+            limit,
+        }: LogInput,
+    ) -> Result<History> {
         let shallow = self.git.shallow_commits().or_unreadable()?;
         let mut pending = Pending::default();
-        self.resolve(&revision)?.iter().for_each(|start| pending.add(start));
+        self.resolve(&revision)?
+            .iter()
+            .for_each(|start| pending.add(start));
 
         let mut commits = Vec::new();
         while commits.len() <= limit.get()
@@ -86,14 +95,20 @@ impl Repository<'_> {
         {
             self.workspace.interrupt.check()?;
             let commit = self.git.find_commit(id).or_unreadable()?;
-            let is_cut_off = shallow.as_ref().is_some_and(|boundary| boundary.contains(&id));
-            let parents =
-                commit.parent_ids().filter(|_| !is_cut_off).map(|parent| self.git.find_commit(parent));
+            let is_cut_off = shallow
+                .as_ref()
+                .is_some_and(|boundary| boundary.contains(&id));
+            let parents = commit
+                .parent_ids()
+                .filter(|_| !is_cut_off)
+                .map(|parent| self.git.find_commit(parent));
             let parents = parents.collect::<Result<Vec<_>, _>>().or_unreadable()?;
             if let Some(path) = &path {
                 let version = version_of(path, &commit)?;
-                let versions =
-                    parents.iter().map(|parent| version_of(path, parent)).collect::<Result<Vec<_>>>()?;
+                let versions = parents
+                    .iter()
+                    .map(|parent| version_of(path, parent))
+                    .collect::<Result<Vec<_>>>()?;
                 if let Some(unchanged) = versions.iter().position(|earlier| *earlier == version) {
                     pending.add(&parents[unchanged]);
                     continue;
@@ -124,14 +139,24 @@ impl Repository<'_> {
 }
 
 fn version_of(path: &GitPath, commit: &gix::Commit<'_>) -> Result<Option<(u16, ObjectId)>> {
-    let entry = commit.tree().or_unreadable()?.lookup_entry(path.as_str().split('/')).or_unreadable()?;
+    let entry = commit
+        .tree()
+        .or_unreadable()?
+        .lookup_entry(path.as_str().split('/'))
+        .or_unreadable()?;
     Ok(entry.map(|entry| (entry.mode().value(), entry.object_id())))
 }
 
 /// The first paragraph, on one line.
 fn subject(message: &str) -> String {
-    let lines = message.lines().map(str::trim_end).skip_while(|line| line.is_empty());
-    let mut subject = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ");
+    let lines = message
+        .lines()
+        .map(str::trim_end)
+        .skip_while(|line| line.is_empty());
+    let mut subject = lines
+        .take_while(|line| !line.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ");
     text::truncate(&mut subject, MAX_SUBJECT_BYTES);
     subject
 }

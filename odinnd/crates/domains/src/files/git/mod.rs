@@ -13,17 +13,21 @@ mod status;
 
 use std::path::Path;
 
+use odinn_core::digest;
+use odinn_core::error::{Error, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use odinn_core::digest;
-use odinn_core::error::{Error, Result};
 use crate::files::workspace::{Opened, Workspace};
 
 /// Settings that change what Git reports and name no program, but that gix reads only from
 /// trusted sections.
-const HARMLESS_SETTINGS: [&str; 4] =
-    ["core.excludesFile", "core.attributesFile", "core.symlinks", "core.useReplaceRefs"];
+const HARMLESS_SETTINGS: [&str; 4] = [
+    "core.excludesFile",
+    "core.attributesFile",
+    "core.symlinks",
+    "core.useReplaceRefs",
+];
 
 pub struct Repository<'a> {
     git: gix::Repository,
@@ -65,7 +69,9 @@ pub struct Diagnostic {
 impl Diagnostic {
     pub fn of(workspace: Option<&Workspace>) -> Self {
         let repository = workspace.and_then(|workspace| Repository::open(workspace).ok());
-        let head = repository.as_ref().and_then(|repository| repository.git.head().ok());
+        let head = repository
+            .as_ref()
+            .and_then(|repository| repository.git.head().ok());
         Self {
             available: head.is_some(),
             repository: repository.is_some(),
@@ -89,9 +95,15 @@ impl HeadState {
 
 impl<'a> Repository<'a> {
     pub fn open(workspace: &'a Workspace) -> Result<Self> {
-        if !matches!(workspace.open_entry(Path::new(".git"))?, Some(Opened::Folder(..) | Opened::File(..))) {
-            return Err(Error::invalid("the workspace is not the root of a Git checkout")
-                .hint("Run it in the folder that holds .git, or name that folder with --workspace."));
+        if !matches!(
+            workspace.open_entry(Path::new(".git"))?,
+            Some(Opened::Folder(..) | Opened::File(..))
+        ) {
+            return Err(
+                Error::invalid("the workspace is not the root of a Git checkout").hint(
+                    "Run it in the folder that holds .git, or name that folder with --workspace.",
+                ),
+            );
         }
         // Isolation shuts out the system, the user and the environment, but gix would still run a
         // filter that the repository itself names. So only what is set from here is trusted.
@@ -105,24 +117,32 @@ impl<'a> Repository<'a> {
         let mut git = gix::open_opts(workspace.path().join(".git"), options).or_unreadable()?;
 
         let config = git.config_snapshot();
-        if config.string("extensions.refStorage").is_some_and(|format| format == "reftable") {
+        if config
+            .string("extensions.refStorage")
+            .is_some_and(|format| format == "reftable")
+        {
             return Err(Error::invalid(
                 "the repository keeps its refs in a reftable, which Odinn cannot read",
             )
             .hint("`git refs migrate --ref-format=files` converts it."));
         }
-        let harmless =
-            HARMLESS_SETTINGS.iter().filter_map(|&key| Some(format!("{key}={}", config.string(key)?)));
+        let harmless = HARMLESS_SETTINGS
+            .iter()
+            .filter_map(|&key| Some(format!("{key}={}", config.string(key)?)));
         let harmless: Vec<String> = harmless.collect();
         if !harmless.is_empty() {
             let mut config = git.config_snapshot_mut();
             config
-                .append_config(harmless.iter().map(String::as_str), gix::config::Source::Api)
+                .append_config(
+                    harmless.iter().map(String::as_str),
+                    gix::config::Source::Api,
+                )
                 .or_unreadable()?;
             config.commit().or_unreadable()?;
         }
         // Whatever `core.worktree` says, no file outside the workspace is compared.
-        git.set_workdir(workspace.path().to_owned()).or_unreadable()?;
+        git.set_workdir(workspace.path().to_owned())
+            .or_unreadable()?;
         git.object_cache_size_if_unset(4 << 20);
         Ok(Self { git, workspace })
     }
@@ -130,7 +150,11 @@ impl<'a> Repository<'a> {
     fn identity(&self, kind: &'static str) -> Result<Identity> {
         let id_of = |path: &Path| digest::labelled(path.as_os_str().as_encoded_bytes());
         let repository_id = id_of(&self.git.common_dir().canonicalize().or_unreadable()?);
-        Ok(Identity { kind, repository_id, worktree_id: id_of(self.workspace.path()) })
+        Ok(Identity {
+            kind,
+            repository_id,
+            worktree_id: id_of(self.workspace.path()),
+        })
     }
 }
 

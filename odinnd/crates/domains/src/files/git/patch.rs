@@ -1,7 +1,6 @@
 //! One file's part of a patch, as `git diff` prints it.
 
 use gix::ObjectId;
-
 use odinn_core::text::diff::{self, Headings};
 
 pub const FILE: u32 = 0o100_644;
@@ -26,7 +25,13 @@ pub struct Style {
     pub binary: Option<bool>,
 }
 
-pub fn write(patch: &mut String, path: &[u8], old: Option<&Version>, new: Option<&Version>, style: &Style) {
+pub fn write(
+    patch: &mut String,
+    path: &[u8],
+    old: Option<&Version>,
+    new: Option<&Version>,
+    style: &Style,
+) {
     let (modes, shared_mode) = match (old, new) {
         (None, None) => return,
         (Some(old), Some(new)) if (old.mode, old.id) == (new.mode, new.id) => return,
@@ -35,10 +40,13 @@ pub fn write(patch: &mut String, path: &[u8], old: Option<&Version>, new: Option
             write(patch, path, Some(old), None, style);
             return write(patch, path, None, Some(new), style);
         }
-        (Some(old), Some(new)) if old.mode == new.mode => (String::new(), format!(" {:o}", new.mode)),
-        (Some(old), Some(new)) => {
-            (format!("old mode {:o}\nnew mode {:o}\n", old.mode, new.mode), String::new())
+        (Some(old), Some(new)) if old.mode == new.mode => {
+            (String::new(), format!(" {:o}", new.mode))
         }
+        (Some(old), Some(new)) => (
+            format!("old mode {:o}\nnew mode {:o}\n", old.mode, new.mode),
+            String::new(),
+        ),
         (Some(old), None) => (format!("deleted file mode {:o}\n", old.mode), String::new()),
         (None, Some(new)) => (format!("new file mode {:o}\n", new.mode), String::new()),
     };
@@ -62,14 +70,22 @@ pub fn write(patch: &mut String, path: &[u8], old: Option<&Version>, new: Option
     };
     let hunks = diff::hunks(before, after, Headings::Shown);
     if !hunks.is_empty() {
-        let [a, b] = [a, b].map(|name| if name.contains(' ') { name + "\t" } else { name });
+        let [a, b] = [a, b].map(|name| {
+            if name.contains(' ') {
+                name + "\t"
+            } else {
+                name
+            }
+        });
         patch.push_str(&format!("--- {a}\n+++ {b}\n{hunks}"));
     }
 }
 
 fn as_text<'a>(side: Option<&'a Version>, style: &Style) -> Option<&'a [u8]> {
     let content = side.map_or(Some(&[][..]), |side| side.content.as_deref())?;
-    let is_binary = style.binary.unwrap_or_else(|| content.iter().take(SNIFF_BYTES).any(|&byte| byte == 0));
+    let is_binary = style
+        .binary
+        .unwrap_or_else(|| content.iter().take(SNIFF_BYTES).any(|&byte| byte == 0));
     (!is_binary).then_some(content)
 }
 

@@ -22,14 +22,21 @@ impl TryFrom<String> for GitPath {
         if path.len() > MAX_BYTES {
             return Err("a path has at most 1,024 bytes");
         }
-        let has_drive = matches!(path.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic());
+        let has_drive =
+            matches!(path.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic());
         if has_drive || path.contains(|c: char| c == '\\' || c.is_control()) {
             return Err("a path may not hold `\\`, a control character or a drive letter");
         }
-        let is_refused =
-            |part: &str| matches!(&*part.to_ascii_lowercase(), "" | "." | ".." | ".git" | ".odinn");
+        let is_refused = |part: &str| {
+            matches!(
+                &*part.to_ascii_lowercase(),
+                "" | "." | ".." | ".git" | ".odinn"
+            )
+        };
         if path.split('/').any(is_refused) {
-            return Err("a path is relative, and no part of it is empty, `.`, `..`, `.git` or `.odinn`");
+            return Err(
+                "a path is relative, and no part of it is empty, `.`, `..`, `.git` or `.odinn`",
+            );
         }
         Ok(Self(path))
     }

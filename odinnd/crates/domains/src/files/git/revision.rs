@@ -2,11 +2,11 @@
 //! reflogs, remotes and single files, so it is never handed a caller's text.
 
 use gix::ObjectId;
+use odinn_core::error::{Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{OrUnreadable, Repository};
-use odinn_core::error::{Error, Result};
 
 const MAX_BYTES: usize = 256;
 
@@ -29,7 +29,8 @@ impl TryFrom<String> for Revision {
         let revision = Self(text);
         let is_valid = revision.0.len() <= MAX_BYTES
             && revision.parts().is_some_and(|(name, _)| {
-                name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._/-".contains(&byte))
+                name.bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"._/-".contains(&byte))
                     && !name.starts_with('-')
                     && !name.contains("..")
                     && name.split('/').all(|part| !part.is_empty())
@@ -50,7 +51,10 @@ impl Revision {
     fn parts(&self) -> Option<(&str, u32)> {
         match self.0.split_once('~') {
             None => Some((&self.0, 0)),
-            Some((name, steps)) => Some((name, steps.parse().ok().filter(|_| !steps.starts_with('+'))?)),
+            Some((name, steps)) => Some((
+                name,
+                steps.parse().ok().filter(|_| !steps.starts_with('+'))?,
+            )),
         }
     }
 }
@@ -72,10 +76,15 @@ impl Repository<'_> {
             };
         };
         let object = self.git.find_object(id).or_unreadable()?;
-        let mut commit = object.peel_to_commit().map_err(|_| refuse("the ref does not name a commit"))?;
+        let mut commit = object
+            .peel_to_commit()
+            .map_err(|_| refuse("the ref does not name a commit"))?;
         for _ in 0..steps {
             self.workspace.interrupt.check()?;
-            let parent = commit.parent_ids().next().and_then(|parent| self.git.find_commit(parent).ok());
+            let parent = commit
+                .parent_ids()
+                .next()
+                .and_then(|parent| self.git.find_commit(parent).ok());
             commit = parent.ok_or_else(|| refuse("the history does not go back that far"))?;
         }
         Ok(Some(commit))
@@ -93,8 +102,10 @@ impl Repository<'_> {
         }
         // As in Git: a whole id, then a tag, then a branch, then an abbreviated id.
         let whole_length = self.git.object_hash().len_in_hex();
-        let is_id =
-            name.len() <= whole_length && name.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+        let is_id = name.len() <= whole_length
+            && name
+                .bytes()
+                .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
         let prefixes: &[&str] = match name {
             _ if is_id && name.len() == whole_length => &[],
             _ if name.starts_with("refs/") => &[""],
@@ -107,10 +118,19 @@ impl Repository<'_> {
                 return Ok(Some(found.peel_to_id().or_unreadable()?.detach()));
             }
         }
-        let Some(prefix) = gix::hash::Prefix::from_hex(name).ok().filter(|_| is_id) else { return Ok(None) };
-        let found = self.git.objects.lookup_prefix(prefix, None).or_unreadable()?.transpose();
+        let Some(prefix) = gix::hash::Prefix::from_hex(name).ok().filter(|_| is_id) else {
+            return Ok(None);
+        };
+        let found = self
+            .git
+            .objects
+            .lookup_prefix(prefix, None)
+            .or_unreadable()?
+            .transpose();
         found.map_err(|()| {
-            Error::invalid("the abbreviated id is ambiguous").about(name).hint("Give more digits.")
+            Error::invalid("the abbreviated id is ambiguous")
+                .about(name)
+                .hint("Give more digits.")
         })
     }
 }
@@ -121,7 +141,14 @@ mod tests {
 
     #[test]
     fn only_plain_names_are_accepted() {
-        for text in ["HEAD", "HEAD~2", "main", "feature/x-1.2", "refs/tags/v1~0", "0a1b2c3"] {
+        for text in [
+            "HEAD",
+            "HEAD~2",
+            "main",
+            "feature/x-1.2",
+            "refs/tags/v1~0",
+            "0a1b2c3",
+        ] {
             assert!(Revision::try_from(text.to_owned()).is_ok(), "{text}");
         }
         for text in [

@@ -1,11 +1,11 @@
 use gix::status::UntrackedFiles;
+use odinn_core::error::Result;
+use odinn_core::json::Bounded;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::path::GitPath;
 use super::{HeadState, Identity, OrUnreadable, Repository};
-use odinn_core::error::Result;
-use odinn_core::json::Bounded;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -44,10 +44,17 @@ impl Repository<'_> {
         let head = self.git.head().or_unreadable()?;
         let tree = self.git.head_tree_id_or_empty().or_unreadable()?.detach();
         let changes = self.changes(tree, path.as_ref(), UntrackedFiles::Files)?;
-        let tracked = changes.tracked.iter().map(|(path, change)| (path, change.index, change.worktree));
+        let tracked = changes
+            .tracked
+            .iter()
+            .map(|(path, change)| (path, change.index, change.worktree));
         let untracked = changes.untracked.iter().map(|path| (path, '?', '?'));
         let entries: Vec<_> = (tracked.chain(untracked).take(limit.get()))
-            .map(|(path, index, worktree)| Entry { path: path.to_string(), index, worktree })
+            .map(|(path, index, worktree)| Entry {
+                path: path.to_string(),
+                index,
+                worktree,
+            })
             .collect();
         Ok(Status {
             identity: self.identity("git.status")?,

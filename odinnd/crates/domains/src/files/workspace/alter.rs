@@ -6,11 +6,11 @@ use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
+use odinn_core::error::{Error, Result};
 use rustix::fs::{self, AtFlags, Dir, Gid, Mode, OFlags, RawMode, RenameFlags, Stat, Uid};
 use rustix::io::Errno;
 
 use super::{Opened, Workspace, beneath, read};
-use odinn_core::error::{Error, Result};
 
 /// What stands at a path that could be altered.
 pub enum Seen {
@@ -68,7 +68,10 @@ impl Workspace {
         Ok(match self.open_unlinked(path)? {
             None => Seen::Missing,
             Some(Opened::File(file, stat)) => Seen::File(SeenFile { file, stat }),
-            Some(Opened::Folder(handle, stat)) => Seen::Folder { handle, mode: beneath::permissions(&stat) },
+            Some(Opened::Folder(handle, stat)) => Seen::Folder {
+                handle,
+                mode: beneath::permissions(&stat),
+            },
             Some(_) => return Err(read::special_refused().about(path)),
         })
     }
@@ -76,22 +79,26 @@ impl Workspace {
     pub fn refuse_protected(&self, path: &str) -> Result<()> {
         self.refuse_sensitive(path)?;
         if super::with_folders(path).any(|path| self.rules.protects(&path.to_lowercase())) {
-            return Err(Error::invalid("the path is protected")
-                .about(path)
-                .hint("policy.security.workspace.protectedPatterns lists what tools may not change."));
+            return Err(Error::invalid("the path is protected").about(path).hint(
+                "policy.security.workspace.protectedPatterns lists what tools may not change.",
+            ));
         }
         Ok(())
     }
 
     /// Whether one of Odinn's own folders lies in the folder at `path`.
     pub fn holds_off_limits(&self, path: &str) -> bool {
-        self.off_limits.iter().any(|own| path == "." || Path::new(own).starts_with(path.to_lowercase()))
+        self.off_limits
+            .iter()
+            .any(|own| path == "." || Path::new(own).starts_with(path.to_lowercase()))
     }
 
     /// Writes under the name `draft` and renames, so `path` has the old content or the new, whole.
     pub fn put_file(&self, path: &str, content: &[u8], mode: u32, draft: &str) -> Result<()> {
         self.write_draft(path, content, mode, draft)?;
-        self.alter(path, |folder, name| Ok(fs::renameat(folder, draft, folder, name)?))
+        self.alter(path, |folder, name| {
+            Ok(fs::renameat(folder, draft, folder, name)?)
+        })
     }
 
     /// A durable file named `draft` beside `path`, with the same owner.
@@ -102,7 +109,12 @@ impl Workspace {
             file.write_all(content)?;
             if let Ok(old) = beneath::stat(folder, name) {
                 // Only a privileged daemon, or a member of the group, can keep these.
-                fs::fchown(&file, Some(Uid::from_raw(old.st_uid)), Some(Gid::from_raw(old.st_gid))).ok();
+                fs::fchown(
+                    &file,
+                    Some(Uid::from_raw(old.st_uid)),
+                    Some(Gid::from_raw(old.st_gid)),
+                )
+                .ok();
             }
             fs::fchmod(&file, Mode::from_raw_mode(mode as RawMode))?;
             file.sync_all()
@@ -111,7 +123,14 @@ impl Workspace {
 
     /// Trades `path` and its neighbour `other` in one step.
     pub fn exchange(&self, path: &str, other: &str) -> Result<()> {
-        self.alter(path, |folder, name| Ok(rename(folder, Path::new(other), name, RenameFlags::EXCHANGE)?))
+        self.alter(path, |folder, name| {
+            Ok(rename(
+                folder,
+                Path::new(other),
+                name,
+                RenameFlags::EXCHANGE,
+            )?)
+        })
     }
 
     /// Gives `path` another name in its folder. False if that name is taken.
@@ -127,7 +146,9 @@ impl Workspace {
 
     /// It is owner-only until [`Self::set_folder_mode`].
     pub fn make_folder(&self, path: &str) -> Result<()> {
-        self.alter(path, |folder, name| Ok(fs::mkdirat(folder, name, Mode::RWXU)?))
+        self.alter(path, |folder, name| {
+            Ok(fs::mkdirat(folder, name, Mode::RWXU)?)
+        })
     }
 
     pub fn set_folder_mode(&self, path: &str, mode: u32) -> Result<()> {
@@ -139,23 +160,38 @@ impl Workspace {
     }
 
     pub fn remove_file(&self, path: &str) -> Result<()> {
-        self.alter(path, |folder, name| Ok(fs::unlinkat(folder, name, AtFlags::empty())?))
+        self.alter(path, |folder, name| {
+            Ok(fs::unlinkat(folder, name, AtFlags::empty())?)
+        })
     }
 
     pub fn remove_empty_folder(&self, path: &str) -> Result<()> {
-        self.alter(path, |folder, name| Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?))
+        self.alter(path, |folder, name| {
+            Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?)
+        })
     }
 
     /// Makes the names in a folder durable, if it is still there.
     pub fn sync_folder(&self, path: &str) -> Result<()> {
-        let Ok(folder) = beneath::open_folder(&self.root, Path::new(path)) else { return Ok(()) };
-        File::from(folder).sync_all().map_err(|error| unalterable(path, &error))
+        let Ok(folder) = beneath::open_folder(&self.root, Path::new(path)) else {
+            return Ok(());
+        };
+        File::from(folder)
+            .sync_all()
+            .map_err(|error| unalterable(path, &error))
     }
 
-    fn alter(&self, path: &str, step: impl FnOnce(&OwnedFd, &Path) -> io::Result<()>) -> Result<()> {
+    fn alter(
+        &self,
+        path: &str,
+        step: impl FnOnce(&OwnedFd, &Path) -> io::Result<()>,
+    ) -> Result<()> {
         let name = Path::new(path.rsplit('/').next().unwrap_or(path));
-        let folder = beneath::open_folder(&self.root, Path::new(parent(path))).map_err(io::Error::from);
-        folder.and_then(|folder| step(&folder, name)).map_err(|error| unalterable(path, &error))
+        let folder =
+            beneath::open_folder(&self.root, Path::new(parent(path))).map_err(io::Error::from);
+        folder
+            .and_then(|folder| step(&folder, name))
+            .map_err(|error| unalterable(path, &error))
     }
 }
 

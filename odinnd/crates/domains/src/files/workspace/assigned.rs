@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 use std::sync::{PoisonError, RwLock};
 
-use serde::Deserialize;
-
 use odinn_core::config::Section;
 use odinn_core::error::{Error, Result};
+use serde::Deserialize;
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
 pub struct WorkspaceRoot(pub Option<PathBuf>);
@@ -33,7 +32,10 @@ impl Assigned {
     }
 
     pub fn get(&self) -> PathBuf {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     pub fn set(&self, root: PathBuf) {

@@ -5,13 +5,14 @@ use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-
-const READ: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC).union(OFlags::NOFOLLOW);
+const READ: OFlags = OFlags::RDONLY
+    .union(OFlags::CLOEXEC)
+    .union(OFlags::NOFOLLOW);
 const FOLDER: OFlags = READ.union(OFlags::DIRECTORY);
 
 /// Should a file turn into a pipe or a terminal just before it is opened, opening it does nothing.
@@ -32,7 +33,9 @@ pub fn open_root(path: &Path) -> Result<OwnedFd, Errno> {
 
 pub fn open(root: &OwnedFd, path: &Path) -> Result<Option<Opened>> {
     let name = Path::new(path.file_name().unwrap_or(".".as_ref()));
-    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    let parent = path
+        .parent()
+        .filter(|parent| !parent.as_os_str().is_empty());
     let attempt = || {
         let parent = parent.map(|parent| open_folder(root, parent)).transpose()?;
         let parent = parent.as_ref().unwrap_or(root);
@@ -45,7 +48,9 @@ pub fn open(root: &OwnedFd, path: &Path) -> Result<Option<Opened>> {
                 let stat = fs::fstat(&folder)?;
                 Opened::Folder(folder, stat)
             }
-            FileType::Symlink => Opened::Link(fs::readlinkat(parent, name, Vec::new())?.into_bytes()),
+            FileType::Symlink => {
+                Opened::Link(fs::readlinkat(parent, name, Vec::new())?.into_bytes())
+            }
             _ => Opened::Special,
         })
     };
@@ -76,9 +81,13 @@ pub fn open_file(folder: &OwnedFd, name: &Path) -> Result<Option<(File, Stat)>, 
 /// `path` has no `..` in it.
 pub fn open_folder(root: &OwnedFd, path: &Path) -> Result<OwnedFd, Errno> {
     #[cfg(target_os = "linux")]
-    match fs::openat2(root, path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty(), {
-        fs::ResolveFlags::BENEATH | fs::ResolveFlags::NO_SYMLINKS
-    }) {
+    match fs::openat2(
+        root,
+        path,
+        OFlags::DIRECTORY | OFlags::CLOEXEC,
+        Mode::empty(),
+        { fs::ResolveFlags::BENEATH | fs::ResolveFlags::NO_SYMLINKS },
+    ) {
         // A kernel before 5.6, or a container that filters the call.
         Err(Errno::NOSYS | Errno::PERM) => {}
         opened => return opened,
@@ -87,12 +96,17 @@ pub fn open_folder(root: &OwnedFd, path: &Path) -> Result<OwnedFd, Errno> {
 }
 
 fn open_folder_stepwise(root: &OwnedFd, path: &Path) -> Result<OwnedFd, Errno> {
-    path.iter().try_fold(fs::openat(root, ".", FOLDER, Mode::empty())?, |folder, name| {
-        fs::openat(&folder, name, FOLDER, Mode::empty()).map_err(|errno| match stat(&folder, name.as_ref()) {
-            Ok(stat) if kind(&stat) == FileType::Symlink => Errno::LOOP,
-            _ => errno,
-        })
-    })
+    path.iter().try_fold(
+        fs::openat(root, ".", FOLDER, Mode::empty())?,
+        |folder, name| {
+            fs::openat(&folder, name, FOLDER, Mode::empty()).map_err(|errno| {
+                match stat(&folder, name.as_ref()) {
+                    Ok(stat) if kind(&stat) == FileType::Symlink => Errno::LOOP,
+                    _ => errno,
+                }
+            })
+        },
+    )
 }
 
 pub fn stat(folder: &OwnedFd, name: &Path) -> Result<Stat, Errno> {
@@ -113,14 +127,21 @@ pub fn permissions(stat: &Stat) -> u32 {
 }
 
 pub fn modified_at(stat: &Stat) -> Time {
-    Time(stat.st_mtime.saturating_mul(1000).saturating_add(stat.st_mtime_nsec as i64 / 1_000_000))
+    Time(
+        stat.st_mtime
+            .saturating_mul(1000)
+            .saturating_add(stat.st_mtime_nsec as i64 / 1_000_000),
+    )
 }
 
 /// Reads until `buffer` holds `length` bytes or the file ends.
 pub fn fill(file: &File, buffer: &mut Vec<u8>, length: usize) -> Result<()> {
     let missing = length.saturating_sub(buffer.len());
     buffer.reserve(missing);
-    file.take(missing as u64).read_to_end(buffer).map(drop).map_err(unreadable)
+    file.take(missing as u64)
+        .read_to_end(buffer)
+        .map(drop)
+        .map_err(unreadable)
 }
 
 #[cfg(test)]
@@ -136,8 +157,14 @@ mod tests {
         for open in [open_folder, open_folder_stepwise] {
             assert!(open(&root, Path::new("real/inner")).is_ok());
             assert_eq!(open(&root, Path::new("link")).err(), Some(Errno::LOOP));
-            assert_eq!(open(&root, Path::new("link/inner")).err(), Some(Errno::LOOP));
-            assert_eq!(open(&root, Path::new("real/absent")).err(), Some(Errno::NOENT));
+            assert_eq!(
+                open(&root, Path::new("link/inner")).err(),
+                Some(Errno::LOOP)
+            );
+            assert_eq!(
+                open(&root, Path::new("real/absent")).err(),
+                Some(Errno::NOENT)
+            );
         }
     }
 }

@@ -1,14 +1,14 @@
 //! A unified diff from a baseline to a file.
 
+use odinn_core::digest;
+use odinn_core::error::{Error, Result};
+use odinn_core::text;
+use odinn_core::text::diff::{self, Headings};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::read::{Excerpt, Location, MaxBytes};
 use super::{Workspace, WorkspacePath};
-use odinn_core::error::{Error, Result};
-use odinn_core::text::diff::{self, Headings};
-use odinn_core::digest;
-use odinn_core::text;
 
 const MAX_LABEL_BYTES: usize = 256;
 
@@ -48,11 +48,16 @@ impl Workspace {
     pub fn diff(&self, input: DiffInput) -> Result<Difference> {
         let max_bytes = input.max_bytes.get();
         let (base_path, baseline) = match (input.base_path, input.before, input.before_path) {
-            (Some(_), Some(_), _) => return Err(Error::invalid("give `basePath` or `before`, not both")),
+            (Some(_), Some(_), _) => {
+                return Err(Error::invalid("give `basePath` or `before`, not both"));
+            }
             (_, None, Some(_)) => return Err(Error::invalid("`beforePath` needs `before`")),
             (Some(path), None, None) => (path.to_string(), Some(self.excerpt(&path, max_bytes)?)),
             (None, Some(text), label) => {
-                let excerpt = Excerpt { size: text.len(), bytes: text.bytes().take(max_bytes).collect() };
+                let excerpt = Excerpt {
+                    size: text.len(),
+                    bytes: text.bytes().take(max_bytes).collect(),
+                };
                 (checked_label(label)?, Some(excerpt))
             }
             (None, None, None) => ("/dev/null".to_owned(), None),
@@ -60,7 +65,10 @@ impl Workspace {
         let (path, current) = (&input.path, self.excerpt(&input.path, max_bytes)?);
 
         let binary = |name: &str| Error::invalid("a binary file cannot be compared").about(name);
-        let old = baseline.as_ref().map_or(Some(""), Excerpt::text).ok_or_else(|| binary(&base_path))?;
+        let old = baseline
+            .as_ref()
+            .map_or(Some(""), Excerpt::text)
+            .ok_or_else(|| binary(&base_path))?;
         let new = current.text().ok_or_else(|| binary(path.as_str()))?;
         let mut diff = diff::hunks(old.as_bytes(), new.as_bytes(), Headings::Omitted);
         if !diff.is_empty() {
@@ -72,7 +80,8 @@ impl Workspace {
             base_path,
             before_digest: baseline.as_ref().map(Excerpt::digest),
             digest: current.digest(),
-            digest_complete: !current.is_cut() && !baseline.is_some_and(|baseline| baseline.is_cut()),
+            digest_complete: !current.is_cut()
+                && !baseline.is_some_and(|baseline| baseline.is_cut()),
             diff_digest: digest::labelled(&diff),
             diff,
             truncated,
@@ -84,7 +93,10 @@ impl Workspace {
 fn checked_label(label: Option<String>) -> Result<String> {
     let label = label.unwrap_or_else(|| "/provided".into());
     if label.is_empty() || label.len() > MAX_LABEL_BYTES || label.contains(char::is_control) {
-        return Err(Error::invalid_field("beforePath", "expected 1 to 256 bytes of printable text"));
+        return Err(Error::invalid_field(
+            "beforePath",
+            "expected 1 to 256 bytes of printable text",
+        ));
     }
     Ok(label)
 }

@@ -37,10 +37,15 @@ impl IgnoreRules {
             {
                 // Windows PowerShell writes UTF-16, which a byte order mark tells.
                 let (text, ..) = encoding_rs::UTF_8.decode(&content);
-                patterns.extend(gix::ignore::parse(text.as_bytes(), false).map(|(pattern, ..)| pattern));
+                patterns.extend(
+                    gix::ignore::parse(text.as_bytes(), false).map(|(pattern, ..)| pattern),
+                );
             }
         }
-        Self { prefix_length: prefix.len(), patterns }
+        Self {
+            prefix_length: prefix.len(),
+            patterns,
+        }
     }
 
     /// Whether the last rule that matches ignores `path`. `None` if no rule does.
@@ -57,7 +62,10 @@ impl IgnoreRules {
                 mode,
             )
         };
-        self.patterns.iter().rfind(matches).map(|pattern| !pattern.is_negative())
+        self.patterns
+            .iter()
+            .rfind(matches)
+            .map(|pattern| !pattern.is_negative())
     }
 
     /// The rules as text, without comments or blank lines.

@@ -1,3 +1,6 @@
+use odinn_core::clock::Time;
+use odinn_core::error::Result;
+use odinn_core::secrets::PrivateKey;
 use rustix::fs::FileType;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,9 +9,6 @@ use super::page::{PageFacts, Paged, Pager, Traversal};
 use super::read::Location;
 use super::walk::{Found, Step};
 use super::{Workspace, beneath};
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::secrets::PrivateKey;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListInput {
@@ -48,8 +48,12 @@ impl Paged for Listing {
 
 impl Workspace {
     pub fn list(&self, key: &PrivateKey, input: ListInput) -> Result<Listing> {
-        let empty = |facts| Listing { entries: Vec::new(), facts };
-        let (mut pager, walk) = Pager::begin(self, key, &input.traversal, input.recursive, "list", empty)?;
+        let empty = |facts| Listing {
+            entries: Vec::new(),
+            facts,
+        };
+        let (mut pager, walk) =
+            Pager::begin(self, key, &input.traversal, input.recursive, "list", empty)?;
         for step in walk {
             let step = step?;
             let entry = describe(&step);
@@ -74,5 +78,11 @@ fn describe(step: &Step) -> Option<Entry> {
         _ => "other",
     };
     let (bytes, modified_at) = (beneath::size(&stat), beneath::modified_at(&stat));
-    Some(Entry { location: Location::of(&step.path), kind, bytes, modified_at, sensitive: false })
+    Some(Entry {
+        location: Location::of(&step.path),
+        kind,
+        bytes,
+        modified_at,
+        sensitive: false,
+    })
 }

@@ -25,6 +25,8 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use odinn_core::error::{Error, Result};
+
 pub use self::alter::{Seen, children, parent};
 pub use self::assigned::{Assigned, WorkspaceRoot, default_root, make_default};
 pub use self::beneath::Opened;
@@ -32,7 +34,6 @@ pub use self::interrupt::Interrupt;
 pub use self::path::WorkspacePath;
 pub use self::rules::{Rules, WorkspaceSecurity};
 pub use self::site::Site;
-use odinn_core::error::{Error, Result};
 
 /// The code of the error for a path that leads nowhere.
 pub const NO_SUCH_FILE: &str = "NO_SUCH_FILE";
@@ -56,13 +57,25 @@ impl Workspace {
     ) -> Result<Self> {
         let path = real_folder(root)?;
         if off_limits.iter().any(|folder| path.starts_with(folder)) {
-            return Err(Error::invalid("the workspace is inside one of Odinn's own folders")
-                .hint("Work in another folder."));
+            return Err(
+                Error::invalid("the workspace is inside one of Odinn's own folders")
+                    .hint("Work in another folder."),
+            );
         }
-        let inside = off_limits.iter().filter_map(|folder| folder.strip_prefix(&path).ok());
-        let off_limits = inside.map(|folder| folder.to_string_lossy().to_lowercase()).collect();
+        let inside = off_limits
+            .iter()
+            .filter_map(|folder| folder.strip_prefix(&path).ok());
+        let off_limits = inside
+            .map(|folder| folder.to_string_lossy().to_lowercase())
+            .collect();
         let root = beneath::open_root(&path).map_err(|errno| unusable_root(&path, errno.into()))?;
-        Ok(Self { path, root, rules, off_limits, interrupt })
+        Ok(Self {
+            path,
+            root,
+            rules,
+            off_limits,
+            interrupt,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -110,7 +123,10 @@ impl Workspace {
     }
 
     fn open_unlinked(&self, path: &str) -> Result<Option<Opened>> {
-        match self.open_entry(Path::new(path)).map_err(|error| error.about(path))? {
+        match self
+            .open_entry(Path::new(path))
+            .map_err(|error| error.about(path))?
+        {
             Some(Opened::Link(_)) => Err(beneath::link_refused().about(path)),
             Some(Opened::File(_, stat)) if stat.st_nlink > 1 => {
                 Err(Error::invalid("the file has other hard links")
@@ -129,15 +145,22 @@ impl Workspace {
 
 /// The folders that lead to `path`, and then `path` itself.
 fn with_folders(path: &str) -> impl Iterator<Item = &str> {
-    path.match_indices('/').map(|(end, _)| &path[..end]).chain([path])
+    path.match_indices('/')
+        .map(|(end, _)| &path[..end])
+        .chain([path])
 }
 
 /// The real path of a folder that is to be a workspace.
 pub fn real_folder(root: &Path) -> Result<PathBuf> {
-    root.join(".").canonicalize().map_err(|error| unusable_root(root, error))
+    root.join(".")
+        .canonicalize()
+        .map_err(|error| unusable_root(root, error))
 }
 
 fn unusable_root(root: &Path, error: std::io::Error) -> Error {
-    Error::invalid(format!("cannot open the workspace {}: {error}", root.display()))
-        .hint("Make the folder, or name another with --workspace.")
+    Error::invalid(format!(
+        "cannot open the workspace {}: {error}",
+        root.display()
+    ))
+    .hint("Make the folder, or name another with --workspace.")
 }

@@ -33,13 +33,17 @@ pub fn read(folder: &OwnedFd) -> Result<Names, Errno> {
     for entry in Dir::read_from(folder)? {
         let entry = entry?;
         // A name that is not UTF-8 could be neither shown in JSON nor asked for.
-        let Some(name) = entry.file_name().to_str().ok().filter(|name| !matches!(*name, "." | "..")) else {
+        let Some(name) = entry
+            .file_name()
+            .to_str()
+            .ok()
+            .filter(|name| !matches!(*name, "." | ".."))
+        else {
             continue;
         };
         let kind = match entry.file_type() {
-            FileType::Unknown => {
-                beneath::stat(folder, Path::new(name)).map_or(FileType::Unknown, |stat| beneath::kind(&stat))
-            }
+            FileType::Unknown => beneath::stat(folder, Path::new(name))
+                .map_or(FileType::Unknown, |stat| beneath::kind(&stat)),
             kind => kind,
         };
         names.push((name.to_owned(), kind));
@@ -61,9 +65,13 @@ pub fn read(folder: &OwnedFd) -> Result<Names, Errno> {
 pub fn recall(folder: &OwnedFd) -> Result<Names, Errno> {
     let now = rustix::fs::fstat(folder)?;
     let is_unchanged = |then: &Stat| {
-        is_same_folder(then, &now) && (then.st_ctime, then.st_ctime_nsec) == (now.st_ctime, now.st_ctime_nsec)
+        is_same_folder(then, &now)
+            && (then.st_ctime, then.st_ctime_nsec) == (now.st_ctime, now.st_ctime_nsec)
     };
-    let known = kept().iter().find(|(then, _)| is_unchanged(then)).map(|(_, names)| names.clone());
+    let known = kept()
+        .iter()
+        .find(|(then, _)| is_unchanged(then))
+        .map(|(_, names)| names.clone());
     known.map_or_else(|| read(folder), Ok)
 }
 

@@ -3,6 +3,9 @@
 //! A cursor is the last path examined, sealed to everything that decides what a walk finds. It is
 //! encrypted because that path may be a sensitive file's.
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded};
+use odinn_core::secrets::PrivateKey;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,9 +13,6 @@ use super::read::{Location, MaxBytes};
 use super::rules::IgnoreFileNames;
 use super::walk::{Found, Walk};
 use super::{Workspace, WorkspacePath};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded};
-use odinn_core::secrets::PrivateKey;
 
 /// Room for the counters and flags, which are known only once the page is full.
 const COUNTER_BYTES: usize = 64;
@@ -88,15 +88,28 @@ impl<'a, P: Paged> Pager<'a, P> {
         request: impl Serialize,
         empty_page: impl FnOnce(PageFacts) -> P,
     ) -> Result<(Self, Walk<'a>)> {
-        let Traversal { path, limits, ignore_files, cursor } = traversal;
-        let ignore_files = ignore_files.as_ref().unwrap_or(workspace.rules.ignore_files());
+        let Traversal {
+            path,
+            limits,
+            ignore_files,
+            cursor,
+        } = traversal;
+        let ignore_files = ignore_files
+            .as_ref()
+            .unwrap_or(workspace.rules.ignore_files());
         let max_depth = recursive.then_some(limits.max_depth.get());
         let mut walk = Walk::of_page(workspace, path, ignore_files, max_depth, cursor.is_some())?;
-        let place = (workspace.path.as_os_str(), &workspace.rules.section, walk.ignore_rules());
-        let cursor_context = json::to_string(&(place, path, limits, ignore_files, recursive, request));
+        let place = (
+            workspace.path.as_os_str(),
+            &workspace.rules.section,
+            walk.ignore_rules(),
+        );
+        let cursor_context =
+            json::to_string(&(place, path, limits, ignore_files, recursive, request));
         if let Some(cursor) = cursor {
-            let last =
-                key.unseal(cursor_context.as_bytes(), cursor).and_then(|path| String::from_utf8(path).ok());
+            let last = key
+                .unseal(cursor_context.as_bytes(), cursor)
+                .and_then(|path| String::from_utf8(path).ok());
             walk.resume_after(&last.ok_or_else(|| {
                 Error::invalid(
                     "the cursor is damaged, or the request, the policy or the ignore rules have changed",
@@ -115,7 +128,17 @@ impl<'a, P: Paged> Pager<'a, P> {
             result_bytes: 0,
         });
         let bytes = json::size(&page) + COUNTER_BYTES;
-        Ok((Self { page, key, cursor_context, items: 0, bytes, last_examined: None }, walk))
+        Ok((
+            Self {
+                page,
+                key,
+                cursor_context,
+                items: 0,
+                bytes,
+                last_examined: None,
+            },
+            walk,
+        ))
     }
 
     /// Counts an entry, with the item that it adds to the page, if any. Gives false, having counted
@@ -147,12 +170,17 @@ impl<'a, P: Paged> Pager<'a, P> {
 
     /// `left_over` is the entry that the page had no room for.
     pub fn finish(mut self, left_over: Option<&str>) -> Result<P> {
-        let too_small =
-            || Error::invalid("`maxBytes` is too small for even one item").hint("Raise `maxBytes`.");
+        let too_small = || {
+            Error::invalid("`maxBytes` is too small for even one item").hint("Raise `maxBytes`.")
+        };
         if let Some(left_over) = left_over {
-            let last = self.last_examined.ok_or_else(|| too_small().about(left_over))?;
-            self.page.facts().next_cursor =
-                Some(self.key.seal(self.cursor_context.as_bytes(), last.as_bytes()));
+            let last = self
+                .last_examined
+                .ok_or_else(|| too_small().about(left_over))?;
+            self.page.facts().next_cursor = Some(
+                self.key
+                    .seal(self.cursor_context.as_bytes(), last.as_bytes()),
+            );
         }
         // The size includes its own digits, which so far are one zero.
         let without_digits = json::size(&self.page) - 1;
@@ -161,6 +189,10 @@ impl<'a, P: Paged> Pager<'a, P> {
             .find(|(size, digits)| size.to_string().len() == *digits);
         let facts = self.page.facts();
         facts.result_bytes = size.map_or(0, |(size, _)| size);
-        if facts.result_bytes > facts.limits.max_bytes.get() { Err(too_small()) } else { Ok(self.page) }
+        if facts.result_bytes > facts.limits.max_bytes.get() {
+            Err(too_small())
+        } else {
+            Ok(self.page)
+        }
     }
 }

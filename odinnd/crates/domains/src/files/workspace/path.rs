@@ -41,7 +41,10 @@ impl TryFrom<String> for WorkspacePath {
         if path.contains(['\0', '\\', ':']) {
             return Err("a path may not hold NUL, `\\` or `:`");
         }
-        let segments: Vec<&str> = path.split('/').filter(|segment| !matches!(*segment, "" | ".")).collect();
+        let segments: Vec<&str> = path
+            .split('/')
+            .filter(|segment| !matches!(*segment, "" | "."))
+            .collect();
         for segment in &segments {
             if *segment == ".." {
                 return Err("a path may not hold `..`, which could leave the workspace");
@@ -53,15 +56,28 @@ impl TryFrom<String> for WorkspacePath {
                 return Err("the path uses a name that Windows reserves for a device");
             }
         }
-        Ok(if segments.is_empty() { Self::default() } else { Self(segments.join("/")) })
+        Ok(if segments.is_empty() {
+            Self::default()
+        } else {
+            Self(segments.join("/"))
+        })
     }
 }
 
 fn names_a_device(segment: &str) -> bool {
-    let stem = segment.split('.').next().unwrap_or_default().to_ascii_uppercase();
+    let stem = segment
+        .split('.')
+        .next()
+        .unwrap_or_default()
+        .to_ascii_uppercase();
     matches!(
         stem.as_bytes(),
-        b"CON" | b"PRN" | b"AUX" | b"NUL" | [b'C', b'O', b'M', b'1'..=b'9'] | [b'L', b'P', b'T', b'1'..=b'9']
+        b"CON"
+            | b"PRN"
+            | b"AUX"
+            | b"NUL"
+            | [b'C', b'O', b'M', b'1'..=b'9']
+            | [b'L', b'P', b'T', b'1'..=b'9']
     )
 }
 
@@ -75,25 +91,40 @@ impl fmt::Display for WorkspacePath {
 mod tests {
     use std::path::{Component, Path};
 
+    use odinn_core::testing::seeded;
     use proptest::prelude::*;
 
     use super::*;
-    use odinn_core::testing::seeded;
 
     fn parse(path: &str) -> Option<String> {
-        WorkspacePath::try_from(path.to_owned()).ok().map(|path| path.0)
+        WorkspacePath::try_from(path.to_owned())
+            .ok()
+            .map(|path| path.0)
     }
 
     #[test]
     fn cases() {
-        for (path, normal) in
-            [("./a//b/", "a/b"), ("./", "."), (".hidden", ".hidden"), ("com0/console", "com0/console")]
-        {
+        for (path, normal) in [
+            ("./a//b/", "a/b"),
+            ("./", "."),
+            (".hidden", ".hidden"),
+            ("com0/console", "com0/console"),
+        ] {
             assert_eq!(parse(path).as_deref(), Some(normal));
         }
-        for path in
-            ["", "/a", "a/../a", "a\\b", "c:a", "a\0", "a./b", "a ", "a/Nul.txt", "lpt9", &"a".repeat(4097)]
-        {
+        for path in [
+            "",
+            "/a",
+            "a/../a",
+            "a\\b",
+            "c:a",
+            "a\0",
+            "a./b",
+            "a ",
+            "a/Nul.txt",
+            "lpt9",
+            &"a".repeat(4097),
+        ] {
             assert_eq!(parse(path), None, "{path}");
         }
     }

@@ -2,15 +2,15 @@
 
 use std::fs::File;
 
+use odinn_core::clock::Time;
+use odinn_core::digest;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Bounded;
 use rustix::fs::Stat;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Opened, Workspace, WorkspacePath, beneath};
-use odinn_core::clock::Time;
-use odinn_core::digest;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Bounded;
 
 pub type MaxBytes<const DEFAULT: usize> = Bounded<1, { 8 << 20 }, DEFAULT>;
 
@@ -46,7 +46,10 @@ pub struct Location {
 
 impl Location {
     pub fn of(path: impl ToString) -> Self {
-        Self { path: path.to_string(), resolved_path: path.to_string() }
+        Self {
+            path: path.to_string(),
+            resolved_path: path.to_string(),
+        }
     }
 }
 
@@ -119,7 +122,11 @@ impl Excerpt {
 
     /// `None` if it is binary. A character that the cut split is dropped.
     pub fn text(&self) -> Option<&str> {
-        if memchr::memchr(0, &self.bytes).is_some() { None } else { self.utf8() }
+        if memchr::memchr(0, &self.bytes).is_some() {
+            None
+        } else {
+            self.utf8()
+        }
     }
 
     fn utf8(&self) -> Option<&str> {
@@ -133,7 +140,14 @@ impl Excerpt {
 }
 
 impl Workspace {
-    pub fn read(&self, ReadInput { path, max_bytes, start_line }: ReadInput) -> Result<FileContent> {
+    pub fn read(
+        &self,
+        ReadInput {
+            path,
+            max_bytes,
+            start_line,
+        }: ReadInput,
+    ) -> Result<FileContent> {
         let (excerpt, skipped) = self.excerpt_from(&path, start_line.get(), max_bytes.get())?;
         let content = excerpt.text().map(str::to_owned);
         Ok(FileContent {
@@ -149,7 +163,14 @@ impl Workspace {
         })
     }
 
-    pub fn read_text(&self, ReadInput { path, max_bytes, start_line }: ReadInput) -> Result<FileText> {
+    pub fn read_text(
+        &self,
+        ReadInput {
+            path,
+            max_bytes,
+            start_line,
+        }: ReadInput,
+    ) -> Result<FileText> {
         let (excerpt, _) = self.excerpt_from(&path, start_line.get(), max_bytes.get())?;
         let content = excerpt.utf8().ok_or_else(|| {
             Error::invalid("the file is not UTF-8 text")
@@ -157,14 +178,22 @@ impl Workspace {
                 .hint("`workspace.read` describes a binary file.")
         })?;
         let (bytes_read, truncated) = (excerpt.bytes_probed(), excerpt.is_cut());
-        Ok(FileText { path, content: content.into(), bytes_read, truncated, digest: excerpt.digest() })
+        Ok(FileText {
+            path,
+            content: content.into(),
+            bytes_read,
+            truncated,
+            digest: excerpt.digest(),
+        })
     }
 
     /// A file's first bytes, whatever they are. A folder has none, and `None` is for a path with nothing there.
     pub fn start_of(&self, path: &WorkspacePath, max_bytes: usize) -> Result<Option<Vec<u8>>> {
         self.refuse_sensitive(path.as_str())?;
         let read = |opened| match opened {
-            Opened::File(file, stat) => Ok(read_steadily(path.as_str(), &file, &stat, max_bytes)?.bytes),
+            Opened::File(file, stat) => {
+                Ok(read_steadily(path.as_str(), &file, &stat, max_bytes)?.bytes)
+            }
             _ => Ok(Vec::new()),
         };
         self.open_unlinked(path.as_str())?.map(read).transpose()
@@ -172,15 +201,20 @@ impl Workspace {
 
     pub fn stat(&self, StatInput { path, max_bytes }: StatInput) -> Result<FileStat> {
         let (stat, excerpt) = match self.open_target(&path)? {
-            Opened::File(file, stat) => {
-                (stat, Some(read_steadily(path.as_str(), &file, &stat, max_bytes.get())?))
-            }
+            Opened::File(file, stat) => (
+                stat,
+                Some(read_steadily(path.as_str(), &file, &stat, max_bytes.get())?),
+            ),
             Opened::Folder(_, stat) => (stat, None),
             _ => return Err(Error::invalid("the path is neither a file nor a folder").about(path)),
         };
         Ok(FileStat {
             location: Location::of(path),
-            kind: if excerpt.is_some() { "file" } else { "directory" },
+            kind: if excerpt.is_some() {
+                "file"
+            } else {
+                "directory"
+            },
             bytes: beneath::size(&stat),
             modified_at: beneath::modified_at(&stat),
             mode: beneath::permissions(&stat) & 0o777,
@@ -191,11 +225,22 @@ impl Workspace {
     }
 
     /// As if the file began with `line`. Also gives how many bytes come before that.
-    fn excerpt_from(&self, path: &WorkspacePath, line: usize, max_bytes: usize) -> Result<(Excerpt, usize)> {
-        let Some(breaks) = line.checked_sub(2) else { return Ok((self.excerpt(path, max_bytes)?, 0)) };
+    fn excerpt_from(
+        &self,
+        path: &WorkspacePath,
+        line: usize,
+        max_bytes: usize,
+    ) -> Result<(Excerpt, usize)> {
+        let Some(breaks) = line.checked_sub(2) else {
+            return Ok((self.excerpt(path, max_bytes)?, 0));
+        };
         let Excerpt { bytes, size } = self.excerpt(path, (8 << 20) + max_bytes)?;
-        let absent = || Error::invalid_field("startLine", "the file has no such line in its first 8 MiB");
-        let skipped = memchr::memchr_iter(b'\n', &bytes).nth(breaks).ok_or_else(absent)? + 1;
+        let absent =
+            || Error::invalid_field("startLine", "the file has no such line in its first 8 MiB");
+        let skipped = memchr::memchr_iter(b'\n', &bytes)
+            .nth(breaks)
+            .ok_or_else(absent)?
+            + 1;
         Ok((
             Excerpt {
                 bytes: bytes[skipped..bytes.len().min(skipped + max_bytes)].into(),
@@ -222,13 +267,25 @@ pub fn special_refused() -> Error {
 
 /// Refuses a file that was written to, replaced or linked to while it was read: each moves its ctime.
 pub fn read_steadily(path: &str, file: &File, before: &Stat, max_bytes: usize) -> Result<Excerpt> {
-    let mut excerpt = Excerpt { bytes: Vec::new(), size: beneath::size(before) };
+    let mut excerpt = Excerpt {
+        bytes: Vec::new(),
+        size: beneath::size(before),
+    };
     let wanted = excerpt.size.min(max_bytes);
     beneath::fill(file, &mut excerpt.bytes, wanted).map_err(|error| error.about(path))?;
     let after = rustix::fs::fstat(file).map_err(beneath::unreadable)?;
-    let version = |stat: &Stat| (stat.st_size, stat.st_nlink, stat.st_ctime, stat.st_ctime_nsec);
+    let version = |stat: &Stat| {
+        (
+            stat.st_size,
+            stat.st_nlink,
+            stat.st_ctime,
+            stat.st_ctime_nsec,
+        )
+    };
     if excerpt.bytes.len() != wanted || version(before) != version(&after) {
-        return Err(Error::invalid("the file changed while it was read").about(path).hint("Read it again."));
+        return Err(Error::invalid("the file changed while it was read")
+            .about(path)
+            .hint("Read it again."));
     }
     Ok(excerpt)
 }

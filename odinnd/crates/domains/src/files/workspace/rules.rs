@@ -1,10 +1,9 @@
 //! `policy.security.workspace`: which files are sensitive or protected, and which list what to ignore.
 
 use globset::{GlobBuilder, GlobSet};
+use odinn_core::error::{Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use odinn_core::error::{Error, Result};
 
 const MAX_PATTERNS: usize = 128;
 const MAX_IGNORE_FILES: usize = 16;
@@ -40,12 +39,17 @@ pub struct WorkspaceSecurity {
 impl WorkspaceSecurity {
     /// Certainly so only if `other`'s list is kept as it is, and no exception is added to it.
     pub fn protects_all_of(&self, other: &Self) -> bool {
-        let added = self.protected_patterns.strip_prefix(other.protected_patterns.as_slice());
+        let added = self
+            .protected_patterns
+            .strip_prefix(other.protected_patterns.as_slice());
         added.is_some_and(|added| !added.iter().any(|pattern| pattern.starts_with('!')))
     }
 
     pub fn denies_all_of(&self, other: &Self) -> bool {
-        other.denied_patterns.iter().all(|pattern| self.denied_patterns.contains(pattern))
+        other
+            .denied_patterns
+            .iter()
+            .all(|pattern| self.denied_patterns.contains(pattern))
     }
 }
 
@@ -74,7 +78,9 @@ impl TryFrom<Vec<String>> for IgnoreFileNames {
                 && name.chars().count() <= MAX_CHARS
         };
         if names.len() > MAX_IGNORE_FILES || !names.iter().all(is_bare) {
-            return Err(format!("expected up to {MAX_IGNORE_FILES} file names, each without a folder"));
+            return Err(format!(
+                "expected up to {MAX_IGNORE_FILES} file names, each without a folder"
+            ));
         }
         Ok(Self(names))
     }
@@ -88,11 +94,16 @@ pub struct Rules {
 
 impl Rules {
     pub fn compile(section: &WorkspaceSecurity) -> Result<Self> {
-        let protected =
-            section.protected_patterns.iter().map(|pattern| pattern.strip_prefix('!').unwrap_or(pattern));
+        let protected = section
+            .protected_patterns
+            .iter()
+            .map(|pattern| pattern.strip_prefix('!').unwrap_or(pattern));
         Ok(Self {
             section: section.clone(),
-            denied: compile("deniedPatterns", section.denied_patterns.iter().map(String::as_str))?,
+            denied: compile(
+                "deniedPatterns",
+                section.denied_patterns.iter().map(String::as_str),
+            )?,
             protected: compile("protectedPatterns", protected)?,
         })
     }
@@ -115,28 +126,49 @@ impl Rules {
 fn compile<'a>(key: &str, patterns: impl ExactSizeIterator<Item = &'a str>) -> Result<GlobSet> {
     let field = format!("policy.security.workspace.{key}");
     if patterns.len() > MAX_PATTERNS {
-        return Err(Error::invalid_field(&field, format_args!("at most {MAX_PATTERNS} may be listed")));
+        return Err(Error::invalid_field(
+            &field,
+            format_args!("at most {MAX_PATTERNS} may be listed"),
+        ));
     }
     let mut globs = GlobSet::builder();
     for (index, pattern) in patterns.enumerate() {
         let invalid = |reason: String| Error::invalid_field(&format!("{field}[{index}]"), reason);
         if pattern.is_empty() || pattern.chars().count() > MAX_CHARS {
-            return Err(invalid(format!("a pattern has 1 to {MAX_CHARS} characters")));
+            return Err(invalid(format!(
+                "a pattern has 1 to {MAX_CHARS} characters"
+            )));
         }
-        let glob = GlobBuilder::new(&to_glob(pattern)).literal_separator(true).build();
+        let glob = GlobBuilder::new(&to_glob(pattern))
+            .literal_separator(true)
+            .build();
         globs.add(glob.map_err(|error| invalid(error.kind().to_string()))?);
     }
-    globs.build().map_err(|error| Error::invalid_field(&field, error))
+    globs
+        .build()
+        .map_err(|error| Error::invalid_field(&field, error))
 }
 
 /// A denied folder denies all that is in it, so `x/**` needs to match only `x`. The glob library
 /// lets `**` cross folders only as a whole segment; elsewhere it is spelt out.
 fn to_glob(pattern: &str) -> String {
     let pattern = pattern.to_lowercase();
-    let pattern = pattern.trim_start_matches("./").trim_end_matches("/**").trim_matches('/');
-    let segment =
-        |segment: &str| if segment == "**" { segment.into() } else { segment.replace("**", "{*,*/**/*}") };
-    pattern.split('/').map(segment).collect::<Vec<String>>().join("/")
+    let pattern = pattern
+        .trim_start_matches("./")
+        .trim_end_matches("/**")
+        .trim_matches('/');
+    let segment = |segment: &str| {
+        if segment == "**" {
+            segment.into()
+        } else {
+            segment.replace("**", "{*,*/**/*}")
+        }
+    };
+    pattern
+        .split('/')
+        .map(segment)
+        .collect::<Vec<String>>()
+        .join("/")
 }
 
 #[cfg(test)]
@@ -156,8 +188,15 @@ mod tests {
             ("a?c", "a/c", false),
             (".env", ".envrc", false),
         ] {
-            let section = WorkspaceSecurity { denied_patterns: vec![pattern.into()], ..Default::default() };
-            assert_eq!(Rules::compile(&section).unwrap().denies(path), denied, "{pattern} {path}");
+            let section = WorkspaceSecurity {
+                denied_patterns: vec![pattern.into()],
+                ..Default::default()
+            };
+            assert_eq!(
+                Rules::compile(&section).unwrap().denies(path),
+                denied,
+                "{pattern} {path}"
+            );
         }
     }
 }

@@ -7,11 +7,11 @@ use std::path::Path;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use odinn_core::error::{Context, Error, Result};
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
 use super::walk::{self, Found, Step, Walk};
 use super::{Workspace, WorkspacePath, beneath};
-use odinn_core::error::{Context, Error, Result};
 
 const MAX_FILES: usize = 100_000;
 const MAX_BYTES: usize = 1 << 30;
@@ -20,7 +20,12 @@ impl Workspace {
     /// `copy` must not exist. On failure, part of it may.
     pub fn seal_into(&self, copy: &Path) -> Result<()> {
         make_folder(copy)?;
-        let walk = Walk::new(self, &WorkspacePath::default(), self.rules.ignore_files(), Some(usize::MAX))?;
+        let walk = Walk::new(
+            self,
+            &WorkspacePath::default(),
+            self.rules.ignore_files(),
+            Some(usize::MAX),
+        )?;
         let (mut files, bytes) = (0, AtomicUsize::new(0));
         // Folders are made in the walk's order, so that each is there before its files are handed out.
         let steps = walk.map(|step| {
@@ -40,7 +45,8 @@ impl Workspace {
 }
 
 fn make_folder(path: &Path) -> Result<()> {
-    let made = fs::create_dir(path).and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o755)));
+    let made = fs::create_dir(path)
+        .and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o755)));
     made.context("copy the workspace")
 }
 
@@ -56,7 +62,11 @@ fn copy_file(step: &Step, copy: &Path, bytes: &AtomicUsize) -> Result<()> {
     if bytes.fetch_add(size, Relaxed).saturating_add(size) > MAX_BYTES {
         return Err(too_large("1 GiB"));
     }
-    let mode = if beneath::permissions(&stat) & 0o100 == 0 { 0o444 } else { 0o555 };
+    let mode = if beneath::permissions(&stat) & 0o100 == 0 {
+        0o444
+    } else {
+        0o555
+    };
     let copied = File::create_new(copy.join(&step.path)).and_then(|mut sealed| {
         io::copy(&mut file.take(size as u64), &mut sealed)?;
         sealed.set_permissions(Permissions::from_mode(mode))

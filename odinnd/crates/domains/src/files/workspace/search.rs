@@ -3,6 +3,9 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use odinn_core::error::{Error, Result};
+use odinn_core::secrets::PrivateKey;
+use odinn_core::text;
 use rayon::iter::{ParallelBridge, ParallelIterator};
 use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
@@ -12,9 +15,6 @@ use super::page::{PageFacts, Paged, Pager, Traversal};
 use super::read::{Excerpt, Location};
 use super::walk::{self, Found, Step};
 use super::{Workspace, beneath};
-use odinn_core::error::{Error, Result};
-use odinn_core::secrets::PrivateKey;
-use odinn_core::text;
 
 const MAX_QUERY_CHARS: usize = 1024;
 const BYTES_PER_FILE: usize = 1_000_000;
@@ -78,12 +78,20 @@ impl Paged for Findings {
 enum Scan {
     Skipped,
     Unreadable,
-    Text { bytes: usize, matches: Option<Box<FileMatches>> },
+    Text {
+        bytes: usize,
+        matches: Option<Box<FileMatches>>,
+    },
 }
 
 impl Workspace {
     pub fn search(&self, key: &PrivateKey, input: SearchInput) -> Result<Findings> {
-        let SearchInput { query, case_sensitive, any_separator, traversal } = &input;
+        let SearchInput {
+            query,
+            case_sensitive,
+            any_separator,
+            traversal,
+        } = &input;
         let pattern = compile(query, *case_sensitive, *any_separator)?;
         let empty = |facts| Findings {
             query: query.clone(),
@@ -92,8 +100,14 @@ impl Workspace {
             searched_bytes: 0,
             facts,
         };
-        let (mut pager, walk) =
-            Pager::begin(self, key, traversal, true, ("search", pattern.as_str(), case_sensitive), empty)?;
+        let (mut pager, walk) = Pager::begin(
+            self,
+            key,
+            traversal,
+            true,
+            ("search", pattern.as_str(), case_sensitive),
+            empty,
+        )?;
 
         // Scanning stops only once it has more than the page can take, so running out of scans
         // below means that the walk has ended.
@@ -103,18 +117,23 @@ impl Workspace {
             bytes_scanned.load(Relaxed) <= limits.max_bytes.get()
                 && files_matched.load(Relaxed) <= limits.limit.get()
         };
-        let steps = walk.take(limits.max_files.get() + 1).take_while(|_| wants_more()).enumerate();
+        let steps = walk
+            .take(limits.max_files.get() + 1)
+            .take_while(|_| wants_more())
+            .enumerate();
         // A shared pattern would lend its scratch space through a lock.
         let own_tools = || (pattern.clone(), Vec::new());
-        let scans = steps.par_bridge().map_init(own_tools, |(pattern, buffer), (order, step)| {
-            let step = step?;
-            let scan = scan(&step, pattern, buffer)?;
-            if let Scan::Text { bytes, matches } = &scan {
-                bytes_scanned.fetch_add(*bytes, Relaxed);
-                files_matched.fetch_add(usize::from(matches.is_some()), Relaxed);
-            }
-            Ok((order, step.path, step.found, scan))
-        });
+        let scans = steps
+            .par_bridge()
+            .map_init(own_tools, |(pattern, buffer), (order, step)| {
+                let step = step?;
+                let scan = scan(&step, pattern, buffer)?;
+                if let Scan::Text { bytes, matches } = &scan {
+                    bytes_scanned.fetch_add(*bytes, Relaxed);
+                    files_matched.fetch_add(usize::from(matches.is_some()), Relaxed);
+                }
+                Ok((order, step.path, step.found, scan))
+            });
         let mut scans = scans.collect::<Result<Vec<_>>>()?;
         scans.sort_unstable_by_key(|(order, ..)| *order);
 
@@ -123,7 +142,8 @@ impl Workspace {
                 Scan::Text { bytes, matches } => (*bytes, matches.as_ref()),
                 Scan::Skipped | Scan::Unreadable => (0, None),
             };
-            if pager.page.searched_bytes + bytes > limits.max_bytes.get() || !pager.admit(&path, found, item)
+            if pager.page.searched_bytes + bytes > limits.max_bytes.get()
+                || !pager.admit(&path, found, item)
             {
                 return pager.finish(Some(&path));
             }
@@ -143,7 +163,9 @@ impl Workspace {
 
 fn compile(query: &str, case_sensitive: bool, any_separator: bool) -> Result<Regex> {
     if !(1..=MAX_QUERY_CHARS).contains(&query.chars().count()) || query.contains('\0') {
-        return Err(Error::invalid("`query` must have 1 to 1,024 characters, and no NUL"));
+        return Err(Error::invalid(
+            "`query` must have 1 to 1,024 characters, and no NUL",
+        ));
     }
     let mut pattern = regex::escape(query);
     if any_separator {
@@ -151,7 +173,9 @@ fn compile(query: &str, case_sensitive: bool, any_separator: bool) -> Result<Reg
         let words = regex::escape(query.trim());
         pattern = pattern.replacen(&words, &words.replace(' ', "[ _-]?"), 1);
     }
-    let pattern = RegexBuilder::new(&pattern).case_insensitive(!case_sensitive).build();
+    let pattern = RegexBuilder::new(&pattern)
+        .case_insensitive(!case_sensitive)
+        .build();
     pattern.map_err(|_| Error::internal("the query could not be compiled"))
 }
 
@@ -162,7 +186,9 @@ fn scan(step: &Step, pattern: &Regex, buffer: &mut Vec<u8>) -> Result<Scan> {
     let (file, size) = match beneath::open_file(&step.parent, step.name()) {
         Ok(Some((file, stat))) if stat.st_nlink == 1 => (file, beneath::size(&stat)),
         Err(errno) if walk::is_forbidden(errno) => return Ok(Scan::Unreadable),
-        Err(errno) if !walk::is_gone(errno) => return Err(beneath::unreadable(errno).about(&step.path)),
+        Err(errno) if !walk::is_gone(errno) => {
+            return Err(beneath::unreadable(errno).about(&step.path));
+        }
         _ => return Ok(Scan::Skipped),
     };
     buffer.clear();
@@ -170,15 +196,27 @@ fn scan(step: &Step, pattern: &Regex, buffer: &mut Vec<u8>) -> Result<Scan> {
     if size > SNIFF_BYTES && memchr::memchr(0, buffer).is_none() {
         beneath::fill(&file, buffer, size.min(BYTES_PER_FILE))?;
     }
-    let excerpt = Excerpt { bytes: std::mem::take(buffer), size };
+    let excerpt = Excerpt {
+        bytes: std::mem::take(buffer),
+        size,
+    };
     let scan = excerpt.text().map_or(Scan::Skipped, |text| {
         let lines = matching_lines(text, pattern);
         let matches = (!lines.is_empty()).then(|| {
             let (location, truncated) = (Location::of(&step.path), excerpt.is_cut());
             let digest = excerpt.digest();
-            Box::new(FileMatches { location, digest, digest_complete: !truncated, truncated, matches: lines })
+            Box::new(FileMatches {
+                location,
+                digest,
+                digest_complete: !truncated,
+                truncated,
+                matches: lines,
+            })
         });
-        Scan::Text { bytes: excerpt.bytes.len(), matches }
+        Scan::Text {
+            bytes: excerpt.bytes.len(),
+            matches,
+        }
     });
     *buffer = excerpt.bytes;
     Ok(scan)
@@ -191,12 +229,17 @@ fn matching_lines(text: &str, pattern: &Regex) -> Vec<Line> {
         && from < text.len()
         && let Some(found) = pattern.find_at(text, from)
     {
-        let start = text[..found.start()].rfind('\n').map_or(0, |newline| newline + 1);
+        let start = text[..found.start()]
+            .rfind('\n')
+            .map_or(0, |newline| newline + 1);
         let line = text[start..].lines().next().unwrap_or_default();
         number += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..start]).count();
         (counted, from) = (start, start + line.len().max(found.start() - start) + 1);
         if found.end() <= start + line.len() {
-            lines.push(Line { line: number, text: text::first_bytes(line, BYTES_PER_LINE).into() });
+            lines.push(Line {
+                line: number,
+                text: text::first_bytes(line, BYTES_PER_LINE).into(),
+            });
         }
     }
     lines
@@ -204,10 +247,10 @@ fn matching_lines(text: &str, pattern: &Regex) -> Vec<Line> {
 
 #[cfg(test)]
 mod tests {
+    use odinn_core::testing::seeded;
     use proptest::prelude::*;
 
     use super::*;
-    use odinn_core::testing::seeded;
 
     proptest! {
         #![proptest_config(seeded())]

@@ -1,8 +1,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Interrupt, Rules, Workspace};
 use odinn_core::error::Result;
+
+use super::{Interrupt, Rules, Workspace};
 
 /// A workspace that has not been opened yet.
 #[derive(Clone)]
@@ -19,10 +20,16 @@ impl Site {
         &self,
         work: impl FnOnce(&Workspace) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let Self { root, rules, off_limits } = self.clone();
+        let Self {
+            root,
+            rules,
+            off_limits,
+        } = self.clone();
         let interrupt = Interrupt::default();
         let _raised_on_drop = interrupt.on_drop();
-        tokio::task::spawn_blocking(move || work(&Workspace::open(&root, rules, &off_limits, interrupt)?))
-            .await?
+        tokio::task::spawn_blocking(move || {
+            work(&Workspace::open(&root, rules, &off_limits, interrupt)?)
+        })
+        .await?
     }
 }

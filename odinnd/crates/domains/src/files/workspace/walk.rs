@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
+use odinn_core::error::Result;
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
@@ -12,7 +13,6 @@ use super::ignore::IgnoreRules;
 use super::names::{self, Names};
 use super::rules::IgnoreFileNames;
 use super::{Workspace, WorkspacePath, beneath};
-use odinn_core::error::Result;
 
 pub struct Walk<'a> {
     workspace: &'a Workspace,
@@ -80,18 +80,30 @@ impl<'a> Walk<'a> {
         is_resuming: bool,
     ) -> Result<Self> {
         let handle = workspace.require_folder(start)?;
-        let prefix = if start.is_root() { String::new() } else { format!("{start}/") };
+        let prefix = if start.is_root() {
+            String::new()
+        } else {
+            format!("{start}/")
+        };
         let unreadable = |errno| beneath::unreadable(errno).about(start);
         let mut inherited = Vec::new();
         let mut above = String::new();
         for name in prefix.split_inclusive('/') {
-            let folder =
-                beneath::open_folder(&workspace.root, &Path::new(".").join(&above)).map_err(unreadable)?;
+            let folder = beneath::open_folder(&workspace.root, &Path::new(".").join(&above))
+                .map_err(unreadable)?;
             inherited.push(IgnoreRules::read(&folder, &above, ignore_files, |_| true));
             above.push_str(name);
         }
-        let open = vec![Folder::read(handle, prefix, ignore_files, is_resuming).map_err(unreadable)?];
-        Ok(Self { workspace, ignore_files, max_depth, inherited, open, is_resuming })
+        let open =
+            vec![Folder::read(handle, prefix, ignore_files, is_resuming).map_err(unreadable)?];
+        Ok(Self {
+            workspace,
+            ignore_files,
+            max_depth,
+            inherited,
+            open,
+            is_resuming,
+        })
     }
 
     /// The rules that apply in the start folder, before the first step.
@@ -103,11 +115,17 @@ impl<'a> Walk<'a> {
     pub fn resume_after(&mut self, path: &str) -> Result<()> {
         let below_start = path.strip_prefix(&self.open[0].prefix).unwrap_or_default();
         for (depth, name) in below_start.split('/').enumerate() {
-            let Some(folder) = self.open.get_mut(depth) else { break };
-            let passed = folder.names.partition_point(|(earlier, _)| earlier.as_str() <= name);
+            let Some(folder) = self.open.get_mut(depth) else {
+                break;
+            };
+            let passed = folder
+                .names
+                .partition_point(|(earlier, _)| earlier.as_str() <= name);
             folder.visited = passed;
-            if let Some((name, kind)) =
-                folder.names[..passed].last().filter(|(same, _)| same == name).cloned()
+            if let Some((name, kind)) = folder.names[..passed]
+                .last()
+                .filter(|(same, _)| same == name)
+                .cloned()
             {
                 self.examine(depth, &name, kind)?;
             }
@@ -117,7 +135,9 @@ impl<'a> Walk<'a> {
     }
 
     fn rules(&self) -> impl DoubleEndedIterator<Item = &IgnoreRules> {
-        self.inherited.iter().chain(self.open.iter().map(|folder| &folder.ignore))
+        self.inherited
+            .iter()
+            .chain(self.open.iter().map(|folder| &folder.ignore))
     }
 
     /// Judges an entry of the innermost open folder, and enters it if it is a folder to visit.
@@ -128,7 +148,12 @@ impl<'a> Walk<'a> {
         let is_folder = kind == FileType::Directory;
         let found = match kind {
             _ if self.workspace.is_itself_sensitive(&path) => Found::Sensitive,
-            _ if self.rules().rev().find_map(|rules| rules.verdict(&path, is_folder)) == Some(true) => {
+            _ if self
+                .rules()
+                .rev()
+                .find_map(|rules| rules.verdict(&path, is_folder))
+                == Some(true) =>
+            {
                 Found::LeftOut
             }
             FileType::Symlink | FileType::Unknown => Found::LeftOut,
@@ -140,14 +165,23 @@ impl<'a> Walk<'a> {
             },
             _ => Found::Special,
         };
-        Ok(Step { path, parent, found })
+        Ok(Step {
+            path,
+            parent,
+            found,
+        })
     }
 
     fn enter(&mut self, parent: &OwnedFd, name: &str, path: &str) -> Result<Found> {
         let handle = beneath::open_folder(parent, Path::new(name));
-        match handle
-            .and_then(|handle| Folder::read(handle, format!("{path}/"), self.ignore_files, self.is_resuming))
-        {
+        match handle.and_then(|handle| {
+            Folder::read(
+                handle,
+                format!("{path}/"),
+                self.ignore_files,
+                self.is_resuming,
+            )
+        }) {
             Ok(folder) => self.open.push(folder),
             Err(errno) if is_gone(errno) => return Ok(Found::LeftOut),
             Err(errno) if is_forbidden(errno) => return Ok(Found::FolderUnreadable),
@@ -179,10 +213,24 @@ impl Folder {
         ignore_files: &IgnoreFileNames,
         is_resuming: bool,
     ) -> Result<Self, Errno> {
-        let names = if is_resuming { names::recall(&handle)? } else { names::read(&handle)? };
-        let is_present = |wanted: &str| names.binary_search_by(|(name, _)| name.as_str().cmp(wanted)).is_ok();
+        let names = if is_resuming {
+            names::recall(&handle)?
+        } else {
+            names::read(&handle)?
+        };
+        let is_present = |wanted: &str| {
+            names
+                .binary_search_by(|(name, _)| name.as_str().cmp(wanted))
+                .is_ok()
+        };
         let ignore = IgnoreRules::read(&handle, &prefix, ignore_files, is_present);
-        Ok(Self { handle: Arc::new(handle), prefix, ignore, names, visited: 0 })
+        Ok(Self {
+            handle: Arc::new(handle),
+            prefix,
+            ignore,
+            names,
+            visited: 0,
+        })
     }
 }
 

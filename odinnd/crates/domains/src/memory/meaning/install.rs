@@ -4,15 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use odinn_core::audit::{Audit, Event, EventType};
+use odinn_core::digest;
+use odinn_core::error::{Context, Error, Result};
+use odinn_core::net::{Outbound, Private, Rules};
+use odinn_core::state;
 use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use super::Meaning;
-use odinn_core::audit::{Audit, Event, EventType};
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::net::{Outbound, Private, Rules};
-use odinn_core::digest;
-use odinn_core::state;
 
 pub const MODEL: &str = "all-MiniLM-L6-v2";
 
@@ -68,7 +68,11 @@ impl Pinned {
                 .hint("The folder needs config.json, tokenizer.json and model.safetensors.")
         };
         let fits = fs::metadata(&path).map_err(unreadable)?.len() == self.bytes;
-        self.check(if fits { fs::read(&path).map_err(unreadable)? } else { Vec::new() })
+        self.check(if fits {
+            fs::read(&path).map_err(unreadable)?
+        } else {
+            Vec::new()
+        })
     }
 
     fn check(&self, content: Vec<u8>) -> Result<Vec<u8>> {
@@ -83,7 +87,10 @@ impl Pinned {
     }
 
     fn url(&self) -> String {
-        format!("https://{HUB}/sentence-transformers/{MODEL}/resolve/{REVISION}/{}", self.name)
+        format!(
+            "https://{HUB}/sentence-transformers/{MODEL}/resolve/{REVISION}/{}",
+            self.name
+        )
     }
 
     async fn fetch(&'static self, source: &Source, progress: impl Fn(u64)) -> Result<Vec<u8>> {
@@ -130,18 +137,32 @@ impl Meaning {
     ) -> Result<()> {
         let _changing = self.changing.lock().await;
         let total = FILES.iter().map(|file| file.bytes).sum();
-        let (present, mut contents, mut done) = (Source::Folder(self.folder.clone()), Vec::new(), 0);
+        let (present, mut contents, mut done) =
+            (Source::Folder(self.folder.clone()), Vec::new(), 0);
         for file in &FILES {
             let content = match file.fetch(&present, drop).await {
                 Ok(content) => content,
-                Err(_) => file.fetch(&source, |more| report(Progress { done: done + more, total })).await?,
+                Err(_) => {
+                    file.fetch(&source, |more| {
+                        report(Progress {
+                            done: done + more,
+                            total,
+                        })
+                    })
+                    .await?
+                }
             };
             done += file.bytes;
             contents.push((file.name, content));
         }
-        let data =
-            json!({"model": MODEL, "revision": REVISION, "downloaded": matches!(source, Source::Hub(_))});
-        audit.record(vec![Event::standalone(EventType::ModelInstalled, actor, &data)]).await?;
+        let data = json!({"model": MODEL, "revision": REVISION, "downloaded": matches!(source, Source::Hub(_))});
+        audit
+            .record(vec![Event::standalone(
+                EventType::ModelInstalled,
+                actor,
+                &data,
+            )])
+            .await?;
         let folder = self.folder.clone();
         spawn_blocking(move || put_in_place(&folder, contents)).await??;
         self.problem.send_replace(None);
@@ -154,7 +175,11 @@ impl Meaning {
         let _changing = self.changing.lock().await;
         if self.is_installed() {
             audit
-                .record(vec![Event::standalone(EventType::ModelRemoved, actor, &json!({"model": MODEL}))])
+                .record(vec![Event::standalone(
+                    EventType::ModelRemoved,
+                    actor,
+                    &json!({"model": MODEL}),
+                )])
                 .await?;
             let folder = self.folder.clone();
             spawn_blocking(move || delete(&folder)).await??;
@@ -169,7 +194,9 @@ fn put_in_place(folder: &Path, contents: Vec<(&str, Vec<u8>)>) -> Result<()> {
     let draft = folder.with_added_extension("partial");
     delete(&draft)?;
     fs::create_dir_all(&draft).context(format_args!("make {}", draft.display()))?;
-    contents.into_iter().try_for_each(|(name, content)| state::write(&draft.join(name), &content))?;
+    contents
+        .into_iter()
+        .try_for_each(|(name, content)| state::write(&draft.join(name), &content))?;
     delete(folder)?;
     fs::rename(&draft, folder).context(format_args!("make {}", folder.display()))
 }

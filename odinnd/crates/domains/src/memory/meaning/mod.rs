@@ -12,6 +12,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use odinn_core::audit::Audit;
+use odinn_core::config::{Config, Section};
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Bounded;
 use serde::{Deserialize, Serialize};
 use sqlx::SqlitePool;
 use tokio::sync::{Mutex, Notify, RwLock, watch};
@@ -19,10 +23,6 @@ use tokio::sync::{Mutex, Notify, RwLock, watch};
 use self::encoder::Encoder;
 pub use self::install::{Progress, Source};
 use self::vectors::{Probe, Vector, Vectors};
-use odinn_core::audit::Audit;
-use odinn_core::config::{Config, Section};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Bounded;
 
 /// Memories embedded for each commit.
 const BATCH: u32 = 32;
@@ -82,7 +82,15 @@ impl Meaning {
     /// `models` is the folder that holds, or will hold, the model's own.
     pub fn new(models: PathBuf, readers: SqlitePool) -> Self {
         let (loaded, changing, used, busy, problem) = Default::default();
-        Self { folder: models.join(install::MODEL), readers, loaded, changing, used, busy, problem }
+        Self {
+            folder: models.join(install::MODEL),
+            readers,
+            loaded,
+            changing,
+            used,
+            busy,
+            problem,
+        }
     }
 
     /// Says that there may be new memories.
@@ -103,7 +111,10 @@ impl Meaning {
         Ok(ModelStatus {
             model: install::MODEL,
             installed: self.is_installed(),
-            loaded: self.loaded.try_lock().map_or(true, |loaded| loaded.is_some()),
+            loaded: self
+                .loaded
+                .try_lock()
+                .map_or(true, |loaded| loaded.is_some()),
             path: self.folder.to_string_lossy().into(),
             pending: self.backlog(i64::MAX).await?,
             problem: self.problem().as_ref().map(Error::to_string),
@@ -118,8 +129,15 @@ impl Meaning {
             if let Err(error) = outcome {
                 self.report(error);
             }
-            let idle = config.settings().get::<MemorySection>().model_idle_seconds.get();
-            if tokio::time::timeout(Duration::from_secs(idle as u64), self.used.notified()).await.is_err() {
+            let idle = config
+                .settings()
+                .get::<MemorySection>()
+                .model_idle_seconds
+                .get();
+            if tokio::time::timeout(Duration::from_secs(idle as u64), self.used.notified())
+                .await
+                .is_err()
+            {
                 self.unload().await;
                 self.used.notified().await;
             }
@@ -135,8 +153,11 @@ impl Meaning {
             self.wake();
             let (loaded, query) = (self.load().await?, query.to_owned());
             let vectors = loaded.vectors.clone();
-            let query = tokio::task::spawn_blocking(move || loaded.encoder.embed(&[&query])).await??[0];
-            tokio::time::timeout(BACKLOG_PATIENCE, self.small_backlog_cleared()).await.unwrap_or(Ok(()))?;
+            let query =
+                tokio::task::spawn_blocking(move || loaded.encoder.embed(&[&query])).await??[0];
+            tokio::time::timeout(BACKLOG_PATIENCE, self.small_backlog_cleared())
+                .await
+                .unwrap_or(Ok(()))?;
             Probe::new(query, vectors, &self.readers).await
         };
         probing.await.map_err(|error| self.report(error)).ok()
@@ -160,7 +181,12 @@ impl Meaning {
         let folder = self.folder.clone();
         let encoder = tokio::task::spawn_blocking(move || Encoder::load(&folder)).await??;
         self.problem.send_replace(None);
-        Ok(slot.insert(Arc::new(Loaded { encoder, vectors: Arc::default() })).clone())
+        Ok(slot
+            .insert(Arc::new(Loaded {
+                encoder,
+                vectors: Arc::default(),
+            }))
+            .clone())
     }
 
     async fn unload(&self) {
@@ -211,8 +237,10 @@ fn embed_all(encoder: &Encoder, mut batch: Vec<(i64, String)>) -> Result<Vec<(i6
     batch.sort_by_key(|(_, text)| text.len());
     let mut embedded = Vec::new();
     for group in batch.chunks(GROUP) {
-        let (seqs, texts): (Vec<i64>, Vec<&str>) =
-            group.iter().map(|(seq, text)| (*seq, text.as_str())).unzip();
+        let (seqs, texts): (Vec<i64>, Vec<&str>) = group
+            .iter()
+            .map(|(seq, text)| (*seq, text.as_str()))
+            .unzip();
         embedded.extend(seqs.into_iter().zip(encoder.embed(&texts)?));
     }
     Ok(embedded)

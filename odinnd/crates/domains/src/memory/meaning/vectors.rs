@@ -5,13 +5,12 @@
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
-use rayon::prelude::*;
-use sqlx::SqlitePool;
-use tokio::sync::{OwnedRwLockReadGuard, RwLock};
-
 use odinn_core::audit::Audit;
 use odinn_core::error::Result;
 use odinn_core::store::decode;
+use rayon::prelude::*;
+use sqlx::SqlitePool;
+use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
 const DIMENSIONS: usize = 384;
 
@@ -19,19 +18,32 @@ pub type Vector = [i8; DIMENSIONS];
 
 /// Only the direction counts, so the largest component is scaled to fill a byte.
 pub fn quantise(components: &[f32]) -> Vector {
-    let largest =
-        components.iter().fold(f32::MIN_POSITIVE, |largest, component| largest.max(component.abs()));
+    let largest = components
+        .iter()
+        .fold(f32::MIN_POSITIVE, |largest, component| {
+            largest.max(component.abs())
+        });
     std::array::from_fn(|index| {
-        components.get(index).map_or(0, |component| (component / largest * 127.0).round() as i8)
+        components
+            .get(index)
+            .map_or(0, |component| (component / largest * 127.0).round() as i8)
     })
 }
 
 /// One side is widened beforehand, and the sum goes in blocks, since that is what compiles to SIMD.
 fn dot(a: &[i16; DIMENSIONS], b: &Vector) -> f32 {
     let block = |(a, b): (&[i16; 32], &[i8; 32])| {
-        a.iter().zip(b).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum::<i32>()
+        a.iter()
+            .zip(b)
+            .map(|(&a, &b)| i32::from(a) * i32::from(b))
+            .sum::<i32>()
     };
-    a.as_chunks().0.iter().zip(b.as_chunks().0).map(block).sum::<i32>() as f32
+    a.as_chunks()
+        .0
+        .iter()
+        .zip(b.as_chunks().0)
+        .map(block)
+        .sum::<i32>() as f32
 }
 
 fn norm(vector: &Vector) -> f32 {
@@ -55,23 +67,33 @@ pub struct Vectors {
 impl Vectors {
     async fn refresh(&mut self, readers: &SqlitePool) -> Result<()> {
         let mut snapshot = readers.begin().await?;
-        let deletions = sqlx::query_scalar("SELECT count FROM deletions").fetch_one(&mut *snapshot).await?;
+        let deletions = sqlx::query_scalar("SELECT count FROM deletions")
+            .fetch_one(&mut *snapshot)
+            .await?;
         if deletions != self.deletions {
             let kept = sqlx::query_scalar("SELECT json_group_array(seq) FROM memories")
                 .fetch_one(&mut *snapshot)
                 .await?;
             let mut kept: Vec<u32> = decode(kept)?;
             kept.sort_unstable();
-            self.entries.retain(|entry| kept.binary_search(&entry.seq).is_ok());
+            self.entries
+                .retain(|entry| kept.binary_search(&entry.seq).is_ok());
             self.deletions = deletions;
         }
         let newer = sqlx::query_as::<_, (u32, Vec<u8>)>(
             "SELECT seq, vector FROM memory_vectors WHERE seq > ? ORDER BY seq",
         );
-        let mut newer = newer.bind(self.entries.last().map_or(0, |last| last.seq)).fetch(&mut *snapshot);
+        let mut newer = newer
+            .bind(self.entries.last().map_or(0, |last| last.seq))
+            .fetch(&mut *snapshot);
         while let Some((seq, bytes)) = newer.try_next().await? {
-            let vector = std::array::from_fn(|index| bytes.get(index).map_or(0, |byte| byte.cast_signed()));
-            self.entries.push(Entry { seq, norm: norm(&vector), vector });
+            let vector =
+                std::array::from_fn(|index| bytes.get(index).map_or(0, |byte| byte.cast_signed()));
+            self.entries.push(Entry {
+                seq,
+                norm: norm(&vector),
+                vector,
+            });
         }
         Ok(())
     }
@@ -83,19 +105,36 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub async fn new(query: Vector, vectors: Arc<RwLock<Vectors>>, readers: &SqlitePool) -> Result<Self> {
+    pub async fn new(
+        query: Vector,
+        vectors: Arc<RwLock<Vectors>>,
+        readers: &SqlitePool,
+    ) -> Result<Self> {
         let mut vectors = vectors.write_owned().await;
         vectors.refresh(readers).await?;
-        Ok(Self { query, vectors: vectors.downgrade() })
+        Ok(Self {
+            query,
+            vectors: vectors.downgrade(),
+        })
     }
 
     /// The cosine similarity of each memory that `place_of` gives a place.
-    pub fn similarities(&self, place_of: impl Fn(usize) -> Option<usize> + Sync) -> Vec<(usize, f32)> {
+    pub fn similarities(
+        &self,
+        place_of: impl Fn(usize) -> Option<usize> + Sync,
+    ) -> Vec<(usize, f32)> {
         let (query, norm) = (self.query.map(i16::from), norm(&self.query));
         let compare = |entry: &Entry| {
-            Some((place_of(entry.seq as usize)?, dot(&query, &entry.vector) / (norm * entry.norm).max(1.0)))
+            Some((
+                place_of(entry.seq as usize)?,
+                dot(&query, &entry.vector) / (norm * entry.norm).max(1.0),
+            ))
         };
-        self.vectors.entries.par_iter().filter_map(compare).collect()
+        self.vectors
+            .entries
+            .par_iter()
+            .filter_map(compare)
+            .collect()
     }
 }
 
@@ -104,9 +143,14 @@ pub async fn store(audit: &Audit, embedded: Vec<(i64, Vector)>) -> Result<()> {
     let storing = audit.transact(|db| {
         Box::pin(async move {
             for (seq, vector) in embedded {
-                let insert =
-                    sqlx::query("REPLACE INTO memory_vectors SELECT seq, ? FROM memories WHERE seq = ?");
-                insert.bind(vector.map(i8::cast_unsigned).as_slice()).bind(seq).execute(&mut *db).await?;
+                let insert = sqlx::query(
+                    "REPLACE INTO memory_vectors SELECT seq, ? FROM memories WHERE seq = ?",
+                );
+                insert
+                    .bind(vector.map(i8::cast_unsigned).as_slice())
+                    .bind(seq)
+                    .execute(&mut *db)
+                    .await?;
             }
             Ok(((), Vec::new()))
         })

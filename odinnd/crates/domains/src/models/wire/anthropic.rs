@@ -1,9 +1,9 @@
 //! Anthropic's Messages. Its state is the signed thinking blocks, each bound to all that came before it.
 
+use odinn_core::json::items;
 use serde_json::{Value, json};
 
 use super::{Family, WireFormat, extend, is_word, set_fields, text, tokens};
-use odinn_core::json::items;
 use crate::models::draft::Draft;
 use crate::models::quirk::Quirk;
 use crate::models::request::{Request, WireTool};
@@ -29,7 +29,9 @@ impl WireFormat for Messages {
 
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
         let key = key.map(|key| ("x-api-key", key.into()));
-        key.into_iter().chain([("anthropic-version", VERSION.into())]).collect()
+        key.into_iter()
+            .chain([("anthropic-version", VERSION.into())])
+            .collect()
     }
 
     fn takes_call_id(&self, id: &str, _: Model<'_>) -> bool {
@@ -39,13 +41,18 @@ impl WireFormat for Messages {
     fn encode(&self, request: &Request<'_>) -> Value {
         // Only what precedes a mark is cached: here the system prompt, and the conversation so far.
         let cache_mark = || json!({"type": "ephemeral"});
-        let system = json!([{"type": "text", "text": request.system, "cache_control": cache_mark()}]);
+        let system =
+            json!([{"type": "text", "text": request.system, "cache_control": cache_mark()}]);
         let marks_itself = request.model.provider.has(Quirk::MarksCache);
         let mut turns = turns(&request.messages);
-        if !marks_itself && let Some(last) = turns.last_mut().and_then(|(_, blocks)| blocks.last_mut()) {
+        if !marks_itself
+            && let Some(last) = turns.last_mut().and_then(|(_, blocks)| blocks.last_mut())
+        {
             last["cache_control"] = cache_mark();
         }
-        let turns = turns.into_iter().map(|(role, blocks)| json!({"role": role, "content": blocks}));
+        let turns = turns
+            .into_iter()
+            .map(|(role, blocks)| json!({"role": role, "content": blocks}));
         let effort = match request.effort {
             None | Some(Effort::None) => None,
             Some(Effort::Minimal) => Some(Effort::Low),
@@ -54,13 +61,33 @@ impl WireFormat for Messages {
         set_fields([
             ("model", Some(request.model.name.into())),
             // The service requires a limit.
-            ("max_tokens", Some(request.max_tokens.unwrap_or(MaxTokens::default().get()).into())),
-            ("tools", (!request.tools.is_empty()).then(|| request.tools.iter().map(tool).collect())),
+            (
+                "max_tokens",
+                Some(
+                    request
+                        .max_tokens
+                        .unwrap_or(MaxTokens::default().get())
+                        .into(),
+                ),
+            ),
+            (
+                "tools",
+                (!request.tools.is_empty()).then(|| request.tools.iter().map(tool).collect()),
+            ),
             ("system", (!request.system.is_empty()).then_some(system)),
             ("messages", Some(turns.collect())),
-            ("tool_choice", request.forbids_calls.then(|| json!({"type": "none"}))),
-            ("thinking", (request.effort == Some(Effort::None)).then(|| json!({"type": "disabled"}))),
-            ("output_config", effort.map(|effort| json!({"effort": effort}))),
+            (
+                "tool_choice",
+                request.forbids_calls.then(|| json!({"type": "none"})),
+            ),
+            (
+                "thinking",
+                (request.effort == Some(Effort::None)).then(|| json!({"type": "disabled"})),
+            ),
+            (
+                "output_config",
+                effort.map(|effort| json!({"effort": effort})),
+            ),
             ("temperature", request.temperature.map(Value::from)),
             ("cache_control", marks_itself.then(cache_mark)),
             ("stream", Some(request.stream.into())),
@@ -101,7 +128,11 @@ fn tool(tool: &WireTool<'_>) -> Value {
 fn turns(messages: &[Message]) -> Vec<(&'static str, Vec<Value>)> {
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
     for message in messages {
-        let role = if message.role == Role::Assistant { "assistant" } else { "user" };
+        let role = if message.role == Role::Assistant {
+            "assistant"
+        } else {
+            "user"
+        };
         let blocks = message.parts.iter().filter_map(block);
         match turns.last_mut() {
             Some((last_role, earlier)) if *last_role == role => earlier.extend(blocks),
@@ -165,8 +196,14 @@ fn read_usage(draft: &mut Draft, counts: &Value) {
         return;
     }
     let usage = draft.usage.get_or_insert_default();
-    let inputs = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
-    usage.input_tokens = usage.input_tokens.max(inputs.iter().filter_map(|name| tokens(&counts[name])).sum());
+    let inputs = [
+        "input_tokens",
+        "cache_creation_input_tokens",
+        "cache_read_input_tokens",
+    ];
+    usage.input_tokens = usage
+        .input_tokens
+        .max(inputs.iter().filter_map(|name| tokens(&counts[name])).sum());
     usage.output_tokens = tokens(&counts["output_tokens"]).unwrap_or(usage.output_tokens);
 }
 
@@ -176,10 +213,19 @@ fn open_block(draft: &mut Draft, index: u64, sent: &Value) {
         block.state = sent.clone();
         block.is_bound = true;
     } else if sent["type"] == "tool_use" {
-        let is_given = sent["input"].as_object().is_some_and(|input| !input.is_empty());
-        let arguments = if is_given { sent["input"].to_string() } else { String::new() };
-        block.call =
-            Some(ToolCall { id: text(&sent["id"]).into(), name: text(&sent["name"]).into(), arguments });
+        let is_given = sent["input"]
+            .as_object()
+            .is_some_and(|input| !input.is_empty());
+        let arguments = if is_given {
+            sent["input"].to_string()
+        } else {
+            String::new()
+        };
+        block.call = Some(ToolCall {
+            id: text(&sent["id"]).into(),
+            name: text(&sent["name"]).into(),
+            arguments,
+        });
     }
     draft.say(index, text(&sent["text"]));
     draft.thinking += text(&sent["thinking"]);

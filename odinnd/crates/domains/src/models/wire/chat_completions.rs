@@ -2,10 +2,10 @@
 //!
 //! Its state is the extra fields that a server put on a message or a call: `{"message": {…}}` or `{"call": {…}}`.
 
+use odinn_core::json::{self, items};
 use serde_json::{Value, json};
 
 use super::{WireFormat, extend, set_fields, text, tokens};
-use odinn_core::json::{self, items};
 use crate::models::draft::{Block, Draft};
 use crate::models::quirk::Quirk;
 use crate::models::request::{PLAIN_ID_CHARS, Request, WireTool};
@@ -38,23 +38,37 @@ impl WireFormat for ChatCompletions {
 
     fn encode(&self, request: &Request<'_>) -> Value {
         let provider = request.model.provider;
-        let system =
-            (!request.system.is_empty()).then(|| json!({"role": "system", "content": request.system}));
-        let messages = system.into_iter().chain(request.messages.iter().map(|one| message(one, provider)));
-        let limit_field =
-            if provider.has(Quirk::CompletionTokens) { "max_completion_tokens" } else { "max_tokens" };
+        let system = (!request.system.is_empty())
+            .then(|| json!({"role": "system", "content": request.system}));
+        let messages = system
+            .into_iter()
+            .chain(request.messages.iter().map(|one| message(one, provider)));
+        let limit_field = if provider.has(Quirk::CompletionTokens) {
+            "max_completion_tokens"
+        } else {
+            "max_tokens"
+        };
         let wants_usage = request.stream && !provider.has(Quirk::NoStreamOptions);
         let wants_progress = request.stream && provider.has(Quirk::ReportsProgress);
         set_fields([
             ("model", Some(request.model.name.into())),
-            ("tools", (!request.tools.is_empty()).then(|| request.tools.iter().map(tool).collect())),
+            (
+                "tools",
+                (!request.tools.is_empty()).then(|| request.tools.iter().map(tool).collect()),
+            ),
             ("messages", Some(messages.collect())),
             ("tool_choice", request.forbids_calls.then(|| "none".into())),
-            ("reasoning_effort", request.effort.as_ref().map(json::to_value)),
+            (
+                "reasoning_effort",
+                request.effort.as_ref().map(json::to_value),
+            ),
             ("temperature", request.temperature.map(Value::from)),
             (limit_field, request.max_tokens.map(Value::from)),
             ("stream", Some(request.stream.into())),
-            ("stream_options", wants_usage.then(|| json!({"include_usage": true}))),
+            (
+                "stream_options",
+                wants_usage.then(|| json!({"include_usage": true})),
+            ),
             ("return_progress", wants_progress.then_some(true.into())),
         ])
     }
@@ -71,7 +85,10 @@ impl WireFormat for ChatCompletions {
         for (place, piece) in (0..).zip(items(&said["tool_calls"])) {
             read_call(draft, place, piece);
         }
-        if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
+        if let Some(reason) = choice["finish_reason"]
+            .as_str()
+            .filter(|reason| !reason.is_empty())
+        {
             draft.finish_reason = Some(reason.into());
             draft.shortfall = shortfall(reason).or(draft.shortfall);
         }
@@ -110,17 +127,28 @@ fn message(message: &Message, provider: &Provider) -> Value {
                 add_fields(&mut sent, &state.data["message"]);
                 call_state = &state.data["call"];
             }
-            Part::Call(ToolCall { id, name, arguments }) => {
+            Part::Call(ToolCall {
+                id,
+                name,
+                arguments,
+            }) => {
                 let function = json!({"name": name, "arguments": arguments});
-                let call = calls.push_mut(json!({"id": id, "type": "function", "function": function}));
+                let call =
+                    calls.push_mut(json!({"id": id, "type": "function", "function": function}));
                 add_fields(call, std::mem::replace(&mut call_state, &Value::Null));
             }
             Part::Thinking(own) => thinking = own,
             Part::Text(_) | Part::Note(_) | Part::Result(_) => {}
         }
     }
-    if let Some(first) = calls.first_mut().filter(|_| provider.has(Quirk::SignsCalls)) {
-        add_fields(first, &json!({"extra_content": {"google": {"thought_signature": UNSIGNED}}}));
+    if let Some(first) = calls
+        .first_mut()
+        .filter(|_| provider.has(Quirk::SignsCalls))
+    {
+        add_fields(
+            first,
+            &json!({"extra_content": {"google": {"thought_signature": UNSIGNED}}}),
+        );
     }
     if !calls.is_empty() {
         sent["tool_calls"] = calls.into();
@@ -151,12 +179,22 @@ fn shortfall(finish_reason: &str) -> Option<Shortfall> {
 }
 
 fn read_usage(draft: &mut Draft, counts: &Value) {
-    let Some(input_tokens) = tokens(&counts["prompt_tokens"]) else { return };
-    let Some(answer_tokens) = tokens(&counts["completion_tokens"]) else { return };
+    let Some(input_tokens) = tokens(&counts["prompt_tokens"]) else {
+        return;
+    };
+    let Some(answer_tokens) = tokens(&counts["completion_tokens"]) else {
+        return;
+    };
     // Gemini and xAI count thinking in the total alone, and bill it.
-    let beyond_input = tokens(&counts["total_tokens"]).unwrap_or(0).saturating_sub(input_tokens);
+    let beyond_input = tokens(&counts["total_tokens"])
+        .unwrap_or(0)
+        .saturating_sub(input_tokens);
     let cost_usd = counts["cost"].as_f64().filter(|cost| *cost >= 0.0);
-    draft.usage = Some(Usage { input_tokens, output_tokens: answer_tokens.max(beyond_input), cost_usd });
+    draft.usage = Some(Usage {
+        input_tokens,
+        output_tokens: answer_tokens.max(beyond_input),
+        cost_usd,
+    });
 }
 
 fn read_text(draft: &mut Draft, said: &Value) {
@@ -164,7 +202,10 @@ fn read_text(draft: &mut Draft, said: &Value) {
     for part in items(&said["content"]) {
         draft.say(MESSAGE, text(&part["text"]));
     }
-    if let Some(refusal) = said["refusal"].as_str().filter(|refusal| !refusal.is_empty()) {
+    if let Some(refusal) = said["refusal"]
+        .as_str()
+        .filter(|refusal| !refusal.is_empty())
+    {
         draft.say(MESSAGE, refusal);
         draft.shortfall = Some(Shortfall::Refused);
     }
@@ -172,7 +213,9 @@ fn read_text(draft: &mut Draft, said: &Value) {
 
 /// The servers that send `reasoning` do not want it back, and some refuse it.
 fn read_reasoning(draft: &mut Draft, said: &Value) {
-    let wanted_back = said["reasoning_content"].as_str().filter(|piece| !piece.is_empty());
+    let wanted_back = said["reasoning_content"]
+        .as_str()
+        .filter(|piece| !piece.is_empty());
     draft.thinking += wanted_back.unwrap_or(text(&said["reasoning"]));
     let block = draft.block(MESSAGE);
     if let Some(piece) = wanted_back {
@@ -200,10 +243,14 @@ fn read_detail(block: &mut Block, piece: &Value) {
             && last["index"] == piece["index"]
             && text(&last["signature"]).is_empty()
     };
-    let Some(last) = details.last_mut().filter(goes_on) else { return details.push(piece.clone()) };
+    let Some(last) = details.last_mut().filter(goes_on) else {
+        return details.push(piece.clone());
+    };
     for (name, value) in piece.as_object().into_iter().flatten() {
         match name.as_str() {
-            "text" | "summary" | "signature" if value.is_string() => extend(&mut last[name], text(value)),
+            "text" | "summary" | "signature" if value.is_string() => {
+                extend(&mut last[name], text(value))
+            }
             _ if last[name].is_null() => last[name] = value.clone(),
             _ => {}
         }
@@ -220,7 +267,11 @@ fn read_call(draft: &mut Draft, place: u64, piece: &Value) {
         let has_new_id = !id.is_empty() && !call.id.is_empty() && call.id != id;
         has_new_id || !name.is_empty() && !call.name.is_empty() && starts_anew(call, piece)
     });
-    let block = if is_another { draft.new_block(index) } else { draft.block(index) };
+    let block = if is_another {
+        draft.new_block(index)
+    } else {
+        draft.block(index)
+    };
     if piece["extra_content"].is_object() {
         block.state["call"]["extra_content"] = piece["extra_content"].clone();
     }

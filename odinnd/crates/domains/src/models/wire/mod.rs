@@ -94,8 +94,13 @@ impl Serialize for Transport {
 impl<'de> Deserialize<'de> for Transport {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let name = String::deserialize(deserializer)?;
-        let named = FORMATS.iter().find(|format| format.0.name() == name).copied();
-        named.ok_or_else(|| serde::de::Error::custom(format!("expected one of {}", Self::names().join(", "))))
+        let named = FORMATS
+            .iter()
+            .find(|format| format.0.name() == name)
+            .copied();
+        named.ok_or_else(|| {
+            serde::de::Error::custom(format!("expected one of {}", Self::names().join(", ")))
+        })
     }
 }
 
@@ -111,7 +116,10 @@ impl JsonSchema for Transport {
 
 /// An object of those that are set.
 fn set_fields<const N: usize>(fields: [(&str, Option<Value>); N]) -> Value {
-    fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    fields
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .collect()
 }
 
 fn text(value: &Value) -> &str {

@@ -2,10 +2,10 @@
 //!
 //! Its state is each encrypted reasoning item, and the id and phase of each message and call.
 
+use odinn_core::json::items;
 use serde_json::{Value, json};
 
 use super::{WireFormat, is_word, set_fields, text, tokens};
-use odinn_core::json::items;
 use crate::models::draft::Draft;
 use crate::models::request::{Request, WireTool};
 use crate::models::{Message, Model, Part, Role, Shortfall, ToolCall, Usage};
@@ -31,17 +31,40 @@ impl WireFormat for Responses {
 
     fn encode(&self, request: &Request<'_>) -> Value {
         // The generations that do not reason refuse to be asked for it.
-        let may_reason = request.model.gpt_version().is_none_or(|version| version >= (5, 0));
+        let may_reason = request
+            .model
+            .gpt_version()
+            .is_none_or(|version| version >= (5, 0));
         set_fields([
             ("model", Some(request.model.name.into())),
-            ("tools", (!request.tools.is_empty()).then(|| request.tools.iter().map(tool).collect())),
-            ("instructions", (!request.system.is_empty()).then(|| request.system.as_str().into())),
-            ("input", Some(request.messages.iter().flat_map(input_items).collect())),
+            (
+                "tools",
+                (!request.tools.is_empty()).then(|| request.tools.iter().map(tool).collect()),
+            ),
+            (
+                "instructions",
+                (!request.system.is_empty()).then(|| request.system.as_str().into()),
+            ),
+            (
+                "input",
+                Some(request.messages.iter().flat_map(input_items).collect()),
+            ),
             ("tool_choice", request.forbids_calls.then(|| "none".into())),
-            ("reasoning", request.effort.map(|effort| json!({"effort": effort}))),
-            ("include", may_reason.then(|| json!(["reasoning.encrypted_content"]))),
+            (
+                "reasoning",
+                request.effort.map(|effort| json!({"effort": effort})),
+            ),
+            (
+                "include",
+                may_reason.then(|| json!(["reasoning.encrypted_content"])),
+            ),
             ("temperature", request.temperature.map(Value::from)),
-            ("max_output_tokens", request.max_tokens.map(|limit| limit.max(MIN_OUTPUT_TOKENS).into())),
+            (
+                "max_output_tokens",
+                request
+                    .max_tokens
+                    .map(|limit| limit.max(MIN_OUTPUT_TOKENS).into()),
+            ),
             ("store", Some(false.into())),
             ("stream", Some(request.stream.into())),
         ])
@@ -58,7 +81,9 @@ impl WireFormat for Responses {
                 draft.thinking += delta
             }
             "response.output_item.done" => read_item(draft, index, &event["item"]),
-            "response.completed" | "response.incomplete" => read_response(draft, &event["response"]),
+            "response.completed" | "response.incomplete" => {
+                read_response(draft, &event["response"])
+            }
             _ if event["output"].is_array() => read_response(draft, event),
             _ => {}
         }
@@ -88,7 +113,9 @@ fn input_items(message: &Message) -> Vec<Value> {
     match (message.role, message.result()) {
         (Role::Assistant, _) => assistant_items(message),
         (_, Some(result)) => {
-            vec![json!({"type": "function_call_output", "call_id": result.call_id, "output": result.content})]
+            vec![
+                json!({"type": "function_call_output", "call_id": result.call_id, "output": result.content}),
+            ]
         }
         (role, None) => vec![json!({"role": role, "content": message.noted_text()})],
     }
@@ -100,7 +127,12 @@ fn assistant_items(message: &Message) -> Vec<Value> {
     let mut has_reasoning = false;
     let mut label = &Value::Null;
     for part in &message.parts {
-        let id_of = |kind: &str| label.get("id").filter(|_| has_reasoning && label["type"] == kind).cloned();
+        let id_of = |kind: &str| {
+            label
+                .get("id")
+                .filter(|_| has_reasoning && label["type"] == kind)
+                .cloned()
+        };
         match part {
             Part::State(state) if state.data["type"] == "reasoning" => {
                 has_reasoning = true;
@@ -110,9 +142,11 @@ fn assistant_items(message: &Message) -> Vec<Value> {
                 label = &state.data;
                 continue;
             }
-            Part::Text(said) => {
-                sent.push(assistant_text(said, id_of("message"), label.get("phase").cloned()))
-            }
+            Part::Text(said) => sent.push(assistant_text(
+                said,
+                id_of("message"),
+                label.get("phase").cloned(),
+            )),
             Part::Call(call) => sent.push(set_fields([
                 ("type", Some("function_call".into())),
                 ("id", id_of("function_call")),
@@ -151,8 +185,15 @@ fn read_response(draft: &mut Draft, response: &Value) {
     let counts = &response["usage"];
     draft.usage = tokens(&counts["input_tokens"])
         .zip(tokens(&counts["output_tokens"]))
-        .map(|(input_tokens, output_tokens)| Usage { input_tokens, output_tokens, cost_usd: None });
-    draft.shortfall = match (text(&response["status"]), text(&response["incomplete_details"]["reason"])) {
+        .map(|(input_tokens, output_tokens)| Usage {
+            input_tokens,
+            output_tokens,
+            cost_usd: None,
+        });
+    draft.shortfall = match (
+        text(&response["status"]),
+        text(&response["incomplete_details"]["reason"]),
+    ) {
         (_, "content_filter") => Some(Shortfall::Refused),
         ("incomplete", _) => Some(Shortfall::Length),
         _ => draft.shortfall,
@@ -173,22 +214,35 @@ fn read_item(draft: &mut Draft, index: u64, item: &Value) {
     if !block.state.is_null() {
         return;
     }
-    let field = |name: &'static str| (name, item.get(name).filter(|value| !value.is_null()).cloned());
+    let field = |name: &'static str| {
+        (
+            name,
+            item.get(name).filter(|value| !value.is_null()).cloned(),
+        )
+    };
     let label = set_fields([field("type"), field("id"), field("phase")]);
     match text(&item["type"]) {
         // Without its content, the service would look for it among what it has stored.
         "reasoning" if item["encrypted_content"].is_string() => block.state = item.clone(),
         "function_call" => {
-            let [id, name, arguments] = ["call_id", "name", "arguments"].map(|name| text(&item[name]).into());
+            let [id, name, arguments] =
+                ["call_id", "name", "arguments"].map(|name| text(&item[name]).into());
             block.state = label;
-            block.call = Some(ToolCall { id, name, arguments });
+            block.call = Some(ToolCall {
+                id,
+                name,
+                arguments,
+            });
         }
         "message" => {
             block.state = label;
             let was_streamed = block.has_text();
             for part in items(&item["content"]) {
                 if !was_streamed {
-                    draft.say(index, part["text"].as_str().unwrap_or(text(&part["refusal"])));
+                    draft.say(
+                        index,
+                        part["text"].as_str().unwrap_or(text(&part["refusal"])),
+                    );
                 }
                 if part["type"] == "refusal" {
                     draft.shortfall = Some(Shortfall::Refused);

@@ -1,12 +1,12 @@
 //! What may be done on a desktop, and the input events that it comes to. No I/O.
 
+use odinn_core::error::{Error, Result};
+use odinn_core::json::{self, Bounded, Object};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::mac::Bounds;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded, Object};
 
 const MAX_SCROLL: i32 = 8192;
 const MAX_TEXT_CHARS: usize = 4096;
@@ -38,7 +38,12 @@ pub struct Act {
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "action", deny_unknown_fields, rename_all = "lowercase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "action",
+    deny_unknown_fields,
+    rename_all = "lowercase",
+    rename_all_fields = "camelCase"
+)]
 pub enum Action {
     Click {
         x: u32,
@@ -99,8 +104,9 @@ const KEY_CODES: [(&str, u8); 26] = [
 
 impl Act {
     pub fn action(&self) -> Result<Action> {
-        let given =
-            json::to_object(self).into_iter().filter(|(name, value)| name != "frameId" && !value.is_null());
+        let given = json::to_object(self)
+            .into_iter()
+            .filter(|(name, value)| name != "frameId" && !value.is_null());
         json::decode(&given.collect::<Object>())
     }
 }
@@ -134,12 +140,19 @@ impl Action {
                 json!({"wheel": [-delta_y, -delta_x]})
             }
             Self::Scroll { .. } => {
-                return Err(Error::invalid("a scroll goes 1 to 8,192 pixels in some direction"));
+                return Err(Error::invalid(
+                    "a scroll goes 1 to 8,192 pixels in some direction",
+                ));
             }
             Self::Type { ref text, .. } if (1..=MAX_TEXT_CHARS).contains(&text.chars().count()) => {
                 json!({"text": text, "using": []})
             }
-            Self::Type { .. } => return Err(Error::invalid_field("text", "expected 1 to 4,096 characters")),
+            Self::Type { .. } => {
+                return Err(Error::invalid_field(
+                    "text",
+                    "expected 1 to 4,096 characters",
+                ));
+            }
             Self::Key { ref key } => stroke(key).ok_or_else(|| {
                 Error::invalid_field("key", "expected a key such as Enter, F5 or Command+Shift+s")
             })?,
@@ -150,10 +163,15 @@ impl Action {
     /// Completes "X asks to …".
     pub fn summary(&self) -> String {
         match self {
-            Self::Click { x, y, button } => format!("click the {} button at {x}, {y}", json::word(button)),
+            Self::Click { x, y, button } => {
+                format!("click the {} button at {x}, {y}", json::word(button))
+            }
             Self::Move { x, y } => format!("move the pointer to {x}, {y}"),
             Self::Scroll { delta_x, delta_y } => format!("scroll by {delta_x}, {delta_y}"),
-            Self::Type { text, sensitive: true } => {
+            Self::Type {
+                text,
+                sensitive: true,
+            } => {
                 format!("type {} sensitive characters", text.chars().count())
             }
             Self::Type { text, .. } => format!("type {text:?}"),
@@ -168,9 +186,17 @@ fn stroke(chord: &str) -> Option<Value> {
     let key = parts.pop().filter(|_| parts.len() <= 4)?;
     let using = parts
         .iter()
-        .map(|part| MODIFIERS.iter().find(|(name, _)| name == part).map(|(_, word)| *word))
+        .map(|part| {
+            MODIFIERS
+                .iter()
+                .find(|(name, _)| name == part)
+                .map(|(_, word)| *word)
+        })
         .collect::<Option<Vec<_>>>()?;
-    match (key.as_bytes(), KEY_CODES.iter().find(|(name, _)| *name == key)) {
+    match (
+        key.as_bytes(),
+        KEY_CODES.iter().find(|(name, _)| *name == key),
+    ) {
         (_, Some((_, code))) => Some(json!({"code": code, "using": using})),
         // A capital would bring Shift with it.
         ([letter], _) if letter.is_ascii_alphanumeric() => {

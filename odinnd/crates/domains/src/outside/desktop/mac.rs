@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use odinn_core::error::{Context, Error, Kind, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
-
-use odinn_core::error::{Context, Error, Kind, Result};
 
 const MAX_IMAGE_BYTES: usize = 6_000_000;
 /// The longest side is brought down through these until the image fits.
@@ -50,32 +49,56 @@ pub struct Capture {
 
 impl Programs {
     pub fn of_macos() -> Self {
-        let [screencapture, sips, osascript] =
-            ["/usr/sbin/screencapture", "/usr/bin/sips", "/usr/bin/osascript"].map(Into::into);
-        Self { screencapture, sips, osascript, patience: Duration::from_secs(10) }
+        let [screencapture, sips, osascript] = [
+            "/usr/sbin/screencapture",
+            "/usr/bin/sips",
+            "/usr/bin/osascript",
+        ]
+        .map(Into::into);
+        Self {
+            screencapture,
+            sips,
+            osascript,
+            patience: Duration::from_secs(10),
+        }
     }
 
     pub fn are_there(&self) -> bool {
-        [&self.screencapture, &self.sips, &self.osascript].iter().all(|program| program.is_file())
+        [&self.screencapture, &self.sips, &self.osascript]
+            .iter()
+            .all(|program| program.is_file())
     }
 
     /// `display` counts from 1.
     pub async fn capture(&self, display: u8) -> Result<Capture> {
-        let screens: Vec<Bounds> =
-            serde_json::from_slice(&self.send(&json!({})).await?).context("read the list of displays")?;
+        let screens: Vec<Bounds> = serde_json::from_slice(&self.send(&json!({})).await?)
+            .context("read the list of displays")?;
         let absent = || {
             Error::invalid("that display is not connected")
                 .hint("Choose another with `odinn config computer enable`.")
         };
-        let (main, own) = screens.first().zip(screens.get(usize::from(display) - 1)).ok_or_else(absent)?;
+        let (main, own) = screens
+            .first()
+            .zip(screens.get(usize::from(display) - 1))
+            .ok_or_else(absent)?;
         // AppKit counts upwards from the bottom, and input events downwards from the top.
-        let bounds = Bounds { y: main.height - own.y - own.height, ..*own };
+        let bounds = Bounds {
+            y: main.height - own.y - own.height,
+            ..*own
+        };
 
         let folder = tempfile::tempdir().context("make a folder for the capture")?;
         let file = folder.path().join("frame.png");
         self.run(
             &self.screencapture,
-            &["-x", "-t", "png", "-D", &display.to_string(), &file.to_string_lossy()],
+            &[
+                "-x",
+                "-t",
+                "png",
+                "-D",
+                &display.to_string(),
+                &file.to_string_lossy(),
+            ],
             "",
         )
         .await?;
@@ -84,17 +107,31 @@ impl Programs {
             let png = std::fs::read(&file).unwrap_or_default();
             let size = size_of_png(&png).ok_or_else(|| refused("no image was captured"))?;
             if size.0.max(size.1) <= SIDES[0] && png.len() <= MAX_IMAGE_BYTES {
-                return Ok(Capture { png, size, display: bounds });
+                return Ok(Capture {
+                    png,
+                    size,
+                    display: bounds,
+                });
             }
             let side = smaller
                 .find(|&side| side < size.0.max(size.1))
                 .ok_or_else(|| refused("the image cannot be made small enough"))?;
-            self.run(&self.sips, &["-Z", &side.to_string(), &file.to_string_lossy()], "").await?;
+            self.run(
+                &self.sips,
+                &["-Z", &side.to_string(), &file.to_string_lossy()],
+                "",
+            )
+            .await?;
         }
     }
 
     pub async fn send(&self, order: &Value) -> Result<Vec<u8>> {
-        self.run(&self.osascript, &["-l", "JavaScript", "-e", SCRIPT], &order.to_string()).await
+        self.run(
+            &self.osascript,
+            &["-l", "JavaScript", "-e", SCRIPT],
+            &order.to_string(),
+        )
+        .await
     }
 
     /// Its stderr is dropped, as it may quote what was typed.
@@ -116,8 +153,15 @@ impl Programs {
             child.wait_with_output().await
         };
         let name = program.file_name().unwrap_or_default().display();
-        let late = |_| Error::new(Kind::Timeout, format!("{name} took more than {:?}", self.patience));
-        let ran: io::Result<_> = tokio::time::timeout(self.patience, running).await.map_err(late)?;
+        let late = |_| {
+            Error::new(
+                Kind::Timeout,
+                format!("{name} took more than {:?}", self.patience),
+            )
+        };
+        let ran: io::Result<_> = tokio::time::timeout(self.patience, running)
+            .await
+            .map_err(late)?;
         ran.ok()
             .filter(|ran| ran.status.success())
             .map(|ran| ran.stdout)
@@ -133,6 +177,9 @@ fn refused(cause: &str) -> Error {
 fn size_of_png(png: &[u8]) -> Option<(u32, u32)> {
     let header = png.strip_prefix(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")?;
     let (width, rest) = header.split_first_chunk()?;
-    Some((u32::from_be_bytes(*width), u32::from_be_bytes(*rest.first_chunk()?)))
-        .filter(|&(width, height)| width > 0 && height > 0)
+    Some((
+        u32::from_be_bytes(*width),
+        u32::from_be_bytes(*rest.first_chunk()?),
+    ))
+    .filter(|&(width, height)| width > 0 && height > 0)
 }

@@ -9,6 +9,9 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use odinn_core::audit::Intent;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -21,9 +24,6 @@ use self::action::Action;
 use self::mac::Bounds;
 pub use self::mac::Programs;
 pub use super::config::Target;
-use odinn_core::audit::Intent;
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
 use crate::records::new_id;
 
 pub struct Desktop {
@@ -63,10 +63,19 @@ pub struct Acted {
 }
 
 #[derive(Serialize, JsonSchema)]
-#[serde(tag = "status", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "status",
+    rename_all = "kebab-case",
+    rename_all_fields = "camelCase"
+)]
 enum Outcome {
-    Completed { after_frame: Frame },
-    NeedsReview { recovery_id: String, reason: &'static str },
+    Completed {
+        after_frame: Frame,
+    },
+    NeedsReview {
+        recovery_id: String,
+        reason: &'static str,
+    },
 }
 
 #[derive(Serialize, JsonSchema, FromRow)]
@@ -108,7 +117,10 @@ pub struct Resolved {
 
 impl Desktop {
     pub fn new(programs: Option<Programs>) -> Self {
-        Self { programs, latest: Arc::default() }
+        Self {
+            programs,
+            latest: Arc::default(),
+        }
     }
 
     pub fn system() -> Self {
@@ -121,8 +133,15 @@ impl Desktop {
                 .coded(code)
                 .hint("It needs macOS. Run `odinn config computer disable`.")
         };
-        let programs = self.programs.as_ref().ok_or_else(|| unavailable("platform-unsupported"))?;
-        if programs.are_there() { Ok(programs) } else { Err(unavailable("system-tools-unavailable")) }
+        let programs = self
+            .programs
+            .as_ref()
+            .ok_or_else(|| unavailable("platform-unsupported"))?;
+        if programs.are_there() {
+            Ok(programs)
+        } else {
+            Err(unavailable("system-tools-unavailable"))
+        }
     }
 
     pub async fn screen(&self, target: Target) -> Result<Frame> {
@@ -130,10 +149,19 @@ impl Desktop {
     }
 
     async fn capture(&self, latest: &mut Option<Seen>, target: Target) -> Result<Frame> {
-        let mac::Capture { png, size, display } =
-            self.programs()?.capture(target.display().unwrap_or(1)).await?;
-        let frame_id =
-            latest.insert(Seen { id: new_id("frame"), target: target.clone(), size, display }).id.clone();
+        let mac::Capture { png, size, display } = self
+            .programs()?
+            .capture(target.display().unwrap_or(1))
+            .await?;
+        let frame_id = latest
+            .insert(Seen {
+                id: new_id("frame"),
+                target: target.clone(),
+                size,
+                display,
+            })
+            .id
+            .clone();
         Ok(Frame {
             frame_id,
             target,
@@ -146,8 +174,17 @@ impl Desktop {
     }
 
     /// What the operator is asked, if it could be done now.
-    pub async fn foresee(&self, readers: &SqlitePool, target: &Target, act: &Act) -> Result<String> {
-        Ok(self.plan(readers, &*self.latest.lock().await, target, act).await?.0.summary())
+    pub async fn foresee(
+        &self,
+        readers: &SqlitePool,
+        target: &Target,
+        act: &Act,
+    ) -> Result<String> {
+        Ok(self
+            .plan(readers, &*self.latest.lock().await, target, act)
+            .await?
+            .0
+            .summary())
     }
 
     async fn plan(
@@ -160,17 +197,22 @@ impl Desktop {
         let action = self.programs().and_then(|_| act.action())?;
         if marker(readers).await?.is_some() {
             let hint = "Look at the screen, then run the tools computer.recovery.status and computer.recovery.resolve.";
-            return Err(Error::conflict("the outcome of an earlier action is unknown, so no other is sent")
-                .hint(hint));
+            return Err(Error::conflict(
+                "the outcome of an earlier action is unknown, so no other is sent",
+            )
+            .hint(hint));
         }
         let stale = || {
-            Error::conflict("that frame is not the latest of this target").hint("Capture the screen again.")
+            Error::conflict("that frame is not the latest of this target")
+                .hint("Capture the screen again.")
         };
         let seen = latest
             .as_ref()
             .filter(|seen| seen.id == act.frame_id && seen.target == *target)
             .ok_or_else(stale)?;
-        action.events(seen.size, seen.display).map(|events| (action, events))
+        action
+            .events(seen.size, seen.display)
+            .map(|events| (action, events))
     }
 
     pub async fn act(
@@ -189,8 +231,13 @@ impl Desktop {
         let recovery_id = new_id("recovery");
         // Its reason is the one that holds if the daemon dies now.
         let mark = sqlx::query("INSERT INTO desktop_recovery VALUES (?, ?, ?, 'transport-lost')");
-        let mark = mark.bind(recovery_id.clone()).bind(act.frame_id.clone()).bind(act.action.clone());
-        intent.declare(|db| Box::pin(async { Ok(mark.execute(db).await?) })).await?;
+        let mark = mark
+            .bind(recovery_id.clone())
+            .bind(act.frame_id.clone())
+            .bind(act.action.clone());
+        intent
+            .declare(|db| Box::pin(async { Ok(mark.execute(db).await?) }))
+            .await?;
 
         *latest = None;
         let doing = async {
@@ -218,16 +265,26 @@ impl Desktop {
             Box::pin(async { Ok(settle.execute(db).await.map(drop)?) })
         });
         let outcome = after.map_or_else(
-            |reason| Outcome::NeedsReview { recovery_id, reason },
+            |reason| Outcome::NeedsReview {
+                recovery_id,
+                reason,
+            },
             |after_frame| Outcome::Completed { after_frame },
         );
-        Ok(Acted { action: act.action, before_frame_id: act.frame_id, outcome })
+        Ok(Acted {
+            action: act.action,
+            before_frame_id: act.frame_id,
+            outcome,
+        })
     }
 
     /// An action that is under way is waited for, since its marker is no fault.
     pub async fn recovery(&self, readers: &SqlitePool) -> Result<Recovery> {
         let _turn = self.latest.lock().await;
-        marker(readers).await.map(|marker| Recovery { unresolved: marker.is_some(), marker })
+        marker(readers).await.map(|marker| Recovery {
+            unresolved: marker.is_some(),
+            marker,
+        })
     }
 
     pub async fn forget_frame(&self) {
@@ -236,7 +293,9 @@ impl Desktop {
 }
 
 async fn marker(readers: &SqlitePool) -> Result<Option<Marker>> {
-    Ok(sqlx::query_as("SELECT * FROM desktop_recovery").fetch_optional(readers).await?)
+    Ok(sqlx::query_as("SELECT * FROM desktop_recovery")
+        .fetch_optional(readers)
+        .await?)
 }
 
 pub async fn resolve(db: &mut SqliteConnection, resolution: Resolution) -> Result<Resolved> {
@@ -248,6 +307,9 @@ pub async fn resolve(db: &mut SqliteConnection, resolution: Resolution) -> Resul
     {
         0 => Err(Error::not_found("recovery", resolution.recovery_id)
             .hint("The tool computer.recovery.status gives its id.")),
-        _ => Ok(Resolved { status: "resolved", resolution }),
+        _ => Ok(Resolved {
+            status: "resolved",
+            resolution,
+        }),
     }
 }

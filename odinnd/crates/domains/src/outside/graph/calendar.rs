@@ -1,15 +1,15 @@
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Bounded;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Account, FromGraph, Id, Owned, READY, Ready, address, addresses, body_text};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
 use crate::outside::Errand;
 use crate::outside::remote::text_of;
-use odinn_core::json::Bounded;
 
 const EVENT_FIELDS: &str = "id,subject,start,end,organizer,location,bodyPreview,isCancelled";
 const MAX_CALENDARS: usize = 64;
@@ -99,7 +99,11 @@ pub struct Details {
 
 /// Graph writes a time without an offset, and its zone beside it.
 fn moment(value: &Value) -> Option<Time> {
-    let local: DateTime = value["dateTime"].as_str()?.trim_end_matches('Z').parse().ok()?;
+    let local: DateTime = value["dateTime"]
+        .as_str()?
+        .trim_end_matches('Z')
+        .parse()
+        .ok()?;
     let zone = value["timeZone"]
         .as_str()
         .filter(|&name| name != "UTC")
@@ -121,7 +125,10 @@ fn event(item: &Value) -> Option<Event> {
     })
 }
 
-pub async fn calendars(errand: Errand, InAccount { account_id }: InAccount) -> Result<FromGraph<Calendars>> {
+pub async fn calendars(
+    errand: Errand,
+    InAccount { account_id }: InAccount,
+) -> Result<FromGraph<Calendars>> {
     let calendar = |item: &Value| {
         let name = text_of(&item["name"], 1024).unwrap_or_default();
         Some(Calendar {
@@ -136,7 +143,10 @@ pub async fn calendars(errand: Errand, InAccount { account_id }: InAccount) -> R
         .read(async {
             let url = account.url(
                 &["calendars"],
-                &[("$top", &MAX_CALENDARS.to_string()), ("$select", "id,name,canEdit,isDefaultCalendar")],
+                &[
+                    ("$top", &MAX_CALENDARS.to_string()),
+                    ("$select", "id,name,canEdit,isDefaultCalendar"),
+                ],
             )?;
             Ok(Calendars {
                 health: READY,
@@ -148,10 +158,19 @@ pub async fn calendars(errand: Errand, InAccount { account_id }: InAccount) -> R
 
 pub async fn events(
     errand: Errand,
-    Window { account_id, calendar_id, start, end, limit }: Window,
+    Window {
+        account_id,
+        calendar_id,
+        start,
+        end,
+        limit,
+    }: Window,
 ) -> Result<FromGraph<InCalendar<Events>>> {
     if !(1..=MAX_SPAN_MILLISECONDS).contains(&(end.0 - start.0)) {
-        return Err(Error::invalid_field("end", "expected a time after `start`, by up to 366 days"));
+        return Err(Error::invalid_field(
+            "end",
+            "expected a time after `start`, by up to 366 days",
+        ));
     }
     let (start, end, top) = (start.to_string(), end.to_string(), limit.get().to_string());
     let query = [
@@ -175,17 +194,27 @@ pub async fn events(
             let events = account.own(
                 events
                     .into_iter()
-                    .map(|found| InCalendar { calendar_id: calendar_id.clone(), found })
+                    .map(|found| InCalendar {
+                        calendar_id: calendar_id.clone(),
+                        found,
+                    })
                     .collect(),
             );
-            Ok(InCalendar { calendar_id, found: Events { events, truncated } })
+            Ok(InCalendar {
+                calendar_id,
+                found: Events { events, truncated },
+            })
         })
         .await
 }
 
 pub async fn read(
     errand: Errand,
-    Read { account_id, calendar_id, event_id }: Read,
+    Read {
+        account_id,
+        calendar_id,
+        event_id,
+    }: Read,
 ) -> Result<FromGraph<InCalendar<Details>>> {
     let details = |item: &Value| {
         Some(Details {
@@ -201,7 +230,10 @@ pub async fn read(
                 &["calendars", &calendar_id.0, "events", &event_id.0],
                 &[("$select", &format!("{EVENT_FIELDS},body,attendees"))],
             )?;
-            Ok(InCalendar { found: account.one(url, details).await?, calendar_id })
+            Ok(InCalendar {
+                found: account.one(url, details).await?,
+                calendar_id,
+            })
         })
         .await
 }

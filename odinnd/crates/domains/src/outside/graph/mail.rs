@@ -1,15 +1,16 @@
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Result};
+use odinn_core::json::Bounded;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Account, FromGraph, Id, Owned, PROVIDER, READY, Ready, address, addresses, body_text};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
 use crate::outside::Errand;
 use crate::outside::remote::{INEFFICIENT_FILTER, text_of, time_of};
-use odinn_core::json::Bounded;
 
-const SUMMARY_FIELDS: &str = "id,conversationId,subject,from,receivedDateTime,bodyPreview,hasAttachments";
+const SUMMARY_FIELDS: &str =
+    "id,conversationId,subject,from,receivedDateTime,bodyPreview,hasAttachments";
 const MESSAGE_FIELDS: &str = "id,conversationId,subject,from,receivedDateTime,bodyPreview,hasAttachments,toRecipients,ccRecipients,body";
 /// Few enough whole messages for one reply, and enough for five pages to hold the most that can be asked for.
 const THREAD_PAGE: usize = 20;
@@ -105,7 +106,9 @@ pub struct Thread {
 fn summary(item: &Value) -> Option<Summary> {
     Some(Summary {
         message_id: Id::of(&item["id"])?,
-        thread_id: Id::of(&item["conversationId"]).map(|id| id.0).unwrap_or_default(),
+        thread_id: Id::of(&item["conversationId"])
+            .map(|id| id.0)
+            .unwrap_or_default(),
         subject: text_of(&item["subject"], 8192).unwrap_or_default(),
         from: address(&item["from"]).unwrap_or_default(),
         received_at: time_of(&item["receivedDateTime"]),
@@ -115,13 +118,23 @@ fn summary(item: &Value) -> Option<Summary> {
 }
 
 fn message(item: &Value) -> Option<Message> {
-    let (to, cc) = (addresses(&item["toRecipients"], 64), addresses(&item["ccRecipients"], 64));
-    Some(Message { summary: summary(item)?, to, cc, body_text: body_text(item), attachments: [] })
+    let (to, cc) = (
+        addresses(&item["toRecipients"], 64),
+        addresses(&item["ccRecipients"], 64),
+    );
+    Some(Message {
+        summary: summary(item)?,
+        to,
+        cc,
+        body_text: body_text(item),
+        attachments: [],
+    })
 }
 
 pub async fn accounts(errand: Errand, NoInput {}: NoInput) -> Result<FromGraph<Accounts>> {
     let mailbox = |user: &Value| {
-        let address = text_of(&user["mail"], 320).or_else(|| text_of(&user["userPrincipalName"], 320))?;
+        let address =
+            text_of(&user["mail"], 320).or_else(|| text_of(&user["userPrincipalName"], 320))?;
         Some(Mailbox {
             address,
             display_name: text_of(&user["displayName"], 1024),
@@ -133,39 +146,74 @@ pub async fn accounts(errand: Errand, NoInput {}: NoInput) -> Result<FromGraph<A
     account
         .read(async {
             let mailbox = account
-                .one(account.url(&[], &[("$select", "id,displayName,mail,userPrincipalName")])?, mailbox)
+                .one(
+                    account.url(&[], &[("$select", "id,displayName,mail,userPrincipalName")])?,
+                    mailbox,
+                )
                 .await?;
-            Ok(Accounts { health: READY, accounts: account.own(vec![mailbox]) })
+            Ok(Accounts {
+                health: READY,
+                accounts: account.own(vec![mailbox]),
+            })
         })
         .await
 }
 
-pub async fn search(errand: Errand, Search { account_id, query, limit }: Search) -> Result<FromGraph<Found>> {
+pub async fn search(
+    errand: Errand,
+    Search {
+        account_id,
+        query,
+        limit,
+    }: Search,
+) -> Result<FromGraph<Found>> {
     if query.trim().is_empty() || query.len() > MAX_QUERY_BYTES {
-        return Err(Error::invalid_field("query", "expected some words, in up to 2,048 bytes"));
+        return Err(Error::invalid_field(
+            "query",
+            "expected some words, in up to 2,048 bytes",
+        ));
     }
-    let quoted = format!("\"{}\"", query.trim().replace('\\', r"\\").replace('"', r#"\""#));
+    let quoted = format!(
+        "\"{}\"",
+        query.trim().replace('\\', r"\\").replace('"', r#"\""#)
+    );
     let account = Account::open(&errand, account_id)?;
     account
         .read(async {
             let url = account.url(
                 &["messages"],
-                &[("$search", &quoted), ("$top", &limit.get().to_string()), ("$select", SUMMARY_FIELDS)],
+                &[
+                    ("$search", &quoted),
+                    ("$top", &limit.get().to_string()),
+                    ("$select", SUMMARY_FIELDS),
+                ],
             )?;
             account
                 .list(url, limit.get(), summary)
                 .await
-                .map(|(messages, truncated)| Found { messages, truncated })
+                .map(|(messages, truncated)| Found {
+                    messages,
+                    truncated,
+                })
         })
         .await
 }
 
-pub async fn read(errand: Errand, Read { account_id, message_id }: Read) -> Result<FromGraph<Message>> {
+pub async fn read(
+    errand: Errand,
+    Read {
+        account_id,
+        message_id,
+    }: Read,
+) -> Result<FromGraph<Message>> {
     let account = Account::open(&errand, account_id)?;
     account
         .read(async {
             account
-                .one(account.url(&["messages", &message_id.0], &[("$select", MESSAGE_FIELDS)])?, message)
+                .one(
+                    account.url(&["messages", &message_id.0], &[("$select", MESSAGE_FIELDS)])?,
+                    message,
+                )
                 .await
         })
         .await
@@ -173,10 +221,16 @@ pub async fn read(errand: Errand, Read { account_id, message_id }: Read) -> Resu
 
 pub async fn thread(
     errand: Errand,
-    ReadThread { account_id, thread_id, limit }: ReadThread,
+    ReadThread {
+        account_id,
+        thread_id,
+        limit,
+    }: ReadThread,
 ) -> Result<FromGraph<Thread>> {
-    let (limit, in_thread) =
-        (limit.get(), format!("conversationId eq '{}'", thread_id.0.replace('\'', "''")));
+    let (limit, in_thread) = (
+        limit.get(),
+        format!("conversationId eq '{}'", thread_id.0.replace('\'', "''")),
+    );
     // Graph orders only by what also leads the filter.
     let (dated, top) = (
         format!("receivedDateTime ge 1900-01-01T00:00:00Z and {in_thread}"),
@@ -186,21 +240,34 @@ pub async fn thread(
     account
         .read(async {
             let url = |query: &[(&str, &str)]| {
-                account.url(&["messages"], &[query, &[("$top", &top), ("$select", MESSAGE_FIELDS)]].concat())
+                account.url(
+                    &["messages"],
+                    &[query, &[("$top", &top), ("$select", MESSAGE_FIELDS)]].concat(),
+                )
             };
             let (mut messages, has_more) = match account
-                .list(url(&[("$filter", &dated), ("$orderby", "receivedDateTime asc")])?, limit, message)
+                .list(
+                    url(&[("$filter", &dated), ("$orderby", "receivedDateTime asc")])?,
+                    limit,
+                    message,
+                )
                 .await
             {
                 Err(error) if error.code == Some(INEFFICIENT_FILTER) => {
-                    account.list(url(&[("$filter", &in_thread)])?, usize::MAX, message).await
+                    account
+                        .list(url(&[("$filter", &in_thread)])?, usize::MAX, message)
+                        .await
                 }
                 listed => listed,
             }?;
             messages.sort_by_key(|message| message.summary.received_at);
             let truncated = has_more || messages.len() > limit;
             messages.truncate(limit);
-            Ok(Thread { thread_id, messages: account.own(messages), truncated })
+            Ok(Thread {
+                thread_id,
+                messages: account.own(messages),
+                truncated,
+            })
         })
         .await
 }

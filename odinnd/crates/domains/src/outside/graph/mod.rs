@@ -3,6 +3,9 @@
 pub mod calendar;
 pub mod mail;
 
+use odinn_core::error::{Context, Error, Kind, Result};
+use odinn_core::json::items;
+use odinn_core::net::Rules;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Url;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
@@ -13,13 +16,11 @@ use serde_json::Value;
 use super::Errand;
 use super::remote::{DEADLINE, MAX_BYTES, clean, text_of};
 use super::web::Page;
-use odinn_core::error::{Context, Error, Kind, Result};
-use odinn_core::json::items;
-use odinn_core::net::Rules;
 
 const ORIGIN: &str = "https://graph.microsoft.com";
 const PROVIDER: &str = "microsoft-graph";
-const PREFERENCES: &str = r#"IdType="ImmutableId", outlook.body-content-type="text", outlook.timezone="UTC""#;
+const PREFERENCES: &str =
+    r#"IdType="ImmutableId", outlook.body-content-type="text", outlook.timezone="UTC""#;
 const MAX_PAGES: usize = 5;
 const MAX_ID_BYTES: usize = 1024;
 const MAX_BODY_BYTES: usize = 128 << 10;
@@ -37,7 +38,9 @@ impl TryFrom<String> for Id {
             && !id.contains(char::is_control)
             && id != "."
             && id != "..";
-        is_fit.then_some(Self(id)).ok_or("expected an id of up to 1,024 bytes from an earlier result")
+        is_fit
+            .then_some(Self(id))
+            .ok_or("expected an id of up to 1,024 bytes from an earlier result")
     }
 }
 
@@ -83,7 +86,8 @@ impl<'a> Account<'a> {
         let id = errand.config().microsoft_graph.account_id();
         if named.is_some_and(|named| !named.eq_ignore_ascii_case(&id)) {
             return Err(
-                Error::new(Kind::Policy, "that is not the configured account").hint("Leave `accountId` out.")
+                Error::new(Kind::Policy, "that is not the configured account")
+                    .hint("Leave `accountId` out."),
             );
         }
         Ok(Self { errand, id })
@@ -91,26 +95,54 @@ impl<'a> Account<'a> {
 
     async fn read<T>(&self, work: impl Future<Output = Result<T>>) -> Result<FromGraph<T>> {
         let found = self.errand.world.outbound.within(DEADLINE, work).await?;
-        Ok(FromGraph { provider_id: PROVIDER, account_id: self.id.clone(), found })
+        Ok(FromGraph {
+            provider_id: PROVIDER,
+            account_id: self.id.clone(),
+            found,
+        })
     }
 
     fn url(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Url> {
         let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
-        let path: String = path.iter().map(|segment| format!("/{}", encode(segment))).collect();
-        let query: Vec<_> = query.iter().map(|(name, value)| format!("{name}={}", encode(value))).collect();
-        Url::parse(&format!("{ORIGIN}/v1.0/users/{}{path}?{}", self.id, query.join("&")))
-            .context("form the request")
+        let path: String = path
+            .iter()
+            .map(|segment| format!("/{}", encode(segment)))
+            .collect();
+        let query: Vec<_> = query
+            .iter()
+            .map(|(name, value)| format!("{name}={}", encode(value)))
+            .collect();
+        Url::parse(&format!(
+            "{ORIGIN}/v1.0/users/{}{path}?{}",
+            self.id,
+            query.join("&")
+        ))
+        .context("form the request")
     }
 
     async fn get(&self, url: Url) -> Result<Value> {
-        let headers = [(ACCEPT, "application/json"), (HeaderName::from_static("prefer"), PREFERENCES)];
-        let headers =
-            HeaderMap::from_iter(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
-        let rules = Rules { headers, decompresses: true, max_bytes: MAX_BYTES, ..Rules::default() };
+        let headers = [
+            (ACCEPT, "application/json"),
+            (HeaderName::from_static("prefer"), PREFERENCES),
+        ];
+        let headers = HeaderMap::from_iter(
+            headers.map(|(name, value)| (name, HeaderValue::from_static(value))),
+        );
+        let rules = Rules {
+            headers,
+            decompresses: true,
+            max_bytes: MAX_BYTES,
+            ..Rules::default()
+        };
         self.errand
             .world
             .graph
-            .get(self.errand, url, self.errand.config().microsoft_graph.token_env(), rules)
+            .get(
+                self.errand,
+                url,
+                self.errand.config().microsoft_graph.token_env(),
+                rules,
+            )
             .await
     }
 
@@ -127,12 +159,23 @@ impl<'a> Account<'a> {
     ) -> Result<(Vec<T>, bool)> {
         let (mut found, mut next) = (Vec::new(), Some(first));
         for _ in 0..MAX_PAGES {
-            let Some(url) = next.take_if(|_| found.len() < limit) else { break };
+            let Some(url) = next.take_if(|_| found.len() < limit) else {
+                break;
+            };
             let page = self.get(url).await?;
-            found.extend(page["value"].as_array().ok_or_else(|| self.malformed())?.iter().filter_map(shape));
+            found.extend(
+                page["value"]
+                    .as_array()
+                    .ok_or_else(|| self.malformed())?
+                    .iter()
+                    .filter_map(shape),
+            );
             // The token goes wherever the link leads.
-            let on_graph =
-                |link: &str| Url::parse(link).ok().filter(|url| url.origin().ascii_serialization() == ORIGIN);
+            let on_graph = |link: &str| {
+                Url::parse(link)
+                    .ok()
+                    .filter(|url| url.origin().ascii_serialization() == ORIGIN)
+            };
             next = page["@odata.nextLink"]
                 .as_str()
                 .map(|link| on_graph(link).ok_or_else(|| self.malformed()))
@@ -144,7 +187,13 @@ impl<'a> Account<'a> {
     }
 
     fn own<T>(&self, items: Vec<T>) -> Vec<Owned<T>> {
-        items.into_iter().map(|item| Owned { account_id: self.id.clone(), item }).collect()
+        items
+            .into_iter()
+            .map(|item| Owned {
+                account_id: self.id.clone(),
+                item,
+            })
+            .collect()
     }
 
     fn malformed(&self) -> Error {
@@ -163,7 +212,10 @@ fn addresses(parties: &Value, most: usize) -> Vec<String> {
 /// Text was asked for, but HTML may come all the same.
 fn body_text(item: &Value) -> String {
     let content = item["body"]["content"].as_str().unwrap_or_default();
-    match item["body"]["contentType"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("html")) {
+    match item["body"]["contentType"]
+        .as_str()
+        .is_some_and(|kind| kind.eq_ignore_ascii_case("html"))
+    {
         true => clean(&Page::of_html(content, None).text, MAX_BODY_BYTES),
         false => clean(content, MAX_BODY_BYTES),
     }

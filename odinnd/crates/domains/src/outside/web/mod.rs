@@ -5,6 +5,10 @@ pub mod search;
 
 use std::time::Duration;
 
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json::Bounded;
+use odinn_core::net::{self, Fetched, Private, Rules};
+use odinn_core::text;
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,10 +16,6 @@ use serde::{Deserialize, Serialize};
 use self::page::Link;
 pub use self::page::Page;
 use super::Errand;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::Bounded;
-use odinn_core::net::{self, Fetched, Private, Rules};
-use odinn_core::text;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 const MAX_BYTES: u64 = 2_000_000;
@@ -47,9 +47,10 @@ impl WebSecurity {
     pub fn check(&self) -> Result<()> {
         let mut domains = self.allowed_domains.iter().chain(&self.blocked_domains);
         match domains.find(|domain| read_domain(domain).is_none() || domain.contains(',')) {
-            Some(unfit) => {
-                Err(Error::invalid_field("policy.security.web", format_args!("{unfit:?} is not one domain")))
-            }
+            Some(unfit) => Err(Error::invalid_field(
+                "policy.security.web",
+                format_args!("{unfit:?} is not one domain"),
+            )),
             None => Ok(()),
         }
     }
@@ -73,7 +74,15 @@ impl WebSecurity {
 
 /// People write a domain as `Example.com`, `*.example.com`, `bücher.example` or a whole URL.
 fn read_domain(domain: &str) -> Option<Url> {
-    Url::parse(&format!("http://{}", domain.trim().rsplit("://").next()?.trim_start_matches(['*', '.']))).ok()
+    Url::parse(&format!(
+        "http://{}",
+        domain
+            .trim()
+            .rsplit("://")
+            .next()?
+            .trim_start_matches(['*', '.'])
+    ))
+    .ok()
 }
 
 fn covers(domains: &[String], url: &Url) -> bool {
@@ -133,9 +142,16 @@ async fn get<T: Send + 'static>(
     chooser: Chooser,
     read: fn(Fetched) -> Result<T>,
 ) -> Result<T> {
-    let own = url.host_str().filter(|_| chooser == Chooser::Operator).map(String::from);
+    let own = url
+        .host_str()
+        .filter(|_| chooser == Chooser::Operator)
+        .map(String::from);
     let admits = |hop: &Url| {
-        if own.is_some() && hop.host_str() == own.as_deref() { Ok(()) } else { security.admits(hop) }
+        if own.is_some() && hop.host_str() == own.as_deref() {
+            Ok(())
+        } else {
+            security.admits(hop)
+        }
     };
     let private = if security.allow_private_network {
         Private::Any
@@ -170,13 +186,23 @@ pub async fn fetch(
     Fetch { url, max_chars }: Fetch,
 ) -> Result<Document> {
     let url = parse_url(&url).ok_or_else(|| {
-        Error::invalid_field("url", "expected an http:// or https:// URL of up to 8 KiB, without a user name")
+        Error::invalid_field(
+            "url",
+            "expected an http:// or https:// URL of up to 8 KiB, without a user name",
+        )
     })?;
-    let (fetched, Page { title, text, links, is_cut }) =
-        get(&errand, &security, url, Chooser::Caller, |fetched| {
-            Page::of(&fetched).map(|page| (fetched, page))
-        })
-        .await?;
+    let (
+        fetched,
+        Page {
+            title,
+            text,
+            links,
+            is_cut,
+        },
+    ) = get(&errand, &security, url, Chooser::Caller, |fetched| {
+        Page::of(&fetched).map(|page| (fetched, page))
+    })
+    .await?;
     let content = text::first_chars(&text, max_chars.get());
     Ok(Document {
         url: fetched.url.to_string(),
@@ -184,7 +210,8 @@ pub async fn fetch(
         title,
         truncated: is_cut || content.len() < text.len(),
         content: content.into(),
-        content_type: text::first_bytes(fetched.header("content-type").unwrap_or_default(), 256).into(),
+        content_type: text::first_bytes(fetched.header("content-type").unwrap_or_default(), 256)
+            .into(),
         links,
     })
 }
@@ -205,7 +232,10 @@ mod tests {
             ("", "example.com", false),
         ] {
             assert_eq!(
-                covers(&[domain.into()], &parse_url(&format!("https://{host}/")).unwrap()),
+                covers(
+                    &[domain.into()],
+                    &parse_url(&format!("https://{host}/")).unwrap()
+                ),
                 expected,
                 "{domain} {host}"
             );
