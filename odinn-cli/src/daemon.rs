@@ -1,26 +1,29 @@
 //! Finding the daemon, starting it when there is none, and waiting for it to end.
 
 use std::fs::File;
-use std::io::{self};
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::Once;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use odinn_proto::assistant_client::AssistantClient;
+use odinn_proto::chore::Chore;
 use odinn_proto::ecosystem_client::EcosystemClient;
 use odinn_proto::effects_client::EffectsClient;
 use odinn_proto::modules_client::ModulesClient;
+use odinn_proto::replies::GatewayStatus;
 use odinn_proto::work_client::WorkClient;
-use odinn_proto::{Client, Connection, EXIT_STATE_IN_USE, StatePaths, StopRequest, Stopping};
-use odinn_proto::{Empty, Tenant, VERSION};
+use odinn_proto::{
+    Client, Connection, EXIT_STATE_IN_USE, Empty, StatePaths, StopRequest, Stopping, Tenant,
+    VERSION,
+};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tonic::transport::Channel;
 
-use crate::failure::tell;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, tell};
 use crate::output;
 use crate::service::{Order, Service};
 
@@ -151,12 +154,16 @@ impl Daemon {
             }))
     }
 
-    /// Runs `odinnd` for something that needs no daemon. Gives its report, and whether that is of a check that failed.
-    pub fn chore(&self, chore: Value) -> Result<(Value, bool)> {
+    /// Runs `odinnd` for something that needs no daemon, and gives its report.
+    pub fn chore<T: DeserializeOwned>(&self, chore: &Chore) -> Result<T> {
+        Ok(serde_json::from_slice(&self.run_chore(chore)?.stdout)?)
+    }
+
+    fn run_chore(&self, chore: &Chore) -> Result<Output> {
         let mut command = self.command()?;
         command
             .arg("--chore")
-            .arg(chore.to_string())
+            .arg(serde_json::to_string(chore)?)
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
@@ -174,15 +181,16 @@ impl Daemon {
         let ran = child.wait_with_output()?;
         progress.map(JoinHandle::join);
         // Without a report, it has said why.
-        Ok((
-            serde_json::from_slice(&ran.stdout).map_err(|_| Failure::CheckFailed)?,
-            !ran.status.success(),
-        ))
+        if ran.stdout.is_empty() {
+            Err(Failure::CheckFailed)
+        } else {
+            Ok(ran)
+        }
     }
 
-    pub fn print_chore(&self, chore: Value) -> Result {
-        self.chore(chore)
-            .and_then(|(report, failed)| output::report(report.to_string().as_bytes(), failed))
+    pub fn print_chore(&self, chore: &Chore) -> Result {
+        let ran = self.run_chore(chore)?;
+        output::report(ran.stdout.trim_ascii_end(), !ran.status.success())
     }
 
     /// Returns once the service's daemon serves, which may be after one that was started on demand has left.
@@ -218,20 +226,22 @@ impl Daemon {
         let Some(daemon) = self.find().await? else {
             return Ok(false);
         };
-        Ok(daemon
-            .control()
-            .status(Empty {})
-            .await
-            .is_ok_and(|status| output::value(&status)["gateway"].is_string()))
+        let Ok(status) = daemon.control().status(Empty {}).await else {
+            return Ok(false);
+        };
+        Ok(output::read::<GatewayStatus>(&status)?.gateway.is_some())
     }
 
     fn compare_versions(&self) {
         static ONCE: Once = Once::new();
         ONCE.call_once(|| {
-if let Some(Tenant { version, program }) = self.state.tenant().filter(|tenant| tenant.version != VERSION) {
-let (program, cure) = (program.display(), if Service::installed(&self.state).is_some() { "service install" } else { "restart" });
-output::notices(&[format!("this is version {VERSION}, but the daemon is {version} ({program}). `odinn {cure}` runs this one's.")]);
-}
+let Some(Tenant { version, program }) = self.state.tenant() else { return; };
+if version == VERSION { return; }
+let cure = match Service::installed(&self.state) { Some(_) => "service install", None => "restart" };
+output::notices(&[format!(
+                "this is version {VERSION}, but the daemon is {version} ({}). `odinn {cure}` runs this one's.",
+                program.display()
+            )]);
 });
     }
 

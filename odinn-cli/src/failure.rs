@@ -125,3 +125,12 @@ impl From<Status> for Failure {
         }
     }
 }
+
+impl From<serde_json::Error> for Failure {
+    fn from(error: serde_json::Error) -> Self {
+        Self::new(
+            format_args!("the daemon's reply is not one that this command knows: {error}"),
+            "Run `odinn restart`, so that both are of one version.",
+        )
+    }
+}

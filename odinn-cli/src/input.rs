@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use clap::builder::BoolishValueParser;
-use odinn_proto::RunRequest;
-use odinn_proto::{JsonText, MAX_REQUEST_BYTES};
+use odinn_proto::{JsonText, MAX_REQUEST_BYTES, RunRequest};
 use serde_json::Value;
 
 use crate::failure::{Failure, Result};

@@ -3,7 +3,10 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use odinn_proto::replies::{Pending, Shown};
 use odinn_proto::{Chunk, Document};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tonic::{Response, Streaming};
 
@@ -26,33 +29,27 @@ pub fn document(reply: Response<Document>) -> Result {
 }
 
 /// For a command that reads a reply before it goes on.
-pub fn value(reply: &Response<Document>) -> Value {
-    serde_json::from_str(&reply.get_ref().json).unwrap_or_default()
+pub fn read<T: DeserializeOwned>(reply: &Response<Document>) -> Result<T> {
+    Ok(serde_json::from_str(&reply.get_ref().json)?)
 }
 
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
+/// The same for a call that policy may hold: `None` if it waits for approval.
+pub fn read_unless_pending<T: DeserializeOwned>(reply: &Response<Document>) -> Result<Option<T>> {
+    match read::<Pending>(reply) {
+        Ok(_) => Ok(None),
+        Err(_) => read(reply).map(Some),
+    }
 }
 
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+/// Prints what a command has put together itself.
+pub fn print(report: &impl Serialize) -> Result {
+    json(&serde_json::to_vec(report)?)
 }
 
-/// All that the daemon shows of a call that waits. An older one has no such view, and its reply stands in.
-pub fn question(approval: &Value) -> String {
-    let shown = &approval["shown"];
-    let Some(summary) = shown["summary"].as_str() else {
-        return format!("{approval:#}");
-    };
-    let details = ["warning", "arguments", "diff"]
-        .into_iter()
-        .filter_map(|part| shown[part].as_str());
-    let place = format!("in {}", text(&shown["workspace"]));
-    [summary, &place]
-        .into_iter()
-        .chain(details)
-        .collect::<Vec<_>>()
-        .join("\n")
+/// All that the daemon shows of a call that waits.
+pub fn question(shown: &Shown) -> String {
+    let heading = format!("{}\nin {}", shown.summary, shown.workspace);
+    Vec::from_iter([&*heading].into_iter().chain(shown.details())).join("\n")
 }
 
 /// The start of a text, on one line.

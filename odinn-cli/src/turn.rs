@@ -2,18 +2,17 @@
 
 use std::io::{self, Write};
 
+use odinn_proto::replies::outputs::ModelAnswer;
+use odinn_proto::replies::{
+    Approval, Delta, News, Pending, Progress, Stage, TaskResult, ToolCallNews,
+};
 use odinn_proto::{Answers, RunRequest};
-use serde_json::Value;
 use tokio::signal::ctrl_c;
 
 use crate::daemon::Daemon;
 use crate::failure::{Failure, Result, printable, tell};
 use crate::keyboard::{Keyboard, Typed};
-use crate::output::{self, text};
-use crate::terminal;
-
-/// Those of a run's progress that the user must know of.
-const NOTICED_STAGES: [&str; 3] = ["attachment-cut", "fallback", "text-withdrawn"];
+use crate::{output, terminal};
 
 pub struct Turn<'a> {
     daemon: &'a Daemon,
@@ -49,34 +48,42 @@ impl<'a> Turn<'a> {
             .await?
             .into_inner();
         while let Some(happening) = unless_interrupted(happenings.message()).await?? {
-            let data: Value = serde_json::from_str(&happening.json).unwrap_or_default();
-            match happening.event.as_str() {
-                "delta" => self.write(text(&data["delta"]))?,
-                "tool" => self.show_call(&data)?,
-                "approval" => self.decide(&data).await?,
-                "progress" if NOTICED_STAGES.contains(&text(&data["stage"])) => {
-                    self.notice(text(&data["message"]))?
-                }
-                "progress" => self.end_line()?,
-                "result" if data["pendingApproval"].is_object() => {
-                    return Err(Failure::new(
-                        "the run waits for approval before it starts",
-                        "See `odinn approvals`.",
-                    ));
-                }
-                "result" => match text(&data["output"]["incomplete"]) {
-                    "length" => {
-                        self.notice("the model ran out of tokens, so this answer is incomplete")?
-                    }
-                    "refused" => {
-                        self.notice("the provider refused to answer, so this answer is incomplete")?
-                    }
-                    _ => {}
-                },
-                _ => {}
+            match News::read(&happening.event, &happening.json)? {
+                Some(News::Delta(Delta { delta })) => self.write(&delta)?,
+                Some(News::ToolCall(call)) => self.show_call(call)?,
+                Some(News::Approval(approval)) => self.decide(&approval).await?,
+                Some(News::Progress(progress)) => self.show_progress(&progress)?,
+                None if happening.event == News::RESULT => self.conclude(&happening.json)?,
+                None => {}
             }
         }
         Ok(())
+    }
+
+    fn show_progress(&mut self, progress: &Progress) -> Result {
+        match progress.stage {
+            Stage::AttachmentCut | Stage::Fallback | Stage::TextWithdrawn => {
+                self.notice(&progress.message)
+            }
+            _ => self.end_line(),
+        }
+    }
+
+    fn conclude(&mut self, result: &str) -> Result {
+        if serde_json::from_str::<Pending>(result).is_ok() {
+            return Err(Failure::new(
+                "the run waits for approval before it starts",
+                "See `odinn approvals`.",
+            ));
+        }
+        let result: TaskResult<ModelAnswer> = serde_json::from_str(result)?;
+        match result.output.incomplete {
+            Some(shortfall) => self.notice(&format!(
+                "{}, so this answer is incomplete",
+                shortfall.cause()
+            )),
+            None => Ok(()),
+        }
     }
 
     fn notice(&mut self, notice: &str) -> Result {
@@ -103,42 +110,32 @@ impl<'a> Turn<'a> {
         }
     }
 
-    fn show_call(&mut self, call: &Value) -> Result {
+    fn show_call(&mut self, call: ToolCallNews) -> Result {
         self.end_line()?;
-        let tool = text(&call["tool"]);
-        match (text(&call["status"]), call["error"].as_str()) {
-            ("started", _) => terminal::aside(&format!(
-                "> {tool} {}",
-                output::excerpt(&call["input"].to_string())
-            )),
-            (_, Some(error)) => terminal::aside(&format!(
-                "! {}: {}",
-                output::excerpt(tool),
-                output::excerpt(error)
-            )),
-            _ if call["checkpointId"].is_string() => {
-                self.changing_run = call["parentRunId"].as_str().map(Into::into)
-            }
-            _ => {}
+        let tool = output::excerpt(&call.tool);
+        if let Some(input) = &call.input {
+            let input = output::excerpt(&serde_json::to_string(input)?);
+            terminal::aside(&format!("> {tool} {input}"));
+        } else if let Some(error) = &call.error {
+            terminal::aside(&format!("! {tool}: {}", output::excerpt(error)));
+        } else if call.checkpoint_id.is_some() {
+            self.changing_run = Some(call.parent_run_id);
         }
         Ok(())
     }
 
-    async fn decide(&mut self, approval: &Value) -> Result {
-        let id = text(&approval["id"]);
-        terminal::show_diff(&output::question(approval));
+    async fn decide(&mut self, approval: &Approval) -> Result {
+        let id = &approval.id;
+        terminal::show_diff(&output::question(&approval.shown));
         let Some(keyboard) = &mut self.keyboard else {
             tell(format_args!(
                 "Waiting. Answer in another terminal with `odinn approve {id}` or `odinn deny {id}`."
             ));
             return Ok(());
         };
-        let is_grantable = approval["grantable"] == true;
+        let is_grantable = approval.grantable;
         let for_a_while = if is_grantable {
-            format!(
-                ", [a]llow {} in this folder for an hour",
-                text(&approval["tool"])
-            )
+            format!(", [a]llow {} in this folder for an hour", approval.tool)
         } else {
             String::new()
         };

@@ -1,11 +1,15 @@
-//! What `odinn` and `odinnd` agree on: the control protocol and where to find its socket.
+//! What `odinn` and `odinnd` agree on: the control protocol, its replies, and where to find its socket.
 
+pub mod chore;
+pub mod replies;
 mod socket;
 mod state;
+mod time;
 
 pub use generated::*;
 pub use socket::{Client, Connection, connect, listen};
 pub use state::{StatePaths, Tenant, default_prefix};
+pub use time::Time;
 
 #[allow(unused_qualifications)]
 mod generated {

@@ -1,8 +1,7 @@
 //! `process.exec`. The ignored tests need the engine that `tests/engine` starts.
 
-use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::thread;
+use std::{fs, thread};
 
 use odinn_tests::{Client, Engine, Home, Reply, Tap, program, wait_for};
 use serde_json::{Value, json};

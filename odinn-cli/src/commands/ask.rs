@@ -67,7 +67,7 @@ impl Setting {
                     "Start one with `odinn chat`.",
                 )
             };
-            self.session = Some(output::value(&latest).as_str().ok_or_else(none)?.into());
+            self.session = Some(output::read::<Option<String>>(&latest)?.ok_or_else(none)?);
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use odinn_proto::chore::Chore;
 use odinn_proto::{AuditRequest, Empty, ExportRequest, PruneRequest, VerifyRequest};
 
 use crate::daemon::Daemon;
@@ -101,7 +102,10 @@ impl Audit {
             ..
         }) = &action
         {
-            return daemon.print_chore(serde_json::json!({"chore": "verifyExport", "file": input::absolute(file)?, "publicKey": key}));
+            return daemon.print_chore(&Chore::VerifyExport {
+                file: input::absolute(file)?.into(),
+                public_key: key.clone(),
+            });
         }
         let (mut client, request) = (
             daemon.client().await?,

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use odinn_proto::Answers;
-use odinn_proto::{Document, MAX_REQUEST_BYTES, RunRequest, UndoRequest};
+use odinn_proto::replies::outputs::Undone;
+use odinn_proto::replies::{Approval, ChangeOutcome, Conflict, Pending, TaskResult};
+use odinn_proto::{Answers, Document, MAX_REQUEST_BYTES, RunRequest, UndoRequest};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tonic::Response;
@@ -12,7 +13,6 @@ use tonic::Response;
 use crate::daemon::Daemon;
 use crate::failure::{self, Failure, Result};
 use crate::input::{self, List, Workspace, boolean};
-use crate::output::{items, text};
 use crate::{output, terminal};
 
 #[derive(Subcommand)]
@@ -202,10 +202,20 @@ impl Run {
     }
 }
 
-/// Prints a task result or a bare output, and fails if it reports a conflict.
-fn print(mut reply: Response<Document>) -> Result {
-    let report = output::value(&reply);
-    reply.get_mut().failed = report.get("output").unwrap_or(&report)["conflicts"][0].is_object();
+/// Prints a task result, and fails if it reports a conflict.
+fn print_result(reply: Response<Document>) -> Result {
+    let result = output::read_unless_pending::<TaskResult<ChangeOutcome>>(&reply)?;
+    print(reply, result.map(|result| result.output))
+}
+
+/// The same for a tool's bare output.
+fn print_output(reply: Response<Document>) -> Result {
+    let outcome = output::read_unless_pending(&reply)?;
+    print(reply, outcome)
+}
+
+fn print(mut reply: Response<Document>, outcome: Option<ChangeOutcome>) -> Result {
+    reply.get_mut().failed = outcome.is_some_and(|outcome| !outcome.conflicts.is_empty());
     output::document(reply)
 }
 
@@ -242,14 +252,14 @@ impl Change {
                 patch.terms.run.request("workspace.patch", json!(patch))?
             }
         };
-        print(daemon.client().await?.run(request).await?)
+        print_result(daemon.client().await?.run(request).await?)
     }
 }
 
 impl Checkpoint {
     pub async fn run(self, daemon: &Daemon) -> Result {
         let mut client = daemon.client().await?;
-        print(match self {
+        match self {
             Self::Create {
                 mut paths,
                 listed,
@@ -257,25 +267,22 @@ impl Checkpoint {
                 run,
             } => {
                 paths.extend(listed.into_iter().flat_map(|List(listed)| listed));
-                client
-                    .call(run.request("snapshot.create", json!({"paths": paths, "label": label}))?)
-                    .await?
+                let input = json!({"paths": paths, "label": label});
+                output::document(client.call(run.request("snapshot.create", input)?).await?)
             }
             Self::Preview { id, run } => {
-                client
-                    .run(run.request("restore.create", json!({"checkpointId": id}))?)
-                    .await?
+                let input = json!({"checkpointId": id});
+                print_result(client.run(run.request("restore.create", input)?).await?)
             }
             Self::Apply { id, digest, run } => {
                 let input = json!({"checkpointId": id, "checkpointManifestDigest": digest});
-                client.run(run.request("restore.apply", input)?).await?
+                print_result(client.run(run.request("restore.apply", input)?).await?)
             }
             Self::List { limit, run } => {
-                client
-                    .call(run.request("restore.list", json!({"limit": limit}))?)
-                    .await?
+                let input = json!({"limit": limit});
+                output::document(client.call(run.request("restore.list", input)?).await?)
             }
-        })
+        }
     }
 }
 
@@ -285,7 +292,7 @@ impl Rewind {
             "snapshot.restore",
             json!({"snapshotId": self.id, "apply": self.apply}),
         )?;
-        print(daemon.client().await?.call(request).await?)
+        print_output(daemon.client().await?.call(request).await?)
     }
 }
 
@@ -320,53 +327,55 @@ pub async fn undo(
     let mut effects = daemon.effects().await?;
     let previewed = effects.undo(request.clone()).await?;
     let Some(preview) = without_conflicts(&previewed)? else {
-        return submit_unseen(daemon, output::value(&previewed)["pendingApproval"].take()).await;
+        return submit_unseen(
+            daemon,
+            output::read::<Pending>(&previewed)?.pending_approval,
+        )
+        .await;
     };
-    let runs: Vec<&str> = preview["runIds"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-        .collect();
+    let scope = preview.scope;
     failure::tell(format_args!(
         "Undoing {} in {}:",
-        runs.join(", "),
-        text(&preview["workspace"])
+        scope.run_ids.join(", "),
+        scope.workspace
     ));
-    terminal::show_diff(preview["diff"].as_str().unwrap_or_default());
+    terminal::show_diff(&scope.diff.unwrap_or_default());
     confirm().await?;
-    request.manifest_digest = preview["manifestDigest"].as_str().map(Into::into);
+    request.manifest_digest = preview.outcome.manifest_digest;
     let undone = effects.undo(request).await?;
     without_conflicts(&undone).map(|_| undone)
 }
 
 /// Where policy holds even the preview, the undoing itself is put up for approval, which shows the diff.
-async fn submit_unseen(daemon: &Daemon, mut held: Value) -> Result<Response<Document>> {
+async fn submit_unseen(daemon: &Daemon, mut held: Approval) -> Result<Response<Document>> {
     daemon
         .work()
         .await?
         .answer_approvals(Answers {
-            ids: vec![text(&held["id"]).into()],
+            ids: vec![held.id],
             ..Answers::default()
         })
         .await?;
-    (held["input"]["apply"], held["input"]["diff"]) = (true.into(), Value::Null);
+    held.input.insert("apply".into(), true.into());
+    held.input.remove("diff");
     let request = RunRequest {
-        workspace: text(&held["workspace"]).into(),
-        ..input::call("restore.undo", held["input"].take())
+        workspace: held.workspace,
+        ..input::call("restore.undo", held.input.into())
     };
     Ok(daemon.client().await?.run(request).await?)
 }
 
 /// The output, or `None` if the call waits for approval.
-fn without_conflicts(reply: &Response<Document>) -> Result<Option<Value>> {
-    let output = output::value(reply)["output"].take();
-    let conflicts: String = items(&output["conflicts"])
-        .map(|one| format!("\n  {}: {}", text(&one["path"]), text(&one["message"])))
-        .collect();
-    if conflicts.is_empty() {
-        return Ok(output.is_object().then_some(output));
+fn without_conflicts(reply: &Response<Document>) -> Result<Option<Undone>> {
+    let Some(TaskResult { output, .. }) = output::read_unless_pending::<TaskResult<Undone>>(reply)?
+    else {
+        return Ok(None);
+    };
+    if output.outcome.conflicts.is_empty() {
+        return Ok(Some(output));
     }
+    let line = |conflict: &Conflict| format!("\n  {}: {}", conflict.path, conflict.message);
+    let conflicts: String = output.outcome.conflicts.iter().map(line).collect();
     Err(Failure::new(
         format_args!("nothing was undone, as these are not as the change left them:{conflicts}"),
         "Take the later work back first. `odinn undo --last N` undoes several changes together.",

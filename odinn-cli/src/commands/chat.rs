@@ -1,5 +1,8 @@
 use clap::Args;
+use odinn_proto::replies::outputs::{NewRecord, Transcript};
+use odinn_proto::replies::{ModelList, Pending};
 use odinn_proto::{Empty, UndoRequest};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::ask::Setting;
@@ -7,9 +10,8 @@ use super::changes;
 use crate::daemon::Daemon;
 use crate::failure::{Failure, Result, tell};
 use crate::keyboard::{Keyboard, Typed};
-use crate::output::{self, items, text};
 use crate::turn::Turn;
-use crate::{input, terminal};
+use crate::{input, output, terminal};
 
 const HELP: &str = "\
 /undo            take back the last turn's changes to files
@@ -84,13 +86,12 @@ impl Room<'_> {
             "Odinn, with {model}. /help lists the commands."
         ));
         if let Some(id) = &self.setting.session {
-            let session = &self
+            let Transcript { session } = self
                 .call("session.read", json!({"sessionId": id, "limit": 1}))
-                .await?["session"];
+                .await?;
             tell(format_args!(
                 "Going on with \"{}\", which has {} messages.",
-                text(&session["title"]),
-                session["messageCount"]
+                session.title, session.message_count
             ));
         }
         Ok(())
@@ -116,10 +117,10 @@ impl Room<'_> {
                 ));
             }
             ("/remember", memory) => {
-                let stored = self
+                let stored: NewRecord = self
                     .call("memory.remember", json!({"text": memory, "source": "cli"}))
                     .await?;
-                tell(format_args!("Remembered as {}.", text(&stored["id"])));
+                tell(format_args!("Remembered as {}.", stored.id));
             }
             // A path such as /etc/hosts starts a message, not a command.
             _ if command
@@ -138,13 +139,13 @@ impl Room<'_> {
 
     async fn say(&mut self, line: &str) -> Result {
         if self.setting.session.is_none() {
-            let session = self
+            let session: NewRecord = self
                 .call(
                     "session.create",
                     json!({"title": output::excerpt(line), "source": "cli"}),
                 )
                 .await?;
-            self.setting.session = session["id"].as_str().map(Into::into);
+            self.setting.session = Some(session.id);
         }
         let mut turn = Turn::new(self.daemon, Some(&mut self.keyboard));
         let played = turn.play(self.setting.request(line, None)?).await;
@@ -178,7 +179,7 @@ impl Room<'_> {
             }
         };
         let undone = changes::undo(self.daemon, request, confirm).await?;
-        if output::value(&undone)["pendingApproval"].is_object() {
+        if output::read::<Pending>(&undone).is_ok() {
             return Err(Failure::new(
                 "the undoing waits for approval",
                 "See `odinn approvals`.",
@@ -187,30 +188,24 @@ impl Room<'_> {
         self.changing_runs.pop();
         tell("Undone.");
         if let Some(id) = &self.setting.session {
-            self.call(
-                "session.message",
-                json!({"sessionId": id, "content": "(I undid the last changes to files.)", "source": "cli"}),
-            )
-            .await?;
+            let content = "(I undid the last changes to files.)";
+            let note = json!({"sessionId": id, "content": content, "source": "cli"});
+            self.call::<NewRecord>("session.message", note).await?;
         }
         Ok(())
     }
 
-    async fn models(&self) -> Result<Value> {
-        Ok(output::value(
-            &self.daemon.assistant().await?.list_models(Empty {}).await?,
-        ))
+    async fn models(&self) -> Result<ModelList> {
+        output::read(&self.daemon.assistant().await?.list_models(Empty {}).await?)
     }
 
     async fn list_models(&self) -> Result {
-        for id in items(&self.models().await?["models"]).map(|model| text(&model["id"])) {
+        for model in self.models().await?.models {
+            let is_chosen = self.setting.model.as_ref() == Some(&model.id);
             tell(format_args!(
-                "{} {id}",
-                if self.setting.model.as_deref() == Some(id) {
-                    '*'
-                } else {
-                    ' '
-                }
+                "{} {}",
+                if is_chosen { '*' } else { ' ' },
+                model.id
             ));
         }
         Ok(())
@@ -219,10 +214,13 @@ impl Room<'_> {
     /// `wanted` may leave out its provider.
     async fn choose_model(&mut self, wanted: Option<&str>) -> Result<String> {
         let list = self.models().await?;
-        let wanted = wanted.unwrap_or(text(&list["defaultModel"]));
-        match items(&list["models"]).find(|model| model["id"] == wanted || model["model"] == wanted)
+        let wanted = wanted.unwrap_or(&list.default_model);
+        match list
+            .models
+            .iter()
+            .find(|model| model.id == wanted || model.model == wanted)
         {
-            Some(model) => Ok(self.setting.model.insert(text(&model["id"]).into()).clone()),
+            Some(model) => Ok(self.setting.model.insert(model.id.clone()).clone()),
             None if wanted == "auto" => Ok(self.setting.model.insert(wanted.into()).clone()),
             None if wanted.is_empty() => Err(Failure::new(
                 "no model is configured",
@@ -235,19 +233,18 @@ impl Room<'_> {
         }
     }
 
-    async fn call(&self, tool: &str, input: Value) -> Result<Value> {
+    async fn call<T: DeserializeOwned>(&self, tool: &str, input: Value) -> Result<T> {
         let reply = self
             .daemon
             .client()
             .await?
             .call(input::call(tool, input))
             .await?;
-        match output::value(&reply) {
-            held if held["pendingApproval"].is_object() => Err(Failure::new(
+        output::read_unless_pending(&reply)?.ok_or_else(|| {
+            Failure::new(
                 format_args!("{tool} waits for approval"),
                 "See `odinn approvals`.",
-            )),
-            output => Ok(output),
-        }
+            )
+        })
     }
 }

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use odinn_proto::replies::IntegrationChanged;
 use odinn_proto::{IntegrationChange, IntegrationName, JsonText};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -136,7 +137,7 @@ async fn change(
         confirm_impact,
     };
     let reply = daemon.client().await?.change_integration(change).await?;
-    if output::value(&reply)["restartRequired"] == true {
+    if output::read::<IntegrationChanged>(&reply)?.restart_required {
         output::notices(&["run `odinn restart` to put this in force".into()]);
     }
     output::document(reply)

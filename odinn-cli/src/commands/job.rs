@@ -2,6 +2,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
+use odinn_proto::replies::{self, JobReply, JobStatus};
 use odinn_proto::work_client::WorkClient;
 use odinn_proto::{
     Document, Id, JobFilter, JobRequest, Resolution, RunRequest, TaskFilter, WaitRequest,
@@ -116,12 +117,11 @@ impl Job {
                         timeout_ms,
                     })
                     .await?;
-                match output::value(&submitted)["job"]["id"]
-                    .as_str()
-                    .filter(|_| wait)
-                {
-                    Some(id) => wait_for(work, id.into(), None).await?,
-                    None => submitted,
+                if wait {
+                    let JobReply { job, .. } = output::read(&submitted)?;
+                    wait_for(work, job.id, None).await?
+                } else {
+                    submitted
                 }
             }
             Self::List { status, limit } => {
@@ -165,9 +165,8 @@ async fn wait_for(
         if let Ok(ended) = tokio::time::timeout(Duration::from_secs(1), &mut waiting).await {
             return Ok(ended?);
         }
-        if output::value(&work.get_job(Id { id: id.clone() }).await?)["status"]
-            == "awaiting-approval"
-        {
+        let job: replies::Job = output::read(&work.get_job(Id { id: id.clone() }).await?)?;
+        if job.status == JobStatus::AwaitingApproval {
             output::notices(&[
                 "the job waits for approval. See `odinn approvals` in another terminal.".into(),
             ]);

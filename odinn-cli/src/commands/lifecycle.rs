@@ -129,11 +129,7 @@ pub async fn stop(daemon: &Daemon) -> Result {
         .stop(StopRequest { for_restart: false })
         .await?
         .is_some();
-    output::json(
-        json!({"ok": true, "wasRunning": was_running})
-            .to_string()
-            .as_bytes(),
-    )
+    output::print(&json!({"ok": true, "wasRunning": was_running}))
 }
 
 pub async fn restart(daemon: &Daemon) -> Result {
@@ -153,11 +149,7 @@ pub async fn restart(daemon: &Daemon) -> Result {
         Some(request) => Some(client.open_gateway(request).await?.into_inner().address),
         None => None,
     };
-    output::json(
-        json!({"ok": true, "gateway": gateway})
-            .to_string()
-            .as_bytes(),
-    )
+    output::print(&json!({"ok": true, "gateway": gateway}))
 }
 
 impl Logs {

@@ -2,16 +2,19 @@
 
 use clap::Args;
 use odinn_proto::assistant_client::AssistantClient;
+use odinn_proto::replies::outputs::ModelAnswer;
+use odinn_proto::replies::{
+    CatalogEntry, Installation, ModelList, ProposedProvider, ProviderCheck, ProviderEntry,
+    SavedProvider, ToolEntry,
+};
 use odinn_proto::{Empty, NameList, ProviderChange, Secret, ToolName, Trial};
-use serde_json::Value;
 use tonic::transport::Channel;
 
 use super::providers::{Flags, read_secret, trial_of};
 use crate::daemon::Daemon;
 use crate::failure::{self, Failure, Result, printable};
-use crate::output::{self, items, text};
 use crate::service::{Manager, Service};
-use crate::terminal;
+use crate::{output, terminal};
 
 const VISIBLE_ROWS: usize = 12;
 
@@ -90,8 +93,7 @@ impl Onboard {
             let installed = super::service::install(daemon, Default::default()).await?;
             output::line(printable(&format!(
                 "Service: {}, at {}",
-                text(&installed["name"]),
-                text(&installed["gateway"])
+                installed.status.name, installed.gateway
             )))?;
         }
         summarise(daemon).await
@@ -101,10 +103,8 @@ impl Onboard {
 impl Setup {
     async fn interview(&mut self, daemon: &Daemon) -> Result {
         cliclack::intro("Setting Odinn up")?;
-        let current = output::value(&self.assistant.list_models(Empty {}).await?);
-        let (provider, model) = text(&current["defaultModel"])
-            .split_once(':')
-            .unwrap_or_default();
+        let current: ModelList = output::read(&self.assistant.list_models(Empty {}).await?)?;
+        let (provider, model) = current.default_model.split_once(':').unwrap_or_default();
         self.choose_provider(provider).await?;
         self.ask_for_key().await?;
         if self.change.models.is_none() {
@@ -133,19 +133,19 @@ impl Setup {
     }
 
     async fn choose_provider(&mut self, current: &str) -> Result {
-        let saved = output::value(&self.assistant.list_providers(Empty {}).await?);
-        let presets = output::value(&self.assistant.list_presets(Empty {}).await?);
-        let unsaved = items(&presets)
-            .filter(|preset| items(&saved).all(|provider| provider["name"] != preset["name"]));
-        let choices: Vec<_> = items(&saved)
+        let saved: Vec<ProviderEntry> =
+            output::read(&self.assistant.list_providers(Empty {}).await?)?;
+        let presets: Vec<CatalogEntry> =
+            output::read(&self.assistant.list_presets(Empty {}).await?)?;
+        let is_saved = |name: &str| saved.iter().any(|provider| provider.mode.name == name);
+        let unsaved = presets
+            .iter()
+            .filter(|preset| !is_saved(&preset.name))
+            .map(|preset| (&*preset.name, &*preset.display_name, &*preset.base_url));
+        let choices: Vec<_> = saved
+            .iter()
+            .map(|saved| (&*saved.mode.name, &*saved.display_name, &*saved.base_url))
             .chain(unsaved)
-            .map(|one| {
-                (
-                    text(&one["name"]),
-                    text(&one["displayName"]),
-                    text(&one["baseUrl"]),
-                )
-            })
             .collect();
         let mut menu = cliclack::select("Which provider?").items(&choices).item(
             "",
@@ -174,7 +174,7 @@ impl Setup {
                 usual => prompt.default_input(usual).interact()?,
             };
             // A saved URL is listed redacted, so it is sent only if it was changed.
-            let is_saved = items(&saved).any(|provider| provider["name"] == *self.change.name);
+            let is_saved = is_saved(&self.change.name);
             self.change.base_url = Some(typed).filter(|typed| !is_saved || typed != usual);
         }
         Ok(())
@@ -182,18 +182,18 @@ impl Setup {
 
     async fn ask_for_key(&mut self) -> Result {
         let entry = self.entry().await?;
-        let variable = text(&entry["apiKeyEnv"]);
+        let variable = entry.api_key_env.as_deref().unwrap_or_default();
         let exported = std::env::var(variable)
             .ok()
             .filter(|key| !key.trim().is_empty());
-        let question = match (&exported, variable.is_empty(), entry["configured"] == true) {
+        let question = match (&exported, variable.is_empty(), entry.configured) {
             (_, true, _) => "Its key, if it needs one".into(),
             (Some(_), ..) => format!("Its key (Enter stores {variable} from this shell)"),
             (None, _, true) => "Its key (Enter keeps the present one)".into(),
             (None, _, false) => "Its key".into(),
         };
         let mut prompt = cliclack::password(question).mask('*');
-        if exported.is_some() || entry["configured"] == true {
+        if exported.is_some() || entry.configured {
             prompt = prompt.allow_empty();
         }
         self.key = Some(prompt.interact()?.trim().to_owned())
@@ -205,24 +205,24 @@ impl Setup {
     /// The chosen one goes first, and the provider's others stay.
     async fn choose_model(&mut self, current: &str) -> Result {
         let entry = self.entry().await?;
-        let known: Vec<&str> = items(&entry["models"]).map(text).collect();
-        let served = match self.assistant.list_served_models(self.trial()).await {
-            Ok(served) => output::value(&served),
+        let known: Vec<&str> = entry.models.iter().map(String::as_str).collect();
+        let served: Vec<String> = match self.assistant.list_served_models(self.trial()).await {
+            Ok(served) => output::read(&served)?,
             Err(status) => cliclack::log::warning(printable(&format!(
                 "No list of models: {}",
                 status.message()
             )))
-            .map(|()| Value::Null)?,
+            .map(|()| Vec::new())?,
         };
         let usual = if current.is_empty() {
             known.first().copied().unwrap_or_default()
         } else {
             current
         };
-        let chosen = pick_model(items(&served).map(text).collect(), usual)?;
+        let chosen = pick_model(served.iter().map(String::as_str).collect(), usual)?;
         let others = known
             .into_iter()
-            .filter(|&name| entry["saved"] == true && name != chosen.trim());
+            .filter(|&name| entry.saved && name != chosen.trim());
         self.change.models = Some(NameList {
             names: [chosen.trim()]
                 .into_iter()
@@ -242,10 +242,8 @@ impl Setup {
     }
 
     /// The provider as it would be saved.
-    async fn entry(&mut self) -> Result<Value> {
-        Ok(output::value(
-            &self.assistant.describe_provider(self.trial()).await?,
-        ))
+    async fn entry(&mut self) -> Result<ProposedProvider> {
+        output::read(&self.assistant.describe_provider(self.trial()).await?)
     }
 
     /// A provider that names no variable gets one after itself.
@@ -254,7 +252,10 @@ impl Setup {
             "ODINN_{}_API_KEY",
             self.change.name.to_uppercase().replace(['.', '-'], "_")
         );
-        let variable = Some(text(&self.entry().await?["apiKeyEnv"]).to_owned())
+        let variable = self
+            .entry()
+            .await?
+            .api_key_env
             .filter(|named| !named.is_empty());
         Ok(self
             .change
@@ -272,23 +273,26 @@ impl Setup {
             .try_provider(self.trial())
             .await
             .inspect_err(|_| failure::tell("Nothing was saved."))?;
-        Ok(quote(&output::value(&reply)))
+        Ok(quote(&output::read(&reply)?))
     }
 
     async fn check_default(&mut self) -> Result<String> {
-        let list = output::value(&self.assistant.list_models(Empty {}).await?);
-        let default = items(&list["models"]).find(|model| model["id"] == list["defaultModel"]);
-        let model = default.or(list["models"].get(0));
+        let list: ModelList = output::read(&self.assistant.list_models(Empty {}).await?)?;
+        let default = list
+            .models
+            .iter()
+            .find(|model| model.id == list.default_model);
+        let model = default.or(list.models.first());
         let model =
             model.ok_or_else(|| Failure::new("no model is configured", "Run `odinn onboard`."))?;
         let trial = trial_of(
-            text(&model["provider"]).into(),
-            Some(text(&model["model"]).into()),
+            model.provider.clone(),
+            Some(model.model.clone()),
             self.timeout_ms,
         );
-        Ok(quote(&output::value(
+        Ok(quote(&output::read(
             &self.assistant.try_provider(trial).await?,
-        )))
+        )?))
     }
 
     async fn save(&mut self) -> Result {
@@ -300,11 +304,16 @@ impl Setup {
             None => None,
         };
         // First, so that a refusal changes no key.
-        let saved = output::value(&self.assistant.add_provider(self.change.clone()).await?);
+        let saved: SavedProvider =
+            output::read(&self.assistant.add_provider(self.change.clone()).await?)?;
         if let Some(secret) = secret {
             self.assistant.set_secret(secret).await?;
         }
-        if !text(&saved["defaultModel"]).starts_with(&format!("{}:", self.change.name)) {
+        if !saved
+            .models
+            .default_model
+            .starts_with(&format!("{}:", self.change.name))
+        {
             output::notices(&["the default model is as it was; --default changes it".into()]);
         }
         Ok(())
@@ -337,31 +346,34 @@ fn pick_model(mut served: Vec<&str>, usual: &str) -> Result<String> {
     .interact()?)
 }
 
-fn quote(reply: &Value) -> String {
-    let answer = output::excerpt(text(&reply["content"]));
-    let tools = reply["warning"].as_str().unwrap_or("It can call tools.");
-    printable(&format!(
-        "{}:{} answered: {answer}\n{tools}",
-        text(&reply["provider"]),
-        text(&reply["model"])
-    ))
+fn quote(check: &ProviderCheck<ModelAnswer>) -> String {
+    let ModelAnswer {
+        provider,
+        model,
+        content,
+        ..
+    } = &check.reply;
+    let answer = output::excerpt(content);
+    let tools = check.warning.as_deref().unwrap_or("It can call tools.");
+    printable(&format!("{provider}:{model} answered: {answer}\n{tools}"))
 }
 
 /// What a model may do under the policy in force.
 async fn allowances(daemon: &Daemon) -> Result<String> {
-    let tools = output::value(
+    let tools: Vec<ToolEntry> = output::read(
         &daemon
             .client()
             .await?
             .list_tools(ToolName { name: None })
             .await?,
-    );
+    )?;
     let names = |allowed: bool, only_reads: Option<bool>| {
-        let offered =
-            items(&tools).filter(|tool| tool["forModels"] == true && tool["allowed"] == allowed);
-        let chosen = offered
-            .filter(|tool| only_reads.is_none_or(|reads| tool["safety"]["retrySafe"] == reads));
-        let names: Vec<_> = chosen.map(|tool| text(&tool["name"])).collect();
+        let offered = tools
+            .iter()
+            .filter(|tool| tool.for_models && tool.allowed == allowed);
+        let chosen =
+            offered.filter(|tool| only_reads.is_none_or(|reads| tool.safety.retry_safe == reads));
+        let names: Vec<_> = chosen.map(|tool| tool.name.as_str()).collect();
         names
             .chunks(4)
             .map(|row| format!("\n  {}", row.join(", ")))
@@ -386,11 +398,10 @@ async fn allowances(daemon: &Daemon) -> Result<String> {
 }
 
 async fn summarise(daemon: &Daemon) -> Result {
-    let status = output::value(&daemon.client().await?.status(Empty {}).await?);
-    let model = text(&status["defaultModel"]);
-    let keyless = items(&status["providers"]).find(|provider| {
-        provider["configured"] == false
-            && model.starts_with(&format!("{}:", text(&provider["name"])))
+    let status: Installation = output::read(&daemon.client().await?.status(Empty {}).await?)?;
+    let model = status.models.default_model.as_str();
+    let keyless = status.providers.iter().find(|provider| {
+        !provider.mode.configured && model.starts_with(&format!("{}:", provider.mode.name))
     });
     let next = match keyless {
         _ if model.is_empty() => {
@@ -399,7 +410,7 @@ async fn summarise(daemon: &Daemon) -> Result {
         Some(provider) => {
             format!(
                 "Next: store its key with `odinn config secret set {}`.",
-                text(&provider["apiKeyEnv"])
+                provider.api_key_env
             )
         }
         None => "Next: run `odinn chat` in a folder of yours.".into(),
@@ -412,6 +423,6 @@ async fn summarise(daemon: &Daemon) -> Result {
     };
     output::line(printable(&format!(
         "State: {}\nModel: {model}\n{allowed}{next}",
-        text(&status["state"])
+        status.state
     )))
 }

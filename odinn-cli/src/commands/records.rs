@@ -14,7 +14,7 @@ use crate::output;
 pub async fn call(daemon: &Daemon, command: &impl Serialize) -> Result {
     let mut call = json!(command);
     let input = call["input"].take();
-    let request = input::call(output::text(&call["tool"]), input);
+    let request = input::call(call["tool"].as_str().unwrap_or_default(), input);
     output::document(daemon.client().await?.call(request).await?)
 }
 

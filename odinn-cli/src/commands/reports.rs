@@ -1,4 +1,5 @@
 use clap::Args;
+use odinn_proto::chore::Chore;
 use odinn_proto::{Empty, InboxRequest, ToolName, UsageRequest};
 
 use crate::daemon::Daemon;
@@ -81,6 +82,6 @@ pub async fn status(daemon: &Daemon) -> Result {
 pub async fn doctor(daemon: &Daemon) -> Result {
     match daemon.client().await {
         Ok(mut client) => output::document(client.doctor(Empty {}).await?),
-        Err(_) => daemon.print_chore(serde_json::json!({"chore": "doctor"})),
+        Err(_) => daemon.print_chore(&Chore::Doctor),
     }
 }

@@ -2,14 +2,15 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use odinn_proto::chore::Chore;
 use odinn_proto::{GatewayRequest, StopRequest};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use crate::daemon::Daemon;
 use crate::failure::Result;
-use crate::input;
-use crate::output::{self, items, text};
 use crate::service::{Manager, Order, Service};
+use crate::{input, output};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -39,15 +40,35 @@ pub struct Options {
     workspace: Option<PathBuf>,
 }
 
+#[derive(Serialize)]
+pub struct ServiceStatus {
+    ok: bool,
+    manager: Manager,
+    pub name: String,
+    path: PathBuf,
+    installed: bool,
+    enabled: bool,
+    running: bool,
+}
+
+#[derive(Serialize)]
+pub struct Installed {
+    #[serde(flatten)]
+    pub status: ServiceStatus,
+    pub gateway: String,
+    warnings: Vec<String>,
+}
+
 impl Command {
     pub async fn run(self, daemon: &Daemon) -> Result {
-        let report = match self {
-            Self::Install(options) => install(daemon, options).await?,
-            Self::Status => status(daemon)?,
+        match self {
+            Self::Install(options) => output::print(&install(daemon, options).await?),
+            Self::Status => output::print(&status(daemon)?),
             Self::Uninstall => {
                 let service = Service::installed(&daemon.state);
                 service.as_ref().map(Service::remove).transpose()?;
-                json!({"ok": true, "removed": Vec::from_iter(service.map(|service| service.file))})
+                let removed = Vec::from_iter(service.map(|service| service.file));
+                output::print(&json!({"ok": true, "removed": removed}))
             }
             Self::Print { options, manager } => {
                 let service = Service::of(&daemon.state, manager.unwrap_or(Manager::NATIVE));
@@ -56,10 +77,9 @@ impl Command {
                     &daemon.state,
                     &options.gateway()?,
                 )?;
-                return Ok(io::stdout().write_all(definition.as_bytes())?);
+                Ok(io::stdout().write_all(definition.as_bytes())?)
             }
-        };
-        output::json(report.to_string().as_bytes())
+        }
     }
 }
 
@@ -75,7 +95,7 @@ impl Options {
 }
 
 /// The port and the workspace stay as they are, unless the flags name others. A failure leaves the service as it was.
-pub async fn install(daemon: &Daemon, options: Options) -> Result<Value> {
+pub async fn install(daemon: &Daemon, options: Options) -> Result<Installed> {
     let (service, program, asked) = (
         Service::of(&daemon.state, Manager::NATIVE),
         daemon.lasting_program()?,
@@ -100,13 +120,8 @@ pub async fn install(daemon: &Daemon, options: Options) -> Result<Value> {
         workspace: asked.workspace.or(before.workspace),
         ..before
     };
-    let warnings = daemon.chore(json!({"chore": "serviceWarnings"}))?.0;
-    output::notices(
-        &items(&warnings)
-            .map(|warning| text(warning).into())
-            .collect::<Vec<_>>(),
-    );
-
+    let warnings: Vec<String> = daemon.chore(&Chore::ServiceWarnings)?;
+    output::notices(&warnings);
     let put_in_force = async |definition: &str| {
         service
             .write(definition)
@@ -123,20 +138,16 @@ pub async fn install(daemon: &Daemon, options: Options) -> Result<Value> {
         };
         return Err(failure);
     }
-    let mut report = status(daemon)?;
-    report["gateway"] = daemon
-        .client()
-        .await?
-        .open_gateway(gateway)
-        .await?
-        .into_inner()
-        .address
-        .into();
-    report["warnings"] = warnings;
-    Ok(report)
+    let status = status(daemon)?;
+    let opened = daemon.client().await?.open_gateway(gateway).await?;
+    Ok(Installed {
+        status,
+        gateway: opened.into_inner().address,
+        warnings,
+    })
 }
 
-fn status(daemon: &Daemon) -> Result<Value> {
+fn status(daemon: &Daemon) -> Result<ServiceStatus> {
     let service = Service::of(&daemon.state, Manager::NATIVE);
     let installed = service.file.exists();
     let (enabled, running) = if installed {
@@ -144,7 +155,13 @@ fn status(daemon: &Daemon) -> Result<Value> {
     } else {
         (false, false)
     };
-    Ok(
-        json!({"ok": true, "manager": service.manager, "name": service.name, "path": service.file, "installed": installed, "enabled": enabled, "running": running}),
-    )
+    Ok(ServiceStatus {
+        ok: true,
+        manager: service.manager,
+        name: service.name,
+        path: service.file,
+        installed,
+        enabled,
+        running,
+    })
 }

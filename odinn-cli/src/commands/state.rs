@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use serde_json::json;
+use odinn_proto::chore::Chore;
 
 use crate::daemon::Daemon;
 use crate::failure::{Failure, Result};
@@ -44,21 +44,25 @@ pub struct Restore {
 
 impl State {
     pub fn run(self, daemon: &Daemon) -> Result {
-        daemon.print_chore(match self {
-            Self::Status => json!({"chore": "status"}),
-            Self::Migrate { .. } => json!({"chore": "planMigration"}),
-            Self::Backup(Backup { output }) => {
-                json!({"chore": "backup", "output": output.as_deref().map(input::absolute).transpose()?})
-            }
+        daemon.print_chore(&match self {
+            Self::Status => Chore::Status,
+            Self::Migrate { .. } => Chore::PlanMigration,
+            Self::Backup(Backup { output }) => Chore::Backup {
+                output: output
+                    .as_deref()
+                    .map(input::absolute)
+                    .transpose()?
+                    .map(Into::into),
+            },
             Self::Restore(Restore { confirm: false, .. }) => {
                 return Err(Failure::new(
                     "nothing was restored, as that replaces the present state",
                     "Add --confirm.",
                 ));
             }
-            Self::Restore(Restore { input, .. }) => {
-                json!({"chore": "restore", "input": input::absolute(&input)?})
-            }
+            Self::Restore(Restore { input, .. }) => Chore::Restore {
+                input: input::absolute(&input)?.into(),
+            },
         })
     }
 }

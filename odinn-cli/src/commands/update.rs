@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use serde_json::{Value, json};
+use odinn_proto::chore::{Chore, ReleaseSource, Uninstalled, Updated};
 
 use crate::daemon::Daemon;
 use crate::failure::{Failure, Result};
@@ -59,77 +59,80 @@ pub struct Uninstall {
 }
 
 impl Prefix {
-    fn path(&self, daemon: &Daemon) -> Result<Option<String>> {
-        self.prefix
+    fn path(&self, daemon: &Daemon) -> Result<Option<PathBuf>> {
+        let prefix = self
+            .prefix
             .clone()
             .or(daemon.prefix()?)
-            .or_else(odinn_proto::default_prefix)
+            .or_else(odinn_proto::default_prefix);
+        Ok(prefix
             .as_deref()
             .map(input::absolute)
-            .transpose()
+            .transpose()?
+            .map(Into::into))
     }
 
     pub fn roll_back(self, daemon: &Daemon) -> Result {
-        daemon.print_chore(json!({"chore": "rollback", "prefix": self.path(daemon)?}))
+        daemon.print_chore(&Chore::Rollback {
+            prefix: self.path(daemon)?,
+        })
     }
 }
 
 impl Release {
-    fn chore(self, daemon: &Daemon, name: &str, installs: bool) -> Result<Value> {
-        let place = |named: Option<String>| {
-            named
-                .map(|named| {
-                    if named.contains("://") || named.starts_with("file:") {
-                        Ok(named)
-                    } else {
-                        input::absolute(Path::new(&named))
-                    }
-                })
-                .transpose()
-        };
-        let source = json!({"manifest": place(self.manifest)?, "artifact": place(self.artifact)?, "checksums": place(self.checksums)?});
-        Ok(
-            json!({"chore": name, "prefix": self.prefix.path(daemon)?, "source": source, "installs": installs}),
-        )
+    fn source(&self) -> Result<ReleaseSource> {
+        let place = |named: &Option<String>| named.as_deref().map(url_or_absolute).transpose();
+        Ok(ReleaseSource {
+            manifest: place(&self.manifest)?,
+            artifact: place(&self.artifact)?,
+            checksums: place(&self.checksums)?,
+        })
+    }
+
+    /// With the flags of `other` where this has none.
+    fn or(self, other: Self) -> Self {
+        Self {
+            manifest: self.manifest.or(other.manifest),
+            artifact: self.artifact.or(other.artifact),
+            checksums: self.checksums.or(other.checksums),
+            prefix: Prefix {
+                prefix: self.prefix.prefix.or(other.prefix.prefix),
+            },
+        }
     }
 
     pub fn install(self, daemon: &Daemon, may_be_first: bool) -> Result {
-        let (report, _) = daemon.chore(self.chore(daemon, "update", may_be_first)?)?;
+        let report: Updated = daemon.chore(&Chore::Update {
+            prefix: self.prefix.path(daemon)?,
+            source: self.source()?,
+            installs: may_be_first,
+        })?;
         if daemon.prefix()?.is_none() {
-            output::notices(&[format!(
-                "it is in {}; put that first on your PATH",
-                output::text(&report["launchers"])
-            )]);
+            let launchers = report.launchers.display();
+            output::notices(&[format!("it is in {launchers}; put that first on your PATH")]);
         }
-        output::json(report.to_string().as_bytes())
+        output::print(&report)
+    }
+}
+
+fn url_or_absolute(place: &str) -> Result<String> {
+    if place.contains("://") || place.starts_with("file:") {
+        Ok(place.into())
+    } else {
+        input::absolute(Path::new(place))
     }
 }
 
 impl Update {
     pub fn run(self, daemon: &Daemon) -> Result {
-        daemon.print_chore(match self.check {
-            Some(Check::Check(release)) => {
-                // The flags may stand on either side of `check`.
-                let Release {
-                    manifest,
-                    artifact,
-                    checksums,
-                    prefix,
-                } = self.release;
-                let prefix = Prefix {
-                    prefix: release.prefix.prefix.or(prefix.prefix),
-                };
-                let (manifest, artifact) =
-                    (release.manifest.or(manifest), release.artifact.or(artifact));
-                Release {
-                    manifest,
-                    artifact,
-                    checksums,
-                    prefix,
-                }
-                .chore(daemon, "checkUpdate", false)?
-            }
-            None => return self.release.install(daemon, false),
+        let Some(Check::Check(after_check)) = self.check else {
+            return self.release.install(daemon, false);
+        };
+        // The flags may stand on either side of `check`.
+        let release = after_check.or(self.release);
+        daemon.print_chore(&Chore::CheckUpdate {
+            prefix: release.prefix.path(daemon)?,
+            source: release.source()?,
         })
     }
 }
@@ -145,22 +148,20 @@ impl Uninstall {
         let prefix = self.prefix.path(daemon)?;
         let program = prefix
             .as_ref()
-            .and_then(|prefix| Path::new(prefix).canonicalize().ok())
+            .and_then(|prefix| prefix.canonicalize().ok())
             .map(|prefix| prefix.join("bin/odinnd"));
         let mut services = program.map_or_else(Vec::new, |program| {
             Service::running(&program, &daemon.state)
         });
         services.extend(Service::installed(&daemon.state).filter(|_| self.remove_state));
-        let (mut report, _) = daemon.chore(
-            json!({"chore": "uninstall", "prefix": prefix, "removeState": self.remove_state}),
-        )?;
+        let mut report: Uninstalled = daemon.chore(&Chore::Uninstall {
+            prefix,
+            remove_state: self.remove_state,
+        })?;
         for service in services.iter().filter(|service| service.file.exists()) {
             service.remove()?;
-            report["removed"]
-                .as_array_mut()
-                .into_iter()
-                .for_each(|removed| removed.push(json!(service.file)));
+            report.removed.push(service.file.clone());
         }
-        output::json(report.to_string().as_bytes())
+        output::print(&report)
     }
 }

@@ -1,20 +1,20 @@
 //! What is on the screen, and what each key does to it. No I/O.
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use serde_json::Value;
 
-use crate::output::text;
+use super::rows::Row;
 
 const PAGE: usize = 10;
 
 #[derive(Default)]
 pub struct Snapshot {
-    pub status: Value,
-    pub approvals: Vec<Value>,
-    pub jobs: Vec<Value>,
-    pub schedules: Vec<Value>,
-    /// Oldest first.
-    pub events: Vec<Value>,
+    /// The version, the model and the gateway.
+    pub facts: String,
+    pub approvals: Vec<Row>,
+    pub jobs: Vec<Row>,
+    pub schedules: Vec<Row>,
+    /// Latest first.
+    pub events: Vec<Row>,
 }
 
 pub enum News {
@@ -43,7 +43,7 @@ pub enum Pane {
 
 /// One row, whole. It is a copy, so what the operator answers is what they have read.
 pub struct Opened {
-    pub row: Value,
+    pub row: Row,
     pub scroll: usize,
     /// Its last line has been on the screen.
     pub was_read: bool,
@@ -64,7 +64,7 @@ impl Pane {
 }
 
 impl Board {
-    pub fn rows(&self, pane: Pane) -> &[Value] {
+    pub fn rows(&self, pane: Pane) -> &[Row] {
         match pane {
             Pane::Approvals => &self.snapshot.approvals,
             Pane::Jobs => &self.snapshot.jobs,
@@ -75,16 +75,12 @@ impl Board {
 
     pub fn take(&mut self, news: News) -> Option<Wish> {
         match news {
-            News::Read(mut snapshot) => {
-                snapshot
-                    .approvals
-                    .retain(|approval| approval["status"] == "pending");
-                snapshot.events.reverse();
+            News::Read(snapshot) => {
                 let is_gone = |opened: &mut Opened| {
                     !snapshot
                         .approvals
                         .iter()
-                        .any(|row| row["id"] == opened.row["id"])
+                        .any(|row| row.approval_id == opened.row.approval_id)
                 };
                 if self.pane == Pane::Approvals && self.opened.take_if(is_gone).is_some() {
                     self.said = "That approval has expired, or was answered elsewhere.".into();
@@ -118,7 +114,7 @@ impl Board {
                 self.said = "There is more below. Scroll to the end before you approve.".into();
             }
             KeyCode::Char(answer @ ('a' | 'd')) if is_answerable && self.opened.is_some() => {
-                let id = text(&self.opened.take()?.row["id"]).into();
+                let id = self.opened.take()?.row.approval_id?;
                 return Some(Wish::Answer {
                     id,
                     approved: answer == 'a',

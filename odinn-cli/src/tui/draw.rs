@@ -1,25 +1,22 @@
 //! The board, in 80 by 24 or more. Every text passes through `printable`.
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Padding, Paragraph, Row, Table, TableState};
-use serde_json::Value;
 
 use super::board::{Board, Opened, Pane};
+use super::rows::one_line;
 use crate::failure::printable;
-use crate::output::{excerpt, question, text};
 
 pub fn board(frame: &mut Frame, board: &mut Board) {
     let [head, body, foot] = Layout::vertical([Length(1), Fill(1), Length(1)]).areas(frame.area());
     frame.render_widget(heading(board), head);
     frame.render_widget(footing(board), foot);
     if let Some(opened) = &mut board.opened {
-        return detail(frame, body, opened, board.pane);
+        return detail(frame, body, opened);
     }
     let waiting = board.snapshot.approvals.len().clamp(1, 5) as u16;
     let areas: [Rect; 4] =
@@ -30,22 +27,17 @@ pub fn board(frame: &mut Frame, board: &mut Board) {
 }
 
 fn heading(board: &Board) -> Line<'static> {
-    let status = &board.snapshot.status;
     if board.is_lost {
         return " Odinn is not running. Waiting for it; `odinn start` starts it."
             .yellow()
             .bold()
             .into();
     }
-    let model = Some(text(&status["defaultModel"]))
-        .filter(|model| !model.is_empty())
-        .unwrap_or("no model");
-    let facts = format!(
-        " {}  {model}  {}",
-        text(&status["version"]),
-        status["gateway"].as_str().unwrap_or("gateway closed")
-    );
-    Line::from_iter([" ● ".green(), "Odinn".bold(), printable(&facts).dim()])
+    Line::from_iter([
+        " ● ".green(),
+        "Odinn".bold(),
+        printable(&board.snapshot.facts).dim(),
+    ])
 }
 
 fn footing(board: &Board) -> Line<'static> {
@@ -122,7 +114,7 @@ fn list(frame: &mut Frame, area: Rect, board: &Board, pane: Pane) {
         return frame.render_widget(Paragraph::new(if_empty.dim()).block(block), area);
     }
     let table = Table::new(
-        rows.iter().map(|row| Row::new(cells(pane, row))),
+        rows.iter().map(|row| Row::new(row.cells.clone())),
         widths.to_vec(),
     );
     let mut state = TableState::new().with_selected(is_chosen.then_some(board.selected));
@@ -135,57 +127,6 @@ fn list(frame: &mut Frame, area: Rect, board: &Board, pane: Pane) {
     );
 }
 
-fn cells(pane: Pane, row: &Value) -> Vec<Span<'static>> {
-    let field = |pointer: &str| Span::from(one_line(row.pointer(pointer).map_or("", text)));
-    match pane {
-        Pane::Approvals => {
-            vec![
-                field("/shown/summary").yellow(),
-                format!("until {}", clock(&row["expiresAt"])).dim(),
-            ]
-        }
-        Pane::Jobs => {
-            let note = if row["error"].is_string() {
-                "/error"
-            } else {
-                "/id"
-            };
-            vec![
-                clock(&row["updatedAt"]).dim(),
-                toned(field("/status")),
-                field("/payload/task/tool"),
-                field(note).dim(),
-            ]
-        }
-        Pane::Schedules => {
-            let next = if row["enabled"] == true {
-                clock(&row["nextRunAt"]).into()
-            } else {
-                "paused".yellow()
-            };
-            vec![
-                field("/name"),
-                field("/description").dim(),
-                next,
-                toned(field("/lastStatus")),
-            ]
-        }
-        Pane::Audit => {
-            let kind = if row["decision"] == "deny" {
-                field("/type").red()
-            } else {
-                toned(field("/type"))
-            };
-            vec![
-                clock(&row["at"]).dim(),
-                kind,
-                field("/tool"),
-                field("/actor").dim(),
-            ]
-        }
-    }
-}
-
 fn detail(
     frame: &mut Frame,
     area: Rect,
@@ -194,14 +135,12 @@ fn detail(
         scroll,
         was_read,
     }: &mut Opened,
-    pane: Pane,
 ) {
-    let (title, whole) = match pane {
-        Pane::Approvals => (text(&row["tool"]), question(row)),
-        _ => ("Detail", format!("{row:#}")),
-    };
-    let block = frame_titled(one_line(title), true);
-    let (inner, whole) = (block.inner(area), printable(&whole).replace('\t', "    "));
+    let block = frame_titled(one_line(&row.title), true);
+    let (inner, whole) = (
+        block.inner(area),
+        printable(&row.detail).replace('\t', "    "),
+    );
     let lines: Vec<Line> = (whole.lines())
         .flat_map(|line| {
             let style = match line.chars().next() {
@@ -246,35 +185,4 @@ fn wrap(line: &str, width: usize) -> Vec<String> {
     }
     rows.push(row);
     rows
-}
-
-fn one_line(text: &str) -> String {
-    printable(&excerpt(text))
-}
-
-fn toned(word: Span<'static>) -> Span<'static> {
-    match word.content.trim_start_matches("task.") {
-        "completed" | "ok" => word.green(),
-        "failed" | "error" => word.red(),
-        "needs-review" | "needs_review" | "awaiting-approval" | "approval_required" => {
-            word.yellow()
-        }
-        "running" => word.cyan(),
-        _ => word,
-    }
-}
-
-/// From a timestamp or milliseconds: the time if it is today, else the day too.
-fn clock(moment: &Value) -> String {
-    let from_number = || Timestamp::from_millisecond(moment.as_i64()?).ok();
-    let local = |moment: Timestamp| moment.to_zoned_datetime(TimeZone::system());
-    let Some(then) = text(moment).parse().ok().or_else(from_number).map(local) else {
-        return String::new();
-    };
-    then.strftime(if then.date() == local(Timestamp::now()).date() {
-        "%T"
-    } else {
-        "%b %d %R"
-    })
-    .to_string()
 }

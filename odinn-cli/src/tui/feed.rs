@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use odinn_proto::{AuditRequest, Chunk, Connection, Empty, JobFilter};
-use serde_json::Value;
+use odinn_proto::replies::{Approval, ApprovalStatus, GatewayStatus, Installation, ScheduleList};
+use odinn_proto::{AuditRequest, Chunk, Connection, Document, Empty, JobFilter};
+use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::Sender;
 use tonic::{Response, Streaming};
 
 use super::board::{News, Snapshot};
+use super::rows::Row;
 use crate::daemon::Daemon;
 use crate::failure::Result;
 use crate::output;
@@ -60,35 +62,54 @@ async fn until_lost(connection: Connection, news: &Sender<News>) -> Result {
 }
 
 async fn read(connection: Connection) -> Result<Snapshot> {
-    let (mut control, mut work) = (connection.clone().control(), connection.work());
+    let mut control = connection.clone().control();
+    let mut work = connection.work();
+    let facts = facts(&control.status(Empty {}).await?)?;
+    let mut approvals: Vec<Approval> = list(work.list_approvals(Empty {}).await?).await?;
+    approvals.retain(|approval| approval.status == ApprovalStatus::Pending);
+    let latest_jobs = JobFilter {
+        status: None,
+        limit: Some(ROWS),
+    };
+    let jobs = list(work.list_jobs(latest_jobs).await?).await?;
+    let schedules: ScheduleList = output::read(&work.list_schedules(Empty {}).await?)?;
+    let latest_events = AuditRequest {
+        limit: Some(ROWS),
+        ..AuditRequest::default()
+    };
+    let events = list(control.list_audit(latest_events).await?).await?;
     Ok(Snapshot {
-        status: output::value(&control.status(Empty {}).await?),
-        approvals: list(work.list_approvals(Empty {}).await?).await?,
-        jobs: list(
-            work.list_jobs(JobFilter {
-                status: None,
-                limit: Some(ROWS),
-            })
-            .await?,
-        )
-        .await?,
-        schedules: output::items(&output::value(&work.list_schedules(Empty {}).await?)["jobs"])
-            .cloned()
-            .collect(),
-        events: list(
-            control
-                .list_audit(AuditRequest {
-                    limit: Some(ROWS),
-                    ..AuditRequest::default()
-                })
-                .await?,
-        )
-        .await?,
+        facts,
+        approvals: approvals.into_iter().map(Row::of_approval).collect(),
+        jobs: jobs.into_iter().map(Row::of_job).collect::<Result<_>>()?,
+        schedules: schedules
+            .jobs
+            .into_iter()
+            .map(Row::of_schedule)
+            .collect::<Result<_>>()?,
+        events: events
+            .into_iter()
+            .rev()
+            .map(Row::of_event)
+            .collect::<Result<_>>()?,
     })
 }
 
-async fn list(reply: Response<Streaming<Chunk>>) -> Result<Vec<Value>> {
+fn facts(status: &Response<Document>) -> Result<String> {
+    let Installation {
+        version, models, ..
+    } = output::read(status)?;
+    let GatewayStatus { gateway } = output::read(status)?;
+    let model = match models.default_model.as_str() {
+        "" => "no model",
+        model => model,
+    };
+    let gateway = gateway.as_deref().unwrap_or("gateway closed");
+    Ok(format!(" {version}  {model}  {gateway}"))
+}
+
+async fn list<T: DeserializeOwned>(reply: Response<Streaming<Chunk>>) -> Result<Vec<T>> {
     let mut whole = Vec::new();
     output::copy(reply, &mut whole).await?;
-    Ok(serde_json::from_slice(&whole).map_err(std::io::Error::from)?)
+    Ok(serde_json::from_slice(&whole)?)
 }

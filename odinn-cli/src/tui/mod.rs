@@ -3,10 +3,12 @@
 mod board;
 mod draw;
 mod feed;
+mod rows;
 
 use std::io::{self, IsTerminal};
 
 use odinn_proto::Answers;
+use odinn_proto::replies::AnsweredApproval;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event};
 use tokio::signal::unix::{SignalKind, signal};
@@ -15,7 +17,7 @@ use tokio::sync::mpsc;
 use self::board::{Board, News, Wish};
 use crate::daemon::Daemon;
 use crate::failure::{Failure, Result};
-use crate::output::{self, text};
+use crate::output;
 
 pub async fn run(daemon: &Daemon) -> Result {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
@@ -108,21 +110,22 @@ async fn answer(daemon: &Daemon, id: String, approved: bool, news: mpsc::Sender<
             })
             .await
         {
-            Ok(reply) => {
-                let answer = &output::value(&reply)[0];
-                let (tool, verdict) = (
-                    text(&answer["tool"]),
-                    if approved { "Approved" } else { "Denied" },
-                );
-                answer["error"]
-                    .as_str()
-                    .map_or(format!("{verdict} {tool}"), |error| {
-                        format!("{tool} failed: {error}")
-                    })
-            }
+            Ok(reply) => in_words(
+                &output::read::<Vec<_>>(&reply).unwrap_or_default(),
+                approved,
+            ),
             Err(status) => status.message().into(),
         };
         news.send(News::Said(said)).await.ok();
     });
     Ok(())
+}
+
+fn in_words(answers: &[AnsweredApproval], approved: bool) -> String {
+    let say = |AnsweredApproval { tool, error, .. }: &AnsweredApproval| match error {
+        Some(error) => format!("{tool} failed: {error}"),
+        None if approved => format!("Approved {tool}"),
+        None => format!("Denied {tool}"),
+    };
+    answers.iter().map(say).collect()
 }

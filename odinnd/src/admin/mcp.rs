@@ -7,7 +7,7 @@ use std::sync::Arc;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Object};
 use odinn_core::text;
-use odinn_engine::runs::approvals;
+use odinn_engine::approvals;
 use serde::{Deserialize, Serialize};
 
 use crate::admin::settings::{self, Editor};
@@ -233,7 +233,7 @@ pub async fn remove(
             let event = changed(actor, "removed", &table::get(db, &name).await?);
             let delete = sqlx::query("DELETE FROM mcp_servers WHERE name = ?1; DELETE FROM grants WHERE instr(tool, 'mcp.' || ?1 || '.') = 1");
             delete.bind(&name).execute(&mut *db).await?;
-            approvals::orphan(db, &format!("mcp.{name}.")).await?;
+            approvals::table::orphan(db, &format!("mcp.{name}.")).await?;
             Ok((name, vec![event]))
         })
     });

@@ -5,3 +5,4 @@ pub mod lifecycle;
 pub mod mcp;
 pub mod reports;
 pub mod settings;
+pub mod skills;

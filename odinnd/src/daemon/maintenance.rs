@@ -1,109 +1,59 @@
 //! What `odinnd` does for a command without being the daemon.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use odinn_core::audit;
 use odinn_core::audit::Audit;
-use odinn_core::config;
 use odinn_core::error::{Error, Result};
-use odinn_core::json;
 use odinn_core::net::ProxyVariables;
 use odinn_core::secrets::{self, Redactor, Secrets};
 use odinn_core::state::StateDir;
 use odinn_core::store::{Database, offline};
+use odinn_core::{audit, config, json};
 use odinn_domains::outside::World;
+use odinn_proto::chore::Chore;
 use odinn_proto::{COMMIT, VERSION};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::wiring;
 use crate::admin::lifecycle::status::{MINIMUM_APPLICATION_VERSION, Status};
-use crate::admin::lifecycle::{
-    Source, backup, entry, formats, migration, restore, uninstall, update,
-};
+use crate::admin::lifecycle::{backup, entry, formats, migration, restore, uninstall, update};
 use crate::admin::reports::{Finding, Postmortem};
 
-/// It comes as JSON from the `odinn` beside this program, so its form is no interface.
-#[derive(Deserialize)]
-#[serde(
-    tag = "chore",
-    rename_all = "camelCase",
-    rename_all_fields = "camelCase"
-)]
-pub enum Chore {
-    /// Why no daemon starts.
-    Doctor,
-    VerifyExport {
-        file: PathBuf,
-        public_key: String,
-    },
-    /// The fields of a release's manifest that come from its programs.
-    Describe,
-    /// What a service would lack of this shell's environment.
-    ServiceWarnings,
-    Status,
-    PlanMigration,
-    Backup {
-        output: Option<PathBuf>,
-    },
-    Restore {
-        input: PathBuf,
-    },
-    CheckUpdate {
-        prefix: Option<PathBuf>,
-        source: Source,
-    },
-    Update {
-        prefix: Option<PathBuf>,
-        source: Source,
-        installs: bool,
-    },
-    Rollback {
-        prefix: Option<PathBuf>,
-    },
-    Uninstall {
-        prefix: Option<PathBuf>,
-        remove_state: bool,
-    },
-}
-
-impl Chore {
-    /// The report, and whether its check passed.
-    pub async fn run(self, state: &StateDir) -> Result<(Value, bool)> {
-        let report = match self {
-            Self::Doctor => return Ok((postmortem(state).await, false)),
-            Self::VerifyExport { file, public_key } => {
-                return audit::check_export(&file, &public_key)
-                    .map(|check| (json::to_value(&check), check.valid));
-            }
-            Self::Status => {
-                return Status::of(state, check_config)
-                    .await
-                    .map(|status| (json::to_value(&status), status.ok));
-            }
-            Self::Describe => json!({
-                "name": "odinn", "distribution": "compiled", "version": VERSION, "commit": COMMIT,
-                "stateSchemas": formats::target_versions(), "minimumApplicationVersionForTargetState": MINIMUM_APPLICATION_VERSION,
-            }),
-            Self::ServiceWarnings => service_warnings(state).into(),
-            Self::PlanMigration => json::to_value(&migration::Plan::of(state).await),
-            Self::Backup { output } => json::to_value(&backup::on_request(state, output).await?),
-            Self::Restore { input } => restore::restore(state, &input, check_config).await?,
-            Self::CheckUpdate { prefix, source } => update::check(state, prefix, source).await?,
-            Self::Update {
-                prefix,
-                source,
-                installs,
-            } => update::update(state, prefix, source, installs).await?,
-            Self::Rollback { prefix } => update::rollback(state, prefix).await?,
-            Self::Uninstall {
-                prefix,
-                remove_state,
-            } => uninstall::uninstall(state, prefix, remove_state).await?,
-        };
-        Ok((report, true))
-    }
+/// The report, and whether its check passed.
+pub async fn run(chore: Chore, state: &StateDir) -> Result<(Value, bool)> {
+    let report = match chore {
+        Chore::Doctor => return Ok((postmortem(state).await, false)),
+        Chore::VerifyExport { file, public_key } => {
+            return audit::check_export(&file, &public_key)
+                .map(|check| (json::to_value(&check), check.valid));
+        }
+        Chore::Status => {
+            return Status::of(state, check_config)
+                .await
+                .map(|status| (json::to_value(&status), status.ok));
+        }
+        Chore::Describe => json!({
+            "name": "odinn", "distribution": "compiled", "version": VERSION, "commit": COMMIT,
+            "stateSchemas": formats::target_versions(), "minimumApplicationVersionForTargetState": MINIMUM_APPLICATION_VERSION,
+        }),
+        Chore::ServiceWarnings => service_warnings(state).into(),
+        Chore::PlanMigration => json::to_value(&migration::Plan::of(state).await),
+        Chore::Backup { output } => json::to_value(&backup::on_request(state, output).await?),
+        Chore::Restore { input } => restore::restore(state, &input, check_config).await?,
+        Chore::CheckUpdate { prefix, source } => update::check(state, prefix, source).await?,
+        Chore::Update {
+            prefix,
+            source,
+            installs,
+        } => json::to_value(&update::update(state, prefix, source, installs).await?),
+        Chore::Rollback { prefix } => update::rollback(state, prefix).await?,
+        Chore::Uninstall {
+            prefix,
+            remove_state,
+        } => json::to_value(&uninstall::uninstall(state, prefix, remove_state).await?),
+    };
+    Ok((report, true))
 }
 
 fn service_warnings(state: &StateDir) -> Vec<String> {

@@ -20,15 +20,12 @@ use odinn_core::error::{Context, Error, Result};
 use odinn_core::json;
 use odinn_core::log::Log;
 use odinn_core::secrets::{Redactor, Secrets};
-use odinn_core::state::Lock;
-use odinn_core::state::StateDir;
+use odinn_core::state::{Lock, StateDir};
 use odinn_domains::outside::World;
-use odinn_proto::EXIT_CANNOT_START;
-use odinn_proto::{EXIT_STATE_IN_USE, StatePaths};
+use odinn_proto::{EXIT_CANNOT_START, EXIT_STATE_IN_USE, StatePaths};
 use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
-use self::maintenance::Chore;
 use self::wiring::Surroundings;
 use crate::admin::lifecycle::entry;
 use crate::admin::reports::VERSION;
@@ -119,9 +116,8 @@ fn run(args: Args) -> Result<u8> {
     let runtime = tokio::runtime::Runtime::new().context("start the runtime")?;
     let exit = runtime.block_on(async {
         if let Some(chore) = &args.chore {
-            let (report, passed) = json::decode_field::<Chore>("chore", chore)?
-                .run(&state)
-                .await?;
+            let (report, passed) =
+                maintenance::run(json::decode_field("chore", chore)?, &state).await?;
             println!("{report}");
             return Ok(u8::from(!passed));
         }

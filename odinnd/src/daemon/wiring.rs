@@ -3,18 +3,15 @@
 use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
-use odinn_assistant::agent;
-use odinn_assistant::tools;
 use odinn_assistant::tools::Domains;
-use odinn_core::audit::Audit;
-use odinn_core::audit::{Event, EventType};
+use odinn_assistant::{agent, tools};
+use odinn_core::audit::{Audit, Event, EventType};
 use odinn_core::clock::Clock;
 use odinn_core::config::{Config, Sections};
 use odinn_core::error::Result;
 use odinn_core::log::Log;
 use odinn_core::net::{Network, NetworkSection};
-use odinn_core::secrets::PrivateKey;
-use odinn_core::secrets::Secrets;
+use odinn_core::secrets::{PrivateKey, Secrets};
 use odinn_core::state::StateDir;
 use odinn_core::store::Database;
 use odinn_domains::channels::config as channel_config;
@@ -38,14 +35,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::admin::lifecycle::{UpdateSection, migration};
 use crate::doors::channels;
-use crate::extensions::capsules;
-use crate::extensions::counterfactual;
-use crate::extensions::graphs;
-use crate::extensions::mcp;
-use crate::extensions::policies;
-use crate::extensions::proof;
-use crate::extensions::routing;
-use crate::extensions::tokens;
+use crate::extensions::{capsules, counterfactual, graphs, mcp, policies, proof, routing, tokens};
 use crate::services::{GatewaySection, Services};
 
 /// The task that commits. It is the last to stop.
@@ -124,7 +114,10 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
         .with::<routing::RoutingSection>()
         .with::<UpdateSection>()
         .with::<WorkspaceRoot>();
-    Config::open(state.config(), channel_config::add_section(sections))
+    Config::open(
+        state.config(),
+        channel_config::add_section(sections, channels::types()),
+    )
 }
 
 /// What differs between the real process and a test.

@@ -10,7 +10,7 @@ use odinn_core::text;
 use odinn_domains::models::wire_name;
 use odinn_domains::outside::web::parse_url;
 use odinn_engine::gate::Policy;
-use odinn_engine::runs::{Caller, Exposure, ModelsChoice, Request, Tool};
+use odinn_engine::runs::{Caller, Exposure, ModelsChoice, Product, Request, Tool};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations,
@@ -18,7 +18,6 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde_json::Value;
 use tokio::io::DuplexStream;
 
 use crate::services::Services;
@@ -100,8 +99,9 @@ impl ServerHandler for Session {
             text::first_chars(&client, MAX_NAME_CHARS),
         );
         let outcome = self.services.jobs.see_through(request, context.ct).await;
-        if let Ok(output) = &outcome {
-            let brought = agent::exposure_in(&self.services.executor.readers, output).await;
+        if let Ok(product) = &outcome {
+            let brought =
+                agent::exposure_in(&self.services.executor.readers, &product.assessment).await;
             self.expose(brought.unwrap_or(Exposure::UNTRUSTED));
         }
         Ok(self.tell(tool, outcome).into())
@@ -137,27 +137,22 @@ impl Session {
             model: Some(choice),
             ..Caller::named(&format!("mcp:{client}"))
         };
-        Request {
-            id: None,
-            tool: tool.declaration.name.into(),
-            input,
-            caller,
-            reason: None,
-        }
+        Request::new(tool.declaration.name, input, caller)
     }
 
-    fn tell(&self, tool: &Tool, outcome: Result<Value>) -> CallToolResult {
+    fn tell(&self, tool: &Tool, outcome: Result<Product>) -> CallToolResult {
         let redactor = self.services.secrets.redactor();
-        if !matches!(&outcome, Err(error) if error.code == Some(odinn_engine::runs::approvals::DENIED))
-        {
+        if !matches!(&outcome, Err(error) if error.code == Some(odinn_engine::approvals::DENIED)) {
             self.expose(tool.declaration.content.into());
         }
         match outcome {
-            Ok(mut output) => {
+            Ok(Product {
+                mut output,
+                assessment,
+            }) => {
                 tool.show_to_model(&mut output, &redactor);
                 let content = vec![ContentBlock::text(output.to_string())];
-                let has_failed = output["conflicts"][0].is_object();
-                if has_failed {
+                if assessment.conflict.is_some() {
                     CallToolResult::error(content)
                 } else {
                     CallToolResult::success(content)

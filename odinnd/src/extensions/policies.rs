@@ -3,7 +3,7 @@
 use odinn_assistant::tools::records::reads;
 use odinn_core::error::Result;
 use odinn_core::json::{Bounded, Object};
-use odinn_engine::gate::{self, Capabilities, Capability, Declaration, Evaluation, Invariant};
+use odinn_engine::gate::{self, Arguments, Evaluation, Invariant};
 use odinn_engine::runs::{Call, Keep, Projection, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -84,18 +84,13 @@ async fn evaluate(
     }: Trial,
 ) -> Result<Verdict> {
     gate::check_invariants(&policy.invariants)?;
-    // A tool that nobody declared could do anything.
-    let unknown = || Capabilities::from_iter([Capability::PROCESS_EXECUTE]);
-    let declared = call
-        .executor
-        .registry
-        .declaration(&tool_name)
-        .map_or_else(unknown, Declaration::capabilities);
+    let declaration = call.executor.registry.declaration(&tool_name);
+    let arguments = declaration.map_or(Arguments::UNKNOWN, |tool| tool.arguments);
     let input = input.unwrap_or_default();
     let evaluations: Vec<_> = policy
         .invariants
         .iter()
-        .map(|rule| rule.evaluate(&tool_name, &declared, &input))
+        .map(|rule| rule.evaluate(&tool_name, arguments, &input))
         .collect();
     Ok(Verdict {
         allowed: !evaluations.iter().any(Evaluation::is_enforced),

@@ -13,7 +13,7 @@ use odinn_core::secrets::PrivateKey;
 use odinn_core::store::decode;
 use odinn_domains::experimental::Experimental;
 use odinn_domains::records::{Label, new_id};
-use odinn_engine::gate::{Declaration, Switch};
+use odinn_engine::gate::{Arguments, Declaration, Switch};
 use odinn_engine::runs::{
     Call, Extension, Keep, Projection, Request, RunId, Stage, TOKEN_FIELD, Tool,
 };
@@ -25,6 +25,13 @@ use subtle::ConstantTimeEq;
 
 const MAX_CLAIMS_BYTES: usize = 16 << 10;
 const MAX_LISTED: u32 = 1000;
+
+/// They need no token, or none could be had.
+const OWN_TOOLS: [&str; 4] = [ISSUE, USE, LIST, REVOKE];
+const ISSUE: &str = "capability.issue";
+const USE: &str = "capability.use";
+const LIST: &str = "capability.list";
+const REVOKE: &str = "capability.revoke";
 
 const DENIED: &str = "CAPABILITY_DENIED";
 const EXPIRED: &str = "CAPABILITY_EXPIRED";
@@ -60,30 +67,24 @@ pub fn tools(readers: &SqlitePool) -> Vec<Tool> {
     };
     vec![
         Tool::preparing(
-            switched(
-                "capability.issue",
-                "Makes a token for one run and one tool.",
-            ),
+            switched(ISSUE, "Makes a token for one run and one tool."),
             RECORD,
             sign,
             store,
         ),
         Tool::preparing(
-            switched("capability.use", "Checks a token, and counts one use."),
+            switched(USE, "Checks a token, and counts one use."),
             RECORD,
             present,
             consume,
         ),
         Tool::querying(
-            reads(
-                "capability.list",
-                "Lists a run's tokens, without their values.",
-            ),
+            reads(LIST, "Lists a run's tokens, without their values."),
             RECORD,
             readers,
             list,
         ),
-        Tool::writing(own("capability.revoke", "Ends a token."), RECORD, revoke),
+        Tool::writing(own(REVOKE, "Ends a token."), RECORD, revoke),
     ]
 }
 
@@ -237,13 +238,16 @@ fn check(call: &Call, token: &str, run_id: &str, tool: &str, resource: &Object) 
         .and_then(|(claims, _)| json::parse_own::<Claims>(&URL_SAFE_NO_PAD.decode(claims).ok()?));
     let claims =
         claims.ok_or_else(|| refusal(DENIED, "this call needs a valid capability token"))?;
+    let declaration = call.executor.registry.declaration(tool);
+    let declared_paths = declaration
+        .map_or(Arguments::UNKNOWN, |tool| tool.arguments)
+        .paths;
     let holds = |(name, allowed): (&String, &Value)| {
         // Or a field that the call does not use could stand in for those that it does.
-        let fields = if name == "path" {
-            &["path", "paths", "from", "to"][..]
-        } else {
-            &[name.as_str()]
-        };
+        let mut fields = vec![name.as_str()];
+        if name == "path" {
+            fields.extend(declared_paths);
+        }
         let mut values = fields
             .iter()
             .filter_map(|field| resource.get(*field))
@@ -316,7 +320,7 @@ impl Extension for Tokens {
     ) -> Option<BoxFuture<'a, Result<()>>> {
         let is_due = call.caller.is_direct()
             && call.resumed.is_none()
-            && !request.tool.starts_with("capability.");
+            && !OWN_TOOLS.contains(&request.tool.as_str());
         (is_due && (SWITCH.is_on)(&call.settings)).then(|| {
             Box::pin(async move {
                 let token = request
@@ -328,9 +332,7 @@ impl Extension for Tokens {
                 if stage == Stage::Dispatch {
                     let audit = &call.executor.audit;
                     audit
-                        .transact(|db| {
-                            Box::pin(async { Ok((consume(db, claims).await?, Vec::new())) })
-                        })
+                        .change(|db| Box::pin(async { consume(db, claims).await }))
                         .await?;
                 }
                 Ok(())

@@ -1,4 +1,5 @@
 use clap::{Args, Subcommand};
+use odinn_proto::replies::outputs::IssuedToken;
 use serde_json::json;
 
 use super::{Call, flag};
@@ -84,11 +85,12 @@ impl Capability {
                 let call = Call::of("capability.issue", terms)?
                     .with("resourceConstraints", flag("--constraints", constraints));
                 let mut reply = call.send(daemon).await?;
-                let mut issued = output::value(&reply);
-                if let Some(token) = issued.get_mut("token").filter(|_| !show_token) {
-                    *token = "[hidden; issue one with --show-token to see it]".into();
+                if !show_token
+                    && let Some(mut issued) = output::read_unless_pending::<IssuedToken>(&reply)?
+                {
+                    issued.token = "[hidden; issue one with --show-token to see it]".into();
+                    reply.get_mut().json = serde_json::to_string(&issued)?;
                 }
-                reply.get_mut().json = issued.to_string();
                 return output::document(reply);
             }
             Self::Use {

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use odinn_proto::InputFile;
+use odinn_proto::replies::outputs::CandidateGroup;
 use serde_json::json;
 
 use super::Call;
@@ -70,14 +71,13 @@ impl Counterfactual {
                     });
                 }
                 let mut reply = call.send(daemon).await?;
-                let mut group = output::value(&reply);
-                if execute && group["groupId"].is_string() {
-                    let executing = Call::of(
-                        "counterfactual.execute",
-                        json!({"groupId": group["groupId"]}),
-                    )?;
-                    group["execution"] = output::value(&executing.send(daemon).await?);
-                    reply.get_mut().json = group.to_string();
+                if execute
+                    && let Some(mut group) = output::read_unless_pending::<CandidateGroup>(&reply)?
+                {
+                    let executing =
+                        Call::of("counterfactual.execute", json!({"groupId": group.group_id}))?;
+                    group.execution = Some(output::read(&executing.send(daemon).await?)?);
+                    reply.get_mut().json = serde_json::to_string(&group)?;
                 }
                 return output::document(reply);
             }

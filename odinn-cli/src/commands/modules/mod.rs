@@ -12,6 +12,7 @@ mod routing;
 use std::path::Path;
 
 use clap::Subcommand;
+use odinn_proto::replies::outputs::Judgement;
 use odinn_proto::{Document, InputFile, Invocation, JsonText, RunRequest};
 use serde_json::Value;
 use tonic::Response;
@@ -105,10 +106,11 @@ impl Call {
         output::document(self.send(daemon).await?)
     }
 
-    /// Prints the reply, and fails if its field `verdict` is false.
-    async fn judge(self, daemon: &Daemon, verdict: &str) -> Result {
+    /// Prints the reply, and fails if its verdict is no.
+    async fn judge(self, daemon: &Daemon) -> Result {
         let mut reply = self.send(daemon).await?;
-        reply.get_mut().failed = output::value(&reply)[verdict] == false;
+        let Judgement { allowed, passed } = output::read(&reply)?;
+        reply.get_mut().failed = allowed.or(passed) == Some(false);
         output::document(reply)
     }
 }

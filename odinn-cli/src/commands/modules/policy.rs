@@ -37,8 +37,6 @@ impl Policy {
                 file,
             ),
         };
-        call.with_file("policy", &file)?
-            .judge(daemon, "allowed")
-            .await
+        call.with_file("policy", &file)?.judge(daemon).await
     }
 }

@@ -54,6 +54,6 @@ impl Proof {
                 .with_file("contract", &contract)?,
             Self::Show { run } => Call::of("proof.show", json!({"runId": run}))?,
         };
-        call.judge(daemon, "passed").await
+        call.judge(daemon).await
     }
 }

@@ -5,10 +5,9 @@ use std::io::Read;
 use std::path::Path;
 
 use odinn_core::audit::{Audit, Event, EventType};
-use odinn_core::digest;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::Nothing;
-use odinn_core::text;
+use odinn_core::{digest, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

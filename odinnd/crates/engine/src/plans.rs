@@ -50,6 +50,15 @@ struct StepResult {
     result: TaskResult,
 }
 
+impl PlanResult {
+    /// Whether a step was to change files, and could not.
+    pub fn has_conflict(&self) -> bool {
+        self.steps
+            .iter()
+            .any(|step| step.result.assessment.conflict.is_some())
+    }
+}
+
 /// A plan whose every step could start.
 pub struct Checked {
     id: RunId,
@@ -143,12 +152,7 @@ impl Checked {
             });
         };
 
-        let subject = Arc::new(Subject {
-            run_id: id.to_string(),
-            actor: caller.actor,
-            tool: Some(TOOL.into()),
-            capability: None,
-        });
+        let subject = Subject::of_run(id.as_str(), &caller.actor, TOOL);
         let mut data =
             json!({"name": executor.secrets.redactor().redact(&name), "steps": steps.len()});
         let started =

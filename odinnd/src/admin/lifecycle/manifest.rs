@@ -7,9 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use odinn_core::clock::Time;
-use odinn_core::digest;
 use odinn_core::error::{Context, Error, Result};
-use odinn_core::text;
+use odinn_core::{digest, text};
 use serde::{Deserialize, Serialize};
 
 use super::draft::Digesting;

@@ -27,7 +27,7 @@ use odinn_proto::LifecycleNote;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-pub use self::release::{Source, UpdateSection};
+pub use self::release::UpdateSection;
 
 pub const ACTOR: &str = "cli";
 

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use ed25519_dalek::{Signature, VerifyingKey};
 use odinn_core::config::{self, Section};
-use odinn_core::digest;
 use odinn_core::error::{Context, Error, Result};
 use odinn_core::net::{Network, NetworkSection, Outbound, Private, Rules};
 use odinn_core::secrets::Secrets;
 use odinn_core::state::StateDir;
-use odinn_core::text;
+use odinn_core::{digest, text};
+use odinn_proto::chore::ReleaseSource;
 use reqwest::Url;
 use semver::Version;
 use serde::Deserialize;
@@ -60,14 +60,6 @@ impl UpdateSection {
     }
 }
 
-/// Where a release is, as the operator named it. Paths are absolute.
-#[derive(Deserialize)]
-pub struct Source {
-    manifest: Option<String>,
-    artifact: Option<String>,
-    checksums: Option<String>,
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Manifest {
@@ -98,7 +90,7 @@ pub enum Location {
 }
 
 impl Release {
-    pub async fn find(state: &StateDir, source: Source) -> Result<Self> {
+    pub async fn find(state: &StateDir, source: ReleaseSource) -> Result<Self> {
         // A file that cannot be read may hold a key, so it must not pass for one without.
         let document = config::document_at(&state.config())?;
         let settings: UpdateSection = config::section_in(&document)?;

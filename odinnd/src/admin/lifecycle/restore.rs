@@ -11,8 +11,7 @@ use odinn_core::audit::{Event, EventType};
 use odinn_core::error::{Error, Result};
 use odinn_core::state::StateDir;
 use odinn_core::store::offline;
-use odinn_engine::cron;
-use odinn_engine::jobs;
+use odinn_engine::{cron, jobs};
 use odinn_proto::Empty;
 use serde_json::{Value, json};
 

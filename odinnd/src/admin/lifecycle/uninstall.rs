@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use odinn_core::error::{Context, Error, Result};
 use odinn_core::state::{self, StateDir};
-use serde_json::{Value, json};
+use odinn_proto::chore::Uninstalled;
 
 use super::prefix::Prefix;
 use super::switch::stop_daemon;
@@ -35,7 +35,7 @@ pub async fn uninstall(
     state: &StateDir,
     prefix: Option<PathBuf>,
     remove_state: bool,
-) -> Result<Value> {
+) -> Result<Uninstalled> {
     let prefix = Prefix::inspect(prefix)?;
     if remove_state
         && (state.root().is_symlink()
@@ -61,10 +61,14 @@ pub async fn uninstall(
         erase(state)?;
         removed.push(state.root().into());
     }
-    Ok(json!({
-        "ok": true, "operation": "uninstall", "removed": removed, "stateRemoved": remove_state,
-        "retainedState": (!remove_state).then(|| state.root()), "reinstall": "Run the `install` script of a release.",
-    }))
+    Ok(Uninstalled {
+        ok: true,
+        operation: "uninstall".into(),
+        removed,
+        state_removed: remove_state,
+        retained_state: (!remove_state).then(|| state.root().into()),
+        reinstall: "Run the `install` script of a release.".into(),
+    })
 }
 
 fn erase(state: &StateDir) -> Result<()> {

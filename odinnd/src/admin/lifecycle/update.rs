@@ -7,13 +7,14 @@ use odinn_core::audit::EventType;
 use odinn_core::error::{Context, Error, Result};
 use odinn_core::json;
 use odinn_core::state::StateDir;
+use odinn_proto::chore::{ReleaseSource, Updated};
 use odinn_proto::{COMMIT, VERSION};
 use semver::Version;
 use serde_json::{Value, json};
 
 use super::draft::Draft;
 use super::prefix::{CURRENT, Installed, PREVIOUS, Prefix, RECEIPT};
-use super::release::{Release, Source, untrusted};
+use super::release::{Release, untrusted};
 use super::switch::{Program, stop_daemon, switch};
 use super::{archive, formats, note, progress};
 
@@ -27,7 +28,11 @@ fn current(prefix: &Prefix) -> Result<Installed> {
     Ok(prefix.installed(CURRENT).unwrap_or(own))
 }
 
-pub async fn check(state: &StateDir, prefix: Option<PathBuf>, source: Source) -> Result<Value> {
+pub async fn check(
+    state: &StateDir,
+    prefix: Option<PathBuf>,
+    source: ReleaseSource,
+) -> Result<Value> {
     let (current, release) = (
         current(&Prefix::inspect(prefix)?)?,
         Release::find(state, source).await?,
@@ -68,9 +73,9 @@ pub async fn check(state: &StateDir, prefix: Option<PathBuf>, source: Source) ->
 pub async fn update(
     state: &StateDir,
     prefix: Option<PathBuf>,
-    source: Source,
+    source: ReleaseSource,
     installs: bool,
-) -> Result<Value> {
+) -> Result<Updated> {
     let (prefix, release) = (
         Prefix::inspect(prefix)?,
         Release::find(state, source).await?,
@@ -107,11 +112,18 @@ pub async fn update(
         )
         .await;
     }
-    Ok(json!({
-        "ok": true, "operation": if is_first { "install" } else { "update" }, "version": new.version, "commit": new.commit,
-        "versionId": new.id, "previousVersionId": old.map(|old| old.id), "stateSchemas": formats::stored_versions(state).await.ok(),
-        "stateBackup": backup, "health": "passed", "launchers": prefix.path().join("bin"),
-    }))
+    Ok(Updated {
+        ok: true,
+        operation: if is_first { "install" } else { "update" }.into(),
+        version: new.version.to_string(),
+        commit: new.commit,
+        version_id: new.id,
+        previous_version_id: old.map(|old| old.id),
+        state_schemas: formats::stored_versions(state).await.ok(),
+        state_backup: backup,
+        health: "passed".into(),
+        launchers: prefix.path().join("bin"),
+    })
 }
 
 /// Puts a release among the versions, once it has passed every check that can be made beforehand.

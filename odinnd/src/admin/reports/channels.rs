@@ -79,7 +79,8 @@ impl ChannelList {
                         "the group {old} of the channel {name} is now {new}, which gets nothing"
                     );
                     let consent = format!(
-                        "If it is the same group to you, add telegram:{new} to channels.{name}.allowlist."
+                        "If it is the same group to you, add {}:{new} to channels.{name}.allowlist.",
+                        config.r#type
                     );
                     problems.push(Error::invalid(cause).hint(consent));
                 }

@@ -9,12 +9,12 @@ use odinn_core::state::{self, StateDir};
 use odinn_domains::experimental::Experimental;
 use odinn_domains::files::git;
 use odinn_domains::models::spending::Caps;
-use odinn_domains::models::{ProviderMode, Providers};
-use odinn_domains::outside;
-use odinn_domains::sandbox;
+use odinn_domains::models::{Providers, listing};
+use odinn_domains::{outside, sandbox};
 use odinn_engine::cron::PausedSchedule;
 use odinn_engine::gate::Policy;
 use odinn_engine::jobs::JobCounts;
+use odinn_proto::replies::ProviderMode;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -191,7 +191,7 @@ impl Diagnostics {
                 .get::<Providers>()
                 .0
                 .iter()
-                .map(|provider| ProviderMode::of(provider, &services.secrets))
+                .map(|provider| listing::mode_of(provider, &services.secrets))
                 .collect(),
             core_advanced: super::CORE_ADVANCED,
             experimental: *config.settings.get(),

@@ -1,12 +1,13 @@
 use odinn_core::config::Settings;
 use odinn_core::error::Result;
 use odinn_domains::experimental::{self, Experimental, Feature};
-use odinn_domains::models::{ModelList, ProviderEntry};
+use odinn_domains::models::listing;
+use odinn_engine::approvals::PendingApproval;
 use odinn_engine::cron::PausedSchedule;
 use odinn_engine::gate::{
     Capabilities, Capability, CapabilityEntry, Migration, Policy, PolicySection, Security,
 };
-use odinn_engine::runs::approvals::PendingApproval;
+use odinn_proto::replies::{GatewayStatus, Installation};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -25,8 +26,8 @@ pub struct Status {
 pub struct OperatorStatus {
     #[serde(flatten)]
     common: Common,
-    /// Null while the daemon serves the socket alone.
-    gateway: Option<String>,
+    #[serde(flatten)]
+    gateway: GatewayStatus,
     policy: PolicySection,
     channels: Vec<ChannelReport>,
     experimental: Flags,
@@ -42,8 +43,8 @@ struct Flags {
 #[serde(rename_all = "camelCase")]
 struct Common {
     ok: bool,
-    version: &'static str,
-    state: String,
+    #[serde(flatten)]
+    installation: Installation,
     workspace_root: String,
     tools: Vec<&'static str>,
     /// Those that the policy admits, invariants aside.
@@ -58,9 +59,6 @@ struct Common {
     plugin_modules: Vec<Feature>,
     pending_approvals: Vec<PendingApproval>,
     paused_schedules: Vec<PausedSchedule>,
-    #[serde(flatten)]
-    models: ModelList,
-    providers: Vec<ProviderEntry>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -86,7 +84,7 @@ impl OperatorStatus {
         let settings = services.config.settings();
         Ok(Self {
             common: Common::of(services, &settings).await?,
-            gateway,
+            gateway: GatewayStatus { gateway },
             channels: ChannelList::of(services).channels,
             policy: settings.get::<Policy>().filled_in(),
             experimental: Flags {
@@ -111,8 +109,12 @@ impl Common {
         });
         Ok(Self {
             ok: true,
-            version: VERSION,
-            state: services.state.root().to_string_lossy().into(),
+            installation: Installation {
+                version: VERSION.into(),
+                state: services.state.root().to_string_lossy().into(),
+                models: listing::models(settings),
+                providers: listing::providers(settings, &services.secrets),
+            },
             workspace_root: services.executor.assigned.get().to_string_lossy().into(),
             tools: tools.iter().map(|tool| tool.name).collect(),
             allowed_tools: tools
@@ -130,8 +132,6 @@ impl Common {
             plugin_modules: settings.get::<Experimental>().features(),
             pending_approvals,
             paused_schedules: services.cron.paused().await?,
-            models: ModelList::of(settings),
-            providers: ProviderEntry::all(settings, &services.secrets),
         })
     }
 }

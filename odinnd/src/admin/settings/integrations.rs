@@ -2,9 +2,10 @@
 
 use odinn_core::config::Snapshot;
 use odinn_core::error::{Error, Result};
-use odinn_core::json::Object;
+use odinn_core::json::{self, Object};
 use odinn_domains::outside::Health;
 use odinn_engine::gate::{Capability, Policy};
+use odinn_proto::replies::IntegrationChanged;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -37,8 +38,8 @@ struct Traits {
     /// A new entry, before the operator's fields.
     blank: Value,
     needs: &'static [&'static str],
-    /// The tools that enabling it grants to are those whose names start so.
-    tools: &'static [&'static str],
+    /// Enabling it grants to the tools whose main capability is among these.
+    capabilities: &'static [Capability],
     impact: &'static str,
 }
 
@@ -48,26 +49,26 @@ const DESKTOP_CAPABILITIES: [Capability; 2] =
 
 impl Integration {
     fn traits(self) -> Traits {
-        let (key, blank, needs, tools, impact): (_, _, &[_], &[_], _) = match self {
+        let (key, blank, needs, capabilities, impact): (_, _, &[_], &[_], _) = match self {
             Self::Github => (
                 "github",
                 json!({"tokenEnv": "ODINN_GITHUB_TOKEN"}),
                 &["repositories"],
-                &["github."],
+                &[Capability::GITHUB_READ],
                 "tools and models could read the listed repositories with your token",
             ),
             Self::MicrosoftGraph => (
                 "microsoftGraph",
                 json!({"tokenEnv": "ODINN_MICROSOFT_GRAPH_TOKEN"}),
                 &["accountId", "resources"],
-                &["email.", "calendar."],
+                &[Capability::EMAIL_READ, Capability::CALENDAR_READ],
                 "tools and models could read your mail or calendars",
             ),
             Self::RemoteNode => (
                 "remoteNode",
                 json!({"nodes": []}),
                 &[],
-                &["node."],
+                &[Capability::NODE_READ],
                 "tools and models could send the nodes' tokens to them",
             ),
             Self::NodeResponder => (
@@ -96,7 +97,7 @@ impl Integration {
             key,
             blank,
             needs,
-            tools,
+            capabilities,
             impact,
         }
     }
@@ -131,9 +132,12 @@ pub async fn change_integration(
     which: Integration,
     step: Step,
     fields: Object,
-) -> Result<Value> {
+) -> Result<IntegrationChanged> {
     let Traits {
-        key, tools, impact, ..
+        key,
+        capabilities,
+        impact,
+        ..
     } = which.traits();
     // Enabling also grants, even if the integration is on already.
     if step == Step::Enable && !editor.impact_confirmed {
@@ -142,8 +146,8 @@ pub async fn change_integration(
     let all = services.executor.registry.declarations();
     let tools: Vec<_> = all
         .iter()
+        .filter(|tool| capabilities.contains(&tool.main_capability()))
         .map(|tool| tool.name)
-        .filter(|name| tools.iter().any(|family| name.starts_with(family)))
         .collect();
     let saved = edit(services, editor, move |before, document| {
         super::policy::refuse_stale(before)?;
@@ -170,10 +174,11 @@ pub async fn change_integration(
             .try_for_each(|(key, value)| assign(document, &format!("policy.{key}"), value))
     });
     let saved = saved.await?;
-    let mut reply = describe_integrations(services, Some(which));
-    (reply["ok"], reply["restartRequired"]) =
-        (true.into(), services.needs_restart(&saved.settings).into());
-    Ok(reply)
+    Ok(IntegrationChanged {
+        settings: json::to_object(&describe_integrations(services, Some(which))),
+        ok: true,
+        restart_required: services.needs_restart(&saved.settings),
+    })
 }
 
 /// Null if it is to go.

@@ -3,9 +3,9 @@
 use odinn_core::error::Result;
 use odinn_core::secrets::Redactor;
 use odinn_domains::models::{Provider, Providers};
+use odinn_proto::replies::SavedProvider;
 use reqwest::Url;
 use secrecy::SecretString;
-use serde_json::Value;
 
 use super::Editor;
 use super::providers::{ProviderChange, add_provider, set_secret};
@@ -17,7 +17,7 @@ pub async fn save_provider(
     editor: Editor,
     mut change: ProviderChange,
     key: Option<SecretString>,
-) -> Result<Value> {
+) -> Result<SavedProvider> {
     let config = services.config.current();
     let (wanted, saved) = (
         change.provider(&config)?,
@@ -43,7 +43,7 @@ pub async fn save_with_key(
     editor: Editor,
     mut change: ProviderChange,
     key: Option<SecretString>,
-) -> Result<Value> {
+) -> Result<SavedProvider> {
     let wanted = change.provider(&services.config.current())?;
     let has_no_other_key = wanted.api_key_env.is_empty() || wanted.has_key_in_url();
     let key = key.or_else(|| has_no_other_key.then(|| take_key_from_url(&mut change))?);
@@ -55,14 +55,14 @@ pub async fn save_with_key(
     services.secrets.check(&variable, &key)?;
     let reply = add_provider(services, editor, change).await?;
     set_secret(services, editor, variable.clone(), key).await?;
-    let noting = services.audit.transact(move |db| {
+    let noting = services.audit.change(move |db| {
         Box::pin(async move {
             sqlx::query("REPLACE INTO key_origins VALUES (?, ?)")
                 .bind(variable)
                 .bind(origin)
                 .execute(db)
                 .await?;
-            Ok(((), Vec::new()))
+            Ok(())
         })
     });
     noting.await.map(|()| reply)

@@ -1,15 +1,16 @@
 //! Adding, trying and removing providers, and storing their keys.
 
-use odinn_assistant::agent::{self, Verdict};
+use odinn_assistant::agent;
 use odinn_core::audit::{Event, EventType};
 use odinn_core::config::{Section, Snapshot};
 use odinn_core::error::{Error, Result, check_version};
 use odinn_core::json::{self, Object};
 use odinn_core::secrets::CredentialName;
 use odinn_domains::models::{
-    Client, FallbackModels, Model, ModelList, ModelSettings, Preset, Provider, Providers,
+    Client, FallbackModels, Model, ModelSettings, Preset, Provider, Providers, Reply, listing,
 };
 use odinn_engine::gate::Policy;
+use odinn_proto::replies::{ProposedProvider, ProviderCheck, SavedProvider};
 use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
@@ -106,7 +107,7 @@ pub(super) async fn add_provider(
     services: &Services,
     editor: Editor,
     change: ProviderChange,
-) -> Result<Value> {
+) -> Result<SavedProvider> {
     let name = change.name.clone();
     let is_stray = |tool: &&String| {
         !services
@@ -133,7 +134,7 @@ pub(super) async fn add_provider(
             change.entry(before)?;
         let (first, default) = (
             first_model(&provider)?,
-            ModelList::of(&before.settings).default_model,
+            listing::models(&before.settings).default_model,
         );
         let is_dropped = default != Model::AUTO
             && default.split_once(':').is_none_or(|(own, model)| {
@@ -161,11 +162,11 @@ pub(super) async fn add_provider(
             None => Ok(()),
         }
     });
-    let ModelList {
-        default_model,
-        models,
-    } = ModelList::of(&saved.await?.settings);
-    Ok(json!({"ok": true, "provider": name, "models": models, "defaultModel": default_model}))
+    Ok(SavedProvider {
+        ok: true,
+        provider: name,
+        models: listing::models(&saved.await?.settings),
+    })
 }
 
 pub async fn remove_provider(services: &Services, editor: Editor, name: String) -> Result<Value> {
@@ -227,7 +228,7 @@ pub async fn set_model_settings(
             json::to_value(&settings);
         Ok(())
     });
-    Ok(json!({"ok": true, "models": ModelList::of(&saved.await?.settings).models}))
+    Ok(json!({"ok": true, "models": listing::models(&saved.await?.settings).models}))
 }
 
 pub async fn set_default_model(services: &Services, editor: Editor, id: String) -> Result<Value> {
@@ -238,7 +239,7 @@ pub async fn set_default_model(services: &Services, editor: Editor, id: String) 
             Model::name_of(&before.settings, Some(&id))?.into(),
         )
     });
-    Ok(json!({"ok": true, "defaultModel": ModelList::of(&saved.await?.settings).default_model}))
+    Ok(json!({"ok": true, "defaultModel": listing::models(&saved.await?.settings).default_model}))
 }
 
 /// As with the configuration, the event is committed before the file is written.
@@ -272,23 +273,20 @@ pub struct Trial {
 
 impl Trial {
     /// What its entry would be, and whether its key is at hand.
-    pub fn describe(&self, services: &Services) -> Result<Value> {
+    pub fn describe(&self, services: &Services) -> Result<ProposedProvider> {
         let config = services.config.current();
-        let mut entry = self.change.entry(&config)?;
-        entry["configured"] = self
-            .change
-            .provider(&config)?
-            .key(&services.secrets)
-            .is_ok()
-            .into();
-        entry["saved"] = config
-            .settings
-            .get::<Providers>()
-            .0
-            .iter()
-            .any(|saved| saved.name == self.change.name)
-            .into();
-        Ok(entry)
+        let Providers(saved) = config.settings.get();
+        Ok(ProposedProvider {
+            configured: self
+                .change
+                .provider(&config)?
+                .key(&services.secrets)
+                .is_ok(),
+            saved: saved
+                .iter()
+                .any(|provider| provider.name == self.change.name),
+            ..json::decode_field("provider", &self.change.entry(&config)?)?
+        })
     }
 
     pub async fn served_models(self, services: &Services, actor: &str) -> Result<Vec<String>> {
@@ -300,7 +298,12 @@ impl Trial {
     }
 
     /// Checks the default model if that is one of its own, and else its first. It saves nothing.
-    pub async fn check(self, services: &Services, actor: &str, timeout_ms: u64) -> Result<Verdict> {
+    pub async fn check(
+        self,
+        services: &Services,
+        actor: &str,
+        timeout_ms: u64,
+    ) -> Result<ProviderCheck<Reply>> {
         let config = services.config.current();
         let provider = self.change.provider(&config)?;
         let default = Model::choose(&config.settings, None)

@@ -4,7 +4,7 @@ use odinn_core::error::{Context, Error, Result};
 use odinn_core::json;
 use odinn_domains::sandbox::{Engine, PinnedImage};
 use odinn_engine::gate::{Capability, Policy};
-use odinn_engine::jobs::Status;
+use odinn_engine::jobs::JobStatus;
 use odinn_engine::runs::{Caller, Request};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -96,7 +96,7 @@ async fn try_out(services: &Services, actor: &'static str, command: String) -> R
     };
     let id = jobs.submit(request, None).await?.job.id;
     let job = jobs
-        .wait_until(&id, |status| status == Status::AwaitingApproval)
+        .wait_until(&id, |status| status == JobStatus::AwaitingApproval)
         .await?;
     let waiting = services
         .executor

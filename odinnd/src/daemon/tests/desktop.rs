@@ -92,7 +92,7 @@ impl Daemon {
             .id;
         let job = jobs
             .wait_until(&id, |status| {
-                status == odinn_engine::jobs::Status::AwaitingApproval
+                status == odinn_engine::jobs::JobStatus::AwaitingApproval
             })
             .await
             .unwrap();

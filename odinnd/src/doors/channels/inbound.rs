@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use odinn_assistant::agent;
+use odinn_core::clock::Time;
 use odinn_core::error::{Kind, Result};
 use odinn_core::json::{self, Object};
 use odinn_domains::channels::config::{Address, ChannelConfig};
+use odinn_domains::channels::queue::{self, ReplyTo};
 use odinn_engine::jobs::table::{self, NewJob};
 use odinn_engine::jobs::{self};
 use odinn_engine::runs::{Caller, Executor, Request, RunId, TaskResult};
@@ -19,6 +21,9 @@ use crate::services::Services;
 const MAX_PER_CONVERSATION: i64 = 8;
 const MAX_PENDING: i64 = 100;
 const MAX_PER_MINUTE: i64 = 30;
+
+const TOO_MANY: &str =
+    "Too many messages are waiting, so I have left the latest out. Send it again later.";
 
 /// A service gives up on a message after one day.
 const REMEMBERED_MS: i64 = 2 * 86_400_000;
@@ -49,31 +54,74 @@ pub async fn accept(executor: &Executor, config: &ChannelConfig, message: Incomi
         false => json!({"prompt": text}),
     });
     let sealed = input.map(|input| executor.audit.private_key().seal_value(&job_id, &input));
-    let accepting = executor.audit.transact(move |db| {
-        Box::pin(async move {
-            let see = sqlx::query("DELETE FROM channel_seen WHERE at < ?3 - ?4; INSERT OR IGNORE INTO channel_seen VALUES (?1, ?2, ?3) RETURNING at");
-            if see.bind(&job_id).bind(from.to_string()).bind(now).bind(REMEMBERED_MS).fetch_all(&mut *db).await?.is_empty() {
-                return Ok(((), Vec::new()));
-            }
-            let counts = sqlx::query_as::<_, (i64, i64, i64)>(
-                "SELECT count(*), count(*) FILTER (WHERE address = ?), (SELECT count(*) FROM channel_seen WHERE at > ? - 60000 AND sender = ?)
-                 FROM channel_inbox",
-            );
-            let (all, here, lately) = counts.bind(&address).bind(now).bind(from.to_string()).fetch_one(&mut *db).await?;
-            match sealed {
-                None => notify(db, &address, Some(from), "I can read only text.").await?,
-                Some(_) if all >= MAX_PENDING || here >= MAX_PER_CONVERSATION || lately > MAX_PER_MINUTE => {
-                    notify(db, &address, Some(from), "Too many messages are waiting, so I have left the latest out. Send it again later.").await?;
-                }
-                Some(sealed) => {
-                    let queue = sqlx::query("INSERT INTO channel_inbox VALUES (NULL, ?, ?, ?, ?)");
-                    queue.bind(address).bind(job_id).bind(sealed).bind(from).execute(db).await?;
-                }
-            }
-            Ok(((), Vec::new()))
-        })
-    });
-    accepting.await
+    let message = Accepted {
+        job_id,
+        address,
+        from,
+        at: now,
+        sealed,
+    };
+    executor
+        .audit
+        .change(move |db| Box::pin(message.queue(db)))
+        .await
+}
+
+/// A message from somebody who may write.
+struct Accepted {
+    job_id: String,
+    address: String,
+    from: i64,
+    at: Time,
+    /// The task. `None` unless the message is text.
+    sealed: Option<String>,
+}
+
+impl Accepted {
+    async fn queue(self, db: &mut SqliteConnection) -> Result<()> {
+        if !self.is_new(db).await? {
+            return Ok(());
+        }
+        let Some(sealed) = &self.sealed else {
+            return notify(db, &self.address, Some(self.from), "I can read only text.").await;
+        };
+        if self.is_one_too_many(db).await? {
+            return notify(db, &self.address, Some(self.from), TOO_MANY).await;
+        }
+        sqlx::query(
+            "INSERT INTO channel_inbox (address, job_id, sealed, sender) VALUES (?, ?, ?, ?)",
+        )
+        .bind(&self.address)
+        .bind(&self.job_id)
+        .bind(sealed)
+        .bind(self.from)
+        .execute(db)
+        .await?;
+        Ok(())
+    }
+
+    /// From now on, it is not.
+    async fn is_new(&self, db: &mut SqliteConnection) -> Result<bool> {
+        let noted = sqlx::query(
+            "DELETE FROM channel_seen WHERE at < ?3 - ?4;
+             INSERT OR IGNORE INTO channel_seen (job_id, sender, at) VALUES (?1, ?2, ?3) RETURNING at",
+).bind(&self.job_id).bind(self.from.to_string()).bind(self.at).bind(REMEMBERED_MS).fetch_all(db).await?;
+        Ok(!noted.is_empty())
+    }
+
+    async fn is_one_too_many(&self, db: &mut SqliteConnection) -> Result<bool> {
+        let (all, here, lately) = sqlx::query_as::<_, (i64, i64, i64)>(
+            "SELECT count(*), count(*) FILTER (WHERE address = ?),
+                 (SELECT count(*) FROM channel_seen WHERE at > ? - 60000 AND sender = ?)
+             FROM channel_inbox",
+        )
+        .bind(&self.address)
+        .bind(self.at)
+        .bind(self.from.to_string())
+        .fetch_one(db)
+        .await?;
+        Ok(all >= MAX_PENDING || here >= MAX_PER_CONVERSATION || lately > MAX_PER_MINUTE)
+    }
 }
 
 /// Unless the same is waiting to be sent there already.
@@ -106,7 +154,7 @@ struct Waiting {
     sealed: Option<String>,
 }
 
-/// Makes a job of each conversation's oldest message, if it is none yet. A trigger takes the message away when its job ends.
+/// Makes a job of each conversation's oldest message, if it is none yet. The end of the job takes the message away.
 /// Says whether any was dropped, which makes another the oldest.
 pub async fn start_jobs(services: &Services, config: &ChannelConfig) -> Result<bool> {
     let oldest = sqlx::query_as::<_, Waiting>(
@@ -151,35 +199,24 @@ async fn submit(
     sealed: String,
 ) -> Result<()> {
     let (executor, jobs) = (services.executor.clone(), services.jobs.clone());
-    let starting = services.audit.transact(move |db| {
+    let starting = services.audit.change(move |db| {
         Box::pin(async move {
-            start_job(
-                db,
-                &executor,
-                &config,
-                &message.address,
-                message.job_id,
-                &sealed,
-            )
-            .await?;
+            start_job(db, &executor, &config, message, &sealed).await?;
             jobs.wake();
-            Ok(((), Vec::new()))
+            Ok(())
         })
     });
     starting.await
 }
 
 async fn drop_message(executor: &Executor, message: Waiting, notice: Option<String>) -> Result<()> {
-    let dropping = executor.audit.transact(move |db| {
+    let dropping = executor.audit.change(move |db| {
         Box::pin(async move {
             if let Some(notice) = notice {
                 notify(db, &message.address, message.sender, &notice).await?;
             }
-            sqlx::query("DELETE FROM channel_inbox WHERE job_id = ?")
-                .bind(message.job_id)
-                .execute(db)
-                .await?;
-            Ok(((), Vec::new()))
+            queue::close_message(db, &message.job_id).await?;
+            Ok(())
         })
     });
     dropping.await
@@ -189,18 +226,24 @@ async fn start_job(
     db: &mut SqliteConnection,
     executor: &Executor,
     config: &ChannelConfig,
-    address: &str,
-    job_id: String,
+    message: Waiting,
     sealed: &str,
 ) -> Result<()> {
+    let Waiting {
+        address,
+        sender,
+        job_id,
+        ..
+    } = message;
     let actor = format!("channel:{}", config.name);
-    let session_id = agent::session_of(db, &format!("channel:{address}"), address, &actor).await?;
+    let session_id = agent::session_of(db, &format!("channel:{address}"), &address, &actor).await?;
     let mut input: Object = executor.audit.private_key().unseal_value(&job_id, sealed)?;
     let terms = json!({"sessionId": session_id, "converse": true, "model": config.default_model, "historyLimit": config.history_limit});
     input.extend(json::to_object(&terms));
     let (caller, id) = (
         Caller {
             submitted: true,
+            reply_to: Some(ReplyTo { address, sender }),
             ..Caller::named(&actor).composed()
         },
         Some(RunId::made_here(job_id.clone())),
@@ -232,6 +275,7 @@ async fn start_job(
 pub async fn answer(
     services: &Arc<Services>,
     config: &ChannelConfig,
+    operator: &'static str,
     press: &Press,
     news: Arc<Notify>,
 ) -> Result<&'static str> {
@@ -250,10 +294,10 @@ pub async fn answer(
     };
     let answered = match press.approves {
         true => jobs
-            .approve_unwatched(id, "telegram", hear)
+            .approve_unwatched(id, operator, hear)
             .await
             .map(|()| "Approved"),
-        false => jobs.deny(id, "telegram").await.map(|_| "Denied"),
+        false => jobs.deny(id, operator).await.map(|_| "Denied"),
     };
     match answered {
         Err(error) if matches!(error.kind, Kind::NotFound | Kind::Conflict) => {
@@ -269,18 +313,20 @@ async fn tell_if_failed(
     sender: i64,
     outcome: Result<TaskResult>,
 ) -> Result<()> {
-    let Some(cause) = outcome.map_or_else(|error| Some(error.message), |result| result.conflict())
-    else {
+    let Some(cause) = outcome.map_or_else(
+        |error| Some(error.message),
+        |result| {
+            result
+                .assessment
+                .conflict
+                .map(|cause| format!("nothing was written: {cause}"))
+        },
+    ) else {
         return Ok(());
     };
     let notice = format!("That was approved, but {cause}.");
-    let telling = executor.audit.transact(move |db| {
-        Box::pin(async move {
-            Ok((
-                notify(db, &address, Some(sender), &notice).await?,
-                Vec::new(),
-            ))
-        })
+    let telling = executor.audit.change(move |db| {
+        Box::pin(async move { notify(db, &address, Some(sender), &notice).await })
     });
     telling.await
 }

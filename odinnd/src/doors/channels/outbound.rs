@@ -4,6 +4,7 @@ use odinn_core::error::{Error, Kind, Result};
 use odinn_core::json;
 use odinn_domains::channels::config::{Address, ChannelConfig};
 use odinn_engine::runs::Executor;
+use odinn_proto::replies::Shown;
 use sqlx::FromRow;
 
 use super::service::{self, Service, Trouble};
@@ -45,7 +46,7 @@ pub async fn note_move(
     old_chat: i64,
     new_chat: i64,
 ) -> Result<()> {
-    let noting = executor.audit.transact(move |db| {
+    let noting = executor.audit.change(move |db| {
         Box::pin(async move {
             let note = sqlx::query("REPLACE INTO channel_moves VALUES (?, ?, ?)");
             note.bind(channel)
@@ -53,7 +54,7 @@ pub async fn note_move(
                 .bind(new_chat)
                 .execute(db)
                 .await?;
-            Ok(((), Vec::new()))
+            Ok(())
         })
     });
     noting.await
@@ -96,16 +97,13 @@ impl Letter {
             Err(Trouble::Refused(_)) => "DELETE FROM channel_outbox WHERE seq = ?1",
             Err(_) => return sent,
         };
-        let marking = executor.audit.transact(move |db| {
+        let marking = executor.audit.change(move |db| {
             Box::pin(async move {
-                Ok((
-                    sqlx::query(statement)
-                        .bind(self.seq)
-                        .execute(db)
-                        .await
-                        .map(drop)?,
-                    Vec::new(),
-                ))
+                Ok(sqlx::query(statement)
+                    .bind(self.seq)
+                    .execute(db)
+                    .await
+                    .map(drop)?)
             })
         });
         marking.await.map_err(ours).and(sent)
@@ -151,7 +149,7 @@ impl Letter {
             Err(_) => return Ok(Vec::new()),
             Ok(approval) => approval,
         };
-        let whole = approval.shown.as_text();
+        let whole = in_words(&approval.shown);
         let parts = service::split_exactly(&whole, max_units);
         // Nobody may approve what they cannot see whole.
         if redactor.redact_content(&whole) != whole || parts.len() > MAX_APPROVAL_PARTS {
@@ -163,4 +161,9 @@ impl Letter {
         }
         Ok(parts)
     }
+}
+
+fn in_words(shown: &Shown) -> String {
+    let heading = format!("{}, in {}:", shown.summary, shown.workspace);
+    Vec::from_iter([&*heading].into_iter().chain(shown.details())).join("\n\n")
 }

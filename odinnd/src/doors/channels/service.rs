@@ -1,11 +1,33 @@
 //! All that Odinn needs of a messaging service.
 
-use odinn_core::error::Error;
-use odinn_domains::channels::config::Address;
+use std::sync::Arc;
 
-pub trait Service: Send + Sync {
+use odinn_core::error::Error;
+use odinn_core::net::Outbound;
+use odinn_core::secrets::Secrets;
+use odinn_domains::channels::config::{Address, ChannelConfig};
+
+/// One configured channel, and the means to reach its service.
+pub struct Account {
+    pub config: ChannelConfig,
+    pub outbound: Outbound,
+    pub secrets: Arc<Secrets>,
+}
+
+pub trait Service: Sized + Send + Sync + 'static {
+    /// A channel's `type` in the configuration, and the prefix of the ids on its allowlist.
+    const TYPE: &str;
+
     /// The most that one message holds, in UTF-16 units.
     const MAX_UNITS: usize;
+
+    /// Checks the credential.
+    fn connect(account: Account) -> impl Future<Output = Result<Self, Trouble>> + Send;
+
+    /// Whether the service keeps from Odinn most of what is said in a group.
+    fn has_privacy_mode(&self) -> bool {
+        false
+    }
 
     /// Waits for what people have sent. To ask again confirms all that it gave before.
     fn receive(&self) -> impl Future<Output = Result<Vec<Arrival>, Trouble>> + Send;

@@ -9,17 +9,15 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use odinn_core::error::Error;
-use odinn_core::log;
-use odinn_core::text;
+use odinn_core::{log, text};
 use tower::ServiceExt;
 use uuid::Uuid;
 
-use super::console;
 use super::context::Context;
 use super::login::{self, Login};
-use super::metrics;
 use super::peer::{Owner, Peer};
 use super::reply::Refusal;
+use super::{console, metrics};
 use crate::services::{GatewaySection, Services};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-odinn-request-id");

@@ -3,9 +3,9 @@
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use odinn_assistant::agent;
-use odinn_core::error::{self, Error};
+use odinn_core::error::{self};
 use odinn_core::json;
-use odinn_domains::models::{Catalog, ModelList, ModelSettings, ProviderEntry};
+use odinn_domains::models::{ModelSettings, listing};
 use odinn_engine::runs::Happening;
 use odinn_proto::assistant_server::Assistant;
 use odinn_proto::{self as proto, Empty, Id};
@@ -24,25 +24,15 @@ impl Assistant for Door {
         let mut request = convert::run(request.into_inner()).map_err(|error| self.refuse(error))?;
         request.caller.is_composed = true;
         let secrets = self.services.secrets.clone();
-        let encode = move |happening| match happening {
-            Happening::News(event, data) => Ok((event, data.to_string())),
-            Happening::Ended(Ok(result)) => Ok(("result", json::to_string(&result))),
-            Happening::Ended(Err(Error {
-                reply: Some(pending),
-                ..
-            })) => Ok(("result", pending.to_string())),
-            Happening::Ended(Err(error)) => Err(convert::status(&error, &secrets)),
+        let encode = move |happening: Happening| match happening.encode() {
+            Ok((event, json)) => Ok(proto::Happening {
+                event: event.into(),
+                json,
+            }),
+            Err(error) => Err(convert::status(&error, &secrets)),
         };
-        let happenings = self.services.jobs.watch(request).map(encode);
         Ok(Response::new(
-            happenings
-                .map(|encoded| {
-                    encoded.map(|(event, json)| proto::Happening {
-                        event: event.into(),
-                        json,
-                    })
-                })
-                .boxed(),
+            self.services.jobs.watch(request).map(encode).boxed(),
         ))
     }
 
@@ -68,7 +58,7 @@ impl Assistant for Door {
 
     async fn list_providers(&self, _: Request<Empty>) -> Answer {
         self.answer(async {
-            Ok(ProviderEntry::all(
+            Ok(listing::providers(
                 &self.services.config.settings(),
                 &self.services.secrets,
             ))
@@ -77,7 +67,7 @@ impl Assistant for Door {
     }
 
     async fn list_presets(&self, _: Request<Empty>) -> Answer {
-        self.answer(async { Ok(Catalog::of_presets()) }).await
+        self.answer(async { Ok(listing::presets()) }).await
     }
 
     async fn add_provider(&self, request: Request<proto::ProviderChange>) -> Answer {
@@ -99,7 +89,7 @@ impl Assistant for Door {
     }
 
     async fn list_models(&self, _: Request<Empty>) -> Answer {
-        self.answer(async { Ok(ModelList::of(&self.services.config.settings())) })
+        self.answer(async { Ok(listing::models(&self.services.config.settings())) })
             .await
     }
 

@@ -1,8 +1,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use odinn_core::audit::Start;
-use odinn_core::audit::{Event, EventType};
+use odinn_core::audit::{Event, EventType, Start};
 use odinn_core::error::Error;
 use odinn_core::json::{self, Written};
 use odinn_engine::gate::{Policy, Preview};
@@ -290,7 +289,12 @@ impl Control for Door {
         self.answer(async {
             let mut request = convert::run(request.into_inner())?;
             // A snapshot is a governed call; the rest are records.
-            request.caller.is_composed = !request.tool.starts_with("snapshot.");
+            request.caller.is_composed = !self
+                .services
+                .executor
+                .registry
+                .declaration(&request.tool)
+                .is_some_and(|tool| tool.changes_files);
             Ok(self.services.executor.run(request).await?.output)
         })
         .await

@@ -2,11 +2,10 @@
 
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
-use odinn_core::audit;
 use odinn_core::error::{Error, Kind, Result};
 use odinn_core::json::{self, Object, Written};
 use odinn_core::secrets::Secrets;
-use odinn_core::text;
+use odinn_core::{audit, text};
 use odinn_engine::gate::{self, Capabilities, Capability};
 use odinn_engine::runs::{self, Caller};
 use odinn_proto::{self as proto, Chunk, Document, JsonText, NEXT_ACTION};

@@ -3,7 +3,7 @@
 use futures_util::{StreamExt, TryStreamExt};
 use odinn_core::json::Written;
 use odinn_domains::files::workspace;
-use odinn_domains::skills::{self, Change, Package};
+use odinn_domains::skills::{self, Change};
 use odinn_proto::ecosystem_server::Ecosystem;
 use odinn_proto::{self as proto, Chunk, Empty, Id};
 use serde_json::json;
@@ -13,9 +13,8 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::Door;
 use super::convert::{self, ACTOR, Answer, Chunks};
-use crate::admin::mcp;
 use crate::admin::reports::ChannelList;
-use crate::admin::settings;
+use crate::admin::{self, mcp, settings};
 use crate::doors::mcp_server;
 
 const PIPE_BYTES: usize = 64 << 10;
@@ -108,11 +107,12 @@ impl Ecosystem for Door {
     }
 
     async fn add_skill(&self, request: Request<proto::SkillSource>) -> Answer {
-        let reading =
-            tokio::task::spawn_blocking(move || Package::read(request.get_ref().path.as_ref()));
-        self.answer(async {
-            Ok(json!({"ok": true, "skill": skills::add(&self.services.audit, ACTOR, reading.await??).await?}))
-        })
+        let path = request.into_inner().path.into();
+        self.answer(admin::skills::add(
+            &self.services,
+            convert::editor(false),
+            path,
+        ))
         .await
     }
 
@@ -125,20 +125,17 @@ impl Ecosystem for Door {
 
     async fn change_skill(&self, request: Request<proto::SkillChange>) -> Answer {
         let proto::SkillChange { name, enabled } = request.into_inner();
-        let change = enabled.map_or(Change::Removed, |enabled| {
-            if enabled {
-                Change::Enabled
-            } else {
-                Change::Disabled
-            }
-        });
-        self.answer(async {
-            let skill = skills::change(&self.services.audit, ACTOR, name, change).await?;
-            if enabled == Some(true) {
-                settings::allow_skills(&self.services, convert::editor(false)).await?;
-            }
-            Ok(json!({"ok": true, "skill": skill}))
-        })
+        let change = match enabled {
+            Some(true) => Change::Enabled,
+            Some(false) => Change::Disabled,
+            None => Change::Removed,
+        };
+        self.answer(admin::skills::change(
+            &self.services,
+            convert::editor(false),
+            name,
+            change,
+        ))
         .await
     }
 

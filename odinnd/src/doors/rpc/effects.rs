@@ -23,23 +23,7 @@ impl Effects for Door {
     type PinImageStream = BoxStream<'static, Result<ImageProgress, Status>>;
 
     async fn undo(&self, request: Request<proto::UndoRequest>) -> Answer {
-        let proto::UndoRequest {
-            run,
-            last,
-            folder,
-            is_exact,
-            manifest_digest,
-        } = request.into_inner();
-        self.answer(async {
-            if run.as_ref().is_some_and(|run| run.trim().is_empty()) {
-return Err(Error::invalid("the run's id is blank").hint("Leave it out to undo the last change."));
-}
-let workspace = match is_exact && run.is_none() { true => folder, false => self.services.changes.workspace_to_undo_in(run.as_deref(), folder.as_ref()).await? };
-            let input = json!({"runId": run, "last": last, "apply": manifest_digest.is_some(), "manifestDigest": manifest_digest});
-            let (input, caller) = (json::tidy(&json::to_object(&input)), convert::caller(workspace).composed());
-            self.services.executor.run(runs::Request { id: None, tool: "restore.undo".into(), input, caller, reason: None }).await
-        })
-        .await
+        self.answer(self.undo_as_asked(request.into_inner())).await
     }
 
     async fn pin_image(
@@ -125,5 +109,38 @@ let workspace = match is_exact && run.is_none() { true => folder, false => self.
             report.ok
         })
         .await
+    }
+}
+
+impl Door {
+    async fn undo_as_asked(&self, request: proto::UndoRequest) -> Result<runs::TaskResult> {
+        let proto::UndoRequest {
+            run,
+            last,
+            folder,
+            is_exact,
+            manifest_digest,
+        } = request;
+        if run.as_ref().is_some_and(|run| run.trim().is_empty()) {
+            return Err(Error::invalid("the run's id is blank")
+                .hint("Leave it out to undo the last change."));
+        }
+        let workspace = if is_exact && run.is_none() {
+            folder
+        } else {
+            self.services
+                .changes
+                .workspace_to_undo_in(run.as_deref(), folder.as_ref())
+                .await?
+        };
+        let input = json::to_object(&json!({
+            "runId": run,
+            "last": last,
+            "apply": manifest_digest.is_some(),
+            "manifestDigest": manifest_digest,
+        }));
+        let caller = convert::caller(workspace).composed();
+        let request = runs::Request::new("restore.undo", json::tidy(&input), caller);
+        self.services.executor.run(request).await
     }
 }

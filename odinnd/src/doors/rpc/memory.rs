@@ -38,13 +38,7 @@ impl Door {
         let file = Arc::new(file);
         let input = json::to_object(&json!({"upload": self.services.library.uploads.offer(&file)}));
         let caller = convert::caller(String::new()).composed();
-        let request = Request {
-            id: None,
-            tool: "memory.import".into(),
-            input,
-            caller,
-            reason: None,
-        };
+        let request = Request::new("memory.import", input, caller);
         Ok(self.services.executor.run(request).await?.output)
     }
 

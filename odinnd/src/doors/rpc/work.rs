@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
 use odinn_core::error::{Error, Kind, Result};
 use odinn_core::json;
 use odinn_engine::cron::Fields;
-use odinn_engine::runs::{NewGrant, approvals};
+use odinn_engine::runs::NewGrant;
 use odinn_engine::tasks;
 use odinn_proto::work_server::Work;
 use odinn_proto::{self as proto, Empty, Id};
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tonic::Request;
 
 use super::Door;
@@ -86,10 +85,20 @@ impl Work for Door {
     }
 
     async fn answer_approvals(&self, request: Request<proto::Answers>) -> Answer {
-        self.verdict(self.answer_each(request.into_inner()), |answers| {
-            answers.iter().all(|answer| answer["ok"] == true)
-        })
-        .await
+        let proto::Answers {
+            ids,
+            approved,
+            grant_for,
+        } = request.into_inner();
+        let jobs = &self.services.jobs;
+        let answering = async {
+            if let Some(length) = grant_for.filter(|_| approved) {
+                jobs.grant_like(&ids, &length, ACTOR).await?;
+            }
+            jobs.answer_each(&ids, approved, ACTOR).await
+        };
+        self.verdict(answering, |answers| answers.iter().all(|answer| answer.ok))
+            .await
     }
 
     async fn add_grant(&self, request: Request<proto::GrantRequest>) -> Answer {
@@ -202,64 +211,6 @@ impl Work for Door {
         ))
         .await
     }
-}
-
-impl Door {
-    /// For each, what was asked and what came of it. If an id is unknown, none is answered.
-    async fn answer_each(
-        &self,
-        proto::Answers {
-            ids,
-            approved,
-            grant_for,
-        }: proto::Answers,
-    ) -> Result<Vec<Value>> {
-        let (executor, jobs) = (&self.services.executor, &self.services.jobs);
-        let mut asked: Vec<approvals::Approval> = Vec::new();
-        for id in ids {
-            if asked.iter().all(|earlier| earlier.id != id) {
-                asked.push(executor.pending_approval(&id).await?);
-            }
-        }
-        // First, so that a run which goes on at once finds it.
-        for (approval, length) in asked
-            .iter()
-            .filter_map(|approval| Some((approval, grant_for.clone().filter(|_| approved)?)))
-        {
-            executor.add_grant_like(ACTOR, approval, length).await?;
-        }
-        let answer = |approval: approvals::Approval| async move {
-            let id = approval.id.clone();
-            let (outcome, conflict) = if approved {
-                let result = jobs.approve(id, ACTOR).await;
-                (
-                    shown(result.clone()),
-                    result.ok().and_then(|result| result.conflict()),
-                )
-            } else {
-                (shown(jobs.deny(id, ACTOR).await), None)
-            };
-            let mut shown = json::to_object(&approval);
-            shown.retain(|name, _| {
-                ["id", "runId", "tool", "summary", "input", "workspace"].contains(&name.as_str())
-            });
-            let redactor = self.services.secrets.redactor();
-            let failure = outcome
-                .as_ref()
-                .err()
-                .map(|error| redactor.describe(error))
-                .or(conflict);
-            shown.insert("ok".into(), failure.is_none().into());
-            shown.extend(outcome.ok().map(|result| ("result".into(), result)));
-            shown.extend(failure.map(|cause| ("error".into(), cause.into())));
-            shown.into()
-        };
-        Ok(stream::iter(asked).then(answer).collect().await)
-    }
-}
-
-fn shown(outcome: Result<impl Serialize>) -> Result<Value> {
-    outcome.map(|reply| json::to_value(&reply))
 }
 
 fn fields(request: &proto::Schedule) -> Result<Fields> {

@@ -9,10 +9,9 @@ use std::sync::Arc;
 
 use odinn_assistant::tools::records::{reads, writes};
 use odinn_core::clock::Time;
-use odinn_core::digest;
 use odinn_core::error::{Context, Error, Result};
-use odinn_core::json;
 use odinn_core::state::StateDir;
+use odinn_core::{digest, json};
 use odinn_domains::experimental::Experimental;
 use odinn_domains::files::workspace::{Site, WorkspacePath};
 use odinn_engine::gate::{Declaration, Policy, Safety, Switch};
@@ -52,7 +51,7 @@ pub fn tools(state: &StateDir) -> Vec<Tool> {
     let replaying = Declaration {
         safety: Safety::HOST,
         needs_operator: true,
-        ..reads("capsule.replay", "Goes through a capsule's run again.")
+        ..reads("capsule.replay", "Goes through a capsule's run again.").with_paths(&["path"])
     };
     vec![
         Tool::acting(
@@ -65,10 +64,10 @@ pub fn tools(state: &StateDir) -> Vec<Tool> {
             export,
         ),
         Tool::acting(
-            switched(reads(
-                "capsule.verify",
-                "Checks a capsule, and lists its entries.",
-            )),
+            switched(
+                reads("capsule.verify", "Checks a capsule, and lists its entries.")
+                    .with_paths(&["path"]),
+            ),
             RECORD,
             &capsules,
             verify,

@@ -15,6 +15,7 @@ use odinn_domains::records::{Label, Line, new_id};
 use odinn_engine::gate::{Declaration, Safety, Switch};
 use odinn_engine::plans::Plan;
 use odinn_engine::runs::{Call, Keep, Projection, Tool};
+use odinn_proto::replies::Conflict;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -161,10 +162,10 @@ struct Selected {
     run_id: String,
     applied: bool,
     actions: Value,
-    conflicts: Value,
+    conflicts: Vec<Conflict>,
     /// What to restore, to undo it.
-    #[serde(skip_serializing_if = "Value::is_null")]
-    checkpoint_id: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checkpoint_id: Option<String>,
 }
 
 impl Alternative {
@@ -278,7 +279,7 @@ async fn create(
         baseline,
         json::to_string(&sealed),
     ];
-    call.intent.close_with(move |db| {
+    call.intent.write_with_outcome(move |db| {
         let insert = sqlx::query(
             "INSERT INTO candidates (group_id, workspace, baseline, run_id, plan, status)
              SELECT ?, ?, ?, value ->> 0, value ->> 1, 'created' FROM json_each(?)",
@@ -334,13 +335,8 @@ async fn execute(call: Call, OfGroup { group_id }: OfGroup) -> Result<Execution>
                 .filter(|tally| tally.count > 0)
                 .collect(),
         );
-        let settling = call.executor.audit.transact(move |db| {
-            Box::pin(async move {
-                Ok((
-                    table::settle(db, run_id, status, tallies).await?,
-                    Vec::new(),
-                ))
-            })
+        let settling = call.executor.audit.change(move |db| {
+            Box::pin(async move { table::settle(db, run_id, status, tallies).await })
         });
         settling.await?;
         results.push(tried);
@@ -369,10 +365,7 @@ async fn attempt(
         .run(&call.executor)
         .await?;
     tried.tasks = json::to_value(&done)["steps"].take();
-    if json::items(&tried.tasks).any(|step| {
-        step["result"]["output"]["applied"] == false
-            && step["result"]["output"]["conflicts"][0].is_object()
-    }) {
+    if done.has_conflict() {
         return Err(Error::conflict(
             "a task met a conflict, and so changed nothing",
         ));
@@ -424,24 +417,18 @@ async fn select(
         baseline: table::baseline(&call, &run_id).await?,
         apply,
     };
-    let mut report = json::to_value(&changes.propose(errand(call), adopt).await?);
-    if let (true, Some(path), Some(why)) = (
-        apply,
-        report["conflicts"][0]["path"].as_str(),
-        report["conflicts"][0]["message"].as_str(),
-    ) {
+    let report = changes.propose(errand(call), adopt).await?;
+    if let Some(conflict) = report.outcome.conflicts.first().filter(|_| apply) {
         return Err(Error::conflict("nothing was changed")
-            .about(format_args!("{path}: {why}"))
+            .about(format_args!("{}: {}", conflict.path, conflict.message))
             .hint("Set that aside, or try the plan again."));
     }
-    let [actions, conflicts, checkpoint_id] =
-        ["entries", "conflicts", "checkpointId"].map(|field| report[field].take());
     Ok(Selected {
         group_id,
         run_id,
         applied: apply,
-        actions,
-        conflicts,
-        checkpoint_id,
+        actions: json::to_value(&report.entries),
+        conflicts: report.outcome.conflicts,
+        checkpoint_id: report.outcome.checkpoint_id,
     })
 }

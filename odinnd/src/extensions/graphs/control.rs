@@ -98,14 +98,11 @@ pub async fn cancel(services: &Arc<Services>, actor: &'static str, id: &str) -> 
     let (data, own) = (json!({"graphRunId": id, "jobId": job_id}), services.clone());
     let cancelling = async move {
         if own.jobs.find(&job_id).await?.is_none() {
-            let quarantining = own.audit.transact(|db| {
+            let quarantining = own.audit.change(|db| {
                 Box::pin(async move {
-                    Ok((
-                        table::quarantine(db, &id)
-                            .await
-                            .and(table::get(db, &id).await)?,
-                        Vec::new(),
-                    ))
+                    Ok(table::quarantine(db, &id)
+                        .await
+                        .and(table::get(db, &id).await)?)
                 })
             });
             let (graph, cause) = (quarantining.await?, "the graph's job is gone");

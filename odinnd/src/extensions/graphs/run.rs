@@ -13,7 +13,7 @@ use odinn_core::error::{Error, Kind, Result};
 use odinn_core::json;
 use odinn_core::secrets::PrivateKey;
 use odinn_domains::models::Shortfall;
-use odinn_engine::runs::{Call, Ending, Keeper};
+use odinn_engine::runs::{Call, CommitHook, Ending};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
@@ -99,7 +99,7 @@ pub async fn run(call: Call, delegation: Delegation) -> Result<Answers> {
 
 fn block(call: &Call, node: &Node) {
     let (job_id, node_id) = (call.id.to_string(), node.id.clone());
-    call.intent.close_with(move |db| {
+    call.intent.write_with_outcome(move |db| {
         let (job_id, node_id, error_code) = (
             job_id.clone(),
             node_id.clone(),
@@ -130,24 +130,24 @@ async fn run_node<'a>(
     let own = json!({"tools": node.tools, "attachment": context, "memory": {"autoRecall": false, "autoCompact": false}});
     input.extend(json::to_object(&own));
     let mut attempt = call.errand("agent.run", input);
-    attempt.request.caller.actor = odinn_engine::runs::pauses::CHILD_ACTOR.into();
+    attempt.request.caller.actor = odinn_engine::runs::CHILD_ACTOR.into();
     attempt.request.caller.bounds.capabilities = Some(node.capabilities.clone());
     attempt.cancel = call.cancel.child_token();
-    let keeper = Arc::new(NodeKeeper {
+    let hook = Arc::new(NodeHook {
         job_id: call.id.to_string(),
         node_id: node.id.clone(),
         subject: call.executor.subject(attempt.id.as_str(), &attempt.request),
         key: call.key.clone(),
     });
-    attempt.books.keeper = Some(keeper.clone());
+    attempt.extras.hook = Some(hook.clone());
 
-    let (cancel, starting) = (attempt.cancel.clone(), keeper.moving_to(Status::Running));
+    let (cancel, starting) = (attempt.cancel.clone(), hook.moving_to(Status::Running));
     // Side by side, so that they share a commit. The node's is first in it.
     let mut both = pin!(async {
         let marking = call
             .executor
             .audit
-            .transact(|db| Box::pin(async { Ok((starting.make(db).await?, Vec::new())) }));
+            .change(|db| Box::pin(async { starting.make(db).await }));
         let (marked, ending) = tokio::join!(biased; marking, call.executor.attempt(attempt));
         marked.and(ending)
     });
@@ -183,14 +183,14 @@ fn answer_in(output: &serde_json::Value) -> &str {
 }
 
 /// Settles a node in the commit that records its run.
-struct NodeKeeper {
+struct NodeHook {
     job_id: String,
     node_id: String,
     subject: Arc<Subject>,
     key: PrivateKey,
 }
 
-impl NodeKeeper {
+impl NodeHook {
     fn moving_to(&self, status: Status) -> Move {
         let (job_id, node_id, run_id) = (
             self.job_id.clone(),
@@ -208,8 +208,8 @@ impl NodeKeeper {
     }
 }
 
-impl Keeper for NodeKeeper {
-    fn keep<'a>(
+impl CommitHook for NodeHook {
+    fn on_commit<'a>(
         &'a self,
         db: &'a mut SqliteConnection,
         ending: &'a Ending,

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use odinn_core::digest;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Bounded, Text};
-use odinn_core::text;
+use odinn_core::{digest, text};
 use odinn_domains::records::Label;
 use odinn_engine::gate::{Capabilities, Capability};
 use odinn_engine::runs::Registry;

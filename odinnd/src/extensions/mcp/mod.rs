@@ -17,7 +17,7 @@ use odinn_core::error::{Error, Kind, Result};
 use odinn_core::json::{self, Object};
 use odinn_core::text;
 use odinn_domains::models::Runtime;
-use odinn_engine::gate::{Capability, Content, Declaration, Safety, Switch};
+use odinn_engine::gate::{Arguments, Capability, Content, Declaration, Safety, Switch};
 use odinn_engine::runs::{Call, Executor, Keep, Offer, Projection, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -140,6 +140,7 @@ impl Servers {
         );
         let declaration = Declaration {
             safety: Safety::FOREIGN,
+            arguments: Arguments::FOREIGN,
             content: Content::PrivateAndUntrusted,
             switch: SWITCH,
             ..Declaration::reading(full_name, description, &[Capability::MCP_INVOKE])

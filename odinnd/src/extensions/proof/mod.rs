@@ -169,7 +169,7 @@ async fn run(call: Call, Given { contract, run_id }: Given) -> Result<Proof> {
     let event = Event::new(EventType::Judged, &target.subject(), &verdict).leaving(standing);
     call.intent
         .add_event(message.into_iter().fold(event, Event::saying));
-    call.intent.close_with(move |db| {
+    call.intent.write_with_outcome(move |db| {
         let end = sqlx::query("UPDATE proofs SET passed = ?, results = ? WHERE contract_id = ?");
         let end = end.bind(passed).bind(results.clone()).bind(id.clone());
         Box::pin(async move { Ok(end.execute(db).await.map(drop)?) })

@@ -303,7 +303,7 @@ impl Extension for Router {
                 ..Outcome::default()
             },
         });
-        call.intent.close_with(move |db| {
+        call.intent.write_with_outcome(move |db| {
             let observation = Observation::clone(&observation);
             Box::pin(async { store(db, observation).await.map(drop) })
         });

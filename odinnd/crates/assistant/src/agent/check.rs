@@ -3,8 +3,7 @@
 use odinn_core::error::{Error, Result};
 use odinn_core::json;
 use odinn_domains::models::{Chat, Client, Message, Progress, Reply, Role, code};
-use schemars::JsonSchema;
-use serde::Serialize;
+use odinn_proto::replies::ProviderCheck;
 use serde_json::json;
 
 use super::context::Context;
@@ -19,23 +18,12 @@ const WORD: &str = "ready";
 const MAX_TURNS: usize = 3;
 const ROOM_BYTES: usize = 100_000;
 
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(rename = "ProviderCheck")]
-pub struct Verdict {
-    ok: bool,
-    /// The last one.
-    #[serde(flatten)]
-    reply: Reply,
-    /// It called the tool, and the provider took the result back.
-    can_call_tools: bool,
-    /// Present if it cannot.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    warning: Option<String>,
-}
-
 /// Fails unless the model answers. Nothing is retried, as somebody is waiting.
-pub async fn check_model(client: &Client<'_>, model: &str, timeout_ms: u64) -> Result<Verdict> {
+pub async fn check_model(
+    client: &Client<'_>,
+    model: &str,
+    timeout_ms: u64,
+) -> Result<ProviderCheck<Reply>> {
     let (reply, warning) = match converse(client, model, timeout_ms, true).await {
         Ok((reply, true)) => (reply, None),
         Ok((reply, false)) => {
@@ -52,7 +40,7 @@ pub async fn check_model(client: &Client<'_>, model: &str, timeout_ms: u64) -> R
         parts: Vec::new(),
         ..reply
     };
-    Ok(Verdict {
+    Ok(ProviderCheck {
         ok: true,
         reply,
         can_call_tools: warning.is_none(),

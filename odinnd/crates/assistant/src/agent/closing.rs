@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use odinn_core::audit::Closing;
+use odinn_core::audit::FinalWrite;
 use odinn_core::error::Error;
 use odinn_domains::models::{Message, Reply, Shortfall, code};
 use odinn_engine::runs::Call;
@@ -14,12 +14,12 @@ const STOPPED: &str = "(This request was stopped before it was answered.)";
 
 impl State {
     /// Writes the steps so far, if the run has a session.
-    pub fn saving_steps(&self, call: &Call) -> Option<Closing> {
+    pub fn saving_steps(&self, call: &Call) -> Option<FinalWrite> {
         self.saving(call, None, false)
     }
 
     /// An answer that `is_unseen` goes to the inbox too, so its text says all that a caller would have been told.
-    pub fn saving_answer(&self, call: &Call, reply: &Reply, is_unseen: bool) -> Option<Closing> {
+    pub fn saving_answer(&self, call: &Call, reply: &Reply, is_unseen: bool) -> Option<FinalWrite> {
         let mut text = match reply.incomplete {
             Some(shortfall) => Shortfall::marked(&reply.content, shortfall.cause()),
             None => reply.content.clone(),
@@ -42,7 +42,12 @@ impl State {
         )
     }
 
-    pub fn saving_failure(&self, call: &Call, error: &Error, is_unseen: bool) -> Option<Closing> {
+    pub fn saving_failure(
+        &self,
+        call: &Call,
+        error: &Error,
+        is_unseen: bool,
+    ) -> Option<FinalWrite> {
         let said = call.observer.take_said();
         let text = match &error.last_words {
             Some(last_words) => Shortfall::marked(last_words, &error.message),
@@ -70,15 +75,11 @@ impl State {
             with_state,
             model: self.choice.model.clone(),
             unread_in: is_unseen.then(|| call.id.to_string()),
-            schedule_id: call
-                .caller
-                .schedule
-                .as_ref()
-                .map(|schedule| schedule.id.clone()),
+            reply_to: call.caller.reply_to.clone(),
         }
     }
 
-    fn saving(&self, call: &Call, answer: Option<Answer>, was_refused: bool) -> Option<Closing> {
+    fn saving(&self, call: &Call, answer: Option<Answer>, was_refused: bool) -> Option<FinalWrite> {
         let thread = self.thread.clone()?;
         let entry = Arc::new((
             self.seal_exchange(call, &thread, was_refused),

@@ -1,7 +1,6 @@
 //! Making a tool's result fit, so that it is still JSON and says that it was cut.
 
-use odinn_core::json;
-use odinn_core::text;
+use odinn_core::{json, text};
 use serde_json::{Value, json};
 
 /// A list keeps one item for so many bytes that a text may keep.

@@ -7,11 +7,12 @@ use odinn_core::error::{Error, Kind, Result};
 use odinn_core::json::Object;
 use odinn_domains::models::{Message, Outage, Reply, ToolChoice, code};
 use odinn_domains::outside::web::parse_url;
+use odinn_engine::approvals::DENIED;
+use odinn_engine::approvals::pause::HeldCall;
 use odinn_engine::gate::Policy;
 use odinn_engine::jobs::table::{self, NewJob};
-use odinn_engine::runs::approvals::DENIED;
-use odinn_engine::runs::pauses::Held;
-use odinn_engine::runs::{Call, Child, Driven, Exposure, ModelsChoice, Resumed, Tool};
+use odinn_engine::runs::{Call, Child, Driven, Exposure, ModelsChoice, Product, Resumed, Tool};
+use odinn_proto::replies::{CallStatus, News, Stage, ToolCallNews};
 use serde_json::{Value, json};
 
 use super::machine::Next;
@@ -30,7 +31,7 @@ struct Driver<'a> {
 
 enum Stop {
     Answered(Box<Reply>),
-    Waits(Box<Held>),
+    Waits(Box<HeldCall>),
 }
 
 pub async fn run(mut call: Call, task: Task) -> Result<Driven<Outcome>> {
@@ -58,7 +59,7 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<Outcome>> {
         Err(error) => state.saving_failure(&call, error, is_unseen),
     };
     if let Some(save) = saving {
-        call.intent.close_with(move |db| save(db));
+        call.intent.write_with_outcome(move |db| save(db));
     }
     match stop {
         Ok(Stop::Answered(reply)) => Ok(Driven::Done(driver.outcome(*reply))),
@@ -107,7 +108,7 @@ impl Driver<'_> {
 
     async fn drive_while_its_session_lasts(
         &mut self,
-        news: Option<(String, Result<Value>)>,
+        news: Option<(String, Result<Product>)>,
     ) -> Result<Stop> {
         let Some(session_id) = self
             .state
@@ -135,7 +136,7 @@ impl Driver<'_> {
     }
 
     /// `news` is the id and the outcome of the child that the run had paused for.
-    async fn drive(&mut self, news: Option<(String, Result<Value>)>) -> Result<Stop> {
+    async fn drive(&mut self, news: Option<(String, Result<Product>)>) -> Result<Stop> {
         let mut next = match news {
             None => self.state.machine.ask(),
             Some((child_id, answer)) => self.take_in(&child_id, answer).await?,
@@ -160,10 +161,7 @@ impl Driver<'_> {
                 Child::Ended(Err(_)) if self.call.cancel.is_cancelled() => {
                     return Err(Error::cancelled());
                 }
-                Child::Ended(result) => {
-                    self.take_in(&child_id, result.map(|result| result.output))
-                        .await?
-                }
+                Child::Ended(result) => self.take_in(&child_id, result).await?,
             };
         }
     }
@@ -175,8 +173,10 @@ impl Driver<'_> {
                 machine, choice, ..
             },
         } = self;
-        let progress = json!({"stage": "drafting-answer", "message": "Drafting an answer", "turn": machine.turn});
-        call.observer.tell("progress", progress).await;
+        let stage = Stage::DraftingAnswer { turn: machine.turn };
+        call.observer
+            .tell_progress(stage, "Drafting an answer")
+            .await;
         call.observer
             .listen_through(Scanner::new(machine.has_tools));
         let fields = [
@@ -272,8 +272,8 @@ impl Driver<'_> {
         // After a crash, the session must know of a call that may have had an effect.
         if tool.declaration.safety.retry_safe {
             attempt
-                .books
-                .closings
+                .extras
+                .final_writes
                 .extend(self.state.saving_steps(self.call));
         } else {
             self.save().await?;
@@ -284,11 +284,14 @@ impl Driver<'_> {
         let job = caller
             .submitted
             .then(|| Arc::new(NewJob::for_child(executor, &attempt)));
-        let started = json!({"runId": id, "parentRunId": self.call.id, "tool": name, "status": "started", "input": attempt.request.input});
-        observer.tell("tool", started).await;
+        let started = ToolCallNews {
+            input: Some(attempt.request.input.clone()),
+            ..self.call_news(&id, name, CallStatus::Started)
+        };
+        observer.tell(News::ToolCall(started)).await;
         let child = executor.attempt_child(attempt).await;
         if let (Child::Held(_), Some(job)) = (&child, job) {
-            intent.close_with(move |db| {
+            intent.write_with_outcome(move |db| {
                 let job = job.clone();
                 Box::pin(async move { table::insert_waiting(db, &job).await })
             });
@@ -313,71 +316,88 @@ impl Driver<'_> {
     }
 
     /// Tells the machine how a child has ended.
-    async fn take_in(&mut self, child_id: &str, mut outcome: Result<Value>) -> Result<Next> {
-        let Call {
-            executor,
-            observer,
-            id,
-            ..
-        } = self.call;
+    async fn take_in(&mut self, child_id: &str, outcome: Result<Product>) -> Result<Next> {
         let Some(name) = self.state.machine.awaited_tool() else {
-            return self.hear(outcome).await;
+            return self.hear(outcome.map(|product| product.output)).await;
         };
-        let (redactor, tool) = (
-            executor.secrets.redactor(),
-            Toolbox::find(&executor.registry, name).ok(),
-        );
+        let tool = Toolbox::find(&self.call.executor.registry, name).ok();
         let name = tool.map_or(name, |tool| tool.declaration.name);
-        let mut ended =
-            json!({"runId": child_id, "parentRunId": id, "tool": name, "status": "completed"});
-        match &mut outcome {
-            Ok(output) => {
-                tool.inspect(|tool| tool.show_to_model(output, &redactor));
-                if let Some(checkpoint) = output.get("checkpointId") {
-                    ended["checkpointId"] = checkpoint.clone();
-                }
-                if output["conflicts"][0].is_object() {
-                    ended["error"] = output["conflicts"][0]["message"].clone();
-                }
-                self.state.memory.learned +=
-                    usize::from(name == REMEMBER && output["duplicate"] != true);
-            }
-            Err(error) => {
-                let cause = redactor.describe(error);
-                ended["status"] = "failed".into();
-                ended["error"] = cause.as_str().into();
-                *error = error.retold(
-                    [cause]
-                        .into_iter()
-                        .chain(self.advice(tool, error))
-                        .collect::<Vec<_>>()
-                        .join(". "),
-                );
-            }
+        let news = self.call_news(child_id, name, CallStatus::Completed);
+        match outcome {
+            Ok(product) => self.take_in_output(tool, product, news).await,
+            Err(error) => self.take_in_failure(tool, error, news).await,
         }
-        observer.tell("tool", ended).await;
-        let was_denied = matches!(&outcome, Err(error) if error.code == Some(DENIED));
-        if let Some(tool) =
-            tool.filter(|tool| !was_denied && tool.offer.is_some_and(|offer| !offer.is_addition))
-        {
-            self.expose(
-                tool.declaration.content.into(),
-                outcome.as_ref().unwrap_or(&Value::Null),
-            )
-            .await?;
+    }
+
+    async fn take_in_output(
+        &mut self,
+        tool: Option<&Tool>,
+        product: Product,
+        news: ToolCallNews,
+    ) -> Result<Next> {
+        let Product {
+            mut output,
+            assessment,
+        } = product;
+        let news = ToolCallNews {
+            checkpoint_id: assessment.checkpoint_id.clone(),
+            error: assessment.conflict.clone(),
+            ..news
+        };
+        self.call.observer.tell(News::ToolCall(news)).await;
+        self.state.memory.learned += usize::from(assessment.has_learned);
+        if let Some(tool) = tool {
+            tool.show_to_model(&mut output, &self.call.executor.secrets.redactor());
+            self.expose(tool, &output);
+            tool.shorten_for_agent(&mut output);
         }
-        let changed_files = outcome
-            .as_ref()
-            .is_ok_and(|output| output["checkpointId"].is_string());
-        if let (Some(tool), Ok(output)) = (tool, &mut outcome) {
-            tool.shorten_for_agent(output);
-        }
-        let next = self.state.machine.advance(outcome);
+        let quoted = thread::exposure_in(&self.call.executor.readers, &assessment).await?;
+        self.state.exposure = self.state.exposure | quoted;
+
+        let next = match assessment.conflict {
+            Some(_) => self.state.machine.advance_past_refusal(output),
+            None => self.state.machine.advance(Ok(output)),
+        };
         // Or a crash during the model's next turn would hide a change that can be undone.
-        if changed_files {
-            self.save().await.and(next)
-        } else {
-            next
+        if assessment.checkpoint_id.is_some() {
+            self.save().await?;
+        }
+        next
+    }
+
+    async fn take_in_failure(
+        &mut self,
+        tool: Option<&Tool>,
+        error: Error,
+        news: ToolCallNews,
+    ) -> Result<Next> {
+        let cause = self.call.executor.secrets.redactor().describe(&error);
+        let news = ToolCallNews {
+            status: CallStatus::Failed,
+            error: Some(cause.clone()),
+            ..news
+        };
+        self.call.observer.tell(News::ToolCall(news)).await;
+        // An error may quote what the tool has read.
+        if let Some(tool) = tool.filter(|_| error.code != Some(DENIED)) {
+            self.expose(tool, &Value::Null);
+        }
+        let told = match self.advice(tool, &error) {
+            Some(advice) => format!("{cause}. {advice}"),
+            None => cause,
+        };
+        self.state.machine.advance(Err(error.retold(told)))
+    }
+
+    fn call_news(&self, child_id: &str, tool: &str, status: CallStatus) -> ToolCallNews {
+        ToolCallNews {
+            run_id: child_id.into(),
+            parent_run_id: self.call.id.to_string(),
+            tool: tool.into(),
+            status,
+            input: None,
+            checkpoint_id: None,
+            error: None,
         }
     }
 
@@ -388,23 +408,30 @@ impl Driver<'_> {
         self.call
             .executor
             .audit
-            .transact(|db| Box::pin(async move { Ok((save(db).await?, Vec::new())) }))
+            .change(|db| Box::pin(async move { save(db).await }))
             .await
     }
 
-    async fn expose(&mut self, own: Exposure, output: &Value) -> Result<()> {
+    fn expose(&mut self, tool: &Tool, output: &Value) {
+        if tool.offer.is_none_or(|offer| offer.is_addition) {
+            return;
+        }
         let State {
             exposure,
             links,
             machine,
             ..
         } = &mut self.state;
+        let own = Exposure::from(tool.declaration.content);
         *exposure = *exposure | own;
         if own.includes(Exposure::UNTRUSTED) {
-            links.receive(output, &machine.context);
+            links.receive(output, &machine.context, |name| {
+                Toolbox::find(&self.call.executor.registry, name)
+                    .ok()?
+                    .offer?
+                    .address
+            });
         }
-        *exposure = *exposure | thread::exposure_in(&self.call.executor.readers, output).await?;
-        Ok(())
     }
 
     /// What a model needs to put a failed call right.

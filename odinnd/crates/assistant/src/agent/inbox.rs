@@ -4,9 +4,9 @@ use odinn_core::clock::Time;
 use odinn_core::error::Result;
 use odinn_core::json;
 use odinn_core::store::scan;
+use odinn_engine::approvals::{self, Approval};
 use odinn_engine::jobs::Jobs;
 use odinn_engine::runs::Executor;
-use odinn_engine::runs::approvals::{self, Approval};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::FromRow;
@@ -76,7 +76,8 @@ impl Inbox {
             |answer: &Answer| answer.content.len(),
         )
         .await?;
-        let waiting = approvals::unanswered(readers, executor.clock.now(), MAX_LISTED).await?;
+        let waiting =
+            approvals::table::unanswered(readers, executor.clock.now(), MAX_LISTED).await?;
         let mut review = Vec::new();
         for id in jobs.for_review().await? {
             let run = executor.audit.run(&id).await?.summary;
@@ -93,7 +94,7 @@ impl Inbox {
             answers,
             approvals: waiting
                 .into_iter()
-                .filter_map(|row| executor.show_if_readable(row))
+                .filter_map(|row| executor.show_if_readable(&row))
                 .collect(),
             review,
             unfinished: sqlx::query_as(
@@ -119,7 +120,7 @@ impl Inbox {
         );
         let unfinished =
             json::to_string(&Vec::from_iter(self.unfinished.iter().map(|job| &job.id)));
-        let marking = executor.audit.transact(move |db| {
+        let marking = executor.audit.change(move |db| {
             Box::pin(async move {
                 let mark = sqlx::query(
                     "DELETE FROM unread WHERE message_seq BETWEEN ?1 AND ?2;
@@ -130,7 +131,7 @@ impl Inbox {
                     .bind(unfinished)
                     .execute(db)
                     .await?;
-                Ok(((), Vec::new()))
+                Ok(())
             })
         });
         marking.await.map(|()| self)

@@ -72,7 +72,7 @@ struct Argument {
 }
 
 impl Argument {
-    fn new(field: &str, text: &str) -> Self {
+    fn new(text: &str, is_destination: bool) -> Self {
         let addresses = [finder(true), finder(false)]
             .into_iter()
             .flat_map(|finder| urls_in(text, &finder));
@@ -85,7 +85,7 @@ impl Argument {
                 .map(skeleton)
                 .chain(rewritten)
                 .collect(),
-            destination: parse_url(text).filter(|_| field == "url"),
+            destination: parse_url(text).filter(|_| is_destination),
         }
     }
 
@@ -99,23 +99,26 @@ impl Argument {
 }
 
 impl Links {
-    pub fn receive(&mut self, remote_reply: &Value, context: &Context) {
-        let calls = context
-            .history
-            .iter()
-            .chain(&context.steps)
-            .flat_map(Message::calls);
-        let written: Vec<Argument> = calls
-            .filter_map(|call| call.input().ok())
-            .flatten()
-            .flat_map(|(field, value)| {
-                Vec::from_iter(
+    /// `address_field` gives, for a tool's name, the argument that says where its request goes.
+    pub fn receive(
+        &mut self,
+        remote_reply: &Value,
+        context: &Context,
+        address_field: impl Fn(&str) -> Option<&'static str>,
+    ) {
+        let messages = context.history.iter().chain(&context.steps);
+        let mut written = Vec::new();
+        for call in messages.flat_map(Message::calls) {
+            let address_field = address_field(&call.name);
+            for (field, value) in call.input().unwrap_or_default() {
+                let is_destination = address_field == Some(&field);
+                written.extend(
                     strings(&value)
                         .into_iter()
-                        .map(|text| Argument::new(&field, text)),
-                )
-            })
-            .collect();
+                        .map(|text| Argument::new(text, is_destination)),
+                );
+            }
+        }
         let finder = finder(true);
         for url in strings(remote_reply)
             .into_iter()

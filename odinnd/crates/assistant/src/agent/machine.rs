@@ -10,7 +10,7 @@ use odinn_core::json::{self, Object};
 use odinn_domains::models::{
     Message, Part, Reply, Role, Shortfall, ToolCall, ToolChoice, Usage, code,
 };
-use odinn_engine::runs::approvals::EXPIRED;
+use odinn_engine::approvals::EXPIRED;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -232,13 +232,26 @@ impl Machine {
         Ok(self.ask())
     }
 
+    /// The awaited call has completed without doing what was asked, and `output` says why.
+    pub fn advance_past_refusal(&mut self, output: Value) -> Result<Next> {
+        self.add_result(output, Message::failure);
+        self.next_call()
+    }
+
     fn settle_call(&mut self, outcome: Result<Value>) {
+        match outcome {
+            Ok(output) => self.add_result(output, Message::success),
+            Err(error) => {
+                let error = json!({"code": error.code(), "message": error.to_string()});
+                self.add_result(json!({"ok": false, "error": error}), Message::failure);
+            }
+        }
+    }
+
+    fn add_result(&mut self, mut output: Value, message: fn(&ToolCall, String) -> Message) {
         let Some(call) = self.calls.pop_front() else {
             return;
         };
-        let mut output = outcome.unwrap_or_else(
-            |error| json!({"ok": false, "error": {"code": error.code(), "message": error.to_string()}}),
-        );
         let result = digest::bare(json::to_string(&output));
         self.repeated.1 = if result == self.last_result {
             self.repeated.1 + 1
@@ -249,11 +262,6 @@ impl Machine {
         if let Some((fields, reminder)) = output.as_object_mut().zip(self.reminder()) {
             fields.insert("reminder".into(), reminder.into());
         }
-        let message = if output["ok"] == false {
-            Message::failure
-        } else {
-            Message::success
-        };
         self.context.steps.push(message(
             &call,
             cut::result(&output, self.context.result_room()),

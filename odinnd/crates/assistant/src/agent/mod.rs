@@ -27,7 +27,7 @@ mod turns;
 use odinn_engine::gate::{Capability, Declaration, Safety};
 use odinn_engine::runs::Tool;
 
-pub use self::check::{Verdict, check_model};
+pub use self::check::check_model;
 pub use self::inbox::Inbox;
 pub use self::thread::{exposure_in, latest_session, session_of};
 pub use self::toolbox::Toolbox;

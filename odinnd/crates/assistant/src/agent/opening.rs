@@ -2,13 +2,13 @@
 
 use jiff::tz::TimeZone;
 use odinn_core::error::Result;
-use odinn_core::json;
-use odinn_core::text;
+use odinn_core::{json, text};
 use odinn_domains::memory::compact;
 use odinn_domains::memory::meaning::MemorySection;
 use odinn_domains::models::{Message, Model, Part, Role};
 use odinn_domains::records::{projects, sessions};
 use odinn_engine::runs::{Call, Child, Exposure, ModelNeed};
+use odinn_proto::replies::Stage;
 use serde_json::{Value, json};
 
 use super::choice::ModelChoice;
@@ -263,10 +263,7 @@ async fn attach(call: &Call, attachment: &str, room: usize) -> String {
             whole.len()
         );
         call.observer
-            .tell(
-                "progress",
-                json!({"stage": "attachment-cut", "message": notice}),
-            )
+            .tell_progress(Stage::AttachmentCut, &notice)
             .await;
     }
     format!("{ATTACHMENT}{kept}\n</attachment>\n{notice}")
@@ -334,10 +331,7 @@ async fn recall(call: &Call, task: &Task, mut query: Value) -> Vec<(String, Stri
         return Vec::new();
     }
     call.observer
-        .tell(
-            "progress",
-            json!({"stage": "recalling-memory", "message": "Recalling memory"}),
-        )
+        .tell_progress(Stage::RecallingMemory, "Recalling memory")
         .await;
     query["limit"] = task.memory.max_recall.get().into();
     let found = if_allowed(call, "memory.recall", query)
@@ -355,7 +349,10 @@ async fn recall(call: &Call, task: &Task, mut query: Value) -> Vec<(String, Stri
         })
         .collect();
     let count = texts.len();
-    call.observer.tell("progress", json!({"stage": "memory-recalled", "message": format!("Memories recalled: {count}"), "count": count})).await;
+    let message = format!("Memories recalled: {count}");
+    call.observer
+        .tell_progress(Stage::MemoryRecalled { count }, &message)
+        .await;
     texts
 }
 

@@ -6,14 +6,14 @@
 use std::path::Path;
 
 use odinn_core::error::Result;
-use odinn_core::json;
 use odinn_core::secrets::PrivateKey;
-use odinn_core::text;
+use odinn_core::{json, text};
+use odinn_domains::channels::queue::ReplyTo;
 use odinn_domains::files::workspace;
 use odinn_domains::models::{Message, Role};
 use odinn_domains::records::{messages, sessions};
-use odinn_engine::runs::pauses::CHILD_ACTOR;
-use odinn_engine::runs::{Call, Exposure, Schedule};
+use odinn_engine::runs::{CHILD_ACTOR, Call, Exposure, ScheduleRef};
+use odinn_proto::replies::Assessment;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::{SqliteConnection, SqlitePool};
@@ -47,14 +47,14 @@ pub struct Answer {
     pub model: String,
     /// The run to name in the inbox, if it belongs there.
     pub unread_in: Option<String>,
-    /// The schedule that it answers, whose chat gets it too.
-    pub schedule_id: Option<String>,
+    /// The chat that gets it, if it is unread.
+    pub reply_to: Option<ReplyTo>,
 }
 
 /// Which session a run writes to.
 pub enum Destination {
     Session(String),
-    Schedule(Schedule),
+    Schedule(ScheduleRef),
     /// A new one, with this title.
     Own(String),
 }
@@ -148,7 +148,7 @@ impl Thread {
         let (session_id, owner) = match to {
             Destination::Session(id) => (id, asker.owner),
             Destination::Own(title) => (create(db, &title, &asker.actor).await?, None),
-            Destination::Schedule(Schedule { id, name }) => (
+            Destination::Schedule(ScheduleRef { id, name }) => (
                 session_of(db, &format!("schedule:{id}"), &name, &asker.actor).await?,
                 None,
             ),
@@ -263,14 +263,14 @@ impl Thread {
             save_beside(db, seq, &sealed, Exposure::NONE, None).await?;
         }
         if let Some(run_id) = &answer.unread_in {
-            let mark = sqlx::query(
-                "INSERT INTO unread (message_seq, run_id, schedule_id) VALUES (?, ?, ?)",
-            );
-            mark.bind(seq)
+            sqlx::query("INSERT INTO unread (message_seq, run_id) VALUES (?, ?)")
+                .bind(seq)
                 .bind(run_id)
-                .bind(&answer.schedule_id)
-                .execute(db)
+                .execute(&mut *db)
                 .await?;
+            if let Some(chat) = &answer.reply_to {
+                chat.queue_answer(db, seq).await?;
+            }
         }
         Ok(())
     }
@@ -342,10 +342,8 @@ pub async fn is_deleted(readers: &SqlitePool, session_id: &str) -> bool {
 }
 
 /// A message in a tool's output brings along whatever its session was exposed to.
-pub async fn exposure_in(readers: &SqlitePool, output: &serde_json::Value) -> Result<Exposure> {
-    let sessions: Vec<&str> = json::items(&output["messages"])
-        .filter_map(|message| message["sessionId"].as_str())
-        .collect();
+pub async fn exposure_in(readers: &SqlitePool, assessment: &Assessment) -> Result<Exposure> {
+    let sessions = Vec::from_iter(assessment.quoted_sessions.iter().map(String::as_str));
     if sessions.is_empty() {
         return Ok(Exposure::NONE);
     }

@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use odinn_core::json::Object;
 use odinn_domains::files::changes::{
-    Changes, Errand, Mutate, Outlook, Patch, Proposal, Restore, Rewind, TakeSnapshot, Undo,
+    ChangeReport, Changes, Errand, Mutate, Outlook, Patch, Proposal, Restore, Rewind, TakeSnapshot,
+    Undo,
 };
 use odinn_engine::gate::{Capability, Declaration, Safety};
-use odinn_engine::runs::Offer;
 use odinn_engine::runs::Rule::{Digest, Drop, Each, Known};
-use odinn_engine::runs::{Call, Explanation, Input, Keep, Output, Projection, Tool};
+use odinn_engine::runs::{Assessed, Call, Explanation, Input, Keep, Offer, Projection, Tool};
+use odinn_proto::replies::Assessment;
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Domains;
@@ -68,7 +71,7 @@ pub fn tools(Domains { changes, .. }: &Domains) -> Vec<Tool> {
             changes,
             "workspace.mutate",
             "Writes a whole new file, makes a folder, or renames, moves or removes either. It does not edit.",
-            &[Capability::WORKSPACE_MUTATE],
+            &[Capability::WORKSPACE_MUTATE], &["path", "from", "to"],
         )
         .offered(
             offer(&["operation", "path", "content", "from", "to"])
@@ -79,32 +82,32 @@ pub fn tools(Domains { changes, .. }: &Domains) -> Vec<Tool> {
             changes,
             "workspace.patch",
             "Edits one file, by replacing exact text in it.",
-            &[Capability::WORKSPACE_PATCH],
+            &[Capability::WORKSPACE_PATCH], &["path"],
         )
         .offered(
             offer(&["path", "find", "replace", "replaceAll", "patches"])
                 .everyday(3, "change text in a file")
                 .completed_by(as_patch),
         ),
-        tool::<Restore<false>>(changes, "restore.create", "Previews the undoing of one change.", create),
+        tool::<Restore<false>>(changes, "restore.create", "Previews the undoing of one change.", create, &[]),
         tool::<Restore<true>>(
             changes,
             "restore.apply",
             "Undoes one change, unless that would overwrite later work.",
-            apply,
+            apply, &[],
         ),
         tool::<Undo>(
             changes,
             "restore.undo",
             "Undoes the latest changes or a run's, unless that would overwrite later work.",
-            apply,
+            apply, &[],
         ),
-        tool::<TakeSnapshot>(changes, "snapshot.create", "Keeps a copy of files and folders.", create),
+        tool::<TakeSnapshot>(changes, "snapshot.create", "Keeps a copy of files and folders.", create, &["paths"]),
         tool::<Rewind>(
             changes,
             "snapshot.restore",
             "Makes files and folders as a snapshot has them, overwriting later work.",
-            apply,
+            apply, &[],
         ),
         Tool::reading(
             Declaration::reading("restore.list", "Lists the workspace's changes and snapshots.", create),
@@ -117,18 +120,20 @@ pub fn tools(Domains { changes, .. }: &Domains) -> Vec<Tool> {
     ]
 }
 
-fn tool<P: Proposal<Report: Output> + Input>(
+fn tool<P: Proposal<Report: Serialize + JsonSchema> + Input>(
     changes: &Arc<Changes>,
     name: &'static str,
     description: &'static str,
     capabilities: &'static [Capability],
+    paths: &'static [&'static str],
 ) -> Tool {
     let declaration = Declaration {
         safety: Safety::WRITE,
-        ..Declaration::reading(name, description, capabilities)
+        changes_files: true,
+        ..Declaration::reading(name, description, capabilities).with_paths(paths)
     };
     let propose = async |changes: Arc<Changes>, call: Call, proposal: P| {
-        changes.propose(errand(call), proposal).await
+        changes.propose(errand(call), proposal).await.map(assessed)
     };
     let explain = async |changes: Arc<Changes>, call: Call, proposal: P| {
         let Outlook {
@@ -156,6 +161,21 @@ fn tool<P: Proposal<Report: Output> + Input>(
         })
     };
     Tool::acting(declaration, RECORD, changes, propose).explained(changes, explain)
+}
+
+fn assessed<R: ChangeReport>(report: R) -> Assessed<R> {
+    let assessment = Assessment {
+        conflict: report
+            .conflicts()
+            .first()
+            .map(|conflict| conflict.message.clone()),
+        checkpoint_id: report.checkpoint_id().map(Into::into),
+        ..Assessment::default()
+    };
+    Assessed {
+        output: report,
+        assessment,
+    }
 }
 
 pub fn errand(call: Call) -> Errand {

@@ -82,7 +82,8 @@ fn tool<I: Input, O: Output + Send>(
     description: &'static str,
     read: fn(&Repository<'_>, I) -> Result<O>,
 ) -> Tool {
-    let declaration = Declaration::reading(name, description, &[Capability::GIT_READ]);
+    let declaration =
+        Declaration::reading(name, description, &[Capability::GIT_READ]).with_paths(&["path"]);
     Tool::reading(declaration, RECORD, move |call, input| async move {
         let reading = call
             .site

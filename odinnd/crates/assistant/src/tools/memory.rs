@@ -1,14 +1,15 @@
 //! Long-term memory. As with other records, nothing typed reaches the audit.
 
+use odinn_core::error::Result;
 use odinn_core::json::Object;
 use odinn_core::store::Scrubber;
-use odinn_domains::memory::{browse, compact, import, recall, write};
-use odinn_engine::runs::Offer;
-use odinn_engine::runs::Tool;
+use odinn_domains::memory::{NewMemory, StoredMemory, browse, compact, import, recall, write};
+use odinn_engine::runs::{Assessed, Offer, Tool};
+use odinn_proto::replies::Assessment;
+use sqlx::SqliteConnection;
 
 use super::Domains;
-use super::records::by_agent;
-use super::records::{RECORD, reads, writes};
+use super::records::{RECORD, by_agent, reads, writes};
 
 pub fn tools(
     Domains {
@@ -82,7 +83,7 @@ pub fn tools(
                 "Stores a fact for later conversations, unless it is stored already.",
             ),
             RECORD,
-            write::remember,
+            remember,
         )
         .offered(
             offer(&["text", "kind", "subject"])
@@ -124,6 +125,18 @@ pub fn tools(
         .chain(additions)
         .map(Tool::tidying)
         .collect()
+}
+
+async fn remember(db: &mut SqliteConnection, memory: NewMemory) -> Result<Assessed<StoredMemory>> {
+    let stored = write::remember(db, memory).await?;
+    let assessment = Assessment {
+        has_learned: !stored.duplicate,
+        ..Assessment::default()
+    };
+    Ok(Assessed {
+        output: stored,
+        assessment,
+    })
 }
 
 fn offer(fields: &'static [&'static str]) -> Offer {

@@ -107,7 +107,7 @@ async fn chat(call: Call, mut chat: Chat) -> Result<Reply> {
             }
             (outcome, _) => {
                 if let Some(bill) = bill {
-                    call.intent.close_with(move |db| {
+                    call.intent.write_with_outcome(move |db| {
                         let bill = bill.clone();
                         Box::pin(async move { bill.settle(db).await })
                     });

@@ -7,9 +7,8 @@ use odinn_core::error::Result;
 use odinn_domains::outside::graph::{calendar, mail};
 use odinn_domains::outside::web::{self, WebSecurity};
 use odinn_domains::outside::{Errand, Integrations, World, github, node};
-use odinn_engine::gate::Switch;
-use odinn_engine::gate::{Capability, Content, Declaration, Policy, Safety};
-use odinn_engine::runs::{Call, Input, Keep, Offer, Output, Projection, Tool};
+use odinn_engine::gate::{Capability, Content, Declaration, Policy, Safety, Switch};
+use odinn_engine::runs::{Call, Input, Keep, Offer, Projection, Tool};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -153,7 +152,11 @@ pub fn tools(Domains { world, .. }: &Domains) -> Vec<Tool> {
 }
 
 impl Family<'_> {
-    fn tool<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'static>(
+    fn tool<
+        I: Input,
+        O: Serialize + JsonSchema + 'static,
+        F: Future<Output = Result<O>> + Send + 'static,
+    >(
         &self,
         name: &'static str,
         description: &'static str,
@@ -174,7 +177,11 @@ impl Family<'_> {
     }
 }
 
-fn on_the_web<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'static>(
+fn on_the_web<
+    I: Input,
+    O: Serialize + JsonSchema + 'static,
+    F: Future<Output = Result<O>> + Send + 'static,
+>(
     world: &Arc<World>,
     name: &'static str,
     description: &'static str,
@@ -184,6 +191,7 @@ fn on_the_web<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'stati
         .or_legacy("web.read");
     let declaration = Declaration {
         safety: Safety::WEB_READ,
+        uses_web: true,
         content: Content::Untrusted,
         ..declaration
     };
@@ -201,7 +209,11 @@ fn on_the_web<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'stati
     )
 }
 
-fn external<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'static>(
+fn external<
+    I: Input,
+    O: Serialize + JsonSchema + 'static,
+    F: Future<Output = Result<O>> + Send + 'static,
+>(
     world: &Arc<World>,
     declaration: Declaration,
     record: Projection,

@@ -6,10 +6,9 @@ use odinn_core::config::Settings;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Object};
 use odinn_domains::sandbox::{Command, Errand, Finished, Sandbox, SandboxSection};
-use odinn_engine::gate::{Capability, Declaration, Safety};
-use odinn_engine::runs::Offer;
+use odinn_engine::gate::{Arguments, Capability, Declaration, Safety};
 use odinn_engine::runs::Rule::{Count, Digest, Known};
-use odinn_engine::runs::{Call, Explanation, Keep, Projection, Tool};
+use odinn_engine::runs::{Call, Explanation, Keep, Offer, Projection, Tool};
 use serde_json::json;
 
 use super::Domains;
@@ -41,6 +40,7 @@ pub fn tools(Domains { sandbox, .. }: &Domains) -> Vec<Tool> {
     let declaration = Declaration {
         safety: Safety::PROCESS,
         only_as_job: true,
+        arguments: Arguments::paths(&["cwd"]).with_command(&["command", "args"]),
         ..declaration.or_legacy("process.exec")
     };
     vec![

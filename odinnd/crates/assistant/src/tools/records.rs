@@ -1,12 +1,13 @@
 //! Projects, sessions and goals. The record keeps their ids, and only a keyed digest of anything typed.
 
+use odinn_core::error::Result;
 use odinn_core::json::Object;
 use odinn_core::store::Scrubber;
 use odinn_domains::records::{goals, messages, projects, sessions};
 use odinn_engine::gate::{Capability, Declaration, Safety};
-use odinn_engine::runs::Offer;
-use odinn_engine::runs::pauses::CHILD_ACTOR;
-use odinn_engine::runs::{Keep, Projection, Tool};
+use odinn_engine::runs::{Assessed, CHILD_ACTOR, Keep, Offer, Projection, Tool};
+use odinn_proto::replies::Assessment;
+use sqlx::SqliteConnection;
 
 use super::Domains;
 
@@ -107,7 +108,7 @@ pub fn tools(
             ),
             RECORD,
             readers,
-            messages::search,
+            search,
         )
         .offered(Offer::of(&["query"]).transient()),
         Tool::writing(
@@ -174,4 +175,19 @@ pub fn tools(
 
 pub fn by_agent(input: &mut Object) {
     input.insert("source".into(), CHILD_ACTOR.into());
+}
+
+async fn search(
+    db: &mut SqliteConnection,
+    input: messages::Search,
+) -> Result<Assessed<messages::Hits>> {
+    let hits = messages::search(db, input).await?;
+    let assessment = Assessment {
+        quoted_sessions: hits.session_ids(),
+        ..Assessment::default()
+    };
+    Ok(Assessed {
+        output: hits,
+        assessment,
+    })
 }

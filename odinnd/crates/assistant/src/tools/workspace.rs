@@ -5,9 +5,8 @@ use odinn_core::json::{self, Object};
 use odinn_core::secrets::PrivateKey;
 use odinn_domains::files::workspace::{NO_SUCH_FILE, Workspace};
 use odinn_engine::gate::{Capability, Declaration};
-use odinn_engine::runs::Offer;
 use odinn_engine::runs::Rule::{Count, Digest, Drop, Each};
-use odinn_engine::runs::{Input, Keep, Output, Projection, Rule, Tool};
+use odinn_engine::runs::{Input, Keep, Offer, Output, Projection, Rule, Tool};
 use serde_json::Value;
 
 /// Its seal alone is longer.
@@ -18,28 +17,28 @@ pub fn tools() -> Vec<Tool> {
         tool(
             "workspace.read",
             "Reads part of a file, or describes it if it is binary.",
-            without(&[], &[Drop("content")]),
+&["path"],            without(&[], &[Drop("content")]),
             |workspace, _, input| workspace.read(input),
         )
         .offered(offer(&["path", "startLine", "maxBytes"]).unlisted_beside("workspace.readText")),
         tool(
             "workspace.readText",
             "Reads a text file.",
-            without(&[], &[Drop("content")]),
+&["path"],            without(&[], &[Drop("content")]),
             |workspace, _, input| workspace.read_text(input),
         )
         .offered(offer(&["path", "startLine", "maxBytes"]).everyday(1, "read or explain a file")),
         tool(
             "workspace.stat",
             "Gives the size, time, mode and digest of a file or folder.",
-            Projection::WHOLE,
+&["path"],            Projection::WHOLE,
             |workspace, _, input| workspace.stat(input),
         )
         .offered(Offer::of(&["path"])),
         tool(
             "workspace.list",
             "Lists the files and folders in a folder, without ignored or sensitive ones.",
-            Projection {
+&["path"],            Projection {
                 output: Keep::AllBut(&[Count("entries", "entryCount"), Drop("entries")]),
                 ..Projection::WHOLE
             },
@@ -49,7 +48,7 @@ pub fn tools() -> Vec<Tool> {
         tool(
             "workspace.search",
             "Searches all files for a word or other exact text, and gives each matching line with its file.",
-            without(
+&["path"],            without(
                 &[Digest("query")],
                 &[
                     Drop("query"),
@@ -68,7 +67,7 @@ pub fn tools() -> Vec<Tool> {
         tool(
             "workspace.diff",
             "Gives a unified diff from another file, or from some text, to a file.",
-            without(&[Digest("before")], &[Drop("diff")]),
+&["path", "basePath"],            without(&[Digest("before")], &[Drop("diff")]),
             |workspace, _, input| workspace.diff(input),
         )
         .offered(offer(&["path", "basePath", "before"]).on_request()),
@@ -155,11 +154,13 @@ fn without(input: &'static [Rule], output: &'static [Rule]) -> Projection {
 fn tool<I: Input, O: Output + Send>(
     name: &'static str,
     description: &'static str,
+    paths: &'static [&'static str],
     record: Projection,
     read: fn(&Workspace, &PrivateKey, I) -> Result<O>,
 ) -> Tool {
-    let declaration =
-        Declaration::reading(name, description, &[Capability::WORKSPACE_INSPECT]).or_legacy(name);
+    let declaration = Declaration::reading(name, description, &[Capability::WORKSPACE_INSPECT])
+        .or_legacy(name)
+        .with_paths(paths);
     Tool::reading(declaration, record, move |call, input| async move {
         let is_for_model = call.caller.model.is_some();
         let reading = call

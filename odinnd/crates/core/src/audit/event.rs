@@ -8,9 +8,8 @@ use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use crate::clock::Time;
-use crate::digest;
 use crate::error::{Context, Result};
-use crate::json;
+use crate::{digest, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum EventType {
@@ -185,6 +184,17 @@ pub struct Subject {
     /// Absent for an event that belongs to no run.
     pub tool: Option<String>,
     pub capability: Option<String>,
+}
+
+impl Subject {
+    pub fn of_run(run_id: &str, actor: &str, tool: &str) -> Arc<Self> {
+        Arc::new(Self {
+            run_id: run_id.into(),
+            actor: actor.into(),
+            tool: Some(tool.into()),
+            capability: None,
+        })
+    }
 }
 
 /// An event that is yet to be signed. Its text must already be fit for the record.

@@ -17,8 +17,7 @@ use super::rows::Stretch;
 use super::{Audit, Event, EventType};
 use crate::clock::Time;
 use crate::error::{Error, Result};
-use crate::json;
-use crate::text;
+use crate::{json, text};
 
 const KIND: &str = "odinn-audit-export";
 

@@ -13,34 +13,34 @@ use super::{Audit, Event};
 use crate::error::Result;
 
 /// It runs again if the commit that held it failed. What it owns lives until the outcome is durable.
-pub type Closing =
+pub type FinalWrite =
     Arc<dyn for<'c> Fn(&'c mut SqliteConnection) -> BoxFuture<'c, Result<()>> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Intent {
     audit: Arc<Audit>,
-    owed: Arc<Mutex<Owed>>,
+    uncommitted: Arc<Mutex<Uncommitted>>,
 }
 
 /// What is left for the commit of the outcome.
 #[derive(Default)]
-pub struct Owed {
+pub struct Uncommitted {
     /// The run's events that have not been committed.
     pub opening: Vec<Event>,
     pub declared: bool,
-    pub closings: Vec<Closing>,
+    pub final_writes: Vec<FinalWrite>,
 }
 
 impl Intent {
     pub fn new(audit: Arc<Audit>) -> Self {
         Self {
             audit,
-            owed: Arc::default(),
+            uncommitted: Arc::default(),
         }
     }
 
     pub fn open_with(&self, events: Vec<Event>) {
-        self.owed().opening = events;
+        self.uncommitted().opening = events;
     }
 
     /// Commits `change` with the run's events so far. Only then may the effect begin.
@@ -49,37 +49,39 @@ impl Intent {
         T: Send + 'static,
         F: for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<T>> + Send + 'static,
     {
-        let opening = self.owed().opening.clone();
+        let opening = self.uncommitted().opening.clone();
         let output = self
             .audit
             .transact(|db| Box::pin(async { Ok((change(db).await?, opening)) }))
             .await?;
-        let mut owed = self.owed();
-        (owed.opening, owed.declared) = (Vec::new(), true);
+        let mut uncommitted = self.uncommitted();
+        (uncommitted.opening, uncommitted.declared) = (Vec::new(), true);
         Ok(output)
     }
 
-    /// Adds `closing` to the commit of the outcome, whatever that turns out to be.
-    pub fn close_with<F>(&self, closing: F)
+    /// Adds `write` to the commit of the outcome, whatever that turns out to be.
+    pub fn write_with_outcome<F>(&self, write: F)
     where
         F: for<'c> Fn(&'c mut SqliteConnection) -> BoxFuture<'c, Result<()>>
             + Send
             + Sync
             + 'static,
     {
-        self.owed().closings.push(Arc::new(closing));
+        self.uncommitted().final_writes.push(Arc::new(write));
     }
 
     /// Adds `event` to the run's next commit.
     pub fn add_event(&self, event: Event) {
-        self.owed().opening.push(event);
+        self.uncommitted().opening.push(event);
     }
 
-    pub fn finish(self) -> Owed {
-        std::mem::take(&mut self.owed())
+    pub fn finish(self) -> Uncommitted {
+        std::mem::take(&mut self.uncommitted())
     }
 
-    fn owed(&self) -> MutexGuard<'_, Owed> {
-        self.owed.lock().unwrap_or_else(PoisonError::into_inner)
+    fn uncommitted(&self) -> MutexGuard<'_, Uncommitted> {
+        self.uncommitted
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }

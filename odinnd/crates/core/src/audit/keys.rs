@@ -4,9 +4,8 @@ use std::sync::{Arc, PoisonError, RwLock};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::json;
 use crate::secrets::PrivateKey;
-use crate::state;
+use crate::{json, state};
 
 /// The keys, as `<state>/audit.keys` holds them.
 #[derive(Clone, Serialize, Deserialize)]

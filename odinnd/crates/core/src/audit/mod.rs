@@ -30,7 +30,7 @@ use self::chain::{Chain, Link};
 pub use self::event::{Event, EventType, Recorded, RunStatus, Subject};
 pub use self::export::check_export;
 use self::head::Head;
-pub use self::intent::{Closing, Intent, Owed};
+pub use self::intent::{FinalWrite, Intent, Uncommitted};
 use self::keys::Keys;
 pub use self::query::{Filter, Query, Start};
 pub use self::run_index::{RunDetail, RunSummary};
@@ -99,6 +99,16 @@ impl Audit {
             + 'static,
     {
         self.writer.transact(change).await
+    }
+
+    /// Commits a change that is no event of its own.
+    pub async fn change<T, F>(&self, change: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<T>> + Send + 'static,
+    {
+        self.transact(|db| Box::pin(async { Ok((change(db).await?, Vec::new())) }))
+            .await
     }
 
     /// Changes with each commit that adds events.

@@ -81,10 +81,8 @@ impl Audit {
         }
         for after in (start..through).step_by(EVENTS_AT_ONCE as usize) {
             let (key, last) = (self.private_key(), through.min(after + EVENTS_AT_ONCE));
-            self.transact(move |db| {
-                Box::pin(async move { Ok((remove_through(db, &key, last).await?, Vec::new())) })
-            })
-            .await?;
+            self.change(move |db| Box::pin(async move { remove_through(db, &key, last).await }))
+                .await?;
         }
         Ok(Pruned {
             ok: true,

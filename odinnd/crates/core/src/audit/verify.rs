@@ -402,7 +402,7 @@ impl Audit {
 
     /// A full disk must not keep the verdict from the caller, so a failure is only logged.
     async fn remember_verification(&self, valid: bool) {
-        let remembered = self.transact(move |connection| {
+        let remembered = self.change(move |connection| {
             Box::pin(async move {
                 let replace = sqlx::query("REPLACE INTO audit_last_verification VALUES (1, ?, ?)");
                 replace
@@ -410,7 +410,7 @@ impl Audit {
                     .bind(valid)
                     .execute(connection)
                     .await?;
-                Ok(((), Vec::new()))
+                Ok(())
             })
         });
         if let Err(error) = remembered.await {

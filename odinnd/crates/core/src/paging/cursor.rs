@@ -12,10 +12,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::digest;
 use crate::error::{Error, Result};
-use crate::json;
 use crate::store::decode;
+use crate::{digest, json};
 
 const MAX_ROWS: usize = 200;
 

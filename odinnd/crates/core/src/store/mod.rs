@@ -3,22 +3,21 @@
 pub mod offline;
 pub mod scan;
 mod scrub;
-mod stored;
+
 mod writer;
 
 use std::path::Path;
 use std::sync::Arc;
 
+pub use odinn_proto::replies::Stored;
 use serde::de::DeserializeOwned;
-use sqlx::Connection;
 use sqlx::migrate::Migrator;
 use sqlx::sqlite::{
     SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous,
 };
-use sqlx::{ConnectOptions, SqliteConnection, SqlitePool};
+use sqlx::{ConnectOptions, Connection, SqliteConnection, SqlitePool};
 
 pub use self::scrub::Scrubber;
-pub use self::stored::Stored;
 pub use self::writer::{Journal, Writer};
 use crate::error::{Context, Error, Kind, Result};
 

@@ -81,7 +81,7 @@ pub async fn snapshot(from: &Path, to: &Path) -> Result<SqliteConnection> {
     execute(&mut reader, "SELECT count(*) FROM sqlite_schema").await?;
     let sources = copy_files(from, to)?;
     reader.close().await?;
-    // Closing a file drops all of a process's locks on it, the reader's among them.
+    // FinalWrite a file drops all of a process's locks on it, the reader's among them.
     drop(sources);
     // The caller syncs the copy once, at the end.
     let copy = options(to)

@@ -36,8 +36,7 @@ pub(super) type Requests = mpsc::Receiver<(Scrub, oneshot::Sender<Result<()>>)>;
 /// The writer's part.
 pub(super) struct Scrub {
     deletions: i64,
-    /// `None` if this SQLite was built without access to pages.
-    pages: Option<Vec<u32>>,
+    pages: Vec<u32>,
 }
 
 impl Scrubber {
@@ -72,7 +71,7 @@ impl Scrubber {
             .send((
                 Scrub {
                     deletions,
-                    pages: self.littered_pages().await.ok(),
+                    pages: self.littered_pages().await?,
                 },
                 done,
             ))
@@ -97,10 +96,7 @@ impl Scrubber {
 
 impl Scrub {
     pub async fn apply(self, connection: &mut SqliteConnection) -> Result<()> {
-        match self.pages {
-            Some(pages) => sweep(connection, pages).await?,
-            None => execute(connection, "VACUUM").await?,
-        }
+        sweep(connection, self.pages).await?;
         if sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)")
             .fetch_one(&mut *connection)
             .await?

@@ -6,13 +6,12 @@ use odinn_core::json::{self, Bounded, Object};
 use odinn_core::secrets::{self, CredentialName};
 use serde::Deserialize;
 
-pub const TELEGRAM: &str = "telegram";
-
-pub fn add_section(sections: Sections) -> Sections {
-    let compile = |Written(entries), _: &Settings| {
+/// `types` are the services that there are.
+pub fn add_section(sections: Sections, types: Vec<&'static str>) -> Sections {
+    let compile = move |Written(entries), _: &Settings| {
         entries
             .iter()
-            .map(|(name, entry)| ChannelConfig::read(name, entry))
+            .map(|(name, entry)| ChannelConfig::read(name, entry, &types))
             .collect::<Result<_>>()
             .map(ChannelConfigs)
     };
@@ -38,7 +37,7 @@ pub struct ChannelConfig {
     pub enabled: bool,
     #[serde(default)]
     pub token_env: CredentialName,
-    /// Users and chats, each as `telegram:<id>` or the bare id. Empty, it lets nobody in.
+    /// Users and chats, each as `<type>:<id>` or the bare id. Empty, it lets nobody in.
     #[serde(default)]
     pub allowlist: Vec<String>,
     pub default_model: Option<String>,
@@ -51,31 +50,31 @@ pub struct ChannelConfig {
 }
 
 impl ChannelConfig {
-    fn read(name: &str, entry: &serde_json::Value) -> Result<Self> {
+    fn read(name: &str, entry: &serde_json::Value, types: &[&str]) -> Result<Self> {
         let key = format!("channels.{name}");
         secrets::check_connection(&key, name, entry)?;
         let channel = Self {
             name: name.into(),
             ..json::decode_field(&key, entry)?
         };
-        channel.check(&key).map(|()| channel)
+        channel.check(&key, types).map(|()| channel)
     }
 
-    fn check(&self, key: &str) -> Result<()> {
-        if self.r#type != TELEGRAM {
+    fn check(&self, key: &str, types: &[&str]) -> Result<()> {
+        if !types.contains(&self.r#type.as_str()) {
             return Err(Error::invalid_field(
                 &format!("{key}.type"),
-                "that type is unsupported; the only one is telegram",
+                format_args!("that type is unsupported; use {}", types.join(" or ")),
             ));
         }
         match self
             .allowlist
             .iter()
-            .position(|entry| id_in(entry).is_none())
+            .position(|entry| self.id_in(entry).is_none())
         {
             Some(index) => Err(Error::invalid_field(
                 &format!("{key}.allowlist[{index}]"),
-                "expected a numeric id, such as telegram:123",
+                format_args!("expected a numeric id, such as {}:123", self.r#type),
             )),
             None => Ok(()),
         }
@@ -89,16 +88,19 @@ impl ChannelConfig {
     pub fn lists_a_group(&self) -> bool {
         self.allowlist
             .iter()
-            .any(|entry| id_in(entry).is_some_and(i64::is_negative))
+            .any(|entry| self.id_in(entry).is_some_and(i64::is_negative))
     }
 
     pub fn allows(&self, id: i64) -> bool {
-        self.allowlist.iter().any(|entry| id_in(entry) == Some(id))
+        self.allowlist
+            .iter()
+            .any(|entry| self.id_in(entry) == Some(id))
     }
-}
 
-fn id_in(entry: &str) -> Option<i64> {
-    entry.trim().trim_start_matches("telegram:").parse().ok()
+    fn id_in(&self, entry: &str) -> Option<i64> {
+        let prefix = format!("{}:", self.r#type);
+        entry.trim().trim_start_matches(&prefix).parse().ok()
+    }
 }
 
 /// A conversation, written `<channel>:<chat>` or `<channel>:<chat>:<thread>`.

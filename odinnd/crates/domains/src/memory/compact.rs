@@ -1,15 +1,14 @@
 //! A session's last turns as one memory. No model is called.
 
 use odinn_core::error::{Error, Result};
-use odinn_core::json;
-use odinn_core::text;
+use odinn_core::{json, text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use sqlx::SqliteConnection;
 
-use super::record::Draft;
-use super::table::{self, Row, Stored};
+use super::record::NewMemory;
+use super::table::{self, Row, StoredMemory};
 use crate::records::messages::{self, Role, Turn};
 use crate::records::{Label, sessions};
 
@@ -33,7 +32,7 @@ pub async fn compact(
         session_id,
         messages,
     }: Compact,
-) -> Result<Stored> {
+) -> Result<StoredMemory> {
     let session = sessions::get(db, &session_id).await?;
     let turns = match messages {
         Some(given) => given
@@ -56,7 +55,7 @@ pub async fn compact(
         "subject": format!("session:{id}"), "namespace": format!("sessions/{id}"), "source": SOURCE,
         "tags": ["session-summary", "auto-compacted"], "authority": "agent-derived",
     });
-    let mut summary = json::decode_field::<Draft>("summary", &draft)?.finish()?;
+    let mut summary = json::decode_field::<NewMemory>("summary", &draft)?.finish()?;
     summary.scope.confirm(db).await?;
 
     // A correction of a summary keeps its subject, and so is one too.

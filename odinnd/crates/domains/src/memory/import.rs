@@ -9,16 +9,14 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use odinn_core::audit::Audit;
 use odinn_core::clock::Time;
-use odinn_core::digest;
 use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
-use odinn_core::text;
+use odinn_core::{digest, json, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{SqliteConnection, SqlitePool};
 
 use super::Library;
-use super::record::Draft;
+use super::record::NewMemory;
 use super::table::{self, Indexed, Unindexed};
 use crate::records::{Label, Line, new_id};
 
@@ -192,7 +190,7 @@ fn parse_line(line: usize, text: &[u8]) -> Result<Entry> {
     })?;
     let fields = json::tidy(&fields);
     let (mut memory, history) = (
-        json::decode::<Draft>(&fields)?.finish()?,
+        json::decode::<NewMemory>(&fields)?.finish()?,
         json::decode::<History>(&fields)?,
     );
     // Another program's ids mean nothing here.
@@ -229,7 +227,7 @@ pub async fn finish(
 impl Batches {
     async fn add(&self, entries: Vec<Entry>) -> Result<Imported> {
         let import_id = self.import_id.clone();
-        let adding = self.audit.transact(move |db| {
+        let adding = self.audit.change(move |db| {
             Box::pin(async move {
                 let (counts, ids) = store(db, entries).await?;
                 let note = sqlx::query("INSERT INTO import_batches VALUES (?, ?)");
@@ -237,7 +235,7 @@ impl Batches {
                     .bind(json::to_string(&ids))
                     .execute(db)
                     .await?;
-                Ok((counts, Vec::new()))
+                Ok(counts)
             })
         });
         adding.await
@@ -256,16 +254,16 @@ pub async fn take_back_interrupted(audit: &Audit, readers: &SqlitePool) -> Resul
 async fn take_back(audit: &Audit, import_id: &str) -> Result<()> {
     loop {
         let import_id = import_id.to_owned();
-        let taking = audit.transact(move |db| {
+        let taking = audit.change(move |db| {
             Box::pin(async move {
                 let batch = sqlx::query_scalar::<_, String>(
                     "DELETE FROM import_batches
                      WHERE rowid = (SELECT max(rowid) FROM import_batches WHERE import_id = ?) RETURNING memory_ids",
                 );
-                let Some(ids) = batch.bind(import_id).fetch_optional(&mut *db).await? else { return Ok((false, Vec::new())) };
+                let Some(ids) = batch.bind(import_id).fetch_optional(&mut *db).await? else { return Ok(false) };
                 let remove = sqlx::query("DELETE FROM memories WHERE id IN (SELECT value FROM json_each(?))");
                 remove.bind(ids).execute(db).await?;
-                Ok((true, Vec::new()))
+                Ok(true)
             })
         });
         if !taking.await? {

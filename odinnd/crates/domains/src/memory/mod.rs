@@ -17,7 +17,8 @@ use sqlx::SqlitePool;
 use self::import::Uploads;
 use self::meaning::Meaning;
 use self::pool::Pools;
-pub use self::table::texts_by_id;
+pub use self::record::NewMemory;
+pub use self::table::{StoredMemory, texts_by_id};
 
 /// What memory keeps outside the database.
 pub struct Library {

@@ -208,7 +208,7 @@ fn without_needless_point<S: Serializer>(number: &f64, serializer: S) -> Result<
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Draft {
+pub struct NewMemory {
     pub text: Prose,
     /// The text's first 280 characters by default.
     pub summary: Option<Line>,
@@ -222,7 +222,7 @@ pub struct Draft {
     pub namespace: Option<Line>,
     #[serde(default)]
     pub tags: Tags<32>,
-    /// Held to 0..1; 1 by default.
+    /// HeldCall to 0..1; 1 by default.
     pub confidence: Option<f64>,
     /// `user-reviewed` by default.
     pub authority: Option<Label>,
@@ -236,7 +236,7 @@ pub struct Draft {
     pub scope: ScopeFields,
 }
 
-impl Draft {
+impl NewMemory {
     pub fn finish(self) -> Result<Memory> {
         let subject = Text::or(self.subject, "general");
         let usual = || match self.kind {

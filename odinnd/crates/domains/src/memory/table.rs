@@ -4,10 +4,9 @@ use std::collections::HashMap;
 
 use futures_util::stream::BoxStream;
 use odinn_core::clock::Time;
-use odinn_core::digest;
 use odinn_core::error::{Error, Result};
-use odinn_core::json;
 use odinn_core::text::words;
+use odinn_core::{digest, json};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::sqlite::SqliteRow;
@@ -59,7 +58,7 @@ pub async fn texts_by_id(
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Stored {
+pub struct StoredMemory {
     #[serde(flatten)]
     pub memory: Memory,
     /// This one was there already, and nothing was stored.
@@ -125,7 +124,7 @@ impl Unindexed {
 }
 
 /// Stores it, unless an active memory says the same.
-pub async fn insert(db: &mut SqliteConnection, memory: Memory) -> Result<Stored> {
+pub async fn insert(db: &mut SqliteConnection, memory: Memory) -> Result<StoredMemory> {
     let mut unindexed = Unindexed::default();
     let stored = insert_one_of_many(db, memory.indexed(), &mut unindexed).await?;
     unindexed.flush(db).await.map(|()| stored)
@@ -135,7 +134,7 @@ pub async fn insert_one_of_many(
     db: &mut SqliteConnection,
     indexed: Indexed,
     unindexed: &mut Unindexed,
-) -> Result<Stored> {
+) -> Result<StoredMemory> {
     let Indexed {
         memory,
         terms,
@@ -154,7 +153,7 @@ pub async fn insert_one_of_many(
         .into_iter()
         .find(|row| row.memory.identity() == memory.identity())
     {
-        return Ok(Stored {
+        return Ok(StoredMemory {
             memory: same.memory,
             duplicate: true,
         });
@@ -184,7 +183,7 @@ pub async fn insert_one_of_many(
                 inserted?.last_insert_rowid() * LENGTHS as i64 + length as i64,
                 terms,
             ));
-            Ok(Stored {
+            Ok(StoredMemory {
                 memory,
                 duplicate: false,
             })

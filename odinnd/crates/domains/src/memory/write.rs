@@ -7,11 +7,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::SqliteConnection;
 
-use super::record::{Draft, Kind};
-use super::table::{self, Stored};
+use super::record::{Kind, NewMemory};
+use super::table::{self, StoredMemory};
 use crate::records::{Label, Line, Prose, Stamp, Tags};
 
-pub async fn remember(db: &mut SqliteConnection, draft: Draft) -> Result<Stored> {
+pub async fn remember(db: &mut SqliteConnection, draft: NewMemory) -> Result<StoredMemory> {
     let mut memory = draft.finish()?;
     memory.scope.confirm(db).await?;
     table::insert(db, memory).await
@@ -33,19 +33,19 @@ pub struct Correction {
 }
 
 /// Nothing can read a superseded memory, or forget it, so it is deleted here.
-pub async fn correct(db: &mut SqliteConnection, input: Correction) -> Result<Stored> {
+pub async fn correct(db: &mut SqliteConnection, input: Correction) -> Result<StoredMemory> {
     let target = table::remove(db, &input.target_id).await?;
     let (tags, confidence) = (
         input.tags.unwrap_or(target.tags),
         input.confidence.or(Some(target.confidence)),
     );
-    let draft = Draft {
+    let draft = NewMemory {
         text: input.text,
         kind: Kind::Correction,
         tags,
         confidence,
         source: input.source,
-        ..Draft::default()
+        ..NewMemory::default()
     };
     let mut memory = draft.finish()?;
     (memory.subject, memory.namespace, memory.scope) =

@@ -19,6 +19,12 @@ pub enum Role {
     Tool,
 }
 
+/// What a result in the flat form says of itself.
+#[derive(Deserialize)]
+struct OkFlag {
+    ok: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "WrittenMessage")]
 #[schemars(rename = "ChatMessage")]
@@ -294,7 +300,7 @@ impl From<WrittenMessage> for Message {
         let content = content.unwrap_or_default();
         if let (Role::Tool, Some(call_id)) = (role, tool_call_id) {
             // The flat form has no flag for it, and this is how Odinn words a failure.
-            let is_error = content.starts_with(r#"{"ok":false"#);
+            let is_error = serde_json::from_str(&content).is_ok_and(|OkFlag { ok }| !ok);
             return ToolResult {
                 call_id,
                 content,

@@ -3,9 +3,8 @@
 use std::fmt;
 
 use odinn_core::config::Settings;
-use odinn_core::digest;
 use odinn_core::error::{Error, Result};
-use odinn_core::json;
+use odinn_core::{digest, json};
 
 use super::config::{DefaultModel, Price};
 use super::quirk::Quirk;

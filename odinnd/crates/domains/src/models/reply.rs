@@ -1,6 +1,7 @@
 //! A model's whole answer.
 
 use odinn_core::error::Error;
+pub use odinn_proto::replies::outputs::Shortfall;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -33,15 +34,6 @@ pub struct Reply {
     /// The models that were tried before this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fallback_from: Vec<Outage>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Shortfall {
-    /// The model ran out of tokens.
-    Length,
-    /// The model declined, or the provider's filter stopped it.
-    Refused,
 }
 
 /// A model that stayed down.
@@ -85,19 +77,5 @@ impl Reply {
         if !self.parts.is_empty() {
             self.parts.extend(added_calls.cloned().map(Part::Call));
         }
-    }
-}
-
-impl Shortfall {
-    pub fn cause(self) -> &'static str {
-        match self {
-            Self::Length => "the model ran out of tokens",
-            Self::Refused => "the provider refused to answer",
-        }
-    }
-
-    /// For a reader who is shown the text alone.
-    pub fn marked(text: &str, cause: &str) -> String {
-        format!("{text}\n\n(This answer is incomplete: {cause}.)")
     }
 }

@@ -6,9 +6,8 @@ use std::path::PathBuf;
 
 use odinn_core::config::Section;
 use odinn_core::error::{Error, Result};
-use odinn_core::net;
 use odinn_core::secrets::CredentialName;
-use odinn_core::text;
+use odinn_core::{net, text};
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

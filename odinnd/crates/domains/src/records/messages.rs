@@ -249,6 +249,15 @@ pub struct Hits {
     more: More,
 }
 
+impl Hits {
+    pub fn session_ids(&self) -> Vec<String> {
+        self.messages
+            .iter()
+            .map(|hit| hit.session_id.clone())
+            .collect()
+    }
+}
+
 pub async fn search(db: &mut SqliteConnection, input: Search) -> Result<Hits> {
     let Search {
         query,

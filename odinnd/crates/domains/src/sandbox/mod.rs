@@ -182,7 +182,7 @@ impl Sandbox {
         {
             errand
                 .intent
-                .close_with(move |db| Box::pin(journal::clear(db, tending.name.clone())));
+                .write_with_outcome(move |db| Box::pin(journal::clear(db, tending.name.clone())));
         }
 
         let (end, state) = match (end?, dismissed) {

@@ -13,12 +13,12 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use odinn_core::audit::{Event, EventType};
 use odinn_core::clock::Time;
-use odinn_core::digest;
 use odinn_core::error::{Error, Kind, Result, check_version};
 use odinn_core::json::{self, Object};
-use odinn_core::text;
+use odinn_core::{digest, text};
 use odinn_domains::channels::config::ChannelConfigs;
 use odinn_domains::files::workspace;
+use odinn_proto::replies::{Schedule, ScheduleList};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -30,6 +30,7 @@ use self::table::Row;
 pub use self::table::start_afresh;
 use crate::jobs::{self, Jobs, Timeout};
 use crate::runs::{Executor, RunId, TaskResult};
+use crate::schedule_outcomes::{self, Occurrence};
 
 const MAX_SCHEDULES: i64 = 500;
 const NAME_CHARS: usize = 120;
@@ -67,19 +68,10 @@ pub struct Fields {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Schedules {
-    enabled: bool,
-    /// By name, then id.
-    jobs: Vec<Row>,
-    next_wake: Option<Time>,
-}
-
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 #[schemars(rename = "SavedSchedule")]
 pub struct Saved {
     ok: bool,
-    job: Row,
+    job: Schedule,
     /// The command line gets the next three times, in the machine's zone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     next_runs: Vec<String>,
@@ -107,7 +99,7 @@ impl Saved {
     pub fn with_next_runs(mut self, zone: &str) -> Self {
         // The schedule is saved by now, so a zone that the daemon lacks must not fail the reply.
         let zone = pattern::zone(zone).unwrap_or(TimeZone::UTC);
-        for at in &self.job.outlook.upcoming {
+        for at in &self.job.times.upcoming {
             let local = Timestamp::from_millisecond(at.0)
                 .unwrap_or_default()
                 .to_zoned_datetime(zone.clone());
@@ -126,7 +118,7 @@ impl Cron {
         }
     }
 
-    pub async fn list(&self) -> Result<Schedules> {
+    pub async fn list(&self) -> Result<ScheduleList> {
         let rows: Vec<Row> = sqlx::query_as("SELECT * FROM schedules ORDER BY name, id")
             .fetch_all(&self.executor.readers)
             .await?;
@@ -135,7 +127,7 @@ impl Cron {
             .filter(|row| row.enabled)
             .map(|row| row.next_run_at)
             .min();
-        Ok(Schedules {
+        Ok(ScheduleList {
             enabled: true,
             jobs: rows
                 .into_iter()
@@ -265,17 +257,16 @@ impl Cron {
             {
                 return Err(waiting);
             }
-            let error = outcome
+            let cause = outcome
                 .as_ref()
                 .err()
-                .map(|error| executor.kept_cause(&row.tool, error))
-                .unwrap_or_default();
-            let noting = executor.audit.transact(move |db| {
+                .map(|error| executor.kept_cause(&row.tool, error));
+            let noting = executor.audit.change(move |db| {
                 Box::pin(async move {
-                    let note =
-                        sqlx::query("UPDATE schedules SET last_run_at = ?1, last_error = ?2, failures = iif(?2 = '', 0, failures + 1) WHERE id = ?3");
-                    note.bind(at).bind(error).bind(id).execute(db).await?;
-                    Ok(((), Vec::new()))
+                    let occurrence = cause
+                        .as_deref()
+                        .map_or(Occurrence::Completed, Occurrence::Failed);
+                    schedule_outcomes::note(db, &id, Some(at), occurrence).await
                 })
             });
             // The run is on the record, and its caller must hear of it even if this is not.
@@ -391,7 +382,7 @@ impl Cron {
         Ok(())
     }
 
-    fn open(&self, row: Row) -> Result<Row> {
+    fn open(&self, row: Row) -> Result<Schedule> {
         row.opened(
             &self.executor.audit.private_key(),
             self.executor.clock.now(),

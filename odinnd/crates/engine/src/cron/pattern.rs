@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use odinn_core::clock::Time;
 use odinn_core::error::{Error, Result};
+use odinn_proto::replies::Upcoming;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 const FIELDS: [&str; 5] = ["minute", "hour", "day", "month", "weekday"];
 const MAX_BYTES: usize = 1024;
@@ -38,19 +39,10 @@ pub struct Draft {
     timezone: Option<String>,
 }
 
-#[derive(Clone, Default, Serialize, JsonSchema)]
-#[schemars(rename = "ScheduleOutlook")]
-pub struct Outlook {
-    /// The schedule in words.
-    description: String,
-    /// The next three times.
-    pub upcoming: Vec<Time>,
-}
-
 impl Draft {
-    pub fn outlook(&self, now: Time) -> Result<Outlook> {
+    pub fn upcoming(&self, now: Time) -> Result<Upcoming> {
         let pattern = Pattern::new(&self.schedule, self.timezone.as_deref().unwrap_or("UTC"))?;
-        Ok(pattern.outlook(pattern.next_after(now)?))
+        Ok(pattern.upcoming(pattern.next_after(now)?))
     }
 }
 
@@ -81,13 +73,13 @@ impl Pattern {
         })
     }
 
-    pub fn outlook(&self, first: Time) -> Outlook {
+    pub fn upcoming(&self, first: Time) -> Upcoming {
         let times = std::iter::successors(Some(first), |&time| self.next_after(time).ok());
         let description = self.cron.describe().replace(
             "Monday, Tuesday, Wednesday, Thursday, and Friday",
             "weekdays",
         );
-        Outlook {
+        Upcoming {
             description,
             upcoming: times.take(3).collect(),
         }

@@ -4,18 +4,16 @@ use odinn_core::clock::Time;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::Object;
 use odinn_core::secrets::PrivateKey;
-use schemars::JsonSchema;
-use serde::Serialize;
+use odinn_domains::channels::queue::ReplyTo;
+use odinn_proto::replies::Schedule;
 use sqlx::{FromRow, SqliteConnection};
 
-use super::pattern::{Outlook, Pattern};
-use crate::runs::{Caller, Request, RunId, Schedule};
+use super::pattern::Pattern;
+use crate::runs::{Caller, Request, RunId, ScheduleRef};
 
 pub const ACTOR: &str = "cron";
 
-#[derive(Clone, Default, Serialize, JsonSchema, FromRow)]
-#[serde(rename_all = "camelCase")]
-#[schemars(rename = "Schedule")]
+#[derive(Clone, Default, FromRow)]
 pub struct Row {
     pub id: String,
     pub name: String,
@@ -23,34 +21,21 @@ pub struct Row {
     pub timezone: String,
     pub enabled: bool,
     pub tool: String,
-    /// Empty until [`Row::opened`].
-    #[sqlx(skip)]
-    input: Object,
     pub workspace: String,
     pub timeout_ms: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub deliver_to: Option<String>,
     pub next_run_at: Time,
-    #[serde(flatten)]
-    #[sqlx(skip)]
-    pub outlook: Outlook,
     pub created_at: Time,
     pub updated_at: Time,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_run_at: Option<Time>,
-    /// `ok` or `error`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[sqlx(skip)]
-    last_status: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// Empty after a success.
     pub last_error: Option<String>,
-    /// In a row. The fifth disables it.
+    /// In a row.
     pub failures: u32,
-    #[serde(skip)]
+    /// When `next_run_at` was worked out.
     pub armed_at: Time,
-    #[serde(skip)]
     pub last_job: Option<String>,
-    #[serde(skip)]
+    /// The input.
     sealed: String,
 }
 
@@ -85,7 +70,7 @@ impl Row {
     }
 
     /// As its owner sees it.
-    pub fn opened(mut self, key: &PrivateKey, now: Time) -> Result<Self> {
+    pub fn opened(mut self, key: &PrivateKey, now: Time) -> Result<Schedule> {
         // Nothing moves a disabled schedule on.
         if !self.enabled && self.next_run_at <= now {
             self.arm(now)?;
@@ -94,25 +79,40 @@ impl Row {
             .last_error
             .as_ref()
             .map(|error| if error.is_empty() { "ok" } else { "error" });
-        let outlook = self
+        let times = self
             .pattern()
-            .map(|pattern| pattern.outlook(self.next_run_at))
+            .map(|pattern| pattern.upcoming(self.next_run_at))
             .unwrap_or_default();
-        Ok(Self {
-            outlook,
+        Ok(Schedule {
             input: key.unseal_value(&self.id, &self.sealed)?,
-            last_status,
-            ..self
+            id: self.id,
+            name: self.name,
+            schedule: self.schedule,
+            timezone: self.timezone,
+            enabled: self.enabled,
+            tool: self.tool,
+            workspace: self.workspace,
+            timeout_ms: self.timeout_ms,
+            deliver_to: self.deliver_to,
+            next_run_at: self.next_run_at,
+            times,
+            created_at: self.created_at,
+            updated_at: self.updated_at,
+            last_run_at: self.last_run_at,
+            last_status: last_status.map(Into::into),
+            last_error: self.last_error,
+            failures: self.failures,
         })
     }
 
     pub fn request(&self, key: &PrivateKey, id: Option<RunId>) -> Result<Request> {
         let caller = Caller {
             workspace: Some(self.workspace.clone().into()),
-            schedule: Some(Schedule {
+            schedule: Some(ScheduleRef {
                 id: self.id.clone(),
                 name: self.name.clone(),
             }),
+            reply_to: self.deliver_to.clone().map(ReplyTo::chat),
             ..Caller::named(ACTOR)
         };
         let (input, reason) = (

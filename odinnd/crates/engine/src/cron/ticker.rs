@@ -16,6 +16,7 @@ use super::Cron;
 use super::table::{self, ACTOR, Row};
 use crate::jobs;
 use crate::runs::RunId;
+use crate::schedule_outcomes::{self, Occurrence};
 
 /// A clock that goes back further than this was wrong, and schedules start over from the new time.
 const CLOCK_CORRECTION_MILLISECONDS: i64 = 3 * 3_600_000;
@@ -62,11 +63,13 @@ impl Cron {
         let cause = self.executor.secrets.redactor().describe(error);
         let pausing = self.executor.audit.transact(move |db| {
             Box::pin(async move {
-                let pause = sqlx::query(
-                    "UPDATE schedules SET enabled = false, failures = failures + 1, last_error = ? WHERE id = ?",
-                );
-                pause.bind(&cause).bind(&id).execute(db).await?;
-                let event = Event::standalone(EventType::CronSkipped, ACTOR, &json!({"scheduleId": id}));
+                sqlx::query("UPDATE schedules SET enabled = false WHERE id = ?")
+                    .bind(&id)
+                    .execute(&mut *db)
+                    .await?;
+                schedule_outcomes::note(db, &id, None, Occurrence::Failed(&cause)).await?;
+                let event =
+                    Event::standalone(EventType::CronSkipped, ACTOR, &json!({"scheduleId": id}));
                 Ok(((), vec![event.saying(cause)]))
             })
         });

@@ -1,9 +1,11 @@
 use odinn_core::config::Settings;
 use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
+use odinn_proto::replies::ToolSafety;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Capabilities, Capability};
+use super::{Arguments, Capabilities, Capability};
 
 /// What the gate and the operator know of a tool.
 #[derive(Debug)]
@@ -16,6 +18,11 @@ pub struct Declaration {
     pub legacy_grant: Option<&'static str>,
     pub safety: Safety,
     pub content: Content,
+    pub arguments: Arguments,
+    /// It goes by the rules in `policy.security.web`.
+    pub uses_web: bool,
+    /// It is a governed change to files, or a step towards one.
+    pub changes_files: bool,
     /// It runs only as a job that was submitted for it: not directly, in a plan or on a schedule.
     pub only_as_job: bool,
     /// While it is off, it is listed nowhere.
@@ -55,6 +62,9 @@ impl Declaration {
             legacy_grant: None,
             safety: Safety::READ,
             content: Content::Private,
+            arguments: Arguments::NONE,
+            uses_web: false,
+            changes_files: false,
             only_as_job: false,
             switch: Switch {
                 is_on: |_| true,
@@ -70,6 +80,21 @@ impl Declaration {
             legacy_grant: Some(grant),
             ..self
         }
+    }
+
+    /// `fields` name places in the workspace.
+    pub fn with_paths(self, fields: &'static [&'static str]) -> Self {
+        Self {
+            arguments: Arguments::paths(fields),
+            ..self
+        }
+    }
+
+    pub fn capability_ids(&self) -> Vec<String> {
+        self.capabilities
+            .iter()
+            .map(|capability| capability.id().into())
+            .collect()
     }
 
     pub fn capabilities(&self) -> Capabilities {
@@ -218,4 +243,15 @@ impl Safety {
             is_grantable: false,
         }
     };
+}
+
+impl From<Safety> for ToolSafety {
+    fn from(safety: Safety) -> Self {
+        Self {
+            effects: safety.effects.iter().map(json::word).collect(),
+            reversibility: json::word(&safety.reversibility),
+            retry_safe: safety.retry_safe,
+            requires_approval: safety.requires_approval,
+        }
+    }
 }

@@ -4,14 +4,10 @@ use odinn_core::error::{Error, Result};
 use odinn_core::json::Object;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{Capabilities, Capability};
+use super::arguments::{Arguments, lies_in, segments};
 
 const MAX_INVARIANTS: usize = 1000;
-
-/// The input fields that name a place in the workspace.
-const PATH_FIELDS: [&str; 6] = ["path", "paths", "basePath", "from", "to", "cwd"];
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -119,24 +115,19 @@ pub fn check_all(invariants: &[Invariant]) -> Result<()> {
 }
 
 impl Invariant {
-    pub fn evaluate(&self, tool: &str, declared: &Capabilities, input: &Object) -> Evaluation {
+    pub fn evaluate(&self, tool: &str, arguments: Arguments, input: &Object) -> Evaluation {
         let (violated, reason) = match self.rule {
             Rule::DenyCommand => {
-                let line = strings(input, &["command", "args"])
-                    .collect::<Vec<_>>()
-                    .join(" ");
+                let line = arguments.command_line(input);
                 let denied = self.values.iter().any(|pattern| line.contains(pattern));
-                (
-                    denied && declared.contains(Capability::PROCESS_EXECUTE),
-                    "the command holds a denied pattern",
-                )
+                (denied, "the command holds a denied pattern")
             }
             Rule::RequireApproval => (
                 self.values.iter().any(|name| name == tool),
                 "the tool needs approval",
             ),
             Rule::AllowedRoots => (
-                strings(input, &PATH_FIELDS).any(|path| !self.allows(path)),
+                arguments.paths_in(input).any(|path| !self.allows(path)),
                 "a path lies outside the allowed roots",
             ),
         };
@@ -161,41 +152,4 @@ impl Invariant {
     fn allows(&self, path: &str) -> bool {
         self.values.iter().any(|root| lies_in(path, root))
     }
-}
-
-/// Whether the input has a `path` or a `from`, and every place that it names lies in `folder`.
-pub fn names_only_paths_in(input: &Object, folder: &str) -> bool {
-    strings(input, &["path", "from"]).next().is_some()
-        && strings(input, &PATH_FIELDS).all(|path| lies_in(path, folder))
-}
-
-fn lies_in(path: &str, root: &str) -> bool {
-    segments(path)
-        .zip(segments(root))
-        .is_some_and(|(path, root)| path.starts_with(&root))
-}
-
-/// The strings in `fields`, whether alone or in a list.
-fn strings<'a>(input: &'a Object, fields: &'a [&str]) -> impl Iterator<Item = &'a str> {
-    let values = fields.iter().filter_map(|field| input.get(*field));
-    values
-        .flat_map(|value| {
-            value
-                .as_array()
-                .map_or(std::slice::from_ref(value), Vec::as_slice)
-        })
-        .filter_map(Value::as_str)
-}
-
-/// With `.` and `..` resolved. `None` if the path leaves the workspace.
-fn segments(path: &str) -> Option<Vec<&str>> {
-    let mut resolved = Vec::new();
-    for segment in path.split('/') {
-        match segment {
-            "" | "." => {}
-            ".." => drop(resolved.pop()?),
-            name => resolved.push(name),
-        }
-    }
-    (!path.starts_with('/')).then_some(resolved)
 }

@@ -1,6 +1,7 @@
 //! Gatewatch: decides whether a tool call may run. It does no I/O, so a preview and a real call
 //! get the same decision from the same code.
 
+mod arguments;
 mod capability;
 mod catalog;
 mod declaration;
@@ -14,13 +15,12 @@ use odinn_core::json::{self, Object};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use self::arguments::Arguments;
 pub use self::capability::{Capabilities, Capability, CapabilityEntry};
 pub use self::catalog::Catalog;
 pub use self::declaration::{Content, Declaration, Safety, Switch};
 pub use self::grants::Migration;
-pub use self::invariant::{
-    Evaluation, Invariant, check_all as check_invariants, names_only_paths_in,
-};
+pub use self::invariant::{Evaluation, Invariant, check_all as check_invariants};
 pub use self::policy::{Policy, PolicySection, ScopedGrant, Security};
 pub use self::preview::{Preview, PreviewRequest};
 
@@ -133,11 +133,12 @@ pub fn decide(policy: &Policy, ask: Ask<'_>) -> Decision {
     let granted = policy.grants.held_by(ask.tool, &declared);
     let parent = ask.parent.unwrap_or_else(|| granted.clone());
     let requested = ask.requested.unwrap_or_else(|| declared.clone());
+    let arguments = declaration.map_or(Arguments::FOREIGN, |tool| tool.arguments);
     let invariants: Vec<_> = policy
         .section
         .invariants
         .iter()
-        .map(|rule| rule.evaluate(ask.tool, &declared, ask.input))
+        .map(|rule| rule.evaluate(ask.tool, arguments, ask.input))
         .collect();
 
     let check = || {

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use odinn_core::config::Section;
-use odinn_core::config::Settings;
+use odinn_core::config::{Section, Settings};
 use odinn_core::error::{Error, Result};
 use odinn_core::json::Bounded;
 use odinn_domains::files::workspace::{Rules, WorkspaceSecurity};
@@ -217,7 +216,7 @@ impl Policy {
         declared
             .within(&held)
             .map_err(|capabilities| Denial::CapabilityDenied { capabilities })?;
-        if tool.name.starts_with("web.") && !self.section.security.web.enabled {
+        if tool.uses_web && !self.section.security.web.enabled {
             return Err(Denial::SecuritySurfaceDisabled);
         }
         Ok(())

@@ -16,6 +16,9 @@ const fn tool(
         legacy_grant: Some(legacy_grant),
         safety: Safety::READ,
         content: Content::Plain,
+        arguments: Arguments::FOREIGN,
+        uses_web: false,
+        changes_files: false,
         only_as_job: false,
         switch: Switch {
             is_on: |_| true,
@@ -33,8 +36,14 @@ static TOOLS: [Declaration; 4] = [
         &[Capability::WORKSPACE_INSPECT, Capability::GIT_READ],
         "agent.delegate",
     ),
-    tool("exec", &[Capability::PROCESS_EXECUTE], "process.exec"),
-    tool("web.get", &[Capability::GIT_READ], "web.read"),
+    Declaration {
+        arguments: Arguments::UNKNOWN,
+        ..tool("exec", &[Capability::PROCESS_EXECUTE], "process.exec")
+    },
+    Declaration {
+        uses_web: true,
+        ..tool("web.get", &[Capability::GIT_READ], "web.read")
+    },
 ];
 
 fn compile(policy: &Value) -> Result<Policy> {

@@ -1,8 +1,8 @@
 //! The durable queue. Whatever was acknowledged is done once, or plainly marked for review.
 
-mod answers;
+mod followers;
 mod results;
-mod resume;
+
 mod review;
 mod state;
 pub mod table;
@@ -21,6 +21,7 @@ use odinn_core::config::Section;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Bounded, Object};
 use odinn_core::store::scan;
+pub use odinn_proto::replies::{Job, JobReply, JobStatus};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -31,8 +32,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::results::Results;
 pub use self::review::{Resolution, close_all};
-pub use self::state::Status;
-use self::table::{Job, NewJob, job_columns};
+use self::table::{NewJob, job_columns};
 use self::watch::Watchers;
 use crate::runs::{Executor, Request};
 
@@ -55,24 +55,15 @@ impl Section for JobsSection {
 }
 
 pub struct Jobs {
-    executor: Arc<Executor>,
+    pub(crate) executor: Arc<Executor>,
     /// No job starts after this.
-    stop: CancellationToken,
+    pub(crate) stop: CancellationToken,
     queued: Notify,
     workers: AtomicUsize,
     running: Mutex<HashMap<String, CancellationToken>>,
     results: Results,
-    watchers: Watchers,
-    waiters: waiters::Waiters,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct JobReply {
-    ok: bool,
-    /// The same job was there already.
-    #[serde(skip_serializing_if = "json::is_false")]
-    pub replayed: bool,
-    pub job: Job,
+    pub(crate) watchers: Watchers,
+    pub(crate) waiters: waiters::Waiters,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -117,16 +108,6 @@ impl JobCounts {
              FROM job_counts",
         );
         Ok(counts.fetch_one(readers).await?)
-    }
-}
-
-impl From<Job> for JobReply {
-    fn from(job: Job) -> Self {
-        Self {
-            ok: true,
-            replayed: false,
-            job,
-        }
     }
 }
 
@@ -176,15 +157,15 @@ impl Jobs {
             + 'static,
     {
         let jobs = self.clone();
-        let submitting = self.executor.audit.transact(move |db| {
+        let submitting = self.executor.audit.change(move |db| {
             Box::pin(async move {
-                // Held until the commit, so that a run cannot take the id meanwhile.
+                // HeldCall until the commit, so that a run cannot take the id meanwhile.
                 let claim = jobs.executor.hold(&new.id);
                 let reply = store(db, &new, claim.is_some()).await?;
                 also(db, !reply.replayed).await?;
                 // From in here, since the caller may stop waiting. The dispatcher's commit comes after this one.
                 jobs.wake();
-                Ok(((reply, claim), Vec::new()))
+                Ok((reply, claim))
             })
         });
         submitting.await.map(|(reply, _claim)| reply)
@@ -201,12 +182,12 @@ impl Jobs {
     /// A JSON array of the jobs most recently updated, latest first.
     pub async fn list(
         &self,
-        status: Option<Status>,
+        status: Option<JobStatus>,
         limit: Option<u32>,
     ) -> Result<impl Stream<Item = Result<String>> + Send + use<>> {
         let readers = self.executor.readers.clone();
         let seqs = sqlx::query_scalar(match status {
-            None | Some(Status::Completed) => {
+            None | Some(JobStatus::Completed) => {
                 "SELECT json_group_array(seq) FROM (
                     SELECT seq FROM jobs WHERE ?1 IS NULL OR status = ?1 ORDER BY updated_at DESC, seq DESC LIMIT ?2)"
             }
@@ -252,9 +233,9 @@ impl Jobs {
         let result = self
             .results
             .get(id)
-            .filter(|_| status == Status::Completed)
+            .filter(|_| status == JobStatus::Completed)
             .ok_or_else(|| match status {
-                Status::Completed => Error::conflict("the live result is no longer kept")
+                JobStatus::Completed => Error::conflict("the live result is no longer kept")
                     .hint("The job has its recorded form."),
                 _ => Error::conflict(format!(
                     "the job is {}, so it has no result",
@@ -268,7 +249,7 @@ impl Jobs {
     /// Returns once the job is final.
     pub async fn wait(&self, id: &str) -> Result<Ended> {
         let job = self.wait_until(id, |_| false).await?;
-        let ok = job.status == Status::Completed;
+        let ok = job.status == JobStatus::Completed;
         Ok(Ended {
             ok,
             job,
@@ -277,7 +258,7 @@ impl Jobs {
     }
 
     /// Returns once the job is final, or has a status that will do.
-    pub async fn wait_until(&self, id: &str, will_do: fn(Status) -> bool) -> Result<Job> {
+    pub async fn wait_until(&self, id: &str, will_do: fn(JobStatus) -> bool) -> Result<Job> {
         let mut commits = self.executor.audit.commits();
         loop {
             let job = self.get(id).await?;
@@ -297,10 +278,10 @@ impl Jobs {
         let cancelling = self.executor.audit.transact(move |db| {
             Box::pin(async move {
                 let (job, mut events) = (table::get(db, &id).await?, Vec::new());
-                match job.status.after_cancel() {
+                match state::after_cancel(job.status) {
                     unchanged if unchanged == job.status => {}
-                    Status::Cancelling => {
-                        table::set(db, &id, Status::Cancelling, None, None).await?;
+                    JobStatus::Cancelling => {
+                        table::set(db, &id, JobStatus::Cancelling, None, None).await?;
                         jobs.cancel_token(&id).cancel();
                     }
                     _ => events = table::cancel_unstarted(db, &job).await?,
@@ -309,11 +290,10 @@ impl Jobs {
             })
         });
         let job = cancelling.await?;
-        if job.status == Status::Cancelled {
+        if job.status == JobStatus::Cancelled {
             self.resume_parent(
                 job.id.clone(),
-                Err(Error::conflict("the operator cancelled it")
-                    .coded(crate::runs::approvals::DENIED)),
+                Err(Error::conflict("the operator cancelled it").coded(crate::approvals::DENIED)),
             );
         }
         Ok(job.into())

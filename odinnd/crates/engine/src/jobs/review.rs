@@ -1,9 +1,6 @@
 //! Work whose outcome is unknown, and what the operator finds out about it. Its run may be a job's, or not.
 
-use std::sync::Arc;
-
-use odinn_core::audit::Subject;
-use odinn_core::audit::{Event, EventType, RunStatus};
+use odinn_core::audit::{Event, EventType, RunStatus, Subject};
 use odinn_core::clock::Time;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Text};
@@ -12,10 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::SqliteConnection;
 
-use super::table::{self, Job};
-use super::{Jobs, Status};
-use crate::runs::approvals;
-use crate::runs::pauses::CHILD_ACTOR;
+use super::{Job, JobStatus, Jobs, table};
+use crate::approvals;
+use crate::runs::CHILD_ACTOR;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Resolution {
@@ -55,13 +51,13 @@ impl Jobs {
             .redact(note.trim())
             .into_owned();
         let (status, run_status) = match outcome {
-            Outcome::Completed => (Status::Completed, RunStatus::Completed),
-            Outcome::Failed => (Status::Failed, RunStatus::Failed),
-            Outcome::Cancelled => (Status::Cancelled, RunStatus::Cancelled),
+            Outcome::Completed => (JobStatus::Completed, RunStatus::Completed),
+            Outcome::Failed => (JobStatus::Failed, RunStatus::Failed),
+            Outcome::Cancelled => (JobStatus::Cancelled, RunStatus::Cancelled),
         };
         let subject = match self.executor.audit.find_run(&id).await? {
             Some(run) => run.summary.subject(),
-            None => self.get(&id).await?.subject(),
+            None => table::subject_of(&self.get(&id).await?),
         };
         let resolving = self.executor.audit.transact(move |db| {
             Box::pin(async move {
@@ -75,7 +71,7 @@ impl Jobs {
                 let found =
                     json!({"outcome": outcome, "note": note, "operator": operator, "at": Time::now()});
                 let message = format!("the operator resolved it as {}", json::word(&outcome));
-                table::set(db, &id, status, (status != Status::Completed).then_some(&message), None).await?;
+                table::set(db, &id, status, (status != JobStatus::Completed).then_some(&message), None).await?;
                 let keep = sqlx::query("UPDATE jobs SET resolution = ? WHERE id = ?")
                     .bind(found.to_string())
                     .bind(&id);
@@ -97,7 +93,7 @@ impl Jobs {
     }
 
     /// Marks the runs that are no jobs, and that the last daemon left with an intent but no outcome.
-    pub(super) async fn flag_open_intents(&self) -> Result<()> {
+    pub(crate) async fn flag_open_intents(&self) -> Result<()> {
         let audit = &self.executor.audit;
         for id in audit.running_ids().await? {
             let run = audit.run(&id).await?;
@@ -124,9 +120,9 @@ impl Jobs {
                     Event::new(kind, &run.summary.subject(), &json!({})).saying(message.into());
                 audit
                     .transact(|db| {
-                        Box::pin(
-                            async move { Ok((approvals::withdraw(db, &id).await?, vec![event])) },
-                        )
+                        Box::pin(async move {
+                            Ok((approvals::table::withdraw(db, &id).await?, vec![event]))
+                        })
                     })
                     .await?;
             }
@@ -147,23 +143,18 @@ pub async fn close_all(db: &mut SqliteConnection) -> Result<Vec<Event>> {
     for (run_id, tool, actor, only_reads) in open.fetch_all(&mut *db).await? {
         let (status, kind, message) = match only_reads {
             true => (
-                Status::Cancelled,
+                JobStatus::Cancelled,
                 EventType::Cancelled,
                 "it was open when the restored backup was made",
             ),
             false => (
-                Status::NeedsReview,
+                JobStatus::NeedsReview,
                 EventType::NeedsReview,
                 "it may have run after the restored backup was made",
             ),
         };
         table::set(db, &run_id, status, Some(message), None).await?;
-        let subject = Arc::new(Subject {
-            run_id,
-            actor,
-            tool: Some(tool),
-            capability: None,
-        });
+        let subject = Subject::of_run(&run_id, &actor, &tool);
         events.push(Event::new(kind, &subject, &json!({})).saying(message.into()));
     }
     Ok(events)

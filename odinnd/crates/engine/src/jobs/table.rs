@@ -5,57 +5,19 @@ use std::sync::Arc;
 use odinn_core::audit::{Event, EventType, Subject};
 use odinn_core::clock::Time;
 use odinn_core::error::{Error, Kind, Result};
-use odinn_core::store::Stored;
+use odinn_core::json;
+use odinn_domains::channels::queue::ReplyTo;
 use odinn_domains::files::changes;
-use schemars::JsonSchema;
-use serde::Serialize;
-use serde_json::{Value, json};
+use odinn_proto::replies::JobPayload;
+use serde_json::json;
 use sqlx::{FromRow, SqliteConnection};
 
-use super::Status;
-use crate::runs::{Attempt, Executor, Registry, Request, RunId, approvals, pauses};
+use super::{Job, JobStatus};
+use crate::approvals;
+use crate::runs::{Attempt, Executor, Registry, Request, RunId};
 
 const MAX_QUEUED: i64 = 100_000;
 const MAX_NAMED_PATHS: usize = 5;
-
-#[derive(Serialize, JsonSchema, FromRow)]
-#[serde(rename_all = "camelCase")]
-pub struct Job {
-    schema_version: u8,
-    pub id: String,
-    pub status: Status,
-    /// `task` in its recorded form.
-    payload: Stored,
-    pub attempts: u32,
-    timeout_ms: u32,
-    retry_safe: bool,
-    /// The real input outlasts a restart.
-    recovery_input_available: bool,
-    /// The task result in its recorded form.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    result: Option<Stored>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-    /// What the operator found, after `needs-review`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    resolution: Option<Stored>,
-    created_at: Time,
-    updated_at: Time,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    started_at: Option<Time>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    completed_at: Option<Time>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    recovered_at: Option<Time>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    scheduled_for: Option<Time>,
-    #[serde(skip)]
-    pub digest: String,
-    #[serde(skip)]
-    tool: String,
-    #[serde(skip)]
-    actor: String,
-}
 
 /// What a [`Job`] is read from: all but the sealed request.
 macro_rules! job_columns {
@@ -72,11 +34,12 @@ pub struct NewJob {
     pub id: RunId,
     subject: Arc<Subject>,
     pub(super) digest: String,
-    payload: Value,
+    payload: JobPayload,
     sealed: String,
     timeout_ms: u32,
     retry_safe: bool,
     is_live_only: bool,
+    reply_to: Option<ReplyTo>,
     /// The schedule, and the time at which it was due.
     pub occurrence: Option<(String, Time)>,
 }
@@ -89,6 +52,18 @@ pub struct Started {
     pub timeout_ms: u32,
     pub sealed: String,
     pub live_only: bool,
+    pub schedule_id: Option<String>,
+    reply_address: Option<String>,
+    reply_sender: Option<i64>,
+}
+
+impl Started {
+    pub fn reply_to(&self) -> Option<ReplyTo> {
+        Some(ReplyTo {
+            address: self.reply_address.clone()?,
+            sender: self.reply_sender,
+        })
+    }
 }
 
 impl NewJob {
@@ -109,13 +84,16 @@ impl NewJob {
         Self {
             subject: executor.subject(id.as_str(), &request),
             digest: executor.request_digest(&(&request, timeout_ms)),
-            payload: json!({"task": executor.recorded_task(&id, &request)}),
+            payload: JobPayload {
+                task: executor.recorded_task(&id, &request),
+            },
             sealed: key.seal_value(id.as_str(), &request),
             is_live_only,
             retry_safe: executor
                 .registry
                 .declaration(&request.tool)
                 .is_some_and(|tool| tool.safety.retry_safe),
+            reply_to: request.caller.reply_to.clone(),
             occurrence: None,
             timeout_ms,
             id,
@@ -135,15 +113,9 @@ impl NewJob {
     }
 }
 
-impl Job {
-    pub fn subject(&self) -> Arc<Subject> {
-        Arc::new(Subject {
-            run_id: self.id.clone(),
-            actor: self.actor.clone(),
-            tool: Some(self.tool.clone()),
-            capability: None,
-        })
-    }
+/// For the events of a job's run.
+pub fn subject_of(job: &Job) -> Arc<Subject> {
+    Subject::of_run(&job.id, &job.actor, &job.tool)
 }
 
 pub async fn find(db: &mut SqliteConnection, id: &str) -> Result<Option<Job>> {
@@ -167,8 +139,8 @@ pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Job> {
 pub async fn insert(db: &mut SqliteConnection, job: &NewJob) -> Result<Option<Job>> {
     let insert = sqlx::query_as(concat!(
         "INSERT INTO jobs (id, status, tool, actor, digest, timeout_ms, retry_safe, created_at, updated_at,
-            schedule_id, scheduled_for, payload, sealed, live_only)
-         SELECT ?1, 'queued', ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9, ?10, ?11, ?13
+            schedule_id, scheduled_for, payload, sealed, live_only, reply_address, reply_sender)
+         SELECT ?1, 'queued', ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9, ?10, ?11, ?13, ?14, ?15
          WHERE (SELECT total(count) FROM job_counts WHERE status IN ('queued', 'running')) < ?12
            AND NOT EXISTS (SELECT 1 FROM runs WHERE id = ?1)
          ON CONFLICT (id) DO NOTHING RETURNING ",
@@ -187,10 +159,12 @@ pub async fn insert(db: &mut SqliteConnection, job: &NewJob) -> Result<Option<Jo
         .bind(schedule_id)
         .bind(due);
     let inserted = insert
-        .bind(job.payload.to_string())
+        .bind(json::to_string(&job.payload))
         .bind(&job.sealed)
         .bind(MAX_QUEUED)
         .bind(job.is_live_only)
+        .bind(job.reply_to.as_ref().map(|to| &to.address))
+        .bind(job.reply_to.as_ref().and_then(|to| to.sender))
         .fetch_optional(&mut *db)
         .await?;
     if inserted.is_some() {
@@ -225,7 +199,7 @@ macro_rules! start_next {
     () => {
         "UPDATE jobs SET status = 'running', attempts = attempts + 1, started_at = ?1, updated_at = ?1
          WHERE seq = (SELECT min(seq) FROM jobs INDEXED BY jobs_open WHERE completed_at IS NULL AND status = 'queued')
-         RETURNING id, attempts, timeout_ms, sealed, live_only"
+         RETURNING id, attempts, timeout_ms, sealed, live_only, schedule_id, reply_address, reply_sender"
     };
 }
 
@@ -237,6 +211,7 @@ pub async fn start_next(db: &mut SqliteConnection) -> Result<Option<Started>> {
 }
 
 /// [`set`] and [`start_next`] in one trip to SQLite's thread, which is what a busy queue waits for.
+/// It is for a job that no schedule and no chat follows.
 pub async fn complete_and_start_next(
     db: &mut SqliteConnection,
     id: &str,
@@ -259,7 +234,7 @@ pub async fn complete_and_start_next(
 /// Marks a job that was approved as running. `None` if the run is no job.
 pub async fn resume(db: &mut SqliteConnection, id: &str) -> Result<Option<Started>> {
     let resume = sqlx::query_as(
-        "UPDATE jobs SET status = 'running', updated_at = ? WHERE id = ? RETURNING id, attempts, timeout_ms, sealed, live_only",
+        "UPDATE jobs SET status = 'running', updated_at = ? WHERE id = ? RETURNING id, attempts, timeout_ms, sealed, live_only, schedule_id, reply_address, reply_sender",
     );
     Ok(resume.bind(Time::now()).bind(id).fetch_optional(db).await?)
 }
@@ -268,7 +243,7 @@ pub async fn resume(db: &mut SqliteConnection, id: &str) -> Result<Option<Starte
 pub async fn set(
     db: &mut SqliteConnection,
     id: &str,
-    status: Status,
+    status: JobStatus,
     error: Option<&str>,
     result: Option<String>,
 ) -> Result<()> {
@@ -276,6 +251,9 @@ pub async fn set(
         Some(cause) if status.is_final() => Some(with_changes_so_far(db, id, cause).await?),
         error => error.map(Into::into),
     };
+    if status.is_final() {
+        super::followers::tell(db, id, status, error.as_deref()).await?;
+    }
     let update = sqlx::query(
         "UPDATE jobs SET status = ?1, error = ?2, result = ?3, updated_at = ?4,
             completed_at = iif(?5, ?4, NULL), sealed = iif(?5, NULL, sealed) WHERE id = ?6",
@@ -315,12 +293,12 @@ async fn with_changes_so_far(db: &mut SqliteConnection, id: &str, cause: &str) -
 /// Ends the pause of `run_id`, if it has one, and cancels the child unless that is running already.
 /// Gives the events that say so.
 pub async fn abandon(db: &mut SqliteConnection, run_id: &str, cause: &str) -> Result<Vec<Event>> {
-    let Some(pause) = pauses::take_by_parent(db, run_id).await? else {
+    let Some(pause) = approvals::pause::take_by_parent(db, run_id).await? else {
         return Ok(Vec::new());
     };
-    let was_waiting = approvals::withdraw_unanswered(db, &pause.child_id).await?;
+    let was_waiting = approvals::table::withdraw_unanswered(db, &pause.child_id).await?;
     if was_waiting {
-        set(db, &pause.child_id, Status::Cancelled, Some(cause), None).await?;
+        set(db, &pause.child_id, JobStatus::Cancelled, Some(cause), None).await?;
     }
     let cancelled = pause
         .subjects()
@@ -334,12 +312,12 @@ pub async fn abandon(db: &mut SqliteConnection, run_id: &str, cause: &str) -> Re
 /// Ends a job that has not begun its work, or that is paused.
 pub async fn cancel_unstarted(db: &mut SqliteConnection, job: &Job) -> Result<Vec<Event>> {
     let cause = "the job was cancelled";
-    approvals::withdraw(db, &job.id).await?;
-    set(db, &job.id, Status::Cancelled, Some(cause), None).await?;
+    approvals::table::withdraw(db, &job.id).await?;
+    set(db, &job.id, JobStatus::Cancelled, Some(cause), None).await?;
     let mut events = abandon(db, &job.id, cause).await?;
     if events.is_empty() {
         events.push(
-            Event::new(EventType::Cancelled, &job.subject(), &json!({})).saying(cause.into()),
+            Event::new(EventType::Cancelled, &subject_of(&job), &json!({})).saying(cause.into()),
         );
     }
     Ok(events)
@@ -353,33 +331,33 @@ pub async fn interrupt(
     cause: &str,
 ) -> Result<Event> {
     let job = get(db, id).await?;
-    let cause = if job.status == Status::Cancelling {
+    let cause = if job.status == JobStatus::Cancelling {
         "the job was cancelled"
     } else {
         cause
     };
     let can_repeat = job.retry_safe || tools.get(&job.tool).is_ok_and(|tool| tool.commits_once);
-    let status = job.status.after_interruption(can_repeat, job.attempts);
+    let status = super::state::after_interruption(job.status, can_repeat, job.attempts);
     let (kind, message) = match status {
-        Status::Queued => (
+        JobStatus::Queued => (
             EventType::Interrupted,
             format!("{cause}; it will be tried again"),
         ),
-        Status::Failed => (
+        JobStatus::Failed => (
             EventType::Failed,
             format!("{cause}, on the last of {} attempts", job.attempts),
         ),
-        Status::Cancelled => (EventType::Cancelled, cause.into()),
+        JobStatus::Cancelled => (EventType::Cancelled, cause.into()),
         _ => (
             EventType::NeedsReview,
             format!("{cause}; check whether it took effect, then resolve it"),
         ),
     };
-    approvals::withdraw(db, id).await?;
+    approvals::table::withdraw(db, id).await?;
     set(db, id, status, Some(&message), None).await?;
     Ok(Event::new(
         kind,
-        &job.subject(),
+        &subject_of(&job),
         &json!({"attemptNumber": job.attempts}),
     )
     .saying(message))

@@ -5,25 +5,24 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use odinn_core::error::{Error, Result};
 use odinn_core::json;
-use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::Jobs;
-use crate::runs::{Attempt, Ending, Request, RunId};
+use crate::runs::{Attempt, Ending, Product, Request, RunId};
 
 #[derive(Default)]
-pub struct Waiters(Mutex<HashMap<String, oneshot::Sender<Result<Value>>>>);
+pub struct Waiters(Mutex<HashMap<String, oneshot::Sender<Result<Product>>>>);
 
 impl Waiters {
     /// Does nothing unless somebody waits for that run.
-    pub fn tell(&self, run_id: &str, answer: impl FnOnce() -> Result<Value>) {
+    pub fn tell(&self, run_id: &str, answer: impl FnOnce() -> Result<Product>) {
         if let Some(waiter) = self.all().remove(run_id) {
             waiter.send(answer()).ok();
         }
     }
 
-    fn all(&self) -> MutexGuard<'_, HashMap<String, oneshot::Sender<Result<Value>>>> {
+    fn all(&self) -> MutexGuard<'_, HashMap<String, oneshot::Sender<Result<Product>>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -34,7 +33,7 @@ impl Jobs {
         self: &Arc<Self>,
         request: Request,
         gone: CancellationToken,
-    ) -> Result<Value> {
+    ) -> Result<Product> {
         let jobs = self.clone();
         let seeing = async move {
             if jobs
@@ -56,16 +55,14 @@ impl Jobs {
                 ))
                 .await
             {
-                Ok(Ending::Waiting(approval)) => match gone.run_until_cancelled(answer).await {
+                Ok(Ending::Waiting(question)) => match gone.run_until_cancelled(answer).await {
                     Some(Ok(answer)) => answer,
                     _ => jobs
-                        .deny(approval.id, "its caller, who left")
+                        .deny(question.approval.id, "its caller, who left")
                         .await
                         .and(Err(Error::cancelled())),
                 },
-                ending => ending
-                    .and_then(Ending::into_result)
-                    .map(|result| result.output),
+                ending => ending.and_then(Ending::into_result).map(Product::from),
             };
             jobs.waiters.all().remove(id.as_str());
             outcome
@@ -77,7 +74,7 @@ impl Jobs {
         self: Arc<Self>,
         request: Request,
         gone: CancellationToken,
-    ) -> Result<Value> {
+    ) -> Result<Product> {
         let id = self.submit(request, None).await?.job.id;
         let Some(ended) = gone.run_until_cancelled(self.wait(&id)).await else {
             return self.cancel(id).await.and(Err(Error::cancelled()));
@@ -95,7 +92,7 @@ impl Jobs {
         ended
             .result
             .as_ref()
-            .map(|result| json::to_value(result)["output"].take())
+            .map(|result| Product::plain(json::to_value(result)["output"].take()))
             .ok_or_else(unfinished)
     }
 }

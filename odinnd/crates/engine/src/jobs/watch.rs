@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::{Stream, StreamExt};
 use odinn_core::error::{Error, Result};
-use odinn_core::json;
+use odinn_proto::replies::News;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
@@ -85,7 +85,7 @@ impl Jobs {
         let mut ending = self.executor.begin(attempt).await?;
         while let Ending::Paused(pause) = &ending {
             observer
-                .tell("approval", json::to_value(&pause.approval))
+                .tell(News::Approval(Box::new(pause.question.approval.clone())))
                 .await;
             ending = tokio::select! {
                 biased;

@@ -17,14 +17,17 @@ use sqlx::SqliteConnection;
 use tokio_util::sync::CancellationToken;
 
 use super::table::{self, Started};
-use super::{Jobs, JobsSection, Status};
-use crate::runs::{Attempt, Ending, Keeper, RETRY, RunId, Tries, approvals};
+use super::{JobStatus, Jobs, JobsSection};
+use crate::approvals;
+use crate::runs::{Attempt, CommitHook, Ending, RETRY, RunId, Tries};
 
 /// Keeps one job's row in step with one attempt.
-struct Bookkeeper {
+struct JobHook {
     jobs: Arc<Jobs>,
     id: String,
     takes_next: bool,
+    /// A schedule or a chat must hear of its end.
+    is_followed: bool,
     timed_out: OnceLock<String>,
     next: Mutex<Option<Started>>,
 }
@@ -49,7 +52,7 @@ impl Jobs {
         let starting = self
             .executor
             .audit
-            .transact(|db| Box::pin(async { Ok((table::start_next(db).await?, Vec::new())) }));
+            .change(|db| Box::pin(async { table::start_next(db).await }));
         let Some(job) = starting.await? else {
             return Ok(false);
         };
@@ -109,23 +112,39 @@ impl Jobs {
         self.queued.notify_one();
     }
 
+    /// For a run that goes on after an approval or a pause, and that may be no job.
+    pub(crate) async fn attempt_again(
+        self: &Arc<Self>,
+        job: Option<Started>,
+        attempt: Attempt,
+    ) -> Result<Ending> {
+        match job {
+            Some(job) => self.attempt(job, attempt).await.map(|(ending, _)| ending),
+            None => self.executor.attempt(attempt).await,
+        }
+    }
+
     /// Gives the ending, and the job that this worker has taken next. An approved or resumed job has no worker.
-    pub(super) async fn attempt(
+    async fn attempt(
         self: &Arc<Self>,
         job: Started,
         mut attempt: Attempt,
     ) -> Result<(Ending, Option<Started>)> {
         let (timed_out, next) = Default::default();
-        let keeper = Arc::new(Bookkeeper {
+        let hook = Arc::new(JobHook {
             jobs: self.clone(),
             id: job.id.clone(),
-            takes_next: attempt.books.approval.is_none() && attempt.resumed.is_none(),
+            takes_next: attempt.extras.approval.is_none() && attempt.resumed.is_none(),
+            is_followed: job.schedule_id.is_some() || job.reply_to().is_some(),
             timed_out,
             next,
         });
+        // The row has it even for a job that was sealed in format 13, whose request does not.
+        let caller = &mut attempt.request.caller;
+        caller.reply_to = caller.reply_to.take().or(job.reply_to());
         let cancel = self.cancel_token(&job.id);
         (attempt.number, attempt.cancel) = (job.attempts, cancel.clone());
-        attempt.books.keeper = Some(keeper.clone());
+        attempt.extras.hook = Some(hook.clone());
         let mut running = pin!(self.executor.attempt(attempt));
         let ending =
             match tokio::time::timeout(Duration::from_millis(job.timeout_ms.into()), &mut running)
@@ -133,8 +152,7 @@ impl Jobs {
             {
                 Ok(ending) => ending,
                 Err(_) => {
-                    keeper
-                        .timed_out
+                    hook.timed_out
                         .get_or_init(|| format!("the job took more than {} ms", job.timeout_ms));
                     cancel.cancel();
                     running.await
@@ -142,8 +160,7 @@ impl Jobs {
             };
         Ok((
             ending?,
-            keeper
-                .next
+            hook.next
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
                 .take(),
@@ -168,7 +185,7 @@ impl Jobs {
 
     /// For an attempt whose ending was not committed. If the disk was full, nothing has happened, so the start is undone
     /// once there is room. After any other fault the run fails, as it would only meet that fault again.
-    pub(super) async fn wind_up(&self, id: String, approval: Option<String>, error: Error) {
+    pub(crate) async fn wind_up(&self, id: String, approval: Option<String>, error: Error) {
         self.forget_token(&id);
         let mut tries = Tries::default();
         let mut fault = (error.kind == Kind::Unavailable).then(|| error.clone());
@@ -199,15 +216,17 @@ async fn fail(
     cause: String,
 ) -> Result<((), Vec<Event>)> {
     let (status, event) = match kind {
-        Kind::Uncertain => (Status::NeedsReview, EventType::NeedsReview),
-        _ => (Status::Failed, EventType::Failed),
+        Kind::Uncertain => (JobStatus::NeedsReview, EventType::NeedsReview),
+        _ => (JobStatus::Failed, EventType::Failed),
     };
-    approvals::withdraw(db, &id).await?;
+    approvals::table::withdraw(db, &id).await?;
     table::set(db, &id, status, Some(&cause), None).await?;
     let job = table::find(db, &id).await?;
     Ok((
         (),
-        Vec::from_iter(job.map(|job| Event::new(event, &job.subject(), &json!({})).saying(cause))),
+        Vec::from_iter(
+            job.map(|job| Event::new(event, &table::subject_of(&job), &json!({})).saying(cause)),
+        ),
     ))
 }
 
@@ -217,16 +236,16 @@ async fn unstart(
     approval: Option<String>,
 ) -> Result<((), Vec<Event>)> {
     if let Some(approval) = &approval {
-        approvals::set_claimed(db, approval, false).await?;
+        approvals::table::set_claimed(db, approval, false).await?;
     }
     match (table::find(db, &id).await?, approval) {
-        (Some(job), _) if job.status == Status::Cancelling => {
+        (Some(job), _) if job.status == JobStatus::Cancelling => {
             return Ok(((), table::cancel_unstarted(db, &job).await?));
         }
-        (Some(job), Some(_)) if job.status == Status::Running => {
-            table::set(db, &id, Status::AwaitingApproval, None, None).await?
+        (Some(job), Some(_)) if job.status == JobStatus::Running => {
+            table::set(db, &id, JobStatus::AwaitingApproval, None, None).await?
         }
-        (Some(job), None) if job.status == Status::Running => {
+        (Some(job), None) if job.status == JobStatus::Running => {
             table::requeue_untried(db, &id).await?
         }
         _ => {}
@@ -234,8 +253,8 @@ async fn unstart(
     Ok(((), Vec::new()))
 }
 
-impl Keeper for Bookkeeper {
-    fn keep<'a>(
+impl CommitHook for JobHook {
+    fn on_commit<'a>(
         &'a self,
         db: &'a mut SqliteConnection,
         ending: &'a Ending,
@@ -249,7 +268,7 @@ impl Keeper for Bookkeeper {
                 match jobs
                     .executor
                     .registry
-                    .get(live.tool)
+                    .get(&live.tool)
                     .is_ok_and(|tool| tool.has_bare_result)
                 {
                     true => jobs.results.keep(id, &live.output),
@@ -259,7 +278,7 @@ impl Keeper for Bookkeeper {
             let has_room =
                 !jobs.stop.is_cancelled() && jobs.workers.load(SeqCst) <= jobs.concurrency();
             let (events, next) = match (ending, self.takes_next && has_room) {
-                (Ending::Completed { recorded, .. }, true) => (
+                (Ending::Completed { recorded, .. }, true) if !self.is_followed => (
                     Vec::new(),
                     table::complete_and_start_next(db, id, json::to_string(recorded)).await?,
                 ),
@@ -272,7 +291,7 @@ impl Keeper for Bookkeeper {
     }
 }
 
-impl Bookkeeper {
+impl JobHook {
     async fn settle(&self, db: &mut SqliteConnection, ending: &Ending) -> Result<Vec<Event>> {
         let id = &self.id;
         match ending {
@@ -280,7 +299,7 @@ impl Bookkeeper {
                 table::set(
                     db,
                     id,
-                    Status::Completed,
+                    JobStatus::Completed,
                     None,
                     Some(json::to_string(recorded)),
                 )
@@ -288,9 +307,9 @@ impl Bookkeeper {
             }
             Ending::Stopped { recorded, error } => {
                 let status = match error.kind {
-                    Kind::Uncertain => Status::NeedsReview,
-                    _ if error.is_orphaned() => Status::Cancelled,
-                    _ => Status::Failed,
+                    Kind::Uncertain => JobStatus::NeedsReview,
+                    _ if error.is_orphaned() => JobStatus::Cancelled,
+                    _ => JobStatus::Failed,
                 };
                 let explained = error
                     .is_explained()
@@ -305,10 +324,10 @@ impl Bookkeeper {
                 .await?;
             }
             Ending::Waiting(_) | Ending::Paused(_) => match table::get(db, id).await? {
-                job if job.status == Status::Cancelling => {
+                job if job.status == JobStatus::Cancelling => {
                     return table::cancel_unstarted(db, &job).await;
                 }
-                _ => table::set(db, id, Status::AwaitingApproval, None, None).await?,
+                _ => table::set(db, id, JobStatus::AwaitingApproval, None, None).await?,
             },
             Ending::Interrupted => {
                 let cause = self

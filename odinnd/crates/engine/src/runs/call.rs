@@ -7,8 +7,10 @@ use odinn_core::secrets::PrivateKey;
 use odinn_domains::files::workspace::Site;
 use tokio_util::sync::CancellationToken;
 
-use super::pauses::CHILD_ACTOR;
 use super::{Attempt, Caller, Executor, Observer, Request, Resumed, RunId};
+
+/// The actor of every call that a run makes.
+pub const CHILD_ACTOR: &str = "agent";
 
 /// What a running tool may use.
 #[derive(Clone)]
@@ -61,13 +63,7 @@ impl Call {
             model: None,
             ..self.caller.clone().under(&self.id).composed()
         };
-        let request = Request {
-            id: None,
-            tool: tool.into(),
-            input,
-            caller,
-            reason: None,
-        };
+        let request = Request::new(tool, input, caller);
         Attempt {
             observer: self.observer.clone(),
             ..Attempt::first(self.id.fresh_child(), request, self.cancel.clone())

@@ -9,8 +9,7 @@ use odinn_core::config::Config;
 use odinn_core::error::{Error, Kind, Result};
 use odinn_core::json::Object;
 use odinn_core::net::Outbound;
-use odinn_core::secrets::PrivateKey;
-use odinn_core::secrets::Secrets;
+use odinn_core::secrets::{PrivateKey, Secrets};
 use odinn_domains::files::workspace::{Assigned, Site};
 use serde_json::Value;
 use sqlx::SqlitePool;
@@ -70,13 +69,7 @@ impl Executor {
             .declaration
             .switch
             .require(tool, &self.config.settings())?;
-        let request = Request {
-            id: None,
-            tool: tool.into(),
-            input,
-            caller: caller.composed(),
-            reason: None,
-        };
+        let request = Request::new(tool, input, caller.composed());
         Ok(self.run(request).await?.output)
     }
 
@@ -179,7 +172,7 @@ impl Executor {
             Some(id) => match self.claim(id, &self.digest_of(&attempt.request)).await? {
                 Prior::None(claim) => Some(claim),
                 Prior::Completed(run) => {
-                    let recorded = self.recorded_result(id, &run)?;
+                    let recorded = Box::new(self.recorded_result(id, &run)?);
                     return Ok(Ending::Completed {
                         live: recorded.clone(),
                         recorded,

@@ -55,7 +55,7 @@ pub trait Extension: Send + Sync {
 }
 
 impl Executor {
-    pub(super) async fn vet(&self, call: &Call, request: &Request, stage: Stage) -> Result<()> {
+    pub(crate) async fn vet(&self, call: &Call, request: &Request, stage: Stage) -> Result<()> {
         for extension in &self.extensions {
             if let Some(vetting) = extension.vet(call, request, stage) {
                 vetting.await?;

@@ -3,9 +3,8 @@
 
 use odinn_core::audit::{Audit, EventType, Recorded, RunDetail, RunStatus};
 use odinn_core::clock::Time;
-use odinn_core::digest;
 use odinn_core::error::Result;
-use odinn_core::json;
+use odinn_core::{digest, json};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};

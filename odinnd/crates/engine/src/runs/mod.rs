@@ -1,19 +1,22 @@
 //! Tools, and the one path by which any of them runs: admit, execute, record.
 
-pub mod approvals;
+mod admit;
 mod attempt;
 mod call;
 mod claims;
+mod commit;
+mod execute;
 mod executor;
-mod explanation;
+mod output;
+
 mod extension;
-mod grants;
+
 mod id;
 mod ledger;
 mod observer;
 mod offer;
 mod pages;
-pub mod pauses;
+
 mod projection;
 mod registry;
 mod repeat;
@@ -24,28 +27,29 @@ mod tries;
 use std::path::PathBuf;
 
 use odinn_core::json::{self, Object};
-use schemars::JsonSchema;
+use odinn_domains::channels::queue::ReplyTo;
+pub use odinn_proto::replies::{Assessment, TaskResult};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-pub use self::attempt::{Attempt, Child, Ending, Given, Keeper};
-pub use self::call::Call;
+pub use self::attempt::{Attempt, Child, Ending};
+pub use self::call::{CHILD_ACTOR, Call};
 pub use self::claims::Claim;
+pub use self::commit::{CommitExtras, CommitHook};
 pub use self::executor::{Executor, check_label};
-pub use self::explanation::Explanation;
 pub use self::extension::{Extension, ModelNeed, ModelUse, Stage, TOKEN_FIELD};
-pub use self::grants::NewGrant;
 pub use self::id::RunId;
 pub use self::ledger::Ledger;
 pub use self::observer::{Fresh, Happening, Observer, Veil};
 pub use self::offer::{Exposure, ModelsChoice, Offer};
-pub use self::pauses::{Driven, Resumed};
+pub use self::output::{Assessed, Output, Product};
 pub use self::projection::{Keep, Projection, Rule};
 pub use self::registry::Registry;
 pub use self::repeat::Prior;
-pub use self::tool::{Input, Output, Tool};
+pub use self::tool::{Input, Tool};
 pub use self::tries::{RETRY, Tries};
-use crate::gate::{Capabilities, Capability, Declaration};
+pub use crate::approvals::pause::{Driven, Resumed};
+pub use crate::approvals::{Explanation, NewGrant};
+use crate::gate::Capabilities;
 
 /// A call of one tool.
 #[derive(Clone, Serialize, Deserialize)]
@@ -58,6 +62,19 @@ pub struct Request {
     pub reason: Option<String>,
 }
 
+impl Request {
+    /// Under an id that is made up, and with no reason given.
+    pub fn new(tool: &str, input: Object, caller: Caller) -> Self {
+        Self {
+            id: None,
+            tool: tool.into(),
+            input,
+            caller,
+            reason: None,
+        }
+    }
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Caller {
     /// A label for the record. It grants nothing.
@@ -65,7 +82,7 @@ pub struct Caller {
     /// Only the operator's own door names one; all others work in the assigned workspace.
     pub workspace: Option<PathBuf>,
     /// The one that led to the call. Nobody is watching then, so an approval waits longer.
-    pub schedule: Option<Schedule>,
+    pub schedule: Option<ScheduleRef>,
     /// The call was submitted as a job. One that a schedule made was not.
     pub submitted: bool,
     /// The plans and runs that led to the call, outermost first.
@@ -77,6 +94,9 @@ pub struct Caller {
     pub is_composed: bool,
     #[serde(default, skip_serializing_if = "Bounds::are_none")]
     pub bounds: Bounds,
+    /// The chat that gets its answer, and the questions of all that it calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_to: Option<ReplyTo>,
 }
 
 /// What holds a call, and every call that it makes, to less than policy allows.
@@ -94,7 +114,7 @@ impl Bounds {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Schedule {
+pub struct ScheduleRef {
     pub id: String,
     pub name: String,
 }
@@ -122,7 +142,7 @@ impl Caller {
         self.model.is_none() && self.schedule.is_none() && !self.bounds.cannot_wait
     }
 
-    fn heeds_grants(&self) -> bool {
+    pub(crate) fn heeds_grants(&self) -> bool {
         self.model
             .is_none_or(|choice| !choice.exposure.includes(Exposure::UNTRUSTED))
     }
@@ -136,45 +156,6 @@ impl Caller {
         Self {
             actor: actor.into(),
             ..Self::default()
-        }
-    }
-}
-
-#[derive(Clone, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct TaskResult {
-    pub id: RunId,
-    pub tool: &'static str,
-    capability: Capability,
-    capabilities: &'static [Capability],
-    ok: bool,
-    pub output: Value,
-    /// The id had completed before: nothing ran, and `output` is the recorded form.
-    #[serde(skip_serializing_if = "json::is_false")]
-    replayed: bool,
-    #[serde(skip_serializing_if = "json::is_false")]
-    content_unavailable_on_replay: bool,
-}
-
-impl TaskResult {
-    /// Why a change to files was not made, though its run has completed.
-    pub fn conflict(&self) -> Option<String> {
-        Some(format!(
-            "nothing was written: {}",
-            self.output["conflicts"][0]["message"].as_str()?
-        ))
-    }
-
-    fn new(id: RunId, tool: &'static Declaration, output: Value) -> Self {
-        Self {
-            id,
-            tool: tool.name,
-            capability: tool.main_capability(),
-            capabilities: tool.capabilities,
-            ok: true,
-            output,
-            replayed: false,
-            content_unavailable_on_replay: false,
         }
     }
 }

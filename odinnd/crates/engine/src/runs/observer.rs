@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use odinn_core::error::Result;
-use serde_json::{Value, json};
+use odinn_core::json;
+use odinn_proto::replies::{Delta, News, Progress, Stage};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -13,10 +14,23 @@ use super::TaskResult;
 const BACKLOG: usize = 256;
 
 pub enum Happening {
-    /// An event's name and its data.
-    News(&'static str, Value),
+    News(News),
     /// The last.
     Ended(Result<TaskResult>),
+}
+
+impl Happening {
+    /// The event's name and its data, as both doors send them. Each has its own form for a failure.
+    pub fn encode(self) -> Result<(&'static str, String)> {
+        match self {
+            Self::News(news) => Ok((news.name(), json::to_string(&news))),
+            Self::Ended(Ok(result)) => Ok((News::RESULT, json::to_string(&result))),
+            Self::Ended(Err(error)) => match &error.reply {
+                Some(pending) => Ok((News::RESULT, pending.to_string())),
+                None => Err(error),
+            },
+        }
+    }
 }
 
 /// By default, nobody is listening.
@@ -57,8 +71,8 @@ impl Observer {
         )
     }
 
-    pub async fn tell(&self, event: &'static str, data: Value) {
-        self.send(Happening::News(event, data)).await;
+    pub async fn tell(&self, news: News) {
+        self.send(Happening::News(news)).await;
     }
 
     pub fn is_listening(&self) -> bool {
@@ -92,7 +106,7 @@ impl Observer {
         };
         if fresh.takes_back {
             self.tell_progress(
-                "text-withdrawn",
+                Stage::TextWithdrawn,
                 "the text so far was the model's thinking, not its answer",
             )
             .await;
@@ -101,13 +115,13 @@ impl Observer {
     }
 
     pub async fn tell_fallback(&self, cause: &str, next_model: &str) {
-        self.tell_progress("fallback", &format!("asking {next_model}, as {cause}"))
+        self.tell_progress(Stage::Fallback, &format!("asking {next_model}, as {cause}"))
             .await;
     }
 
-    async fn tell_progress(&self, stage: &str, message: &str) {
-        self.tell("progress", json!({"stage": stage, "message": message}))
-            .await;
+    pub async fn tell_progress(&self, stage: Stage, message: &str) {
+        let message = message.into();
+        self.tell(News::Progress(Progress { stage, message })).await;
     }
 
     /// Tells whatever of `answer` the veil held back.
@@ -123,7 +137,8 @@ impl Observer {
 
     async fn tell_delta(&self, delta: &str) {
         if !delta.is_empty() {
-            self.tell("delta", json!({"delta": delta})).await;
+            let delta = delta.into();
+            self.tell(News::Delta(Delta { delta })).await;
         }
     }
 

@@ -181,7 +181,7 @@ impl Offer {
 }
 
 impl Tool {
-    pub(super) fn needs_consent(&self, choice: ModelsChoice) -> bool {
+    pub(crate) fn needs_consent(&self, choice: ModelsChoice) -> bool {
         let offers = |quality: fn(Offer) -> bool| self.offer.is_some_and(quality);
         let is_own_idea = choice.exposure == Exposure::NONE && offers(|offer| offer.is_addition);
         let could_leak = choice.exposure.includes(Exposure::PRIVATE)

@@ -2,11 +2,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use odinn_core::error::{Error, Result};
-use schemars::{JsonSchema, Schema};
-use serde::Serialize;
+use odinn_core::json;
+use odinn_proto::replies::ToolEntry;
 
 use super::Tool;
-use crate::gate::{Admitted, Capability, Catalog, Content, Declaration, Policy, Safety};
+use crate::gate::{Admitted, Catalog, Declaration, Policy};
 
 /// Every tool, by name.
 pub struct Registry {
@@ -14,22 +14,6 @@ pub struct Registry {
     /// Every one that was ever added, so that a call which was just admitted still finds its own.
     added: RwLock<Vec<&'static Tool>>,
     pub catalog: Arc<Catalog>,
-}
-
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ToolEntry {
-    name: &'static str,
-    description: &'static str,
-    capabilities: &'static [Capability],
-    /// The policy admits it, invariants aside.
-    allowed: bool,
-    /// `agent.run` may offer it.
-    for_models: bool,
-    safety: Safety,
-    content: Content,
-    input_schema: Schema,
-    output_schema: Schema,
 }
 
 impl FromIterator<Tool> for Registry {
@@ -82,7 +66,7 @@ impl Registry {
     }
 
     pub fn describe(&self, policy: &Policy, name: &str) -> Result<ToolEntry> {
-        Ok(ToolEntry::of(self.get(name)?, policy))
+        Ok(entry(self.get(name)?, policy))
     }
 
     pub fn describe_all(&self, policy: &Policy) -> Vec<ToolEntry> {
@@ -90,8 +74,7 @@ impl Registry {
             .declarations()
             .into_iter()
             .filter(|tool| policy.is_on(tool));
-        on.map(|tool| ToolEntry::of(self.declared(tool), policy))
-            .collect()
+        on.map(|tool| entry(self.declared(tool), policy)).collect()
     }
 
     /// The gate admits only tools that this registry declared to it.
@@ -114,28 +97,17 @@ impl Registry {
     }
 }
 
-impl ToolEntry {
-    fn of(tool: &Tool, policy: &Policy) -> Self {
-        let &Declaration {
-            name,
-            description,
-            capabilities,
-            safety,
-            content,
-            ..
-        } = tool.declaration;
-        let (input_schema, output_schema) = (tool.schema(), (tool.output_schema)());
-        let allowed = policy.permits(tool.declaration).is_ok();
-        Self {
-            name,
-            description,
-            capabilities,
-            allowed,
-            for_models: tool.offer.is_some(),
-            safety,
-            content,
-            input_schema,
-            output_schema,
-        }
+fn entry(tool: &Tool, policy: &Policy) -> ToolEntry {
+    let declaration = tool.declaration;
+    ToolEntry {
+        name: declaration.name.into(),
+        description: declaration.description.into(),
+        capabilities: declaration.capability_ids(),
+        allowed: policy.permits(declaration).is_ok(),
+        for_models: tool.offer.is_some(),
+        safety: declaration.safety.into(),
+        content: json::word(&declaration.content),
+        input_schema: tool.schema().into(),
+        output_schema: (tool.output_schema)().into(),
     }
 }

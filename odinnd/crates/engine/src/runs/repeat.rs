@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Caller, Claim, Executor, Request, RunId, TaskResult};
+use super::{Caller, Claim, Executor, Product, Request, RunId, TaskResult};
 
 /// What came before under an id.
 pub enum Prior {
@@ -102,7 +102,7 @@ impl Executor {
         Ok(TaskResult {
             replayed: true,
             content_unavailable_on_replay: tool.record.drops_content,
-            ..TaskResult::new(id.clone(), tool.declaration, output)
+            ..Product::plain(output).into_result(id, tool.declaration)
         })
     }
 

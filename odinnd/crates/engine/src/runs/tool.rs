@@ -9,13 +9,12 @@ use odinn_core::config::Settings;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Object};
 use schemars::{JsonSchema, Schema};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sqlx::{SqliteConnection, SqlitePool};
 
-use super::pauses::Held;
-use super::{Call, Driven, Explanation, Offer, Projection, TOKEN_FIELD};
+use super::{Call, Driven, Explanation, Offer, Output, Product, Projection, TOKEN_FIELD};
+use crate::approvals::pause::HeldCall;
 use crate::gate::Declaration;
 
 pub struct Tool {
@@ -52,24 +51,21 @@ type Start<T> = Box<dyn Fn(Call, &Object) -> Result<BoxFuture<'static, Result<T>
 
 /// How far a tool gets by itself.
 pub(super) enum Step {
-    Done(Value),
+    Done(Product),
     /// The rest happens in the commit that records the run, so it happens exactly once.
     Commit(Change),
     Pause {
-        child: Box<Held>,
+        child: Box<HeldCall>,
         state: Value,
-        so_far: Value,
+        so_far: Product,
     },
 }
 
 pub(super) type Change =
-    Box<dyn for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<Value>> + Send>;
+    Box<dyn for<'c> FnOnce(&'c mut SqliteConnection) -> BoxFuture<'c, Result<Product>> + Send>;
 
 pub trait Input: DeserializeOwned + JsonSchema + Send + 'static {}
 impl<T: DeserializeOwned + JsonSchema + Send + 'static> Input for T {}
-
-pub trait Output: Serialize + JsonSchema + 'static {}
-impl<T: Serialize + JsonSchema + 'static> Output for T {}
 
 /// An `async fn(&mut SqliteConnection, I) -> Result<O>` whose future is `Send`.
 pub trait Sql<'c, I, O>:
@@ -95,7 +91,7 @@ impl Tool {
     ) -> Self {
         Self::new::<I, O>(declaration, record, move |call, input| {
             let reading = read(call, input);
-            Box::pin(async { Ok(Step::Done(json::to_value(&reading.await?))) })
+            Box::pin(async { Ok(Step::Done(reading.await?.into_product())) })
         })
     }
 
@@ -127,8 +123,8 @@ impl Tool {
         record: Projection,
         drive: fn(Call, I) -> F,
     ) -> Self {
-        let step = |driven| match driven {
-            Driven::Done(output) => Step::Done(json::to_value(&output)),
+        let step = |driven: Driven<O>| match driven {
+            Driven::Done(output) => Step::Done(output.into_product()),
             Driven::Waits {
                 child,
                 state,
@@ -136,7 +132,7 @@ impl Tool {
             } => Step::Pause {
                 child,
                 state,
-                so_far: json::to_value(&so_far),
+                so_far: so_far.into_product(),
             },
         };
         Self {
@@ -251,7 +247,7 @@ impl Tool {
                 let prepared = preparing.await?;
                 Ok(Step::Commit(Box::new(move |connection| {
                     let writing = write(connection, prepared);
-                    Box::pin(async { Ok(json::to_value(&writing.await?)) })
+                    Box::pin(async { Ok(writing.await?.into_product()) })
                 })))
             })
         });
@@ -298,7 +294,7 @@ impl Tool {
             declaration: Box::leak(Box::new(declaration)),
             record,
             input_schema: json::input_schema::<I>,
-            output_schema: json::output_schema::<O>,
+            output_schema: O::schema,
             foreign_schema: None,
             offer: None,
             signature: OnceLock::new(),
@@ -314,12 +310,6 @@ impl Tool {
             start: Box::new(move |call, input| Ok(start(call, json::decode(input)?))),
             follow_ups: Vec::new(),
         }
-    }
-
-    pub(super) fn reads_field(&self, name: &str) -> bool {
-        (self.input_schema)().as_value()["properties"]
-            .get(name)
-            .is_some()
     }
 
     /// For input that is saved to run later: refuses a value that does not fit, and a misspelt name.
@@ -363,7 +353,7 @@ impl Tool {
     }
 
     /// Nobody is asked to approve input that the tool would reject.
-    pub(super) async fn explain(&self, call: Call, input: &Object) -> Result<Explanation> {
+    pub(crate) async fn explain(&self, call: Call, input: &Object) -> Result<Explanation> {
         let Some(explain) = &self.explain else {
             self.with_input(input, self.check)?;
             return Ok(Explanation {

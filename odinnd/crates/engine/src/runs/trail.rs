@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use odinn_core::audit::{Event, EventType, Subject};
-use odinn_core::error::Error;
+use odinn_core::error::{Error, Kind};
 use odinn_core::json::{self, Object};
 use odinn_core::secrets::{PrivateKey, Redactor};
+use odinn_proto::replies::RecordedTask;
 use serde_json::{Value, json};
 
-use super::approvals::Approval;
-use super::pauses::Held;
 use super::projection::Projector;
-use super::{Call, Executor, Keep, Projection, Request, RunId, Tool};
+use super::{Call, Ending, Executor, Keep, Projection, Request, RunId, Tool};
+use crate::approvals::Question;
+use crate::approvals::pause::HeldCall;
 use crate::gate::{Content, Decision, Denial};
 
 #[derive(Clone)]
@@ -39,19 +40,21 @@ impl Executor {
         })
     }
 
-    /// A call in the form that may be stored in the clear.
-    pub fn recorded_task(&self, id: &RunId, request: &Request) -> Value {
+    pub fn recorded_task(&self, id: &RunId, request: &Request) -> RecordedTask {
         let trail = self.trail(id, request);
-        let keep = self
-            .registry
-            .get(&request.tool)
-            .map_or(Keep::Only(&[]), |tool| tool.record.input);
-        let input = trail.projector().project(&keep, &request.input);
-        let mut task = json!({"id": id, "tool": trail.subject.tool, "input": input, "actor": trail.subject.actor});
-        if let Some(reason) = &request.reason {
-            task["reason"] = trail.projector().text(reason).into();
+        let projector = trail.projector();
+        let tool = self.registry.get(&request.tool);
+        let keep = tool.map_or(Keep::Only(&[]), |tool| tool.record.input);
+        RecordedTask {
+            id: id.to_string(),
+            tool: trail.subject.tool.clone().unwrap_or_default(),
+            input: projector.project(&keep, &request.input),
+            actor: trail.subject.actor.clone(),
+            reason: request
+                .reason
+                .as_deref()
+                .map(|reason| projector.text(reason)),
         }
-        task
     }
 
     /// An error as a job or a schedule keeps it, in the clear but off the record.
@@ -145,18 +148,17 @@ impl Trail {
         self.push(EventType::GrantUsed, &json!({"grantId": grant_id}));
     }
 
-    pub fn awaiting(&mut self, approval: &Approval) {
-        let data =
-            json!({"approvalId": approval.id, "expiresInSeconds": approval.seconds_to_answer()});
+    pub fn awaiting(&mut self, question: &Question) {
+        let data = json!({"approvalId": question.approval.id, "expiresInSeconds": question.seconds_to_answer()});
         self.push(EventType::ApprovalRequired, &data);
     }
 
     /// The run waits for a call that it made, whose own events come first.
-    pub fn paused(&mut self, child: &mut Held) {
+    pub fn paused(&mut self, child: &mut HeldCall) {
         self.events.append(&mut child.events);
         self.push(
             EventType::ApprovalRequired,
-            &json!({"approvalId": child.approval.id, "childRunId": child.approval.run_id}),
+            &json!({"approvalId": child.question.approval.id, "childRunId": child.question.approval.run_id}),
         );
     }
 
@@ -200,6 +202,20 @@ impl Trail {
             &json!({"durationMs": self.duration_ms()}),
         );
         self.events.push(event.saying(self.cause(error)));
+    }
+
+    /// Records the error, and gives the ending that it makes.
+    pub fn end_with(&mut self, error: Error) -> Ending {
+        let kind = match error.kind {
+            Kind::Uncertain => EventType::NeedsReview,
+            _ if error.is_orphaned() => EventType::Cancelled,
+            _ => EventType::Failed,
+        };
+        self.stopped(kind, &error);
+        Ending::Stopped {
+            recorded: self.cause(&error),
+            error,
+        }
     }
 
     pub fn cause(&self, error: &Error) -> String {

@@ -16,8 +16,7 @@ use sqlx::FromRow;
 pub use self::daily::{Days, Span};
 pub use self::listing::Query;
 use self::listing::{ACTIVE, Listing, Summary};
-use crate::jobs::Jobs;
-use crate::jobs::table::Job;
+use crate::jobs::{Job, Jobs};
 use crate::runs::{Executor, Ledger};
 
 /// The tasks with these ids, in their order. A job that is open knows more than its run does.

@@ -1,12 +1,11 @@
-use odinn_assistant::agent::Verdict;
 use odinn_core::error::Result;
 use odinn_core::json::{Bounded, Nothing};
 use odinn_core::text::markdown;
-use odinn_domains::models::Catalog;
 use odinn_domains::models::spending::Period;
+use odinn_domains::models::{Reply, listing};
+use odinn_proto::replies::{ProviderCheck, SavedProvider};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::admin::settings::{self, ProviderChange, Trial};
 use crate::doors::http::api::Api;
@@ -41,7 +40,7 @@ pub fn routes(api: Api) -> Api {
     .route(
         "GET /providers/catalog",
         "The providers that need only a name.",
-        |_, Nothing {}| async { Ok(Catalog::of_presets()) },
+        |_, Nothing {}| async { Ok(listing::presets()) },
     )
     .route(
         "POST /providers",
@@ -136,7 +135,7 @@ async fn served_models(http: Context, trial: ProviderTrial) -> Result<ServedMode
 async fn test_provider(
     http: Context,
     ProviderTest { trial, timeout_ms }: ProviderTest,
-) -> Result<Verdict> {
+) -> Result<ProviderCheck<Reply>> {
     Trial::from(trial)
         .check(
             &http.services,
@@ -149,7 +148,7 @@ async fn test_provider(
 async fn add_provider(
     http: Context,
     NewProvider { change, api_key }: NewProvider,
-) -> Result<Value> {
+) -> Result<SavedProvider> {
     settings::save_provider(
         &http.services,
         Context::EDITOR,

@@ -3,11 +3,10 @@
 use futures_util::{StreamExt, stream};
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Nothing, Object};
+use odinn_engine::approvals::Approval;
 use odinn_engine::cron::{Draft, Fields, Saved};
-use odinn_engine::jobs::table::Job;
-use odinn_engine::jobs::{JobReply, Resolution, Status, Timeout};
-use odinn_engine::runs::approvals::Approval;
-use odinn_engine::runs::{Caller, NewGrant};
+use odinn_engine::jobs::{Job, JobReply, JobStatus, Resolution, Timeout};
+use odinn_engine::runs::{Caller, NewGrant, TaskResult};
 use odinn_engine::tasks;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -67,20 +66,17 @@ fn approvals(api: Api) -> Api {
         "The oldest 500 calls that wait, each with its input.",
         |http, Nothing {}| async move { Ok(Rows::<Approval>::new(http.services.executor.approvals())) },
     )
-    .route(
-        "POST /approvals/{id}/approve",
-        "Runs a call that waits, and gives its result.",
-        |http, Approve { id, grant_for }| async move {
-            if let Some(length) = grant_for {
-                let approval = http.services.executor.pending_approval(&id).await?;
-                http.services.executor.add_grant_like(OPERATOR, &approval, length).await?;
-            }
-            http.services.jobs.approve(id, OPERATOR).await
-        },
-    )
-    .route("POST /approvals/{id}/deny", "Refuses a call that waits.", |http, Id { id }| async move {
-        http.services.jobs.deny(id, OPERATOR).await
-    })
+    .route("POST /approvals/{id}/approve", "Runs a call that waits, and gives its result.", approve)
+.route("POST /approvals/{id}/deny", "Refuses a call that waits.", |http, Id { id }| async move { http.services.jobs.deny(id, OPERATOR).await })
+}
+
+async fn approve(http: Context, Approve { id, grant_for }: Approve) -> Result<TaskResult> {
+    let jobs = &http.services.jobs;
+    if let Some(length) = grant_for {
+        jobs.grant_like(std::slice::from_ref(&id), &length, OPERATOR)
+            .await?;
+    }
+    jobs.approve(id, OPERATOR).await
 }
 
 fn grants(api: Api) -> Api {
@@ -123,7 +119,7 @@ fn schedules(api: Api) -> Api {
     api.route(
         "GET /cron/preview",
         "A schedule in words, and its next times.",
-        |http, draft: Draft| async move { draft.outlook(http.services.executor.clock.now()) },
+        |http, draft: Draft| async move { draft.upcoming(http.services.executor.clock.now()) },
     )
     .route("GET /cron", "Every schedule.", |http, Nothing {}| async move { http.services.cron.list().await })
     .route("POST /cron", "Makes a schedule.", |http, fields: Fields| async move {
@@ -209,7 +205,7 @@ struct Submission {
 
 #[derive(Deserialize, JsonSchema)]
 struct Listing {
-    status: Option<Status>,
+    status: Option<JobStatus>,
     limit: Option<u32>,
 }
 

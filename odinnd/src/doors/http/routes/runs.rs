@@ -1,10 +1,10 @@
 use axum::response::sse::Event;
 use futures_util::StreamExt;
 use odinn_core::audit::RunSummary;
-use odinn_core::error::{Error, Result};
+use odinn_core::error::Result;
 use odinn_core::json::{self, Object};
 use odinn_engine::plans::{Plan, PlanResult};
-use odinn_engine::runs::{Caller, Happening, Request, RunId, TaskResult};
+use odinn_engine::runs::{Caller, Request, RunId, TaskResult};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -95,17 +95,8 @@ async fn stream(http: Context, task: Task) -> Result<Events> {
             .get("converse")
             .is_some_and(|flag| flag == true);
     let happenings = http.services.jobs.watch(request).map(move |happening| {
-        let (name, data) = match happening {
-            Happening::News(name, data) => (name, data.to_string()),
-            Happening::Ended(Ok(result)) => ("result", json::to_string(&result)),
-            Happening::Ended(Err(Error {
-                reply: Some(pending),
-                ..
-            })) => ("result", pending.to_string()),
-            Happening::Ended(Err(error)) => {
-                ("error", json::to_string(&Envelope::new(&error, &http)))
-            }
-        };
+        let failure = |error| ("error", json::to_string(&Envelope::new(&error, &http)));
+        let (name, data) = happening.encode().unwrap_or_else(failure);
         Event::default().event(name).data(data)
     });
     Ok(Events(happenings.boxed()))

@@ -24,9 +24,9 @@ use std::sync::Arc;
 
 use odinn_core::audit::Intent;
 use odinn_core::clock::Time;
-use odinn_core::digest;
 use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
+use odinn_core::{digest, json};
+use odinn_proto::replies::ConflictCode;
 use sqlx::SqlitePool;
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -37,10 +37,11 @@ use self::diff::Diff;
 pub use self::mutate::Mutate;
 pub use self::patch::Patch;
 use self::plan::{Plan, Scene, Snapshot};
+pub use self::report::ChangeReport;
 pub use self::restore::{Restore, Undo};
 use self::saved::Saved;
 pub use self::snapshot::{Rewind, TakeSnapshot};
-use self::state::{Code, State};
+use self::state::State;
 use self::table::{Checkpoint, Sort, Wanted};
 pub use self::table::{Checkpoints, Listing, Retention, paths_changed_by};
 use crate::files::workspace::{self, Site};
@@ -49,13 +50,13 @@ use crate::records::new_id;
 pub struct Changes {
     readers: SqlitePool,
     saved: Saved,
-    /// Held from the planning of a change until its outcome is durable.
+    /// HeldCall from the planning of a change until its outcome is durable.
     turn: Arc<Mutex<()>>,
 }
 
 /// The input of a tool that changes files.
 pub trait Proposal: Send + 'static {
-    type Report: Send + 'static;
+    type Report: ChangeReport;
 
     /// Otherwise it only asks what would happen.
     fn applies(&self) -> bool;
@@ -122,7 +123,7 @@ impl Changes {
                         .as_ref()
                         .is_some_and(|shown| *shown != plan.digest())
                 {
-                    plan.conflicts.push(Code::ApprovalStale.at("."));
+                    plan.conflicts.push(ConflictCode::ApprovalStale.at("."));
                 }
                 let has_object = plan.snapshot.is_some()
                     || plan
@@ -242,7 +243,7 @@ impl Errand {
             })?;
         }
         let (id, succeeded) = (applied.checkpoint_id.clone(), outcome.is_ok());
-        self.intent.close_with(move |db| {
+        self.intent.write_with_outcome(move |db| {
             let _held = &turn;
             if succeeded {
                 Box::pin(table::mark_applied(db, id.clone()))

@@ -2,12 +2,13 @@
 
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Bounded};
+use odinn_proto::replies::ConflictCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::plan::{self, Budget, Plan, Scene, Tree};
 use super::report::{Ceilings, Report};
-use super::state::{Code, Expected, Mode, State};
+use super::state::{Expected, Mode, State};
 use super::{Applied, Proposal};
 use crate::files::workspace::{Seen, WorkspacePath};
 
@@ -109,7 +110,7 @@ impl Terms {
             }
         };
         let Some(before) = scene.survey(path, &mut budget, admits)? else {
-            return Ok(Plan::conflicting(Code::BudgetExceeded, path));
+            return Ok(Plan::conflicting(ConflictCode::BudgetExceeded, path));
         };
         let mut plan = decide(&before)?;
         if plan
@@ -117,7 +118,7 @@ impl Terms {
             .as_ref()
             .is_some_and(|content| content.len() > self.max_bytes.get())
         {
-            plan.conflicts.push(Code::BudgetExceeded.at(path));
+            plan.conflicts.push(ConflictCode::BudgetExceeded.at(path));
         }
         let unmet = self
             .expected
@@ -151,7 +152,7 @@ impl Terms {
 /// The plan that gives the file at `path` this content.
 pub fn rewrite(before: &Tree, path: &str, content: Vec<u8>, mode: Option<u32>) -> Plan {
     if before[path].is_folder() {
-        return Plan::conflicting(Code::TypeMismatch, path);
+        return Plan::conflicting(ConflictCode::TypeMismatch, path);
     }
     let after = State::file(&content, mode.or(before[path].mode()).unwrap_or(0o644));
     Plan {
@@ -184,7 +185,7 @@ impl Proposal for Mutate {
             }
             Operation::Mkdir => self.terms.plan(scene, path, false, |before| {
                 Ok(match before[path] {
-                    State::File { .. } => Plan::conflicting(Code::TypeMismatch, path),
+                    State::File { .. } => Plan::conflicting(ConflictCode::TypeMismatch, path),
                     State::Directory { .. } => Plan::between(before, before),
                     State::Missing => {
                         let folder = State::Directory {
@@ -217,13 +218,13 @@ impl Proposal for Mutate {
 
 fn relocate(scene: &Scene<'_>, before: &Tree, from: &str, to: &str) -> Result<Plan> {
     if !before[from].exists() {
-        return Ok(Plan::conflicting(Code::StateMissing, from));
+        return Ok(Plan::conflicting(ConflictCode::StateMissing, from));
     }
     if plan::overlap(from, to) {
-        return Ok(Plan::conflicting(Code::PathOverlap, to));
+        return Ok(Plan::conflicting(ConflictCode::PathOverlap, to));
     }
     if !matches!(scene.workspace.look(to)?, Seen::Missing) {
-        return Ok(Plan::conflicting(Code::DestinationExists, to));
+        return Ok(Plan::conflicting(ConflictCode::DestinationExists, to));
     }
     let moved = |(path, state): (&String, &State)| {
         let path = format!("{to}{}", &path[from.len()..]);

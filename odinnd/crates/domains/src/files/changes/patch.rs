@@ -3,13 +3,13 @@
 use std::num::NonZeroUsize;
 
 use odinn_core::error::{Error, Result};
+use odinn_proto::replies::ConflictCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::mutate::{self, ChangePath, Terms, required};
 use super::plan::{self, Plan, Scene};
 use super::report::Report;
-use super::state::Code;
 use super::{Applied, Proposal};
 
 const MAX_PATCHES: usize = 16;
@@ -90,21 +90,21 @@ impl Patch {
         Err(Error::invalid_field(field, fault))
     }
 
-    fn edited(&self, content: Vec<u8>, edits: &[Edit]) -> Result<String, Code> {
-        let text = String::from_utf8(content).map_err(|_| Code::TypeMismatch)?;
+    fn edited(&self, content: Vec<u8>, edits: &[Edit]) -> Result<String, ConflictCode> {
+        let text = String::from_utf8(content).map_err(|_| ConflictCode::TypeMismatch)?;
         let edited = edits.iter().try_fold(text, |text, edit| {
             edit.apply(&text, self.terms.max_bytes.get())
         });
         edited.map_err(|code| match (self.operation, code) {
-            (Operation::Edit, Code::PatchMiss) => Code::EditNotFound,
-            (Operation::Edit, Code::PatchAmbiguous) => Code::EditAmbiguous,
+            (Operation::Edit, ConflictCode::PatchMiss) => ConflictCode::EditNotFound,
+            (Operation::Edit, ConflictCode::PatchAmbiguous) => ConflictCode::EditAmbiguous,
             _ => code,
         })
     }
 }
 
 impl Edit {
-    fn apply(&self, text: &str, max_bytes: usize) -> Result<String, Code> {
+    fn apply(&self, text: &str, max_bytes: usize) -> Result<String, ConflictCode> {
         // In a file whose lines all end in CRLF, an edit that is silent about CR means such lines.
         let all_crlf =
             text.contains("\r\n") && text.matches('\n').count() == text.matches("\r\n").count();
@@ -117,23 +117,23 @@ impl Edit {
 
         let count = text.matches(&find).count();
         let index = match self.occurrence {
-            _ if count == 0 => return Err(Code::PatchMiss),
+            _ if count == 0 => return Err(ConflictCode::PatchMiss),
             None if self.replace_all == Some(true) => {
                 let bytes = (text.len() - count * find.len())
                     .saturating_add(count.saturating_mul(replace.len()));
                 return if bytes > max_bytes {
-                    Err(Code::BudgetExceeded)
+                    Err(ConflictCode::BudgetExceeded)
                 } else {
                     Ok(text.replace(&find, &replace))
                 };
             }
-            None if count > 1 => return Err(Code::PatchAmbiguous),
+            None if count > 1 => return Err(ConflictCode::PatchAmbiguous),
             occurrence => occurrence.map_or(0, |occurrence| occurrence.get() - 1),
         };
         let (start, _) = text
             .match_indices(&find)
             .nth(index)
-            .ok_or(Code::PatchOccurrenceMiss)?;
+            .ok_or(ConflictCode::PatchOccurrenceMiss)?;
         Ok([&text[..start], &replace, &text[start + find.len()..]].concat())
     }
 }
@@ -149,11 +149,11 @@ impl Proposal for Patch {
         let (ChangePath(path), edits) = (&self.path, self.edits()?);
         self.terms.plan(scene, path, false, |before| {
             let edited = match &before[path] {
-                state if state.is_folder() => Err(Code::TypeMismatch),
+                state if state.is_folder() => Err(ConflictCode::TypeMismatch),
                 state if state.exists() => {
                     self.edited(plan::content(scene.workspace, path, state)?, &edits)
                 }
-                _ => Err(Code::StateMissing),
+                _ => Err(ConflictCode::StateMissing),
             };
             Ok(match edited {
                 Ok(text) => mutate::rewrite(before, path, text.into(), None),
@@ -180,7 +180,7 @@ mod tests {
             (
                 "a a",
                 json!({"find": "a", "replace": "b"}),
-                Err(Code::PatchAmbiguous),
+                Err(ConflictCode::PatchAmbiguous),
             ),
             (
                 "a a",
@@ -190,12 +190,12 @@ mod tests {
             (
                 "a a",
                 json!({"find": "a", "replace": "b", "occurrence": 3}),
-                Err(Code::PatchOccurrenceMiss),
+                Err(ConflictCode::PatchOccurrenceMiss),
             ),
             (
                 "aaaa",
                 json!({"find": "a", "replace": "too long", "replaceAll": true}),
-                Err(Code::BudgetExceeded),
+                Err(ConflictCode::BudgetExceeded),
             ),
             (
                 "\u{feff}a\r\nb\r\n",

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use odinn_core::digest;
 use odinn_core::error::{Error, Result};
-use odinn_core::json;
+use odinn_core::{digest, json};
+use odinn_proto::replies::{Conflict, ConflictCode};
 use serde::{Deserialize, Serialize};
 
 use super::saved::Saved;
-use super::state::{Code, Conflict, Entry, State};
+use super::state::{Entry, State};
 use super::table::Checkpoint;
 use crate::files::workspace::{self, Seen, Workspace};
 
@@ -35,7 +35,7 @@ pub struct Snapshot {
 }
 
 impl Plan {
-    pub fn conflicting(code: Code, path: &str) -> Self {
+    pub fn conflicting(code: ConflictCode, path: &str) -> Self {
         Self {
             conflicts: vec![code.at(path)],
             ..Self::default()
@@ -137,14 +137,14 @@ impl Scene<'_> {
                 None => matches!(self.workspace.look(parent)?, Seen::Folder { .. }),
             };
             if entry.after.exists() && !has_parent {
-                conflicts.push(Code::ParentInvalid.at(&entry.path));
+                conflicts.push(ConflictCode::ParentInvalid.at(&entry.path));
             }
             if entry.clears()
                 && holds_more(self.workspace, &entry.path, |child| {
                     plan.entry(child).is_some()
                 })?
             {
-                conflicts.push(Code::DirectoryNotEmpty.at(&entry.path));
+                conflicts.push(ConflictCode::DirectoryNotEmpty.at(&entry.path));
             }
         }
         plan.conflicts.extend(conflicts);
@@ -177,7 +177,7 @@ pub fn holds_more(workspace: &Workspace, path: &str, known: impl Fn(&str) -> boo
 }
 
 /// The first way in which `path` is not in the state `wanted`. A file of another size is not read.
-pub fn mismatch(workspace: &Workspace, path: &str, wanted: &State) -> Result<Option<Code>> {
+pub fn mismatch(workspace: &Workspace, path: &str, wanted: &State) -> Result<Option<ConflictCode>> {
     Ok(wanted.mismatch(&match workspace.look(path)? {
         Seen::Missing => State::Missing,
         Seen::File(file) if wanted.bytes() == Some(file.size()) => {

@@ -61,9 +61,7 @@ impl Changes {
             .is_some()
         {
             audit
-                .transact(move |db| {
-                    Box::pin(async move { Ok((retention.expire(db).await?, Vec::new())) })
-                })
+                .change(move |db| Box::pin(async move { retention.expire(db).await }))
                 .await?;
         }
         let needed = sqlx::query_scalar("SELECT json_group_array(digest) FROM saved_files")

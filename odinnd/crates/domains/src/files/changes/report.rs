@@ -1,11 +1,20 @@
 //! The reply to a change, or to its preview.
 
+use odinn_proto::replies::{ChangeOutcome, Conflict};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Applied;
 use super::plan::Plan;
-use super::state::{Conflict, Entry, State};
+use super::state::{Entry, State};
+
+/// What a caller must know of the reply to any [`Proposal`](super::Proposal).
+pub trait ChangeReport: Send + 'static {
+    /// With any, nothing was changed.
+    fn conflicts(&self) -> &[Conflict];
+
+    fn checkpoint_id(&self) -> Option<&str>;
+}
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -23,13 +32,9 @@ pub struct Report {
     ceilings: Ceilings,
     usage: Usage,
     covered_paths: Vec<String>,
-    pub(super) entries: Vec<ShownEntry>,
-    conflicts: Vec<Conflict>,
-    /// What to restore, to undo this change.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) checkpoint_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) manifest_digest: Option<String>,
+    pub entries: Vec<ShownEntry>,
+    #[serde(flatten)]
+    pub outcome: ChangeOutcome,
 }
 
 #[derive(Clone, Copy, Serialize, JsonSchema)]
@@ -106,10 +111,22 @@ impl Report {
             },
             covered_paths: entries.iter().map(|entry| entry.path.clone()).collect(),
             entries: entries.into_iter().map(ShownEntry::of).collect(),
-            conflicts,
-            checkpoint_id: applied.map(|applied| applied.checkpoint_id.clone()),
-            manifest_digest: applied.map(|applied| applied.manifest_digest.clone()),
+            outcome: ChangeOutcome {
+                conflicts,
+                checkpoint_id: applied.map(|applied| applied.checkpoint_id.clone()),
+                manifest_digest: applied.map(|applied| applied.manifest_digest.clone()),
+            },
         }
+    }
+}
+
+impl ChangeReport for Report {
+    fn conflicts(&self) -> &[Conflict] {
+        &self.outcome.conflicts
+    }
+
+    fn checkpoint_id(&self) -> Option<&str> {
+        self.outcome.checkpoint_id.as_deref()
     }
 }
 

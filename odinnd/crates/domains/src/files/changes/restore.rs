@@ -5,13 +5,14 @@ use std::collections::btree_map::Entry::{Occupied, Vacant};
 
 use odinn_core::error::Result;
 use odinn_core::json::Bounded;
+use odinn_proto::replies::{Conflict, ConflictCode, UndoScope};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::plan::{self, Plan, Scene, Snapshot};
-use super::report::{Report, ShownEntry};
+use super::report::{ChangeReport, Report, ShownEntry};
 use super::snapshot::CEILINGS;
-use super::state::{Code, Entry};
+use super::state::Entry;
 use super::table::Wanted;
 use super::{Applied, Proposal};
 
@@ -55,12 +56,28 @@ pub struct Restored {
 pub struct Undone {
     #[serde(flatten)]
     restored: Restored,
-    /// The runs whose changes are undone, oldest first.
-    run_ids: Vec<String>,
-    workspace: String,
-    /// In a preview without conflicts.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    diff: Option<String>,
+    #[serde(flatten)]
+    scope: UndoScope,
+}
+
+impl ChangeReport for Restored {
+    fn conflicts(&self) -> &[Conflict] {
+        self.report.conflicts()
+    }
+
+    fn checkpoint_id(&self) -> Option<&str> {
+        self.report.checkpoint_id()
+    }
+}
+
+impl ChangeReport for Undone {
+    fn conflicts(&self) -> &[Conflict] {
+        self.restored.conflicts()
+    }
+
+    fn checkpoint_id(&self) -> Option<&str> {
+        self.restored.checkpoint_id()
+    }
 }
 
 /// The plan that takes back every change in the scene's basis.
@@ -155,8 +172,10 @@ impl<const APPLY: bool> Proposal for Restore<APPLY> {
     fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
         let mut plan = reversal(scene)?;
         let fault = match self.checkpoint_manifest_digest.as_deref().map(str::trim) {
-            None | Some("") => APPLY.then_some(Code::ManifestDigestRequired),
-            Some(given) => (given != scene.basis[0].digest).then_some(Code::TargetDigestMismatch),
+            None | Some("") => APPLY.then_some(ConflictCode::ManifestDigestRequired),
+            Some(given) => {
+                (given != scene.basis[0].digest).then_some(ConflictCode::TargetDigestMismatch)
+            }
         };
         plan.conflicts.splice(..0, fault.map(|code| code.at(".")));
         Ok(plan)
@@ -166,10 +185,12 @@ impl<const APPLY: bool> Proposal for Restore<APPLY> {
         let mut restored = Restored::new(APPLY, plan, applied);
         restored
             .report
+            .outcome
             .checkpoint_id
             .get_or_insert_with(|| self.checkpoint_id.clone());
         restored
             .report
+            .outcome
             .manifest_digest
             .get_or_insert_with(|| scene.basis[0].digest.clone());
         Ok(restored)
@@ -198,7 +219,8 @@ impl Proposal for Undo {
             .as_ref()
             .is_some_and(|previewed| *previewed != plan.digest())
         {
-            plan.conflicts.push(Code::TargetDigestMismatch.at("."));
+            plan.conflicts
+                .push(ConflictCode::TargetDigestMismatch.at("."));
         }
         Ok(plan)
     }
@@ -209,16 +231,18 @@ impl Proposal for Undo {
             .transpose()?;
         let diff = diff.map(|diff| diff.text);
         let (digest, mut restored) = (plan.digest(), Restored::new(self.applies(), plan, applied));
-        restored.report.manifest_digest = Some(digest);
+        restored.report.outcome.manifest_digest = Some(digest);
         Ok(Undone {
             restored,
-            workspace: scene.workspace.path().to_string_lossy().into(),
-            run_ids: scene
-                .basis
-                .iter()
-                .map(|change| change.run_id.clone())
-                .collect(),
-            diff,
+            scope: UndoScope {
+                workspace: scene.workspace.path().to_string_lossy().into(),
+                run_ids: scene
+                    .basis
+                    .iter()
+                    .map(|change| change.run_id.clone())
+                    .collect(),
+                diff,
+            },
         })
     }
 }

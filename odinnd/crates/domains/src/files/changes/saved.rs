@@ -4,11 +4,9 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 
-use odinn_core::digest;
 use odinn_core::error::{Context, Result};
-use odinn_core::state;
-
-use super::state::Code;
+use odinn_core::{digest, state};
+use odinn_proto::replies::ConflictCode;
 
 #[derive(Clone)]
 pub struct Saved(pub PathBuf);
@@ -23,12 +21,12 @@ impl Saved {
         state::write(&self.0.join(digest), &content()?)
     }
 
-    pub fn load(&self, digest: &str) -> Result<Vec<u8>, Code> {
-        let content = fs::read(self.0.join(digest)).map_err(|_| Code::ArtifactMissing)?;
+    pub fn load(&self, digest: &str) -> Result<Vec<u8>, ConflictCode> {
+        let content = fs::read(self.0.join(digest)).map_err(|_| ConflictCode::ArtifactMissing)?;
         if digest::bare(&content) == digest {
             Ok(content)
         } else {
-            Err(Code::ArtifactCorrupt)
+            Err(ConflictCode::ArtifactCorrupt)
         }
     }
 

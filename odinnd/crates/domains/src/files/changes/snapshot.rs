@@ -2,12 +2,13 @@
 
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Text};
+use odinn_proto::replies::Conflict;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::plan::{self, Budget, Plan, Scene, Snapshot, Tree};
-use super::report::Ceilings;
-use super::state::{Conflict, Entry, State};
+use super::report::{Ceilings, ChangeReport};
+use super::state::{Entry, State};
 use super::table::Wanted;
 use super::{Applied, Proposal};
 use crate::files::workspace::{self, Seen, WorkspacePath};
@@ -137,6 +138,26 @@ fn typed_mode(state: &State) -> Option<u32> {
                 FILE_BITS
             },
     )
+}
+
+impl ChangeReport for Taken {
+    fn conflicts(&self) -> &[Conflict] {
+        &[]
+    }
+
+    fn checkpoint_id(&self) -> Option<&str> {
+        None
+    }
+}
+
+impl ChangeReport for Rewound {
+    fn conflicts(&self) -> &[Conflict] {
+        &self.conflicts
+    }
+
+    fn checkpoint_id(&self) -> Option<&str> {
+        self.checkpoint_id.as_deref()
+    }
 }
 
 impl Proposal for TakeSnapshot {

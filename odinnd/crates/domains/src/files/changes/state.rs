@@ -2,6 +2,7 @@
 
 use odinn_core::digest;
 use odinn_core::json::Bounded;
+use odinn_proto::replies::ConflictCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -75,14 +76,14 @@ impl State {
     }
 
     /// The first way in which `found` is not this.
-    pub fn mismatch(&self, found: &Self) -> Option<Code> {
+    pub fn mismatch(&self, found: &Self) -> Option<ConflictCode> {
         match (self.r#type(), found.r#type()) {
             _ if self == found => None,
-            (None, _) => Some(Code::StateExists),
-            (_, None) => Some(Code::StateMissing),
-            (wanted, found) if wanted != found => Some(Code::TypeMismatch),
-            _ if self.digest() != found.digest() => Some(Code::DigestMismatch),
-            _ => Some(Code::ModeMismatch),
+            (None, _) => Some(ConflictCode::StateExists),
+            (_, None) => Some(ConflictCode::StateMissing),
+            (wanted, found) if wanted != found => Some(ConflictCode::TypeMismatch),
+            _ if self.digest() != found.digest() => Some(ConflictCode::DigestMismatch),
+            _ => Some(ConflictCode::ModeMismatch),
         }
     }
 }
@@ -139,7 +140,7 @@ impl TryFrom<String> for Digest {
 }
 
 impl Expected {
-    pub fn unmet_by(&self, found: &State) -> Vec<Code> {
+    pub fn unmet_by(&self, found: &State) -> Vec<ConflictCode> {
         let Self {
             exists,
             r#type,
@@ -151,101 +152,33 @@ impl Expected {
         let checks = [
             (
                 r#type.is_some() && *r#type != found.r#type(),
-                Code::TypeMismatch,
+                ConflictCode::TypeMismatch,
             ),
             (
                 digest
                     .as_ref()
                     .is_some_and(|digest| found.digest() != Some(&digest.0)),
-                Code::DigestMismatch,
+                ConflictCode::DigestMismatch,
             ),
             (
                 bytes.is_some() && *bytes != found.bytes(),
-                Code::BytesMismatch,
+                ConflictCode::BytesMismatch,
             ),
             (
                 mode.is_some_and(|mode| mode_bits != Some(mode.get())),
-                Code::ModeMismatch,
+                ConflictCode::ModeMismatch,
             ),
         ];
-        let unmet: Vec<Code> = checks
+        let unmet: Vec<ConflictCode> = checks
             .into_iter()
             .filter_map(|(unmet, code)| unmet.then_some(code))
             .collect();
         match (found.exists(), exists) {
-            (true, Some(false)) => vec![Code::StateExists],
-            (false, _) if *exists == Some(true) || !unmet.is_empty() => vec![Code::StateMissing],
+            (true, Some(false)) => vec![ConflictCode::StateExists],
+            (false, _) if *exists == Some(true) || !unmet.is_empty() => {
+                vec![ConflictCode::StateMissing]
+            }
             _ => unmet,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-#[schemars(rename = "ConflictCode")]
-pub enum Code {
-    StateExists,
-    StateMissing,
-    TypeMismatch,
-    DigestMismatch,
-    BytesMismatch,
-    ModeMismatch,
-    BudgetExceeded,
-    ParentInvalid,
-    DirectoryNotEmpty,
-    DestinationExists,
-    PathOverlap,
-    EditNotFound,
-    EditAmbiguous,
-    PatchMiss,
-    PatchAmbiguous,
-    PatchOccurrenceMiss,
-    ManifestDigestRequired,
-    TargetDigestMismatch,
-    ArtifactMissing,
-    ArtifactCorrupt,
-    ApprovalStale,
-}
-
-/// Why a change that is valid in itself cannot be made now.
-#[derive(Serialize, JsonSchema)]
-pub struct Conflict {
-    pub code: Code,
-    path: String,
-    message: &'static str,
-}
-
-impl Code {
-    pub fn at(self, path: &str) -> Conflict {
-        let message = match self {
-            Self::StateExists => "something is there, where nothing was expected",
-            Self::StateMissing => "nothing is there",
-            Self::TypeMismatch => {
-                "it is of another type: a folder, a file, or a file that is not UTF-8"
-            }
-            Self::DigestMismatch => "its content is not what was expected",
-            Self::BytesMismatch => "its size is not what was expected",
-            Self::ModeMismatch => "its mode is not what was expected",
-            Self::BudgetExceeded => "it is over maxBytes or maxFiles",
-            Self::ParentInvalid => "its folder does not exist; make that first",
-            Self::DirectoryNotEmpty => "the folder holds other files",
-            Self::DestinationExists => "something is there already",
-            Self::PathOverlap => "one end of the move lies in the other",
-            Self::EditNotFound | Self::PatchMiss => "the text to find is not in the file",
-            Self::EditAmbiguous | Self::PatchAmbiguous => {
-                "the text occurs more than once; give more of it, or replaceAll"
-            }
-            Self::PatchOccurrenceMiss => "the text does not occur that often",
-            Self::ManifestDigestRequired => "give the manifestDigest from the preview",
-            Self::TargetDigestMismatch => "this is not the digest that a preview gives",
-            Self::ArtifactMissing => "the saved bytes are gone",
-            Self::ArtifactCorrupt => "the saved bytes are damaged",
-            Self::ApprovalStale => "the files have changed since the diff was shown",
-        };
-        Conflict {
-            code: self,
-            path: path.into(),
-            message,
         }
     }
 }
@@ -269,17 +202,17 @@ mod tests {
             (
                 json!({"exists": true}),
                 &State::Missing,
-                vec![Code::StateMissing],
+                vec![ConflictCode::StateMissing],
             ),
             (
                 json!({"bytes": 0}),
                 &State::Missing,
-                vec![Code::StateMissing],
+                vec![ConflictCode::StateMissing],
             ),
             (
                 json!({"exists": false, "bytes": 1}),
                 &file,
-                vec![Code::StateExists],
+                vec![ConflictCode::StateExists],
             ),
             (
                 json!({"type": "file", "digest": labelled, "bytes": 3, "mode": 0o640}),
@@ -289,12 +222,12 @@ mod tests {
             (
                 json!({"bytes": 4, "mode": 0o644}),
                 &file,
-                vec![Code::BytesMismatch, Code::ModeMismatch],
+                vec![ConflictCode::BytesMismatch, ConflictCode::ModeMismatch],
             ),
             (
                 json!({"type": "file", "digest": labelled}),
                 &folder,
-                vec![Code::TypeMismatch, Code::DigestMismatch],
+                vec![ConflictCode::TypeMismatch, ConflictCode::DigestMismatch],
             ),
             (json!({"mode": 0o755}), &folder, vec![]),
         ] {

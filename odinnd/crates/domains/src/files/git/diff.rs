@@ -11,10 +11,9 @@ use gix::attrs::StateRef;
 use gix::bstr::BStr;
 use gix::status::UntrackedFiles;
 use gix::worktree::stack::state::attributes::Source;
-use odinn_core::digest;
 use odinn_core::error::Result;
 use odinn_core::json::Bounded;
-use odinn_core::text;
+use odinn_core::{digest, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,9 +1,8 @@
 //! A unified diff from a baseline to a file.
 
-use odinn_core::digest;
 use odinn_core::error::{Error, Result};
-use odinn_core::text;
 use odinn_core::text::diff::{self, Headings};
+use odinn_core::{digest, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use odinn_core::audit::{Audit, Event, EventType};
-use odinn_core::digest;
 use odinn_core::error::{Context, Error, Result};
 use odinn_core::net::{Outbound, Private, Rules};
-use odinn_core::state;
+use odinn_core::{digest, state};
 use serde_json::json;
 use tokio::task::spawn_blocking;
 

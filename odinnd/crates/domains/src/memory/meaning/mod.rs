@@ -51,7 +51,7 @@ pub struct Meaning {
     folder: PathBuf,
     readers: SqlitePool,
     loaded: Mutex<Option<Arc<Loaded>>>,
-    /// Held while the model's folder is being changed.
+    /// HeldCall while the model's folder is being changed.
     changing: Mutex<()>,
     used: Notify,
     /// Whether the background task has memories to embed.

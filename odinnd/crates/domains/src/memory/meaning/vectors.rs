@@ -140,7 +140,7 @@ impl Probe {
 
 /// A memory that was forgotten while it was being embedded gets no vector.
 pub async fn store(audit: &Audit, embedded: Vec<(i64, Vector)>) -> Result<()> {
-    let storing = audit.transact(|db| {
+    let storing = audit.change(|db| {
         Box::pin(async move {
             for (seq, vector) in embedded {
                 let insert = sqlx::query(
@@ -152,7 +152,7 @@ pub async fn store(audit: &Audit, embedded: Vec<(i64, Vector)>) -> Result<()> {
                     .execute(&mut *db)
                     .await?;
             }
-            Ok(((), Vec::new()))
+            Ok(())
         })
     });
     storing.await

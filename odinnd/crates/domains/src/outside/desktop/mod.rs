@@ -29,7 +29,7 @@ use crate::records::new_id;
 pub struct Desktop {
     /// `None` on any other system.
     programs: Option<Programs>,
-    /// Held from the start of an action until its outcome is durable.
+    /// HeldCall from the start of an action until its outcome is durable.
     latest: Arc<Mutex<Option<Seen>>>,
 }
 
@@ -256,7 +256,7 @@ impl Desktop {
             None => Err("cancelled-after-dispatch"),
         };
         let reason = after.as_ref().err().copied();
-        intent.close_with(move |db| {
+        intent.write_with_outcome(move |db| {
             let _held = &latest;
             let settle = sqlx::query(
                 "DELETE FROM desktop_recovery WHERE ?1 IS NULL; UPDATE desktop_recovery SET reason = ?1",

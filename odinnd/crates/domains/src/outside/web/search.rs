@@ -9,9 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Chooser;
 use super::page::{self, phrase};
-use super::{WebSecurity, parse_url};
+use super::{Chooser, WebSecurity, parse_url};
 use crate::outside::Errand;
 
 const DUCKDUCKGO: &str = "https://html.duckduckgo.com/html/";

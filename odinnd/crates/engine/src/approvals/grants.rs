@@ -13,9 +13,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::FromRow;
 
-use super::Executor;
-use super::approvals::Approval;
-use crate::gate::{self, Declaration};
+use super::Approval;
+use crate::gate::Declaration;
+use crate::runs::Executor;
 
 const MAX_GRANTS: i64 = 500;
 const MAX_DAYS: i64 = 366;
@@ -42,19 +42,15 @@ pub struct NewGrant {
 }
 
 impl Executor {
-    /// For more calls like this one, in the folder that it works in. Another program's `path` is none of the workspace's.
-    pub async fn add_grant_like(
+    /// For more calls like this one, in the folder that it works in.
+    pub(super) async fn add_grant_like(
         &self,
         actor: &'static str,
         approval: &Approval,
         expires_in: String,
     ) -> Result<Grant> {
         let tool = self.registry.get(&approval.tool)?;
-        let mut fields = ["path", "from"]
-            .into_iter()
-            .filter(|field| tool.reads_field(field));
-        let folder =
-            fields.find_map(|field| Some(approval.input.get(field)?.as_str()?.rsplit_once('/')?.0));
+        let folder = tool.declaration.arguments.main_folder(&approval.input);
         let (tool, workspace) = (approval.tool.clone(), approval.workspace.clone().into());
         self.add_grant(
             actor,
@@ -75,7 +71,7 @@ impl Executor {
                 Error::invalid(format!("no grant covers {}", new.tool)).hint("Approve each call.")
             );
         }
-        if new.path.is_some() && !tool.reads_field("path") {
+        if new.path.is_some() && !tool.declaration.arguments.has_paths() {
             return Err(
                 Error::invalid(format!("{} takes no path", new.tool)).hint("Leave out --path.")
             );
@@ -153,17 +149,13 @@ impl Executor {
         else {
             return Ok(None);
         };
-        // Only the fields that the tool reads count, or a made-up `path` would bring any call inside.
-        let reader = self.registry.get(tool.name)?;
-        let mut read = input.clone();
-        read.retain(|name, _| reader.reads_field(name));
         let covers = |grant: &Grant| {
             grant.tool == tool.name
                 && root == Path::new(&grant.workspace)
                 && grant
                     .path
                     .as_ref()
-                    .is_none_or(|folder| gate::names_only_paths_in(&read, folder))
+                    .is_none_or(|folder| tool.arguments.name_only_paths_in(input, folder))
         };
         Ok(self
             .grants()

@@ -4,38 +4,30 @@ use std::sync::Arc;
 
 use odinn_core::audit::{Event, EventType, RunStatus};
 use odinn_core::error::{Error, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::table::{self, Started};
-use super::{Jobs, Status};
-use crate::runs::pauses::{self, Sealed};
-use crate::runs::{Attempt, Resumed, RunId, Tries};
+use super::pause::{self, PausedRun, Resumed};
+use crate::jobs::table::{self, Started};
+use crate::jobs::{JobStatus, Jobs};
+use crate::runs::{Attempt, Product, RunId, Tries};
+
+/// A paused run that has been taken up again.
+struct Parent {
+    id: RunId,
+    paused: PausedRun,
+    job: Option<Started>,
+}
 
 impl Jobs {
     /// Does nothing unless a run waits for `child_id`. At shutdown, that is left to the next daemon.
-    pub(super) fn resume_parent(self: &Arc<Self>, child_id: String, answer: Result<Value>) {
+    pub(crate) fn resume_parent(self: &Arc<Self>, child_id: String, answer: Result<Product>) {
         self.waiters.tell(&child_id, || answer.clone());
         let jobs = self.clone();
         self.executor.spawn(async move {
             let mut tries = Tries::default();
             while !jobs.stop.is_cancelled() {
                 match jobs.claim_parent(child_id.clone()).await {
-                    Ok(Some((id, Sealed { request, state }, job))) => {
-                        let first = Attempt::first(id, request, jobs.executor.new_cancel_token());
-                        return jobs
-                            .carry_on(
-                                Attempt {
-                                    resumed: Some(Resumed {
-                                        state,
-                                        child_id,
-                                        answer,
-                                    }),
-                                    ..first
-                                },
-                                job,
-                            )
-                            .await;
-                    }
+                    Ok(Some(parent)) => return jobs.carry_on(parent, child_id, answer).await,
                     Err(error) if tries.again(&error, &jobs.stop).await => {}
                     Ok(None) | Err(_) => return,
                 }
@@ -45,13 +37,14 @@ impl Jobs {
 
     /// For the children that ended just before the last daemon did. Their live results are gone.
     pub async fn resume_unheard(self: Arc<Self>) -> Result<()> {
-        let unheard = pauses::unheard(&mut *self.executor.readers.acquire().await?).await?;
+        let unheard = pause::unheard(&mut *self.executor.readers.acquire().await?).await?;
         for child_id in unheard {
             let child = self.executor.audit.run(&child_id).await?.summary;
             let answer = match child.status {
-                RunStatus::Completed => Ok(
-                    json!({"ok": true, "notice": "It ran, but a restart made its result unavailable."}),
-                ),
+                RunStatus::Completed => Ok(Product::plain(json!({
+                    "ok": true,
+                    "notice": "It ran, but a restart made its result unavailable.",
+                }))),
                 _ => Err(Error::conflict(child.message.unwrap_or_default()).coded("INTERRUPTED")),
             };
             self.resume_parent(child_id, answer);
@@ -59,30 +52,32 @@ impl Jobs {
         Ok(())
     }
 
-    async fn claim_parent(
-        &self,
-        child_id: String,
-    ) -> Result<Option<(RunId, Sealed, Option<Started>)>> {
-        if !pauses::is_awaited(&mut *self.executor.readers.acquire().await?, &child_id).await? {
+    async fn claim_parent(&self, child_id: String) -> Result<Option<Parent>> {
+        if !pause::is_awaited(&mut *self.executor.readers.acquire().await?, &child_id).await? {
             return Ok(None);
         }
         let key = self.executor.audit.private_key();
         let claiming = self.executor.audit.transact(move |db| {
             Box::pin(async move {
-                let Some(pause) = pauses::take_by_child(db, &child_id).await? else {
+                let Some(pause) = pause::take_by_child(db, &child_id).await? else {
                     return Ok((None, Vec::new()));
                 };
                 let ([parent, _], data) = (pause.subjects(), json!({"childRunId": child_id}));
                 match pause.open(&key) {
-                    Ok(sealed) => {
+                    Ok(paused) => {
                         let job = table::resume(db, &pause.run_id).await?;
                         Ok((
-                            Some((RunId::made_here(pause.run_id), sealed, job)),
+                            Some(Parent {
+                                id: RunId::made_here(pause.run_id),
+                                paused,
+                                job,
+                            }),
                             vec![Event::new(EventType::Resumed, &parent, &data)],
                         ))
                     }
                     Err(Error { message, .. }) => {
-                        table::set(db, &pause.run_id, Status::Failed, Some(&message), None).await?;
+                        table::set(db, &pause.run_id, JobStatus::Failed, Some(&message), None)
+                            .await?;
                         Ok((
                             None,
                             vec![Event::new(EventType::Failed, &parent, &data).saying(message)],
@@ -94,16 +89,20 @@ impl Jobs {
         claiming.await
     }
 
-    async fn carry_on(self: Arc<Self>, mut attempt: Attempt, job: Option<Started>) {
-        let id = attempt.id.clone();
+    async fn carry_on(self: Arc<Self>, parent: Parent, child_id: String, answer: Result<Product>) {
+        let Parent { id, paused, job } = parent;
+        let mut attempt =
+            Attempt::first(id.clone(), paused.request, self.executor.new_cancel_token());
+        attempt.resumed = Some(Resumed {
+            state: paused.state,
+            child_id,
+            answer,
+        });
         let watcher = self.watchers.of(&id);
         if let Some(watcher) = &watcher {
             (attempt.cancel, attempt.observer) = (watcher.cancel.clone(), watcher.observer.clone());
         }
-        let ending = match job {
-            Some(job) => self.attempt(job, attempt).await.map(|(ending, _)| ending),
-            None => self.executor.attempt(attempt).await,
-        };
+        let ending = self.attempt_again(job, attempt).await;
         if let Err(error) = &ending {
             tracing::error!("{id} could not be resumed, and will need review: {error}");
         }

@@ -12,16 +12,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sqlx::{FromRow, SqliteConnection};
 
-use super::approvals::Approval;
-use super::{Request, TaskResult};
-
-/// The actor of every call that a run makes.
-pub const CHILD_ACTOR: &str = "agent";
+use super::{Approval, Question};
+use crate::runs::{CHILD_ACTOR, Product, Request, TaskResult};
 
 /// A child that needs approval, and is not on the record yet.
-pub struct Held {
-    pub approval: Approval,
-    pub(super) events: Vec<Event>,
+pub struct HeldCall {
+    pub question: Question,
+    pub(crate) events: Vec<Event>,
 }
 
 /// How far a driving tool has come.
@@ -29,7 +26,7 @@ pub enum Driven<O> {
     Done(O),
     /// `state` comes back in [`Resumed`]. `so_far` is for a caller who does not stay.
     Waits {
-        child: Box<Held>,
+        child: Box<HeldCall>,
         state: Value,
         so_far: O,
     },
@@ -40,14 +37,14 @@ pub struct Resumed {
     pub state: Value,
     pub child_id: String,
     /// The child's output, or why it has none.
-    pub answer: Result<Value>,
+    pub answer: Result<Product>,
 }
 
 #[derive(Clone)]
 pub struct Pause {
-    pub approval: Approval,
-    pub(super) so_far: TaskResult,
-    pub(super) row: PauseRow,
+    pub question: Question,
+    so_far: TaskResult,
+    row: PauseRow,
 }
 
 #[derive(Clone, FromRow)]
@@ -60,28 +57,45 @@ pub struct PauseRow {
     sealed: String,
 }
 
+/// All that a run needs to go on.
 #[derive(Serialize, Deserialize)]
-pub struct Sealed {
+pub struct PausedRun {
     pub request: Request,
     pub state: Value,
 }
 
 impl Pause {
-    pub(super) fn into_pending(self) -> Error {
+    pub(crate) fn new(
+        parent: &Subject,
+        paused: &PausedRun,
+        so_far: TaskResult,
+        question: Question,
+        key: &PrivateKey,
+    ) -> Self {
+        let row = PauseRow::new(parent, &question.approval, paused, key);
+        Self {
+            question,
+            so_far,
+            row,
+        }
+    }
+
+    pub(crate) async fn store(&self, db: &mut SqliteConnection) -> Result<()> {
+        self.question.store(db).await?;
+        self.row.insert(db).await
+    }
+
+    /// For a caller who does not stay for the answer.
+    pub(crate) fn into_pending(self) -> Error {
         let mut reply = json::to_value(&self.so_far);
-        (reply["output"]["pendingApproval"], reply["pendingApproval"]) =
-            (json!(self.approval), json!(self.approval));
-        self.approval.pending(reply)
+        reply["output"]["pendingApproval"] = json!(self.question.approval);
+        reply["pendingApproval"] = json!(self.question.approval);
+        self.question.pending_with(reply)
     }
 }
 
 impl PauseRow {
-    pub(super) fn new(
-        parent: &Subject,
-        child: &Approval,
-        sealed: &Sealed,
-        key: &PrivateKey,
-    ) -> Self {
+    fn new(parent: &Subject, child: &Approval, sealed: &PausedRun, key: &PrivateKey) -> Self {
         Self {
             run_id: parent.run_id.clone(),
             tool: sealed.request.tool.clone(),
@@ -92,27 +106,19 @@ impl PauseRow {
         }
     }
 
-    pub fn open(&self, key: &PrivateKey) -> Result<Sealed> {
+    pub fn open(&self, key: &PrivateKey) -> Result<PausedRun> {
         key.unseal_value(&self.child_id, &self.sealed)
     }
 
     /// For events of the parent, and of the child.
     pub fn subjects(&self) -> [Arc<Subject>; 2] {
         [
-            (&self.run_id, &*self.actor, &self.tool),
-            (&self.child_id, CHILD_ACTOR, &self.child_tool),
+            Subject::of_run(&self.run_id, &self.actor, &self.tool),
+            Subject::of_run(&self.child_id, CHILD_ACTOR, &self.child_tool),
         ]
-        .map(|(id, actor, tool)| {
-            Arc::new(Subject {
-                run_id: id.clone(),
-                actor: actor.into(),
-                tool: Some(tool.clone()),
-                capability: None,
-            })
-        })
     }
 
-    pub(super) async fn insert(&self, db: &mut SqliteConnection) -> Result<()> {
+    async fn insert(&self, db: &mut SqliteConnection) -> Result<()> {
         let insert = sqlx::query("INSERT INTO pauses VALUES (?, ?, ?, ?, ?, ?)")
             .bind(&self.run_id)
             .bind(&self.tool);

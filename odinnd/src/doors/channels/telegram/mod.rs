@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::service::{Arrival, Incoming, Press, Service, Trouble};
+use super::service::{Account, Arrival, Incoming, Press, Service, Trouble};
 
 const ORIGIN: &str = "https://api.telegram.org";
 const MAX_REPLY_BYTES: u64 = 16 << 20;
@@ -72,27 +72,6 @@ struct Callback {
 }
 
 impl Telegram {
-    pub async fn connect(
-        outbound: Outbound,
-        secrets: Arc<Secrets>,
-        config: ChannelConfig,
-    ) -> Result<Self, Trouble> {
-        let api = Api {
-            outbound,
-            secrets,
-            config,
-        };
-        Ok(Self {
-            me: api.call("getMe", json!({}), PATIENCE).await?,
-            api,
-            offset: Mutex::default(),
-        })
-    }
-
-    pub fn has_privacy_mode(&self) -> bool {
-        self.me.can_read_all_group_messages == Some(false)
-    }
-
     fn address_of(&self, message: &Message) -> Address {
         let thread = message
             .message_thread_id
@@ -155,7 +134,25 @@ impl Telegram {
 }
 
 impl Service for Telegram {
+    const TYPE: &str = "telegram";
     const MAX_UNITS: usize = 4096;
+
+    async fn connect(account: Account) -> Result<Self, Trouble> {
+        let api = Api {
+            outbound: account.outbound,
+            secrets: account.secrets,
+            config: account.config,
+        };
+        Ok(Self {
+            me: api.call("getMe", json!({}), PATIENCE).await?,
+            api,
+            offset: Mutex::default(),
+        })
+    }
+
+    fn has_privacy_mode(&self) -> bool {
+        self.me.can_read_all_group_messages == Some(false)
+    }
 
     async fn receive(&self) -> Result<Vec<Arrival>, Trouble> {
         let seconds = self.api.config.poll_timeout_seconds.get() as u64;

@@ -1,0 +1,145 @@
+//! Whether a call needs the operator's word, and if it does, the question.
+
+use odinn_core::clock::Time;
+use odinn_core::error::{Error, Kind, Result};
+use odinn_core::json;
+use odinn_domains::channels::queue::ReplyTo;
+use odinn_domains::records::new_id;
+use odinn_proto::replies::Pending;
+use serde_json::Value;
+use sqlx::SqliteConnection;
+
+use super::table::{self, ApprovalRow, SealedCall};
+use super::{Approval, Explanation};
+use crate::runs::{Call, Executor, Request, Stage, Tool};
+
+const PATIENCE_SECONDS: i64 = 300;
+
+/// For work that started with nobody watching.
+const UNATTENDED_PATIENCE_SECONDS: i64 = 24 * 3600;
+
+pub enum Consent {
+    NotNeeded,
+    /// By the grant with this id.
+    Granted(String),
+    /// HeldCall to this binding, the call changes nothing.
+    Harmless(Option<String>),
+    MustAsk(Box<Question>),
+    /// The call would fail, so nobody is asked.
+    Pointless(Error),
+}
+
+/// An approval that is yet to be stored.
+#[derive(Clone)]
+pub struct Question {
+    pub approval: Approval,
+    row: ApprovalRow,
+    reply_to: Option<ReplyTo>,
+}
+
+impl Executor {
+    /// For a call that the gate has admitted. An error of [`Kind::Policy`] blocks it.
+    pub(crate) async fn seek_consent(
+        &self,
+        tool: &Tool,
+        call: &Call,
+        request: &Request,
+        policy_asks: bool,
+    ) -> Result<Consent> {
+        let caller = &request.caller;
+        let model_needs_it = caller
+            .model
+            .is_some_and(|choice| tool.needs_consent(choice));
+        if !policy_asks && !model_needs_it {
+            return Ok(Consent::NotNeeded);
+        }
+        self.vet(call, request, Stage::Asking).await?;
+        if caller.heeds_grants()
+            && let Some(grant_id) = self
+                .covering_grant(tool.declaration, &call.site.root, &request.input)
+                .await?
+        {
+            return Ok(Consent::Granted(grant_id));
+        }
+        let explanation = match tool.explain(call.clone(), &request.input).await {
+            Ok(explanation) => explanation,
+            Err(error) => return Ok(Consent::Pointless(error)),
+        };
+        if explanation.is_harmless && !policy_asks {
+            return Ok(Consent::Harmless(explanation.binding));
+        }
+        if caller.bounds.cannot_wait {
+            let cause = "the call needs approval, and its parent cannot wait for that";
+            return Err(Error::new(Kind::Policy, cause)
+                .coded("APPROVAL_REQUIRED")
+                .hint("Call it yourself."));
+        }
+        Ok(Consent::MustAsk(Box::new(self.question(
+            call,
+            request.clone(),
+            explanation,
+        ))))
+    }
+
+    fn question(&self, call: &Call, mut request: Request, explanation: Explanation) -> Question {
+        request.id = None;
+        // Fixed now, so that the call runs where the operator saw that it would.
+        request.caller.workspace = Some(call.site.root.clone());
+        let seconds = match request.caller.schedule {
+            Some(_) => UNATTENDED_PATIENCE_SECONDS,
+            None => PATIENCE_SECONDS,
+        };
+        let id = new_id("approval");
+        let created_at = self.clock.now();
+        let sealed_call = SealedCall {
+            request,
+            explanation,
+        };
+        let row = ApprovalRow {
+            seq: 0,
+            sealed: call.key.seal_value(&id, &sealed_call),
+            id,
+            run_id: call.id.to_string(),
+            claimed: false,
+            created_at,
+            expires_at: Time(created_at.0 + seconds * 1000),
+        };
+        Question {
+            approval: self.show(&row, sealed_call),
+            row,
+            reply_to: call.caller.reply_to.clone(),
+        }
+    }
+}
+
+impl Question {
+    pub(crate) async fn store(&self, db: &mut SqliteConnection) -> Result<()> {
+        table::insert(db, &self.row).await?;
+        match &self.reply_to {
+            Some(chat) => chat.queue_approval(db, &self.row.id).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn seconds_to_answer(&self) -> i64 {
+        (self.row.expires_at.0 - self.row.created_at.0) / 1000
+    }
+
+    /// For a caller who does not stay for the answer.
+    pub(crate) fn into_pending(self) -> Error {
+        let reply = Pending {
+            ok: true,
+            id: self.approval.run_id.clone(),
+            tool: self.approval.tool.clone(),
+            pending_approval: self.approval.clone(),
+        };
+        self.pending_with(json::to_value(&reply))
+    }
+
+    pub(super) fn pending_with(&self, reply: Value) -> Error {
+        let Approval { id, tool, .. } = &self.approval;
+        Error::pending(format!("{tool} waits for approval"), reply).hint(format!(
+            "Answer with `odinn approve {id}` or `odinn deny {id}`."
+        ))
+    }
+}

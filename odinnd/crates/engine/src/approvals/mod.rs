@@ -1,0 +1,32 @@
+//! The way of a call that needs the operator's word, in the order in which it goes:
+//!
+//! 1. [`ask`]: whether a call needs approval, and if so, the question.
+//! 2. [`pause`]: a run that made the call seals its state, in the commit that stores the question.
+//! 3. [`answer`]: the operator approves, and exactly what was asked is run; or denies.
+//!    If nobody answers, [`expiry`] does.
+//! 4. [`resume`]: the paused run goes on with the call's outcome.
+//!
+//! Each step is one commit, so a daemon that dies between two of them is carried on by the next.
+
+mod answer;
+mod ask;
+mod expiry;
+mod explanation;
+mod grants;
+mod listing;
+pub mod pause;
+mod resume;
+pub mod table;
+
+pub use odinn_proto::replies::Approval;
+
+pub use self::answer::UsedApproval;
+pub(crate) use self::ask::Consent;
+pub use self::ask::Question;
+pub use self::explanation::Explanation;
+pub use self::grants::NewGrant;
+pub use self::listing::PendingApproval;
+
+/// The codes of the errors that a paused run gets for a call that did not run.
+pub const DENIED: &str = "APPROVAL_DENIED";
+pub const EXPIRED: &str = "APPROVAL_EXPIRED";

@@ -1,0 +1,96 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Approval, Object};
+
+/// What a run tells a caller who stays to watch. None of it is recorded.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum News {
+    Delta(Delta),
+    Progress(Progress),
+    ToolCall(ToolCallNews),
+    Approval(Box<Approval>),
+}
+
+impl News {
+    /// The name of the event that ends a stream. Its data is a task result, or a [`Pending`](super::Pending).
+    pub const RESULT: &str = "result";
+
+    /// The event's name, on either door.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Delta(_) => "delta",
+            Self::Progress(_) => "progress",
+            Self::ToolCall(_) => "tool",
+            Self::Approval(_) => "approval",
+        }
+    }
+
+    /// `None` for an event of another name.
+    pub fn read(name: &str, json: &str) -> serde_json::Result<Option<Self>> {
+        Ok(Some(match name {
+            "delta" => Self::Delta(serde_json::from_str(json)?),
+            "progress" => Self::Progress(serde_json::from_str(json)?),
+            "tool" => Self::ToolCall(serde_json::from_str(json)?),
+            "approval" => Self::Approval(serde_json::from_str(json)?),
+            _ => return Ok(None),
+        }))
+    }
+}
+
+/// A piece of the answer.
+#[derive(Serialize, Deserialize)]
+pub struct Delta {
+    pub delta: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Progress {
+    #[serde(flatten)]
+    pub stage: Stage,
+    pub message: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "stage", rename_all = "kebab-case")]
+pub enum Stage {
+    RecallingMemory,
+    MemoryRecalled {
+        count: usize,
+    },
+    DraftingAnswer {
+        turn: usize,
+    },
+    AttachmentCut,
+    Fallback,
+    /// The text so far was no part of the answer.
+    TextWithdrawn,
+    /// One that only a newer daemon has.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolCallNews {
+    pub run_id: String,
+    pub parent_run_id: String,
+    pub tool: String,
+    pub status: CallStatus,
+    /// When it starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<Object>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint_id: Option<String>,
+    /// Why it failed, or why it completed without changing anything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CallStatus {
+    Started,
+    Completed,
+    Failed,
+}

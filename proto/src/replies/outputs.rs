@@ -1,0 +1,92 @@
+//! The parts of some tools' outputs that commands read. The whole is the tool's own type, in its schema.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{ChangeOutcome, Object, UndoScope};
+
+/// Of `agent.run` and `model.chat`.
+#[derive(Deserialize)]
+pub struct ModelAnswer {
+    pub provider: String,
+    pub model: String,
+    pub content: String,
+    pub incomplete: Option<Shortfall>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Shortfall {
+    /// The model ran out of tokens.
+    Length,
+    /// The model declined, or the provider's filter stopped it.
+    Refused,
+}
+
+impl Shortfall {
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::Length => "the model ran out of tokens",
+            Self::Refused => "the provider refused to answer",
+        }
+    }
+
+    /// For a reader who is shown the text alone.
+    pub fn marked(text: &str, cause: &str) -> String {
+        format!("{text}\n\n(This answer is incomplete: {cause}.)")
+    }
+}
+
+/// Of a tool that makes a record.
+#[derive(Deserialize)]
+pub struct NewRecord {
+    pub id: String,
+}
+
+/// Of `session.read`.
+#[derive(Deserialize)]
+pub struct Transcript {
+    pub session: SessionHeading,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionHeading {
+    pub title: String,
+    pub message_count: u64,
+}
+
+/// Of `restore.undo`.
+#[derive(Deserialize)]
+pub struct Undone {
+    #[serde(flatten)]
+    pub outcome: ChangeOutcome,
+    #[serde(flatten)]
+    pub scope: UndoScope,
+}
+
+/// Of `capability.issue`.
+#[derive(Serialize, Deserialize)]
+pub struct IssuedToken {
+    pub token: String,
+    pub claims: Object,
+}
+
+/// Of `counterfactual.create`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CandidateGroup {
+    pub group_id: String,
+    #[serde(flatten)]
+    pub details: Object,
+    /// The command adds it, if it goes on to run the candidates.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub execution: Option<Value>,
+}
+
+/// Of the tools that try a policy or a contract. One that only validates has neither field.
+#[derive(Deserialize)]
+pub struct Judgement {
+    pub allowed: Option<bool>,
+    pub passed: Option<bool>,
+}

@@ -1,0 +1,72 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Approval, is_false};
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "TaskResult")]
+pub struct TaskResult<Output = Value> {
+    pub id: String,
+    pub tool: String,
+    pub capability: String,
+    pub capabilities: Vec<String>,
+    pub ok: bool,
+    pub output: Output,
+    /// The id had completed before: nothing ran, and `output` is the recorded form.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub replayed: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub content_unavailable_on_replay: bool,
+    #[serde(skip)]
+    pub assessment: Assessment,
+}
+
+/// What a tool says of its own output, so that no rule has to look into that. It stays in the daemon.
+#[derive(Clone, Default)]
+pub struct Assessment {
+    /// The run has completed, but for this reason nothing was written.
+    pub conflict: Option<String>,
+    /// What to restore, to undo its change to files.
+    pub checkpoint_id: Option<String>,
+    /// The output quotes these sessions, and so carries whatever they were exposed to.
+    pub quoted_sessions: Vec<String>,
+    /// It stored a memory that was not there before.
+    pub has_learned: bool,
+}
+
+/// Stands in for any reply when the call waits for approval.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pending {
+    pub ok: bool,
+    pub id: String,
+    pub tool: String,
+    pub pending_approval: Approval,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolEntry {
+    pub name: String,
+    pub description: String,
+    pub capabilities: Vec<String>,
+    /// The policy admits it, invariants aside.
+    pub allowed: bool,
+    /// `agent.run` may offer it.
+    pub for_models: bool,
+    pub safety: ToolSafety,
+    pub content: String,
+    pub input_schema: Value,
+    pub output_schema: Value,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolSafety {
+    pub effects: Vec<String>,
+    pub reversibility: String,
+    pub retry_safe: bool,
+    pub requires_approval: bool,
+}
