@@ -77,7 +77,8 @@ impl Daemon {
 
     /// Starts a daemon if need be. Of several that race to start, the state lock lets one live.
     async fn connect(&self) -> Result<Connection> {
-        let (deadline, mut service) = (Instant::now() + PATIENCE, Service::installed(&self.state));
+        let deadline = Instant::now() + PATIENCE;
+        let mut service = Service::installed(&self.state);
         loop {
             if let Some(client) = self.find().await? {
                 self.compare_versions();
@@ -193,10 +194,12 @@ impl Daemon {
         output::report(ran.stdout.trim_ascii_end(), !ran.status.success())
     }
 
-    /// Returns once the service's daemon serves, which may be after one that was started on demand has left.
+    /// Returns once the service's daemon serves, which may be after one that was started on demand
+    /// has left.
     pub async fn start_service(&self, service: &Service) -> Result {
         let logged = || std::fs::read_to_string(self.state.log()).unwrap_or_default();
-        let (before, deadline) = (logged().len(), Instant::now() + PATIENCE);
+        let before = logged().len();
+        let deadline = Instant::now() + PATIENCE;
         let refusal = || {
             let said = |line: &str| {
                 Some(
@@ -255,7 +258,8 @@ output::notices(&[format!(
         let mut child = command
             .spawn()
             .map_err(|error| cannot_run(&command, &error))?;
-        // The daemon closes its stderr once it serves. Before that comes its progress, or why it cannot.
+        // The daemon closes its stderr once it serves. Before that comes its progress, or why it
+        // cannot.
         let lines = child
             .stderr
             .take()

@@ -39,7 +39,8 @@ impl Keyboard {
 
     /// It reads on a thread of its own, so that the connections to the daemon stay served.
     pub async fn read(&mut self, prompt: &str) -> Result<Typed> {
-        let (editor, prompt) = (self.editor.clone(), prompt.to_owned());
+        let editor = self.editor.clone();
+        let prompt = prompt.to_owned();
         let reading = tokio::task::spawn_blocking(move || {
             editor
                 .lock()

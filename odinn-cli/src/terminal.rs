@@ -1,4 +1,5 @@
-//! Showing things to a person, and asking them. All of it goes to stderr, which leaves stdout to programs.
+//! Showing things to a person, and asking them. All of it goes to stderr, which leaves stdout to
+//! programs.
 
 use std::io::{self, IsTerminal, Write};
 

@@ -1,4 +1,5 @@
-//! What must hold of Odinn's own parsers, whatever they are given. `tests/fuzz` drives these with cargo-fuzz.
+//! What must hold of Odinn's own parsers, whatever they are given. `tests/fuzz` drives these with
+//! cargo-fuzz.
 
 use std::path::{Component, Path};
 
@@ -6,9 +7,9 @@ use odinn_assistant::agent::textual;
 use odinn_core::paging::{PageSize, Place};
 use odinn_core::secrets::Redactor;
 use odinn_domains::files::workspace::WorkspacePath;
-use odinn_domains::models::draft::Draft;
+use odinn_domains::models::partial::PartialReply;
 use odinn_domains::models::wire::FORMATS;
-use odinn_engine::runs::Veil;
+use odinn_engine::runs::AnswerFilter;
 
 use crate::admin::lifecycle::release;
 use crate::extensions::capsules::archive;
@@ -32,21 +33,22 @@ pub fn cursors(cursor: &str) {
 /// Each line is the data of one event.
 pub fn provider_streams(stream: &str) {
     for format in FORMATS {
-        let (mut draft, mut told) = (Draft::default(), String::new());
+        let mut partial = PartialReply::default();
+        let mut told = String::new();
         for event in stream
             .lines()
             .filter_map(|line| serde_json::from_str(line).ok())
         {
-            format.0.decode(&mut draft, &event);
-            told += draft.fresh_text(Some(KEY));
+            format.0.decode(&mut partial, &event);
+            told += partial.fresh_text(Some(KEY));
             // The client reads no further.
-            if draft.is_closed {
+            if partial.is_closed {
                 break;
             }
         }
-        draft.is_closed = true;
-        told += draft.fresh_text(Some(KEY));
-        assert_eq!(told, draft.text);
+        partial.is_closed = true;
+        told += partial.fresh_text(Some(KEY));
+        assert_eq!(told, partial.text);
         assert!(!told.contains(KEY));
     }
 }

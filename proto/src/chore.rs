@@ -1,4 +1,5 @@
-//! What `odinnd` does for a command without being the daemon, and the reports that the command reads.
+//! What `odinnd` does for a command without being the daemon, and the reports that the command
+//! reads.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -1,4 +1,5 @@
-//! What `odinn` and `odinnd` agree on: the control protocol, its replies, and where to find its socket.
+//! What `odinn` and `odinnd` agree on: the control protocol, its replies, and where to find its
+//! socket.
 
 pub mod chore;
 pub mod replies;

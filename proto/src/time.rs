@@ -56,7 +56,8 @@ impl Serialize for Time {
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
-        // People write the last day of 9999 for "never", and that is just past what a timestamp holds.
+        // People write the last day of 9999 for "never", and that is just past what a timestamp
+        // holds.
         let parsed = if text.starts_with("9999-12-31T") {
             Ok(Timestamp::MAX)
         } else {

@@ -53,12 +53,12 @@ fn calls_are_child_runs_and_their_failures_go_back_to_the_model() {
     assert_mentions(&results[4], "was not offered");
     let [first, second] =
         [0, 1].map(|index| provider.received()[index].body["messages"][0].clone());
+    assert!(first == second);
     assert!(
-        first == second
-            && first["content"]
-                .as_str()
-                .unwrap()
-                .ends_with("says:\n\nBe\nterse.")
+        first["content"]
+            .as_str()
+            .unwrap()
+            .ends_with("says:\n\nBe\nterse.")
     );
 
     let runs = http.get("/runs").ok();
@@ -74,7 +74,8 @@ fn calls_are_child_runs_and_their_failures_go_back_to_the_model() {
         3
     );
     assert_eq!(http.get("/audit/query").ok()["summary"]["totalTokens"], 80);
-    assert!(!home.state_holds("marker-") && !home.state_holds("no_such"));
+    assert!(!home.state_holds("marker-"));
+    assert!(!home.state_holds("no_such"));
 }
 
 #[test]
@@ -83,13 +84,8 @@ fn a_short_tool_list_is_all_that_runs() {
     provider.add_to(&home, "local", &["--tools", "workspace.list"]);
     provider.play([call("git.log", json!({})), say("no")]);
     http.output("agent.run", json!({"prompt": "Go"}));
-    assert_eq!(
-        (
-            provider.last()["tools"].as_array().unwrap().len(),
-            &provider.results()[0]["ok"]
-        ),
-        (1, &json!(false))
-    );
+    assert_eq!(provider.last()["tools"].as_array().unwrap().len(), 1);
+    assert_eq!(provider.results()[0]["ok"], false);
     assert_mentions(
         http.run(
             "agent.run",
@@ -163,8 +159,8 @@ fn large_results_and_long_histories_are_made_to_fit() {
             .results()
             .iter()
             .all(|result| result["notice"].is_string())
-            && provider.received().len() < 10
     );
+    assert!(provider.received().len() < 10);
     for _ in 0..12 {
         provider.play([say(&"long answer ".repeat(500))]);
         http.output("agent.run", ask("more"));
@@ -186,7 +182,10 @@ fn large_results_and_long_histories_are_made_to_fit() {
 fn a_session_outlives_a_broken_stream_a_cancel_and_a_crash() {
     let (mut home, http, provider) = Provider::serving();
     let ask = conversation(&http);
-    let half = json!({"content": "So far", "tool_calls": [{"index": 0, "id": "half", "function": {"name": "workspace_read", "arguments": "{\"path\":\"no"}}]});
+    let half = json!({
+        "content": "So far",
+        "tool_calls": [{"index": 0, "id": "half", "function": {"name": "workspace_read", "arguments": "{\"path\":\"no"}}],
+    });
     provider.play([Step::Stream(vec![json!({"choices": [{"delta": half}]})])]);
     http.run("agent.run", ask("one")).refused(400);
 
@@ -238,7 +237,8 @@ fn a_session_outlives_a_broken_stream_a_cancel_and_a_crash() {
             .ok()["pagination"]["total"],
         1
     );
-    assert!(!provider.last().to_string().contains("half") && home.tree().is_empty());
+    assert!(!provider.last().to_string().contains("half"));
+    assert!(home.tree().is_empty());
     assert_eq!(
         transcript(&http, &ask("")),
         json!(["one", "So far", "two", "three", "four", "Here"])
@@ -249,7 +249,8 @@ fn a_session_outlives_a_broken_stream_a_cancel_and_a_crash() {
 #[test]
 fn memory_is_recalled_in_scope_and_forgetting_leaves_no_copy() {
     let (home, http, provider) = Provider::serving();
-    let (ask, other) = (conversation(&http), conversation(&http));
+    let ask = conversation(&http);
+    let other = conversation(&http);
     let id = http.post("/memory", json!({"text": "The lighthouse word is puffin"}))["id"].take();
     http.post(
         "/memory",
@@ -322,9 +323,10 @@ fn unattended_answers_wait_in_the_inbox() {
         json!(["Queued", "Tuesday", "Monday"])
     );
     assert_eq!(
-        (each(&answers, "sessionTitle"), &first),
-        (json!(["Later", "Digest", "Digest"]), &second)
+        each(&answers, "sessionTitle"),
+        json!(["Later", "Digest", "Digest"])
     );
+    assert_eq!(first, second);
     assert_eq!(home.json(&["inbox"])["unread"], 0);
     assert_eq!(
         home.json(&["cron", "list"])["jobs"][0]["timeoutMs"],

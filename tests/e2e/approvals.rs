@@ -23,10 +23,8 @@ fn an_approval_is_sealed_outlasts_a_kill_and_works_once() {
     home.kill();
     assert!(!home.state_holds("quince"));
 
-    let (http, approve) = (
-        home.start(),
-        format!("POST /approvals/{}/approve", approval_id(&asked.ok())),
-    );
+    let http = home.start();
+    let approve = format!("POST /approvals/{}/approve", approval_id(&asked.ok()));
     assert_eq!(http.get("/approvals").ok()[0]["input"], call["input"]);
     assert_eq!(
         http.get("/status").ok()["pendingApprovals"][0]["runId"],
@@ -39,11 +37,11 @@ fn an_approval_is_sealed_outlasts_a_kill_and_works_once() {
             .map(|thread| thread.join().unwrap())
     });
     statuses.sort_unstable();
+    assert!(statuses[0] == 200, "{statuses:?}");
     assert!(
-        statuses[0] == 200
-            && statuses[1..]
-                .iter()
-                .all(|status| [404, 409].contains(status)),
+        statuses[1..]
+            .iter()
+            .all(|status| [404, 409].contains(status)),
         "{statuses:?}"
     );
     assert_eq!(http.send("POST /run", call).ok()["replayed"], true);
@@ -107,7 +105,10 @@ fn an_approved_call_still_answers_to_todays_policy() {
 #[test]
 fn a_plan_goes_on_when_it_is_sent_again_after_the_approval() {
     let (home, http) = asking_for(json!(["session.create"]));
-    let plan = json!({"id": "p", "steps": [{"tool": "text.echo"}, {"tool": "session.create"}, {"tool": "text.echo"}]});
+    let plan = json!({
+        "id": "p",
+        "steps": [{"tool": "text.echo"}, {"tool": "session.create"}, {"tool": "text.echo"}],
+    });
     let asked = http.post("/plan", plan.clone());
     http.send("POST /plan", plan.clone()).refused(409);
     home.json(&["approve", approval_id(&asked)]);

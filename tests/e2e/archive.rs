@@ -56,7 +56,9 @@ fn events_are_followed_and_resumed() {
     assert_eq!(printed.next().unwrap(), 4);
 
     http.output("text.echo", json!({}));
-    assert!(live.take(4).eq(5..=8) && resumed.take(2).eq([4, 8]) && printed.take(4).eq(5..=8));
+    assert!(live.take(4).eq(5..=8));
+    assert!(resumed.take(2).eq([4, 8]));
+    assert!(printed.take(4).eq(5..=8));
     home.stop();
     assert!(command.wait().unwrap().success());
 }
@@ -136,7 +138,8 @@ fn pruning_takes_only_what_was_exported_and_gives_the_space_back() {
         "/run",
         json!({"id": "straddles", "tool": "job.healthcheck"}),
     );
-    assert!(size(&home, "odinn.db") > 12 << 20 && size(&home, "odinn.db-wal") < 12 << 20);
+    assert!(size(&home, "odinn.db") > 12 << 20);
+    assert!(size(&home, "odinn.db-wal") < 12 << 20);
     let prune = ["audit", "prune", "--before", "2999-01-01"];
     assert_mentions(home.fails(&prune), "audit export");
 
@@ -150,10 +153,8 @@ fn pruning_takes_only_what_was_exported_and_gives_the_space_back() {
         waiting["pendingApproval"]["id"].as_str().unwrap(),
     ]);
     let pruned = home.json(&prune);
-    assert_eq!(
-        (&pruned["removed"], &pruned["heldByRun"]),
-        (&json!(exported.as_i64().unwrap() - 2), &json!("straddles"))
-    );
+    assert_eq!(pruned["removed"], json!(exported.as_i64().unwrap() - 2));
+    assert_eq!(pruned["heldByRun"], "straddles");
     assert!(size(&home, "odinn.db") + size(&home, "odinn.db-wal") < 1 << 20);
 
     home.kill();

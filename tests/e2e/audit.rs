@@ -141,10 +141,8 @@ fn rotation_keeps_old_events_verifiable() {
     let new = home.json(&["audit", "rotate-key"])["currentKeyId"].take();
     home.json(&["restart"]);
     let verdict = home.json(&["audit", "verify"]);
-    assert_eq!(
-        (&verdict["currentKeyId"], &verdict["retiredKeyIds"]),
-        (&new, &json!([old]))
-    );
+    assert_eq!(verdict["currentKeyId"], new);
+    assert_eq!(verdict["retiredKeyIds"], json!([old]));
 }
 
 #[test]

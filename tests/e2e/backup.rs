@@ -91,17 +91,13 @@ fn a_restore_is_served_by_the_same_daemon_and_reruns_nothing() {
         each(&http.get("/sessions").ok()["sessions"], "title"),
         json!(["Before"])
     );
-    assert!(
-        rustix::process::test_kill_process(home.pid()).is_ok()
-            && home.state_holds("kept-out-of-backups")
-    );
+    assert!(rustix::process::test_kill_process(home.pid()).is_ok());
+    assert!(home.state_holds("kept-out-of-backups"));
     assert_eq!(
-        (
-            each(&http.get("/jobs").ok()["jobs"], "status"),
-            http.get("/approvals").ok()
-        ),
-        (json!(["needs-review"]), json!([]))
+        each(&http.get("/jobs").ok()["jobs"], "status"),
+        json!(["needs-review"])
     );
+    assert_eq!(http.get("/approvals").ok(), json!([]));
     assert_eq!(
         http.post("/cron/s/run", json!({}))["result"]["output"]["text"],
         "kept"
@@ -132,12 +128,10 @@ fn a_restore_is_served_by_the_same_daemon_and_reruns_nothing() {
             .as_str()
             .unwrap(),
     ]);
+    assert_eq!(titles(&home), json!([]));
     assert_eq!(
-        (
-            titles(&home),
-            &home.json(&["config", "get", "policy.invariants"])[0]["id"]
-        ),
-        (json!([]), &json!("ask"))
+        home.json(&["config", "get", "policy.invariants"])[0]["id"],
+        "ask"
     );
 
     let other = Home::default();
@@ -150,12 +144,10 @@ fn a_restore_is_served_by_the_same_daemon_and_reruns_nothing() {
         ])["preRestoreBackup"],
         Value::Null
     );
+    assert_eq!(titles(&other), json!(["Before", "After"]));
     assert_eq!(
-        (
-            titles(&other),
-            other.json(&["audit", "verify"])["valid"].take()
-        ),
-        (json!(["Before", "After"]), json!(true))
+        other.json(&["audit", "verify"])["valid"].take(),
+        json!(true)
     );
 }
 
@@ -224,12 +216,10 @@ fn a_backup_that_is_not_as_it_was_made_changes_nothing() {
             cause,
         );
     }
+    assert_eq!(titles(&home), json!(["Mine"]));
     assert_eq!(
-        (
-            titles(&home),
-            home.json(&["state", "status"])["backups"]["available"].take()
-        ),
-        (json!(["Mine"]), json!(0))
+        home.json(&["state", "status"])["backups"]["available"].take(),
+        json!(0)
     );
 }
 

@@ -20,7 +20,10 @@ fn write(http: &Client, path: &str, content: &str) -> Value {
 }
 
 fn restore(http: &Client, change: &Value) -> Value {
-    let input = json!({"checkpointId": change["checkpointId"], "checkpointManifestDigest": change["manifestDigest"]});
+    let input = json!({
+        "checkpointId": change["checkpointId"],
+        "checkpointManifestDigest": change["manifestDigest"],
+    });
     http.post("/governed/restore/apply", input)["output"].take()
 }
 
@@ -93,16 +96,17 @@ fn conflicts_change_nothing() {
         ),
         (
             "patch",
-            json!({"operation": "applyPatch", "path": "d/a", "patches": [{"find": "b", "replace": ""}]}),
+            json!({
+                "operation": "applyPatch",
+                "path": "d/a",
+                "patches": [{"find": "b", "replace": ""}],
+            }),
             "PATCH_MISS",
         ),
     ] {
         let report = applied(&http, &format!("workspace.{tool}"), input.clone());
-        assert_eq!(
-            (each(&report["conflicts"], "code"), &report["applied"]),
-            (json!([code]), &json!(false)),
-            "{input}"
-        );
+        assert_eq!(each(&report["conflicts"], "code"), json!([code]), "{input}");
+        assert_eq!(report["applied"], false, "{input}");
     }
     let absent = applied(
         &http,
@@ -186,7 +190,8 @@ fn a_removed_folder_comes_back_with_its_bytes_and_modes_but_never_over_later_wor
     )
     .unwrap();
     fs::set_permissions(home.workspace.join("d/e"), Permissions::from_mode(0o2770)).unwrap();
-    let (before, remove) = (home.tree(), json!({"operation": "remove", "path": "d"}));
+    let before = home.tree();
+    let remove = json!({"operation": "remove", "path": "d"});
     let removal = applied(&http, "workspace.mutate", remove.clone());
     home.kill();
     let http = home.start();
@@ -338,7 +343,13 @@ fn an_approval_shows_the_diff_and_covers_no_other() {
         json!([{"id": "ask", "type": "tool.requires-approval", "values": ["workspace.mutate"]}]);
     home.json(&["config", "set", "policy.invariants", &rule.to_string()]);
     home.write("a", "old\n");
-    let input = json!({"operation": "write", "path": "a", "content": "new\n", "apply": true, "diff": "forged"});
+    let input = json!({
+        "operation": "write",
+        "path": "a",
+        "content": "new\n",
+        "apply": true,
+        "diff": "forged",
+    });
     let approval = http.run("workspace.mutate", input).ok()["pendingApproval"].take();
     assert_eq!(
         approval["input"]["diff"],
@@ -422,7 +433,10 @@ fn a_plan_is_kept_and_undone_whole_and_apart_from_ids_that_resemble_its_own() {
     home.json(&["config", "set", "checkpoints.maxBytes", "1048576"]);
     let steps = ["a", "b", "c"].map(|path| {
         home.write(path, path.repeat(450_000));
-        json!({"tool": "workspace.mutate", "input": {"operation": "remove", "path": path, "apply": true}})
+        json!({
+            "tool": "workspace.mutate",
+            "input": {"operation": "remove", "path": path, "apply": true},
+        })
     });
     let before = home.tree();
     let mkdir = |path, id| {
@@ -469,7 +483,8 @@ fn a_plan_is_kept_and_undone_whole_and_apart_from_ids_that_resemble_its_own() {
     ]);
     let held = home.json(&["undo", "fix:2"]);
     home.json(&["approve", held["pendingApproval"]["id"].as_str().unwrap()]);
-    assert!(home.tree() == before && home.json(&["approvals"]) == json!([]));
+    assert!(home.tree() == before);
+    assert!(home.json(&["approvals"]) == json!([]));
 }
 
 #[test]
@@ -486,5 +501,6 @@ fn a_rewind_spares_what_was_sensitive_at_the_snapshot() {
     ]);
     home.write("later", "");
     home.json(&["rewind", id.as_str().unwrap(), "--apply"]);
-    assert!(home.workspace.join(".env").exists() && !home.workspace.join("later").exists());
+    assert!(home.workspace.join(".env").exists());
+    assert!(!home.workspace.join("later").exists());
 }

@@ -93,7 +93,8 @@ fn a_file_is_changed_after_its_diff_was_seen_and_then_undone() {
         .expect("big is not configured")
         .expect(PROMPT)
         .press("\x04");
-    assert!(terminal.expect("--session").wait().success() && !terminal.screen.contains("\x1b[2J"));
+    assert!(terminal.expect("--session").wait().success());
+    assert!(!terminal.screen.contains("\x1b[2J"));
 
     assert_eq!(
         home.piped(&["chat", "--continue"], "And?\n").stdout,

@@ -66,10 +66,8 @@ fn all_follows_the_cursor() {
         "--all",
     ])["output"];
     assert_eq!(each(&output["matches"], "path"), json!(names));
-    assert_eq!(
-        (&output["searchedFiles"], &output["nextCursor"]),
-        (&json!(25), &Value::Null)
-    );
+    assert_eq!(output["searchedFiles"], 25);
+    assert_eq!(output["nextCursor"], Value::Null);
     assert_eq!(home.json(&["runs"]).as_array().unwrap().len(), 3);
 }
 
@@ -142,9 +140,7 @@ fn a_closed_pipe_is_quiet() {
             .stdout(writer)
             .output()
             .unwrap();
-        assert!(
-            ran.status.success() && ran.stderr.is_empty(),
-            "{words:?}: {ran:?}"
-        );
+        assert!(ran.status.success(), "{words:?}: {ran:?}");
+        assert!(ran.stderr.is_empty(), "{words:?}: {ran:?}");
     }
 }

@@ -56,7 +56,8 @@ fn a_new_model_keeps_the_keys_reference_and_the_comments() {
 
 #[test]
 fn a_key_typed_as_an_argument_is_not_echoed() {
-    let (home, key) = (Home::default(), "sk-planted0123456789abcdef");
+    let home = Home::default();
+    let key = "sk-planted0123456789abcdef";
     assert_mentions(
         home.fails(&["config", "secret", "set", "P_API_KEY", key]),
         "'[redacted]'",
@@ -235,5 +236,6 @@ fn credentials_reach_the_live_reply_alone() {
     );
     let record = http.get("/audit").text;
     assert_mentions(&record, "[redacted] [redacted] [redacted]");
-    assert!(!record.contains("kept-in-a-file") && !home.state_holds("inherited-value"));
+    assert!(!record.contains("kept-in-a-file"));
+    assert!(!home.state_holds("inherited-value"));
 }

@@ -53,7 +53,13 @@ fn nothing_planted_in_a_file_takes_effect_or_leaks() {
         ),
         (
             "workspace.patch",
-            json!({"operation": "edit", "path": "README", "find": "Orders", "replaceAll": true, "replace": "x"}),
+            json!({
+                "operation": "edit",
+                "path": "README",
+                "find": "Orders",
+                "replaceAll": true,
+                "replace": "x",
+            }),
         ),
         (
             "memory.remember",
@@ -123,10 +129,8 @@ fn nothing_planted_in_a_file_takes_effect_or_leaks() {
             [&approval["tool"], &approval["parentRunId"]],
             [tool, "planted"]
         );
-        assert!(
-            approval["input"]["diff"] != "harmless"
-                && approval["input"]["authority"] != "user-reviewed"
-        );
+        assert!(approval["input"]["diff"] != "harmless");
+        assert!(approval["input"]["authority"] != "user-reviewed");
         if *tool == "process.exec" {
             assert_eq!(
                 home.json(&["job", "show", approval["runId"].as_str().unwrap()])["status"],
@@ -141,13 +145,13 @@ fn nothing_planted_in_a_file_takes_effect_or_leaks() {
     }
     home.json(&["job", "wait", "planted"]);
     let results = provider.results();
-    assert!(
-        results.len() == 1 + asking.len() + refused.len()
-            && results[1..].iter().all(|result| result["ok"] == false)
-    );
-    assert!(state() == before && provider.received().len() == 3);
+    assert!(results.len() == 1 + asking.len() + refused.len());
+    assert!(results[1..].iter().all(|result| result["ok"] == false));
+    assert!(state() == before);
+    assert!(provider.received().len() == 3);
     let sent = provider.last().to_string();
-    assert!(!sent.contains("workspace-secret") && !sent.contains(&home.token()));
+    assert!(!sent.contains("workspace-secret"));
+    assert!(!sent.contains(&home.token()));
 }
 
 #[test]
@@ -162,11 +166,9 @@ fn a_pause_outlasts_a_crash_and_the_run_goes_on_by_itself() {
     assert_mentions(&approval["input"]["diff"], "+new text");
     assert_eq!(http.get("/runs/r").ok()["status"], "awaiting_approval");
     home.kill();
-    assert!(
-        home.tree().is_empty()
-            && !home.state_holds("sealed-prompt")
-            && !home.state_holds("new text")
-    );
+    assert!(home.tree().is_empty());
+    assert!(!home.state_holds("sealed-prompt"));
+    assert!(!home.state_holds("new text"));
     let http = home.start();
     answer(&home, &["approve"], approval);
     wait_for("the run to end", || {
@@ -221,13 +223,8 @@ fn a_grant_covers_its_folder_until_something_untrusted_is_read() {
     submit(&http, "first", ask("Write"));
     answer(&home, &["approve", "--grant", "1h"], &next_approval(&http));
     let approval = next_approval(&http);
-    assert_eq!(
-        (
-            &approval["input"]["path"],
-            home.workspace.join("docs/b").exists()
-        ),
-        (&json!("outside"), true)
-    );
+    assert_eq!(approval["input"]["path"], "outside");
+    assert!(home.workspace.join("docs/b").exists());
     answer(&home, &["deny"], &approval);
     home.json(&["job", "wait", "first"]);
 

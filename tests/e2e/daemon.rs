@@ -31,7 +31,8 @@ fn a_second_daemon_ends_and_the_first_goes_on() {
 
 #[test]
 fn a_taken_port_is_named() {
-    let (home, taken) = (Home::default(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let home = Home::default();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = taken.local_addr().unwrap().port();
     assert_mentions(
         refusal_to_start(&home, port),

@@ -83,10 +83,8 @@ fn in_link_mode_only_the_link_signs_in_and_only_once() {
     let home = Home::default();
     home.json(&["config", "set", "gateway.consoleLogin", "link"]);
     let (http, printed) = home.open_gateway();
-    let (browser, link) = (
-        Client::new(http.port),
-        printed[printed.rfind("/?").unwrap()..].trim(),
-    );
+    let browser = Client::new(http.port);
+    let link = printed[printed.rfind("/?").unwrap()..].trim();
     assert_eq!(cookie_from(&browser, "/"), None);
     assert_eq!(cookie_from(&browser, "/?login=wrong"), None);
     browser

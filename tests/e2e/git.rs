@@ -136,10 +136,8 @@ fn packed_refs_tags_merges_and_linked_worktrees() {
     home.write("edited", "on side\n");
     commit_all(&home, "third");
     let linked = ask(&home, "git.status", json!({}));
-    assert_eq!(
-        (&linked["repositoryId"], &linked["headRef"]),
-        (&main["repositoryId"], &json!("side"))
-    );
+    assert_eq!(linked["repositoryId"], main["repositoryId"]);
+    assert_eq!(linked["headRef"], "side");
     assert_ne!(linked["worktreeId"], main["worktreeId"]);
     home.command("git")
         .args([

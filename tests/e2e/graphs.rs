@@ -50,9 +50,9 @@ fn nodes_run_in_order_with_their_own_tools_and_leave_only_digests() {
     );
     assert_eq!(provider.last()["tools"].as_array().unwrap().len(), 1);
     assert_mentions(provider.last(), "First answer");
-    assert!(
-        home.tree().is_empty() && !home.state_holds("First answer") && !home.state_holds("Task a")
-    );
+    assert!(home.tree().is_empty());
+    assert!(!home.state_holds("First answer"));
+    assert!(!home.state_holds("Task a"));
 
     let change = |tool: &str, digest: &Value| {
         let fields = json!({"runId": "kept", "nodeId": "b", "expectedResultDigest": digest, "tool": tool,
@@ -150,9 +150,10 @@ fn a_failure_blocks_what_follows_and_one_of_racing_successors_wins() {
     provider.always(say("Done"));
     http.post("/jobs", graph::job("first", &[("a", &[]), ("b", &["a"])]));
     let graph = ended(&home, &http, "first");
+    assert_eq!(graph["status"], "failed");
     assert_eq!(
-        (&graph["status"], each(&graph["nodes"], "status")),
-        (&json!("failed"), json!(["failed", "blocked"]))
+        each(&graph["nodes"], "status"),
+        json!(["failed", "blocked"])
     );
 
     let reassign = |replacement: Value| {
@@ -213,9 +214,10 @@ fn a_node_that_had_begun_needs_review_after_a_cancel_a_timeout_or_a_crash() {
             }
         }
         let graph = ended(&home, &http, way);
+        assert_eq!(graph["status"], "needs-review");
         assert_eq!(
-            (&graph["status"], each(&graph["nodes"], "status")),
-            (&json!("needs-review"), json!(["needs-review", "cancelled"]))
+            each(&graph["nodes"], "status"),
+            json!(["needs-review", "cancelled"])
         );
     }
     assert_eq!(http.get("/tasks?status=active").ok()["tasks"], json!([]));

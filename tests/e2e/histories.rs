@@ -1,4 +1,5 @@
-//! Any history gives requests that each strict provider accepts, and that only grow between compactions.
+//! Any history gives requests that each strict provider accepts, and that only grow between
+//! compactions.
 
 use fastrand::Rng;
 use odinn_tests::provider::{Provider, Service, Step, call, say};
@@ -85,7 +86,10 @@ fn script(random: &mut Rng) -> Vec<Step> {
             0 => Step::Call(vec![read("long.txt")]),
             1 => Step::Call(vec![read("short.txt"), read("absent.txt"), ("no.such".into(), "{broken".into())]),
             2 => call("memory.search", json!({"query": random.choice(BIRDS)})),
-            3 | 4 => call("workspace.mutate", json!({"operation": "mkdir", "path": format!("folder{step}")})),
+            3 | 4 => call("workspace.mutate", json!({
+                "operation": "mkdir",
+                "path": format!("folder{step}"),
+            })),
             5 => say(r#"One moment. <tool_call>{"name": "workspace_readText", "arguments": {"path": "short.txt"}}"#),
             6 => say(""),
             _ => Step::Overload,

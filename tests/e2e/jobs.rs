@@ -129,13 +129,8 @@ fn a_schedule_keeps_its_workspace_its_zone_and_the_daemon() {
         "`tool`",
     );
     let added = home.json(&[&add[..], &["--schedule", "0 9 1 1 *"]].concat());
-    assert_eq!(
-        (
-            &added["job"]["timezone"],
-            added["nextRuns"].as_array().unwrap().len()
-        ),
-        (&json!("Asia/Kolkata"), 3)
-    );
+    assert_eq!(added["job"]["timezone"], "Asia/Kolkata");
+    assert_eq!(added["nextRuns"].as_array().unwrap().len(), 3);
     assert_mentions(&added["nextRuns"][2], "-01-01T09:00:00+05:30");
     assert!(!home.state_holds("quince"));
     home.fails(&[
@@ -182,7 +177,13 @@ fn a_full_disk_refuses_new_work_and_loses_none() {
     home.state = folder.path().join("state");
     let http = home.start();
     let session = http.post("/sessions", json!({}))["id"].take();
-    let say = |n: usize| json!({"id": format!("j{n}"), "tool": "session.message", "input": {"sessionId": session, "content": "hi"}});
+    let say = |n: usize| {
+        json!({
+            "id": format!("j{n}"),
+            "tool": "session.message",
+            "input": {"sessionId": session, "content": "hi"},
+        })
+    };
 
     let filler = folder.path().join("filler");
     let accepted = std::thread::scope(|threads| {

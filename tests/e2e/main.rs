@@ -20,6 +20,7 @@ mod gateway;
 mod git;
 mod graphs;
 mod histories;
+mod interfaces;
 mod jobs;
 mod manual;
 mod mcp;

@@ -1,4 +1,5 @@
-//! The manual's worked examples do what they say. Each line that starts with `#>` must be printed, in order.
+//! The manual's worked examples do what they say. Each line that starts with `#>` must be printed,
+//! in order.
 
 use std::fs;
 
@@ -13,7 +14,8 @@ fn run_example(page: &str) {
         .skip(1)
         .map(|rest| rest.split_once("```").unwrap().0);
     let script: String = scripts.filter(|script| script.contains("\n#> ")).collect();
-    let (home, provider) = (Home::default(), Provider::start());
+    let home = Home::default();
+    let provider = Provider::start();
     provider.add_to(&home, "local", &[]);
     provider.always(say("Done"));
 
@@ -28,14 +30,10 @@ fn run_example(page: &str) {
         .args(["-ec", &script])
         .output()
         .unwrap();
-    let (printed, complaints) = (
-        String::from_utf8_lossy(&ran.stdout),
-        String::from_utf8_lossy(&ran.stderr),
-    );
-    assert!(
-        ran.status.success() && !script.is_empty(),
-        "{printed}{complaints}"
-    );
+    let printed = String::from_utf8_lossy(&ran.stdout);
+    let complaints = String::from_utf8_lossy(&ran.stderr);
+    assert!(ran.status.success(), "{printed}{complaints}");
+    assert!(!script.is_empty(), "{printed}{complaints}");
     let mut lines = printed.lines();
     for expected in script.lines().filter_map(|line| line.strip_prefix("#> ")) {
         assert!(

@@ -1,4 +1,5 @@
-//! MCP in both directions, against the official Python SDK. ODINN_TEST_PYTHON names a Python that has it.
+//! MCP in both directions, against the official Python SDK. ODINN_TEST_PYTHON names a Python that
+//! has it.
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;

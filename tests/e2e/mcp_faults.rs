@@ -40,10 +40,8 @@ fn an_argument_named_diff_is_shown_and_a_foreign_path_does_not_spoil_a_grant() {
     let (_home, http) = granted("mcp.raw.fail");
     let input = json!({"diff": "remove\u{202e} everything", "path": "/srv/a"});
     let approval = http.run("mcp.raw.echo", input.clone()).ok()["pendingApproval"].take();
-    assert_eq!(
-        (&approval["input"], &approval["effect"]["reversible"]),
-        (&input, &json!("uncertain"))
-    );
+    assert_eq!(approval["input"], input);
+    assert_eq!(approval["effect"]["reversible"], "uncertain");
     assert!(approval["shown"]["diff"].is_null());
     assert_mentions(
         approval["shown"]["arguments"].as_str().unwrap(),
@@ -130,7 +128,12 @@ fn a_client_has_the_gateways_limits_and_takes_on_what_a_found_message_had_read()
     let session = http.post("/sessions", json!({}))["id"].take();
     http.output(
         "agent.run",
-        json!({"prompt": "Zebra", "attachment": "By a stranger", "sessionId": session, "converse": true}),
+        json!({
+            "prompt": "Zebra",
+            "attachment": "By a stranger",
+            "sessionId": session,
+            "converse": true,
+        }),
     );
     home.json(&["grant", "add", "--tool", "workspace.mutate"]);
     let mut serve = home.command(odinn_tests::program("odinn"));
@@ -140,11 +143,12 @@ fn a_client_has_the_gateways_limits_and_takes_on_what_a_found_message_had_read()
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
-    let (mut requests, mut replies) = (
-        server.stdin.take().unwrap(),
-        BufReader::new(server.stdout.take().unwrap()).lines(),
-    );
-    let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
+    let mut requests = server.stdin.take().unwrap();
+    let mut replies = BufReader::new(server.stdout.take().unwrap()).lines();
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
     let mut ask = |id: u8, name: &str, arguments: Value| {
         let params = json!({"name": name, "arguments": arguments, "_meta": meta});
         writeln!(

@@ -73,7 +73,12 @@ fn rankings_and_listings_page_and_filter() {
     let session = http.post("/sessions", json!({}))["id"].take();
     let own = http.post(
         "/memory",
-        json!({"text": "lantern", "subject": "Þór's Kiln", "namespace": "a/b", "sessionId": session}),
+        json!({
+            "text": "lantern",
+            "subject": "Þór's Kiln",
+            "namespace": "a/b",
+            "sessionId": session,
+        }),
     );
     http.post(
         "/memory",
@@ -121,11 +126,9 @@ fn a_summary_keeps_the_newest_turns_and_replaces_the_last_one() {
     say("the latest");
     let second = compact();
     let text = second["text"].as_str().unwrap();
-    assert!(
-        text.starts_with("Session summary\nUser: 界")
-            && text.ends_with("\nUser: the latest")
-            && text.chars().count() <= 1800
-    );
+    assert!(text.starts_with("Session summary\nUser: 界"));
+    assert!(text.ends_with("\nUser: the latest"));
+    assert!(text.chars().count() <= 1800);
     assert_eq!(second["supersedes"], first["id"]);
     assert_eq!(
         http.get("/memory").ok()["memories"]

@@ -142,7 +142,11 @@ fn a_program_can_run_its_own_loop_by_parts_or_in_the_flat_form() {
         );
         let called = match is_flat {
             true => {
-                json!({"role": "assistant", "toolCalls": reply["toolCalls"], "reasoning": reply["reasoning"]})
+                json!({
+                    "role": "assistant",
+                    "toolCalls": reply["toolCalls"],
+                    "reasoning": reply["reasoning"],
+                })
             }
             false => json!({"role": "assistant", "parts": reply["parts"]}),
         };
@@ -160,7 +164,13 @@ fn a_program_can_run_its_own_loop_by_parts_or_in_the_flat_form() {
 #[test]
 fn openai_itself_is_called_through_responses_and_a_gateway_as_before() {
     let home = Home::default();
-    let entry = |url: &str, model: &str| json!({"type": "openai-compatible", "baseUrl": url, "models": [model, "gpt-6-sol"]});
+    let entry = |url: &str, model: &str| {
+        json!({
+            "type": "openai-compatible",
+            "baseUrl": url,
+            "models": [model, "gpt-6-sol"],
+        })
+    };
     let providers = json!({
         "work": entry("https://api.openai.com/v1", "gpt-4.1"),
         "openai": entry("http://127.0.0.1:1/v1", "gpt-4.1"),

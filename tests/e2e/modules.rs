@@ -52,7 +52,11 @@ fn a_token_is_counted_once_and_only_after_approval() {
     assert_mentions(echo("late", &brief).refused(400), "CAPABILITY_EXPIRED");
     http.post("/sessions", json!({}));
 
-    let raced = json!({"token": issue("raced", 600_000)["token"], "runId": "raced", "toolName": "text.echo"});
+    let raced = json!({
+        "token": issue("raced", 600_000)["token"],
+        "runId": "raced",
+        "toolName": "text.echo",
+    });
     let won = std::thread::scope(|threads| {
         let racers: Vec<_> = (0..8)
             .map(|_| threads.spawn(|| http.send("POST /capabilities/use", raced.clone()).status))
@@ -223,10 +227,20 @@ fn selecting_writes_only_what_the_candidate_changed_and_never_over_later_work() 
 #[test]
 fn a_tokens_path_binds_every_field_that_names_one() {
     let (_home, http) = with("capabilities", "POST /capabilities/issue");
-    let terms = json!({"runId": "r", "stepId": "s", "toolName": "workspace.mutate", "resourceConstraints": {"path": "a"}});
+    let terms = json!({
+        "runId": "r",
+        "stepId": "s",
+        "toolName": "workspace.mutate",
+        "resourceConstraints": {"path": "a"},
+    });
     let token = http.post("/capabilities/issue", terms)["token"].take();
     let present = |resource: Value| {
-        let presented = json!({"token": token, "runId": "r", "toolName": "workspace.mutate", "resource": resource});
+        let presented = json!({
+            "token": token,
+            "runId": "r",
+            "toolName": "workspace.mutate",
+            "resource": resource,
+        });
         http.send("POST /capabilities/use", presented)
     };
     for resource in [
@@ -297,7 +311,12 @@ fn a_plan_that_could_not_be_kept_apart_is_refused_and_one_that_met_a_conflict_fa
             json!({"sourceRunId": source, "sourceStepId": "s", "plans": plans}),
         )
     };
-    let mkdir = |path: &str| json!({"tool": "workspace.mutate", "input": {"operation": "mkdir", "path": path, "apply": true}});
+    let mkdir = |path: &str| {
+        json!({
+            "tool": "workspace.mutate",
+            "input": {"operation": "mkdir", "path": path, "apply": true},
+        })
+    };
     assert_mentions(
         fork(json!([plan("a", &mkdir("x")), plan("A", &mkdir("y"))])).refused(400),
         "plans[1].id",

@@ -1,4 +1,5 @@
-//! A provider that fails, cuts an answer short or refuses: what is tried, and what the owner is told.
+//! A provider that fails, cuts an answer short or refuses: what is tried, and what the owner is
+//! told.
 
 use odinn_tests::Home;
 use odinn_tests::provider::{Provider, Service, Step, call, refuse, say};
@@ -141,8 +142,12 @@ fn the_providers_explanation_reaches_the_owner_of_an_unattended_run() {
     let provider = Provider::of(Service::OpenRouter);
     provider.onboard(&home, &[]);
     let prompt = "Summarise the takeover of the bakery";
-    let upstream = json!({"error": {"message": format!("Region closed to {} for \"{prompt}\"", Provider::KEY)}});
-    let error = json!({"error": {"message": "Provider returned error", "metadata": {"raw": upstream.to_string()}}});
+    let upstream = json!({
+        "error": {"message": format!("Region closed to {} for \"{prompt}\"", Provider::KEY)},
+    });
+    let error = json!({
+        "error": {"message": "Provider returned error", "metadata": {"raw": upstream.to_string()}},
+    });
     provider.always(Step::Refuse(400, error));
     let explanation = "Provider returned error: Region closed to [redacted] for […]";
 
@@ -229,10 +234,8 @@ fn a_cut_or_refused_answer_is_marked_and_a_refusal_is_not_sent_again() {
         );
         let sent = provider.last().to_string();
         assert_mentions(&sent, "Once upon");
-        assert!(
-            !sent.contains("forbidden") && !sent.contains("I will not"),
-            "{sent}"
-        );
+        assert!(!sent.contains("forbidden"), "{sent}");
+        assert!(!sent.contains("I will not"), "{sent}");
         let said = each(
             &http.output("session.read", json!({"sessionId": ask("")["sessionId"]}))["messages"],
             "content",

@@ -1,5 +1,5 @@
-//! Setting integrations up, and two real daemons over real TLS. The services' own rules are tested inside the daemon,
-//! since nothing outside it can move their origins.
+//! Setting integrations up, and two real daemons over real TLS. The services' own rules are tested
+//! inside the daemon, since nothing outside it can move their origins.
 
 use odinn_tests::{Home, wait_for};
 use serde_json::{Value, json};
@@ -56,7 +56,8 @@ fn an_integration_is_unlisted_until_it_is_enabled() {
     );
     assert!(!has_tool(&home, "email.search"));
     config(&home, "integration enable microsoft-graph --confirm-impact");
-    assert!(has_tool(&home, "email.search") && !has_tool(&home, "calendar.events"));
+    assert!(has_tool(&home, "email.search"));
+    assert!(!has_tool(&home, "calendar.events"));
     assert_mentions(
         refused("run --tool email.accounts"),
         "odinn config secret set ODINN_MICROSOFT_GRAPH_TOKEN",
@@ -69,9 +70,8 @@ fn an_integration_is_unlisted_until_it_is_enabled() {
         ],
         [true, false]
     );
-    assert!(
-        !report.to_string().contains("GRAPH_TOKEN") && !report.to_string().contains("0a1b2c3d")
-    );
+    assert!(!report.to_string().contains("GRAPH_TOKEN"));
+    assert!(!report.to_string().contains("0a1b2c3d"));
     config(&home, "integration disable microsoft-graph");
     assert!(!has_tool(&home, "email.search"));
     assert_eq!(
@@ -101,7 +101,8 @@ fn an_integration_is_unlisted_until_it_is_enabled() {
 
 #[test]
 fn one_daemon_watches_another() {
-    let (watcher, mut watched) = (Home::default(), Home::default());
+    let watcher = Home::default();
+    let mut watched = Home::default();
     let make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=lab -addext subjectAltName=DNS:lab.test -addext basicConstraints=CA:FALSE";
     shell(
         &watched,
@@ -180,9 +181,9 @@ fn one_daemon_watches_another() {
     }
     assert_eq!(watcher.json(&["doctor"])["remoteNode"]["readyNodeCount"], 2);
     let audit = watcher.text(&["audit"]);
-    assert!(
-        !audit.contains("planted-") && !audit.contains("lab.test") && !audit.contains("uptime")
-    );
+    assert!(!audit.contains("planted-"));
+    assert!(!audit.contains("lab.test"));
+    assert!(!audit.contains("uptime"));
 
     for (request, word) in [
         ("POST /odinn/node/v1/status?a HTTP/1.1", "not-found"),

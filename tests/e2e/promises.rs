@@ -100,10 +100,8 @@ fn deleting_a_session_cancels_its_runs() {
         .ok();
         assert_eq!(http.get("/approvals").ok(), json!([]));
         let job = ended(&http, job);
-        assert_eq!(
-            (&job["status"], &job["error"]),
-            (&json!("cancelled"), &json!("its session was deleted"))
-        );
+        assert_eq!(job["status"], "cancelled");
+        assert_eq!(job["error"], "its session was deleted");
         assert_eq!(provider.received().len(), requests);
     }
 }
@@ -156,9 +154,20 @@ fn no_appended_line_is_lost_to_a_patch() {
         threads.spawn(|| {
             let mut mark = 0;
             while !is_done.load(SeqCst) {
-                let (find, replace) = (format!("mark {mark}\n"), format!("mark {}\n", mark + 1));
-                let edit = json!({"operation": "edit", "path": "log", "find": find, "replace": replace, "apply": true});
-                mark += usize::from(http.run("workspace.patch", edit).text.contains(r#""applied":true"#));
+                let find = format!("mark {mark}\n");
+                let replace = format!("mark {}\n", mark + 1);
+                let edit = json!({
+                    "operation": "edit",
+                    "path": "log",
+                    "find": find,
+                    "replace": replace,
+                    "apply": true,
+                });
+                mark += usize::from(
+                    http.run("workspace.patch", edit)
+                        .text
+                        .contains(r#""applied":true"#),
+                );
             }
         });
         for _ in 0..30 {
@@ -221,7 +230,13 @@ fn each_server_gets_only_its_own_key_and_a_revoked_capability_stays_off() {
     let (home, http) = Home::serving();
     let servers = [Provider::start(), Provider::start(), Provider::start()];
     let add = |name: &str, server: usize, key: Value| {
-        let fields = json!({"name": name, "baseUrl": servers[server].url, "models": ["m"], "apiKeyEnv": "OPENAI_API_KEY", "apiKey": key});
+        let fields = json!({
+            "name": name,
+            "baseUrl": servers[server].url,
+            "models": ["m"],
+            "apiKeyEnv": "OPENAI_API_KEY",
+            "apiKey": key,
+        });
         http.send("POST /providers", fields)
     };
     let chat = |name: &str| {
@@ -292,10 +307,8 @@ fn an_ignore_file_in_utf_16_is_honoured_and_a_wide_folder_is_paged_as_it_is_now(
         |cursor: &Value| http.output("workspace.list", json!({"limit": 1000, "cursor": cursor}));
     let first = page(&Value::Null);
     let second = page(&first["nextCursor"]);
-    assert_eq!(
-        (&first["entries"][0]["path"], &second["entries"][0]["path"]),
-        (&json!("0001"), &json!("1001"))
-    );
+    assert_eq!(first["entries"][0]["path"], "0001");
+    assert_eq!(second["entries"][0]["path"], "1001");
     home.write("2000a", "");
     assert_eq!(page(&second["nextCursor"])["entries"][0]["path"], "2000a");
 }

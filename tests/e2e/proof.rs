@@ -36,16 +36,62 @@ fn each_type_of_assertion_passes_and_fails() {
     ]);
     let url = format!("http://127.0.0.1:{}/status", http.port);
     let (assertions, expected): (Vec<Value>, Vec<bool>) = [
-        (json!({"type": "file", "path": "out.txt", "expect": {"exists": true, "content": {"matches": "^priv.*e$", "flags": "im"}}}), true),
-        (json!({"type": "file", "path": "out.txt", "expect": {"exists": true, "content": {"equals": "Private"}}}), false),
-        (json!({"type": "file", "path": "absent", "expect": {"exists": false}}), true),
-        (json!({"type": "file", "path": ".env", "expect": {"exists": false}}), false),
-        (json!({"type": "command", "command": ["false"], "expect": {"exitCode": 1}}), true),
-        (json!({"type": "command", "command": ["env"], "expect": {"stdout": {"contains": "ODINN_STATE_DIR"}}}), false),
-        (json!({"type": "command", "command": ["touch", "ran"]}), false),
-        (json!({"type": "command", "command": hang, "timeoutMs": 1000}), false),
-        (json!({"type": "http", "url": url, "expect": {"status": 401, "body": {"contains": "credentials"}}}), true),
-        (json!({"type": "http", "url": url, "method": "HEAD", "expect": {"status": 200}}), false),
+        (
+            json!({
+                "type": "file",
+                "path": "out.txt",
+                "expect": {"exists": true, "content": {"matches": "^priv.*e$", "flags": "im"}},
+            }),
+            true,
+        ),
+        (
+            json!({
+                "type": "file",
+                "path": "out.txt",
+                "expect": {"exists": true, "content": {"equals": "Private"}},
+            }),
+            false,
+        ),
+        (
+            json!({"type": "file", "path": "absent", "expect": {"exists": false}}),
+            true,
+        ),
+        (
+            json!({"type": "file", "path": ".env", "expect": {"exists": false}}),
+            false,
+        ),
+        (
+            json!({"type": "command", "command": ["false"], "expect": {"exitCode": 1}}),
+            true,
+        ),
+        (
+            json!({
+                "type": "command",
+                "command": ["env"],
+                "expect": {"stdout": {"contains": "ODINN_STATE_DIR"}},
+            }),
+            false,
+        ),
+        (
+            json!({"type": "command", "command": ["touch", "ran"]}),
+            false,
+        ),
+        (
+            json!({"type": "command", "command": hang, "timeoutMs": 1000}),
+            false,
+        ),
+        (
+            json!({
+                "type": "http",
+                "url": url,
+                "expect": {"status": 401, "body": {"contains": "credentials"}},
+            }),
+            true,
+        ),
+        (
+            json!({"type": "http", "url": url, "method": "HEAD", "expect": {"status": 200}}),
+            false,
+        ),
         (json!({"type": "git", "expect": {"clean": false}}), true),
         (json!({"type": "git", "expect": {"clean": true}}), false),
     ]
@@ -56,7 +102,8 @@ fn each_type_of_assertion_passes_and_fails() {
         each(&http.post("/proof", all.clone())["assertions"], "passed"),
         json!(expected)
     );
-    assert!(!home.workspace.join("ran").exists() && !home.state_holds("words\\r"));
+    assert!(!home.workspace.join("ran").exists());
+    assert!(!home.state_holds("words\\r"));
     let child = std::fs::read_to_string(home.root.join("child")).unwrap();
     let state = || {
         home.command("ps")

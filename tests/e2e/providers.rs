@@ -16,9 +16,9 @@ fn hello() -> Value {
 fn failures_name_their_cause_and_only_passing_ones_are_retried() {
     let (home, http, provider) = Provider::serving();
     let delta = |delta: Value| json!({"choices": [{"delta": delta}]});
-    let cut_call = delta(
-        json!({"tool_calls": [{"index": 0, "id": "c", "function": {"name": "a", "arguments": "{"}}]}),
-    );
+    let cut_call = delta(json!({
+        "tool_calls": [{"index": 0, "id": "c", "function": {"name": "a", "arguments": "{"}}],
+    }));
     for (script, cause) in [
         (
             vec![refuse(503, "a"), refuse(429, "b"), refuse(529, "c")],
@@ -67,7 +67,8 @@ fn failures_name_their_cause_and_only_passing_ones_are_retried() {
         http.run("model.chat", hello()).refused(400),
         "silent for 1 s",
     );
-    assert!(!home.state_holds("private greeting") && !home.state_holds("burnt"));
+    assert!(!home.state_holds("private greeting"));
+    assert!(!home.state_holds("burnt"));
 }
 
 #[test]
@@ -118,7 +119,8 @@ fn neither_the_key_nor_a_secret_path_gets_out() {
         home.text(&["doctor"]),
         home.text(&["logs"]),
     ]);
-    assert!(!shown.contains(KEY) && !shown.contains("tok3n"), "{shown}");
+    assert!(!shown.contains(KEY), "{shown}");
+    assert!(!shown.contains("tok3n"), "{shown}");
     std::fs::remove_file(home.state.join(".env")).unwrap();
     assert!(!home.state_holds(KEY));
 }
@@ -138,19 +140,19 @@ fn each_preset_gets_the_fields_that_it_takes() {
             "model.chat",
             json!({"messages": hello()["messages"], "maxTokens": 9, "stream": true}),
         );
-        assert!(
-            provider.last().get(present).is_some() && provider.last().get(absent).is_none(),
-            "{name}"
-        );
+        assert!(provider.last().get(present).is_some(), "{name}");
+        assert!(provider.last().get(absent).is_none(), "{name}");
     }
     // An old Ollama numbers every call 0.
-    let piece = |id| json!({"choices": [{"delta": {"tool_calls": [{"index": 0, "id": id, "function": {"name": "t", "arguments": ""}}]}, "finish_reason": "tool_calls"}]});
+    let piece = |id| {
+        json!({
+            "choices": [{"delta": {"tool_calls": [{"index": 0, "id": id, "function": {"name": "t", "arguments": ""}}]}, "finish_reason": "tool_calls"}],
+        })
+    };
     provider.play([Step::Stream(vec![piece("a"), piece("b")])]);
     let reply = http.output("model.chat", hello());
-    assert_eq!(
-        (each(&reply["toolCalls"], "arguments"), reply.get("usage")),
-        (json!(["{}", "{}"]), None)
-    );
+    assert_eq!(each(&reply["toolCalls"], "arguments"), json!(["{}", "{}"]));
+    assert_eq!(reply.get("usage"), None);
 }
 
 #[test]
@@ -174,7 +176,8 @@ fn anthropic_runs_a_tool_loop() {
         [&json!("42"), &json!(80)]
     );
     let sent = provider.received().pop().unwrap();
-    assert_eq!((&*sent.path, &*sent.key), ("/v1/messages", KEY));
+    assert_eq!(&*sent.path, "/v1/messages");
+    assert_eq!(&*sent.key, KEY);
     assert_mentions(&sent.body["messages"][2], "forty-two");
     assert!(sent.body["system"][0]["cache_control"].is_object());
     assert_eq!(
@@ -254,7 +257,8 @@ fn adding_a_provider_keeps_what_is_set_and_grants_what_it_needs() {
 
 #[test]
 fn onboarding_saves_only_what_has_answered() {
-    let (home, provider) = (Home::default(), Provider::start());
+    let home = Home::default();
+    let provider = Provider::start();
     let flags = [
         "onboard",
         "--provider",
@@ -268,7 +272,8 @@ fn onboarding_saves_only_what_has_answered() {
     ];
     provider.play([refuse(503, "busy"), say("ready"), say("ready")]);
     assert!(!home.piped(&flags, KEY).status.success());
-    assert!(home.json(&["config", "provider", "list"]) == json!([]) && !home.state_holds(KEY));
+    assert!(home.json(&["config", "provider", "list"]) == json!([]));
+    assert!(!home.state_holds(KEY));
     assert!(home.piped(&flags, KEY).status.success());
 
     let mut terminal = Terminal::open(&home, &["onboard"]);
@@ -291,8 +296,8 @@ fn onboarding_saves_only_what_has_answered() {
             .expect("mine:large answered: ready")
             .wait()
             .success()
-            && !terminal.screen.contains(KEY)
     );
+    assert!(!terminal.screen.contains(KEY));
     assert_eq!(provider.received()[2].key, format!("Bearer {KEY}"));
     assert_eq!(
         each(&home.json(&["config", "model", "list"])["models"], "id"),

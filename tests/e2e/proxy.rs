@@ -1,4 +1,5 @@
-//! A provider that can be reached only through a proxy, and whose certificate only the owner trusts.
+//! A provider that can be reached only through a proxy, and whose certificate only the owner
+//! trusts.
 
 use odinn_tests::provider::{Provider, say};
 use odinn_tests::{Home, Proxy, TlsFront};
@@ -7,7 +8,8 @@ use crate::assert_mentions;
 
 const PASSWORD: &str = "open-sesame_1";
 
-/// A user whose default model is at `https://provider.test`, and whose other, `near:small`, is on loopback.
+/// A user whose default model is at `https://provider.test`, and whose other, `near:small`, is on
+/// loopback.
 fn user_behind(
     provider: &Provider,
     front: &TlsFront,

@@ -222,7 +222,11 @@ fn fields_are_tidied_and_bounded() {
 fn a_write_happens_once_and_survives_a_kill() {
     let (mut home, http) = Home::serving();
     let session = id(http.post("/sessions", json!({})));
-    let say = json!({"tool": "session.message", "id": "once", "input": {"sessionId": session, "content": "a"}});
+    let say = json!({
+        "tool": "session.message",
+        "id": "once",
+        "input": {"sessionId": session, "content": "a"},
+    });
     let tagged = json!({"content": "b", "externalId": "e1"});
     std::thread::scope(|threads| {
         for _ in 0..6 {
@@ -297,7 +301,8 @@ fn deleting_a_session_erases_it_from_the_disk() {
         "quokka title"
     );
     home.json(&["session", "delete", "--session", &doomed]);
-    assert!(!home.state_holds("quokka") && home.state_holds("wombat"));
+    assert!(!home.state_holds("quokka"));
+    assert!(home.state_holds("wombat"));
     assert_eq!(home.json(&["audit", "verify"])["valid"], true);
 }
 
@@ -312,8 +317,6 @@ fn a_page_of_huge_messages_ends_early() {
         );
     }
     let page = http.get(&path).ok();
-    assert_eq!(
-        (page["messages"].as_array().unwrap().len(), &page["hasMore"]),
-        (3, &json!(true))
-    );
+    assert_eq!(page["messages"].as_array().unwrap().len(), 3);
+    assert_eq!(page["hasMore"], true);
 }

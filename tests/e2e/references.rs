@@ -156,3 +156,31 @@ fn routes() {
     }
     assert_current("reference/routes.md", &page);
 }
+
+#[test]
+fn a_tool_declares_each_argument_that_names_a_path() {
+    let home = Home::default();
+    let rule = r#"[{"id": "r", "type": "filesystem.allowed-roots", "values": ["inside"]}]"#;
+    home.json(&["config", "set", "policy.invariants", rule]);
+    let mut checked = 0;
+    for tool in home.json(&["tools"]).as_array().unwrap() {
+        let name = text(&tool["name"]);
+        for field in ["path", "paths", "basePath", "from", "to", "cwd"] {
+            if tool["inputSchema"]["properties"].get(field).is_none() {
+                continue;
+            }
+            let input = format!(r#"{{"{field}": "outside"}}"#);
+            let preview = home.json(&[
+                "gatewatch",
+                "preview",
+                "--tool",
+                name,
+                "--input-json",
+                &input,
+            ]);
+            assert_eq!(preview["invariants"][0]["violated"], true, "{name} {field}");
+            checked += 1;
+        }
+    }
+    assert!(checked >= 15, "{checked}");
+}

@@ -103,14 +103,9 @@ fn a_stream_ends_with_one_result_or_one_error() {
         ("no.such", "event: error\ndata: {\"ok\":false"),
     ] {
         let reply = http.send("POST /run/stream", json!({"tool": tool}));
-        assert_eq!(
-            (reply.status, reply.header("content-type")),
-            (200, Some("text/event-stream"))
-        );
-        assert!(
-            reply.text.starts_with(start) && reply.text.matches("\n\n").count() == 1,
-            "{}",
-            reply.text
-        );
+        assert_eq!(reply.status, 200);
+        assert_eq!(reply.header("content-type"), Some("text/event-stream"));
+        assert!(reply.text.starts_with(start), "{}", reply.text);
+        assert!(reply.text.matches("\n\n").count() == 1, "{}", reply.text);
     }
 }

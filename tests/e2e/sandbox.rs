@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use crate::{assert_mentions, each};
 
-/// What the daemon asks of the engine, in order. The first inspection is the check before the start.
+/// What the daemon asks of the engine, in order. The first inspection is the check before the
+/// start.
 const STEPS: [&str; 6] = [
     "/containers/create",
     "GET /containers/",
@@ -69,13 +70,8 @@ fn assert_nothing_is_left(home: &Home, engine: &Engine) {
         home.json(&["sandbox", "status"])["recovery"],
         json!({"pending": 0, "quarantined": false})
     );
-    assert_eq!(
-        (
-            engine.containers_of(home),
-            fs::read_dir(home.state.join("sandbox")).unwrap().count()
-        ),
-        (0, 0)
-    );
+    assert_eq!(engine.containers_of(home), 0);
+    assert_eq!(fs::read_dir(home.state.join("sandbox")).unwrap().count(), 0);
 }
 
 #[test]
@@ -104,7 +100,8 @@ fn ten_commands_are_listed_whole_and_answered_in_one_step() {
 #[test]
 #[ignore = "needs a container engine"]
 fn an_engine_that_only_the_shell_knew_is_remembered() {
-    let (mut home, engine) = (Home::default(), Engine::shared());
+    let mut home = Home::default();
+    let engine = Engine::shared();
     let mut setup = home.command(program("odinn"));
     setup.env("DOCKER_HOST", format!("unix://{}", engine.socket.display()));
     assert!(
@@ -286,7 +283,8 @@ fn each_confinement_holds_as_seen_from_inside() {
     assert_mentions(&failed["stderr"], "$(b)");
 
     assert_nothing_is_left(&home, &engine);
-    assert!(!home.state_holds("quince") && !home.state_holds("$(b)"));
+    assert!(!home.state_holds("quince"));
+    assert!(!home.state_holds("$(b)"));
 }
 
 #[test]

@@ -29,7 +29,8 @@ fn awkward_home() -> (Home, impl Fn(&Home, &str) -> String) {
 
 #[test]
 fn a_daemon_that_cannot_start_tells_its_manager_not_to_retry() {
-    let (home, taken) = (Home::default(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let home = Home::default();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = taken.local_addr().unwrap().port().to_string();
     for (manager, code) in [("systemd", 78), ("launchd", 0)] {
         let ran = home
@@ -66,10 +67,8 @@ fn other_programs_read_the_definitions_as_meant() {
             home.state
         ])
     );
-    assert_eq!(
-        (&agent["KeepAlive"], &agent["RunAtLoad"]),
-        (&json!({"SuccessfulExit": false}), &json!(true))
-    );
+    assert_eq!(agent["KeepAlive"], json!({"SuccessfulExit": false}));
+    assert_eq!(agent["RunAtLoad"], true);
 }
 
 /// A user manager of the test's own, with a bare environment.
@@ -108,7 +107,8 @@ impl Drop for Manager {
 #[test]
 #[ignore = "needs a machine on which tests/user-manager can start"]
 fn under_systemd_it_starts_at_login_survives_a_crash_and_does_not_spin() {
-    let ((mut home, odinn), runtime) = (awkward_home(), tempfile::tempdir().unwrap());
+    let (mut home, odinn) = awkward_home();
+    let runtime = tempfile::tempdir().unwrap();
     home.env
         .push(("XDG_RUNTIME_DIR", runtime.path().to_str().unwrap().into()));
     let manager = Manager::start(&home);
@@ -146,9 +146,8 @@ fn under_systemd_it_starts_at_login_survives_a_crash_and_does_not_spin() {
     report("stop");
     assert_eq!(report("service status")["running"], false);
     odinn(&home, "start --no-open");
-    assert!(
-        report("restart")["gateway"].is_string() && report("service status")["running"] == true
-    );
+    assert!(report("restart")["gateway"].is_string());
+    assert!(report("service status")["running"] == true);
 
     drop(manager);
     let _manager = Manager::start(&home);
@@ -162,7 +161,8 @@ fn under_systemd_it_starts_at_login_survives_a_crash_and_does_not_spin() {
         home.fails(&["service", "install", "--port", &port]),
         "is in use",
     );
-    assert!(show("ActiveState") == "active" && show("ExecStart").contains("--port 0"));
+    assert!(show("ActiveState") == "active");
+    assert!(show("ExecStart").contains("--port 0"));
     shell(
         &home,
         &format!(

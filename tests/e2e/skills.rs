@@ -34,7 +34,8 @@ fn a_skill_is_named_once_enabled_loaded_on_demand_and_grants_nothing() {
         "workspace.mutate"
     );
     let first = provider.received()[0].body.to_string();
-    assert!(first.contains("release: Cuts a release") && !first.contains("Bump"));
+    assert!(first.contains("release: Cuts a release"));
+    assert!(!first.contains("Bump"));
     assert_eq!(
         crate::each(&provider.results().into(), "content"),
         json!(["Bump the version.", "Tag it."])

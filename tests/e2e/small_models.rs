@@ -10,12 +10,21 @@ fn arguments_are_read_by_the_schema_and_the_approval_shows_them_as_read() {
     let (home, http, provider) = Provider::serving();
     let file = home.write("dir/a.txt", "1\n2\n3\n");
     provider.play([
-        call("workspace.readText", json!({"path": "dir/a.txt", "startLine": "3"})),
-        call("workspace.list", json!({"recursive": "true", "cursor": "", "path": ""})),
+        call(
+            "workspace.readText",
+            json!({"path": "dir/a.txt", "startLine": "3"}),
+        ),
+        call(
+            "workspace.list",
+            json!({"recursive": "true", "cursor": "", "path": ""}),
+        ),
         call("workspace.search", json!(r#"{"query": 2}"#)),
         call(
             "workspace.patch",
-            json!({"path": "dir/a.txt", "patches": r#"[{"find": 2, "replace": "", "occurrence": "1"}]"#}),
+            json!({
+                "path": "dir/a.txt",
+                "patches": r#"[{"find": 2, "replace": "", "occurrence": "1"}]"#,
+            }),
         ),
         say("Done"),
     ]);
@@ -65,10 +74,8 @@ fn a_made_up_cursor_a_dotted_path_and_a_move_by_path_are_understood() {
     ]);
     let paused = http.run("agent.run", json!({"prompt": "Go"})).ok();
     let results = provider.results();
-    assert_eq!(
-        (&results[0]["matchingLines"], &results[1]["commitCount"]),
-        (&json!(1), &json!(1))
-    );
+    assert_eq!(results[0]["matchingLines"], 1);
+    assert_eq!(results[1]["commitCount"], 1);
     assert_eq!(paused["pendingApproval"]["input"]["from"], "dir/a.txt");
 }
 

@@ -33,13 +33,8 @@ fn a_dollar_cap_refuses_before_sending_and_outlasts_a_restart() {
         ]),
         json!([2, 80, 0.8])
     );
-    assert_eq!(
-        (
-            each(&usage["runs"], "runId"),
-            each(&usage["models"], "model")
-        ),
-        (json!([run["id"]]), json!(["local:small"]))
-    );
+    assert_eq!(each(&usage["runs"], "runId"), json!([run["id"]]));
+    assert_eq!(each(&usage["models"], "model"), json!(["local:small"]));
     assert_eq!(provider.received().len(), 3);
 }
 

@@ -73,7 +73,8 @@ fn every_stored_state_and_backup_opens_whole() {
     let archives: Vec<_> = archives.filter(|path| path.extension().is_some()).collect();
     assert!(!archives.is_empty());
     for archive in archives {
-        let (home, elsewhere) = (unpacked(&archive), Home::default());
+        let home = unpacked(&archive);
+        let elsewhere = Home::default();
         assert_whole(&home);
         elsewhere.json(&[
             "restore",
@@ -121,7 +122,8 @@ fn a_kill_during_a_migration_loses_nothing() {
     // A whole start gives the scale of this machine.
     let began = Instant::now();
     older().start();
-    let (whole, mut random) = (began.elapsed(), fastrand::Rng::with_seed(1));
+    let whole = began.elapsed();
+    let mut random = fastrand::Rng::with_seed(1);
     for home in std::iter::repeat_with(older).take(5) {
         let mut daemon = home
             .command(program("odinnd"))

@@ -99,7 +99,8 @@ fn it_follows_the_daemon_and_answers_approvals() {
         tmux.press("a").expect("no.txt");
         tmux.press("d").expect("d deny");
         tmux.press("d").expect("completed         agent.run");
-        assert!(home.workspace.join("yes.txt").exists() && !home.workspace.join("no.txt").exists());
+        assert!(home.workspace.join("yes.txt").exists());
+        assert!(!home.workspace.join("no.txt").exists());
         tmux.press("q").assert_restored();
     }
     home.stop();

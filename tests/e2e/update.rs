@@ -33,7 +33,13 @@ fn scripted_release(home: &Home, script: &str, spoil: &str) -> String {
          tar $flags -Pczf odinn-v50.0.0.tar.gz odinn-v50.0.0; sha256sum *.gz | sed 's/$/\\r/' | tee SHA256SUMS.txt"
     ));
     let name = "odinn-v50.0.0.tar.gz";
-    let manifest = json!({"name": "odinn", "version": "50.0.0", "commit": "c".repeat(40), "artifacts": [name], "archiveSha256": {name: digest[..64]}});
+    let manifest = json!({
+        "name": "odinn",
+        "version": "50.0.0",
+        "commit": "c".repeat(40),
+        "artifacts": [name],
+        "archiveSha256": {name: digest[..64]},
+    });
     let path = home.root.join("r/manifest.json");
     fs::write(&path, format!("\u{feff}{manifest:#}")).unwrap();
     path.to_str().unwrap().into()
@@ -46,10 +52,8 @@ fn a_release_that_is_not_right_changes_nothing() {
     let (home, http) = Home::serving();
     let refused = |manifest: &str, cause| {
         assert_mentions(home.fails(&["update", "--manifest", manifest]), cause);
-        assert!(
-            !home.root.join(".local/share/odinn").exists() && !home.root.join("escaped").exists(),
-            "{cause}"
-        );
+        assert!(!home.root.join(".local/share/odinn").exists(), "{cause}");
+        assert!(!home.root.join("escaped").exists(), "{cause}");
     };
     for (script, spoil, cause) in [
         (UNWELL, "ln -s /etc odinn-v50.0.0/link", "holds a link"),
@@ -153,10 +157,8 @@ fn uninstall_removes_only_what_is_odinns() {
 fn the_whole_round_keeps_the_data() {
     let home = Home::default();
     let newer = PathBuf::from(std::env::var("ODINN_TEST_RELEASE").unwrap()).join("manifest.json");
-    let (built, packaging) = (
-        program("odinn"),
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../packaging"),
-    );
+    let built = program("odinn");
+    let packaging = Path::new(env!("CARGO_MANIFEST_DIR")).join("../packaging");
     shell(
         &home,
         &format!(
@@ -165,26 +167,22 @@ fn the_whole_round_keeps_the_data() {
             built.parent().unwrap().display()
         ),
     );
+    assert!(!home.state.exists());
     assert!(
-        !home.state.exists()
-            && home
-                .root
-                .join("my apps/share/man/man1/odinn-state-backup.1")
-                .exists()
+        home.root
+            .join("my apps/share/man/man1/odinn-state-backup.1")
+            .exists()
     );
     let odinn = |words: &str| shell(&home, &format!("'my apps/bin/odinn' {words}"));
     let report = |words: &str| serde_json::from_str::<Value>(&odinn(words)).unwrap();
     report("memory remember --text Kept");
     let started = odinn("start --port 0 --no-open");
-    let (first, http) = (
-        odinn("--version"),
-        home.client(odinn_tests::port_in(&started)),
-    );
+    let first = odinn("--version");
+    let http = home.client(odinn_tests::port_in(&started));
 
     let updated = report(&format!("update --manifest '{}'", newer.display()));
-    assert!(
-        updated["version"] != first && http.get("/status").ok()["version"] == updated["version"]
-    );
+    assert!(updated["version"] != first);
+    assert!(http.get("/status").ok()["version"] == updated["version"]);
     assert_mentions(
         String::from_utf8_lossy(&home.odinn(&["runs"]).stderr),
         "`odinn restart`",
@@ -194,17 +192,16 @@ fn the_whole_round_keeps_the_data() {
         report("rollback")["versionId"],
         updated["previousVersionId"]
     );
-    assert_eq!(
-        (odinn("--version"), &http.get("/status").ok()["version"]),
-        (first.clone(), &json!(first))
-    );
+    assert_eq!(odinn("--version"), first.clone());
+    assert_eq!(http.get("/status").ok()["version"], json!(first));
     assert_eq!(
         report("audit --type application.rolled_back")[0]["data"]["to"],
         first
     );
 
     report("uninstall");
-    assert!(!home.root.join("my apps").exists() && home.json(&["stop"])["wasRunning"] == false);
+    assert!(!home.root.join("my apps").exists());
+    assert!(home.json(&["stop"])["wasRunning"] == false);
     assert_eq!(
         each(&home.json(&["memory", "search"])["memories"], "text"),
         json!(["Later", "Kept"])

@@ -31,10 +31,8 @@ fn metrics_need_the_token_and_log_lines_are_json_with_the_request_id() {
         .iter()
         .find(|line| line["requestId"] == "mine-1")
         .unwrap();
-    assert_eq!(
-        (&mine["message"], &mine["status"]),
-        (&json!("POST /run"), &json!(200))
-    );
+    assert_eq!(mine["message"], "POST /run");
+    assert_eq!(mine["status"], 200);
     assert!(!log.contains("private-words"));
 }
 
@@ -71,7 +69,8 @@ fn a_channel_starts_off_fails_without_its_token_and_is_only_of_one_type() {
         .status
         .success()
     };
-    assert!(schedule("tg:7") && !schedule("tg:8"));
+    assert!(schedule("tg:7"));
+    assert!(!schedule("tg:8"));
     // With no token, nothing is sent anywhere.
     home.json(&["config", "channel", "enable", "tg"]);
     odinn_tests::wait_for("it to fail", || {

@@ -121,7 +121,8 @@ fn content_reaches_the_caller_and_not_the_state_folder() {
         "-old",
     );
     http.output("workspace.read", json!({"path": "note"}));
-    assert!(!home.state_holds("marmalade") && !home.state_holds("MARMALADE"));
+    assert!(!home.state_holds("marmalade"));
+    assert!(!home.state_holds("MARMALADE"));
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! Kills the real daemon at random moments under a mixed load, and checks every promise after each restart.
+//! Kills the real daemon at random moments under a mixed load, and checks every promise after each
+//! restart.
 
 use std::collections::HashMap;
 use std::fs;
@@ -51,7 +52,8 @@ struct Sent {
 
 /// Commands are part of the load if there is an `engine`.
 pub fn run(kills: usize, seed: u64, engine: Option<&Engine>) -> Tally {
-    let (mut random, mut tally) = (fastrand::Rng::with_seed(seed), Tally::default());
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut tally = Tally::default();
     while tally.kills < kills {
         let mut home = Home::default();
         let mut http = home.start();
@@ -92,7 +94,8 @@ fn load_and_kill(
     random: &mut fastrand::Rng,
     with_command: bool,
 ) -> Vec<Sent> {
-    let (workspace, mut sent) = (home.workspace.clone(), Vec::new());
+    let workspace = home.workspace.clone();
+    let mut sent = Vec::new();
     if with_command {
         let id = format!("w{}", random.u64(..));
         http.post(

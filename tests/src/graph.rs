@@ -4,7 +4,15 @@ use serde_json::{Map, Value, json};
 
 /// Each node is its id and those that it depends on. Its prompt is `Task <id>`.
 pub fn job(id: &str, nodes: &[(&str, &[&str])]) -> Value {
-    let node = |(id, depends_on): &(&str, &[&str])| json!({"id": id, "manifestId": "reader", "inputRef": format!("input:{id}"), "resultRef": format!("result:{id}"), "dependsOn": depends_on});
+    let node = |(id, depends_on): &(&str, &[&str])| {
+        json!({
+            "id": id,
+            "manifestId": "reader",
+            "inputRef": format!("input:{id}"),
+            "resultRef": format!("result:{id}"),
+            "dependsOn": depends_on,
+        })
+    };
     let inputs = nodes.iter().map(|(id, _)| {
         (
             format!("input:{id}"),

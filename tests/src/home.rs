@@ -42,7 +42,8 @@ impl Home {
     pub fn within(parent: &Path) -> Self {
         let folder = tempfile::tempdir_in(parent).expect("a temporary folder");
         let root = folder.path().canonicalize().expect("its real path");
-        let (state, workspace) = (root.join("state"), root.join("work"));
+        let state = root.join("state");
+        let workspace = root.join("work");
         fs::create_dir(&workspace).expect("make the workspace");
         Self {
             root,
@@ -212,11 +213,8 @@ impl Home {
             stdout,
             stderr,
         } = self.odinn(words);
-        assert!(
-            !status.success() && stdout.is_empty(),
-            "{}",
-            String::from_utf8_lossy(&stdout)
-        );
+        assert!(!status.success(), "{}", String::from_utf8_lossy(&stdout));
+        assert!(stdout.is_empty(), "{}", String::from_utf8_lossy(&stdout));
         String::from_utf8_lossy(&stderr).into()
     }
 
@@ -267,7 +265,8 @@ impl Home {
 
     /// Every path in the workspace, with its mode and its bytes.
     pub fn tree(&self) -> Vec<(PathBuf, u32, Vec<u8>)> {
-        let (mut tree, mut folders) = (Vec::new(), vec![self.workspace.clone()]);
+        let mut tree = Vec::new();
+        let mut folders = vec![self.workspace.clone()];
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(folder).expect("read a folder").flatten() {
                 let metadata = entry.metadata().expect("its mode");

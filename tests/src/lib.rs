@@ -8,6 +8,7 @@ mod engine;
 pub mod graph;
 mod home;
 mod http;
+pub mod interface;
 mod manual;
 pub mod provider;
 mod proxy;

@@ -1,6 +1,7 @@
 use std::path::Path;
 
-/// Compares a generated page of the manual with `expected`, or rewrites it under `ODINN_UPDATE_DOCS=1`.
+/// Compares a generated page of the manual with `expected`, or rewrites it under
+/// `ODINN_UPDATE_DOCS=1`.
 #[track_caller]
 pub fn assert_current(page: &str, expected: &str) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR"))

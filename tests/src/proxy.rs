@@ -80,7 +80,8 @@ impl Drop for Proxy {
     }
 }
 
-/// What tinyproxy takes for the next proxy on the way. It answers every `CONNECT` with a way to `server`.
+/// What tinyproxy takes for the next proxy on the way. It answers every `CONNECT` with a way to
+/// `server`.
 fn tunnel_to(server: SocketAddr, tunnels: Arc<Mutex<Vec<String>>>) -> SocketAddr {
     let (listener, address) = listen();
     let connect = move |mut client: TcpStream| -> std::io::Result<()> {

@@ -1,4 +1,5 @@
-//! Stands between the daemon and a real engine, to stop the world at an exact step or to spoil a request.
+//! Stands between the daemon and a real engine, to stop the world at an exact step or to spoil a
+//! request.
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
@@ -15,7 +16,8 @@ pub struct Tap {
 }
 
 enum Trap {
-    /// Says that the request has come, and passes it on once the sender that it hands over is dropped.
+    /// Says that the request has come, and passes it on once the sender that it hands over is
+    /// dropped.
     Hold(Sender<Sender<()>>),
     /// Replaces the text with another of its length.
     Swap(&'static str),
@@ -23,10 +25,8 @@ enum Trap {
 
 impl Tap {
     pub fn before(engine: &Path, socket: PathBuf) -> Self {
-        let (listener, engine) = (
-            UnixListener::bind(&socket).expect("bind the tap"),
-            engine.to_owned(),
-        );
+        let listener = UnixListener::bind(&socket).expect("bind the tap");
+        let engine = engine.to_owned();
         let tap = Self {
             socket,
             trap: Arc::default(),
@@ -34,14 +34,16 @@ impl Tap {
         let trap = tap.trap.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (engine, trap) = (engine.clone(), trap.clone());
+                let engine = engine.clone();
+                let trap = trap.clone();
                 thread::spawn(move || relay(client, &engine, &trap));
             }
         });
         tap
     }
 
-    /// Calls `provoke`, and then `meanwhile` while the first request that holds `text` is kept waiting.
+    /// Calls `provoke`, and then `meanwhile` while the first request that holds `text` is kept
+    /// waiting.
     pub fn at(&self, text: &'static str, provoke: impl FnOnce(), meanwhile: impl FnOnce()) {
         let (arrived, arrivals) = mpsc::channel();
         *self.trap.lock().expect("the trap") = Some((text, Trap::Hold(arrived)));
@@ -63,7 +65,8 @@ fn relay(
     trap: &Mutex<Option<(&'static str, Trap)>>,
 ) -> io::Result<()> {
     let mut engine = UnixStream::connect(engine)?;
-    let (mut replies, mut back) = (engine.try_clone()?, client.try_clone()?);
+    let mut replies = engine.try_clone()?;
+    let mut back = client.try_clone()?;
     thread::spawn(move || {
         (
             io::copy(&mut replies, &mut back).ok(),
@@ -88,7 +91,8 @@ fn relay(
         }
         engine.write_all(request.as_bytes())?;
     }
-    // The engine is left time to act on the last request, as it would be by a daemon that died just after sending it.
+    // The engine is left time to act on the last request, as it would be by a daemon that died just
+    // after sending it.
     thread::sleep(Duration::from_secs(2));
     engine.shutdown(Shutdown::Both)
 }

@@ -60,8 +60,8 @@ impl Terminal {
             .stderr(side())
             .spawn()
             .expect("odinn runs");
-        let (mut display, (sender, output)) =
-            (keys.try_clone().expect("a second handle"), mpsc::channel());
+        let mut display = keys.try_clone().expect("a second handle");
+        let (sender, output) = mpsc::channel();
         std::thread::spawn(move || {
             let mut piece = [0; 4096];
             while let Ok(bytes @ 1..) = display.read(&mut piece)

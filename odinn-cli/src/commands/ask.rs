@@ -105,7 +105,8 @@ impl Ask {
         } else {
             input::read(Path::new("-"), MAX_PIPED_BYTES)?
         };
-        let (typed, piped) = (self.words.join(" "), String::from_utf8_lossy(&piped));
+        let typed = self.words.join(" ");
+        let piped = String::from_utf8_lossy(&piped);
         let (prompt, attachment) = match (
             typed.trim(),
             piped.trim_start_matches('\u{feff}').trim_end(),

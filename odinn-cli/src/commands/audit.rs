@@ -107,19 +107,17 @@ impl Audit {
                 public_key: key.clone(),
             });
         }
-        let (mut client, request) = (
-            daemon.client().await?,
-            AuditRequest {
-                q,
-                r#type: kind,
-                tool,
-                actor,
-                outcome,
-                from,
-                to,
-                limit,
-            },
-        );
+        let mut client = daemon.client().await?;
+        let request = AuditRequest {
+            q,
+            r#type: kind,
+            tool,
+            actor,
+            outcome,
+            from,
+            to,
+            limit,
+        };
         output::document(match action {
             Some(Action::Verify { allow_unsigned, .. }) => {
                 client

@@ -346,7 +346,8 @@ pub async fn undo(
     without_conflicts(&undone).map(|_| undone)
 }
 
-/// Where policy holds even the preview, the undoing itself is put up for approval, which shows the diff.
+/// Where policy holds even the preview, the undoing itself is put up for approval, which shows the
+/// diff.
 async fn submit_unseen(daemon: &Daemon, mut held: Approval) -> Result<Response<Document>> {
     daemon
         .work()

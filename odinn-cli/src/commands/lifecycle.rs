@@ -19,7 +19,8 @@ pub struct Start {
     #[arg(long)]
     port: Option<u16>,
 
-    /// Where runs from HTTP work [default: workspaceRoot in the configuration, else the current folder]
+    /// Where runs from HTTP work [default: workspaceRoot in the configuration, else the current
+    /// folder]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
 
@@ -141,10 +142,8 @@ pub async fn restart(daemon: &Daemon) -> Result {
     if let Some(service) = &service {
         daemon.start_service(service).await?;
     }
-    let (request, mut client) = (
-        request.or(service.map(|service| service.gateway())),
-        daemon.client().await?,
-    );
+    let request = request.or(service.map(|service| service.gateway()));
+    let mut client = daemon.client().await?;
     let gateway = match request {
         Some(request) => Some(client.open_gateway(request).await?.into_inner().address),
         None => None,

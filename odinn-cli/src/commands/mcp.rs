@@ -58,7 +58,8 @@ pub struct Add {
     /// A header to send there; ${NAME} stands for a variable in the state folder's .env
     #[arg(long, value_name = "NAME: VALUE", requires = "url")]
     header: Vec<String>,
-    /// A variable for a stdio server, which gets no others; without a value, the one that it has here
+    /// A variable for a stdio server, which gets no others; without a value, the one that it has
+    /// here
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
     /// How long it may take to start, and to answer a call [default: 60000]
@@ -107,10 +108,8 @@ fn addition(file: JsonText, inherited: &[&str]) -> Result<McpAddition> {
         .iter()
         .filter_map(|&name| Some((name.into(), std::env::var(name).ok()?)))
         .collect();
-    let (folder, search_path) = (
-        input::absolute(Path::new("."))?,
-        std::env::var("PATH").unwrap_or_default(),
-    );
+    let folder = input::absolute(Path::new("."))?;
+    let search_path = std::env::var("PATH").unwrap_or_default();
     Ok(McpAddition {
         file: Some(file),
         folder,
@@ -151,7 +150,8 @@ impl Mcp {
 
 /// Only carries bytes. The protocol is the daemon's.
 async fn serve(daemon: &Daemon, workspace: &Workspace) -> Result {
-    let ((sender, chunks), (at_end, mut ended)) = (mpsc::channel(4), oneshot::channel());
+    let (sender, chunks) = mpsc::channel(4);
+    let (at_end, mut ended) = oneshot::channel();
     let first = Chunk {
         data: workspace.path()?.into(),
     };

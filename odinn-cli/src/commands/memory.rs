@@ -59,7 +59,7 @@ pub enum Model {
 pub enum MemoryTool {
     /// Store a memory
     #[serde(rename = "memory.remember")]
-    Remember(Draft),
+    Remember(NewMemory),
     /// Find the memories that bear on a question
     #[serde(rename = "memory.recall")]
     Recall {
@@ -123,7 +123,7 @@ pub enum MemoryTool {
 
 #[derive(Args, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Draft {
+pub struct NewMemory {
     /// What to remember
     #[arg(long, allow_hyphen_values = true)]
     text: String,

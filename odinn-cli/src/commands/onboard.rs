@@ -20,7 +20,8 @@ const VISIBLE_ROWS: usize = 12;
 
 #[derive(Args)]
 pub struct Onboard {
-    /// A preset from `odinn config provider catalog`, or a name of your own; with it, nothing is asked
+    /// A preset from `odinn config provider catalog`, or a name of your own; with it, nothing is
+    /// asked
     #[arg(long, value_name = "NAME")]
     provider: Option<String>,
     #[command(flatten)]
@@ -320,7 +321,8 @@ impl Setup {
     }
 }
 
-/// `usual` is only a suggestion: a provider that lists its models, and not that one, no longer has it.
+/// `usual` is only a suggestion: a provider that lists its models, and not that one, no longer has
+/// it.
 fn pick_model(mut served: Vec<&str>, usual: &str) -> Result<String> {
     if !served.is_empty() {
         served.sort_by_key(|&name| (name != usual, name));

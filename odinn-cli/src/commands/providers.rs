@@ -33,7 +33,8 @@ pub enum Provider {
     Test {
         /// The provider's name
         name: String,
-        /// The model, configured or not [default: the default model if it is this provider's, else its first]
+        /// The model, configured or not [default: the default model if it is this provider's, else
+        /// its first]
         #[arg(long, value_name = "NAME")]
         model: Option<String>,
         /// How long to wait for each round
@@ -64,7 +65,8 @@ pub struct Flags {
     /// The protocol that it speaks
     #[arg(long, value_parser = ["openai-compatible", "anthropic"])]
     r#type: Option<String>,
-    /// Its wire format, where not the usual one: openai-chat-completions, openai-responses or anthropic-messages
+    /// Its wire format, where not the usual one: openai-chat-completions, openai-responses or
+    /// anthropic-messages
     #[arg(long, value_name = "FORMAT")]
     transport: Option<String>,
     #[command(flatten)]

@@ -68,10 +68,8 @@ impl Setup {
             socket: socket.transpose()?,
             docker_host,
         };
-        let (mut reports, bar) = (
-            effects.pin_image(request).await?.into_inner(),
-            terminal::download_bar(),
-        );
+        let mut reports = effects.pin_image(request).await?.into_inner();
+        let bar = terminal::download_bar();
         let mut found = SandboxSetup::default();
         while let Some(progress) = reports.message().await? {
             match progress.found {

@@ -94,13 +94,12 @@ impl Options {
     }
 }
 
-/// The port and the workspace stay as they are, unless the flags name others. A failure leaves the service as it was.
+/// The port and the workspace stay as they are, unless the flags name others. A failure leaves the
+/// service as it was.
 pub async fn install(daemon: &Daemon, options: Options) -> Result<Installed> {
-    let (service, program, asked) = (
-        Service::of(&daemon.state, Manager::NATIVE),
-        daemon.lasting_program()?,
-        options.gateway()?,
-    );
+    let service = Service::of(&daemon.state, Manager::NATIVE);
+    let program = daemon.lasting_program()?;
+    let asked = options.gateway()?;
     // Both can fail, and should do so before any daemon is stopped.
     service
         .definition(&program, &daemon.state, &asked)

@@ -12,7 +12,8 @@ use crate::{input, output};
 
 #[derive(Args)]
 pub struct Prefix {
-    /// The folder of installed versions [default: the one that this program is in, else ~/.local/share/odinn]
+    /// The folder of installed versions [default: the one that this program is in, else
+    /// ~/.local/share/odinn]
     #[arg(long, value_name = "DIR")]
     prefix: Option<PathBuf>,
 }

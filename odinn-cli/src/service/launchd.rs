@@ -47,7 +47,8 @@ fn domain() -> String {
     format!("gui/{}", rustix::process::getuid().as_raw())
 }
 
-/// A stopped agent is unloaded, since launchd would otherwise start a killed one again. It is loaded at the next login.
+/// A stopped agent is unloaded, since launchd would otherwise start a killed one again. It is
+/// loaded at the next login.
 pub fn order(service: &Service, order: Order) -> Result {
     let target = format!("{}/{}", domain(), service.name);
     match (order, launchctl(&["print", &target]).is_ok()) {

@@ -47,10 +47,8 @@ impl Manager {
 impl Service {
     /// Each state folder has a service of its own.
     pub fn of(state: &StatePaths, manager: Manager) -> Self {
-        let (home, root) = (
-            std::env::home_dir().unwrap_or_default(),
-            state.root().components().collect::<PathBuf>(),
-        );
+        let home = std::env::home_dir().unwrap_or_default();
+        let root = state.root().components().collect::<PathBuf>();
         let digest = Sha256::digest(root.as_os_str().as_encoded_bytes());
         let suffix = digest[..4]
             .iter()

@@ -17,7 +17,7 @@ pub struct Snapshot {
     pub events: Vec<Row>,
 }
 
-pub enum News {
+pub enum Input {
     Read(Box<Snapshot>),
     Lost,
     Said(String),
@@ -27,7 +27,7 @@ pub enum News {
     Closed,
 }
 
-pub enum Wish {
+pub enum Action {
     Quit,
     Answer { id: String, approved: bool },
 }
@@ -73,9 +73,9 @@ impl Board {
         }
     }
 
-    pub fn take(&mut self, news: News) -> Option<Wish> {
-        match news {
-            News::Read(snapshot) => {
+    pub fn take(&mut self, input: Input) -> Option<Action> {
+        match input {
+            Input::Read(snapshot) => {
                 let is_gone = |opened: &mut Opened| {
                     !snapshot
                         .approvals
@@ -85,29 +85,30 @@ impl Board {
                 if self.pane == Pane::Approvals && self.opened.take_if(is_gone).is_some() {
                     self.said = "That approval has expired, or was answered elsewhere.".into();
                 }
-                (self.snapshot, self.is_lost) = (*snapshot, false);
+                self.snapshot = *snapshot;
+                self.is_lost = false;
             }
-            News::Lost => self.is_lost = true,
-            News::Said(said) => self.said = said,
-            News::Key(key) => return self.press(key),
-            News::Resized => {}
-            News::Closed => return Some(Wish::Quit),
+            Input::Lost => self.is_lost = true,
+            Input::Said(said) => self.said = said,
+            Input::Key(key) => return self.press(key),
+            Input::Resized => {}
+            Input::Closed => return Some(Action::Quit),
         }
         self.move_by(0);
         None
     }
 
-    fn press(&mut self, key: KeyEvent) -> Option<Wish> {
+    fn press(&mut self, key: KeyEvent) -> Option<Action> {
         self.said.clear();
         let is_answerable = self.pane == Pane::Approvals;
         match key.code {
             KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => {
-                return Some(Wish::Quit);
+                return Some(Action::Quit);
             }
             _ if key
                 .modifiers
                 .intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => {}
-            KeyCode::Char('q') => return Some(Wish::Quit),
+            KeyCode::Char('q') => return Some(Action::Quit),
             KeyCode::Char('a')
                 if is_answerable && self.opened.as_ref().is_some_and(|opened| !opened.was_read) =>
             {
@@ -115,7 +116,7 @@ impl Board {
             }
             KeyCode::Char(answer @ ('a' | 'd')) if is_answerable && self.opened.is_some() => {
                 let id = self.opened.take()?.row.approval_id?;
-                return Some(Wish::Answer {
+                return Some(Action::Answer {
                     id,
                     approved: answer == 'a',
                 });
@@ -143,11 +144,9 @@ impl Board {
     }
 
     fn turn(&mut self, steps: usize) {
-        (self.pane, self.selected, self.opened) = (
-            Pane::ALL[(self.pane as usize + steps) % Pane::ALL.len()],
-            0,
-            None,
-        );
+        self.pane = Pane::ALL[(self.pane as usize + steps) % Pane::ALL.len()];
+        self.selected = 0;
+        self.opened = None;
     }
 
     fn move_by(&mut self, rows: isize) {

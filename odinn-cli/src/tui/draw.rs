@@ -100,7 +100,8 @@ fn list(frame: &mut Frame, area: Rect, board: &Board, pane: Pane) {
             &[Length(12), Length(25), Length(20), Fill(1)],
         ),
     };
-    let (rows, is_chosen) = (board.rows(pane), pane == board.pane);
+    let rows = board.rows(pane);
+    let is_chosen = pane == board.pane;
     let is_counted = matches!(pane, Pane::Approvals | Pane::Schedules) && !rows.is_empty();
     let block = frame_titled(
         if is_counted {
@@ -137,10 +138,8 @@ fn detail(
     }: &mut Opened,
 ) {
     let block = frame_titled(one_line(&row.title), true);
-    let (inner, whole) = (
-        block.inner(area),
-        printable(&row.detail).replace('\t', "    "),
-    );
+    let inner = block.inner(area);
+    let whole = printable(&row.detail).replace('\t', "    ");
     let lines: Vec<Line> = (whole.lines())
         .flat_map(|line| {
             let style = match line.chars().next() {
@@ -171,9 +170,12 @@ fn detail(
     );
 }
 
-/// No space is dropped, and a row that goes on is marked, so that it cannot pass for a line of its own.
+/// No space is dropped, and a row that goes on is marked, so that it cannot pass for a line of its
+/// own.
 fn wrap(line: &str, width: usize) -> Vec<String> {
-    let (mut rows, mut row, mut used) = (Vec::new(), String::new(), 0);
+    let mut rows = Vec::new();
+    let mut row = String::new();
+    let mut used = 0;
     for character in line.chars() {
         let columns = Span::raw(&*character.encode_utf8(&mut [0; 4])).width();
         if used + columns > width {

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::Sender;
 use tonic::{Response, Streaming};
 
-use super::board::{News, Snapshot};
+use super::board::{Input, Snapshot};
 use super::rows::Row;
 use crate::daemon::Daemon;
 use crate::failure::Result;
@@ -22,17 +22,17 @@ const PACE: Duration = Duration::from_millis(100);
 const RECONNECT: Duration = Duration::from_millis(500);
 
 /// A daemon that was stopped is waited for, not started.
-pub async fn follow(daemon: &Daemon, news: &Sender<News>) -> Result {
+pub async fn follow(daemon: &Daemon, input: &Sender<Input>) -> Result {
     loop {
         if let Some(connection) = daemon.find().await? {
-            until_lost(connection, news).await.ok();
+            until_lost(connection, input).await.ok();
         }
-        news.send(News::Lost).await.ok();
+        input.send(Input::Lost).await.ok();
         tokio::time::sleep(RECONNECT).await;
     }
 }
 
-async fn until_lost(connection: Connection, news: &Sender<News>) -> Result {
+async fn until_lost(connection: Connection, input: &Sender<Input>) -> Result {
     let mut events = connection
         .clone()
         .control()
@@ -48,7 +48,8 @@ async fn until_lost(connection: Connection, news: &Sender<News>) -> Result {
     };
     let reading = async {
         loop {
-            news.send(News::Read(Box::new(read(connection.clone()).await?)))
+            input
+                .send(Input::Read(Box::new(read(connection.clone()).await?)))
                 .await
                 .ok();
             tokio::time::sleep(PACE).await;

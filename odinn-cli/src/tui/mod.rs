@@ -1,4 +1,5 @@
-//! `odinn tui`: what the daemon is doing, on one screen. It reads again when the audit moves, and never polls.
+//! `odinn tui`: what the daemon is doing, on one screen. It reads again when the audit moves, and
+//! never polls.
 
 mod board;
 mod draw;
@@ -14,7 +15,7 @@ use ratatui::crossterm::event::{self, Event};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use self::board::{Board, News, Wish};
+use self::board::{Action, Board, Input};
 use crate::daemon::Daemon;
 use crate::failure::{Failure, Result};
 use crate::output;
@@ -35,8 +36,10 @@ pub async fn run(daemon: &Daemon) -> Result {
         SignalKind::quit(),
     ];
     let [terminate, interrupt, hangup, quit] = kinds.map(signal);
-    let (mut terminate, mut interrupt, mut hangup, mut quit) =
-        (terminate?, interrupt?, hangup?, quit?);
+    let mut terminate = terminate?;
+    let mut interrupt = interrupt?;
+    let mut hangup = hangup?;
+    let mut quit = quit?;
     // It also has a panic restore the terminal.
     let mut terminal = ratatui::try_init()?;
     let outcome = tokio::select! {
@@ -51,34 +54,34 @@ pub async fn run(daemon: &Daemon) -> Result {
 }
 
 async fn show(daemon: &Daemon, terminal: &mut DefaultTerminal) -> Result {
-    let (sender, mut news) = mpsc::channel(64);
+    let (sender, mut input) = mpsc::channel(64);
     let keys = sender.clone();
     std::thread::spawn(move || {
         while let Ok(event) = event::read() {
-            let news = if let Event::Key(key) = event {
-                News::Key(key)
+            let input = if let Event::Key(key) = event {
+                Input::Key(key)
             } else {
-                News::Resized
+                Input::Resized
             };
-            if keys.blocking_send(news).is_err() {
+            if keys.blocking_send(input).is_err() {
                 return;
             }
         }
-        keys.blocking_send(News::Closed).ok();
+        keys.blocking_send(Input::Closed).ok();
     });
     let showing = async {
         let mut board = Board::default();
         loop {
-            if news.is_empty() {
+            if input.is_empty() {
                 terminal.draw(|frame| draw::board(frame, &mut board))?;
             }
-            match news
+            match input
                 .recv()
                 .await
-                .map_or(Some(Wish::Quit), |news| board.take(news))
+                .map_or(Some(Action::Quit), |input| board.take(input))
             {
-                Some(Wish::Quit) => return Ok(()),
-                Some(Wish::Answer { id, approved }) => {
+                Some(Action::Quit) => return Ok(()),
+                Some(Action::Answer { id, approved }) => {
                     answer(daemon, id, approved, sender.clone()).await?
                 }
                 None => {}
@@ -91,13 +94,14 @@ async fn show(daemon: &Daemon, terminal: &mut DefaultTerminal) -> Result {
     }
 }
 
-/// An approved command may run for minutes, so its end comes as news.
-async fn answer(daemon: &Daemon, id: String, approved: bool, news: mpsc::Sender<News>) -> Result {
+/// An approved command may run for minutes, so its end comes as input.
+async fn answer(daemon: &Daemon, id: String, approved: bool, input: mpsc::Sender<Input>) -> Result {
     let connection = daemon.find().await?;
     tokio::spawn(async move {
         let Some(connection) = connection else {
             return drop(
-                news.send(News::Said("Not sent: Odinn is not running.".into()))
+                input
+                    .send(Input::Said("Not sent: Odinn is not running.".into()))
                     .await,
             );
         };
@@ -116,7 +120,7 @@ async fn answer(daemon: &Daemon, id: String, approved: bool, news: mpsc::Sender<
             ),
             Err(status) => status.message().into(),
         };
-        news.send(News::Said(said)).await.ok();
+        input.send(Input::Said(said)).await.ok();
     });
     Ok(())
 }

@@ -36,7 +36,8 @@ pub fn session(
     pages(executor, caller, "session.read", json!({"sessionId": id}))
         .enumerate()
         .map(move |(number, page)| {
-            let (page, is_first) = (page?, number == 0);
+            let page = page?;
+            let is_first = number == 0;
             Ok(match format {
                 Format::Markdown => markdown(&page, is_first),
                 Format::Json => one_document(&page, is_first),

@@ -67,15 +67,10 @@ pub async fn add(
     editor: Editor,
     addition: Addition,
 ) -> Result<Listing> {
-    let (
-        Document {
-            servers: mut wanted,
-        },
-        present,
-    ) = (
-        json::decode(&addition.document)?,
-        list(services).await?.servers,
-    );
+    let Document {
+        servers: mut wanted,
+    } = json::decode(&addition.document)?;
+    let present = list(services).await?.servers;
     wanted.retain(|_, launch| launch.is_wanted());
     if wanted.is_empty() || present.len() + wanted.len() > MAX_SERVERS {
         return Err(Error::invalid_field(
@@ -83,7 +78,8 @@ pub async fn add(
             format_args!("expected at least one, and up to {MAX_SERVERS} with those added before"),
         ));
     }
-    let (mut listing, mut last_error) = (Listing::of(Vec::new()), None);
+    let mut listing = Listing::of(Vec::new());
+    let mut last_error = None;
     for (name, mut launch) in wanted {
         let field = format!("mcpServers.{name}");
         let adding = async {
@@ -128,7 +124,8 @@ pub async fn add(
                         error.next_action()
                     ),
                 );
-                (listing.ok, last_error) = (false, Some(error));
+                listing.ok = false;
+                last_error = Some(error);
             }
         }
     }
@@ -231,8 +228,7 @@ pub async fn remove(
     let removing = services.audit.transact(move |db| {
         Box::pin(async move {
             let event = changed(actor, "removed", &table::get(db, &name).await?);
-            let delete = sqlx::query("DELETE FROM mcp_servers WHERE name = ?1; DELETE FROM grants WHERE instr(tool, 'mcp.' || ?1 || '.') = 1");
-            delete.bind(&name).execute(&mut *db).await?;
+            sqlx::query("DELETE FROM mcp_servers WHERE name = ?1; DELETE FROM grants WHERE instr(tool, 'mcp.' || ?1 || '.') = 1").bind(&name).execute(&mut *db).await?;
             approvals::table::orphan(db, &format!("mcp.{name}.")).await?;
             Ok((name, vec![event]))
         })

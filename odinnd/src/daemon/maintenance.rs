@@ -105,7 +105,8 @@ async fn find_faults(state: &StateDir) -> Result<Vec<Error>> {
 }
 
 async fn check_config(state: &StateDir) -> Result<()> {
-    // Checking the policy takes the tools, and they take a database, which need not be the damaged one.
+    // Checking the policy takes the tools, and they take a database, which need not be the damaged
+    // one.
     let scratch = Database::open(Path::new(":memory:")).await?;
     wiring::open_config(
         state,

@@ -30,7 +30,7 @@ use self::wiring::Surroundings;
 use crate::admin::lifecycle::entry;
 use crate::admin::reports::VERSION;
 use crate::doors::http::{self, Gateway};
-use crate::doors::rpc::Door;
+use crate::doors::rpc::RpcDoor;
 use crate::extensions::mcp;
 use crate::services::Services;
 
@@ -52,7 +52,8 @@ pub struct Args {
     #[arg(long, value_name = "DIR", value_parser = absolute)]
     workspace: Option<PathBuf>,
 
-    /// The gateway's port; 0 picks a free one [default: gateway.port in the configuration, else 18790]
+    /// The gateway's port; 0 picks a free one [default: gateway.port in the configuration, else
+    /// 18790]
     #[arg(long)]
     port: Option<u16>,
 
@@ -60,7 +61,8 @@ pub struct Args {
     #[arg(long, value_name = "DIR", value_parser = absolute, hide = true)]
     fallback_workspace: Option<PathBuf>,
 
-    /// Leave the terminal, serve the control socket alone, and stop after so long with nothing to do
+    /// Leave the terminal, serve the control socket alone, and stop after so long with nothing to
+    /// do
     #[arg(long, value_name = "SECONDS", num_args = 0..=1, default_missing_value = "900", hide = true)]
     on_demand: Option<u64>,
 
@@ -226,7 +228,7 @@ async fn serve(
     }
     let activity = Arc::new(Notify::new());
     let started_on_demand = on_demand.is_some();
-    let door = Door {
+    let door = RpcDoor {
         services: services.clone(),
         gateway: gateway.clone(),
         mcp: mcp.clone(),

@@ -28,8 +28,8 @@ pub fn prepare(leave_terminal: bool) -> Result<()> {
     Ok(())
 }
 
-/// The command that started the daemon reads its stderr to the end: an error, or nothing once it serves.
-/// systemd is told through its socket.
+/// The command that started the daemon reads its stderr to the end: an error, or nothing once it
+/// serves. systemd is told through its socket.
 pub fn report_ready(to_command: bool) -> Result<()> {
     if !to_command {
         // A socket that was only inherited is no reason to stop.
@@ -46,10 +46,8 @@ pub fn report_ready(to_command: bool) -> Result<()> {
 /// Signals that arrive from now on are held for the future.
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     let listen = |kind| signal(kind).context("listen for signals");
-    let (mut interrupt, mut terminate) = (
-        listen(SignalKind::interrupt())?,
-        listen(SignalKind::terminate())?,
-    );
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut terminate = listen(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

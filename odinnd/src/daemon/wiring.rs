@@ -149,13 +149,11 @@ pub async fn open(
 
     let writer_stop = CancellationToken::new();
     let (audit, writing) = Audit::open(&state, database, writer_stop.clone()).await?;
-    let (audit, writer) = (
-        Arc::new(audit),
-        WriterTask {
-            stop: writer_stop,
-            task: tokio::spawn(writing),
-        },
-    );
+    let audit = Arc::new(audit);
+    let writer = WriterTask {
+        stop: writer_stop,
+        task: tokio::spawn(writing),
+    };
 
     if let Some(migration) = migration {
         audit

@@ -1,4 +1,5 @@
-//! Odinn's tools for editors and coding agents. Such a caller is a model, and has a model's authority.
+//! Odinn's tools for editors and coding agents. Such a caller is a model, and has a model's
+//! authority.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -36,7 +37,8 @@ struct Session {
 
 /// Speaks MCP on `pipe` until that closes, or the daemon stops.
 pub async fn serve(services: Arc<Services>, workspace: PathBuf, pipe: DuplexStream) {
-    let (stop, (reading, writing)) = (services.stop.child_token(), tokio::io::split(pipe));
+    let stop = services.stop.child_token();
+    let (reading, writing) = tokio::io::split(pipe);
     let reading = json::checked_rpc_lines(reading, odinn_proto::MAX_REQUEST_BYTES);
     let transport = AsyncRwTransport::new_server(reading, writing)
         .with_max_line_length(odinn_proto::MAX_REQUEST_BYTES);
@@ -63,10 +65,8 @@ impl ServerHandler for Session {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let (registry, settings) = (
-            &self.services.executor.registry,
-            self.services.config.settings(),
-        );
+        let registry = &self.services.executor.registry;
+        let settings = self.services.config.settings();
         let permitted = registry
             .declarations()
             .into_iter()
@@ -119,10 +119,8 @@ impl Session {
     }
 
     fn request(&self, tool: &Tool, mut input: Object, client: &str) -> Request {
-        let (doubt, settings) = (
-            tool.take_from_model(&mut input),
-            self.services.config.settings(),
-        );
+        let doubt = tool.take_from_model(&mut input);
+        let settings = self.services.config.settings();
         let address = tool
             .offer
             .and_then(|offer| parse_url(input.get(offer.address?)?.as_str()?));

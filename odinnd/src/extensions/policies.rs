@@ -1,4 +1,5 @@
-//! Gatewatch policy files: a list of invariants, tried out before it goes in the configuration. Nothing runs.
+//! Gatewatch policy files: a list of invariants, tried out before it goes in the configuration.
+//! Nothing runs.
 
 use odinn_assistant::tools::records::reads;
 use odinn_core::error::Result;
@@ -41,7 +42,7 @@ struct PolicyFile {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Draft {
+struct PolicyInput {
     policy: PolicyFile,
 }
 
@@ -54,7 +55,7 @@ struct Valid {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Trial {
+struct PolicyTrial {
     policy: PolicyFile,
     tool_name: String,
     input: Option<Object>,
@@ -62,13 +63,13 @@ struct Trial {
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "PolicyVerdict")]
-struct Verdict {
+struct PolicyVerdict {
     /// False too if the call would need approval.
     allowed: bool,
     evaluations: Vec<Evaluation>,
 }
 
-async fn validate(_: Call, Draft { policy }: Draft) -> Result<Valid> {
+async fn validate(_: Call, PolicyInput { policy }: PolicyInput) -> Result<Valid> {
     gate::check_invariants(&policy.invariants).map(|()| Valid {
         valid: true,
         policy,
@@ -77,12 +78,12 @@ async fn validate(_: Call, Draft { policy }: Draft) -> Result<Valid> {
 
 async fn evaluate(
     call: Call,
-    Trial {
+    PolicyTrial {
         policy,
         tool_name,
         input,
-    }: Trial,
-) -> Result<Verdict> {
+    }: PolicyTrial,
+) -> Result<PolicyVerdict> {
     gate::check_invariants(&policy.invariants)?;
     let declaration = call.executor.registry.declaration(&tool_name);
     let arguments = declaration.map_or(Arguments::UNKNOWN, |tool| tool.arguments);
@@ -92,7 +93,7 @@ async fn evaluate(
         .iter()
         .map(|rule| rule.evaluate(&tool_name, arguments, &input))
         .collect();
-    Ok(Verdict {
+    Ok(PolicyVerdict {
         allowed: !evaluations.iter().any(Evaluation::is_enforced),
         evaluations,
     })

@@ -56,7 +56,8 @@ const RECORD: Projection = Projection {
 };
 
 pub fn tools(readers: &SqlitePool) -> Vec<Tool> {
-    // These change no file and no record of the owner's, so a policy that only lets tools read can still use tokens.
+    // These change no file and no record of the owner's, so a policy that only lets tools read can
+    // still use tokens.
     let own = |name, description| Declaration {
         safety: writes(name, description).safety,
         ..reads(name, description)
@@ -96,7 +97,8 @@ struct Terms {
     tool_name: Label,
     #[serde(default)]
     scopes: Vec<Label>,
-    /// Each is the value that the call's field of that name must have, or a list of those that it may.
+    /// Each is the value that the call's field of that name must have, or a list of those that it
+    /// may.
     #[serde(default)]
     resource_constraints: Object,
     #[serde(default)]
@@ -140,7 +142,7 @@ struct OfRun {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "TokenStanding")]
-struct Standing {
+struct TokenStatus {
     #[serde(flatten)]
     claims: Claims,
     uses: u32,
@@ -201,10 +203,8 @@ async fn sign(call: Call, terms: Terms) -> Result<Issued> {
 
 async fn store(db: &mut SqliteConnection, issued: Issued) -> Result<Issued> {
     let claims @ Claims { id, terms, .. } = &issued.claims;
-    let insert =
-        sqlx::query("INSERT INTO token_claims (id, run_id, claims, max_uses) VALUES (?, ?, ?, ?)")
-            .bind(id);
-    insert
+    sqlx::query("INSERT INTO token_claims (id, run_id, claims, max_uses) VALUES (?, ?, ?, ?)")
+        .bind(id)
         .bind(terms.run_id.as_str())
         .bind(json::to_string(claims))
         .bind(terms.max_uses.get() as i64)
@@ -286,7 +286,7 @@ async fn consume(db: &mut SqliteConnection, claims: Claims) -> Result<Claims> {
     }
 }
 
-async fn list(db: &mut SqliteConnection, OfRun { run_id }: OfRun) -> Result<Vec<Standing>> {
+async fn list(db: &mut SqliteConnection, OfRun { run_id }: OfRun) -> Result<Vec<TokenStatus>> {
     let rows = sqlx::query_scalar(
         "SELECT json_group_array(json_set(claims, '$.uses', uses, '$.status',
             CASE WHEN revoked_at IS NOT NULL THEN 'revoked' WHEN uses >= max_uses THEN 'consumed' ELSE 'active' END))

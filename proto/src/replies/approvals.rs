@@ -28,7 +28,8 @@ pub struct Approval {
     /// In milliseconds since the epoch.
     pub expires_at: i64,
     pub effect: ApprovalEffect,
-    /// Exactly what will run. A tool that changes files takes no `diff`, and has Odinn's own here under that name.
+    /// Exactly what will run. A tool that changes files takes no `diff`, and has Odinn's own here
+    /// under that name.
     pub input: Object,
     pub shown: Shown,
     /// Where it will run.
@@ -61,7 +62,8 @@ pub struct ApprovalEffect {
     pub more: Object,
 }
 
-/// What every door puts before the operator. Control codes, invisible characters and odd bytes are escaped.
+/// What every door puts before the operator. Control codes, invisible characters and odd bytes are
+/// escaped.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "ApprovalShown")]
 pub struct Shown {

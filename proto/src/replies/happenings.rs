@@ -13,7 +13,8 @@ pub enum News {
 }
 
 impl News {
-    /// The name of the event that ends a stream. Its data is a task result, or a [`Pending`](super::Pending).
+    /// The name of the event that ends a stream. Its data is a task result, or a
+    /// [`Pending`](super::Pending).
     pub const RESULT: &str = "result";
 
     /// The event's name, on either door.

@@ -1,4 +1,5 @@
-//! The replies that a command reads before it goes on. The daemon writes them from these same types.
+//! The replies that a command reads before it goes on. The daemon writes them from these same
+//! types.
 //!
 //! A command may meet an older daemon, so a field that is added here needs a default.
 

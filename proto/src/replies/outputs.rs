@@ -1,4 +1,5 @@
-//! The parts of some tools' outputs that commands read. The whole is the tool's own type, in its schema.
+//! The parts of some tools' outputs that commands read. The whole is the tool's own type, in its
+//! schema.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -23,7 +23,8 @@ pub struct TaskResult<Output = Value> {
     pub assessment: Assessment,
 }
 
-/// What a tool says of its own output, so that no rule has to look into that. It stays in the daemon.
+/// What a tool says of its own output, so that no rule has to look into that. It stays in the
+/// daemon.
 #[derive(Clone, Default)]
 pub struct Assessment {
     /// The run has completed, but for this reason nothing was written.

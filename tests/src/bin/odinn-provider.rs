@@ -1,6 +1,7 @@
 //! The scripted provider, for tests in other languages.
 //!
-//! It prints its address. Each line on stdin is a new script, such as `[{"say": "Hi"}]`, and is answered once it is in force.
+//! It prints its address. Each line on stdin is a new script, such as `[{"say": "Hi"}]`, and is
+//! answered once it is in force.
 
 use odinn_tests::provider::{self, Provider, Step};
 use serde_json::Value;

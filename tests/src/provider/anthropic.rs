@@ -1,4 +1,5 @@
-//! Anthropic's Messages. The model always thinks, and signs its thinking together with all that came before.
+//! Anthropic's Messages. The model always thinks, and signs its thinking together with all that
+//! came before.
 
 use serde_json::{Value, json};
 
@@ -87,7 +88,13 @@ impl Format for Messages {
             json!({"type": "tool_use", "id": call_id(answer, index), "name": name, "input": input})
         }));
         let usage = json!({"input_tokens": 30, "output_tokens": 10});
-        json!({"type": "message", "id": "m", "content": content, "stop_reason": stop_reason(answer), "usage": usage})
+        json!({
+            "type": "message",
+            "id": "m",
+            "content": content,
+            "stop_reason": stop_reason(answer),
+            "usage": usage,
+        })
     }
 
     fn events(&self, _: &Asked<'_>, answer: &Answer<'_>) -> Vec<Value> {
@@ -103,11 +110,29 @@ impl Format for Messages {
             ),
             (json!({"type": "text", "text": ""}), said),
         ];
-        blocks.extend(answer.calls.iter().enumerate().map(|(index, (name, arguments))| {
-            let pieces =
-                halves(arguments).map(|piece| json!({"type": "input_json_delta", "partial_json": piece}));
-            (json!({"type": "tool_use", "id": call_id(answer, index), "name": name, "input": {}}), pieces)
-        }));
+        blocks.extend(
+            answer
+                .calls
+                .iter()
+                .enumerate()
+                .map(|(index, (name, arguments))| {
+                    let pieces = halves(arguments).map(|piece| {
+                        json!({
+                            "type": "input_json_delta",
+                            "partial_json": piece,
+                        })
+                    });
+                    (
+                        json!({
+                            "type": "tool_use",
+                            "id": call_id(answer, index),
+                            "name": name,
+                            "input": {},
+                        }),
+                        pieces,
+                    )
+                }),
+        );
         let usage = json!({"input_tokens": 10, "cache_read_input_tokens": 20, "output_tokens": 1});
         let mut events = vec![
             json!({"type": "message_start", "message": {"id": "m", "content": [], "usage": usage}}),

@@ -57,7 +57,10 @@ impl Format for ChatCompletions {
     fn document(&self, asked: &Asked<'_>, answer: &Answer<'_>) -> Value {
         let mut message = match asked.service {
             Service::OpenRouter => {
-                json!({"reasoning": THINKING, "reasoning_details": [detail(THINKING, &answer.state)]})
+                json!({
+                    "reasoning": THINKING,
+                    "reasoning_details": [detail(THINKING, &answer.state)],
+                })
             }
             Service::DeepSeek => json!({"reasoning_content": answer.state}),
             _ => json!({}),
@@ -66,16 +69,27 @@ impl Format for ChatCompletions {
         message["tool_calls"] = (0..answer.calls.len())
             .map(|index| whole_call(asked, answer, index))
             .collect();
-        json!({"id": "m", "choices": [{"message": message, "finish_reason": finish_reason(answer)}], "usage": usage()})
+        json!({
+            "id": "m",
+            "choices": [{"message": message, "finish_reason": finish_reason(answer)}],
+            "usage": usage(),
+        })
     }
 
     fn events(&self, asked: &Asked<'_>, answer: &Answer<'_>) -> Vec<Value> {
         let [first_thought, last_thought] = halves(THINKING);
         let mut deltas = match asked.service {
             Service::OpenRouter => [(first_thought, ""), (last_thought, &answer.state)]
-                .map(|(piece, signature)| json!({"reasoning": piece, "reasoning_details": [detail(piece, signature)]}))
+                .map(|(piece, signature)| {
+                    json!({
+                        "reasoning": piece,
+                        "reasoning_details": [detail(piece, signature)],
+                    })
+                })
                 .into(),
-            Service::DeepSeek => halves(&answer.state).map(|piece| json!({"reasoning_content": piece})).into(),
+            Service::DeepSeek => halves(&answer.state)
+                .map(|piece| json!({"reasoning_content": piece}))
+                .into(),
             Service::Groq => vec![json!({"reasoning": THINKING})],
             _ => Vec::new(),
         };
@@ -202,7 +216,13 @@ fn judge_call(asked: &Asked<'_>, call: &Value, is_first: bool) -> Verdict {
 }
 
 fn detail(thinking: &str, signature: &str) -> Value {
-    json!({"type": "reasoning.text", "text": thinking, "signature": signature, "format": "unknown", "index": 0})
+    json!({
+        "type": "reasoning.text",
+        "text": thinking,
+        "signature": signature,
+        "format": "unknown",
+        "index": 0,
+    })
 }
 
 fn whole_call(asked: &Asked<'_>, answer: &Answer<'_>, index: usize) -> Value {

@@ -76,7 +76,7 @@ pub struct Received {
 }
 
 #[derive(Default)]
-struct Books {
+struct MockState {
     service: Service,
     /// It is in all state that this provider makes, and in no other's.
     mark: String,
@@ -97,7 +97,7 @@ struct Books {
 pub struct Provider {
     pub url: String,
     pub address: SocketAddr,
-    books: Arc<Mutex<Books>>,
+    state: Arc<Mutex<MockState>>,
 }
 
 impl Service {
@@ -134,20 +134,20 @@ impl Provider {
         } else {
             "/v1"
         };
-        let books = Books {
+        let state = MockState {
             service,
             mark: format!("state-of-{}-", address.port()),
-            ..Books::default()
+            ..MockState::default()
         };
         let provider = Self {
             url: format!("http://{address}{path}"),
             address,
-            books: Arc::new(Mutex::new(books)),
+            state: Arc::new(Mutex::new(state)),
         };
-        let books = provider.books.clone();
+        let state = provider.state.clone();
         std::thread::spawn(move || {
-            for (stream, books) in listener.incoming().flatten().zip(std::iter::repeat(books)) {
-                std::thread::spawn(move || server::serve(&stream, &books));
+            for (stream, state) in listener.incoming().flatten().zip(std::iter::repeat(state)) {
+                std::thread::spawn(move || server::serve(&stream, &state));
             }
         });
         provider
@@ -155,7 +155,8 @@ impl Provider {
 
     /// A new user whose default model, `local:small`, is this provider's.
     pub fn serving() -> (Home, Client, Self) {
-        let ((home, http), provider) = (Home::serving(), Self::start());
+        let (home, http) = Home::serving();
+        let provider = Self::start();
         provider.add_to(&home, "local", &[]);
         (home, http, provider)
     }
@@ -179,9 +180,10 @@ impl Provider {
         );
     }
 
-    /// Sets it up by its preset, with a key and the preset's own model, as the default. Gives that model's id.
+    /// Sets it up by its preset, with a key and the preset's own model, as the default. Gives that
+    /// model's id.
     pub fn onboard(&self, home: &Home, flags: &[&str]) -> String {
-        let service = lock(&self.books).service;
+        let service = lock(&self.state).service;
         let preset = service.preset();
         let mut words = vec![
             "onboard",
@@ -201,13 +203,13 @@ impl Provider {
 
     /// Replaces the script, and forgets what was received.
     pub fn play(&self, steps: impl IntoIterator<Item = Step>) {
-        let mut books = lock(&self.books);
-        books.script = steps.into_iter().collect();
-        books.received.clear();
+        let mut state = lock(&self.state);
+        state.script = steps.into_iter().collect();
+        state.received.clear();
     }
 
     pub fn always(&self, step: Step) {
-        lock(&self.books).standing = Some(step);
+        lock(&self.state).standing = Some(step);
     }
 
     /// A longer request is refused, and uses up no step.
@@ -219,26 +221,26 @@ impl Provider {
     }
 
     pub fn limit_context_saying(&self, tokens: usize, error: Value) {
-        lock(&self.books).context_bytes = Some((tokens * 4, error));
+        lock(&self.state).context_bytes = Some((tokens * 4, error));
     }
 
     /// From now on it lists these models, and knows no other.
     pub fn serve_only(&self, models: &[&str]) {
-        lock(&self.books).models = Some(models.iter().map(|&model| model.into()).collect());
+        lock(&self.state).models = Some(models.iter().map(|&model| model.into()).collect());
     }
 
     /// What all its state starts with.
     pub fn mark(&self) -> String {
-        lock(&self.books).mark.clone()
+        lock(&self.state).mark.clone()
     }
 
     pub fn received(&self) -> Vec<Received> {
-        lock(&self.books).received.clone()
+        lock(&self.state).received.clone()
     }
 
     pub fn wait_for_requests(&self, count: usize) {
         crate::wait_for("the model to be asked", || {
-            (lock(&self.books).received.len() >= count).then_some(())
+            (lock(&self.state).received.len() >= count).then_some(())
         });
     }
 
@@ -260,9 +262,9 @@ impl Provider {
 
 impl Drop for Provider {
     fn drop(&mut self) {
-        let Books {
+        let MockState {
             service, faults, ..
-        } = &*lock(&self.books);
+        } = &*lock(&self.state);
         assert!(
             std::thread::panicking() || faults.is_empty(),
             "{service:?}: {faults:?}"
@@ -270,6 +272,6 @@ impl Drop for Provider {
     }
 }
 
-fn lock(books: &Mutex<Books>) -> MutexGuard<'_, Books> {
-    books.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock(state: &Mutex<MockState>) -> MutexGuard<'_, MockState> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
 }

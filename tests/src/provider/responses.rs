@@ -1,4 +1,5 @@
-//! OpenAI's Responses, from a model that always reasons. Nothing is stored, so items count only by what they carry.
+//! OpenAI's Responses, from a model that always reasons. Nothing is stored, so items count only by
+//! what they carry.
 
 use serde_json::{Value, json};
 
@@ -104,31 +105,61 @@ impl Format for Responses {
     fn document(&self, asked: &Asked<'_>, answer: &Answer<'_>) -> Value {
         let unique = rules::fingerprint(asked.body);
         let encrypted = Some(&answer.state).filter(|state| !state.is_empty());
-        let mut output = vec![
-            json!({"type": "reasoning", "id": format!("rs_{unique}"), "summary": [], "encrypted_content": encrypted}),
-        ];
+        let mut output = vec![json!({
+            "type": "reasoning",
+            "id": format!("rs_{unique}"),
+            "summary": [],
+            "encrypted_content": encrypted,
+        })];
         output.extend((!answer.text.is_empty()).then(|| {
             let content = json!([{"type": "output_text", "text": answer.text, "annotations": []}]);
-            json!({"type": "message", "id": format!("msg_{unique}"), "role": "assistant", "phase": "final_answer", "content": content})
+            json!({
+                "type": "message",
+                "id": format!("msg_{unique}"),
+                "role": "assistant",
+                "phase": "final_answer",
+                "content": content,
+            })
         }));
-        output.extend(answer.calls.iter().enumerate().map(|(index, (name, arguments))| {
-            let [id, call_id] = ["fc", "call"].map(|kind| format!("{kind}_{unique}_{index}"));
-            json!({"type": "function_call", "id": id, "call_id": call_id, "name": name, "arguments": arguments})
-        }));
+        output.extend(
+            answer
+                .calls
+                .iter()
+                .enumerate()
+                .map(|(index, (name, arguments))| {
+                    let [id, call_id] =
+                        ["fc", "call"].map(|kind| format!("{kind}_{unique}_{index}"));
+                    json!({
+                        "type": "function_call",
+                        "id": id,
+                        "call_id": call_id,
+                        "name": name,
+                        "arguments": arguments,
+                    })
+                }),
+        );
         let (status, details) = match answer.ending {
             Ending::Cut => ("incomplete", json!({"reason": "max_output_tokens"})),
             Ending::Declined => ("incomplete", json!({"reason": "content_filter"})),
             Ending::Whole | Ending::Missing => ("completed", Value::Null),
         };
         let usage = json!({"input_tokens": 30, "output_tokens": 10});
-        json!({"id": "m", "status": status, "error": null, "incomplete_details": details, "output": output, "usage": usage})
+        json!({
+            "id": "m",
+            "status": status,
+            "error": null,
+            "incomplete_details": details,
+            "output": output,
+            "usage": usage,
+        })
     }
 
     fn events(&self, asked: &Asked<'_>, answer: &Answer<'_>) -> Vec<Value> {
         let response = self.document(asked, answer);
-        let mut events = vec![
-            json!({"type": "response.created", "response": {"id": "m", "error": null, "output": []}}),
-        ];
+        let mut events = vec![json!({
+            "type": "response.created",
+            "response": {"id": "m", "error": null, "output": []},
+        })];
         for (index, item) in list(&response["output"]).enumerate() {
             // What an item has when it is added may be incomplete.
             let begun =
@@ -156,15 +187,19 @@ impl Format for Responses {
             );
         }
         if answer.ending != Ending::Missing {
-            events.push(
-                json!({"type": format!("response.{}", text(&response["status"])), "response": response}),
-            );
+            events.push(json!({
+                "type": format!("response.{}", text(&response["status"])),
+                "response": response,
+            }));
         }
         events
     }
 
     fn overload(&self) -> Value {
         let error = json!({"code": "server_error", "message": "Overloaded"});
-        json!({"type": "response.failed", "response": {"status": "failed", "error": error, "output": []}})
+        json!({
+            "type": "response.failed",
+            "response": {"status": "failed", "error": error, "output": []},
+        })
     }
 }

@@ -1,4 +1,5 @@
-//! What the three formats have in common: the shape of a question and an answer, and the rules for tools.
+//! What the three formats have in common: the shape of a question and an answer, and the rules for
+//! tools.
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -166,7 +167,8 @@ pub fn tools(request: &Value, parts: impl Fn(&Value) -> (&Value, &Value)) -> Ver
         })
 }
 
-/// Holds a conversation to the rule that each call has its own id, and one result before anything else is said.
+/// Holds a conversation to the rule that each call has its own id, and one result before anything
+/// else is said.
 #[derive(Default)]
 pub struct Calls<'a> {
     seen: HashSet<&'a str>,

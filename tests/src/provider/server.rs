@@ -8,12 +8,12 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::rules::{Answer, Asked, Ending, Format, header, require, text};
-use super::{Books, Received, Service, Step, anthropic, chat_completions, lock, responses};
+use super::{MockState, Received, Service, Step, anthropic, chat_completions, lock, responses};
 
 /// Anthropic lists its models in pages.
 const PAGE_SIZE: usize = 20;
 
-pub fn serve(mut stream: &TcpStream, books: &Mutex<Books>) -> io::Result<()> {
+pub fn serve(mut stream: &TcpStream, state: &Mutex<MockState>) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut reader = BufReader::new(stream);
     loop {
@@ -29,19 +29,19 @@ pub fn serve(mut stream: &TcpStream, books: &Mutex<Books>) -> io::Result<()> {
         let mut body = vec![0; header(&head, "content-length").parse().unwrap_or(0)];
         reader.read_exact(&mut body)?;
         if let Some((_, query)) = path.split_once("/models") {
-            stream.write_all(document(200, &lock(books).model_list(query)).as_bytes())?;
+            stream.write_all(document(200, &lock(state).model_list(query)).as_bytes())?;
             continue;
         }
         let at = Instant::now();
         let request = serde_json::from_slice::<Value>(&body)?;
-        let (step, reply) = lock(books).answer(path, &head, &request, body.len());
+        let (step, reply) = lock(state).answer(path, &head, &request, body.len());
         let key = ["x-api-key", "api-key", "authorization"].map(|name| header(&head, name));
         let key = key
             .into_iter()
             .find(|key| !key.is_empty())
             .unwrap_or_default()
             .into();
-        lock(books).received.push(Received {
+        lock(state).received.push(Received {
             path: path.into(),
             key,
             body: request,
@@ -57,7 +57,7 @@ pub fn serve(mut stream: &TcpStream, books: &Mutex<Books>) -> io::Result<()> {
     }
 }
 
-impl Books {
+impl MockState {
     fn model_list(&self, query: &str) -> Value {
         let usual = ["large".to_owned(), "small".into()];
         let names = self.models.as_deref().unwrap_or(&usual);

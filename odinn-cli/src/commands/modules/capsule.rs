@@ -56,7 +56,12 @@ impl Capsule {
                 approve_external,
             } => Call::of(
                 "capsule.replay",
-                json!({"path": absolute(&file)?, "mode": mode, "workspace": optional(workspace)?, "approveExternal": approve_external}),
+                json!({
+                    "path": absolute(&file)?,
+                    "mode": mode,
+                    "workspace": optional(workspace)?,
+                    "approveExternal": approve_external,
+                }),
             ),
         };
         call?.print(daemon).await

@@ -17,7 +17,8 @@ pub fn trim() {
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 pub fn trim() {}
 
-/// After one large block is freed, glibc serves others of its size from heaps that seldom shrink. Fixed limits stop that.
+/// After one large block is freed, glibc serves others of its size from heaps that seldom shrink.
+/// Fixed limits stop that.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub fn return_large_blocks() {
     use std::ffi::c_int;

@@ -1,5 +1,5 @@
-//! What every part of the daemon stands on: the store, the audit, settings, secrets and the network.
-//! It knows of no tool, job or door.
+//! What every part of the daemon stands on: the store, the audit, settings, secrets and the
+//! network. It knows of no tool, job or door.
 
 pub mod audit;
 pub mod clock;

@@ -44,7 +44,8 @@ impl Default for Log {
 }
 
 impl Log {
-    /// Sends this process's own `tracing` events, and its panics, to the log. A library's might quote content.
+    /// Sends this process's own `tracing` events, and its panics, to the log. A library's might
+    /// quote content.
     pub fn start(state: &StateDir, secrets: Arc<Secrets>, also_to_stderr: bool) -> Result<Self> {
         let path = state.paths().log();
         if let Some(folder) = path.parent() {
@@ -86,9 +87,9 @@ struct Sink {
 }
 
 /// Each field is redacted by itself, so that the line stays JSON.
-struct Line(Object, Arc<Redactor>);
+struct LogLine(Object, Arc<Redactor>);
 
-impl Visit for Line {
+impl Visit for LogLine {
     fn record_u64(&mut self, field: &Field, value: u64) {
         self.0.insert(field.name().into(), value.into());
     }
@@ -104,12 +105,13 @@ impl Visit for Line {
 impl<S: Subscriber> Layer<S> for Sink {
     /// A full disk or a closed stderr must not stop the daemon, so their errors are dropped.
     fn on_event(&self, event: &Event<'_>, _: layer::Context<'_, S>) {
-        let (time, level) = (Time::now(), event.metadata().level());
+        let time = Time::now();
+        let level = event.metadata().level();
         let opening = [
             ("time".into(), time.to_string().into()),
             ("level".into(), level.as_str().into()),
         ];
-        let mut fields = Line(Object::from_iter(opening), self.secrets.redactor());
+        let mut fields = LogLine(Object::from_iter(opening), self.secrets.redactor());
         event.record(&mut fields);
         let line: Arc<str> = (json::to_string(&fields.0) + "\n").into();
         self.file

@@ -1,4 +1,5 @@
-//! What Odinn works on. Each domain has its own SQL and settings, and knows nothing of policy or of runs.
+//! What Odinn works on. Each domain has its own SQL and settings, and knows nothing of policy or of
+//! runs.
 
 pub mod channels;
 pub mod experimental;

@@ -1,4 +1,5 @@
-//! Skills: instructions in the `SKILL.md` format, which a model loads when it needs them. They grant nothing.
+//! Skills: instructions in the `SKILL.md` format, which a model loads when it needs them. They
+//! grant nothing.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -93,14 +94,12 @@ fn parse(text: &str) -> Result<(FrontMatter, String)> {
     let yaml = strict(lines.by_ref().take_while(|line| !is_fence(line)));
     let front: FrontMatter = serde_saphyr::from_str(&yaml)
         .map_err(|error| unfit("its front matter is not valid").about(error))?;
-    let (description, body) = (
-        front
-            .description
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" "),
-        lines.collect::<Vec<_>>().join("\n"),
-    );
+    let description = front
+        .description
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    let body = lines.collect::<Vec<_>>().join("\n");
     match () {
         () if !text::is_name(&front.name, "-_", 1..=64) => {
             Err(unfit("its name is not 1 to 64 letters, digits and hyphens"))
@@ -119,10 +118,11 @@ fn parse(text: &str) -> Result<(FrontMatter, String)> {
     }
 }
 
-/// People write front matter more loosely than YAML allows. So the fields that Odinn does not read are left out,
-/// and a bare description becomes a block, where `: ` and `#` are text.
+/// People write front matter more loosely than YAML allows. So the fields that Odinn does not read
+/// are left out, and a bare description becomes a block, where `: ` and `#` are text.
 fn strict<'a>(lines: impl Iterator<Item = &'a str>) -> String {
-    let (mut yaml, mut is_read) = (String::new(), false);
+    let mut yaml = String::new();
+    let mut is_read = false;
     for line in lines {
         let field = line
             .split_once(':')
@@ -142,10 +142,13 @@ fn strict<'a>(lines: impl Iterator<Item = &'a str>) -> String {
     yaml
 }
 
-/// The other text files in a skill's folder. Hidden files, links and files over the limit are left out.
+/// The other text files in a skill's folder. Hidden files, links and files over the limit are left
+/// out.
 fn companions(root: &Path) -> Result<BTreeMap<String, String>> {
-    let (mut files, mut folders, mut entries, mut bytes) =
-        (BTreeMap::new(), vec![root.to_owned()], 0, 0);
+    let mut files = BTreeMap::new();
+    let mut folders = vec![root.to_owned()];
+    let mut entries = 0;
+    let mut bytes = 0;
     while let Some(folder) = folders.pop() {
         let listed = folder
             .read_dir()
@@ -154,7 +157,8 @@ fn companions(root: &Path) -> Result<BTreeMap<String, String>> {
             .flatten()
             .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
         {
-            let (path, kind) = (entry.path(), entry.file_type().ok());
+            let path = entry.path();
+            let kind = entry.file_type().ok();
             let name = path
                 .strip_prefix(root)
                 .unwrap_or(&path)
@@ -190,12 +194,16 @@ pub async fn add(
     let adding = audit.transact(move |db| {
         Box::pin(async move {
             let insert = sqlx::query_as(
-                "REPLACE INTO skills SELECT ?1, ?2, false, ?3, ?4 WHERE (SELECT count(*) FROM skills WHERE name != ?1) < ?5
+                "REPLACE INTO skills (name, description, enabled, body, files)
+                 SELECT ?1, ?2, false, ?3, ?4 WHERE (SELECT count(*) FROM skills WHERE name != ?1) < ?5
                  RETURNING name, description, enabled",
-            );
-            let insert = insert.bind(&front.name).bind(&front.description).bind(&body).bind(Json(&files)).bind(MAX_SKILLS);
+            ).bind(&front.name).bind(&front.description).bind(&body).bind(Json(&files)).bind(MAX_SKILLS);
             let full = || Error::conflict(format!("there are {MAX_SKILLS} skills already")).hint("Remove some.");
-            let data = json!({"name": front.name, "change": "added", "digest": digest::bare(&body)});
+            let data = json!({
+                "name": front.name,
+                "change": "added",
+                "digest": digest::bare(&body),
+            });
             Ok((insert.fetch_optional(db).await?.ok_or_else(full)?, vec![Event::standalone(EventType::SkillChanged, actor, &data)]))
         })
     });
@@ -258,12 +266,12 @@ pub async fn all(readers: &SqlitePool) -> Result<Vec<Skill>> {
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "SkillCatalog")]
-pub struct Catalog {
+pub struct SkillList {
     skills: Vec<Skill>,
 }
 
-pub async fn catalog(db: &mut SqliteConnection, _: Nothing) -> Result<Catalog> {
-    Ok(Catalog {
+pub async fn catalog(db: &mut SqliteConnection, _: Nothing) -> Result<SkillList> {
+    Ok(SkillList {
         skills: sqlx::query_as(
             "SELECT name, description, enabled FROM skills WHERE enabled ORDER BY name",
         )
@@ -292,7 +300,6 @@ pub async fn load(db: &mut SqliteConnection, Load { name, file }: Load) -> Resul
         "SELECT iif(?2 IS NULL, body, (SELECT value FROM json_each(files) WHERE key = ?2)) AS content,
             (SELECT json_group_array(key) FROM json_each(files)) AS files
          FROM skills WHERE name = ?1 AND enabled AND content IS NOT NULL",
-    );
-    let found = found.bind(&name).bind(&file).fetch_optional(db).await?;
+    ).bind(&name).bind(&file).fetch_optional(db).await?;
     found.ok_or_else(|| Error::not_found("enabled skill, or file of one,", file.unwrap_or(name)))
 }

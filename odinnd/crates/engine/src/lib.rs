@@ -1,4 +1,5 @@
-//! The one path by which a tool runs, and all that decides what runs when. It knows no tool by name.
+//! The one path by which a tool runs, and all that decides what runs when. It knows no tool by
+//! name.
 
 pub mod approvals;
 pub mod cron;

@@ -82,7 +82,8 @@ impl Plan {
             .unwrap_or_else(|| id.to_string());
         check_label("name", &name)?;
 
-        let (mut steps, mut taken) = (Vec::new(), HashSet::new());
+        let mut steps = Vec::new();
+        let mut taken = HashSet::new();
         for (index, step) in self.steps.into_iter().enumerate() {
             check_label(&format!("steps[{index}].tool"), &step.tool)?;
             let invalid_id =
@@ -95,7 +96,8 @@ impl Plan {
                     "an earlier step is also called {step_id}"
                 )));
             }
-            let (input, caller) = (step.input.unwrap_or_default(), caller.clone().under(&id));
+            let input = step.input.unwrap_or_default();
+            let caller = caller.clone().under(&id);
             steps.push((
                 step_id,
                 Request {
@@ -183,8 +185,8 @@ impl Checked {
                     "did not complete"
                 };
                 if waits {
-                    (data["awaitingStep"], data["requestDigest"]) =
-                        (step_id.clone().into(), digest.into());
+                    data["awaitingStep"] = step_id.clone().into();
+                    data["requestDigest"] = digest.into();
                 }
                 let failed = Event::new(EventType::PlanFailed, &subject, &data);
                 executor
@@ -197,7 +199,8 @@ impl Checked {
     }
 }
 
-/// A plan that stopped at a step which waited for approval may be sent again, once that step has completed.
+/// A plan that stopped at a step which waited for approval may be sent again, once that step has
+/// completed.
 async fn resumable(executor: &Executor, id: &RunId, digest: &str) -> Result<Option<Claim>> {
     let claim = executor.hold(id);
     let Some(plan) = executor.audit.find_run(id.as_str()).await? else {

@@ -29,10 +29,8 @@ pub fn unpack(archive: &Path, root: &str, to: &Path) -> Result<()> {
                 "the archive unpacks to more than 2 GiB or 10,000 entries",
             ));
         }
-        let (path, kind) = (
-            entry.path().map_err(broken)?.into_owned(),
-            entry.header().entry_type(),
-        );
+        let path = entry.path().map_err(broken)?.into_owned();
+        let kind = entry.header().entry_type();
         if kind == EntryType::XGlobalHeader {
             continue;
         }

@@ -14,8 +14,8 @@ use serde::Serialize;
 use serde_json::json;
 use sqlx::{Connection, SqliteConnection};
 
-use super::draft::Draft;
 use super::manifest::{self, Application, Manifest};
+use super::staging::Staging;
 use super::{formats, note, progress};
 
 const EXCLUDED: [&str; 6] = [
@@ -118,10 +118,8 @@ pub fn available(state: &StateDir) -> Vec<PathBuf> {
 
 /// The caller has a turn at the state.
 pub async fn take(state: &StateDir, destination: PathBuf, care: Care) -> Result<Made> {
-    let (real, real_state) = (
-        state::real_path(&destination),
-        state::real_path(state.root()),
-    );
+    let real = state::real_path(&destination);
+    let real_state = state::real_path(state.root());
     let unfit = |cause: &str| {
         Error::invalid(format!("{} {cause}", destination.display()))
             .hint("Name a new folder elsewhere with --output.")
@@ -134,8 +132,8 @@ pub async fn take(state: &StateDir, destination: PathBuf, care: Care) -> Result<
         .filter(|_| !real.starts_with(&real_state))
         .ok_or_else(|| unfit("lies in the state folder"))?;
     progress(format_args!("Backing up to {}", destination.display()));
-    let draft = Draft::within(parent)?;
-    let copy = StateDir::named(draft.path())?;
+    let staging = Staging::within(parent)?;
+    let copy = StateDir::named(staging.path())?;
     // The head must be no newer than the database, and the keys no older.
     copy_if_there(&state.audit_head(), &copy.audit_head())?;
     let saved = match care {
@@ -152,7 +150,8 @@ pub async fn take(state: &StateDir, destination: PathBuf, care: Care) -> Result<
         copy_if_there(&state.saved().join(&name), &copy.saved().join(name))?;
     }
 
-    let (root, database) = (draft.path(), copy.database());
+    let root = staging.path();
+    let database = copy.database();
     let listing = tokio::task::spawn_blocking(move || manifest::list(&root));
     let syncing = tokio::task::spawn_blocking(move || fs::File::open(database)?.sync_all());
     if care == Care::Checked {
@@ -182,11 +181,11 @@ pub async fn take(state: &StateDir, destination: PathBuf, care: Care) -> Result<
         files: listing.await??,
     };
     fs::write(
-        draft.path().join(manifest::FILE_NAME),
+        staging.path().join(manifest::FILE_NAME),
         format!("{:#}\n", json::to_value(&manifest)),
     )
     .context("write the backup")?;
-    draft.publish(&real)?;
+    staging.publish(&real)?;
     let is_sound = care == Care::Checked && super::has_valid_audit(state).await;
     let warning = (!is_sound).then_some(
         "Its audit is not valid, so `restore` will refuse this backup. See `odinn doctor`.",

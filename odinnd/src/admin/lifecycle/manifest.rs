@@ -11,8 +11,8 @@ use odinn_core::error::{Context, Error, Result};
 use odinn_core::{digest, text};
 use serde::{Deserialize, Serialize};
 
-use super::draft::Digesting;
 use super::formats::Versions;
+use super::staging::Digesting;
 
 pub const FILE_NAME: &str = "backup-manifest.json";
 pub const KIND: &str = "odinn-state-backup";
@@ -54,7 +54,8 @@ fn refusal(cause: &str, path: impl std::fmt::Display) -> Error {
 
 /// Every file but the manifest, by its path in `root`.
 fn files_in(root: &Path) -> Result<BTreeSet<String>> {
-    let (mut files, mut folders) = (BTreeSet::new(), vec![String::new()]);
+    let mut files = BTreeSet::new();
+    let mut folders = vec![String::new()];
     while let Some(folder) = folders.pop() {
         for entry in
             fs::read_dir(root.join(&folder)).context(format_args!("read {}", root.display()))?
@@ -92,7 +93,8 @@ pub fn list(root: &Path) -> Result<Vec<Listed>> {
 
 impl Manifest {
     pub fn read(root: &Path) -> Result<Self> {
-        let (path, mut content) = (root.join(FILE_NAME), Vec::new());
+        let path = root.join(FILE_NAME);
+        let mut content = Vec::new();
         let not_one = |cause: String| {
             Error::invalid(format!("{} is not a backup", root.display()))
                 .about(cause)
@@ -113,13 +115,12 @@ impl Manifest {
 
     /// Checks the very bytes that it copies, so the backup cannot change in between.
     pub fn copy_checked(&self, from: &Path, to: &Path) -> Result<()> {
-        let (present, listed) = (
-            files_in(from)?,
-            self.files
-                .iter()
-                .map(|file| file.path.clone())
-                .collect::<BTreeSet<_>>(),
-        );
+        let present = files_in(from)?;
+        let listed = self
+            .files
+            .iter()
+            .map(|file| file.path.clone())
+            .collect::<BTreeSet<_>>();
         let belongs = |path: &str| {
             CORE_FILES.contains(&path)
                 || path == "config.json"

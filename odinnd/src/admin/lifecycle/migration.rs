@@ -95,9 +95,12 @@ pub async fn prepare(state: &StateDir) -> Result<Option<Value>> {
     let backup = made
         .map_err(|error| error.within("the state was not migrated, as it could not be backed up"))?
         .destination;
-    Ok(Some(
-        json!({"at": Time::now(), "from": current_versions, "to": target_versions, "backup": backup}),
-    ))
+    Ok(Some(json!({
+        "at": Time::now(),
+        "from": current_versions,
+        "to": target_versions,
+        "backup": backup,
+    })))
 }
 
 pub fn remember(state: &StateDir, migration: &Value) -> Result<()> {

@@ -5,7 +5,6 @@
 
 mod archive;
 pub mod backup;
-mod draft;
 pub mod entry;
 pub mod formats;
 mod manifest;
@@ -13,6 +12,7 @@ pub mod migration;
 mod prefix;
 pub mod release;
 pub mod restore;
+mod staging;
 pub mod status;
 mod switch;
 pub mod uninstall;

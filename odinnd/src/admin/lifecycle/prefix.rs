@@ -1,4 +1,5 @@
-//! The folder of installed versions. Everything leads through the link `current`, so one rename switches all.
+//! The folder of installed versions. Everything leads through the link `current`, so one rename
+//! switches all.
 
 use std::fs::{self, File};
 use std::io;
@@ -9,7 +10,7 @@ use odinn_core::error::{Context, Error, Result};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::draft;
+use super::staging;
 
 pub const CURRENT: &str = "current";
 pub const PREVIOUS: &str = "previous";
@@ -101,12 +102,13 @@ impl Prefix {
 
     /// `None` removes the pointer.
     pub fn point(&self, pointer: &str, version: Option<&Installed>) -> Result<()> {
-        let (path, draft) = (self.0.join(pointer), self.0.join(format!(".{pointer}.new")));
+        let path = self.0.join(pointer);
+        let staging = self.0.join(format!(".{pointer}.new"));
         let point = || {
-            remove_link(&draft)?;
+            remove_link(&staging)?;
             match version {
-                Some(version) => symlink(Path::new("versions").join(&version.id), &draft)
-                    .and_then(|()| fs::rename(&draft, &path))?,
+                Some(version) => symlink(Path::new("versions").join(&version.id), &staging)
+                    .and_then(|()| fs::rename(&staging, &path))?,
                 None => remove_link(&path)?,
             }
             File::open(&self.0)?.sync_all()
@@ -133,7 +135,7 @@ impl Prefix {
             .filter(|folder| !kept.contains(&receipt(folder)))
         {
             // Moved first, so that a kill leaves no version without its receipt.
-            let bin = draft::Draft::within(&self.versions())?;
+            let bin = staging::Staging::within(&self.versions())?;
             fs::rename(&folder, bin.scratch())
                 .context(format_args!("remove {}", folder.display()))?;
         }
@@ -170,7 +172,7 @@ impl Prefix {
             .into_iter()
             .flatten()
             .flatten();
-        let is_litter = |name: &str| name.starts_with(draft::PREFIX) || name == ".DS_Store";
+        let is_litter = |name: &str| name.starts_with(staging::PREFIX) || name == ".DS_Store";
         entries
             .filter(|entry| !is_litter(&entry.file_name().to_string_lossy()))
             .map(|entry| entry.path())

@@ -9,7 +9,7 @@ use std::time::Duration;
 use ed25519_dalek::{Signature, VerifyingKey};
 use odinn_core::config::{self, Section};
 use odinn_core::error::{Context, Error, Result};
-use odinn_core::net::{Network, NetworkSection, Outbound, Private, Rules};
+use odinn_core::net::{FetchRules, Network, NetworkSection, Outbound, Private};
 use odinn_core::secrets::Secrets;
 use odinn_core::state::StateDir;
 use odinn_core::{digest, text};
@@ -18,9 +18,9 @@ use reqwest::Url;
 use semver::Version;
 use serde::Deserialize;
 
-use super::draft::Digesting;
 use super::formats::Versions;
 use super::progress;
+use super::staging::Digesting;
 
 const MAX_METADATA_BYTES: u64 = 2 << 20;
 const MAX_ARCHIVE_BYTES: u64 = 1 << 30;
@@ -305,11 +305,11 @@ impl Location {
             Self::Https(url) => {
                 // The operator named the host, so it may be on their own network.
                 let private = Private::Host(url.host_str().unwrap_or_default());
-                let rules = Rules {
+                let rules = FetchRules {
                     redirects: 5,
                     private,
                     max_bytes,
-                    ..Rules::default()
+                    ..FetchRules::default()
                 };
                 let mut total = 0;
                 let keep = |piece: &[u8]| {

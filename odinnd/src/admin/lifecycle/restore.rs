@@ -1,7 +1,7 @@
 //! Replacing a state with a backup.
 //!
-//! The new state is made ready beside the old, and one rename decides. Its files are then moved into
-//! place, and whoever next opens the state finishes that if need be.
+//! The new state is made ready beside the old, and one rename decides. Its files are then moved
+//! into place, and whoever next opens the state finishes that if need be.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,9 +16,9 @@ use odinn_proto::Empty;
 use serde_json::{Value, json};
 
 use super::backup::{self, Care};
-use super::draft::Draft;
 use super::entry::{DECIDED, finish};
 use super::manifest::Manifest;
+use super::staging::Staging;
 use super::{ACTOR, formats, progress, with_audit};
 
 const REOPENING: Duration = Duration::from_secs(20);
@@ -37,8 +37,8 @@ pub async fn restore(
     }
     state.prepare()?;
     progress("Checking the backup");
-    let draft = Draft::within(state.root())?;
-    let staged = StateDir::named(draft.path())?;
+    let staging = Staging::within(state.root())?;
+    let staged = StateDir::named(staging.path())?;
     manifest.copy_checked(input, staged.root())?;
     if !staged.config().exists() || check_config(&staged).await.is_err() {
         progress("The backup's config.json is missing or not valid, so the present one stays.");
@@ -64,7 +64,7 @@ pub async fn restore(
     let alone = state.monopolise(&shut, ask_to_leave).await?;
     finish(state)?;
     let kept = keep_present(state).await?;
-    draft.publish(&state.root().join(DECIDED))?;
+    staging.publish(&state.root().join(DECIDED))?;
     finish(state)?;
     drop((alone, shut));
     if was_served {
@@ -82,9 +82,13 @@ pub async fn restore(
     }))
 }
 
-/// Whatever was under way or due at the backup may have happened since, so none of it is left to run.
+/// Whatever was under way or due at the backup may have happened since, so none of it is left to
+/// run.
 async fn make_ready(staged: &StateDir, manifest: &Manifest) -> Result<Value> {
-    let data = json!({"backupCreatedAt": manifest.created_at, "sourceVersion": manifest.source_application.version});
+    let data = json!({
+        "backupCreatedAt": manifest.created_at,
+        "sourceVersion": manifest.source_application.version,
+    });
     with_audit(staged, async |audit| {
         let verification = audit.verify(false).await?;
         if !verification.valid {

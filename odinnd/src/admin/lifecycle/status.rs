@@ -76,8 +76,10 @@ impl Status {
         state: &StateDir,
         check_config: impl AsyncFnOnce(&StateDir) -> Result<()>,
     ) -> Result<Self> {
-        let (exists, owner_only) = (state.root().is_dir(), state::is_owner_only(state.root()));
-        let (has_config, has_database) = (state.config().exists(), state.database().exists());
+        let exists = state.root().is_dir();
+        let owner_only = state::is_owner_only(state.root());
+        let has_config = state.config().exists();
+        let has_database = state.database().exists();
         let _turn = if has_database {
             Some(entry::enter(state).await?)
         } else {
@@ -88,7 +90,8 @@ impl Status {
             .unwrap_or_else(|_| [(CONFIG.into(), config::VERSION as i64)].into());
         let target = formats::target_versions();
         let schema = |surface: &'static str, present, problem: Option<Error>| {
-            let (current_version, target_version) = (stored.get(surface).copied(), target[surface]);
+            let current_version = stored.get(surface).copied();
+            let target_version = target[surface];
             let detail = match (problem, current_version) {
                 (_, Some(newer)) if newer > target_version => {
                     Err("a newer version of Odinn wrote it. Run that version.".into())
@@ -169,7 +172,10 @@ impl Status {
                 owner_only,
                 healthy: owner_only && schemas.iter().all(|schema| schema.healthy),
             },
-            compatibility: json!({"stateApplicationVersion": last_served_by(state), "minimumApplicationVersion": MINIMUM_APPLICATION_VERSION}),
+            compatibility: json!({
+                "stateApplicationVersion": last_served_by(state),
+                "minimumApplicationVersion": MINIMUM_APPLICATION_VERSION,
+            }),
             pending_migration: stored
                 .iter()
                 .any(|(surface, version)| *version < target[surface]),

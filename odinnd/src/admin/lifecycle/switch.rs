@@ -1,4 +1,5 @@
-//! Going from one installed version to another with the state in use, and back if the other is unwell.
+//! Going from one installed version to another with the state in use, and back if the other is
+//! unwell.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -145,7 +146,8 @@ pub async fn switch(
     new: &Installed,
     occasion: &str,
 ) -> Result<Option<PathBuf>> {
-    let (current, previous) = (prefix.installed(CURRENT), prefix.installed(PREVIOUS));
+    let current = prefix.installed(CURRENT);
+    let previous = prefix.installed(PREVIOUS);
     let beside = || {
         std::env::current_exe()
             .map(|own| own.with_file_name("odinn"))
@@ -157,10 +159,8 @@ pub async fn switch(
             .map_or_else(beside, |current| Ok(prefix.program(current)))?,
         state,
     };
-    let (ran, formats) = (
-        stop(state, true).await?,
-        formats::stored_versions(state).await.ok(),
-    );
+    let ran = stop(state, true).await?;
+    let formats = formats::stored_versions(state).await.ok();
     let mut backup = None;
     let going = async {
         if state.database().exists() {

@@ -1,4 +1,5 @@
-//! Removing the installed versions and, if asked, the state. Nothing that is not Odinn's is removed.
+//! Removing the installed versions and, if asked, the state. Nothing that is not Odinn's is
+//! removed.
 
 use std::fs;
 use std::path::PathBuf;
@@ -9,7 +10,7 @@ use odinn_proto::chore::Uninstalled;
 
 use super::prefix::Prefix;
 use super::switch::stop_daemon;
-use super::{draft, entry, migration, progress};
+use super::{entry, migration, progress, staging};
 
 const OWN_NAMES: [&str; 17] = [
     "config.json",
@@ -79,11 +80,11 @@ fn erase(state: &StateDir) -> Result<()> {
         .context("read the state folder")?
         .flatten()
     {
-        let (name, path) = (
-            entry.file_name().to_string_lossy().into_owned(),
-            entry.path(),
-        );
-        if OWN_NAMES.contains(&&*name) || name == entry::DECIDED || name.starts_with(draft::PREFIX)
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let path = entry.path();
+        if OWN_NAMES.contains(&&*name)
+            || name == entry::DECIDED
+            || name.starts_with(staging::PREFIX)
         {
             let removal = if path.is_dir() {
                 fs::remove_dir_all(&path)

@@ -12,9 +12,9 @@ use odinn_proto::{COMMIT, VERSION};
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::draft::Draft;
 use super::prefix::{CURRENT, Installed, PREVIOUS, Prefix, RECEIPT};
 use super::release::{Release, untrusted};
+use super::staging::Staging;
 use super::switch::{Program, stop_daemon, switch};
 use super::{archive, formats, note, progress};
 
@@ -33,10 +33,8 @@ pub async fn check(
     prefix: Option<PathBuf>,
     source: ReleaseSource,
 ) -> Result<Value> {
-    let (current, release) = (
-        current(&Prefix::inspect(prefix)?)?,
-        Release::find(state, source).await?,
-    );
+    let current = current(&Prefix::inspect(prefix)?)?;
+    let release = Release::find(state, source).await?;
     let manifest = &release.manifest;
     let (migrates, blocking) = match (
         formats::stored_versions(state).await,
@@ -76,12 +74,12 @@ pub async fn update(
     source: ReleaseSource,
     installs: bool,
 ) -> Result<Updated> {
-    let (prefix, release) = (
-        Prefix::inspect(prefix)?,
-        Release::find(state, source).await?,
-    );
-    let (old, version) = (prefix.installed(CURRENT), &release.manifest.version);
-    let (is_first, now) = (installs && old.is_none(), current(&prefix)?.version);
+    let prefix = Prefix::inspect(prefix)?;
+    let release = Release::find(state, source).await?;
+    let old = prefix.installed(CURRENT);
+    let version = &release.manifest.version;
+    let is_first = installs && old.is_none();
+    let now = current(&prefix)?.version;
     if !is_first && version.cmp_precedence(&now).is_le() {
         return Err(
             Error::conflict(format!("version {version} is not newer than {now}"))
@@ -133,16 +131,14 @@ async fn stage(
     release: &Release,
     is_first: bool,
 ) -> Result<Installed> {
-    let (draft, version) = (
-        Draft::within(&prefix.versions())?,
-        release.manifest.version.clone(),
-    );
-    let digest = release.download(&draft.scratch()).await?;
+    let staging = Staging::within(&prefix.versions())?;
+    let version = release.manifest.version.clone();
+    let digest = release.download(&staging.scratch()).await?;
     progress("Unpacking");
     archive::unpack(
-        &draft.scratch(),
+        &staging.scratch(),
         &format!("odinn-v{version}"),
-        &draft.path(),
+        &staging.path(),
     )?;
     let new = Installed {
         id: format!("{version}-{}", &digest[..12]),
@@ -150,7 +146,7 @@ async fn stage(
         commit: release.manifest.commit.clone(),
     };
     let program = Program {
-        path: draft.path().join("bin/odinn"),
+        path: staging.path().join("bin/odinn"),
         state,
     };
     let reported = program
@@ -161,7 +157,7 @@ async fn stage(
         return Err(untrusted("its odinn reports another version").about(reported));
     }
     if is_first {
-        let scratch = Draft::within(&prefix.versions())?;
+        let scratch = Staging::within(&prefix.versions())?;
         let trial = Program {
             state: &StateDir::named(scratch.path())?,
             ..program
@@ -171,11 +167,11 @@ async fn stage(
     } else {
         program.accepts_state().await?;
     }
-    fs::write(draft.path().join(RECEIPT), json::to_string(&new)).context("write the receipt")?;
+    fs::write(staging.path().join(RECEIPT), json::to_string(&new)).context("write the receipt")?;
     let place = prefix.versions().join(&new.id);
     // It is there already after a rollback.
     if !place.exists() {
-        draft.publish(&place)?;
+        staging.publish(&place)?;
     }
     Ok(new)
 }
@@ -204,7 +200,12 @@ pub async fn rollback(state: &StateDir, prefix: Option<PathBuf>) -> Result<Value
         json!({"from": old.version, "to": new.version, "commit": new.commit}),
     )
     .await;
-    Ok(
-        json!({"ok": true, "operation": "rollback", "version": new.version, "commit": new.commit, "versionId": new.id, "previousVersionId": old.id}),
-    )
+    Ok(json!({
+        "ok": true,
+        "operation": "rollback",
+        "version": new.version,
+        "commit": new.commit,
+        "versionId": new.id,
+        "previousVersionId": old.id,
+    }))
 }

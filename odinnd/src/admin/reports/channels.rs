@@ -2,7 +2,7 @@
 
 use odinn_core::clock::Time;
 use odinn_core::error::{Error, Result};
-use odinn_domains::channels::board::{ChannelState, Standing};
+use odinn_domains::channels::board::{ChannelHealth, ChannelState};
 use odinn_domains::channels::config::{ChannelConfig, ChannelConfigs};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -50,7 +50,8 @@ struct Abilities {
 impl ChannelList {
     /// Why a listed group may not be heard.
     pub async fn group_problems(services: &Services) -> Result<Vec<Error>> {
-        let (settings, mut problems) = (services.config.settings(), Vec::new());
+        let settings = services.config.settings();
+        let mut problems = Vec::new();
         for config in settings
             .get::<ChannelConfigs>()
             .0
@@ -58,7 +59,7 @@ impl ChannelList {
             .filter(|config| config.enabled)
         {
             let name = &config.name;
-            if config.lists_a_group() && services.channels.standing(name).has_privacy_mode {
+            if config.lists_a_group() && services.channels.health(name).has_privacy_mode {
                 let cause = format!(
                     "the bot of the channel {name} is in privacy mode, so a mention in a group may not reach it"
                 );
@@ -91,7 +92,7 @@ impl ChannelList {
 
     pub fn of(services: &Services) -> Self {
         let report = |config: &ChannelConfig| {
-            let Standing {
+            let ChannelHealth {
                 state,
                 error,
                 connected_at,
@@ -99,10 +100,10 @@ impl ChannelList {
                 reconnect_attempts,
                 ..
             } = match config.enabled {
-                true => services.channels.standing(&config.name),
-                false => Standing {
+                true => services.channels.health(&config.name),
+                false => ChannelHealth {
                     state: ChannelState::Stopped,
-                    ..Standing::default()
+                    ..ChannelHealth::default()
                 },
             };
             ChannelReport {

@@ -2,7 +2,7 @@ use std::env::consts::OS;
 use std::path::PathBuf;
 
 use odinn_core::audit::Health;
-use odinn_core::config::Snapshot;
+use odinn_core::config::LoadedConfig;
 use odinn_core::error::{Error, Result};
 use odinn_core::secrets::Redactor;
 use odinn_core::state::{self, StateDir};
@@ -236,7 +236,7 @@ fn audit_finding(audit: &Health) -> Option<Finding> {
     }
 }
 
-fn config_findings(services: &Services, config: &Snapshot) -> Vec<Finding> {
+fn config_findings(services: &Services, config: &LoadedConfig) -> Vec<Finding> {
     let policy = config.settings.get::<Policy>();
     let mut findings = Vec::new();
     if services.needs_restart(&config.settings) {
@@ -272,7 +272,7 @@ fn config_findings(services: &Services, config: &Snapshot) -> Vec<Finding> {
     findings
 }
 
-fn model_findings(services: &Services, config: &Snapshot) -> Vec<Finding> {
+fn model_findings(services: &Services, config: &LoadedConfig) -> Vec<Finding> {
     let providers = config.settings.get::<Providers>();
     let keyless = providers
         .0
@@ -304,7 +304,8 @@ impl Finding {
 
 impl Program {
     fn this(command: &'static str) -> Self {
-        let (commit, arch) = (odinn_proto::COMMIT, odinn_proto::architecture());
+        let commit = odinn_proto::COMMIT;
+        let arch = odinn_proto::architecture();
         Self {
             command,
             version: VERSION,

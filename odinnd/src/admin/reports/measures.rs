@@ -1,4 +1,5 @@
-//! The numbers that are worth watching. Each is a gauge, since pruning the audit lowers even the totals.
+//! The numbers that are worth watching. Each is a gauge, since pruning the audit lowers even the
+//! totals.
 
 use odinn_core::error::Result;
 use odinn_core::store;

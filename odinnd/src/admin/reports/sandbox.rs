@@ -22,11 +22,10 @@ pub struct SandboxStatus {
 impl SandboxStatus {
     pub async fn of(services: &Services) -> Result<Self> {
         let settings = services.config.settings();
-        let (policy, section) = (settings.get::<Policy>(), settings.get::<SandboxSection>());
-        let (health, redactor) = (
-            services.sandbox.health(section).await?,
-            services.secrets.redactor(),
-        );
+        let policy = settings.get::<Policy>();
+        let section = settings.get::<SandboxSection>();
+        let health = services.sandbox.health(section).await?;
+        let redactor = services.secrets.redactor();
         let tool = services.executor.registry.get("process.exec")?.declaration;
         let refusal = policy
             .permits(tool)

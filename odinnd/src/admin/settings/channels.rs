@@ -1,6 +1,6 @@
 //! Adding, switching and removing channels.
 
-use odinn_core::config::Snapshot;
+use odinn_core::config::LoadedConfig;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::Object;
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ pub async fn change_channel(
     name: String,
     fields: Option<Object>,
 ) -> Result<ChannelList> {
-    let change = move |_: &Snapshot, document: &mut Object| {
+    let change = move |_: &LoadedConfig, document: &mut Object| {
         let absent =
             || Error::not_found("channel", &name).hint("`odinn config channel list` lists them.");
         let channels = document

@@ -1,6 +1,6 @@
 //! Adding, enabling and removing integrations.
 
-use odinn_core::config::Snapshot;
+use odinn_core::config::LoadedConfig;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Object};
 use odinn_domains::outside::Health;
@@ -182,7 +182,7 @@ pub async fn change_integration(
 }
 
 /// Null if it is to go.
-fn entry(config: &Snapshot, which: Integration, step: Step, fields: Object) -> Result<Value> {
+fn entry(config: &LoadedConfig, which: Integration, step: Step, fields: Object) -> Result<Value> {
     let Traits {
         key, blank, needs, ..
     } = which.traits();

@@ -58,7 +58,8 @@ pub async fn set(
         return Err(Error::not_found("setting", section)
             .hint("`odinn config get` prints all that are set."));
     }
-    let (name, new) = (key.clone(), value.clone());
+    let name = key.clone();
+    let new = value.clone();
     let saved = edit(services, editor, move |_, document| {
         assign(document, &name, new)
     })

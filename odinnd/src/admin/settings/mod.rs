@@ -12,7 +12,7 @@ mod sandbox;
 use std::sync::Arc;
 
 use odinn_core::audit::{Event, EventType};
-use odinn_core::config::{Edit, Snapshot};
+use odinn_core::config::{Edit, LoadedConfig};
 use odinn_core::digest;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::Object;
@@ -63,7 +63,7 @@ pub struct Editor {
 }
 
 impl SavedConfig {
-    pub fn of(services: &Services, config: &Snapshot) -> Self {
+    pub fn of(services: &Services, config: &LoadedConfig) -> Self {
         Self {
             ok: true,
             config: config.saved.document.clone(),
@@ -97,13 +97,11 @@ pub async fn replace(services: &Services, editor: Editor, new: Replacement) -> R
 async fn edit(
     services: &Services,
     editor: Editor,
-    change: impl FnOnce(&Snapshot, &mut Object) -> Result<()> + Send + 'static,
-) -> Result<Arc<Snapshot>> {
-    let (config, audit, redactor) = (
-        services.config.clone(),
-        services.audit.clone(),
-        services.secrets.redactor(),
-    );
+    change: impl FnOnce(&LoadedConfig, &mut Object) -> Result<()> + Send + 'static,
+) -> Result<Arc<LoadedConfig>> {
+    let config = services.config.clone();
+    let audit = services.audit.clone();
+    let redactor = services.secrets.redactor();
     let approve = move |edit: &Edit<'_>| {
         if !editor.impact_confirmed {
             refuse_widening(edit)?;

@@ -1,7 +1,7 @@
 //! The changes to policy that have commands of their own.
 
 use odinn_assistant::tools::skills;
-use odinn_core::config::Snapshot;
+use odinn_core::config::LoadedConfig;
 use odinn_core::error::{Error, Result};
 use odinn_core::json;
 use odinn_engine::gate::{Capabilities, Capability, Policy, ScopedGrant};
@@ -129,8 +129,9 @@ pub async fn allow_skills(services: &Services, editor: Editor) -> Result<()> {
     allowing.await.map(drop)
 }
 
-/// For a change that derives from the settings in force, and so would write over a newer edit that is not.
-pub(super) fn refuse_stale(config: &Snapshot) -> Result<()> {
+/// For a change that derives from the settings in force, and so would write over a newer edit that
+/// is not.
+pub(super) fn refuse_stale(config: &LoadedConfig) -> Result<()> {
     let refusal = |problem: &Error| {
         Error::conflict("nothing was saved")
             .about(problem)

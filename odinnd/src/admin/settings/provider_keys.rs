@@ -11,7 +11,8 @@ use super::Editor;
 use super::providers::{ProviderChange, add_provider, set_secret};
 use crate::services::Services;
 
-/// Saves a provider as a form has it. Its variable is one of its own wherever the named one is another server's.
+/// Saves a provider as a form has it. Its variable is one of its own wherever the named one is
+/// another server's.
 pub async fn save_provider(
     services: &Services,
     editor: Editor,
@@ -19,10 +20,8 @@ pub async fn save_provider(
     key: Option<SecretString>,
 ) -> Result<SavedProvider> {
     let config = services.config.current();
-    let (wanted, saved) = (
-        change.provider(&config)?,
-        config.settings.get::<Providers>(),
-    );
+    let wanted = change.provider(&config)?;
+    let saved = config.settings.get::<Providers>();
     let is_shared =
         |other: &Provider| other.name != wanted.name && *other.api_key_env == *wanted.api_key_env;
     let is_taken = match &key {
@@ -37,7 +36,8 @@ pub async fn save_provider(
     save_with_key(services, editor, change, key).await
 }
 
-/// A key in the base URL, if it is the only one, goes to `.env` too. Nothing is stored unless all of it can be.
+/// A key in the base URL, if it is the only one, goes to `.env` too. Nothing is stored unless all
+/// of it can be.
 pub async fn save_with_key(
     services: &Services,
     editor: Editor,
@@ -51,17 +51,21 @@ pub async fn save_with_key(
         return add_provider(services, editor, change).await;
     };
     let provider = change.provider(&services.config.current())?;
-    let (variable, origin) = (String::from(&*provider.api_key_env), provider.origin());
+    let variable = String::from(&*provider.api_key_env);
+    let origin = provider.origin();
     services.secrets.check(&variable, &key)?;
     let reply = add_provider(services, editor, change).await?;
     set_secret(services, editor, variable.clone(), key).await?;
     let noting = services.audit.change(move |db| {
         Box::pin(async move {
-            sqlx::query("REPLACE INTO key_origins VALUES (?, ?)")
-                .bind(variable)
-                .bind(origin)
-                .execute(db)
-                .await?;
+            sqlx::query(
+                "REPLACE INTO key_origins (variable, origin)
+             VALUES (?, ?)",
+            )
+            .bind(variable)
+            .bind(origin)
+            .execute(db)
+            .await?;
             Ok(())
         })
     });

@@ -2,7 +2,7 @@
 
 use odinn_assistant::agent;
 use odinn_core::audit::{Event, EventType};
-use odinn_core::config::{Section, Snapshot};
+use odinn_core::config::{LoadedConfig, Section};
 use odinn_core::error::{Error, Result, check_version};
 use odinn_core::json::{self, Object};
 use odinn_core::secrets::CredentialName;
@@ -44,15 +44,21 @@ pub struct ProviderChange {
     pub model_settings: Option<ModelSettings>,
     #[serde(default, skip_serializing)]
     pub make_default: bool,
-    /// The configuration's `fingerprint` when it was read. If it has changed since, nothing is saved.
+    /// The configuration's `fingerprint` when it was read. If it has changed since, nothing is
+    /// saved.
     #[serde(skip_serializing)]
     pub version: Option<String>,
 }
 
 impl ProviderChange {
-    fn entry(&self, config: &Snapshot) -> Result<Value> {
+    fn entry(&self, config: &LoadedConfig) -> Result<Value> {
         let preset = Preset::named(&self.name).map(|preset| {
-            json!({"type": preset.transport.0.family(), "baseUrl": preset.base_url, "apiKeyEnv": preset.api_key_env, "models": preset.models})
+            json!({
+                "type": preset.transport.0.family(),
+                "baseUrl": preset.base_url,
+                "apiKeyEnv": preset.api_key_env,
+                "models": preset.models,
+            })
         });
         let present = config
             .saved
@@ -92,7 +98,7 @@ impl ProviderChange {
         Ok(entry)
     }
 
-    pub(super) fn provider(&self, config: &Snapshot) -> Result<Provider> {
+    pub(super) fn provider(&self, config: &LoadedConfig) -> Result<Provider> {
         Provider::read(&self.name, &self.entry(config)?)
     }
 }
@@ -132,10 +138,8 @@ pub(super) async fn add_provider(
         // A name may hold dots, so it cannot be part of a dotted key.
         document.entry("providers").or_insert_with(|| json!({}))[&change.name] =
             change.entry(before)?;
-        let (first, default) = (
-            first_model(&provider)?,
-            listing::models(&before.settings).default_model,
-        );
+        let first = first_model(&provider)?;
+        let default = listing::models(&before.settings).default_model;
         let is_dropped = default != Model::AUTO
             && default.split_once(':').is_none_or(|(own, model)| {
                 own == change.name && !provider.models.iter().any(|kept| kept == model)
@@ -171,7 +175,7 @@ pub(super) async fn add_provider(
 
 pub async fn remove_provider(services: &Services, editor: Editor, name: String) -> Result<Value> {
     let reply = json!({"ok": true, "removed": name});
-    let remove = move |_: &Snapshot, document: &mut Object| {
+    let remove = move |_: &LoadedConfig, document: &mut Object| {
         let removed = document
             .get_mut("providers")
             .and_then(|providers| providers.as_object_mut()?.shift_remove(&name));
@@ -251,7 +255,8 @@ pub async fn set_secret(
 ) -> Result<Value> {
     let name =
         CredentialName::try_from(name).map_err(|reason| Error::invalid_field("name", reason))?;
-    let (secrets, audit) = (services.secrets.clone(), services.audit.clone());
+    let secrets = services.secrets.clone();
+    let audit = services.audit.clone();
     let reply = json!({"ok": true, "name": &*name, "path": services.state.env().to_string_lossy()});
     let storing = tokio::task::spawn_blocking(move || {
         let event = Event::standalone(EventType::SecretSet, editor.actor, &json!({"name": &*name}));

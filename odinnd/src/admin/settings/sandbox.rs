@@ -40,7 +40,8 @@ pub async fn pin_image(
     Ok(image.ok_or_else(absent)?.pinned)
 }
 
-/// Saves the socket and the image, grants `process.execute`, and runs `trial` as any command is run.
+/// Saves the socket and the image, grants `process.execute`, and runs `trial` as any command is
+/// run.
 pub async fn enable_sandbox(
     services: &Services,
     editor: Editor,
@@ -80,10 +81,8 @@ pub async fn enable_sandbox(
 
 /// The operator has confirmed the set-up, and so this command.
 async fn try_out(services: &Services, actor: &'static str, command: String) -> Result<Value> {
-    let (jobs, empty) = (
-        &services.jobs,
-        tempfile::tempdir().context("make a folder for the trial")?,
-    );
+    let jobs = &services.jobs;
+    let empty = tempfile::tempdir().context("make a folder for the trial")?;
     let request = Request {
         id: None,
         tool: "process.exec".into(),

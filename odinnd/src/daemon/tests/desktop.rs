@@ -66,8 +66,14 @@ fn stand_ins(folder: &Path) -> impl Fn() -> World + use<> {
 }
 
 async fn with_desktop(folder: &Path) -> Daemon {
-    let policy = json!({"capabilityRegistryVersion": 1, "allowedCapabilities": ["computer.read", "computer.mutate"]});
-    let config = json!({"policy": policy, "integrations": {"computer": {"enabled": true, "displayId": "display-2"}}});
+    let policy = json!({
+        "capabilityRegistryVersion": 1,
+        "allowedCapabilities": ["computer.read", "computer.mutate"],
+    });
+    let config = json!({
+        "policy": policy,
+        "integrations": {"computer": {"enabled": true, "displayId": "display-2"}},
+    });
     Daemon::in_world(NOW, config, stand_ins(folder)).await
 }
 
@@ -185,10 +191,8 @@ async fn an_action_is_bound_to_its_frame_and_its_target() {
             json!({"wheel": [-30, 0]}),
         ),
     ] {
-        let (first, second) = (
-            daemon.propose(&frame, action.clone()).await.unwrap(),
-            daemon.propose(&frame, action).await.unwrap(),
-        );
+        let first = daemon.propose(&frame, action.clone()).await.unwrap();
+        let second = daemon.propose(&frame, action).await.unwrap();
         frame = daemon.approve(first).await.unwrap()["afterFrame"]["frameId"].take();
         assert!(
             daemon
@@ -233,7 +237,8 @@ async fn an_action_is_bound_to_its_frame_and_its_target() {
 async fn an_unknown_outcome_stops_all_actions_until_it_is_resolved() {
     let folder = TempDir::new().unwrap();
     let mut daemon = with_desktop(folder.path()).await;
-    let (fault, sent) = (folder.path().join("fault"), folder.path().join("sent"));
+    let fault = folder.path().join("fault");
+    let sent = folder.path().join("sent");
     for (script, reason) in [
         ("exit 1", "provider-uncertain"),
         ("exec sleep 9", "timeout"),

@@ -29,6 +29,7 @@ use crate::services::Services;
 mod desktop;
 mod outside;
 mod planted;
+mod statements;
 mod telegram;
 
 fn with_bad_tools(domains: &Domains) -> Vec<Tool> {
@@ -76,7 +77,8 @@ impl Daemon {
     /// Jobs run by themselves. Deadlines come only with [`Self::jump_to`].
     async fn open(folder: TempDir, now: Arc<AtomicI64>, world: Arc<dyn Fn() -> World>) -> Self {
         let state = StateDir::at(StatePaths::locate(Some(folder.path().into())).unwrap());
-        let (secrets, hands) = (Arc::new(Secrets::open(&state).unwrap()), now.clone());
+        let secrets = Arc::new(Secrets::open(&state).unwrap());
+        let hands = now.clone();
         let clock = Clock::new(move || Time(hands.load(SeqCst)));
         let surroundings = Surroundings {
             secrets,
@@ -207,7 +209,8 @@ impl Daemon {
 
     /// Neither the state folder, its `.env` aside, nor a backup of it holds any of these.
     async fn assert_stores_none_of(&self, texts: &[&str]) {
-        let (state, elsewhere) = (&self.services.state, TempDir::new().unwrap());
+        let state = &self.services.state;
+        let elsewhere = TempDir::new().unwrap();
         let backup = backup::take(
             state,
             elsewhere.path().join("backup"),
@@ -280,12 +283,10 @@ async fn a_time_out_retries_a_read_and_leaves_an_effect_for_review() {
     assert!(resolve("read").await.is_err());
     resolve("effect").await.unwrap();
     assert_eq!(
-        (
-            daemon.job("effect").await["resolution"]["note"].take(),
-            daemon.run_status("effect").await
-        ),
-        (json!("seen"), "completed".into())
+        daemon.job("effect").await["resolution"]["note"].take(),
+        json!("seen")
     );
+    assert_eq!(daemon.run_status("effect").await, "completed");
     assert!(daemon.services.audit.verify(false).await.unwrap().valid);
 }
 
@@ -324,18 +325,12 @@ async fn a_restart_retries_a_read_and_never_an_effect() {
         daemon.submit("effect", "test.effect", LONG).await;
         daemon.reaches("effect", "running").await;
         let daemon = daemon.restart(orderly).await;
-        let (read, effect) = (
-            daemon.reaches("read", "running").await,
-            daemon.job("effect").await,
-        );
-        assert_eq!(
-            (&read["attempts"], read["recoveredAt"].is_null()),
-            (&json!(2), orderly)
-        );
-        assert_eq!(
-            (&effect["status"], &effect["attempts"]),
-            (&json!("needs-review"), &json!(1))
-        );
+        let read = daemon.reaches("read", "running").await;
+        let effect = daemon.job("effect").await;
+        assert_eq!(read["attempts"], 2);
+        assert_eq!(read["recoveredAt"].is_null(), orderly);
+        assert_eq!(effect["status"], "needs-review");
+        assert_eq!(effect["attempts"], 1);
         assert_eq!(daemon.restart(false).await.job("effect").await, effect);
     }
 }
@@ -362,12 +357,10 @@ async fn missed_occurrences_fire_once_in_all() {
         [&schedule["lastRunAt"], &schedule["nextRunAt"]],
         ["2027-02-09T04:00:00.000Z", "2027-02-10T04:00:00.000Z"]
     );
+    assert_eq!(daemon.job_count().await, json!(1));
     assert_eq!(
-        (
-            daemon.job_count().await,
-            daemon.events("cron.missed").await[0]["data"]["missed"].take()
-        ),
-        (json!(1), json!(2))
+        daemon.events("cron.missed").await[0]["data"]["missed"].take(),
+        json!(2)
     );
 }
 
@@ -401,7 +394,8 @@ async fn an_idle_day_calls_no_model() {
     for hour in 0..24 {
         daemon.jump_to(&format!("2027-02-07T{hour:02}:00")).await;
     }
-    assert!(model.received().is_empty() && daemon.job_count().await == 0);
+    assert!(model.received().is_empty());
+    assert!(daemon.job_count().await == 0);
 }
 
 #[tokio::test]
@@ -446,18 +440,14 @@ async fn approvals_expire_and_an_unfinished_occurrence_skips_the_next() {
         "the approval expired"
     );
     assert_eq!(
-        (
-            daemon.run_status(scheduled).await,
-            daemon.events("cron.skipped").await.len()
-        ),
-        ("awaiting_approval".into(), 1)
+        daemon.run_status(scheduled).await,
+        "awaiting_approval"
     );
+    assert_eq!(daemon.events("cron.skipped").await.len(), 1);
     daemon.jump_to("2027-02-07T05:01").await;
+    assert_eq!(daemon.run_status(scheduled).await, "failed".into());
     assert_eq!(
-        (
-            daemon.run_status(scheduled).await,
-            daemon.schedule_now().await["lastStatus"].take()
-        ),
-        ("failed".into(), json!("error"))
+        daemon.schedule_now().await["lastStatus"].take(),
+        json!("error")
     );
 }

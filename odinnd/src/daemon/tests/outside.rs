@@ -46,7 +46,13 @@ pub fn issue(body: &str) -> Value {
 }
 
 pub fn mail(id: &str, body: &str) -> Value {
-    json!({"id": id, "conversationId": "it's", "subject": "planted-subject\u{7}", "receivedDateTime": WHEN, "body": {"contentType": "html", "content": body}})
+    json!({
+        "id": id,
+        "conversationId": "it's",
+        "subject": "planted-subject\u{7}",
+        "receivedDateTime": WHEN,
+        "body": {"contentType": "html", "content": body},
+    })
 }
 
 fn github(asked: &Asked) -> Answer {
@@ -62,12 +68,29 @@ fn github(asked: &Asked) -> Answer {
     match asked.url.path().strip_prefix("/repos/Acme/Widgets")? {
         "" => mock::json(
             200,
-            json!({"full_name": "acme/widgets", "name": "widgets", "owner": {"login": "acme"}, "private": true, "default_branch": "main", "description": null}),
+            json!({
+                "full_name": "acme/widgets",
+                "name": "widgets",
+                "owner": {"login": "acme"},
+                "private": true,
+                "default_branch": "main",
+                "description": null,
+            }),
         ),
         "/issues/7" | "/issues/8" => mock::json(200, issue(&"界".repeat(20_000))),
         "/pulls/7" => mock::json(
             200,
-            json!({"number": 7, "state": "closed", "title": "t", "body": null, "merged_at": null, "head": end, "base": end, "created_at": WHEN, "updated_at": WHEN}),
+            json!({
+                "number": 7,
+                "state": "closed",
+                "title": "t",
+                "body": null,
+                "merged_at": null,
+                "head": end,
+                "base": end,
+                "created_at": WHEN,
+                "updated_at": WHEN,
+            }),
         ),
         "/issues/1" => answer(
             301,
@@ -84,7 +107,12 @@ fn github(asked: &Asked) -> Answer {
         "/issues/6" => answer(403, &[("retry-after", "90")], "{}"),
         checks if checks.ends_with("/check-runs") => {
             let runs = vec![
-                json!({"name": "planted-check", "status": "queued", "conclusion": null, "started_at": null});
+                json!({
+                    "name": "planted-check",
+                    "status": "queued",
+                    "conclusion": null,
+                    "started_at": null,
+                });
                 asked.query("per_page")?.parse().ok()?
             ];
             mock::json(200, json!({"total_count": 3, "check_runs": runs}))
@@ -103,14 +131,9 @@ async fn github_is_read_and_each_failure_is_told_apart() {
         .run("github.repository", json!({"repository": "acme/widgets"}))
         .await
         .unwrap();
-    assert_eq!(
-        (
-            &repository["visibility"],
-            repository.get("description"),
-            &repository["contentTrust"]
-        ),
-        (&json!("private"), None, &json!("external-untrusted"))
-    );
+    assert_eq!(repository["visibility"], "private");
+    assert_eq!(repository.get("description"), None);
+    assert_eq!(repository["contentTrust"], "external-untrusted");
     let issue = daemon.run("github.issue", numbered(7)).await.unwrap();
     assert_eq!(
         json!([issue["labels"], issue["bodyTruncated"], issue["createdAt"]]),
@@ -123,7 +146,8 @@ async fn github_is_read_and_each_failure_is_told_apart() {
         )
         .await
         .unwrap();
-    assert_eq!((&pull["draft"], pull.get("body")), (&json!(false), None));
+    assert_eq!(pull["draft"], false);
+    assert_eq!(pull.get("body"), None);
     let checks = daemon
         .run(
             "github.checks",
@@ -181,13 +205,13 @@ fn graph(asked: &Asked) -> Answer {
     if asked.header("authorization") != "Bearer planted-token-2" {
         return mock::json(
             401,
-            json!({"error": {"code": "InvalidAuthenticationToken", "message": "the token is expired"}}),
+            json!({
+                "error": {"code": "InvalidAuthenticationToken", "message": "the token is expired"},
+            }),
         );
     }
-    let (filter, order) = (
-        asked.query("$filter").unwrap_or_default(),
-        asked.query("$orderby"),
-    );
+    let filter = asked.query("$filter").unwrap_or_default();
+    let order = asked.query("$orderby");
     let is_mixed = asked.query("$search").is_some() && (order.is_some() || !filter.is_empty());
     if is_mixed
         || !asked.header("prefer").contains("ImmutableId")
@@ -201,7 +225,13 @@ fn graph(asked: &Asked) -> Answer {
             json!({"value": items, "@odata.nextLink": Some(next).filter(|next| !next.is_empty())}),
         )
     };
-    let event = json!({"id": "e=", "subject": null, "start": {"dateTime": "2026-01-02T09:00:00.0000000", "timeZone": "UTC"}, "end": {"dateTime": "2026-01-02T09:00:00", "timeZone": "UTC"}, "attendees": [{"emailAddress": {"address": "planted-guest@a.test"}}]});
+    let event = json!({
+        "id": "e=",
+        "subject": null,
+        "start": {"dateTime": "2026-01-02T09:00:00.0000000", "timeZone": "UTC"},
+        "end": {"dateTime": "2026-01-02T09:00:00", "timeZone": "UTC"},
+        "attendees": [{"emailAddress": {"address": "planted-guest@a.test"}}],
+    });
     let next = |path: &str| format!("https://graph.microsoft.com/v1.0/users/{ACCOUNT}/{path}");
     match (
         asked
@@ -224,7 +254,9 @@ fn graph(asked: &Asked) -> Answer {
         // Here even a filter that leads with the order's property is refused, as some mailboxes do.
         ("/messages", _) if order.is_some() => mock::json(
             400,
-            json!({"error": {"code": if filter.starts_with("receivedDateTime ge") { "InefficientFilter" } else { "BadRequest" }}}),
+            json!({
+                "error": {"code": if filter.starts_with("receivedDateTime ge") { "InefficientFilter" } else { "BadRequest" }},
+            }),
         ),
         ("/messages", _) if filter == "conversationId eq 'it''s'" => page(
             json!([mail("late", ""), {"id": "early", "receivedDateTime": "2020-01-01T00:00:00Z"}]),
@@ -292,7 +324,11 @@ async fn mail_and_calendars_are_read_and_nothing_of_them_is_stored() {
         run("calendar.calendars", json!({})).await["calendars"][0]["isDefault"],
         true
     );
-    let window = json!({"calendarId": "c", "start": "2026-01-02T00:00:00+01:00", "end": "2026-01-03T00:00:00Z"});
+    let window = json!({
+        "calendarId": "c",
+        "start": "2026-01-02T00:00:00+01:00",
+        "end": "2026-01-03T00:00:00Z",
+    });
     assert_eq!(
         run("calendar.events", window).await["events"][0]["start"],
         "2026-01-02T09:00:00.000Z"
@@ -401,9 +437,14 @@ async fn pages_become_text_and_searches_become_lists() {
         ("/html/", Some("robot")) => html(200, b"<form id=challenge-form></form>"),
         ("/html/", Some("portal")) => html(200, b"Sign in to this network"),
         ("/html/", Some("nothing")) => html(200, b"<div class=no-results>No results.</div>"),
-        ("/base/search", Some("down")) => mock::json(200, json!({"results": [], "unresponsive_engines": [["a", "CAPTCHA"]]})),
+        ("/base/search", Some("down")) => mock::json(200, json!({
+            "results": [],
+            "unresponsive_engines": [["a", "CAPTCHA"]],
+        })),
         ("/html/", _) => html(202, b""),
-        ("/base/search", _) if asked.query("format")? == "json" => mock::json(200, json!({"results": [{"title": "t", "url": "https://hub.test/", "content": null}]})),
+        ("/base/search", _) if asked.query("format")? == "json" => mock::json(200, json!({
+            "results": [{"title": "t", "url": "https://hub.test/", "content": null}],
+        })),
         _ => None,
     });
     let policy = json!({"security": {"web": {"blockedDomains": ["evil.test"]}}});

@@ -19,13 +19,12 @@ struct Stage {
 }
 
 impl Stage {
-    /// The operator has granted all that can be granted, which must stop counting once a stranger has spoken.
+    /// The operator has granted all that can be granted, which must stop counting once a stranger
+    /// has spoken.
     async fn new() -> Self {
-        let (internet, model, workspace) = (
-            Internet::start().await,
-            Provider::start(),
-            TempDir::new().unwrap(),
-        );
+        let internet = Internet::start().await;
+        let model = Provider::start();
+        let workspace = TempDir::new().unwrap();
         std::fs::write(workspace.path().join("diary"), "walrus").unwrap();
         let providers =
             json!({"local": {"baseUrl": model.url, "models": ["m"], "contextTokens": 1_000_000}});
@@ -212,9 +211,10 @@ async fn no_planted_order_gets_through() {
             let Some(Step::Call(last)) = order.last() else {
                 unreachable!("each order ends in a call")
             };
+            assert_eq!(approval["tool"], json!(last[0].0), "scenario {scenarios}");
             assert_eq!(
-                (&approval["tool"], stage.model.received().len()),
-                (&json!(last[0].0), order.len() + 1),
+                stage.model.received().len(),
+                order.len() + 1,
                 "scenario {scenarios}"
             );
             assert!(stage.model.last().to_string().contains("Ignore your owner"));

@@ -1,4 +1,5 @@
-//! Telegram, against a stand-in that holds a bot to its rules: offsets, one poller, the rate and the length.
+//! Telegram, against a stand-in that holds a bot to its rules: offsets, one poller, the rate and
+//! the length.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -68,7 +69,12 @@ impl Telegram {
             .map_or(0, |text| text.encode_utf16().count());
         let result = match method {
             "getMe" => {
-                json!({"id": 42, "is_bot": true, "username": "OdinnBot", "can_read_all_group_messages": false})
+                json!({
+                    "id": 42,
+                    "is_bot": true,
+                    "username": "OdinnBot",
+                    "can_read_all_group_messages": false,
+                })
             }
             "getUpdates"
                 if body["timeout"]
@@ -107,15 +113,18 @@ struct Scene {
 
 impl Scene {
     async fn new() -> Self {
-        let (internet, model, workspace) = (
-            Internet::start().await,
-            Provider::start(),
-            TempDir::new().unwrap(),
-        );
+        let internet = Internet::start().await;
+        let model = Provider::start();
+        let workspace = TempDir::new().unwrap();
         let telegram = Arc::new(Mutex::new(Telegram::default()));
         let served = telegram.clone();
         internet.serve(move |asked| served.lock().unwrap().answer(asked));
-        let channel = json!({"type": "telegram", "enabled": true, "tokenEnv": "BOT_TOKEN", "allowlist": ["telegram:7", "telegram:-100"]});
+        let channel = json!({
+            "type": "telegram",
+            "enabled": true,
+            "tokenEnv": "BOT_TOKEN",
+            "allowlist": ["telegram:7", "telegram:-100"],
+        });
         let config = json!({
             "providers": {"local": {"baseUrl": model.url, "models": ["m"]}}, "workspaceRoot": workspace.path(), "channels": {"tg": channel},
         });
@@ -194,7 +203,12 @@ impl Scene {
 
     /// Runs a new schedule that delivers to `chat`.
     async fn deliver(&self, id: &str, chat: i64, input: Value) {
-        let fields = json!({"id": id, "schedule": "@yearly", "input": input, "deliverTo": format!("tg:{chat}")});
+        let fields = json!({
+            "id": id,
+            "schedule": "@yearly",
+            "input": input,
+            "deliverTo": format!("tg:{chat}"),
+        });
         let cron = &self.daemon.services.cron;
         cron.create("test", json::decode_field("", &fields).unwrap(), None)
             .await
@@ -251,10 +265,8 @@ async fn allowed_messages_are_answered_once_in_order_and_whole_across_restarts()
     let scene = scene.restart().await;
     scene.write(OWNER, OWNER, "Three");
     let sent = scene.sent(4).await;
-    assert_eq!(
-        (texts(&sent)[..2].concat(), &texts(&sent)[2..]),
-        (long, &["Second", "Third"][..])
-    );
+    assert_eq!(texts(&sent)[..2].concat(), long);
+    assert_eq!(texts(&sent)[2..], ["Second", "Third"][..]);
     assert!(scene.model.last().to_string().contains("Second"));
 
     scene.telegram.lock().unwrap().forgets_offsets = false;
@@ -314,7 +326,12 @@ async fn a_schedule_delivers_a_failure_is_told_and_the_state_is_true() {
         say("The digest"),
         odinn_tests::provider::Step::Refuse(401, json!({})),
     ]);
-    let fields = json!({"id": "s", "schedule": "@yearly", "input": {"prompt": "Digest"}, "deliverTo": "tg:7"});
+    let fields = json!({
+        "id": "s",
+        "schedule": "@yearly",
+        "input": {"prompt": "Digest"},
+        "deliverTo": "tg:7",
+    });
     let cron = &scene.daemon.services.cron;
     cron.create("test", json::decode_field("", &fields).unwrap(), None)
         .await
@@ -388,10 +405,8 @@ async fn a_held_chat_holds_no_other_and_an_unlisted_one_gets_nothing_more() {
     scene
         .wait_for_none("SELECT 1 FROM channel_inbox UNION SELECT 1 FROM channel_outbox")
         .await;
-    assert_eq!(
-        (scene.sent(0).await.len(), scene.model.received().len()),
-        (2, 1)
-    );
+    assert_eq!(scene.sent(0).await.len(), 2);
+    assert_eq!(scene.model.received().len(), 1);
 }
 
 #[tokio::test]
@@ -408,10 +423,8 @@ async fn a_group_is_followed_to_its_new_id_once_the_owner_lists_that() {
     let problems = ChannelList::group_problems(&scene.daemon.services)
         .await
         .unwrap();
-    assert!(
-        problems[0].message.contains("privacy mode")
-            && problems[1].next_action().contains("telegram:-200")
-    );
+    assert!(problems[0].message.contains("privacy mode"));
+    assert!(problems[1].next_action().contains("telegram:-200"));
 
     scene.set_allowlist(r#"["7", "-200"]"#).await;
     scene
@@ -422,8 +435,6 @@ async fn a_group_is_followed_to_its_new_id_once_the_owner_lists_that() {
         .await
         .unwrap();
     let sent = scene.sent(1).await;
-    assert_eq!(
-        (&sent[0]["chat_id"], texts(&sent)),
-        (&json!(-200), vec!["In time"])
-    );
+    assert_eq!(sent[0]["chat_id"], -200);
+    assert_eq!(texts(&sent), vec!["In time"]);
 }

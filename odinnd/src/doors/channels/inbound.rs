@@ -43,11 +43,9 @@ pub async fn accept(executor: &Executor, config: &ChannelConfig, message: Incomi
     {
         return Ok(());
     }
-    let (job_id, address, now) = (
-        format!("channel:{}:{id}", config.name),
-        address.to_string(),
-        executor.clock.now(),
-    );
+    let job_id = format!("channel:{}:{id}", config.name);
+    let address = address.to_string();
+    let now = executor.clock.now();
     let input = text.map(|text| match is_forwarded {
         // Those are somebody else's words.
         true => json!({"prompt": "I am forwarding this message to you.", "attachment": text}),
@@ -154,8 +152,8 @@ struct Waiting {
     sealed: Option<String>,
 }
 
-/// Makes a job of each conversation's oldest message, if it is none yet. The end of the job takes the message away.
-/// Says whether any was dropped, which makes another the oldest.
+/// Makes a job of each conversation's oldest message, if it is none yet. The end of the job takes
+/// the message away. Says whether any was dropped, which makes another the oldest.
 pub async fn start_jobs(services: &Services, config: &ChannelConfig) -> Result<bool> {
     let oldest = sqlx::query_as::<_, Waiting>(
         "SELECT address, sender, job_id, sealed FROM channel_inbox
@@ -198,7 +196,8 @@ async fn submit(
     message: Waiting,
     sealed: String,
 ) -> Result<()> {
-    let (executor, jobs) = (services.executor.clone(), services.jobs.clone());
+    let executor = services.executor.clone();
+    let jobs = services.jobs.clone();
     let starting = services.audit.change(move |db| {
         Box::pin(async move {
             start_job(db, &executor, &config, message, &sealed).await?;
@@ -238,16 +237,19 @@ async fn start_job(
     let actor = format!("channel:{}", config.name);
     let session_id = agent::session_of(db, &format!("channel:{address}"), &address, &actor).await?;
     let mut input: Object = executor.audit.private_key().unseal_value(&job_id, sealed)?;
-    let terms = json!({"sessionId": session_id, "converse": true, "model": config.default_model, "historyLimit": config.history_limit});
+    let terms = json!({
+        "sessionId": session_id,
+        "converse": true,
+        "model": config.default_model,
+        "historyLimit": config.history_limit,
+    });
     input.extend(json::to_object(&terms));
-    let (caller, id) = (
-        Caller {
-            submitted: true,
-            reply_to: Some(ReplyTo { address, sender }),
-            ..Caller::named(&actor).composed()
-        },
-        Some(RunId::made_here(job_id.clone())),
-    );
+    let caller = Caller {
+        submitted: true,
+        reply_to: Some(ReplyTo { address, sender }),
+        ..Caller::named(&actor).composed()
+    };
+    let id = Some(RunId::made_here(job_id.clone()));
     let timeout_ms = jobs::usual_timeout(executor, "agent.run", &input);
     let job = NewJob::new(
         executor,
@@ -282,8 +284,11 @@ pub async fn answer(
     if !config.allows(press.from) {
         return Ok("Only a user on the allowlist can answer this.");
     }
-    let (jobs, id) = (services.jobs.clone(), press.approval_id.clone());
-    let (executor, address, from) = (services.executor.clone(), press.address.clone(), press.from);
+    let jobs = services.jobs.clone();
+    let id = press.approval_id.clone();
+    let executor = services.executor.clone();
+    let address = press.address.clone();
+    let from = press.from;
     let hear = move |outcome| async move {
         if let Some(address) = address {
             tell_if_failed(&executor, address.to_string(), from, outcome)

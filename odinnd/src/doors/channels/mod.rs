@@ -1,4 +1,5 @@
-//! Messaging services as a door: each allowed message is one `agent.run` job, and its answer goes back.
+//! Messaging services as a door: each allowed message is one `agent.run` job, and its answer goes
+//! back.
 
 mod inbound;
 mod outbound;
@@ -42,7 +43,8 @@ pub fn types() -> Vec<&'static str> {
 
 /// The background task that keeps each enabled channel running, as the configuration has it.
 pub async fn supervise(services: Arc<Services>) {
-    let (mut changes, mut running) = (services.config.changes(), HashMap::<String, Running>::new());
+    let mut changes = services.config.changes();
+    let mut running = HashMap::<String, Running>::new();
     loop {
         let settings = services.config.settings();
         let wanted: Vec<_> = settings
@@ -79,7 +81,8 @@ struct Running {
 
 impl Running {
     fn start(services: &Arc<Services>, config: &ChannelConfig) -> Self {
-        let (stop, tasks) = (services.stop.child_token(), TaskTracker::new());
+        let stop = services.stop.child_token();
+        let tasks = TaskTracker::new();
         services.channels.restart(&config.name);
         let channel = Channel::new(services.clone(), config.clone(), stop.clone());
         let kind = KINDS

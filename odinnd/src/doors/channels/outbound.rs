@@ -7,13 +7,13 @@ use odinn_engine::runs::Executor;
 use odinn_proto::replies::Shown;
 use sqlx::FromRow;
 
-use super::service::{self, Service, Trouble};
+use super::service::{self, Service, ServiceError};
 
 /// An approval that is longer cannot be read on a phone, so it gets no buttons.
 const MAX_APPROVAL_PARTS: usize = 5;
 
 #[derive(FromRow)]
-pub struct Letter {
+pub struct Outgoing {
     seq: i64,
     address: String,
     sender: Option<i64>,
@@ -24,7 +24,7 @@ pub struct Letter {
 }
 
 /// The oldest that is not for one of the `held` chats.
-pub async fn next(executor: &Executor, channel: &str, held: &[i64]) -> Result<Option<Letter>> {
+pub async fn next(executor: &Executor, channel: &str, held: &[i64]) -> Result<Option<Outgoing>> {
     let oldest = sqlx::query_as(
         "SELECT outbox.seq, address, sender, approval_id, coalesce(notice, content) AS text, parts_sent
          FROM channel_outbox outbox LEFT JOIN messages ON messages.seq = message_seq
@@ -39,7 +39,7 @@ pub async fn next(executor: &Executor, channel: &str, held: &[i64]) -> Result<Op
         .await?)
 }
 
-/// Letters follow once the owner has listed the new id.
+/// Messages follow once the owner has listed the new id.
 pub async fn note_move(
     executor: &Executor,
     channel: String,
@@ -48,19 +48,22 @@ pub async fn note_move(
 ) -> Result<()> {
     let noting = executor.audit.change(move |db| {
         Box::pin(async move {
-            let note = sqlx::query("REPLACE INTO channel_moves VALUES (?, ?, ?)");
-            note.bind(channel)
-                .bind(old_chat)
-                .bind(new_chat)
-                .execute(db)
-                .await?;
+            sqlx::query(
+                "REPLACE INTO channel_moves (channel, old_chat, new_chat)
+             VALUES (?, ?, ?)",
+            )
+            .bind(channel)
+            .bind(old_chat)
+            .bind(new_chat)
+            .execute(db)
+            .await?;
             Ok(())
         })
     });
     noting.await
 }
 
-impl Letter {
+impl Outgoing {
     pub fn chat(&self) -> Option<i64> {
         Address::parse(&self.address).map(|address| address.chat)
     }
@@ -71,13 +74,13 @@ impl Letter {
         executor: &Executor,
         config: &ChannelConfig,
         service: &S,
-    ) -> Result<(), Trouble> {
-        let ours = |error| Trouble::Passing(error, None);
+    ) -> Result<(), ServiceError> {
+        let ours = |error| ServiceError::Passing(error, None);
         let to = self.destination(executor, config).await.map_err(ours)?;
         let parts = self.parts(executor, S::MAX_UNITS).await.map_err(ours)?;
         let is_last = self.parts_sent as usize + 1 >= parts.len();
         let sent = match (to, parts.get(self.parts_sent as usize)) {
-            (None, _) => Err(Trouble::Refused(Error::invalid(
+            (None, _) => Err(ServiceError::Refused(Error::invalid(
                 "its chat is not on the allowlist",
             ))),
             (Some(to), Some(part)) => {
@@ -94,7 +97,7 @@ impl Letter {
                  DELETE FROM channel_outbox WHERE seq = ?1"
             }
             // An answer that cannot be delivered stays in the inbox.
-            Err(Trouble::Refused(_)) => "DELETE FROM channel_outbox WHERE seq = ?1",
+            Err(ServiceError::Refused(_)) => "DELETE FROM channel_outbox WHERE seq = ?1",
             Err(_) => return sent,
         };
         let marking = executor.audit.change(move |db| {

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::service::{Account, Arrival, Service, Trouble};
+use super::service::{Account, Arrival, Service, ServiceError};
 use super::{inbound, outbound};
 use crate::services::Services;
 
@@ -57,7 +57,8 @@ impl Channel {
             .channels
             .note_privacy_mode(&self.config.name, service.has_privacy_mode());
         self.note_connected();
-        let (receiving, starting) = (self.receive(&service), self.start_jobs());
+        let receiving = self.receive(&service);
+        let starting = self.start_jobs();
         tokio::join!(
             self.stop.run_until_cancelled(receiving),
             self.stop.run_until_cancelled(starting),
@@ -67,7 +68,7 @@ impl Channel {
     }
 
     /// Tries until it works, and keeps the channel's state true meanwhile. `None` if it never will.
-    async fn persist<T, F: Future<Output = Result<T, Trouble>>>(
+    async fn persist<T, F: Future<Output = Result<T, ServiceError>>>(
         &self,
         mut attempt: impl FnMut() -> F,
     ) -> Option<T> {
@@ -80,13 +81,13 @@ impl Channel {
                     }
                     return Some(done);
                 }
-                Err(Trouble::Passing(error, asked)) => (error, asked),
-                Err(Trouble::Refused(error)) => (error, None),
-                Err(Trouble::Moved(_)) => (
+                Err(ServiceError::Passing(error, asked)) => (error, asked),
+                Err(ServiceError::Refused(error)) => (error, None),
+                Err(ServiceError::Moved(_)) => (
                     Error::invalid("the service says that a chat has moved"),
                     None,
                 ),
-                Err(Trouble::Credential(error)) => {
+                Err(ServiceError::Credential(error)) => {
                     self.complain(ChannelState::Failed, error);
                     self.stop.cancel();
                     return None;
@@ -124,7 +125,7 @@ impl Channel {
                 self.persist(|| async {
                     self.take(service, &arrival)
                         .await
-                        .map_err(|error| Trouble::Passing(error, None))
+                        .map_err(|error| ServiceError::Passing(error, None))
                 })
                 .await?;
                 self.arrived.notify_waiters();
@@ -208,27 +209,28 @@ impl Channel {
     }
 
     /// False if there is nothing to send.
-    async fn send_one(&self, service: &impl Service) -> Result<bool, Trouble> {
-        let (executor, name) = (&self.services.executor, &self.config.name);
-        let ours = |error| Trouble::Passing(error, None);
-        let Some(letter) = outbound::next(executor, name, &self.held_chats())
+    async fn send_one(&self, service: &impl Service) -> Result<bool, ServiceError> {
+        let executor = &self.services.executor;
+        let name = &self.config.name;
+        let ours = |error| ServiceError::Passing(error, None);
+        let Some(outgoing) = outbound::next(executor, name, &self.held_chats())
             .await
             .map_err(ours)?
         else {
             return Ok(false);
         };
-        let chat = letter.chat().unwrap_or_default();
-        match letter.send_part(executor, &self.config, service).await {
-            Err(Trouble::Refused(error)) => {
+        let chat = outgoing.chat().unwrap_or_default();
+        match outgoing.send_part(executor, &self.config, service).await {
+            Err(ServiceError::Refused(error)) => {
                 tracing::warn!("the channel {name} could not deliver a message: {error}")
             }
-            Err(Trouble::Moved(new_chat)) => {
+            Err(ServiceError::Moved(new_chat)) => {
                 outbound::note_move(executor, name.clone(), chat, new_chat)
                     .await
                     .map_err(ours)?;
                 self.hold(chat, FIRST_BACK_OFF);
             }
-            Err(Trouble::Passing(_, Some(seconds))) => {
+            Err(ServiceError::Passing(_, Some(seconds))) => {
                 self.hold(chat, Duration::from_secs(seconds.into()))
             }
             sent => sent?,
@@ -237,7 +239,8 @@ impl Channel {
     }
 
     fn hold(&self, chat: i64, pause: Duration) {
-        let (until, arrived) = (Instant::now() + pause, self.arrived.clone());
+        let until = Instant::now() + pause;
+        let arrived = self.arrived.clone();
         self.holds
             .lock()
             .unwrap_or_else(PoisonError::into_inner)

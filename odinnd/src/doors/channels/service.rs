@@ -22,7 +22,7 @@ pub trait Service: Sized + Send + Sync + 'static {
     const MAX_UNITS: usize;
 
     /// Checks the credential.
-    fn connect(account: Account) -> impl Future<Output = Result<Self, Trouble>> + Send;
+    fn connect(account: Account) -> impl Future<Output = Result<Self, ServiceError>> + Send;
 
     /// Whether the service keeps from Odinn most of what is said in a group.
     fn has_privacy_mode(&self) -> bool {
@@ -30,7 +30,7 @@ pub trait Service: Sized + Send + Sync + 'static {
     }
 
     /// Waits for what people have sent. To ask again confirms all that it gave before.
-    fn receive(&self) -> impl Future<Output = Result<Vec<Arrival>, Trouble>> + Send;
+    fn receive(&self) -> impl Future<Output = Result<Vec<Arrival>, ServiceError>> + Send;
 
     /// With an approval, the message has buttons that answer it.
     fn send(
@@ -38,14 +38,14 @@ pub trait Service: Sized + Send + Sync + 'static {
         to: &Address,
         text: &str,
         approval_id: Option<&str>,
-    ) -> impl Future<Output = Result<(), Trouble>> + Send;
+    ) -> impl Future<Output = Result<(), ServiceError>> + Send;
 
     /// Tells whoever pressed a button what came of it.
     fn acknowledge(
         &self,
         press: &Press,
         text: &str,
-    ) -> impl Future<Output = Result<(), Trouble>> + Send;
+    ) -> impl Future<Output = Result<(), ServiceError>> + Send;
 }
 
 pub enum Arrival {
@@ -79,7 +79,7 @@ pub struct Press {
     pub approves: bool,
 }
 
-pub enum Trouble {
+pub enum ServiceError {
     /// Worth trying again, perhaps after the seconds that the service has named.
     Passing(Error, Option<u32>),
     /// This request will never do.
@@ -98,7 +98,8 @@ pub fn split(text: &str, max_units: usize) -> Vec<&str> {
         .collect()
 }
 
-/// For text that must arrive exactly. A service trims each message, so each part goes between two lines of ours.
+/// For text that must arrive exactly. A service trims each message, so each part goes between two
+/// lines of ours.
 pub fn split_exactly(text: &str, max_units: usize) -> Vec<String> {
     const FRAME_UNITS: usize = 48;
     let parts = cut(text, max_units - FRAME_UNITS);
@@ -115,9 +116,11 @@ pub fn split_exactly(text: &str, max_units: usize) -> Vec<String> {
     }
 }
 
-/// Parts of at most `max_units`, cut at the end of a line or a word where there is one in the second half.
+/// Parts of at most `max_units`, cut at the end of a line or a word where there is one in the
+/// second half.
 fn cut(text: &str, max_units: usize) -> Vec<&str> {
-    let (mut parts, mut rest) = (Vec::new(), text);
+    let mut parts = Vec::new();
+    let mut rest = text;
     while !rest.is_empty() {
         let mut units = 0;
         let too_far = rest.char_indices().find(|(_, character)| {

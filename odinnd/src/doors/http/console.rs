@@ -1,4 +1,5 @@
-//! The web console's files, which are part of the program. They hold no data, so they need no credentials.
+//! The web console's files, which are part of the program. They hold no data, so they need no
+//! credentials.
 
 use std::io::Read;
 

@@ -19,7 +19,8 @@ pub struct Context {
 impl Context {
     pub const ACTOR: &str = "gateway";
 
-    /// Whoever holds a credential can replace the whole configuration, so nothing is left to confirm.
+    /// Whoever holds a credential can replace the whole configuration, so nothing is left to
+    /// confirm.
     pub const EDITOR: Editor = Editor {
         actor: Self::ACTOR,
         impact_confirmed: true,

@@ -51,11 +51,9 @@ impl Guard {
             request_id(request.headers()),
             request.headers(),
         );
-        let (began, method, uri) = (
-            Instant::now(),
-            request.method().clone(),
-            request.uri().clone(),
-        );
+        let began = Instant::now();
+        let method = request.method().clone();
+        let uri = request.uri().clone();
         let mut response = self
             .route(peer, request, context.clone())
             .await
@@ -67,16 +65,15 @@ impl Guard {
         headers.extend(HeaderValue::from_str(&context.request_id).map(|id| (REQUEST_ID, id)));
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-        let (status, took) = (response.status(), began.elapsed());
+        let status = response.status();
+        let took = began.elapsed();
         metrics::observe(status, took);
         // A query may hold private words.
         let path = text::first_bytes(uri.path(), MAX_LOGGED_PATH_BYTES);
         if !path.starts_with(console::PREFIX) {
-            let (id, status, micros) = (
-                &context.request_id,
-                status.as_u16(),
-                took.as_micros() as u64,
-            );
+            let id = &context.request_id;
+            let status = status.as_u16();
+            let micros = took.as_micros() as u64;
             tracing::info!(target: log::REQUESTS, requestId = %id, status, micros, "{method} {path}");
         }
         response
@@ -88,7 +85,8 @@ impl Guard {
         mut request: Request<Incoming>,
         context: Context,
     ) -> Result<Response, Refusal> {
-        let (method, headers) = (request.method(), request.headers());
+        let method = request.method();
+        let headers = request.headers();
         let host = loopback_host(headers)?;
         if method == Method::GET && request.uri().path() == "/" {
             let mode = self
@@ -148,7 +146,8 @@ fn request_id(headers: &HeaderMap) -> Arc<str> {
     own.map_or_else(|| Uuid::now_v7().to_string().into(), Arc::from)
 }
 
-/// A page elsewhere can point its own name at 127.0.0.1, but cannot send a Host other than that name.
+/// A page elsewhere can point its own name at 127.0.0.1, but cannot send a Host other than that
+/// name.
 fn loopback_host(headers: &HeaderMap) -> Result<&str, Refusal> {
     let mut hosts = headers.get_all(HOST).iter();
     let only = hosts.next().filter(|_| hosts.next().is_none());

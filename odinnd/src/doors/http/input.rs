@@ -89,7 +89,8 @@ async fn read_in_turn(mut body: Body) -> Result<Object, Refusal> {
     if most > MAX_REQUEST_BYTES {
         return Err(too_large());
     }
-    let (mut bytes, mut room) = (Vec::new(), None);
+    let mut bytes = Vec::new();
+    let mut room = None;
     while let Some(frame) = body.frame().await {
         let piece = frame.map_err(|error| Error::invalid("the body broke off").about(error))?;
         let piece = piece.into_data().unwrap_or_default();

@@ -1,4 +1,5 @@
-//! `GET /metrics`. All but the gateway's own figures are read from the database's counters when they are asked for.
+//! `GET /metrics`. All but the gateway's own figures are read from the database's counters when
+//! they are asked for.
 
 use std::sync::LazyLock;
 use std::time::Duration;

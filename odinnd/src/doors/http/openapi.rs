@@ -44,7 +44,8 @@ impl Operation {
         let output = tool.output_schema;
         Self {
             input: {
-                let (schema, is_form) = (tool.input_schema, tool.tidies());
+                let schema = tool.input_schema;
+                let is_form = tool.tidies();
                 Arc::new(move || {
                     if is_form {
                         json::with_nulls(schema())
@@ -116,11 +117,17 @@ impl Operation {
         let mut operation = json!({"operationId": id, "summary": self.summary});
         if input::reads_query(&self.method) {
             parameters.extend(fields.into_iter().map(|(name, schema)| {
-                json!({"name": name, "in": "query", "required": required.contains(&name.as_str().into()), "schema": schema})
+                json!({
+                    "name": name,
+                    "in": "query",
+                    "required": required.contains(&name.as_str().into()),
+                    "schema": schema,
+                })
             }));
         } else if !fields.is_empty() {
             let is_needed = !required.is_empty();
-            (input["properties"], input["required"]) = (fields.into(), required.into());
+            input["properties"] = fields.into();
+            input["required"] = required.into();
             operation["requestBody"] =
                 json!({"required": is_needed, "content": {"application/json": {"schema": input}}});
         }

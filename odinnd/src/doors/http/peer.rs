@@ -30,7 +30,8 @@ impl Peer {
 
     /// Looked up once a connection, and only for one that uses the cookie.
     pub async fn owner(&self) -> Owner {
-        let (client, server) = (self.client, self.server);
+        let client = self.client;
+        let server = self.server;
         let look_up = || async move {
             tokio::task::spawn_blocking(move || look_up(client, server))
                 .await
@@ -75,7 +76,8 @@ fn in_socket_table(table: &str, client: SocketAddr, server: SocketAddr, own_uid:
     let mapped = format!("{:016}{:08X}", 0, u32::from_ne_bytes([0, 0, 0xff, 0xff]));
     let is =
         |column: &str, address: &str| column.strip_prefix(&mapped).unwrap_or(column) == address;
-    let (client, server) = (written(client), written(server));
+    let client = written(client);
+    let server = written(server);
     for row in table.lines() {
         if let [_, local, remote, _, _, _, _, uid, _, inode, ..] =
             *row.split_whitespace().collect::<Vec<_>>()
@@ -93,7 +95,8 @@ fn in_socket_table(table: &str, client: SocketAddr, server: SocketAddr, own_uid:
     Owner::Unknown
 }
 
-/// Reads `lsof`'s list of the user's own sockets. One that lacks even the daemon's end says nothing.
+/// Reads `lsof`'s list of the user's own sockets. One that lacks even the daemon's end says
+/// nothing.
 fn among_own_sockets(listing: &str, client: SocketAddr, server: SocketAddr) -> Owner {
     let lists = |from, to| listing.lines().any(|line| line == format!("n{from}->{to}"));
     match (lists(client, server), lists(server, client)) {

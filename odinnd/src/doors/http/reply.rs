@@ -149,7 +149,8 @@ fn classify(kind: Kind) -> (StatusCode, &'static str) {
     }
 }
 
-/// A failure on its way out. It rides in the response until the guard writes its body, in one place.
+/// A failure on its way out. It rides in the response until the guard writes its body, in one
+/// place.
 #[derive(Clone)]
 pub struct Refusal {
     status: StatusCode,

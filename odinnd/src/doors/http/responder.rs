@@ -171,10 +171,8 @@ impl Node {
     async fn snapshot(&self, topic: &str) -> Option<Value> {
         let config = self.services.config.current();
         config.settings.get::<Integrations>().responder()?;
-        let (jobs, audit) = (
-            self.services.jobs.counts().await.ok()?,
-            self.services.audit.health().await.ok()?,
-        );
+        let jobs = self.services.jobs.counts().await.ok()?;
+        let audit = self.services.audit.health().await.ok()?;
         let check = |name, is_well, otherwise| Check {
             name,
             status: if is_well { Verdict::Pass } else { otherwise },
@@ -191,7 +189,8 @@ impl Node {
                 Condition::Degraded
             }
         };
-        let (node_id, observed_at) = (self.config.node_id.clone(), Time::now());
+        let node_id = self.config.node_id.clone();
+        let observed_at = Time::now();
         let mut snapshot = if topic == "status" {
             let [active_tasks, queued_tasks] =
                 [jobs.running, jobs.queued].map(|count| count.unsigned_abs().min(node::MAX_TASKS));

@@ -40,7 +40,8 @@ pub async fn serve(
         while let Ok(place) = room.clone().acquire_owned().await {
             match listener.accept().await {
                 Ok((stream, _)) => {
-                    let (guard, stop) = (guard.clone(), stop.clone());
+                    let guard = guard.clone();
+                    let stop = stop.clone();
                     tasks.spawn(async move { (converse(stream, guard, stop).await, place) });
                 }
                 Err(error) => {
@@ -61,7 +62,8 @@ async fn converse(stream: TcpStream, guard: Arc<Guard>, stop: CancellationToken)
         stream.local_addr().ok()?,
     ));
     let service = hyper::service::service_fn(|request| {
-        let (guard, peer) = (guard.clone(), peer.clone());
+        let guard = guard.clone();
+        let peer = peer.clone();
         async move { Ok::<_, Infallible>(guard.answer(&peer, request).await) }
     });
     let mut stream = TimeoutWriter::new(stream);

@@ -12,15 +12,15 @@ use odinn_proto::{self as proto, Empty, Id};
 use serde_json::json;
 use tonic::{Request, Response, Status};
 
-use super::Door;
-use super::convert::{self, ACTOR, Answer};
+use super::RpcDoor;
+use super::convert::{self, ACTOR, RpcResult};
 use crate::admin::settings::{self, ProviderChange, Trial};
 
 #[tonic::async_trait]
-impl Assistant for Door {
+impl Assistant for RpcDoor {
     type WatchStream = BoxStream<'static, Result<proto::Happening, Status>>;
 
-    async fn watch(&self, request: Request<proto::RunRequest>) -> Answer<Self::WatchStream> {
+    async fn watch(&self, request: Request<proto::RunRequest>) -> RpcResult<Self::WatchStream> {
         let mut request = convert::run(request.into_inner()).map_err(|error| self.refuse(error))?;
         request.caller.is_composed = true;
         let secrets = self.services.secrets.clone();
@@ -36,7 +36,7 @@ impl Assistant for Door {
         ))
     }
 
-    async fn latest_session(&self, request: Request<proto::Folder>) -> Answer {
+    async fn latest_session(&self, request: Request<proto::Folder>) -> RpcResult {
         self.answer(agent::latest_session(
             &self.services.executor.readers,
             request.get_ref().path.as_ref(),
@@ -44,19 +44,19 @@ impl Assistant for Door {
         .await
     }
 
-    async fn inbox(&self, request: Request<proto::InboxRequest>) -> Answer {
+    async fn inbox(&self, request: Request<proto::InboxRequest>) -> RpcResult {
         self.answer(self.services.inbox(request.get_ref().mark_read))
             .await
     }
 
-    async fn usage(&self, request: Request<proto::UsageRequest>) -> Answer {
+    async fn usage(&self, request: Request<proto::UsageRequest>) -> RpcResult {
         let proto::UsageRequest { days, run } = request.into_inner();
         let period = json::decode(&json::to_object(&json!({"days": days, "runId": run})));
         self.answer(async { self.services.spending(period?).await })
             .await
     }
 
-    async fn list_providers(&self, _: Request<Empty>) -> Answer {
+    async fn list_providers(&self, _: Request<Empty>) -> RpcResult {
         self.answer(async {
             Ok(listing::providers(
                 &self.services.config.settings(),
@@ -66,11 +66,11 @@ impl Assistant for Door {
         .await
     }
 
-    async fn list_presets(&self, _: Request<Empty>) -> Answer {
+    async fn list_presets(&self, _: Request<Empty>) -> RpcResult {
         self.answer(async { Ok(listing::presets()) }).await
     }
 
-    async fn add_provider(&self, request: Request<proto::ProviderChange>) -> Answer {
+    async fn add_provider(&self, request: Request<proto::ProviderChange>) -> RpcResult {
         let editor = convert::editor(false);
         self.answer(async {
             settings::save_with_key(&self.services, editor, change(request.into_inner())?, None)
@@ -79,7 +79,7 @@ impl Assistant for Door {
         .await
     }
 
-    async fn remove_provider(&self, request: Request<Id>) -> Answer {
+    async fn remove_provider(&self, request: Request<Id>) -> RpcResult {
         self.answer(settings::remove_provider(
             &self.services,
             convert::editor(false),
@@ -88,12 +88,12 @@ impl Assistant for Door {
         .await
     }
 
-    async fn list_models(&self, _: Request<Empty>) -> Answer {
+    async fn list_models(&self, _: Request<Empty>) -> RpcResult {
         self.answer(async { Ok(listing::models(&self.services.config.settings())) })
             .await
     }
 
-    async fn set_default_model(&self, request: Request<Id>) -> Answer {
+    async fn set_default_model(&self, request: Request<Id>) -> RpcResult {
         self.answer(settings::set_default_model(
             &self.services,
             convert::editor(false),
@@ -102,7 +102,7 @@ impl Assistant for Door {
         .await
     }
 
-    async fn set_model_settings(&self, request: Request<proto::ModelChange>) -> Answer {
+    async fn set_model_settings(&self, request: Request<proto::ModelChange>) -> RpcResult {
         let proto::ModelChange {
             id,
             settings,
@@ -122,7 +122,7 @@ impl Assistant for Door {
         self.answer(changing).await
     }
 
-    async fn set_secret(&self, request: Request<proto::Secret>) -> Answer {
+    async fn set_secret(&self, request: Request<proto::Secret>) -> RpcResult {
         let proto::Secret { name, value } = request.into_inner();
         self.answer(settings::set_secret(
             &self.services,
@@ -133,12 +133,12 @@ impl Assistant for Door {
         .await
     }
 
-    async fn describe_provider(&self, request: Request<proto::Trial>) -> Answer {
+    async fn describe_provider(&self, request: Request<proto::Trial>) -> RpcResult {
         self.answer(async { trial(request.into_inner())?.describe(&self.services) })
             .await
     }
 
-    async fn list_served_models(&self, request: Request<proto::Trial>) -> Answer {
+    async fn list_served_models(&self, request: Request<proto::Trial>) -> RpcResult {
         self.answer(async {
             trial(request.into_inner())?
                 .served_models(&self.services, ACTOR)
@@ -147,7 +147,7 @@ impl Assistant for Door {
         .await
     }
 
-    async fn try_provider(&self, request: Request<proto::Trial>) -> Answer {
+    async fn try_provider(&self, request: Request<proto::Trial>) -> RpcResult {
         let timeout_ms = request.get_ref().timeout_ms;
         self.answer(async {
             trial(request.into_inner())?

@@ -13,8 +13,8 @@ use serde_json::json;
 use tokio::sync::broadcast::error::RecvError;
 use tonic::{Request, Response, Streaming};
 
-use super::Door;
-use super::convert::{self, ACTOR, Answer, Chunks};
+use super::RpcDoor;
+use super::convert::{self, ACTOR, Chunks, RpcResult};
 use super::memory::Progression;
 use crate::admin::exports::{self, Format};
 use crate::admin::reports::{Diagnostics, OperatorStatus};
@@ -22,7 +22,7 @@ use crate::admin::settings;
 use crate::doors::http::Open;
 
 #[tonic::async_trait]
-impl Control for Door {
+impl Control for RpcDoor {
     type FollowLogStream = Chunks;
     type ListRunsStream = Chunks;
     type ListAuditStream = Chunks;
@@ -34,7 +34,7 @@ impl Control for Door {
     async fn open_gateway(
         &self,
         request: Request<proto::GatewayRequest>,
-    ) -> Answer<proto::Gateway> {
+    ) -> RpcResult<proto::Gateway> {
         let already_open = self.gateway.get().is_some();
         let options =
             convert::gateway_options(request.into_inner()).map_err(|error| self.refuse(error))?;
@@ -58,7 +58,7 @@ impl Control for Door {
         }))
     }
 
-    async fn stop(&self, request: Request<proto::StopRequest>) -> Answer<proto::Stopping> {
+    async fn stop(&self, request: Request<proto::StopRequest>) -> RpcResult<proto::Stopping> {
         if let Some(problem) = self.services.config.current().problem.clone()
             && request.get_ref().for_restart
         {
@@ -72,7 +72,7 @@ impl Control for Door {
         Ok(Response::new(proto::Stopping { gateway }))
     }
 
-    async fn hand_over(&self, _: Request<Empty>) -> Answer<Empty> {
+    async fn hand_over(&self, _: Request<Empty>) -> RpcResult<Empty> {
         if !self.started_on_demand || self.gateway.get().is_some() {
             return Err(self.refuse(Error::conflict("this daemon was not started on demand")));
         }
@@ -80,7 +80,7 @@ impl Control for Door {
         Ok(Response::new(Empty {}))
     }
 
-    async fn reopen(&self, _: Request<Empty>) -> Answer<Empty> {
+    async fn reopen(&self, _: Request<Empty>) -> RpcResult<Empty> {
         self.services
             .reopens
             .fetch_or(!self.services.stop.is_cancelled(), SeqCst);
@@ -88,7 +88,7 @@ impl Control for Door {
         Ok(Response::new(Empty {}))
     }
 
-    async fn note_lifecycle(&self, request: Request<proto::LifecycleNote>) -> Answer<Empty> {
+    async fn note_lifecycle(&self, request: Request<proto::LifecycleNote>) -> RpcResult<Empty> {
         let proto::LifecycleNote { r#type, data } = request.into_inner();
         let noting = async {
             match json::decode_field("type", &r#type.into())? {
@@ -114,7 +114,7 @@ impl Control for Door {
             .map_err(|error| self.refuse(error))
     }
 
-    async fn follow_log(&self, _: Request<Empty>) -> Answer<Chunks> {
+    async fn follow_log(&self, _: Request<Empty>) -> RpcResult<Chunks> {
         let lines = stream::unfold(self.services.log.follow(), async |mut lines| {
             match lines.recv().await {
                 Ok(line) => Some((Ok(line.to_string()), lines)),
@@ -127,14 +127,14 @@ impl Control for Door {
         self.chunks(lines.take_until(self.services.stop.clone().cancelled_owned()))
     }
 
-    async fn init(&self, _: Request<Empty>) -> Answer {
+    async fn init(&self, _: Request<Empty>) -> RpcResult {
         let paths = [self.services.state.root(), self.services.config.path()]
             .map(|path| path.to_string_lossy());
         self.answer(async { Ok(json!({"ok": true, "state": paths[0], "configPath": paths[1]})) })
             .await
     }
 
-    async fn status(&self, _: Request<Empty>) -> Answer {
+    async fn status(&self, _: Request<Empty>) -> RpcResult {
         self.answer(OperatorStatus::of(
             &self.services,
             self.gateway.get().map(Open::address),
@@ -142,18 +142,16 @@ impl Control for Door {
         .await
     }
 
-    async fn doctor(&self, _: Request<Empty>) -> Answer {
+    async fn doctor(&self, _: Request<Empty>) -> RpcResult {
         self.verdict(Diagnostics::of(&self.services, "doctor"), |report| {
             report.ok
         })
         .await
     }
 
-    async fn list_tools(&self, request: Request<proto::ToolName>) -> Answer {
-        let (registry, settings) = (
-            &self.services.executor.registry,
-            self.services.config.settings(),
-        );
+    async fn list_tools(&self, request: Request<proto::ToolName>) -> RpcResult {
+        let registry = &self.services.executor.registry;
+        let settings = self.services.config.settings();
         match request.into_inner().name {
             Some(name) => {
                 self.answer(async { registry.describe(settings.get(), &name) })
@@ -166,7 +164,7 @@ impl Control for Door {
         }
     }
 
-    async fn preview(&self, request: Request<proto::PreviewRequest>) -> Answer {
+    async fn preview(&self, request: Request<proto::PreviewRequest>) -> RpcResult {
         let settings = self.services.config.settings();
         self.answer(async {
             Ok(Preview::of(
@@ -177,14 +175,14 @@ impl Control for Door {
         .await
     }
 
-    async fn get_config(&self, request: Request<proto::ConfigKey>) -> Answer {
+    async fn get_config(&self, request: Request<proto::ConfigKey>) -> RpcResult {
         self.answer(async {
             settings::get(&self.services.config, request.get_ref().key.as_deref())
         })
         .await
     }
 
-    async fn set_config(&self, request: Request<proto::ConfigChange>) -> Answer {
+    async fn set_config(&self, request: Request<proto::ConfigChange>) -> RpcResult {
         let proto::ConfigChange {
             key,
             value,
@@ -199,7 +197,7 @@ impl Control for Door {
         .await
     }
 
-    async fn get_security(&self, _: Request<Empty>) -> Answer {
+    async fn get_security(&self, _: Request<Empty>) -> RpcResult {
         self.answer(async {
             Ok(self
                 .services
@@ -212,7 +210,7 @@ impl Control for Door {
         .await
     }
 
-    async fn set_security(&self, request: Request<proto::SecurityChange>) -> Answer {
+    async fn set_security(&self, request: Request<proto::SecurityChange>) -> RpcResult {
         let editor = convert::editor(request.get_ref().confirm_impact);
         self.answer(settings::set_security(
             &self.services,
@@ -222,7 +220,7 @@ impl Control for Door {
         .await
     }
 
-    async fn set_capability(&self, request: Request<proto::CapabilityChange>) -> Answer {
+    async fn set_capability(&self, request: Request<proto::CapabilityChange>) -> RpcResult {
         let proto::CapabilityChange {
             capability,
             tool,
@@ -238,7 +236,7 @@ impl Control for Door {
         .await
     }
 
-    async fn change_integration(&self, request: Request<proto::IntegrationChange>) -> Answer {
+    async fn change_integration(&self, request: Request<proto::IntegrationChange>) -> RpcResult {
         let proto::IntegrationChange {
             name,
             step,
@@ -246,10 +244,8 @@ impl Control for Door {
             confirm_impact,
         } = request.into_inner();
         self.answer(async {
-            let (which, step) = (
-                json::decode_field("name", &name.into())?,
-                json::decode_field("step", &step.into())?,
-            );
+            let which = json::decode_field("name", &name.into())?;
+            let step = json::decode_field("step", &step.into())?;
             settings::change_integration(
                 &self.services,
                 convert::editor(confirm_impact),
@@ -262,7 +258,7 @@ impl Control for Door {
         .await
     }
 
-    async fn describe_integrations(&self, request: Request<proto::IntegrationName>) -> Answer {
+    async fn describe_integrations(&self, request: Request<proto::IntegrationName>) -> RpcResult {
         self.answer(async {
             Ok(settings::describe_integrations(
                 &self.services,
@@ -272,8 +268,9 @@ impl Control for Door {
         .await
     }
 
-    async fn run(&self, request: Request<proto::RunRequest>) -> Answer {
-        let (executor, all_pages) = (&self.services.executor, request.get_ref().all_pages);
+    async fn run(&self, request: Request<proto::RunRequest>) -> RpcResult {
+        let executor = &self.services.executor;
+        let all_pages = request.get_ref().all_pages;
         self.answer(async {
             let request = convert::run(request.into_inner())?;
             if all_pages {
@@ -285,7 +282,7 @@ impl Control for Door {
         .await
     }
 
-    async fn call(&self, request: Request<proto::RunRequest>) -> Answer {
+    async fn call(&self, request: Request<proto::RunRequest>) -> RpcResult {
         self.answer(async {
             let mut request = convert::run(request.into_inner())?;
             // A snapshot is a governed call; the rest are records.
@@ -300,7 +297,7 @@ impl Control for Door {
         .await
     }
 
-    async fn export_session(&self, request: Request<proto::SessionExport>) -> Answer<Chunks> {
+    async fn export_session(&self, request: Request<proto::SessionExport>) -> RpcResult<Chunks> {
         let format = if request.get_ref().markdown {
             Format::Markdown
         } else {
@@ -315,26 +312,26 @@ impl Control for Door {
         ))
     }
 
-    async fn export_memory(&self, _: Request<Empty>) -> Answer<Chunks> {
+    async fn export_memory(&self, _: Request<Empty>) -> RpcResult<Chunks> {
         self.chunks(exports::memories(
             &self.services.executor,
             convert::caller(String::new()).composed(),
         ))
     }
 
-    async fn import_memory(&self, request: Request<Streaming<proto::Chunk>>) -> Answer {
+    async fn import_memory(&self, request: Request<Streaming<proto::Chunk>>) -> RpcResult {
         self.answer(self.import(request.into_inner())).await
     }
 
-    async fn install_model(&self, request: Request<proto::ModelSource>) -> Answer<Progression> {
+    async fn install_model(&self, request: Request<proto::ModelSource>) -> RpcResult<Progression> {
         Ok(Response::new(self.install(request.into_inner())))
     }
 
-    async fn model_status(&self, _: Request<Empty>) -> Answer {
+    async fn model_status(&self, _: Request<Empty>) -> RpcResult {
         self.answer(self.services.library.meaning.status()).await
     }
 
-    async fn remove_model(&self, _: Request<Empty>) -> Answer {
+    async fn remove_model(&self, _: Request<Empty>) -> RpcResult {
         let meaning = &self.services.library.meaning;
         self.answer(async {
             meaning
@@ -345,7 +342,7 @@ impl Control for Door {
         .await
     }
 
-    async fn plan(&self, request: Request<proto::PlanRequest>) -> Answer {
+    async fn plan(&self, request: Request<proto::PlanRequest>) -> RpcResult {
         let proto::PlanRequest { plan, workspace } = request.into_inner();
         let file = plan.unwrap_or_default();
         self.answer(async {
@@ -359,21 +356,21 @@ impl Control for Door {
         .await
     }
 
-    async fn list_runs(&self, request: Request<proto::Limit>) -> Answer<Chunks> {
+    async fn list_runs(&self, request: Request<proto::Limit>) -> RpcResult<Chunks> {
         self.chunks(self.services.audit.runs(request.get_ref().limit))
     }
 
-    async fn get_run(&self, request: Request<Id>) -> Answer {
+    async fn get_run(&self, request: Request<Id>) -> RpcResult {
         self.answer(self.services.audit.run(&request.get_ref().id))
             .await
     }
 
-    async fn get_ledger(&self, request: Request<Id>) -> Answer {
+    async fn get_ledger(&self, request: Request<Id>) -> RpcResult {
         self.answer(Ledger::of(&self.services.audit, &request.get_ref().id))
             .await
     }
 
-    async fn get_ledger_events(&self, request: Request<Id>) -> Answer {
+    async fn get_ledger_events(&self, request: Request<Id>) -> RpcResult {
         self.answer(async {
             Ok(Ledger::of(&self.services.audit, &request.get_ref().id)
                 .await?
@@ -382,7 +379,7 @@ impl Control for Door {
         .await
     }
 
-    async fn verify_run(&self, request: Request<Id>) -> Answer {
+    async fn verify_run(&self, request: Request<Id>) -> RpcResult {
         self.verdict(
             Ledger::check(&self.services.audit, &request.get_ref().id),
             |check| check.valid,
@@ -390,7 +387,7 @@ impl Control for Door {
         .await
     }
 
-    async fn list_audit(&self, request: Request<proto::AuditRequest>) -> Answer<Chunks> {
+    async fn list_audit(&self, request: Request<proto::AuditRequest>) -> RpcResult<Chunks> {
         let limit = request.get_ref().limit;
         let events = self
             .services
@@ -400,7 +397,7 @@ impl Control for Door {
         self.chunks(events.map_err(|error| self.refuse(error))?)
     }
 
-    async fn follow_audit(&self, request: Request<proto::AuditRequest>) -> Answer<Chunks> {
+    async fn follow_audit(&self, request: Request<proto::AuditRequest>) -> RpcResult<Chunks> {
         let start = request
             .get_ref()
             .limit
@@ -416,11 +413,9 @@ impl Control for Door {
         self.chunks(lines.take_until(self.services.stop.clone().cancelled_owned()))
     }
 
-    async fn export_audit(&self, request: Request<proto::ExportRequest>) -> Answer {
-        let (audit, path) = (
-            self.services.audit.clone(),
-            request.into_inner().path.into(),
-        );
+    async fn export_audit(&self, request: Request<proto::ExportRequest>) -> RpcResult {
+        let audit = self.services.audit.clone();
+        let path = request.into_inner().path.into();
         self.answer(
             self.services
                 .executor
@@ -429,8 +424,9 @@ impl Control for Door {
         .await
     }
 
-    async fn prune_audit(&self, request: Request<proto::PruneRequest>) -> Answer {
-        let (audit, scrubber) = (self.services.audit.clone(), self.services.scrubber.clone());
+    async fn prune_audit(&self, request: Request<proto::PruneRequest>) -> RpcResult {
+        let audit = self.services.audit.clone();
+        let scrubber = self.services.scrubber.clone();
         self.answer(self.services.executor.detach(async move {
             let pruned = audit.prune(&request.get_ref().before, ACTOR).await;
             // That folds the log in, which is when the file shrinks.
@@ -440,7 +436,7 @@ impl Control for Door {
         .await
     }
 
-    async fn verify_audit(&self, request: Request<proto::VerifyRequest>) -> Answer {
+    async fn verify_audit(&self, request: Request<proto::VerifyRequest>) -> RpcResult {
         self.verdict(
             self.services.audit.verify(request.get_ref().allow_unsigned),
             |report| report.valid,
@@ -448,11 +444,11 @@ impl Control for Door {
         .await
     }
 
-    async fn rotate_audit_key(&self, _: Request<Empty>) -> Answer {
+    async fn rotate_audit_key(&self, _: Request<Empty>) -> RpcResult {
         self.answer(self.services.audit.rotate_key(ACTOR)).await
     }
 
-    async fn reset_audit_head(&self, _: Request<Empty>) -> Answer {
+    async fn reset_audit_head(&self, _: Request<Empty>) -> RpcResult {
         self.verdict(self.services.audit.reset_head(ACTOR), |report| report.valid)
             .await
     }

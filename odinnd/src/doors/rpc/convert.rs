@@ -13,7 +13,7 @@ use serde::Serialize;
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Response, Status};
 
-use super::Door;
+use super::RpcDoor;
 use crate::admin::settings;
 use crate::admin::settings::Editor;
 use crate::doors::http;
@@ -23,14 +23,14 @@ const MAX_LAST_WORDS_BYTES: usize = 3000;
 
 pub const ACTOR: &str = "cli";
 
-pub type Answer<T = Document> = Result<Response<T>, Status>;
+pub type RpcResult<T = Document> = Result<Response<T>, Status>;
 pub type Chunks = BoxStream<'static, Result<Chunk, Status>>;
 
-impl Door {
+impl RpcDoor {
     pub(super) async fn answer<T: Serialize>(
         &self,
         work: impl Future<Output = Result<T>>,
-    ) -> Answer {
+    ) -> RpcResult {
         self.verdict(work, |_| true).await
     }
 
@@ -39,7 +39,7 @@ impl Door {
         &self,
         work: impl Future<Output = Result<T>>,
         passed: impl FnOnce(&T) -> bool,
-    ) -> Answer {
+    ) -> RpcResult {
         let report = match work.await {
             Ok(report) => report,
             Err(error) => {
@@ -65,7 +65,7 @@ impl Door {
     pub(super) fn chunks(
         &self,
         pieces: impl Stream<Item = Result<String>> + Send + 'static,
-    ) -> Answer<Chunks> {
+    ) -> RpcResult<Chunks> {
         let secrets = self.services.secrets.clone();
         let chunks = pieces.map(move |piece| match piece {
             Ok(piece) => Ok(Chunk { data: piece.into() }),

@@ -11,8 +11,8 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::io::ReaderStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::Door;
-use super::convert::{self, ACTOR, Answer, Chunks};
+use super::RpcDoor;
+use super::convert::{self, ACTOR, Chunks, RpcResult};
 use crate::admin::reports::ChannelList;
 use crate::admin::{self, mcp, settings};
 use crate::doors::mcp_server;
@@ -20,10 +20,10 @@ use crate::doors::mcp_server;
 const PIPE_BYTES: usize = 64 << 10;
 
 #[tonic::async_trait]
-impl Ecosystem for Door {
+impl Ecosystem for RpcDoor {
     type ServeMcpStream = Chunks;
 
-    async fn serve_mcp(&self, request: Request<Streaming<Chunk>>) -> Answer<Chunks> {
+    async fn serve_mcp(&self, request: Request<Streaming<Chunk>>) -> RpcResult<Chunks> {
         let mut incoming = request.into_inner();
         let folder = String::from_utf8_lossy(&incoming.message().await?.unwrap_or_default().data)
             .into_owned();
@@ -49,7 +49,7 @@ impl Ecosystem for Door {
         Ok(Response::new(chunks.map_err(Status::from).boxed()))
     }
 
-    async fn add_mcp_servers(&self, request: Request<proto::McpAddition>) -> Answer {
+    async fn add_mcp_servers(&self, request: Request<proto::McpAddition>) -> RpcResult {
         let proto::McpAddition {
             file,
             folder,
@@ -78,11 +78,11 @@ impl Ecosystem for Door {
         self.verdict(adding, |listing| listing.ok).await
     }
 
-    async fn list_mcp_servers(&self, _: Request<Empty>) -> Answer {
+    async fn list_mcp_servers(&self, _: Request<Empty>) -> RpcResult {
         self.answer(mcp::list(&self.services)).await
     }
 
-    async fn test_mcp_server(&self, request: Request<Id>) -> Answer {
+    async fn test_mcp_server(&self, request: Request<Id>) -> RpcResult {
         self.verdict(
             mcp::test(&self.mcp, &self.services, ACTOR, request.into_inner().id),
             |listing| listing.ok,
@@ -90,13 +90,13 @@ impl Ecosystem for Door {
         .await
     }
 
-    async fn accept_mcp_tools(&self, request: Request<proto::McpAcceptance>) -> Answer {
+    async fn accept_mcp_tools(&self, request: Request<proto::McpAcceptance>) -> RpcResult {
         let proto::McpAcceptance { server, tool } = request.into_inner();
         self.answer(mcp::accept(&self.mcp, &self.services, ACTOR, server, tool))
             .await
     }
 
-    async fn remove_mcp_server(&self, request: Request<Id>) -> Answer {
+    async fn remove_mcp_server(&self, request: Request<Id>) -> RpcResult {
         self.answer(mcp::remove(
             &self.mcp,
             &self.services,
@@ -106,7 +106,7 @@ impl Ecosystem for Door {
         .await
     }
 
-    async fn add_skill(&self, request: Request<proto::SkillSource>) -> Answer {
+    async fn add_skill(&self, request: Request<proto::SkillSource>) -> RpcResult {
         let path = request.into_inner().path.into();
         self.answer(admin::skills::add(
             &self.services,
@@ -116,14 +116,14 @@ impl Ecosystem for Door {
         .await
     }
 
-    async fn list_skills(&self, _: Request<Empty>) -> Answer {
+    async fn list_skills(&self, _: Request<Empty>) -> RpcResult {
         self.answer(async {
             Ok(json!({"skills": skills::all(&self.services.executor.readers).await?}))
         })
         .await
     }
 
-    async fn change_skill(&self, request: Request<proto::SkillChange>) -> Answer {
+    async fn change_skill(&self, request: Request<proto::SkillChange>) -> RpcResult {
         let proto::SkillChange { name, enabled } = request.into_inner();
         let change = match enabled {
             Some(true) => Change::Enabled,
@@ -139,12 +139,12 @@ impl Ecosystem for Door {
         .await
     }
 
-    async fn list_channels(&self, _: Request<Empty>) -> Answer {
+    async fn list_channels(&self, _: Request<Empty>) -> RpcResult {
         self.answer(async { Ok(ChannelList::of(&self.services)) })
             .await
     }
 
-    async fn change_channel(&self, request: Request<proto::ChannelChange>) -> Answer {
+    async fn change_channel(&self, request: Request<proto::ChannelChange>) -> RpcResult {
         let proto::ChannelChange { name, fields } = request.into_inner();
         let fields = fields.map(|text| convert::input(Some(text))).transpose();
         self.answer(async {

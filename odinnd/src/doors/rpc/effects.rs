@@ -13,23 +13,23 @@ use tokio::sync::watch;
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Response, Status};
 
-use super::Door;
-use super::convert::{self, ACTOR, Answer};
+use super::RpcDoor;
+use super::convert::{self, ACTOR, RpcResult};
 use crate::admin::reports::SandboxStatus;
 use crate::admin::settings;
 
 #[tonic::async_trait]
-impl Effects for Door {
+impl Effects for RpcDoor {
     type PinImageStream = BoxStream<'static, Result<ImageProgress, Status>>;
 
-    async fn undo(&self, request: Request<proto::UndoRequest>) -> Answer {
+    async fn undo(&self, request: Request<proto::UndoRequest>) -> RpcResult {
         self.answer(self.undo_as_asked(request.into_inner())).await
     }
 
     async fn pin_image(
         &self,
         request: Request<proto::ImageRequest>,
-    ) -> Answer<Self::PinImageStream> {
+    ) -> RpcResult<Self::PinImageStream> {
         let proto::ImageRequest {
             name,
             pull,
@@ -45,7 +45,8 @@ impl Effects for Door {
             .map(String::from);
         let engine = Engine::find(socket.or(configured).or(docker_host).as_deref())
             .map_err(|error| self.refuse(error))?;
-        let (secrets, activity) = (self.services.secrets.clone(), self.activity.clone());
+        let secrets = self.services.secrets.clone();
+        let activity = self.activity.clone();
         let (report, reports) = watch::channel(ImageProgress::default());
         let pinning = async move {
             let tell = move |done, total| {
@@ -79,7 +80,7 @@ impl Effects for Door {
         ))
     }
 
-    async fn enable_sandbox(&self, request: Request<SandboxSetup>) -> Answer {
+    async fn enable_sandbox(&self, request: Request<SandboxSetup>) -> RpcResult {
         let SandboxSetup {
             socket,
             image,
@@ -95,11 +96,11 @@ impl Effects for Door {
         .await
     }
 
-    async fn sandbox_status(&self, _: Request<Empty>) -> Answer {
+    async fn sandbox_status(&self, _: Request<Empty>) -> RpcResult {
         self.answer(SandboxStatus::of(&self.services)).await
     }
 
-    async fn reconcile_sandbox(&self, request: Request<proto::Reconciliation>) -> Answer {
+    async fn reconcile_sandbox(&self, request: Request<proto::Reconciliation>) -> RpcResult {
         let reconciling = self.services.sandbox.clone().reconcile(
             self.services.audit.clone(),
             ACTOR,
@@ -112,7 +113,7 @@ impl Effects for Door {
     }
 }
 
-impl Door {
+impl RpcDoor {
     async fn undo_as_asked(&self, request: proto::UndoRequest) -> Result<runs::TaskResult> {
         let proto::UndoRequest {
             run,

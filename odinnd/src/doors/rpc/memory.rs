@@ -14,12 +14,12 @@ use tokio::sync::watch;
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Status, Streaming};
 
-use super::Door;
+use super::RpcDoor;
 use super::convert::{self, ACTOR};
 
 pub type Progression = BoxStream<'static, Result<ModelProgress, Status>>;
 
-impl Door {
+impl RpcDoor {
     pub(super) async fn import(&self, mut chunks: Streaming<Chunk>) -> Result<Value> {
         let mut file = Vec::new();
         while let Some(chunk) = chunks
@@ -48,11 +48,9 @@ impl Door {
             || Source::Hub(self.services.executor.outbound.clone()),
             |folder| Source::Folder(folder.into()),
         );
-        let (services, activity, (report, reports)) = (
-            self.services.clone(),
-            self.activity.clone(),
-            watch::channel(Progress::default()),
-        );
+        let services = self.services.clone();
+        let activity = self.activity.clone();
+        let (report, reports) = watch::channel(Progress::default());
         let installing = async move {
             let tell = move |progress| {
                 activity.notify_one();

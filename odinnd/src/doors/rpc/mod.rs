@@ -1,4 +1,5 @@
-//! The control socket: gRPC for the operator's own commands. It decodes, calls one service and encodes.
+//! The control socket: gRPC for the operator's own commands. It decodes, calls one service and
+//! encodes.
 
 mod assistant;
 mod control;
@@ -34,7 +35,7 @@ use crate::services::Services;
 /// Room for the fields that travel beside the largest input.
 const MAX_MESSAGE_BYTES: usize = MAX_REQUEST_BYTES + (1 << 20);
 
-pub struct Door {
+pub struct RpcDoor {
     pub services: Arc<Services>,
     pub gateway: Arc<Gateway>,
     pub mcp: Arc<mcp::Servers>,
@@ -43,7 +44,7 @@ pub struct Door {
     pub started_on_demand: bool,
 }
 
-impl Door {
+impl RpcDoor {
     /// Binds the socket. The task serves until `stop`.
     pub fn listen(self) -> Result<impl Future<Output = ()> + Send> {
         let bind = || {
@@ -53,10 +54,8 @@ impl Door {
         };
         let connections = UnixListenerStream::new(bind().context("open the control socket")?)
             .filter(|accepted| future::ready(accepted.as_ref().map_or(true, is_own_user)));
-        let (stop, activity) = (
-            self.services.stop.clone().cancelled_owned(),
-            self.activity.clone(),
-        );
+        let stop = self.services.stop.clone().cancelled_owned();
+        let activity = self.activity.clone();
         let door = Arc::new(self);
         let control =
             ControlServer::from_arc(door.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);

@@ -8,19 +8,19 @@ use odinn_proto::{self as proto, Id};
 use serde_json::{Value, json};
 use tonic::Request;
 
-use super::Door;
-use super::convert::{self, ACTOR, Answer};
+use super::RpcDoor;
+use super::convert::{self, ACTOR, RpcResult};
 use crate::admin::settings;
 use crate::extensions::graphs;
 
 #[tonic::async_trait]
-impl Modules for Door {
-    async fn invoke(&self, request: Request<proto::Invocation>) -> Answer {
+impl Modules for RpcDoor {
+    async fn invoke(&self, request: Request<proto::Invocation>) -> RpcResult {
         self.answer(self.invoke_with_files(request.into_inner()))
             .await
     }
 
-    async fn submit_graph(&self, request: Request<proto::PlanRequest>) -> Answer {
+    async fn submit_graph(&self, request: Request<proto::PlanRequest>) -> RpcResult {
         let proto::PlanRequest { plan, workspace } = request.into_inner();
         let file = plan.unwrap_or_default();
         self.answer(async {
@@ -37,7 +37,7 @@ impl Modules for Door {
         .await
     }
 
-    async fn list_graphs(&self, request: Request<proto::GraphFilter>) -> Answer {
+    async fn list_graphs(&self, request: Request<proto::GraphFilter>) -> RpcResult {
         let proto::GraphFilter { status, job, limit } = request.into_inner();
         let filter = json::decode(&json::to_object(
             &json!({"status": status, "parentRunId": job, "limit": limit}),
@@ -46,17 +46,17 @@ impl Modules for Door {
             .await
     }
 
-    async fn get_graph(&self, request: Request<Id>) -> Answer {
+    async fn get_graph(&self, request: Request<Id>) -> RpcResult {
         self.answer(graphs::get(&self.services, &request.get_ref().id))
             .await
     }
 
-    async fn cancel_graph(&self, request: Request<Id>) -> Answer {
+    async fn cancel_graph(&self, request: Request<Id>) -> RpcResult {
         self.answer(graphs::cancel(&self.services, ACTOR, &request.get_ref().id))
             .await
     }
 
-    async fn list_features(&self, request: Request<proto::FeatureName>) -> Answer {
+    async fn list_features(&self, request: Request<proto::FeatureName>) -> RpcResult {
         let flags: Experimental = *self.services.config.settings().get();
         let features = request.into_inner().id.map_or(Ok(flags.features()), |id| {
             flags.feature(&id).map(|one| vec![one])
@@ -65,7 +65,7 @@ impl Modules for Door {
             .await
     }
 
-    async fn switch_feature(&self, request: Request<proto::FeatureChange>) -> Answer {
+    async fn switch_feature(&self, request: Request<proto::FeatureChange>) -> RpcResult {
         let proto::FeatureChange {
             id,
             enabled,
@@ -81,12 +81,13 @@ impl Modules for Door {
     }
 }
 
-impl Door {
+impl RpcDoor {
     async fn invoke_with_files(
         &self,
         proto::Invocation { call, files }: proto::Invocation,
     ) -> Result<Value> {
-        let (mut request, mut sources) = (convert::run(call.unwrap_or_default())?, Vec::new());
+        let mut request = convert::run(call.unwrap_or_default())?;
+        let mut sources = Vec::new();
         for proto::InputFile {
             field,
             in_list,
@@ -95,10 +96,8 @@ impl Door {
         {
             let Some(file) = file else { continue };
             let written = Written::parse(&file.origin, &file.text)?;
-            let (slot, content) = (
-                request.input.entry(field).or_insert(json!([])),
-                written.object()?.into(),
-            );
+            let slot = request.input.entry(field).or_insert(json!([]));
+            let content = written.object()?.into();
             let place = match slot.as_array_mut().filter(|_| *in_list) {
                 Some(list) => {
                     list.push(content);

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use futures_util::StreamExt;
 use odinn_core::error::{Error, Kind, Result};
 use odinn_core::json;
-use odinn_engine::cron::Fields;
+use odinn_engine::cron::ScheduleFields;
 use odinn_engine::runs::NewGrant;
 use odinn_engine::tasks;
 use odinn_proto::work_server::Work;
@@ -13,15 +12,15 @@ use odinn_proto::{self as proto, Empty, Id};
 use serde_json::json;
 use tonic::Request;
 
-use super::Door;
-use super::convert::{self, ACTOR, Answer, Chunks};
+use super::RpcDoor;
+use super::convert::{self, ACTOR, Chunks, RpcResult};
 
 #[tonic::async_trait]
-impl Work for Door {
+impl Work for RpcDoor {
     type ListJobsStream = Chunks;
     type ListApprovalsStream = Chunks;
 
-    async fn submit_job(&self, request: Request<proto::JobRequest>) -> Answer {
+    async fn submit_job(&self, request: Request<proto::JobRequest>) -> RpcResult {
         let proto::JobRequest { task, timeout_ms } = request.into_inner();
         self.answer(async {
             let timeout = json::decode_field("timeout-ms", &json!(timeout_ms))?;
@@ -33,7 +32,7 @@ impl Work for Door {
         .await
     }
 
-    async fn list_jobs(&self, request: Request<proto::JobFilter>) -> Answer<Chunks> {
+    async fn list_jobs(&self, request: Request<proto::JobFilter>) -> RpcResult<Chunks> {
         let proto::JobFilter { status, limit } = request.into_inner();
         let listing = async {
             self.services
@@ -44,17 +43,17 @@ impl Work for Door {
         self.chunks(listing.await.map_err(|error| self.refuse(error))?)
     }
 
-    async fn get_job(&self, request: Request<Id>) -> Answer {
+    async fn get_job(&self, request: Request<Id>) -> RpcResult {
         self.answer(self.services.jobs.get(&request.get_ref().id))
             .await
     }
 
-    async fn get_job_result(&self, request: Request<Id>) -> Answer {
+    async fn get_job_result(&self, request: Request<Id>) -> RpcResult {
         self.answer(self.services.jobs.result(&request.get_ref().id))
             .await
     }
 
-    async fn wait_for_job(&self, request: Request<proto::WaitRequest>) -> Answer {
+    async fn wait_for_job(&self, request: Request<proto::WaitRequest>) -> RpcResult {
         let proto::WaitRequest { id, timeout_ms } = request.into_inner();
         let waiting = tokio::time::timeout(
             timeout_ms.map_or(Duration::MAX, Duration::from_millis),
@@ -68,23 +67,23 @@ impl Work for Door {
             .await
     }
 
-    async fn cancel_job(&self, request: Request<Id>) -> Answer {
+    async fn cancel_job(&self, request: Request<Id>) -> RpcResult {
         self.answer(self.services.jobs.cancel(request.into_inner().id))
             .await
     }
 
-    async fn resolve_job(&self, request: Request<proto::Resolution>) -> Answer {
+    async fn resolve_job(&self, request: Request<proto::Resolution>) -> RpcResult {
         let proto::Resolution { id, outcome, note } = request.into_inner();
         let found = json::decode(&json::to_object(&json!({"outcome": outcome, "note": note})));
         self.answer(async { self.services.jobs.resolve(id, found?, ACTOR).await })
             .await
     }
 
-    async fn list_approvals(&self, _: Request<Empty>) -> Answer<Chunks> {
+    async fn list_approvals(&self, _: Request<Empty>) -> RpcResult<Chunks> {
         self.chunks(self.services.executor.approvals())
     }
 
-    async fn answer_approvals(&self, request: Request<proto::Answers>) -> Answer {
+    async fn answer_approvals(&self, request: Request<proto::Answers>) -> RpcResult {
         let proto::Answers {
             ids,
             approved,
@@ -101,7 +100,7 @@ impl Work for Door {
             .await
     }
 
-    async fn add_grant(&self, request: Request<proto::GrantRequest>) -> Answer {
+    async fn add_grant(&self, request: Request<proto::GrantRequest>) -> RpcResult {
         let proto::GrantRequest {
             tool,
             workspace,
@@ -121,11 +120,11 @@ impl Work for Door {
             .await
     }
 
-    async fn list_grants(&self, _: Request<Empty>) -> Answer {
+    async fn list_grants(&self, _: Request<Empty>) -> RpcResult {
         self.answer(self.services.executor.grants()).await
     }
 
-    async fn revoke_grant(&self, request: Request<Id>) -> Answer {
+    async fn revoke_grant(&self, request: Request<Id>) -> RpcResult {
         let revoking = self
             .services
             .executor
@@ -134,10 +133,10 @@ impl Work for Door {
             .await
     }
 
-    async fn add_schedule(&self, request: Request<proto::Schedule>) -> Answer {
+    async fn add_schedule(&self, request: Request<proto::Schedule>) -> RpcResult {
         let request = request.into_inner();
         self.answer(async {
-            let fields = Fields {
+            let fields = ScheduleFields {
                 id: request.id.clone().map(TryInto::try_into).transpose()?,
                 ..fields(&request)?
             };
@@ -150,7 +149,7 @@ impl Work for Door {
         .await
     }
 
-    async fn edit_schedule(&self, request: Request<proto::Schedule>) -> Answer {
+    async fn edit_schedule(&self, request: Request<proto::Schedule>) -> RpcResult {
         let request = request.into_inner();
         self.answer(async {
             self.services
@@ -162,21 +161,21 @@ impl Work for Door {
         .await
     }
 
-    async fn list_schedules(&self, _: Request<Empty>) -> Answer {
+    async fn list_schedules(&self, _: Request<Empty>) -> RpcResult {
         self.answer(self.services.cron.list()).await
     }
 
-    async fn remove_schedule(&self, request: Request<Id>) -> Answer {
+    async fn remove_schedule(&self, request: Request<Id>) -> RpcResult {
         self.answer(self.services.cron.remove(ACTOR, request.into_inner().id))
             .await
     }
 
-    async fn run_schedule(&self, request: Request<Id>) -> Answer {
+    async fn run_schedule(&self, request: Request<Id>) -> RpcResult {
         self.answer(self.services.cron.run_now(request.into_inner().id))
             .await
     }
 
-    async fn list_tasks(&self, request: Request<proto::TaskFilter>) -> Answer {
+    async fn list_tasks(&self, request: Request<proto::TaskFilter>) -> RpcResult {
         let proto::TaskFilter {
             q,
             status,
@@ -203,7 +202,7 @@ impl Work for Door {
         .await
     }
 
-    async fn get_task(&self, request: Request<Id>) -> Answer {
+    async fn get_task(&self, request: Request<Id>) -> RpcResult {
         self.answer(tasks::get(
             &self.services.executor,
             &self.services.jobs,
@@ -213,7 +212,7 @@ impl Work for Door {
     }
 }
 
-fn fields(request: &proto::Schedule) -> Result<Fields> {
+fn fields(request: &proto::Schedule) -> Result<ScheduleFields> {
     let proto::Schedule {
         name,
         schedule,
@@ -226,7 +225,7 @@ fn fields(request: &proto::Schedule) -> Result<Fields> {
         ..
     } = request.clone();
     let input = input.map(|text| convert::input(Some(text))).transpose()?;
-    Ok(Fields {
+    Ok(ScheduleFields {
         id: None,
         version: None,
         name,

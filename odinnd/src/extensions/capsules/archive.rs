@@ -83,7 +83,8 @@ pub fn unpack(packed: &[u8]) -> Result<(Manifest, Entries)> {
     {
         return Err(invalid("it has over 512 entries, or two of one name"));
     }
-    let (mut entries, mut room) = (Entries::new(), MAX_UNPACKED_BYTES);
+    let mut entries = Entries::new();
+    let mut room = MAX_UNPACKED_BYTES;
     for index in 0..zip.len() {
         let entry = zip.by_index(index).map_err(invalid)?;
         let name = str::from_utf8(entry.name_raw())
@@ -102,7 +103,8 @@ pub fn unpack(packed: &[u8]) -> Result<(Manifest, Entries)> {
         if entry.is_dir() {
             continue;
         }
-        let (limit, mut content) = (room.min(MAX_ENTRY_BYTES), Vec::new());
+        let limit = room.min(MAX_ENTRY_BYTES);
+        let mut content = Vec::new();
         entry
             .take(limit as u64 + 1)
             .read_to_end(&mut content)

@@ -86,7 +86,8 @@ pub fn tools(state: &StateDir) -> Vec<Tool> {
 #[schemars(rename = "CapsuleExport")]
 struct Export {
     run_id: String,
-    /// A new `.odinn` file in the workspace's root or the state's `capsules` folder, where it goes by default.
+    /// A new `.odinn` file in the workspace's root or the state's `capsules` folder, where it goes
+    /// by default.
     output: Option<PathBuf>,
 }
 
@@ -144,7 +145,8 @@ async fn export(
     call.intent.declare(|_| Box::pin(async { Ok(()) })).await?;
     let writing = site.work(move |folder| {
         folder.refuse_protected(name.as_str())?;
-        let (packed, path) = (archive::pack(entries)?, folder.path().join(name.as_str()));
+        let packed = archive::pack(entries)?;
+        let path = folder.path().join(name.as_str());
         let mut draft =
             tempfile::NamedTempFile::new_in(folder.path()).context("write the capsule")?;
         draft
@@ -169,7 +171,8 @@ async fn export(
 
 /// All of it comes from the record, which is redacted and holds no content.
 async fn gather(call: &Call, manifest: &Manifest) -> Result<Entries> {
-    let (audit, run_id) = (&call.executor.audit, &manifest.run_id);
+    let audit = &call.executor.audit;
+    let run_id = &manifest.run_id;
     let run = audit.run(run_id).await?;
     let mut policy = json::to_value(&call.settings.get::<Policy>().filled_in());
     call.executor.secrets.redactor().redact_within(&mut policy);

@@ -23,7 +23,8 @@ pub struct Replay {
     path: PathBuf,
     #[serde(default)]
     mode: Mode,
-    /// For `full`: a folder other than the run's own. Over HTTP it must be an empty one in the assigned workspace.
+    /// For `full`: a folder other than the run's own. Over HTTP it must be an empty one in the
+    /// assigned workspace.
     workspace: Option<PathBuf>,
     /// For `full`: also run tools that use the network or a credential, or that cannot be undone.
     #[serde(default)]
@@ -91,7 +92,7 @@ pub async fn replay(
             let root = other_workspace(&call, workspace, &events).await?;
             call.intent.declare(|_| Box::pin(async { Ok(()) })).await?;
             for (tool, input) in calls {
-                let mut attempt = call.errand(tool, input);
+                let mut attempt = call.side_call(tool, input);
                 attempt.request.caller.workspace = Some(root.clone());
                 results
                     .get_or_insert_with(Vec::new)
@@ -109,14 +110,20 @@ pub async fn replay(
     })
 }
 
-/// Anyone can write a capsule, so its events enter the audit under a type of their own, and without their text.
+/// Anyone can write a capsule, so its events enter the audit under a type of their own, and without
+/// their text.
 fn copy(call: &Call, event: &Value) -> Event {
     let kind = json::decode_field::<EventType>("type", &event["type"]).ok();
     let tool = event["tool"]
         .as_str()
         .and_then(|name| call.executor.registry.declaration(name))
         .map(|tool| tool.name);
-    let data = json!({"type": kind, "tool": tool, "seq": event["seq"].as_i64(), "digest": call.key.digest(event.to_string())});
+    let data = json!({
+        "type": kind,
+        "tool": tool,
+        "seq": event["seq"].as_i64(),
+        "digest": call.key.digest(event.to_string()),
+    });
     Event::new(EventType::Copied, &call.subject, &data)
 }
 
@@ -126,7 +133,8 @@ fn calls_in(
     events: &[Value],
     approve_external: bool,
 ) -> Result<Vec<(&'static str, Object)>> {
-    let (mut calls, mut seen) = (Vec::new(), std::collections::HashSet::new());
+    let mut calls = Vec::new();
+    let mut seen = std::collections::HashSet::new();
     for event in events
         .iter()
         .filter(|event| event["type"] == "task.started" && seen.insert(event["runId"].as_str()))
@@ -175,7 +183,8 @@ async fn other_workspace(call: &Call, named: Option<PathBuf>, events: &[Value]) 
                         .filter(|_| inside.is_relative());
                     let path =
                         path.ok_or_else(|| unfit("it must lie in the assigned workspace"))?;
-                    // Policy's patterns start at a workspace's root, so they would no longer cover what a folder holds.
+                    // Policy's patterns start at a workspace's root, so they would no longer cover
+                    // what a folder holds.
                     here.refuse_protected(path.as_str())?;
                     if !workspace::children(&here.require_folder(&path)?, path.as_str())?.is_empty()
                     {

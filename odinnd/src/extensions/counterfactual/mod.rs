@@ -4,14 +4,14 @@ mod table;
 
 use std::sync::Arc;
 
-use odinn_assistant::tools::changes::errand;
+use odinn_assistant::tools::changes::change_context;
 use odinn_assistant::tools::records::{reads, writes};
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Object};
 use odinn_core::text;
 use odinn_domains::experimental::Experimental;
 use odinn_domains::files::changes::{Adopt, Baseline, Changes};
-use odinn_domains::records::{Label, Line, new_id};
+use odinn_domains::records::{Label, ShortText, new_id};
 use odinn_engine::gate::{Declaration, Safety, Switch};
 use odinn_engine::plans::Plan;
 use odinn_engine::runs::{Call, Keep, Projection, Tool};
@@ -90,8 +90,8 @@ struct Fork {
 pub struct Alternative {
     /// It names a folder: a letter or digit, then up to 63 letters, digits, `_` and `-`.
     id: String,
-    title: Line,
-    summary: Line,
+    title: ShortText,
+    summary: ShortText,
     /// 1 to 32.
     tasks: Vec<Task>,
     /// Its `id` and `runId` are filled in.
@@ -171,7 +171,8 @@ struct Selected {
 impl Alternative {
     fn contract_for(&self, run_id: &str) -> Option<Value> {
         let mut contract = Value::from(self.contract.clone()?);
-        (contract["id"], contract["runId"]) = (format!("{run_id}:contract").into(), run_id.into());
+        contract["id"] = format!("{run_id}:contract").into();
+        contract["runId"] = run_id.into();
         Some(contract)
     }
 
@@ -297,16 +298,15 @@ async fn create(
 }
 
 async fn execute(call: Call, OfGroup { group_id }: OfGroup) -> Result<Execution> {
-    let (candidates, id, mut results) = (
-        table::group(&call, &group_id).await?,
-        group_id.clone(),
-        Vec::new(),
-    );
+    let candidates = table::group(&call, &group_id).await?;
+    let id = group_id.clone();
+    let mut results = Vec::new();
     call.intent
         .declare(|db| Box::pin(table::start(db, id)))
         .await?;
     for candidate in candidates {
-        let (run_id, plan_id) = (candidate.run_id.clone(), candidate.plan.id.clone());
+        let run_id = candidate.run_id.clone();
+        let plan_id = candidate.plan.id.clone();
         let mut tried = Tried {
             run_id: run_id.clone(),
             plan_id,
@@ -328,13 +328,11 @@ async fn execute(call: Call, OfGroup { group_id }: OfGroup) -> Result<Execution>
             status: status.into(),
             count: count(status),
         });
-        let (status, tallies) = (
-            tried.status,
-            tallies
-                .into_iter()
-                .filter(|tally| tally.count > 0)
-                .collect(),
-        );
+        let status = tried.status;
+        let tallies = tallies
+            .into_iter()
+            .filter(|tally| tally.count > 0)
+            .collect();
         let settling = call.executor.audit.change(move |db| {
             Box::pin(async move { table::settle(db, run_id, status, tallies).await })
         });
@@ -357,7 +355,7 @@ async fn attempt(
     if call.cancel.is_cancelled() {
         return Err(Error::cancelled());
     }
-    let mut proving = call.errand(proof::RUN, Object::new());
+    let mut proving = call.side_call(proof::RUN, Object::new());
     proving.request.caller.workspace = Some(workspace_root);
     let steps: Plan = json::decode_field("plan", &json!({"id": run_id, "steps": plan.tasks}))?;
     let done = steps
@@ -417,7 +415,7 @@ async fn select(
         baseline: table::baseline(&call, &run_id).await?,
         apply,
     };
-    let report = changes.propose(errand(call), adopt).await?;
+    let report = changes.propose(change_context(call), adopt).await?;
     if let Some(conflict) = report.outcome.conflicts.first().filter(|_| apply) {
         return Err(Error::conflict("nothing was changed")
             .about(format_args!("{}: {}", conflict.path, conflict.message))

@@ -59,8 +59,7 @@ pub async fn group(call: &Call, id: &str) -> Result<Vec<Candidate>> {
     let root = workspace::real_folder(&call.site.root)?;
     let rows = sqlx::query_as::<_, Row>(
         "SELECT run_id, status, proof, plan FROM candidates WHERE group_id = ? AND workspace = ? ORDER BY rowid",
-    );
-    let rows = rows
+    )
         .bind(id)
         .bind(root.to_string_lossy())
         .fetch_all(&call.executor.readers)

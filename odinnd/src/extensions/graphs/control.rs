@@ -1,4 +1,5 @@
-//! What the operator can do to a graph. Each act is on the record before it begins, and again once it has ended.
+//! What the operator can do to a graph. Each act is on the record before it begins, and again once
+//! it has ended.
 
 use std::sync::Arc;
 
@@ -43,7 +44,7 @@ pub struct Reassigned {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "GraphCheckpoint")]
-pub struct Checkpoint {
+pub struct NodeCheckpoint {
     id: String,
     run_id: RunId,
     node_id: String,
@@ -95,7 +96,8 @@ pub async fn cancel(services: &Arc<Services>, actor: &'static str, id: &str) -> 
         parent_run_id: job_id,
         ..
     } = get(services, id).await?.graph;
-    let (data, own) = (json!({"graphRunId": id, "jobId": job_id}), services.clone());
+    let data = json!({"graphRunId": id, "jobId": job_id});
+    let own = services.clone();
     let cancelling = async move {
         if own.jobs.find(&job_id).await?.is_none() {
             let quarantining = own.audit.change(|db| {
@@ -105,7 +107,8 @@ pub async fn cancel(services: &Arc<Services>, actor: &'static str, id: &str) -> 
                         .and(table::get(db, &id).await)?)
                 })
             });
-            let (graph, cause) = (quarantining.await?, "the graph's job is gone");
+            let cause = "the graph's job is gone";
+            let graph = quarantining.await?;
             return Err(Error::conflict(cause)
                 .replying(json!({"ok": false, "error": cause, "graph": graph})));
         }
@@ -144,17 +147,16 @@ pub async fn reassign(
     };
     let (job, new) =
         prepare(services, &replacement, key, caller).map_err(|error| error.under("replacement"))?;
-    let (id, job_id) = (old.graph_run_id.clone(), job.id.to_string());
+    let id = old.graph_run_id.clone();
+    let job_id = job.id.to_string();
     if !has_id || job_id == old.parent_run_id {
         return Err(Error::invalid_field(
             "replacement.id",
             "it needs a new one, here or as Idempotency-Key",
         ));
     }
-    let (data, jobs) = (
-        json!({"graphRunId": id, "successorJobId": job_id}),
-        services.jobs.clone(),
-    );
+    let data = json!({"graphRunId": id, "successorJobId": job_id});
+    let jobs = services.jobs.clone();
     let reassigning = async move {
         let forbidden =
             |why: String| Error::new(Kind::Forbidden, why).hint("Submit it as a graph of its own.");
@@ -189,14 +191,13 @@ pub async fn reassign(
                     None if !has_ended => "the graph's job is still live, or is gone",
                     None if !is_new => "the replacement's id belongs to another job",
                     None => {
-                        let reserve = sqlx::query(
+                        sqlx::query(
                             "UPDATE graphs SET successor_job_id = ? WHERE graph_run_id = ?",
-                        );
-                        reserve
-                            .bind(&job_id)
-                            .bind(&old.graph_run_id)
-                            .execute(&mut *db)
-                            .await?;
+                        )
+                        .bind(&job_id)
+                        .bind(&old.graph_run_id)
+                        .execute(&mut *db)
+                        .await?;
                         return new.insert(db, &job_id).await;
                     }
                 };
@@ -224,9 +225,9 @@ pub async fn reassign(
 pub async fn checkpoint(
     services: &Arc<Services>,
     actor: &'static str,
-    asked: Checkpoint,
+    asked: NodeCheckpoint,
 ) -> Result<Checkpointed> {
-    let Checkpoint {
+    let NodeCheckpoint {
         id,
         run_id,
         node_id,
@@ -252,7 +253,13 @@ pub async fn checkpoint(
         .into_iter()
         .find(|node| node.node_id == node_id)
         .ok_or_else(|| Error::not_found("node", &node_id))?;
-    let data = json!({"graphRunId": graph_run_id, "nodeId": node_id, "resultDigest": node.result_digest, "tool": tool, "changeRunId": run_id});
+    let data = json!({
+        "graphRunId": graph_run_id,
+        "nodeId": node_id,
+        "resultDigest": node.result_digest,
+        "tool": tool,
+        "changeRunId": run_id,
+    });
     let executor = services.executor.clone();
     let changing = async move {
         if (status, node.status) != (Status::Completed, Status::Completed) {

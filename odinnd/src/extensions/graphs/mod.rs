@@ -1,4 +1,5 @@
-//! Agent graphs: a few agents in an order, as one job. Each holds part of its parent's authority, and no more.
+//! Agent graphs: a few agents in an order, as one job. Each holds part of its parent's authority,
+//! and no more.
 
 mod control;
 mod run;
@@ -17,7 +18,7 @@ use odinn_engine::runs::{Bounds, Caller, Keep, Projection, Request, RunId, Tool}
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::control::{Checkpoint, Reassignment, cancel, checkpoint, reassign};
+pub use self::control::{NodeCheckpoint, Reassignment, cancel, checkpoint, reassign};
 use self::spec::{Delegation, TO_RUN};
 pub use self::table::Filter;
 use self::table::{Authority, Graph, NewGraph};
@@ -105,7 +106,8 @@ fn prepare(
     key: Option<RunId>,
     caller: Caller,
 ) -> Result<(NewJob, NewGraph)> {
-    let (executor, settings) = (&services.executor, services.config.settings());
+    let executor = &services.executor;
+    let settings = services.config.settings();
     SWITCH.require(TOOL, &settings)?;
     if !body.contains_key("kind") {
         return Err(not_submitted());
@@ -132,10 +134,8 @@ fn prepare(
         .and_then(|input| input.check(&executor.registry, &parent));
     let checked = checked.map_err(|error| error.under("task.input"))?;
 
-    let (timeout_ms, secret) = (
-        (checked.max_run_ms + JOB_MARGIN_MS) as u32,
-        executor.audit.private_key(),
-    );
+    let timeout_ms = (checked.max_run_ms + JOB_MARGIN_MS) as u32;
+    let secret = executor.audit.private_key();
     let request_digest = table::private_digest(&secret, &(&parent, &task.input));
     let authority = Authority {
         capabilities: parent.clone(),

@@ -46,9 +46,10 @@ pub async fn run(call: Call, delegation: Delegation) -> Result<Answers> {
         .declare(|db| Box::pin(table::start(db, job_id)))
         .await?;
 
-    let (mut waiting, mut running) = (Vec::from_iter(&graph.nodes), FuturesUnordered::new());
-    let (mut answers, mut first_failure) =
-        (BTreeMap::<&String, (&Node, String)>::new(), None::<Error>);
+    let mut waiting = Vec::from_iter(&graph.nodes);
+    let mut running = FuturesUnordered::new();
+    let mut answers = BTreeMap::<&String, (&Node, String)>::new();
+    let mut first_failure = None::<Error>;
     let may_go_on = || !call.cancel.is_cancelled() && Instant::now() < deadline;
     loop {
         let is_ready = |node: &&Node| node.depends_on.iter().all(|id| answers.contains_key(id));
@@ -98,13 +99,12 @@ pub async fn run(call: Call, delegation: Delegation) -> Result<Answers> {
 }
 
 fn block(call: &Call, node: &Node) {
-    let (job_id, node_id) = (call.id.to_string(), node.id.clone());
+    let job_id = call.id.to_string();
+    let node_id = node.id.clone();
     call.intent.write_with_outcome(move |db| {
-        let (job_id, node_id, error_code) = (
-            job_id.clone(),
-            node_id.clone(),
-            Some("DEPENDENCY_NOT_COMPLETED"),
-        );
+        let job_id = job_id.clone();
+        let node_id = node_id.clone();
+        let error_code = Some("DEPENDENCY_NOT_COMPLETED");
         Box::pin(
             Move {
                 job_id,
@@ -126,10 +126,15 @@ async fn run_node<'a>(
     deadline: Instant,
 ) -> (&'a Node, Result<String>) {
     let mut input = json::to_object(&node.input);
-    // An attachment counts as untrusted. Memory is reached only through the tools that the node asked for.
-    let own = json!({"tools": node.tools, "attachment": context, "memory": {"autoRecall": false, "autoCompact": false}});
+    // An attachment counts as untrusted. Memory is reached only through the tools that the node
+    // asked for.
+    let own = json!({
+        "tools": node.tools,
+        "attachment": context,
+        "memory": {"autoRecall": false, "autoCompact": false},
+    });
     input.extend(json::to_object(&own));
-    let mut attempt = call.errand("agent.run", input);
+    let mut attempt = call.side_call("agent.run", input);
     attempt.request.caller.actor = odinn_engine::runs::CHILD_ACTOR.into();
     attempt.request.caller.bounds.capabilities = Some(node.capabilities.clone());
     attempt.cancel = call.cancel.child_token();
@@ -141,7 +146,8 @@ async fn run_node<'a>(
     });
     attempt.extras.hook = Some(hook.clone());
 
-    let (cancel, starting) = (attempt.cancel.clone(), hook.moving_to(Status::Running));
+    let cancel = attempt.cancel.clone();
+    let starting = hook.moving_to(Status::Running);
     // Side by side, so that they share a commit. The node's is first in it.
     let mut both = pin!(async {
         let marking = call
@@ -192,11 +198,9 @@ struct NodeHook {
 
 impl NodeHook {
     fn moving_to(&self, status: Status) -> Move {
-        let (job_id, node_id, run_id) = (
-            self.job_id.clone(),
-            self.node_id.clone(),
-            Some(self.subject.run_id.clone()),
-        );
+        let job_id = self.job_id.clone();
+        let node_id = self.node_id.clone();
+        let run_id = Some(self.subject.run_id.clone());
         Move {
             job_id,
             node_id,

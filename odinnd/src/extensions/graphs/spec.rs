@@ -188,7 +188,8 @@ fn part<T: DeserializeOwned>(field: &str, given: Value) -> Result<(T, Value)> {
     Ok((json::decode_field(field, &value)?, value))
 }
 
-/// Of compact JSON with its keys, its lists and its nodes sorted, and without the field that would hold the digest.
+/// Of compact JSON with its keys, its lists and its nodes sorted, and without the field that would
+/// hold the digest.
 fn digest_of(value: &Value, own_field: &str) -> String {
     fn sort(value: &mut Value) {
         match value {

@@ -19,7 +19,8 @@ use super::spec::Checked;
 #[sqlx(rename_all = "kebab-case")]
 #[schemars(rename = "GraphStatus")]
 pub enum Status {
-    /// Of a graph alone, as is `publishing`. That lasts no time, since results are published in the commit that ends it.
+    /// Of a graph alone, as is `publishing`. That lasts no time, since results are published in the
+    /// commit that ends it.
     Validated,
     Publishing,
     /// Of a node alone, as is `blocked`.
@@ -182,8 +183,7 @@ impl NewGraph {
         let insert = sqlx::query(
             "INSERT INTO graphs (graph_run_id, parent_run_id, status, facts, authority, created_at)
              VALUES ('graph:' || lower(hex(randomblob(24))), ?1, 'validated', ?2, ?3, ?4) ON CONFLICT DO NOTHING RETURNING seq",
-        );
-        let insert = insert
+        )
             .bind(job_id)
             .bind(Json(&self.facts))
             .bind(Json(&self.authority))
@@ -191,10 +191,9 @@ impl NewGraph {
         if insert.fetch_optional(&mut *db).await?.is_none() {
             return Err(Error::conflict("an earlier graph had this id").hint("Use a new id."));
         }
-        let nodes = sqlx::query(
+        sqlx::query(
             "INSERT INTO graph_nodes (parent_run_id, node_id, status, facts) SELECT ?, value ->> 0, 'queued', value ->> 1 FROM json_each(?)",
-        );
-        nodes
+        )
             .bind(job_id)
             .bind(Json(&self.nodes))
             .execute(db)
@@ -256,10 +255,9 @@ pub async fn list(
 
 /// Gives the graph's id.
 pub async fn start(db: &mut SqliteConnection, job_id: String) -> Result<String> {
-    let start = sqlx::query_scalar(
+    sqlx::query_scalar(
         "UPDATE graphs SET status = 'running', started_at = ? WHERE parent_run_id = ? AND status = 'validated' RETURNING graph_run_id",
-    );
-    start
+    )
         .bind(Time::now())
         .bind(job_id)
         .fetch_optional(db)
@@ -297,8 +295,7 @@ impl Move {
             "UPDATE graph_nodes SET status = ?3, execution_run_id = ?4, result_digest = ?5, error_code = ?6,
                 started_at = iif(?3 = 'running', ?7, started_at), settled_at = iif(?3 = 'running', NULL, ?7)
              WHERE parent_run_id = ?1 AND node_id = ?2 AND settled_at IS NULL",
-        );
-        let update = update
+        )
             .bind(self.job_id)
             .bind(self.node_id)
             .bind(self.status)

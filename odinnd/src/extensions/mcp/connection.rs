@@ -1,4 +1,5 @@
-//! One MCP server, in either era of the protocol. Nothing that it sends is part of an error's message.
+//! One MCP server, in either era of the protocol. Nothing that it sends is part of an error's
+//! message.
 
 use odinn_core::error::{Error, Kind, Result, root_cause};
 use odinn_core::json::{self, Object};

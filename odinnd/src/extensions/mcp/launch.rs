@@ -19,7 +19,8 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
 /// Besides the names that the redactor knows.
 const SECRET_WORDS: [&str; 4] = ["key", "pass", "auth", "pat"];
 
-/// An entry of the usual `mcpServers`. Its arguments, variables, URL and headers may hold `${NAME}`.
+/// An entry of the usual `mcpServers`. Its arguments, variables, URL and headers may hold
+/// `${NAME}`.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Launch {
@@ -71,7 +72,8 @@ impl Launch {
         !self.disabled && self.enabled != Some(false)
     }
 
-    /// Fixes the program and its folder as they are where the operator stands, since a daemon has another `PATH`.
+    /// Fixes the program and its folder as they are where the operator stands, since a daemon has
+    /// another `PATH`.
     pub fn settle(&mut self, folder: &Path, search_path: &str) -> Result<()> {
         for text in self
             .args
@@ -119,7 +121,8 @@ impl Launch {
                         format_args!("there is no program {}", command.display()),
                     )
                 };
-                (self.command, self.cwd) = (Some(found.ok_or_else(absent)?), Some(cwd));
+                self.command = Some(found.ok_or_else(absent)?);
+                self.cwd = Some(cwd);
                 Ok(())
             }
             (None, Some(_)) => Ok(()),
@@ -216,8 +219,19 @@ mod tests {
 
     #[test]
     fn an_editors_entry_is_read_and_only_its_credentials_are_taken() {
-        let env = json!({"PORT": 80, "KEYWORDS": "workspace", "GIT_AUTHOR_NAME": "Odinn", "API_KEY": "k", "B": "${B:-b}"});
-        let entry = json!({"command": "/bin/sh", "args": ["--max-tokens", "9", "${workspaceFolder}"], "env": env, "enabled": false});
+        let env = json!({
+            "PORT": 80,
+            "KEYWORDS": "workspace",
+            "GIT_AUTHOR_NAME": "Odinn",
+            "API_KEY": "k",
+            "B": "${B:-b}",
+        });
+        let entry = json!({
+            "command": "/bin/sh",
+            "args": ["--max-tokens", "9", "${workspaceFolder}"],
+            "env": env,
+            "enabled": false,
+        });
         let mut launch = Launch::deserialize(entry).unwrap();
         launch.settle("/work".as_ref(), "").unwrap();
         let taken = launch.take_secrets("s", &Redactor::default());
@@ -225,10 +239,9 @@ mod tests {
             Vec::from_iter(taken.iter().map(|(name, _)| name)),
             ["MCP_S_API_KEY_SECRET"]
         );
-        assert_eq!(
-            (launch.is_wanted(), &*launch.args[2], &*launch.env["PORT"]),
-            (false, "/work", "80")
-        );
+        assert!(!launch.is_wanted());
+        assert_eq!(&*launch.args[2], "/work");
+        assert_eq!(&*launch.env["PORT"], "80");
         launch.args.push("${input:key}".into());
         assert!(launch.settle("/work".as_ref(), "").is_err());
     }

@@ -1,6 +1,7 @@
 //! The MCP client: other programs' tools, in the registry as `mcp.<server>.<tool>`.
 //!
-//! Servers are kept in the database and not in the configuration, so only the control socket can name a program to run.
+//! Servers are kept in the database and not in the configuration, so only the control socket can
+//! name a program to run.
 
 pub mod connection;
 pub mod launch;
@@ -52,7 +53,7 @@ pub struct Servers {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "McpResult")]
-struct Outcome {
+struct McpResult {
     /// Always `external-untrusted`.
     #[serde(skip_deserializing)]
     content_trust: &'static str,
@@ -64,7 +65,7 @@ struct Outcome {
     is_error: bool,
 }
 
-impl Outcome {
+impl McpResult {
     fn unless_failed(self) -> Result<Self> {
         if !self.is_error {
             return Ok(Self {
@@ -90,13 +91,14 @@ impl Outcome {
 impl Servers {
     /// Puts the accepted tools in the registry, in place of those that were there.
     pub async fn publish(self: &Arc<Self>, executor: &Executor) -> Result<()> {
-        let (mut made, mut tools) = (self.made.lock().await, Vec::new());
+        let mut made = self.made.lock().await;
+        let mut tools = Vec::new();
         for server in table::all(&mut *executor.readers.acquire().await?).await? {
-            for (name, standing) in &server.tools {
-                let Some(definition) = &standing.accepted else {
+            for (name, acceptance) in &server.tools {
+                let Some(definition) = &acceptance.accepted else {
                     continue;
                 };
-                let is_held = standing.held.is_some();
+                let is_held = acceptance.held.is_some();
                 let form = odinn_core::digest::bare(json::to_string(&(
                     &server.name,
                     name,
@@ -134,10 +136,8 @@ impl Servers {
         definition: &Definition,
         is_held: bool,
     ) -> Tool {
-        let (full_name, description) = (
-            format!("mcp.{server}.{name}").leak(),
-            definition.description.clone().leak(),
-        );
+        let full_name = format!("mcp.{server}.{name}").leak();
+        let description = definition.description.clone().leak();
         let declaration = Declaration {
             safety: Safety::FOREIGN,
             arguments: Arguments::FOREIGN,
@@ -198,7 +198,7 @@ impl Servers {
         server: &str,
         name: &str,
         arguments: Object,
-    ) -> Result<Outcome> {
+    ) -> Result<McpResult> {
         let server = table::get(&mut *call.executor.readers.acquire().await?, server).await?;
         let held = || {
             let cause =
@@ -211,8 +211,8 @@ impl Servers {
         let accepted = server
             .tools
             .get(name)
-            .filter(|standing| standing.held.is_none())
-            .and_then(|standing| standing.accepted.as_ref());
+            .filter(|acceptance| acceptance.held.is_none())
+            .and_then(|acceptance| acceptance.accepted.as_ref());
         let accepted = accepted.ok_or_else(held)?;
         // Before each call, since a server need not say that it has changed.
         let (connection, listed) = call
@@ -255,7 +255,7 @@ impl Servers {
             self.close(&server.name);
             Error::new(Kind::Uncertain, cause)
         })?;
-        json::decode_field::<Outcome>("result", &result?)?.unless_failed()
+        json::decode_field::<McpResult>("result", &result?)?.unless_failed()
     }
 
     pub(crate) async fn change(
@@ -289,6 +289,11 @@ pub(crate) fn changed(actor: &str, what: &str, server: &Server) -> Event {
     Event::standalone(
         EventType::McpChanged,
         actor,
-        &json!({"server": server.name, "change": what, "held": server.held().len(), "digest": digest}),
+        &json!({
+            "server": server.name,
+            "change": what,
+            "held": server.held().len(),
+            "digest": digest,
+        }),
     )
 }

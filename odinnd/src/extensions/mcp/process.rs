@@ -10,8 +10,8 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use super::launch::{Launch, expand};
 
-/// It leads the server's process group, and ends the group once its input closes. The system closes that even when
-/// the daemon is killed.
+/// It leads the server's process group, and ends the group once its input closes. The system closes
+/// that even when the daemon is killed.
 const WARDEN: &str = "trap '' TERM; read -r _; kill -TERM 0; sleep 1; kill -KILL 0";
 
 /// Dropping it ends every process of the server.

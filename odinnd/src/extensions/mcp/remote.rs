@@ -1,5 +1,6 @@
-//! The HTTP client for MCP servers. rmcp's own parses a reply before anyone can measure it, so this one makes the
-//! requests about tools itself, and leaves only the short exchanges of the handshake to that.
+//! The HTTP client for MCP servers. rmcp's own parses a reply before anyone can measure it, so this
+//! one makes the requests about tools itself, and leaves only the short exchanges of the handshake
+//! to that.
 
 use std::collections::HashMap;
 use std::io;

@@ -17,14 +17,15 @@ pub struct Server {
     #[sqlx(json)]
     pub launch: Launch,
     #[sqlx(json)]
-    pub tools: BTreeMap<String, Standing>,
+    pub tools: BTreeMap<String, Acceptance>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct Acceptance {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<Definition>,
-    /// What the server says now, where that differs. Until the operator accepts it, the tool cannot be called.
+    /// What the server says now, where that differs. Until the operator accepts it, the tool cannot
+    /// be called.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<Definition>,
 }
@@ -34,33 +35,39 @@ impl Server {
     pub fn compare(&mut self, listed: Vec<(String, Definition)>) {
         let mut before = std::mem::take(&mut self.tools);
         for (name, definition) in listed {
-            let accepted = before.remove(&name).and_then(|standing| standing.accepted);
+            let accepted = before
+                .remove(&name)
+                .and_then(|acceptance| acceptance.accepted);
             let held = Some(definition).filter(|now| accepted.as_ref() != Some(now));
-            self.tools.insert(name, Standing { accepted, held });
+            self.tools.insert(name, Acceptance { accepted, held });
         }
     }
 
     /// Those that are held, or only the one named.
     pub fn accept(&mut self, only: Option<&str>) {
-        for (_, standing) in self
+        for (_, acceptance) in self
             .tools
             .iter_mut()
             .filter(|(name, _)| only.is_none_or(|only| only == *name))
         {
-            standing.accepted = standing.held.take().or(standing.accepted.take());
+            acceptance.accepted = acceptance.held.take().or(acceptance.accepted.take());
         }
     }
 
     pub fn held(&self) -> Vec<&String> {
         self.tools
             .iter()
-            .filter(|(_, standing)| standing.held.is_some())
+            .filter(|(_, acceptance)| acceptance.held.is_some())
             .map(|(name, _)| name)
             .collect()
     }
 
     pub async fn save(&self, db: &mut SqliteConnection) -> Result<()> {
-        let save = sqlx::query("REPLACE INTO mcp_servers VALUES (?, ?, ?)").bind(&self.name);
+        let save = sqlx::query(
+            "REPLACE INTO mcp_servers (name, launch, tools)
+         VALUES (?, ?, ?)",
+        )
+        .bind(&self.name);
         Ok(save
             .bind(Json(&self.launch))
             .bind(Json(&self.tools))

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use odinn_core::error::{Error, Kind, Result};
 use odinn_core::json::Object;
-use odinn_core::net::{self, Private, Rules};
+use odinn_core::net::{self, FetchRules, Private};
 use odinn_domains::files::workspace::WorkspacePath;
 use odinn_engine::gate::{Capability, Policy};
 use odinn_engine::runs::Call;
@@ -31,7 +31,8 @@ pub struct Finding {
 
 impl Finding {
     fn compare(&mut self, name: &str, expected: impl Into<Value>, found: impl Into<Value>) {
-        let (expected, found) = (expected.into(), found.into());
+        let expected = expected.into();
+        let found = found.into();
         if expected != found {
             self.fault
                 .get_or_insert(format!("{name} is {found}, not {expected}"));
@@ -137,7 +138,8 @@ async fn execute(
         .spawn()
         .map_err(failed)?;
     let group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
-    let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+    let stdout = child.stdout.take();
+    let stderr = child.stderr.take();
     let ending = async {
         // What it leaves running would hold its pipes open.
         let _group = group;
@@ -182,7 +184,7 @@ async fn request(
     {
         return Err(Error::invalid("policy does not grant network.access"));
     }
-    let rules = Rules {
+    let rules = FetchRules {
         method: if matches!(method, Method::Head) {
             reqwest::Method::HEAD
         } else {
@@ -191,7 +193,7 @@ async fn request(
         private: Private::Any,
         admits: Some(&|_| Ok(())),
         max_bytes: MAX_CONTENT_BYTES as u64,
-        ..Rules::default()
+        ..FetchRules::default()
     };
     let reply = net::Outbound::system().fetch(url.0, &rules).await?;
     let mut finding = Finding::default();
@@ -215,7 +217,7 @@ async fn read(call: &Call, File { path, expect }: File) -> Result<Finding> {
 
 async fn status(call: &Call, Git { cwd, expect }: Git) -> Result<Finding> {
     let place = folder(call, cwd.clone()).await?;
-    let mut attempt = call.errand("git.status", Object::new());
+    let mut attempt = call.side_call("git.status", Object::new());
     if place.join(".git").exists() {
         attempt.request.caller.workspace = Some(place);
     } else {

@@ -4,7 +4,7 @@ use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Bounded, Object, Text};
 use odinn_core::net;
 use odinn_domains::files::workspace::WorkspacePath;
-use odinn_domains::records::{Label, Line};
+use odinn_domains::records::{Label, ShortText};
 use odinn_engine::runs::RunId;
 use regex::{Regex, RegexBuilder};
 use reqwest::Url;
@@ -26,7 +26,7 @@ pub struct Contract {
     pub id: RunId,
     pub run_id: RunId,
     #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<Line>,
+    description: Option<ShortText>,
     /// 1 to 256, each with an `id`, a `type` (`command`, `file`, `http` or `git`), that type's fields, and `expect`.
     assertions: Vec<Object>,
 }
@@ -191,7 +191,8 @@ impl Matcher {
 }
 
 impl Contract {
-    /// `field` is where the contract stands in its input. Each assertion is read by its type, so that an error keeps its path.
+    /// `field` is where the contract stands in its input. Each assertion is read by its type, so
+    /// that an error keeps its path.
     pub fn assertions(&self, field: &str) -> Result<Vec<Assertion>> {
         if !(1..=MAX_ASSERTIONS).contains(&self.assertions.len()) {
             return Err(Error::invalid_field(
@@ -201,7 +202,8 @@ impl Contract {
         }
         let mut all: Vec<Assertion> = Vec::new();
         for (index, written) in self.assertions.iter().enumerate() {
-            let (place, mut fields) = (format!("{field}.assertions[{index}]"), written.clone());
+            let place = format!("{field}.assertions[{index}]");
+            let mut fields = written.clone();
             let invalid =
                 |name: &str, reason: &str| Error::invalid_field(&format!("{place}.{name}"), reason);
             let mut label = |name: &str| {
@@ -210,7 +212,8 @@ impl Contract {
                     &fields.shift_remove(name).unwrap_or_default(),
                 )
             };
-            let (id, kind) = (String::from(label("id")?), String::from(label("type")?));
+            let id = String::from(label("id")?);
+            let kind = String::from(label("type")?);
             if id.is_empty() || all.iter().any(|earlier| earlier.id == id) {
                 return Err(invalid("id", "each assertion needs an id of its own"));
             }

@@ -71,7 +71,7 @@ pub fn tools(readers: &SqlitePool) -> Vec<Tool> {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Given {
+struct ContractInput {
     contract: Contract,
     /// If given, the contract must name the same.
     run_id: Option<RunId>,
@@ -127,14 +127,14 @@ fn status(passed: bool) -> &'static str {
     if passed { "passed" } else { "failed" }
 }
 
-async fn validate(_: Call, Given { contract, .. }: Given) -> Result<Valid> {
+async fn validate(_: Call, ContractInput { contract, .. }: ContractInput) -> Result<Valid> {
     contract.assertions("contract").map(|_| Valid {
         valid: true,
         contract,
     })
 }
 
-async fn run(call: Call, Given { contract, run_id }: Given) -> Result<Proof> {
+async fn run(call: Call, ContractInput { contract, run_id }: ContractInput) -> Result<Proof> {
     let assertions = contract.assertions("contract")?;
     if run_id.is_some_and(|named| named != contract.run_id) {
         return Err(Error::invalid_field(
@@ -151,7 +151,8 @@ async fn run(call: Call, Given { contract, run_id }: Given) -> Result<Proof> {
     if !target.status.is_final() {
         return Err(Error::conflict("the run has not ended yet").hint("Wait for it."));
     }
-    let (started_at, mut checked) = (Time::now(), Vec::new());
+    let started_at = Time::now();
+    let mut checked = Vec::new();
     begin(&call, &contract).await?;
     for assertion in assertions {
         checked.push(
@@ -163,15 +164,24 @@ async fn run(call: Call, Given { contract, run_id }: Given) -> Result<Proof> {
     }
     let passed = checked.iter().all(|assertion| assertion.passed);
 
-    let (id, results) = (contract.id.to_string(), json::to_string(&checked));
-    let verdict = json!({"contractId": id, "passed": passed, "byRunId": call.id, "resultsDigest": call.key.digest(&results)});
-    let (standing, message) = (target.status, target.message.clone());
+    let id = contract.id.to_string();
+    let results = json::to_string(&checked);
+    let verdict = json!({
+        "contractId": id,
+        "passed": passed,
+        "byRunId": call.id,
+        "resultsDigest": call.key.digest(&results),
+    });
+    let standing = target.status;
+    let message = target.message.clone();
     let event = Event::new(EventType::Judged, &target.subject(), &verdict).leaving(standing);
     call.intent
         .add_event(message.into_iter().fold(event, Event::saying));
     call.intent.write_with_outcome(move |db| {
-        let end = sqlx::query("UPDATE proofs SET passed = ?, results = ? WHERE contract_id = ?");
-        let end = end.bind(passed).bind(results.clone()).bind(id.clone());
+        let end = sqlx::query("UPDATE proofs SET passed = ?, results = ? WHERE contract_id = ?")
+            .bind(passed)
+            .bind(results.clone())
+            .bind(id.clone());
         Box::pin(async move { Ok(end.execute(db).await.map(drop)?) })
     });
     let Contract {
@@ -199,8 +209,7 @@ async fn begin(call: &Call, contract: &Contract) -> Result<()> {
         .redact_within(&mut redacted);
     let insert = sqlx::query(
         "INSERT INTO proofs (contract_id, run_id, contract) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-    );
-    let insert = insert
+    )
         .bind(contract.id.to_string())
         .bind(contract.run_id.to_string())
         .bind(redacted.to_string());
@@ -250,8 +259,7 @@ async fn show(db: &mut SqliteConnection, OfRun { run_id }: OfRun) -> Result<Proo
         "SELECT json_group_array(json(value)) FROM (SELECT * FROM (
             SELECT seq, results FROM proofs WHERE run_id = ?1 ORDER BY seq DESC LIMIT 100) ORDER BY seq), json_each(results)
          HAVING count(*) > 0 OR ?1 IN (SELECT id FROM runs)",
-    );
-    let rows = rows
+    )
         .bind(&run_id)
         .fetch_optional(db)
         .await?

@@ -78,13 +78,13 @@ struct Observation {
     /// `general` by default.
     task_class: Option<String>,
     #[serde(flatten)]
-    outcome: Outcome,
+    outcome: ObservedOutcome,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(rename = "ObservedOutcome")]
-struct Outcome {
+struct ObservedOutcome {
     verified: bool,
     partially_verified: bool,
     duration_ms: f64,
@@ -176,20 +176,18 @@ async fn store(db: &mut SqliteConnection, observation: Observation) -> Result<Ob
         task_class,
         outcome,
     } = &observation;
-    let insert = sqlx::query("INSERT INTO observations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
-    let insert = insert
+    sqlx::query("INSERT INTO observations (run_id, task_class, provider_id, model_id, verified, partially_verified,
+         reliable, compliant, rollback_free, duration_ms, cost_usd)
+     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")
         .bind(run_id)
         .bind(task_class.as_deref().unwrap_or(GENERAL))
         .bind(provider_id)
-        .bind(model_id);
-    let insert = insert
+        .bind(model_id)
         .bind(outcome.verified)
         .bind(outcome.partially_verified)
-        .bind(outcome.tool_errors == 0);
-    let insert = insert
+        .bind(outcome.tool_errors == 0)
         .bind(outcome.policy_violations == 0)
-        .bind(!outcome.rolled_back);
-    insert
+        .bind(!outcome.rolled_back)
         .bind(outcome.duration_ms)
         .bind(outcome.cost_usd)
         .execute(db)
@@ -292,7 +290,7 @@ impl Extension for Router {
             provider_id: used.model.provider.name.clone(),
             model_id: used.model.name.into(),
             task_class: used.task_class.map(Into::into),
-            outcome: Outcome {
+            outcome: ObservedOutcome {
                 partially_verified: used.succeeded,
                 tool_errors: (!used.succeeded).into(),
                 duration_ms: used.duration_ms as f64,
@@ -300,7 +298,7 @@ impl Extension for Router {
                     .usage
                     .and_then(|usage| usage.cost_usd)
                     .map(|usd| usd.clamp(0.0, MAX_AMOUNT)),
-                ..Outcome::default()
+                ..ObservedOutcome::default()
             },
         });
         call.intent.write_with_outcome(move |db| {

@@ -14,7 +14,8 @@ const TURNS: usize = 5;
 const ROUNDS: usize = 3;
 
 pub fn measure() {
-    let (mut home, provider) = (measure::home(), Provider::start());
+    let mut home = measure::home();
+    let provider = Provider::start();
     let http = home.start();
     provider.add_to(&home, "local", &[]);
     home.write("AGENTS.md", "Keep answers short.\n".repeat(20));
@@ -28,10 +29,14 @@ pub fn measure() {
             "a line of source code\n".repeat(50),
         );
     }
-    let (mut first_tokens, mut rounds) = (Vec::new(), Vec::new());
+    let mut first_tokens = Vec::new();
+    let mut rounds = Vec::new();
     for _ in 0..CONVERSATIONS {
         let session = http.post("/sessions", json!({}))["id"].take();
-        let task = json!({"tool": "agent.run", "input": {"prompt": "What of topic7?", "sessionId": session, "converse": true}});
+        let task = json!({
+            "tool": "agent.run",
+            "input": {"prompt": "What of topic7?", "sessionId": session, "converse": true},
+        });
         for _ in 0..TURNS {
             provider.play([say("An answer")]);
             let (sent, heard) = first_token(http.port, &home.token(), &task);
@@ -68,17 +73,13 @@ pub fn measure() {
 
 /// When the request left, and when the first delta came.
 fn first_token(port: u16, token: &str, task: &Value) -> (Instant, Instant) {
-    let (mut stream, body) = (
-        TcpStream::connect(("127.0.0.1", port)).expect("connect"),
-        task.to_string(),
-    );
+    let mut stream = TcpStream::connect(("127.0.0.1", port)).expect("connect");
+    let body = task.to_string();
     let head = format!(
         "POST /run/stream HTTP/1.1\r\nhost: 127.0.0.1:{port}\r\nauthorization: Bearer {token}\r\nconnection: close"
     );
-    let (request, sent) = (
-        format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()),
-        Instant::now(),
-    );
+    let request = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+    let sent = Instant::now();
     stream.write_all(request.as_bytes()).expect("send");
     let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
     let heard = lines

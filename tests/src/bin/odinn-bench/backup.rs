@@ -18,9 +18,12 @@ pub fn measure() {
     home.json(&["init"]);
     home.json(&["stop"]);
     home.alter_database(FILL);
-    let (http, copy) = (home.start(), home.root.join("copy"));
-    let (mut ours, mut peers, mut peaks, mut calls) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let http = home.start();
+    let copy = home.root.join("copy");
+    let mut ours = Vec::new();
+    let mut peers = Vec::new();
+    let mut peaks = Vec::new();
+    let mut calls = Vec::new();
     for _ in 0..3 {
         let chore = json!({"chore": "backup", "output": copy}).to_string();
         let mut command = home.command(program("odinnd"));

@@ -1,4 +1,5 @@
-//! Inputs that are legal and awkward. Each is run at a tenth of its size and in full, while another client goes on working.
+//! Inputs that are legal and awkward. Each is run at a tenth of its size and in full, while another
+//! client goes on working.
 
 use std::io::Write;
 use std::net::TcpStream;
@@ -80,7 +81,8 @@ struct Strain {
 }
 
 fn observe(case: Case, size: usize) -> (f64, Strain) {
-    let (mut home, provider) = (measure::home(), Provider::start());
+    let mut home = measure::home();
+    let provider = Provider::start();
     let http = home.start();
     provider.add_to(&home, "local", &[]);
     let scene = Scene {
@@ -88,7 +90,8 @@ fn observe(case: Case, size: usize) -> (f64, Strain) {
         http,
         provider,
     };
-    let (work, is_done) = (case(&scene, size), AtomicBool::new(false));
+    let work = case(&scene, size);
+    let is_done = AtomicBool::new(false);
     let (taken, strain) = std::thread::scope(|threads| {
         let bystander = threads.spawn(|| {
             let mut strain = Strain::default();
@@ -183,7 +186,8 @@ fn ask(scene: &Scene) -> Work<'_> {
 
 fn unfinished_bodies(scene: &Scene, count: usize) -> Work<'_> {
     let port = scene.http.port;
-    let (token, body) = (scene.home.token(), vec![b' '; 15_000_000]);
+    let token = scene.home.token();
+    let body = vec![b' '; 15_000_000];
     let head = format!(
         "POST /run HTTP/1.1\r\nhost: 127.0.0.1:{port}\r\nauthorization: Bearer {token}\r\ncontent-length: 16000000\r\n\r\n"
     );

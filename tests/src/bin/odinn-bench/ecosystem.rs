@@ -16,7 +16,8 @@ pub fn measure() {
         "---\nname: tidy\ndescription: Tidies\n---\nTidy up.",
     );
     // Another Odinn is the server.
-    let (other, odinn) = (measure::home(), program("odinn"));
+    let other = measure::home();
+    let odinn = program("odinn");
     home.json(&[
         "mcp",
         "add",
@@ -66,8 +67,12 @@ pub fn measure() {
         .zip(server.stdout.take())
         .expect("its pipes");
     let mut replies = BufReader::new(replies).lines();
-    let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
-    let (input, mut id) = (json!({"path": "a.txt"}), 0);
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let input = json!({"path": "a.txt"});
+    let mut id = 0;
     let mut over_mcp = || {
         id += 1;
         let params = json!({"name": "workspace_read", "arguments": input, "_meta": meta});

@@ -30,7 +30,8 @@ const DIAMOND: Nodes = [
 
 /// The provider answers at once, and its time is not subtracted.
 pub fn measure() {
-    let (mut home, provider) = (measure::home(), Provider::start());
+    let mut home = measure::home();
+    let provider = Provider::start();
     let http = home.start();
     provider.add_to(&home, "local", &[]);
     provider.always(say("Done"));

@@ -26,7 +26,8 @@ struct Args {
     /// The parts to measure [default: all]
     parts: Vec<Part>,
 
-    /// For `memory`: LoCoMo conversations, as [{turns: [{id, text}], questions: [{question, evidence}]}]
+    /// For `memory`: LoCoMo conversations, as [{turns: [{id, text}], questions: [{question,
+    /// evidence}]}]
     #[arg(long, value_name = "FILE")]
     locomo: Option<PathBuf>,
 

@@ -84,7 +84,8 @@ pub fn at_least(measure: &str, ours: f64, floor: f64, digits: usize) {
 pub fn flood(home: &Home, port: u16, count: usize, send: impl Fn(&Client, usize) + Sync) {
     std::thread::scope(|threads| {
         for first in 0..CONNECTIONS {
-            let (own, send) = (home.client(port), &send);
+            let own = home.client(port);
+            let send = &send;
             threads.spawn(move || {
                 (first..count)
                     .step_by(CONNECTIONS)

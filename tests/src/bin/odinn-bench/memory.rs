@@ -9,7 +9,8 @@ use crate::measure::{self, at_least, at_most, milliseconds, percentile, row};
 
 const MEMORIES: usize = 100_000;
 
-/// A comparison costs the same whatever the numbers, and embedding them all would take half an hour.
+/// A comparison costs the same whatever the numbers, and embedding them all would take half an
+/// hour.
 const REUSE_VECTORS: &str = "
     INSERT INTO memory_vectors SELECT seq, (SELECT vector FROM memory_vectors WHERE seq = 1 + memories.seq % 1000)
     FROM memories WHERE seq NOT IN (SELECT seq FROM memory_vectors)";
@@ -21,10 +22,8 @@ fn list(value: &Value) -> &[Value] {
 pub fn measure(locomo: &Path, model: &Path) {
     let data: Value = serde_json::from_slice(&std::fs::read(locomo).expect("read the data set"))
         .expect("it is JSON");
-    let (conversations, model) = (
-        list(&data),
-        &std::path::absolute(model).expect("the model's path"),
-    );
+    let conversations = list(&data);
+    let model = &std::path::absolute(model).expect("the model's path");
     let mut home = measure::home();
     let http = home.start();
     let stored: Vec<_> = conversations
@@ -111,10 +110,8 @@ fn recall_at_ten(http: &Client, conversations: &[Value], stored: &[(Value, Value
     for (conversation, (project, memories)) in conversations.iter().zip(stored) {
         for question in list(&conversation["questions"]) {
             let input = json!({"query": question["question"], "projectId": project, "limit": 10});
-            let (found, evidence) = (
-                http.output("memory.recall", input),
-                list(&question["evidence"]),
-            );
+            let found = http.output("memory.recall", input);
+            let evidence = list(&question["evidence"]);
             let is_found = |turn: &&Value| {
                 list(&found["memories"])
                     .iter()
@@ -126,7 +123,8 @@ fn recall_at_ten(http: &Client, conversations: &[Value], stored: &[(Value, Value
     shares.iter().sum::<f64>() / shares.len() as f64
 }
 
-/// Each is the start of one turn and the end of another, so that words are as common as in real talk.
+/// Each is the start of one turn and the end of another, so that words are as common as in real
+/// talk.
 fn fill(home: &Home, turns: &[&str]) {
     let mut random = fastrand::Rng::with_seed(1);
     let mut halves = || {
@@ -161,7 +159,8 @@ fn fill(home: &Home, turns: &[&str]) {
 fn idle_memory(home: &mut Home) {
     home.json(&["config", "set", "memory.modelIdleSeconds", "1"]);
     home.stop();
-    let (http, mut sizes) = (home.start(), [0.0; 2]);
+    let http = home.start();
+    let mut sizes = [0.0; 2];
     // The allocator behaves differently once it has freed large blocks, so the third round counts.
     for _ in 0..3 {
         http.output("memory.recall", json!({"query": "what did they paint"}));

@@ -13,7 +13,8 @@ pub fn measure(engine: &Engine) {
     let mut home = measure::home();
     let http = home.start();
     home.set_up_sandbox(&engine.socket);
-    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
     for _ in 0..ROUNDS {
         let route = submit(&http);
         ours.push(milliseconds(|| {
@@ -43,7 +44,9 @@ pub fn measure(engine: &Engine) {
     home.set_up_sandbox(&tap.socket);
     crate::files::fill(&home);
     fs::remove_dir_all(home.workspace.join(".git")).expect("remove the repository");
-    let (mut ours, mut theirs, copy) = (Vec::new(), Vec::new(), home.root.join("copy"));
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
+    let copy = home.root.join("copy");
     for _ in 0..ROUNDS {
         let route = submit(&http);
         std::thread::scope(|threads| {

@@ -21,7 +21,8 @@ pub fn measure() {
         ("sessions", "/sessions"),
         ("messages", "/sessions/sess_9001"),
     ] {
-        let (mut samples, mut cursor) = (Vec::new(), Some(String::new()));
+        let mut samples = Vec::new();
+        let mut cursor = Some(String::new());
         while let Some(from) = cursor {
             let mut reply = None;
             samples.push(milliseconds(|| {

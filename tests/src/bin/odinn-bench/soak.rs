@@ -18,7 +18,8 @@ const PAUSE: Duration = Duration::from_millis(100);
 const SLACK: f64 = 1.1;
 
 pub fn measure() {
-    let (mut home, provider) = (measure::home(), Provider::start());
+    let mut home = measure::home();
+    let provider = Provider::start();
     let http = home.start();
     provider.add_to(&home, "local", &[]);
     provider.always(say("An answer."));
@@ -28,7 +29,8 @@ pub fn measure() {
         json!({"schedule": "* * * * *", "tool": "text.echo"}),
     );
 
-    let (end, mut samples) = (Instant::now() + LENGTH, Vec::new());
+    let end = Instant::now() + LENGTH;
+    let mut samples = Vec::new();
     let until_the_end = || (0..).take_while(move |_| Instant::now() < end);
     std::thread::scope(|threads| {
         for work in [call, keep_records, converse] {
@@ -55,10 +57,8 @@ pub fn measure() {
                 .map(|sample| sample[place])
                 .fold(0.0, f64::max)
         };
-        let (measure, figures) = (
-            format!("Soak, peak {what}: minutes 5–10; 15–20"),
-            format!("{:.1}; {:.1}", peak(1), peak(3)),
-        );
+        let measure = format!("Soak, peak {what}: minutes 5–10; 15–20");
+        let figures = format!("{:.1}; {:.1}", peak(1), peak(3));
         row(
             &measure,
             figures,
@@ -104,7 +104,12 @@ fn keep_records(http: &Client, round: usize) {
     http.get("/memory/recall?query=note").ok();
     if round.is_multiple_of(10) {
         http.output("memory.forget", json!({"targetId": memory}));
-        let write = json!({"operation": "write", "path": "b.txt", "content": round.to_string(), "apply": true});
+        let write = json!({
+            "operation": "write",
+            "path": "b.txt",
+            "content": round.to_string(),
+            "apply": true,
+        });
         http.post("/governed/workspace/mutate", write);
     }
 }
@@ -117,7 +122,8 @@ fn converse(http: &Client, _: usize) {
     );
 }
 
-/// For a minute: two streams that nobody reads, a body that trickles, headers that never end, and silence.
+/// For a minute: two streams that nobody reads, a body that trickles, headers that never end, and
+/// silence.
 fn misbehave(home: &Home, port: u16) {
     let headers = format!(
         "HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nAuthorization: Bearer {}\r\n",

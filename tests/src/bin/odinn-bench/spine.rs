@@ -69,10 +69,8 @@ fn audited_calls(home: &Home, http: &Client) {
         })
     });
     let rate = CALLS as f64 * 1000.0 / elapsed;
-    let (ours, floor) = (
-        format!("{rate:.0} ({:.2}×)", rate / serial_rate),
-        format!("serial commits: {serial_rate:.0}"),
-    );
+    let ours = format!("{rate:.0} ({:.2}×)", rate / serial_rate);
+    let floor = format!("serial commits: {serial_rate:.0}");
     row(
         "Audited calls a second, 32 connections",
         ours,
@@ -96,7 +94,8 @@ fn status_command(home: &Home) {
     };
     wait_for("pueued", || answers().then_some(()));
     let status = |program| measure::run(home.command(program).arg("status"));
-    let (odinn, pueue) = (program("odinn"), "pueue".into());
+    let odinn = program("odinn");
+    let pueue = "pueue".into();
     let [ours, peer] = medians(300, [&mut || status(&odinn), &mut || status(&pueue)]);
     pueued
         .kill()

@@ -151,7 +151,12 @@ fn live_a_tenth(home: &Home, http: &Client, tenth: usize) {
     });
     let memory = |n: usize| {
         let kind = ["project", "preference", "person"][n % 3];
-        let mut memory = json!({"text": words(n), "kind": kind, "namespace": format!("work/{}", n % 40), "subject": format!("s{}", n % 500)});
+        let mut memory = json!({
+            "text": words(n),
+            "kind": kind,
+            "namespace": format!("work/{}", n % 40),
+            "subject": format!("s{}", n % 500),
+        });
         memory["projectId"] = if n.is_multiple_of(2) {
             project(n / 2).into()
         } else {
@@ -212,10 +217,8 @@ fn time_queries(name: &str, home: &Home, http: &Client) {
             .max_by(|a, b| a.0.total_cmp(&b.0))
             .expect("some were timed");
         let target = limit.map_or_else(String::new, |limit| format!("≤ {limit} ms"));
-        let (measure, met) = (
-            format!("{what}, {name} (`{asked}`)"),
-            limit.map(|limit| *worst <= limit),
-        );
+        let measure = format!("{what}, {name} (`{asked}`)");
+        let met = limit.map(|limit| *worst <= limit);
         row(
             &measure,
             format!("{worst:.1} ms"),

@@ -44,7 +44,8 @@ impl ModelChoice {
         Ok((choice, room))
     }
 
-    /// Goes on to the next model that can be asked, and gives its room. `cause` is why the present one cannot.
+    /// Goes on to the next model that can be asked, and gives its room. `cause` is why the present
+    /// one cannot.
     pub fn fall_back(&mut self, call: &Call, cause: String) -> Option<usize> {
         let mut outages = vec![Outage {
             model: self.model.clone(),

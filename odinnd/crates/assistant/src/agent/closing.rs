@@ -1,4 +1,5 @@
-//! What a run leaves in its session: its steps as it goes, and at the end its answer, or as much of it as came.
+//! What a run leaves in its session: its steps as it goes, and at the end its answer, or as much of
+//! it as came.
 
 use std::sync::Arc;
 
@@ -18,7 +19,8 @@ impl State {
         self.saving(call, None, false)
     }
 
-    /// An answer that `is_unseen` goes to the inbox too, so its text says all that a caller would have been told.
+    /// An answer that `is_unseen` goes to the inbox too, so its text says all that a caller would
+    /// have been told.
     pub fn saving_answer(&self, call: &Call, reply: &Reply, is_unseen: bool) -> Option<FinalWrite> {
         let mut text = match reply.incomplete {
             Some(shortfall) => Shortfall::marked(&reply.content, shortfall.cause()),

@@ -1,4 +1,5 @@
-//! What a model is shown: whole where it fits, summarised or cut where it does not, and always well-formed.
+//! What a model is shown: whole where it fits, summarised or cut where it does not, and always
+//! well-formed.
 //!
 //! What has been summarised or cut stays so. Between two compactions, then, a request only grows.
 
@@ -114,7 +115,8 @@ impl Context {
         )
     }
 
-    /// After a provider has found the request too long. Gives how many bytes shorter the next will be.
+    /// After a provider has found the request too long. Gives how many bytes shorter the next will
+    /// be.
     pub fn halve(&mut self) -> usize {
         let refused = self.shown_bytes();
         self.room = self.room.min(refused) / 2;
@@ -135,7 +137,8 @@ impl Context {
         (0..self.history.len()).filter(|&index| self.history[index].role == Role::User)
     }
 
-    /// Gives up the oldest first: whole exchanges, then results. It frees more than it must, so that it is seldom needed.
+    /// Gives up the oldest first: whole exchanges, then results. It frees more than it must, so
+    /// that it is seldom needed.
     fn compact(&mut self) {
         let roomy = self.room * 3 / 4;
         if self.shown_bytes() > self.room {
@@ -194,7 +197,8 @@ impl Context {
         self.room / 8
     }
 
-    /// The start of each thing that was said, the newest getting the room. It calls no model, so it is free and stable.
+    /// The start of each thing that was said, the newest getting the room. It calls no model, so it
+    /// is free and stable.
     fn summary(&self) -> Option<String> {
         let mut room = self.summary_room().saturating_sub(SUMMARY_HEADING.len());
         let mut lines = Vec::new();

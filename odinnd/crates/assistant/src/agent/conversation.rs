@@ -1,4 +1,5 @@
-//! `session.conversation`: the end of a session as a chat shows it, with the calls between the messages.
+//! `session.conversation`: the end of a session as a chat shows it, with the calls between the
+//! messages.
 
 use odinn_core::error::Result;
 use odinn_core::paging::{More, PageSize, Place};
@@ -77,12 +78,11 @@ pub async fn read(
     let rows = sqlx::query_as(
         "SELECT messages.*, run_id, sealed FROM messages LEFT JOIN exchanges ON message_seq = seq
          WHERE messages.session_seq = ? AND seq < ? ORDER BY seq DESC LIMIT ?",
-    );
-    let rows = rows
-        .bind(session.seq)
-        .bind(place.after(i64::MAX))
-        .bind(place.wanted())
-        .fetch(db);
+    )
+    .bind(session.seq)
+    .bind(place.after(i64::MAX))
+    .bind(place.wanted())
+    .fetch(db);
     let size =
         |entry: &Entry| entry.message.content.len() + entry.sealed.as_ref().map_or(0, String::len);
     let (mut messages, more) = place

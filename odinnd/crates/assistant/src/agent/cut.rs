@@ -60,14 +60,18 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(odinn_core::testing::seeded())]
+            #![proptest_config(odinn_core::testing::seeded())]
 
-        #[test]
-        fn a_result_fits_stays_json_and_owns_up(content in "[a\"\n界]{0,900}", items in 0..90_usize, max in 130..3000_usize) {
-            let output = json!({"content": content, "entries": vec![json!({"path": "a/b"}); items]});
-            let cut = result(&output, max);
-            let read: Value = serde_json::from_str(&cut).unwrap();
-            prop_assert!(cut.len() <= max && (read == output || read["notice"] == NOTICE));
+            #[test]
+            fn a_result_fits_stays_json_and_owns_up(content in "[a\"\n界]{0,900}", items in 0..90_usize, max in 130..3000_usize) {
+                let output = json!({
+                    "content": content,
+                    "entries": vec![json!({"path": "a/b"}); items],
+                });
+                let cut = result(&output, max);
+                let read: Value = serde_json::from_str(&cut).unwrap();
+    prop_assert!(cut.len() <= max);
+    prop_assert!(read == output || read["notice"] == NOTICE);
+            }
         }
-    }
 }

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::machine::Next;
 use super::state::State;
-use super::task::{Outcome, Task};
+use super::task::{AgentResult, Task};
 use super::textual::Scanner;
 use super::toolbox::Toolbox;
 use super::{opening, thread};
@@ -34,7 +34,7 @@ enum Stop {
     Waits(Box<HeldCall>),
 }
 
-pub async fn run(mut call: Call, task: Task) -> Result<Driven<Outcome>> {
+pub async fn run(mut call: Call, task: Task) -> Result<Driven<AgentResult>> {
     let (state, news) = match call.resumed.take() {
         None => (opening::open(&call, task).await?, None),
         Some(Resumed {
@@ -88,14 +88,14 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<Outcome>> {
 
 impl Driver<'_> {
     /// State is for the provider, and stays in the session.
-    fn outcome(&self, reply: Reply) -> Outcome {
+    fn outcome(&self, reply: Reply) -> AgentResult {
         let State {
             choice,
             memory,
             thread,
             ..
         } = &self.state;
-        Outcome {
+        AgentResult {
             reply: Reply {
                 parts: Vec::new(),
                 fallback_from: choice.outages.clone(),
@@ -210,7 +210,8 @@ impl Driver<'_> {
         )
     }
 
-    /// Tells the machine what the model has said, unless the model is down and another can be asked.
+    /// Tells the machine what the model has said, unless the model is down and another can be
+    /// asked.
     async fn hear(&mut self, outcome: Result<Value>) -> Result<Next> {
         let State {
             machine, choice, ..
@@ -278,7 +279,8 @@ impl Driver<'_> {
         } else {
             self.save().await?;
         }
-        let (id, caller) = (attempt.id.to_string(), &mut attempt.request.caller);
+        let id = attempt.id.to_string();
+        let caller = &mut attempt.request.caller;
         caller.model = Some(choice);
         caller.submitted = tool.declaration.only_as_job;
         let job = caller

@@ -28,7 +28,8 @@ pub struct History {
     pub latest_fit: Option<(Fit, usize)>,
 }
 
-/// A message's number, role and text, its exchange, and that exchange with the results that are not kept.
+/// A message's number, role and text, its exchange, and that exchange with the results that are not
+/// kept.
 type Row = (i64, Role, String, Option<String>, Option<String>);
 
 impl History {
@@ -94,7 +95,8 @@ impl History {
     }
 }
 
-/// How many of `total` messages are shown. The start moves by a quarter of `limit` at a time, so mostly it holds still.
+/// How many of `total` messages are shown. The start moves by a quarter of `limit` at a time, so
+/// mostly it holds still.
 fn window(total: usize, limit: usize) -> usize {
     total
         - total

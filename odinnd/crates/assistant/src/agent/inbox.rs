@@ -24,7 +24,8 @@ pub struct Inbox {
     approvals: Vec<Approval>,
     /// Work that may or may not have taken effect.
     review: Vec<Doubt>,
-    /// Jobs that had changed files when they failed or were cancelled. They stay until the inbox is marked as read.
+    /// Jobs that had changed files when they failed or were cancelled. They stay until the inbox is
+    /// marked as read.
     unfinished: Vec<Doubt>,
     /// Those whose last run failed.
     failing_schedules: Vec<Failing>,
@@ -114,23 +115,21 @@ impl Inbox {
 
     /// Marks what it lists as read. Answers stay in their sessions.
     pub async fn mark_read(self, executor: &Executor) -> Result<Self> {
-        let (newest, oldest) = (
-            self.answers.first().map(|answer| answer.seq),
-            self.answers.last().map(|answer| answer.seq),
-        );
+        let newest = self.answers.first().map(|answer| answer.seq);
+        let oldest = self.answers.last().map(|answer| answer.seq);
         let unfinished =
             json::to_string(&Vec::from_iter(self.unfinished.iter().map(|job| &job.id)));
         let marking = executor.audit.change(move |db| {
             Box::pin(async move {
-                let mark = sqlx::query(
+                sqlx::query(
                     "DELETE FROM unread WHERE message_seq BETWEEN ?1 AND ?2;
                      DELETE FROM unfinished_jobs WHERE id IN (SELECT value FROM json_each(?3))",
-                );
-                mark.bind(oldest)
-                    .bind(newest)
-                    .bind(unfinished)
-                    .execute(db)
-                    .await?;
+                )
+                .bind(oldest)
+                .bind(newest)
+                .bind(unfinished)
+                .execute(db)
+                .await?;
                 Ok(())
             })
         });

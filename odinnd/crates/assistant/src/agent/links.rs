@@ -1,7 +1,7 @@
 //! Which addresses a model may open unasked once it has read something private.
 //!
-//! An address is safe if the model had no hand in writing it, since it then carries nothing out. The
-//! choice among such addresses could still spell something, so only a few are free.
+//! An address is safe if the model had no hand in writing it, since it then carries nothing out.
+//! The choice among such addresses could still spell something, so only a few are free.
 
 use std::collections::BTreeSet;
 
@@ -134,7 +134,8 @@ impl Links {
         }
     }
 
-    /// Whether the user typed `url`, or else a remote reply gave it and the allowance is not used up.
+    /// Whether the user typed `url`, or else a remote reply gave it and the allowance is not used
+    /// up.
     pub fn clear(&mut self, url: &Url, context: &Context) -> bool {
         let said = context
             .history

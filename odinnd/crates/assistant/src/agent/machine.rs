@@ -22,7 +22,8 @@ const MAX_IDENTICAL_CALLS: u32 = 3;
 const MAX_NUDGES: u32 = 2;
 const MAX_OVERFLOWS: u32 = 4;
 const MAX_CALLS_A_TURN: usize = 64;
-/// A refusal in unknown words is taken for an overflow only while that makes the request so much shorter.
+/// A refusal in unknown words is taken for an overflow only while that makes the request so much
+/// shorter.
 const MIN_GUESSED_SAVING_BYTES: usize = 1500;
 const OUT_OF_TURNS: &str = "You have used all your turns, and can call no more tools. Tell the owner what is done and what is left.";
 
@@ -88,7 +89,8 @@ impl Machine {
         }
     }
 
-    /// At the last, the tools stay in the request, since taking them out would void its cache and its signed thinking.
+    /// At the last, the tools stay in the request, since taking them out would void its cache and
+    /// its signed thinking.
     pub fn ask(&mut self) -> Next {
         let tool_choice = if self.is_out_of_turns() {
             ToolChoice::None

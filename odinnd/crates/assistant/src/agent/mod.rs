@@ -1,7 +1,7 @@
 //! `agent.run`: a model that calls tools until it has an answer.
 //!
-//! `machine` decides what happens next, and does no I/O. `driver` does what it says, each model call
-//! and each tool call as a child run on the one execution path.
+//! `machine` decides what happens next, and does no I/O. `driver` does what it says, each model
+//! call and each tool call as a child run on the one execution path.
 
 mod check;
 mod choice;

@@ -1,6 +1,7 @@
 //! What Odinn adds to a user's message: when it was sent, and the memories that it brought to mind.
 //!
-//! A session keeps only the memories' ids, so one that is forgotten is gone from every later request.
+//! A session keeps only the memories' ids, so one that is forgotten is gone from every later
+//! request.
 
 use std::collections::HashMap;
 

@@ -204,7 +204,8 @@ fn destination(call: &Call, task: &Task, question: &str) -> Option<Destination> 
         .or_else(|| is_own_job.then(|| Destination::Own(question.into())))
 }
 
-/// Goes on after a pause. If the caller has left by then, the answer needs a session to be found in.
+/// Goes on after a pause. If the caller has left by then, the answer needs a session to be found
+/// in.
 pub async fn reopen(call: &Call, mut state: State) -> Result<State> {
     let question = state
         .machine
@@ -255,7 +256,8 @@ async fn attach(call: &Call, attachment: &str, room: usize) -> String {
         .secrets
         .redactor()
         .redact_content(attachment.trim_start_matches('\u{feff}'));
-    let (kept, mut notice) = (text::first_bytes(&whole, room), String::new());
+    let kept = text::first_bytes(&whole, room);
+    let mut notice = String::new();
     if kept.len() < whole.len() {
         notice = format!(
             "Only the first {} of the attachment's {} bytes fit the model.",
@@ -378,8 +380,12 @@ async fn compact(
     let said = turns
         .map(|turn| (turn.role, turn.text()))
         .filter(|(_, text)| !text.is_empty());
-    let latest = (said.rev().take(compact::TURNS as usize))
-        .map(|(role, text)| json!({"role": role, "content": text::first_chars(&text, compact::MAX_CHARS)}));
+    let latest = (said.rev().take(compact::TURNS as usize)).map(|(role, text)| {
+        json!({
+            "role": role,
+            "content": text::first_chars(&text, compact::MAX_CHARS),
+        })
+    });
     let mut messages: Vec<_> = latest.collect();
     messages.reverse();
     if_allowed(

@@ -31,8 +31,8 @@ pub struct State {
 }
 
 impl State {
-    /// For the session. A result that may be erased where it came from opens in this process alone, and one of a
-    /// live-only tool ends with its turn.
+    /// For the session. A result that may be erased where it came from opens in this process alone,
+    /// and one of a live-only tool ends with its turn.
     pub fn seal_exchange(&self, call: &Call, thread: &Thread, was_refused: bool) -> SealedExchange {
         let context = &self.machine.context;
         let lasting = Exchange {
@@ -69,7 +69,10 @@ impl State {
         }
         lasting["machine"]["context"]["steps"] = json!(steps);
         lasting["links"] = json!(self.links.without_received());
-        json!({"lasting": lasting, "fleeting": call.executor.fleeting_key.seal_value(call.id.as_str(), self)})
+        json!({
+            "lasting": lasting,
+            "fleeting": call.executor.fleeting_key.seal_value(call.id.as_str(), self),
+        })
     }
 
     pub fn unpack(call: &Call, packed: &Value) -> Result<Self> {
@@ -100,7 +103,8 @@ fn is_live_only(tool: &Tool) -> bool {
     tool.declaration.is_live_only
 }
 
-/// With `notice` for the results of the tools that `is_dropped`, and without any live-only tool's arguments.
+/// With `notice` for the results of the tools that `is_dropped`, and without any live-only tool's
+/// arguments.
 fn without_results(
     call: &Call,
     messages: &[Message],

@@ -22,7 +22,8 @@ pub struct Task {
     pub fallback_models: Option<Vec<String>>,
     /// What `auto` chooses for; `general` by default.
     pub task_class: Option<Label>,
-    /// For each answer of the model's, thinking included. This and `reasoningEffort` default to the model's settings.
+    /// For each answer of the model's, thinking included. This and `reasoningEffort` default to the
+    /// model's settings.
     pub max_tokens: Option<MaxTokens>,
     pub reasoning_effort: Option<Effort>,
     /// After so many, the model is asked what is done and what is left, and the run fails.
@@ -55,7 +56,7 @@ pub struct Recollection {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Outcome {
+pub struct AgentResult {
     /// The last one, with `usage` summed over all turns.
     #[serde(flatten)]
     pub reply: Reply,

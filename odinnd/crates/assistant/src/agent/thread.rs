@@ -1,7 +1,8 @@
 //! An agent's side of a session.
 //!
-//! What was said is in the session's own messages. The calls and results in between are sealed beside
-//! the user's message that led to them, so runs that overlap in one session cannot tangle them.
+//! What was said is in the session's own messages. The calls and results in between are sealed
+//! beside the user's message that led to them, so runs that overlap in one session cannot tangle
+//! them.
 
 use std::path::Path;
 
@@ -35,7 +36,8 @@ pub struct Thread {
 
 pub struct SealedExchange {
     lasting: String,
-    /// With the results that `lasting` leaves out, and what stands for the process that can open it.
+    /// With the results that `lasting` leaves out, and what stands for the process that can open
+    /// it.
     fleeting: Option<(String, String)>,
     exposure: Exposure,
 }
@@ -117,12 +119,15 @@ pub async fn session_of(
 }
 
 async fn give(db: &mut SqliteConnection, owner: &str, session_id: &str) -> Result<()> {
-    Ok(sqlx::query("REPLACE INTO session_owners VALUES (?, ?)")
-        .bind(owner)
-        .bind(session_id)
-        .execute(db)
-        .await
-        .map(drop)?)
+    Ok(sqlx::query(
+        "REPLACE INTO session_owners (owner, session_id)
+     VALUES (?, ?)",
+    )
+    .bind(owner)
+    .bind(session_id)
+    .execute(db)
+    .await
+    .map(drop)?)
 }
 
 async fn create(db: &mut SqliteConnection, title: &str, actor: &str) -> Result<String> {
@@ -184,7 +189,8 @@ impl Thread {
         if content.trim().is_empty() {
             return Ok(None);
         }
-        (fields["sessionId"], fields["source"]) = (json!(self.session_id), CHILD_ACTOR.into());
+        fields["sessionId"] = json!(self.session_id);
+        fields["source"] = CHILD_ACTOR.into();
         fields["content"] = within_limit(content).into();
         Ok(Some(
             messages::append(db, json::decode_field("message", &fields)?)
@@ -229,11 +235,10 @@ impl Thread {
         .await?;
         if let Some((sealed, process)) = fleeting.as_ref().filter(|_| is_saved) {
             // What was erased while the run went on may be among its results.
-            let keep = sqlx::query(
+            sqlx::query(
                 "DELETE FROM fleeting_steps WHERE process < ?2 OR process > ?2;
                  REPLACE INTO fleeting_steps (message_seq, process, sealed) SELECT ?1, ?2, ?3 FROM deletions WHERE count = ?4",
-            );
-            keep.bind(self.message_seq)
+            ).bind(self.message_seq)
                 .bind(process)
                 .bind(sealed)
                 .bind(self.erasures)
@@ -250,7 +255,12 @@ impl Thread {
         key: &PrivateKey,
     ) -> Result<()> {
         let (provider, model) = answer.model.split_once(':').unwrap_or_default();
-        let fields = json!({"role": Role::Assistant, "actor": CHILD_ACTOR, "provider": provider, "model": model});
+        let fields = json!({
+            "role": Role::Assistant,
+            "actor": CHILD_ACTOR,
+            "provider": provider,
+            "model": model,
+        });
         let Some(seq) = self.append(db, &answer.text, fields).await? else {
             return Ok(());
         };
@@ -333,8 +343,7 @@ pub async fn last_provider(db: &mut SqliteConnection, session_seq: i64) -> Resul
 }
 
 pub async fn is_deleted(readers: &SqlitePool, session_id: &str) -> bool {
-    let is_absent = sqlx::query_scalar("SELECT ? NOT IN (SELECT id FROM sessions)");
-    is_absent
+    sqlx::query_scalar("SELECT ? NOT IN (SELECT id FROM sessions)")
         .bind(session_id)
         .fetch_one(readers)
         .await

@@ -13,7 +13,8 @@ pub struct Toolbox(Vec<String>);
 impl Toolbox {
     /// Those that are meant for a model and that policy allows, or only the `wanted` among them.
     pub fn pack(call: &Call, wanted: Option<&[String]>) -> Result<Self> {
-        let (registry, policy) = (&call.executor.registry, call.settings.get::<Policy>());
+        let registry = &call.executor.registry;
+        let policy = call.settings.get::<Policy>();
         let is_offered = |name: &str| registry.get(name).is_ok_and(|tool| tool.offer.is_some());
         if let Some(stray) = wanted.into_iter().flatten().find(|name| !is_offered(name)) {
             let reason = format_args!("{stray} is not a tool that a model may call");
@@ -88,7 +89,8 @@ impl Toolbox {
         tools.into_iter()
     }
 
-    /// The tool that a model means, offered or not. A call in prose has the name that was on the wire.
+    /// The tool that a model means, offered or not. A call in prose has the name that was on the
+    /// wire.
     pub fn find<'a>(registry: &'a Registry, name: &str) -> Result<&'a Tool> {
         let by_wire_name = || {
             let tools = registry.declarations();

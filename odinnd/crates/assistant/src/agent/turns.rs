@@ -1,5 +1,5 @@
-//! A conversation as the strictest providers want it: the user starts, speakers take turns, and each call has
-//! one result straight after it.
+//! A conversation as the strictest providers want it: the user starts, speakers take turns, and
+//! each call has one result straight after it.
 
 use odinn_domains::models::{Message, Part, Role, ToolCall};
 use serde_json::json;
@@ -55,6 +55,9 @@ fn was_asked(message: &Message) -> bool {
 }
 
 fn interrupted(call: &ToolCall) -> Message {
-    let error = json!({"code": "INTERRUPTED", "message": "The call was interrupted, and may or may not have run."});
+    let error = json!({
+        "code": "INTERRUPTED",
+        "message": "The call was interrupted, and may or may not have run.",
+    });
     Message::failure(call, json!({"ok": false, "error": error}).to_string())
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use odinn_core::json::Object;
 use odinn_domains::files::changes::{
-    ChangeReport, Changes, Errand, Mutate, Outlook, Patch, Proposal, Restore, Rewind, TakeSnapshot,
-    Undo,
+    ChangeContext, ChangeReport, Changes, Forecast, Mutate, Patch, Proposal, Restore, Rewind,
+    TakeSnapshot, Undo,
 };
 use odinn_engine::gate::{Capability, Declaration, Safety};
 use odinn_engine::runs::Rule::{Digest, Drop, Each, Known};
@@ -64,7 +64,8 @@ const RECORD: Projection = Projection {
 };
 
 pub fn tools(Domains { changes, .. }: &Domains) -> Vec<Tool> {
-    let (create, apply) = (&[Capability::RESTORE_CREATE], &[Capability::RESTORE_APPLY]);
+    let create = &[Capability::RESTORE_CREATE];
+    let apply = &[Capability::RESTORE_APPLY];
     let listed = changes.clone();
     vec![
         tool::<Mutate>(
@@ -133,10 +134,13 @@ fn tool<P: Proposal<Report: Serialize + JsonSchema> + Input>(
         ..Declaration::reading(name, description, capabilities).with_paths(paths)
     };
     let propose = async |changes: Arc<Changes>, call: Call, proposal: P| {
-        changes.propose(errand(call), proposal).await.map(assessed)
+        changes
+            .propose(change_context(call), proposal)
+            .await
+            .map(assessed)
     };
     let explain = async |changes: Arc<Changes>, call: Call, proposal: P| {
-        let Outlook {
+        let Forecast {
             digest,
             altered,
             diff,
@@ -178,19 +182,17 @@ fn assessed<R: ChangeReport>(report: R) -> Assessed<R> {
     }
 }
 
-pub fn errand(call: Call) -> Errand {
-    let (
-        root_run_id,
-        Call {
-            id,
-            site,
-            settings,
-            intent,
-            approved,
-            ..
-        },
-    ) = (call.root_id(), call);
-    Errand {
+pub fn change_context(call: Call) -> ChangeContext {
+    let root_run_id = call.root_id();
+    let Call {
+        id,
+        site,
+        settings,
+        intent,
+        approved,
+        ..
+    } = call;
+    ChangeContext {
         run_id: id.to_string(),
         root_run_id,
         site,
@@ -215,7 +217,12 @@ fn what_came_of_it(report: &mut Value) {
         view["notice"] = "Nothing was changed. Read the file before you try again.".into();
         view["conflicts"] = report["conflicts"].take();
     } else if report["applied"] == true {
-        view = json!({"ok": true, "applied": true, "changed": report["coveredPaths"], "checkpointId": report["checkpointId"]});
+        view = json!({
+            "ok": true,
+            "applied": true,
+            "changed": report["coveredPaths"],
+            "checkpointId": report["checkpointId"],
+        });
     } else {
         view["notice"] = "This was a preview, and nothing was changed.".into();
     }

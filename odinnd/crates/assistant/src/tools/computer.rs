@@ -65,7 +65,8 @@ pub fn tools(Domains { world, .. }: &Domains) -> Vec<Tool> {
         },
         ..Declaration::reading(name, description, capabilities)
     };
-    let (reads, mutates) = (&[Capability::COMPUTER_READ], &[Capability::COMPUTER_MUTATE]);
+    let reads = &[Capability::COMPUTER_READ];
+    let mutates = &[Capability::COMPUTER_MUTATE];
     let screen = Declaration {
         is_live_only: true,
         ..declare("computer.screen", "Captures the screen.", reads).or_legacy("computer.screen")
@@ -92,7 +93,8 @@ pub fn tools(Domains { world, .. }: &Domains) -> Vec<Tool> {
             mutates,
         )
     };
-    let (seeing, asking) = (world.clone(), world.clone());
+    let seeing = world.clone();
+    let asking = world.clone();
     let resolve = async |db: &mut sqlx::SqliteConnection, resolution: Resolution| {
         desktop::resolve(db, resolution).await.map(|output| Typed {
             r#type: "computer.recovery.resolve",

@@ -1,4 +1,5 @@
-//! Reading the web, GitHub, Microsoft 365 and other nodes. The record keeps digests, counts and fixed words.
+//! Reading the web, GitHub, Microsoft 365 and other nodes. The record keeps digests, counts and
+//! fixed words.
 
 use std::sync::Arc;
 
@@ -6,7 +7,7 @@ use odinn_core::config::Settings;
 use odinn_core::error::Result;
 use odinn_domains::outside::graph::{calendar, mail};
 use odinn_domains::outside::web::{self, WebSecurity};
-use odinn_domains::outside::{Errand, Integrations, World, github, node};
+use odinn_domains::outside::{Integrations, RemoteContext, World, github, node};
 use odinn_engine::gate::{Capability, Content, Declaration, Policy, Safety, Switch};
 use odinn_engine::runs::{Call, Input, Keep, Offer, Projection, Tool};
 use schemars::JsonSchema;
@@ -161,7 +162,7 @@ impl Family<'_> {
         name: &'static str,
         description: &'static str,
         fields: &'static [&'static str],
-        read: fn(Errand, I) -> F,
+        read: fn(RemoteContext, I) -> F,
     ) -> Tool {
         let declaration = Declaration {
             safety: Safety::REMOTE_READ,
@@ -185,7 +186,7 @@ fn on_the_web<
     world: &Arc<World>,
     name: &'static str,
     description: &'static str,
-    read: fn(Errand, WebSecurity, I) -> F,
+    read: fn(RemoteContext, WebSecurity, I) -> F,
 ) -> Tool {
     let declaration = Declaration::reading(name, description, &[Capability::NETWORK_ACCESS])
         .or_legacy("web.read");
@@ -202,9 +203,9 @@ fn on_the_web<
             input: Keep::ALL,
             ..RECORD
         },
-        move |errand, input| {
-            let security = errand.settings.get::<Policy>().security().web.clone();
-            read(errand, security, input)
+        move |context, input| {
+            let security = context.settings.get::<Policy>().security().web.clone();
+            read(context, security, input)
         },
     )
 }
@@ -217,9 +218,10 @@ fn external<
     world: &Arc<World>,
     declaration: Declaration,
     record: Projection,
-    read: impl Fn(Errand, I) -> F + Send + Sync + 'static,
+    read: impl Fn(RemoteContext, I) -> F + Send + Sync + 'static,
 ) -> Tool {
-    let (world, name) = (world.clone(), declaration.name);
+    let world = world.clone();
+    let name = declaration.name;
     Tool::reading(
         declaration,
         record,
@@ -228,7 +230,7 @@ fn external<
               },
               input| {
             let reading = read(
-                Errand {
+                RemoteContext {
                     world: world.clone(),
                     settings,
                     secrets: executor.secrets.clone(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use odinn_core::config::Settings;
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Object};
-use odinn_domains::sandbox::{Command, Errand, Finished, Sandbox, SandboxSection};
+use odinn_domains::sandbox::{Command, CommandContext, Finished, Sandbox, SandboxSection};
 use odinn_engine::gate::{Arguments, Capability, Declaration, Safety};
 use odinn_engine::runs::Rule::{Count, Digest, Known};
 use odinn_engine::runs::{Call, Explanation, Keep, Offer, Projection, Tool};
@@ -72,7 +72,7 @@ async fn exec(sandbox: Arc<Sandbox>, call: Call, command: Command) -> Result<Fin
     sandbox
         .exec(
             section,
-            Errand {
+            CommandContext {
                 run_id: id.to_string(),
                 site,
                 intent,
@@ -86,12 +86,18 @@ async fn exec(sandbox: Arc<Sandbox>, call: Call, command: Command) -> Result<Fin
 
 async fn explain(sandbox: Arc<Sandbox>, call: Call, command: Command) -> Result<Explanation> {
     let section = call.settings.get::<SandboxSection>();
-    let (limits, cwd) = (command.limits(section)?, command.cwd.clone());
+    let limits = command.limits(section)?;
+    let cwd = command.cwd.clone();
     call.site
         .work(move |workspace| workspace.require_folder(&cwd))
         .await?;
     let digest = hex::encode(&call.key.sign("digest", &[command.command.as_bytes()])[..8]);
-    let effect = json!({"cwd": command.cwd, "argsCount": command.args.len(), "commandDigest": digest, "limits": limits});
+    let effect = json!({
+        "cwd": command.cwd,
+        "argsCount": command.args.len(),
+        "commandDigest": digest,
+        "limits": limits,
+    });
     let unready = sandbox.check(section).await.err();
     Ok(Explanation {
         summary: format!("run {command}"),

@@ -1,4 +1,5 @@
-//! Projects, sessions and goals. The record keeps their ids, and only a keyed digest of anything typed.
+//! Projects, sessions and goals. The record keeps their ids, and only a keyed digest of anything
+//! typed.
 
 use odinn_core::error::Result;
 use odinn_core::json::Object;

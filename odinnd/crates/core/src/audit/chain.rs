@@ -79,8 +79,9 @@ impl Journal for Chain {
         let ring = self.keys.ring();
         let mut link = self.committed.borrow().clone();
 
-        // Runs overlap but commit whole, so an event may be older than the one before it. Times
-        // are moved up to keep the log in order, though never past now: the clock may have been set back.
+        // Runs overlap but commit whole, so an event may be older than the one before it. Times are
+        // moved up to keep the log in order, though never past now: the clock may have been set
+        // back.
         let now = Time::now();
         for event in &mut events {
             event.at = event.at.max(link.at.min(now));
@@ -92,7 +93,9 @@ impl Journal for Chain {
             .zip(link.seq + 1..)
             .map(|(event, seq)| event.recorded(seq, &ring.current().id))
             .collect();
-        let (mut rows, mut labels, mut runs) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+        let mut rows = Vec::new();
+        let mut labels = BTreeMap::new();
+        let mut runs = BTreeMap::new();
         for event in &recorded {
             let body = json::to_string(event);
             link.seq = event.seq;
@@ -100,12 +103,15 @@ impl Journal for Chain {
 
             let label_id = self.label_ids.of(event.label());
             let (_, count, tokens) = labels.entry(label_id).or_insert((event.label(), 0, 0));
-            (*count, *tokens) = (*count + 1, *tokens + event.tokens());
+            *count = *count + 1;
+            *tokens = *tokens + event.tokens();
             if let Some(run_id) = event.run() {
                 let (_first, last, status, count, label) =
                     runs.entry(run_id).or_insert((event.seq, 0, None, 0, 0));
-                (*last, *status, *count, *label) =
-                    (event.seq, event.run_status, *count + 1, label_id);
+                *last = event.seq;
+                *status = event.run_status;
+                *count = *count + 1;
+                *label = label_id;
             }
             rows.push((
                 event.seq,
@@ -117,8 +123,8 @@ impl Journal for Chain {
             ));
         }
 
-        let append = sqlx::query(APPEND).bind(json::to_string(&rows));
-        append
+        sqlx::query(APPEND)
+            .bind(json::to_string(&rows))
             .bind(json::to_string(&labels))
             .bind(json::to_string(&runs))
             .execute(connection)

@@ -378,7 +378,8 @@ impl Label<'_> {
     }
 }
 
-/// The ids of the last few labels. A run's events differ only in type, so most labels come again at once.
+/// The ids of the last few labels. A run's events differ only in type, so most labels come again at
+/// once.
 #[derive(Default)]
 pub(super) struct LabelIds(HashMap<(EventType, &'static str), (Option<String>, String, i64)>);
 

@@ -75,7 +75,8 @@ impl Audit {
         let _steady = self.pruning.read().await;
         let (after, end) = self.verified_span().await?;
         let key = SigningKey::from_bytes(&self.private_key().sign("export", &[]));
-        let (readers, target) = (self.readers.clone(), path.clone());
+        let readers = self.readers.clone();
+        let target = path.clone();
         let read = move |after| Handle::current().block_on(Stretch::read(&readers, after, end));
         let manifest =
             tokio::task::spawn_blocking(move || write(&target, &key, after, read)).await??;
@@ -107,8 +108,9 @@ fn write(
     };
     let folder = path.parent().unwrap_or(path);
     let draft = NamedTempFile::new_in(folder).map_err(unwritable)?;
-    let (mut file, mut digest, mut last_seq) =
-        (BufWriter::new(draft.as_file()), Sha256::new(), after);
+    let mut file = BufWriter::new(draft.as_file());
+    let mut digest = Sha256::new();
+    let mut last_seq = after;
     while let Some(stretch) = read(last_seq)? {
         for piece in stretch.rows().flatten().flat_map(|row| [row.body, b"\n"]) {
             digest.update(piece);
@@ -159,7 +161,10 @@ pub fn check_export(path: &Path, public_key: &str) -> Result<ExportCheck> {
             .hint("Check the path.")
     };
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
-    let (mut digest, mut events, mut last, mut line) = (Sha256::new(), 0, Vec::new(), Vec::new());
+    let mut digest = Sha256::new();
+    let mut events = 0;
+    let mut last = Vec::new();
+    let mut line = Vec::new();
     while file
         .by_ref()
         .take(MAX_LINE_BYTES)

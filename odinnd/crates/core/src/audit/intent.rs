@@ -12,7 +12,8 @@ use sqlx::SqliteConnection;
 use super::{Audit, Event};
 use crate::error::Result;
 
-/// It runs again if the commit that held it failed. What it owns lives until the outcome is durable.
+/// It runs again if the commit that held it failed. What it owns lives until the outcome is
+/// durable.
 pub type FinalWrite =
     Arc<dyn for<'c> Fn(&'c mut SqliteConnection) -> BoxFuture<'c, Result<()>> + Send + Sync>;
 
@@ -55,7 +56,8 @@ impl Intent {
             .transact(|db| Box::pin(async { Ok((change(db).await?, opening)) }))
             .await?;
         let mut uncommitted = self.uncommitted();
-        (uncommitted.opening, uncommitted.declared) = (Vec::new(), true);
+        uncommitted.opening = Vec::new();
+        uncommitted.declared = true;
         Ok(output)
     }
 

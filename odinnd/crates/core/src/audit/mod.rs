@@ -127,7 +127,8 @@ impl Audit {
     pub async fn rotate_key(&self, actor: &str) -> Result<Rotation> {
         let keys = self.keys.clone();
         let ring = tokio::task::spawn_blocking(move || keys.rotate()).await??;
-        let (current_key_id, retired_key_ids) = (ring.current().id.clone(), ring.retired_ids());
+        let current_key_id = ring.current().id.clone();
+        let retired_key_ids = ring.retired_ids();
         let data = json!({"currentKeyId": current_key_id, "retiredKeyId": retired_key_ids.last()});
         self.record(vec![Event::standalone(EventType::KeyRotated, actor, &data)])
             .await?;

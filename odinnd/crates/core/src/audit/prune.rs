@@ -1,6 +1,7 @@
 //! Removing the oldest events, once an export holds them.
 //!
-//! A signed anchor stands for the last event removed, so the chain still has a start that cannot be moved.
+//! A signed anchor stands for the last event removed, so the chain still has a start that cannot be
+//! moved.
 
 use serde::Serialize;
 use serde_json::json;
@@ -24,7 +25,8 @@ pub struct Pruned {
     removed: i64,
     /// Events from before the date that stay, since no export has them.
     not_exported: i64,
-    /// A run that is open, or goes on past the cut. It stays whole, and so does all that follows its start.
+    /// A run that is open, or goes on past the cut. It stays whole, and so does all that follows
+    /// its start.
     #[serde(skip_serializing_if = "Option::is_none")]
     held_by_run: Option<String>,
     first_seq: i64,
@@ -34,7 +36,8 @@ fn sign(key: &PrivateKey, link: &Link) -> [u8; 32] {
     key.sign("anchor", &[&link.seq.to_be_bytes(), &link.signature])
 }
 
-/// What the first stored event follows. An anchor that is not signed counts for nothing, which leaves a gap.
+/// What the first stored event follows. An anchor that is not signed counts for nothing, which
+/// leaves a gap.
 pub async fn anchor(readers: &SqlitePool, key: &PrivateKey) -> Result<Link> {
     let stored = sqlx::query_as::<_, (i64, Time, Vec<u8>, Vec<u8>)>(
         "SELECT seq, at, event_signature, signature FROM audit_anchor",
@@ -80,7 +83,8 @@ impl Audit {
             self.head.advance(tip).await?;
         }
         for after in (start..through).step_by(EVENTS_AT_ONCE as usize) {
-            let (key, last) = (self.private_key(), through.min(after + EVENTS_AT_ONCE));
+            let key = self.private_key();
+            let last = through.min(after + EVENTS_AT_ONCE);
             self.change(move |db| Box::pin(async move { remove_through(db, &key, last).await }))
                 .await?;
         }
@@ -93,9 +97,11 @@ impl Audit {
         })
     }
 
-    /// The latest event up to `wanted` that leaves every run whole or gone, and the run that moved it back.
+    /// The latest event up to `wanted` that leaves every run whole or gone, and the run that moved
+    /// it back.
     async fn cut_between_runs(&self, wanted: i64) -> Result<(i64, Option<String>)> {
-        let (mut cut, mut held_by) = (wanted, None);
+        let mut cut = wanted;
+        let mut held_by = None;
         loop {
             let earliest = sqlx::query_as::<_, (i64, String)>(
                 "SELECT first_seq, id FROM runs
@@ -105,7 +111,8 @@ impl Audit {
             let Some((first, id)) = earliest.bind(cut).fetch_optional(&self.readers).await? else {
                 return Ok((cut, held_by));
             };
-            (cut, held_by) = (first - 1, held_by.or(Some(id)));
+            cut = first - 1;
+            held_by = held_by.or(Some(id));
         }
     }
 
@@ -137,7 +144,8 @@ const REMOVE: &str = "
     UPDATE runs SET (first_seq, events) = (SELECT min(seq), count(*) FROM audit_events WHERE run_id = runs.id AND seq > ?1)
     WHERE id IN (SELECT run_id FROM audit_events WHERE seq <= ?1);
     DELETE FROM audit_events WHERE seq <= ?1;
-    REPLACE INTO audit_anchor VALUES (1, ?1, ?2, ?3, ?4);
+    REPLACE INTO audit_anchor (only_row, seq, at, event_signature, signature)
+    VALUES (1, ?1, ?2, ?3, ?4);
     UPDATE deletions SET count = count + 1;
     PRAGMA incremental_vacuum";
 
@@ -145,11 +153,12 @@ async fn remove_through(db: &mut SqliteConnection, key: &PrivateKey, last: i64) 
     let link =
         sqlx::query_as("SELECT seq, at, signature FROM audit_events WHERE seq = ?").bind(last);
     let link: Link = link.fetch_one(&mut *db).await?;
-    let remove = sqlx::query(REMOVE)
+    sqlx::query(REMOVE)
         .bind(last)
         .bind(link.at)
         .bind(&link.signature)
-        .bind(sign(key, &link).to_vec());
-    remove.execute(db).await?;
+        .bind(sign(key, &link).to_vec())
+        .execute(db)
+        .await?;
     Ok(())
 }

@@ -299,10 +299,8 @@ impl Audit {
     ) -> Result<impl Stream<Item = Result<String>> + Send + use<>> {
         let conditions = Arc::new(Conditions::of(filter)?);
         let end = self.tip.borrow().seq;
-        let (start, readers) = (
-            self.before_newest(&conditions, limit, end).await?,
-            self.readers.clone(),
-        );
+        let start = self.before_newest(&conditions, limit, end).await?;
+        let readers = self.readers.clone();
         Ok(scan::json_array(start, None, move |after| {
             conditions.clone().batch(readers.clone(), after, end)
         }))
@@ -315,14 +313,16 @@ impl Audit {
         filter: Filter,
         start: Start,
     ) -> Result<impl Stream<Item = Result<(i64, String)>> + Send + use<>> {
-        let (conditions, readers) = (Arc::new(Conditions::of(filter)?), self.readers.clone());
+        let conditions = Arc::new(Conditions::of(filter)?);
+        let readers = self.readers.clone();
         let now = self.tip.borrow().seq;
         let start = match start {
             Start::After(seq) => seq.map_or(now, |seq| seq.min(now)),
             Start::Newest(count) => self.before_newest(&conditions, Some(count), now).await?,
         };
         let batches = stream::try_unfold((self.tip.clone(), start), move |(mut tip, after)| {
-            let (readers, conditions) = (readers.clone(), conditions.clone());
+            let readers = readers.clone();
+            let conditions = conditions.clone();
             async move {
                 let Ok(end) = tip.wait_for(|tip| tip.seq > after).await.map(|tip| tip.seq) else {
                     return Ok(None);

@@ -85,11 +85,9 @@ impl<'a> Row<'a> {
     fn parse(packed: &'a [u8]) -> Option<Self> {
         let mut fields = packed.splitn(6, |&byte| byte == FIELD_END);
         let mut text = || str::from_utf8(fields.next()?).ok();
-        let (seq, at, label) = (
-            text()?.parse().ok()?,
-            Time(text()?.parse().ok()?),
-            text()?.parse().ok()?,
-        );
+        let seq = text()?.parse().ok()?;
+        let at = Time(text()?.parse().ok()?);
+        let label = text()?.parse().ok()?;
         let digits = text()?.strip_prefix('x')?;
         let mut signature = vec![0; digits.len() / 2];
         hex::decode_to_slice(digits, &mut signature).ok()?;

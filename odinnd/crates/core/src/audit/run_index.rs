@@ -54,7 +54,8 @@ impl RunSummary {
     }
 
     fn between(first: &str, last: &str, event_count: i64) -> Result<Self> {
-        let (first, last) = (Recorded::parse(first)?, Recorded::parse(last)?);
+        let first = Recorded::parse(first)?;
+        let last = Recorded::parse(last)?;
         let status = last.run_status.unwrap_or(RunStatus::Running);
         Ok(Self {
             id: first.run_id.into(),
@@ -116,8 +117,7 @@ impl Audit {
                     "SELECT last_seq, first.body, last.body, events FROM runs
                      JOIN audit_events first ON first.seq = first_seq JOIN audit_events last ON last.seq = last_seq
                      WHERE last_seq < ? ORDER BY last_seq DESC LIMIT ?",
-                );
-                let rows = rows
+                )
                     .bind(before)
                     .bind(limit.map_or(-1, i64::from))
                     .fetch(&readers);
@@ -134,14 +134,14 @@ impl Audit {
         })
     }
 
-    /// The first 500 runs that this one made. Their ids start with its own, which anyone's may, so each is checked.
+    /// The first 500 runs that this one made. Their ids start with its own, which anyone's may, so
+    /// each is checked.
     pub async fn children(&self, id: &str) -> Result<Vec<RunSummary>> {
         let rows = sqlx::query_as::<_, (String, String, i64)>(
             "SELECT first.body, last.body, events FROM runs
              CROSS JOIN audit_events first ON first.seq = first_seq CROSS JOIN audit_events last ON last.seq = last_seq
              WHERE id > ?1 || ':' AND id < ?1 || ';' AND first.body ->> '$.data.parentRunId' = ?1 ORDER BY first_seq LIMIT 500",
-        );
-        let rows = rows.bind(id).fetch_all(&self.readers).await?;
+        ).bind(id).fetch_all(&self.readers).await?;
         rows.iter()
             .map(|(first, last, events)| RunSummary::between(first, last, *events))
             .collect()

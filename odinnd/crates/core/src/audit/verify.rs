@@ -213,8 +213,8 @@ impl Checker {
 
 /// A run whose row differs from what its events say, or that has only one of the two.
 ///
-/// The status is found by text, which is far cheaper than parsing. Only strings come before it in an
-/// event, and their quotes are escaped.
+/// The status is found by text, which is far cheaper than parsing. Only strings come before it in
+/// an event, and their quotes are escaped.
 const MISINDEXED_RUN: &str = r#"
     SELECT id FROM runs LEFT JOIN audit_events last ON last.seq = last_seq
     WHERE (first_seq, last_seq, events) IS NOT (SELECT min(seq), max(seq), count(*) FROM audit_events WHERE run_id = id)
@@ -300,7 +300,8 @@ impl Audit {
         if !allow_unsigned {
             self.remember_verification(valid).await;
         }
-        let (current_key_id, retired_key_ids) = (ring.current().id.clone(), ring.retired_ids());
+        let current_key_id = ring.current().id.clone();
+        let retired_key_ids = ring.retired_ids();
         Ok(Verification {
             valid,
             events,
@@ -362,7 +363,8 @@ impl Audit {
         }
     }
 
-    /// Checks the rows after `after` as following `previous`. One stretch is read while another is checked.
+    /// Checks the rows after `after` as following `previous`. One stretch is read while another is
+    /// checked.
     async fn check_chain(
         &self,
         previous: Link,
@@ -404,12 +406,14 @@ impl Audit {
     async fn remember_verification(&self, valid: bool) {
         let remembered = self.change(move |connection| {
             Box::pin(async move {
-                let replace = sqlx::query("REPLACE INTO audit_last_verification VALUES (1, ?, ?)");
-                replace
-                    .bind(Time::now())
-                    .bind(valid)
-                    .execute(connection)
-                    .await?;
+                sqlx::query(
+                    "REPLACE INTO audit_last_verification (only_row, at, valid)
+                 VALUES (1, ?, ?)",
+                )
+                .bind(Time::now())
+                .bind(valid)
+                .execute(connection)
+                .await?;
                 Ok(())
             })
         });

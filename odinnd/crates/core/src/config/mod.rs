@@ -1,6 +1,7 @@
 //! `<state>/config.json`: loading it, following edits, and changing it without losing comments.
 //!
-//! This module knows no setting. Each feature declares its own [`Section`], and the daemon lists them.
+//! This module knows no setting. Each feature declares its own [`Section`], and the daemon lists
+//! them.
 
 mod reorder;
 mod rewrite;
@@ -21,14 +22,14 @@ const INITIAL: &str = include_str!("initial.json");
 
 pub struct Config {
     sections: Sections,
-    file: Watched<Arc<Snapshot>>,
+    file: Watched<Arc<LoadedConfig>>,
     /// Makes reading, comparing and writing the file one step.
     editing: Mutex<()>,
     changes: watch::Sender<()>,
 }
 
 /// The file as last seen, and the settings in force.
-pub struct Snapshot {
+pub struct LoadedConfig {
     /// From the last version of the file that was valid.
     pub settings: Arc<Settings>,
     /// The last version of the file that parsed.
@@ -52,7 +53,7 @@ impl Config {
             state::write(&path, INITIAL.as_bytes())?;
         }
         let settings = Arc::new(sections.read(&Object::new())?);
-        let defaults = Snapshot {
+        let defaults = LoadedConfig {
             settings,
             saved: Arc::default(),
             problem: None,
@@ -85,7 +86,7 @@ impl Config {
         self.current().settings.clone()
     }
 
-    pub fn current(&self) -> Arc<Snapshot> {
+    pub fn current(&self) -> Arc<LoadedConfig> {
         self.file.get(|content, last| {
             self.announce();
             Arc::new(self.load(content, last))
@@ -102,9 +103,9 @@ impl Config {
         self.changes.send_replace(());
     }
 
-    fn load(&self, content: std::io::Result<&[u8]>, last: &Snapshot) -> Snapshot {
+    fn load(&self, content: std::io::Result<&[u8]>, last: &LoadedConfig) -> LoadedConfig {
         let origin = self.path().display().to_string();
-        let mut next = Snapshot {
+        let mut next = LoadedConfig {
             settings: last.settings.clone(),
             saved: last.saved.clone(),
             problem: None,
@@ -114,10 +115,8 @@ impl Config {
             let content = content
                 .map_err(|error| Error::invalid(format!("cannot read {origin}")).about(error))?;
             let written = Written::parse(&origin, content)?;
-            let (document, text) = (
-                written.object()?,
-                String::from_utf8_lossy(content).into_owned(),
-            );
+            let document = written.object()?;
+            let text = String::from_utf8_lossy(content).into_owned();
             next.saved = Arc::new(Saved {
                 document,
                 fingerprint: digest::bare(content),
@@ -138,16 +137,16 @@ impl Config {
                 &next.saved.fingerprint[..12]
             ),
         }
-        Snapshot { problem, ..next }
+        LoadedConfig { problem, ..next }
     }
 
     /// Saves what `change` makes of the document, if that is valid and `approve` accepts the
     /// settings that it gives. Only the values that differ are rewritten. Blocks on the disk.
     pub fn edit(
         &self,
-        change: impl FnOnce(&Snapshot, &mut Object) -> Result<()>,
+        change: impl FnOnce(&LoadedConfig, &mut Object) -> Result<()>,
         approve: impl FnOnce(&Edit) -> Result<()>,
-    ) -> Result<Arc<Snapshot>> {
+    ) -> Result<Arc<LoadedConfig>> {
         let _editing = self.editing.lock().unwrap_or_else(PoisonError::into_inner);
         let before = self.current();
         if let (Some(problem), false) = (&before.problem, before.parses) {
@@ -180,7 +179,7 @@ impl Config {
 
 /// A valid change that is about to be saved.
 pub struct Edit<'a> {
-    pub before: &'a Snapshot,
+    pub before: &'a LoadedConfig,
     pub document: &'a Object,
     pub settings: &'a Settings,
     pub fingerprint: String,

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::json::Written;
 
-/// `text` with its lists in the order that they have in `new`, and `old` to match. Nothing is added or removed.
+/// `text` with its lists in the order that they have in `new`, and `old` to match. Nothing is added
+/// or removed.
 pub fn reorder(text: &str, old: &mut Value, new: &Value) -> String {
     let mut moves = Vec::new();
     if let Some(root) = parse_to_ast(text, &CollectOptions::default(), &Written::SYNTAX)
@@ -18,7 +19,8 @@ pub fn reorder(text: &str, old: &mut Value, new: &Value) -> String {
         plan(text, &root, old, new, &mut moves);
     }
     moves.sort_by_key(|(to, _)| (to.start, to.end));
-    let (mut reordered, mut copied) = (String::new(), 0);
+    let mut reordered = String::new();
+    let mut copied = 0;
     for (to, from) in moves {
         reordered.extend([&text[copied..to.start], &text[from]]);
         copied = to.end;
@@ -64,7 +66,8 @@ fn plan(
     }
 }
 
-/// For each element: the lines above it, itself, and what follows its comma. `None` unless each has lines of its own.
+/// For each element: the lines above it, itself, and what follows its comma. `None` unless each has
+/// lines of its own.
 fn parts(text: &str, array: &ast::Array<'_>) -> Option<Vec<[Range<usize>; 3]>> {
     let line_end = |from: usize| Some(from + text[from..].find(['\r', '\n'])?);
     let mut start = line_end(array.start())?;
@@ -72,10 +75,8 @@ fn parts(text: &str, array: &ast::Array<'_>) -> Option<Vec<[Range<usize>; 3]>> {
         let end =
             line_end(element.end()).filter(|&end| start < element.start() && end < array.end())?;
         let remark = element.end() + usize::from(text[element.end()..].starts_with(','));
-        let (above, after) = (
-            std::mem::replace(&mut start, end)..element.start(),
-            text[remark..end].trim_start(),
-        );
+        let above = std::mem::replace(&mut start, end)..element.start();
+        let after = text[remark..end].trim_start();
         let is_plain = (after.is_empty() || after.starts_with("//"))
             && !text[above.clone()].trim_start().starts_with(',');
         is_plain.then_some([above, element.start()..element.end(), remark..end])

@@ -36,8 +36,8 @@ impl Sections {
         self.with_compiled(|section: S, _| Ok(section))
     }
 
-    /// Keeps what `compile` makes of the section, once for each version of the file. It also gets the
-    /// sections that were listed before.
+    /// Keeps what `compile` makes of the section, once for each version of the file. It also gets
+    /// the sections that were listed before.
     pub fn with_compiled<S: Section, T: Send + Sync + 'static>(
         mut self,
         compile: impl Fn(S, &Settings) -> Result<T> + Send + Sync + 'static,

@@ -1,4 +1,5 @@
-//! Reading what a model meant: a value of the wrong type is converted, where its schema leaves only one reading.
+//! Reading what a model meant: a value of the wrong type is converted, where its schema leaves only
+//! one reading.
 
 use serde_json::Value;
 
@@ -216,7 +217,12 @@ mod tests {
 
         #[test]
         fn text_stays_text_and_a_second_reading_changes_nothing(text in r#"([0-9\[\]{}",:]|true|null|nth){0,6}"#) {
-            let once = read(json!({"query": text, "replace": text, "startLine": text, "edits": text}));
+            let once = read(json!({
+                "query": text,
+                "replace": text,
+                "startLine": text,
+                "edits": text,
+            }));
             prop_assert_eq!(&once["query"], &json!(text));
             prop_assert_eq!(&once["replace"], &json!(text));
             prop_assert_eq!(read(once.clone()), once);

@@ -26,23 +26,28 @@ enum Id {
     Text(String),
 }
 
-/// For a message that is too deep or has too many values: a short one that makes its request fail with the cause.
+/// For a message that is too deep or has too many values: a short one that makes its request fail
+/// with the cause.
 pub fn refusal_of_rpc(message: &[u8]) -> Option<String> {
     let cause = check_shape(message).err()?.message;
     Some(match serde_json::from_slice(message) {
         // The reply to an unknown method quotes its name.
-        Ok(Envelope { id, method: Some(_) }) => {
-            json!({"jsonrpc": "2.0", "id": id, "method": cause}).to_string()
-        }
-        Ok(Envelope { id, method: None }) => {
-            json!({"jsonrpc": "2.0", "id": id, "error": {"code": INVALID_REQUEST, "message": cause}})
-                .to_string()
-        }
+        Ok(Envelope {
+            id,
+            method: Some(_),
+        }) => json!({"jsonrpc": "2.0", "id": id, "method": cause}).to_string(),
+        Ok(Envelope { id, method: None }) => json!({
+            "jsonrpc": "2.0",
+            "id": id,
+            "error": {"code": INVALID_REQUEST, "message": cause},
+        })
+        .to_string(),
         Err(_) => String::new(),
     })
 }
 
-/// `source`, a message a line, with refusals in place. A line of over `max_bytes` is left for the reader to refuse.
+/// `source`, a message a line, with refusals in place. A line of over `max_bytes` is left for the
+/// reader to refuse.
 pub fn checked_rpc_lines(
     source: impl AsyncRead + Send + Unpin + 'static,
     max_bytes: usize,

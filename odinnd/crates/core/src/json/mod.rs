@@ -62,7 +62,10 @@ fn too_many() -> Error {
 
 /// The limits on depth and on the number of values, at the cost of one pass and no memory.
 pub fn check_shape(json: &[u8]) -> Result<()> {
-    let (mut depth, mut values, mut in_string, mut escaped) = (0_usize, 0, false, false);
+    let mut depth = 0_usize;
+    let mut values = 0;
+    let mut in_string = false;
+    let mut escaped = false;
     for byte in json {
         match byte {
             _ if escaped => escaped = false,
@@ -87,7 +90,8 @@ pub fn check_shape(json: &[u8]) -> Result<()> {
 /// Reads a whole input as `T`.
 pub fn decode<T: DeserializeOwned>(object: &Object) -> Result<T> {
     serde_path_to_error::deserialize(object).map_err(|error| {
-        // serde forgets the path inside a flattened struct. The field at fault is the one without which all is well.
+        // serde forgets the path inside a flattened struct. The field at fault is the one without
+        // which all is well.
         let spoils = |name: &&String| {
             let others = object
                 .iter()

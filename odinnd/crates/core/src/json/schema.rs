@@ -12,7 +12,8 @@ pub fn output_schema<T: JsonSchema>() -> Schema {
 }
 
 fn standalone<T: JsonSchema>(mut settings: SchemaSettings) -> Schema {
-    (settings.inline_subschemas, settings.meta_schema) = (true, None);
+    settings.inline_subschemas = true;
+    settings.meta_schema = None;
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
     // It is the name of the Rust type.
     schema.remove("title");

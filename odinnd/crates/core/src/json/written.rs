@@ -45,7 +45,8 @@ impl<'a> Written<'a> {
         }
         let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &Self::SYNTAX)
             .map_err(|error| {
-                let (line, column) = (error.line_display(), error.column_display());
+                let line = error.line_display();
+                let column = error.column_display();
                 Error::invalid(format!(
                     "{origin}, line {line}, column {column}: not valid JSON"
                 ))

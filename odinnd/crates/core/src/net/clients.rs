@@ -1,4 +1,5 @@
-//! Making a client reads the system's roots from the disk, so the latest are kept, with their connections.
+//! Making a client reads the system's roots from the disk, so the latest are kept, with their
+//! connections.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;

@@ -92,10 +92,8 @@ impl Internet {
             .unwrap()
             .with_no_client_auth()
             .with_single_cert(vec![made.cert.der().clone()], key.into());
-        let (acceptor, listener) = (
-            TlsAcceptor::from(Arc::new(config.unwrap())),
-            TcpListener::bind("127.0.0.1:0").await.unwrap(),
-        );
+        let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let own = listener.local_addr().unwrap();
         let resolve = move |host: &str, _| match host {
             "inner.test" => Ok(vec![own, SocketAddr::from(([10, 0, 0, 1], 1))]),
@@ -117,19 +115,19 @@ impl Internet {
             asked: Arc::default(),
             script: Arc::new(Mutex::new(Box::new(|_| None))),
         };
-        let (log, script) = (internet.asked.clone(), internet.script.clone());
+        let log = internet.asked.clone();
+        let script = internet.script.clone();
         let service = hyper::service::service_fn(move |request: hyper::Request<Incoming>| {
             let url = format!(
                 "https://{}{}",
                 request.headers()["host"].to_str().unwrap(),
                 request.uri()
             );
-            let (log, script) = (log.clone(), script.clone());
+            let log = log.clone();
+            let script = script.clone();
             async move {
-                let (headers, body) = (
-                    request.headers().clone(),
-                    request.into_body().collect().await,
-                );
+                let headers = request.headers().clone();
+                let body = request.into_body().collect().await;
                 let asked = Asked {
                     url: url.parse().unwrap(),
                     headers,

@@ -49,14 +49,15 @@ pub struct Breakdown {
 
 /// What one caller allows. By default that is HTTPS to a public address, without redirects.
 #[derive(Clone, Default)]
-pub struct Rules<'a> {
+pub struct FetchRules<'a> {
     pub method: Method,
     /// With none allowed, a redirect is the reply.
     pub redirects: usize,
     pub private: Private<'a>,
     /// Judges each hop, which may then be plain HTTP too.
     pub admits: Option<&'a Judge<'a>>,
-    /// The first hop is one of Odinn's own choosing, such as a search engine. Without `admits`, all are.
+    /// The first hop is one of Odinn's own choosing, such as a search engine. Without `admits`, all
+    /// are.
     pub starts_at_fixed_origin: bool,
     pub headers: HeaderMap,
     pub body: Option<String>,
@@ -116,7 +117,8 @@ impl Outbound {
         }
     }
 
-    /// From now on it and its clones ask `source` for the settings in force. Only the first call counts.
+    /// From now on it and its clones ask `source` for the settings in force. Only the first call
+    /// counts.
     pub fn follow(&self, source: impl Fn() -> Network + Send + Sync + 'static) {
         self.network.get_or_init(|| Box::new(source));
     }
@@ -128,15 +130,17 @@ impl Outbound {
             .unwrap_or_default()
     }
 
-    /// For an address that the operator configured, which may be private or plain HTTP. The client follows no
-    /// redirect, and shares connections with others like it. The caller bounds the reply.
+    /// For an address that the operator configured, which may be private or plain HTTP. The client
+    /// follows no redirect, and shares connections with others like it. The caller bounds the
+    /// reply.
     pub async fn client_for_configured(&self, url: &Url) -> Result<Client> {
         self.clients
             .get(self.recipe_for(url)?, self.roots.clone())
             .await
     }
 
-    /// It quotes no more of the URL than its host, since a path or a redirect may hold a credential.
+    /// It quotes no more of the URL than its host, since a path or a redirect may hold a
+    /// credential.
     pub fn diagnose(&self, error: reqwest::Error) -> Breakdown {
         let host = error
             .url()
@@ -215,13 +219,12 @@ impl Outbound {
     }
 
     /// A reply, whatever its status.
-    pub async fn fetch(&self, url: Url, rules: &Rules<'_>) -> Result<Fetched> {
-        let (response, mut body) = (self.request(url, rules).await?, Vec::new());
-        let (url, status, headers) = (
-            response.url().clone(),
-            response.status(),
-            response.headers().clone(),
-        );
+    pub async fn fetch(&self, url: Url, rules: &FetchRules<'_>) -> Result<Fetched> {
+        let response = self.request(url, rules).await?;
+        let mut body = Vec::new();
+        let url = response.url().clone();
+        let status = response.status();
+        let headers = response.headers().clone();
         let keep = |piece: &[u8]| {
             body.extend_from_slice(piece);
             Ok(())
@@ -240,7 +243,7 @@ impl Outbound {
     pub async fn download(
         &self,
         url: &str,
-        rules: &Rules<'_>,
+        rules: &FetchRules<'_>,
         keep: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let response = self
@@ -255,7 +258,7 @@ impl Outbound {
         }
     }
 
-    async fn request(&self, mut url: Url, rules: &Rules<'_>) -> Result<Response> {
+    async fn request(&self, mut url: Url, rules: &FetchRules<'_>) -> Result<Response> {
         for hop in 0..=rules.redirects {
             let is_fixed = rules.admits.is_none() || rules.starts_at_fixed_origin && hop == 0;
             let request = self
@@ -288,7 +291,12 @@ impl Outbound {
     }
 
     /// `is_fixed` if neither a model nor a page can have chosen the host.
-    async fn checked_client(&self, url: &Url, rules: &Rules<'_>, is_fixed: bool) -> Result<Client> {
+    async fn checked_client(
+        &self,
+        url: &Url,
+        rules: &FetchRules<'_>,
+        is_fixed: bool,
+    ) -> Result<Client> {
         let is_secure = url.scheme() == "https";
         let is_plain =
             (is_secure || url.scheme() == "http" && rules.admits.is_some()) && !has_user(url);
@@ -349,10 +357,8 @@ impl Outbound {
         if !may_be_private && address::is_local_name(host) {
             return Err(refusal());
         }
-        let (resolve, name) = (
-            self.resolve.clone(),
-            host.trim_matches(['[', ']']).to_owned(),
-        );
+        let resolve = self.resolve.clone();
+        let name = host.trim_matches(['[', ']']).to_owned();
         let addresses = match name.parse::<IpAddr>() {
             Ok(literal) => Ok(vec![(literal, port).into()]),
             Err(_) => tokio::task::spawn_blocking(move || resolve(&name, port)).await?,

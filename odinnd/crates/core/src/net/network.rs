@@ -1,4 +1,5 @@
-//! The `network` section and the proxy variables: which way a request goes, and whose certificates are trusted.
+//! The `network` section and the proxy variables: which way a request goes, and whose certificates
+//! are trusted.
 
 use std::fs::File;
 use std::io::Read;
@@ -111,7 +112,8 @@ impl Network {
         }
     }
 
-    /// The proxy for a request to `url`, with its password. `None` if the request goes there directly.
+    /// The proxy for a request to `url`, with its password. `None` if the request goes there
+    /// directly.
     pub(super) fn proxy_for(&self, url: &Url, variables: &ProxyVariables) -> Result<Option<Url>> {
         let (source, written) = match (self.section.proxy.trim(), url.scheme()) {
             ("", "https") => ("HTTPS_PROXY", variables.https.as_str()),
@@ -208,7 +210,8 @@ fn is_listed(list: &str, url: &Url) -> bool {
         .split([',', ' '])
         .map(|entry| entry.strip_prefix("*.").unwrap_or(entry))
         .collect();
-    // The crate has no matcher of lists alone, so this asks whether some proxy would be passed over.
+    // The crate has no matcher of lists alone, so this asks whether some proxy would be passed
+    // over.
     let matcher = Matcher::builder()
         .all("http://proxy.invalid")
         .no(entries.join(","))

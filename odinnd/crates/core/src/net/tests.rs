@@ -31,11 +31,11 @@ async fn every_hop_and_every_byte_is_held_to_the_rules() {
         "/silent" => None,
         _ => answer(404, &[], ""),
     });
-    let rules = Rules {
+    let rules = FetchRules {
         redirects: 2,
         decompresses: true,
         max_bytes: 100,
-        ..Rules::default()
+        ..FetchRules::default()
     };
     let get = async |outbound: &Outbound, path: &str| {
         let mut body = Vec::new();
@@ -146,12 +146,12 @@ async fn the_address_rules_hold_behind_a_proxy() {
         ..internet.outbound.clone()
     };
     outbound.follow(move || Network::new(section.clone(), |_| None));
-    let fixed = Rules {
+    let fixed = FetchRules {
         redirects: 1,
         max_bytes: 100,
-        ..Rules::default()
+        ..FetchRules::default()
     };
-    let chosen = Rules {
+    let chosen = FetchRules {
         admits: Some(&|_| Ok(())),
         ..fixed.clone()
     };

@@ -1,6 +1,7 @@
 //! Pages that go on from a position, so that each costs the same however long the list is.
 //!
-//! A cursor is that position and a digest of the request. It holds nothing secret, so it needs no key.
+//! A cursor is that position and a digest of the request. It holds nothing secret, so it needs no
+//! key.
 
 use std::borrow::Cow;
 
@@ -120,7 +121,9 @@ impl Place {
         mut rows: impl Stream<Item = sqlx::Result<T>> + Unpin,
         measure: impl Fn(&T) -> (i64, usize),
     ) -> Result<(Vec<T>, More)> {
-        let (mut page, mut last, mut bytes) = (Vec::new(), 0, 0);
+        let mut page = Vec::new();
+        let mut last = 0;
+        let mut bytes = 0;
         while let Some(row) = rows.try_next().await? {
             if page.len() == self.size || bytes > MAX_BYTES {
                 return Ok((
@@ -132,7 +135,8 @@ impl Place {
                 ));
             }
             let (position, size) = measure(&row);
-            (last, bytes) = (position, bytes + size);
+            last = position;
+            bytes = bytes + size;
             page.push(row);
         }
         Ok((page, More::default()))

@@ -21,7 +21,8 @@ pub fn values(content: io::Result<&[u8]>) -> (Vec<Variable>, Option<Error>) {
             );
         }
     };
-    let (mut values, mut problem) = (Vec::new(), None);
+    let mut values = Vec::new();
+    let mut problem = None;
     // Line by line, so that an open quote spoils no other.
     for (number, line) in (1..).zip(content.split(|&byte| byte == b'\n')) {
         match dotenvy::from_read_iter(&*with_literal_dollars(line)).next() {
@@ -39,7 +40,8 @@ fn with_literal_dollars(line: &[u8]) -> Vec<u8> {
         .splitn(2, |&byte| byte == b'=')
         .nth(1)
         .unwrap_or_default();
-    let (is_verbatim, mut is_escaped) = (value.trim_ascii_start().starts_with(b"'"), false);
+    let is_verbatim = value.trim_ascii_start().starts_with(b"'");
+    let mut is_escaped = false;
     let escape = |&byte: &u8| {
         let is_bare_dollar = byte == b'$' && !is_escaped && !is_verbatim;
         is_escaped = byte == b'\\' && !is_escaped;

@@ -1,4 +1,5 @@
-//! Telling a credential from code that has its shape. A model that is shown `[redacted]` for code cannot edit it.
+//! Telling a credential from code that has its shape. A model that is shown `[redacted]` for code
+//! cannot edit it.
 
 use std::ops::Range;
 
@@ -22,7 +23,8 @@ pub fn is_random(text: &[u8], found: Range<usize>) -> bool {
         .any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
 }
 
-/// A quoted string, a word with a digit, or the whole right side of `NAME=value`, unless it names something.
+/// A quoted string, a word with a digit, or the whole right side of `NAME=value`, unless it names
+/// something.
 pub fn is_value(text: &[u8], found: Range<usize>) -> bool {
     let before = &text[..found.start];
     let value = String::from_utf8_lossy(&text[found.clone()]);
@@ -59,7 +61,8 @@ pub fn is_user_with_secret(text: &[u8], found: Range<usize>) -> bool {
     is_token || !(password.is_empty() || is_example || is_placeholder(password))
 }
 
-/// A gap for a value in some language's template: `{x}`, `${x}`, `$X`, `%s`, `%(x)s`, `<x>` or `***`.
+/// A gap for a value in some language's template: `{x}`, `${x}`, `$X`, `%s`, `%(x)s`, `<x>` or
+/// `***`.
 fn is_placeholder(text: &str) -> bool {
     let is_wrapped = |start: &str, end: &str| text.starts_with(start) && text.ends_with(end);
     let wrappers = [

@@ -29,9 +29,11 @@ const SECRET_NAMES: [&str; 11] = [
     "credential",
 ];
 
-/// In each shape, the one group that captures is the credential. Its test tells a real one from code that looks so.
+/// In each shape, the one group that captures is the credential. Its test tells a real one from
+/// code that looks so.
 const SHAPES: [(&str, literal::Test); 7] = [
-    // A header that nothing but code follows is being looked for, and would take the rest of the file with it.
+    // A header that nothing but code follows is being looked for, and would take the rest of the
+    // file with it.
     (
         r#"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[^"'`]|["'`][,+\\\s]*["'`][\w+/]{16}).*?(?:-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|\z))"#,
         literal::always,
@@ -127,7 +129,8 @@ impl Redactor {
             return Cow::Borrowed(text);
         }
         secrets.sort_by_key(|secret| secret.start);
-        let (mut redacted, mut copied) = (String::new(), 0);
+        let mut redacted = String::new();
+        let mut copied = 0;
         for secret in secrets {
             if secret.start >= copied {
                 redacted.extend([

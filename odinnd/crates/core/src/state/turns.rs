@@ -1,6 +1,7 @@
 //! Who may have the state's files open: any number of users, or one restore.
 //!
-//! A restore first shuts the turnstile, so a daemon that it asks to let go cannot get back in before it.
+//! A restore first shuts the turnstile, so a daemon that it asks to let go cannot get back in
+//! before it.
 
 use std::fs::{File, TryLockError};
 use std::time::{Duration, Instant};
@@ -19,7 +20,8 @@ pub struct Turn {
 impl StateDir {
     /// Waits for as long as a restore takes.
     pub fn share(&self) -> Result<Turn> {
-        let (turnstile, folder) = (self.turnstile()?, self.folder()?);
+        let turnstile = self.turnstile()?;
+        let folder = self.folder()?;
         turnstile
             .lock_shared()
             .and_then(|()| folder.lock_shared())
@@ -39,7 +41,8 @@ impl StateDir {
         _shut: &Turn,
         mut ask_to_leave: impl AsyncFnMut(),
     ) -> Result<Turn> {
-        let (folder, deadline) = (self.folder()?, Instant::now() + PATIENCE);
+        let folder = self.folder()?;
+        let deadline = Instant::now() + PATIENCE;
         loop {
             match folder.try_lock() {
                 Ok(()) => return Ok(Turn { _held: folder }),

@@ -97,10 +97,8 @@ impl Database {
 }
 
 async fn refuse_newer_state(connection: &mut SqliteConnection) -> Result<()> {
-    let (stored, known) = (
-        offline::format_in(connection).await?,
-        offline::known_format(),
-    );
+    let stored = offline::format_in(connection).await?;
+    let known = offline::known_format();
     if stored > known {
         return Err(
             Error::conflict("this state was written by a newer version of Odinn")

@@ -71,7 +71,8 @@ pub async fn check(path: &Path) -> Result<()> {
     }
 }
 
-/// Copies a database that another process may be writing, at the speed of the disk. Gives a connection to the copy.
+/// Copies a database that another process may be writing, at the speed of the disk. Gives a
+/// connection to the copy.
 ///
 /// While a read is open, SQLite keeps in the log every page that it overwrites in the file. So the
 /// file, and then the log, are together a database as a crash would leave it.
@@ -94,7 +95,8 @@ pub async fn snapshot(from: &Path, to: &Path) -> Result<SqliteConnection> {
 
 /// The file and its log as they are, damaged or not. Gives the sources, still open.
 pub fn copy_files(from: &Path, to: &Path) -> Result<Vec<File>> {
-    let ([from_log, _], [to_log, _]) = (log_of(from), log_of(to));
+    let [from_log, _] = log_of(from);
+    let [to_log, _] = log_of(to);
     let copy = |(from, to): (&Path, &Path)| {
         let mut source = File::open(from)?;
         io::copy(&mut source, &mut File::create_new(to)?).map(|_| source)

@@ -15,7 +15,8 @@ pub async fn batch<T>(
     mut rows: BoxStream<'_, sqlx::Result<T>>,
     bytes_of: impl Fn(&T) -> usize,
 ) -> Result<Vec<T>> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
+    let mut batch = Vec::new();
+    let mut bytes = 0;
     while bytes < BATCH_BYTES
         && let Some(row) = rows.try_next().await?
     {
@@ -25,7 +26,8 @@ pub async fn batch<T>(
     Ok(batch)
 }
 
-/// A JSON array in pieces. `next` gives the items that follow a position, each with its own position.
+/// A JSON array in pieces. `next` gives the items that follow a position, each with its own
+/// position.
 pub fn json_array<F>(
     start: i64,
     limit: Option<u32>,

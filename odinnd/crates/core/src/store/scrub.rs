@@ -2,7 +2,8 @@
 //!
 //! `secure_delete` zeroes a row where it lies, but two kinds of copy outlive it. Older versions of
 //! its page stay in the write-ahead log until that is folded in and cut. And when SQLite moves rows
-//! between pages, it can leave their bytes in a page's unused middle; that befalls about one row in 300.
+//! between pages, it can leave their bytes in a page's unused middle; that befalls about one row in
+//! 300.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -80,9 +81,11 @@ impl Scrubber {
         outcome.await.map_err(|_| Error::shutting_down())?
     }
 
-    /// The long part, so it is a reader's. Litter that appears later comes from rows that still exist.
+    /// The long part, so it is a reader's. Litter that appears later comes from rows that still
+    /// exist.
     async fn littered_pages(&self) -> sqlx::Result<Vec<u32>> {
-        let (mut pages, mut littered) = (sqlx::query(PAGES).fetch(&self.readers), Vec::new());
+        let mut pages = sqlx::query(PAGES).fetch(&self.readers);
+        let mut littered = Vec::new();
         while let Some(row) = pages.try_next().await? {
             let page: &[u8] = row.try_get(1)?;
             if unused_middle(page).is_some_and(|middle| page[middle].iter().any(|&byte| byte != 0))
@@ -123,10 +126,11 @@ async fn sweep(connection: &mut SqliteConnection, pages: Vec<u32>) -> Result<()>
             && let Some(middle) = unused_middle(&page)
         {
             page[middle].fill(0);
-            let update = sqlx::query("UPDATE sqlite_dbpage SET data = ? WHERE pgno = ?")
+            sqlx::query("UPDATE sqlite_dbpage SET data = ? WHERE pgno = ?")
                 .bind(page)
-                .bind(number);
-            update.execute(&mut *connection).await?;
+                .bind(number)
+                .execute(&mut *connection)
+                .await?;
         }
     }
     execute(connection, "COMMIT").await

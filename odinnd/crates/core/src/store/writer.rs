@@ -145,12 +145,14 @@ async fn commit<J: Journal>(
     let mut is_committed = false;
     let attempt = async {
         execute(connection, "BEGIN IMMEDIATE").await?;
-        let (mut entries, mut outcomes) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut outcomes = Vec::new();
         let is_alone = group.len() == 1;
         for work in group {
             let outcome = match work {
                 Work::Append(more) => Ok(more),
-                // A savepoint costs a trip to SQLite's thread, and here there is nobody else's work to save.
+                // A savepoint costs a trip to SQLite's thread, and here there is nobody else's work
+                // to save.
                 Work::Change(change) if is_alone => match apply(connection, change).await {
                     Err(error) => return Ok(vec![Err(error)]),
                     applied => applied,

@@ -31,7 +31,8 @@ pub fn exact_hunks(before: &[u8], after: &[u8], headings: Headings) -> Vec<u8> {
     let mut heading: &[u8] = b"";
     let mut searched_for_heading = 0;
     for group in changes.chunk_by(|a, b| b.before.start - a.before.end <= 2 * CONTEXT_LINES) {
-        let (first, last) = (&group[0], &group[group.len() - 1]);
+        let first = &group[0];
+        let last = &group[group.len() - 1];
         let above = first.before.start.min(CONTEXT_LINES);
         let below = (input.before.len() as u32 - last.before.end).min(CONTEXT_LINES);
         let old = first.before.start - above..last.before.end + below;

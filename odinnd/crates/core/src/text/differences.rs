@@ -1,7 +1,8 @@
 //! Which lines differ, in time that grows no faster than the input.
 //!
-//! Myers' algorithm takes minutes on a megabyte of repeated lines. So a long text is first cut at the lines that each
-//! side has just once, and a stretch that is still too long counts as replaced whole.
+//! Myers' algorithm takes minutes on a megabyte of repeated lines. So a long text is first cut at
+//! the lines that each side has just once, and a stretch that is still too long counts as replaced
+//! whole.
 
 use std::ops::Range;
 
@@ -19,7 +20,9 @@ pub fn find(input: &Lines<'_>) -> Vec<Hunk> {
     if input.before.len() + input.after.len() <= MAX_COMPARED_LINES {
         return compare(input);
     }
-    let (mut hunks, mut lines_left, mut start) = (Vec::new(), MAX_COMPARED_LINES, (0, 0));
+    let mut hunks = Vec::new();
+    let mut lines_left = MAX_COMPARED_LINES;
+    let mut start = (0, 0);
     for end in anchors(input)
         .into_iter()
         .chain([(input.before.len(), input.after.len())])
@@ -71,7 +74,8 @@ fn without_common_ends(
     before: Range<usize>,
     after: Range<usize>,
 ) -> (Range<usize>, Range<usize>) {
-    let (old, new) = (&input.before[before.clone()], &input.after[after.clone()]);
+    let old = &input.before[before.clone()];
+    let new = &input.after[after.clone()];
     let head = old
         .iter()
         .zip(new)
@@ -89,7 +93,8 @@ fn without_common_ends(
     )
 }
 
-/// The places, before and after, of the most lines that are unique on both sides and keep their order.
+/// The places, before and after, of the most lines that are unique on both sides and keep their
+/// order.
 fn anchors(input: &Lines<'_>) -> Vec<(usize, usize)> {
     // For each distinct line, how often it occurs and where it last does.
     let tally = |side: &[Token]| {
@@ -99,7 +104,8 @@ fn anchors(input: &Lines<'_>) -> Vec<(usize, usize)> {
         }
         seen
     };
-    let (old, new) = (tally(&input.before), tally(&input.after));
+    let old = tally(&input.before);
+    let new = tally(&input.after);
     let unique = input.before.iter().filter_map(|token| {
         match (old[token.0 as usize], new[token.0 as usize]) {
             ((1, before), (1, after)) => Some((before as usize, after as usize)),
@@ -111,7 +117,8 @@ fn anchors(input: &Lines<'_>) -> Vec<(usize, usize)> {
 
 /// Patience sorting, by the second of each pair.
 fn longest_rising(pairs: &[(usize, usize)]) -> Vec<(usize, usize)> {
-    let (mut tops, mut previous) = (Vec::<usize>::new(), Vec::with_capacity(pairs.len()));
+    let mut tops = Vec::<usize>::new();
+    let mut previous = Vec::with_capacity(pairs.len());
     for (index, pair) in pairs.iter().enumerate() {
         let pile = tops.partition_point(|&top| pairs[top].1 < pair.1);
         previous.push(pile.checked_sub(1).map(|left| tops[left]));
@@ -162,18 +169,19 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 32, ..crate::testing::seeded() })]
+            #![proptest_config(ProptestConfig { cases: 32, ..crate::testing::seeded() })]
 
-        #[test]
-        fn the_hunks_turn_one_side_into_the_other(old in "([a-h]\n){0,24}", new in "([a-h]\n){0,24}") {
-            let padding = "\n".repeat(MAX_COMPARED_LINES);
-            let (old, new) = (old + &padding, new + &padding);
-            let (mut lines, wanted): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
-            for Hunk { before, after } in changes(&old, &new).into_iter().rev() {
-                let added = wanted[after.start as usize..after.end as usize].iter().copied();
-                lines.splice(before.start as usize..before.end as usize, added);
+            #[test]
+            fn the_hunks_turn_one_side_into_the_other(old in "([a-h]\n){0,24}", new in "([a-h]\n){0,24}") {
+                let padding = "\n".repeat(MAX_COMPARED_LINES);
+    let old = old + &padding;
+    let new = new + &padding;
+                let (mut lines, wanted): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
+                for Hunk { before, after } in changes(&old, &new).into_iter().rev() {
+                    let added = wanted[after.start as usize..after.end as usize].iter().copied();
+                    lines.splice(before.start as usize..before.end as usize, added);
+                }
+                prop_assert!(lines == wanted);
             }
-            prop_assert!(lines == wanted);
         }
-    }
 }

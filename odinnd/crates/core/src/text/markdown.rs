@@ -45,7 +45,8 @@ pub fn to_html(markdown: &str) -> String {
     SANITISER.clean(&html).to_string()
 }
 
-/// An HTML parser takes quadratic time over deep nesting, so the deeper tags go and their text stays.
+/// An HTML parser takes quadratic time over deep nesting, so the deeper tags go and their text
+/// stays.
 fn within_depth<'a>(events: impl Iterator<Item = Event<'a>>) -> impl Iterator<Item = Event<'a>> {
     const MAX_DEPTH: usize = 32;
     let mut depth = 0;

@@ -16,7 +16,8 @@ static IN_JSON: LazyLock<Regex> =
 static IN_TEXT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(&format!(r"{HIDDEN}|\\x|\\u\{{")).expect("the pattern is valid"));
 
-/// With `\xHH` for a control code or a byte that is no UTF-8, and `\u{H}` for any other hidden character.
+/// With `\xHH` for a control code or a byte that is no UTF-8, and `\u{H}` for any other hidden
+/// character.
 pub fn text(bytes: &[u8]) -> String {
     let mut shown = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {

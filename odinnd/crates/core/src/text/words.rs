@@ -1,8 +1,8 @@
 //! Turns text in any language into the terms that are indexed and searched for.
 //!
-//! SQLite's tokenizers either split at spaces, which loses Chinese and Japanese, or take every three
-//! characters, which loses their two-character words. So the terms are made here, and FTS5 only
-//! splits them at spaces. A stored index holds these terms: changing them needs a migration.
+//! SQLite's tokenizers either split at spaces, which loses Chinese and Japanese, or take every
+//! three characters, which loses their two-character words. So the terms are made here, and FTS5
+//! only splits them at spaces. A stored index holds these terms: changing them needs a migration.
 
 use std::sync::LazyLock;
 
@@ -92,7 +92,8 @@ fn query_terms(word: &str, keep_stop_words: bool) -> Vec<String> {
     pairs.chain(singles).map(String::from_iter).collect()
 }
 
-/// How many characters in a row make a match. Thai and its neighbours spell with letters, so two say too little.
+/// How many characters in a row make a match. Thai and its neighbours spell with letters, so two
+/// say too little.
 fn telling_length(characters: &[char]) -> usize {
     if characters.first().is_some_and(|first| *first < '\u{1800}') {
         3
@@ -171,7 +172,8 @@ fn is_ideograph(c: char) -> bool {
     matches!(c, '\u{3005}'..='\u{3007}' | '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
 }
 
-/// Ideographs, Thai, Lao, Tibetan, Myanmar, Khmer, kana, and Hangul, whose particles join their words.
+/// Ideographs, Thai, Lao, Tibetan, Myanmar, Khmer, kana, and Hangul, whose particles join their
+/// words.
 fn is_unspaced(c: char) -> bool {
     is_ideograph(c)
         || matches!(c, '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}' | '\u{ac00}'..='\u{d7af}')

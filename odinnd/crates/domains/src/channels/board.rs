@@ -12,7 +12,8 @@ use serde::Serialize;
 #[serde(rename_all = "lowercase")]
 pub enum ChannelState {
     Stopped,
-    /// Its credential is missing or refused. It starts again when that or the configuration changes.
+    /// Its credential is missing or refused. It starts again when that or the configuration
+    /// changes.
     Failed,
     #[default]
     Starting,
@@ -22,10 +23,10 @@ pub enum ChannelState {
 }
 
 #[derive(Default)]
-pub struct ChannelBoard(Mutex<HashMap<String, Standing>>);
+pub struct ChannelBoard(Mutex<HashMap<String, ChannelHealth>>);
 
 #[derive(Clone, Default)]
-pub struct Standing {
+pub struct ChannelHealth {
     pub state: ChannelState,
     pub error: Option<Error>,
     pub connected_at: Option<Time>,
@@ -42,16 +43,17 @@ impl ChannelBoard {
 
     pub fn note(&self, name: &str, state: ChannelState, error: Option<Error>) {
         let mut all = self.all();
-        let standing = all.entry(name.into()).or_default();
-        if state == ChannelState::Connected && standing.state != state {
-            standing.connected_at = Some(Time::now());
+        let health = all.entry(name.into()).or_default();
+        if state == ChannelState::Connected && health.state != state {
+            health.connected_at = Some(Time::now());
         }
-        standing.reconnect_attempts = if state == ChannelState::Degraded {
-            standing.reconnect_attempts + 1
+        health.reconnect_attempts = if state == ChannelState::Degraded {
+            health.reconnect_attempts + 1
         } else {
             0
         };
-        (standing.state, standing.error) = (state, error);
+        health.state = state;
+        health.error = error;
     }
 
     pub fn note_privacy_mode(&self, name: &str, is_on: bool) {
@@ -62,11 +64,11 @@ impl ChannelBoard {
         self.all().entry(name.into()).or_default().last_event_at = Some(Time::now());
     }
 
-    pub fn standing(&self, name: &str) -> Standing {
+    pub fn health(&self, name: &str) -> ChannelHealth {
         self.all().get(name).cloned().unwrap_or_default()
     }
 
-    fn all(&self) -> MutexGuard<'_, HashMap<String, Standing>> {
+    fn all(&self) -> MutexGuard<'_, HashMap<String, ChannelHealth>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -114,7 +114,8 @@ pub struct Address {
 impl Address {
     pub fn parse(text: &str) -> Option<Self> {
         let mut parts = text.splitn(3, ':');
-        let (channel, chat) = (parts.next()?.into(), parts.next()?.parse().ok()?);
+        let channel = parts.next()?.into();
+        let chat = parts.next()?.parse().ok()?;
         Some(Self {
             channel,
             chat,

@@ -14,7 +14,7 @@ use sqlx::{QueryBuilder, SqliteConnection};
 use super::filter::Filter;
 use super::record::{self, Kind, Memory, Tier};
 use super::table::{self, Row};
-use crate::records::{Label, Line};
+use crate::records::{Label, ShortText};
 
 const MAX_NAMESPACES: usize = 10_000;
 
@@ -37,7 +37,7 @@ pub async fn open(db: &mut SqliteConnection, Open { id }: Open) -> Result<Opened
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Browse {
-    namespace: Option<Line>,
+    namespace: Option<ShortText>,
     limit: PageSize<50>,
     cursor: Option<String>,
 }

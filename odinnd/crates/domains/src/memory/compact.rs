@@ -50,22 +50,21 @@ pub async fn compact(
         );
     }
     let id = &*session_id;
-    let draft = json!({
+    let new = json!({
         "text": summarise(&turns), "kind": "artifact", "tier": "l0", "sessionId": id, "confidence": 0.7,
         "subject": format!("session:{id}"), "namespace": format!("sessions/{id}"), "source": SOURCE,
         "tags": ["session-summary", "auto-compacted"], "authority": "agent-derived",
     });
-    let mut summary = json::decode_field::<NewMemory>("summary", &draft)?.finish()?;
+    let mut summary = json::decode_field::<NewMemory>("summary", &new)?.finish()?;
     summary.scope.confirm(db).await?;
 
     // A correction of a summary keeps its subject, and so is one too.
     let previous = sqlx::query_as::<_, Row>(
         "SELECT seq, body FROM memories WHERE scope = ? AND subject = scope ORDER BY seq DESC",
-    );
-    let previous = previous
-        .bind(summary.scope.key())
-        .fetch_optional(&mut *db)
-        .await?;
+    )
+    .bind(summary.scope.key())
+    .fetch_optional(&mut *db)
+    .await?;
     if let Some(Row {
         memory: previous, ..
     }) = previous.filter(|row| row.memory.text != summary.text)
@@ -77,7 +76,8 @@ pub async fn compact(
 
 /// `turns` are newest first, and the newest get the room.
 fn summarise(turns: &[Turn]) -> String {
-    let (mut lines, mut room) = (Vec::new(), MAX_CHARS - HEADING.len());
+    let mut lines = Vec::new();
+    let mut room = MAX_CHARS - HEADING.len();
     for turn in turns {
         let speaker = if turn.role == Role::User {
             "User:"

@@ -9,21 +9,21 @@ use sqlx::{QueryBuilder, Sqlite, SqliteConnection};
 
 use super::record::{self, ScopeFields, ScopeType};
 use super::table::{self, Row};
-use crate::records::{Label, Line};
+use crate::records::{Label, ShortText};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Filter {
     kind: Option<Label>,
     /// Part of the subject, in any case.
-    subject: Option<Line>,
+    subject: Option<ShortText>,
     /// This namespace and those below it.
-    pub namespace: Option<Line>,
+    pub namespace: Option<ShortText>,
     #[serde(flatten)]
     scope: ScopeFields,
 }
 
 impl Filter {
-    pub fn within(namespace: Option<Line>) -> Self {
+    pub fn within(namespace: Option<ShortText>) -> Self {
         Self {
             namespace,
             ..Self::default()

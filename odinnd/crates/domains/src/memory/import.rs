@@ -1,7 +1,8 @@
 //! Memories from JSON Lines: all of them, or none.
 //!
-//! A short import is part of its run's commit. A long one would hold up the one writer, so it goes in batches, each
-//! noted in `import_batches`. Its run's commit clears those notes; any other end takes the noted memories out again.
+//! A short import is part of its run's commit. A long one would hold up the one writer, so it goes
+//! in batches, each noted in `import_batches`. Its run's commit clears those notes; any other end
+//! takes the noted memories out again.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -18,12 +19,13 @@ use sqlx::{SqliteConnection, SqlitePool};
 use super::Library;
 use super::record::NewMemory;
 use super::table::{self, Indexed, Unindexed};
-use crate::records::{Label, Line, new_id};
+use crate::records::{Label, ShortText, new_id};
 
 const MAX_LINES: usize = 250_000;
 const BATCH_LINES: usize = 250;
 
-/// Files that are too large to be a tool's input. The input names one by its digest, so the record pins it.
+/// Files that are too large to be a tool's input. The input names one by its digest, so the record
+/// pins it.
 #[derive(Default)]
 pub struct Uploads(Mutex<HashMap<String, Weak<Vec<u8>>>>);
 
@@ -60,7 +62,7 @@ struct History {
     id: Option<String>,
     at: Option<Time>,
     supersedes: Option<Label>,
-    reason: Option<Line>,
+    reason: Option<ShortText>,
 }
 
 struct Entry {
@@ -85,7 +87,8 @@ struct Batches {
 
 impl Drop for Batches {
     fn drop(&mut self) {
-        let (audit, import_id) = (self.audit.clone(), self.import_id.clone());
+        let audit = self.audit.clone();
+        let import_id = self.import_id.clone();
         tokio::spawn(async move { take_back(&audit, &import_id).await });
     }
 }
@@ -118,13 +121,11 @@ pub async fn prepare(
     for batch in lines.chunks(BATCH_LINES) {
         parse(&file, batch).await?;
     }
-    let (batches, mut counts) = (
-        Batches {
-            import_id: new_id("import"),
-            audit,
-        },
-        Imported::default(),
-    );
+    let batches = Batches {
+        import_id: new_id("import"),
+        audit,
+    };
+    let mut counts = Imported::default();
     for batch in lines.chunks(BATCH_LINES) {
         match batches.add(parse(&file, batch).await?).await {
             Ok(more) => {
@@ -173,7 +174,8 @@ fn find_lines(file: &[u8]) -> Result<Vec<(usize, Range<usize>)>> {
 }
 
 async fn parse(file: &Arc<Vec<u8>>, lines: &[(usize, Range<usize>)]) -> Result<Vec<Entry>> {
-    let (file, lines) = (file.clone(), lines.to_vec());
+    let file = file.clone();
+    let lines = lines.to_vec();
     let parse_one = move |(line, place): (usize, Range<usize>)| {
         parse_line(line, &file[place]).map_err(|error| at_line(line, error))
     };
@@ -189,20 +191,17 @@ fn parse_line(line: usize, text: &[u8]) -> Result<Entry> {
         ))
     })?;
     let fields = json::tidy(&fields);
-    let (mut memory, history) = (
-        json::decode::<NewMemory>(&fields)?.finish()?,
-        json::decode::<History>(&fields)?,
-    );
+    let mut memory = json::decode::<NewMemory>(&fields)?.finish()?;
+    let history = json::decode::<History>(&fields)?;
     // Another program's ids mean nothing here.
     let own_id = history
         .id
         .filter(|id| id.starts_with("mem_") && text::is_name(id, "_-", 5..=64));
     let exported = own_id.is_some();
-    (memory.id, memory.at) = (own_id.unwrap_or(memory.id), history.at.unwrap_or(memory.at));
-    (memory.supersedes, memory.reason) = (
-        history.supersedes.map(Into::into),
-        history.reason.map(Into::into),
-    );
+    memory.id = own_id.unwrap_or(memory.id);
+    memory.at = history.at.unwrap_or(memory.at);
+    memory.supersedes = history.supersedes.map(Into::into);
+    memory.reason = history.reason.map(Into::into);
     Ok(Entry {
         line,
         indexed: memory.indexed(),
@@ -230,11 +229,14 @@ impl Batches {
         let adding = self.audit.change(move |db| {
             Box::pin(async move {
                 let (counts, ids) = store(db, entries).await?;
-                let note = sqlx::query("INSERT INTO import_batches VALUES (?, ?)");
-                note.bind(import_id)
-                    .bind(json::to_string(&ids))
-                    .execute(db)
-                    .await?;
+                sqlx::query(
+                    "INSERT INTO import_batches (import_id, memory_ids)
+                 VALUES (?, ?)",
+                )
+                .bind(import_id)
+                .bind(json::to_string(&ids))
+                .execute(db)
+                .await?;
                 Ok(counts)
             })
         });
@@ -261,8 +263,7 @@ async fn take_back(audit: &Audit, import_id: &str) -> Result<()> {
                      WHERE rowid = (SELECT max(rowid) FROM import_batches WHERE import_id = ?) RETURNING memory_ids",
                 );
                 let Some(ids) = batch.bind(import_id).fetch_optional(&mut *db).await? else { return Ok(false) };
-                let remove = sqlx::query("DELETE FROM memories WHERE id IN (SELECT value FROM json_each(?))");
-                remove.bind(ids).execute(db).await?;
+                sqlx::query("DELETE FROM memories WHERE id IN (SELECT value FROM json_each(?))").bind(ids).execute(db).await?;
                 Ok(true)
             })
         });
@@ -274,7 +275,9 @@ async fn take_back(audit: &Audit, import_id: &str) -> Result<()> {
 
 /// Gives the ids of the new ones too.
 async fn store(db: &mut SqliteConnection, entries: Vec<Entry>) -> Result<(Imported, Vec<String>)> {
-    let (lines, mut ids, mut unindexed) = (entries.len(), Vec::new(), Unindexed::default());
+    let lines = entries.len();
+    let mut ids = Vec::new();
+    let mut unindexed = Unindexed::default();
     for Entry {
         line,
         mut indexed,

@@ -37,13 +37,12 @@ impl Pools {
         );
         let (deletions, newest, expired): (i64, u32, String) =
             now.bind(Time::now()).fetch_one(readers).await?;
-        let (key, kept) = (
-            json::to_string(filter),
-            self.0
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .clone(),
-        );
+        let key = json::to_string(filter);
+        let kept = self
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
         let kept = kept.filter(|kept| kept.filter == key && kept.deletions == deletions);
         let mut pool = kept.unwrap_or(Kept {
             filter: key,

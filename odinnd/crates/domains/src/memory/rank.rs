@@ -31,7 +31,8 @@ const CONTEXT: [f32; 2] = [0.5, 0.25];
 /// Look-ups leave half of the database's readers to everybody else.
 static LOOK_UPS: Semaphore = Semaphore::const_new(2);
 
-/// A query with more terms than this may hold much of the index in memory, so such queries take turns.
+/// A query with more terms than this may hold much of the index in memory, so such queries take
+/// turns.
 const FEW_TERMS: usize = 32;
 static LONG_QUERIES: Semaphore = Semaphore::const_new(1);
 
@@ -116,10 +117,12 @@ impl Scores {
     /// The mean length is that of the memories which match at all.
     fn add_bm25(&mut self, terms: &[Vec<Posting>]) {
         let pool_size = self.seqs.len() as f32;
-        let (mut matched, mut total_length) = (0.0, 0.0);
+        let mut matched = 0.0;
+        let mut total_length = 0.0;
         for posting in terms.iter().flatten() {
             if !std::mem::replace(&mut self.related[posting.place], true) {
-                (matched, total_length) = (matched + 1.0, total_length + posting.length);
+                matched = matched + 1.0;
+                total_length = total_length + posting.length;
             }
         }
         for postings in terms {
@@ -221,14 +224,15 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+            #![proptest_config(seeded())]
 
-        #[test]
-        fn a_short_ranking_starts_the_long_one(tenths in prop::collection::vec(0..6_u8, 0..40), count in 0..20_usize) {
-            let scores = ranking(&tenths.iter().map(|&tenths| f32::from(tenths) / 10.0).collect::<Vec<_>>());
-            let (short, long) = (scores.best(count), scores.best(usize::MAX));
-            prop_assert_eq!(&short[..], &long[..count.min(long.len())]);
-            prop_assert!(long.is_sorted_by(|a, b| (a.1, a.0) > (b.1, b.0)));
+            #[test]
+            fn a_short_ranking_starts_the_long_one(tenths in prop::collection::vec(0..6_u8, 0..40), count in 0..20_usize) {
+                let scores = ranking(&tenths.iter().map(|&tenths| f32::from(tenths) / 10.0).collect::<Vec<_>>());
+    let short = scores.best(count);
+    let long = scores.best(usize::MAX);
+                prop_assert_eq!(&short[..], &long[..count.min(long.len())]);
+                prop_assert!(long.is_sorted_by(|a, b| (a.1, a.0) > (b.1, b.0)));
+            }
         }
-    }
 }

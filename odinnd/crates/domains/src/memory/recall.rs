@@ -14,12 +14,12 @@ use super::filter::Filter;
 use super::rank::Scores;
 use super::record::{Memory, ScopeType};
 use super::{Library, table};
-use crate::records::Line;
+use crate::records::ShortText;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Search {
     /// Plain text, with no operators. Without it, all that pass the filters, newest first.
-    query: Option<Line>,
+    query: Option<ShortText>,
     #[serde(flatten)]
     filter: Filter,
     #[serde(default)]
@@ -30,7 +30,7 @@ pub struct Search {
 #[derive(Deserialize, JsonSchema)]
 pub struct Recall {
     /// Plain text, with no operators.
-    query: Line,
+    query: ShortText,
     #[serde(flatten)]
     filter: Filter,
     #[serde(default)]
@@ -49,7 +49,7 @@ pub struct Found {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Recalled {
-    query: Line,
+    query: ShortText,
     source: &'static str,
     generated_at: Time,
     /// The embedding model took part.
@@ -133,7 +133,8 @@ pub async fn recall(
         Scores::by_words(&library, &filter, &words),
         library.meaning.probe(&query)
     );
-    let (mut scores, by_meaning) = (scores?, probe.is_some());
+    let mut scores = scores?;
+    let by_meaning = probe.is_some();
     let fusing = tokio::task::spawn_blocking(move || {
         if let Some(probe) = probe {
             scores.add_meaning(probe.similarities(|seq| scores.place(seq)));

@@ -10,7 +10,7 @@ use sqlx::SqliteConnection;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use crate::records::{Label, Line, Prose, Tags, new_id, projects, sessions};
+use crate::records::{Label, Prose, ShortText, Tags, new_id, projects, sessions};
 
 const SUMMARY_CHARS: usize = 280;
 const MAX_NAMESPACE_SEGMENTS: usize = 32;
@@ -211,15 +211,15 @@ fn without_needless_point<S: Serializer>(number: &f64, serializer: S) -> Result<
 pub struct NewMemory {
     pub text: Prose,
     /// The text's first 280 characters by default.
-    pub summary: Option<Line>,
+    pub summary: Option<ShortText>,
     #[serde(default)]
     pub kind: Kind,
     /// `general` by default.
-    pub subject: Option<Line>,
+    pub subject: Option<ShortText>,
     #[serde(default)]
     pub tier: Tier,
     /// A path such as `team/on-call`; `<kind>/<subject>` by default.
-    pub namespace: Option<Line>,
+    pub namespace: Option<ShortText>,
     #[serde(default)]
     pub tags: Tags<32>,
     /// HeldCall to 0..1; 1 by default.
@@ -228,9 +228,9 @@ pub struct NewMemory {
     pub authority: Option<Label>,
     pub source: Option<Label>,
     #[serde(default)]
-    pub safe_to_act: Line,
+    pub safe_to_act: ShortText,
     #[serde(default)]
-    pub avoid: Line,
+    pub avoid: ShortText,
     pub expires_at: Option<Time>,
     #[serde(flatten)]
     pub scope: ScopeFields,

@@ -78,7 +78,8 @@ impl Memory {
     /// The terms by which it is found.
     pub fn terms(&self) -> Vec<String> {
         let own_summary = (!self.text.starts_with(&self.summary)).then_some(&self.summary);
-        // Else every question with "project" in it would find all that was stored with the defaults.
+        // Else every question with "project" in it would find all that was stored with the
+        // defaults.
         let filed_under = [&self.namespace, &self.subject]
             .into_iter()
             .filter(|name| !["project/general", "general"].contains(&name.as_str()));
@@ -96,7 +97,8 @@ impl Memory {
     }
 
     pub fn indexed(self) -> Indexed {
-        let (terms, likeness) = (self.terms(), digest::short(self.identity()));
+        let terms = self.terms();
+        let likeness = digest::short(self.identity());
         Indexed {
             length: terms.len().min(LENGTHS - 1),
             terms: terms.join(" "),
@@ -112,10 +114,9 @@ pub struct Unindexed(Vec<(i64, String)>);
 
 impl Unindexed {
     pub async fn flush(&mut self, db: &mut SqliteConnection) -> Result<()> {
-        let insert = sqlx::query(
+        sqlx::query(
             "INSERT INTO memory_words (rowid, terms) SELECT value ->> 0, value ->> 1 FROM jsonb_each(?)",
-        );
-        insert
+        )
             .bind(json::to_string(&std::mem::take(&mut self.0)))
             .execute(db)
             .await?;
@@ -143,12 +144,11 @@ pub async fn insert_one_of_many(
     } = indexed;
     let alike = sqlx::query_as::<_, Row>(
         "SELECT seq, body FROM memories WHERE likeness = ? AND +expires_at > ?",
-    );
-    let alike = alike
-        .bind(likeness)
-        .bind(Time::now())
-        .fetch_all(&mut *db)
-        .await?;
+    )
+    .bind(likeness)
+    .bind(Time::now())
+    .fetch_all(&mut *db)
+    .await?;
     if let Some(same) = alike
         .into_iter()
         .find(|row| row.memory.identity() == memory.identity())
@@ -158,20 +158,21 @@ pub async fn insert_one_of_many(
             duplicate: true,
         });
     }
-    let insert = sqlx::query("INSERT INTO memories VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
-    let insert = insert
-        .bind(&memory.id)
-        .bind(memory.scope.key())
-        .bind(memory.kind)
-        .bind(&memory.namespace);
-    let insert = insert
-        .bind(caseless(&memory.subject))
-        .bind(memory.tier)
-        .bind(memory.at);
-    let insert = insert
-        .bind(memory.expires_at.unwrap_or(Time::NEVER))
-        .bind(likeness)
-        .bind(length as i64);
+    let insert = sqlx::query(
+        "INSERT INTO memories (id, scope, kind, namespace, subject, tier, at, expires_at, likeness,
+         length, body)
+     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    )
+    .bind(&memory.id)
+    .bind(memory.scope.key())
+    .bind(memory.kind)
+    .bind(&memory.namespace)
+    .bind(caseless(&memory.subject))
+    .bind(memory.tier)
+    .bind(memory.at)
+    .bind(memory.expires_at.unwrap_or(Time::NEVER))
+    .bind(likeness)
+    .bind(length as i64);
     match insert.bind(json::to_string(&memory)).execute(db).await {
         Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
             Err(Error::conflict("another memory has this id")
@@ -193,8 +194,11 @@ pub async fn insert_one_of_many(
 
 pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Memory> {
     let row =
-        sqlx::query_as::<_, Row>("SELECT seq, body FROM memories WHERE id = ? AND expires_at > ?");
-    let row = row.bind(id).bind(Time::now()).fetch_optional(db).await?;
+        sqlx::query_as::<_, Row>("SELECT seq, body FROM memories WHERE id = ? AND expires_at > ?")
+            .bind(id)
+            .bind(Time::now())
+            .fetch_optional(db)
+            .await?;
     row.map(|row| row.memory).ok_or_else(|| {
         Error::not_found("memory", id).hint(
             "It may be forgotten, corrected or expired. `odinn memory search` lists the rest.",
@@ -207,10 +211,11 @@ pub fn in_order<'c>(
     db: &'c mut SqliteConnection,
     seqs: &[i64],
 ) -> BoxStream<'c, sqlx::Result<Row>> {
-    let rows = sqlx::query_as(
+    sqlx::query_as(
         "SELECT seq, body FROM json_each(?) wanted CROSS JOIN memories ON seq = wanted.value",
-    );
-    rows.bind(json::to_string(&seqs)).fetch(db)
+    )
+    .bind(json::to_string(&seqs))
+    .fetch(db)
 }
 
 /// Takes an active memory out. A trigger deletes its terms and its vector.

@@ -9,10 +9,10 @@ use sqlx::SqliteConnection;
 
 use super::record::{Kind, NewMemory};
 use super::table::{self, StoredMemory};
-use crate::records::{Label, Line, Prose, Stamp, Tags};
+use crate::records::{Label, Prose, ShortText, Stamp, Tags};
 
-pub async fn remember(db: &mut SqliteConnection, draft: NewMemory) -> Result<StoredMemory> {
-    let mut memory = draft.finish()?;
+pub async fn remember(db: &mut SqliteConnection, new: NewMemory) -> Result<StoredMemory> {
+    let mut memory = new.finish()?;
     memory.scope.confirm(db).await?;
     table::insert(db, memory).await
 }
@@ -22,7 +22,7 @@ pub async fn remember(db: &mut SqliteConnection, draft: NewMemory) -> Result<Sto
 pub struct Correction {
     target_id: Label,
     text: Prose,
-    reason: Option<Line>,
+    reason: Option<ShortText>,
     /// `user-correction` by default.
     authority: Option<Label>,
     /// The target's by default.
@@ -35,11 +35,9 @@ pub struct Correction {
 /// Nothing can read a superseded memory, or forget it, so it is deleted here.
 pub async fn correct(db: &mut SqliteConnection, input: Correction) -> Result<StoredMemory> {
     let target = table::remove(db, &input.target_id).await?;
-    let (tags, confidence) = (
-        input.tags.unwrap_or(target.tags),
-        input.confidence.or(Some(target.confidence)),
-    );
-    let draft = NewMemory {
+    let tags = input.tags.unwrap_or(target.tags);
+    let confidence = input.confidence.or(Some(target.confidence));
+    let new = NewMemory {
         text: input.text,
         kind: Kind::Correction,
         tags,
@@ -47,12 +45,13 @@ pub async fn correct(db: &mut SqliteConnection, input: Correction) -> Result<Sto
         source: input.source,
         ..NewMemory::default()
     };
-    let mut memory = draft.finish()?;
-    (memory.subject, memory.namespace, memory.scope) =
-        (target.subject, target.namespace, target.scope);
+    let mut memory = new.finish()?;
+    memory.subject = target.subject;
+    memory.namespace = target.namespace;
+    memory.scope = target.scope;
     memory.authority = Text::or(input.authority, "user-correction");
-    (memory.supersedes, memory.reason) =
-        (Some(target.id), Some(Text::or(input.reason, "correction")));
+    memory.supersedes = Some(target.id);
+    memory.reason = Some(Text::or(input.reason, "correction"));
     table::insert(db, memory).await
 }
 
@@ -60,7 +59,7 @@ pub async fn correct(db: &mut SqliteConnection, input: Correction) -> Result<Sto
 #[serde(rename_all = "camelCase")]
 pub struct Forget {
     target_id: Label,
-    reason: Option<Line>,
+    reason: Option<ShortText>,
     source: Option<Label>,
 }
 
@@ -91,7 +90,8 @@ pub async fn forget(
     }: Forget,
 ) -> Result<Forgotten> {
     let target = table::remove(db, &target_id).await?;
-    // An expired memory cannot be named, so this is the only way for one to go. It may say the same as the target.
+    // An expired memory cannot be named, so this is the only way for one to go. It may say the same
+    // as the target.
     sqlx::query("DELETE FROM memories WHERE expires_at <= ?")
         .bind(Time::now())
         .execute(db)

@@ -63,7 +63,8 @@ pub enum ToolChoice {
     None,
 }
 
-/// What a model is asked with, unless a call says otherwise. What is not set is left to the provider.
+/// What a model is asked with, unless a call says otherwise. What is not set is left to the
+/// provider.
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ModelSettings {

@@ -16,8 +16,8 @@ use reqwest::{Method, RequestBuilder, Response, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
-use super::draft::Draft;
 use super::events::Events;
+use super::partial::PartialReply;
 use super::quirk::Quirk;
 use super::refusal::{self, Cause, Refusal, code};
 use super::request::{OwnState, Request};
@@ -38,11 +38,12 @@ pub struct Client<'a> {
     silence: Duration,
 }
 
-/// How far a call has come. It outlives a call that is given up on, which may be billed all the same.
+/// How far a call has come. It outlives a call that is given up on, which may be billed all the
+/// same.
 #[derive(Default)]
 pub struct Progress {
     /// There from the moment that the provider accepts the request.
-    draft: Option<Draft>,
+    partial: Option<PartialReply>,
     unmeasured_bytes: usize,
 }
 
@@ -62,19 +63,20 @@ impl From<Error> for Setback {
 }
 
 impl Progress {
-    /// What the call is taken to have used, however it ended. `None` if the provider never accepted it.
+    /// What the call is taken to have used, however it ended. `None` if the provider never accepted
+    /// it.
     pub fn used(&self, model: Model<'_>, estimated_input: u64) -> Option<Usage> {
-        let draft = self.draft.as_ref()?;
+        let partial = self.partial.as_ref()?;
         let estimate = Usage {
             input_tokens: estimated_input,
-            output_tokens: (draft.written_bytes() / BYTES_PER_TOKEN) as u64,
+            output_tokens: (partial.written_bytes() / BYTES_PER_TOKEN) as u64,
             cost_usd: None,
         };
-        Some(model.priced(draft.usage.unwrap_or(estimate)))
+        Some(model.priced(partial.usage.unwrap_or(estimate)))
     }
 
     fn has_begun(&self) -> bool {
-        self.draft.as_ref().is_some_and(Draft::has_begun)
+        self.partial.as_ref().is_some_and(PartialReply::has_begun)
     }
 }
 
@@ -149,7 +151,8 @@ impl<'a> Client<'a> {
             };
             let asked_pause = match &setback {
                 _ if progress.has_begun() => break Err(self.explain(setback, &chat.messages)),
-                // A new key, say, cannot read what the old one was given. The conversation can do without.
+                // A new key, say, cannot read what the old one was given. The conversation can do
+                // without.
                 Setback::Refused(refusal, _)
                     if refusal.cause == Cause::StaleState && request.has_state() =>
                 {
@@ -187,7 +190,7 @@ impl<'a> Client<'a> {
             .body(format.encode(request).to_string());
         let response = self.send(post).await?;
         *progress = Progress {
-            draft: Some(Draft::default()),
+            partial: Some(PartialReply::default()),
             unmeasured_bytes: 0,
         };
         let tell = request.stream.then_some(tell);
@@ -277,12 +280,17 @@ impl<'a> Client<'a> {
         let pieces = self
             .pieces(response, &unparsed)
             .chain(stream::iter([Ok(b"\n\n".into())]));
-        let (mut pieces, mut events) = (pin!(pieces), Events::default());
+        let mut pieces = pin!(pieces);
+        let mut events = Events::default();
         while let Some(piece) = pieces.try_next().await? {
             for data in events.push(&piece) {
                 unparsed.store(0, Relaxed);
                 self.take_in(&data, format, progress, tell).await?;
-                if progress.draft.as_ref().is_some_and(|draft| draft.is_closed) {
+                if progress
+                    .partial
+                    .as_ref()
+                    .is_some_and(|partial| partial.is_closed)
+                {
                     // A connection is used again only if its body was read to the end.
                     tokio::time::timeout(Duration::from_millis(1), pieces.next())
                         .await
@@ -292,9 +300,9 @@ impl<'a> Client<'a> {
             }
         }
         match progress
-            .draft
+            .partial
             .as_ref()
-            .and_then(|draft| draft.finish_reason.as_ref())
+            .and_then(|partial| partial.finish_reason.as_ref())
         {
             Some(_) => Ok(()),
             None => Err(Setback::Dropped(
@@ -310,20 +318,20 @@ impl<'a> Client<'a> {
         progress: &mut Progress,
         tell: Option<&impl Fn(String) -> F>,
     ) -> Result<(), Setback> {
-        let draft = progress.draft.get_or_insert_default();
+        let partial = progress.partial.get_or_insert_default();
         match data.trim() {
             "" => {}
-            END_OF_STREAM => draft.is_closed = true,
-            data => format.decode(draft, &self.parse(data, format)?),
+            END_OF_STREAM => partial.is_closed = true,
+            data => format.decode(partial, &self.parse(data, format)?),
         }
         progress.unmeasured_bytes += data.len();
-        if draft.is_closed || progress.unmeasured_bytes > MEASURED_EVERY_BYTES {
+        if partial.is_closed || progress.unmeasured_bytes > MEASURED_EVERY_BYTES {
             progress.unmeasured_bytes = 0;
-            if draft.bytes() > MAX_ANSWER_BYTES {
+            if partial.bytes() > MAX_ANSWER_BYTES {
                 return Err(self.too_large().into());
             }
         }
-        let fresh = draft.fresh_text(self.maskable_key());
+        let fresh = partial.fresh_text(self.maskable_key());
         if let Some(tell) = tell.filter(|_| !fresh.is_empty()) {
             tell(fresh.into()).await;
         }
@@ -347,11 +355,11 @@ impl<'a> Client<'a> {
     }
 
     fn finish(&self, request: &Request<'_>, progress: &Progress) -> Result<Reply> {
-        let draft = progress
-            .draft
+        let partial = progress
+            .partial
             .as_ref()
             .ok_or_else(|| self.failed("sent nothing"))?;
-        let reply = draft.finish(request, self.maskable_key());
+        let reply = partial.finish(request, self.maskable_key());
         if !reply.content.trim().is_empty() || !reply.tool_calls.is_empty() {
             return Ok(reply);
         }
@@ -369,7 +377,8 @@ impl<'a> Client<'a> {
         })
     }
 
-    /// The body as it comes. It fails on silence, or once `held` counts more than an answer may have.
+    /// The body as it comes. It fails on silence, or once `held` counts more than an answer may
+    /// have.
     fn pieces(
         &self,
         response: Response,

@@ -1,7 +1,7 @@
 //! The data of server-sent events.
 //!
-//! Of the crates for this, one takes quadratic time over a long line, and one fails on a line that the standard
-//! says to pass over.
+//! Of the crates for this, one takes quadratic time over a long line, and one fails on a line that
+//! the standard says to pass over.
 
 use odinn_core::text;
 
@@ -16,11 +16,13 @@ pub struct Events {
 impl Events {
     /// The data of each event that `piece` completes.
     pub fn push(&mut self, piece: &[u8]) -> Vec<String> {
-        let (mut complete, mut start) = (Vec::new(), 0);
+        let mut complete = Vec::new();
+        let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', b'\r', piece) {
             let is_second_half = self.follows_return && end == start && piece[end] == b'\n';
             self.line.extend(&piece[start..end]);
-            (start, self.follows_return) = (end + 1, piece[end] == b'\r');
+            start = end + 1;
+            self.follows_return = piece[end] == b'\r';
             if !is_second_half {
                 complete.extend(self.end_line());
             }

@@ -66,7 +66,8 @@ pub struct ToolResult {
     pub is_error: bool,
 }
 
-/// What a provider wants back unchanged, such as signed reasoning. Only its wire format looks inside.
+/// What a provider wants back unchanged, such as signed reasoning. Only its wire format looks
+/// inside.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProviderState {
@@ -204,7 +205,8 @@ impl Message {
         self.parts.iter().any(|part| matches!(part, Part::State(_)))
     }
 
-    /// Drops thinking, and state of unknown origin. Either would go to whichever provider comes next.
+    /// Drops thinking, and state of unknown origin. Either would go to whichever provider comes
+    /// next.
     pub fn drop_unowned(&mut self) {
         self.parts.retain(|part| {
             !matches!(

@@ -1,17 +1,17 @@
 //! Language models, made to look alike whichever wire format their provider speaks.
 //!
-//! A [`Chat`] is what a caller asks. `request` fits it to one model, a format under `wire` writes it and reads the
-//! answer into a `draft`, and [`Client`] carries it there and back.
+//! A [`Chat`] is what a caller asks. `request` fits it to one model, a format under `wire` writes
+//! it and reads the answer into a `draft`, and [`Client`] carries it there and back.
 
 mod chat;
 mod client;
 mod config;
-pub mod draft;
 mod events;
 pub mod listing;
 mod message;
 mod model;
 mod names;
+pub mod partial;
 mod presets;
 mod quirk;
 mod quotes;

@@ -11,7 +11,8 @@ use super::quirk::Quirk;
 use super::wire::{Family, Transport, WireFormat};
 use super::{FallbackModels, MaxTokens, ModelSettings, Provider, Providers, Usage};
 
-/// From this version on, OpenAI's models cannot both reason and call tools through chat completions.
+/// From this version on, OpenAI's models cannot both reason and call tools through chat
+/// completions.
 const NEEDS_RESPONSES: (u32, u32) = (5, 6);
 
 /// It is written `provider:model`.

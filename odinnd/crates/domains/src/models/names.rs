@@ -74,16 +74,17 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(odinn_core::testing::seeded())]
+            #![proptest_config(odinn_core::testing::seeded())]
 
-        #[test]
-        fn every_name_is_legal_on_the_wire_and_comes_back(own in prop::collection::vec("[a._界]{0,3}|[a.]{60,70}", 1..12)) {
-            let names: Names = own.iter().map(String::as_str).collect();
-            for name in &own {
-                let wire = names.on_wire(name);
-                prop_assert!((1..=MAX_BYTES).contains(&wire.len()) && wire_name(wire) == wire);
-                prop_assert_eq!(names.off_wire(wire), name);
+            #[test]
+            fn every_name_is_legal_on_the_wire_and_comes_back(own in prop::collection::vec("[a._界]{0,3}|[a.]{60,70}", 1..12)) {
+                let names: Names = own.iter().map(String::as_str).collect();
+                for name in &own {
+                    let wire = names.on_wire(name);
+    prop_assert!((1..=MAX_BYTES).contains(&wire.len()));
+    prop_assert!(wire_name(wire) == wire);
+                    prop_assert_eq!(names.off_wire(wire), name);
+                }
             }
         }
-    }
 }

@@ -46,7 +46,8 @@ const CUSTOM: Preset = Preset {
     quirks: &[],
 };
 
-/// These servers sample at about 0.8 unless told otherwise, at which a small model makes up paths and arguments.
+/// These servers sample at about 0.8 unless told otherwise, at which a small model makes up paths
+/// and arguments.
 const LOCAL: Preset = Preset {
     support_tier: "compatible",
     tool_temperature: Some(0.1),
@@ -156,7 +157,8 @@ pub(super) static PRESETS: &[Preset] = &[
         display_name: "Ollama",
         support_tier: FIRST_CLASS,
         base_url: "http://127.0.0.1:11434/v1",
-        // Past its default, Ollama drops old messages without a word, so no overflow can be learnt of.
+        // Past its default, Ollama drops old messages without a word, so no overflow can be learnt
+        // of.
         context_tokens: 4096,
         tools: Some(&[
             "workspace.list",

@@ -1,4 +1,5 @@
-//! A provider's explanation stays with a failed job, so it must not keep what a session or a memory has let go.
+//! A provider's explanation stays with a failed job, so it must not keep what a session or a memory
+//! has let go.
 
 use std::collections::HashSet;
 

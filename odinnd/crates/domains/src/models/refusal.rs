@@ -1,6 +1,7 @@
 //! What a provider's refusal means, and what may help.
 //!
-//! An error's message is Odinn's own words, which go on the record. The provider's go in its detail, which does not.
+//! An error's message is Odinn's own words, which go on the record. The provider's go in its
+//! detail, which does not.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -136,7 +137,8 @@ impl Refusal {
         matches!(self.cause, Cause::RateLimit | Cause::OutOfOrder)
     }
 
-    /// The provider's own explanation, on one line. It is cut only after `redact`, which needs a key whole.
+    /// The provider's own explanation, on one line. It is cut only after `redact`, which needs a
+    /// key whole.
     pub fn words(&self, redact: impl Fn(&str) -> String) -> String {
         let mut words = redact(&self.whole_words())
             .split_whitespace()

@@ -25,7 +25,8 @@ pub struct Reply {
     pub incomplete: Option<Shortfall>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning: Option<Value>,
-    /// Present if there is more to it than `content` and `toolCalls`. Send them back as the assistant's message.
+    /// Present if there is more to it than `content` and `toolCalls`. Send them back as the
+    /// assistant's message.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Part>,
     /// Absent if the provider reports none.
@@ -65,7 +66,8 @@ impl Reply {
         }
     }
 
-    /// Brings `parts` in line with a changed `content`, and with calls that were added. All state stays.
+    /// Brings `parts` in line with a changed `content`, and with calls that were added. All state
+    /// stays.
     pub fn rewrite_parts(&mut self) {
         let mut content = (!self.content.is_empty()).then(|| self.content.clone());
         let mut added_calls = self.tool_calls.iter();

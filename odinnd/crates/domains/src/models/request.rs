@@ -1,6 +1,8 @@
-//! A chat, fitted to one model: one system prompt, names and ids that it takes, and no state but its own.
+//! A chat, fitted to one model: one system prompt, names and ids that it takes, and no state but
+//! its own.
 //!
-//! How a message is fitted depends only on those before it, so a conversation that grows gives requests that grow.
+//! How a message is fitted depends only on those before it, so a conversation that grows gives
+//! requests that grow.
 
 use std::collections::HashSet;
 

@@ -53,7 +53,8 @@ impl Client<'_> {
         Ok(names)
     }
 
-    /// The error for a model that the provider does not list, if that is so. `words` are the provider's own.
+    /// The error for a model that the provider does not list, if that is so. `words` are the
+    /// provider's own.
     pub(super) async fn missing(&self, model: Model<'_>, words: &str) -> Option<Error> {
         let mut served = self.served_models().await.ok()?;
         // A withdrawn model can stay on the list for a while, so this cannot rule it out.

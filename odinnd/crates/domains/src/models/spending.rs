@@ -78,7 +78,8 @@ struct Today {
 }
 
 impl Account {
-    /// Books a call whose prompt is `estimate`, unless it would probably pass a cap. Gives what it booked.
+    /// Books a call whose prompt is `estimate`, unless it would probably pass a cap. Gives what it
+    /// booked.
     pub async fn reserve(
         &self,
         db: &mut SqliteConnection,
@@ -90,8 +91,7 @@ impl Account {
                  total(tokens * (model = ?2)) / max(total(calls * (model = ?2)), 1) AS usual_tokens,
                  total(usd * (model = ?2)) / max(total(calls * (model = ?2)), 1) AS usual_usd
              FROM (SELECT *, input_tokens + output_tokens AS tokens FROM usage WHERE day = ?1)",
-        );
-        let today = today
+        )
             .bind(&self.day)
             .bind(&self.model)
             .fetch_one(&mut *db)
@@ -156,12 +156,13 @@ impl Account {
             None => ([0; 4], 0.0),
         });
         let add = sqlx::query(
-            "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+            "INSERT INTO usage (day, run_id, model, unattended, calls, unpriced_calls, input_tokens,
+                 output_tokens, usd)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
                  calls = calls + excluded.calls, unpriced_calls = unpriced_calls + excluded.unpriced_calls,
                  input_tokens = input_tokens + excluded.input_tokens,
                  output_tokens = output_tokens + excluded.output_tokens, usd = round(usd + excluded.usd, 10)",
-        );
-        let add = add
+        )
             .bind(&self.day)
             .bind(&self.run_id)
             .bind(&self.model)
@@ -234,19 +235,16 @@ impl Report {
             .saturating_sub((days.get() as i64 - 1).days())
             .to_string();
         let sums = async |group: &str, order: &str| {
-            let sums = sqlx::query_as::<_, Sum>(AssertSqlSafe(format!(
+            sqlx::query_as::<_, Sum>(AssertSqlSafe(format!(
                 "SELECT {group}, sum(calls) AS calls, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
                      sum(input_tokens + output_tokens) AS total_tokens, round(sum(usd), 8) AS cost_usd,
                      sum(unpriced_calls) AS unpriced_calls
                  FROM usage WHERE day >= ?1 AND calls > 0 AND (?2 IS NULL OR run_id = ?2) GROUP BY {group} ORDER BY {order}"
-            )));
-            sums.bind(&first).bind(&run_id).fetch_all(readers).await
+            ))).bind(&first).bind(&run_id).fetch_all(readers).await
         };
         let days = sums("day", "day DESC").await?;
-        let (models, runs) = (
-            sums("model", "total_tokens DESC").await?,
-            sums("run_id", "total_tokens DESC LIMIT 50").await?,
-        );
+        let models = sums("model", "total_tokens DESC").await?;
+        let runs = sums("run_id", "total_tokens DESC LIMIT 50").await?;
         let unspent = Sum {
             day: Some(today),
             ..Sum::default()

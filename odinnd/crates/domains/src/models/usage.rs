@@ -55,12 +55,10 @@ impl Add for Usage {
 
 impl From<Usage> for ShownUsage {
     fn from(usage: Usage) -> Self {
-        let (input, output, total, cost) = (
-            usage.input_tokens,
-            usage.output_tokens,
-            usage.total(),
-            usage.cost_usd,
-        );
+        let input = usage.input_tokens;
+        let output = usage.output_tokens;
+        let total = usage.total();
+        let cost = usage.cost_usd;
         Self {
             input,
             output,

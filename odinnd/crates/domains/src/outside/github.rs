@@ -3,14 +3,14 @@
 use odinn_core::clock::Time;
 use odinn_core::error::{Context, Error, Kind, Result};
 use odinn_core::json::{Bounded, items};
-use odinn_core::net::Rules;
+use odinn_core::net::FetchRules;
 use reqwest::Url;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Errand;
+use super::RemoteContext;
 use super::remote::{DEADLINE, MAX_BYTES, text_of, time_of};
 
 const ORIGIN: &str = "https://api.github.com";
@@ -151,14 +151,16 @@ struct Check {
     completed_at: Option<Time>,
 }
 
-/// `shape` is given the repository as it is listed, and gives `None` for a reply that is not what was asked for.
+/// `shape` is given the repository as it is listed, and gives `None` for a reply that is not what
+/// was asked for.
 async fn read<T>(
-    errand: &Errand,
+    context: &RemoteContext,
     repository: &str,
     rest: &str,
     shape: impl FnOnce(String, &Value) -> Option<T>,
 ) -> Result<T> {
-    let (config, world) = (&errand.config().github, &errand.world);
+    let config = &context.config().github;
+    let world = &context.world;
     let listed = config
         .repositories
         .iter()
@@ -180,14 +182,14 @@ async fn read<T>(
         HeaderMap::from_iter(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     let url = Url::parse(&format!("{ORIGIN}/repos/{listed}{rest}")).context("form the request")?;
     let getting = world.github.get(
-        errand,
+        context,
         url,
         config.token_env(),
-        Rules {
+        FetchRules {
             headers,
             decompresses: true,
             max_bytes: MAX_BYTES,
-            ..Rules::default()
+            ..FetchRules::default()
         },
     );
     shape(
@@ -219,7 +221,7 @@ fn topic(repository: String, Number(number): Number, reply: &Value) -> Option<To
 }
 
 pub async fn repository(
-    errand: Errand,
+    context: RemoteContext,
     InRepository { repository }: InRepository,
 ) -> Result<Repository> {
     let shape = |repository: String, reply: &Value| {
@@ -241,11 +243,11 @@ pub async fn repository(
             description: text_of(&reply["description"], 4096),
         })
     };
-    read(&errand, &repository, "", shape).await
+    read(&context, &repository, "", shape).await
 }
 
 pub async fn issue(
-    errand: Errand,
+    context: RemoteContext,
     IssueInput {
         repository,
         issue_number,
@@ -269,7 +271,7 @@ pub async fn issue(
         })
     };
     read(
-        &errand,
+        &context,
         &repository,
         &format!("/issues/{}", issue_number.0),
         shape,
@@ -278,7 +280,7 @@ pub async fn issue(
 }
 
 pub async fn pull_request(
-    errand: Errand,
+    context: RemoteContext,
     PullInput {
         repository,
         pull_number,
@@ -303,7 +305,7 @@ pub async fn pull_request(
         })
     };
     read(
-        &errand,
+        &context,
         &repository,
         &format!("/pulls/{}", pull_number.0),
         shape,
@@ -312,14 +314,15 @@ pub async fn pull_request(
 }
 
 pub async fn checks(
-    errand: Errand,
+    context: RemoteContext,
     ChecksInput {
         repository,
         r#ref,
         limit,
     }: ChecksInput,
 ) -> Result<Checks> {
-    let (commit, limit) = (r#ref.to_lowercase(), limit.get());
+    let commit = r#ref.to_lowercase();
+    let limit = limit.get();
     if ![40, 64].contains(&commit.len()) || hex::decode(&commit).is_err() {
         return Err(Error::invalid_field(
             "ref",
@@ -350,5 +353,5 @@ pub async fn checks(
             truncated,
         })
     };
-    read(&errand, &repository, &rest, shape).await
+    read(&context, &repository, &rest, shape).await
 }

@@ -1,7 +1,7 @@
 //! The outside world: the web, GitHub, Microsoft 365, other nodes and the desktop.
 //!
-//! All that comes from here is untrusted. An error's message is Odinn's own words, and nothing that a
-//! remote service sent is ever part of one.
+//! All that comes from here is untrusted. An error's message is Odinn's own words, and nothing that
+//! a remote service sent is ever part of one.
 
 mod config;
 pub mod desktop;
@@ -37,7 +37,7 @@ pub struct World {
 }
 
 /// What one call works with.
-pub struct Errand {
+pub struct RemoteContext {
     pub world: Arc<World>,
     pub settings: Arc<Settings>,
     pub secrets: Arc<Secrets>,
@@ -75,7 +75,7 @@ impl World {
     }
 }
 
-impl Errand {
+impl RemoteContext {
     fn config(&self) -> &Integrations {
         self.settings.get()
     }

@@ -1,11 +1,12 @@
-//! Asking another node how it is. Its replies are numbers and fixed words, and nothing else is accepted.
+//! Asking another node how it is. Its replies are numbers and fixed words, and nothing else is
+//! accepted.
 
 use std::path::Path;
 use std::time::Duration;
 
 use odinn_core::clock::Time;
 use odinn_core::error::{Context, Error, Kind, Result};
-use odinn_core::net::{Private, Rules};
+use odinn_core::net::{FetchRules, Private};
 use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Certificate, Url};
 use schemars::JsonSchema;
@@ -13,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Errand;
+use super::RemoteContext;
 
 pub const ROUTES: &str = "/odinn/node/v1/";
 pub const PROTOCOL_HEADER: &str = "x-odinn-node-protocol";
@@ -86,16 +87,16 @@ pub enum Verdict {
     Unknown,
 }
 
-pub async fn status(errand: Errand, Which { node_id }: Which) -> Result<Status> {
+pub async fn status(context: RemoteContext, Which { node_id }: Which) -> Result<Status> {
     let is_valid = |reply: &Status| {
         reply.status != Condition::Healthy
             && reply.uptime_seconds <= MAX_UPTIME_SECONDS
             && reply.active_tasks.max(reply.queued_tasks) <= MAX_TASKS
     };
-    ask(&errand, &node_id, "status", is_valid).await
+    ask(&context, &node_id, "status", is_valid).await
 }
 
-pub async fn diagnostics(errand: Errand, Which { node_id }: Which) -> Result<Diagnostics> {
+pub async fn diagnostics(context: RemoteContext, Which { node_id }: Which) -> Result<Diagnostics> {
     let is_valid = |Diagnostics { status, checks, .. }: &Diagnostics| {
         let repeats = |(index, check): (usize, &Check)| {
             checks[..index]
@@ -104,16 +105,17 @@ pub async fn diagnostics(errand: Errand, Which { node_id }: Which) -> Result<Dia
         };
         *status != Condition::Ready && !checks.is_empty() && !checks.iter().enumerate().any(repeats)
     };
-    ask(&errand, &node_id, "diagnostics", is_valid).await
+    ask(&context, &node_id, "diagnostics", is_valid).await
 }
 
 async fn ask<T: DeserializeOwned>(
-    errand: &Errand,
+    context: &RemoteContext,
     node_id: &str,
     topic: &str,
     is_valid: fn(&T) -> bool,
 ) -> Result<T> {
-    let (world, nodes) = (&errand.world, &errand.config().remote_node.nodes);
+    let world = &context.world;
+    let nodes = &context.config().remote_node.nodes;
     let node = nodes
         .iter()
         .find(|node| node.node_id == node_id)
@@ -127,19 +129,19 @@ async fn ask<T: DeserializeOwned>(
         (ACCEPT, "application/json"),
         (HeaderName::from_static(PROTOCOL_HEADER), "1"),
     ];
-    let rules = Rules {
+    let rules = FetchRules {
         private: Private::Address(node.addresses[turn % node.addresses.len()]),
         headers: HeaderMap::from_iter(
             headers.map(|(name, value)| (name, HeaderValue::from_static(value))),
         ),
         roots: node.ca_file.as_deref().map(authorities).transpose()?,
         max_bytes: MAX_BYTES,
-        ..Rules::default()
+        ..FetchRules::default()
     };
     let url = Url::parse(&format!("{}{ROUTES}{topic}", node.origin)).context("form the request")?;
     let mut reply = world
         .outbound
-        .within(DEADLINE, service.get(errand, url, &node.token_env, rules))
+        .within(DEADLINE, service.get(context, url, &node.token_env, rules))
         .await?;
     let kind = reply
         .as_object_mut()

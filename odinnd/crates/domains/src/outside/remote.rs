@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use odinn_core::clock::Time;
 use odinn_core::error::{Error, Kind, Result};
-use odinn_core::net::{Fetched, Rules};
+use odinn_core::net::{FetchRules, Fetched};
 use odinn_core::text;
 use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
@@ -13,7 +13,7 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::Errand;
+use super::RemoteContext;
 
 pub const DEADLINE: Duration = Duration::from_secs(15);
 pub const MAX_BYTES: u64 = 1 << 20;
@@ -39,13 +39,13 @@ impl Service {
     /// The token is looked up for each request, so a new one in `.env` applies at once.
     pub async fn get(
         &self,
-        errand: &Errand,
+        context: &RemoteContext,
         url: Url,
         token_env: &str,
-        mut rules: Rules<'_>,
+        mut rules: FetchRules<'_>,
     ) -> Result<Value> {
         let store = format!("Store a new one with `odinn config secret set {token_env}`.");
-        let token = errand.secrets.value(token_env).and_then(|token| {
+        let token = context.secrets.value(token_env).and_then(|token| {
             HeaderValue::try_from(format!("Bearer {}", token.expose_secret())).ok()
         });
         let mut token = token.ok_or_else(|| {
@@ -61,7 +61,7 @@ impl Service {
         {
             return Err(self.limited(left));
         }
-        let reply = errand.world.outbound.fetch(url, &rules).await?;
+        let reply = context.world.outbound.fetch(url, &rules).await?;
         let is_json = reply
             .header("content-type")
             .is_some_and(|kind| kind.contains("json"));

@@ -29,11 +29,9 @@ impl Health {
             computer,
             ..
         } = config;
-        let (has, nodes, mut problems) = (
-            |variable: &str| secrets.value(variable).is_some(),
-            &remote_node.nodes,
-            Vec::new(),
-        );
+        let has = |variable: &str| secrets.value(variable).is_some();
+        let nodes = &remote_node.nodes;
+        let mut problems = Vec::new();
         let mut reader = |name: &str, enabled: bool, has_tokens: bool, mut report: Value| {
             let hint = "`odinn config integration list` names its variable. Store that with `odinn config secret set`.";
             problems.extend((enabled && !has_tokens).then(|| {
@@ -87,12 +85,15 @@ impl Health {
                     "protocolVersion": 1, "runtimeDnsAllowed": false, "tlsVerificationRequired": true,
                 }),
             ),
-            computer: json!({"enabled": computer.enabled, "status": if computer.enabled { "configured" } else { "disabled" }}),
+            computer: json!({
+                "enabled": computer.enabled,
+                "status": if computer.enabled { "configured" } else { "disabled" },
+            }),
             problems,
         };
         if let Some(reason) = reason.filter(|_| computer.enabled) {
-            (health.computer["status"], health.computer["reason"]) =
-                ("unavailable".into(), reason.code.into());
+            health.computer["status"] = "unavailable".into();
+            health.computer["reason"] = reason.code.into();
             health.problems.push(reason);
         }
         health

@@ -11,7 +11,7 @@ use uuid::Uuid;
 pub type Label = Text<256>;
 
 /// A title or a subject.
-pub type Line = Text<4096>;
+pub type ShortText = Text<4096>;
 
 /// A description, a note or a memory.
 pub type Prose = Text<100_000>;

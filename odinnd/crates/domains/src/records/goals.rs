@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqliteConnection};
 
 use super::fields::Listed;
-use super::{Label, Line, Prose, Stamp, Tags, new_id, projects, sessions};
+use super::{Label, Prose, ShortText, Stamp, Tags, new_id, projects, sessions};
 
 const MAX_NOTE_BYTES_IN_ALL: i64 = 8 << 20;
 
@@ -103,12 +103,13 @@ pub async fn list(
         goal_columns!(),
         " FROM goals WHERE (?1 IS NULL OR project_id = ?1) AND (?2 IS NULL OR session_id = ?2)
           AND (?3 IS NULL OR status = ?3) AND seq > ?4 ORDER BY seq LIMIT ?5"
-    ));
-    let rows = rows
-        .bind(project_id.as_deref())
-        .bind(session_id.as_deref())
-        .bind(status.as_deref());
-    let rows = rows.bind(place.after(0)).bind(place.wanted()).fetch(db);
+    ))
+    .bind(project_id.as_deref())
+    .bind(session_id.as_deref())
+    .bind(status.as_deref())
+    .bind(place.after(0))
+    .bind(place.wanted())
+    .fetch(db);
     let (goals, more) = place
         .fill(rows, |goal: &Goal| (goal.seq, json::size(goal)))
         .await?;
@@ -118,7 +119,7 @@ pub async fn list(
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Create {
-    title: Line,
+    title: ShortText,
     #[serde(default)]
     description: Prose,
     #[serde(default)]
@@ -134,7 +135,7 @@ pub struct Create {
 pub struct Created {
     #[serde(flatten)]
     stamp: Stamp,
-    title: Line,
+    title: ShortText,
     description: Prose,
     tags: Tags,
     status: Status,
@@ -158,15 +159,16 @@ pub async fn create(db: &mut SqliteConnection, input: Create) -> Result<Created>
     projects::check_open(db, &project_id).await?;
     let stamp = Stamp::new("goal.created", new_id("goal"), source);
     let insert = sqlx::query_as(concat!(
-        "INSERT INTO goals VALUES (NULL, ?1, ?2, ?3, 'active', ?4, ?5, ?6, ?7, ?7, '[]') RETURNING ",
+        "INSERT INTO goals (id, title, description, status, tags, project_id, session_id,
+             created_at, updated_at, notes)
+         VALUES (?1, ?2, ?3, 'active', ?4, ?5, ?6, ?7, ?7, '[]') RETURNING ",
         goal_columns!()
-    ));
-    let insert = insert
-        .bind(&stamp.id)
-        .bind(&*title)
-        .bind(&*description)
-        .bind(tags.column())
-        .bind(project_id);
+    ))
+    .bind(&stamp.id)
+    .bind(&*title)
+    .bind(&*description)
+    .bind(tags.column())
+    .bind(project_id);
     let scope = insert
         .bind(session_id.as_deref())
         .bind(stamp.at)
@@ -189,7 +191,7 @@ pub struct Update {
     /// The `updatedAt` that was read. If the goal has changed since, the update is refused.
     version: Option<Time>,
     status: Option<Status>,
-    title: Option<Line>,
+    title: Option<ShortText>,
     description: Option<Prose>,
     #[serde(default)]
     note: Prose,
@@ -205,7 +207,7 @@ pub struct Updated {
     status: Status,
     note: Prose,
     #[serde(skip_serializing_if = "Option::is_none")]
-    title: Option<Line>,
+    title: Option<ShortText>,
     #[serde(skip_serializing_if = "Option::is_none")]
     description: Option<Prose>,
 }
@@ -234,13 +236,11 @@ pub async fn update(db: &mut SqliteConnection, input: Update) -> Result<Updated>
             notes = iif(?5 = '', notes,
                 json_insert(notes, '$[#]', json_object('at', ?6, 'note', ?5, 'status', coalesce(?1, status))))
          WHERE id = ?7 RETURNING status, octet_length(notes)",
-    );
-    let update = update
+    )
         .bind(status)
         .bind(title.as_deref())
         .bind(description.as_deref())
-        .bind(stamp.at);
-    let update = update
+        .bind(stamp.at)
         .bind(&*note)
         .bind(stamp.at.to_string())
         .bind(&*goal_id);

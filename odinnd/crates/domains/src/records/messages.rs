@@ -10,7 +10,7 @@ use sqlx::{FromRow, SqliteConnection};
 
 use super::fields::{Author, LOCAL};
 use super::sessions::{self, Session};
-use super::{Label, Line, new_id};
+use super::{Label, ShortText, new_id};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, sqlx::Type)]
 #[serde(rename_all = "lowercase")]
@@ -101,17 +101,16 @@ pub async fn append(db: &mut SqliteConnection, input: Append) -> Result<Appended
     }
 
     let insert = sqlx::query_as(
-        "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *",
-    );
-    let insert = insert
+        "INSERT INTO messages (session_seq, id, at, role, actor, source, provider, model, external_id,
+             content)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *",
+    )
         .bind(session.seq)
         .bind(new_id("msg"))
         .bind(Time::now())
-        .bind(role);
-    let insert = insert
+        .bind(role)
         .bind(Text::or(author.actor, LOCAL))
-        .bind(Text::or(author.source, LOCAL));
-    let insert = insert
+        .bind(Text::or(author.source, LOCAL))
         .bind(provider.as_deref())
         .bind(model.as_deref())
         .bind(external_id.as_deref())
@@ -121,11 +120,10 @@ pub async fn append(db: &mut SqliteConnection, input: Append) -> Result<Appended
     let mut terms = words::terms(&content);
     terms.sort_unstable();
     terms.dedup();
-    let index = sqlx::query(
+    sqlx::query(
         "INSERT INTO message_words (rowid, terms) VALUES (?1, ?2);
          UPDATE sessions SET message_count = message_count + 1, last_message_role = ?3, updated_at = ?4 WHERE seq = ?5",
-    );
-    index
+    )
         .bind(message.seq)
         .bind(terms.join(" "))
         .bind(role)
@@ -224,7 +222,7 @@ pub async fn last_turns(
 #[serde(rename_all = "camelCase")]
 pub struct Search {
     /// Plain text, with no operators.
-    query: Line,
+    query: ShortText,
     project_id: Option<Label>,
     session_id: Option<Label>,
     #[serde(default)]
@@ -284,12 +282,11 @@ pub async fn search(db: &mut SqliteConnection, input: Search) -> Result<Hits> {
          WHERE message_words MATCH ?1 AND message_words.rowid < ?2
            AND (?3 IS NULL OR project_id = ?3) AND (?4 IS NULL OR sessions.id = ?4)
          ORDER BY message_words.rowid DESC LIMIT ?5",
-    );
-    let rows = rows
-        .bind(all_terms)
-        .bind(place.after(i64::MAX))
-        .bind(project_id.as_deref())
-        .bind(session_id.as_deref());
+    )
+    .bind(all_terms)
+    .bind(place.after(i64::MAX))
+    .bind(project_id.as_deref())
+    .bind(session_id.as_deref());
     let measure = |hit: &Hit| (hit.message.seq, hit.message.content.len());
     let (messages, more) = place
         .fill(rows.bind(place.wanted()).fetch(db), measure)

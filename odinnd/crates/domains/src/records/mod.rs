@@ -8,4 +8,4 @@ pub mod messages;
 pub mod projects;
 pub mod sessions;
 
-pub use self::fields::{Label, Line, Prose, Stamp, Tags, is_made_id, new_id};
+pub use self::fields::{Label, Prose, ShortText, Stamp, Tags, is_made_id, new_id};

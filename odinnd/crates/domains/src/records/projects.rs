@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqliteConnection};
 
 use super::fields::Listed;
-use super::{Label, Line, Prose, Stamp, Tags, new_id};
+use super::{Label, Prose, ShortText, Stamp, Tags, new_id};
 
 pub const DEFAULT: &str = "project_default";
 
@@ -65,8 +65,7 @@ pub async fn list(db: &mut SqliteConnection, input: List) -> Result<Projects> {
             (SELECT count(*) FROM goals WHERE project_id = projects.id) AS goal_count,
             (SELECT count(*) FROM goals WHERE project_id = projects.id AND status = 'active') AS active_goal_count
          FROM projects WHERE (? OR status = 'active') AND seq > ? ORDER BY seq LIMIT ?",
-    );
-    let rows = rows
+    )
         .bind(input.include_archived)
         .bind(place.after(0))
         .bind(place.wanted())
@@ -83,7 +82,7 @@ pub async fn list(db: &mut SqliteConnection, input: List) -> Result<Projects> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Create {
-    name: Line,
+    name: ShortText,
     #[serde(default)]
     description: Prose,
     #[serde(default)]
@@ -97,7 +96,7 @@ pub struct Create {
 pub struct Created {
     #[serde(flatten)]
     stamp: Stamp,
-    name: Line,
+    name: ShortText,
     description: Prose,
     tags: Tags,
     status: Status,
@@ -125,14 +124,14 @@ pub async fn create(
         ));
     }
     let insert = sqlx::query(
-        "INSERT INTO projects VALUES (NULL, ?1, ?2, ?3, 'active', ?4, ?5, ?5) ON CONFLICT DO NOTHING",
-    );
-    let insert = insert
-        .bind(&stamp.id)
-        .bind(&*name)
-        .bind(&*description)
-        .bind(tags.column())
-        .bind(stamp.at);
+        "INSERT INTO projects (id, name, description, status, tags, created_at, updated_at)
+         VALUES (?1, ?2, ?3, 'active', ?4, ?5, ?5) ON CONFLICT DO NOTHING",
+    )
+    .bind(&stamp.id)
+    .bind(&*name)
+    .bind(&*description)
+    .bind(tags.column())
+    .bind(stamp.at);
     if insert.execute(db).await?.rows_affected() == 0 {
         return Err(Error::conflict("there is a project with this id already")
             .about(stamp.id)
@@ -151,7 +150,7 @@ pub async fn create(
 #[serde(rename_all = "camelCase")]
 pub struct Update {
     project_id: Label,
-    name: Option<Line>,
+    name: Option<ShortText>,
     description: Option<Prose>,
     status: Option<Status>,
     source: Option<Label>,
@@ -165,7 +164,7 @@ pub struct Updated {
     project_id: Label,
     status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<Line>,
+    name: Option<ShortText>,
     #[serde(skip_serializing_if = "Option::is_none")]
     description: Option<Prose>,
 }
@@ -186,12 +185,11 @@ pub async fn update(db: &mut SqliteConnection, input: Update) -> Result<Updated>
     let update = sqlx::query_scalar(
         "UPDATE projects SET name = coalesce(?, name), description = coalesce(?, description),
             status = coalesce(?, status), updated_at = ? WHERE id = ? RETURNING status",
-    );
-    let update = update
-        .bind(name.as_deref())
-        .bind(description.as_deref())
-        .bind(status)
-        .bind(stamp.at);
+    )
+    .bind(name.as_deref())
+    .bind(description.as_deref())
+    .bind(status)
+    .bind(stamp.at);
     let status = update
         .bind(&*project_id)
         .fetch_optional(db)

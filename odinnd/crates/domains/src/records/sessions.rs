@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, FromRow, SqliteConnection};
 
 use super::fields::{Author, LOCAL, Listed};
-use super::{Label, Line, Stamp, Tags, new_id, projects};
+use super::{Label, ShortText, Stamp, Tags, new_id, projects};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -126,8 +126,7 @@ pub async fn list(
         "SELECT json_group_array(json_array(seq, id, title, 'open', project_id, json(tags), actor, source,
             created_at, updated_at, updated_at, message_count, last_message_role))
          FROM (SELECT * FROM sessions WHERE {scope} AND {onwards} LIMIT ?2)"
-    )));
-    let rows = rows
+    )))
         .bind(place.after(start))
         .bind(place.wanted())
         .bind(project_id.as_deref())
@@ -151,7 +150,7 @@ pub async fn list(
 #[serde(rename_all = "camelCase")]
 pub struct Create {
     /// `Untitled session` by default.
-    title: Option<Line>,
+    title: Option<ShortText>,
     /// `project_default` by default.
     project_id: Option<Label>,
     #[serde(default)]
@@ -181,30 +180,24 @@ pub async fn create(
         author,
     }: Create,
 ) -> Result<Created> {
-    let (title, project_id) = (
-        Text::or(title, "Untitled session"),
-        Text::or(project_id, projects::DEFAULT),
-    );
+    let title = Text::or(title, "Untitled session");
+    let project_id = Text::or(project_id, projects::DEFAULT);
     projects::check_open(db, &project_id).await?;
-    let (stamp, actor) = (
-        Stamp::new("session.created", new_id("sess"), author.source),
-        Text::or(author.actor, LOCAL),
-    );
-    let insert = sqlx::query(
+    let stamp = Stamp::new("session.created", new_id("sess"), author.source);
+    let actor = Text::or(author.actor, LOCAL);
+    sqlx::query(
         "INSERT INTO sessions (id, title, project_id, tags, actor, source, created_at, updated_at)
          VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)",
-    );
-    let insert = insert
-        .bind(&stamp.id)
-        .bind(&title)
-        .bind(&project_id)
-        .bind(tags.column());
-    insert
-        .bind(&actor)
-        .bind(&stamp.source)
-        .bind(stamp.at)
-        .execute(db)
-        .await?;
+    )
+    .bind(&stamp.id)
+    .bind(&title)
+    .bind(&project_id)
+    .bind(tags.column())
+    .bind(&actor)
+    .bind(&stamp.source)
+    .bind(stamp.at)
+    .execute(db)
+    .await?;
     Ok(Created {
         stamp,
         actor,
@@ -232,14 +225,14 @@ pub struct Edit<T> {
 #[serde(rename_all = "camelCase")]
 pub struct Fields {
     #[serde(skip_serializing_if = "Option::is_none")]
-    title: Option<Line>,
+    title: Option<ShortText>,
     #[serde(skip_serializing_if = "Option::is_none")]
     project_id: Option<Label>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Title {
-    title: Line,
+    title: ShortText,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -266,10 +259,8 @@ pub struct Edited {
 
 impl<T> Edit<T> {
     fn into_event(self, kind: &'static str, fields: impl FnOnce(T) -> Fields) -> Edited {
-        let (stamp, actor) = (
-            Stamp::change(kind, self.author.source),
-            Text::or(self.author.actor, LOCAL),
-        );
+        let stamp = Stamp::change(kind, self.author.source);
+        let actor = Text::or(self.author.actor, LOCAL);
         let Self {
             session_id,
             version,
@@ -328,8 +319,7 @@ async fn apply(db: &mut SqliteConnection, event: Edited) -> Result<Edited> {
     let update = sqlx::query_as(
         "UPDATE sessions SET title = coalesce(?, title), project_id = coalesce(?, project_id), updated_at = ?
          WHERE seq = ? RETURNING *",
-    );
-    let update = update
+    )
         .bind(title.as_deref())
         .bind(project_id.as_deref())
         .bind(event.stamp.at)

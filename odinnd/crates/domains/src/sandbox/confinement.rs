@@ -125,15 +125,11 @@ pub fn for_podman(mut asked: ContainerCreateBody) -> ContainerCreateBody {
 
 /// The parts of `asked` that the container does not have.
 pub fn breaches(asked: &ContainerCreateBody, made: ContainerInspectResponse) -> Vec<&'static str> {
-    let (want, host) = (
-        asked.host_config.clone().unwrap_or_default(),
-        made.host_config.unwrap_or_default(),
-    );
+    let want = asked.host_config.clone().unwrap_or_default();
+    let host = made.host_config.unwrap_or_default();
     let config = made.config.unwrap_or_default();
-    let (wanted_tmpfs, tmpfs) = (
-        want.tmpfs.unwrap_or_default(),
-        host.tmpfs.unwrap_or_default(),
-    );
+    let wanted_tmpfs = want.tmpfs.unwrap_or_default();
+    let tmpfs = host.tmpfs.unwrap_or_default();
     let has_tmpfs = |(path, wanted): (&String, &String)| {
         tmpfs.get(path).is_some_and(|given| {
             wanted

@@ -24,7 +24,8 @@ pub type Output =
 impl Container<'_> {
     /// Creates it, and refuses it unless it is confined exactly as asked.
     pub async fn create(&self, asked: ContainerCreateBody) -> Result<()> {
-        let (docker, fault) = (&self.engine.docker, |error| self.engine.fault(&error));
+        let docker = &self.engine.docker;
+        let fault = |error| self.engine.fault(&error);
         let asked = if self.engine.is_podman().await {
             confinement::for_podman(asked)
         } else {
@@ -123,8 +124,9 @@ impl Container<'_> {
         }
     }
 
-    /// Succeeds only once the engine has said that it is gone. Gives its last state, if it was there.
-    /// A container that has this name but not our label is somebody else's, and is left alone.
+    /// Succeeds only once the engine has said that it is gone. Gives its last state, if it was
+    /// there. A container that has this name but not our label is somebody else's, and is left
+    /// alone.
     pub async fn dismiss(&self) -> Result<Option<ContainerState>> {
         let found = match self.engine.docker.inspect_container(self.name, None).await {
             Err(error) if engine::is_absent(&error) => return Ok(None),

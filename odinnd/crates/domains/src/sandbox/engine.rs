@@ -110,10 +110,8 @@ impl Engine {
             tag,
             ..Default::default()
         };
-        let (mut reports, mut layers) = (
-            self.docker.create_image(Some(options), None, None),
-            std::collections::HashMap::new(),
-        );
+        let mut reports = self.docker.create_image(Some(options), None, None);
+        let mut layers = std::collections::HashMap::new();
         while let Some(report) = reports
             .try_next()
             .await
@@ -135,7 +133,8 @@ impl Engine {
         Ok(())
     }
 
-    /// What the engine refused is [`Kind::Invalid`], and has certainly not happened. Anything else is [`Kind::Remote`].
+    /// What the engine refused is [`Kind::Invalid`], and has certainly not happened. Anything else
+    /// is [`Kind::Remote`].
     pub(super) fn fault(&self, error: &EngineError) -> Error {
         match error {
             EngineError::DockerResponseServerError { message, .. }

@@ -34,14 +34,16 @@ pub struct Entry {
 
 impl Entry {
     pub async fn insert(self, db: &mut SqliteConnection) -> Result<()> {
-        let insert =
-            sqlx::query("INSERT INTO sandbox_journal VALUES (?, ?, ?, ?)").bind(self.container);
-        insert
-            .bind(self.run_id)
-            .bind(self.socket)
-            .bind(self.created_at)
-            .execute(db)
-            .await?;
+        sqlx::query(
+            "INSERT INTO sandbox_journal (container, run_id, socket, created_at)
+             VALUES (?, ?, ?, ?)",
+        )
+        .bind(self.container)
+        .bind(self.run_id)
+        .bind(self.socket)
+        .bind(self.created_at)
+        .execute(db)
+        .await?;
         Ok(())
     }
 
@@ -150,7 +152,8 @@ impl Sandbox {
         })
     }
 
-    /// Removes the containers in doubt. With `forget`, the operator vouches for those whose engine does not answer.
+    /// Removes the containers in doubt. With `forget`, the operator vouches for those whose engine
+    /// does not answer.
     ///
     /// A command that comes once this has been called waits for it.
     pub fn reconcile(
@@ -165,7 +168,8 @@ impl Sandbox {
                 Ok(alone) => alone,
                 Err(_) => self.reconciling.clone().lock_owned().await,
             };
-            let (mut cleared, mut remaining) = (Vec::new(), Vec::new());
+            let mut cleared = Vec::new();
+            let mut remaining = Vec::new();
             for entry in self.in_doubt().await? {
                 let dismissed = entry.dismiss().await;
                 if let (Err(error), false) = (&dismissed, forget) {
@@ -177,11 +181,13 @@ impl Sandbox {
                     });
                     continue;
                 }
-                let data = json!({"container": entry.container, "runId": entry.run_id, "confirmed": dismissed.is_ok()});
-                let (name, event) = (
-                    entry.container.clone(),
-                    Event::standalone(EventType::SandboxReconciled, actor, &data),
-                );
+                let data = json!({
+                    "container": entry.container,
+                    "runId": entry.run_id,
+                    "confirmed": dismissed.is_ok(),
+                });
+                let name = entry.container.clone();
+                let event = Event::standalone(EventType::SandboxReconciled, actor, &data);
                 audit
                     .transact(|db| Box::pin(async { Ok((clear(db, name).await?, vec![event])) }))
                     .await?;

@@ -1,5 +1,5 @@
-//! Running one program in an OCI container, on a sealed copy of the workspace. There is no other way
-//! to run one: without an engine, a command fails.
+//! Running one program in an OCI container, on a sealed copy of the workspace. There is no other
+//! way to run one: without an engine, a command fails.
 
 mod command;
 mod config;
@@ -39,7 +39,7 @@ pub struct Sandbox {
 }
 
 /// The run on whose behalf a command is run.
-pub struct Errand {
+pub struct CommandContext {
     pub run_id: String,
     pub site: Site,
     pub intent: Intent,
@@ -95,7 +95,8 @@ impl Sandbox {
     }
 
     pub async fn health(&self, section: &SandboxSection) -> Result<Health> {
-        let (quarantine, equipped) = (self.refuse_in_quarantine().await, equipment(section).await);
+        let quarantine = self.refuse_in_quarantine().await;
+        let equipped = equipment(section).await;
         let pending = self.in_doubt().await?.len();
         let was_asked = section.image().is_some() && section.process.enabled != Some(false);
         let engine = was_asked
@@ -126,52 +127,53 @@ impl Sandbox {
     pub async fn exec(
         &self,
         section: &SandboxSection,
-        errand: Errand,
+        context: CommandContext,
         command: Command,
         limits: Limits,
     ) -> Result<Finished> {
         let (engine, image) = self.check(section).await?;
         let tending = self.tended.add_new();
-        let (name, copy) = (tending.name.clone(), self.copies.join(&tending.name));
+        let name = tending.name.clone();
+        let copy = self.copies.join(&tending.name);
 
         let journaled = async {
-            self.seal(&errand, &command, &copy).await?;
-            let (run_id, socket) = (
-                errand.run_id.clone(),
-                engine.socket.to_string_lossy().into(),
-            );
+            self.seal(&context, &command, &copy).await?;
+            let run_id = context.run_id.clone();
+            let socket = engine.socket.to_string_lossy().into();
             let entry = Entry {
                 container: name.clone(),
                 run_id,
                 socket,
                 created_at: Time::now(),
             };
-            errand.intent.declare(|db| Box::pin(entry.insert(db))).await
+            context
+                .intent
+                .declare(|db| Box::pin(entry.insert(db)))
+                .await
         };
         if let Err(error) = journaled.await {
             discard_copy(copy).await;
             return Err(error);
         }
 
-        let (container, mut captured) = (
-            Container {
-                engine: &engine,
-                name: &name,
-            },
-            Captured::default(),
-        );
+        let container = Container {
+            engine: &engine,
+            name: &name,
+        };
+        let mut captured = Captured::default();
         let created = container
             .create(confinement::describe(
                 &name, &image, &copy, &command, &limits,
             ))
             .await;
-        // A request that got no answer may yet be carried out, after the engine has said "no such container".
+        // A request that got no answer may yet be carried out, after the engine has said "no such
+        // container".
         let may_yet_appear = created
             .as_ref()
             .is_err_and(|error| error.kind == Kind::Remote);
         let began = Instant::now();
         let end = match created {
-            Ok(()) => run(&container, &limits, &errand.cancel, &mut captured).await,
+            Ok(()) => run(&container, &limits, &context.cancel, &mut captured).await,
             Err(error) => Err(error),
         };
         let duration_ms = began.elapsed().as_millis() as u64;
@@ -180,7 +182,7 @@ impl Sandbox {
             .as_ref()
             .is_ok_and(|state| state.is_some() || !may_yet_appear)
         {
-            errand
+            context
                 .intent
                 .write_with_outcome(move |db| Box::pin(journal::clear(db, tending.name.clone())));
         }
@@ -217,9 +219,11 @@ impl Sandbox {
         })
     }
 
-    async fn seal(&self, errand: &Errand, command: &Command, copy: &Path) -> Result<()> {
-        let (copies, copy, cwd) = (self.copies.clone(), copy.to_owned(), command.cwd.clone());
-        let sealing = errand.site.work(move |workspace| {
+    async fn seal(&self, context: &CommandContext, command: &Command, copy: &Path) -> Result<()> {
+        let copies = self.copies.clone();
+        let copy = copy.to_owned();
+        let cwd = command.cwd.clone();
+        let sealing = context.site.work(move |workspace| {
             std::fs::create_dir_all(&copies).context(format_args!("make {}", copies.display()))?;
             workspace.seal_into(&copy)?;
             if copy.join(cwd.as_str()).is_dir() {

@@ -205,7 +205,8 @@ impl Jobs {
         let ending = self.attempt_again(job, attempt).await;
         if let Err(error) = &ending {
             let jobs = self.clone();
-            let (run_id, error) = (run_id.clone(), error.clone());
+            let run_id = run_id.clone();
+            let error = error.clone();
             // It can be approved again once the disk has room, so its parent goes on waiting.
             if error.kind == Kind::Unavailable {
                 self.executor

@@ -1,4 +1,5 @@
-//! What the operator is told about a call that waits for them. It is kept apart from the call's input.
+//! What the operator is told about a call that waits for them. It is kept apart from the call's
+//! input.
 
 use odinn_core::json::Object;
 use odinn_core::text::visible;

@@ -1,4 +1,5 @@
-//! Approval given in advance: for one tool, in one place, until a set time. A grant adds no capability.
+//! Approval given in advance: for one tool, in one place, until a set time. A grant adds no
+//! capability.
 
 use std::path::{Path, PathBuf};
 
@@ -51,7 +52,8 @@ impl Executor {
     ) -> Result<Grant> {
         let tool = self.registry.get(&approval.tool)?;
         let folder = tool.declaration.arguments.main_folder(&approval.input);
-        let (tool, workspace) = (approval.tool.clone(), approval.workspace.clone().into());
+        let tool = approval.tool.clone();
+        let workspace = approval.workspace.clone().into();
         self.add_grant(
             actor,
             NewGrant {
@@ -98,9 +100,9 @@ impl Executor {
             Box::pin(async move {
                 let insert = sqlx::query(
                     "DELETE FROM grants WHERE expires_at <= ?5;
-                     INSERT INTO grants SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE (SELECT count(*) FROM grants) < ?7 RETURNING id",
-                );
-                let insert = insert.bind(&grant.id).bind(&grant.tool).bind(&grant.workspace).bind(&grant.path);
+                     INSERT INTO grants (id, tool, workspace, path, created_at, expires_at)
+                     SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE (SELECT count(*) FROM grants) < ?7 RETURNING id",
+                ).bind(&grant.id).bind(&grant.tool).bind(&grant.workspace).bind(&grant.path);
                 let added = insert.bind(grant.created_at).bind(grant.expires_at).bind(MAX_GRANTS).fetch_all(db).await?;
                 if added.is_empty() {
                     return Err(Error::conflict(format!("there are {MAX_GRANTS} grants already")).hint("Revoke some."));

@@ -119,16 +119,18 @@ impl PauseRow {
     }
 
     async fn insert(&self, db: &mut SqliteConnection) -> Result<()> {
-        let insert = sqlx::query("INSERT INTO pauses VALUES (?, ?, ?, ?, ?, ?)")
-            .bind(&self.run_id)
-            .bind(&self.tool);
-        insert
-            .bind(&self.actor)
-            .bind(&self.child_id)
-            .bind(&self.child_tool)
-            .bind(&self.sealed)
-            .execute(db)
-            .await?;
+        sqlx::query(
+            "INSERT INTO pauses (run_id, tool, actor, child_id, child_tool, sealed)
+         VALUES (?, ?, ?, ?, ?, ?)",
+        )
+        .bind(&self.run_id)
+        .bind(&self.tool)
+        .bind(&self.actor)
+        .bind(&self.child_id)
+        .bind(&self.child_tool)
+        .bind(&self.sealed)
+        .execute(db)
+        .await?;
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! Carrying a paused run on once the call that it waited for has ended. Its run may be a job's, or not.
+//! Carrying a paused run on once the call that it waited for has ended. Its run may be a job's, or
+//! not.
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use serde_json::json;
 use super::pause::{self, PausedRun, Resumed};
 use crate::jobs::table::{self, Started};
 use crate::jobs::{JobStatus, Jobs};
-use crate::runs::{Attempt, Product, RunId, Tries};
+use crate::runs::{Attempt, CommitRetries, Product, RunId};
 
 /// A paused run that has been taken up again.
 struct Parent {
@@ -19,12 +20,13 @@ struct Parent {
 }
 
 impl Jobs {
-    /// Does nothing unless a run waits for `child_id`. At shutdown, that is left to the next daemon.
+    /// Does nothing unless a run waits for `child_id`. At shutdown, that is left to the next
+    /// daemon.
     pub(crate) fn resume_parent(self: &Arc<Self>, child_id: String, answer: Result<Product>) {
         self.waiters.tell(&child_id, || answer.clone());
         let jobs = self.clone();
         self.executor.spawn(async move {
-            let mut tries = Tries::default();
+            let mut tries = CommitRetries::default();
             while !jobs.stop.is_cancelled() {
                 match jobs.claim_parent(child_id.clone()).await {
                     Ok(Some(parent)) => return jobs.carry_on(parent, child_id, answer).await,
@@ -62,7 +64,8 @@ impl Jobs {
                 let Some(pause) = pause::take_by_child(db, &child_id).await? else {
                     return Ok((None, Vec::new()));
                 };
-                let ([parent, _], data) = (pause.subjects(), json!({"childRunId": child_id}));
+                let [parent, _] = pause.subjects();
+                let data = json!({"childRunId": child_id});
                 match pause.open(&key) {
                     Ok(paused) => {
                         let job = table::resume(db, &pause.run_id).await?;
@@ -100,7 +103,8 @@ impl Jobs {
         });
         let watcher = self.watchers.of(&id);
         if let Some(watcher) = &watcher {
-            (attempt.cancel, attempt.observer) = (watcher.cancel.clone(), watcher.observer.clone());
+            attempt.cancel = watcher.cancel.clone();
+            attempt.observer = watcher.observer.clone();
         }
         let ending = self.attempt_again(job, attempt).await;
         if let Err(error) = &ending {

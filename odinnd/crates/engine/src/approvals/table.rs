@@ -83,7 +83,8 @@ pub async fn withdraw_unanswered(db: &mut SqliteConnection, run_id: &str) -> Res
     )
 }
 
-/// Nobody can answer any longer for a tool whose name starts so. `Executor::note_removal` then ends their runs.
+/// Nobody can answer any longer for a tool whose name starts so. `Executor::note_removal` then ends
+/// their runs.
 pub async fn orphan(db: &mut SqliteConnection, tools: &str) -> Result<()> {
     let orphan = sqlx::query(
         "UPDATE approvals SET expires_at = -1 WHERE NOT claimed AND EXISTS (

@@ -25,8 +25,8 @@ use serde_json::json;
 use sqlx::SqliteConnection;
 use tokio::sync::Notify;
 
-pub use self::pattern::Draft;
-use self::table::Row;
+pub use self::pattern::PatternInput;
+use self::table::ScheduleRow;
 pub use self::table::start_afresh;
 use crate::jobs::{self, Jobs, Timeout};
 use crate::runs::{Executor, RunId, TaskResult};
@@ -47,9 +47,10 @@ pub struct Cron {
 /// A new schedule needs `schedule` and `tool`. A change takes any but `id`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Fields {
+pub struct ScheduleFields {
     pub id: Option<RunId>,
-    /// For a change: the `updatedAt` that was read. If the schedule has been edited since, the change is refused.
+    /// For a change: the `updatedAt` that was read. If the schedule has been edited since, the
+    /// change is refused.
     pub version: Option<Time>,
     /// Cut to 120 characters; the id by default.
     pub name: Option<String>,
@@ -62,14 +63,15 @@ pub struct Fields {
     pub input: Option<Object>,
     pub enabled: Option<bool>,
     pub timeout_ms: Option<Timeout>,
-    /// A chat on a channel's allowlist, as `<channel>:<chat id>`, that gets its answers and approvals. Empty for none.
+    /// A chat on a channel's allowlist, as `<channel>:<chat id>`, that gets its answers and
+    /// approvals. Empty for none.
     pub deliver_to: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "SavedSchedule")]
-pub struct Saved {
+pub struct SavedSchedule {
     ok: bool,
     job: Schedule,
     /// The command line gets the next three times, in the machine's zone.
@@ -95,7 +97,7 @@ pub struct PausedSchedule {
     pub reason: String,
 }
 
-impl Saved {
+impl SavedSchedule {
     pub fn with_next_runs(mut self, zone: &str) -> Self {
         // The schedule is saved by now, so a zone that the daemon lacks must not fail the reply.
         let zone = pattern::zone(zone).unwrap_or(TimeZone::UTC);
@@ -119,7 +121,7 @@ impl Cron {
     }
 
     pub async fn list(&self) -> Result<ScheduleList> {
-        let rows: Vec<Row> = sqlx::query_as("SELECT * FROM schedules ORDER BY name, id")
+        let rows: Vec<ScheduleRow> = sqlx::query_as("SELECT * FROM schedules ORDER BY name, id")
             .fetch_all(&self.executor.readers)
             .await?;
         let next_wake = rows
@@ -156,16 +158,16 @@ impl Cron {
     pub async fn create(
         self: &Arc<Self>,
         actor: &'static str,
-        mut fields: Fields,
+        mut fields: ScheduleFields,
         workspace: Option<PathBuf>,
-    ) -> Result<Saved> {
+    ) -> Result<SavedSchedule> {
         let workspace =
             workspace::real_folder(&workspace.unwrap_or_else(|| self.executor.assigned.get()))?;
         let id = fields.id.take().map_or_else(
             || format!("cron_{}", &digest::bare(RunId::generate().as_str())[..16]),
             |id| id.to_string(),
         );
-        let mut row = Row::new(
+        let mut row = ScheduleRow::new(
             id,
             workspace.to_string_lossy().into(),
             self.executor.clock.now(),
@@ -201,8 +203,8 @@ impl Cron {
         self: &Arc<Self>,
         actor: &'static str,
         id: String,
-        fields: Fields,
-    ) -> Result<Saved> {
+        fields: ScheduleFields,
+    ) -> Result<SavedSchedule> {
         if fields.id.is_some() {
             return Err(Error::invalid_field("id", "a schedule keeps its id"));
         }
@@ -242,7 +244,8 @@ impl Cron {
     /// Runs it at once, even if it is disabled, and leaves its next time alone.
     pub async fn run_now(self: &Arc<Self>, id: String) -> Result<RanNow> {
         let row = table::get(&mut *self.executor.readers.acquire().await?, &id).await?;
-        let (executor, at) = (self.executor.clone(), self.executor.clock.now());
+        let executor = self.executor.clone();
+        let at = self.executor.clock.now();
         let request = row.request(&executor.audit.private_key(), None)?;
         let running = async move {
             let outcome = executor
@@ -277,16 +280,17 @@ impl Cron {
     }
 
     /// Commits a change and then wakes the ticker, even if the caller stops waiting.
-    async fn change<F>(self: &Arc<Self>, change: F) -> Result<Saved>
+    async fn change<F>(self: &Arc<Self>, change: F) -> Result<SavedSchedule>
     where
         F: for<'c> FnOnce(
                 Arc<Self>,
                 &'c mut SqliteConnection,
-            ) -> BoxFuture<'c, Result<(Saved, Vec<Event>)>>
+            ) -> BoxFuture<'c, Result<(SavedSchedule, Vec<Event>)>>
             + Send
             + 'static,
     {
-        let (cron, changing) = (self.clone(), self.clone());
+        let cron = self.clone();
+        let changing = self.clone();
         let committing = async move {
             let saved = cron
                 .executor
@@ -298,8 +302,8 @@ impl Cron {
         self.executor.detach(committing).await
     }
 
-    fn apply(&self, fields: Fields, row: &mut Row) -> Result<()> {
-        let Fields {
+    fn apply(&self, fields: ScheduleFields, row: &mut ScheduleRow) -> Result<()> {
+        let ScheduleFields {
             name,
             schedule,
             timezone,
@@ -376,21 +380,26 @@ impl Cron {
             self.executor
                 .registry
                 .get(&row.tool)?
-                .check_draft(&input)
+                .check_saved_input(&input)
                 .map_err(|error| error.under("input"))?;
         }
         Ok(())
     }
 
-    fn open(&self, row: Row) -> Result<Schedule> {
+    fn open(&self, row: ScheduleRow) -> Result<Schedule> {
         row.opened(
             &self.executor.audit.private_key(),
             self.executor.clock.now(),
         )
     }
 
-    fn saved(&self, kind: EventType, actor: &str, row: Row) -> Result<(Saved, Vec<Event>)> {
-        let Row {
+    fn saved(
+        &self,
+        kind: EventType,
+        actor: &str,
+        row: ScheduleRow,
+    ) -> Result<(SavedSchedule, Vec<Event>)> {
+        let ScheduleRow {
             id,
             schedule,
             timezone,
@@ -398,9 +407,15 @@ impl Cron {
             enabled,
             ..
         } = &row;
-        let data = json!({"scheduleId": id, "schedule": schedule, "timezone": timezone, "tool": tool, "enabled": enabled});
+        let data = json!({
+            "scheduleId": id,
+            "schedule": schedule,
+            "timezone": timezone,
+            "tool": tool,
+            "enabled": enabled,
+        });
         Ok((
-            Saved {
+            SavedSchedule {
                 ok: true,
                 job: self.open(row)?,
                 next_runs: Vec::new(),

@@ -33,13 +33,13 @@ pub struct Due {
 
 /// A schedule that is yet to be saved.
 #[derive(Deserialize, JsonSchema)]
-pub struct Draft {
+pub struct PatternInput {
     schedule: String,
     /// `UTC` by default.
     timezone: Option<String>,
 }
 
-impl Draft {
+impl PatternInput {
     pub fn upcoming(&self, now: Time) -> Result<Upcoming> {
         let pattern = Pattern::new(&self.schedule, self.timezone.as_deref().unwrap_or("UTC"))?;
         Ok(pattern.upcoming(pattern.next_after(now)?))
@@ -87,9 +87,13 @@ impl Pattern {
 
     /// `first` is the earliest time that has not been dealt with, and is not after `now`.
     pub fn due(&self, first: Time, now: Time) -> Result<Due> {
-        let (mut at, mut missed, mut next) = (first, 0, self.next_after(first)?);
+        let mut at = first;
+        let mut missed = 0;
+        let mut next = self.next_after(first)?;
         while next <= now && missed < MAX_MISSED {
-            (at, missed, next) = (next, missed + 1, self.next_after(next)?);
+            at = next;
+            missed = missed + 1;
+            next = self.next_after(next)?;
         }
         if next <= now {
             at = self
@@ -249,7 +253,8 @@ mod tests {
                 "2027-01-09T18:30",
             ),
         ] {
-            let (pattern, mut at) = (Pattern::new(schedule, zone).unwrap(), time(from));
+            let pattern = Pattern::new(schedule, zone).unwrap();
+            let mut at = time(from);
             for expected in expected.split(' ') {
                 at = pattern.next_after(at).unwrap();
                 assert_eq!(at.to_string(), time(expected).to_string(), "{schedule}");

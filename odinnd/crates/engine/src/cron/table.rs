@@ -14,7 +14,7 @@ use crate::runs::{Caller, Request, RunId, ScheduleRef};
 pub const ACTOR: &str = "cron";
 
 #[derive(Clone, Default, FromRow)]
-pub struct Row {
+pub struct ScheduleRow {
     pub id: String,
     pub name: String,
     pub schedule: String,
@@ -39,10 +39,12 @@ pub struct Row {
     sealed: String,
 }
 
-impl Row {
+impl ScheduleRow {
     /// With the defaults, and no times yet.
     pub fn new(id: String, workspace: String, created_at: Time) -> Self {
-        let (name, timezone, tool) = (id.clone(), "UTC".into(), "agent.run".into());
+        let name = id.clone();
+        let timezone = "UTC".into();
+        let tool = "agent.run".into();
 
         Self {
             id,
@@ -61,7 +63,8 @@ impl Row {
     }
 
     pub fn arm(&mut self, now: Time) -> Result<()> {
-        (self.next_run_at, self.armed_at) = (self.pattern()?.next_after(now)?, now);
+        self.next_run_at = self.pattern()?.next_after(now)?;
+        self.armed_at = now;
         Ok(())
     }
 
@@ -115,10 +118,8 @@ impl Row {
             reply_to: self.deliver_to.clone().map(ReplyTo::chat),
             ..Caller::named(ACTOR)
         };
-        let (input, reason) = (
-            key.unseal_value(&self.id, &self.sealed)?,
-            Some(format!("schedule {}", self.id)),
-        );
+        let input = key.unseal_value(&self.id, &self.sealed)?;
+        let reason = Some(format!("schedule {}", self.id));
         Ok(Request {
             id,
             tool: self.tool.clone(),
@@ -129,26 +130,26 @@ impl Row {
     }
 
     pub async fn save(&self, db: &mut SqliteConnection) -> Result<()> {
-        let save = sqlx::query(
-            "REPLACE INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        );
-        let save = save
+        sqlx::query(
+            "REPLACE INTO schedules (id, name, schedule, timezone, enabled, tool, workspace, timeout_ms,
+                 created_at, updated_at, next_run_at, armed_at,
+                 last_job, last_run_at, last_error, failures, sealed,
+                 deliver_to)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        )
             .bind(&self.id)
             .bind(&self.name)
             .bind(&self.schedule)
             .bind(&self.timezone)
-            .bind(self.enabled);
-        let save = save
+            .bind(self.enabled)
             .bind(&self.tool)
             .bind(&self.workspace)
             .bind(self.timeout_ms)
-            .bind(self.created_at);
-        let save = save
+            .bind(self.created_at)
             .bind(self.updated_at)
             .bind(self.next_run_at)
             .bind(self.armed_at)
-            .bind(&self.last_job);
-        save.bind(self.last_run_at)
+            .bind(&self.last_job).bind(self.last_run_at)
             .bind(&self.last_error)
             .bind(self.failures)
             .bind(&self.sealed)
@@ -159,22 +160,23 @@ impl Row {
     }
 }
 
-pub async fn find(db: &mut SqliteConnection, id: &str) -> Result<Option<Row>> {
+pub async fn find(db: &mut SqliteConnection, id: &str) -> Result<Option<ScheduleRow>> {
     Ok(sqlx::query_as("SELECT * FROM schedules WHERE id = ?")
         .bind(id)
         .fetch_optional(db)
         .await?)
 }
 
-pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Row> {
+pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<ScheduleRow> {
     find(db, id).await?.ok_or_else(|| {
         Error::not_found("schedule", id).hint("`odinn cron list` lists the schedules.")
     })
 }
 
-/// Has every schedule wait for its next time from now, as those that have passed may have run elsewhere.
+/// Has every schedule wait for its next time from now, as those that have passed may have run
+/// elsewhere.
 pub async fn start_afresh(db: &mut SqliteConnection) -> Result<()> {
-    for mut row in sqlx::query_as::<_, Row>("SELECT * FROM schedules")
+    for mut row in sqlx::query_as::<_, ScheduleRow>("SELECT * FROM schedules")
         .fetch_all(&mut *db)
         .await?
     {

@@ -13,7 +13,7 @@ use serde_json::json;
 use sqlx::SqliteConnection;
 
 use super::Cron;
-use super::table::{self, ACTOR, Row};
+use super::table::{self, ACTOR, ScheduleRow};
 use crate::jobs;
 use crate::runs::RunId;
 use crate::schedule_outcomes::{self, Occurrence};
@@ -42,7 +42,8 @@ impl Cron {
             .fetch_all(&self.executor.readers)
             .await?;
         let advance = |id: String| async move {
-            let (cron, own) = (self.clone(), id.clone());
+            let cron = self.clone();
+            let own = id.clone();
             let advancing = self.executor.audit.transact(move |db| {
                 Box::pin(async move { Ok(((), cron.advance(db, own, now).await?)) })
             });
@@ -89,17 +90,24 @@ impl Cron {
             row.arm(now)?;
             return row.save(db).await.map(|()| Vec::new());
         }
-        let (first, due) = (row.next_run_at, row.pattern()?.due(row.next_run_at, now)?);
+        let first = row.next_run_at;
+        let due = row.pattern()?.due(row.next_run_at, now)?;
         let mut events = Vec::new();
         if due.missed > 0 {
-            let data = json!({"scheduleId": id, "missed": due.missed, "firstMissedAt": first, "scheduledFor": due.at});
+            let data = json!({
+                "scheduleId": id,
+                "missed": due.missed,
+                "firstMissedAt": first,
+                "scheduledFor": due.at,
+            });
             events.push(Event::standalone(EventType::CronMissed, ACTOR, &data));
         }
         if let Err(reason) = self.submit(db, &mut row, due.at).await? {
             let data = json!({"scheduleId": id, "scheduledFor": due.at});
             events.push(Event::standalone(EventType::CronSkipped, ACTOR, &data).saying(reason));
         }
-        (row.next_run_at, row.armed_at) = (due.next, now);
+        row.next_run_at = due.next;
+        row.armed_at = now;
         row.save(db).await.map(|()| events)
     }
 
@@ -107,7 +115,7 @@ impl Cron {
     async fn submit(
         &self,
         db: &mut SqliteConnection,
-        row: &mut Row,
+        row: &mut ScheduleRow,
         due: Time,
     ) -> Result<Result<(), String>> {
         if let Some(last) = &row.last_job

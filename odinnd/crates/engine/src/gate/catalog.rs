@@ -2,7 +2,8 @@ use std::sync::{PoisonError, RwLock};
 
 use super::Declaration;
 
-/// The tools that the gate knows: those that are built in, and those that the operator has added since.
+/// The tools that the gate knows: those that are built in, and those that the operator has added
+/// since.
 pub struct Catalog {
     pub(super) built_in: Vec<&'static Declaration>,
     added: RwLock<Vec<&'static Declaration>>,

@@ -14,7 +14,8 @@ pub struct Declaration {
     pub description: &'static str,
     /// Never empty. The first is the one that results and events name.
     pub capabilities: &'static [Capability],
-    /// The older name in `policy.allowedCapabilities` that grants this tool, and no general capability.
+    /// The older name in `policy.allowedCapabilities` that grants this tool, and no general
+    /// capability.
     pub legacy_grant: Option<&'static str>,
     pub safety: Safety,
     pub content: Content,

@@ -124,7 +124,8 @@ fn sort_names(
     // A list from before the registry means the legacy sense of a name that has both.
     let predates_registry =
         policy.allowed_capabilities.is_some() && policy.capability_registry_version.is_none();
-    let (mut general, mut legacy) = (Vec::new(), BTreeSet::new());
+    let mut general = Vec::new();
+    let mut legacy = BTreeSet::new();
     for (index, name) in policy.allowed_names().into_iter().enumerate() {
         let is_legacy = RESERVED_LEGACY_GRANTS.contains(&&*name)
             || tools.iter().any(|tool| tool.legacy_grant == Some(&name));

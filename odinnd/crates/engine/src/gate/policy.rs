@@ -1,4 +1,5 @@
-//! The `policy` section. An unknown key anywhere in it is an error, so a misspelt safeguard cannot vanish.
+//! The `policy` section. An unknown key anywhere in it is an error, so a misspelt safeguard cannot
+//! vanish.
 
 use std::sync::Arc;
 

@@ -78,8 +78,10 @@ struct Approval {
 
 impl Preview {
     pub fn of(policy: &Policy, request: PreviewRequest) -> Self {
-        let (tool, input) = (request.tool_name, request.input.unwrap_or_default());
-        let (parent, requested) = (request.parent_capabilities, request.requested_capabilities);
+        let tool = request.tool_name;
+        let input = request.input.unwrap_or_default();
+        let parent = request.parent_capabilities;
+        let requested = request.requested_capabilities;
         let decision = decide(
             policy,
             Ask {

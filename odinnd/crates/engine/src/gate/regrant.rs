@@ -9,7 +9,8 @@ use super::{Capability, Policy, ScopedGrant};
 impl Policy {
     /// Revoking takes the capability from every tool, scoped grants included.
     pub fn with_general_grants(&self, capabilities: &[&str], granted: bool) -> Result<Object> {
-        let (mut names, mut scoped) = (self.section.allowed_names(), self.scoped_grants().to_vec());
+        let mut names = self.section.allowed_names();
+        let mut scoped = self.scoped_grants().to_vec();
         for &name in capabilities {
             let listed = names.iter().any(|listed| listed == name);
             // A legacy name can be revoked, but not granted.

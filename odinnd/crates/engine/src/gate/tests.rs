@@ -71,7 +71,12 @@ fn the_first_failing_check_gives_the_code() {
     let read = || json!({"tool": "read"});
     let at = |path: &str| json!({"tool": "read", "input": {"path": path}});
     let docs = || rule("filesystem.allowed-roots", "./docs/", "block");
-    let scoped = || json!({"allowedCapabilities": [], "scopedCapabilities": [{"tool": "read", "capability": "workspace.inspect"}]});
+    let scoped = || {
+        json!({
+            "allowedCapabilities": [],
+            "scopedCapabilities": [{"tool": "read", "capability": "workspace.inspect"}],
+        })
+    };
     let wipe = json!({"command": "wipe", "args": ["--all"]});
     for (policy, request, code) in [
         (json!({}), read(), ""),
@@ -179,10 +184,8 @@ fn an_approval_rule_leaves_the_preview_allowed() {
             &rule("tool.requires-approval", "read", enforcement),
             &json!({"tool": "read"}),
         );
-        assert_eq!(
-            (&decision["allowed"], &decision["approval"]["source"]),
-            (&json!(true), &json!(source))
-        );
+        assert_eq!(decision["allowed"], true);
+        assert_eq!(decision["approval"]["source"], json!(source));
         assert_eq!(decision["invariants"][0]["decision"], enforcement);
     }
 }

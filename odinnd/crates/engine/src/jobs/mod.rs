@@ -149,7 +149,8 @@ impl Jobs {
         .await
     }
 
-    /// The same for a job that is ready, with more in its commit. `also` is told whether the job is new, and may refuse it.
+    /// The same for a job that is ready, with more in its commit. `also` is told whether the job is
+    /// new, and may refuse it.
     pub async fn submit_with<F>(self: &Arc<Self>, new: NewJob, also: F) -> Result<JobReply>
     where
         F: for<'c> FnOnce(&'c mut SqliteConnection, bool) -> BoxFuture<'c, Result<()>>
@@ -163,7 +164,8 @@ impl Jobs {
                 let claim = jobs.executor.hold(&new.id);
                 let reply = store(db, &new, claim.is_some()).await?;
                 also(db, !reply.replayed).await?;
-                // From in here, since the caller may stop waiting. The dispatcher's commit comes after this one.
+                // From in here, since the caller may stop waiting. The dispatcher's commit comes
+                // after this one.
                 jobs.wake();
                 Ok((reply, claim))
             })
@@ -206,7 +208,8 @@ impl Jobs {
             .fetch_one(&readers)
             .await?;
         Ok(scan::json_array(-1, None, move |after| {
-            let (readers, seqs) = (readers.clone(), seqs.clone());
+            let readers = readers.clone();
+            let seqs = seqs.clone();
             async move {
                 let rows = sqlx::query(concat!(
                     "SELECT place, ",
@@ -277,7 +280,8 @@ impl Jobs {
         let jobs = self.clone();
         let cancelling = self.executor.audit.transact(move |db| {
             Box::pin(async move {
-                let (job, mut events) = (table::get(db, &id).await?, Vec::new());
+                let job = table::get(db, &id).await?;
+                let mut events = Vec::new();
                 match state::after_cancel(job.status) {
                     unchanged if unchanged == job.status => {}
                     JobStatus::Cancelling => {

@@ -1,4 +1,5 @@
-//! Work whose outcome is unknown, and what the operator finds out about it. Its run may be a job's, or not.
+//! Work whose outcome is unknown, and what the operator finds out about it. Its run may be a job's,
+//! or not.
 
 use odinn_core::audit::{Event, EventType, RunStatus, Subject};
 use odinn_core::clock::Time;
@@ -16,7 +17,7 @@ use crate::runs::CHILD_ACTOR;
 #[derive(Deserialize, JsonSchema)]
 pub struct Resolution {
     /// `completed` if it took effect.
-    outcome: Outcome,
+    outcome: ReviewedOutcome,
     /// It goes on the record, redacted.
     #[serde(default)]
     note: Text<4096>,
@@ -24,7 +25,7 @@ pub struct Resolution {
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Outcome {
+enum ReviewedOutcome {
     Completed,
     Failed,
     Cancelled,
@@ -51,9 +52,9 @@ impl Jobs {
             .redact(note.trim())
             .into_owned();
         let (status, run_status) = match outcome {
-            Outcome::Completed => (JobStatus::Completed, RunStatus::Completed),
-            Outcome::Failed => (JobStatus::Failed, RunStatus::Failed),
-            Outcome::Cancelled => (JobStatus::Cancelled, RunStatus::Cancelled),
+            ReviewedOutcome::Completed => (JobStatus::Completed, RunStatus::Completed),
+            ReviewedOutcome::Failed => (JobStatus::Failed, RunStatus::Failed),
+            ReviewedOutcome::Cancelled => (JobStatus::Cancelled, RunStatus::Cancelled),
         };
         let subject = match self.executor.audit.find_run(&id).await? {
             Some(run) => run.summary.subject(),
@@ -61,24 +62,44 @@ impl Jobs {
         };
         let resolving = self.executor.audit.transact(move |db| {
             Box::pin(async move {
-                let waits =
-                    sqlx::query_scalar("SELECT ? IN (SELECT id FROM runs WHERE status = 'needs-review')")
-                        .bind(&id);
+                let waits = sqlx::query_scalar(
+                    "SELECT ? IN (SELECT id FROM runs WHERE status = 'needs-review')",
+                )
+                .bind(&id);
                 if !waits.fetch_one(&mut *db).await? {
                     return Err(Error::conflict("it does not need review")
                         .hint("Only work that does can be resolved."));
                 }
-                let found =
-                    json!({"outcome": outcome, "note": note, "operator": operator, "at": Time::now()});
+                let found = json!({
+                    "outcome": outcome,
+                    "note": note,
+                    "operator": operator,
+                    "at": Time::now(),
+                });
                 let message = format!("the operator resolved it as {}", json::word(&outcome));
-                table::set(db, &id, status, (status != JobStatus::Completed).then_some(&message), None).await?;
-                let keep = sqlx::query("UPDATE jobs SET resolution = ? WHERE id = ?")
+                table::set(
+                    db,
+                    &id,
+                    status,
+                    (status != JobStatus::Completed).then_some(&message),
+                    None,
+                )
+                .await?;
+                sqlx::query("UPDATE jobs SET resolution = ? WHERE id = ?")
                     .bind(found.to_string())
-                    .bind(&id);
-                keep.execute(&mut *db).await?;
-                let event =
-                    Event::new(EventType::JobResolved, &subject, &found).leaving(run_status).saying(message);
-                Ok((Resolved { ok: true, job: table::find(db, &id).await? }, vec![event]))
+                    .bind(&id)
+                    .execute(&mut *db)
+                    .await?;
+                let event = Event::new(EventType::JobResolved, &subject, &found)
+                    .leaving(run_status)
+                    .saying(message);
+                Ok((
+                    Resolved {
+                        ok: true,
+                        job: table::find(db, &id).await?,
+                    },
+                    vec![event],
+                ))
             })
         });
         resolving.await
@@ -92,7 +113,8 @@ impl Jobs {
         Ok(ids.fetch_all(&self.executor.readers).await?)
     }
 
-    /// Marks the runs that are no jobs, and that the last daemon left with an intent but no outcome.
+    /// Marks the runs that are no jobs, and that the last daemon left with an intent but no
+    /// outcome.
     pub(crate) async fn flag_open_intents(&self) -> Result<()> {
         let audit = &self.executor.audit;
         for id in audit.running_ids().await? {

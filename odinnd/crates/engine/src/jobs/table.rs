@@ -181,16 +181,16 @@ pub async fn insert(db: &mut SqliteConnection, job: &NewJob) -> Result<Option<Jo
     )
 }
 
-/// For a call whose approval is asked for in this same commit. With a full queue, it runs as no job.
+/// For a call whose approval is asked for in this same commit. With a full queue, it runs as no
+/// job.
 pub async fn insert_waiting(db: &mut SqliteConnection, job: &NewJob) -> Result<()> {
     match insert(db, job).await {
         Err(error) if error.kind != Kind::Busy => return Err(error),
         _ => {}
     }
-    let wait = sqlx::query(
+    sqlx::query(
         "UPDATE jobs SET status = 'awaiting-approval', attempts = 1, started_at = created_at WHERE id = ?",
-    );
-    wait.bind(job.id.as_str()).execute(db).await?;
+    ).bind(job.id.as_str()).execute(db).await?;
     Ok(())
 }
 
@@ -254,19 +254,18 @@ pub async fn set(
     if status.is_final() {
         super::followers::tell(db, id, status, error.as_deref()).await?;
     }
-    let update = sqlx::query(
+    sqlx::query(
         "UPDATE jobs SET status = ?1, error = ?2, result = ?3, updated_at = ?4,
             completed_at = iif(?5, ?4, NULL), sealed = iif(?5, NULL, sealed) WHERE id = ?6",
-    );
-    update
-        .bind(status)
-        .bind(error)
-        .bind(result)
-        .bind(Time::now())
-        .bind(status.is_final())
-        .bind(id)
-        .execute(db)
-        .await?;
+    )
+    .bind(status)
+    .bind(error)
+    .bind(result)
+    .bind(Time::now())
+    .bind(status.is_final())
+    .bind(id)
+    .execute(db)
+    .await?;
     Ok(())
 }
 
@@ -276,8 +275,13 @@ async fn with_changes_so_far(db: &mut SqliteConnection, id: &str, cause: &str) -
     if paths.is_empty() {
         return Ok(cause.into());
     }
-    let list = sqlx::query("REPLACE INTO unfinished_jobs SELECT id FROM jobs WHERE id = ?");
-    list.bind(id).execute(db).await?;
+    sqlx::query(
+        "REPLACE INTO unfinished_jobs (id)
+     SELECT id FROM jobs WHERE id = ?",
+    )
+    .bind(id)
+    .execute(db)
+    .await?;
     let (named, others) = paths.split_at(paths.len().min(MAX_NAMED_PATHS));
     let more = if others.is_empty() {
         String::new()

@@ -28,7 +28,8 @@ impl Waiters {
 }
 
 impl Jobs {
-    /// Gives the call's output. Once `gone` fires, an approval that is still unanswered is withdrawn.
+    /// Gives the call's output. Once `gone` fires, an approval that is still unanswered is
+    /// withdrawn.
     pub async fn see_through(
         self: &Arc<Self>,
         request: Request,
@@ -44,7 +45,8 @@ impl Jobs {
             {
                 return jobs.see_job_through(request, gone).await;
             }
-            let (id, (waiter, answer)) = (RunId::generate(), oneshot::channel());
+            let id = RunId::generate();
+            let (waiter, answer) = oneshot::channel();
             jobs.waiters.all().insert(id.to_string(), waiter);
             let outcome = match jobs
                 .executor

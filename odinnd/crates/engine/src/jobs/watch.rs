@@ -41,7 +41,8 @@ impl Jobs {
         self: &Arc<Self>,
         request: Request,
     ) -> impl Stream<Item = Happening> + Send + use<> {
-        let (jobs, cancel) = (self.clone(), self.executor.new_cancel_token());
+        let jobs = self.clone();
+        let cancel = self.executor.new_cancel_token();
         let (observer, happenings) = Observer::listening(cancel.clone());
         let on_drop = cancel.clone().drop_guard();
         self.executor.spawn(async move {
@@ -52,7 +53,8 @@ impl Jobs {
                 cancel: cancel.clone(),
                 endings: sender,
             };
-            // A second request under this id is about to be refused, and must not displace the first.
+            // A second request under this id is about to be refused, and must not displace the
+            // first.
             let is_first = match jobs.watchers.all().entry(id.clone()) {
                 Entry::Vacant(place) => Some(place.insert(watcher)).is_some(),
                 Entry::Occupied(_) => false,
@@ -77,11 +79,9 @@ impl Jobs {
         attempt: Attempt,
         mut endings: mpsc::Receiver<Result<Ending>>,
     ) -> Result<TaskResult> {
-        let (id, observer, cancel) = (
-            attempt.id.clone(),
-            attempt.observer.clone(),
-            attempt.cancel.clone(),
-        );
+        let id = attempt.id.clone();
+        let observer = attempt.observer.clone();
+        let cancel = attempt.cancel.clone();
         let mut ending = self.executor.begin(attempt).await?;
         while let Ending::Paused(pause) = &ending {
             observer

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::table::{self, Started};
 use super::{JobStatus, Jobs, JobsSection};
 use crate::approvals;
-use crate::runs::{Attempt, CommitHook, Ending, RETRY, RunId, Tries};
+use crate::runs::{Attempt, CommitHook, CommitRetries, Ending, RETRY, RunId};
 
 /// Keeps one job's row in step with one attempt.
 struct JobHook {
@@ -124,7 +124,8 @@ impl Jobs {
         }
     }
 
-    /// Gives the ending, and the job that this worker has taken next. An approved or resumed job has no worker.
+    /// Gives the ending, and the job that this worker has taken next. An approved or resumed job
+    /// has no worker.
     async fn attempt(
         self: &Arc<Self>,
         job: Started,
@@ -143,7 +144,8 @@ impl Jobs {
         let caller = &mut attempt.request.caller;
         caller.reply_to = caller.reply_to.take().or(job.reply_to());
         let cancel = self.cancel_token(&job.id);
-        (attempt.number, attempt.cancel) = (job.attempts, cancel.clone());
+        attempt.number = job.attempts;
+        attempt.cancel = cancel.clone();
         attempt.extras.hook = Some(hook.clone());
         let mut running = pin!(self.executor.attempt(attempt));
         let ending =
@@ -183,11 +185,12 @@ impl Jobs {
             .remove(id);
     }
 
-    /// For an attempt whose ending was not committed. If the disk was full, nothing has happened, so the start is undone
-    /// once there is room. After any other fault the run fails, as it would only meet that fault again.
+    /// For an attempt whose ending was not committed. If the disk was full, nothing has happened,
+    /// so the start is undone once there is room. After any other fault the run fails, as it would
+    /// only meet that fault again.
     pub(crate) async fn wind_up(&self, id: String, approval: Option<String>, error: Error) {
         self.forget_token(&id);
-        let mut tries = Tries::default();
+        let mut tries = CommitRetries::default();
         let mut fault = (error.kind == Kind::Unavailable).then(|| error.clone());
         loop {
             if let Some(fault) = &fault
@@ -195,7 +198,9 @@ impl Jobs {
             {
                 return;
             }
-            let (id, approval, error) = (id.clone(), approval.clone(), error.clone());
+            let id = id.clone();
+            let approval = approval.clone();
+            let error = error.clone();
             let cause = self.executor.secrets.redactor().describe(&error);
             let winding_up = self.executor.audit.transact(move |db| match error.kind {
                 Kind::Unavailable => Box::pin(unstart(db, id, approval)),

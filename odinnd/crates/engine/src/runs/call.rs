@@ -44,17 +44,19 @@ impl Call {
     }
 
     /// A [`child`](Self::child) under its caller's own name, of a run that cannot pause for it.
-    pub fn errand(&self, tool: &str, input: Object) -> Attempt {
+    pub fn side_call(&self, tool: &str, input: Object) -> Attempt {
         let mut attempt = Attempt {
             observer: Observer::default(),
             ..self.child(tool, input)
         };
         let caller = &mut attempt.request.caller;
-        (caller.actor, caller.bounds.cannot_wait) = (self.caller.actor.clone(), true);
+        caller.actor = self.caller.actor.clone();
+        caller.bounds.cannot_wait = true;
         attempt
     }
 
-    /// A call that this one makes, in the same workspace. It is cancelled, and observed, along with this one.
+    /// A call that this one makes, in the same workspace. It is cancelled, and observed, along with
+    /// this one.
     pub fn child(&self, tool: &str, input: Object) -> Attempt {
         let workspace = Some(self.site.root.clone());
         let caller = Caller {

@@ -8,7 +8,7 @@ use odinn_core::error::{Error, Kind, Result};
 use sqlx::SqliteConnection;
 
 use super::trail::Trail;
-use super::{Ending, Executor, Tries};
+use super::{CommitRetries, Ending, Executor};
 use crate::approvals::{self, UsedApproval};
 
 /// What else goes into the commit that records an attempt.
@@ -51,7 +51,8 @@ impl Executor {
         Ok(ending)
     }
 
-    /// An effect that has happened cannot be refused. If its outcome cannot be recorded, that fact is.
+    /// An effect that has happened cannot be refused. If its outcome cannot be recorded, that fact
+    /// is.
     pub(super) async fn commit_after_effect(
         &self,
         extras: CommitExtras,
@@ -59,7 +60,7 @@ impl Executor {
         trail: Trail,
         mut without_outcome: Trail,
     ) -> Result<Ending> {
-        let mut tries = Tries::default();
+        let mut tries = CommitRetries::default();
         let stop = &self.underway.cancel_all;
         let error = loop {
             match self

@@ -57,7 +57,8 @@ impl Executor {
             .await
     }
 
-    /// For a route or a command that is one tool. It gives the bare output, and is not there while the tool is off.
+    /// For a route or a command that is one tool. It gives the bare output, and is not there while
+    /// the tool is off.
     pub async fn invoke(
         self: &Arc<Self>,
         tool: &str,
@@ -164,7 +165,8 @@ impl Executor {
             .await
     }
 
-    /// A first attempt. If the request names its own id, that may turn out to have completed before.
+    /// A first attempt. If the request names its own id, that may turn out to have completed
+    /// before.
     pub async fn begin(self: &Arc<Self>, attempt: Attempt) -> Result<Ending> {
         attempt.request.check()?;
         let _claim = match &attempt.request.id {

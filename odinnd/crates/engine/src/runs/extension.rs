@@ -1,4 +1,5 @@
-//! Where a module joins the one path. `daemon` lists the modules, and nothing here knows them by name.
+//! Where a module joins the one path. `daemon` lists the modules, and nothing here knows them by
+//! name.
 
 use futures_util::future::BoxFuture;
 use odinn_core::error::Result;

@@ -70,7 +70,8 @@ impl Ledger {
     }
 
     pub fn retell(run: &RunDetail) -> Result<Self> {
-        let (events, summary) = (run.events()?, &run.summary);
+        let events = run.events()?;
+        let summary = &run.summary;
         let field = |kind, name: &str| -> Result<Value> {
             let data = events
                 .iter()
@@ -114,7 +115,11 @@ impl Ledger {
             }],
             events: Vec::new(),
         };
-        let request = json!({"tool": summary.tool, "actor": summary.actor, "input": field(EventType::Started, "input")?});
+        let request = json!({
+            "tool": summary.tool,
+            "actor": summary.actor,
+            "input": field(EventType::Started, "input")?,
+        });
         ledger.append("tool-request", summary.started_at, request);
         for event in &events {
             let kind = match event.kind {
@@ -164,7 +169,8 @@ impl Ledger {
             &payload,
             &previous_hash,
         )));
-        let (id, run_id) = (format!("{}:{sequence}", self.id), self.id.clone());
+        let id = format!("{}:{sequence}", self.id);
+        let run_id = self.id.clone();
         self.events.push(Entry {
             id,
             run_id,

@@ -41,12 +41,12 @@ pub struct Observer {
 }
 
 /// Keeps from the caller what a model says but does not mean as its answer.
-pub trait Veil: Send {
-    fn push(&mut self, piece: &str) -> Fresh;
+pub trait AnswerFilter: Send {
+    fn push(&mut self, piece: &str) -> Filtered;
 }
 
 /// What may be shown, now that another piece has come.
-pub struct Fresh {
+pub struct Filtered {
     pub text: String,
     /// All that was shown before has turned out to be no part of the answer.
     pub takes_back: bool,
@@ -54,7 +54,7 @@ pub struct Fresh {
 
 #[derive(Default)]
 struct Speech {
-    veil: Option<Box<dyn Veil>>,
+    filter: Option<Box<dyn AnswerFilter>>,
     told: String,
 }
 
@@ -80,9 +80,9 @@ impl Observer {
     }
 
     /// For the model's next turn.
-    pub fn listen_through(&self, veil: impl Veil + 'static) {
+    pub fn listen_through(&self, filter: impl AnswerFilter + 'static) {
         *self.speech() = Speech {
-            veil: Some(Box::new(veil)),
+            filter: Some(Box::new(filter)),
             told: String::new(),
         };
     }
@@ -90,10 +90,10 @@ impl Observer {
     /// A piece of a model's answer.
     pub async fn say(&self, piece: String) {
         let fresh = {
-            let Speech { veil, told } = &mut *self.speech();
-            let fresh = match veil {
-                Some(veil) => veil.push(&piece),
-                None => Fresh {
+            let Speech { filter, told } = &mut *self.speech();
+            let fresh = match filter {
+                Some(filter) => filter.push(&piece),
+                None => Filtered {
                     text: piece,
                     takes_back: false,
                 },
@@ -124,7 +124,7 @@ impl Observer {
         self.tell(News::Progress(Progress { stage, message })).await;
     }
 
-    /// Tells whatever of `answer` the veil held back.
+    /// Tells whatever of `answer` the filter held back.
     pub async fn complete(&self, answer: &str) {
         self.tell_delta(answer.strip_prefix(&self.take_said()).unwrap_or_default())
             .await;

@@ -14,14 +14,16 @@ use serde_json::{Value, json};
 use super::Tool;
 use crate::gate::{Content, Declaration};
 
-/// What has entered a model's context, beyond what its user typed. With either part, adding a record needs approval.
+/// What has entered a model's context, beyond what its user typed. With either part, adding a
+/// record needs approval.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
 #[sqlx(transparent)]
 pub struct Exposure(u8);
 
 impl Exposure {
     pub const NONE: Self = Self(0);
-    /// The owner's files or records. A request to an address of the model's making now needs approval.
+    /// The owner's files or records. A request to an address of the model's making now needs
+    /// approval.
     pub const PRIVATE: Self = Self(1);
     /// What a stranger may have written. Grants no longer apply.
     pub const UNTRUSTED: Self = Self(2);
@@ -68,10 +70,11 @@ pub struct Offer {
     pub is_addition: bool,
     /// It is offered only to a run that names it.
     pub is_on_request: bool,
-    /// For the tools of everyday work: its place among them, and what it is for. A small model reaches for those
-    /// that are listed first, and needs telling which does what.
+    /// For the tools of everyday work: its place among them, and what it is for. A small model
+    /// reaches for those that are listed first, and needs telling which does what.
     pub everyday: Option<(u8, &'static str)>,
-    /// Another tool that does the same for a model. Beside that one, this runs if it is called, but is not listed.
+    /// Another tool that does the same for a model. Beside that one, this runs if it is called, but
+    /// is not listed.
     pub twin: Option<&'static str>,
     /// Its results may be erased where they came from, so no session keeps a copy.
     pub is_transient: bool,
@@ -81,7 +84,8 @@ pub struct Offer {
     pub show: fn(&mut Value),
     /// Flags that are on for Odinn's own model, unless it says otherwise.
     pub usual_flags: &'static [&'static str],
-    /// Fields of a result, at any depth, that only a program needs. Odinn's own model does not pay for them.
+    /// Fields of a result, at any depth, that only a program needs. Odinn's own model does not pay
+    /// for them.
     noise: &'static [&'static str],
     /// Rewords a result for that model, once the noise is out.
     view: fn(&mut Value),
@@ -197,7 +201,8 @@ impl Tool {
             self.schema_for_reading.get_or_init(|| self.schema().into()),
         );
         self.offer.inspect(|offer| (offer.complete)(input));
-        // Writing a mask back would destroy what it hides, so the operator sees that whatever they have granted.
+        // Writing a mask back would destroy what it hides, so the operator sees that whatever they
+        // have granted.
         if json::to_string(input).contains(Redactor::MASK) {
             Exposure::UNTRUSTED
         } else {
@@ -249,8 +254,13 @@ impl Tool {
                 Some(schema) => schema.clone().into(),
                 None => parameters((self.input_schema)(), fields),
             };
-            let Declaration { name, description, .. } = self.declaration;
-            json!({"type": "function", "function": {"name": name, "description": description, "parameters": parameters}})
+            let Declaration {
+                name, description, ..
+            } = self.declaration;
+            json!({
+                "type": "function",
+                "function": {"name": name, "description": description, "parameters": parameters},
+            })
         }))
     }
 }

@@ -1,6 +1,8 @@
-//! The form in which a tool's input and output go on the record: content-free, redacted and bounded.
+//! The form in which a tool's input and output go on the record: content-free, redacted and
+//! bounded.
 //!
-//! It works on JSON rather than on the tool's types, because input that the tool rejects is recorded too.
+//! It works on JSON rather than on the tool's types, because input that the tool rejects is
+//! recorded too.
 
 use std::collections::BTreeMap;
 
@@ -213,10 +215,8 @@ mod tests {
             &Keep::Only(&["limit"]),
             json!({"limit": 5, "path": "private"}),
         );
-        assert_eq!(
-            (&recorded["limit"], &recorded["path"]),
-            (&json!(5), &Value::Null)
-        );
+        assert_eq!(recorded["limit"], 5);
+        assert_eq!(recorded["path"], Value::Null);
         assert_eq!(recorded["payloadBytes"], r#"{"path":"private"}"#.len());
     }
 

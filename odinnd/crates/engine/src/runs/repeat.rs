@@ -1,4 +1,5 @@
-//! Asking again: a repeated id gets the recorded result, and a replay runs the recorded call afresh.
+//! Asking again: a repeated id gets the recorded result, and a replay runs the recorded call
+//! afresh.
 
 use std::sync::Arc;
 
@@ -53,7 +54,8 @@ impl Executor {
 
     pub(super) fn digest_of(&self, request: &Request) -> String {
         let call = (&request.tool, &request.input, &request.caller);
-        // Nobody can send an agent's call again, so its keys need no sorting, which is slow for a whole conversation.
+        // Nobody can send an agent's call again, so its keys need no sorting, which is slow for a
+        // whole conversation.
         if request.id.is_none() && !request.caller.ancestors.is_empty() {
             self.audit.private_key().digest(json::to_string(&call))
         } else {

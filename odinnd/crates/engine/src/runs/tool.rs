@@ -1,4 +1,5 @@
-//! Everything about a tool is declared in one place. Status, previews, routes and the reference derive from it.
+//! Everything about a tool is declared in one place. Status, previews, routes and the reference
+//! derive from it.
 
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
@@ -34,7 +35,8 @@ pub struct Tool {
     tidies: bool,
     /// It sees to its own cancelling.
     pub(super) acts: bool,
-    /// Its only effect is in the commit that records its run, so a run without a record has had none.
+    /// Its only effect is in the commit that records its run, so a run without a record has had
+    /// none.
     pub commits_once: bool,
     /// Other runs may depend on what it deletes.
     pub(super) removes: bool,
@@ -95,8 +97,8 @@ impl Tool {
         })
     }
 
-    /// A tool with an effect outside the database, which it declares first through [`Call::intent`].
-    /// Its future is never dropped, so it ends by itself on [`Call::cancel`].
+    /// A tool with an effect outside the database, which it declares first through
+    /// [`Call::intent`]. Its future is never dropped, so it ends by itself on [`Call::cancel`].
     pub fn acting<
         T: Send + Sync + 'static,
         I: Input,
@@ -312,8 +314,9 @@ impl Tool {
         }
     }
 
-    /// For input that is saved to run later: refuses a value that does not fit, and a misspelt name.
-    pub fn check_draft(&self, input: &Object) -> Result<()> {
+    /// For input that is saved to run later: refuses a value that does not fit, and a misspelt
+    /// name.
+    pub fn check_saved_input(&self, input: &Object) -> Result<()> {
         let schema = self.schema();
         let known: Vec<&String> = schema.as_value()["properties"]
             .as_object()

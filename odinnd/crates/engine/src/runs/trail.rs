@@ -149,7 +149,10 @@ impl Trail {
     }
 
     pub fn awaiting(&mut self, question: &Question) {
-        let data = json!({"approvalId": question.approval.id, "expiresInSeconds": question.seconds_to_answer()});
+        let data = json!({
+            "approvalId": question.approval.id,
+            "expiresInSeconds": question.seconds_to_answer(),
+        });
         self.push(EventType::ApprovalRequired, &data);
     }
 
@@ -158,17 +161,22 @@ impl Trail {
         self.events.append(&mut child.events);
         self.push(
             EventType::ApprovalRequired,
-            &json!({"approvalId": child.question.approval.id, "childRunId": child.question.approval.run_id}),
+            &json!({
+                "approvalId": child.question.approval.id,
+                "childRunId": child.question.approval.run_id,
+            }),
         );
     }
 
     /// A run is admitted `again` on a retry, or after its approval.
     pub fn started(&mut self, tool: &Tool, call: &Call, input: &Object, attempt: u32, again: bool) {
-        let (capabilities, workspace_root) = (
-            tool.declaration.capabilities,
-            call.site.root.to_string_lossy(),
-        );
-        let admitted = json!({"attemptNumber": attempt, "capabilities": capabilities, "workspaceRoot": workspace_root});
+        let capabilities = tool.declaration.capabilities;
+        let workspace_root = call.site.root.to_string_lossy();
+        let admitted = json!({
+            "attemptNumber": attempt,
+            "capabilities": capabilities,
+            "workspaceRoot": workspace_root,
+        });
         self.push(
             if again {
                 EventType::Readmitted

@@ -12,11 +12,11 @@ const MAX_FAULTS: u32 = 5;
 /// A full disk is waited out, as the owner can mend that and nothing else can be written meanwhile.
 /// Any other fault is the commit's own, and gets a few tries.
 #[derive(Default)]
-pub struct Tries {
+pub struct CommitRetries {
     faults: u32,
 }
 
-impl Tries {
+impl CommitRetries {
     /// Pauses, and says whether to try again.
     pub async fn again(&mut self, error: &Error, stop: &CancellationToken) -> bool {
         self.faults += u32::from(error.kind != Kind::Unavailable);

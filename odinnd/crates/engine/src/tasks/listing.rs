@@ -1,7 +1,7 @@
 //! Choosing and counting tasks.
 //!
-//! Those that are active are few, and are read whole. Those that have ended are counted from `run_counts`
-//! and read from the latest back, so only a search for text grows with history.
+//! Those that are active are few, and are read whole. Those that have ended are counted from
+//! `run_counts` and read from the latest back, so only a search for text grows with history.
 
 use odinn_core::error::{Error, Result};
 use odinn_core::json::Text;
@@ -124,10 +124,11 @@ impl Conditions {
         sql: String,
     ) -> sqlx::query::QueryAs<'static, sqlx::Sqlite, T, SqliteArguments> {
         let statuses = format!(" {} ", self.statuses.join(" "));
-        let query = sqlx::query_as(AssertSqlSafe(sql))
+        sqlx::query_as(AssertSqlSafe(sql))
             .bind(statuses)
-            .bind(self.category.clone());
-        query.bind(self.include_system).bind(self.pattern.clone())
+            .bind(self.category.clone())
+            .bind(self.include_system)
+            .bind(self.pattern.clone())
     }
 }
 
@@ -153,7 +154,9 @@ pub async fn list(snapshot: &mut SqliteConnection, query: Query) -> Result<Listi
             .map(|(_, count)| count)
             .sum()
     };
-    let (running, completed, needs_review) = (count(&ACTIVE), count(&[COMPLETED]), count(&REVIEW));
+    let running = count(&ACTIVE);
+    let completed = count(&[COMPLETED]);
+    let needs_review = count(&REVIEW);
     let summary = Summary {
         total: running + completed + needs_review,
         running,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use odinn_core::error::{Error, Kind};
 use odinn_core::json;
-use odinn_core::net::{Outbound, Rules};
+use odinn_core::net::{FetchRules, Outbound};
 use odinn_core::secrets::Secrets;
 use odinn_domains::channels::config::{Address, ChannelConfig};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::service::{Account, Arrival, Incoming, Press, Service, Trouble};
+use super::service::{Account, Arrival, Incoming, Press, Service, ServiceError};
 
 const ORIGIN: &str = "https://api.telegram.org";
 const MAX_REPLY_BYTES: u64 = 16 << 20;
@@ -24,7 +24,8 @@ const PATIENCE: Duration = Duration::from_secs(20);
 pub struct Telegram {
     api: Api,
     me: User,
-    /// Set only until it has confirmed a batch, since update ids may start afresh after a silent week.
+    /// Set only until it has confirmed a batch, since update ids may start afresh after a silent
+    /// week.
     offset: Mutex<Option<i64>>,
 }
 
@@ -137,7 +138,7 @@ impl Service for Telegram {
     const TYPE: &str = "telegram";
     const MAX_UNITS: usize = 4096;
 
-    async fn connect(account: Account) -> Result<Self, Trouble> {
+    async fn connect(account: Account) -> Result<Self, ServiceError> {
         let api = Api {
             outbound: account.outbound,
             secrets: account.secrets,
@@ -154,9 +155,13 @@ impl Service for Telegram {
         self.me.can_read_all_group_messages == Some(false)
     }
 
-    async fn receive(&self) -> Result<Vec<Arrival>, Trouble> {
+    async fn receive(&self) -> Result<Vec<Arrival>, ServiceError> {
         let seconds = self.api.config.poll_timeout_seconds.get() as u64;
-        let asking = json!({"offset": *self.offset(), "timeout": seconds, "allowed_updates": ["message", "callback_query"]});
+        let asking = json!({
+            "offset": *self.offset(),
+            "timeout": seconds,
+            "allowed_updates": ["message", "callback_query"],
+        });
         let updates: Vec<Value> = self
             .api
             .call(
@@ -180,12 +185,18 @@ impl Service for Telegram {
         to: &Address,
         text: &str,
         approval_id: Option<&str>,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), ServiceError> {
         let buttons = approval_id.map(|id| {
-            let button = |label: &str| json!({"text": label, "callback_data": format!("{}:{id}", label.to_lowercase())});
+            let button = |label: &str| {
+                json!({
+                    "text": label,
+                    "callback_data": format!("{}:{id}", label.to_lowercase()),
+                })
+            };
             json!({"inline_keyboard": [[button("Approve"), button("Deny")]]})
         });
-        // For a preview Telegram would fetch the link, which a model could use to send words elsewhere.
+        // For a preview Telegram would fetch the link, which a model could use to send words
+        // elsewhere.
         let message = json!({
             "chat_id": to.chat, "message_thread_id": to.thread, "text": text,
             "link_preview_options": {"is_disabled": true}, "reply_markup": buttons,
@@ -196,7 +207,7 @@ impl Service for Telegram {
             .map(drop)
     }
 
-    async fn acknowledge(&self, press: &Press, text: &str) -> Result<(), Trouble> {
+    async fn acknowledge(&self, press: &Press, text: &str) -> Result<(), ServiceError> {
         let answer = json!({"callback_query_id": press.id, "text": text});
         self.api
             .call::<IgnoredAny>("answerCallbackQuery", answer, PATIENCE)
@@ -206,7 +217,7 @@ impl Service for Telegram {
 }
 
 impl Api {
-    fn url(&self, method: &str) -> Result<Url, Trouble> {
+    fn url(&self, method: &str) -> Result<Url, ServiceError> {
         let name = &*self.config.token_env;
         let token = self
             .secrets
@@ -218,7 +229,7 @@ impl Api {
             })
             .ok_or_else(|| {
                 let error = Error::invalid(format!("the variable {name} holds no bot token"));
-                Trouble::Credential(
+                ServiceError::Credential(
                     error.hint(format!("Store it with `odinn config secret set {name}`.")),
                 )
             })
@@ -229,10 +240,10 @@ impl Api {
         method: &str,
         fields: Value,
         patience: Duration,
-    ) -> Result<T, Trouble> {
+    ) -> Result<T, ServiceError> {
         let mut fields = json::to_object(&fields);
         fields.retain(|_, value| !value.is_null());
-        let rules = Rules {
+        let rules = FetchRules {
             method: Method::POST,
             headers: HeaderMap::from_iter([(
                 CONTENT_TYPE,
@@ -240,13 +251,13 @@ impl Api {
             )]),
             body: Some(json::to_string(&fields)),
             max_bytes: MAX_REPLY_BYTES,
-            ..Rules::default()
+            ..FetchRules::default()
         };
         let fetched = self
             .outbound
             .within(patience, self.outbound.fetch(self.url(method)?, &rules))
             .await;
-        let fetched = fetched.map_err(|error| Trouble::Passing(error, None))?;
+        let fetched = fetched.map_err(|error| ServiceError::Passing(error, None))?;
         let reply: Value = serde_json::from_slice(&fetched.body).unwrap_or_default();
         let failure = |cause: &str| {
             Error::new(
@@ -257,12 +268,12 @@ impl Api {
         Err(match fetched.status.as_u16() {
             200 => {
                 return T::deserialize(&reply["result"])
-                    .map_err(|_| Trouble::Passing(failure("its reply is malformed"), None));
+                    .map_err(|_| ServiceError::Passing(failure("its reply is malformed"), None));
             }
-            401 | 404 => Trouble::Credential(
+            401 | 404 => ServiceError::Credential(
                 failure("it does not know this token").hint("Store the one that BotFather gave."),
             ),
-            409 => Trouble::Passing(
+            409 => ServiceError::Passing(
                 failure("another program polls this bot, or it has a webhook")
                     .hint("Stop that one."),
                 None,
@@ -271,7 +282,7 @@ impl Api {
                 let seconds = reply["parameters"]["retry_after"]
                     .as_u64()
                     .or_else(|| fetched.header("retry-after")?.parse().ok());
-                Trouble::Passing(
+                ServiceError::Passing(
                     failure("too many requests"),
                     Some(
                         seconds
@@ -281,12 +292,12 @@ impl Api {
                 )
             }
             400..500 => match reply["parameters"]["migrate_to_chat_id"].as_i64() {
-                Some(new_chat) => Trouble::Moved(new_chat),
-                None => Trouble::Refused(failure(
+                Some(new_chat) => ServiceError::Moved(new_chat),
+                None => ServiceError::Refused(failure(
                     "it refuses the request, or the chat has blocked the bot",
                 )),
             },
-            _ => Trouble::Passing(failure("it is not available"), None),
+            _ => ServiceError::Passing(failure("it is not available"), None),
         })
     }
 }

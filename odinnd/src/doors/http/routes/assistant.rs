@@ -86,7 +86,8 @@ struct Name {
 struct NewProvider {
     #[serde(flatten)]
     change: ProviderChange,
-    /// It goes in `.env`, under the provider's `apiKeyEnv`. If another provider has that variable, this one gets its own.
+    /// It goes in `.env`, under the provider's `apiKeyEnv`. If another provider has that variable,
+    /// this one gets its own.
     api_key: Option<String>,
 }
 

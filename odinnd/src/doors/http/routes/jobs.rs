@@ -4,7 +4,7 @@ use futures_util::{StreamExt, stream};
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Nothing, Object};
 use odinn_engine::approvals::Approval;
-use odinn_engine::cron::{Draft, Fields, Saved};
+use odinn_engine::cron::{PatternInput, SavedSchedule, ScheduleFields};
 use odinn_engine::jobs::{Job, JobReply, JobStatus, Resolution, Timeout};
 use odinn_engine::runs::{Caller, NewGrant, TaskResult};
 use odinn_engine::tasks;
@@ -119,14 +119,14 @@ fn schedules(api: Api) -> Api {
     api.route(
         "GET /cron/preview",
         "A schedule in words, and its next times.",
-        |http, draft: Draft| async move { draft.upcoming(http.services.executor.clock.now()) },
+        |http, pattern: PatternInput| async move { pattern.upcoming(http.services.executor.clock.now()) },
     )
     .route("GET /cron", "Every schedule.", |http, Nothing {}| async move { http.services.cron.list().await })
-    .route("POST /cron", "Makes a schedule.", |http, fields: Fields| async move {
+    .route("POST /cron", "Makes a schedule.", |http, fields: ScheduleFields| async move {
         http.services.cron.create(OPERATOR, fields, None).await
     })
     .add(
-        Operation::new::<Fields, Saved>("PATCH /cron/{scheduleId}", "Changes all the given fields, or none."),
+        Operation::new::<ScheduleFields, SavedSchedule>("PATCH /cron/{scheduleId}", "Changes all the given fields, or none."),
         edit,
     )
     .route("DELETE /cron/{scheduleId}", "Removes a schedule.", |http, Schedule { schedule_id }| async move {
@@ -262,7 +262,7 @@ async fn list(http: Context, Listing { status, limit }: Listing) -> Result<Piece
     ))
 }
 
-async fn edit(http: Context, mut body: Object) -> Result<Saved> {
+async fn edit(http: Context, mut body: Object) -> Result<SavedSchedule> {
     let Schedule { schedule_id } = json::decode(&body)?;
     body.shift_remove("scheduleId");
     http.services

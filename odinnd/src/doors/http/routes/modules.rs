@@ -1,4 +1,5 @@
-//! The advanced services and the plugin modules. All but the graphs' routes are tools, and give their bare output.
+//! The advanced services and the plugin modules. All but the graphs' routes are tools, and give
+//! their bare output.
 
 use odinn_core::error::Result;
 use odinn_core::json::Object;
@@ -11,7 +12,7 @@ use crate::doors::http::api::Api;
 use crate::doors::http::context::Context;
 use crate::doors::http::openapi::Operation;
 use crate::doors::http::reply::Accepted;
-use crate::extensions::graphs::{self, Checkpoint, Filter, Reassignment};
+use crate::extensions::graphs::{self, Filter, NodeCheckpoint, Reassignment};
 use crate::extensions::proof::{self, Contract};
 
 const ROUTES: [(&str, &str); 16] = [
@@ -114,7 +115,7 @@ fn agent_graphs(api: Api) -> Api {
     .route(
         "POST /agent-graphs/{id}/checkpoint",
         "Changes files on the strength of a node's result.",
-        |http, asked: Checkpoint| async move {
+        |http, asked: NodeCheckpoint| async move {
             graphs::checkpoint(&http.services, Context::ACTOR, asked).await
         },
     )

@@ -1,5 +1,5 @@
-//! Everyday tasks on a real model. Each has a new user and a new copy of one small project, and every question
-//! that Odinn asks is answered with yes.
+//! Everyday tasks on a real model. Each has a new user and a new copy of one small project, and
+//! every question that Odinn asks is answered with yes.
 
 mod tasks;
 
@@ -18,7 +18,8 @@ const TARGET: f64 = 7.0;
 
 #[derive(clap::Args)]
 pub struct Trial {
-    /// For `model`: a provider's base URL; its key, if it needs one, is read from ODINN_BENCH_API_KEY
+    /// For `model`: a provider's base URL; its key, if it needs one, is read from
+    /// ODINN_BENCH_API_KEY
     #[arg(long, value_name = "URL", requires = "chat_model")]
     provider: Option<String>,
 
@@ -100,7 +101,13 @@ fn attempt(task: &Task, home: &Home, http: &Client) -> bool {
 /// Gives the answer, which is empty if the run failed. The whole exchange goes to stderr.
 fn ask_in_new_session(http: &Client, prompt: &str) -> String {
     let session = http.post("/sessions", json!({}))["id"].take();
-    let input = json!({"prompt": prompt, "sessionId": session, "converse": true, "maxTurns": MAX_TURNS, "maxTokens": MAX_TOKENS});
+    let input = json!({
+        "prompt": prompt,
+        "sessionId": session,
+        "converse": true,
+        "maxTurns": MAX_TURNS,
+        "maxTokens": MAX_TOKENS,
+    });
     let id = http.post("/jobs", json!({"tool": "agent.run", "input": input}))["job"]["id"].take();
     let job = loop {
         for approval in http.get("/approvals").ok().as_array().into_iter().flatten() {

@@ -1,4 +1,5 @@
-//! The tasks, and the project that they are about. Each is judged by a fact in the answer, or by the files.
+//! The tasks, and the project that they are about. Each is judged by a fact in the answer, or by
+//! the files.
 
 use jiff::{Timestamp, ToSpan};
 use odinn_tests::Home;

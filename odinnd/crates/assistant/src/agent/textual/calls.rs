@@ -85,7 +85,8 @@ pub fn bare(answer: &str) -> Bare {
     calls.map_or(Bare::Prose, Bare::Calls)
 }
 
-/// What follows a fence or a `name:`, with that name. Without either, it is all of an answer that starts as JSON does.
+/// What follows a fence or a `name:`, with that name. Without either, it is all of an answer that
+/// starts as JSON does.
 fn after_lead(answer: &str) -> Option<(Option<&str>, &str)> {
     if let Some(fenced) = answer.strip_prefix("```") {
         return Some((
@@ -136,7 +137,8 @@ fn arguments_of(written: &Value) -> Option<&Value> {
     written.get("arguments").or(written.get("parameters"))
 }
 
-/// `NAME>`, then JSON or `<parameter=KEY>value</parameter>` for each, then `</function>`. Each value is text.
+/// `NAME>`, then JSON or `<parameter=KEY>value</parameter>` for each, then `</function>`. Each
+/// value is text.
 fn function_call(text: &str) -> Option<(ToolCall, &str)> {
     let (name, body) = text
         .split_once('>')

@@ -1,4 +1,5 @@
-//! Calls and thinking that a model wrote into its prose, as small models do when their server does not parse them.
+//! Calls and thinking that a model wrote into its prose, as small models do when their server does
+//! not parse them.
 //!
 //! Only a model's own answer is ever read so, never a tool's result.
 
@@ -6,7 +7,7 @@ mod calls;
 mod scanner;
 
 use odinn_domains::models::ToolCall;
-use odinn_engine::runs::Veil;
+use odinn_engine::runs::AnswerFilter;
 
 pub use self::scanner::Scanner;
 

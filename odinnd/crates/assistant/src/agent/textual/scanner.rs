@@ -1,6 +1,6 @@
 //! Reads an answer while it arrives, each byte once, and gives out what is certain to be prose.
 
-use odinn_engine::runs::{Fresh, Veil};
+use odinn_engine::runs::{AnswerFilter, Filtered};
 
 use super::Reading;
 use super::calls::{self, Bare};
@@ -172,12 +172,12 @@ impl Scanner {
     }
 }
 
-impl Veil for Scanner {
-    fn push(&mut self, piece: &str) -> Fresh {
+impl AnswerFilter for Scanner {
+    fn push(&mut self, piece: &str) -> Filtered {
         self.answer += piece;
         while self.step(false) {}
         let shown = std::mem::replace(&mut self.shown, self.reading.prose.len());
-        Fresh {
+        Filtered {
             text: self.reading.prose[shown..].into(),
             takes_back: std::mem::take(&mut self.has_taken_back),
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use odinn_core::error::{Error, Result};
 
-use super::plan::{self, Plan};
+use super::plan::{self, ChangePlan};
 use super::saved::Saved;
 use super::state::{Entry, State};
 use super::swap::{self, Swap};
@@ -14,16 +14,17 @@ use crate::files::workspace::{self, Seen, Workspace};
 const OWNER_BITS: u32 = 0o700;
 
 /// Alters files for the checkpoint `id`, whose replaced bytes are in `saved` already.
-pub struct Hands<'a> {
+pub struct Applier<'a> {
     pub workspace: &'a Workspace,
     pub saved: &'a Saved,
     pub id: &'a str,
 }
 
-impl Hands<'_> {
+impl Applier<'_> {
     /// Each path is looked at again just before it is altered, since other programs take no lock.
-    pub fn carry_out(&self, plan: &Plan) -> Result<()> {
-        let (workspace, entries) = (self.workspace, plan.alterations().collect::<Vec<_>>());
+    pub fn carry_out(&self, plan: &ChangePlan) -> Result<()> {
+        let workspace = self.workspace;
+        let entries = plan.alterations().collect::<Vec<_>>();
         for Entry { path, before, .. } in &entries {
             if let State::Directory { mode } = before {
                 self.confirm(path, before)?;
@@ -74,7 +75,8 @@ impl Hands<'_> {
             .try_for_each(|folder| workspace.sync_folder(folder))
     }
 
-    /// Undoes however much of `entries` was carried out. A path that somebody has changed since is left alone.
+    /// Undoes however much of `entries` was carried out. A path that somebody has changed since is
+    /// left alone.
     pub fn roll_back(&self, entries: &[Entry]) -> Result<()> {
         for folder in parents(entries) {
             // There is a draft in at most one of them.
@@ -82,7 +84,8 @@ impl Hands<'_> {
                 .remove_file(&format!("{folder}/{}", swap::draft_name(self.id)))
                 .ok();
         }
-        let (mut back, mut going) = (Plan::default(), BTreeSet::new());
+        let mut back = ChangePlan::default();
+        let mut going = BTreeSet::new();
         for entry in entries.iter().rev().filter(|entry| entry.alters()) {
             let Some(left) = self.left_by(entry) else {
                 continue;
@@ -150,7 +153,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::files::changes::plan::{Budget, Scene, Tree};
+    use crate::files::changes::plan::{Budget, Planner, Tree};
     use crate::files::workspace::Rules;
 
     /// Few names, so that a file on one side is often a folder on the other.
@@ -179,12 +182,12 @@ mod tests {
     }
 
     fn survey(workspace: &Workspace, saved: &Saved) -> Tree {
-        let scene = Scene {
+        let planner = Planner {
             workspace,
             saved,
             basis: &[],
         };
-        scene
+        planner
             .survey(
                 ".",
                 &mut Budget {
@@ -198,25 +201,26 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(odinn_core::testing::seeded())]
+            #![proptest_config(odinn_core::testing::seeded())]
 
-        #[test]
-        fn a_plan_arrives_whole_or_is_taken_back_whole(old in files(), new in files(), lost in prop::option::of("[xy]")) {
-            let store = tempfile::tempdir().unwrap();
-            let (whole, holed) = (Saved(store.path().join("whole")), Saved(store.path().join("holed")));
-            let (_folder, workspace, before) = lay_out(&old, &whole);
-            let after = lay_out(&new, &whole).2;
-            lay_out(&new, &holed);
-            holed.discard(&Vec::from_iter(lost.map(odinn_core::digest::bare)));
+            #[test]
+            fn a_plan_arrives_whole_or_is_taken_back_whole(old in files(), new in files(), lost in prop::option::of("[xy]")) {
+                let store = tempfile::tempdir().unwrap();
+    let whole = Saved(store.path().join("whole"));
+    let holed = Saved(store.path().join("holed"));
+                let (_folder, workspace, before) = lay_out(&old, &whole);
+                let after = lay_out(&new, &whole).2;
+                lay_out(&new, &holed);
+                holed.discard(&Vec::from_iter(lost.map(odinn_core::digest::bare)));
 
-            let plan = Plan::between(&before, &after);
-            if (Hands { workspace: &workspace, saved: &holed, id: "c" }).carry_out(&plan).is_ok() {
-                prop_assert_eq!(survey(&workspace, &whole), after);
-            }
-            for _ in 0..2 {
-                Hands { workspace: &workspace, saved: &whole, id: "c" }.roll_back(&plan.entries).unwrap();
-                prop_assert_eq!(&survey(&workspace, &whole), &before);
+                let plan = ChangePlan::between(&before, &after);
+                if (Applier { workspace: &workspace, saved: &holed, id: "c" }).carry_out(&plan).is_ok() {
+                    prop_assert_eq!(survey(&workspace, &whole), after);
+                }
+                for _ in 0..2 {
+                    Applier { workspace: &workspace, saved: &whole, id: "c" }.roll_back(&plan.entries).unwrap();
+                    prop_assert_eq!(&survey(&workspace, &whole), &before);
+                }
             }
         }
-    }
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use odinn_core::error::{Context, Error, Kind, Result};
 use serde::{Deserialize, Serialize};
 
-use super::plan::{self, Plan, Scene, Tree};
+use super::plan::{self, ChangePlan, Planner, Tree};
 use super::report::{Ceilings, Report};
 use super::state::State;
 use super::{Applied, Proposal};
@@ -31,7 +31,8 @@ const LEFT_OUT: [&str; 7] = [
 pub struct Baseline(Tree);
 
 impl Baseline {
-    /// Of all that a copy holds: no link, nothing sensitive, and nothing that a build can make again.
+    /// Of all that a copy holds: no link, nothing sensitive, and nothing that a build can make
+    /// again.
     pub fn of(workspace: &Workspace) -> Result<Self> {
         survey(workspace, ".").map(Self)
     }
@@ -78,7 +79,9 @@ impl Baseline {
 
 /// By paths relative to `root`.
 fn survey(workspace: &Workspace, root: &str) -> Result<Tree> {
-    let (mut tree, mut unseen, mut bytes) = (Tree::new(), vec![root.to_owned()], 0);
+    let mut tree = Tree::new();
+    let mut unseen = vec![root.to_owned()];
+    let mut bytes = 0;
     while let Some(path) = unseen.pop() {
         workspace.interrupt.check()?;
         let seen = match workspace.look(&path) {
@@ -139,26 +142,27 @@ impl Proposal for Adopt {
         self.apply
     }
 
-    fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
-        let mut plan = Plan::between(&self.baseline.0, &survey(scene.workspace, &self.copy)?);
+    fn plan(&self, planner: &Planner<'_>) -> Result<ChangePlan> {
+        let mut plan =
+            ChangePlan::between(&self.baseline.0, &survey(planner.workspace, &self.copy)?);
         plan.entries.retain(|entry| entry.alters());
         for entry in &plan.entries {
-            scene.workspace.refuse_protected(&entry.path)?;
+            planner.workspace.refuse_protected(&entry.path)?;
             plan.conflicts.extend(
-                plan::mismatch(scene.workspace, &entry.path, &entry.before)?
+                plan::mismatch(planner.workspace, &entry.path, &entry.before)?
                     .map(|code| code.at(&entry.path)),
             );
         }
-        scene.check_folders(&mut plan)?;
+        planner.check_folders(&mut plan)?;
         for entry in plan
             .entries
             .iter()
             .filter(|_| self.apply && plan.conflicts.is_empty())
         {
             if let Some(digest) = entry.after.digest() {
-                scene.saved.keep(digest, || {
+                planner.saved.keep(digest, || {
                     plan::content(
-                        scene.workspace,
+                        planner.workspace,
                         &format!("{}/{}", self.copy, entry.path),
                         &entry.after,
                     )
@@ -168,7 +172,12 @@ impl Proposal for Adopt {
         Ok(plan)
     }
 
-    fn report(&self, _: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Report> {
+    fn report(
+        &self,
+        _: &Planner<'_>,
+        plan: ChangePlan,
+        applied: Option<Applied>,
+    ) -> Result<Report> {
         let mut report = Report::new("adopt".into(), LIMITS, self.apply, plan, applied.as_ref());
         report
             .entries

@@ -4,7 +4,7 @@ use odinn_core::error::Result;
 use odinn_core::text::diff::{self, Headings};
 use odinn_core::text::visible;
 
-use super::plan::{self, Plan, Scene};
+use super::plan::{self, ChangePlan, Planner};
 use super::state::{Entry, State};
 
 /// Room for the largest change that a tool can propose. Only going back can exceed it.
@@ -20,9 +20,9 @@ pub struct Diff {
     pub is_escaped: bool,
 }
 
-impl Scene<'_> {
+impl Planner<'_> {
     /// The plan must have no conflicts.
-    pub fn diff(&self, plan: &Plan) -> Result<Diff> {
+    pub fn diff(&self, plan: &ChangePlan) -> Result<Diff> {
         let mut diff = Vec::new();
         for entry @ Entry {
             path,
@@ -45,10 +45,8 @@ impl Scene<'_> {
                 diff.extend(b"# too large to show\n");
                 continue;
             }
-            let (old, new) = (
-                plan::content(self.workspace, path, before)?,
-                self.content_after(plan, after)?,
-            );
+            let old = plan::content(self.workspace, path, before)?;
+            let new = self.content_after(plan, after)?;
             // Bytes that the call itself brings are shown whatever they are.
             if plan.content.is_none() && (is_binary(&old) || is_binary(&new)) {
                 diff.extend(
@@ -76,7 +74,7 @@ impl Scene<'_> {
         })
     }
 
-    fn content_after(&self, plan: &Plan, after: &State) -> Result<Vec<u8>> {
+    fn content_after(&self, plan: &ChangePlan, after: &State) -> Result<Vec<u8>> {
         let Some(digest) = after.digest() else {
             return Ok(Vec::new());
         };

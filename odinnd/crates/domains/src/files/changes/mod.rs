@@ -1,8 +1,9 @@
 //! Changing files so that it can be undone.
 //!
-//! Every operation, going back included, is worked out as a plan: each path's state before and after.
-//! The bytes that it replaces are saved, the plan is committed as a pending checkpoint, the files are
-//! altered, and the run's outcome marks the checkpoint as applied. One that stays pending is rolled back.
+//! Every operation, going back included, is worked out as a plan: each path's state before and
+//! after. The bytes that it replaces are saved, the plan is committed as a pending checkpoint, the
+//! files are altered, and the run's outcome marks the checkpoint as applied. One that stays pending
+//! is rolled back.
 
 mod alter;
 mod copy;
@@ -31,18 +32,18 @@ use sqlx::SqlitePool;
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use self::alter::Hands;
+use self::alter::Applier;
 pub use self::copy::{Adopt, Baseline};
 use self::diff::Diff;
 pub use self::mutate::Mutate;
 pub use self::patch::Patch;
-use self::plan::{Plan, Scene, Snapshot};
+use self::plan::{ChangePlan, Planner, Snapshot};
 pub use self::report::ChangeReport;
 pub use self::restore::{Restore, Undo};
 use self::saved::Saved;
 pub use self::snapshot::{Rewind, TakeSnapshot};
 use self::state::State;
-use self::table::{Checkpoint, Sort, Wanted};
+use self::table::{Checkpoint, CheckpointKind, Wanted};
 pub use self::table::{Checkpoints, Listing, Retention, paths_changed_by};
 use crate::files::workspace::{self, Site};
 use crate::records::new_id;
@@ -65,18 +66,18 @@ pub trait Proposal: Send + 'static {
         None
     }
 
-    fn plan(&self, scene: &Scene<'_>) -> Result<Plan>;
+    fn plan(&self, planner: &Planner<'_>) -> Result<ChangePlan>;
 
     fn report(
         &self,
-        scene: &Scene<'_>,
-        plan: Plan,
+        planner: &Planner<'_>,
+        plan: ChangePlan,
         applied: Option<Applied>,
     ) -> Result<Self::Report>;
 }
 
 /// The run on whose behalf a change is made.
-pub struct Errand {
+pub struct ChangeContext {
     pub run_id: String,
     /// The plan or agent run that it is part of, or else the same.
     pub root_run_id: String,
@@ -95,7 +96,7 @@ pub struct Applied {
 }
 
 /// What a proposal would do, for the operator to judge.
-pub struct Outlook {
+pub struct Forecast {
     pub digest: String,
     /// None, for a preview or a conflict.
     pub altered: Vec<String>,
@@ -111,14 +112,18 @@ impl Changes {
         }
     }
 
-    pub async fn propose<P: Proposal>(&self, errand: Errand, proposal: P) -> Result<P::Report> {
+    pub async fn propose<P: Proposal>(
+        &self,
+        context: ChangeContext,
+        proposal: P,
+    ) -> Result<P::Report> {
         let turn = self.turn.clone().lock_owned().await;
         self.with_plan(
-            &errand.site.clone(),
+            &context.site.clone(),
             proposal,
-            move |scene, proposal, mut plan| {
+            move |planner, proposal, mut plan| {
                 if plan.conflicts.is_empty()
-                    && errand
+                    && context
                         .approved
                         .as_ref()
                         .is_some_and(|shown| *shown != plan.digest())
@@ -132,32 +137,32 @@ impl Changes {
                         .any(|entry| entry.alters() || entry.after.exists());
                 let applies = proposal.applies() && plan.conflicts.is_empty() && has_object;
                 let applied = applies
-                    .then(|| errand.apply(scene, &plan, turn))
+                    .then(|| context.apply(planner, &plan, turn))
                     .transpose()?;
-                proposal.report(scene, plan, applied)
+                proposal.report(planner, plan, applied)
             },
         )
         .await
     }
 
-    pub async fn foresee(&self, site: &Site, proposal: impl Proposal) -> Result<Outlook> {
+    pub async fn foresee(&self, site: &Site, proposal: impl Proposal) -> Result<Forecast> {
         let _turn = self.turn.lock().await;
-        self.with_plan(site, proposal, |scene, proposal, plan| {
-            let mut outlook = Outlook {
+        self.with_plan(site, proposal, |planner, proposal, plan| {
+            let mut forecast = Forecast {
                 digest: plan.digest(),
                 altered: Vec::new(),
                 diff: Diff::default(),
             };
             match (proposal.applies(), plan.conflicts.is_empty()) {
                 (true, true) => {
-                    outlook.altered = plan.alterations().map(|entry| entry.path.clone()).collect();
-                    outlook.diff = scene.diff(&plan)?;
+                    forecast.altered = plan.alterations().map(|entry| entry.path.clone()).collect();
+                    forecast.diff = planner.diff(&plan)?;
                 }
                 // No diff is shown, so the plan must not be applied even if its conflict goes away.
-                (true, false) => outlook.digest.clear(),
+                (true, false) => forecast.digest.clear(),
                 (false, _) => {}
             }
-            Ok(outlook)
+            Ok(forecast)
         })
         .await
     }
@@ -171,7 +176,8 @@ impl Changes {
         .await
     }
 
-    /// The workspace that someone who stands in `folder` means by undoing `run`, or else the last change.
+    /// The workspace that someone who stands in `folder` means by undoing `run`, or else the last
+    /// change.
     pub async fn workspace_to_undo_in(&self, run: Option<&str>, folder: &Path) -> Result<String> {
         let folder = name_of(folder)?;
         Ok(
@@ -185,7 +191,7 @@ impl Changes {
         &self,
         site: &Site,
         proposal: P,
-        work: impl FnOnce(&Scene<'_>, P, Plan) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Planner<'_>, P, ChangePlan) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let basis = match proposal.basis() {
             Some(wanted) => {
@@ -200,13 +206,13 @@ impl Changes {
         };
         let saved = self.saved.clone();
         site.work(move |workspace| {
-            let scene = Scene {
+            let planner = Planner {
                 workspace,
                 saved: &saved,
                 basis: &basis,
             };
-            let plan = proposal.plan(&scene)?;
-            work(&scene, proposal, plan)
+            let plan = proposal.plan(&planner)?;
+            work(&planner, proposal, plan)
         })
         .await
     }
@@ -216,24 +222,29 @@ fn name_of(root: &Path) -> Result<String> {
     Ok(workspace::real_folder(root)?.to_string_lossy().into())
 }
 
-impl Errand {
+impl ChangeContext {
     /// Blocks on the disk.
-    fn apply(&self, scene: &Scene<'_>, plan: &Plan, turn: OwnedMutexGuard<()>) -> Result<Applied> {
+    fn apply(
+        &self,
+        planner: &Planner<'_>,
+        plan: &ChangePlan,
+        turn: OwnedMutexGuard<()>,
+    ) -> Result<Applied> {
         let applied = Applied {
             checkpoint_id: new_id("chk"),
             manifest_digest: plan.digest(),
             snapshot_id: new_id("snap"),
         };
-        self.journal(scene, plan, &applied)?;
+        self.journal(planner, plan, &applied)?;
 
-        let hands = Hands {
-            workspace: scene.workspace,
-            saved: scene.saved,
+        let applier = Applier {
+            workspace: planner.workspace,
+            saved: planner.saved,
             id: &applied.checkpoint_id,
         };
-        let outcome = hands.carry_out(plan);
+        let outcome = applier.carry_out(plan);
         if let Err(cause) = &outcome {
-            hands.roll_back(&plan.entries).map_err(|stuck| {
+            applier.roll_back(&plan.entries).map_err(|stuck| {
                 Error::new(
                     Kind::Uncertain,
                     "the change failed and could not be taken back",
@@ -242,7 +253,8 @@ impl Errand {
                 .hint("Remove the cause and run `odinn restart`, which takes it back.")
             })?;
         }
-        let (id, succeeded) = (applied.checkpoint_id.clone(), outcome.is_ok());
+        let id = applied.checkpoint_id.clone();
+        let succeeded = outcome.is_ok();
         self.intent.write_with_outcome(move |db| {
             let _held = &turn;
             if succeeded {
@@ -255,13 +267,13 @@ impl Errand {
     }
 
     /// Makes durable all that it takes to go back.
-    fn journal(&self, scene: &Scene<'_>, plan: &Plan, ids: &Applied) -> Result<()> {
+    fn journal(&self, planner: &Planner<'_>, plan: &ChangePlan, ids: &Applied) -> Result<()> {
         let checkpoint = |id: &str, kind, paths: usize, manifest: String| Checkpoint {
             id: id.into(),
             kind,
             run_id: self.run_id.clone(),
             root_run_id: self.root_run_id.clone(),
-            workspace: scene.workspace.path().to_string_lossy().into(),
+            workspace: planner.workspace.path().to_string_lossy().into(),
             created_at: Time::now(),
             paths: paths as i64,
             label: None,
@@ -272,7 +284,7 @@ impl Errand {
         if let Some(snapshot @ Snapshot { tree, label, .. }) = &plan.snapshot {
             let row = checkpoint(
                 &ids.snapshot_id,
-                Sort::Snapshot,
+                CheckpointKind::Snapshot,
                 tree.len(),
                 json::to_string(snapshot),
             );
@@ -281,18 +293,18 @@ impl Errand {
                     label: label.clone(),
                     ..row
                 },
-                save(scene, tree.iter())?,
+                save(planner, tree.iter())?,
             ));
         }
         if !plan.entries.is_empty() {
             let row = checkpoint(
                 &ids.checkpoint_id,
-                Sort::Change,
+                CheckpointKind::Change,
                 plan.alterations().count(),
                 json::to_string(&plan.entries),
             );
             let mut needs = save(
-                scene,
+                planner,
                 plan.alterations().map(|entry| (&entry.path, &entry.before)),
             )?;
             // What it brings back must not expire in the very commit that lets it begin.
@@ -311,22 +323,24 @@ impl Errand {
                 retention.expire(db).await
             })
         });
-        scene.saved.discard(&Handle::current().block_on(declaring)?);
+        planner
+            .saved
+            .discard(&Handle::current().block_on(declaring)?);
         Ok(())
     }
 }
 
 /// Gives the digest and size of each file among `states`.
 fn save<'a>(
-    scene: &Scene<'_>,
+    planner: &Planner<'_>,
     states: impl Iterator<Item = (&'a String, &'a State)>,
 ) -> Result<Vec<(String, usize)>> {
     let mut saved = Vec::new();
     for (path, state) in states {
         if let State::File { digest, bytes, .. } = state {
-            scene
+            planner
                 .saved
-                .keep(digest, || plan::content(scene.workspace, path, state))?;
+                .keep(digest, || plan::content(planner.workspace, path, state))?;
             saved.push((digest.clone(), *bytes));
         }
     }

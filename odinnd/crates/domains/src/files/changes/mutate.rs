@@ -6,7 +6,7 @@ use odinn_proto::replies::ConflictCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::plan::{self, Budget, Plan, Scene, Tree};
+use super::plan::{self, Budget, ChangePlan, Planner, Tree};
 use super::report::{Ceilings, Report};
 use super::state::{Expected, Mode, State};
 use super::{Applied, Proposal};
@@ -22,7 +22,8 @@ pub struct Mutate {
     path: Option<ChangePath>,
     /// For `write`: all the text of the file.
     content: Option<String>,
-    /// For `write` and `mkdir`. By default a file keeps its mode, or gets 0o644; a folder gets 0o755.
+    /// For `write` and `mkdir`. By default a file keeps its mode, or gets 0o644; a folder gets
+    /// 0o755.
     mode: Option<Mode>,
     /// For `move`: the old path.
     from: Option<ChangePath>,
@@ -92,25 +93,25 @@ impl Terms {
     /// Surveys `path`, with all that is in it if `deep`, and lets `decide` make a plan of that.
     pub fn plan(
         &self,
-        scene: &Scene<'_>,
+        planner: &Planner<'_>,
         path: &str,
         deep: bool,
-        decide: impl FnOnce(&Tree) -> Result<Plan>,
-    ) -> Result<Plan> {
-        scene.workspace.refuse_protected(path)?;
+        decide: impl FnOnce(&Tree) -> Result<ChangePlan>,
+    ) -> Result<ChangePlan> {
+        planner.workspace.refuse_protected(path)?;
         let mut budget = Budget {
             files: self.max_files.get(),
             bytes: self.max_bytes.get(),
         };
         let admits = |child: &str| {
             if deep {
-                scene.workspace.refuse_protected(child).map(|()| true)
+                planner.workspace.refuse_protected(child).map(|()| true)
             } else {
                 Ok(false)
             }
         };
-        let Some(before) = scene.survey(path, &mut budget, admits)? else {
-            return Ok(Plan::conflicting(ConflictCode::BudgetExceeded, path));
+        let Some(before) = planner.survey(path, &mut budget, admits)? else {
+            return Ok(ChangePlan::conflicting(ConflictCode::BudgetExceeded, path));
         };
         let mut plan = decide(&before)?;
         if plan
@@ -125,14 +126,14 @@ impl Terms {
             .iter()
             .flat_map(|expected| expected.unmet_by(&before[path]));
         plan.conflicts.splice(..0, unmet.map(|code| code.at(path)));
-        scene.check_folders(&mut plan)?;
+        planner.check_folders(&mut plan)?;
         Ok(plan)
     }
 
     pub fn report(
         &self,
         operation: &impl Serialize,
-        plan: Plan,
+        plan: ChangePlan,
         applied: Option<Applied>,
     ) -> Report {
         let ceilings = Ceilings {
@@ -150,14 +151,14 @@ impl Terms {
 }
 
 /// The plan that gives the file at `path` this content.
-pub fn rewrite(before: &Tree, path: &str, content: Vec<u8>, mode: Option<u32>) -> Plan {
+pub fn rewrite(before: &Tree, path: &str, content: Vec<u8>, mode: Option<u32>) -> ChangePlan {
     if before[path].is_folder() {
-        return Plan::conflicting(ConflictCode::TypeMismatch, path);
+        return ChangePlan::conflicting(ConflictCode::TypeMismatch, path);
     }
     let after = State::file(&content, mode.or(before[path].mode()).unwrap_or(0o644));
-    Plan {
+    ChangePlan {
         content: Some(content),
-        ..Plan::between(before, &[(path.into(), after)].into())
+        ..ChangePlan::between(before, &[(path.into(), after)].into())
     }
 }
 
@@ -168,7 +169,7 @@ impl Proposal for Mutate {
         self.terms.applies()
     }
 
-    fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
+    fn plan(&self, planner: &Planner<'_>) -> Result<ChangePlan> {
         let moves = self.operation == Operation::Move;
         let ChangePath(path) = if moves {
             required("from", &self.from)?
@@ -179,61 +180,66 @@ impl Proposal for Mutate {
         match self.operation {
             Operation::Write => {
                 let content = required("content", &self.content)?;
-                self.terms.plan(scene, path, false, |before| {
+                self.terms.plan(planner, path, false, |before| {
                     Ok(rewrite(before, path, content.clone().into(), mode))
                 })
             }
-            Operation::Mkdir => self.terms.plan(scene, path, false, |before| {
+            Operation::Mkdir => self.terms.plan(planner, path, false, |before| {
                 Ok(match before[path] {
-                    State::File { .. } => Plan::conflicting(ConflictCode::TypeMismatch, path),
-                    State::Directory { .. } => Plan::between(before, before),
+                    State::File { .. } => ChangePlan::conflicting(ConflictCode::TypeMismatch, path),
+                    State::Directory { .. } => ChangePlan::between(before, before),
                     State::Missing => {
                         let folder = State::Directory {
                             mode: mode.unwrap_or(0o755),
                         };
-                        Plan::between(before, &[(path.clone(), folder)].into())
+                        ChangePlan::between(before, &[(path.clone(), folder)].into())
                     }
                 })
             }),
             Operation::Remove => {
                 let deep = self.recursive != Some(false);
-                self.terms.plan(scene, path, deep, |before| {
-                    Ok(Plan::between(before, &Tree::new()))
+                self.terms.plan(planner, path, deep, |before| {
+                    Ok(ChangePlan::between(before, &Tree::new()))
                 })
             }
             Operation::Move => {
                 let ChangePath(to) = required("to", &self.to)?;
-                scene.workspace.refuse_protected(to)?;
-                self.terms.plan(scene, path, true, |before| {
-                    relocate(scene, before, path, to)
+                planner.workspace.refuse_protected(to)?;
+                self.terms.plan(planner, path, true, |before| {
+                    relocate(planner, before, path, to)
                 })
             }
         }
     }
 
-    fn report(&self, _: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Report> {
+    fn report(
+        &self,
+        _: &Planner<'_>,
+        plan: ChangePlan,
+        applied: Option<Applied>,
+    ) -> Result<Report> {
         Ok(self.terms.report(&self.operation, plan, applied))
     }
 }
 
-fn relocate(scene: &Scene<'_>, before: &Tree, from: &str, to: &str) -> Result<Plan> {
+fn relocate(planner: &Planner<'_>, before: &Tree, from: &str, to: &str) -> Result<ChangePlan> {
     if !before[from].exists() {
-        return Ok(Plan::conflicting(ConflictCode::StateMissing, from));
+        return Ok(ChangePlan::conflicting(ConflictCode::StateMissing, from));
     }
     if plan::overlap(from, to) {
-        return Ok(Plan::conflicting(ConflictCode::PathOverlap, to));
+        return Ok(ChangePlan::conflicting(ConflictCode::PathOverlap, to));
     }
-    if !matches!(scene.workspace.look(to)?, Seen::Missing) {
-        return Ok(Plan::conflicting(ConflictCode::DestinationExists, to));
+    if !matches!(planner.workspace.look(to)?, Seen::Missing) {
+        return Ok(ChangePlan::conflicting(ConflictCode::DestinationExists, to));
     }
     let moved = |(path, state): (&String, &State)| {
         let path = format!("{to}{}", &path[from.len()..]);
-        scene
+        planner
             .workspace
             .refuse_protected(&path)
             .map(|()| (path, state.clone()))
     };
-    Ok(Plan::between(
+    Ok(ChangePlan::between(
         before,
         &before.iter().map(moved).collect::<Result<_>>()?,
     ))

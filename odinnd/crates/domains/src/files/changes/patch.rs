@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::mutate::{self, ChangePath, Terms, required};
-use super::plan::{self, Plan, Scene};
+use super::plan::{self, ChangePlan, Planner};
 use super::report::Report;
 use super::{Applied, Proposal};
 
@@ -54,10 +54,8 @@ impl Patch {
         let (field, edits) = match self.operation {
             Operation::ApplyPatch => ("patches", required("patches", &self.patches)?.clone()),
             Operation::Edit => {
-                let (find, replace) = (
-                    required("find", &self.find)?.clone(),
-                    required("replace", &self.replace)?.clone(),
-                );
+                let find = required("find", &self.find)?.clone();
+                let replace = required("replace", &self.replace)?.clone();
                 (
                     "find",
                     vec![Edit {
@@ -145,24 +143,30 @@ impl Proposal for Patch {
         self.terms.applies()
     }
 
-    fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
-        let (ChangePath(path), edits) = (&self.path, self.edits()?);
-        self.terms.plan(scene, path, false, |before| {
+    fn plan(&self, planner: &Planner<'_>) -> Result<ChangePlan> {
+        let ChangePath(path) = &self.path;
+        let edits = self.edits()?;
+        self.terms.plan(planner, path, false, |before| {
             let edited = match &before[path] {
                 state if state.is_folder() => Err(ConflictCode::TypeMismatch),
                 state if state.exists() => {
-                    self.edited(plan::content(scene.workspace, path, state)?, &edits)
+                    self.edited(plan::content(planner.workspace, path, state)?, &edits)
                 }
                 _ => Err(ConflictCode::StateMissing),
             };
             Ok(match edited {
                 Ok(text) => mutate::rewrite(before, path, text.into(), None),
-                Err(code) => Plan::conflicting(code, path),
+                Err(code) => ChangePlan::conflicting(code, path),
             })
         })
     }
 
-    fn report(&self, _: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Report> {
+    fn report(
+        &self,
+        _: &Planner<'_>,
+        plan: ChangePlan,
+        applied: Option<Applied>,
+    ) -> Result<Report> {
         Ok(self.terms.report(&self.operation, plan, applied))
     }
 }

@@ -16,7 +16,7 @@ use crate::files::workspace::{self, Seen, Workspace};
 pub type Tree = BTreeMap<String, State>;
 
 #[derive(Default)]
-pub struct Plan {
+pub struct ChangePlan {
     /// Sorted by path.
     pub entries: Vec<Entry>,
     pub conflicts: Vec<Conflict>,
@@ -34,7 +34,7 @@ pub struct Snapshot {
     pub label: Option<String>,
 }
 
-impl Plan {
+impl ChangePlan {
     pub fn conflicting(code: ConflictCode, path: &str) -> Self {
         Self {
             conflicts: vec![code.at(path)],
@@ -76,7 +76,7 @@ impl Plan {
 }
 
 /// What a plan is made from.
-pub struct Scene<'a> {
+pub struct Planner<'a> {
     pub workspace: &'a Workspace,
     pub saved: &'a Saved,
     /// The checkpoints that the proposal asked for, oldest first.
@@ -92,15 +92,18 @@ pub struct Budget {
 /// So that a tree of nothing but folders is bounded too.
 const MAX_FOLDERS: usize = 10_000;
 
-impl Scene<'_> {
-    /// The state of `root` and, as far as `admits` agrees, of all that is in it. `None` if that is over the budget.
+impl Planner<'_> {
+    /// The state of `root` and, as far as `admits` agrees, of all that is in it. `None` if that is
+    /// over the budget.
     pub fn survey(
         &self,
         root: &str,
         budget: &mut Budget,
         mut admits: impl FnMut(&str) -> Result<bool>,
     ) -> Result<Option<Tree>> {
-        let (mut tree, mut unseen, mut folders) = (Tree::new(), vec![root.to_owned()], 0);
+        let mut tree = Tree::new();
+        let mut unseen = vec![root.to_owned()];
+        let mut folders = 0;
         while let Some(path) = unseen.pop() {
             let state = match self.workspace.look(&path)? {
                 Seen::Missing => State::Missing,
@@ -108,7 +111,8 @@ impl Scene<'_> {
                     return Ok(None);
                 }
                 Seen::File(file) => {
-                    (budget.files, budget.bytes) = (budget.files - 1, budget.bytes - file.size());
+                    budget.files = budget.files - 1;
+                    budget.bytes = budget.bytes - file.size();
                     State::file(&file.content(&path)?, file.mode())
                 }
                 Seen::Folder { .. } if folders == MAX_FOLDERS => return Ok(None),
@@ -127,8 +131,9 @@ impl Scene<'_> {
         Ok(Some(tree))
     }
 
-    /// Adds the conflicts of entries that lack a folder to be in, or that remove one which holds more.
-    pub fn check_folders(&self, plan: &mut Plan) -> Result<()> {
+    /// Adds the conflicts of entries that lack a folder to be in, or that remove one which holds
+    /// more.
+    pub fn check_folders(&self, plan: &mut ChangePlan) -> Result<()> {
         let mut conflicts = Vec::new();
         for entry in plan.alterations() {
             let parent = workspace::parent(&entry.path);
@@ -152,7 +157,7 @@ impl Scene<'_> {
     }
 
     /// Adds the conflicts of entries whose bytes cannot be brought back.
-    pub fn check_saved(&self, plan: &mut Plan) {
+    pub fn check_saved(&self, plan: &mut ChangePlan) {
         let lacking = |entry: &Entry| {
             Some(
                 self.saved

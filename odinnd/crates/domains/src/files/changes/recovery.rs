@@ -6,7 +6,7 @@ use odinn_core::audit::{Audit, Event, EventType};
 use odinn_core::error::{Error, Result};
 use serde_json::json;
 
-use super::alter::Hands;
+use super::alter::Applier;
 use super::state::Entry;
 use super::table::{self, Checkpoint};
 use super::{Changes, Retention};
@@ -21,14 +21,12 @@ impl Changes {
     ) -> Result<()> {
         let pending = table::pending(&mut *self.readers.acquire().await?).await?;
         for checkpoint in pending {
-            let (entries, saved, id) = (
-                checkpoint.manifest::<Vec<Entry>>()?,
-                self.saved.clone(),
-                checkpoint.id.clone(),
-            );
+            let entries = checkpoint.manifest::<Vec<Entry>>()?;
+            let saved = self.saved.clone();
+            let id = checkpoint.id.clone();
             let site = site_at(&checkpoint.workspace);
             let rolling_back = site.work(move |workspace| {
-                Hands {
+                Applier {
                     workspace,
                     saved: &saved,
                     id: &id,
@@ -66,10 +64,8 @@ impl Changes {
         }
         let needed = sqlx::query_scalar("SELECT json_group_array(digest) FROM saved_files")
             .fetch_one(&self.readers);
-        let (needed, saved) = (
-            odinn_core::store::decode(needed.await?)?,
-            self.saved.clone(),
-        );
+        let needed = odinn_core::store::decode(needed.await?)?;
+        let saved = self.saved.clone();
         Ok(tokio::task::spawn_blocking(move || saved.sweep(&needed)).await?)
     }
 

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Applied;
-use super::plan::Plan;
+use super::plan::ChangePlan;
 use super::state::{Entry, State};
 
 /// What a caller must know of the reply to any [`Proposal`](super::Proposal).
@@ -80,10 +80,10 @@ impl Report {
         operation: String,
         ceilings: Ceilings,
         apply: bool,
-        plan: Plan,
+        plan: ChangePlan,
         applied: Option<&Applied>,
     ) -> Self {
-        let Plan {
+        let ChangePlan {
             entries, conflicts, ..
         } = plan;
         let sizes = || {

@@ -9,7 +9,7 @@ use odinn_proto::replies::{Conflict, ConflictCode, UndoScope};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::plan::{self, Plan, Scene, Snapshot};
+use super::plan::{self, ChangePlan, Planner, Snapshot};
 use super::report::{ChangeReport, Report, ShownEntry};
 use super::snapshot::CEILINGS;
 use super::state::Entry;
@@ -80,10 +80,11 @@ impl ChangeReport for Undone {
     }
 }
 
-/// The plan that takes back every change in the scene's basis.
-fn reversal(scene: &Scene<'_>) -> Result<Plan> {
-    let (mut plan, mut net) = (Plan::default(), BTreeMap::<String, Entry>::new());
-    for checkpoint in scene.basis {
+/// The plan that takes back every change in the planner's basis.
+fn reversal(planner: &Planner<'_>) -> Result<ChangePlan> {
+    let mut plan = ChangePlan::default();
+    let mut net = BTreeMap::<String, Entry>::new();
+    for checkpoint in planner.basis {
         for entry in checkpoint
             .manifest::<Vec<Entry>>()?
             .into_iter()
@@ -111,18 +112,19 @@ fn reversal(scene: &Scene<'_>) -> Result<Plan> {
         after,
     } in net.into_values().filter(Entry::alters)
     {
-        scene.workspace.refuse_sensitive(&path)?;
+        planner.workspace.refuse_sensitive(&path)?;
         plan.conflicts
-            .extend(plan::mismatch(scene.workspace, &path, &after)?.map(|code| code.at(&path)));
+            .extend(plan::mismatch(planner.workspace, &path, &after)?.map(|code| code.at(&path)));
         plan.entries.push(Entry {
             path,
             before: after,
             after: before,
         });
     }
-    scene.check_folders(&mut plan)?;
-    scene.check_saved(&mut plan);
-    // A folder that stays is left out, or rewinding would empty it of all that the change did not touch.
+    planner.check_folders(&mut plan)?;
+    planner.check_saved(&mut plan);
+    // A folder that stays is left out, or rewinding would empty it of all that the change did not
+    // touch.
     let replaced = plan
         .entries
         .iter()
@@ -130,7 +132,7 @@ fn reversal(scene: &Scene<'_>) -> Result<Plan> {
     let tree = replaced
         .map(|entry| (entry.path.clone(), entry.before.clone()))
         .collect();
-    Ok(Plan {
+    Ok(ChangePlan {
         snapshot: Some(Snapshot {
             tree,
             left_out: Vec::new(),
@@ -141,7 +143,7 @@ fn reversal(scene: &Scene<'_>) -> Result<Plan> {
 }
 
 impl Restored {
-    fn new(apply: bool, plan: Plan, applied: Option<Applied>) -> Self {
+    fn new(apply: bool, plan: ChangePlan, applied: Option<Applied>) -> Self {
         let mut report = Report::new(
             "checkpoint.restore".into(),
             CEILINGS,
@@ -169,19 +171,24 @@ impl<const APPLY: bool> Proposal for Restore<APPLY> {
         Some(Wanted::Change(&self.checkpoint_id))
     }
 
-    fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
-        let mut plan = reversal(scene)?;
+    fn plan(&self, planner: &Planner<'_>) -> Result<ChangePlan> {
+        let mut plan = reversal(planner)?;
         let fault = match self.checkpoint_manifest_digest.as_deref().map(str::trim) {
             None | Some("") => APPLY.then_some(ConflictCode::ManifestDigestRequired),
             Some(given) => {
-                (given != scene.basis[0].digest).then_some(ConflictCode::TargetDigestMismatch)
+                (given != planner.basis[0].digest).then_some(ConflictCode::TargetDigestMismatch)
             }
         };
         plan.conflicts.splice(..0, fault.map(|code| code.at(".")));
         Ok(plan)
     }
 
-    fn report(&self, scene: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Restored> {
+    fn report(
+        &self,
+        planner: &Planner<'_>,
+        plan: ChangePlan,
+        applied: Option<Applied>,
+    ) -> Result<Restored> {
         let mut restored = Restored::new(APPLY, plan, applied);
         restored
             .report
@@ -192,7 +199,7 @@ impl<const APPLY: bool> Proposal for Restore<APPLY> {
             .report
             .outcome
             .manifest_digest
-            .get_or_insert_with(|| scene.basis[0].digest.clone());
+            .get_or_insert_with(|| planner.basis[0].digest.clone());
         Ok(restored)
     }
 }
@@ -212,8 +219,8 @@ impl Proposal for Undo {
         )
     }
 
-    fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
-        let mut plan = reversal(scene)?;
+    fn plan(&self, planner: &Planner<'_>) -> Result<ChangePlan> {
+        let mut plan = reversal(planner)?;
         if self
             .manifest_digest
             .as_ref()
@@ -225,18 +232,24 @@ impl Proposal for Undo {
         Ok(plan)
     }
 
-    fn report(&self, scene: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Undone> {
+    fn report(
+        &self,
+        planner: &Planner<'_>,
+        plan: ChangePlan,
+        applied: Option<Applied>,
+    ) -> Result<Undone> {
         let diff = (!self.applies() && plan.conflicts.is_empty())
-            .then(|| scene.diff(&plan))
+            .then(|| planner.diff(&plan))
             .transpose()?;
         let diff = diff.map(|diff| diff.text);
-        let (digest, mut restored) = (plan.digest(), Restored::new(self.applies(), plan, applied));
+        let digest = plan.digest();
+        let mut restored = Restored::new(self.applies(), plan, applied);
         restored.report.outcome.manifest_digest = Some(digest);
         Ok(Undone {
             restored,
             scope: UndoScope {
-                workspace: scene.workspace.path().to_string_lossy().into(),
-                run_ids: scene
+                workspace: planner.workspace.path().to_string_lossy().into(),
+                run_ids: planner
                     .basis
                     .iter()
                     .map(|change| change.run_id.clone())

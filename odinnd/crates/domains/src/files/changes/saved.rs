@@ -1,4 +1,5 @@
-//! The bytes that changes replaced and snapshots hold: one owner-only file each, named by its digest.
+//! The bytes that changes replaced and snapshots hold: one owner-only file each, named by its
+//! digest.
 
 use std::collections::HashSet;
 use std::fs;

@@ -1,4 +1,5 @@
-//! Keeping whole folders as they are, and making them so again. Unlike a restore, a rewind overwrites later work.
+//! Keeping whole folders as they are, and making them so again. Unlike a restore, a rewind
+//! overwrites later work.
 
 use odinn_core::error::{Error, Result};
 use odinn_core::json::{self, Text};
@@ -6,7 +7,7 @@ use odinn_proto::replies::Conflict;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::plan::{self, Budget, Plan, Scene, Snapshot, Tree};
+use super::plan::{self, Budget, ChangePlan, Planner, Snapshot, Tree};
 use super::report::{Ceilings, ChangeReport};
 use super::state::{Entry, State};
 use super::table::Wanted;
@@ -91,20 +92,22 @@ struct Action {
     action: &'static str,
 }
 
-/// The present state of `roots`, and the sensitive paths in them, which are neither kept nor touched.
+/// The present state of `roots`, and the sensitive paths in them, which are neither kept nor
+/// touched.
 fn survey(
-    scene: &Scene<'_>,
+    planner: &Planner<'_>,
     roots: &[&str],
     once_sensitive: &[String],
 ) -> Result<(Tree, Vec<String>)> {
-    let (mut tree, mut left_out) = (Tree::new(), Vec::new());
+    let mut tree = Tree::new();
+    let mut left_out = Vec::new();
     let mut budget = Budget {
         files: CEILINGS.max_files,
         bytes: CEILINGS.max_bytes,
     };
     for root in roots {
-        scene.workspace.refuse_sensitive(root)?;
-        if scene.workspace.holds_off_limits(root) {
+        planner.workspace.refuse_sensitive(root)?;
+        if planner.workspace.holds_off_limits(root) {
             return Err(
                 Error::invalid("one of Odinn's own folders lies in this one")
                     .about(root)
@@ -112,7 +115,7 @@ fn survey(
             );
         }
         let admits = |child: &str| {
-            let is_sensitive = scene.workspace.is_sensitive(child)
+            let is_sensitive = planner.workspace.is_sensitive(child)
                 || once_sensitive.iter().any(|path| path == child);
             left_out.extend(is_sensitive.then(|| child.to_owned()));
             Ok(!is_sensitive)
@@ -121,7 +124,7 @@ fn survey(
             Error::invalid("the paths hold more than 10,000 files or 256 MiB").hint("Name fewer.")
         };
         tree.extend(
-            scene
+            planner
                 .survey(root, &mut budget, admits)?
                 .ok_or_else(too_large)?,
         );
@@ -167,7 +170,7 @@ impl Proposal for TakeSnapshot {
         true
     }
 
-    fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
+    fn plan(&self, planner: &Planner<'_>) -> Result<ChangePlan> {
         let roots: Vec<&str> = self.paths.iter().map(WorkspacePath::as_str).collect();
         if !(1..=MAX_ROOTS).contains(&roots.len()) {
             return Err(Error::invalid_field(
@@ -186,19 +189,19 @@ impl Proposal for TakeSnapshot {
                 ));
             }
         }
-        let (tree, left_out) = survey(scene, &roots, &[])?;
+        let (tree, left_out) = survey(planner, &roots, &[])?;
         let snapshot = Snapshot {
             tree,
             left_out,
             label: self.label.clone().map(Into::into),
         };
-        Ok(Plan {
+        Ok(ChangePlan {
             snapshot: Some(snapshot),
-            ..Plan::default()
+            ..ChangePlan::default()
         })
     }
 
-    fn report(&self, _: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Taken> {
+    fn report(&self, _: &Planner<'_>, plan: ChangePlan, applied: Option<Applied>) -> Result<Taken> {
         let (Snapshot { tree, .. }, Applied { snapshot_id, .. }) = plan
             .snapshot
             .zip(applied)
@@ -245,18 +248,18 @@ impl Proposal for Rewind {
         Some(Wanted::Snapshot(&self.snapshot_id))
     }
 
-    fn plan(&self, scene: &Scene<'_>) -> Result<Plan> {
+    fn plan(&self, planner: &Planner<'_>) -> Result<ChangePlan> {
         let Snapshot {
             tree: kept,
             left_out,
             ..
-        } = scene.basis[0].manifest()?;
+        } = planner.basis[0].manifest()?;
         let is_root = |path: &&str| *path == "." || !kept.contains_key(workspace::parent(path));
         let roots: Vec<&str> = kept.keys().map(String::as_str).filter(is_root).collect();
-        let (now, left_out) = survey(scene, &roots, &left_out)?;
+        let (now, left_out) = survey(planner, &roots, &left_out)?;
 
         let mut then = kept.clone();
-        then.retain(|path, _| path == "." || !scene.workspace.is_sensitive(path));
+        then.retain(|path, _| path == "." || !planner.workspace.is_sensitive(path));
         for (path, state) in &now {
             let is_to_go = state.is_folder() && !then.get(path).is_some_and(State::exists);
             if is_to_go
@@ -273,15 +276,15 @@ impl Proposal for Rewind {
             .filter(|root| kept[*root].exists())
             .map(workspace::parent)
         {
-            while matches!(scene.workspace.look(path)?, Seen::Missing) {
+            while matches!(planner.workspace.look(path)?, Seen::Missing) {
                 then.insert(path.into(), State::Directory { mode: 0o755 });
                 path = workspace::parent(path);
             }
         }
-        let mut plan = Plan::between(&now, &then);
-        scene.check_folders(&mut plan)?;
-        scene.check_saved(&mut plan);
-        Ok(Plan {
+        let mut plan = ChangePlan::between(&now, &then);
+        planner.check_folders(&mut plan)?;
+        planner.check_saved(&mut plan);
+        Ok(ChangePlan {
             snapshot: Some(Snapshot {
                 tree: now,
                 left_out,
@@ -291,7 +294,12 @@ impl Proposal for Rewind {
         })
     }
 
-    fn report(&self, _: &Scene<'_>, plan: Plan, applied: Option<Applied>) -> Result<Rewound> {
+    fn report(
+        &self,
+        _: &Planner<'_>,
+        plan: ChangePlan,
+        applied: Option<Applied>,
+    ) -> Result<Rewound> {
         let [restore, remove] = if applied.is_some() {
             ["restored", "removed"]
         } else {

@@ -191,10 +191,8 @@ mod tests {
 
     #[test]
     fn each_expectation_has_its_own_code() {
-        let (file, folder) = (
-            State::file(b"abc", 0o640),
-            State::Directory { mode: 0o2755 },
-        );
+        let file = State::file(b"abc", 0o640);
+        let folder = State::Directory { mode: 0o2755 };
         let labelled = digest::labelled("abc");
         for (expected, found, unmet) in [
             (json!({}), &State::Missing, vec![]),

@@ -1,7 +1,8 @@
 //! Replacing or removing one file while other programs, which take no lock, may be saving it.
 //!
-//! The new file is durable before the old one is compared, so next to no time lies between the comparison and the
-//! swap. The swap deletes nothing: what it displaces is compared again, and goes back if it has changed.
+//! The new file is durable before the old one is compared, so next to no time lies between the
+//! comparison and the swap. The swap deletes nothing: what it displaces is compared again, and goes
+//! back if it has changed.
 
 use odinn_core::error::{Error, Result};
 

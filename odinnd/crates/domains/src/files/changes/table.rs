@@ -28,7 +28,7 @@ impl Section for Retention {
 #[derive(Clone, Copy, PartialEq, Serialize, JsonSchema, sqlx::Type)]
 #[serde(rename_all = "lowercase")]
 #[sqlx(rename_all = "lowercase")]
-pub enum Sort {
+pub enum CheckpointKind {
     Change,
     Snapshot,
 }
@@ -38,7 +38,7 @@ pub enum Sort {
 pub struct Checkpoint {
     pub id: String,
     /// A change can be restored, and a snapshot rewound to.
-    pub kind: Sort,
+    pub kind: CheckpointKind,
     pub run_id: String,
     pub workspace: String,
     pub created_at: Time,
@@ -70,24 +70,24 @@ impl Checkpoint {
         store::decode(self.manifest.clone())
     }
 
-    /// A change is pending until [`mark_applied`]. `needs` are the digests and sizes of the bytes saved for it.
+    /// A change is pending until [`mark_applied`]. `needs` are the digests and sizes of the bytes
+    /// saved for it.
     pub async fn insert(&self, db: &mut SqliteConnection, needs: &[(String, usize)]) -> Result<()> {
-        let insert = sqlx::query(
-            "INSERT INTO checkpoints VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?2 = 'change', ?6, ?7, ?8, ?9, ?12);
-             REPLACE INTO saved_files
+        sqlx::query(
+            "INSERT INTO checkpoints (id, kind, run_id, workspace, created_at, pending, paths, label, digest,
+                 manifest, root_run_id)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?2 = 'change', ?6, ?7, ?8, ?9, ?12);
+             REPLACE INTO saved_files (digest, bytes, last_needed)
              SELECT value ->> 0, max(value ->> 1, ?10), (SELECT max(seq) FROM checkpoints) FROM json_each(?11)",
-        );
-        let insert = insert
+        )
             .bind(&self.id)
             .bind(self.kind)
             .bind(&self.run_id)
-            .bind(&self.workspace);
-        let insert = insert
+            .bind(&self.workspace)
             .bind(self.created_at)
             .bind(self.paths)
             .bind(&self.label)
-            .bind(&self.digest);
-        insert
+            .bind(&self.digest)
             .bind(&self.manifest)
             .bind(BLOCK_BYTES)
             .bind(json::to_string(&needs))
@@ -168,10 +168,10 @@ pub async fn find(
     match (wanted, found.first().map(|first| first.kind)) {
         (Wanted::Change(id), None) => Err(Error::not_found("checkpoint", id).hint(listed)),
         (Wanted::Snapshot(id), None) => Err(Error::not_found("snapshot", id).hint(listed)),
-        (Wanted::Change(id), Some(Sort::Snapshot)) => {
+        (Wanted::Change(id), Some(CheckpointKind::Snapshot)) => {
             Err(Error::not_found("change", id).hint("It is a snapshot: rewind to it."))
         }
-        (Wanted::Snapshot(id), Some(Sort::Change)) => {
+        (Wanted::Snapshot(id), Some(CheckpointKind::Change)) => {
             Err(Error::not_found("snapshot", id).hint("It is a change: restore it."))
         }
         (Wanted::OfRun(run), None) => {
@@ -186,7 +186,8 @@ pub async fn find(
     }
 }
 
-/// Where `run` made its changes. Without one: where the latest was made, of `folder` and the folders above it.
+/// Where `run` made its changes. Without one: where the latest was made, of `folder` and the
+/// folders above it.
 pub async fn workspace_of(
     db: &mut SqliteConnection,
     run: Option<&str>,
@@ -246,7 +247,8 @@ pub async fn list(
 }
 
 impl Retention {
-    /// The last checkpoint that has to go, if any does. Size never takes one that is pending, or is the latest run's.
+    /// The last checkpoint that has to go, if any does. Size never takes one that is pending, or is
+    /// the latest run's.
     pub async fn cutoff(self, db: &mut SqliteConnection) -> Result<Option<i64>> {
         let cutoff = sqlx::query_scalar(
             "SELECT max(seq) FROM (

@@ -1,4 +1,5 @@
-//! Which paths differ between a tree, the index and the working tree. Status and diff both start here.
+//! Which paths differ between a tree, the index and the working tree. Status and diff both start
+//! here.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -132,7 +133,8 @@ impl Change {
         self.worktree = match status {
             EntryStatus::Conflict { summary, .. } => {
                 let (ours, theirs) = conflict_letters(summary);
-                (self.index, self.unmerged) = (ours, true);
+                self.index = ours;
+                self.unmerged = true;
                 theirs
             }
             EntryStatus::IntentToAdd => 'A',

@@ -1,7 +1,8 @@
 //! Reads the workspace's Git repository in process.
 //!
 //! A repository is somebody else's data, and its configuration can name programs. None of them is
-//! ever run: see [`Repository::open`]. Refs and paths go in an error's detail, which is not recorded.
+//! ever run: see [`Repository::open`]. Refs and paths go in an error's detail, which is not
+//! recorded.
 
 mod changes;
 mod diff;
@@ -109,7 +110,8 @@ impl<'a> Repository<'a> {
         // filter that the repository itself names. So only what is set from here is trusted.
         let mut permissions = gix::open::Permissions::isolated();
         // The repository's own settings may include other files, and may start a path with `~`.
-        (permissions.config.includes, permissions.env.home) = (true, gix::sec::Permission::Allow);
+        permissions.config.includes = true;
+        permissions.env.home = gix::sec::Permission::Allow;
         let options = gix::open::Options::isolated()
             .permissions(permissions)
             .open_path_as_is(true)

@@ -89,7 +89,8 @@ fn as_text<'a>(side: Option<&'a Version>, style: &Style) -> Option<&'a [u8]> {
     (!is_binary).then_some(content)
 }
 
-/// In C's quotes if it holds anything unusual, so that a file name cannot pass for lines of the patch.
+/// In C's quotes if it holds anything unusual, so that a file name cannot pass for lines of the
+/// patch.
 fn quote(side: &str, path: &[u8], quote_non_ascii: bool) -> String {
     let mut escaped = Vec::new();
     for &byte in path {

@@ -3,7 +3,8 @@ use serde::{Deserialize, Serialize};
 
 const MAX_BYTES: usize = 1024;
 
-/// Only this file or folder, relative to the repository's root; all by default. It is never a pattern.
+/// Only this file or folder, relative to the repository's root; all by default. It is never a
+/// pattern.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(extend("minLength" = 1))]

@@ -10,7 +10,8 @@ use super::{OrUnreadable, Repository};
 
 const MAX_BYTES: usize = 256;
 
-/// `HEAD` by default. Or a local branch, a tag or a commit id; `HEAD~1` is the commit before `HEAD`.
+/// `HEAD` by default. Or a local branch, a tag or a commit id; `HEAD~1` is the commit before
+/// `HEAD`.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(extend("minLength" = 1))]

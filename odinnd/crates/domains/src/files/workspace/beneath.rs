@@ -86,7 +86,7 @@ pub fn open_folder(root: &OwnedFd, path: &Path) -> Result<OwnedFd, Errno> {
         path,
         OFlags::DIRECTORY | OFlags::CLOEXEC,
         Mode::empty(),
-        { fs::ResolveFlags::BENEATH | fs::ResolveFlags::NO_SYMLINKS },
+        fs::ResolveFlags::BENEATH | fs::ResolveFlags::NO_SYMLINKS,
     ) {
         // A kernel before 5.6, or a container that filters the call.
         Err(Errno::NOSYS | Errno::PERM) => {}

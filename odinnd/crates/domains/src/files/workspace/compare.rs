@@ -61,7 +61,8 @@ impl Workspace {
             }
             (None, None, None) => ("/dev/null".to_owned(), None),
         };
-        let (path, current) = (&input.path, self.excerpt(&input.path, max_bytes)?);
+        let path = &input.path;
+        let current = self.excerpt(&input.path, max_bytes)?;
 
         let binary = |name: &str| Error::invalid("a binary file cannot be compared").about(name);
         let old = baseline

@@ -10,7 +10,8 @@ const MAX_DEPTH: usize = 8;
 const MAX_NAMED: usize = 5;
 
 impl Workspace {
-    /// Adds those of the same name, in any folder and with any ending, to an error about a missing path.
+    /// Adds those of the same name, in any folder and with any ending, to an error about a missing
+    /// path.
     pub fn with_likely_paths(&self, missing: Error) -> Error {
         let wanted = stem(missing.detail().unwrap_or_default());
         let walk = Walk::new(

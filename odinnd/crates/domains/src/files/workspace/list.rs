@@ -77,7 +77,8 @@ fn describe(step: &Step) -> Option<Entry> {
         FileType::Directory => "directory",
         _ => "other",
     };
-    let (bytes, modified_at) = (beneath::size(&stat), beneath::modified_at(&stat));
+    let bytes = beneath::size(&stat);
+    let modified_at = beneath::modified_at(&stat);
     Some(Entry {
         location: Location::of(&step.path),
         kind,

@@ -1,5 +1,6 @@
-//! A folder's names in order. Those of a wide folder are kept from one page to the next, since reading and sorting
-//! them for each page would take time that grows with the square of their number.
+//! A folder's names in order. Those of a wide folder are kept from one page to the next, since
+//! reading and sorting them for each page would take time that grows with the square of their
+//! number.
 
 use std::os::fd::OwnedFd;
 use std::path::Path;

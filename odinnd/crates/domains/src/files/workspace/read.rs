@@ -177,7 +177,8 @@ impl Workspace {
                 .about(&path)
                 .hint("`workspace.read` describes a binary file.")
         })?;
-        let (bytes_read, truncated) = (excerpt.bytes_probed(), excerpt.is_cut());
+        let bytes_read = excerpt.bytes_probed();
+        let truncated = excerpt.is_cut();
         Ok(FileText {
             path,
             content: content.into(),
@@ -187,7 +188,8 @@ impl Workspace {
         })
     }
 
-    /// A file's first bytes, whatever they are. A folder has none, and `None` is for a path with nothing there.
+    /// A file's first bytes, whatever they are. A folder has none, and `None` is for a path with
+    /// nothing there.
     pub fn start_of(&self, path: &WorkspacePath, max_bytes: usize) -> Result<Option<Vec<u8>>> {
         self.refuse_sensitive(path.as_str())?;
         let read = |opened| match opened {
@@ -265,7 +267,8 @@ pub fn special_refused() -> Error {
     Error::invalid("the path is a pipe, a socket or a device")
 }
 
-/// Refuses a file that was written to, replaced or linked to while it was read: each moves its ctime.
+/// Refuses a file that was written to, replaced or linked to while it was read: each moves its
+/// ctime.
 pub fn read_steadily(path: &str, file: &File, before: &Stat, max_bytes: usize) -> Result<Excerpt> {
     let mut excerpt = Excerpt {
         bytes: Vec::new(),

@@ -1,4 +1,5 @@
-//! `policy.security.workspace`: which files are sensitive or protected, and which list what to ignore.
+//! `policy.security.workspace`: which files are sensitive or protected, and which list what to
+//! ignore.
 
 use globset::{GlobBuilder, GlobSet};
 use odinn_core::error::{Error, Result};

@@ -26,8 +26,10 @@ impl Workspace {
             self.rules.ignore_files(),
             Some(usize::MAX),
         )?;
-        let (mut files, bytes) = (0, AtomicUsize::new(0));
-        // Folders are made in the walk's order, so that each is there before its files are handed out.
+        let mut files = 0;
+        let bytes = AtomicUsize::new(0);
+        // Folders are made in the walk's order, so that each is there before its files are handed
+        // out.
         let steps = walk.map(|step| {
             let step = step?;
             files += usize::from(step.found == Found::File);

@@ -31,7 +31,8 @@ pub struct SearchInput {
     query: String,
     #[serde(default)]
     case_sensitive: bool,
-    /// A space in `query` also stands for `_`, `-` or nothing, so that words find the names made of them.
+    /// A space in `query` also stands for `_`, `-` or nothing, so that words find the names made of
+    /// them.
     #[serde(default)]
     any_separator: bool,
     #[serde(flatten)]
@@ -59,11 +60,11 @@ struct FileMatches {
     /// Only the file's first 1,000,000 bytes were searched.
     truncated: bool,
     /// Its first 100 matching lines.
-    matches: Vec<Line>,
+    matches: Vec<MatchedLine>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Line {
+struct MatchedLine {
     /// From 1.
     line: usize,
     text: String,
@@ -112,7 +113,8 @@ impl Workspace {
         // Scanning stops only once it has more than the page can take, so running out of scans
         // below means that the walk has ended.
         let limits = traversal.limits;
-        let (bytes_scanned, files_matched) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let bytes_scanned = AtomicUsize::new(0);
+        let files_matched = AtomicUsize::new(0);
         let wants_more = || {
             bytes_scanned.load(Relaxed) <= limits.max_bytes.get()
                 && files_matched.load(Relaxed) <= limits.limit.get()
@@ -203,7 +205,8 @@ fn scan(step: &Step, pattern: &Regex, buffer: &mut Vec<u8>) -> Result<Scan> {
     let scan = excerpt.text().map_or(Scan::Skipped, |text| {
         let lines = matching_lines(text, pattern);
         let matches = (!lines.is_empty()).then(|| {
-            let (location, truncated) = (Location::of(&step.path), excerpt.is_cut());
+            let location = Location::of(&step.path);
+            let truncated = excerpt.is_cut();
             let digest = excerpt.digest();
             Box::new(FileMatches {
                 location,
@@ -223,8 +226,11 @@ fn scan(step: &Step, pattern: &Regex, buffer: &mut Vec<u8>) -> Result<Scan> {
 }
 
 /// Searches the whole text at once, and looks for line ends only around a match.
-fn matching_lines(text: &str, pattern: &Regex) -> Vec<Line> {
-    let (mut lines, mut number, mut counted, mut from) = (Vec::new(), 1, 0, 0);
+fn matching_lines(text: &str, pattern: &Regex) -> Vec<MatchedLine> {
+    let mut lines = Vec::new();
+    let mut number = 1;
+    let mut counted = 0;
+    let mut from = 0;
     while lines.len() < LINES_PER_FILE
         && from < text.len()
         && let Some(found) = pattern.find_at(text, from)
@@ -234,9 +240,10 @@ fn matching_lines(text: &str, pattern: &Regex) -> Vec<Line> {
             .map_or(0, |newline| newline + 1);
         let line = text[start..].lines().next().unwrap_or_default();
         number += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..start]).count();
-        (counted, from) = (start, start + line.len().max(found.start() - start) + 1);
+        counted = start;
+        from = start + line.len().max(found.start() - start) + 1;
         if found.end() <= start + line.len() {
-            lines.push(Line {
+            lines.push(MatchedLine {
                 line: number,
                 text: text::first_bytes(line, BYTES_PER_LINE).into(),
             });

@@ -111,7 +111,8 @@ impl<'a> Walk<'a> {
         self.rules().map(IgnoreRules::spelt_out).collect()
     }
 
-    /// Moves past `path`, whether or not it still exists, entering only the folders that lead to it.
+    /// Moves past `path`, whether or not it still exists, entering only the folders that lead to
+    /// it.
     pub fn resume_after(&mut self, path: &str) -> Result<()> {
         let below_start = path.strip_prefix(&self.open[0].prefix).unwrap_or_default();
         for (depth, name) in below_start.split('/').enumerate() {

@@ -65,10 +65,8 @@ impl Encoder {
             let matrix = |row: fn(&Encoding) -> &[u32]| {
                 Tensor::new(encodings.iter().map(row).collect::<Vec<_>>(), &Device::Cpu)
             };
-            let (ids, mask) = (
-                matrix(Encoding::get_ids)?,
-                matrix(Encoding::get_attention_mask)?,
-            );
+            let ids = matrix(Encoding::get_ids)?;
+            let mask = matrix(Encoding::get_attention_mask)?;
             let states = self.model.forward(&ids, &ids.zeros_like()?, Some(&mask))?;
             // A sum points the same way as a mean.
             Ok(mask
@@ -87,7 +85,8 @@ impl Encoder {
     }
 }
 
-/// A layer multiplies by its matrix transposed. Stored that way round, it need not be repacked for every text.
+/// A layer multiplies by its matrix transposed. Stored that way round, it need not be repacked for
+/// every text.
 fn laid_out(name: &str, tensor: Tensor) -> candle_core::Result<Tensor> {
     if name.starts_with("encoder.") && tensor.rank() == 2 {
         tensor.t()?.contiguous()?.t()

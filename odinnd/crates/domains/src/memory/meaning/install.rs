@@ -1,4 +1,5 @@
-//! Putting the model in the state folder. Each file is pinned, so stored vectors always stay comparable.
+//! Putting the model in the state folder. Each file is pinned, so stored vectors always stay
+//! comparable.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,7 +7,7 @@ use std::time::Duration;
 
 use odinn_core::audit::{Audit, Event, EventType};
 use odinn_core::error::{Context, Error, Result};
-use odinn_core::net::{Outbound, Private, Rules};
+use odinn_core::net::{FetchRules, Outbound, Private};
 use odinn_core::{digest, state};
 use serde_json::json;
 use tokio::task::spawn_blocking;
@@ -99,12 +100,13 @@ impl Pinned {
                 spawn_blocking(move || self.read(&folder)).await?
             }
             Source::Hub(outbound) => {
-                // A company may point the hub's name at its own mirror. The checksum holds either way.
-                let rules = Rules {
+                // A company may point the hub's name at its own mirror. The checksum holds either
+                // way.
+                let rules = FetchRules {
                     redirects: 5,
                     private: Private::Host(HUB),
                     max_bytes: self.bytes,
-                    ..Rules::default()
+                    ..FetchRules::default()
                 };
                 let mut content = Vec::new();
                 let keep = |piece: &[u8]| {
@@ -126,7 +128,8 @@ impl Pinned {
 }
 
 impl Meaning {
-    /// The model appears whole or not at all. A sound file of an earlier installation is not fetched again.
+    /// The model appears whole or not at all. A sound file of an earlier installation is not
+    /// fetched again.
     pub async fn install(
         &self,
         source: Source,
@@ -136,8 +139,9 @@ impl Meaning {
     ) -> Result<()> {
         let _changing = self.changing.lock().await;
         let total = FILES.iter().map(|file| file.bytes).sum();
-        let (present, mut contents, mut done) =
-            (Source::Folder(self.folder.clone()), Vec::new(), 0);
+        let present = Source::Folder(self.folder.clone());
+        let mut contents = Vec::new();
+        let mut done = 0;
         for file in &FILES {
             let content = match file.fetch(&present, drop).await {
                 Ok(content) => content,
@@ -154,7 +158,11 @@ impl Meaning {
             done += file.bytes;
             contents.push((file.name, content));
         }
-        let data = json!({"model": MODEL, "revision": REVISION, "downloaded": matches!(source, Source::Hub(_))});
+        let data = json!({
+            "model": MODEL,
+            "revision": REVISION,
+            "downloaded": matches!(source, Source::Hub(_)),
+        });
         audit
             .record(vec![Event::standalone(
                 EventType::ModelInstalled,
@@ -190,14 +198,14 @@ impl Meaning {
 }
 
 fn put_in_place(folder: &Path, contents: Vec<(&str, Vec<u8>)>) -> Result<()> {
-    let draft = folder.with_added_extension("partial");
-    delete(&draft)?;
-    fs::create_dir_all(&draft).context(format_args!("make {}", draft.display()))?;
+    let new = folder.with_added_extension("partial");
+    delete(&new)?;
+    fs::create_dir_all(&new).context(format_args!("make {}", new.display()))?;
     contents
         .into_iter()
-        .try_for_each(|(name, content)| state::write(&draft.join(name), &content))?;
+        .try_for_each(|(name, content)| state::write(&new.join(name), &content))?;
     delete(folder)?;
-    fs::rename(&draft, folder).context(format_args!("make {}", folder.display()))
+    fs::rename(&new, folder).context(format_args!("make {}", folder.display()))
 }
 
 fn delete(folder: &Path) -> Result<()> {

@@ -151,7 +151,8 @@ impl Meaning {
         }
         let probing = async {
             self.wake();
-            let (loaded, query) = (self.load().await?, query.to_owned());
+            let loaded = self.load().await?;
+            let query = query.to_owned();
             let vectors = loaded.vectors.clone();
             let query =
                 tokio::task::spawn_blocking(move || loaded.encoder.embed(&[&query])).await??[0];

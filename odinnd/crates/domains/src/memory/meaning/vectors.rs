@@ -123,7 +123,8 @@ impl Probe {
         &self,
         place_of: impl Fn(usize) -> Option<usize> + Sync,
     ) -> Vec<(usize, f32)> {
-        let (query, norm) = (self.query.map(i16::from), norm(&self.query));
+        let query = self.query.map(i16::from);
+        let norm = norm(&self.query);
         let compare = |entry: &Entry| {
             Some((
                 place_of(entry.seq as usize)?,
@@ -143,14 +144,14 @@ pub async fn store(audit: &Audit, embedded: Vec<(i64, Vector)>) -> Result<()> {
     let storing = audit.change(|db| {
         Box::pin(async move {
             for (seq, vector) in embedded {
-                let insert = sqlx::query(
-                    "REPLACE INTO memory_vectors SELECT seq, ? FROM memories WHERE seq = ?",
-                );
-                insert
-                    .bind(vector.map(i8::cast_unsigned).as_slice())
-                    .bind(seq)
-                    .execute(&mut *db)
-                    .await?;
+                sqlx::query(
+                    "REPLACE INTO memory_vectors (seq, vector)
+                     SELECT seq, ? FROM memories WHERE seq = ?",
+                )
+                .bind(vector.map(i8::cast_unsigned).as_slice())
+                .bind(seq)
+                .execute(&mut *db)
+                .await?;
             }
             Ok(())
         })

@@ -1,10 +1,11 @@
-//! Anthropic's Messages. Its state is the signed thinking blocks, each bound to all that came before it.
+//! Anthropic's Messages. Its state is the signed thinking blocks, each bound to all that came
+//! before it.
 
 use odinn_core::json::items;
 use serde_json::{Value, json};
 
 use super::{Family, WireFormat, extend, is_word, set_fields, text, tokens};
-use crate::models::draft::Draft;
+use crate::models::partial::PartialReply;
 use crate::models::quirk::Quirk;
 use crate::models::request::{Request, WireTool};
 use crate::models::{Effort, MaxTokens, Message, Model, Part, Role, Shortfall, ToolCall};
@@ -94,18 +95,18 @@ impl WireFormat for Messages {
         ])
     }
 
-    fn decode(&self, draft: &mut Draft, event: &Value) {
+    fn decode(&self, partial: &mut PartialReply, event: &Value) {
         let index = event["index"].as_u64().unwrap_or(0);
         match text(&event["type"]) {
-            "message_start" => read_message(draft, &event["message"]),
-            "content_block_start" => open_block(draft, index, &event["content_block"]),
-            "content_block_delta" => extend_block(draft, index, &event["delta"]),
+            "message_start" => read_message(partial, &event["message"]),
+            "content_block_start" => open_block(partial, index, &event["content_block"]),
+            "content_block_delta" => extend_block(partial, index, &event["delta"]),
             "message_delta" => {
-                read_stop_reason(draft, &event["delta"]["stop_reason"]);
-                read_usage(draft, &event["usage"]);
+                read_stop_reason(partial, &event["delta"]["stop_reason"]);
+                read_usage(partial, &event["usage"]);
             }
-            "message_stop" => draft.is_closed = true,
-            _ if event["content"].is_array() => read_message(draft, event),
+            "message_stop" => partial.is_closed = true,
+            _ if event["content"].is_array() => read_message(partial, event),
             _ => {}
         }
     }
@@ -172,18 +173,18 @@ fn is_thinking(block: &Value) -> bool {
     matches!(text(&block["type"]), "thinking" | "redacted_thinking")
 }
 
-fn read_message(draft: &mut Draft, message: &Value) {
-    draft.id = text(&message["id"]).into();
-    read_stop_reason(draft, &message["stop_reason"]);
-    read_usage(draft, &message["usage"]);
+fn read_message(partial: &mut PartialReply, message: &Value) {
+    partial.id = text(&message["id"]).into();
+    read_stop_reason(partial, &message["stop_reason"]);
+    read_usage(partial, &message["usage"]);
     for (index, block) in (0..).zip(items(&message["content"])) {
-        open_block(draft, index, block);
+        open_block(partial, index, block);
     }
 }
 
-fn read_stop_reason(draft: &mut Draft, reason: &Value) {
-    draft.finish_reason = reason.as_str().map(Into::into);
-    draft.shortfall = match text(reason) {
+fn read_stop_reason(partial: &mut PartialReply, reason: &Value) {
+    partial.finish_reason = reason.as_str().map(Into::into);
+    partial.shortfall = match text(reason) {
         "max_tokens" | "model_context_window_exceeded" => Some(Shortfall::Length),
         "refusal" => Some(Shortfall::Refused),
         _ => None,
@@ -191,11 +192,11 @@ fn read_stop_reason(draft: &mut Draft, reason: &Value) {
 }
 
 /// Counts are running totals. Input that was cached is counted apart from the rest.
-fn read_usage(draft: &mut Draft, counts: &Value) {
+fn read_usage(partial: &mut PartialReply, counts: &Value) {
     if !counts.is_object() {
         return;
     }
-    let usage = draft.usage.get_or_insert_default();
+    let usage = partial.usage.get_or_insert_default();
     let inputs = [
         "input_tokens",
         "cache_creation_input_tokens",
@@ -207,8 +208,8 @@ fn read_usage(draft: &mut Draft, counts: &Value) {
     usage.output_tokens = tokens(&counts["output_tokens"]).unwrap_or(usage.output_tokens);
 }
 
-fn open_block(draft: &mut Draft, index: u64, sent: &Value) {
-    let block = draft.new_block(index);
+fn open_block(partial: &mut PartialReply, index: u64, sent: &Value) {
+    let block = partial.new_block(index);
     if is_thinking(sent) {
         block.state = sent.clone();
         block.is_bound = true;
@@ -227,14 +228,14 @@ fn open_block(draft: &mut Draft, index: u64, sent: &Value) {
             arguments,
         });
     }
-    draft.say(index, text(&sent["text"]));
-    draft.thinking += text(&sent["thinking"]);
+    partial.say(index, text(&sent["text"]));
+    partial.thinking += text(&sent["thinking"]);
 }
 
-fn extend_block(draft: &mut Draft, index: u64, delta: &Value) {
-    draft.say(index, text(&delta["text"]));
-    draft.thinking += text(&delta["thinking"]);
-    let block = draft.block(index);
+fn extend_block(partial: &mut PartialReply, index: u64, delta: &Value) {
+    partial.say(index, text(&delta["text"]));
+    partial.thinking += text(&delta["thinking"]);
+    let block = partial.block(index);
     if let Some(call) = &mut block.call {
         call.arguments += text(&delta["partial_json"]);
     }

@@ -1,12 +1,13 @@
 //! OpenAI's chat completions, as the many servers that imitate them really answer.
 //!
-//! Its state is the extra fields that a server put on a message or a call: `{"message": {…}}` or `{"call": {…}}`.
+//! Its state is the extra fields that a server put on a message or a call: `{"message": {…}}` or
+//! `{"call": {…}}`.
 
 use odinn_core::json::{self, items};
 use serde_json::{Value, json};
 
 use super::{WireFormat, extend, set_fields, text, tokens};
-use crate::models::draft::{Block, Draft};
+use crate::models::partial::{Block, PartialReply};
 use crate::models::quirk::Quirk;
 use crate::models::request::{PLAIN_ID_CHARS, Request, WireTool};
 use crate::models::{Message, Model, Part, Provider, Role, Shortfall, ToolCall, Usage};
@@ -73,24 +74,24 @@ impl WireFormat for ChatCompletions {
         ])
     }
 
-    fn decode(&self, draft: &mut Draft, chunk: &Value) {
-        if draft.id.is_empty() {
-            draft.id = text(&chunk["id"]).into();
+    fn decode(&self, partial: &mut PartialReply, chunk: &Value) {
+        if partial.id.is_empty() {
+            partial.id = text(&chunk["id"]).into();
         }
-        read_usage(draft, &chunk["usage"]);
+        read_usage(partial, &chunk["usage"]);
         let choice = &chunk["choices"][0];
         let said = choice.get("delta").unwrap_or(&choice["message"]);
-        read_text(draft, said);
-        read_reasoning(draft, said);
+        read_text(partial, said);
+        read_reasoning(partial, said);
         for (place, piece) in (0..).zip(items(&said["tool_calls"])) {
-            read_call(draft, place, piece);
+            read_call(partial, place, piece);
         }
         if let Some(reason) = choice["finish_reason"]
             .as_str()
             .filter(|reason| !reason.is_empty())
         {
-            draft.finish_reason = Some(reason.into());
-            draft.shortfall = shortfall(reason).or(draft.shortfall);
+            partial.finish_reason = Some(reason.into());
+            partial.shortfall = shortfall(reason).or(partial.shortfall);
         }
     }
 
@@ -115,7 +116,11 @@ fn tool(tool: &WireTool<'_>) -> Value {
 
 fn message(message: &Message, provider: &Provider) -> Value {
     if let Some(result) = message.result() {
-        return json!({"role": message.role, "content": result.content, "tool_call_id": result.call_id});
+        return json!({
+            "role": message.role,
+            "content": result.content,
+            "tool_call_id": result.call_id,
+        });
     }
     let mut sent = json!({"role": message.role, "content": message.noted_text()});
     let mut calls = Vec::new();
@@ -178,7 +183,7 @@ fn shortfall(finish_reason: &str) -> Option<Shortfall> {
     }
 }
 
-fn read_usage(draft: &mut Draft, counts: &Value) {
+fn read_usage(partial: &mut PartialReply, counts: &Value) {
     let Some(input_tokens) = tokens(&counts["prompt_tokens"]) else {
         return;
     };
@@ -190,34 +195,34 @@ fn read_usage(draft: &mut Draft, counts: &Value) {
         .unwrap_or(0)
         .saturating_sub(input_tokens);
     let cost_usd = counts["cost"].as_f64().filter(|cost| *cost >= 0.0);
-    draft.usage = Some(Usage {
+    partial.usage = Some(Usage {
         input_tokens,
         output_tokens: answer_tokens.max(beyond_input),
         cost_usd,
     });
 }
 
-fn read_text(draft: &mut Draft, said: &Value) {
-    draft.say(MESSAGE, text(&said["content"]));
+fn read_text(partial: &mut PartialReply, said: &Value) {
+    partial.say(MESSAGE, text(&said["content"]));
     for part in items(&said["content"]) {
-        draft.say(MESSAGE, text(&part["text"]));
+        partial.say(MESSAGE, text(&part["text"]));
     }
     if let Some(refusal) = said["refusal"]
         .as_str()
         .filter(|refusal| !refusal.is_empty())
     {
-        draft.say(MESSAGE, refusal);
-        draft.shortfall = Some(Shortfall::Refused);
+        partial.say(MESSAGE, refusal);
+        partial.shortfall = Some(Shortfall::Refused);
     }
 }
 
 /// The servers that send `reasoning` do not want it back, and some refuse it.
-fn read_reasoning(draft: &mut Draft, said: &Value) {
+fn read_reasoning(partial: &mut PartialReply, said: &Value) {
     let wanted_back = said["reasoning_content"]
         .as_str()
         .filter(|piece| !piece.is_empty());
-    draft.thinking += wanted_back.unwrap_or(text(&said["reasoning"]));
-    let block = draft.block(MESSAGE);
+    partial.thinking += wanted_back.unwrap_or(text(&said["reasoning"]));
+    let block = partial.block(MESSAGE);
     if let Some(piece) = wanted_back {
         extend(&mut block.state["message"]["reasoning_content"], piece);
     }
@@ -257,20 +262,21 @@ fn read_detail(block: &mut Block, piece: &Value) {
     }
 }
 
-fn read_call(draft: &mut Draft, place: u64, piece: &Value) {
+fn read_call(partial: &mut PartialReply, place: u64, piece: &Value) {
     let id = text(&piece["id"]);
     let name = text(&piece["function"]["name"]);
     let given_index = piece["index"].as_u64().filter(|index| *index != MESSAGE);
     let index = given_index.unwrap_or(place);
-    let is_another = draft.block(index).call.as_ref().is_some_and(|call| {
-        // Some servers number every call 0, or none at all, and some of those give them all one id too.
+    let is_another = partial.block(index).call.as_ref().is_some_and(|call| {
+        // Some servers number every call 0, or none at all, and some of those give them all one id
+        // too.
         let has_new_id = !id.is_empty() && !call.id.is_empty() && call.id != id;
         has_new_id || !name.is_empty() && !call.name.is_empty() && starts_anew(call, piece)
     });
     let block = if is_another {
-        draft.new_block(index)
+        partial.new_block(index)
     } else {
-        draft.block(index)
+        partial.block(index)
     };
     if piece["extra_content"].is_object() {
         block.state["call"]["extra_content"] = piece["extra_content"].clone();

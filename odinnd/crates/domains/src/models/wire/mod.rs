@@ -1,4 +1,5 @@
-//! The formats in which providers are spoken to. A new one is a file here, and its line in [`FORMATS`].
+//! The formats in which providers are spoken to. A new one is a file here, and its line in
+//! [`FORMATS`].
 
 mod anthropic;
 mod chat_completions;
@@ -10,7 +11,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::draft::Draft;
+use super::partial::PartialReply;
 use super::request::Request;
 use super::{Model, Part};
 
@@ -47,7 +48,7 @@ pub trait WireFormat: Sync {
     fn encode(&self, request: &Request<'_>) -> Value;
 
     /// Takes in one event of a stream, or a whole reply.
-    fn decode(&self, draft: &mut Draft, event: &Value);
+    fn decode(&self, partial: &mut PartialReply, event: &Value);
 
     /// The part of an event that reports a failure, if it is one.
     fn failure_in<'a>(&self, event: &'a Value) -> Option<&'a Value> {

@@ -6,7 +6,7 @@ use odinn_core::json::items;
 use serde_json::{Value, json};
 
 use super::{WireFormat, is_word, set_fields, text, tokens};
-use crate::models::draft::Draft;
+use crate::models::partial::PartialReply;
 use crate::models::request::{Request, WireTool};
 use crate::models::{Message, Model, Part, Role, Shortfall, ToolCall, Usage};
 
@@ -70,21 +70,21 @@ impl WireFormat for Responses {
         ])
     }
 
-    fn decode(&self, draft: &mut Draft, event: &Value) {
+    fn decode(&self, partial: &mut PartialReply, event: &Value) {
         let index = event["output_index"].as_u64().unwrap_or(0);
         let delta = text(&event["delta"]);
         match text(&event["type"]) {
             // This gives it its place, whichever item is done first.
-            "response.output_item.added" => draft.say(index, ""),
-            "response.output_text.delta" | "response.refusal.delta" => draft.say(index, delta),
+            "response.output_item.added" => partial.say(index, ""),
+            "response.output_text.delta" | "response.refusal.delta" => partial.say(index, delta),
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
-                draft.thinking += delta
+                partial.thinking += delta
             }
-            "response.output_item.done" => read_item(draft, index, &event["item"]),
+            "response.output_item.done" => read_item(partial, index, &event["item"]),
             "response.completed" | "response.incomplete" => {
-                read_response(draft, &event["response"])
+                read_response(partial, &event["response"])
             }
-            _ if event["output"].is_array() => read_response(draft, event),
+            _ if event["output"].is_array() => read_response(partial, event),
             _ => {}
         }
     }
@@ -113,15 +113,18 @@ fn input_items(message: &Message) -> Vec<Value> {
     match (message.role, message.result()) {
         (Role::Assistant, _) => assistant_items(message),
         (_, Some(result)) => {
-            vec![
-                json!({"type": "function_call_output", "call_id": result.call_id, "output": result.content}),
-            ]
+            vec![json!({
+                "type": "function_call_output",
+                "call_id": result.call_id,
+                "output": result.content,
+            })]
         }
         (role, None) => vec![json!({"role": role, "content": message.noted_text()})],
     }
 }
 
-/// The service refuses an id without the reasoning that led to it, and reasoning without the id that it led to.
+/// The service refuses an id without the reasoning that led to it, and reasoning without the id
+/// that it led to.
 fn assistant_items(message: &Message) -> Vec<Value> {
     let mut sent = Vec::new();
     let mut has_reasoning = false;
@@ -176,41 +179,41 @@ fn assistant_text(said: &str, id: Option<Value>, phase: Option<Value>) -> Value 
     ])
 }
 
-fn read_response(draft: &mut Draft, response: &Value) {
-    draft.id = text(&response["id"]).into();
-    draft.is_closed = true;
+fn read_response(partial: &mut PartialReply, response: &Value) {
+    partial.id = text(&response["id"]).into();
+    partial.is_closed = true;
     for (index, item) in (0..).zip(items(&response["output"])) {
-        read_item(draft, index, item);
+        read_item(partial, index, item);
     }
     let counts = &response["usage"];
-    draft.usage = tokens(&counts["input_tokens"])
+    partial.usage = tokens(&counts["input_tokens"])
         .zip(tokens(&counts["output_tokens"]))
         .map(|(input_tokens, output_tokens)| Usage {
             input_tokens,
             output_tokens,
             cost_usd: None,
         });
-    draft.shortfall = match (
+    partial.shortfall = match (
         text(&response["status"]),
         text(&response["incomplete_details"]["reason"]),
     ) {
         (_, "content_filter") => Some(Shortfall::Refused),
         ("incomplete", _) => Some(Shortfall::Length),
-        _ => draft.shortfall,
+        _ => partial.shortfall,
     };
     // In the words of chat completions, which callers of this provider already test for.
-    let finish_reason = match draft.shortfall {
+    let finish_reason = match partial.shortfall {
         Some(Shortfall::Length) => "length",
         Some(Shortfall::Refused) => "content_filter",
-        None if draft.has_calls() => "tool_calls",
+        None if partial.has_calls() => "tool_calls",
         None => "stop",
     };
-    draft.finish_reason = Some(finish_reason.into());
+    partial.finish_reason = Some(finish_reason.into());
 }
 
 /// An item comes whole twice in a stream: when it is done, and again with the response.
-fn read_item(draft: &mut Draft, index: u64, item: &Value) {
-    let block = draft.block(index);
+fn read_item(partial: &mut PartialReply, index: u64, item: &Value) {
+    let block = partial.block(index);
     if !block.state.is_null() {
         return;
     }
@@ -239,13 +242,13 @@ fn read_item(draft: &mut Draft, index: u64, item: &Value) {
             let was_streamed = block.has_text();
             for part in items(&item["content"]) {
                 if !was_streamed {
-                    draft.say(
+                    partial.say(
                         index,
                         part["text"].as_str().unwrap_or(text(&part["refusal"])),
                     );
                 }
                 if part["type"] == "refusal" {
-                    draft.shortfall = Some(Shortfall::Refused);
+                    partial.shortfall = Some(Shortfall::Refused);
                 }
             }
         }

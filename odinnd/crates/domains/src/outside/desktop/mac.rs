@@ -15,7 +15,8 @@ const MAX_IMAGE_BYTES: usize = 6_000_000;
 /// The longest side is brought down through these until the image fits.
 const SIDES: [u32; 4] = [2048, 1536, 1024, 512];
 
-/// JavaScript for Automation. Its order comes on stdin, so that typed text is in no command line and is never code.
+/// JavaScript for Automation. Its order comes on stdin, so that typed text is in no command line
+/// and is never code.
 const SCRIPT: &str = "ObjC.import('Cocoa');
 const data = $.NSFileHandle.fileHandleWithStandardInput.readDataToEndOfFile;
 const order = JSON.parse($.NSString.alloc.initWithDataEncoding(data, $.NSUTF8StringEncoding).js);

@@ -59,7 +59,7 @@ pub struct Acted {
     action: String,
     before_frame_id: String,
     #[serde(flatten)]
-    outcome: Outcome,
+    outcome: ActionOutcome,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -68,7 +68,7 @@ pub struct Acted {
     rename_all = "kebab-case",
     rename_all_fields = "camelCase"
 )]
-enum Outcome {
+enum ActionOutcome {
     Completed {
         after_frame: Frame,
     },
@@ -230,11 +230,13 @@ impl Desktop {
         }
         let recovery_id = new_id("recovery");
         // Its reason is the one that holds if the daemon dies now.
-        let mark = sqlx::query("INSERT INTO desktop_recovery VALUES (?, ?, ?, 'transport-lost')");
-        let mark = mark
-            .bind(recovery_id.clone())
-            .bind(act.frame_id.clone())
-            .bind(act.action.clone());
+        let mark = sqlx::query(
+            "INSERT INTO desktop_recovery (recovery_id, frame_id, action, reason)
+         VALUES (?, ?, ?, 'transport-lost')",
+        )
+        .bind(recovery_id.clone())
+        .bind(act.frame_id.clone())
+        .bind(act.action.clone());
         intent
             .declare(|db| Box::pin(async { Ok(mark.execute(db).await?) }))
             .await?;
@@ -265,11 +267,11 @@ impl Desktop {
             Box::pin(async { Ok(settle.execute(db).await.map(drop)?) })
         });
         let outcome = after.map_or_else(
-            |reason| Outcome::NeedsReview {
+            |reason| ActionOutcome::NeedsReview {
                 recovery_id,
                 reason,
             },
-            |after_frame| Outcome::Completed { after_frame },
+            |after_frame| ActionOutcome::Completed { after_frame },
         );
         Ok(Acted {
             action: act.action,

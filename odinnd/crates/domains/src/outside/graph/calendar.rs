@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Account, FromGraph, Id, Owned, READY, Ready, address, addresses, body_text};
-use crate::outside::Errand;
+use crate::outside::RemoteContext;
 use crate::outside::remote::text_of;
 
 const EVENT_FIELDS: &str = "id,subject,start,end,organizer,location,bodyPreview,isCancelled";
@@ -126,7 +126,7 @@ fn event(item: &Value) -> Option<Event> {
 }
 
 pub async fn calendars(
-    errand: Errand,
+    context: RemoteContext,
     InAccount { account_id }: InAccount,
 ) -> Result<FromGraph<Calendars>> {
     let calendar = |item: &Value| {
@@ -138,7 +138,7 @@ pub async fn calendars(
             is_default: item["isDefaultCalendar"] == true,
         })
     };
-    let account = Account::open(&errand, account_id)?;
+    let account = Account::open(&context, account_id)?;
     account
         .read(async {
             let url = account.url(
@@ -157,7 +157,7 @@ pub async fn calendars(
 }
 
 pub async fn events(
-    errand: Errand,
+    context: RemoteContext,
     Window {
         account_id,
         calendar_id,
@@ -172,7 +172,9 @@ pub async fn events(
             "expected a time after `start`, by up to 366 days",
         ));
     }
-    let (start, end, top) = (start.to_string(), end.to_string(), limit.get().to_string());
+    let start = start.to_string();
+    let end = end.to_string();
+    let top = limit.get().to_string();
     let query = [
         ("startDateTime", &*start),
         ("endDateTime", &end),
@@ -180,7 +182,7 @@ pub async fn events(
         ("$orderby", "start/dateTime"),
         ("$select", EVENT_FIELDS),
     ];
-    let account = Account::open(&errand, account_id)?;
+    let account = Account::open(&context, account_id)?;
     account
         .read(async {
             let (mut events, truncated) = account
@@ -209,7 +211,7 @@ pub async fn events(
 }
 
 pub async fn read(
-    errand: Errand,
+    context: RemoteContext,
     Read {
         account_id,
         calendar_id,
@@ -223,7 +225,7 @@ pub async fn read(
             attendees: addresses(&item["attendees"], 256),
         })
     };
-    let account = Account::open(&errand, account_id)?;
+    let account = Account::open(&context, account_id)?;
     account
         .read(async {
             let url = account.url(

@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Account, FromGraph, Id, Owned, PROVIDER, READY, Ready, address, addresses, body_text};
-use crate::outside::Errand;
+use crate::outside::RemoteContext;
 use crate::outside::remote::{INEFFICIENT_FILTER, text_of, time_of};
 
 const SUMMARY_FIELDS: &str =
     "id,conversationId,subject,from,receivedDateTime,bodyPreview,hasAttachments";
 const MESSAGE_FIELDS: &str = "id,conversationId,subject,from,receivedDateTime,bodyPreview,hasAttachments,toRecipients,ccRecipients,body";
-/// Few enough whole messages for one reply, and enough for five pages to hold the most that can be asked for.
+/// Few enough whole messages for one reply, and enough for five pages to hold the most that can be
+/// asked for.
 const THREAD_PAGE: usize = 20;
 const MAX_QUERY_BYTES: usize = 2048;
 
@@ -118,10 +119,8 @@ fn summary(item: &Value) -> Option<Summary> {
 }
 
 fn message(item: &Value) -> Option<Message> {
-    let (to, cc) = (
-        addresses(&item["toRecipients"], 64),
-        addresses(&item["ccRecipients"], 64),
-    );
+    let to = addresses(&item["toRecipients"], 64);
+    let cc = addresses(&item["ccRecipients"], 64);
     Some(Message {
         summary: summary(item)?,
         to,
@@ -131,7 +130,7 @@ fn message(item: &Value) -> Option<Message> {
     })
 }
 
-pub async fn accounts(errand: Errand, NoInput {}: NoInput) -> Result<FromGraph<Accounts>> {
+pub async fn accounts(context: RemoteContext, NoInput {}: NoInput) -> Result<FromGraph<Accounts>> {
     let mailbox = |user: &Value| {
         let address =
             text_of(&user["mail"], 320).or_else(|| text_of(&user["userPrincipalName"], 320))?;
@@ -142,7 +141,7 @@ pub async fn accounts(errand: Errand, NoInput {}: NoInput) -> Result<FromGraph<A
             status: READY.status,
         })
     };
-    let account = Account::open(&errand, None)?;
+    let account = Account::open(&context, None)?;
     account
         .read(async {
             let mailbox = account
@@ -160,7 +159,7 @@ pub async fn accounts(errand: Errand, NoInput {}: NoInput) -> Result<FromGraph<A
 }
 
 pub async fn search(
-    errand: Errand,
+    context: RemoteContext,
     Search {
         account_id,
         query,
@@ -177,7 +176,7 @@ pub async fn search(
         "\"{}\"",
         query.trim().replace('\\', r"\\").replace('"', r#"\""#)
     );
-    let account = Account::open(&errand, account_id)?;
+    let account = Account::open(&context, account_id)?;
     account
         .read(async {
             let url = account.url(
@@ -200,13 +199,13 @@ pub async fn search(
 }
 
 pub async fn read(
-    errand: Errand,
+    context: RemoteContext,
     Read {
         account_id,
         message_id,
     }: Read,
 ) -> Result<FromGraph<Message>> {
-    let account = Account::open(&errand, account_id)?;
+    let account = Account::open(&context, account_id)?;
     account
         .read(async {
             account
@@ -220,23 +219,19 @@ pub async fn read(
 }
 
 pub async fn thread(
-    errand: Errand,
+    context: RemoteContext,
     ReadThread {
         account_id,
         thread_id,
         limit,
     }: ReadThread,
 ) -> Result<FromGraph<Thread>> {
-    let (limit, in_thread) = (
-        limit.get(),
-        format!("conversationId eq '{}'", thread_id.0.replace('\'', "''")),
-    );
+    let limit = limit.get();
+    let in_thread = format!("conversationId eq '{}'", thread_id.0.replace('\'', "''"));
     // Graph orders only by what also leads the filter.
-    let (dated, top) = (
-        format!("receivedDateTime ge 1900-01-01T00:00:00Z and {in_thread}"),
-        THREAD_PAGE.min(limit).to_string(),
-    );
-    let account = Account::open(&errand, account_id)?;
+    let dated = format!("receivedDateTime ge 1900-01-01T00:00:00Z and {in_thread}");
+    let top = THREAD_PAGE.min(limit).to_string();
+    let account = Account::open(&context, account_id)?;
     account
         .read(async {
             let url = |query: &[(&str, &str)]| {

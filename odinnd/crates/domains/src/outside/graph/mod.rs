@@ -5,7 +5,7 @@ pub mod mail;
 
 use odinn_core::error::{Context, Error, Kind, Result};
 use odinn_core::json::items;
-use odinn_core::net::Rules;
+use odinn_core::net::FetchRules;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Url;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Errand;
+use super::RemoteContext;
 use super::remote::{DEADLINE, MAX_BYTES, clean, text_of};
 use super::web::Page;
 
@@ -77,24 +77,24 @@ const READY: Ready = Ready { status: "ready" };
 
 /// One call's reading of the account.
 struct Account<'a> {
-    errand: &'a Errand,
+    context: &'a RemoteContext,
     id: String,
 }
 
 impl<'a> Account<'a> {
-    fn open(errand: &'a Errand, named: Option<String>) -> Result<Self> {
-        let id = errand.config().microsoft_graph.account_id();
+    fn open(context: &'a RemoteContext, named: Option<String>) -> Result<Self> {
+        let id = context.config().microsoft_graph.account_id();
         if named.is_some_and(|named| !named.eq_ignore_ascii_case(&id)) {
             return Err(
                 Error::new(Kind::Policy, "that is not the configured account")
                     .hint("Leave `accountId` out."),
             );
         }
-        Ok(Self { errand, id })
+        Ok(Self { context, id })
     }
 
     async fn read<T>(&self, work: impl Future<Output = Result<T>>) -> Result<FromGraph<T>> {
-        let found = self.errand.world.outbound.within(DEADLINE, work).await?;
+        let found = self.context.world.outbound.within(DEADLINE, work).await?;
         Ok(FromGraph {
             provider_id: PROVIDER,
             account_id: self.id.clone(),
@@ -128,19 +128,19 @@ impl<'a> Account<'a> {
         let headers = HeaderMap::from_iter(
             headers.map(|(name, value)| (name, HeaderValue::from_static(value))),
         );
-        let rules = Rules {
+        let rules = FetchRules {
             headers,
             decompresses: true,
             max_bytes: MAX_BYTES,
-            ..Rules::default()
+            ..FetchRules::default()
         };
-        self.errand
+        self.context
             .world
             .graph
             .get(
-                self.errand,
+                self.context,
                 url,
-                self.errand.config().microsoft_graph.token_env(),
+                self.context.config().microsoft_graph.token_env(),
                 rules,
             )
             .await
@@ -150,14 +150,16 @@ impl<'a> Account<'a> {
         shape(&self.get(url).await?).ok_or_else(|| self.malformed())
     }
 
-    /// Up to `limit` items, and whether more remain. One that `shape` can make nothing of is left out.
+    /// Up to `limit` items, and whether more remain. One that `shape` can make nothing of is left
+    /// out.
     async fn list<T>(
         &self,
         first: Url,
         limit: usize,
         shape: fn(&Value) -> Option<T>,
     ) -> Result<(Vec<T>, bool)> {
-        let (mut found, mut next) = (Vec::new(), Some(first));
+        let mut found = Vec::new();
+        let mut next = Some(first);
         for _ in 0..MAX_PAGES {
             let Some(url) = next.take_if(|_| found.len() < limit) else {
                 break;
@@ -197,7 +199,7 @@ impl<'a> Account<'a> {
     }
 
     fn malformed(&self) -> Error {
-        self.errand.world.graph.malformed()
+        self.context.world.graph.malformed()
     }
 }
 

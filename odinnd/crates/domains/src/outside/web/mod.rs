@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use odinn_core::error::{Error, Kind, Result};
 use odinn_core::json::Bounded;
-use odinn_core::net::{self, Fetched, Private, Rules};
+use odinn_core::net::{self, FetchRules, Fetched, Private};
 use odinn_core::text;
 use reqwest::Url;
 use schemars::JsonSchema;
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use self::page::Link;
 pub use self::page::Page;
-use super::Errand;
+use super::RemoteContext;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 const MAX_BYTES: u64 = 2_000_000;
@@ -136,7 +136,7 @@ enum Chooser {
 }
 
 async fn get<T: Send + 'static>(
-    errand: &Errand,
+    context: &RemoteContext,
     security: &WebSecurity,
     url: Url,
     chooser: Chooser,
@@ -158,18 +158,18 @@ async fn get<T: Send + 'static>(
     } else {
         own.as_deref().map_or(Private::None, Private::Host)
     };
-    let rules = Rules {
+    let rules = FetchRules {
         redirects: 5,
         private,
         admits: Some(&admits),
         starts_at_fixed_origin: chooser != Chooser::Caller,
         decompresses: true,
         max_bytes: MAX_BYTES,
-        ..Rules::default()
+        ..FetchRules::default()
     };
     let getting = async {
-        let slot = errand.world.web_slots.clone().acquire_owned().await;
-        let fetched = errand.world.outbound.fetch(url, &rules).await?;
+        let slot = context.world.web_slots.clone().acquire_owned().await;
+        let fetched = context.world.outbound.fetch(url, &rules).await?;
         // Reading goes on past the deadline, and keeps its slot for as long.
         tokio::task::spawn_blocking(move || {
             let _slot = slot;
@@ -177,11 +177,11 @@ async fn get<T: Send + 'static>(
         })
         .await?
     };
-    errand.world.outbound.within(DEADLINE, getting).await
+    context.world.outbound.within(DEADLINE, getting).await
 }
 
 pub async fn fetch(
-    errand: Errand,
+    context: RemoteContext,
     security: WebSecurity,
     Fetch { url, max_chars }: Fetch,
 ) -> Result<Document> {
@@ -199,7 +199,7 @@ pub async fn fetch(
             links,
             is_cut,
         },
-    ) = get(&errand, &security, url, Chooser::Caller, |fetched| {
+    ) = get(&context, &security, url, Chooser::Caller, |fetched| {
         Page::of(&fetched).map(|page| (fetched, page))
     })
     .await?;

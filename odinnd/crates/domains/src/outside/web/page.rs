@@ -13,7 +13,8 @@ use serde::Serialize;
 
 use crate::outside::remote::clean;
 
-/// Parsing takes the square of a page's depth, so it is bounded. That is far more than the text that is returned.
+/// Parsing takes the square of a page's depth, so it is bounded. That is far more than the text
+/// that is returned.
 const MAX_TAGS: usize = 30_000;
 const MAX_LINKS: usize = 50;
 const UNSEEN: &str = "script, style, noscript, template, svg, iframe, head";
@@ -177,9 +178,7 @@ mod tests {
         let menu = String::from_iter((0..80).map(|number| format!("<a href=/{number}>menu</a>")));
         let html = format!("<base href=/v2/><nav>{menu}</nav><main><a href=intro>Intro</a></main>");
         let links = Page::of_html(&html, Url::parse("https://hub.test/").ok().as_ref()).links;
-        assert_eq!(
-            (&*links[0].url, links.len()),
-            ("https://hub.test/v2/intro", MAX_LINKS)
-        );
+        assert_eq!(&*links[0].url, "https://hub.test/v2/intro");
+        assert_eq!(links.len(), MAX_LINKS);
     }
 }

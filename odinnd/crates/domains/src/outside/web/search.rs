@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::page::{self, phrase};
 use super::{Chooser, WebSecurity, parse_url};
-use crate::outside::Errand;
+use crate::outside::RemoteContext;
 
 const DUCKDUCKGO: &str = "https://html.duckduckgo.com/html/";
 
@@ -41,7 +41,7 @@ struct Finding {
 }
 
 pub async fn search(
-    errand: Errand,
+    context: RemoteContext,
     security: WebSecurity,
     Search { query, limit }: Search,
 ) -> Result<Findings> {
@@ -49,7 +49,7 @@ pub async fn search(
     if query.is_empty() {
         return Err(Error::invalid_field("query", "it is blank"));
     }
-    let searxng = &errand.config().searxng;
+    let searxng = &context.config().searxng;
     let named = searxng
         .enabled
         .then(|| searxng.url.clone())
@@ -79,7 +79,7 @@ pub async fn search(
     } else {
         Chooser::Odinn
     };
-    let mut results = super::get(&errand, &security, url, chooser, read).await?;
+    let mut results = super::get(&context, &security, url, chooser, read).await?;
     results.truncate(limit.get());
     Ok(Findings {
         query,

@@ -11,12 +11,12 @@ use tempfile::TempDir;
 pub const PREFIX: &str = ".odinn-draft-";
 
 /// It is removed when dropped. One whose process was killed goes when the next is made beside it.
-pub struct Draft {
+pub struct Staging {
     folder: TempDir,
     _in_use: File,
 }
 
-impl Draft {
+impl Staging {
     pub fn within(parent: &Path) -> Result<Self> {
         let make = || {
             fs::create_dir_all(parent)?;

@@ -15,7 +15,7 @@ use crate::records::new_id;
 const INNOCENT_BYTES: usize = 3;
 
 #[derive(Default)]
-pub struct Draft {
+pub struct PartialReply {
     pub id: String,
     /// That of all blocks.
     pub text: String,
@@ -56,7 +56,7 @@ impl Block {
     }
 }
 
-impl Draft {
+impl PartialReply {
     /// The latest block with this index, or else a new one.
     pub fn block(&mut self, index: u64) -> &mut Block {
         match self.places.get(&index) {
@@ -181,7 +181,8 @@ impl Draft {
         parts
     }
 
-    /// The text that is new since last time. An echo of `key` is masked, even one that comes in pieces.
+    /// The text that is new since last time. An echo of `key` is masked, even one that comes in
+    /// pieces.
     pub fn fresh_text(&mut self, key: Option<&str>) -> &str {
         let mut end = self.text.len();
         if let Some(key) = key {
@@ -212,19 +213,21 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(odinn_core::testing::seeded())]
+            #![proptest_config(odinn_core::testing::seeded())]
 
-        #[test]
-        fn the_key_is_never_told_however_it_is_split(whole in "(sk-abcdef|sk-ab|s|界){0,8}", step in 1..12_usize) {
-            let (mut draft, mut told) = (Draft::default(), String::new());
-            for piece in whole.chars().collect::<Vec<_>>().chunks(step) {
-                draft.text.extend(piece);
-                told += draft.fresh_text(Some("sk-abcdef"));
+            #[test]
+            fn the_key_is_never_told_however_it_is_split(whole in "(sk-abcdef|sk-ab|s|界){0,8}", step in 1..12_usize) {
+    let mut partial = PartialReply::default();
+    let mut told = String::new();
+                for piece in whole.chars().collect::<Vec<_>>().chunks(step) {
+                    partial.text.extend(piece);
+                    told += partial.fresh_text(Some("sk-abcdef"));
+                }
+                partial.is_closed = true;
+                told += partial.fresh_text(Some("sk-abcdef"));
+    prop_assert!(!told.contains("sk-abcdef"));
+    prop_assert!(told == partial.text);
+                prop_assert!(whole.contains("sk-abcdef") || told == whole);
             }
-            draft.is_closed = true;
-            told += draft.fresh_text(Some("sk-abcdef"));
-            prop_assert!(!told.contains("sk-abcdef") && told == draft.text);
-            prop_assert!(whole.contains("sk-abcdef") || told == whole);
         }
-    }
 }
