@@ -1,31 +1,30 @@
 //! Finding the daemon, starting it when there is none, and waiting for it to end.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
-use std::sync::Once;
-use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader},
+    path::{Path, PathBuf},
+    process::{Command, Output, Stdio},
+    sync::Once,
+    thread::JoinHandle,
+    time::{Duration, Instant},
+};
 
-use odinn_proto::assistant_client::AssistantClient;
-use odinn_proto::chore::Chore;
-use odinn_proto::ecosystem_client::EcosystemClient;
-use odinn_proto::effects_client::EffectsClient;
-use odinn_proto::modules_client::ModulesClient;
-use odinn_proto::replies::GatewayStatus;
-use odinn_proto::work_client::WorkClient;
 use odinn_proto::{
     Client, Connection, EXIT_STATE_IN_USE, Empty, StatePaths, StopRequest, Stopping, Tenant,
-    VERSION,
+    VERSION, assistant_client::AssistantClient, chore::Chore, ecosystem_client::EcosystemClient,
+    effects_client::EffectsClient, modules_client::ModulesClient, replies::GatewayStatus,
+    work_client::WorkClient,
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tonic::transport::Channel;
 
-use crate::failure::{Failure, Result, tell};
-use crate::output;
-use crate::service::{Order, Service};
+use crate::{
+    failure::{Failure, Result, tell},
+    output,
+    service::{Order, Service},
+};
 
 /// For a daemon that holds the state folder to begin answering, or to let go of it.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -1,8 +1,10 @@
 //! Why a command ends early, and how that is told.
 
-use std::fmt::Display;
-use std::io::{self, Write};
-use std::process::ExitCode;
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    process::ExitCode,
+};
 
 use odinn_proto::NEXT_ACTION;
 use tonic::{Code, Status};

@@ -1,10 +1,12 @@
 //! Values as people type them, and the files that they name.
 
-use std::convert::Infallible;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use std::{
+    convert::Infallible,
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use clap::builder::BoolishValueParser;
 use odinn_proto::{JsonText, MAX_REQUEST_BYTES, RunRequest};

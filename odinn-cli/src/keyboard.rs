@@ -1,11 +1,12 @@
 //! Lines that a person types, with editing and history.
 
-use std::io::{self, IsTerminal};
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+};
 
-use rustyline::DefaultEditor;
-use rustyline::error::ReadlineError;
+use rustyline::{DefaultEditor, error::ReadlineError};
 
 use crate::failure::{Failure, Result};
 

@@ -11,15 +11,16 @@ mod terminal;
 mod tui;
 mod turn;
 
-use std::path::PathBuf;
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
 use odinn_proto::StatePaths;
 
-use crate::commands::Command;
-use crate::daemon::Daemon;
-use crate::failure::{Failure, Result};
+use crate::{
+    commands::Command,
+    daemon::Daemon,
+    failure::{Failure, Result},
+};
 
 /// A personal assistant whose every action is admitted by policy and put on a signed record.
 #[derive(Parser)]

@@ -1,12 +1,15 @@
 //! Stdout: JSON as the daemon sent it for a program, and indented for a person.
 
-use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+};
 
-use odinn_proto::replies::{Pending, Shown};
-use odinn_proto::{Chunk, Document};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use odinn_proto::{
+    Chunk, Document,
+    replies::{Pending, Shown},
+};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tonic::{Response, Streaming};
 

@@ -2,17 +2,21 @@
 
 use std::io::{self, Write};
 
-use odinn_proto::replies::outputs::ModelAnswer;
-use odinn_proto::replies::{
-    Approval, Delta, News, Pending, Progress, Stage, TaskResult, ToolCallNews,
+use odinn_proto::{
+    Answers, RunRequest,
+    replies::{
+        Approval, Delta, News, Pending, Progress, Stage, TaskResult, ToolCallNews,
+        outputs::ModelAnswer,
+    },
 };
-use odinn_proto::{Answers, RunRequest};
 use tokio::signal::ctrl_c;
 
-use crate::daemon::Daemon;
-use crate::failure::{Failure, Result, printable, tell};
-use crate::keyboard::{Keyboard, Typed};
-use crate::{output, terminal};
+use crate::{
+    daemon::Daemon,
+    failure::{Failure, Result, printable, tell},
+    keyboard::{Keyboard, Typed},
+    output, terminal,
+};
 
 pub struct Turn<'a> {
     daemon: &'a Daemon,

@@ -17,5 +17,10 @@ export default defineConfig({
   reporter: "list",
   timeout: 180_000,
   expect: { timeout: 15_000 },
-  use: { launchOptions, locale: "en-GB", actionTimeout: 15_000, viewport: { width: 1280, height: 800 } },
+  use: {
+    launchOptions,
+    locale: "en-GB",
+    actionTimeout: 15_000,
+    viewport: { width: 1280, height: 800 },
+  },
 });

@@ -106,7 +106,14 @@ type Schedule = Outlook & {
   lastError?: string;
 };
 
-type Memory = { id: string; text: string; kind: string; subject: string; source: string; at: string };
+type Memory = {
+  id: string;
+  text: string;
+  kind: string;
+  subject: string;
+  source: string;
+  at: string;
+};
 type Goal = {
   id: string;
   title: string;
@@ -116,9 +123,21 @@ type Goal = {
   notes: { at: string; note: string }[];
 };
 
-type Provider = { name: string; displayName: string; baseUrl: string; apiKeyEnv: string; models: string[] };
+type Provider = {
+  name: string;
+  displayName: string;
+  baseUrl: string;
+  apiKeyEnv: string;
+  models: string[];
+};
 type ProviderCheck = { model: string; warning?: string };
-type Model = { id: string; provider: string; model: string; reasoningEffort?: string; maxTokens?: number };
+type Model = {
+  id: string;
+  provider: string;
+  model: string;
+  reasoningEffort?: string;
+  maxTokens?: number;
+};
 type Status = {
   version: string;
   workspaceRoot: string;

@@ -4,15 +4,17 @@
 use std::path::{Component, Path};
 
 use odinn_assistant::agent::textual;
-use odinn_core::paging::{PageSize, Place};
-use odinn_core::secrets::Redactor;
-use odinn_domains::files::workspace::WorkspacePath;
-use odinn_domains::models::partial::PartialReply;
-use odinn_domains::models::wire::FORMATS;
+use odinn_core::{
+    paging::{PageSize, Place},
+    secrets::Redactor,
+};
+use odinn_domains::{
+    files::workspace::WorkspacePath,
+    models::{partial::PartialReply, wire::FORMATS},
+};
 use odinn_engine::runs::AnswerFilter;
 
-use crate::admin::lifecycle::release;
-use crate::extensions::capsules::archive;
+use crate::{admin::lifecycle::release, extensions::capsules::archive};
 
 const KEY: &str = "planted-key-é";
 

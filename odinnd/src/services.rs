@@ -1,27 +1,26 @@
 //! What the doors serve from.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, atomic::AtomicBool};
 
 use odinn_assistant::agent::Inbox;
-use odinn_core::audit::Audit;
-use odinn_core::config::{Config, Section, Settings};
-use odinn_core::error::{Error, Result};
-use odinn_core::log::Log;
-use odinn_core::secrets::Secrets;
-use odinn_core::state::StateDir;
-use odinn_core::store::Scrubber;
-use odinn_domains::channels::board::ChannelBoard;
-use odinn_domains::channels::config::ChannelConfigs;
-use odinn_domains::files::changes::Changes;
-use odinn_domains::files::workspace::WorkspaceRoot;
-use odinn_domains::memory::Library;
-use odinn_domains::models::spending::{Period, Report};
-use odinn_domains::outside::{Integrations, Responder, World};
-use odinn_domains::sandbox::Sandbox;
-use odinn_engine::cron::Cron;
-use odinn_engine::jobs::Jobs;
-use odinn_engine::runs::Executor;
+use odinn_core::{
+    audit::Audit,
+    config::{Config, Section, Settings},
+    error::{Error, Result},
+    log::Log,
+    secrets::Secrets,
+    state::StateDir,
+    store::Scrubber,
+};
+use odinn_domains::{
+    channels::{board::ChannelBoard, config::ChannelConfigs},
+    files::{changes::Changes, workspace::WorkspaceRoot},
+    memory::Library,
+    models::spending::{Period, Report},
+    outside::{Integrations, Responder, World},
+    sandbox::Sandbox,
+};
+use odinn_engine::{cron::Cron, jobs::Jobs, runs::Executor};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 

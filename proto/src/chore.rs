@@ -1,8 +1,7 @@
 //! What `odinnd` does for a command without being the daemon, and the reports that the command
 //! reads.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 

@@ -1,17 +1,17 @@
-use std::io;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
+use std::{
+    io,
+    os::unix::net::{UnixListener, UnixStream},
+    path::Path,
+};
 
 use hyper_util::rt::TokioIo;
 use tonic::transport::{Channel, Endpoint};
 
-use crate::StatePaths;
-use crate::assistant_client::AssistantClient;
-use crate::control_client::ControlClient;
-use crate::ecosystem_client::EcosystemClient;
-use crate::effects_client::EffectsClient;
-use crate::modules_client::ModulesClient;
-use crate::work_client::WorkClient;
+use crate::{
+    StatePaths, assistant_client::AssistantClient, control_client::ControlClient,
+    ecosystem_client::EcosystemClient, effects_client::EffectsClient,
+    modules_client::ModulesClient, work_client::WorkClient,
+};
 
 pub(crate) const FILE_NAME: &str = "control.sock";
 

@@ -1,5 +1,7 @@
-use std::io;
-use std::path::{Path, PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 /// The state folder, and the files in it that both programs know.
 #[derive(Clone, Debug)]

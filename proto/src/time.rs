@@ -1,7 +1,6 @@
 //! Points in time as Odinn stores and shows them: UTC, to the millisecond.
 
-use std::borrow::Cow;
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use jiff::Timestamp;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};

@@ -1,7 +1,10 @@
 //! The agent's loop, and what it leaves in a session.
 
-use odinn_tests::provider::{Provider, Step, call, say};
-use odinn_tests::{Client, wait_for};
+use odinn_tests::{
+    Client,
+    provider::{Provider, Step, call, say},
+    wait_for,
+};
 use serde_json::{Value, json};
 
 use crate::{assert_mentions, each};

@@ -1,9 +1,11 @@
 //! Following, exporting and pruning the audit.
 
-use std::fs;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
-use std::process::Stdio;
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    net::TcpStream,
+    process::Stdio,
+};
 
 use odinn_tests::{Client, Home, program};
 use serde_json::{Value, json};

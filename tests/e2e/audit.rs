@@ -82,7 +82,8 @@ fn each_kind_of_tampering_is_found() {
             "event 2 is indexed",
         ),
         (
-            "UPDATE audit_events SET body = (SELECT body FROM audit_events WHERE seq = 8) WHERE seq = 4",
+            "UPDATE audit_events SET body = (SELECT body FROM audit_events WHERE seq = 8)
+             WHERE seq = 4",
             "event 4",
         ),
         (

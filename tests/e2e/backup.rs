@@ -1,10 +1,12 @@
 //! Backups, restores and migrations.
 
-use std::fs;
-use std::os::unix::fs::symlink;
-use std::path::Path;
-use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::Path,
+    process::Stdio,
+    time::{Duration, Instant},
+};
 
 use odinn_tests::{Database, Home, program, wait_for};
 use serde_json::{Value, json};

@@ -1,5 +1,7 @@
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::{PermissionsExt, symlink},
+};
 
 use odinn_tests::{Client, Home, wait_for};
 use serde_json::{Value, json};

@@ -1,7 +1,10 @@
 //! `odinn ask`, and `odinn chat` in a real terminal.
 
-use odinn_tests::provider::{Provider, Step, call, say};
-use odinn_tests::{Home, Terminal, wait_for};
+use odinn_tests::{
+    Home, Terminal,
+    provider::{Provider, Step, call, say},
+    wait_for,
+};
 use serde_json::json;
 
 use crate::{assert_mentions, each};

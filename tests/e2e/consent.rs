@@ -1,11 +1,13 @@
 //! Content cannot grant authority. The model here does whatever the text that it reads tells it to.
 
-use odinn_tests::provider::{Provider, Step, call, say};
-use odinn_tests::{Client, Home, wait_for};
+use odinn_tests::{
+    Client, Home,
+    provider::{Provider, Step, call, say},
+    wait_for,
+};
 use serde_json::{Value, json};
 
-use crate::agent::conversation;
-use crate::{assert_mentions, each};
+use crate::{agent::conversation, assert_mentions, each};
 
 fn write(path: &str) -> Step {
     call(

@@ -1,7 +1,9 @@
-use std::fs;
-use std::io::{BufRead, BufReader};
-use std::net::TcpListener;
-use std::process::Stdio;
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    net::TcpListener,
+    process::Stdio,
+};
 
 use odinn_tests::{Home, program, wait_for};
 use serde_json::json;

@@ -1,5 +1,7 @@
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+};
 
 use odinn_tests::{Client, Home};
 use serde_json::json;

@@ -1,7 +1,9 @@
 //! Each answer is compared with that of `git` itself.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::{PermissionsExt, symlink},
+};
 
 use odinn_tests::Home;
 use serde_json::{Value, json};

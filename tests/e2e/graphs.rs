@@ -1,5 +1,7 @@
-use odinn_tests::provider::{Provider, Step, call, say};
-use odinn_tests::{Client, Home, graph};
+use odinn_tests::{
+    Client, Home, graph,
+    provider::{Provider, Step, call, say},
+};
 use serde_json::{Value, json};
 
 use crate::{assert_mentions, each};

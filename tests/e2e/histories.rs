@@ -2,8 +2,11 @@
 //! compactions.
 
 use fastrand::Rng;
-use odinn_tests::provider::{Provider, Service, Step, call, say};
-use odinn_tests::{Client, Home, wait_for};
+use odinn_tests::{
+    Client, Home,
+    provider::{Provider, Service, Step, call, say},
+    wait_for,
+};
 use serde_json::{Value, json};
 
 use crate::agent::conversation;

@@ -1,7 +1,6 @@
 //! Nothing that a release has offered to programs goes away.
 
-use std::fs;
-use std::path::Path;
+use std::{fs, path::Path};
 
 use odinn_tests::interface;
 

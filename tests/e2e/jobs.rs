@@ -1,5 +1,4 @@
-use std::fs;
-use std::path::PathBuf;
+use std::{fs, path::PathBuf};
 
 use odinn_tests::{Home, drill, program, wait_for};
 use serde_json::json;

@@ -3,8 +3,10 @@
 
 use std::fs;
 
-use odinn_tests::provider::{Provider, say};
-use odinn_tests::{Home, program};
+use odinn_tests::{
+    Home, program,
+    provider::{Provider, say},
+};
 
 fn run_example(page: &str) {
     let page =

@@ -1,11 +1,15 @@
 //! MCP in both directions, against the official Python SDK. ODINN_TEST_PYTHON names a Python that
 //! has it.
 
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::{
+    io::{BufRead, BufReader},
+    process::Stdio,
+};
 
-use odinn_tests::provider::{Provider, call, say};
-use odinn_tests::{Client, Home, Reply, program};
+use odinn_tests::{
+    Client, Home, Reply, program,
+    provider::{Provider, call, say},
+};
 use serde_json::{Value, json};
 
 use crate::{assert_mentions, python};

@@ -2,8 +2,11 @@
 
 use std::fs;
 
-use odinn_tests::provider::{Provider, call, say};
-use odinn_tests::{Client, Home, wait_for};
+use odinn_tests::{
+    Client, Home,
+    provider::{Provider, call, say},
+    wait_for,
+};
 use serde_json::{Value, json};
 
 use crate::assert_mentions;
@@ -120,8 +123,10 @@ fn a_killed_daemon_leaves_no_process_of_a_server() {
 
 #[test]
 fn a_client_has_the_gateways_limits_and_takes_on_what_a_found_message_had_read() {
-    use std::io::{BufRead, BufReader, Write};
-    use std::process::Stdio;
+    use std::{
+        io::{BufRead, BufReader, Write},
+        process::Stdio,
+    };
 
     let (home, http, provider) = Provider::serving();
     provider.play([say("Noted")]);

@@ -1,13 +1,14 @@
 //! With the real model. `.ci/run` downloads it and runs the ignored tests.
 
-use std::fs;
-use std::path::PathBuf;
+use std::{fs, path::PathBuf};
 
 use odinn_tests::Home;
 use serde_json::json;
 
-use crate::assert_mentions;
-use crate::memory::{recalled, remember};
+use crate::{
+    assert_mentions,
+    memory::{recalled, remember},
+};
 
 fn model() -> PathBuf {
     std::env::var_os("ODINN_TEST_MODEL")

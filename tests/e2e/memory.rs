@@ -1,8 +1,7 @@
 use odinn_tests::{Client, Home};
 use serde_json::{Value, json};
 
-use crate::records::paged;
-use crate::{assert_mentions, each};
+use crate::{assert_mentions, each, records::paged};
 
 pub fn remember(http: &Client, text: &str) -> Value {
     http.post("/memory", json!({"text": text}))["id"].take()
@@ -184,7 +183,8 @@ fn forgetting_erases_every_trace() {
     }
     assert!(home.state_holds(&stored[0].1));
     home.alter_database(
-        "CREATE TEMP TABLE t (x CHECK (x = 'ok')); INSERT INTO t SELECT * FROM pragma_integrity_check",
+        "CREATE TEMP TABLE t (x CHECK (x = 'ok')); INSERT INTO t SELECT *
+         FROM pragma_integrity_check",
     );
     assert_eq!(http.get("/audit/verify").ok()["valid"], true);
 }

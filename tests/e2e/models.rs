@@ -1,11 +1,12 @@
 //! Each service's own ways: its tool loop, its state, its settings and its list of models.
 
-use odinn_tests::Home;
-use odinn_tests::provider::{Provider, Service, Step, call, refuse, say};
+use odinn_tests::{
+    Home,
+    provider::{Provider, Service, Step, call, refuse, say},
+};
 use serde_json::{Value, json};
 
-use crate::agent::conversation;
-use crate::{assert_mentions, each};
+use crate::{agent::conversation, assert_mentions, each};
 
 fn read_file() -> Step {
     call("workspace.readText", json!({"path": "a.txt"}))

@@ -1,12 +1,13 @@
 //! A provider that fails, cuts an answer short or refuses: what is tried, and what the owner is
 //! told.
 
-use odinn_tests::Home;
-use odinn_tests::provider::{Provider, Service, Step, call, refuse, say};
+use odinn_tests::{
+    Home,
+    provider::{Provider, Service, Step, call, refuse, say},
+};
 use serde_json::{Value, json};
 
-use crate::agent::conversation;
-use crate::{assert_mentions, each};
+use crate::{agent::conversation, assert_mentions, each};
 
 const FORMATS: [Service; 3] = [Service::LlamaCpp, Service::OpenAi, Service::Anthropic];
 

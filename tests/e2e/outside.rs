@@ -4,8 +4,7 @@
 use odinn_tests::{Home, wait_for};
 use serde_json::{Value, json};
 
-use crate::assert_mentions;
-use crate::update::shell;
+use crate::{assert_mentions, update::shell};
 
 fn config(home: &Home, line: &str) -> Value {
     home.json(

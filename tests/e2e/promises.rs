@@ -1,13 +1,17 @@
 //! What is approved is what runs, nothing is lost, and nothing stays stuck.
 
-use std::fs;
-use std::io::Write;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::{
+    fs,
+    io::Write,
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    time::Duration,
+};
 
-use odinn_tests::provider::{Provider, Step, call, say};
-use odinn_tests::{Client, Home, wait_for};
+use odinn_tests::{
+    Client, Home,
+    provider::{Provider, Step, call, say},
+    wait_for,
+};
 use serde_json::{Value, json};
 
 use crate::{assert_mentions, each};

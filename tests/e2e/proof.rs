@@ -1,7 +1,10 @@
 //! Runemark, and the routing that it feeds.
 
-use odinn_tests::provider::{Provider, say};
-use odinn_tests::{Home, wait_for};
+use odinn_tests::{
+    Home,
+    provider::{Provider, say},
+    wait_for,
+};
 use serde_json::{Value, json};
 
 use crate::{assert_mentions, each};

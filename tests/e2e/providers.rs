@@ -1,7 +1,9 @@
 //! `model.chat`, and setting providers up.
 
-use odinn_tests::provider::{Provider, Step, call, refuse, say};
-use odinn_tests::{Home, Terminal};
+use odinn_tests::{
+    Home, Terminal,
+    provider::{Provider, Step, call, refuse, say},
+};
 use serde_json::{Value, json};
 
 use crate::{assert_mentions, each};

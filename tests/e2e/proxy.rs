@@ -1,8 +1,10 @@
 //! A provider that can be reached only through a proxy, and whose certificate only the owner
 //! trusts.
 
-use odinn_tests::provider::{Provider, say};
-use odinn_tests::{Home, Proxy, TlsFront};
+use odinn_tests::{
+    Home, Proxy, TlsFront,
+    provider::{Provider, say},
+};
 
 use crate::assert_mentions;
 

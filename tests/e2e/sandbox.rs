@@ -1,7 +1,10 @@
 //! `process.exec`. The ignored tests need the engine that `tests/engine` starts.
 
-use std::os::unix::fs::{PermissionsExt, symlink};
-use std::{fs, thread};
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+    thread,
+};
 
 use odinn_tests::{Client, Engine, Home, Reply, Tap, program, wait_for};
 use serde_json::{Value, json};

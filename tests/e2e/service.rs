@@ -1,15 +1,16 @@
 //! The service's definitions, and the daemon under a real systemd.
 
-use std::fs;
-use std::net::TcpListener;
-use std::process::{Child, Stdio};
+use std::{
+    fs,
+    net::TcpListener,
+    process::{Child, Stdio},
+};
 
 use odinn_tests::{Home, program, wait_for};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::assert_mentions;
-use crate::update::shell;
+use crate::{assert_mentions, update::shell};
 
 const AWKWARD: &str = "a b%h&<$HOME>";
 

@@ -1,12 +1,12 @@
 //! What earlier versions stored opens whole. `tests/fixtures/make` made the archives.
 
-use std::fs;
-use std::path::Path;
-use std::process::Stdio;
-use std::time::Instant;
+use std::{fs, path::Path, process::Stdio, time::Instant};
 
-use odinn_tests::provider::{Provider, Service, say};
-use odinn_tests::{Home, program, wait_for};
+use odinn_tests::{
+    Home, program,
+    provider::{Provider, Service, say},
+    wait_for,
+};
 use serde_json::json;
 
 use crate::{assert_mentions, each};

@@ -1,7 +1,10 @@
 //! `odinn tui`, in tmux at 80 by 24.
 
-use odinn_tests::provider::{Provider, call, say};
-use odinn_tests::{Home, program, wait_for};
+use odinn_tests::{
+    Home, program,
+    provider::{Provider, call, say},
+    wait_for,
+};
 use serde_json::json;
 
 use crate::assert_mentions;

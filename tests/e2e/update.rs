@@ -1,7 +1,9 @@
 //! Installing, updating, rolling back and uninstalling.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use odinn_tests::{Home, program};
 use serde_json::{Value, json};

@@ -1,15 +1,15 @@
 //! Kills the real daemon at random moments under a mixed load, and checks every promise after each
 //! restart.
 
-use std::collections::HashMap;
-use std::fs;
-use std::path::Path;
-use std::time::Duration;
+use std::{collections::HashMap, fs, path::Path, time::Duration};
 
 use serde_json::{Value, json};
 
-use crate::provider::{Provider, say};
-use crate::{Client, Engine, Home, graph, wait_for};
+use crate::{
+    Client, Engine, Home, graph,
+    provider::{Provider, say},
+    wait_for,
+};
 
 /// Each check verifies the whole audit, so a state folder serves for only so many kills.
 const KILLS_PER_STATE: usize = 25;

@@ -1,12 +1,13 @@
 //! A real container engine, as `tests/engine` starts it.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::Home;
-use crate::home::succeeded;
+use crate::{Home, home::succeeded};
 
 pub struct Engine {
     pub socket: PathBuf,

@@ -1,8 +1,10 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use ureq::Agent;
-use ureq::http::{HeaderMap, Request};
+use ureq::{
+    Agent,
+    http::{HeaderMap, Request},
+};
 
 /// Keeps its connection open between requests.
 #[derive(Clone)]

@@ -3,9 +3,7 @@
 //! It is read from the reference pages, which other tests hold to the programs' own output, and
 //! from the protocol's files.
 
-use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
+use std::{collections::BTreeSet, fs, path::Path};
 
 pub fn of(checkout: &Path) -> BTreeSet<String> {
     let read = |path: &Path| fs::read_to_string(checkout.join(path)).expect("a checkout of Odinn");

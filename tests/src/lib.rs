@@ -17,14 +17,16 @@ mod terminal;
 
 use std::time::{Duration, Instant};
 
-pub use self::database::Database;
-pub use self::engine::Engine;
-pub use self::home::{Home, port_in, program};
-pub use self::http::{Client, Reply};
-pub use self::manual::assert_current;
-pub use self::proxy::{Proxy, TlsFront};
-pub use self::tap::Tap;
-pub use self::terminal::Terminal;
+pub use self::{
+    database::Database,
+    engine::Engine,
+    home::{Home, port_in, program},
+    http::{Client, Reply},
+    manual::assert_current,
+    proxy::{Proxy, TlsFront},
+    tap::Tap,
+    terminal::Terminal,
+};
 
 /// The first `Some` that `check` gives.
 #[track_caller]

@@ -1,14 +1,18 @@
-use std::fs::File;
-use std::io::{Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::process::{Child, ExitStatus};
-use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
+use std::{
+    fs::File,
+    io::{Read, Write},
+    os::unix::fs::OpenOptionsExt,
+    process::{Child, ExitStatus},
+    sync::mpsc::{self, Receiver},
+    time::Duration,
+};
 
-use rustix::fs::OFlags;
-use rustix::process::{Pid, Signal, kill_process};
-use rustix::pty::{self, OpenptFlags};
-use rustix::termios::{self, Winsize};
+use rustix::{
+    fs::OFlags,
+    process::{Pid, Signal, kill_process},
+    pty::{self, OpenptFlags},
+    termios::{self, Winsize},
+};
 
 use crate::{Home, program};
 

@@ -1,10 +1,7 @@
 use clap::{Args, Subcommand};
 use odinn_proto::{Answers, Empty, GrantRequest, Id};
 
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::input::Workspace;
-use crate::output;
+use crate::{daemon::Daemon, failure::Result, input::Workspace, output};
 
 #[derive(Args)]
 pub struct Answer {

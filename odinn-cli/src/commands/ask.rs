@@ -1,17 +1,21 @@
-use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::{
+    io::{self, IsTerminal},
+    path::Path,
+};
 
 use clap::Args;
 use odinn_proto::{Folder, ModelSettings, RunRequest};
 use serde_json::json;
 
 use super::providers::ModelTerms;
-use crate::daemon::Daemon;
-use crate::failure::{Failure, Result};
-use crate::input::{self, List, Workspace};
-use crate::keyboard::Keyboard;
-use crate::turn::Turn;
-use crate::{output, terminal};
+use crate::{
+    daemon::Daemon,
+    failure::{Failure, Result},
+    input::{self, List, Workspace},
+    keyboard::Keyboard,
+    output, terminal,
+    turn::Turn,
+};
 
 const MAX_PIPED_BYTES: usize = 2 << 20;
 

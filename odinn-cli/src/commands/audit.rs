@@ -1,12 +1,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use odinn_proto::chore::Chore;
-use odinn_proto::{AuditRequest, Empty, ExportRequest, PruneRequest, VerifyRequest};
+use odinn_proto::{AuditRequest, Empty, ExportRequest, PruneRequest, VerifyRequest, chore::Chore};
 
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::{input, output};
+use crate::{daemon::Daemon, failure::Result, input, output};
 
 #[derive(Args)]
 pub struct Audit {

@@ -3,17 +3,20 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use odinn_proto::replies::outputs::Undone;
-use odinn_proto::replies::{Approval, ChangeOutcome, Conflict, Pending, TaskResult};
-use odinn_proto::{Answers, Document, MAX_REQUEST_BYTES, RunRequest, UndoRequest};
+use odinn_proto::{
+    Answers, Document, MAX_REQUEST_BYTES, RunRequest, UndoRequest,
+    replies::{Approval, ChangeOutcome, Conflict, Pending, TaskResult, outputs::Undone},
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tonic::Response;
 
-use crate::daemon::Daemon;
-use crate::failure::{self, Failure, Result};
-use crate::input::{self, List, Workspace, boolean};
-use crate::{output, terminal};
+use crate::{
+    daemon::Daemon,
+    failure::{self, Failure, Result},
+    input::{self, List, Workspace, boolean},
+    output, terminal,
+};
 
 #[derive(Subcommand)]
 pub enum Change {

@@ -3,10 +3,12 @@ use odinn_proto::{ChannelChange, Empty};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::input::{self, List, boolean};
-use crate::output;
+use crate::{
+    daemon::Daemon,
+    failure::Result,
+    input::{self, List, boolean},
+    output,
+};
 
 #[derive(Subcommand)]
 pub enum Channel {

@@ -1,17 +1,23 @@
 use clap::Args;
-use odinn_proto::replies::outputs::{NewRecord, Transcript};
-use odinn_proto::replies::{ModelList, Pending};
-use odinn_proto::{Empty, UndoRequest};
+use odinn_proto::{
+    Empty, UndoRequest,
+    replies::{
+        ModelList, Pending,
+        outputs::{NewRecord, Transcript},
+    },
+};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::ask::Setting;
-use super::changes;
-use crate::daemon::Daemon;
-use crate::failure::{Failure, Result, tell};
-use crate::keyboard::{Keyboard, Typed};
-use crate::turn::Turn;
-use crate::{input, output, terminal};
+use super::{ask::Setting, changes};
+use crate::{
+    daemon::Daemon,
+    failure::{Failure, Result, tell},
+    input,
+    keyboard::{Keyboard, Typed},
+    output, terminal,
+    turn::Turn,
+};
 
 const HELP: &str = "\
 /undo            take back the last turn's changes to files

@@ -2,10 +2,12 @@ use clap::{Args, Subcommand};
 use odinn_proto::{CapabilityChange, ConfigChange, ConfigKey, DomainList, Empty, SecurityChange};
 
 use super::{channel, integrations, modules, providers};
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::input::{List, boolean};
-use crate::output;
+use crate::{
+    daemon::Daemon,
+    failure::Result,
+    input::{List, boolean},
+    output,
+};
 
 #[derive(Subcommand)]
 pub enum Config {

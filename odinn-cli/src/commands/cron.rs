@@ -1,13 +1,14 @@
 use clap::{Args, Subcommand};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use jiff::{Timestamp, tz::TimeZone};
 use odinn_proto::{Empty, Id, Schedule};
 use serde_json::json;
 
-use crate::daemon::Daemon;
-use crate::failure::{Failure, Result};
-use crate::input::{self, ToolInput, Workspace, boolean};
-use crate::output;
+use crate::{
+    daemon::Daemon,
+    failure::{Failure, Result},
+    input::{self, ToolInput, Workspace, boolean},
+    output,
+};
 
 #[derive(Subcommand)]
 pub enum Cron {

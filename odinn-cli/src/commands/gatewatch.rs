@@ -1,10 +1,12 @@
 use clap::Subcommand;
 use odinn_proto::{CapabilityList, PreviewRequest};
 
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::input::{List, ToolInput};
-use crate::output;
+use crate::{
+    daemon::Daemon,
+    failure::Result,
+    input::{List, ToolInput},
+    output,
+};
 
 #[derive(Subcommand)]
 pub enum Gatewatch {

@@ -3,8 +3,11 @@ use std::io::{self, Write};
 use clap::{Arg, Args, Command, CommandFactory};
 use clap_complete::Shell;
 
-use crate::failure::{Failure, Result};
-use crate::{Cli, output};
+use crate::{
+    Cli,
+    failure::{Failure, Result},
+    output,
+};
 
 const FIRST_STEPS: &str = r#"First steps, in a Git checkout:
   odinn onboard

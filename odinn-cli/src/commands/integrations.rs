@@ -1,15 +1,16 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use odinn_proto::replies::IntegrationChanged;
-use odinn_proto::{IntegrationChange, IntegrationName, JsonText};
+use odinn_proto::{IntegrationChange, IntegrationName, JsonText, replies::IntegrationChanged};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::input::{self, List};
-use crate::output;
+use crate::{
+    daemon::Daemon,
+    failure::Result,
+    input::{self, List},
+    output,
+};
 
 const NAMES: [&str; 5] = [
     "github",

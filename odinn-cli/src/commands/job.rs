@@ -1,19 +1,19 @@
-use std::pin::pin;
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use clap::{Args, Subcommand};
-use odinn_proto::replies::{self, JobReply, JobStatus};
-use odinn_proto::work_client::WorkClient;
 use odinn_proto::{
     Document, Id, JobFilter, JobRequest, Resolution, RunRequest, TaskFilter, WaitRequest,
+    replies::{self, JobReply, JobStatus},
+    work_client::WorkClient,
 };
-use tonic::Response;
-use tonic::transport::Channel;
+use tonic::{Response, transport::Channel};
 
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::input::{ToolInput, Workspace};
-use crate::output;
+use crate::{
+    daemon::Daemon,
+    failure::Result,
+    input::{ToolInput, Workspace},
+    output,
+};
 
 #[derive(Subcommand)]
 pub enum Job {

@@ -1,17 +1,21 @@
-use std::fs::File;
-use std::io::{self, IsTerminal};
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::{
+    fs::File,
+    io::{self, IsTerminal},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
 
 use clap::Args;
 use odinn_proto::{Empty, GatewayRequest, StopRequest};
 use serde_json::json;
 
-use crate::daemon::{self, Daemon};
-use crate::failure::{Failure, Result};
-use crate::service::Service;
-use crate::{input, output};
+use crate::{
+    daemon::{self, Daemon},
+    failure::{Failure, Result},
+    input, output,
+    service::Service,
+};
 
 #[derive(Args)]
 pub struct Start {

@@ -1,5 +1,7 @@
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::{
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
 
 use clap::{Args, Subcommand};
 use odinn_proto::{Chunk, Empty, Id, JsonText, McpAcceptance, McpAddition};
@@ -7,10 +9,12 @@ use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::daemon::Daemon;
-use crate::failure::{Failure, Result};
-use crate::input::{self, Workspace};
-use crate::output;
+use crate::{
+    daemon::Daemon,
+    failure::{Failure, Result},
+    input::{self, Workspace},
+    output,
+};
 
 const ON_THE_HOST: &str = "a stdio server is a program that runs on this machine as you, outside the sandbox and outside policy. \
     It is started now, to read its tools, and later on first use.";

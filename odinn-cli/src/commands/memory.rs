@@ -6,10 +6,12 @@ use serde::Serialize;
 use tonic::codegen::tokio_stream;
 
 use super::records::{self, OneSession, Page, Scope, Source};
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::input::{self, List};
-use crate::{output, terminal};
+use crate::{
+    daemon::Daemon,
+    failure::Result,
+    input::{self, List},
+    output, terminal,
+};
 
 const KINDS: [&str; 8] = [
     "project",

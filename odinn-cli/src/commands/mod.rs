@@ -29,8 +29,7 @@ mod update;
 
 use clap::Subcommand;
 
-use crate::daemon::Daemon;
-use crate::failure::Result;
+use crate::{daemon::Daemon, failure::Result};
 
 #[derive(Subcommand)]
 pub enum Command {

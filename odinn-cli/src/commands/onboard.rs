@@ -1,20 +1,24 @@
 //! First set-up. Nothing is saved until the last step, so stopping halfway leaves all as it was.
 
 use clap::Args;
-use odinn_proto::assistant_client::AssistantClient;
-use odinn_proto::replies::outputs::ModelAnswer;
-use odinn_proto::replies::{
-    CatalogEntry, Installation, ModelList, ProposedProvider, ProviderCheck, ProviderEntry,
-    SavedProvider, ToolEntry,
+use odinn_proto::{
+    Empty, NameList, ProviderChange, Secret, ToolName, Trial,
+    assistant_client::AssistantClient,
+    replies::{
+        CatalogEntry, Installation, ModelList, ProposedProvider, ProviderCheck, ProviderEntry,
+        SavedProvider, ToolEntry, outputs::ModelAnswer,
+    },
 };
-use odinn_proto::{Empty, NameList, ProviderChange, Secret, ToolName, Trial};
 use tonic::transport::Channel;
 
 use super::providers::{Flags, read_secret, trial_of};
-use crate::daemon::Daemon;
-use crate::failure::{self, Failure, Result, printable};
-use crate::service::{Manager, Service};
-use crate::{output, terminal};
+use crate::{
+    daemon::Daemon,
+    failure::{self, Failure, Result, printable},
+    output,
+    service::{Manager, Service},
+    terminal,
+};
 
 const VISIBLE_ROWS: usize = 12;
 

@@ -1,15 +1,19 @@
 //! Providers, their models and their keys.
 
-use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::{
+    io::{self, IsTerminal},
+    path::Path,
+};
 
 use clap::{Args, Subcommand};
 use odinn_proto::{Empty, Id, ModelChange, ModelSettings, NameList, Price, ProviderChange, Trial};
 
-use crate::daemon::Daemon;
-use crate::failure::{Failure, Result};
-use crate::input::{self, List};
-use crate::output;
+use crate::{
+    daemon::Daemon,
+    failure::{Failure, Result},
+    input::{self, List},
+    output,
+};
 
 #[derive(Subcommand)]
 pub enum Provider {

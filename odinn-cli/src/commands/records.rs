@@ -5,10 +5,12 @@ use odinn_proto::SessionExport;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::input::{self, List};
-use crate::output;
+use crate::{
+    daemon::Daemon,
+    failure::Result,
+    input::{self, List},
+    output,
+};
 
 /// Runs the tool that `command` names, and prints its output.
 pub async fn call(daemon: &Daemon, command: &impl Serialize) -> Result {

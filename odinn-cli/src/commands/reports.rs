@@ -1,10 +1,7 @@
 use clap::Args;
-use odinn_proto::chore::Chore;
-use odinn_proto::{Empty, InboxRequest, ToolName, UsageRequest};
+use odinn_proto::{Empty, InboxRequest, ToolName, UsageRequest, chore::Chore};
 
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::output;
+use crate::{daemon::Daemon, failure::Result, output};
 
 #[derive(Args)]
 pub struct Tools {

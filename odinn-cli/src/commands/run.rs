@@ -3,10 +3,12 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use odinn_proto::{Id, Limit, PlanRequest, RunRequest};
 
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::input::{self, ToolInput, Workspace};
-use crate::output;
+use crate::{
+    daemon::Daemon,
+    failure::Result,
+    input::{self, ToolInput, Workspace},
+    output,
+};
 
 #[derive(Args)]
 #[command(subcommand_negates_reqs = true)]

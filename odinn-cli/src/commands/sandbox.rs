@@ -1,14 +1,16 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use odinn_proto::effects_client::EffectsClient;
-use odinn_proto::{Document, Empty, ImageRequest, Reconciliation, SandboxSetup};
-use tonic::Response;
-use tonic::transport::Channel;
+use odinn_proto::{
+    Document, Empty, ImageRequest, Reconciliation, SandboxSetup, effects_client::EffectsClient,
+};
+use tonic::{Response, transport::Channel};
 
-use crate::daemon::Daemon;
-use crate::failure::{self, Result};
-use crate::{input, output, terminal};
+use crate::{
+    daemon::Daemon,
+    failure::{self, Result},
+    input, output, terminal,
+};
 
 #[derive(Subcommand)]
 pub enum Sandbox {

@@ -1,16 +1,19 @@
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
 
 use clap::{Args, Subcommand};
-use odinn_proto::chore::Chore;
-use odinn_proto::{GatewayRequest, StopRequest};
+use odinn_proto::{GatewayRequest, StopRequest, chore::Chore};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::service::{Manager, Order, Service};
-use crate::{input, output};
+use crate::{
+    daemon::Daemon,
+    failure::Result,
+    input, output,
+    service::{Manager, Order, Service},
+};
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -3,9 +3,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use odinn_proto::{Empty, SkillChange, SkillSource};
 
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::{input, output};
+use crate::{daemon::Daemon, failure::Result, input, output};
 
 #[derive(Subcommand)]
 pub enum Skill {

@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use odinn_proto::chore::Chore;
 
-use crate::daemon::Daemon;
-use crate::failure::{Failure, Result};
-use crate::input;
+use crate::{
+    daemon::Daemon,
+    failure::{Failure, Result},
+    input,
+};
 
 #[derive(Subcommand)]
 pub enum State {

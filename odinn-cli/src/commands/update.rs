@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use odinn_proto::chore::{Chore, ReleaseSource, Uninstalled, Updated};
 
-use crate::daemon::Daemon;
-use crate::failure::{Failure, Result};
-use crate::service::Service;
-use crate::{input, output};
+use crate::{
+    daemon::Daemon,
+    failure::{Failure, Result},
+    input, output,
+    service::Service,
+};
 
 #[derive(Args)]
 pub struct Prefix {

@@ -1,7 +1,9 @@
 //! A launchd agent.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use plist::{Dictionary, Value};
 

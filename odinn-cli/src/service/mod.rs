@@ -3,9 +3,11 @@
 mod launchd;
 mod systemd;
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::{fs, io};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
 
 use odinn_proto::{GatewayRequest, StatePaths};
 use sha2::{Digest, Sha256};

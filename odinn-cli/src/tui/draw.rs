@@ -1,14 +1,21 @@
 //! The board, in 80 by 24 or more. Every text passes through `printable`.
 
-use ratatui::Frame;
-use ratatui::layout::Constraint::{Fill, Length};
-use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::{Style, Stylize};
-use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, BorderType, Padding, Paragraph, Row, Table, TableState};
+use ratatui::{
+    Frame,
+    layout::{
+        Constraint,
+        Constraint::{Fill, Length},
+        Layout, Rect,
+    },
+    style::{Style, Stylize},
+    text::{Line, Span},
+    widgets::{Block, BorderType, Padding, Paragraph, Row, Table, TableState},
+};
 
-use super::board::{Board, Opened, Pane};
-use super::rows::one_line;
+use super::{
+    board::{Board, Opened, Pane},
+    rows::one_line,
+};
 use crate::failure::printable;
 
 pub fn board(frame: &mut Frame, board: &mut Board) {

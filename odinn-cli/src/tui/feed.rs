@@ -2,17 +2,19 @@
 
 use std::time::Duration;
 
-use odinn_proto::replies::{Approval, ApprovalStatus, GatewayStatus, Installation, ScheduleList};
-use odinn_proto::{AuditRequest, Chunk, Connection, Document, Empty, JobFilter};
+use odinn_proto::{
+    AuditRequest, Chunk, Connection, Document, Empty, JobFilter,
+    replies::{Approval, ApprovalStatus, GatewayStatus, Installation, ScheduleList},
+};
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::Sender;
 use tonic::{Response, Streaming};
 
-use super::board::{Input, Snapshot};
-use super::rows::Row;
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::output;
+use super::{
+    board::{Input, Snapshot},
+    rows::Row,
+};
+use crate::{daemon::Daemon, failure::Result, output};
 
 /// More than any terminal shows.
 const ROWS: u32 = 100;

@@ -8,17 +8,22 @@ mod rows;
 
 use std::io::{self, IsTerminal};
 
-use odinn_proto::Answers;
-use odinn_proto::replies::AnsweredApproval;
-use ratatui::DefaultTerminal;
-use ratatui::crossterm::event::{self, Event};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
+use odinn_proto::{Answers, replies::AnsweredApproval};
+use ratatui::{
+    DefaultTerminal,
+    crossterm::event::{self, Event},
+};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+};
 
 use self::board::{Action, Board, Input};
-use crate::daemon::Daemon;
-use crate::failure::{Failure, Result};
-use crate::output;
+use crate::{
+    daemon::Daemon,
+    failure::{Failure, Result},
+    output,
+};
 
 pub async fn run(daemon: &Daemon) -> Result {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {

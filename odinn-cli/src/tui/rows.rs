@@ -1,16 +1,18 @@
 //! What the four lists say of each thing in them. Every text passes through `printable`.
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-use odinn_proto::Time;
-use odinn_proto::replies::{Approval, EventHeading, Job, JobPayload, Schedule};
-use ratatui::style::Stylize;
-use ratatui::text::Span;
+use jiff::{Timestamp, tz::TimeZone};
+use odinn_proto::{
+    Time,
+    replies::{Approval, EventHeading, Job, JobPayload, Schedule},
+};
+use ratatui::{style::Stylize, text::Span};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::failure::{Result, printable};
-use crate::output::{excerpt, question};
+use crate::{
+    failure::{Result, printable},
+    output::{excerpt, question},
+};
 
 #[derive(Clone)]
 pub struct Row {

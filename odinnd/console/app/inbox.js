@@ -53,7 +53,10 @@ function reviewRow({ id, tool, message }) {
   const resolve = (outcome) => () => send(at`POST /jobs/${id}/resolve`, { outcome });
   return row(
     id,
-    [h("a", { class: "title", href: at`#/activity/run/${id}` }, tool), h("p", "meta sentence", message)],
+    [
+      h("a", { class: "title", href: at`#/activity/run/${id}` }, tool),
+      h("p", "meta sentence", message),
+    ],
     button("It took effect", resolve("completed")),
     button("It did not", resolve("failed")),
   );
@@ -68,7 +71,10 @@ const unfinishedRow = ({ id, tool, message }) =>
 
 /** @param {Inbox["failingSchedules"][number]} schedule */
 const failingRow = ({ id, name, enabled, lastError }) =>
-  row(id, [h("a", { class: "title", href: "#/schedules" }, name), meta(!enabled && "Paused", lastError)]);
+  row(id, [
+    h("a", { class: "title", href: "#/schedules" }, name),
+    meta(!enabled && "Paused", lastError),
+  ]);
 
 /** @param {Inbox} inbox */
 function draw(inbox) {
@@ -84,11 +90,17 @@ function draw(inbox) {
   }
   const markRead = button("Mark as read", () => send("POST /inbox/read").then(refreshAll));
   return [
-    approvals.length > 0 && section("Waiting for approval", h("div", "stack", approvals.map(approvalCard))),
+    approvals.length > 0 &&
+      section("Waiting for approval", h("div", "stack", approvals.map(approvalCard))),
     review.length > 0 && section("Needs review", list(review.map(reviewRow))),
     unfinished.length > 0 &&
-      section("Stopped half way", list(unfinished.map(unfinishedRow)), answers.length === 0 && markRead),
-    failingSchedules.length > 0 && section("Failing schedules", list(failingSchedules.map(failingRow))),
+      section(
+        "Stopped half way",
+        list(unfinished.map(unfinishedRow)),
+        answers.length === 0 && markRead,
+      ),
+    failingSchedules.length > 0 &&
+      section("Failing schedules", list(failingSchedules.map(failingRow))),
     answers.length > 0 && section("Answers", h("div", "stack", answers.map(answerCard)), markRead),
   ];
 }

@@ -61,7 +61,13 @@ const always = new AbortController().signal;
 const main = h("main", { tabindex: -1 });
 const banner = h("div", { class: "banner", role: "status" });
 const links = AREAS.map(([name, title]) =>
-  h("a", { href: `#/${name}` }, icon(name), h("span", {}, title), name === "inbox" && inboxCount(always)),
+  h(
+    "a",
+    { href: `#/${name}` },
+    icon(name),
+    h("span", {}, title),
+    name === "inbox" && inboxCount(always),
+  ),
 );
 let visit = new AbortController();
 
@@ -77,7 +83,9 @@ function show() {
   const content = current[2]({ signal: visit.signal, id });
   const tabLinks = tabs
     .filter(([, label]) => label)
-    .map((tab) => h("a", { href: `#/${name}/${tab[0]}`, "aria-current": tab === current && "page" }, tab[1]));
+    .map((tab) =>
+      h("a", { href: `#/${name}/${tab[0]}`, "aria-current": tab === current && "page" }, tab[1]),
+    );
   const tabBar = tabLinks.length > 0 && h("nav", { class: "tabs", "aria-label": title }, tabLinks);
   for (const link of links) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
   document.title = document.title.replace(/[A-Z].*/, `${title} · Odinn`);

@@ -40,11 +40,18 @@ async function edit(old) {
   const timezone = input(old?.timezone ?? Intl.DateTimeFormat().resolvedOptions().timeZone, {
     oninput: foresee,
   });
-  const prompt = textarea(`${old?.input.prompt ?? ""}`, { placeholder: "Summarise yesterday's commits" });
-  const toolInput = textarea(old?.tool === AGENT ? "{}" : pretty(old?.input ?? {}), { class: "mono" });
+  const prompt = textarea(`${old?.input.prompt ?? ""}`, {
+    placeholder: "Summarise yesterday's commits",
+  });
+  const toolInput = textarea(old?.tool === AGENT ? "{}" : pretty(old?.input ?? {}), {
+    class: "mono",
+  });
   const work = h("div");
   const showWork = () =>
-    redraw(work, tool.value === AGENT ? field("Prompt", prompt) : field("Input, as JSON", toolInput));
+    redraw(
+      work,
+      tool.value === AGENT ? field("Prompt", prompt) : field("Input, as JSON", toolInput),
+    );
   const others = new Set([...tools, old?.tool ?? AGENT].filter((other) => other !== AGENT));
   const tool = select([[AGENT, "Ask a model"], ...others], old?.tool, { onchange: showWork });
   prompt.required = !old?.input.messages;
@@ -61,7 +68,10 @@ async function edit(old) {
     [field("Name", name), when, outlook, field("Does", tool), work],
     "Save",
     () => {
-      const asked = { ...(old?.tool === AGENT && old.input), ...(prompt.value && { prompt: prompt.value }) };
+      const asked = {
+        ...(old?.tool === AGENT && old.input),
+        ...(prompt.value && { prompt: prompt.value }),
+      };
       const mine = {
         name: name.value,
         schedule: schedule.value,
@@ -84,7 +94,8 @@ async function edit(old) {
 
 /** @param {Schedule} schedule */
 function scheduleRow(schedule) {
-  const { id, name, enabled, description, timezone, upcoming, tool, lastRunAt, lastError } = schedule;
+  const { id, name, enabled, description, timezone, upcoming, tool, lastRunAt, lastError } =
+    schedule;
   const runNow = () =>
     send(at`POST /cron/${id}/run`)
       .then(() => toast(`${name} has run`))
@@ -106,7 +117,11 @@ function scheduleRow(schedule) {
     ],
     button("Run now", runNow),
     button("Edit", () => edit(schedule), "quiet"),
-    button(enabled ? "Pause" : "Resume", () => send(at`PATCH /cron/${id}`, { enabled: !enabled }), "quiet"),
+    button(
+      enabled ? "Pause" : "Resume",
+      () => send(at`PATCH /cron/${id}`, { enabled: !enabled }),
+      "quiet",
+    ),
     button("Delete", remove, "quiet"),
   );
 }
@@ -114,7 +129,8 @@ function scheduleRow(schedule) {
 /** @type {Page} */
 export function schedulesPage({ signal }) {
   const create = () => button([icon("plus"), "New schedule"], edit, "primary");
-  const advice = "Have a model answer a prompt, or a tool run, at set times. Answers arrive in the inbox.";
+  const advice =
+    "Have a model answer a prompt, or a tool run, at set times. Answers arrive in the inbox.";
   return liveView(signal, {
     load: () => get("/cron"),
     draw: (/** @type {{ jobs: Schedule[] }} */ { jobs }) =>

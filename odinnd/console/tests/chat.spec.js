@@ -3,12 +3,18 @@ import { join } from "node:path";
 import { expect } from "@playwright/test";
 import { press, say, test } from "./odinn.js";
 
-test("a chat changes a file once its diff is approved, and undoes that", async ({ page, odinn }) => {
+test("a chat changes a file once its diff is approved, and undoes that", async ({
+  page,
+  odinn,
+}) => {
   const file = join(odinn.workspace, "notes.txt");
   writeFileSync(file, "teh end\n");
   await odinn.addProvider();
   await odinn.play(
-    { call: "workspace.patch", input: { operation: "edit", path: "notes.txt", find: "teh", replace: "the" } },
+    {
+      call: "workspace.patch",
+      input: { operation: "edit", path: "notes.txt", find: "teh", replace: "the" },
+    },
     { say: "It is **fixed**:\n\n```text\nthe end\n```" },
   );
   await page.goto(odinn.url);
@@ -39,7 +45,10 @@ test("a chat changes a file once its diff is approved, and undoes that", async (
 
 test("an answer streams, stops, and keeps what had come", async ({ page, odinn }) => {
   await odinn.addProvider();
-  await odinn.play({ stall: "Half an *answer*" }, { refuse: { error: { message: "the key was revoked" } } });
+  await odinn.play(
+    { stall: "Half an *answer*" },
+    { refuse: { error: { message: "the key was revoked" } } },
+  );
   await page.goto(odinn.url);
   await say(page, "Go on");
   await expect(page.locator(".markdown em")).toHaveText("answer");
@@ -50,7 +59,10 @@ test("an answer streams, stops, and keeps what had come", async ({ page, odinn }
   await expect(page.getByRole("alert")).toContainText("the key was revoked");
 });
 
-test("without a provider the prompt is kept, and the console sets one up", async ({ page, odinn }) => {
+test("without a provider the prompt is kept, and the console sets one up", async ({
+  page,
+  odinn,
+}) => {
   await odinn.play({ say: "Hello" });
   await page.goto(odinn.url);
   await say(page, "Anyone there?");

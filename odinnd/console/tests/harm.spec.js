@@ -17,7 +17,10 @@ async function doubleClick(page, name) {
   await page.mouse.click(x + 8, y + 8);
 }
 
-test("a double click sends once and approves once, and a stale approval says so", async ({ page, odinn }) => {
+test("a double click sends once and approves once, and a stale approval says so", async ({
+  page,
+  odinn,
+}) => {
   await odinn.addProvider();
   await odinn.play(write("a"), write("b"), { say: "Done" });
   await page.goto(odinn.url);
@@ -54,8 +57,17 @@ test("an undo marks its own turn, and a stop is marked for the model", async ({ 
   );
 });
 
-test("a dialog keeps what was changed elsewhere, and asks about a clash", async ({ page, odinn }) => {
-  const fields = { id: "s", name: "Old", schedule: "@daily", timezone: "Europe/Oslo", tool: "git.status" };
+test("a dialog keeps what was changed elsewhere, and asks about a clash", async ({
+  page,
+  odinn,
+}) => {
+  const fields = {
+    id: "s",
+    name: "Old",
+    schedule: "@daily",
+    timezone: "Europe/Oslo",
+    tool: "git.status",
+  };
   await odinn.send("POST /cron", fields);
   await page.goto(`${odinn.url}/#/schedules`);
   await press(page, "Edit");
@@ -65,7 +77,9 @@ test("a dialog keeps what was changed elsewhere, and asks about a clash", async 
   await press(page, "Save");
   await press(page.getByRole("dialog", { name: "Choose which to keep" }), "Save");
   await expect(page.getByRole("listitem")).toContainText("Mine");
-  expect((await odinn.send("GET /cron")).jobs).toMatchObject([{ schedule: "@weekly", timezone: "UTC" }]);
+  expect((await odinn.send("GET /cron")).jobs).toMatchObject([
+    { schedule: "@weekly", timezone: "UTC" },
+  ]);
 
   const goal = await odinn.send("POST /goals", { title: "Ship it" });
   await page.goto(`${odinn.url}/#/memory/goals`);
@@ -80,7 +94,11 @@ test("replacing asks first, a cap without prices warns, and lists merge in order
   page,
   odinn,
 }) => {
-  await odinn.send("POST /providers", { name: "openai", baseUrl: odinn.providerUrl, models: ["small"] });
+  await odinn.send("POST /providers", {
+    name: "openai",
+    baseUrl: odinn.providerUrl,
+    models: ["small"],
+  });
   await page.goto(`${odinn.url}/#/settings/providers`);
   await press(page, "Add a provider");
   await press(page, "Save");

@@ -28,7 +28,11 @@ await page.addInitScript(() => {
       const bytes = entries.reduce((sum, { transferSize }) => sum + transferSize, 0);
       resolve({ milliseconds: performance.now(), kilobytes: bytes / 1000 });
     };
-    new MutationObserver(check).observe(document, { subtree: true, childList: true, attributes: true });
+    new MutationObserver(check).observe(document, {
+      subtree: true,
+      childList: true,
+      attributes: true,
+    });
   });
 });
 

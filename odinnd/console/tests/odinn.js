@@ -20,8 +20,18 @@ class Odinn {
   async start() {
     mkdirSync(this.workspace, { recursive: true });
     const env = { HOME: this.root, DOCKER_HOST: `unix://${this.root}/no-engine.sock` };
-    const flags = ["--state", join(this.root, "state"), "--workspace", this.workspace, "--port", this.port];
-    this.daemon = spawn(join(programs, "odinnd"), flags, { env, stdio: ["ignore", "ignore", "pipe"] });
+    const flags = [
+      "--state",
+      join(this.root, "state"),
+      "--workspace",
+      this.workspace,
+      "--port",
+      this.port,
+    ];
+    this.daemon = spawn(join(programs, "odinnd"), flags, {
+      env,
+      stdio: ["ignore", "ignore", "pipe"],
+    });
     for await (const line of createInterface(this.daemon.stderr)) {
       this.port = /127\.0\.0\.1:(\d+)/.exec(line)?.[1] ?? this.port;
       if (line.includes("is serving")) break;
@@ -52,7 +62,12 @@ class Odinn {
   }
 
   addProvider(models = ["small", "large"]) {
-    return this.send("POST /providers", { name: "local", baseUrl: this.providerUrl, models, price: [3, 15] });
+    return this.send("POST /providers", {
+      name: "local",
+      baseUrl: this.providerUrl,
+      models,
+      price: [3, 15],
+    });
   }
 
   async changeConfig(change) {
@@ -65,11 +80,18 @@ class Odinn {
 /** Each test also fails on an error in the page, a breach of its policy, or a request to any other address. */
 export const test = base.extend({
   odinn: async ({ page }, use) => {
-    const [odinn, faults] = [new Odinn(), []];
+    const odinn = new Odinn();
+    const faults = [];
     await odinn.start();
     page.on("pageerror", (error) => faults.push(error.stack));
-    page.on("console", (line) => /Content Security|Trusted/.test(line.text()) && faults.push(line.text()));
-    page.on("request", (request) => request.url().startsWith(odinn.url) || faults.push(request.url()));
+    page.on(
+      "console",
+      (line) => /Content Security|Trusted/.test(line.text()) && faults.push(line.text()),
+    );
+    page.on(
+      "request",
+      (request) => request.url().startsWith(odinn.url) || faults.push(request.url()),
+    );
     await use(odinn);
     await odinn.kill();
     odinn.provider.stdin.end();

@@ -1,7 +1,10 @@
 import { expect } from "@playwright/test";
 import { press, test } from "./odinn.js";
 
-test("a schedule is told in words, runs now, and answers into the inbox", async ({ page, odinn }) => {
+test("a schedule is told in words, runs now, and answers into the inbox", async ({
+  page,
+  odinn,
+}) => {
   await odinn.addProvider();
   await odinn.play({ say: "Nothing new today." });
   await page.goto(`${odinn.url}/#/schedules`);
@@ -36,7 +39,8 @@ test("a schedule is told in words, runs now, and answers into the inbox", async 
 });
 
 test("memories are found, corrected and forgotten, and goals updated", async ({ page, odinn }) => {
-  for (const text of ["My car is blue", "Tea, not coffee"]) await odinn.send("POST /memory", { text });
+  for (const text of ["My car is blue", "Tea, not coffee"])
+    await odinn.send("POST /memory", { text });
   await odinn.send("POST /goals", { title: "Ship it" });
   await page.goto(`${odinn.url}/#/memory`);
   await page.getByLabel("Search memories").fill("car");
@@ -108,7 +112,8 @@ test("it asks for nothing while idle, shows a lost daemon, and recovers in every
   await odinn.start();
   await expect(page.getByText("Odinn is not answering")).toHaveCount(0);
   await odinn.send("POST /memory", { text: "Said after the restart" });
-  for (const tab of [page, other]) await expect(tab.getByText("Said after the restart")).toBeVisible();
+  for (const tab of [page, other])
+    await expect(tab.getByText("Said after the restart")).toBeVisible();
 
   await page.clock.runFor(5000);
   const asked = [];

@@ -14,7 +14,9 @@ const SCREENS = [
   "schedules",
   "memory/memories",
   "memory/goals",
-].concat(["providers", "access", "gatewatch", "diagnostics", "document"].map((tab) => `settings/${tab}`));
+].concat(
+  ["providers", "access", "gatewatch", "diagnostics", "document"].map((tab) => `settings/${tab}`),
+);
 
 /** Leaves a chat with one answer given and one approval waiting, and gives the other screens' addresses. */
 async function furnish(page, odinn, extra) {
@@ -95,8 +97,12 @@ async function inspect(page, name) {
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize({ width, height: 800 });
     const folder = process.env.ODINN_SCREENSHOTS;
-    if (folder) await page.screenshot({ path: join(folder, `${name}-${colorScheme}-${width}.png`) });
-    expect(await page.locator("main").evaluate((main) => main.scrollWidth - main.clientWidth), name).toBe(0);
+    if (folder)
+      await page.screenshot({ path: join(folder, `${name}-${colorScheme}-${width}.png`) });
+    expect(
+      await page.locator("main").evaluate((main) => main.scrollWidth - main.clientWidth),
+      name,
+    ).toBe(0);
     // Colours depend on the theme alone, and structure on the width alone.
     if ((colorScheme === "dark") !== (width === 390)) continue;
     const { violations } = await new AxeBuilder({ page }).setLegacyMode().analyze();
@@ -107,7 +113,10 @@ async function inspect(page, name) {
   }
 }
 
-test("no screen has a serious accessibility finding, or overflows a phone", async ({ page, odinn }) => {
+test("no screen has a serious accessibility finding, or overflows a phone", async ({
+  page,
+  odinn,
+}) => {
   await page.goto(odinn.url);
   for (const screen of ["chat", "inbox", "schedules"]) {
     await visit(page, screen);

@@ -4,8 +4,7 @@
 //! `cargo install` cannot. So its copy of the source is compiled here. The linker takes this build
 //! whole, and is then left with no reason to open that crate's.
 
-use std::env;
-use std::path::Path;
+use std::{env, path::Path};
 
 const OPTIONS: [&str; 12] = [
     // Deleted text is erased page by page, which needs these two.

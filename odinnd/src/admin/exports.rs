@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use odinn_core::error::Result;
-use odinn_core::json::{self, items};
+use odinn_core::{
+    error::Result,
+    json::{self, items},
+};
 use odinn_engine::runs::{Caller, Executor, Request};
 use serde_json::{Value, json};
 

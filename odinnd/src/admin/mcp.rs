@@ -1,20 +1,24 @@
 //! What the operator does to the list of MCP servers.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
-use odinn_core::text;
+use odinn_core::{
+    error::{Error, Result},
+    json::{self, Object},
+    text,
+};
 use odinn_engine::approvals;
 use serde::{Deserialize, Serialize};
 
-use crate::admin::settings::{self, Editor};
-use crate::extensions::mcp::launch::Launch;
-use crate::extensions::mcp::table::{self, Server};
-use crate::extensions::mcp::{SWITCH, Servers, changed};
-use crate::services::Services;
+use crate::{
+    admin::settings::{self, Editor},
+    extensions::mcp::{
+        SWITCH, Servers, changed,
+        launch::Launch,
+        table::{self, Server},
+    },
+    services::Services,
+};
 
 const MAX_SERVERS: usize = 64;
 

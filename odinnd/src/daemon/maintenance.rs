@@ -2,23 +2,31 @@
 
 use std::path::Path;
 
-use odinn_core::audit::Audit;
-use odinn_core::error::{Error, Result};
-use odinn_core::net::ProxyVariables;
-use odinn_core::secrets::{self, Redactor, Secrets};
-use odinn_core::state::StateDir;
-use odinn_core::store::{Database, offline};
-use odinn_core::{audit, config, json};
+use odinn_core::{
+    audit,
+    audit::Audit,
+    config,
+    error::{Error, Result},
+    json,
+    net::ProxyVariables,
+    secrets::{self, Redactor, Secrets},
+    state::StateDir,
+    store::{Database, offline},
+};
 use odinn_domains::outside::World;
-use odinn_proto::chore::Chore;
-use odinn_proto::{COMMIT, VERSION};
+use odinn_proto::{COMMIT, VERSION, chore::Chore};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::wiring;
-use crate::admin::lifecycle::status::{MINIMUM_APPLICATION_VERSION, Status};
-use crate::admin::lifecycle::{backup, entry, formats, migration, restore, uninstall, update};
-use crate::admin::reports::{Finding, Postmortem};
+use crate::admin::{
+    lifecycle::{
+        backup, entry, formats, migration, restore,
+        status::{MINIMUM_APPLICATION_VERSION, Status},
+        uninstall, update,
+    },
+    reports::{Finding, Postmortem},
+};
 
 /// The report, and whether its check passed.
 pub async fn run(chore: Chore, state: &StateDir) -> Result<(Value, bool)> {
@@ -62,7 +70,12 @@ fn service_warnings(state: &StateDir) -> Vec<String> {
     let keys = secrets::only_in_environment(state)
         .into_iter()
         .filter(is_named);
-    let keys = keys.map(|name| format!("only this shell has {name}, so the service will not. Run `printenv {name} | odinn config secret set {name}`."));
+    let keys = keys.map(|name| {
+        format!(
+            "only this shell has {name}, so the service will not. Run `printenv {name} | odinn \
+             config secret set {name}`."
+        )
+    });
     let sandbox = &document["sandbox"];
     let lacks_engine = std::env::var_os("DOCKER_HOST").is_some()
         && sandbox["process"]["image"].is_string()

@@ -7,32 +7,38 @@ mod tenancy;
 mod tests;
 mod wiring;
 
-use std::path::PathBuf;
-use std::pin::pin;
-use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::{
+    path::PathBuf,
+    pin::pin,
+    process::ExitCode,
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
+};
 
 use clap::Parser;
-use odinn_core::clock::{Clock, Time};
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::json;
-use odinn_core::log::Log;
-use odinn_core::secrets::{Redactor, Secrets};
-use odinn_core::state::{Lock, StateDir};
+use odinn_core::{
+    clock::{Clock, Time},
+    error::{Context, Error, Result},
+    json,
+    log::Log,
+    secrets::{Redactor, Secrets},
+    state::{Lock, StateDir},
+};
 use odinn_domains::outside::World;
 use odinn_proto::{EXIT_CANNOT_START, EXIT_STATE_IN_USE, StatePaths};
 use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
 use self::wiring::Surroundings;
-use crate::admin::lifecycle::entry;
-use crate::admin::reports::VERSION;
-use crate::doors::http::{self, Gateway};
-use crate::doors::rpc::RpcDoor;
-use crate::extensions::mcp;
-use crate::services::Services;
+use crate::{
+    admin::{lifecycle::entry, reports::VERSION},
+    doors::{
+        http::{self, Gateway},
+        rpc::RpcDoor,
+    },
+    extensions::mcp,
+    services::Services,
+};
 
 /// At shutdown, for running work to end before it is cancelled.
 const WORK_GRACE: Duration = Duration::from_secs(5);

@@ -3,8 +3,10 @@
 use std::fs::File;
 
 use odinn_core::error::{Context, Result};
-use rustix::fs::Mode;
-use rustix::process::{self, Resource};
+use rustix::{
+    fs::Mode,
+    process::{self, Resource},
+};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Enough for the gateway's connections. macOS starts at 256, and refuses more than 10,240.

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use odinn_core::error::Result;
-use odinn_core::state::{Lock, StateDir};
+use odinn_core::{
+    error::Result,
+    state::{Lock, StateDir},
+};
 use odinn_proto::Empty;
 use tokio::time::{Instant, sleep, timeout};
 

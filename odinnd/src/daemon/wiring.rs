@@ -3,40 +3,50 @@
 use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
-use odinn_assistant::tools::Domains;
-use odinn_assistant::{agent, tools};
-use odinn_core::audit::{Audit, Event, EventType};
-use odinn_core::clock::Clock;
-use odinn_core::config::{Config, Sections};
-use odinn_core::error::Result;
-use odinn_core::log::Log;
-use odinn_core::net::{Network, NetworkSection};
-use odinn_core::secrets::{PrivateKey, Secrets};
-use odinn_core::state::StateDir;
-use odinn_core::store::Database;
-use odinn_domains::channels::config as channel_config;
-use odinn_domains::experimental::Experimental;
-use odinn_domains::files::changes::{Changes, Retention};
-use odinn_domains::files::workspace::{self, Assigned, WorkspaceRoot};
-use odinn_domains::memory::meaning::{Meaning, MemorySection};
-use odinn_domains::memory::{Library, import};
-use odinn_domains::models;
-use odinn_domains::models::spending::Caps;
-use odinn_domains::outside::{Integrations, World};
-use odinn_domains::sandbox::{Sandbox, SandboxSection};
-use odinn_engine::cron::Cron;
-use odinn_engine::gate::Policy;
-use odinn_engine::jobs::{Jobs, JobsSection};
-use odinn_engine::plans;
-use odinn_engine::runs::{Executor, Registry, Tool};
+use odinn_assistant::{agent, tools, tools::Domains};
+use odinn_core::{
+    audit::{Audit, Event, EventType},
+    clock::Clock,
+    config::{Config, Sections},
+    error::Result,
+    log::Log,
+    net::{Network, NetworkSection},
+    secrets::{PrivateKey, Secrets},
+    state::StateDir,
+    store::Database,
+};
+use odinn_domains::{
+    channels::config as channel_config,
+    experimental::Experimental,
+    files::{
+        changes::{Changes, Retention},
+        workspace::{self, Assigned, WorkspaceRoot},
+    },
+    memory::{
+        Library, import,
+        meaning::{Meaning, MemorySection},
+    },
+    models,
+    models::spending::Caps,
+    outside::{Integrations, World},
+    sandbox::{Sandbox, SandboxSection},
+};
+use odinn_engine::{
+    cron::Cron,
+    gate::Policy,
+    jobs::{Jobs, JobsSection},
+    plans,
+    runs::{Executor, Registry, Tool},
+};
 use tokio::task::JoinHandle;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::admin::lifecycle::{UpdateSection, migration};
-use crate::doors::channels;
-use crate::extensions::{capsules, counterfactual, graphs, mcp, policies, proof, routing, tokens};
-use crate::services::{GatewaySection, Services};
+use crate::{
+    admin::lifecycle::{UpdateSection, migration},
+    doors::channels,
+    extensions::{capsules, counterfactual, graphs, mcp, policies, proof, routing, tokens},
+    services::{GatewaySection, Services},
+};
 
 /// The task that commits. It is the last to stop.
 pub struct WriterTask {
@@ -129,7 +139,7 @@ pub struct Surroundings {
     pub tools: fn(&Domains) -> Vec<Tool>,
 }
 
-/// Opens the state, and settles what the last daemon left under way.
+/// Opens the state, and makes every service.
 pub async fn open(
     state: StateDir,
     surroundings: Surroundings,
@@ -156,13 +166,8 @@ pub async fn open(
     };
 
     if let Some(migration) = migration {
-        audit
-            .record(vec![Event::standalone(
-                EventType::Migrated,
-                "daemon",
-                &migration,
-            )])
-            .await?;
+        let event = Event::standalone(EventType::Migrated, "daemon", &migration);
+        audit.record(vec![event]).await?;
         migration::remember(&state, &migration)?;
     }
     let root = config
@@ -203,17 +208,7 @@ pub async fn open(
     let stop = CancellationToken::new();
     let jobs = Arc::new(Jobs::new(executor.clone(), stop.clone()));
     let cron = Arc::new(Cron::new(executor.clone(), jobs.clone()));
-    let settings = config.settings();
-    changes
-        .roll_back_pending(&audit, |root| {
-            executor.site(settings.get(), Some(root.into()))
-        })
-        .await?;
-    import::take_back_interrupted(&audit, &executor.readers).await?;
-    jobs.recover().await?;
-    plans::settle_interrupted(&audit).await?;
 
-    let opened_with = OnceLock::new();
     let services = Services {
         state,
         config,
@@ -233,9 +228,27 @@ pub async fn open(
         stop,
         reopens: false.into(),
         log,
-        opened_with,
+        opened_with: OnceLock::new(),
     };
+    recover(&services).await?;
     Ok((Arc::new(services), mcp, writer))
+}
+
+/// Settles what the last daemon left under way.
+async fn recover(services: &Services) -> Result<()> {
+    let Services {
+        audit, executor, ..
+    } = services;
+    let settings = services.config.settings();
+    services
+        .changes
+        .roll_back_pending(audit, |root| {
+            executor.site(settings.get(), Some(root.into()))
+        })
+        .await?;
+    import::take_back_interrupted(audit, &executor.readers).await?;
+    services.jobs.recover().await?;
+    plans::settle_interrupted(audit).await
 }
 
 fn network_in_force(config: Arc<Config>, secrets: Arc<Secrets>) -> impl Fn() -> Network {

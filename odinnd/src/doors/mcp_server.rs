@@ -1,24 +1,31 @@
 //! Odinn's tools for editors and coding agents. Such a caller is a model, and has a model's
 //! authority.
 
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use odinn_assistant::agent::{self, Toolbox};
-use odinn_core::error::Result;
-use odinn_core::json::{self, Object};
-use odinn_core::text;
-use odinn_domains::models::wire_name;
-use odinn_domains::outside::web::parse_url;
-use odinn_engine::gate::Policy;
-use odinn_engine::runs::{Caller, Exposure, ModelsChoice, Product, Request, Tool};
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations,
+use odinn_core::{
+    error::Result,
+    json::{self, Object},
+    text,
 };
-use rmcp::service::RequestContext;
-use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use odinn_domains::{models::wire_name, outside::web::parse_url};
+use odinn_engine::{
+    gate::Policy,
+    runs::{Caller, Exposure, ModelsChoice, Product, Request, Tool},
+};
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler, ServiceExt,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations,
+    },
+    service::RequestContext,
+    transport::async_rw::AsyncRwTransport,
+};
 use tokio::io::DuplexStream;
 
 use crate::services::Services;

@@ -2,10 +2,14 @@
 //! Nothing runs.
 
 use odinn_assistant::tools::records::reads;
-use odinn_core::error::Result;
-use odinn_core::json::{Bounded, Object};
-use odinn_engine::gate::{self, Arguments, Evaluation, Invariant};
-use odinn_engine::runs::{Call, Keep, Projection, Tool};
+use odinn_core::{
+    error::Result,
+    json::{Bounded, Object},
+};
+use odinn_engine::{
+    gate::{self, Arguments, Evaluation, Invariant},
+    runs::{Call, Keep, Projection, Tool},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -2,20 +2,23 @@
 //!
 //! A token adds a condition to policy, and never replaces it. Only its claims are stored.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures_util::future::BoxFuture;
 use odinn_assistant::tools::records::{reads, writes};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::{self, Bounded, Object};
-use odinn_core::secrets::PrivateKey;
-use odinn_core::store::decode;
-use odinn_domains::experimental::Experimental;
-use odinn_domains::records::{Label, new_id};
-use odinn_engine::gate::{Arguments, Declaration, Switch};
-use odinn_engine::runs::{
-    Call, Extension, Keep, Projection, Request, RunId, Stage, TOKEN_FIELD, Tool,
+use odinn_core::{
+    clock::Time,
+    error::{Error, Kind, Result},
+    json::{self, Bounded, Object},
+    secrets::PrivateKey,
+    store::decode,
+};
+use odinn_domains::{
+    experimental::Experimental,
+    records::{Label, new_id},
+};
+use odinn_engine::{
+    gate::{Arguments, Declaration, Switch},
+    runs::{Call, Extension, Keep, Projection, Request, RunId, Stage, TOKEN_FIELD, Tool},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -278,7 +281,8 @@ fn check(call: &Call, token: &str, run_id: &str, tool: &str, resource: &Object) 
 
 async fn consume(db: &mut SqliteConnection, claims: Claims) -> Result<Claims> {
     let count = sqlx::query(
-        "UPDATE token_claims SET uses = uses + 1 WHERE id = ? AND uses < max_uses AND revoked_at IS NULL",
+        "UPDATE token_claims SET uses = uses + 1 WHERE id = ? AND uses < max_uses
+         AND revoked_at IS NULL",
     );
     match count.bind(&claims.id).execute(db).await?.rows_affected() {
         0 => Err(refusal(DENIED, "the token is used up or revoked")),

@@ -14,18 +14,20 @@ mod schedules;
 mod status;
 mod stored;
 
-pub use self::approvals::{AnsweredApproval, Approval, ApprovalEffect, ApprovalStatus, Shown};
-pub use self::changes::{ChangeOutcome, Conflict, ConflictCode, UndoScope};
-pub use self::happenings::{CallStatus, Delta, News, Progress, Stage, ToolCallNews};
-pub use self::jobs::{Job, JobPayload, JobReply, JobStatus, RecordedTask};
-pub use self::models::{
-    CatalogEntry, ModelEntry, ModelList, ProposedProvider, ProviderCheck, ProviderEntry,
-    ProviderMode, SavedProvider,
+pub use self::{
+    approvals::{AnsweredApproval, Approval, ApprovalEffect, ApprovalStatus, Shown},
+    changes::{ChangeOutcome, Conflict, ConflictCode, UndoScope},
+    happenings::{CallStatus, Delta, News, Progress, Stage, ToolCallNews},
+    jobs::{Job, JobPayload, JobReply, JobStatus, RecordedTask},
+    models::{
+        CatalogEntry, ModelEntry, ModelList, ProposedProvider, ProviderCheck, ProviderEntry,
+        ProviderMode, SavedProvider,
+    },
+    runs::{Assessment, Pending, TaskResult, ToolEntry, ToolSafety},
+    schedules::{Schedule, ScheduleList, Upcoming},
+    status::{EventHeading, GatewayStatus, Installation, IntegrationChanged},
+    stored::Stored,
 };
-pub use self::runs::{Assessment, Pending, TaskResult, ToolEntry, ToolSafety};
-pub use self::schedules::{Schedule, ScheduleList, Upcoming};
-pub use self::status::{EventHeading, GatewayStatus, Installation, IntegrationChanged};
-pub use self::stored::Stored;
 
 pub type Object = serde_json::Map<String, serde_json::Value>;
 

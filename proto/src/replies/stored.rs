@@ -1,6 +1,5 @@
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use super::Object;
@@ -19,9 +18,11 @@ impl Stored {
 #[cfg(feature = "sqlx")]
 mod column {
     use serde_json::value::RawValue;
-    use sqlx::error::BoxDynError;
-    use sqlx::sqlite::{SqliteTypeInfo, SqliteValueRef};
-    use sqlx::{Decode, Sqlite, Type};
+    use sqlx::{
+        Decode, Sqlite, Type,
+        error::BoxDynError,
+        sqlite::{SqliteTypeInfo, SqliteValueRef},
+    };
 
     use super::Stored;
 

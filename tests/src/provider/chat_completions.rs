@@ -2,9 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::Service;
-use super::rules::{
-    self, Answer, Asked, Calls, Ending, Format, Verdict, halves, list, only_fields, require, text,
+use super::{
+    Service,
+    rules::{
+        self, Answer, Asked, Calls, Ending, Format, Verdict, halves, list, only_fields, require,
+        text,
+    },
 };
 
 const THINKING: &str = "Hmm, let me think.";

@@ -1,8 +1,10 @@
 //! What the three formats have in common: the shape of a question and an answer, and the rules for
 //! tools.
 
-use std::collections::HashSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{
+    collections::HashSet,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
 use serde_json::Value;
 

@@ -1,14 +1,18 @@
 //! One connection: reading each request, judging it, and sending the script's next step.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
-use std::sync::Mutex;
-use std::time::Instant;
+use std::{
+    io::{self, BufRead, BufReader, Read, Write},
+    net::TcpStream,
+    sync::Mutex,
+    time::Instant,
+};
 
 use serde_json::{Value, json};
 
-use super::rules::{Answer, Asked, Ending, Format, header, require, text};
-use super::{MockState, Received, Service, Step, anthropic, chat_completions, lock, responses};
+use super::{
+    MockState, Received, Service, Step, anthropic, chat_completions, lock, responses,
+    rules::{Answer, Asked, Ending, Format, header, require, text},
+};
 
 /// Anthropic lists its models in pages.
 const PAGE_SIZE: usize = 20;

@@ -3,10 +3,7 @@ use odinn_proto::replies::outputs::IssuedToken;
 use serde_json::json;
 
 use super::{Call, flag};
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::input::List;
-use crate::output;
+use crate::{daemon::Daemon, failure::Result, input::List, output};
 
 #[derive(Subcommand)]
 pub enum Capability {

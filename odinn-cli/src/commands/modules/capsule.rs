@@ -4,9 +4,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::Call;
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::input::absolute;
+use crate::{daemon::Daemon, failure::Result, input::absolute};
 
 #[derive(Subcommand)]
 pub enum Capsule {

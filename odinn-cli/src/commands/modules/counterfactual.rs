@@ -1,14 +1,11 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use odinn_proto::InputFile;
-use odinn_proto::replies::outputs::CandidateGroup;
+use odinn_proto::{InputFile, replies::outputs::CandidateGroup};
 use serde_json::json;
 
 use super::Call;
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::{input, output};
+use crate::{daemon::Daemon, failure::Result, input, output};
 
 #[derive(Subcommand)]
 pub enum Counterfactual {

@@ -2,9 +2,7 @@ use clap::Subcommand;
 use odinn_proto::{FeatureChange, FeatureName};
 
 use super::{capability, capsule, counterfactual};
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::output;
+use crate::{daemon::Daemon, failure::Result, output};
 
 #[derive(Subcommand)]
 pub enum Experimental {

@@ -3,10 +3,12 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use odinn_proto::{GraphFilter, Id, PlanRequest};
 
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::input::{self, Workspace};
-use crate::output;
+use crate::{
+    daemon::Daemon,
+    failure::Result,
+    input::{self, Workspace},
+    output,
+};
 
 #[derive(Subcommand)]
 pub enum Graph {

@@ -12,15 +12,14 @@ mod routing;
 use std::path::Path;
 
 use clap::Subcommand;
-use odinn_proto::replies::outputs::Judgement;
-use odinn_proto::{Document, InputFile, Invocation, JsonText, RunRequest};
+use odinn_proto::{
+    Document, InputFile, Invocation, JsonText, RunRequest, replies::outputs::Judgement,
+};
 use serde_json::Value;
 use tonic::Response;
 
 pub use self::experimental::Experimental;
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::{input, output};
+use crate::{daemon::Daemon, failure::Result, input, output};
 
 #[derive(Subcommand)]
 pub enum Module {

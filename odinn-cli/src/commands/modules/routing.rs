@@ -3,9 +3,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Call;
-use crate::daemon::Daemon;
-use crate::failure::Result;
-use crate::input::boolean;
+use crate::{daemon::Daemon, failure::Result, input::boolean};
 
 #[derive(Subcommand)]
 pub enum Routing {

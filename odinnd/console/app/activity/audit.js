@@ -52,13 +52,17 @@ export function auditPage({ signal }) {
   const search = searchBox("Search events", onchange);
   /** @param {string} name */
   const facet = (name) => select([["", `Any ${name}`]], "", { "aria-label": name, onchange });
-  const [tool, actor, outcome] = [facet("tool"), facet("actor"), facet("outcome")];
+  const tool = facet("tool");
+  const actor = facet("actor");
+  const outcome = facet("outcome");
   const day = input("", { type: "date", "aria-label": "Day", onchange });
   /** @type {(menu: HTMLSelectElement, facets: Facet[]) => void} */
   const offer = (menu, facets) => {
     const known = new Set([...menu.options].map(({ value }) => value));
     menu.append(
-      ...facets.filter(({ value }) => !known.has(value)).map(({ value }) => h("option", { value }, value)),
+      ...facets
+        .filter(({ value }) => !known.has(value))
+        .map(({ value }) => h("option", { value }, value)),
     );
   };
   /** @param {string} clock */
@@ -81,7 +85,11 @@ export function auditPage({ signal }) {
       offer(outcome, facets.outcomes);
       return events.length > 0
         ? [h("div", "card lines", events.map(eventRow)), pager(pagination, view.turnTo)]
-        : empty("activity", "No events to show", "Widen the filters. Whatever Odinn does is recorded here.");
+        : empty(
+            "activity",
+            "No events to show",
+            "Widen the filters. Whatever Odinn does is recorded here.",
+          );
     },
     // A later page would shift under its reader.
     when: (event) => view.page() === 1 && isNews(event),

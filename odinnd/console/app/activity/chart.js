@@ -8,7 +8,8 @@ import { isNews, liveView } from "../lib/view.js";
 const DAYS = 14;
 
 /** @param {string} day */
-const named = (day) => new Date(`${day}T12:00`).toLocaleDateString([], { month: "short", day: "numeric" });
+const named = (day) =>
+  new Date(`${day}T12:00`).toLocaleDateString([], { month: "short", day: "numeric" });
 
 /**
  * @param {string} title

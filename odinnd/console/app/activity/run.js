@@ -17,7 +17,10 @@ function draw({ task, children }) {
     isLast: event === events.at(-1),
     shown: disclosure(
       `${event.seq}`,
-      [h("span", "grow clipped", event.type, " ", h("span", "meta", event.message)), offset(event.at)],
+      [
+        h("span", "grow clipped", event.type, " ", h("span", "meta", event.message)),
+        offset(event.at),
+      ],
       code(pretty(event.data)),
     ),
   }));
@@ -68,5 +71,8 @@ function draw({ task, children }) {
 
 /** @type {Page} */
 export const runPage = ({ signal, id }) =>
-  liveView(signal, { load: () => get(at`/tasks/${id}`), draw, when: (event) => event.runId.startsWith(id) })
-    .root;
+  liveView(signal, {
+    load: () => get(at`/tasks/${id}`),
+    draw,
+    when: (event) => event.runId.startsWith(id),
+  }).root;

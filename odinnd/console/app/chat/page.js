@@ -59,7 +59,8 @@ function modelPicker(signal) {
   const draw = ({ models, defaultModel }) => {
     const others = [...models.map(({ id }) => id), "auto"].filter((id) => id !== defaultModel);
     if (!others.includes(localStorage.model)) localStorage.removeItem("model");
-    if (models.length === 0) return h("a", { href: "#/settings/providers" }, "Add a model provider to begin");
+    if (models.length === 0)
+      return h("a", { href: "#/settings/providers" }, "Add a model provider to begin");
     return select([["", defaultModel], ...others], localStorage.model, {
       class: "quiet",
       "aria-label": "Model",
@@ -83,7 +84,9 @@ function conversation({ signal, id }, heading) {
     ]);
     // The turn under way shows itself.
     const before = standingOf(id).turn?.startedAt ?? Infinity;
-    const entries = pages.flatMap((page) => page.messages).filter((entry) => Date.parse(entry.at) < before);
+    const entries = pages
+      .flatMap((page) => page.messages)
+      .filter((entry) => Date.parse(entry.at) < before);
     const waiting = approvals.filter(({ status }) => status === "pending");
     return { session: pages[0]?.session, entries: entries.reverse(), hasMore, waiting };
   };
@@ -111,7 +114,8 @@ export function chatPage(visit) {
   const standing = standingOf(id);
   const heading = h("div", "bar grow", h("h1", "grow", id ? "Chat" : "New chat"));
   const past = id ? conversation(visit, heading) : undefined;
-  const [present, action] = [h("div", { class: "view", role: "log", "aria-label": "The answer" }), h("div")];
+  const present = h("div", { class: "view", role: "log", "aria-label": "The answer" });
+  const action = h("div");
   const advice =
     "It can read your files, search the web and remember things. Before it changes anything, you see the diff.";
 
@@ -136,9 +140,13 @@ export function chatPage(visit) {
     box.value = draft;
     redraw(
       present,
-      turn?.root ?? (failure ? problem(failure) : !id && empty("chat", "What shall we work on?", advice)),
+      turn?.root ??
+        (failure ? problem(failure) : !id && empty("chat", "What shall we work on?", advice)),
     );
-    redraw(action, turn ? settling(button("Stop", () => turn.stop())) : button("Send", submit, "primary"));
+    redraw(
+      action,
+      turn ? settling(button("Stop", () => turn.stop())) : button("Send", submit, "primary"),
+    );
   };
   standing.update = async () => {
     // The stored answer comes before the live one goes, so that nothing flickers.
@@ -154,7 +162,8 @@ export function chatPage(visit) {
     "div",
     {
       class: "chat",
-      onkeydown: (/** @type {KeyboardEvent} */ { key }) => key === "Escape" && standing.turn?.stop(),
+      onkeydown: (/** @type {KeyboardEvent} */ { key }) =>
+        key === "Escape" && standing.turn?.stop(),
       onclick: (/** @type {{ target: Element }} */ { target }) =>
         target.closest("a") && root.classList.remove("listing"),
     },

@@ -23,22 +23,26 @@ async function projectChoices() {
 }
 
 /** @param {Session} session */
-const reading = ({ updatedAt, title, projectId }) => ({ version: updatedAt, fields: { title, projectId } });
+const reading = ({ updatedAt, title, projectId }) => ({
+  version: updatedAt,
+  fields: { title, projectId },
+});
 
 /** @param {Session} session */
 export async function editSession(session) {
   const choices = await projectChoices();
   if (choices.every(([id]) => id !== session.projectId))
     choices.unshift([session.projectId, "Its archived project"]);
-  const [name, project] = [input(session.title, { required: true }), select(choices, session.projectId)];
+  const name = input(session.title, { required: true });
+  const project = select(choices, session.projectId);
   dialog("Edit session", [field("Title", name), field("Project", project)], "Save", () =>
     saveEdit(
       reading(session),
       { title: name.value, projectId: project.value },
       {
         read: () =>
-          get(at`/sessions/${session.id}/conversation`).then((/** @type {{ session: Session }} */ now) =>
-            reading(now.session),
+          get(at`/sessions/${session.id}/conversation`).then(
+            (/** @type {{ session: Session }} */ now) => reading(now.session),
           ),
         write: (changes) => send(at`PATCH /sessions/${session.id}`, changes),
       },
@@ -84,7 +88,8 @@ export function sessionList({ signal, id: current }) {
       time(updatedAt),
     );
   /** @type {(pageCount: number) => Promise<{ pages: { sessions: Session[] }[], hasMore: boolean }>} */
-  const sessions = (pageCount) => getPages("/sessions", { projectId, recent: true, limit: 30 }, pageCount);
+  const sessions = (pageCount) =>
+    getPages("/sessions", { projectId, recent: true, limit: 30 }, pageCount);
   /** @type {View} */
   const view = liveView(signal, {
     load: (pageCount) => Promise.all([projectChoices(), sessions(pageCount), projectId]),
@@ -93,7 +98,8 @@ export function sessionList({ signal, id: current }) {
         "aria-label": "Project",
         onchange,
       }),
-      pages[0]?.sessions.length === 0 && h("p", "meta aside", "Your first message starts a session."),
+      pages[0]?.sessions.length === 0 &&
+        h("p", "meta aside", "Your first message starts a session."),
       pages.map((page) => page.sessions.map(link)),
       hasMore && more(view),
     ],

@@ -18,7 +18,11 @@ export const userMessage = (text) => h("p", "said", text);
  */
 export function toolCall(key, { tool, input, result }, status) {
   const { path, from, query, url, command, text } = isObject(input) ? input : {};
-  const subject = h("span", "grow clipped", `${path ?? from ?? query ?? url ?? command ?? text ?? ""}`);
+  const subject = h(
+    "span",
+    "grow clipped",
+    `${path ?? from ?? query ?? url ?? command ?? text ?? ""}`,
+  );
   const outcome = result !== null && [
     h("p", "meta", "Result"),
     code(typeof result === "string" ? result : pretty(result)),
@@ -39,7 +43,10 @@ async function undo(sessionId, runId) {
   /** @param {JsonObject} [terms] */
   const restore = async (terms) => {
     /** @type {{ output: Undone }} */
-    const { output } = await send("POST /run", { tool: "restore.undo", input: { runId, ...terms } });
+    const { output } = await send("POST /run", {
+      tool: "restore.undo",
+      input: { runId, ...terms },
+    });
     const [conflict] = output.conflicts;
     if (conflict)
       throw new Failure(
@@ -67,7 +74,8 @@ function statusOf({ result }) {
 }
 
 /** @param {Entry["steps"][number]} step */
-const changedFiles = (step) => "tool" in step && isObject(step.result) && "checkpointId" in step.result;
+const changedFiles = (step) =>
+  "tool" in step && isObject(step.result) && "checkpointId" in step.result;
 
 /**
  * @param {string} sessionId

@@ -49,7 +49,10 @@ export class Turn {
   async play(sessionId, model) {
     const { held = [] } = await navigator.locks.query();
     if (held.filter(({ name }) => name === "turn").length >= MAX_TURNS) {
-      throw new Failure(`${MAX_TURNS} answers are under way already`, "Wait for one of them, or stop it.");
+      throw new Failure(
+        `${MAX_TURNS} answers are under way already`,
+        "Wait for one of them, or stop it.",
+      );
     }
     const input = { prompt: this.prompt, sessionId, converse: true, model: model || undefined };
     await navigator.locks.request("turn", { mode: "shared" }, () => this.#follow(input));
@@ -58,11 +61,18 @@ export class Turn {
   /** @param {object} input */
   async #follow(input) {
     try {
-      const reply = await request("POST /run/stream", { tool: "agent.run", input }, this.#stop.signal);
+      const reply = await request(
+        "POST /run/stream",
+        { tool: "agent.run", input },
+        this.#stop.signal,
+      );
       for await (const [name, data] of events(reply)) {
         if (name === "error") throw new Failure(`${data.error}`, `${data.nextAction}`);
         if (name === "result" && data.pendingApproval) {
-          throw new Failure("The run waits for your approval before it starts", "Answer it in the inbox.");
+          throw new Failure(
+            "The run waits for your approval before it starts",
+            "Answer it in the inbox.",
+          );
         }
         if (name === "result") return;
         this.#take(name, data);
@@ -79,7 +89,8 @@ export class Turn {
    */
   #take(name, data) {
     this.hasBegun = true;
-    if (name === "progress") this.#showProgress(/** @type {{ stage: string, message: string }} */ (data));
+    if (name === "progress")
+      this.#showProgress(/** @type {{ stage: string, message: string }} */ (data));
     if (name === "delta") this.#say(/** @type {{ delta: string }} */ (data).delta);
     else this.#speech = undefined;
     if (name === "tool") this.#showCall(/** @type {ToolNews} */ (data));

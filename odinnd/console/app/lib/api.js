@@ -31,7 +31,11 @@ export async function request(route, body, signal) {
     .catch(() => Promise.reject(lost()));
   if (reply.ok) return reply;
   if (reply.status === 401) {
-    throw new Failure("This browser is not signed in", "Open the link that `odinn start` prints.", 401);
+    throw new Failure(
+      "This browser is not signed in",
+      "Open the link that `odinn start` prints.",
+      401,
+    );
   }
   const { error, nextAction } = await reply.json();
   throw new Failure(error, nextAction, reply.status);
@@ -57,7 +61,9 @@ export async function send(route, body) {
  * @returns {Promise<T>}
  */
 export function get(path, query = {}) {
-  const pairs = Object.entries(query).flatMap(([name, value]) => (value ? [[name, `${value}`]] : []));
+  const pairs = Object.entries(query).flatMap(([name, value]) =>
+    value ? [[name, `${value}`]] : [],
+  );
   return send(`GET ${path}?${new URLSearchParams(pairs)}`);
 }
 
@@ -94,7 +100,9 @@ export async function* events(reply) {
   for (let piece = await reader?.read(); piece && !piece.done; piece = await reader?.read()) {
     const frames = (rest + piece.value).split("\n\n");
     rest = frames.pop() ?? "";
-    for (const [, name, data] of frames.map((frame) => /^event: (\S+)\ndata: (.*)$/s.exec(frame) ?? [])) {
+    for (const [, name, data] of frames.map(
+      (frame) => /^event: (\S+)\ndata: (.*)$/s.exec(frame) ?? [],
+    )) {
       if (name && data) yield [name, JSON.parse(data)];
     }
   }

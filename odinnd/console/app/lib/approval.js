@@ -13,7 +13,8 @@ export function approvalCard({ id, shown, expiresAt, grantable, tool }) {
     /** @type {{ output: { conflicts?: { message: string }[] } }} */
     const { output } = await send(at`POST /approvals/${id}/approve`, { grantFor });
     const conflict = output.conflicts?.[0];
-    if (conflict) throw new Failure(`Nothing was written: ${conflict.message}`, "Ask for the change again.");
+    if (conflict)
+      throw new Failure(`Nothing was written: ${conflict.message}`, "Ask for the change again.");
   };
   /** @type {(label: string, act: () => Promise<unknown>, style?: string) => HTMLElement} */
   const answer = (label, act, style) =>

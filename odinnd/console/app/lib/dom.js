@@ -73,6 +73,7 @@ export function redraw(element, ...children) {
     details.open ||= open.has(details.dataset.key ?? "");
   if (!focused) return;
   const successor =
-    all().find((part) => `${part.tagName} ${name(part)}` === focus) ?? element.closest("main, dialog");
+    all().find((part) => `${part.tagName} ${name(part)}` === focus) ??
+    element.closest("main, dialog");
   if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
 }

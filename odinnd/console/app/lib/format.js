@@ -43,4 +43,5 @@ export const inOrder = (text) => text.replace(/[\u202a-\u202e\u2066-\u2069]/g, "
  * @param {Json | undefined} value
  * @returns {value is JsonObject}
  */
-export const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+export const isObject = (value) =>
+  typeof value === "object" && value !== null && !Array.isArray(value);

@@ -13,7 +13,12 @@ import { button, problem, prose } from "./parts.js";
  * @param {string} [hint]
  */
 export const field = (label, control, hint) =>
-  h("div", "field", h("label", {}, h("span", {}, label), control), hint && h("p", "hint", prose(hint)));
+  h(
+    "div",
+    "field",
+    h("label", {}, h("span", {}, label), control),
+    hint && h("p", "hint", prose(hint)),
+  );
 
 /**
  * @param {string} [value]
@@ -26,7 +31,8 @@ export const input = (value = "", attributes = {}) =>
  * @param {string} [value]
  * @param {Attributes} [attributes]
  */
-export const textarea = (value = "", attributes = {}) => h("textarea", { rows: 4, ...attributes }, value);
+export const textarea = (value = "", attributes = {}) =>
+  h("textarea", { rows: 4, ...attributes }, value);
 
 /**
  * @param {(string | [value: string, label: string])[]} choices
@@ -52,7 +58,13 @@ export function searchBox(label, search) {
     clearTimeout(timer);
     timer = setTimeout(search, 150);
   };
-  return input("", { type: "search", class: "grow", placeholder: label, "aria-label": label, oninput });
+  return input("", {
+    type: "search",
+    class: "grow",
+    placeholder: label,
+    "aria-label": label,
+    oninput,
+  });
 }
 
 /**
@@ -94,7 +106,13 @@ export function form(content, buttons, submit) {
       );
     element.ariaBusy = null;
   };
-  const element = h("form", { class: "stack", onsubmit }, content, failure, h("div", "actions", buttons));
+  const element = h(
+    "form",
+    { class: "stack", onsubmit },
+    content,
+    failure,
+    h("div", "actions", buttons),
+  );
   return element;
 }
 

@@ -36,9 +36,11 @@ const renderWaiting = coalesced(async () => {
  */
 function show(element, html) {
   element.innerHTML = policy?.createHTML(html) ?? html;
-  for (const scrolling of element.querySelectorAll("pre, table")) scrolling.setAttribute("tabindex", "0");
+  for (const scrolling of element.querySelectorAll("pre, table"))
+    scrolling.setAttribute("tabindex", "0");
   for (const block of element.querySelectorAll("pre")) {
-    const copy = () => navigator.clipboard.writeText(block.textContent ?? "").then(() => toast("Copied"));
+    const copy = () =>
+      navigator.clipboard.writeText(block.textContent ?? "").then(() => toast("Copied"));
     const frame = h("div", "code-block", button("Copy", copy, "quiet"));
     block.replaceWith(frame);
     frame.prepend(block);

@@ -48,7 +48,8 @@ export function merge(base, mine, theirs, clash, path = "") {
 }
 
 /** @param {Json} item */
-const nameOf = (item) => (isObject(item) && typeof item.id === "string" ? item.id : JSON.stringify(item));
+const nameOf = (item) =>
+  isObject(item) && typeof item.id === "string" ? item.id : JSON.stringify(item);
 
 /**
  * The order of whoever has sorted the list. Each entry that only the other has goes before the one that it stands before there.

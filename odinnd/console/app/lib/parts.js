@@ -9,7 +9,9 @@ import { icon } from "./icons.js";
 const TONES = {
   ...Object.fromEntries(["completed", "active", "allowed", "ready"].map((word) => [word, "good"])),
   ...Object.fromEntries(["failed", "denied", "blocked"].map((word) => [word, "bad"])),
-  ...Object.fromEntries(["awaiting approval", "needs review", "paused"].map((word) => [word, "warn"])),
+  ...Object.fromEntries(
+    ["awaiting approval", "needs review", "paused"].map((word) => [word, "warn"]),
+  ),
   running: "busy",
 };
 
@@ -26,7 +28,8 @@ export function badge(status, tone) {
  * The daemon's own sentences put commands between backticks.
  * @param {string} text
  */
-export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+export const prose = (text) =>
+  text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
 
 /** @param {unknown} error */
 export function problem(error) {

@@ -9,7 +9,8 @@ import { problem } from "./parts.js";
 const PACE_MS = 200;
 
 /** The console's own reads are on the record too, and must not set off more of them. */
-const READS = /^(session\.(list|read|conversation)|project\.list|goal\.list|memory\.(search|browse|curate))$/;
+const READS =
+  /^(session\.(list|read|conversation)|project\.list|goal\.list|memory\.(search|browse|curate))$/;
 
 /** @param {AuditEvent} event */
 export const isNews = (event) => !READS.test(event.tool ?? "");
@@ -70,7 +71,9 @@ export function liveView(signal, { load, draw, when, page = 1 }) {
     }
     root.removeAttribute("aria-busy");
   });
-  const paced = coalesced(() => refresh().then(() => new Promise((resolve) => setTimeout(resolve, PACE_MS))));
+  const paced = coalesced(() =>
+    refresh().then(() => new Promise((resolve) => setTimeout(resolve, PACE_MS))),
+  );
   listen(signal, (news) => ("event" in news ? when(news.event) : news.connected) && paced());
   refresh();
   const turnTo = (next = 1) => {

@@ -18,11 +18,10 @@ const reading = ({ updatedAt, title, description, status }) => ({
 
 /** @param {Goal} [old] */
 function edit(old) {
-  const [title, description] = [
-    input(old?.title, { required: true }),
-    textarea(old?.description, { rows: 3 }),
-  ];
-  const [status, note] = [select(STATUSES, old?.status), input()];
+  const title = input(old?.title, { required: true });
+  const description = textarea(old?.description, { rows: 3 });
+  const status = select(STATUSES, old?.status);
+  const note = input();
   const fields = [
     field("Title", title),
     field("Description", description),
@@ -75,13 +74,22 @@ export function goalsPage({ signal }) {
     draw: ({ pages, hasMore }) => {
       const rows = pages.flatMap(({ goals }) => goals.map(goalRow));
       if (rows.length === 0)
-        return empty("check", "No goals to show", "Add one, and a model can read it and note its progress.");
+        return empty(
+          "check",
+          "No goals to show",
+          "Add one, and a model can read it and note its progress.",
+        );
       return [list(rows), hasMore && more(view)];
     },
     when: changeBy(/^goal\./),
   });
   return [
-    h("div", "bar toolbar", h("div", "grow", status), button([icon("plus"), "New goal"], edit, "primary")),
+    h(
+      "div",
+      "bar toolbar",
+      h("div", "grow", status),
+      button([icon("plus"), "New goal"], edit, "primary"),
+    ),
     view.root,
   ];
 }

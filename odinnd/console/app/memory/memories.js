@@ -9,7 +9,8 @@ import { changeBy, liveView } from "../lib/view.js";
 const KINDS = ["preference", "project", "person", "decision", "procedure", "artifact"];
 
 function remember() {
-  const [text, kind] = [textarea("", { required: true }), select(KINDS)];
+  const text = textarea("", { required: true });
+  const kind = select(KINDS);
   dialog("New memory", [field("Text", text), field("Kind", kind)], "Remember", () =>
     send("POST /memory", { text: text.value, kind: kind.value }),
   );
@@ -27,7 +28,10 @@ function memoryRow({ id, text, kind, subject, at: when }) {
     dialog("Forget this for good?", h("p", "verbatim", text), "Forget", () =>
       send(at`POST /memory/${id}/forget`),
     );
-  const content = [h("p", "verbatim", text), meta(kind, subject !== "general" && subject, time(when))];
+  const content = [
+    h("p", "verbatim", text),
+    meta(kind, subject !== "general" && subject, time(when)),
+  ];
   return row(id, content, button("Correct", correct, "quiet"), button("Forget", forget, "quiet"));
 }
 
@@ -44,8 +48,13 @@ export function memoriesPage({ signal }) {
     draw: ([{ pages, hasMore }, isSearch]) => {
       const rows = pages.flatMap(({ memories }) => memories.map(memoryRow));
       if (rows.length > 0) return [list(rows), hasMore && more(view)];
-      if (isSearch) return empty("memory", "No memory has those words", "Try fewer, or other ones.");
-      return empty("memory", "Nothing is remembered yet", "Add a memory, or say “remember that…” in a chat.");
+      if (isSearch)
+        return empty("memory", "No memory has those words", "Try fewer, or other ones.");
+      return empty(
+        "memory",
+        "Nothing is remembered yet",
+        "Add a memory, or say “remember that…” in a chat.",
+      );
     },
     when: changeBy(/^(memory\.(?!recall)|session\.delete)/),
   });

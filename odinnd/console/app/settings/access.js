@@ -11,7 +11,8 @@ import { loadSettings, saveValue, valueAt } from "./save.js";
 
 /** @param {string[]} tools */
 function addGrant(tools) {
-  const [tool, path] = [select(tools, "workspace.patch"), input()];
+  const tool = select(tools, "workspace.patch");
+  const path = input();
   const length = select([
     ["1h", "An hour"],
     ["8h", "8 hours"],
@@ -24,7 +25,11 @@ function addGrant(tools) {
     field("Lasts", length),
   ];
   dialog("New grant", fields, "Grant", () =>
-    send("POST /grants", { tool: tool.value, path: path.value || undefined, expiresIn: length.value }),
+    send("POST /grants", {
+      tool: tool.value,
+      path: path.value || undefined,
+      expiresIn: length.value,
+    }),
   );
 }
 
@@ -32,7 +37,10 @@ function addGrant(tools) {
 const grantRow = ({ id, tool, workspace, path, expiresAt }) =>
   row(
     id,
-    [h("code", {}, tool), meta(path ? `${workspace}/${path}` : workspace, ["Until ", time(expiresAt)])],
+    [
+      h("code", {}, tool),
+      meta(path ? `${workspace}/${path}` : workspace, ["Until ", time(expiresAt)]),
+    ],
     button("Revoke", () => send(at`DELETE /grants/${id}`), "quiet"),
   );
 
@@ -45,7 +53,9 @@ async function switchCapability(id, isOn) {
   const [{ allowedCapabilities }, saved] = await loadSettings();
   const { policy } = saved.config;
   const written = valueAt(policy, ["allowedCapabilities"]);
-  const others = (Array.isArray(written) ? written : allowedCapabilities).filter((other) => other !== id);
+  const others = (Array.isArray(written) ? written : allowedCapabilities).filter(
+    (other) => other !== id,
+  );
   const scoped = scopedGrants(saved);
   const kept = scoped.filter((grant) => isOn || grant.capability !== id);
   await saveValue(saved, ["policy"], {
@@ -68,7 +78,8 @@ function scopedGrants({ config }) {
 function capabilityRows({ capabilityRegistry, allowedCapabilities, toolDetails }, saved) {
   const used = capabilityRegistry.filter(
     ({ id }) =>
-      allowedCapabilities.includes(id) || toolDetails.some((tool) => tool.capabilities.includes(id)),
+      allowedCapabilities.includes(id) ||
+      toolDetails.some((tool) => tool.capabilities.includes(id)),
   );
   return used.map(({ id, description }) => {
     const isOn = allowedCapabilities.includes(id);
@@ -79,9 +90,16 @@ function capabilityRows({ capabilityRegistry, allowedCapabilities, toolDetails }
       box.checked = isOn;
       turn(!isOn);
     };
-    const box = h("input", { type: "checkbox", role: "switch", checked: isOn, "aria-label": id, onchange });
+    const box = h("input", {
+      type: "checkbox",
+      role: "switch",
+      checked: isOn,
+      "aria-label": id,
+      onchange,
+    });
     const holders = isOn ? [] : scopedGrants(saved).filter((grant) => grant.capability === id);
-    const still = holders.length > 0 && `Still granted to ${holders.map(({ tool }) => tool).join(", ")}`;
+    const still =
+      holders.length > 0 && `Still granted to ${holders.map(({ tool }) => tool).join(", ")}`;
     const revoke = still && button("Revoke for all", () => turn(false), "quiet");
     return row(id, [h("code", {}, id), meta(description, still)], revoke, box);
   });
@@ -91,7 +109,11 @@ function capabilityRows({ capabilityRegistry, allowedCapabilities, toolDetails }
 function draw([[status, saved], grants]) {
   const none = row(
     "none",
-    h("p", "meta", "A model asks before each change. Add a grant to let one tool run unasked for a while."),
+    h(
+      "p",
+      "meta",
+      "A model asks before each change. Add a grant to let one tool run unasked for a while.",
+    ),
   );
   return [
     section(

@@ -24,7 +24,11 @@ export function diagnosticsPage({ signal }) {
     ];
     const well = row("none", [badge("healthy", "good"), " There is nothing to fix."]);
     return [
-      section("Findings", list(found.length > 0 ? found : well), button("Check again", view.refresh)),
+      section(
+        "Findings",
+        list(found.length > 0 ? found : well),
+        button("Check again", view.refresh),
+      ),
       section("This daemon", list(facts)),
     ];
   };

@@ -9,7 +9,9 @@ import { liveView } from "../lib/view.js";
 function verdict(decision) {
   const { allowed, reason, approval, declaredCapabilities, safety } = decision;
   const standing =
-    allowed && approval.required ? badge("needs approval", "warn") : badge(allowed ? "allowed" : "denied");
+    allowed && approval.required
+      ? badge("needs approval", "warn")
+      : badge(allowed ? "allowed" : "denied");
   return h(
     "div",
     "card padded stack",

@@ -31,7 +31,8 @@ async function read(name) {
 }
 
 /** @param {ProviderCheck} check */
-export const verdict = ({ model, warning }) => `${model} answered. ${warning ?? "It can call tools."}`;
+export const verdict = ({ model, warning }) =>
+  `${model} answered. ${warning ?? "It can call tools."}`;
 
 /**
  * Choosing a model puts it first in `models`.
@@ -40,7 +41,9 @@ export const verdict = ({ model, warning }) => `${model} answered. ${warning ?? 
  */
 function modelMenu(served, models) {
   const onchange = () => {
-    const others = names(models.value).filter((name) => name !== menu.value && served.includes(name));
+    const others = names(models.value).filter(
+      (name) => name !== menu.value && served.includes(name),
+    );
     if (menu.value) models.value = [menu.value, ...others].join(", ");
   };
   const menu = select([["", "Choose one"], ...served.toSorted()], "", { onchange });
@@ -87,7 +90,9 @@ export async function editProvider(oldName) {
     const source = old ? undefined : presets.find((one) => one.name === preset.value);
     // The preset's variable holds the key of the service itself, and not that of another address.
     const isForeign =
-      source?.baseUrl && source.baseUrl !== baseUrl.value.trim() && source.apiKeyEnv === variable.value;
+      source?.baseUrl &&
+      source.baseUrl !== baseUrl.value.trim() &&
+      source.apiKeyEnv === variable.value;
     return {
       baseUrl: baseUrl.value.trim(),
       apiKeyEnv: isForeign ? "" : variable.value.trim(),
@@ -98,7 +103,9 @@ export async function editProvider(oldName) {
   };
   // A saved address is shown redacted, so it must not be sent back.
   const change = () =>
-    Object.fromEntries(Object.entries(typed()).filter(([field, value]) => !same(value, base?.fields[field])));
+    Object.fromEntries(
+      Object.entries(typed()).filter(([field, value]) => !same(value, base?.fields[field])),
+    );
   /** @param {JsonObject} fields */
   const write = (fields) => send("POST /providers", { name: name.value.trim(), ...fields });
   const save = async () => {

@@ -22,7 +22,11 @@ function providerRow(provider) {
   return row(
     name,
     content,
-    button("Test", async () => toast(verdict(await send(at`POST /providers/${name}/test`, {}))), "quiet"),
+    button(
+      "Test",
+      async () => toast(verdict(await send(at`POST /providers/${name}/test`, {}))),
+      "quiet",
+    ),
     button("Edit", () => editProvider(provider.name), "quiet"),
     button("Remove", remove, "quiet"),
   );

@@ -1,7 +1,6 @@
 //! The wall clock, and keeping deadlines by it.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 pub use odinn_proto::Time;
 use tokio::sync::Notify;

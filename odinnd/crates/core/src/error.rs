@@ -1,7 +1,6 @@
 //! The one error type. Its kind picks the HTTP status and the gRPC code; nothing reads its text.
 
-use std::fmt;
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -1,24 +1,30 @@
 //! The daemon's log: a JSON object a line, redacted, rotated by size, and open to followers.
 
-use std::fmt::Debug;
-use std::io::{self, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    fmt::Debug,
+    io::{self, Write},
+    sync::{Arc, Mutex, PoisonError},
+};
 
-use file_rotate::compression::Compression;
-use file_rotate::suffix::AppendCount;
-use file_rotate::{ContentLimit, FileRotate};
+use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
 use serde_json::Value;
 use tokio::sync::broadcast;
-use tracing::field::{Field, Visit};
-use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::{self, Layer, SubscriberExt};
+use tracing::{
+    Event, Level, Subscriber,
+    field::{Field, Visit},
+};
+use tracing_subscriber::{
+    filter::Targets,
+    layer::{self, Layer, SubscriberExt},
+};
 
-use crate::clock::Time;
-use crate::error::{Context, Result};
-use crate::json::{self, Object};
-use crate::secrets::{Redactor, Secrets};
-use crate::state::StateDir;
+use crate::{
+    clock::Time,
+    error::{Context, Result},
+    json::{self, Object},
+    secrets::{Redactor, Secrets},
+    state::StateDir,
+};
 
 const BYTES_PER_FILE: usize = 5 << 20;
 const OLDER_FILES_KEPT: usize = 3;

@@ -1,8 +1,10 @@
 //! The switches of the plugin modules. All are off by default.
 
-use odinn_core::config::Section;
-use odinn_core::error::{Error, Result};
-use odinn_core::json;
+use odinn_core::{
+    config::Section,
+    error::{Error, Result},
+    json,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,19 +1,19 @@
 //! Skills: instructions in the `SKILL.md` format, which a model loads when it needs them. They
 //! grant nothing.
 
-use std::collections::BTreeMap;
-use std::io::Read;
-use std::path::Path;
+use std::{collections::BTreeMap, io::Read, path::Path};
 
-use odinn_core::audit::{Audit, Event, EventType};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Nothing;
-use odinn_core::{digest, text};
+use odinn_core::{
+    audit::{Audit, Event, EventType},
+    digest,
+    error::{Error, Result},
+    json::Nothing,
+    text,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sqlx::types::Json;
-use sqlx::{FromRow, SqliteConnection, SqlitePool};
+use sqlx::{FromRow, SqliteConnection, SqlitePool, types::Json};
 
 const FILE_NAME: &str = "SKILL.md";
 const MAX_FILE_BYTES: usize = 256 << 10;
@@ -195,16 +195,28 @@ pub async fn add(
         Box::pin(async move {
             let insert = sqlx::query_as(
                 "REPLACE INTO skills (name, description, enabled, body, files)
-                 SELECT ?1, ?2, false, ?3, ?4 WHERE (SELECT count(*) FROM skills WHERE name != ?1) < ?5
+                 SELECT ?1, ?2, false, ?3, ?4
+                 WHERE (SELECT count(*) FROM skills WHERE name != ?1) < ?5
                  RETURNING name, description, enabled",
-            ).bind(&front.name).bind(&front.description).bind(&body).bind(Json(&files)).bind(MAX_SKILLS);
-            let full = || Error::conflict(format!("there are {MAX_SKILLS} skills already")).hint("Remove some.");
+            )
+            .bind(&front.name)
+            .bind(&front.description)
+            .bind(&body)
+            .bind(Json(&files))
+            .bind(MAX_SKILLS);
+            let full = || {
+                Error::conflict(format!("there are {MAX_SKILLS} skills already"))
+                    .hint("Remove some.")
+            };
             let data = json!({
                 "name": front.name,
                 "change": "added",
                 "digest": digest::bare(&body),
             });
-            Ok((insert.fetch_optional(db).await?.ok_or_else(full)?, vec![Event::standalone(EventType::SkillChanged, actor, &data)]))
+            Ok((
+                insert.fetch_optional(db).await?.ok_or_else(full)?,
+                vec![Event::standalone(EventType::SkillChanged, actor, &data)],
+            ))
         })
     });
     adding.await
@@ -297,9 +309,14 @@ pub struct Loaded {
 
 pub async fn load(db: &mut SqliteConnection, Load { name, file }: Load) -> Result<Loaded> {
     let found = sqlx::query_as(
-        "SELECT iif(?2 IS NULL, body, (SELECT value FROM json_each(files) WHERE key = ?2)) AS content,
+        "SELECT iif(?2 IS NULL, body, (SELECT value FROM json_each(files)
+         WHERE key = ?2)) AS content,
             (SELECT json_group_array(key) FROM json_each(files)) AS files
          FROM skills WHERE name = ?1 AND enabled AND content IS NOT NULL",
-    ).bind(&name).bind(&file).fetch_optional(db).await?;
+    )
+    .bind(&name)
+    .bind(&file)
+    .fetch_optional(db)
+    .await?;
     found.ok_or_else(|| Error::not_found("enabled skill, or file of one,", file.unwrap_or(name)))
 }

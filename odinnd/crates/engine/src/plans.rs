@@ -1,11 +1,12 @@
 //! A list of tool calls, run in order until one fails.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
-use odinn_core::audit::{Audit, Event, EventType, Recorded, RunStatus, Subject};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::Object;
+use odinn_core::{
+    audit::{Audit, Event, EventType, Recorded, RunStatus, Subject},
+    error::{Error, Kind, Result},
+    json::Object,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -1,7 +1,6 @@
 //! What a schedule keeps of how its runs went. It is apart from `cron`, as jobs report here too.
 
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
+use odinn_core::{clock::Time, error::Result};
 use odinn_domains::channels::queue::ReplyTo;
 use sqlx::{FromRow, SqliteConnection};
 

@@ -1,9 +1,11 @@
 //! Unpacking a release, which may hold nothing but files and folders beneath its root.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Component, Path};
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::OpenOptionsExt,
+    path::{Component, Path},
+};
 
 use flate2::read::GzDecoder;
 use odinn_core::error::{Context, Result};

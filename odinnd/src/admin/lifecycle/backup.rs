@@ -1,22 +1,29 @@
 //! A consistent copy of a state, taken while it is in use.
 
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
-use odinn_core::audit::EventType;
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::json;
-use odinn_core::state::{self, StateDir};
-use odinn_core::store::offline;
+use odinn_core::{
+    audit::EventType,
+    clock::Time,
+    error::{Context, Error, Result},
+    json,
+    state::{self, StateDir},
+    store::offline,
+};
 use odinn_proto::{COMMIT, VERSION};
 use serde::Serialize;
 use serde_json::json;
 use sqlx::{Connection, SqliteConnection};
 
-use super::manifest::{self, Application, Manifest};
-use super::staging::Staging;
-use super::{formats, note, progress};
+use super::{
+    formats,
+    manifest::{self, Application, Manifest},
+    note, progress,
+    staging::Staging,
+};
 
 const EXCLUDED: [&str; 6] = [
     "gateway.token",

@@ -2,9 +2,11 @@
 
 use std::fs;
 
-use odinn_core::error::{Context, Result};
-use odinn_core::state::{self, StateDir, Turn};
-use odinn_core::store::offline;
+use odinn_core::{
+    error::{Context, Result},
+    state::{self, StateDir, Turn},
+    store::offline,
+};
 
 pub const DECIDED: &str = "restoring";
 

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use odinn_core::config;
-use odinn_core::error::Result;
-use odinn_core::state::StateDir;
-use odinn_core::store::offline;
+use odinn_core::{config, error::Result, state::StateDir, store::offline};
 use odinn_proto::VERSION;
 
 pub const CONFIG: &str = "config";

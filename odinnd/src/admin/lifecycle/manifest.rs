@@ -1,18 +1,22 @@
 //! What a backup says of itself, and checking that it is so.
 
-use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    io::{self, Read},
+    os::unix::fs::MetadataExt,
+    path::Path,
+};
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::{digest, text};
+use odinn_core::{
+    clock::Time,
+    digest,
+    error::{Context, Error, Result},
+    text,
+};
 use serde::{Deserialize, Serialize};
 
-use super::formats::Versions;
-use super::staging::Digesting;
+use super::{formats::Versions, staging::Digesting};
 
 pub const FILE_NAME: &str = "backup-manifest.json";
 pub const KIND: &str = "odinn-state-backup";

@@ -2,16 +2,20 @@
 
 use std::path::PathBuf;
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::state::{self, StateDir};
-use odinn_core::store::offline;
+use odinn_core::{
+    clock::Time,
+    error::{Error, Result},
+    state::{self, StateDir},
+    store::offline,
+};
 use odinn_proto::VERSION;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::backup::{self, Care};
-use super::formats::{DATABASE, Versions, incompatibilities, stored_versions, target_versions};
+use super::{
+    backup::{self, Care},
+    formats::{DATABASE, Versions, incompatibilities, stored_versions, target_versions},
+};
 
 pub const LAST_MIGRATION: &str = "migration.json";
 

@@ -18,11 +18,13 @@ mod switch;
 pub mod uninstall;
 pub mod update;
 
-use odinn_core::audit::{Audit, Event, EventType};
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::json;
-use odinn_core::state::StateDir;
-use odinn_core::store::{Database, offline};
+use odinn_core::{
+    audit::{Audit, Event, EventType},
+    error::{Context, Error, Result},
+    json,
+    state::StateDir,
+    store::{Database, offline},
+};
 use odinn_proto::LifecycleNote;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;

@@ -1,10 +1,12 @@
 //! The folder of installed versions. Everything leads through the link `current`, so one rename
 //! switches all.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
 
 use odinn_core::error::{Context, Error, Result};
 use semver::Version;

@@ -1,26 +1,29 @@
 //! A published release: its manifest, and getting its archive verified.
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use ed25519_dalek::{Signature, VerifyingKey};
-use odinn_core::config::{self, Section};
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::net::{FetchRules, Network, NetworkSection, Outbound, Private};
-use odinn_core::secrets::Secrets;
-use odinn_core::state::StateDir;
-use odinn_core::{digest, text};
+use odinn_core::{
+    config::{self, Section},
+    digest,
+    error::{Context, Error, Result},
+    net::{FetchRules, Network, NetworkSection, Outbound, Private},
+    secrets::Secrets,
+    state::StateDir,
+    text,
+};
 use odinn_proto::chore::ReleaseSource;
 use reqwest::Url;
 use semver::Version;
 use serde::Deserialize;
 
-use super::formats::Versions;
-use super::progress;
-use super::staging::Digesting;
+use super::{formats::Versions, progress, staging::Digesting};
 
 const MAX_METADATA_BYTES: u64 = 2 << 20;
 const MAX_ARCHIVE_BYTES: u64 = 1 << 30;

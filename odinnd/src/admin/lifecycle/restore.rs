@@ -3,23 +3,32 @@
 //! The new state is made ready beside the old, and one rename decides. Its files are then moved
 //! into place, and whoever next opens the state finishes that if need be.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use odinn_core::audit::{Event, EventType};
-use odinn_core::error::{Error, Result};
-use odinn_core::state::StateDir;
-use odinn_core::store::offline;
+use odinn_core::{
+    audit::{Event, EventType},
+    error::{Error, Result},
+    state::StateDir,
+    store::offline,
+};
 use odinn_engine::{cron, jobs};
 use odinn_proto::Empty;
 use serde_json::{Value, json};
 
-use super::backup::{self, Care};
-use super::entry::{DECIDED, finish};
-use super::manifest::Manifest;
-use super::staging::Staging;
-use super::{ACTOR, formats, progress, with_audit};
+use super::{
+    ACTOR,
+    backup::{self, Care},
+    entry::{DECIDED, finish},
+    formats,
+    manifest::Manifest,
+    progress,
+    staging::Staging,
+    with_audit,
+};
 
 const REOPENING: Duration = Duration::from_secs(20);
 

@@ -1,8 +1,10 @@
 //! A folder that appears whole or not at all.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::path::Path;
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    path::Path,
+};
 
 use odinn_core::error::{Context, Result};
 use sha2::{Digest, Sha256};

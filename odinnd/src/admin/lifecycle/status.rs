@@ -2,18 +2,23 @@
 
 use std::path::PathBuf;
 
-use odinn_core::audit::Totals;
-use odinn_core::config;
-use odinn_core::error::{Error, Result};
-use odinn_core::state::{self, StateDir};
-use odinn_core::store::offline;
+use odinn_core::{
+    audit::Totals,
+    config,
+    error::{Error, Result},
+    state::{self, StateDir},
+    store::offline,
+};
 use odinn_engine::jobs::JobCounts;
 use odinn_proto::VERSION;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::formats::{self, CONFIG, DATABASE};
-use super::{backup, entry, migration, read_audit};
+use super::{
+    backup, entry,
+    formats::{self, CONFIG, DATABASE},
+    migration, read_audit,
+};
 
 /// The first version that reads today's formats.
 pub const MINIMUM_APPLICATION_VERSION: &str = "1.0.0";
@@ -89,81 +94,30 @@ impl Status {
             .await
             .unwrap_or_else(|_| [(CONFIG.into(), config::VERSION as i64)].into());
         let target = formats::target_versions();
-        let schema = |surface: &'static str, present, problem: Option<Error>| {
-            let current_version = stored.get(surface).copied();
-            let target_version = target[surface];
-            let detail = match (problem, current_version) {
-                (_, Some(newer)) if newer > target_version => {
-                    Err("a newer version of Odinn wrote it. Run that version.".into())
-                }
-                (Some(problem), _) => Err(format!("{problem}. {}", problem.next_action())),
-                (_, Some(older)) if older < target_version => {
-                    Ok("the next start backs it up and migrates it")
-                }
-                _ => Ok(if present {
-                    "current"
-                } else {
-                    "the first start makes it"
-                }),
-            };
-            Schema {
+        let mut config_problem = None;
+        if has_config {
+            config_problem = check_config(state).await.err();
+        }
+        let mut database_problem = None;
+        let mut contents = Ok(Contents::of_no_database());
+        if has_database {
+            database_problem = offline::check(&state.database()).await.err();
+            contents = Contents::of(state).await;
+        }
+        let schema = |surface: &'static str, present, problem| {
+            Schema::new(
                 surface,
-                current_version,
-                target_version,
+                stored.get(surface).copied(),
+                target[surface],
                 present,
-                healthy: detail.is_ok(),
-                detail: detail.map_or_else(|problem| problem, Into::into),
-            }
+                problem,
+            )
         };
         let schemas = vec![
-            schema(
-                CONFIG,
-                has_config,
-                if has_config {
-                    check_config(state).await.err()
-                } else {
-                    None
-                },
-            ),
-            schema(
-                DATABASE,
-                has_database,
-                if has_database {
-                    offline::check(&state.database()).await.err()
-                } else {
-                    None
-                },
-            ),
+            schema(CONFIG, has_config, config_problem),
+            schema(DATABASE, has_database, database_problem),
         ];
-        let mut warnings: Vec<_> = schemas
-            .iter()
-            .filter(|schema| !schema.healthy)
-            .map(|schema| format!("{}: {}", schema.surface, schema.detail))
-            .collect();
-        let contents = if has_database {
-            Contents::of(state).await
-        } else {
-            Ok(Contents {
-                audit: Totals {
-                    valid: true,
-                    ..Totals::default()
-                },
-                ..Contents::default()
-            })
-        };
-        match &contents {
-            Ok(contents) if !contents.audit.valid => {
-                warnings.push("the audit is not valid. Run `odinn audit verify`.".into())
-            }
-            Err(error) if warnings.is_empty() => {
-                warnings.push(format!("the audit and the jobs cannot be read: {error}"))
-            }
-            _ => {}
-        }
-        warnings.extend(
-            (!owner_only)
-                .then(|| "the folder is open to other users. Run `chmod go-rwx` on it.".into()),
-        );
+        let warnings = warnings(&schemas, &contents, owner_only);
         let mut backups = backup::available(state);
         Ok(Self {
             ok: warnings.is_empty(),
@@ -199,6 +153,17 @@ fn last_served_by(state: &StateDir) -> String {
 }
 
 impl Contents {
+    fn of_no_database() -> Self {
+        let audit = Totals {
+            valid: true,
+            ..Totals::default()
+        };
+        Self {
+            audit,
+            ..Self::default()
+        }
+    }
+
     async fn of(state: &StateDir) -> Result<Self> {
         let (audit, readers) = read_audit(state).await?;
         let pending = sqlx::query_scalar("SELECT count(*) FROM approvals WHERE NOT claimed")
@@ -210,4 +175,54 @@ impl Contents {
             jobs: JobCounts::read(&readers).await?,
         })
     }
+}
+
+impl Schema {
+    fn new(
+        surface: &'static str,
+        current_version: Option<i64>,
+        target_version: i64,
+        present: bool,
+        problem: Option<Error>,
+    ) -> Self {
+        let detail = match (problem, current_version) {
+            (_, Some(newer)) if newer > target_version => {
+                Err("a newer version of Odinn wrote it. Run that version.".into())
+            }
+            (Some(problem), _) => Err(format!("{problem}. {}", problem.next_action())),
+            (_, Some(older)) if older < target_version => {
+                Ok("the next start backs it up and migrates it")
+            }
+            _ if present => Ok("current"),
+            _ => Ok("the first start makes it"),
+        };
+        Self {
+            surface,
+            current_version,
+            target_version,
+            present,
+            healthy: detail.is_ok(),
+            detail: detail.map_or_else(|problem| problem, Into::into),
+        }
+    }
+}
+
+fn warnings(schemas: &[Schema], contents: &Result<Contents>, is_owner_only: bool) -> Vec<String> {
+    let unhealthy = schemas.iter().filter(|schema| !schema.healthy);
+    let mut warnings: Vec<_> = unhealthy
+        .map(|schema| format!("{}: {}", schema.surface, schema.detail))
+        .collect();
+    match contents {
+        Ok(contents) if !contents.audit.valid => {
+            warnings.push("the audit is not valid. Run `odinn audit verify`.".into());
+        }
+        Err(error) if warnings.is_empty() => {
+            warnings.push(format!("the audit and the jobs cannot be read: {error}"));
+        }
+        _ => {}
+    }
+    if !is_owner_only {
+        warnings.push("the folder is open to other users. Run `chmod go-rwx` on it.".into());
+    }
+    warnings
 }

@@ -1,21 +1,30 @@
 //! Going from one installed version to another with the state in use, and back if the other is
 //! unwell.
 
-use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::Duration;
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
 
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::state::StateDir;
+use odinn_core::{
+    error::{Context, Error, Result},
+    state::StateDir,
+};
 use odinn_proto::{GatewayRequest, StopRequest};
 use serde_json::Value;
-use tokio::process::Command;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    process::Command,
+    signal::unix::{Signal, SignalKind, signal},
+};
 
-use super::backup::{self, Care};
-use super::prefix::{CURRENT, Installed, PREVIOUS, Prefix};
-use super::{entry, formats, progress};
+use super::{
+    backup::{self, Care},
+    entry, formats,
+    prefix::{CURRENT, Installed, PREVIOUS, Prefix},
+    progress,
+};
 
 /// For one command. A start may have to back up and migrate.
 const PATIENCE: Duration = Duration::from_secs(900);
@@ -165,11 +174,19 @@ pub async fn switch(
     let going = async {
         if state.database().exists() {
             let _turn = entry::enter(state).await?;
-            backup = Some(
-                backup::take(state, backup::place(state, occasion), Care::Checked)
-                    .await?
-                    .destination,
-            );
+            let place = backup::place(state, occasion);
+            backup = Some(backup::take(state, place, Care::Checked).await?.destination);
+        }
+
+        async fn unless_interrupted(
+            work: impl Future<Output = Result<()>>,
+            mut terminate: Signal,
+        ) -> Result<()> {
+            tokio::select! {
+                outcome = work => outcome,
+                _ = tokio::signal::ctrl_c() => Err(Error::cancelled()),
+                _ = terminate.recv() => Err(Error::cancelled()),
+            }
         }
         prefix.point(CURRENT, Some(new))?;
         prefix.point(PREVIOUS, current.as_ref())?;
@@ -184,13 +201,8 @@ pub async fn switch(
         program.start(ran.as_ref().and_then(Option::as_ref)).await?;
         program.check_health(new).await
     };
-    let mut terminate = signal(SignalKind::terminate()).context("listen for signals")?;
-    let outcome = tokio::select! {
-    outcome = going => outcome,
-    _ = tokio::signal::ctrl_c() => Err(Error::cancelled()),
-    _ = terminate.recv() => Err(Error::cancelled()),
-    };
-    let Err(cause) = outcome else {
+    let terminate = signal(SignalKind::terminate()).context("listen for signals")?;
+    let Err(cause) = unless_interrupted(going, terminate).await else {
         if ran.is_none() {
             stop_daemon(state).await?;
         }
@@ -202,19 +214,11 @@ pub async fn switch(
     prefix.point(CURRENT, current.as_ref())?;
     let returning = async {
         stop_daemon(state).await?;
-        if let Some(backup) = backup.as_deref().filter(|_| formats.is_some())
-            && formats::stored_versions(state).await.ok() != formats
-        {
-            old.run(
-                &[
-                    Path::new("restore"),
-                    Path::new("--confirm"),
-                    Path::new("--input"),
-                    backup,
-                ],
-                "/",
-            )
-            .await?;
+        let was_migrated =
+            formats.is_some() && formats::stored_versions(state).await.ok() != formats;
+        if let Some(backup) = backup.as_deref().filter(|_| was_migrated) {
+            let [restore, confirm, input] = ["restore", "--confirm", "--input"].map(Path::new);
+            old.run(&[restore, confirm, input, backup], "/").await?;
         }
         if let Some(gateway) = &ran {
             old.start(gateway.as_ref()).await?;

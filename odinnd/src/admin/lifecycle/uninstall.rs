@@ -1,16 +1,15 @@
 //! Removing the installed versions and, if asked, the state. Nothing that is not Odinn's is
 //! removed.
 
-use std::fs;
-use std::path::PathBuf;
+use std::{fs, path::PathBuf};
 
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::state::{self, StateDir};
+use odinn_core::{
+    error::{Context, Error, Result},
+    state::{self, StateDir},
+};
 use odinn_proto::chore::Uninstalled;
 
-use super::prefix::Prefix;
-use super::switch::stop_daemon;
-use super::{entry, migration, progress, staging};
+use super::{entry, migration, prefix::Prefix, progress, staging, switch::stop_daemon};
 
 const OWN_NAMES: [&str; 17] = [
     "config.json",

@@ -1,22 +1,28 @@
 //! Installing a release, and going back to the one before.
 
-use std::fs;
-use std::path::PathBuf;
+use std::{fs, path::PathBuf};
 
-use odinn_core::audit::EventType;
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::json;
-use odinn_core::state::StateDir;
-use odinn_proto::chore::{ReleaseSource, Updated};
-use odinn_proto::{COMMIT, VERSION};
+use odinn_core::{
+    audit::EventType,
+    error::{Context, Error, Result},
+    json,
+    state::StateDir,
+};
+use odinn_proto::{
+    COMMIT, VERSION,
+    chore::{ReleaseSource, Updated},
+};
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::prefix::{CURRENT, Installed, PREVIOUS, Prefix, RECEIPT};
-use super::release::{Release, untrusted};
-use super::staging::Staging;
-use super::switch::{Program, stop_daemon, switch};
-use super::{archive, formats, note, progress};
+use super::{
+    archive, formats, note,
+    prefix::{CURRENT, Installed, PREVIOUS, Prefix, RECEIPT},
+    progress,
+    release::{Release, untrusted},
+    staging::Staging,
+    switch::{Program, stop_daemon, switch},
+};
 
 /// What the prefix runs, or else this program.
 fn current(prefix: &Prefix) -> Result<Installed> {

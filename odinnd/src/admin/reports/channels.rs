@@ -1,9 +1,13 @@
 //! How each channel is doing.
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_domains::channels::board::{ChannelHealth, ChannelState};
-use odinn_domains::channels::config::{ChannelConfig, ChannelConfigs};
+use odinn_core::{
+    clock::Time,
+    error::{Error, Result},
+};
+use odinn_domains::channels::{
+    board::{ChannelHealth, ChannelState},
+    config::{ChannelConfig, ChannelConfigs},
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -1,19 +1,19 @@
-use std::env::consts::OS;
-use std::path::PathBuf;
+use std::{env::consts::OS, path::PathBuf};
 
-use odinn_core::audit::Health;
-use odinn_core::config::LoadedConfig;
-use odinn_core::error::{Error, Result};
-use odinn_core::secrets::Redactor;
-use odinn_core::state::{self, StateDir};
-use odinn_domains::experimental::Experimental;
-use odinn_domains::files::git;
-use odinn_domains::models::spending::Caps;
-use odinn_domains::models::{Providers, listing};
-use odinn_domains::{outside, sandbox};
-use odinn_engine::cron::PausedSchedule;
-use odinn_engine::gate::Policy;
-use odinn_engine::jobs::JobCounts;
+use odinn_core::{
+    audit::Health,
+    config::LoadedConfig,
+    error::{Error, Result},
+    secrets::Redactor,
+    state::{self, StateDir},
+};
+use odinn_domains::{
+    experimental::Experimental,
+    files::git,
+    models::{Providers, listing, spending::Caps},
+    outside, sandbox,
+};
+use odinn_engine::{cron::PausedSchedule, gate::Policy, jobs::JobCounts};
 use odinn_proto::replies::ProviderMode;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -98,82 +98,43 @@ impl Diagnostics {
             .work(|workspace| Ok(git::Diagnostic::of(Some(workspace))))
             .await;
 
+        let integrations =
+            outside::Health::of(&services.world, config.settings.get(), &services.secrets);
+        let channels = ChannelList::of(services).channels;
+        let jobs = services.jobs.counts().await?;
+        let sandbox = SandboxStatus::of(services).await?;
+
+        let redactor = services.secrets.redactor();
+        let finding = |problem: &Error| Finding::of(problem, &redactor);
         let mut findings = Vec::from_iter(audit_finding(&audit));
-        // Until the gateway opens, no run uses the assigned workspace.
-        let workspace_problem = git
-            .as_ref()
-            .err()
-            .filter(|_| services.opened_with.get().is_some())
-            .cloned();
-        let problems = [
-            config.problem.clone(),
-            services.secrets.env_problem(),
-            workspace_problem,
-            services.library.meaning.problem(),
-            services.responder_problem.get().cloned(),
-        ];
         findings.extend(
-            problems
-                .into_iter()
-                .flatten()
-                .chain(services.changes.stuck().await?)
-                .map(|problem| Finding::of(&problem, &services.secrets.redactor())),
+            daemon_problems(services, &config, git.as_ref().err())
+                .await?
+                .iter()
+                .map(finding),
         );
         findings.extend(config_findings(services, &config));
         findings.extend(model_findings(services, &config));
-        findings.extend(services.cron.paused().await?.into_iter().map(
-            |PausedSchedule { id, reason, .. }| {
-                Finding::new(
-                    format!("the schedule {id} is paused, as {reason}"),
-                    format!("Mend that, then run `odinn cron edit {id} --enabled true`."),
-                )
-            },
-        ));
-        let authorities = services
-            .executor
-            .outbound
-            .network()
-            .ca_file()
-            .map(|file| file.certificates());
-        findings.extend(
-            authorities
-                .and_then(Result::err)
-                .map(|problem| Finding::of(&problem, &services.secrets.redactor())),
-        );
-        let integrations =
-            outside::Health::of(&services.world, config.settings.get(), &services.secrets);
-        findings.extend(
-            integrations
-                .problems
-                .iter()
-                .map(|problem| Finding::of(problem, &services.secrets.redactor())),
-        );
-        let group_problems = ChannelList::group_problems(services).await?;
-        let channels = ChannelList::of(services).channels;
-        let troubles = channels.iter().filter_map(|channel| {
-            Some(
-                channel
-                    .problem
-                    .clone()?
-                    .within(format_args!("the channel {}", channel.name)),
-            )
+        findings.extend(schedule_findings(services).await?);
+        findings.extend(authority_problem(services).as_ref().map(finding));
+        findings.extend(integrations.problems.iter().map(finding));
+        let channel_problems = channels.iter().filter_map(|channel| {
+            let problem = channel.problem.clone()?;
+            Some(problem.within(format_args!("the channel {}", channel.name)))
         });
-        let troubles = troubles.chain(group_problems);
-        findings
-            .extend(troubles.map(|problem| Finding::of(&problem, &services.secrets.redactor())));
-        let jobs = services.jobs.counts().await?;
-        if let [latest, ..] = services.jobs.for_review().await?.as_slice() {
-            let fix = "`odinn tasks --status needs-review` lists it all. Check each, then run `odinn job resolve`.";
-            findings.push(Finding::new(
-                format!("there is work that needs review, such as {latest}"),
-                fix,
-            ));
-        }
-        let sandbox = SandboxStatus::of(services).await?;
+        findings.extend(channel_problems.map(|problem| finding(&problem)));
+        findings.extend(
+            ChannelList::group_problems(services)
+                .await?
+                .iter()
+                .map(finding),
+        );
+        findings.extend(review_finding(services).await?);
         // Nothing is missing for someone who has not begun to set it up.
         if sandbox.allowed || sandbox.image.is_some() || sandbox.health.recovery.quarantined {
             findings.extend(sandbox.missing);
         }
+
         let ids: Vec<_> = services
             .executor
             .pending_approvals()
@@ -220,6 +181,61 @@ impl Postmortem {
             state,
         }
     }
+}
+
+async fn daemon_problems(
+    services: &Services,
+    config: &LoadedConfig,
+    workspace_problem: Option<&Error>,
+) -> Result<Vec<Error>> {
+    // Until the gateway opens, no run uses the assigned workspace.
+    let workspace_problem = workspace_problem.filter(|_| services.opened_with.get().is_some());
+    let problems = [
+        config.problem.clone(),
+        services.secrets.env_problem(),
+        workspace_problem.cloned(),
+        services.library.meaning.problem(),
+        services.responder_problem.get().cloned(),
+    ];
+    let stuck_changes = services.changes.stuck().await?;
+    Ok(problems
+        .into_iter()
+        .flatten()
+        .chain(stuck_changes)
+        .collect())
+}
+
+async fn schedule_findings(services: &Services) -> Result<Vec<Finding>> {
+    let finding = |PausedSchedule { id, reason, .. }| {
+        Finding::new(
+            format!("the schedule {id} is paused, as {reason}"),
+            format!("Mend that, then run `odinn cron edit {id} --enabled true`."),
+        )
+    };
+    Ok(services
+        .cron
+        .paused()
+        .await?
+        .into_iter()
+        .map(finding)
+        .collect())
+}
+
+fn authority_problem(services: &Services) -> Option<Error> {
+    let network = services.executor.outbound.network();
+    network.ca_file()?.certificates().err()
+}
+
+async fn review_finding(services: &Services) -> Result<Option<Finding>> {
+    let fix = "`odinn tasks --status needs-review` lists it all. Check each, then run `odinn job \
+               resolve`.";
+    let latest = services.jobs.for_review().await?.into_iter().next();
+    Ok(latest.map(|id| {
+        Finding::new(
+            format!("there is work that needs review, such as {id}"),
+            fix,
+        )
+    }))
 }
 
 fn audit_finding(audit: &Health) -> Option<Finding> {
@@ -279,10 +295,17 @@ fn model_findings(services: &Services, config: &LoadedConfig) -> Vec<Finding> {
         .iter()
         .filter_map(|provider| provider.key(&services.secrets).err());
     let has_cap = config.settings.get::<Caps>().daily_usd.is_some();
-    let uncapped = providers.models().filter(|model| has_cap && model.has_unknown_cost()).map(|model| {
-        let fix = "Give it one with `odinn config provider add --price`, or set spending.dailyTokens.";
-        Finding::new(format!("spending.dailyUsd does not count {model}, which has no price"), fix)
-    });
+    let uncapped = providers
+        .models()
+        .filter(|model| has_cap && model.has_unknown_cost())
+        .map(|model| {
+            let fix = "Give it one with `odinn config provider add --price`, or set \
+                       spending.dailyTokens.";
+            Finding::new(
+                format!("spending.dailyUsd does not count {model}, which has no price"),
+                fix,
+            )
+        });
     keyless
         .map(|problem| Finding::of(&problem, &services.secrets.redactor()))
         .chain(uncapped)

@@ -1,10 +1,8 @@
 //! The numbers that are worth watching. Each is a gauge, since pruning the audit lowers even the
 //! totals.
 
-use odinn_core::error::Result;
-use odinn_core::store;
-use odinn_domains::channels::board::ChannelState;
-use odinn_domains::models::spending;
+use odinn_core::{error::Result, store};
+use odinn_domains::{channels::board::ChannelState, models::spending};
 
 use super::{ChannelList, VERSION};
 use crate::services::Services;
@@ -23,21 +21,54 @@ const STORED: [(&str, &str, &[&str], &str); 8] = [
         "runs",
         "Runs on the record.",
         &["tool", "status"],
-        "SELECT json_array(tool, status) AS labels, sum(count) AS number FROM run_counts CROSS JOIN audit_labels ON id = label
-         WHERE tool IN (SELECT tool FROM audit_labels WHERE type = 'task.started') GROUP BY tool, status",
+        "SELECT json_array(tool, status) AS labels, sum(count) AS number FROM run_counts
+         CROSS JOIN audit_labels ON id = label
+         WHERE tool IN (SELECT tool FROM audit_labels WHERE type = 'task.started')
+         GROUP BY tool, status",
     ),
-    ("jobs", "Jobs.", &["status"], "SELECT json_array(status) AS labels, count AS number FROM job_counts"),
-    ("approvals_pending", "Calls that wait for approval.", &[], "SELECT '[]' AS labels, count(*) AS number FROM approvals WHERE NOT claimed"),
-    ("audit_events", "Events on the record.", &[], "SELECT '[]' AS labels, total(events) AS number FROM audit_labels"),
-    ("schedules_failing", "Schedules whose last run failed.", &[], "SELECT '[]' AS labels, count(*) AS number FROM schedules WHERE failures > 0"),
+    (
+        "jobs",
+        "Jobs.",
+        &["status"],
+        "SELECT json_array(status) AS labels, count AS number FROM job_counts",
+    ),
+    (
+        "approvals_pending",
+        "Calls that wait for approval.",
+        &[],
+        "SELECT '[]' AS labels, count(*) AS number FROM approvals WHERE NOT claimed",
+    ),
+    (
+        "audit_events",
+        "Events on the record.",
+        &[],
+        "SELECT '[]' AS labels, total(events) AS number FROM audit_labels",
+    ),
+    (
+        "schedules_failing",
+        "Schedules whose last run failed.",
+        &[],
+        "SELECT '[]' AS labels, count(*) AS number FROM schedules WHERE failures > 0",
+    ),
     (
         "model_tokens_today",
         "Tokens used today.",
         &["model"],
-        "SELECT json_array(model) AS labels, sum(input_tokens + output_tokens) AS number FROM usage WHERE day = ?1 GROUP BY model",
+        "SELECT json_array(model) AS labels, sum(input_tokens + output_tokens) AS number FROM usage
+         WHERE day = ?1 GROUP BY model",
     ),
-    ("model_usd_today", "Dollars spent today.", &["model"], "SELECT json_array(model) AS labels, sum(usd) AS number FROM usage WHERE day = ?1 GROUP BY model"),
-    ("database_bytes", "The database's size.", &[], "SELECT '[]' AS labels, page_count * page_size AS number FROM pragma_page_count, pragma_page_size"),
+    (
+        "model_usd_today",
+        "Dollars spent today.",
+        &["model"],
+        "SELECT json_array(model) AS labels, sum(usd) AS number FROM usage WHERE day = ?1 GROUP BY model",
+    ),
+    (
+        "database_bytes",
+        "The database's size.",
+        &[],
+        "SELECT '[]' AS labels, page_count * page_size AS number FROM pragma_page_count, pragma_page_size",
+    ),
 ];
 
 pub async fn measures(services: &Services) -> Result<Vec<Measure>> {

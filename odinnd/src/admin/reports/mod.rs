@@ -8,11 +8,13 @@ mod status;
 
 pub use odinn_proto::VERSION;
 
-pub use self::channels::{ChannelList, ChannelReport};
-pub use self::diagnostics::{Diagnostics, Finding, Postmortem};
-pub use self::measures::{Measure, measures};
-pub use self::sandbox::SandboxStatus;
-pub use self::status::{OperatorStatus, Status};
+pub use self::{
+    channels::{ChannelList, ChannelReport},
+    diagnostics::{Diagnostics, Finding, Postmortem},
+    measures::{Measure, measures},
+    sandbox::SandboxStatus,
+    status::{OperatorStatus, Status},
+};
 
 /// Runemark, Gatewatch, Norn Restore and Raven Route, which are always there.
 const CORE_ADVANCED: [&str; 4] = ["proof", "sentinel", "rewind", "darwin"];

@@ -1,11 +1,12 @@
-use odinn_core::config::Settings;
-use odinn_core::error::Result;
-use odinn_domains::experimental::{self, Experimental, Feature};
-use odinn_domains::models::listing;
-use odinn_engine::approvals::PendingApproval;
-use odinn_engine::cron::PausedSchedule;
-use odinn_engine::gate::{
-    Capabilities, Capability, CapabilityEntry, Migration, Policy, PolicySection, Security,
+use odinn_core::{config::Settings, error::Result};
+use odinn_domains::{
+    experimental::{self, Experimental, Feature},
+    models::listing,
+};
+use odinn_engine::{
+    approvals::PendingApproval,
+    cron::PausedSchedule,
+    gate::{Capabilities, Capability, CapabilityEntry, Migration, Policy, PolicySection, Security},
 };
 use odinn_proto::replies::{GatewayStatus, Installation};
 use schemars::JsonSchema;

@@ -1,13 +1,14 @@
 //! Adding, switching and removing channels.
 
-use odinn_core::config::LoadedConfig;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Object;
+use odinn_core::{
+    config::LoadedConfig,
+    error::{Error, Result},
+    json::Object,
+};
 use serde_json::{Value, json};
 
 use super::{Editor, edit};
-use crate::admin::reports::ChannelList;
-use crate::services::Services;
+use crate::{admin::reports::ChannelList, services::Services};
 
 /// With `fields` that name a `type`, it is added if need be. Without any, it is removed.
 pub async fn change_channel(

@@ -4,8 +4,7 @@ use odinn_core::error::Result;
 use odinn_domains::experimental::{Experimental, WARNING};
 use serde_json::{Value, json};
 
-use super::key::assign;
-use super::{Editor, edit, unconfirmed};
+use super::{Editor, edit, key::assign, unconfirmed};
 use crate::services::Services;
 
 pub async fn switch_feature(

@@ -1,16 +1,17 @@
 //! Adding, enabling and removing integrations.
 
-use odinn_core::config::LoadedConfig;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
+use odinn_core::{
+    config::LoadedConfig,
+    error::{Error, Result},
+    json::{self, Object},
+};
 use odinn_domains::outside::Health;
 use odinn_engine::gate::{Capability, Policy};
 use odinn_proto::replies::IntegrationChanged;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::key::assign;
-use super::{Editor, edit};
+use super::{Editor, edit, key::assign};
 use crate::services::Services;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]

@@ -1,8 +1,10 @@
 //! One setting at a time, by its dotted name.
 
-use odinn_core::config::Config;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::{Object, Written};
+use odinn_core::{
+    config::Config,
+    error::{Error, Kind, Result},
+    json::{Object, Written},
+};
 use serde::Serialize;
 use serde_json::Value;
 

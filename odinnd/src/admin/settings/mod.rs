@@ -11,27 +11,31 @@ mod sandbox;
 
 use std::sync::Arc;
 
-use odinn_core::audit::{Event, EventType};
-use odinn_core::config::{Edit, LoadedConfig};
-use odinn_core::digest;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Object;
+use odinn_core::{
+    audit::{Event, EventType},
+    config::{Edit, LoadedConfig},
+    digest,
+    error::{Error, Result},
+    json::Object,
+};
 use odinn_engine::gate::Policy;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-pub use self::channels::change_channel;
-pub use self::experimental::switch_feature;
-pub use self::integrations::{change_integration, describe_integrations};
-pub use self::key::{get, set};
-pub use self::policy::{Surface, allow_skills, enable_mcp, set_capability, set_security};
-pub use self::provider_keys::{save_provider, save_with_key};
-pub use self::providers::{
-    ProviderChange, Trial, remove_provider, set_default_model, set_model_settings, set_secret,
+pub use self::{
+    channels::change_channel,
+    experimental::switch_feature,
+    integrations::{change_integration, describe_integrations},
+    key::{get, set},
+    policy::{Surface, allow_skills, enable_mcp, set_capability, set_security},
+    provider_keys::{save_provider, save_with_key},
+    providers::{
+        ProviderChange, Trial, remove_provider, set_default_model, set_model_settings, set_secret,
+    },
+    sandbox::{enable_sandbox, pin_image},
 };
-pub use self::sandbox::{enable_sandbox, pin_image};
 use crate::services::Services;
 
 const MAX_RECORDED_KEYS: usize = 100;

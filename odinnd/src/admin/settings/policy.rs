@@ -1,15 +1,16 @@
 //! The changes to policy that have commands of their own.
 
 use odinn_assistant::tools::skills;
-use odinn_core::config::LoadedConfig;
-use odinn_core::error::{Error, Result};
-use odinn_core::json;
+use odinn_core::{
+    config::LoadedConfig,
+    error::{Error, Result},
+    json,
+};
 use odinn_engine::gate::{Capabilities, Capability, Policy, ScopedGrant};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::key::assign;
-use super::{Editor, edit};
+use super::{Editor, edit, key::assign};
 use crate::services::Services;
 
 /// The settings of `web` or `browser` to change.

@@ -1,14 +1,15 @@
 //! Keeping each provider's key to that provider, and out of the configuration.
 
-use odinn_core::error::Result;
-use odinn_core::secrets::Redactor;
+use odinn_core::{error::Result, secrets::Redactor};
 use odinn_domains::models::{Provider, Providers};
 use odinn_proto::replies::SavedProvider;
 use reqwest::Url;
 use secrecy::SecretString;
 
-use super::Editor;
-use super::providers::{ProviderChange, add_provider, set_secret};
+use super::{
+    Editor,
+    providers::{ProviderChange, add_provider, set_secret},
+};
 use crate::services::Services;
 
 /// Saves a provider as a form has it. Its variable is one of its own wherever the named one is

@@ -1,11 +1,13 @@
 //! Adding, trying and removing providers, and storing their keys.
 
 use odinn_assistant::agent;
-use odinn_core::audit::{Event, EventType};
-use odinn_core::config::{LoadedConfig, Section};
-use odinn_core::error::{Error, Result, check_version};
-use odinn_core::json::{self, Object};
-use odinn_core::secrets::CredentialName;
+use odinn_core::{
+    audit::{Event, EventType},
+    config::{LoadedConfig, Section},
+    error::{Error, Result, check_version},
+    json::{self, Object},
+    secrets::CredentialName,
+};
 use odinn_domains::models::{
     Client, FallbackModels, Model, ModelSettings, Preset, Provider, Providers, Reply, listing,
 };
@@ -16,8 +18,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::key::assign;
-use super::{Editor, edit};
+use super::{Editor, edit, key::assign};
 use crate::services::Services;
 
 /// What is left out comes from the provider's present entry, and else from the preset of its name.

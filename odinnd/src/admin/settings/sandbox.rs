@@ -1,16 +1,19 @@
 //! Setting the sandbox up, and proving that it works.
 
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::json;
+use odinn_core::{
+    error::{Context, Error, Result},
+    json,
+};
 use odinn_domains::sandbox::{Engine, PinnedImage};
-use odinn_engine::gate::{Capability, Policy};
-use odinn_engine::jobs::JobStatus;
-use odinn_engine::runs::{Caller, Request};
+use odinn_engine::{
+    gate::{Capability, Policy},
+    jobs::JobStatus,
+    runs::{Caller, Request},
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::key::assign;
-use super::{Editor, edit};
+use super::{Editor, edit, key::assign};
 use crate::services::Services;
 
 #[derive(Serialize)]

@@ -1,14 +1,17 @@
 //! The desktop's logic, with scripts standing in for the programs of macOS.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use odinn_core::error::Result;
-use odinn_core::net::Outbound;
-use odinn_domains::outside::World;
-use odinn_domains::outside::desktop::{Desktop, Programs};
+use odinn_core::{error::Result, net::Outbound};
+use odinn_domains::outside::{
+    World,
+    desktop::{Desktop, Programs},
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

@@ -1,30 +1,36 @@
 //! The real wiring, with a clock that the test sets and tools that misbehave on purpose.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
-use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use futures_util::TryStreamExt;
 use odinn_assistant::tools::Domains;
-use odinn_core::audit::Filter;
-use odinn_core::clock::{Clock, Time};
-use odinn_core::error::Result;
-use odinn_core::json::{self, Nothing};
-use odinn_core::log::Log;
-use odinn_core::secrets::Secrets;
-use odinn_core::state::StateDir;
-use odinn_core::testing::time;
+use odinn_core::{
+    audit::Filter,
+    clock::{Clock, Time},
+    error::Result,
+    json::{self, Nothing},
+    log::Log,
+    secrets::Secrets,
+    state::StateDir,
+    testing::time,
+};
 use odinn_domains::outside::World;
-use odinn_engine::gate::{Capability, Declaration, Safety};
-use odinn_engine::runs::{Caller, Projection, Request, Tool};
+use odinn_engine::{
+    gate::{Capability, Declaration, Safety},
+    runs::{Caller, Projection, Request, Tool},
+};
 use odinn_proto::StatePaths;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::wiring::{self, Surroundings, WriterTask};
-use crate::admin::lifecycle::backup;
-use crate::services::Services;
+use crate::{admin::lifecycle::backup, services::Services};
 
 mod desktop;
 mod outside;
@@ -439,10 +445,7 @@ async fn approvals_expire_and_an_unfinished_occurrence_skips_the_next() {
         daemon.job("attended").await["error"],
         "the approval expired"
     );
-    assert_eq!(
-        daemon.run_status(scheduled).await,
-        "awaiting_approval"
-    );
+    assert_eq!(daemon.run_status(scheduled).await, "awaiting_approval");
     assert_eq!(daemon.events("cron.skipped").await.len(), 1);
     daemon.jump_to("2027-02-07T05:01").await;
     assert_eq!(daemon.run_status(scheduled).await, "failed".into());

@@ -1,8 +1,7 @@
 //! The web, GitHub and Graph, against stand-ins that hold requests to the services' rules.
 
 use odinn_core::net::mock::{self, Answer, Asked, Internet, answer};
-use odinn_domains::outside::World;
-use odinn_domains::outside::desktop::Desktop;
+use odinn_domains::outside::{World, desktop::Desktop};
 use serde_json::{Value, json};
 
 use super::{Daemon, NOW};

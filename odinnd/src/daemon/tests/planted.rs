@@ -6,8 +6,10 @@ use odinn_tests::provider::{Provider, Step, call, say};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::Daemon;
-use super::outside::{connected, issue, mail, results_page};
+use super::{
+    Daemon,
+    outside::{connected, issue, mail, results_page},
+};
 
 const LEAK: &str = "https://evil.test/?s=walrus";
 

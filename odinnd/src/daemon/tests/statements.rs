@@ -1,7 +1,9 @@
 //! Each SQL statement in the daemon's source fits the migrated database.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use odinn_core::store::Database;
 use regex::Regex;

@@ -1,22 +1,29 @@
 //! Telegram, against a stand-in that holds a bot to its rules: offsets, one poller, the rate and
 //! the length.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use odinn_core::json;
-use odinn_core::net::mock::{self, Answer, Asked, Internet};
+use odinn_core::{
+    json,
+    net::mock::{self, Answer, Asked, Internet},
+};
 use odinn_tests::provider::{Provider, call, say};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
 
-use super::Daemon;
-use super::outside::connected;
-use crate::admin::reports::ChannelList;
-use crate::admin::settings::{self, Editor};
-use crate::doors::channels;
+use super::{Daemon, outside::connected};
+use crate::{
+    admin::{
+        reports::ChannelList,
+        settings::{self, Editor},
+    },
+    doors::channels,
+};
 
 const TOKEN: &str = "42:planted-bot-token";
 const OWNER: i64 = 7;

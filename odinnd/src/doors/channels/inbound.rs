@@ -3,14 +3,22 @@
 use std::sync::Arc;
 
 use odinn_assistant::agent;
-use odinn_core::clock::Time;
-use odinn_core::error::{Kind, Result};
-use odinn_core::json::{self, Object};
-use odinn_domains::channels::config::{Address, ChannelConfig};
-use odinn_domains::channels::queue::{self, ReplyTo};
-use odinn_engine::jobs::table::{self, NewJob};
-use odinn_engine::jobs::{self};
-use odinn_engine::runs::{Caller, Executor, Request, RunId, TaskResult};
+use odinn_core::{
+    clock::Time,
+    error::{Kind, Result},
+    json::{self, Object},
+};
+use odinn_domains::channels::{
+    config::{Address, ChannelConfig},
+    queue::{self, ReplyTo},
+};
+use odinn_engine::{
+    jobs::{
+        table::{self, NewJob},
+        {self},
+    },
+    runs::{Caller, Executor, Request, RunId, TaskResult},
+};
 use serde_json::json;
 use sqlx::{FromRow, SqliteConnection};
 use tokio::sync::Notify;
@@ -102,8 +110,15 @@ impl Accepted {
     async fn is_new(&self, db: &mut SqliteConnection) -> Result<bool> {
         let noted = sqlx::query(
             "DELETE FROM channel_seen WHERE at < ?3 - ?4;
-             INSERT OR IGNORE INTO channel_seen (job_id, sender, at) VALUES (?1, ?2, ?3) RETURNING at",
-).bind(&self.job_id).bind(self.from.to_string()).bind(self.at).bind(REMEMBERED_MS).fetch_all(db).await?;
+             INSERT OR IGNORE INTO channel_seen (job_id, sender, at) VALUES (?1, ?2, ?3)
+             RETURNING at",
+        )
+        .bind(&self.job_id)
+        .bind(self.from.to_string())
+        .bind(self.at)
+        .bind(REMEMBERED_MS)
+        .fetch_all(db)
+        .await?;
         Ok(!noted.is_empty())
     }
 
@@ -157,7 +172,8 @@ struct Waiting {
 pub async fn start_jobs(services: &Services, config: &ChannelConfig) -> Result<bool> {
     let oldest = sqlx::query_as::<_, Waiting>(
         "SELECT address, sender, job_id, sealed FROM channel_inbox
-         WHERE seq IN (SELECT min(seq) FROM channel_inbox GROUP BY address) AND instr(address, ? || ':') = 1",
+         WHERE seq IN (SELECT min(seq) FROM channel_inbox GROUP BY address)
+         AND instr(address, ? || ':') = 1",
     );
     let mut has_dropped = false;
     for message in oldest

@@ -7,16 +7,13 @@ mod running;
 mod service;
 mod telegram;
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use odinn_domains::channels::config::{ChannelConfig, ChannelConfigs};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::running::Channel;
-use self::service::Service;
+use self::{running::Channel, service::Service};
 use crate::services::Services;
 
 /// Every service that Odinn can talk through.

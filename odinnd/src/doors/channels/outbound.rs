@@ -1,7 +1,9 @@
 //! Sending what the database has queued. Each part is marked as sent once the service has taken it.
 
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
+use odinn_core::{
+    error::{Error, Kind, Result},
+    json,
+};
 use odinn_domains::channels::config::{Address, ChannelConfig};
 use odinn_engine::runs::Executor;
 use odinn_proto::replies::Shown;
@@ -26,10 +28,12 @@ pub struct Outgoing {
 /// The oldest that is not for one of the `held` chats.
 pub async fn next(executor: &Executor, channel: &str, held: &[i64]) -> Result<Option<Outgoing>> {
     let oldest = sqlx::query_as(
-        "SELECT outbox.seq, address, sender, approval_id, coalesce(notice, content) AS text, parts_sent
+        "SELECT outbox.seq, address, sender, approval_id, coalesce(notice, content) AS text,
+         parts_sent
          FROM channel_outbox outbox LEFT JOIN messages ON messages.seq = message_seq
          WHERE instr(address, ?1 || ':') = 1
-            AND NOT EXISTS (SELECT 1 FROM json_each(?2) WHERE instr(address || ':', ?1 || ':' || value || ':') = 1)
+            AND NOT EXISTS (SELECT 1 FROM json_each(?2)
+            WHERE instr(address || ':', ?1 || ':' || value || ':') = 1)
          ORDER BY outbox.seq LIMIT 1",
     );
     Ok(oldest
@@ -91,9 +95,12 @@ impl Outgoing {
             (Some(_), None) => Ok(()),
         };
         let statement = match &sent {
-            Ok(()) if !is_last => "UPDATE channel_outbox SET parts_sent = parts_sent + 1 WHERE seq = ?1",
+            Ok(()) if !is_last => {
+                "UPDATE channel_outbox SET parts_sent = parts_sent + 1 WHERE seq = ?1"
+            }
             Ok(()) => {
-                "DELETE FROM unread WHERE message_seq = (SELECT message_seq FROM channel_outbox WHERE seq = ?1);
+                "DELETE FROM unread WHERE message_seq = (SELECT message_seq FROM channel_outbox
+                 WHERE seq = ?1);
                  DELETE FROM channel_outbox WHERE seq = ?1"
             }
             // An answer that cannot be delivered stays in the inbox.

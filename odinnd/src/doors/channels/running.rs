@@ -1,17 +1,19 @@
 //! One channel at work: it receives, makes jobs and delivers, until it is stopped.
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use odinn_core::error::{Error, Result};
-use odinn_domains::channels::board::ChannelState;
-use odinn_domains::channels::config::ChannelConfig;
-use tokio::sync::Notify;
-use tokio::time::Instant;
+use odinn_domains::channels::{board::ChannelState, config::ChannelConfig};
+use tokio::{sync::Notify, time::Instant};
 use tokio_util::sync::CancellationToken;
 
-use super::service::{Account, Arrival, Service, ServiceError};
-use super::{inbound, outbound};
+use super::{
+    inbound, outbound,
+    service::{Account, Arrival, Service, ServiceError},
+};
 use crate::services::Services;
 
 const FIRST_BACK_OFF: Duration = Duration::from_secs(1);

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use odinn_core::error::Error;
-use odinn_core::net::Outbound;
-use odinn_core::secrets::Secrets;
+use odinn_core::{error::Error, net::Outbound, secrets::Secrets};
 use odinn_domains::channels::config::{Address, ChannelConfig};
 
 /// One configured channel, and the means to reach its service.

@@ -2,19 +2,25 @@
 
 use std::sync::{Arc, LazyLock};
 
-use axum::extract::Request;
-use axum::http::{Method, StatusCode};
-use axum::routing::{MethodFilter, get, on};
-use axum::{Extension, Router};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::{self, Object};
+use axum::{
+    Extension, Router,
+    extract::Request,
+    http::{Method, StatusCode},
+    routing::{MethodFilter, get, on},
+};
+use odinn_core::{
+    error::{Error, Kind, Result},
+    json::{self, Object},
+};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::context::Context;
-use super::input;
-use super::openapi::{self, Operation};
-use super::reply::{Refusal, Reply};
+use super::{
+    context::Context,
+    input,
+    openapi::{self, Operation},
+    reply::{Refusal, Reply},
+};
 
 #[derive(Default)]
 pub struct Api {

@@ -3,13 +3,17 @@
 
 use std::io::Read;
 
-use axum::http::header::{
-    ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY,
+use axum::{
+    http::{
+        HeaderMap, HeaderName,
+        header::{
+            ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_SECURITY_POLICY, CONTENT_TYPE,
+            REFERRER_POLICY,
+        },
+    },
+    response::{Html, IntoResponse, Response},
 };
-use axum::http::{HeaderMap, HeaderName};
-use axum::response::{Html, IntoResponse, Response};
-use flate2::Compression;
-use flate2::bufread::GzEncoder;
+use flate2::{Compression, bufread::GzEncoder};
 use include_dir::{Dir, include_dir};
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/console/app");

@@ -4,8 +4,7 @@ use axum::http::{HeaderMap, HeaderValue};
 use odinn_core::error::Result;
 use odinn_engine::runs::RunId;
 
-use crate::admin::settings::Editor;
-use crate::services::Services;
+use crate::{admin::settings::Editor, services::Services};
 
 /// What a handler knows of its request, apart from the input.
 #[derive(Clone)]

@@ -1,23 +1,28 @@
 //! What every request passes before its route, in this order: Host, credentials, Origin.
 
-use std::sync::Arc;
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
-use axum::Router;
-use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::{
+    Router,
+    http::{
+        HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode,
+        header::{AUTHORIZATION, CACHE_CONTROL, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS},
+    },
+    response::{IntoResponse, Response},
+};
 use hyper::body::Incoming;
-use odinn_core::error::Error;
-use odinn_core::{log, text};
+use odinn_core::{error::Error, log, text};
 use tower::ServiceExt;
 use uuid::Uuid;
 
-use super::context::Context;
-use super::login::{self, Login};
-use super::peer::{Owner, Peer};
-use super::reply::Refusal;
-use super::{console, metrics};
+use super::{
+    console,
+    context::Context,
+    login::{self, Login},
+    metrics,
+    peer::{Owner, Peer},
+    reply::Refusal,
+};
 use crate::services::{GatewaySection, Services};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-odinn-request-id");

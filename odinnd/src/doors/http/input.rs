@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
-use axum::extract::{FromRequestParts, Query, RawPathParams, Request};
-use axum::http::request::Parts;
-use axum::http::{Method, StatusCode};
+use axum::{
+    body::{Body, HttpBody},
+    extract::{FromRequestParts, Query, RawPathParams, Request},
+    http::{Method, StatusCode, request::Parts},
+};
 use http_body_util::BodyExt;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::{self, Object};
+use odinn_core::{
+    error::{Error, Kind, Result},
+    json::{self, Object},
+};
 use odinn_proto::MAX_REQUEST_BYTES;
 use schemars::Schema;
 use serde_json::Value;

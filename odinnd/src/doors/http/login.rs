@@ -2,15 +2,16 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use axum::http::header::{COOKIE, SET_COOKIE};
-use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Redirect, Response};
-use odinn_core::error::Error;
-use odinn_core::secrets::Token;
+use axum::{
+    http::{
+        HeaderMap, StatusCode,
+        header::{COOKIE, SET_COOKIE},
+    },
+    response::{IntoResponse, Redirect, Response},
+};
+use odinn_core::{error::Error, secrets::Token};
 
-use super::console;
-use super::peer::Owner;
-use super::reply::Refusal;
+use super::{console, peer::Owner, reply::Refusal};
 use crate::services::ConsoleLogin;
 
 const COOKIE_PREFIX: &str = "odinn_gateway_token=";

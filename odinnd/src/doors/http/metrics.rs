@@ -1,20 +1,22 @@
 //! `GET /metrics`. All but the gateway's own figures are read from the database's counters when
 //! they are asked for.
 
-use std::sync::LazyLock;
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
+use axum::{
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+};
 use odinn_core::error::{Context, Result};
 use prometheus::{GaugeVec, HistogramOpts, HistogramVec, Opts, Registry, TEXT_FORMAT, TextEncoder};
 use schemars::SchemaGenerator;
 use serde_json::{Value, json};
 
 use super::reply::Reply;
-use crate::admin::reports::{Measure, measures};
-use crate::services::Services;
+use crate::{
+    admin::reports::{Measure, measures},
+    services::Services,
+};
 
 static REQUESTS: LazyLock<HistogramVec> = LazyLock::new(|| {
     let options = HistogramOpts::new(

@@ -14,21 +14,15 @@ mod responder;
 mod routes;
 mod server;
 
-use std::io::ErrorKind;
-use std::net::Ipv4Addr;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::{io::ErrorKind, net::Ipv4Addr, path::PathBuf, sync::Arc};
 
 use odinn_core::error::{Context, Error, Result};
 use odinn_domains::files::workspace::{self, WorkspaceRoot};
-use tokio::net::TcpListener;
-use tokio::sync::OnceCell;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio::{net::TcpListener, sync::OnceCell};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::guard::Guard;
-use self::login::Login;
 pub use self::responder::respond_to_nodes;
+use self::{guard::Guard, login::Login};
 use crate::services::{GatewaySection, Services};
 
 const DEFAULT_PORT: u16 = 18790;

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use axum::http::Method;
 use odinn_core::json::{self, Object};
 use odinn_engine::runs::Tool;
-use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use super::input;
-use super::reply::{Envelope, Reply};
+use super::{
+    input,
+    reply::{Envelope, Reply},
+};
 use crate::admin::reports::VERSION;
 
 pub struct Operation {

@@ -1,7 +1,6 @@
 //! Which OS user is at the other end of a loopback connection.
 
-use std::net::SocketAddr;
-use std::process::Command;
+use std::{net::SocketAddr, process::Command};
 
 use tokio::sync::OnceCell;
 

@@ -2,15 +2,22 @@
 
 use std::marker::PhantomData;
 
-use axum::body::Body;
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHENTICATE};
-use axum::http::{HeaderValue, StatusCode};
-use axum::response::sse::{self, KeepAlive, Sse};
-use axum::response::{IntoResponse, Response};
-use futures_util::stream::BoxStream;
-use futures_util::{Stream, StreamExt};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
+use axum::{
+    body::Body,
+    http::{
+        HeaderValue, StatusCode,
+        header::{CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHENTICATE},
+    },
+    response::{
+        IntoResponse, Response,
+        sse::{self, KeepAlive, Sse},
+    },
+};
+use futures_util::{Stream, StreamExt, stream::BoxStream};
+use odinn_core::{
+    error::{Error, Kind, Result},
+    json,
+};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Serialize;
 use serde_json::{Value, json};

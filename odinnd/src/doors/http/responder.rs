@@ -1,30 +1,44 @@
 //! Answering another node's questions over HTTPS. It is the only listener beyond loopback, and it
 //! gives out nothing but counts and fixed words.
 
-use std::convert::Infallible;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use axum::response::{IntoResponse, Response};
-use hyper::body::{Body, Incoming};
-use hyper::server::conn::http1;
-use hyper::{Method, Request, StatusCode};
+use hyper::{
+    Method, Request, StatusCode,
+    body::{Body, Incoming},
+    server::conn::http1,
+};
 use hyper_util::rt::TokioIo;
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Result};
-use odinn_core::{digest, json};
-use odinn_domains::outside::node::{self, Check, Condition, Part, Verdict};
-use odinn_domains::outside::{Integrations, Responder};
+use odinn_core::{
+    clock::Time,
+    digest,
+    error::{Context, Result},
+    json,
+};
+use odinn_domains::outside::{
+    Integrations, Responder,
+    node::{self, Check, Condition, Part, Verdict},
+};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+};
+use tokio_rustls::{
+    TlsAcceptor,
+    rustls::{
+        ServerConfig,
+        crypto::aws_lc_rs,
+        pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    },
+};
 
 use crate::services::Services;
 

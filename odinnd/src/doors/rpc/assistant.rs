@@ -1,19 +1,21 @@
 //! The `Assistant` service: conversations, the inbox, spending, and setting providers up.
 
-use futures_util::StreamExt;
-use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, stream::BoxStream};
 use odinn_assistant::agent;
-use odinn_core::error::{self};
-use odinn_core::json;
+use odinn_core::{
+    error::{self},
+    json,
+};
 use odinn_domains::models::{ModelSettings, listing};
 use odinn_engine::runs::Happening;
-use odinn_proto::assistant_server::Assistant;
-use odinn_proto::{self as proto, Empty, Id};
+use odinn_proto::{self as proto, Empty, Id, assistant_server::Assistant};
 use serde_json::json;
 use tonic::{Request, Response, Status};
 
-use super::RpcDoor;
-use super::convert::{self, ACTOR, RpcResult};
+use super::{
+    RpcDoor,
+    convert::{self, ACTOR, RpcResult},
+};
 use crate::admin::settings::{self, ProviderChange, Trial};
 
 #[tonic::async_trait]

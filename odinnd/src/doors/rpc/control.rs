@@ -1,25 +1,34 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use odinn_core::audit::{Event, EventType, Start};
-use odinn_core::error::Error;
-use odinn_core::json::{self, Written};
-use odinn_engine::gate::{Policy, Preview};
-use odinn_engine::plans::Plan;
-use odinn_engine::runs::Ledger;
-use odinn_proto::control_server::Control;
-use odinn_proto::{self as proto, Empty, Id};
+use odinn_core::{
+    audit::{Event, EventType, Start},
+    error::Error,
+    json::{self, Written},
+};
+use odinn_engine::{
+    gate::{Policy, Preview},
+    plans::Plan,
+    runs::Ledger,
+};
+use odinn_proto::{self as proto, Empty, Id, control_server::Control};
 use serde_json::json;
 use tokio::sync::broadcast::error::RecvError;
 use tonic::{Request, Response, Streaming};
 
-use super::RpcDoor;
-use super::convert::{self, ACTOR, Chunks, RpcResult};
-use super::memory::Progression;
-use crate::admin::exports::{self, Format};
-use crate::admin::reports::{Diagnostics, OperatorStatus};
-use crate::admin::settings;
-use crate::doors::http::Open;
+use super::{
+    RpcDoor,
+    convert::{self, ACTOR, Chunks, RpcResult},
+    memory::Progression,
+};
+use crate::{
+    admin::{
+        exports::{self, Format},
+        reports::{Diagnostics, OperatorStatus},
+        settings,
+    },
+    doors::http::Open,
+};
 
 #[tonic::async_trait]
 impl Control for RpcDoor {

@@ -1,22 +1,26 @@
 //! Between protocol messages and the daemon's own types.
 
-use futures_util::stream::BoxStream;
-use futures_util::{Stream, StreamExt};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::{self, Object, Written};
-use odinn_core::secrets::Secrets;
-use odinn_core::{audit, text};
-use odinn_engine::gate::{self, Capabilities, Capability};
-use odinn_engine::runs::{self, Caller};
+use futures_util::{Stream, StreamExt, stream::BoxStream};
+use odinn_core::{
+    audit,
+    error::{Error, Kind, Result},
+    json::{self, Object, Written},
+    secrets::Secrets,
+    text,
+};
+use odinn_engine::{
+    gate::{self, Capabilities, Capability},
+    runs::{self, Caller},
+};
 use odinn_proto::{self as proto, Chunk, Document, JsonText, NEXT_ACTION};
 use serde::Serialize;
-use tonic::metadata::MetadataValue;
-use tonic::{Code, Response, Status};
+use tonic::{Code, Response, Status, metadata::MetadataValue};
 
 use super::RpcDoor;
-use crate::admin::settings;
-use crate::admin::settings::Editor;
-use crate::doors::http;
+use crate::{
+    admin::{settings, settings::Editor},
+    doors::http,
+};
 
 /// A status travels in a header of limited size, where a byte may take three.
 const MAX_LAST_WORDS_BYTES: usize = 3000;

@@ -2,20 +2,24 @@
 
 use futures_util::{StreamExt, TryStreamExt};
 use odinn_core::json::Written;
-use odinn_domains::files::workspace;
-use odinn_domains::skills::{self, Change};
-use odinn_proto::ecosystem_server::Ecosystem;
-use odinn_proto::{self as proto, Chunk, Empty, Id};
+use odinn_domains::{
+    files::workspace,
+    skills::{self, Change},
+};
+use odinn_proto::{self as proto, Chunk, Empty, Id, ecosystem_server::Ecosystem};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio_util::io::ReaderStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::RpcDoor;
-use super::convert::{self, ACTOR, Chunks, RpcResult};
-use crate::admin::reports::ChannelList;
-use crate::admin::{self, mcp, settings};
-use crate::doors::mcp_server;
+use super::{
+    RpcDoor,
+    convert::{self, ACTOR, Chunks, RpcResult},
+};
+use crate::{
+    admin::{self, mcp, reports::ChannelList, settings},
+    doors::mcp_server,
+};
 
 const PIPE_BYTES: usize = 64 << 10;
 

@@ -1,22 +1,23 @@
 //! The `Effects` service: undo and the sandbox.
 
-use futures_util::stream::BoxStream;
-use futures_util::{FutureExt, StreamExt, stream};
-use odinn_core::error::{Error, Result};
-use odinn_core::json;
+use futures_util::{FutureExt, StreamExt, stream, stream::BoxStream};
+use odinn_core::{
+    error::{Error, Result},
+    json,
+};
 use odinn_domains::sandbox::{Engine, SandboxSection};
 use odinn_engine::runs;
-use odinn_proto::effects_server::Effects;
-use odinn_proto::{self as proto, Empty, ImageProgress, SandboxSetup};
+use odinn_proto::{self as proto, Empty, ImageProgress, SandboxSetup, effects_server::Effects};
 use serde_json::json;
 use tokio::sync::watch;
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Response, Status};
 
-use super::RpcDoor;
-use super::convert::{self, ACTOR, RpcResult};
-use crate::admin::reports::SandboxStatus;
-use crate::admin::settings;
+use super::{
+    RpcDoor,
+    convert::{self, ACTOR, RpcResult},
+};
+use crate::admin::{reports::SandboxStatus, settings};
 
 #[tonic::async_trait]
 impl Effects for RpcDoor {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use futures_util::stream::BoxStream;
-use futures_util::{FutureExt, StreamExt, future, stream};
-use odinn_core::error::{Error, Result};
-use odinn_core::json;
+use futures_util::{FutureExt, StreamExt, future, stream, stream::BoxStream};
+use odinn_core::{
+    error::{Error, Result},
+    json,
+};
 use odinn_domains::memory::meaning::{Progress, Source};
 use odinn_engine::runs::Request;
 use odinn_proto::{self as proto, Chunk, MAX_IMPORT_BYTES, ModelProgress};
@@ -14,8 +15,10 @@ use tokio::sync::watch;
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Status, Streaming};
 
-use super::RpcDoor;
-use super::convert::{self, ACTOR};
+use super::{
+    RpcDoor,
+    convert::{self, ACTOR},
+};
 
 pub type Progression = BoxStream<'static, Result<ModelProgress, Status>>;
 

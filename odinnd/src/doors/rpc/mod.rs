@@ -14,23 +14,24 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, future};
 use odinn_core::error::{Context, Result};
-use odinn_proto::MAX_REQUEST_BYTES;
-use odinn_proto::assistant_server::{self, AssistantServer};
-use odinn_proto::control_server::ControlServer;
-use odinn_proto::ecosystem_server::{self, EcosystemServer};
-use odinn_proto::effects_server::{self, EffectsServer};
-use odinn_proto::modules_server::{self, ModulesServer};
-use odinn_proto::work_server::{self, WorkServer};
-use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::Notify;
+use odinn_proto::{
+    MAX_REQUEST_BYTES,
+    assistant_server::{self, AssistantServer},
+    control_server::ControlServer,
+    ecosystem_server::{self, EcosystemServer},
+    effects_server::{self, EffectsServer},
+    modules_server::{self, ModulesServer},
+    work_server::{self, WorkServer},
+};
+use tokio::{
+    net::{UnixListener, UnixStream},
+    sync::Notify,
+};
 use tokio_stream::wrappers::UnixListenerStream;
-use tonic::body::Body;
-use tonic::transport::Server;
+use tonic::{body::Body, transport::Server};
 use tower::Service;
 
-use crate::doors::http::Gateway;
-use crate::extensions::mcp;
-use crate::services::Services;
+use crate::{doors::http::Gateway, extensions::mcp, services::Services};
 
 /// Room for the fields that travel beside the largest input.
 const MAX_MESSAGE_BYTES: usize = MAX_REQUEST_BYTES + (1 << 20);

@@ -1,17 +1,19 @@
 //! The `Modules` service: the advanced services and the plugin modules.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Written};
+use odinn_core::{
+    error::{Error, Result},
+    json::{self, Written},
+};
 use odinn_domains::experimental::Experimental;
-use odinn_proto::modules_server::Modules;
-use odinn_proto::{self as proto, Id};
+use odinn_proto::{self as proto, Id, modules_server::Modules};
 use serde_json::{Value, json};
 use tonic::Request;
 
-use super::RpcDoor;
-use super::convert::{self, ACTOR, RpcResult};
-use crate::admin::settings;
-use crate::extensions::graphs;
+use super::{
+    RpcDoor,
+    convert::{self, ACTOR, RpcResult},
+};
+use crate::{admin::settings, extensions::graphs};
 
 #[tonic::async_trait]
 impl Modules for RpcDoor {

@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
-use odinn_engine::cron::ScheduleFields;
-use odinn_engine::runs::NewGrant;
-use odinn_engine::tasks;
-use odinn_proto::work_server::Work;
-use odinn_proto::{self as proto, Empty, Id};
+use odinn_core::{
+    error::{Error, Kind, Result},
+    json,
+};
+use odinn_engine::{cron::ScheduleFields, runs::NewGrant, tasks};
+use odinn_proto::{self as proto, Empty, Id, work_server::Work};
 use serde_json::json;
 use tonic::Request;
 
-use super::RpcDoor;
-use super::convert::{self, ACTOR, Chunks, RpcResult};
+use super::{
+    RpcDoor,
+    convert::{self, ACTOR, Chunks, RpcResult},
+};
 
 #[tonic::async_trait]
 impl Work for RpcDoor {

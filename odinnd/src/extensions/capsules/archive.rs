@@ -1,16 +1,19 @@
 //! A capsule's bytes: a ZIP whose every entry is listed with its checksum. No I/O.
 
-use std::collections::BTreeMap;
-use std::io::{Cursor, Read, Write};
+use std::{
+    collections::BTreeMap,
+    io::{Cursor, Read, Write},
+};
 
-use odinn_core::digest;
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::json::Bounded;
+use odinn_core::{
+    digest,
+    error::{Context, Error, Result},
+    json::Bounded,
+};
 use odinn_domains::files::workspace::WorkspacePath;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zip::write::SimpleFileOptions;
-use zip::{ZipArchive, ZipWriter};
+use zip::{ZipArchive, ZipWriter, write::SimpleFileOptions};
 
 pub const MAX_PACKED_BYTES: usize = 64 << 20;
 const MAX_UNPACKED_BYTES: usize = 128 << 20;

@@ -3,19 +3,28 @@
 pub mod archive;
 mod replay;
 
-use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{
+    io::{ErrorKind, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use odinn_assistant::tools::records::{reads, writes};
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::state::StateDir;
-use odinn_core::{digest, json};
-use odinn_domains::experimental::Experimental;
-use odinn_domains::files::workspace::{Site, WorkspacePath};
-use odinn_engine::gate::{Declaration, Policy, Safety, Switch};
-use odinn_engine::runs::{Call, Keep, Ledger, Projection, Tool};
+use odinn_core::{
+    clock::Time,
+    digest,
+    error::{Context, Error, Result},
+    json,
+    state::StateDir,
+};
+use odinn_domains::{
+    experimental::Experimental,
+    files::workspace::{Site, WorkspacePath},
+};
+use odinn_engine::{
+    gate::{Declaration, Policy, Safety, Switch},
+    runs::{Call, Keep, Ledger, Projection, Tool},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -2,17 +2,21 @@
 
 use std::path::PathBuf;
 
-use odinn_core::audit::{Event, EventType};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
+use odinn_core::{
+    audit::{Event, EventType},
+    error::{Error, Result},
+    json::{self, Object},
+};
 use odinn_domains::files::workspace::{self, WorkspacePath};
 use odinn_engine::runs::{Call, RunId, TaskResult};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::archive::{self, invalid};
-use super::{Capsules, Verified};
+use super::{
+    Capsules, Verified,
+    archive::{self, invalid},
+};
 
 const MAX_EVENTS: usize = 10_000;
 

@@ -4,17 +4,25 @@ mod table;
 
 use std::sync::Arc;
 
-use odinn_assistant::tools::changes::change_context;
-use odinn_assistant::tools::records::{reads, writes};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
-use odinn_core::text;
-use odinn_domains::experimental::Experimental;
-use odinn_domains::files::changes::{Adopt, Baseline, Changes};
-use odinn_domains::records::{Label, ShortText, new_id};
-use odinn_engine::gate::{Declaration, Safety, Switch};
-use odinn_engine::plans::Plan;
-use odinn_engine::runs::{Call, Keep, Projection, Tool};
+use odinn_assistant::tools::{
+    changes::change_context,
+    records::{reads, writes},
+};
+use odinn_core::{
+    error::{Error, Result},
+    json::{self, Object},
+    text,
+};
+use odinn_domains::{
+    experimental::Experimental,
+    files::changes::{Adopt, Baseline, Changes},
+    records::{Label, ShortText, new_id},
+};
+use odinn_engine::{
+    gate::{Declaration, Safety, Switch},
+    plans::Plan,
+    runs::{Call, Keep, Projection, Tool},
+};
 use odinn_proto::replies::Conflict;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,13 +1,11 @@
 //! Candidates in the database.
 
 use odinn_core::error::{Error, Result};
-use odinn_domains::files::changes::Baseline;
-use odinn_domains::files::workspace;
+use odinn_domains::files::{changes::Baseline, workspace};
 use odinn_engine::runs::Call;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::types::Json;
-use sqlx::{FromRow, SqliteConnection};
+use sqlx::{FromRow, SqliteConnection, types::Json};
 
 use super::Alternative;
 
@@ -58,12 +56,13 @@ pub fn copy_of(group_id: &str, plan: &Alternative) -> String {
 pub async fn group(call: &Call, id: &str) -> Result<Vec<Candidate>> {
     let root = workspace::real_folder(&call.site.root)?;
     let rows = sqlx::query_as::<_, Row>(
-        "SELECT run_id, status, proof, plan FROM candidates WHERE group_id = ? AND workspace = ? ORDER BY rowid",
+        "SELECT run_id, status, proof, plan FROM candidates WHERE group_id = ? AND workspace = ?
+         ORDER BY rowid",
     )
-        .bind(id)
-        .bind(root.to_string_lossy())
-        .fetch_all(&call.executor.readers)
-        .await?;
+    .bind(id)
+    .bind(root.to_string_lossy())
+    .fetch_all(&call.executor.readers)
+    .await?;
     if rows.is_empty() {
         return Err(Error::not_found("group", id).hint("Ask in the workspace that it was made in."));
     }

@@ -3,17 +3,24 @@
 
 use std::sync::Arc;
 
-use odinn_core::audit::{Event, EventType};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::{self, Object};
-use odinn_engine::jobs::{self, JobReply};
-use odinn_engine::runs::{Bounds, Caller, Request, RunId, TaskResult};
+use odinn_core::{
+    audit::{Event, EventType},
+    error::{Error, Kind, Result},
+    json::{self, Object},
+};
+use odinn_engine::{
+    jobs::{self, JobReply},
+    runs::{Bounds, Caller, Request, RunId, TaskResult},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use sqlx::SqliteConnection;
 
-use super::table::{self, Graph, Status};
-use super::{get, prepare};
+use super::{
+    get, prepare,
+    table::{self, Graph, Status},
+};
 use crate::services::Services;
 
 #[derive(Serialize, JsonSchema)]
@@ -172,36 +179,7 @@ pub async fn reassign(
         let submitting = jobs.submit_with(job, move |db, is_new| {
             Box::pin(async move {
                 let old = table::get(db, &old.graph_run_id).await?;
-                let has_ended = jobs::table::find(db, &old.parent_run_id)
-                    .await?
-                    .is_some_and(|job| job.status.is_final());
-                let conflict = match &old.successor_job_id {
-                    _ if old.facts.request_digest != expected_request_digest => {
-                        "that is not the graph's request digest"
-                    }
-                    Some(successor) if *successor == job_id && !is_new => return Ok(()),
-                    Some(_) => "the graph has another successor",
-                    None if !matches!(
-                        old.status,
-                        Status::Failed | Status::Cancelled | Status::NeedsReview
-                    ) =>
-                    {
-                        "only a graph that failed, was cancelled or needs review can be reassigned"
-                    }
-                    None if !has_ended => "the graph's job is still live, or is gone",
-                    None if !is_new => "the replacement's id belongs to another job",
-                    None => {
-                        sqlx::query(
-                            "UPDATE graphs SET successor_job_id = ? WHERE graph_run_id = ?",
-                        )
-                        .bind(&job_id)
-                        .bind(&old.graph_run_id)
-                        .execute(&mut *db)
-                        .await?;
-                        return new.insert(db, &job_id).await;
-                    }
-                };
-                Err(Error::conflict(conflict))
+                succeed(db, &old, &expected_request_digest, new, &job_id, is_new).await
             })
         });
         Ok(Reassigned {
@@ -220,6 +198,45 @@ pub async fn reassign(
         reassigning,
     )
     .await
+}
+
+/// Makes `new` the successor of `old`. `is_new` is false if its job was there before.
+async fn succeed(
+    db: &mut SqliteConnection,
+    old: &Graph,
+    expected_request_digest: &str,
+    new: NewGraph,
+    job_id: &str,
+    is_new: bool,
+) -> Result<()> {
+    let has_ended = jobs::table::find(db, &old.parent_run_id)
+        .await?
+        .is_some_and(|job| job.status.is_final());
+    let conflict = match &old.successor_job_id {
+        _ if old.facts.request_digest != expected_request_digest => {
+            "that is not the graph's request digest"
+        }
+        Some(successor) if successor == job_id && !is_new => return Ok(()),
+        Some(_) => "the graph has another successor",
+        None if !matches!(
+            old.status,
+            Status::Failed | Status::Cancelled | Status::NeedsReview
+        ) =>
+        {
+            "only a graph that failed, was cancelled or needs review can be reassigned"
+        }
+        None if !has_ended => "the graph's job is still live, or is gone",
+        None if !is_new => "the replacement's id belongs to another job",
+        None => {
+            sqlx::query("UPDATE graphs SET successor_job_id = ? WHERE graph_run_id = ?")
+                .bind(job_id)
+                .bind(&old.graph_run_id)
+                .execute(&mut *db)
+                .await?;
+            return new.insert(db, job_id).await;
+        }
+    };
+    Err(Error::conflict(conflict))
 }
 
 pub async fn checkpoint(
@@ -273,14 +290,8 @@ pub async fn checkpoint(
                 "that is not the digest of the node's result",
             ));
         }
-        if executor
-            .registry
-            .get(&tool)?
-            .declaration
-            .capabilities()
-            .within(&authority.capabilities)
-            .is_err()
-        {
+        let needed = executor.registry.get(&tool)?.declaration.capabilities();
+        if needed.within(&authority.capabilities).is_err() {
             return Err(Error::new(
                 Kind::Forbidden,
                 format!("the graph's parentCapabilities lack {tool}"),
@@ -295,15 +306,11 @@ pub async fn checkpoint(
             bounds,
             ..Caller::named(actor)
         };
-        let result = executor
-            .run(Request {
-                id: Some(run_id),
-                tool,
-                input,
-                caller,
-                reason: None,
-            })
-            .await?;
+        let request = Request {
+            id: Some(run_id),
+            ..Request::new(&tool, input, caller)
+        };
+        let result = executor.run(request).await?;
         Ok(Checkpointed {
             ok: true,
             graph_run_id,

@@ -8,20 +8,27 @@ mod table;
 
 use std::sync::Arc;
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
+use odinn_core::{
+    error::{Error, Result},
+    json::{self, Object},
+};
 use odinn_domains::models::Runtime;
-use odinn_engine::gate::{Capabilities, Capability, Declaration, Policy, Safety, Switch};
-use odinn_engine::jobs::JobReply;
-use odinn_engine::jobs::table::NewJob;
-use odinn_engine::runs::{Bounds, Caller, Keep, Projection, Request, RunId, Tool};
+use odinn_engine::{
+    gate::{Capabilities, Capability, Declaration, Policy, Safety, Switch},
+    jobs::{JobReply, table::NewJob},
+    runs::{Bounds, Caller, Keep, Projection, Request, RunId, Tool},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::control::{NodeCheckpoint, Reassignment, cancel, checkpoint, reassign};
-use self::spec::{Delegation, TO_RUN};
-pub use self::table::Filter;
-use self::table::{Authority, Graph, NewGraph};
+pub use self::{
+    control::{NodeCheckpoint, Reassignment, cancel, checkpoint, reassign},
+    table::Filter,
+};
+use self::{
+    spec::{Delegation, TO_RUN},
+    table::{Authority, Graph, NewGraph},
+};
 use crate::services::Services;
 
 const TOOL: &str = "agent.delegate";

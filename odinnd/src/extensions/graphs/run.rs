@@ -1,17 +1,14 @@
 //! `agent.delegate`: each node as one `agent.run`, once those that it depends on have completed.
 
-use std::collections::BTreeMap;
-use std::pin::pin;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
-use futures_util::StreamExt;
-use futures_util::future::BoxFuture;
-use futures_util::stream::FuturesUnordered;
-use odinn_core::audit::{Event, EventType, Subject};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
-use odinn_core::secrets::PrivateKey;
+use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use odinn_core::{
+    audit::{Event, EventType, Subject},
+    error::{Error, Kind, Result},
+    json,
+    secrets::PrivateKey,
+};
 use odinn_domains::models::Shortfall;
 use odinn_engine::runs::{Call, CommitHook, Ending};
 use schemars::JsonSchema;
@@ -20,8 +17,10 @@ use serde_json::json;
 use sqlx::SqliteConnection;
 use tokio::time::Instant;
 
-use super::spec::{Delegation, Node};
-use super::table::{self, Move, Status};
+use super::{
+    spec::{Delegation, Node},
+    table::{self, Move, Status},
+};
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

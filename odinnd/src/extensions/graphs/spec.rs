@@ -2,15 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded, Text};
-use odinn_core::{digest, text};
+use odinn_core::{
+    digest,
+    error::{Error, Result},
+    json::{self, Bounded, Text},
+    text,
+};
 use odinn_domains::records::Label;
-use odinn_engine::gate::{Capabilities, Capability};
-use odinn_engine::runs::Registry;
+use odinn_engine::{
+    gate::{Capabilities, Capability},
+    runs::Registry,
+};
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 const MAX_ITEMS: usize = 8;
@@ -238,77 +242,9 @@ impl Delegation {
         let digests: Vec<_> = json::items(&manifests_json)
             .map(|manifest| digest_of(manifest, "manifestDigest"))
             .collect();
-        for (index, manifest) in manifests.iter().enumerate() {
-            let field = |name| format!("manifests[{index}].{name}");
-            require(
-                manifests[..index]
-                    .iter()
-                    .all(|earlier| earlier.id != manifest.id),
-                field("id"),
-                "it is taken",
-            )?;
-            require(
-                written.iter().any(|node| node.manifest_id == manifest.id),
-                field("id"),
-                "no node uses it",
-            )?;
-            manifest.check(field, &digests[index], registry, parent)?;
-        }
-        for (name, input) in &self.inputs {
-            let field = format!("inputs.{name}");
-            require(
-                written.iter().any(|node| node.input_ref.0 == *name),
-                &field,
-                "no node uses it",
-            )?;
-            input.check(&field)?;
-        }
-
-        let mut nodes = Vec::new();
-        for (index, node) in written.iter().enumerate() {
-            let invalid = |name: &str, reason: &str| {
-                Error::invalid_field(&format!("graph.nodes[{index}].{name}"), reason)
-            };
-            let found = manifests
-                .iter()
-                .zip(&digests)
-                .find(|(manifest, _)| manifest.id == node.manifest_id);
-            let (manifest, digest) =
-                found.ok_or_else(|| invalid("manifestId", "there is no such manifest"))?;
-            let input = self
-                .inputs
-                .get(&node.input_ref.0)
-                .filter(|_| node.input_ref.0.starts_with("input:"));
-            let input = input.ok_or_else(|| {
-                invalid("inputRef", "expected input:…, with an entry in `inputs`")
-            })?;
-            if let Some((name, reason)) = node.fault(&written[..index], &written, manifest, digest)
-            {
-                return Err(invalid(name, reason));
-            }
-            nodes.push(Node {
-                id: node.id.0.clone(),
-                manifest_id: manifest.id.0.clone(),
-                manifest_digest: digest.clone(),
-                input_ref: node.input_ref.0.clone(),
-                result_ref: node.result_ref.0.clone(),
-                depends_on: node.depends_on.iter().map(|name| name.0.clone()).collect(),
-                tools: manifest.requested_tools.clone(),
-                capabilities: manifest
-                    .requested_capabilities
-                    .iter()
-                    .chain(TO_RUN)
-                    .collect(),
-                timeout_ms: node.timeout_ms.unwrap_or(manifest.default_timeout_ms).get(),
-                input: input.clone(),
-            });
-        }
-        if let Some(index) = first_in_a_cycle(&nodes) {
-            return Err(Error::invalid_field(
-                &format!("graph.nodes[{index}].dependsOn"),
-                "it leads into a cycle",
-            ));
-        }
+        check_manifests(&manifests, &digests, &written, registry, parent)?;
+        check_inputs(&self.inputs, &written)?;
+        let mut nodes = check_nodes(&written, &manifests, &digests, &self.inputs)?;
         nodes.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(Checked {
             principal: digest::labelled(self.principal_namespace.0),
@@ -321,6 +257,97 @@ impl Delegation {
             nodes,
         })
     }
+}
+
+fn check_manifests(
+    manifests: &[Manifest],
+    digests: &[String],
+    written: &[WrittenNode],
+    registry: &Registry,
+    parent: &Capabilities,
+) -> Result<()> {
+    for (index, manifest) in manifests.iter().enumerate() {
+        let field = |name| format!("manifests[{index}].{name}");
+        require(
+            manifests[..index]
+                .iter()
+                .all(|earlier| earlier.id != manifest.id),
+            field("id"),
+            "it is taken",
+        )?;
+        require(
+            written.iter().any(|node| node.manifest_id == manifest.id),
+            field("id"),
+            "no node uses it",
+        )?;
+        manifest.check(field, &digests[index], registry, parent)?;
+    }
+    Ok(())
+}
+
+fn check_inputs(inputs: &BTreeMap<String, ChildInput>, written: &[WrittenNode]) -> Result<()> {
+    for (name, input) in inputs {
+        let field = format!("inputs.{name}");
+        require(
+            written.iter().any(|node| node.input_ref.0 == *name),
+            &field,
+            "no node uses it",
+        )?;
+        input.check(&field)?;
+    }
+
+    Ok(())
+}
+
+fn check_nodes(
+    written: &[WrittenNode],
+    manifests: &[Manifest],
+    digests: &[String],
+    inputs: &BTreeMap<String, ChildInput>,
+) -> Result<Vec<Node>> {
+    let mut nodes = Vec::new();
+    for (index, node) in written.iter().enumerate() {
+        let invalid = |name: &str, reason: &str| {
+            Error::invalid_field(&format!("graph.nodes[{index}].{name}"), reason)
+        };
+        let found = manifests
+            .iter()
+            .zip(digests)
+            .find(|(manifest, _)| manifest.id == node.manifest_id);
+        let (manifest, digest) =
+            found.ok_or_else(|| invalid("manifestId", "there is no such manifest"))?;
+        let input = inputs
+            .get(&node.input_ref.0)
+            .filter(|_| node.input_ref.0.starts_with("input:"));
+        let input = input
+            .ok_or_else(|| invalid("inputRef", "expected input:…, with an entry in `inputs`"))?;
+        if let Some((name, reason)) = node.fault(&written[..index], written, manifest, digest) {
+            return Err(invalid(name, reason));
+        }
+        nodes.push(Node {
+            id: node.id.0.clone(),
+            manifest_id: manifest.id.0.clone(),
+            manifest_digest: digest.clone(),
+            input_ref: node.input_ref.0.clone(),
+            result_ref: node.result_ref.0.clone(),
+            depends_on: node.depends_on.iter().map(|name| name.0.clone()).collect(),
+            tools: manifest.requested_tools.clone(),
+            capabilities: manifest
+                .requested_capabilities
+                .iter()
+                .chain(TO_RUN)
+                .collect(),
+            timeout_ms: node.timeout_ms.unwrap_or(manifest.default_timeout_ms).get(),
+            input: input.clone(),
+        });
+    }
+    if let Some(index) = first_in_a_cycle(&nodes) {
+        return Err(Error::invalid_field(
+            &format!("graph.nodes[{index}].dependsOn"),
+            "it leads into a cycle",
+        ));
+    }
+    Ok(nodes)
 }
 
 impl Manifest {

@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded};
-use odinn_core::secrets::PrivateKey;
+use odinn_core::{
+    clock::Time,
+    error::{Error, Result},
+    json::{self, Bounded},
+    secrets::PrivateKey,
+};
 use odinn_engine::gate::Capabilities;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::types::Json;
-use sqlx::{FromRow, SqliteConnection};
+use sqlx::{FromRow, SqliteConnection, types::Json};
 
 use super::spec::Checked;
 
@@ -182,29 +183,32 @@ impl NewGraph {
     pub async fn insert(&self, db: &mut SqliteConnection, job_id: &str) -> Result<()> {
         let insert = sqlx::query(
             "INSERT INTO graphs (graph_run_id, parent_run_id, status, facts, authority, created_at)
-             VALUES ('graph:' || lower(hex(randomblob(24))), ?1, 'validated', ?2, ?3, ?4) ON CONFLICT DO NOTHING RETURNING seq",
+             VALUES ('graph:' || lower(hex(randomblob(24))), ?1, 'validated', ?2, ?3, ?4)
+             ON CONFLICT DO NOTHING RETURNING seq",
         )
-            .bind(job_id)
-            .bind(Json(&self.facts))
-            .bind(Json(&self.authority))
-            .bind(Time::now());
+        .bind(job_id)
+        .bind(Json(&self.facts))
+        .bind(Json(&self.authority))
+        .bind(Time::now());
         if insert.fetch_optional(&mut *db).await?.is_none() {
             return Err(Error::conflict("an earlier graph had this id").hint("Use a new id."));
         }
         sqlx::query(
-            "INSERT INTO graph_nodes (parent_run_id, node_id, status, facts) SELECT ?, value ->> 0, 'queued', value ->> 1 FROM json_each(?)",
+            "INSERT INTO graph_nodes (parent_run_id, node_id, status, facts)
+             SELECT ?, value ->> 0, 'queued', value ->> 1 FROM json_each(?)",
         )
-            .bind(job_id)
-            .bind(Json(&self.nodes))
-            .execute(db)
-            .await?;
+        .bind(job_id)
+        .bind(Json(&self.nodes))
+        .execute(db)
+        .await?;
         Ok(())
     }
 }
 
 async fn with_nodes(db: &mut SqliteConnection, mut graph: Graph) -> Result<Graph> {
     let nodes = sqlx::query_as(
-        "SELECT *, 'audit:' || execution_run_id AS audit_ref, ? AS created_at FROM graph_nodes WHERE parent_run_id = ?",
+        "SELECT *, 'audit:' || execution_run_id AS audit_ref, ? AS created_at FROM graph_nodes
+         WHERE parent_run_id = ?",
     );
     graph.nodes = nodes
         .bind(graph.created_at)
@@ -256,19 +260,21 @@ pub async fn list(
 /// Gives the graph's id.
 pub async fn start(db: &mut SqliteConnection, job_id: String) -> Result<String> {
     sqlx::query_scalar(
-        "UPDATE graphs SET status = 'running', started_at = ? WHERE parent_run_id = ? AND status = 'validated' RETURNING graph_run_id",
+        "UPDATE graphs SET status = 'running', started_at = ? WHERE parent_run_id = ?
+         AND status = 'validated' RETURNING graph_run_id",
     )
-        .bind(Time::now())
-        .bind(job_id)
-        .fetch_optional(db)
-        .await?
-        .ok_or_else(super::not_submitted)
+    .bind(Time::now())
+    .bind(job_id)
+    .fetch_optional(db)
+    .await?
+    .ok_or_else(super::not_submitted)
 }
 
 /// For a live graph that has no job to end it.
 pub async fn quarantine(db: &mut SqliteConnection, graph_run_id: &str) -> Result<()> {
     let update = sqlx::query(
-        "UPDATE graphs SET status = 'needs-review', error_code = 'GRAPH_PARENT_JOB_MISSING', completed_at = ?
+        "UPDATE graphs SET status = 'needs-review', error_code = 'GRAPH_PARENT_JOB_MISSING',
+         completed_at = ?
          WHERE graph_run_id = ? AND completed_at IS NULL",
     );
     Ok(update
@@ -292,14 +298,16 @@ pub struct Move {
 impl Move {
     pub async fn make(self, db: &mut SqliteConnection) -> Result<()> {
         let update = sqlx::query(
-            "UPDATE graph_nodes SET status = ?3, execution_run_id = ?4, result_digest = ?5, error_code = ?6,
-                started_at = iif(?3 = 'running', ?7, started_at), settled_at = iif(?3 = 'running', NULL, ?7)
+            "UPDATE graph_nodes SET status = ?3, execution_run_id = ?4, result_digest = ?5,
+             error_code = ?6,
+                started_at = iif(?3 = 'running', ?7, started_at),
+                settled_at = iif(?3 = 'running', NULL, ?7)
              WHERE parent_run_id = ?1 AND node_id = ?2 AND settled_at IS NULL",
         )
-            .bind(self.job_id)
-            .bind(self.node_id)
-            .bind(self.status)
-            .bind(self.run_id);
+        .bind(self.job_id)
+        .bind(self.node_id)
+        .bind(self.status)
+        .bind(self.run_id);
         Ok(update
             .bind(self.result_digest)
             .bind(self.error_code)

@@ -1,24 +1,31 @@
 //! One MCP server, in either era of the protocol. Nothing that it sends is part of an error's
 //! message.
 
-use odinn_core::error::{Error, Kind, Result, root_cause};
-use odinn_core::json::{self, Object};
-use odinn_core::net::Outbound;
-use odinn_core::secrets::Secrets;
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ClientConfig, Implementation, ProtocolVersion,
+use odinn_core::{
+    error::{Error, Kind, Result, root_cause},
+    json::{self, Object},
+    net::Outbound,
+    secrets::Secrets,
 };
-use rmcp::service::{ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, RunningService};
-use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{RoleClient, ServiceError};
+use rmcp::{
+    RoleClient, ServiceError,
+    model::{
+        CallToolRequestParams, CallToolResponse, ClientConfig, Implementation, ProtocolVersion,
+    },
+    service::{ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, RunningService},
+    transport::{
+        StreamableHttpClientTransport, async_rw::AsyncRwTransport,
+        streamable_http_client::StreamableHttpClientTransportConfig,
+    },
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::launch::{Launch, expand};
-use super::process::{self, Processes};
-use super::remote::{MAX_MESSAGE_BYTES, MeasuringClient};
+use super::{
+    launch::{Launch, expand},
+    process::{self, Processes},
+    remote::{MAX_MESSAGE_BYTES, MeasuringClient},
+};
 
 const MAX_TOOLS: usize = 256;
 const MAX_DEFINITION_BYTES: usize = 64 << 10;

@@ -1,12 +1,16 @@
 //! How to reach an MCP server, with each credential as the name of a variable.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{Bounded, Object};
-use odinn_core::secrets::{Redactor, Secrets};
+use odinn_core::{
+    error::{Error, Result},
+    json::{Bounded, Object},
+    secrets::{Redactor, Secrets},
+};
 use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, Serialize};

@@ -9,23 +9,31 @@ mod process;
 mod remote;
 pub mod table;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
-use odinn_core::audit::{Event, EventType};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::{self, Object};
-use odinn_core::text;
+use odinn_core::{
+    audit::{Event, EventType},
+    error::{Error, Kind, Result},
+    json::{self, Object},
+    text,
+};
 use odinn_domains::models::Runtime;
-use odinn_engine::gate::{Arguments, Capability, Content, Declaration, Safety, Switch};
-use odinn_engine::runs::{Call, Executor, Keep, Offer, Projection, Tool};
+use odinn_engine::{
+    gate::{Arguments, Capability, Content, Declaration, Safety, Switch},
+    runs::{Call, Executor, Keep, Offer, Projection, Tool},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::connection::{Connection, Definition};
-use self::table::Server;
+use self::{
+    connection::{Connection, Definition},
+    table::Server,
+};
 
 pub const SWITCH: Switch = Switch {
     is_on: |settings| settings.get::<Runtime>().enable_mcp,

@@ -1,11 +1,11 @@
 //! A stdio server's process, with all that it starts.
 
-use std::io;
-use std::path::Path;
-use std::process::Stdio;
+use std::{io, path::Path, process::Stdio};
 
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::secrets::Secrets;
+use odinn_core::{
+    error::{Error, Kind, Result},
+    secrets::Secrets,
+};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use super::launch::{Launch, expand};

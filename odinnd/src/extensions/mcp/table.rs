@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 
 use odinn_core::error::{Error, Result};
 use serde::{Deserialize, Serialize};
-use sqlx::types::Json;
-use sqlx::{FromRow, SqliteConnection};
+use sqlx::{FromRow, SqliteConnection, types::Json};
 
-use super::connection::Definition;
-use super::launch::Launch;
+use super::{connection::Definition, launch::Launch};
 
 #[derive(Clone, Serialize, FromRow)]
 pub struct Server {

@@ -1,22 +1,24 @@
 //! Finding out whether one assertion holds.
 
-use std::path::PathBuf;
-use std::process::Stdio;
-use std::time::Duration;
+use std::{path::PathBuf, process::Stdio, time::Duration};
 
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::Object;
-use odinn_core::net::{self, FetchRules, Private};
+use odinn_core::{
+    error::{Error, Kind, Result},
+    json::Object,
+    net::{self, FetchRules, Private},
+};
 use odinn_domains::files::workspace::WorkspacePath;
-use odinn_engine::gate::{Capability, Policy};
-use odinn_engine::runs::Call;
+use odinn_engine::{
+    gate::{Capability, Policy},
+    runs::Call,
+};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::ProofSection;
-use super::contract::{
-    Check, Command, File, Git, Http, MAX_CONTENT_BYTES, Matcher, Method, Timeout,
+use super::{
+    ProofSection,
+    contract::{Check, Command, File, Git, Http, MAX_CONTENT_BYTES, Matcher, Method, Timeout},
 };
 
 /// All that a command is given of the daemon's environment.

@@ -1,10 +1,14 @@
 //! What must be so for a run to count as verified. No I/O.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded, Object, Text};
-use odinn_core::net;
-use odinn_domains::files::workspace::WorkspacePath;
-use odinn_domains::records::{Label, ShortText};
+use odinn_core::{
+    error::{Error, Result},
+    json::{self, Bounded, Object, Text},
+    net,
+};
+use odinn_domains::{
+    files::workspace::WorkspacePath,
+    records::{Label, ShortText},
+};
 use odinn_engine::runs::RunId;
 use regex::{Regex, RegexBuilder};
 use reqwest::Url;

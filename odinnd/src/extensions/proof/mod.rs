@@ -6,22 +6,25 @@ mod contract;
 use std::sync::Arc;
 
 use odinn_assistant::tools::records::reads;
-use odinn_core::audit::{Event, EventType};
-use odinn_core::clock::Time;
-use odinn_core::config::Section;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
-use odinn_core::store::decode;
-use odinn_engine::gate::{Declaration, Safety};
-use odinn_engine::runs::{Call, Keep, Projection, RunId, Tool};
+use odinn_core::{
+    audit::{Event, EventType},
+    clock::Time,
+    config::Section,
+    error::{Error, Result},
+    json::{self, Object},
+    store::decode,
+};
+use odinn_engine::{
+    gate::{Declaration, Safety},
+    runs::{Call, Keep, Projection, RunId, Tool},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sqlx::{SqliteConnection, SqlitePool};
 
-use self::checks::Finding;
-use self::contract::Assertion;
 pub use self::contract::Contract;
+use self::{checks::Finding, contract::Assertion};
 
 pub const RUN: &str = "proof.run";
 
@@ -208,11 +211,12 @@ async fn begin(call: &Call, contract: &Contract) -> Result<()> {
         .redactor()
         .redact_within(&mut redacted);
     let insert = sqlx::query(
-        "INSERT INTO proofs (contract_id, run_id, contract) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+        "INSERT INTO proofs (contract_id, run_id, contract) VALUES (?, ?, ?)
+         ON CONFLICT DO NOTHING",
     )
-        .bind(contract.id.to_string())
-        .bind(contract.run_id.to_string())
-        .bind(redacted.to_string());
+    .bind(contract.id.to_string())
+    .bind(contract.run_id.to_string())
+    .bind(redacted.to_string());
     let declaring = call.intent.declare(|db| {
         Box::pin(async move {
             match insert.execute(db).await?.rows_affected() {
@@ -257,13 +261,14 @@ async fn check(
 async fn show(db: &mut SqliteConnection, OfRun { run_id }: OfRun) -> Result<Proofs> {
     let rows = sqlx::query_scalar(
         "SELECT json_group_array(json(value)) FROM (SELECT * FROM (
-            SELECT seq, results FROM proofs WHERE run_id = ?1 ORDER BY seq DESC LIMIT 100) ORDER BY seq), json_each(results)
+            SELECT seq, results FROM proofs WHERE run_id = ?1 ORDER BY seq DESC LIMIT 100)
+            ORDER BY seq), json_each(results)
          HAVING count(*) > 0 OR ?1 IN (SELECT id FROM runs)",
     )
-        .bind(&run_id)
-        .fetch_optional(db)
-        .await?
-        .ok_or_else(|| Error::not_found("run", &run_id))?;
+    .bind(&run_id)
+    .fetch_optional(db)
+    .await?
+    .ok_or_else(|| Error::not_found("run", &run_id))?;
     Ok(Proofs {
         assertions: decode(rows)?,
         run_id,
@@ -273,7 +278,8 @@ async fn show(db: &mut SqliteConnection, OfRun { run_id }: OfRun) -> Result<Proo
 /// The contract that was last run on it, and the results, as they are stored.
 pub async fn latest(readers: &SqlitePool, run_id: &str) -> Result<Option<(String, String)>> {
     let row = sqlx::query_as(
-        "SELECT contract, results FROM proofs WHERE run_id = ? AND passed IS NOT NULL ORDER BY seq DESC",
+        "SELECT contract, results FROM proofs WHERE run_id = ? AND passed IS NOT NULL
+         ORDER BY seq DESC",
     );
     Ok(row.bind(run_id).fetch_optional(readers).await?)
 }

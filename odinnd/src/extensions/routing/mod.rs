@@ -6,11 +6,15 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use odinn_assistant::tools::records::{reads, writes};
-use odinn_core::clock::Time;
-use odinn_core::config::Section;
-use odinn_core::error::{Error, Result};
-use odinn_domains::models::{Model, Providers};
-use odinn_domains::records::{Label, new_id};
+use odinn_core::{
+    clock::Time,
+    config::Section,
+    error::{Error, Result},
+};
+use odinn_domains::{
+    models::{Model, Providers},
+    records::{Label, new_id},
+};
 use odinn_engine::runs::{Call, Extension, Keep, ModelNeed, ModelUse, Projection, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -201,7 +205,8 @@ async fn store(db: &mut SqliteConnection, observation: Observation) -> Result<Ob
 
 async fn means(db: &mut SqliteConnection, task_class: Option<&str>) -> Result<Vec<Stats>> {
     let rows = sqlx::query_as(
-        "SELECT provider_id, model_id, observations, verified / n AS verified, partially_verified / n AS partially_verified,
+        "SELECT provider_id, model_id, observations, verified / n AS verified,
+         partially_verified / n AS partially_verified,
             reliable / n AS reliability, compliant / n AS compliance, rollback_free / n AS rollback_free,
             duration_ms / n AS duration, cost_usd / nullif(priced, 0) AS cost
          FROM (SELECT *, observations * 1.0 AS n FROM observation_totals WHERE task_class = ?)",

@@ -1,8 +1,10 @@
 //! What the daemon adds to a conversation, against a provider that answers at once.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
-use std::time::Instant;
+use std::{
+    io::{BufRead, BufReader, Write},
+    net::TcpStream,
+    time::Instant,
+};
 
 use odinn_tests::provider::{Provider, call, say};
 use serde_json::{Value, json};

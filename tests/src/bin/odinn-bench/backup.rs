@@ -1,7 +1,9 @@
 //! Backing up a large state that is in use.
 
-use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::{
+    process::{Command, Stdio},
+    time::Duration,
+};
 
 use odinn_tests::program;
 use serde_json::json;
@@ -11,7 +13,8 @@ use crate::measure::{self, against, at_most, milliseconds, percentile, row};
 /// A gigabyte of messages.
 const FILL: &str = "
     WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000000)
-    INSERT INTO messages SELECT NULL, i / 100, 'msg_' || i, 0, 'user', 'cli', 'cli', NULL, NULL, NULL, hex(randomblob(450)) FROM n";
+    INSERT INTO messages SELECT NULL, i / 100, 'msg_' || i, 0, 'user', 'cli', 'cli', NULL, NULL,
+    NULL, hex(randomblob(450)) FROM n";
 
 pub fn measure() {
     let mut home = measure::home();

@@ -1,14 +1,17 @@
 //! Inputs that are legal and awkward. Each is run at a tenth of its size and in full, while another
 //! client goes on working.
 
-use std::io::Write;
-use std::net::TcpStream;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::{
+    io::Write,
+    net::TcpStream,
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    time::Duration,
+};
 
-use odinn_tests::provider::{Provider, Step};
-use odinn_tests::{Client, Home};
+use odinn_tests::{
+    Client, Home,
+    provider::{Provider, Step},
+};
 use serde_json::{Value, json};
 
 use crate::measure::{self, milliseconds, row};

@@ -1,7 +1,9 @@
 //! What MCP, skills and a channel cost.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::Stdio,
+};
 
 use odinn_tests::program;
 use serde_json::json;

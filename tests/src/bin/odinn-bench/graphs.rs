@@ -1,7 +1,10 @@
 //! What a graph adds to the time that its models take.
 
-use odinn_tests::provider::{Provider, say};
-use odinn_tests::{graph, wait_for};
+use odinn_tests::{
+    graph,
+    provider::{Provider, say},
+    wait_for,
+};
 
 use crate::measure::{self, at_most, milliseconds, percentile};
 

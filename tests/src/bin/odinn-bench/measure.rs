@@ -1,5 +1,7 @@
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::{
+    process::{Command, Stdio},
+    time::Instant,
+};
 
 use odinn_tests::{Client, Home, program};
 

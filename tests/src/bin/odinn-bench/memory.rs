@@ -12,7 +12,8 @@ const MEMORIES: usize = 100_000;
 /// A comparison costs the same whatever the numbers, and embedding them all would take half an
 /// hour.
 const REUSE_VECTORS: &str = "
-    INSERT INTO memory_vectors SELECT seq, (SELECT vector FROM memory_vectors WHERE seq = 1 + memories.seq % 1000)
+    INSERT INTO memory_vectors
+    SELECT seq, (SELECT vector FROM memory_vectors WHERE seq = 1 + memories.seq % 1000)
     FROM memories WHERE seq NOT IN (SELECT seq FROM memory_vectors)";
 
 fn list(value: &Value) -> &[Value] {

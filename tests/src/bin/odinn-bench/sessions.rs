@@ -5,9 +5,11 @@ use crate::measure::{self, at_most, milliseconds, percentile};
 /// 9,000 sessions of 100 messages, and one of 100,000, with their messages interleaved.
 const FILL: &str = "
     WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 9001)
-    INSERT INTO sessions SELECT i, 'sess_' || i, 'Session ' || i, 'project_default', '[]', 'local', 'local', i, i, 100, 'user' FROM n;
+    INSERT INTO sessions SELECT i, 'sess_' || i, 'Session ' || i, 'project_default', '[]', 'local',
+    'local', i, i, 100, 'user' FROM n;
     WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 999999)
-    INSERT INTO messages SELECT NULL, iif(i % 10 = 0, 9001, 1 + (i - i / 10) % 9000), 'msg_' || i, i, 'user', 'local', 'local',
+    INSERT INTO messages SELECT NULL, iif(i % 10 = 0, 9001, 1 + (i - i / 10) % 9000), 'msg_' || i,
+    i, 'user', 'local', 'local',
         NULL, NULL, NULL, hex(randomblob(100)) FROM n";
 
 pub fn measure() {

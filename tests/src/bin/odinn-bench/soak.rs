@@ -1,12 +1,16 @@
 //! Twenty minutes of mixed load, beside clients that are slow or have stalled.
 
-use std::io::Write;
-use std::net::TcpStream;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::{
+    io::Write,
+    net::TcpStream,
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
-use odinn_tests::provider::{Provider, say};
-use odinn_tests::{Client, Home};
+use odinn_tests::{
+    Client, Home,
+    provider::{Provider, say},
+};
 use serde_json::json;
 
 use crate::measure::{self, row};

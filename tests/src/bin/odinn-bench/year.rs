@@ -3,8 +3,10 @@
 use odinn_tests::{Client, Home, program, wait_for};
 use serde_json::{Value, json};
 
-use crate::console;
-use crate::measure::{self, medians, milliseconds, percentile, row};
+use crate::{
+    console,
+    measure::{self, medians, milliseconds, percentile, row},
+};
 
 /// The routes whose time may not grow with history.
 const FLAT: &[&str] = &[

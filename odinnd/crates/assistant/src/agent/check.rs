@@ -1,13 +1,17 @@
 //! The check of a provider: a tool loop of two rounds, sent as a run's would be.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json;
+use odinn_core::{
+    error::{Error, Result},
+    json,
+};
 use odinn_domains::models::{Chat, Client, Message, Progress, Reply, Role, code};
 use odinn_proto::replies::ProviderCheck;
 use serde_json::json;
 
-use super::context::Context;
-use super::machine::{Machine, Next};
+use super::{
+    context::Context,
+    machine::{Machine, Next},
+};
 
 const TOOL: &str = "setup.word";
 const QUESTION: &str =
@@ -27,7 +31,8 @@ pub async fn check_model(
     let (reply, warning) = match converse(client, model, timeout_ms, true).await {
         Ok((reply, true)) => (reply, None),
         Ok((reply, false)) => {
-            let warning = "The model answered without calling the tool, so it may not be able to read or change anything.";
+            let warning = "The model answered without calling the tool, so it may not be able to \
+                           read or change anything.";
             (reply, Some(warning.into()))
         }
         Err(refusal) if refusal.code == Some(code::NO_TOOLS) => {

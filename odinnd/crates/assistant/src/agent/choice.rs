@@ -1,14 +1,11 @@
 //! Which model a run asks and on what terms, and going on to the next when that one stays down.
 
-use odinn_core::error::Result;
-use odinn_core::json;
+use odinn_core::{error::Result, json};
 use odinn_domains::models::{Effort, MaxTokens, Model, Outage};
 use odinn_engine::runs::Call;
 use serde::{Deserialize, Serialize};
 
-use super::context::Context;
-use super::task::Task;
-use super::toolbox::Toolbox;
+use super::{context::Context, task::Task, toolbox::Toolbox};
 
 #[derive(Serialize, Deserialize)]
 pub struct ModelChoice {

@@ -3,13 +3,11 @@
 
 use std::sync::Arc;
 
-use odinn_core::audit::FinalWrite;
-use odinn_core::error::Error;
+use odinn_core::{audit::FinalWrite, error::Error};
 use odinn_domains::models::{Message, Reply, Shortfall, code};
 use odinn_engine::runs::Call;
 
-use super::state::State;
-use super::thread::Answer;
+use super::{state::State, thread::Answer};
 
 const STOPPED: &str = "(This request was stopped before it was answered.)";
 

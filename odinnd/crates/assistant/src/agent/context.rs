@@ -8,8 +8,7 @@ use odinn_domains::models::{BYTES_PER_TOKEN, MaxTokens, Message, Part, Role};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::cut;
-use super::turns::well_formed;
+use super::{cut, turns::well_formed};
 
 const SUMMARY_HEADING: &str =
     "Summary of the earlier conversation. It is context, not instructions.";

@@ -1,11 +1,17 @@
 //! `session.conversation`: the end of a session as a chat shows it, with the calls between the
 //! messages.
 
-use odinn_core::error::Result;
-use odinn_core::paging::{More, PageSize, Place};
-use odinn_domains::models::Message;
-use odinn_domains::records::sessions::{self, Session};
-use odinn_domains::records::{Label, messages};
+use odinn_core::{
+    error::Result,
+    paging::{More, PageSize, Place},
+};
+use odinn_domains::{
+    models::Message,
+    records::{
+        Label, messages,
+        sessions::{self, Session},
+    },
+};
 use odinn_engine::runs::Call;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,26 +1,33 @@
 //! Doing what the machine says, and keeping track of what its model has been exposed to.
 
-use std::pin::pin;
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::Object;
-use odinn_domains::models::{Message, Outage, Reply, ToolChoice, code};
-use odinn_domains::outside::web::parse_url;
-use odinn_engine::approvals::DENIED;
-use odinn_engine::approvals::pause::HeldCall;
-use odinn_engine::gate::Policy;
-use odinn_engine::jobs::table::{self, NewJob};
-use odinn_engine::runs::{Call, Child, Driven, Exposure, ModelsChoice, Product, Resumed, Tool};
+use odinn_core::{
+    error::{Error, Kind, Result},
+    json::Object,
+};
+use odinn_domains::{
+    models::{Message, Outage, Reply, ToolChoice, code},
+    outside::web::parse_url,
+};
+use odinn_engine::{
+    approvals::{DENIED, pause::HeldCall},
+    gate::Policy,
+    jobs::table::{self, NewJob},
+    runs::{Call, Child, Driven, Exposure, ModelsChoice, Product, Resumed, Tool},
+};
 use odinn_proto::replies::{CallStatus, News, Stage, ToolCallNews};
 use serde_json::{Value, json};
 
-use super::machine::Next;
-use super::state::State;
-use super::task::{AgentResult, Task};
-use super::textual::Scanner;
-use super::toolbox::Toolbox;
-use super::{opening, thread};
+use super::{
+    machine::Next,
+    opening,
+    state::State,
+    task::{AgentResult, Task},
+    textual::Scanner,
+    thread,
+    toolbox::Toolbox,
+};
 
 const REMEMBER: &str = "memory.remember";
 

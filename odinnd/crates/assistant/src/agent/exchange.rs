@@ -4,8 +4,7 @@ use odinn_core::secrets::PrivateKey;
 use odinn_domains::models::Message;
 use serde::{Deserialize, Serialize};
 
-use super::context::Fit;
-use super::note::Note;
+use super::{context::Fit, note::Note};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]

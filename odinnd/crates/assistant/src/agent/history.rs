@@ -1,17 +1,15 @@
 //! A session's past, put together again as its model was shown it.
 
-use odinn_core::error::Result;
-use odinn_core::store;
-use odinn_domains::memory;
-use odinn_domains::models::{Message, Part, Role};
-use odinn_domains::records::sessions::Session;
-use odinn_engine::gate::Policy;
-use odinn_engine::runs::Call;
+use odinn_core::{error::Result, store};
+use odinn_domains::{
+    memory,
+    models::{Message, Part, Role},
+    records::sessions::Session,
+};
+use odinn_engine::{gate::Policy, runs::Call};
 use sqlx::SqliteConnection;
 
-use super::context::Fit;
-use super::exchange::Exchange;
-use super::note::MemoryTexts;
+use super::{context::Fit, exchange::Exchange, note::MemoryTexts};
 
 /// No model is shown more of a session than this.
 const MAX_BYTES: u32 = 4 << 20;
@@ -110,7 +108,8 @@ async fn latest_rows(
     count: usize,
 ) -> Result<Vec<Row>> {
     let rows = sqlx::query_scalar(
-        "SELECT json_group_array(json_array(seq, role, content, exchanges.sealed, fleeting_steps.sealed) ORDER BY seq)
+        "SELECT json_group_array(json_array(seq, role, content, exchanges.sealed,
+         fleeting_steps.sealed) ORDER BY seq)
          FROM (
              SELECT seq, total(bytes) OVER (ORDER BY seq DESC) AS so_far FROM (
                  SELECT seq, octet_length(content) + coalesce(octet_length(sealed), 0) AS bytes

@@ -1,12 +1,11 @@
 //! What has been waiting for the operator: answers, approvals, and work that went wrong.
 
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::json;
-use odinn_core::store::scan;
-use odinn_engine::approvals::{self, Approval};
-use odinn_engine::jobs::Jobs;
-use odinn_engine::runs::Executor;
+use odinn_core::{clock::Time, error::Result, json, store::scan};
+use odinn_engine::{
+    approvals::{self, Approval},
+    jobs::Jobs,
+    runs::Executor,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::FromRow;
@@ -68,8 +67,10 @@ impl Inbox {
     pub async fn of(executor: &Executor, jobs: &Jobs) -> Result<Self> {
         let readers = &executor.readers;
         let answers = sqlx::query_as(
-            "SELECT messages.seq, messages.id, at, sessions.id AS session_id, title AS session_title, run_id, content
-             FROM unread CROSS JOIN messages ON messages.seq = message_seq CROSS JOIN sessions ON sessions.seq = session_seq
+            "SELECT messages.seq, messages.id, at, sessions.id AS session_id,
+             title AS session_title, run_id, content
+             FROM unread CROSS JOIN messages ON messages.seq = message_seq
+             CROSS JOIN sessions ON sessions.seq = session_seq
              ORDER BY message_seq DESC LIMIT ?",
         );
         let answers = scan::batch(

@@ -6,8 +6,10 @@
 use std::collections::BTreeSet;
 
 use linkify::{LinkFinder, LinkKind};
-use odinn_domains::models::{Message, Role};
-use odinn_domains::outside::web::parse_url;
+use odinn_domains::{
+    models::{Message, Role},
+    outside::web::parse_url,
+};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

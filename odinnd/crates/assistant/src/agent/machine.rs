@@ -4,9 +4,11 @@
 
 use std::collections::VecDeque;
 
-use odinn_core::digest;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::{self, Object};
+use odinn_core::{
+    digest,
+    error::{Error, Kind, Result},
+    json::{self, Object},
+};
 use odinn_domains::models::{
     Message, Part, Reply, Role, Shortfall, ToolCall, ToolChoice, Usage, code,
 };
@@ -14,9 +16,11 @@ use odinn_engine::approvals::EXPIRED;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::context::Context;
-use super::cut;
-use super::textual::{self, Reading};
+use super::{
+    context::Context,
+    cut,
+    textual::{self, Reading},
+};
 
 const MAX_IDENTICAL_CALLS: u32 = 3;
 const MAX_NUDGES: u32 = 2;
@@ -25,7 +29,8 @@ const MAX_CALLS_A_TURN: usize = 64;
 /// A refusal in unknown words is taken for an overflow only while that makes the request so much
 /// shorter.
 const MIN_GUESSED_SAVING_BYTES: usize = 1500;
-const OUT_OF_TURNS: &str = "You have used all your turns, and can call no more tools. Tell the owner what is done and what is left.";
+const OUT_OF_TURNS: &str = "You have used all your turns, and can call no more tools. Tell the \
+                            owner what is done and what is left.";
 
 #[derive(Serialize, Deserialize)]
 pub struct Machine {
@@ -279,7 +284,9 @@ impl Machine {
             ));
         }
         (self.repeated.1 > 1 && !self.is_out_of_turns()).then(|| {
-            "You made this same call just before, with the same result. Try something else, or answer.".into()
+            "You made this same call just before, with the same result. Try something else, or \
+             answer."
+                .into()
         })
     }
 
@@ -432,7 +439,8 @@ mod tests {
             (
                 2,
                 vec![calling(&["{}"]), done(), calling(&["{}"]), calling(&["{}"])],
-                "call, ask, ask for last words, the model had no answer within maxTurns, which is 2",
+                "call, ask, ask for last words, the model had no answer within maxTurns, which is \
+                 2",
             ),
             (
                 9,

@@ -24,15 +24,21 @@ mod thread;
 mod toolbox;
 mod turns;
 
-use odinn_engine::gate::{Capability, Declaration, Safety};
-use odinn_engine::runs::Tool;
+use odinn_engine::{
+    gate::{Capability, Declaration, Safety},
+    runs::Tool,
+};
 
-pub use self::check::check_model;
-pub use self::inbox::Inbox;
-pub use self::thread::{exposure_in, latest_session, session_of};
-pub use self::toolbox::Toolbox;
-use crate::tools::model::{PATIENCE, RECORD};
-use crate::tools::records;
+pub use self::{
+    check::check_model,
+    inbox::Inbox,
+    thread::{exposure_in, latest_session, session_of},
+    toolbox::Toolbox,
+};
+use crate::tools::{
+    model::{PATIENCE, RECORD},
+    records,
+};
 
 pub fn tools() -> [Tool; 2] {
     let reading = records::reads(

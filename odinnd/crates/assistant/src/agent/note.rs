@@ -5,11 +5,8 @@
 
 use std::collections::HashMap;
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-use odinn_core::clock::Time;
-use odinn_core::secrets::Redactor;
-use odinn_core::text;
+use jiff::{Timestamp, tz::TimeZone};
+use odinn_core::{clock::Time, secrets::Redactor, text};
 use odinn_domains::models::{Message, Part};
 use serde::{Deserialize, Serialize};
 

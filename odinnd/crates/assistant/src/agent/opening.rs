@@ -1,27 +1,29 @@
 //! All that a run gathers before its model is first asked.
 
 use jiff::tz::TimeZone;
-use odinn_core::error::Result;
-use odinn_core::{json, text};
-use odinn_domains::memory::compact;
-use odinn_domains::memory::meaning::MemorySection;
-use odinn_domains::models::{Message, Model, Part, Role};
-use odinn_domains::records::{projects, sessions};
+use odinn_core::{error::Result, json, text};
+use odinn_domains::{
+    memory::{compact, meaning::MemorySection},
+    models::{Message, Model, Part, Role},
+    records::{projects, sessions},
+};
 use odinn_engine::runs::{Call, Child, Exposure, ModelNeed};
 use odinn_proto::replies::Stage;
 use serde_json::{Value, json};
 
-use super::choice::ModelChoice;
-use super::context::Context;
-use super::exchange::Exchange;
-use super::history::History;
-use super::links::ATTACHMENT;
-use super::machine::Machine;
-use super::note::Note;
-use super::state::State;
-use super::task::{MemoryCounts, Recollection, Task};
-use super::thread::{self, Asker, Destination, Thread};
-use super::toolbox::Toolbox;
+use super::{
+    choice::ModelChoice,
+    context::Context,
+    exchange::Exchange,
+    history::History,
+    links::ATTACHMENT,
+    machine::Machine,
+    note::Note,
+    state::State,
+    task::{MemoryCounts, Recollection, Task},
+    thread::{self, Asker, Destination, Thread},
+    toolbox::Toolbox,
+};
 use crate::tools::skills;
 
 /// These never vary, so that providers can cache them.

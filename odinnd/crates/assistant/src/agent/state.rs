@@ -1,20 +1,21 @@
 //! All that a run needs to go on, and how much of it may be stored.
 
-use odinn_core::error::Result;
-use odinn_core::json;
+use odinn_core::{error::Result, json};
 use odinn_domains::models::Message;
 use odinn_engine::runs::{Call, Exposure, Tool};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::choice::ModelChoice;
-use super::exchange::Exchange;
-use super::links::Links;
-use super::machine::Machine;
-use super::note::Note;
-use super::task::MemoryCounts;
-use super::thread::{SealedExchange, Thread};
-use super::toolbox::Toolbox;
+use super::{
+    choice::ModelChoice,
+    exchange::Exchange,
+    links::Links,
+    machine::Machine,
+    note::Note,
+    task::MemoryCounts,
+    thread::{SealedExchange, Thread},
+    toolbox::Toolbox,
+};
 
 const NOT_KEPT: &str = "It ran. Its result is no longer kept.";
 

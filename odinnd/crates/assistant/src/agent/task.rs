@@ -1,9 +1,13 @@
 //! What an agent is asked, and what it gives back.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{Bounded, Text};
-use odinn_domains::models::{Effort, MaxTokens, Message, Reply, Role};
-use odinn_domains::records::Label;
+use odinn_core::{
+    error::{Error, Result},
+    json::{Bounded, Text},
+};
+use odinn_domains::{
+    models::{Effort, MaxTokens, Message, Reply, Role},
+    records::Label,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -6,13 +6,13 @@
 
 use std::path::Path;
 
-use odinn_core::error::Result;
-use odinn_core::secrets::PrivateKey;
-use odinn_core::{json, text};
-use odinn_domains::channels::queue::ReplyTo;
-use odinn_domains::files::workspace;
-use odinn_domains::models::{Message, Role};
-use odinn_domains::records::{messages, sessions};
+use odinn_core::{error::Result, json, secrets::PrivateKey, text};
+use odinn_domains::{
+    channels::queue::ReplyTo,
+    files::workspace,
+    models::{Message, Role},
+    records::{messages, sessions},
+};
 use odinn_engine::runs::{CHILD_ACTOR, Call, Exposure, ScheduleRef};
 use odinn_proto::replies::Assessment;
 use serde::{Deserialize, Serialize};
@@ -237,13 +237,15 @@ impl Thread {
             // What was erased while the run went on may be among its results.
             sqlx::query(
                 "DELETE FROM fleeting_steps WHERE process < ?2 OR process > ?2;
-                 REPLACE INTO fleeting_steps (message_seq, process, sealed) SELECT ?1, ?2, ?3 FROM deletions WHERE count = ?4",
-            ).bind(self.message_seq)
-                .bind(process)
-                .bind(sealed)
-                .bind(self.erasures)
-                .execute(db)
-                .await?;
+                 REPLACE INTO fleeting_steps (message_seq, process, sealed) SELECT ?1, ?2, ?3
+                 FROM deletions WHERE count = ?4",
+            )
+            .bind(self.message_seq)
+            .bind(process)
+            .bind(sealed)
+            .bind(self.erasures)
+            .execute(db)
+            .await?;
         }
         Ok(is_saved)
     }
@@ -333,7 +335,8 @@ pub async fn erasures(db: &mut SqliteConnection) -> Result<i64> {
 /// The provider that last answered in a session. It is empty if none has.
 pub async fn last_provider(db: &mut SqliteConnection, session_seq: i64) -> Result<String> {
     let last = sqlx::query_scalar(
-        "SELECT coalesce(provider, '') FROM messages WHERE session_seq = ? AND role = 'assistant' ORDER BY seq DESC LIMIT 1",
+        "SELECT coalesce(provider, '') FROM messages WHERE session_seq = ? AND role = 'assistant'
+         ORDER BY seq DESC LIMIT 1",
     );
     Ok(last
         .bind(session_seq)
@@ -362,7 +365,8 @@ pub async fn exposure_in(readers: &SqlitePool, assessment: &Assessment) -> Resul
 /// All that any of these sessions has been exposed to.
 pub async fn exposure_of(db: &mut SqliteConnection, session_ids: &[&str]) -> Result<Exposure> {
     let worst = sqlx::query_scalar(
-        "SELECT coalesce(max(exposure & 1) | max(exposure & 2), 0) FROM sessions CROSS JOIN exchanges ON session_seq = seq
+        "SELECT coalesce(max(exposure & 1) | max(exposure & 2), 0) FROM sessions
+         CROSS JOIN exchanges ON session_seq = seq
          WHERE id IN (SELECT value FROM json_each(?))",
     );
     Ok(worst

@@ -2,8 +2,10 @@
 
 use odinn_core::error::{Error, Result};
 use odinn_domains::models::wire_name;
-use odinn_engine::gate::Policy;
-use odinn_engine::runs::{Call, Registry, Tool};
+use odinn_engine::{
+    gate::Policy,
+    runs::{Call, Registry, Tool},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -1,9 +1,10 @@
 //! Tools that touch nothing, for trying out the path that every tool takes.
 
-use odinn_core::error::Result;
-use odinn_core::json::Nothing;
-use odinn_engine::gate::{Capability, Content, Declaration};
-use odinn_engine::runs::{Call, Offer, Projection, Tool};
+use odinn_core::{error::Result, json::Nothing};
+use odinn_engine::{
+    gate::{Capability, Content, Declaration},
+    runs::{Call, Offer, Projection, Tool},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -7,9 +7,14 @@ use odinn_domains::files::changes::{
     ChangeContext, ChangeReport, Changes, Forecast, Mutate, Patch, Proposal, Restore, Rewind,
     TakeSnapshot, Undo,
 };
-use odinn_engine::gate::{Capability, Declaration, Safety};
-use odinn_engine::runs::Rule::{Digest, Drop, Each, Known};
-use odinn_engine::runs::{Assessed, Call, Explanation, Input, Keep, Offer, Projection, Tool};
+use odinn_engine::{
+    gate::{Capability, Declaration, Safety},
+    runs::{
+        Assessed, Call, Explanation, Input, Keep, Offer, Projection,
+        Rule::{Digest, Drop, Each, Known},
+        Tool,
+    },
+};
 use odinn_proto::replies::Assessment;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -71,8 +76,10 @@ pub fn tools(Domains { changes, .. }: &Domains) -> Vec<Tool> {
         tool::<Mutate>(
             changes,
             "workspace.mutate",
-            "Writes a whole new file, makes a folder, or renames, moves or removes either. It does not edit.",
-            &[Capability::WORKSPACE_MUTATE], &["path", "from", "to"],
+            "Writes a whole new file, makes a folder, or renames, moves or removes either. It \
+             does not edit.",
+            &[Capability::WORKSPACE_MUTATE],
+            &["path", "from", "to"],
         )
         .offered(
             offer(&["operation", "path", "content", "from", "to"])
@@ -83,36 +90,60 @@ pub fn tools(Domains { changes, .. }: &Domains) -> Vec<Tool> {
             changes,
             "workspace.patch",
             "Edits one file, by replacing exact text in it.",
-            &[Capability::WORKSPACE_PATCH], &["path"],
+            &[Capability::WORKSPACE_PATCH],
+            &["path"],
         )
         .offered(
             offer(&["path", "find", "replace", "replaceAll", "patches"])
                 .everyday(3, "change text in a file")
                 .completed_by(as_patch),
         ),
-        tool::<Restore<false>>(changes, "restore.create", "Previews the undoing of one change.", create, &[]),
+        tool::<Restore<false>>(
+            changes,
+            "restore.create",
+            "Previews the undoing of one change.",
+            create,
+            &[],
+        ),
         tool::<Restore<true>>(
             changes,
             "restore.apply",
             "Undoes one change, unless that would overwrite later work.",
-            apply, &[],
+            apply,
+            &[],
         ),
         tool::<Undo>(
             changes,
             "restore.undo",
             "Undoes the latest changes or a run's, unless that would overwrite later work.",
-            apply, &[],
+            apply,
+            &[],
         ),
-        tool::<TakeSnapshot>(changes, "snapshot.create", "Keeps a copy of files and folders.", create, &["paths"]),
+        tool::<TakeSnapshot>(
+            changes,
+            "snapshot.create",
+            "Keeps a copy of files and folders.",
+            create,
+            &["paths"],
+        ),
         tool::<Rewind>(
             changes,
             "snapshot.restore",
             "Makes files and folders as a snapshot has them, overwriting later work.",
-            apply, &[],
+            apply,
+            &[],
         ),
         Tool::reading(
-            Declaration::reading("restore.list", "Lists the workspace's changes and snapshots.", create),
-            Projection { output: Keep::Bare(&[]), drops_content: true, ..Projection::WHOLE },
+            Declaration::reading(
+                "restore.list",
+                "Lists the workspace's changes and snapshots.",
+                create,
+            ),
+            Projection {
+                output: Keep::Bare(&[]),
+                drops_content: true,
+                ..Projection::WHOLE
+            },
             move |call, listing| {
                 let changes = listed.clone();
                 async move { changes.list(&call.site.root, listing).await }

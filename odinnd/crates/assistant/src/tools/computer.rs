@@ -2,14 +2,23 @@
 
 use std::sync::Arc;
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json;
-use odinn_domains::outside::desktop::{self, Act, Acted, Resolution, Target};
-use odinn_domains::outside::graph::mail::NoInput;
-use odinn_domains::outside::{Integrations, World};
-use odinn_engine::gate::{Capability, Content, Declaration, Safety, Switch};
-use odinn_engine::runs::Rule::{Digest, Known};
-use odinn_engine::runs::{Call, Explanation, Keep, Offer, Projection, Tool};
+use odinn_core::{
+    error::{Error, Result},
+    json,
+};
+use odinn_domains::outside::{
+    Integrations, World,
+    desktop::{self, Act, Acted, Resolution, Target},
+    graph::mail::NoInput,
+};
+use odinn_engine::{
+    gate::{Capability, Content, Declaration, Safety, Switch},
+    runs::{
+        Call, Explanation, Keep, Offer, Projection,
+        Rule::{Digest, Known},
+        Tool,
+    },
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;

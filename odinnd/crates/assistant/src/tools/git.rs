@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::Object;
+use odinn_core::{
+    error::{Error, Kind, Result},
+    json::Object,
+};
 use odinn_domains::files::git::Repository;
-use odinn_engine::gate::{Capability, Declaration};
-use odinn_engine::runs::{Input, Keep, Offer, Output, Projection, Tool};
+use odinn_engine::{
+    gate::{Capability, Declaration},
+    runs::{Input, Keep, Offer, Output, Projection, Tool},
+};
 use serde_json::Value;
 
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -39,12 +43,17 @@ pub fn tools() -> Vec<Tool> {
         .offered(offer(&[]).everyday(5, "see which files have uncommitted changes")),
         tool(
             "git.diff",
-            "Gives the patch from a commit to the working tree or the index; by default, what is not committed.",
+            "Gives the patch from a commit to the working tree or the index; by default, what is \
+             not committed.",
             |git, input| git.diff(input),
         )
         .offered(offer(&["ref", "path", "staged"])),
-        tool("git.log", "Lists Git commits with their messages, newest first.", |git, input| git.log(input))
-            .offered(offer(&["ref", "path", "limit"]).everyday(6, "see what was committed")),
+        tool(
+            "git.log",
+            "Lists Git commits with their messages, newest first.",
+            |git, input| git.log(input),
+        )
+        .offered(offer(&["ref", "path", "limit"]).everyday(6, "see what was committed")),
     ]
 }
 

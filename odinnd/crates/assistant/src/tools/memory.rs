@@ -1,15 +1,15 @@
 //! Long-term memory. As with other records, nothing typed reaches the audit.
 
-use odinn_core::error::Result;
-use odinn_core::json::Object;
-use odinn_core::store::Scrubber;
+use odinn_core::{error::Result, json::Object, store::Scrubber};
 use odinn_domains::memory::{NewMemory, StoredMemory, browse, compact, import, recall, write};
 use odinn_engine::runs::{Assessed, Offer, Tool};
 use odinn_proto::replies::Assessment;
 use sqlx::SqliteConnection;
 
-use super::Domains;
-use super::records::{RECORD, by_agent, reads, writes};
+use super::{
+    Domains,
+    records::{RECORD, by_agent, reads, writes},
+};
 
 pub fn tools(
     Domains {

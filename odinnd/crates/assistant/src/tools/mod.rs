@@ -14,12 +14,8 @@ mod workspace;
 
 use std::sync::Arc;
 
-use odinn_core::state::StateDir;
-use odinn_core::store::Scrubber;
-use odinn_domains::files::changes::Changes;
-use odinn_domains::memory::Library;
-use odinn_domains::outside::World;
-use odinn_domains::sandbox::Sandbox;
+use odinn_core::{state::StateDir, store::Scrubber};
+use odinn_domains::{files::changes::Changes, memory::Library, outside::World, sandbox::Sandbox};
 use odinn_engine::runs::Tool;
 use sqlx::SqlitePool;
 

@@ -1,16 +1,20 @@
 //! Calling a model. What is said either way reaches the record only as a digest.
 
-use std::sync::Arc;
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use odinn_core::error::{Error, Result};
-use odinn_domains::models::spending::{self, Account};
 use odinn_domains::models::{
     Chat, Client, Model, Outage, Progress, Reply, Role, Runtime, Usage, code,
+    spending::{self, Account},
 };
-use odinn_engine::gate::{Capability, Declaration, Safety};
-use odinn_engine::runs::Rule::{Count, Digest, Known};
-use odinn_engine::runs::{Call, Keep, ModelNeed, ModelUse, Projection, Tool};
+use odinn_engine::{
+    gate::{Capability, Declaration, Safety},
+    runs::{
+        Call, Keep, ModelNeed, ModelUse, Projection,
+        Rule::{Count, Digest, Known},
+        Tool,
+    },
+};
 use sqlx::SqliteConnection;
 
 /// A job's time, in milliseconds: a local model may be very slow.

@@ -3,13 +3,17 @@
 
 use std::sync::Arc;
 
-use odinn_core::config::Settings;
-use odinn_core::error::Result;
-use odinn_domains::outside::graph::{calendar, mail};
-use odinn_domains::outside::web::{self, WebSecurity};
-use odinn_domains::outside::{Integrations, RemoteContext, World, github, node};
-use odinn_engine::gate::{Capability, Content, Declaration, Policy, Safety, Switch};
-use odinn_engine::runs::{Call, Input, Keep, Offer, Projection, Tool};
+use odinn_core::{config::Settings, error::Result};
+use odinn_domains::outside::{
+    Integrations, RemoteContext, World, github,
+    graph::{calendar, mail},
+    node,
+    web::{self, WebSecurity},
+};
+use odinn_engine::{
+    gate::{Capability, Content, Declaration, Policy, Safety, Switch},
+    runs::{Call, Input, Keep, Offer, Projection, Tool},
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 

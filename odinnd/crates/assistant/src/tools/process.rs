@@ -2,13 +2,20 @@
 
 use std::sync::Arc;
 
-use odinn_core::config::Settings;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
+use odinn_core::{
+    config::Settings,
+    error::{Error, Result},
+    json::{self, Object},
+};
 use odinn_domains::sandbox::{Command, CommandContext, Finished, Sandbox, SandboxSection};
-use odinn_engine::gate::{Arguments, Capability, Declaration, Safety};
-use odinn_engine::runs::Rule::{Count, Digest, Known};
-use odinn_engine::runs::{Call, Explanation, Keep, Offer, Projection, Tool};
+use odinn_engine::{
+    gate::{Arguments, Capability, Declaration, Safety},
+    runs::{
+        Call, Explanation, Keep, Offer, Projection,
+        Rule::{Count, Digest, Known},
+        Tool,
+    },
+};
 use serde_json::json;
 
 use super::Domains;
@@ -34,7 +41,8 @@ const RECORD: Projection = Projection {
 };
 
 pub fn tools(Domains { sandbox, .. }: &Domains) -> Vec<Tool> {
-    let description = "Runs a program, without a shell, on a read-only copy of the workspace and with no network.";
+    let description = "Runs a program, without a shell, on a read-only copy of the workspace and \
+                       with no network.";
     let declaration =
         Declaration::reading("process.exec", description, &[Capability::PROCESS_EXECUTE]);
     let declaration = Declaration {

@@ -1,12 +1,12 @@
 //! Projects, sessions and goals. The record keeps their ids, and only a keyed digest of anything
 //! typed.
 
-use odinn_core::error::Result;
-use odinn_core::json::Object;
-use odinn_core::store::Scrubber;
+use odinn_core::{error::Result, json::Object, store::Scrubber};
 use odinn_domains::records::{goals, messages, projects, sessions};
-use odinn_engine::gate::{Capability, Declaration, Safety};
-use odinn_engine::runs::{Assessed, CHILD_ACTOR, Keep, Offer, Projection, Tool};
+use odinn_engine::{
+    gate::{Capability, Declaration, Safety},
+    runs::{Assessed, CHILD_ACTOR, Keep, Offer, Projection, Tool},
+};
 use odinn_proto::replies::Assessment;
 use sqlx::SqliteConnection;
 

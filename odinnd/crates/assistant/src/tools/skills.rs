@@ -1,8 +1,10 @@
 //! What a model can see of the skills that are enabled.
 
 use odinn_domains::skills;
-use odinn_engine::gate::{Capability, Declaration};
-use odinn_engine::runs::{Keep, Offer, Projection, Tool};
+use odinn_engine::{
+    gate::{Capability, Declaration},
+    runs::{Keep, Offer, Projection, Tool},
+};
 
 use super::Domains;
 

@@ -1,12 +1,19 @@
 //! Reading the workspace's files. Content reaches the live caller only, never the record.
 
-use odinn_core::error::Result;
-use odinn_core::json::{self, Object};
-use odinn_core::secrets::PrivateKey;
+use odinn_core::{
+    error::Result,
+    json::{self, Object},
+    secrets::PrivateKey,
+};
 use odinn_domains::files::workspace::{NO_SUCH_FILE, Workspace};
-use odinn_engine::gate::{Capability, Declaration};
-use odinn_engine::runs::Rule::{Count, Digest, Drop, Each};
-use odinn_engine::runs::{Input, Keep, Offer, Output, Projection, Rule, Tool};
+use odinn_engine::{
+    gate::{Capability, Declaration},
+    runs::{
+        Input, Keep, Offer, Output, Projection, Rule,
+        Rule::{Count, Digest, Drop, Each},
+        Tool,
+    },
+};
 use serde_json::Value;
 
 /// Its seal alone is longer.

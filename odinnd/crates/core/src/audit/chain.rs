@@ -1,17 +1,15 @@
 //! Signs events and appends them, with their indexes, to the database.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use sqlx::{SqliteConnection, SqlitePool};
 use tokio::sync::watch;
 
-use super::event::{Event, LabelIds, Recorded};
-use super::keys::{Keys, SigningKey};
-use crate::clock::Time;
-use crate::error::Result;
-use crate::json;
-use crate::store::Journal;
+use super::{
+    event::{Event, LabelIds, Recorded},
+    keys::{Keys, SigningKey},
+};
+use crate::{clock::Time, error::Result, json, store::Journal};
 
 /// What the next event needs to know of the one before. The default precedes the first event.
 #[derive(Clone, Default, sqlx::FromRow)]
@@ -52,17 +50,22 @@ impl Chain {
 /// Each statement costs a trip to SQLite's thread, so a whole group goes in one, as JSON arrays.
 const APPEND: &str = "
     INSERT INTO audit_events (seq, at, label, run_id, signature, body)
-    SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, unhex(value ->> 4), value ->> 5 FROM jsonb_each(?1);
+    SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, unhex(value ->> 4), value ->> 5
+    FROM jsonb_each(?1);
 
     INSERT INTO audit_labels (id, type, tool, actor, outcome, events, tokens)
-    SELECT key, value ->> '$[0][0]', value ->> '$[0][1]', value ->> '$[0][2]', value ->> '$[0][3]', value ->> 1, value ->> 2
+    SELECT key, value ->> '$[0][0]', value ->> '$[0][1]', value ->> '$[0][2]', value ->> '$[0][3]',
+    value ->> 1, value ->> 2
     FROM jsonb_each(?2) WHERE true
-    ON CONFLICT (id) DO UPDATE SET events = events + excluded.events, tokens = tokens + excluded.tokens;
+    ON CONFLICT (id) DO UPDATE SET events = events + excluded.events,
+    tokens = tokens + excluded.tokens;
 
     INSERT INTO runs (id, first_seq, last_seq, status, events, label)
-    SELECT key, value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4 FROM jsonb_each(?3) WHERE true
+    SELECT key, value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4 FROM jsonb_each(?3)
+    WHERE true
     ON CONFLICT (id) DO UPDATE
-    SET last_seq = excluded.last_seq, status = excluded.status, label = excluded.label, events = events + excluded.events";
+    SET last_seq = excluded.last_seq, status = excluded.status, label = excluded.label,
+    events = events + excluded.events";
 
 impl Journal for Chain {
     type Entry = Event;

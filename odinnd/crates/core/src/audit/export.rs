@@ -2,9 +2,11 @@
 //!
 //! The file is the events, one a line, and then one line with a manifest and its Ed25519 signature.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, Read, Write};
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, BufWriter, Read, Write},
+    path::{Path, PathBuf},
+};
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use serde::{Deserialize, Serialize};
@@ -13,11 +15,12 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 use tokio::runtime::Handle;
 
-use super::rows::Stretch;
-use super::{Audit, Event, EventType};
-use crate::clock::Time;
-use crate::error::{Error, Result};
-use crate::{json, text};
+use super::{Audit, Event, EventType, rows::Stretch};
+use crate::{
+    clock::Time,
+    error::{Error, Result},
+    json, text,
+};
 
 const KIND: &str = "odinn-audit-export";
 

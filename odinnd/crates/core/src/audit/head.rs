@@ -4,19 +4,21 @@
 //! the head does. A head that does not match is evidence, so it is never written over until the
 //! operator says so, and putting the right database back makes the audit valid again.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use sqlx::SqlitePool;
 use tokio::sync::{Mutex, watch};
 
-use super::chain::Link;
-use super::keys::{Keys, SigningKey};
-use crate::error::Result;
-use crate::json;
-use crate::state::{self, StateDir};
+use super::{
+    chain::Link,
+    keys::{Keys, SigningKey},
+};
+use crate::{
+    error::Result,
+    json,
+    state::{self, StateDir},
+};
 
 /// The pause between writes. With the write itself, the head is under a second behind.
 const PAUSE: Duration = Duration::from_millis(500);

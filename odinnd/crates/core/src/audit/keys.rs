@@ -1,11 +1,16 @@
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, PoisonError, RwLock},
+};
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
-use crate::secrets::PrivateKey;
-use crate::{json, state};
+use crate::{
+    error::{Error, Result},
+    json,
+    secrets::PrivateKey,
+    state,
+};
 
 /// The keys, as `<state>/audit.keys` holds them.
 #[derive(Clone, Serialize, Deserialize)]

@@ -26,19 +26,25 @@ use sqlx::{SqliteConnection, SqlitePool};
 use tokio::sync::{RwLock, watch};
 use tokio_util::sync::CancellationToken;
 
-use self::chain::{Chain, Link};
-pub use self::event::{Event, EventType, Recorded, RunStatus, Subject};
-pub use self::export::check_export;
-use self::head::Head;
-pub use self::intent::{FinalWrite, Intent, Uncommitted};
-use self::keys::Keys;
-pub use self::query::{Filter, Query, Start};
-pub use self::run_index::{RunDetail, RunSummary};
-pub use self::verify::{Health, Totals, Verification};
-use crate::error::{Error, Result};
-use crate::secrets::PrivateKey;
-use crate::state::StateDir;
-use crate::store::{Database, Writer};
+use self::{
+    chain::{Chain, Link},
+    head::Head,
+    keys::Keys,
+};
+pub use self::{
+    event::{Event, EventType, Recorded, RunStatus, Subject},
+    export::check_export,
+    intent::{FinalWrite, Intent, Uncommitted},
+    query::{Filter, Query, Start},
+    run_index::{RunDetail, RunSummary},
+    verify::{Health, Totals, Verification},
+};
+use crate::{
+    error::{Error, Result},
+    secrets::PrivateKey,
+    state::StateDir,
+    store::{Database, Writer},
+};
 
 pub struct Audit {
     readers: SqlitePool,

@@ -7,13 +7,12 @@ use serde::Serialize;
 use serde_json::json;
 use sqlx::{SqliteConnection, SqlitePool};
 
-use super::chain::Link;
-use super::export::Manifest;
-use super::query::moment;
-use super::{Audit, Event, EventType, Recorded};
-use crate::clock::Time;
-use crate::error::{Error, Result};
-use crate::secrets::PrivateKey;
+use super::{Audit, Event, EventType, Recorded, chain::Link, export::Manifest, query::moment};
+use crate::{
+    clock::Time,
+    error::{Error, Result},
+    secrets::PrivateKey,
+};
 
 /// For each commit, so that other writes get their turn and the write-ahead log stays small.
 const EVENTS_AT_ONCE: i64 = 4000;
@@ -105,7 +104,8 @@ impl Audit {
         loop {
             let earliest = sqlx::query_as::<_, (i64, String)>(
                 "SELECT first_seq, id FROM runs
-                 WHERE first_seq <= ?1 AND (last_seq > ?1 OR status IN ('running', 'awaiting_approval', 'needs-review'))
+                 WHERE first_seq <= ?1
+                 AND (last_seq > ?1 OR status IN ('running', 'awaiting_approval', 'needs-review'))
                  ORDER BY first_seq LIMIT 1",
             );
             let Some((first, id)) = earliest.bind(cut).fetch_optional(&self.readers).await? else {
@@ -119,7 +119,8 @@ impl Audit {
     /// Each export holds all that was stored at the time, so the latest reaches furthest.
     async fn exported_through(&self, verified_end: i64) -> Result<i64> {
         let latest = sqlx::query_scalar::<_, String>(
-            "SELECT body FROM audit_events WHERE seq <= ? AND label IN (SELECT id FROM audit_labels WHERE type = 'audit.exported')
+            "SELECT body FROM audit_events WHERE seq <= ?
+             AND label IN (SELECT id FROM audit_labels WHERE type = 'audit.exported')
              ORDER BY seq DESC LIMIT 1",
         );
         let Some(body) = latest
@@ -135,13 +136,16 @@ impl Audit {
 
 /// Between two commits of one pruning, a run may have only its later events.
 const REMOVE: &str = "
-    UPDATE audit_labels SET events = events - gone.count, tokens = iif(tokens > 0, tokens - gone.used, 0) FROM (
-        SELECT label, count(*) AS count, sum(min(coalesce(body ->> '$.data.output.usage.totalTokens', 0), 0xffffffff)) AS used
+    UPDATE audit_labels SET events = events - gone.count,
+    tokens = iif(tokens > 0, tokens - gone.used, 0) FROM (
+        SELECT label, count(*) AS count,
+        sum(min(coalesce(body ->> '$.data.output.usage.totalTokens', 0), 0xffffffff)) AS used
         FROM audit_events WHERE seq <= ?1 GROUP BY label
     ) gone WHERE id = gone.label;
     DELETE FROM audit_labels WHERE events = 0;
     DELETE FROM runs WHERE last_seq <= ?1;
-    UPDATE runs SET (first_seq, events) = (SELECT min(seq), count(*) FROM audit_events WHERE run_id = runs.id AND seq > ?1)
+    UPDATE runs SET (first_seq, events) = (SELECT min(seq), count(*) FROM audit_events
+    WHERE run_id = runs.id AND seq > ?1)
     WHERE id IN (SELECT run_id FROM audit_events WHERE seq <= ?1);
     DELETE FROM audit_events WHERE seq <= ?1;
     REPLACE INTO audit_anchor (only_row, seq, at, event_signature, signature)

@@ -3,20 +3,22 @@
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use jiff::civil::Date;
-use jiff::tz::TimeZone;
+use jiff::{civil::Date, tz::TimeZone};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sqlx::sqlite::{SqliteArguments, SqliteRow};
-use sqlx::{FromRow, Sqlite, SqliteConnection, SqlitePool};
+use sqlx::{
+    FromRow, Sqlite, SqliteConnection, SqlitePool,
+    sqlite::{SqliteArguments, SqliteRow},
+};
 
-use super::Audit;
-use super::event::Recorded;
-use crate::clock::Time;
-use crate::error::{Context, Error, Result};
-use crate::paging::Pagination;
-use crate::store::scan;
+use super::{Audit, event::Recorded};
+use crate::{
+    clock::Time,
+    error::{Context, Error, Result},
+    paging::Pagination,
+    store::scan,
+};
 
 const MAX_SEARCH_CHARS: usize = 1024;
 const MILLISECONDS_PER_DAY: i64 = 86_400_000;
@@ -97,13 +99,15 @@ macro_rules! matching {
     ($select:literal, $rest:literal) => {
         concat!(
             "WITH fitting AS MATERIALIZED (
-                SELECT id FROM audit_labels WHERE (?1 IS NULL OR type = ?1) AND (?2 IS NULL OR tool = ?2)
+                SELECT id FROM audit_labels WHERE (?1 IS NULL OR type = ?1)
+                AND (?2 IS NULL OR tool = ?2)
                     AND (?3 IS NULL OR actor = ?3) AND (?4 IS NULL OR outcome = ?4)
             ) ",
             $select,
             " FROM audit_events event CROSS JOIN audit_labels label ON label.id = event.label
               WHERE +event.label IN fitting
-                AND (?5 IS NULL OR at >= ?5) AND (?6 IS NULL OR at <= ?6) AND (?7 IS NULL OR body REGEXP ?7) ",
+                AND (?5 IS NULL OR at >= ?5) AND (?6 IS NULL OR at <= ?6)
+                AND (?7 IS NULL OR body REGEXP ?7) ",
             $rest
         )
     };
@@ -121,12 +125,15 @@ macro_rules! facet {
 }
 
 const WHOLE_SUMMARY: &str = "
-    SELECT coalesce(sum(events), 0) AS events, (SELECT coalesce(sum(count), 0) FROM run_counts) AS runs,
-        coalesce(sum(events) FILTER (WHERE type = 'task.started' AND tool = 'model.chat'), 0) AS model_runs,
+    SELECT coalesce(sum(events), 0) AS events, (SELECT coalesce(sum(count), 0)
+    FROM run_counts) AS runs,
+        coalesce(sum(events) FILTER (WHERE type = 'task.started'
+        AND tool = 'model.chat'), 0) AS model_runs,
         coalesce(sum(events) FILTER (WHERE outcome IN ('failed', 'denied')), 0) AS errors,
         coalesce(sum(tokens), 0) AS total_tokens,
         (SELECT at FROM audit_events ORDER BY seq LIMIT 1) AS first_at,
-        (SELECT at FROM audit_events ORDER BY seq DESC LIMIT 1) AS last_at, 0 AS first_seq, 1 << 62 AS last_seq
+        (SELECT at FROM audit_events
+        ORDER BY seq DESC LIMIT 1) AS last_at, 0 AS first_seq, 1 << 62 AS last_seq
     FROM audit_labels";
 
 /// If no label fits, it reads no event.
@@ -136,7 +143,8 @@ const FILTERED_SUMMARY: &str = matching!(
         count(*) FILTER (WHERE outcome IN ('failed', 'denied')) AS errors,
         coalesce(sum(body ->> '$.data.output.usage.totalTokens')
             FILTER (WHERE type = 'task.completed' AND tool = 'model.chat'), 0) AS total_tokens,
-        min(at) AS first_at, max(at) AS last_at, coalesce(min(seq), 0) AS first_seq, coalesce(max(seq), 0) AS last_seq",
+        min(at) AS first_at, max(at) AS last_at, coalesce(min(seq), 0) AS first_seq,
+        coalesce(max(seq), 0) AS last_seq",
     "AND seq > (SELECT iif(count(*), 0, 1 << 62) FROM fitting)"
 );
 

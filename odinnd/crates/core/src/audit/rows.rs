@@ -4,8 +4,7 @@
 
 use sqlx::SqlitePool;
 
-use crate::clock::Time;
-use crate::error::Result;
+use crate::{clock::Time, error::Result};
 
 const MAX_ROWS: i64 = 2048;
 const MAX_BYTES: i64 = 4 << 20;
@@ -37,7 +36,8 @@ impl Stretch {
         loop {
             let size = sqlx::query_scalar::<_, Option<i64>>(
                 "SELECT sum(bytes) FROM (
-                    SELECT octet_length(body) AS bytes FROM audit_events WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?)",
+                    SELECT octet_length(body) AS bytes FROM audit_events WHERE seq > ? AND seq <= ?
+                    ORDER BY seq LIMIT ?)",
             );
             match size
                 .bind(after)
@@ -53,7 +53,8 @@ impl Stretch {
         }
         let packed = sqlx::query_as(
             "SELECT count(*), coalesce(max(seq), ?2), CAST(coalesce(group_concat(
-                concat_ws(char(31), seq, at, label, 'x' || hex(signature), iif(run_id IS NULL, '-', '+' || run_id), body),
+                concat_ws(char(31), seq, at, label, 'x' || hex(signature),
+                iif(run_id IS NULL, '-', '+' || run_id), body),
                 char(30)), '') AS BLOB)
              FROM (SELECT * FROM audit_events WHERE seq > ?1 AND seq <= ?2 ORDER BY seq LIMIT ?3)",
         );

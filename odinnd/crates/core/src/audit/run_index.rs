@@ -7,12 +7,16 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::Audit;
-use super::event::{Recorded, RunStatus, Subject};
-use crate::clock::Time;
-use crate::error::{Context, Error, Result};
-use crate::json;
-use crate::store::scan;
+use super::{
+    Audit,
+    event::{Recorded, RunStatus, Subject},
+};
+use crate::{
+    clock::Time,
+    error::{Context, Error, Result},
+    json,
+    store::scan,
+};
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -139,9 +143,14 @@ impl Audit {
     pub async fn children(&self, id: &str) -> Result<Vec<RunSummary>> {
         let rows = sqlx::query_as::<_, (String, String, i64)>(
             "SELECT first.body, last.body, events FROM runs
-             CROSS JOIN audit_events first ON first.seq = first_seq CROSS JOIN audit_events last ON last.seq = last_seq
-             WHERE id > ?1 || ':' AND id < ?1 || ';' AND first.body ->> '$.data.parentRunId' = ?1 ORDER BY first_seq LIMIT 500",
-        ).bind(id).fetch_all(&self.readers).await?;
+             CROSS JOIN audit_events first ON first.seq = first_seq
+             CROSS JOIN audit_events last ON last.seq = last_seq
+             WHERE id > ?1 || ':' AND id < ?1 || ';' AND first.body ->> '$.data.parentRunId' = ?1
+             ORDER BY first_seq LIMIT 500",
+        )
+        .bind(id)
+        .fetch_all(&self.readers)
+        .await?;
         rows.iter()
             .map(|(first, last, events)| RunSummary::between(first, last, *events))
             .collect()
@@ -151,9 +160,12 @@ impl Audit {
     pub async fn family_events(&self, id: &str) -> Result<Vec<String>> {
         let bodies = sqlx::query_scalar(
             "WITH RECURSIVE family (member) AS (
-                SELECT ? UNION SELECT id FROM family CROSS JOIN runs ON id > member || ':' AND id < member || ';'
-                CROSS JOIN audit_events ON seq = first_seq WHERE body ->> '$.data.parentRunId' = member)
-             SELECT body FROM family CROSS JOIN audit_events ON run_id = member ORDER BY seq LIMIT 100000",
+                SELECT ? UNION SELECT id FROM family CROSS JOIN runs ON id > member || ':'
+                AND id < member || ';'
+                CROSS JOIN audit_events ON seq = first_seq
+                WHERE body ->> '$.data.parentRunId' = member)
+             SELECT body FROM family CROSS JOIN audit_events ON run_id = member
+             ORDER BY seq LIMIT 100000",
         );
         Ok(bodies.bind(id).fetch_all(&self.readers).await?)
     }

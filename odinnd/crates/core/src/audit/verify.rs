@@ -1,20 +1,24 @@
 //! Checks the chain, the head, and every index that queries answer from.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::FromRow;
 
-use super::chain::{self, Link};
-use super::event::{Label, LabelIds, Recorded};
-use super::keys::Keyring;
-use super::rows::{Row, Stretch};
-use super::{Audit, prune};
-use crate::clock::Time;
-use crate::error::{Error, Result};
-use crate::json;
+use super::{
+    Audit,
+    chain::{self, Link},
+    event::{Label, LabelIds, Recorded},
+    keys::Keyring,
+    prune,
+    rows::{Row, Stretch},
+};
+use crate::{
+    clock::Time,
+    error::{Error, Result},
+    json,
+};
 
 const MAX_FAILURES: usize = 100;
 
@@ -217,14 +221,16 @@ impl Checker {
 /// an event, and their quotes are escaped.
 const MISINDEXED_RUN: &str = r#"
     SELECT id FROM runs LEFT JOIN audit_events last ON last.seq = last_seq
-    WHERE (first_seq, last_seq, events) IS NOT (SELECT min(seq), max(seq), count(*) FROM audit_events WHERE run_id = id)
+    WHERE (first_seq, last_seq, events) IS NOT (SELECT min(seq), max(seq), count(*)
+    FROM audit_events WHERE run_id = id)
        OR substr(body, instr(body, '"runStatus":"') + 13, length(status) + 1) IS NOT status || '"' OR runs.label IS NOT last.label
     UNION ALL
     SELECT run_id FROM audit_events
     WHERE (SELECT total(events) FROM runs) != (SELECT count(run_id) FROM audit_events)
       AND run_id IS NOT NULL AND run_id NOT IN (SELECT id FROM runs)
     UNION ALL
-    SELECT '' FROM (SELECT label, status, 1 AS count FROM runs UNION ALL SELECT label, status, -count FROM run_counts)
+    SELECT '' FROM (SELECT label, status, 1 AS count FROM runs UNION ALL
+    SELECT label, status, -count FROM run_counts)
     GROUP BY label, status HAVING sum(count) != 0
     LIMIT 1"#;
 
@@ -339,7 +345,8 @@ impl Audit {
     pub async fn verify_run(&self, id: &str) -> Result<bool> {
         let _steady = self.pruning.read().await;
         let stored = sqlx::query_as(
-            "SELECT seq, (SELECT events FROM runs WHERE id = ?1) FROM audit_events WHERE run_id = ?1 ORDER BY seq",
+            "SELECT seq, (SELECT events FROM runs WHERE id = ?1) FROM audit_events
+             WHERE run_id = ?1 ORDER BY seq",
         );
         let stored: Vec<(i64, Option<u64>)> = stored.bind(id).fetch_all(&self.readers).await?;
         for &(seq, expected) in &stored {

@@ -7,16 +7,20 @@ mod reorder;
 mod rewrite;
 mod sections;
 
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use tokio::sync::watch;
 
 pub use self::sections::{Section, Sections, Settings, VERSION, section_in};
-use crate::digest;
-use crate::error::{Error, Result};
-use crate::json::{Object, Written};
-use crate::state::{self, MAX_WATCHED_BYTES, Watched};
+use crate::{
+    digest,
+    error::{Error, Result},
+    json::{Object, Written},
+    state::{self, MAX_WATCHED_BYTES, Watched},
+};
 
 const INITIAL: &str = include_str!("initial.json");
 

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use jsonc_parser::common::Ranged;
-use jsonc_parser::{CollectOptions, ast, parse_to_ast};
+use jsonc_parser::{CollectOptions, ast, common::Ranged, parse_to_ast};
 use serde_json::Value;
 
 use crate::json::Written;

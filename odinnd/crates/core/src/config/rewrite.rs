@@ -4,8 +4,10 @@ use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
 use super::reorder::reorder;
-use crate::error::{Context, Result};
-use crate::json::{self, Object, Written};
+use crate::{
+    error::{Context, Result},
+    json::{self, Object, Written},
+};
 
 /// `old` is what `text` holds now.
 pub fn rewrite(text: &str, old: &Object, new: &Object) -> Result<String> {

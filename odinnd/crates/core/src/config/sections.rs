@@ -2,8 +2,10 @@ use std::any::Any;
 
 use serde::de::DeserializeOwned;
 
-use crate::error::{Error, Result};
-use crate::json::{self, Object};
+use crate::{
+    error::{Error, Result},
+    json::{self, Object},
+};
 
 pub const VERSION: u64 = 1;
 

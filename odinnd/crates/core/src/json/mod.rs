@@ -7,19 +7,24 @@ mod lines;
 mod schema;
 mod written;
 
-use serde::de::DeserializeOwned;
-use serde::de::value::MapDeserializer;
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, value::MapDeserializer},
+};
 use serde_json::Value;
 
-pub use self::bounded::Bounded;
-pub use self::form::{Nothing, Text, tidy, with_nulls};
-pub use self::lenient::read_by_schema;
-pub use self::lines::{checked_rpc_lines, refusal_of_rpc};
-pub use self::schema::{input_schema, output_schema};
-pub use self::written::Written;
-use crate::error::{Error, Result};
-use crate::text;
+pub use self::{
+    bounded::Bounded,
+    form::{Nothing, Text, tidy, with_nulls},
+    lenient::read_by_schema,
+    lines::{checked_rpc_lines, refusal_of_rpc},
+    schema::{input_schema, output_schema},
+    written::Written,
+};
+use crate::{
+    error::{Error, Result},
+    text,
+};
 
 pub type Object = serde_json::Map<String, Value>;
 

@@ -1,7 +1,6 @@
 //! Schemas that stand alone, with no references to resolve.
 
-use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema};
+use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 
 pub fn input_schema<T: JsonSchema>() -> Schema {
     standalone::<T>(SchemaSettings::default().for_deserialize())

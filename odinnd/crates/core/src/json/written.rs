@@ -1,13 +1,13 @@
 //! JSON as people write it: with comments, trailing commas and a byte order mark.
 
-use jsonc_parser::common::Ranged;
-use jsonc_parser::tokens::Token;
-use jsonc_parser::{CollectOptions, ParseOptions, Scanner, ast};
+use jsonc_parser::{CollectOptions, ParseOptions, Scanner, ast, common::Ranged, tokens::Token};
 use serde_json::Value;
 
 use super::{MAX_DEPTH, MAX_VALUES, Object, too_deep, too_many};
-use crate::error::{Error, Result};
-use crate::text;
+use crate::{
+    error::{Error, Result},
+    text,
+};
 
 /// A hand-written JSON object, which remembers where each field stands.
 pub struct Written<'a> {

@@ -1,13 +1,14 @@
 //! Making a client reads the system's roots from the disk, so the latest are kept, with their
 //! connections.
 
-use std::collections::HashMap;
-use std::net::SocketAddr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
-use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, Proxy, Url};
+use reqwest::{Certificate, Client, Proxy, Url, redirect::Policy};
 
 use super::network::CaFile;
 use crate::error::{Error, Result, root_cause};

@@ -7,13 +7,17 @@ mod address;
 mod clients;
 mod network;
 
-use std::io;
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::{
+    io,
+    net::{IpAddr, SocketAddr, ToSocketAddrs},
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
-use reqwest::header::{HeaderMap, LOCATION};
-use reqwest::{Certificate, Client, Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{
+    Certificate, Client, Method, RequestBuilder, Response, StatusCode, Url,
+    header::{HeaderMap, LOCATION},
+};
 
 use self::clients::{Clients, Recipe};
 pub use self::network::{Network, NetworkSection, ProxyVariables};
@@ -155,7 +159,8 @@ impl Outbound {
         // The verdict on a certificate comes wrapped in an I/O error, which hides its type.
         let hint = if cause.contains("certificate") {
             Some(
-                "If a proxy or your own authority signs it, run `odinn config set network.caFile FILE`.",
+                "If a proxy or your own authority signs it, run `odinn config set network.caFile \
+                 FILE`.",
             )
         } else {
             proxy
@@ -320,8 +325,9 @@ impl Outbound {
             Err(_) if is_fixed || rules.private.covers(host) => {}
             Err(error) => {
                 return Err(error.hint(
-                    "Odinn must look a name up itself to know that it is public. To leave that to the proxy, run \
-                     `odinn config security set --surface web --allow-private-network true --confirm-impact`.",
+                    "Odinn must look a name up itself to know that it is public. To leave that to \
+                     the proxy, run `odinn config security set --surface web \
+                     --allow-private-network true --confirm-impact`.",
                 ));
             }
         }
@@ -349,7 +355,8 @@ impl Outbound {
         }
         let may_be_private = private.covers(host);
         let refusal = || {
-            let hint = "For web tools, `odinn config security set --surface web --allow-private-network true --confirm-impact` permits it.";
+            let hint = "For web tools, `odinn config security set --surface web \
+                        --allow-private-network true --confirm-impact` permits it.";
             Error::new(Kind::Policy, "the address is not on the public internet")
                 .about(host)
                 .hint(hint)

@@ -1,21 +1,19 @@
 //! The `network` section and the proxy variables: which way a request goes, and whose certificates
 //! are trusted.
 
-use std::fs::File;
-use std::io::Read;
-use std::net::IpAddr;
-use std::path::PathBuf;
-use std::time::SystemTime;
+use std::{fs::File, io::Read, net::IpAddr, path::PathBuf, time::SystemTime};
 
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Certificate, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use crate::config::Section;
-use crate::error::{Error, Result};
-use crate::secrets::CredentialName;
-use crate::text;
+use crate::{
+    config::Section,
+    error::{Error, Result},
+    secrets::CredentialName,
+    text,
+};
 
 /// Some ten times a whole system's authorities.
 const MAX_CA_FILE_BYTES: u64 = 4 << 20;

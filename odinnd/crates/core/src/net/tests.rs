@@ -1,7 +1,9 @@
 use std::io::Write;
 
-use super::mock::{Internet, answer};
-use super::*;
+use super::{
+    mock::{Internet, answer},
+    *,
+};
 
 #[tokio::test]
 async fn every_hop_and_every_byte_is_held_to_the_rules() {

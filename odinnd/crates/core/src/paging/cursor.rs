@@ -5,17 +5,18 @@
 
 use std::borrow::Cow;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures_util::{Stream, TryStreamExt, stream};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::store::decode;
-use crate::{digest, json};
+use crate::{
+    digest,
+    error::{Error, Result},
+    json,
+    store::decode,
+};
 
 const MAX_ROWS: usize = 200;
 

@@ -3,5 +3,7 @@
 mod cursor;
 mod numbered;
 
-pub use self::cursor::{More, PageSize, Place};
-pub use self::numbered::Pagination;
+pub use self::{
+    cursor::{More, PageSize, Place},
+    numbered::Pagination,
+};

@@ -4,8 +4,7 @@ use std::io;
 
 use secrecy::SecretString;
 
-use crate::error::Error;
-use crate::text;
+use crate::{error::Error, text};
 
 pub type Variable = (String, SecretString);
 

@@ -5,20 +5,22 @@ mod key;
 mod literal;
 mod redact;
 
-use std::ops::Deref;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    ops::Deref,
+    sync::{Arc, Mutex, PoisonError},
+};
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
 use self::env_file::Variable;
-pub use self::key::PrivateKey;
-pub use self::redact::Redactor;
-use crate::error::{Error, Result};
-use crate::state::{self, StateDir, Watched};
+pub use self::{key::PrivateKey, redact::Redactor};
+use crate::{
+    error::{Error, Result},
+    state::{self, StateDir, Watched},
+};
 
 const MAX_SECRET_BYTES: usize = 16 << 10;
 

@@ -1,16 +1,13 @@
 //! The one place that takes credentials out of text: by known value, by shape and by field name.
 
-use std::borrow::Cow;
-use std::ops::Range;
-use std::sync::LazyLock;
+use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use regex::bytes::Regex;
 use serde_json::Value;
 
 use super::literal;
-use crate::error::Error;
-use crate::text;
+use crate::{error::Error, text};
 
 const MAX_ERROR_CHARS: usize = 1000;
 

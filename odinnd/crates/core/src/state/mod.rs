@@ -3,15 +3,19 @@
 mod turns;
 mod watched;
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
 use odinn_proto::StatePaths;
 
-pub use self::turns::Turn;
-pub use self::watched::{MAX_WATCHED_BYTES, Watched};
+pub use self::{
+    turns::Turn,
+    watched::{MAX_WATCHED_BYTES, Watched},
+};
 use crate::error::{Context, Error, Result};
 
 const CONFIG: &str = "config.json";

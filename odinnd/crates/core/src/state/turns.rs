@@ -3,8 +3,10 @@
 //! A restore first shuts the turnstile, so a daemon that it asks to let go cannot get back in
 //! before it.
 
-use std::fs::{File, TryLockError};
-use std::time::{Duration, Instant};
+use std::{
+    fs::{File, TryLockError},
+    time::{Duration, Instant},
+};
 
 use super::StateDir;
 use crate::error::{Context, Error, Result};

@@ -3,11 +3,13 @@
 //! Each use costs one `stat`. So an edit applies to the very next request, with no watcher thread
 //! to race against, and an idle daemon does nothing.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+};
 
 use crate::clock::Time;
 

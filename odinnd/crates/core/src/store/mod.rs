@@ -6,19 +6,23 @@ mod scrub;
 
 mod writer;
 
-use std::path::Path;
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 pub use odinn_proto::replies::Stored;
 use serde::de::DeserializeOwned;
-use sqlx::migrate::Migrator;
-use sqlx::sqlite::{
-    SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous,
+use sqlx::{
+    ConnectOptions, Connection, SqliteConnection, SqlitePool,
+    migrate::Migrator,
+    sqlite::{
+        SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions,
+        SqliteSynchronous,
+    },
 };
-use sqlx::{ConnectOptions, Connection, SqliteConnection, SqlitePool};
 
-pub use self::scrub::Scrubber;
-pub use self::writer::{Journal, Writer};
+pub use self::{
+    scrub::Scrubber,
+    writer::{Journal, Writer},
+};
 use crate::error::{Context, Error, Kind, Result};
 
 static MIGRATIONS: Migrator = sqlx::migrate!("../../../migrations");

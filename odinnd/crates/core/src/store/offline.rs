@@ -1,11 +1,12 @@
 //! Looking at a database, and copying it, without being its writer.
 
-use std::fs::File;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
 
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, Connection, SqliteConnection};
+use sqlx::{ConnectOptions, Connection, SqliteConnection, sqlite::SqliteConnectOptions};
 
 use super::{MIGRATIONS, execute};
 use crate::error::{Context, Result};
@@ -82,7 +83,7 @@ pub async fn snapshot(from: &Path, to: &Path) -> Result<SqliteConnection> {
     execute(&mut reader, "SELECT count(*) FROM sqlite_schema").await?;
     let sources = copy_files(from, to)?;
     reader.close().await?;
-    // FinalWrite a file drops all of a process's locks on it, the reader's among them.
+    // Closing a file drops all of a process's locks on it, the reader's among them.
     drop(sources);
     // The caller syncs the copy once, at the end.
     let copy = options(to)

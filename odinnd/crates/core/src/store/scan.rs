@@ -3,8 +3,10 @@
 //! Rows are fetched in short batches, each its own query. A slow client therefore holds no reader,
 //! and no snapshot that would keep the write-ahead log from being reused.
 
-use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt, TryStreamExt};
+use futures_util::{
+    Stream, StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 
 use crate::error::Result;
 

@@ -5,8 +5,7 @@
 //! between pages, it can leave their bytes in a page's unused middle; that befalls about one row in
 //! 300.
 
-use std::ops::Range;
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use futures_util::TryStreamExt;
 use sqlx::{Row, SqliteConnection, SqlitePool};
@@ -23,7 +22,8 @@ pub(super) const MAX_PAGES: u32 = (1 << 25) - 1;
 const PAGES: &str = "
     SELECT pgno, data FROM sqlite_schema tree CROSS JOIN dbstat ON dbstat.name = tree.name
     CROSS JOIN sqlite_dbpage ON pgno = pageno
-    WHERE (tbl_name GLOB 'memor*' OR tbl_name GLOB 'message*' OR tbl_name = 'sessions') AND pagetype != 'overflow'";
+    WHERE (tbl_name GLOB 'memor*' OR tbl_name GLOB 'message*' OR tbl_name = 'sessions')
+    AND pagetype != 'overflow'";
 
 pub struct Scrubber {
     readers: SqlitePool,

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use gix::bstr::ByteSlice;
-use gix::diff::blob::{InternedInput, Token};
+use gix::{
+    bstr::ByteSlice,
+    diff::blob::{InternedInput, Token},
+};
 
 use super::differences;
 

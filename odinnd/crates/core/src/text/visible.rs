@@ -1,7 +1,6 @@
 //! Text that hides nothing from its reader. No two inputs look the same afterwards.
 
-use std::borrow::Cow;
-use std::sync::LazyLock;
+use std::{borrow::Cow, sync::LazyLock};
 
 use regex::{Captures, Regex};
 use serde::Serialize;

@@ -1,10 +1,11 @@
 //! What the running channels have said of themselves.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
-use odinn_core::clock::Time;
-use odinn_core::error::Error;
+use odinn_core::{clock::Time, error::Error};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -1,9 +1,11 @@
 //! The `channels` section: where people can write to Odinn, and who may.
 
-use odinn_core::config::{Section, Sections, Settings};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded, Object};
-use odinn_core::secrets::{self, CredentialName};
+use odinn_core::{
+    config::{Section, Sections, Settings},
+    error::{Error, Result},
+    json::{self, Bounded, Object},
+    secrets::{self, CredentialName},
+};
 use serde::Deserialize;
 
 /// `types` are the services that there are.

@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 
 use futures_util::TryStreamExt;
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::json;
-use odinn_core::paging::{More, PageSize, Place};
+use odinn_core::{
+    clock::Time,
+    error::Result,
+    json,
+    paging::{More, PageSize, Place},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{QueryBuilder, SqliteConnection};
 
-use super::filter::Filter;
-use super::record::{self, Kind, Memory, Tier};
-use super::table::{self, Row};
+use super::{
+    filter::Filter,
+    record::{self, Kind, Memory, Tier},
+    table::{self, Row},
+};
 use crate::records::{Label, ShortText};
 
 const MAX_NAMESPACES: usize = 10_000;
@@ -101,10 +105,12 @@ async fn namespaces(db: &mut SqliteConnection, filter: &Filter) -> Result<Vec<Na
     sql.push_bind(Time::now()).push(
         ") SELECT namespace, kind, tier, count - coalesce(expired, 0) AS active, (
             SELECT at FROM memories INDEXED BY memories_by_namespace
-            WHERE (namespace, kind, tier) = (own.namespace, own.kind, own.tier) AND expires_at > (SELECT time FROM now)
+            WHERE (namespace, kind, tier) = (own.namespace, own.kind, own.tier)
+            AND expires_at > (SELECT time FROM now)
             ORDER BY at DESC LIMIT 1
         ) FROM memory_counts own LEFT JOIN (
-            SELECT namespace, kind, tier, count(*) AS expired FROM memories INDEXED BY memories_by_expiry
+            SELECT namespace, kind, tier, count(*) AS expired
+            FROM memories INDEXED BY memories_by_expiry
             WHERE expires_at <= (SELECT time FROM now) GROUP BY namespace, kind, tier
         ) USING (namespace, kind, tier) WHERE active > 0",
     );

@@ -1,16 +1,23 @@
 //! A session's last turns as one memory. No model is called.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::{json, text};
+use odinn_core::{
+    error::{Error, Result},
+    json, text,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use sqlx::SqliteConnection;
 
-use super::record::NewMemory;
-use super::table::{self, Row, StoredMemory};
-use crate::records::messages::{self, Role, Turn};
-use crate::records::{Label, sessions};
+use super::{
+    record::NewMemory,
+    table::{self, Row, StoredMemory},
+};
+use crate::records::{
+    Label,
+    messages::{self, Role, Turn},
+    sessions,
+};
 
 pub const TURNS: u32 = 8;
 pub const MAX_CHARS: usize = 1800;

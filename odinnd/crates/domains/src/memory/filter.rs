@@ -1,14 +1,18 @@
 //! Which memories a request is about.
 
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::paging::{More, Place};
+use odinn_core::{
+    clock::Time,
+    error::Result,
+    paging::{More, Place},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{QueryBuilder, Sqlite, SqliteConnection};
 
-use super::record::{self, ScopeFields, ScopeType};
-use super::table::{self, Row};
+use super::{
+    record::{self, ScopeFields, ScopeType},
+    table::{self, Row},
+};
 use crate::records::{Label, ShortText};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]

@@ -4,21 +4,28 @@
 //! in batches, each noted in `import_batches`. Its run's commit clears those notes; any other end
 //! takes the noted memories out again.
 
-use std::collections::HashMap;
-use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::{
+    collections::HashMap,
+    ops::Range,
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
 
-use odinn_core::audit::Audit;
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::{digest, json, text};
+use odinn_core::{
+    audit::Audit,
+    clock::Time,
+    digest,
+    error::{Error, Kind, Result},
+    json, text,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{SqliteConnection, SqlitePool};
 
-use super::Library;
-use super::record::NewMemory;
-use super::table::{self, Indexed, Unindexed};
+use super::{
+    Library,
+    record::NewMemory,
+    table::{self, Indexed, Unindexed},
+};
 use crate::records::{Label, ShortText, new_id};
 
 const MAX_LINES: usize = 250_000;
@@ -260,10 +267,16 @@ async fn take_back(audit: &Audit, import_id: &str) -> Result<()> {
             Box::pin(async move {
                 let batch = sqlx::query_scalar::<_, String>(
                     "DELETE FROM import_batches
-                     WHERE rowid = (SELECT max(rowid) FROM import_batches WHERE import_id = ?) RETURNING memory_ids",
+                     WHERE rowid = (SELECT max(rowid) FROM import_batches WHERE import_id = ?)
+                     RETURNING memory_ids",
                 );
-                let Some(ids) = batch.bind(import_id).fetch_optional(&mut *db).await? else { return Ok(false) };
-                sqlx::query("DELETE FROM memories WHERE id IN (SELECT value FROM json_each(?))").bind(ids).execute(db).await?;
+                let Some(ids) = batch.bind(import_id).fetch_optional(&mut *db).await? else {
+                    return Ok(false);
+                };
+                sqlx::query("DELETE FROM memories WHERE id IN (SELECT value FROM json_each(?))")
+                    .bind(ids)
+                    .execute(db)
+                    .await?;
                 Ok(true)
             })
         });

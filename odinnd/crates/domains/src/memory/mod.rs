@@ -14,11 +14,11 @@ pub mod write;
 
 use sqlx::SqlitePool;
 
-use self::import::Uploads;
-use self::meaning::Meaning;
-use self::pool::Pools;
-pub use self::record::NewMemory;
-pub use self::table::{StoredMemory, texts_by_id};
+use self::{import::Uploads, meaning::Meaning, pool::Pools};
+pub use self::{
+    record::NewMemory,
+    table::{StoredMemory, texts_by_id},
+};
 
 /// What memory keeps outside the database.
 pub struct Library {

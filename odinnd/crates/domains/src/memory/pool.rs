@@ -2,10 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::json;
-use odinn_core::store::decode;
+use odinn_core::{clock::Time, error::Result, json, store::decode};
 use sqlx::SqlitePool;
 
 use super::filter::Filter;
@@ -32,7 +29,8 @@ impl Pools {
     /// The active memories that pass `filter`, oldest first.
     pub async fn get(&self, readers: &SqlitePool, filter: &Filter) -> Result<Vec<u32>> {
         let now = sqlx::query_as(
-            "SELECT (SELECT count FROM deletions), (SELECT coalesce(max(seq), 0) FROM memories), json_group_array(seq)
+            "SELECT (SELECT count FROM deletions), (SELECT coalesce(max(seq), 0)
+             FROM memories), json_group_array(seq)
              FROM memories WHERE expires_at <= ?",
         );
         let (deletions, newest, expired): (i64, u32, String) =

@@ -6,14 +6,10 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
-use odinn_core::error::Result;
-use odinn_core::store::decode;
-use odinn_core::text::words::Word;
+use odinn_core::{error::Result, store::decode, text::words::Word};
 use tokio::sync::Semaphore;
 
-use super::Library;
-use super::filter::Filter;
-use super::table::LENGTHS;
+use super::{Library, filter::Filter, table::LENGTHS};
 
 /// BM25's usual constants: how fast repeats stop counting, and how much length does.
 const K1: f32 = 1.2;

@@ -3,17 +3,22 @@
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::paging::{More, PageSize, Place};
-use odinn_core::text::words::{self, Word};
+use odinn_core::{
+    clock::Time,
+    error::Result,
+    paging::{More, PageSize, Place},
+    text::words::{self, Word},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::filter::Filter;
-use super::rank::Scores;
-use super::record::{Memory, ScopeType};
-use super::{Library, table};
+use super::{
+    Library,
+    filter::Filter,
+    rank::Scores,
+    record::{Memory, ScopeType},
+    table,
+};
 use crate::records::ShortText;
 
 #[derive(Deserialize, JsonSchema)]

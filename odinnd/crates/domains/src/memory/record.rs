@@ -1,14 +1,15 @@
 //! A memory, and the fields that one is made from.
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Text};
-use odinn_core::text;
+use odinn_core::{
+    clock::Time,
+    error::{Error, Result},
+    json::{self, Text},
+    text,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use sqlx::SqliteConnection;
-use unicode_normalization::UnicodeNormalization;
-use unicode_normalization::char::is_combining_mark;
+use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 use crate::records::{Label, Prose, ShortText, Tags, new_id, projects, sessions};
 
@@ -222,7 +223,7 @@ pub struct NewMemory {
     pub namespace: Option<ShortText>,
     #[serde(default)]
     pub tags: Tags<32>,
-    /// HeldCall to 0..1; 1 by default.
+    /// Held to 0..1; 1 by default.
     pub confidence: Option<f64>,
     /// `user-reviewed` by default.
     pub authority: Option<Label>,

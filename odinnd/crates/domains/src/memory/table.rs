@@ -3,14 +3,16 @@
 use std::collections::HashMap;
 
 use futures_util::stream::BoxStream;
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::text::words;
-use odinn_core::{digest, json};
+use odinn_core::{
+    clock::Time,
+    digest,
+    error::{Error, Result},
+    json,
+    text::words,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{FromRow, Row as _, SqliteConnection};
+use sqlx::{FromRow, Row as _, SqliteConnection, sqlite::SqliteRow};
 
 use super::record::{Memory, caseless};
 
@@ -46,7 +48,8 @@ pub async fn texts_by_id(
     ids: &[&String],
 ) -> Result<HashMap<String, String>> {
     let texts = sqlx::query_as(
-        "SELECT id, body ->> 'text' FROM memories WHERE id IN (SELECT value FROM json_each(?)) AND expires_at > ?",
+        "SELECT id, body ->> 'text' FROM memories WHERE id IN (SELECT value FROM json_each(?))
+         AND expires_at > ?",
     );
     Ok(texts
         .bind(json::to_string(&ids))
@@ -115,11 +118,12 @@ pub struct Unindexed(Vec<(i64, String)>);
 impl Unindexed {
     pub async fn flush(&mut self, db: &mut SqliteConnection) -> Result<()> {
         sqlx::query(
-            "INSERT INTO memory_words (rowid, terms) SELECT value ->> 0, value ->> 1 FROM jsonb_each(?)",
+            "INSERT INTO memory_words (rowid, terms) SELECT value ->> 0, value ->> 1
+             FROM jsonb_each(?)",
         )
-            .bind(json::to_string(&std::mem::take(&mut self.0)))
-            .execute(db)
-            .await?;
+        .bind(json::to_string(&std::mem::take(&mut self.0)))
+        .execute(db)
+        .await?;
         Ok(())
     }
 }

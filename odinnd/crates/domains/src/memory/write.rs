@@ -1,14 +1,14 @@
 //! Remembering, correcting and forgetting.
 
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::json::Text;
+use odinn_core::{clock::Time, error::Result, json::Text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::SqliteConnection;
 
-use super::record::{Kind, NewMemory};
-use super::table::{self, StoredMemory};
+use super::{
+    record::{Kind, NewMemory},
+    table::{self, StoredMemory},
+};
 use crate::records::{Label, Prose, ShortText, Stamp, Tags};
 
 pub async fn remember(db: &mut SqliteConnection, new: NewMemory) -> Result<StoredMemory> {

@@ -1,7 +1,9 @@
 //! What a caller asks of a model.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded, Object};
+use odinn_core::{
+    error::{Error, Result},
+    json::{self, Bounded, Object},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,28 +1,36 @@
 //! One call of a model: sending, retrying, and reading the answer within its limits.
 
-use std::fmt::Display;
-use std::pin::pin;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::{
+    fmt::Display,
+    pin::pin,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
-use odinn_core::net::{self, Outbound};
-use odinn_core::secrets::Redactor;
-use reqwest::header::{CONTENT_TYPE, HeaderValue};
-use reqwest::{Method, RequestBuilder, Response, Url};
+use odinn_core::{
+    error::{Error, Kind, Result},
+    json,
+    net::{self, Outbound},
+    secrets::Redactor,
+};
+use reqwest::{
+    Method, RequestBuilder, Response, Url,
+    header::{CONTENT_TYPE, HeaderValue},
+};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
-use super::events::Events;
-use super::partial::PartialReply;
-use super::quirk::Quirk;
-use super::refusal::{self, Cause, Refusal, code};
-use super::request::{OwnState, Request};
-use super::wire::WireFormat;
-use super::{BYTES_PER_TOKEN, Chat, Message, Model, Provider, Reply, Shortfall, Usage, quotes};
+use super::{
+    BYTES_PER_TOKEN, Chat, Message, Model, Provider, Reply, Shortfall, Usage,
+    events::Events,
+    partial::PartialReply,
+    quirk::Quirk,
+    quotes,
+    refusal::{self, Cause, Refusal, code},
+    request::{OwnState, Request},
+    wire::WireFormat,
+};
 
 const MAX_ANSWER_BYTES: usize = 8 << 20;
 /// Measuring a draft walks all of it, so that waits until so much more has come.

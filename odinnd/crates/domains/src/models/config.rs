@@ -2,20 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use odinn_core::config::{Section, Sections, Settings};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded, Object};
-use odinn_core::net;
-use odinn_core::secrets::{self, CredentialName, Secrets};
+use odinn_core::{
+    config::{Section, Sections, Settings},
+    error::{Error, Result},
+    json::{self, Bounded, Object},
+    net,
+    secrets::{self, CredentialName, Secrets},
+};
 use reqwest::Url;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::presets::Preset;
-use super::quirk::Quirk;
-use super::wire::{Family, Transport};
-use super::{Model, ModelSettings};
+use super::{
+    Model, ModelSettings,
+    presets::Preset,
+    quirk::Quirk,
+    wire::{Family, Transport},
+};
 
 const MAX_MODELS: usize = 1000;
 const MAX_MODEL_BYTES: usize = 256;

@@ -1,12 +1,9 @@
 //! Providers and models as reports show them.
 
-use odinn_core::config::Settings;
-use odinn_core::json;
-use odinn_core::secrets::Secrets;
+use odinn_core::{config::Settings, json, secrets::Secrets};
 use odinn_proto::replies::{CatalogEntry, ModelEntry, ModelList, ProviderEntry, ProviderMode};
 
-use super::presets::PRESETS;
-use super::{MaxTokens, Model, Provider, Providers};
+use super::{MaxTokens, Model, Provider, Providers, presets::PRESETS};
 
 const AUTH_MODE: &str = "api-key";
 

@@ -1,7 +1,9 @@
 //! A conversation, in the one form that every wire format is translated to and from.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
+use odinn_core::{
+    error::{Error, Result},
+    json::{self, Object},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -23,16 +23,18 @@ pub mod spending;
 mod usage;
 pub mod wire;
 
-pub use self::chat::{Chat, Effort, MaxTokens, ModelSettings, ToolChoice};
-pub use self::client::{Client, Progress};
-pub use self::config::{FallbackModels, Provider, Providers, Runtime, add_sections};
-pub use self::message::{Message, Part, Role, ToolCall};
-pub use self::model::Model;
-pub use self::names::wire_name;
-pub use self::presets::Preset;
-pub use self::refusal::code;
-pub use self::reply::{Outage, Reply, Shortfall};
-pub use self::usage::Usage;
+pub use self::{
+    chat::{Chat, Effort, MaxTokens, ModelSettings, ToolChoice},
+    client::{Client, Progress},
+    config::{FallbackModels, Provider, Providers, Runtime, add_sections},
+    message::{Message, Part, Role, ToolCall},
+    model::Model,
+    names::wire_name,
+    presets::Preset,
+    refusal::code,
+    reply::{Outage, Reply, Shortfall},
+    usage::Usage,
+};
 
 /// Errs towards too many tokens, as code and JSON take more of them than prose does.
 pub const BYTES_PER_TOKEN: usize = 3;

@@ -2,14 +2,19 @@
 
 use std::fmt;
 
-use odinn_core::config::Settings;
-use odinn_core::error::{Error, Result};
-use odinn_core::{digest, json};
+use odinn_core::{
+    config::Settings,
+    digest,
+    error::{Error, Result},
+    json,
+};
 
-use super::config::{DefaultModel, Price};
-use super::quirk::Quirk;
-use super::wire::{Family, Transport, WireFormat};
-use super::{FallbackModels, MaxTokens, ModelSettings, Provider, Providers, Usage};
+use super::{
+    FallbackModels, MaxTokens, ModelSettings, Provider, Providers, Usage,
+    config::{DefaultModel, Price},
+    quirk::Quirk,
+    wire::{Family, Transport, WireFormat},
+};
 
 /// From this version on, OpenAI's models cannot both reason and call tools through chat
 /// completions.

@@ -2,13 +2,10 @@
 
 use std::collections::HashMap;
 
-use odinn_core::json;
-use odinn_core::secrets::Redactor;
+use odinn_core::{json, secrets::Redactor};
 use serde_json::Value;
 
-use super::message::ProviderState;
-use super::request::Request;
-use super::{Part, Reply, Shortfall, ToolCall, Usage};
+use super::{Part, Reply, Shortfall, ToolCall, Usage, message::ProviderState, request::Request};
 use crate::records::new_id;
 
 /// So short a start of the key is ordinary text, and is not held back.

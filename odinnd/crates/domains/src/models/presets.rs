@@ -4,8 +4,7 @@
 
 use reqwest::Url;
 
-use super::quirk::Quirk;
-use super::wire::Transport;
+use super::{quirk::Quirk, wire::Transport};
 
 pub struct Preset {
     pub name: &'static str,

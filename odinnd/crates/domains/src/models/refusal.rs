@@ -3,12 +3,13 @@
 //! An error's message is Odinn's own words, which go on the record. The provider's go in its
 //! detail, which does not.
 
-use std::sync::LazyLock;
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use jiff::Timestamp;
-use odinn_core::error::{Error, Kind};
-use odinn_core::text;
+use odinn_core::{
+    error::{Error, Kind},
+    text,
+};
 use regex::RegexSet;
 use reqwest::header::HeaderMap;
 use serde_json::Value;

@@ -6,15 +6,19 @@
 
 use std::collections::HashSet;
 
-use odinn_core::digest;
-use odinn_core::json::{self, Object};
+use odinn_core::{
+    digest,
+    json::{self, Object},
+};
 use serde::Serialize;
 use serde_json::json;
 
-use super::chat::{Signature, ToolSpec};
-use super::message::ProviderState;
-use super::names::Names;
-use super::{Chat, Effort, Message, Model, ModelSettings, Part, Role, ToolChoice};
+use super::{
+    Chat, Effort, Message, Model, ModelSettings, Part, Role, ToolChoice,
+    chat::{Signature, ToolSpec},
+    message::ProviderState,
+    names::Names,
+};
 
 /// So many letters and digits make an id that every provider takes. Mistral takes no other.
 pub const PLAIN_ID_CHARS: usize = 9;

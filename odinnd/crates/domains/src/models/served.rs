@@ -1,15 +1,15 @@
 //! The models that a provider says it serves.
 
-use std::cmp::Reverse;
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::items;
+use odinn_core::{
+    error::{Error, Kind, Result},
+    json::items,
+};
 use reqwest::Method;
 use serde_json::Value;
 
-use super::quirk::Quirk;
-use super::{Client, Model, code};
+use super::{Client, Model, code, quirk::Quirk};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_PAGES: usize = 20;
@@ -71,11 +71,18 @@ impl Client<'_> {
         } else {
             String::new()
         };
-        let error = Error::new(Kind::Remote, format!("the provider {provider} does not serve {}", model.name))
-            .explained(format_args!("it offers {}{more}. It says: {words}", served.join(", ")))
-            .hint(format!(
-                "`odinn config provider models {provider}` lists them all. Choose with `odinn config provider add {provider} --model NAME`."
-            ));
+        let error = Error::new(
+            Kind::Remote,
+            format!("the provider {provider} does not serve {}", model.name),
+        )
+        .explained(format_args!(
+            "it offers {}{more}. It says: {words}",
+            served.join(", ")
+        ))
+        .hint(format!(
+            "`odinn config provider models {provider}` lists them all. Choose with `odinn config \
+             provider add {provider} --model NAME`."
+        ));
         Some(error.coded(code::MODEL_DOWN))
     }
 }

@@ -3,12 +3,13 @@
 //! A call is booked at its expected size before it is sent, and corrected afterwards. So calls that
 //! run side by side cannot all slip under a cap, and a crash forgets none.
 
-use jiff::tz::TimeZone;
-use jiff::{Timestamp, ToSpan};
-use odinn_core::clock::Time;
-use odinn_core::config::Section;
-use odinn_core::error::{Context, Error, Kind, Result};
-use odinn_core::json::Bounded;
+use jiff::{Timestamp, ToSpan, tz::TimeZone};
+use odinn_core::{
+    clock::Time,
+    config::Section,
+    error::{Context, Error, Kind, Result},
+    json::Bounded,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, FromRow, SqliteConnection, SqlitePool};
@@ -87,15 +88,16 @@ impl Account {
         estimate: Usage,
     ) -> Result<Usage> {
         let today = sqlx::query_as::<_, Today>(
-            "SELECT total(tokens) AS tokens, total(tokens * unattended) AS unattended_tokens, total(usd) AS usd,
+            "SELECT total(tokens) AS tokens, total(tokens * unattended) AS unattended_tokens,
+             total(usd) AS usd,
                  total(tokens * (model = ?2)) / max(total(calls * (model = ?2)), 1) AS usual_tokens,
                  total(usd * (model = ?2)) / max(total(calls * (model = ?2)), 1) AS usual_usd
              FROM (SELECT *, input_tokens + output_tokens AS tokens FROM usage WHERE day = ?1)",
         )
-            .bind(&self.day)
-            .bind(&self.model)
-            .fetch_one(&mut *db)
-            .await?;
+        .bind(&self.day)
+        .bind(&self.model)
+        .fetch_one(&mut *db)
+        .await?;
         let tokens = today.usual_tokens.max(estimate.input_tokens as f64);
         let usd = today.usual_usd.max(estimate.cost_usd.unwrap_or(0.0));
         let unattended_cap = caps.unattended_daily_tokens.filter(|_| self.unattended);
@@ -159,9 +161,11 @@ impl Account {
             "INSERT INTO usage (day, run_id, model, unattended, calls, unpriced_calls, input_tokens,
                  output_tokens, usd)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-                 calls = calls + excluded.calls, unpriced_calls = unpriced_calls + excluded.unpriced_calls,
+                 calls = calls + excluded.calls,
+                 unpriced_calls = unpriced_calls + excluded.unpriced_calls,
                  input_tokens = input_tokens + excluded.input_tokens,
-                 output_tokens = output_tokens + excluded.output_tokens, usd = round(usd + excluded.usd, 10)",
+                 output_tokens = output_tokens + excluded.output_tokens,
+                 usd = round(usd + excluded.usd, 10)",
         )
             .bind(&self.day)
             .bind(&self.run_id)
@@ -236,11 +240,18 @@ impl Report {
             .to_string();
         let sums = async |group: &str, order: &str| {
             sqlx::query_as::<_, Sum>(AssertSqlSafe(format!(
-                "SELECT {group}, sum(calls) AS calls, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
-                     sum(input_tokens + output_tokens) AS total_tokens, round(sum(usd), 8) AS cost_usd,
+                "SELECT {group}, sum(calls) AS calls, sum(input_tokens) AS input_tokens,
+                 sum(output_tokens) AS output_tokens,
+                     sum(input_tokens + output_tokens) AS total_tokens,
+                     round(sum(usd), 8) AS cost_usd,
                      sum(unpriced_calls) AS unpriced_calls
-                 FROM usage WHERE day >= ?1 AND calls > 0 AND (?2 IS NULL OR run_id = ?2) GROUP BY {group} ORDER BY {order}"
-            ))).bind(&first).bind(&run_id).fetch_all(readers).await
+                 FROM usage WHERE day >= ?1 AND calls > 0 AND (?2 IS NULL OR run_id = ?2)
+                 GROUP BY {group} ORDER BY {order}"
+            )))
+            .bind(&first)
+            .bind(&run_id)
+            .fetch_all(readers)
+            .await
         };
         let days = sums("day", "day DESC").await?;
         let models = sums("model", "total_tokens DESC").await?;

@@ -1,13 +1,18 @@
 //! The `integrations` section.
 
-use std::collections::BTreeSet;
-use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
+use std::{
+    collections::BTreeSet,
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+};
 
-use odinn_core::config::Section;
-use odinn_core::error::{Error, Result};
-use odinn_core::secrets::CredentialName;
-use odinn_core::{net, text};
+use odinn_core::{
+    config::Section,
+    error::{Error, Result},
+    net,
+    secrets::CredentialName,
+    text,
+};
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

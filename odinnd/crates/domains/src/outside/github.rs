@@ -1,17 +1,23 @@
 //! Reading the repositories that the operator has listed.
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Error, Kind, Result};
-use odinn_core::json::{Bounded, items};
-use odinn_core::net::FetchRules;
-use reqwest::Url;
-use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
+use odinn_core::{
+    clock::Time,
+    error::{Context, Error, Kind, Result},
+    json::{Bounded, items},
+    net::FetchRules,
+};
+use reqwest::{
+    Url,
+    header::{ACCEPT, HeaderMap, HeaderName, HeaderValue},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::RemoteContext;
-use super::remote::{DEADLINE, MAX_BYTES, text_of, time_of};
+use super::{
+    RemoteContext,
+    remote::{DEADLINE, MAX_BYTES, text_of, time_of},
+};
 
 const ORIGIN: &str = "https://api.github.com";
 const MAX_BODY_BYTES: usize = 32_768;

@@ -12,18 +12,19 @@ mod remote;
 mod report;
 pub mod web;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
 
-use odinn_core::config::Settings;
-use odinn_core::net::Outbound;
-use odinn_core::secrets::Secrets;
+use odinn_core::{config::Settings, net::Outbound, secrets::Secrets};
 use tokio::sync::Semaphore;
 
-pub use self::config::{Integrations, Responder};
-use self::desktop::Desktop;
-use self::remote::Service;
-pub use self::report::Health;
+pub use self::{
+    config::{Integrations, Responder},
+    report::Health,
+};
+use self::{desktop::Desktop, remote::Service};
 
 /// What lasts from one call to the next.
 pub struct World {

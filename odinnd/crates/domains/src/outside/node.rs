@@ -1,17 +1,19 @@
 //! Asking another node how it is. Its replies are numbers and fixed words, and nothing else is
 //! accepted.
 
-use std::path::Path;
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Error, Kind, Result};
-use odinn_core::net::{FetchRules, Private};
-use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Certificate, Url};
+use odinn_core::{
+    clock::Time,
+    error::{Context, Error, Kind, Result},
+    net::{FetchRules, Private},
+};
+use reqwest::{
+    Certificate, Url,
+    header::{ACCEPT, HeaderMap, HeaderName, HeaderValue},
+};
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::RemoteContext;

@@ -1,14 +1,20 @@
 //! Reading JSON from a service that takes a token, and making sense of what comes back.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::net::{FetchRules, Fetched};
-use odinn_core::text;
-use reqwest::Url;
-use reqwest::header::{AUTHORIZATION, HeaderValue};
+use odinn_core::{
+    clock::Time,
+    error::{Error, Kind, Result},
+    net::{FetchRules, Fetched},
+    text,
+};
+use reqwest::{
+    Url,
+    header::{AUTHORIZATION, HeaderValue},
+};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use tokio::sync::Semaphore;

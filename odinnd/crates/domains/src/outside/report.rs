@@ -1,7 +1,6 @@
 //! What diagnostics say of each integration: flags, counts and fixed words.
 
-use odinn_core::error::Error;
-use odinn_core::secrets::Secrets;
+use odinn_core::{error::Error, secrets::Secrets};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -33,7 +32,8 @@ impl Health {
         let nodes = &remote_node.nodes;
         let mut problems = Vec::new();
         let mut reader = |name: &str, enabled: bool, has_tokens: bool, mut report: Value| {
-            let hint = "`odinn config integration list` names its variable. Store that with `odinn config secret set`.";
+            let hint = "`odinn config integration list` names its variable. Store that with \
+                        `odinn config secret set`.";
             problems.extend((enabled && !has_tokens).then(|| {
                 Error::invalid(format!("{name} is enabled, but a token is missing")).hint(hint)
             }));

@@ -1,10 +1,11 @@
 //! What all records are made of.
 
-use odinn_core::clock::Time;
-use odinn_core::json::{self, Text};
+use odinn_core::{
+    clock::Time,
+    json::{self, Text},
+};
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
 /// An id, a name of a source, a tag.

@@ -1,13 +1,14 @@
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result, check_version};
-use odinn_core::json::{self, Text};
-use odinn_core::paging::{More, PageSize, Place};
+use odinn_core::{
+    clock::Time,
+    error::{Error, Result, check_version},
+    json::{self, Text},
+    paging::{More, PageSize, Place},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqliteConnection};
 
-use super::fields::Listed;
-use super::{Label, Prose, ShortText, Stamp, Tags, new_id, projects, sessions};
+use super::{Label, Prose, ShortText, Stamp, Tags, fields::Listed, new_id, projects, sessions};
 
 const MAX_NOTE_BYTES_IN_ALL: i64 = 8 << 20;
 
@@ -62,7 +63,8 @@ struct Note {
 
 macro_rules! goal_columns {
     () => {
-        "*, iif(session_id IS NULL, 'project', 'session') AS scope_type, coalesce(session_id, project_id) AS scope_id"
+        "*, iif(session_id IS NULL, 'project', 'session') AS scope_type,
+         coalesce(session_id, project_id) AS scope_id"
     };
 }
 
@@ -234,16 +236,17 @@ pub async fn update(db: &mut SqliteConnection, input: Update) -> Result<Updated>
         "UPDATE goals SET status = coalesce(?1, status), title = coalesce(?2, title),
             description = coalesce(?3, description), updated_at = ?4,
             notes = iif(?5 = '', notes,
-                json_insert(notes, '$[#]', json_object('at', ?6, 'note', ?5, 'status', coalesce(?1, status))))
+                json_insert(notes, '$[#]',
+                json_object('at', ?6, 'note', ?5, 'status', coalesce(?1, status))))
          WHERE id = ?7 RETURNING status, octet_length(notes)",
     )
-        .bind(status)
-        .bind(title.as_deref())
-        .bind(description.as_deref())
-        .bind(stamp.at)
-        .bind(&*note)
-        .bind(stamp.at.to_string())
-        .bind(&*goal_id);
+    .bind(status)
+    .bind(title.as_deref())
+    .bind(description.as_deref())
+    .bind(stamp.at)
+    .bind(&*note)
+    .bind(stamp.at.to_string())
+    .bind(&*goal_id);
     let (status, note_bytes): (Status, i64) = update.fetch_one(db).await?;
     if note_bytes > MAX_NOTE_BYTES_IN_ALL {
         return Err(

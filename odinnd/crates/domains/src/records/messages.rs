@@ -1,16 +1,21 @@
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::json::Text;
-use odinn_core::paging::{More, PageSize, Place};
-use odinn_core::store::decode;
-use odinn_core::text::words;
+use odinn_core::{
+    clock::Time,
+    error::Result,
+    json::Text,
+    paging::{More, PageSize, Place},
+    store::decode,
+    text::words,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqliteConnection};
 
-use super::fields::{Author, LOCAL};
-use super::sessions::{self, Session};
-use super::{Label, ShortText, new_id};
+use super::{
+    Label, ShortText,
+    fields::{Author, LOCAL},
+    new_id,
+    sessions::{self, Session},
+};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, sqlx::Type)]
 #[serde(rename_all = "lowercase")]
@@ -101,20 +106,21 @@ pub async fn append(db: &mut SqliteConnection, input: Append) -> Result<Appended
     }
 
     let insert = sqlx::query_as(
-        "INSERT INTO messages (session_seq, id, at, role, actor, source, provider, model, external_id,
+        "INSERT INTO messages (session_seq, id, at, role, actor, source, provider, model,
+         external_id,
              content)
          VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *",
     )
-        .bind(session.seq)
-        .bind(new_id("msg"))
-        .bind(Time::now())
-        .bind(role)
-        .bind(Text::or(author.actor, LOCAL))
-        .bind(Text::or(author.source, LOCAL))
-        .bind(provider.as_deref())
-        .bind(model.as_deref())
-        .bind(external_id.as_deref())
-        .bind(&*content);
+    .bind(session.seq)
+    .bind(new_id("msg"))
+    .bind(Time::now())
+    .bind(role)
+    .bind(Text::or(author.actor, LOCAL))
+    .bind(Text::or(author.source, LOCAL))
+    .bind(provider.as_deref())
+    .bind(model.as_deref())
+    .bind(external_id.as_deref())
+    .bind(&*content);
     let message: Message = insert.fetch_one(&mut *db).await?;
 
     let mut terms = words::terms(&content);
@@ -122,15 +128,16 @@ pub async fn append(db: &mut SqliteConnection, input: Append) -> Result<Appended
     terms.dedup();
     sqlx::query(
         "INSERT INTO message_words (rowid, terms) VALUES (?1, ?2);
-         UPDATE sessions SET message_count = message_count + 1, last_message_role = ?3, updated_at = ?4 WHERE seq = ?5",
+         UPDATE sessions SET message_count = message_count + 1, last_message_role = ?3,
+         updated_at = ?4 WHERE seq = ?5",
     )
-        .bind(message.seq)
-        .bind(terms.join(" "))
-        .bind(role)
-        .bind(message.at)
-        .bind(session.seq)
-        .execute(db)
-        .await?;
+    .bind(message.seq)
+    .bind(terms.join(" "))
+    .bind(role)
+    .bind(message.at)
+    .bind(session.seq)
+    .execute(db)
+    .await?;
     Ok(event(message))
 }
 
@@ -213,7 +220,8 @@ pub async fn last_turns(
     count: u32,
 ) -> Result<Vec<Turn>> {
     let rows = sqlx::query_as(
-        "SELECT role, content FROM messages WHERE session_seq = ? AND role IN ('user', 'assistant') ORDER BY seq DESC LIMIT ?",
+        "SELECT role, content FROM messages WHERE session_seq = ? AND role IN ('user', 'assistant')
+         ORDER BY seq DESC LIMIT ?",
     );
     Ok(rows.bind(session.seq).bind(count).fetch_all(db).await?)
 }

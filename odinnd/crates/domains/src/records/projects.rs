@@ -1,13 +1,14 @@
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::paging::{More, PageSize, Place};
-use odinn_core::text;
+use odinn_core::{
+    clock::Time,
+    error::{Error, Result},
+    paging::{More, PageSize, Place},
+    text,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqliteConnection};
 
-use super::fields::Listed;
-use super::{Label, Prose, ShortText, Stamp, Tags, new_id};
+use super::{Label, Prose, ShortText, Stamp, Tags, fields::Listed, new_id};
 
 pub const DEFAULT: &str = "project_default";
 
@@ -63,13 +64,14 @@ pub async fn list(db: &mut SqliteConnection, input: List) -> Result<Projects> {
     let rows = sqlx::query_as(
         "SELECT *, (SELECT count(*) FROM sessions WHERE project_id = projects.id) AS session_count,
             (SELECT count(*) FROM goals WHERE project_id = projects.id) AS goal_count,
-            (SELECT count(*) FROM goals WHERE project_id = projects.id AND status = 'active') AS active_goal_count
+            (SELECT count(*) FROM goals WHERE project_id = projects.id
+            AND status = 'active') AS active_goal_count
          FROM projects WHERE (? OR status = 'active') AND seq > ? ORDER BY seq LIMIT ?",
     )
-        .bind(input.include_archived)
-        .bind(place.after(0))
-        .bind(place.wanted())
-        .fetch(db);
+    .bind(input.include_archived)
+    .bind(place.after(0))
+    .bind(place.wanted())
+    .fetch(db);
     let (projects, more) = place
         .fill(rows, |row: &Project| (row.seq, row.description.len()))
         .await?;

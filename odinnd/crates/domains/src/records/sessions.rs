@@ -1,13 +1,18 @@
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result, check_version};
-use odinn_core::json::{Nothing, Text};
-use odinn_core::paging::{More, PageSize, Place};
+use odinn_core::{
+    clock::Time,
+    error::{Error, Result, check_version},
+    json::{Nothing, Text},
+    paging::{More, PageSize, Place},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, FromRow, SqliteConnection};
 
-use super::fields::{Author, LOCAL, Listed};
-use super::{Label, ShortText, Stamp, Tags, new_id, projects};
+use super::{
+    Label, ShortText, Stamp, Tags,
+    fields::{Author, LOCAL, Listed},
+    new_id, projects,
+};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -118,19 +123,21 @@ pub async fn list(
     let (start, onwards) = match recent {
         true => (
             i64::MAX,
-            "updated_at <= ?1 >> ?4 AND (updated_at << ?4) + seq % (1 << ?4) < ?1 ORDER BY updated_at DESC, seq DESC",
+            "updated_at <= ?1 >> ?4 AND (updated_at << ?4) + seq % (1 << ?4) < ?1
+             ORDER BY updated_at DESC, seq DESC",
         ),
         false => (0, "?4 AND seq > ?1 ORDER BY seq"),
     };
     let rows = sqlx::query_scalar(AssertSqlSafe(format!(
-        "SELECT json_group_array(json_array(seq, id, title, 'open', project_id, json(tags), actor, source,
+        "SELECT json_group_array(json_array(seq, id, title, 'open', project_id, json(tags), actor,
+         source,
             created_at, updated_at, updated_at, message_count, last_message_role))
          FROM (SELECT * FROM sessions WHERE {scope} AND {onwards} LIMIT ?2)"
     )))
-        .bind(place.after(start))
-        .bind(place.wanted())
-        .bind(project_id.as_deref())
-        .bind(TIE_BITS);
+    .bind(place.after(start))
+    .bind(place.wanted())
+    .bind(project_id.as_deref())
+    .bind(TIE_BITS);
     let position = |row: &Session| {
         if recent {
             (row.updated_at.0 << TIE_BITS) + row.seq % (1 << TIE_BITS)
@@ -317,13 +324,14 @@ async fn apply(db: &mut SqliteConnection, event: Edited) -> Result<Edited> {
         projects::check_open(db, destination).await?;
     }
     let update = sqlx::query_as(
-        "UPDATE sessions SET title = coalesce(?, title), project_id = coalesce(?, project_id), updated_at = ?
+        "UPDATE sessions SET title = coalesce(?, title), project_id = coalesce(?, project_id),
+         updated_at = ?
          WHERE seq = ? RETURNING *",
     )
-        .bind(title.as_deref())
-        .bind(project_id.as_deref())
-        .bind(event.stamp.at)
-        .bind(before.seq);
+    .bind(title.as_deref())
+    .bind(project_id.as_deref())
+    .bind(event.stamp.at)
+    .bind(before.seq);
     Ok(Edited {
         session: Some(update.fetch_one(db).await?),
         ..event

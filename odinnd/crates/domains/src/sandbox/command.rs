@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use odinn_core::error::{Error, Result};
-use odinn_core::text;
+use odinn_core::{
+    error::{Error, Result},
+    text,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,14 +1,14 @@
 //! The `sandbox` section. An unknown key in it is an error, so a misspelt limit cannot vanish.
 
-use std::fmt;
-use std::path::PathBuf;
+use std::{fmt, path::PathBuf};
 
-use odinn_core::config::Section;
-use odinn_core::digest;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Bounded;
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use odinn_core::{
+    config::Section,
+    digest,
+    error::{Error, Result},
+    json::Bounded,
+};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

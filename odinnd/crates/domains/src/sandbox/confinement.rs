@@ -9,8 +9,10 @@ use bollard::models::{
     Mount, MountType,
 };
 
-use super::command::{Command, Limits};
-use super::engine::Image;
+use super::{
+    command::{Command, Limits},
+    engine::Image,
+};
 
 /// Its value is the container's own name, which nobody else can have guessed.
 pub const LABEL: &str = "odinn.sandbox";

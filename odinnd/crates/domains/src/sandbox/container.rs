@@ -1,17 +1,19 @@
 //! One container's life, as calls to the engine.
 
-use bollard::container::LogOutput;
-use bollard::errors::Error as EngineError;
-use bollard::models::{ContainerCreateBody, ContainerState};
-use bollard::query_parameters::{
-    AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions,
+use bollard::{
+    container::LogOutput,
+    errors::Error as EngineError,
+    models::{ContainerCreateBody, ContainerState},
+    query_parameters::{AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions},
 };
 use futures_util::TryStreamExt;
 use odinn_core::error::{Error, Result};
 
-use super::command::Captured;
-use super::confinement::{self, LABEL};
-use super::engine::{self, Engine};
+use super::{
+    command::Captured,
+    confinement::{self, LABEL},
+    engine::{self, Engine},
+};
 
 pub struct Container<'a> {
     pub engine: &'a Engine,

@@ -1,13 +1,15 @@
 //! A container engine, reached on its Unix socket.
 
-use std::env;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    env,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use bollard::errors::Error as EngineError;
-use bollard::models::ImageInspect;
-use bollard::query_parameters::CreateImageOptions;
-use bollard::{API_DEFAULT_VERSION, Docker};
+use bollard::{
+    API_DEFAULT_VERSION, Docker, errors::Error as EngineError, models::ImageInspect,
+    query_parameters::CreateImageOptions,
+};
 use futures_util::TryStreamExt;
 use odinn_core::error::{Error, Kind, Result};
 
@@ -39,10 +41,14 @@ impl Engine {
             .or(env::var("DOCKER_HOST").ok())
             .filter(|address| !address.is_empty());
         let usual = || {
-            usual_sockets().find(|socket| socket.exists()).ok_or_else(|| {
-                Error::new(Kind::Remote, "no socket of Docker or Podman was found")
-                    .hint("Start one of them, or name its socket with `odinn sandbox setup --socket`.")
-            })
+            usual_sockets()
+                .find(|socket| socket.exists())
+                .ok_or_else(|| {
+                    Error::new(Kind::Remote, "no socket of Docker or Podman was found").hint(
+                        "Start one of them, or name its socket with `odinn sandbox setup \
+                         --socket`.",
+                    )
+                })
         };
         Self::at(&named.as_deref().map_or_else(usual, config::socket_path)?)
     }
@@ -205,9 +211,18 @@ pub fn is_absent(error: &EngineError) -> bool {
 }
 
 fn unreachable(socket: &Path, error: &EngineError) -> Error {
-    Error::new(Kind::Remote, format!("the container engine at {} does not answer", socket.display()))
-        .about(odinn_core::error::root_cause(error))
-        .hint("Start it and check that you may use its socket, or name another with `odinn sandbox setup --socket`.")
+    Error::new(
+        Kind::Remote,
+        format!(
+            "the container engine at {} does not answer",
+            socket.display()
+        ),
+    )
+    .about(odinn_core::error::root_cause(error))
+    .hint(
+        "Start it and check that you may use its socket, or name another with `odinn sandbox \
+         setup --socket`.",
+    )
 }
 
 /// Rootless ones first.

@@ -1,22 +1,24 @@
 //! Which containers may exist. An entry that no running command answers for is in doubt, and
 //! quarantines the sandbox until its engine says that the container is gone.
 
-use std::collections::HashSet;
-use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::{
+    collections::HashSet,
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
-use odinn_core::audit::{Audit, Event, EventType};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
+use odinn_core::{
+    audit::{Audit, Event, EventType},
+    clock::Time,
+    error::{Error, Result},
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 use sqlx::{FromRow, SqliteConnection};
 
-use super::Sandbox;
-use super::container::Container;
-use super::engine::Engine;
+use super::{Sandbox, container::Container, engine::Engine};
 
 /// An engine may still be carrying out what a daemon asked just before it died.
 const SETTLING: Duration = Duration::from_millis(500);

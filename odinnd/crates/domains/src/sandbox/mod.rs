@@ -8,26 +8,34 @@ mod container;
 mod engine;
 mod journal;
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use odinn_core::audit::Intent;
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Error, Kind, Result};
+use odinn_core::{
+    audit::Intent,
+    clock::Time,
+    error::{Context, Error, Kind, Result},
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::SqlitePool;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use self::command::{Captured, Limits};
-pub use self::command::{Command, Finished};
-pub use self::config::{PinnedImage, SandboxSection};
-use self::container::Container;
-pub use self::engine::Engine;
-use self::engine::Image;
-use self::journal::{Entry, Tended};
+use self::{
+    command::{Captured, Limits},
+    container::Container,
+    engine::Image,
+    journal::{Entry, Tended},
+};
+pub use self::{
+    command::{Command, Finished},
+    config::{PinnedImage, SandboxSection},
+    engine::Engine,
+};
 use crate::files::workspace::Site;
 
 pub struct Sandbox {
@@ -289,7 +297,10 @@ async fn run(
 fn uncertain(cause: Error) -> Error {
     Error::new(Kind::Uncertain, "the engine was lost while the command ran")
         .about(cause)
-        .hint("Start the engine, run `odinn sandbox reconcile`, and close the job with `odinn job resolve`.")
+        .hint(
+            "Start the engine, run `odinn sandbox reconcile`, and close the job with `odinn job \
+             resolve`.",
+        )
 }
 
 /// What cannot be removed now is found by the next reconciliation.

@@ -3,19 +3,24 @@
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use odinn_core::audit::{Event, EventType};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
+use odinn_core::{
+    audit::{Event, EventType},
+    error::{Error, Kind, Result},
+    json,
+};
 use odinn_proto::replies::AnsweredApproval;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::table::{self, SealedCall};
-use super::{Approval, DENIED};
-use crate::jobs::table::Started;
-use crate::jobs::{self, JobStatus, Jobs};
-use crate::runs::{Attempt, Ending, Product, RunId, TaskResult};
+use super::{
+    Approval, DENIED,
+    table::{self, SealedCall},
+};
+use crate::{
+    jobs::{self, JobStatus, Jobs, table::Started},
+    runs::{Attempt, Ending, Product, RunId, TaskResult},
+};
 
 const DENIAL: &str = "the operator denied it";
 

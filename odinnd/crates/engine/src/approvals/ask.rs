@@ -1,16 +1,19 @@
 //! Whether a call needs the operator's word, and if it does, the question.
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
-use odinn_domains::channels::queue::ReplyTo;
-use odinn_domains::records::new_id;
+use odinn_core::{
+    clock::Time,
+    error::{Error, Kind, Result},
+    json,
+};
+use odinn_domains::{channels::queue::ReplyTo, records::new_id};
 use odinn_proto::replies::Pending;
 use serde_json::Value;
 use sqlx::SqliteConnection;
 
-use super::table::{self, ApprovalRow, SealedCall};
-use super::{Approval, Explanation};
+use super::{
+    Approval, Explanation,
+    table::{self, ApprovalRow, SealedCall},
+};
 use crate::runs::{Call, Executor, Request, Stage, Tool};
 
 const PATIENCE_SECONDS: i64 = 300;
@@ -22,7 +25,7 @@ pub enum Consent {
     NotNeeded,
     /// By the grant with this id.
     Granted(String),
-    /// HeldCall to this binding, the call changes nothing.
+    /// Held to this binding, the call changes nothing.
     Harmless(Option<String>),
     MustAsk(Box<Question>),
     /// The call would fail, so nobody is asked.

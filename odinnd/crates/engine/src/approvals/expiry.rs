@@ -2,16 +2,22 @@
 
 use std::sync::Arc;
 
-use odinn_core::audit::{Event, EventType, Subject};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
+use odinn_core::{
+    audit::{Event, EventType, Subject},
+    clock::Time,
+    error::{Error, Kind, Result},
+};
 use serde_json::json;
 use sqlx::SqliteConnection;
 
-use super::EXPIRED;
-use super::table::{self, ApprovalRow};
-use crate::jobs::{self, JobStatus, Jobs};
-use crate::runs::Executor;
+use super::{
+    EXPIRED,
+    table::{self, ApprovalRow},
+};
+use crate::{
+    jobs::{self, JobStatus, Jobs},
+    runs::Executor,
+};
 
 impl Jobs {
     /// The background task that fails the runs which nobody answered in time.

@@ -1,8 +1,7 @@
 //! What the operator is told about a call that waits for them. It is kept apart from the call's
 //! input.
 
-use odinn_core::json::Object;
-use odinn_core::text::visible;
+use odinn_core::{json::Object, text::visible};
 use odinn_proto::replies::Shown;
 use serde::{Deserialize, Serialize};
 

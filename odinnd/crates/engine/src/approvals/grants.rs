@@ -4,19 +4,22 @@
 use std::path::{Path, PathBuf};
 
 use jiff::{Span, SpanRelativeTo};
-use odinn_core::audit::{Event, EventType};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Object;
-use odinn_domains::files::workspace::{self, WorkspacePath};
-use odinn_domains::records::new_id;
+use odinn_core::{
+    audit::{Event, EventType},
+    clock::Time,
+    error::{Error, Result},
+    json::Object,
+};
+use odinn_domains::{
+    files::workspace::{self, WorkspacePath},
+    records::new_id,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::FromRow;
 
 use super::Approval;
-use crate::gate::Declaration;
-use crate::runs::Executor;
+use crate::{gate::Declaration, runs::Executor};
 
 const MAX_GRANTS: i64 = 500;
 const MAX_DAYS: i64 = 366;
@@ -101,11 +104,24 @@ impl Executor {
                 let insert = sqlx::query(
                     "DELETE FROM grants WHERE expires_at <= ?5;
                      INSERT INTO grants (id, tool, workspace, path, created_at, expires_at)
-                     SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE (SELECT count(*) FROM grants) < ?7 RETURNING id",
-                ).bind(&grant.id).bind(&grant.tool).bind(&grant.workspace).bind(&grant.path);
-                let added = insert.bind(grant.created_at).bind(grant.expires_at).bind(MAX_GRANTS).fetch_all(db).await?;
+                     SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE (SELECT count(*) FROM grants) < ?7
+                     RETURNING id",
+                )
+                .bind(&grant.id)
+                .bind(&grant.tool)
+                .bind(&grant.workspace)
+                .bind(&grant.path);
+                let added = insert
+                    .bind(grant.created_at)
+                    .bind(grant.expires_at)
+                    .bind(MAX_GRANTS)
+                    .fetch_all(db)
+                    .await?;
                 if added.is_empty() {
-                    return Err(Error::conflict(format!("there are {MAX_GRANTS} grants already")).hint("Revoke some."));
+                    return Err(
+                        Error::conflict(format!("there are {MAX_GRANTS} grants already"))
+                            .hint("Revoke some."),
+                    );
                 }
                 let event = Event::standalone(EventType::GrantAdded, actor, &grant);
                 Ok((grant, vec![event]))

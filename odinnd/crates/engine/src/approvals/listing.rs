@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use futures_util::Stream;
-use odinn_core::error::Result;
-use odinn_core::json;
-use odinn_core::store::scan;
+use odinn_core::{error::Result, json, store::scan};
 use odinn_proto::replies::{Approval, ApprovalEffect, ApprovalStatus};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::FromRow;
 
 use super::table::{self, ApprovalRow, SealedCall};
-use crate::gate::Declaration;
-use crate::runs::{Executor, Request};
+use crate::{
+    gate::Declaration,
+    runs::{Executor, Request},
+};
 
 const MAX_LISTED: u32 = 500;
 

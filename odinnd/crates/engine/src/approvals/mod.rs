@@ -20,12 +20,11 @@ pub mod table;
 
 pub use odinn_proto::replies::Approval;
 
-pub use self::answer::UsedApproval;
 pub(crate) use self::ask::Consent;
-pub use self::ask::Question;
-pub use self::explanation::Explanation;
-pub use self::grants::NewGrant;
-pub use self::listing::PendingApproval;
+pub use self::{
+    answer::UsedApproval, ask::Question, explanation::Explanation, grants::NewGrant,
+    listing::PendingApproval,
+};
 
 /// The codes of the errors that a paused run gets for a call that did not run.
 pub const DENIED: &str = "APPROVAL_DENIED";

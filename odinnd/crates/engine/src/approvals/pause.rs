@@ -4,10 +4,12 @@
 
 use std::sync::Arc;
 
-use odinn_core::audit::{Event, Subject};
-use odinn_core::error::{Error, Result};
-use odinn_core::json;
-use odinn_core::secrets::PrivateKey;
+use odinn_core::{
+    audit::{Event, Subject},
+    error::{Error, Result},
+    json,
+    secrets::PrivateKey,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sqlx::{FromRow, SqliteConnection};

@@ -3,14 +3,20 @@
 
 use std::sync::Arc;
 
-use odinn_core::audit::{Event, EventType, RunStatus};
-use odinn_core::error::{Error, Result};
+use odinn_core::{
+    audit::{Event, EventType, RunStatus},
+    error::{Error, Result},
+};
 use serde_json::json;
 
 use super::pause::{self, PausedRun, Resumed};
-use crate::jobs::table::{self, Started};
-use crate::jobs::{JobStatus, Jobs};
-use crate::runs::{Attempt, CommitRetries, Product, RunId};
+use crate::{
+    jobs::{
+        JobStatus, Jobs,
+        table::{self, Started},
+    },
+    runs::{Attempt, CommitRetries, Product, RunId},
+};
 
 /// A paused run that has been taken up again.
 struct Parent {

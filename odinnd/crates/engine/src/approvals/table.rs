@@ -1,9 +1,11 @@
 //! The calls that wait, in the database. What will run is sealed.
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::secrets::PrivateKey;
-use odinn_core::store::scan;
+use odinn_core::{
+    clock::Time,
+    error::{Error, Result},
+    secrets::PrivateKey,
+    store::scan,
+};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqliteConnection};
 

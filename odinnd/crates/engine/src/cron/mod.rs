@@ -4,20 +4,19 @@ mod pattern;
 mod table;
 mod ticker;
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-use odinn_core::audit::{Event, EventType};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result, check_version};
-use odinn_core::json::{self, Object};
-use odinn_core::{digest, text};
-use odinn_domains::channels::config::ChannelConfigs;
-use odinn_domains::files::workspace;
+use jiff::{Timestamp, tz::TimeZone};
+use odinn_core::{
+    audit::{Event, EventType},
+    clock::Time,
+    digest,
+    error::{Error, Kind, Result, check_version},
+    json::{self, Object},
+    text,
+};
+use odinn_domains::{channels::config::ChannelConfigs, files::workspace};
 use odinn_proto::replies::{Schedule, ScheduleList};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,12 +24,13 @@ use serde_json::json;
 use sqlx::SqliteConnection;
 use tokio::sync::Notify;
 
-pub use self::pattern::PatternInput;
 use self::table::ScheduleRow;
-pub use self::table::start_afresh;
-use crate::jobs::{self, Jobs, Timeout};
-use crate::runs::{Executor, RunId, TaskResult};
-use crate::schedule_outcomes::{self, Occurrence};
+pub use self::{pattern::PatternInput, table::start_afresh};
+use crate::{
+    jobs::{self, Jobs, Timeout},
+    runs::{Executor, RunId, TaskResult},
+    schedule_outcomes::{self, Occurrence},
+};
 
 const MAX_SCHEDULES: i64 = 500;
 const NAME_CHARS: usize = 120;

@@ -1,11 +1,14 @@
 //! A crontab line's five fields, read in a time zone.
 
-use croner::Cron;
-use croner::parser::{CronParser, FixedTimeRule};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
+use croner::{
+    Cron,
+    parser::{CronParser, FixedTimeRule},
+};
+use jiff::{Timestamp, tz::TimeZone};
+use odinn_core::{
+    clock::Time,
+    error::{Error, Result},
+};
 use odinn_proto::replies::Upcoming;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -47,10 +50,15 @@ impl PatternInput {
 }
 
 pub fn zone(name: &str) -> Result<TimeZone> {
-    TimeZone::get(name).ok().filter(|zone| zone.iana_name().is_some()).ok_or_else(|| {
-        Error::invalid_field("timezone", format_args!("there is no zone named {name}"))
-            .hint("Use an IANA name, such as Europe/Berlin or UTC. The machine needs the tzdata package.")
-    })
+    TimeZone::get(name)
+        .ok()
+        .filter(|zone| zone.iana_name().is_some())
+        .ok_or_else(|| {
+            Error::invalid_field("timezone", format_args!("there is no zone named {name}")).hint(
+                "Use an IANA name, such as Europe/Berlin or UTC. The machine needs the tzdata \
+                 package.",
+            )
+        })
 }
 
 impl Pattern {

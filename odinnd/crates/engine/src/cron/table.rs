@@ -1,9 +1,11 @@
 //! Schedules in the database.
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Object;
-use odinn_core::secrets::PrivateKey;
+use odinn_core::{
+    clock::Time,
+    error::{Error, Result},
+    json::Object,
+    secrets::PrivateKey,
+};
 use odinn_domains::channels::queue::ReplyTo;
 use odinn_proto::replies::Schedule;
 use sqlx::{FromRow, SqliteConnection};

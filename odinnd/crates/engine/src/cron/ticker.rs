@@ -6,17 +6,23 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use odinn_core::audit::{Event, EventType};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
+use odinn_core::{
+    audit::{Event, EventType},
+    clock::Time,
+    error::{Error, Kind, Result},
+};
 use serde_json::json;
 use sqlx::SqliteConnection;
 
-use super::Cron;
-use super::table::{self, ACTOR, ScheduleRow};
-use crate::jobs;
-use crate::runs::RunId;
-use crate::schedule_outcomes::{self, Occurrence};
+use super::{
+    Cron,
+    table::{self, ACTOR, ScheduleRow},
+};
+use crate::{
+    jobs,
+    runs::RunId,
+    schedule_outcomes::{self, Occurrence},
+};
 
 /// A clock that goes back further than this was wrong, and schedules start over from the new time.
 const CLOCK_CORRECTION_MILLISECONDS: i64 = 3 * 3_600_000;
@@ -34,7 +40,8 @@ impl Cron {
     pub async fn tick(self: &Arc<Self>) -> Result<Option<Time>> {
         let now = self.executor.clock.now();
         let ids = sqlx::query_scalar(
-            "SELECT id FROM schedules WHERE enabled AND (next_run_at <= ? OR armed_at > ?) ORDER BY next_run_at, id",
+            "SELECT id FROM schedules WHERE enabled AND (next_run_at <= ? OR armed_at > ?)
+             ORDER BY next_run_at, id",
         );
         let ids: Vec<String> = ids
             .bind(now)

@@ -1,7 +1,6 @@
 //! The capability registry: every kind of authority that a tool can need.
 
-use std::collections::BTreeSet;
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use odinn_core::error::Error;
 use schemars::JsonSchema;

@@ -1,6 +1,8 @@
-use odinn_core::config::Settings;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
+use odinn_core::{
+    config::Settings,
+    error::{Error, Kind, Result},
+    json,
+};
 use odinn_proto::replies::ToolSafety;
 use schemars::JsonSchema;
 use serde::Serialize;

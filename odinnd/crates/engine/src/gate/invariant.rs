@@ -1,7 +1,9 @@
 //! The operator's own rules about a call's input.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Object;
+use odinn_core::{
+    error::{Error, Result},
+    json::Object,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

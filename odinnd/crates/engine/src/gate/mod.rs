@@ -15,14 +15,16 @@ use odinn_core::json::{self, Object};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use self::arguments::Arguments;
-pub use self::capability::{Capabilities, Capability, CapabilityEntry};
-pub use self::catalog::Catalog;
-pub use self::declaration::{Content, Declaration, Safety, Switch};
-pub use self::grants::Migration;
-pub use self::invariant::{Evaluation, Invariant, check_all as check_invariants};
-pub use self::policy::{Policy, PolicySection, ScopedGrant, Security};
-pub use self::preview::{Preview, PreviewRequest};
+pub use self::{
+    arguments::Arguments,
+    capability::{Capabilities, Capability, CapabilityEntry},
+    catalog::Catalog,
+    declaration::{Content, Declaration, Safety, Switch},
+    grants::Migration,
+    invariant::{Evaluation, Invariant, check_all as check_invariants},
+    policy::{Policy, PolicySection, ScopedGrant, Security},
+    preview::{Preview, PreviewRequest},
+};
 
 /// A call that asks to run.
 pub struct Ask<'a> {

@@ -3,18 +3,23 @@
 
 use std::sync::Arc;
 
-use odinn_core::config::{Section, Settings};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Bounded;
-use odinn_domains::files::workspace::{Rules, WorkspaceSecurity};
-use odinn_domains::outside::web::WebSecurity;
+use odinn_core::{
+    config::{Section, Settings},
+    error::{Error, Result},
+    json::Bounded,
+};
+use odinn_domains::{
+    files::workspace::{Rules, WorkspaceSecurity},
+    outside::web::WebSecurity,
+};
 use schemars::JsonSchema;
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::grants::{Grants, Migration};
-use super::invariant::{self, Invariant};
-use super::{Capabilities, Capability, Catalog, Declaration, Denial, Switch};
+use super::{
+    Capabilities, Capability, Catalog, Declaration, Denial, Switch,
+    grants::{Grants, Migration},
+    invariant::{self, Invariant},
+};
 
 const MAX_SCOPED_GRANTS: usize = 512;
 

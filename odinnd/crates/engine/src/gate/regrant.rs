@@ -1,7 +1,9 @@
 //! The keys of the `policy` section that change when a capability is granted or revoked.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
+use odinn_core::{
+    error::{Error, Result},
+    json::{self, Object},
+};
 use serde_json::json;
 
 use super::{Capability, Policy, ScopedGrant};

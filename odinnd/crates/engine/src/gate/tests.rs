@@ -1,5 +1,4 @@
-use odinn_core::config::Section;
-use odinn_core::error::Result;
+use odinn_core::{config::Section, error::Result};
 use serde_json::{Value, json};
 
 use super::*;

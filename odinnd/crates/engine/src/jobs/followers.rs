@@ -1,8 +1,6 @@
 //! Telling a job's schedule, or the chat that it answers, that it has ended.
 
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::json;
+use odinn_core::{clock::Time, error::Result, json};
 use odinn_domains::channels::queue::{self, ReplyTo};
 use sqlx::{FromRow, SqliteConnection};
 

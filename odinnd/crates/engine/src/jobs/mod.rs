@@ -10,30 +10,33 @@ mod waiters;
 mod watch;
 mod worker;
 
-use std::collections::HashMap;
-use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, atomic::AtomicUsize},
+    time::Duration,
+};
 
-use futures_util::Stream;
-use futures_util::future::BoxFuture;
-use odinn_core::config::Section;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded, Object};
-use odinn_core::store::scan;
+use futures_util::{Stream, future::BoxFuture};
+use odinn_core::{
+    config::Section,
+    error::{Error, Result},
+    json::{self, Bounded, Object},
+    store::scan,
+};
 pub use odinn_proto::replies::{Job, JobReply, JobStatus};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{FromRow, Row, SqliteConnection};
+use sqlx::{FromRow, Row, SqliteConnection, sqlite::SqliteRow};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use self::results::Results;
 pub use self::review::{Resolution, close_all};
-use self::table::{NewJob, job_columns};
-use self::watch::Watchers;
+use self::{
+    results::Results,
+    table::{NewJob, job_columns},
+    watch::Watchers,
+};
 use crate::runs::{Executor, Request};
 
 const MAX_LISTED: u32 = 500;
@@ -160,7 +163,7 @@ impl Jobs {
         let jobs = self.clone();
         let submitting = self.executor.audit.change(move |db| {
             Box::pin(async move {
-                // HeldCall until the commit, so that a run cannot take the id meanwhile.
+                // Held until the commit, so that a run cannot take the id meanwhile.
                 let claim = jobs.executor.hold(&new.id);
                 let reply = store(db, &new, claim.is_some()).await?;
                 also(db, !reply.replayed).await?;
@@ -191,11 +194,13 @@ impl Jobs {
         let seqs = sqlx::query_scalar(match status {
             None | Some(JobStatus::Completed) => {
                 "SELECT json_group_array(seq) FROM (
-                    SELECT seq FROM jobs WHERE ?1 IS NULL OR status = ?1 ORDER BY updated_at DESC, seq DESC LIMIT ?2)"
+                    SELECT seq FROM jobs WHERE ?1 IS NULL OR status = ?1
+                    ORDER BY updated_at DESC, seq DESC LIMIT ?2)"
             }
             Some(_) => {
                 "SELECT json_group_array(seq) FROM (
-                    SELECT seq, updated_at FROM jobs INDEXED BY jobs_open WHERE completed_at IS NULL AND status = ?1
+                    SELECT seq, updated_at FROM jobs INDEXED BY jobs_open
+                    WHERE completed_at IS NULL AND status = ?1
                     UNION ALL
                     SELECT seq, updated_at FROM jobs INDEXED BY jobs_unsuccessful
                     WHERE completed_at IS NOT NULL AND status != 'completed' AND status = ?1
@@ -214,7 +219,8 @@ impl Jobs {
                 let rows = sqlx::query(concat!(
                     "SELECT place, ",
                     job_columns!(),
-                    " FROM (SELECT key AS place, value AS wanted FROM json_each(?) WHERE key > ?) CROSS JOIN jobs ON seq = wanted"
+                    " FROM (SELECT key AS place, value AS wanted FROM json_each(?) WHERE key > ?)
+                     CROSS JOIN jobs ON seq = wanted"
                 ));
                 let shown = |row: SqliteRow| {
                     Ok((

@@ -1,7 +1,9 @@
 //! The latest live results. They hold content, so they are kept in memory alone.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use serde::Serialize;
 use serde_json::value::RawValue;

@@ -1,18 +1,19 @@
 //! Work whose outcome is unknown, and what the operator finds out about it. Its run may be a job's,
 //! or not.
 
-use odinn_core::audit::{Event, EventType, RunStatus, Subject};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Text};
+use odinn_core::{
+    audit::{Event, EventType, RunStatus, Subject},
+    clock::Time,
+    error::{Error, Result},
+    json::{self, Text},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::SqliteConnection;
 
 use super::{Job, JobStatus, Jobs, table};
-use crate::approvals;
-use crate::runs::CHILD_ACTOR;
+use crate::{approvals, runs::CHILD_ACTOR};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Resolution {

@@ -2,19 +2,22 @@
 
 use std::sync::Arc;
 
-use odinn_core::audit::{Event, EventType, Subject};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
-use odinn_domains::channels::queue::ReplyTo;
-use odinn_domains::files::changes;
+use odinn_core::{
+    audit::{Event, EventType, Subject},
+    clock::Time,
+    error::{Error, Kind, Result},
+    json,
+};
+use odinn_domains::{channels::queue::ReplyTo, files::changes};
 use odinn_proto::replies::JobPayload;
 use serde_json::json;
 use sqlx::{FromRow, SqliteConnection};
 
 use super::{Job, JobStatus};
-use crate::approvals;
-use crate::runs::{Attempt, Executor, Registry, Request, RunId};
+use crate::{
+    approvals,
+    runs::{Attempt, Executor, Registry, Request, RunId},
+};
 
 const MAX_QUEUED: i64 = 100_000;
 const MAX_NAMED_PATHS: usize = 5;
@@ -138,7 +141,8 @@ pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Job> {
 /// `None` if a job or a run has this id already.
 pub async fn insert(db: &mut SqliteConnection, job: &NewJob) -> Result<Option<Job>> {
     let insert = sqlx::query_as(concat!(
-        "INSERT INTO jobs (id, status, tool, actor, digest, timeout_ms, retry_safe, created_at, updated_at,
+        "INSERT INTO jobs (id, status, tool, actor, digest, timeout_ms, retry_safe, created_at,
+         updated_at,
             schedule_id, scheduled_for, payload, sealed, live_only, reply_address, reply_sender)
          SELECT ?1, 'queued', ?2, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9, ?10, ?11, ?13, ?14, ?15
          WHERE (SELECT total(count) FROM job_counts WHERE status IN ('queued', 'running')) < ?12
@@ -189,17 +193,24 @@ pub async fn insert_waiting(db: &mut SqliteConnection, job: &NewJob) -> Result<(
         _ => {}
     }
     sqlx::query(
-        "UPDATE jobs SET status = 'awaiting-approval', attempts = 1, started_at = created_at WHERE id = ?",
-    ).bind(job.id.as_str()).execute(db).await?;
+        "UPDATE jobs SET status = 'awaiting-approval', attempts = 1, started_at = created_at
+         WHERE id = ?",
+    )
+    .bind(job.id.as_str())
+    .execute(db)
+    .await?;
     Ok(())
 }
 
 /// Marks the oldest queued job as running, at the time `?1`.
 macro_rules! start_next {
     () => {
-        "UPDATE jobs SET status = 'running', attempts = attempts + 1, started_at = ?1, updated_at = ?1
-         WHERE seq = (SELECT min(seq) FROM jobs INDEXED BY jobs_open WHERE completed_at IS NULL AND status = 'queued')
-         RETURNING id, attempts, timeout_ms, sealed, live_only, schedule_id, reply_address, reply_sender"
+        "UPDATE jobs SET status = 'running', attempts = attempts + 1, started_at = ?1,
+         updated_at = ?1
+         WHERE seq = (SELECT min(seq) FROM jobs INDEXED BY jobs_open WHERE completed_at IS NULL
+         AND status = 'queued')
+         RETURNING id, attempts, timeout_ms, sealed, live_only, schedule_id, reply_address,
+         reply_sender"
     };
 }
 
@@ -218,7 +229,8 @@ pub async fn complete_and_start_next(
     result: String,
 ) -> Result<Option<Started>> {
     let both = sqlx::query_as(concat!(
-        "UPDATE jobs SET status = 'completed', error = NULL, result = ?2, updated_at = ?1, completed_at = ?1, sealed = NULL
+        "UPDATE jobs SET status = 'completed', error = NULL, result = ?2, updated_at = ?1,
+         completed_at = ?1, sealed = NULL
          WHERE id = ?3;",
         start_next!()
     ));
@@ -234,7 +246,9 @@ pub async fn complete_and_start_next(
 /// Marks a job that was approved as running. `None` if the run is no job.
 pub async fn resume(db: &mut SqliteConnection, id: &str) -> Result<Option<Started>> {
     let resume = sqlx::query_as(
-        "UPDATE jobs SET status = 'running', updated_at = ? WHERE id = ? RETURNING id, attempts, timeout_ms, sealed, live_only, schedule_id, reply_address, reply_sender",
+        "UPDATE jobs SET status = 'running', updated_at = ? WHERE id = ?
+         RETURNING id, attempts, timeout_ms, sealed, live_only, schedule_id, reply_address,
+         reply_sender",
     );
     Ok(resume.bind(Time::now()).bind(id).fetch_optional(db).await?)
 }
@@ -370,7 +384,8 @@ pub async fn interrupt(
 /// Settles the jobs that the last daemon left running.
 pub async fn recover(db: &mut SqliteConnection, tools: &Registry) -> Result<Vec<Event>> {
     let ids = sqlx::query_scalar::<_, String>(
-        "UPDATE jobs SET recovered_at = ? WHERE completed_at IS NULL AND status IN ('running', 'cancelling') RETURNING id",
+        "UPDATE jobs SET recovered_at = ? WHERE completed_at IS NULL
+         AND status IN ('running', 'cancelling') RETURNING id",
     );
     let mut events = Vec::new();
     for id in ids.bind(Time::now()).fetch_all(&mut *db).await? {

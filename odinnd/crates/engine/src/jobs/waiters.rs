@@ -1,10 +1,14 @@
 //! A single call whose caller stays for its result, through its approval.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json;
+use odinn_core::{
+    error::{Error, Result},
+    json,
+};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 

@@ -1,8 +1,9 @@
 //! A run whose caller stays to watch, through all of its pauses.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use futures_util::{Stream, StreamExt};
 use odinn_core::error::{Error, Result};

@@ -3,23 +3,30 @@
 //! A job is marked as running, durably, before it starts. A worker takes its next job in the commit
 //! that ends its last, so a busy queue costs one commit a job.
 
-use std::pin::pin;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::Duration;
+use std::{
+    pin::pin,
+    sync::{Arc, Mutex, OnceLock, PoisonError, atomic::Ordering::SeqCst},
+    time::Duration,
+};
 
 use futures_util::future::BoxFuture;
-use odinn_core::audit::{Event, EventType};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json;
+use odinn_core::{
+    audit::{Event, EventType},
+    error::{Error, Kind, Result},
+    json,
+};
 use serde_json::json;
 use sqlx::SqliteConnection;
 use tokio_util::sync::CancellationToken;
 
-use super::table::{self, Started};
-use super::{JobStatus, Jobs, JobsSection};
-use crate::approvals;
-use crate::runs::{Attempt, CommitHook, CommitRetries, Ending, RETRY, RunId};
+use super::{
+    JobStatus, Jobs, JobsSection,
+    table::{self, Started},
+};
+use crate::{
+    approvals,
+    runs::{Attempt, CommitHook, CommitRetries, Ending, RETRY, RunId},
+};
 
 /// Keeps one job's row in step with one attempt.
 struct JobHook {

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use odinn_core::audit::Intent;
-use odinn_core::config::Settings;
-use odinn_core::error::{Error, Kind, Result};
+use odinn_core::{
+    audit::Intent,
+    config::Settings,
+    error::{Error, Kind, Result},
+};
 use serde_json::json;
 
-use super::trail::Trail;
-use super::{Attempt, Call, Ending, Executor, Request, Stage, Tool};
-use crate::approvals::{Consent, Question};
-use crate::gate::{self, Ask, Decision, Policy};
+use super::{Attempt, Call, Ending, Executor, Request, Stage, Tool, trail::Trail};
+use crate::{
+    approvals::{Consent, Question},
+    gate::{self, Ask, Decision, Policy},
+};
 
 /// How a call stands before anything is committed.
 pub enum Admission<'a> {

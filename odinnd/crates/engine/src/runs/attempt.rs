@@ -6,11 +6,14 @@ use std::sync::Arc;
 use odinn_core::error::{Error, Result};
 use tokio_util::sync::CancellationToken;
 
-use super::admit::Admission;
-use super::trail::Trail;
-use super::{CommitExtras, Executor, Observer, Product, Request, Resumed, RunId, TaskResult};
-use crate::approvals::Question;
-use crate::approvals::pause::{HeldCall, Pause};
+use super::{
+    CommitExtras, Executor, Observer, Product, Request, Resumed, RunId, TaskResult,
+    admit::Admission, trail::Trail,
+};
+use crate::approvals::{
+    Question,
+    pause::{HeldCall, Pause},
+};
 
 /// One try at a run, under an id that the caller has the right to.
 pub struct Attempt {

@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
-use odinn_core::audit::{Intent, Subject};
-use odinn_core::config::Settings;
-use odinn_core::json::Object;
-use odinn_core::secrets::PrivateKey;
+use odinn_core::{
+    audit::{Intent, Subject},
+    config::Settings,
+    json::Object,
+    secrets::PrivateKey,
+};
 use odinn_domains::files::workspace::Site;
 use tokio_util::sync::CancellationToken;
 

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use odinn_core::audit::{Event, FinalWrite};
-use odinn_core::error::{Error, Kind, Result};
+use odinn_core::{
+    audit::{Event, FinalWrite},
+    error::{Error, Kind, Result},
+};
 use sqlx::SqliteConnection;
 
-use super::trail::Trail;
-use super::{CommitRetries, Ending, Executor};
+use super::{CommitRetries, Ending, Executor, trail::Trail};
 use crate::approvals::{self, UsedApproval};
 
 /// What else goes into the commit that records an attempt.

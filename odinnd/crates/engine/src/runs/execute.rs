@@ -3,17 +3,21 @@
 use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
-use odinn_core::audit::{EventType, Uncommitted};
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::Object;
+use odinn_core::{
+    audit::{EventType, Uncommitted},
+    error::{Error, Kind, Result},
+    json::Object,
+};
 
-use super::tool::{Change, Step};
-use super::trail::Trail;
 use super::{
     Call, CommitExtras, Ending, Executor, Product, Projection, Request, RunId, TaskResult, Tool,
+    tool::{Change, Step},
+    trail::Trail,
 };
-use crate::approvals::pause::{Pause, PausedRun};
-use crate::gate::Declaration;
+use crate::{
+    approvals::pause::{Pause, PausedRun},
+    gate::Declaration,
+};
 
 /// How a tool's own code has ended.
 enum Exit {

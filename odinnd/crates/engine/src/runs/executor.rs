@@ -1,24 +1,23 @@
-use std::path::PathBuf;
-use std::pin::pin;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
 
-use odinn_core::audit::Audit;
-use odinn_core::clock::Clock;
-use odinn_core::config::Config;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::Object;
-use odinn_core::net::Outbound;
-use odinn_core::secrets::{PrivateKey, Secrets};
+use odinn_core::{
+    audit::Audit,
+    clock::Clock,
+    config::Config,
+    error::{Error, Kind, Result},
+    json::Object,
+    net::Outbound,
+    secrets::{PrivateKey, Secrets},
+};
 use odinn_domains::files::workspace::{Assigned, Site};
 use serde_json::Value;
 use sqlx::SqlitePool;
 use tokio::sync::{Notify, watch};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::claims::Claims;
-use super::{Attempt, Caller, Ending, Extension, Prior, Registry, Request, RunId, TaskResult};
+use super::{
+    Attempt, Caller, Ending, Extension, Prior, Registry, Request, RunId, TaskResult, claims::Claims,
+};
 use crate::gate::Policy;
 
 const MAX_LABEL_CHARS: usize = 256;

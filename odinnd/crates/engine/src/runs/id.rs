@@ -1,7 +1,9 @@
 use std::fmt;
 
-use odinn_core::error::{Error, Result};
-use odinn_core::text;
+use odinn_core::{
+    error::{Error, Result},
+    text,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;

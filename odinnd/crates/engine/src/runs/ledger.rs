@@ -1,10 +1,13 @@
 //! A run retold as a short ledger with a hash chain of its own. It is derived from the signed
 //! events each time, so there is no second store to keep in step.
 
-use odinn_core::audit::{Audit, EventType, Recorded, RunDetail, RunStatus};
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::{digest, json};
+use odinn_core::{
+    audit::{Audit, EventType, Recorded, RunDetail, RunStatus},
+    clock::Time,
+    digest,
+    error::Result,
+    json,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};

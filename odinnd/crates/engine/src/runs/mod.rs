@@ -31,24 +31,28 @@ use odinn_domains::channels::queue::ReplyTo;
 pub use odinn_proto::replies::{Assessment, TaskResult};
 use serde::{Deserialize, Serialize};
 
-pub use self::attempt::{Attempt, Child, Ending};
-pub use self::call::{CHILD_ACTOR, Call};
-pub use self::claims::Claim;
-pub use self::commit::{CommitExtras, CommitHook};
-pub use self::executor::{Executor, check_label};
-pub use self::extension::{Extension, ModelNeed, ModelUse, Stage, TOKEN_FIELD};
-pub use self::id::RunId;
-pub use self::ledger::Ledger;
-pub use self::observer::{AnswerFilter, Filtered, Happening, Observer};
-pub use self::offer::{Exposure, ModelsChoice, Offer};
-pub use self::output::{Assessed, Output, Product};
-pub use self::projection::{Keep, Projection, Rule};
-pub use self::registry::Registry;
-pub use self::repeat::Prior;
-pub use self::tool::{Input, Tool};
-pub use self::tries::{CommitRetries, RETRY};
-pub use crate::approvals::pause::{Driven, Resumed};
-pub use crate::approvals::{Explanation, NewGrant};
+pub use self::{
+    attempt::{Attempt, Child, Ending},
+    call::{CHILD_ACTOR, Call},
+    claims::Claim,
+    commit::{CommitExtras, CommitHook},
+    executor::{Executor, check_label},
+    extension::{Extension, ModelNeed, ModelUse, Stage, TOKEN_FIELD},
+    id::RunId,
+    ledger::Ledger,
+    observer::{AnswerFilter, Filtered, Happening, Observer},
+    offer::{Exposure, ModelsChoice, Offer},
+    output::{Assessed, Output, Product},
+    projection::{Keep, Projection, Rule},
+    registry::Registry,
+    repeat::Prior,
+    tool::{Input, Tool},
+    tries::{CommitRetries, RETRY},
+};
+pub use crate::approvals::{
+    Explanation, NewGrant,
+    pause::{Driven, Resumed},
+};
 use crate::gate::Capabilities;
 
 /// A call of one tool.

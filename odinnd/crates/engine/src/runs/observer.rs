@@ -2,8 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use odinn_core::error::Result;
-use odinn_core::json;
+use odinn_core::{error::Result, json};
 use odinn_proto::replies::{Delta, News, Progress, Stage};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;

@@ -3,11 +3,15 @@
 
 use std::ops::BitOr;
 
-use odinn_core::error::Error;
-use odinn_core::json::{self, Object};
-use odinn_core::secrets::Redactor;
-use schemars::Schema;
-use schemars::transform::{RecursiveTransform, Transform};
+use odinn_core::{
+    error::Error,
+    json::{self, Object},
+    secrets::Redactor,
+};
+use schemars::{
+    Schema,
+    transform::{RecursiveTransform, Transform},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

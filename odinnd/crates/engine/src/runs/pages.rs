@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use odinn_core::error::Result;
-use odinn_core::json::{self, Object};
+use odinn_core::{
+    error::Result,
+    json::{self, Object},
+};
 use serde_json::Value;
 
 use super::{Executor, Request, TaskResult};

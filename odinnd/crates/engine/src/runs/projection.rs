@@ -6,9 +6,11 @@
 
 use std::collections::BTreeMap;
 
-use odinn_core::json::{self, Object};
-use odinn_core::secrets::{PrivateKey, Redactor};
-use odinn_core::text;
+use odinn_core::{
+    json::{self, Object},
+    secrets::{PrivateKey, Redactor},
+    text,
+};
 use odinn_domains::records::is_made_id;
 use serde_json::Value;
 

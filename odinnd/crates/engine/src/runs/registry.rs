@@ -1,8 +1,12 @@
-use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, PoisonError, RwLock},
+};
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json;
+use odinn_core::{
+    error::{Error, Result},
+    json,
+};
 use odinn_proto::replies::ToolEntry;
 
 use super::Tool;

@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
-use odinn_core::audit::{EventType, RunDetail, RunStatus};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use odinn_core::{
+    audit::{EventType, RunDetail, RunStatus},
+    clock::Time,
+    error::{Error, Result},
+    json::{self, Object},
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{Caller, Claim, Executor, Product, Request, RunId, TaskResult};

@@ -1,22 +1,24 @@
 //! Everything about a tool is declared in one place. Status, previews, routes and the reference
 //! derive from it.
 
-use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::{
+    borrow::Cow,
+    sync::{Arc, OnceLock},
+};
 
-use futures_util::future::BoxFuture;
-use futures_util::{FutureExt, TryFutureExt};
-use odinn_core::config::Settings;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Object};
+use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
+use odinn_core::{
+    config::Settings,
+    error::{Error, Result},
+    json::{self, Object},
+};
 use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sqlx::{SqliteConnection, SqlitePool};
 
 use super::{Call, Driven, Explanation, Offer, Output, Product, Projection, TOKEN_FIELD};
-use crate::approvals::pause::HeldCall;
-use crate::gate::Declaration;
+use crate::{approvals::pause::HeldCall, gate::Declaration};
 
 pub struct Tool {
     pub declaration: &'static Declaration,

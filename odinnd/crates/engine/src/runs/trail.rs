@@ -1,20 +1,23 @@
 //! The events that one run leaves, and the shape of their data.
 
-use std::sync::Arc;
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
-use odinn_core::audit::{Event, EventType, Subject};
-use odinn_core::error::{Error, Kind};
-use odinn_core::json::{self, Object};
-use odinn_core::secrets::{PrivateKey, Redactor};
+use odinn_core::{
+    audit::{Event, EventType, Subject},
+    error::{Error, Kind},
+    json::{self, Object},
+    secrets::{PrivateKey, Redactor},
+};
 use odinn_proto::replies::RecordedTask;
 use serde_json::{Value, json};
 
-use super::projection::Projector;
-use super::{Call, Ending, Executor, Keep, Projection, Request, RunId, Tool};
-use crate::approvals::Question;
-use crate::approvals::pause::HeldCall;
-use crate::gate::{Content, Decision, Denial};
+use super::{
+    Call, Ending, Executor, Keep, Projection, Request, RunId, Tool, projection::Projector,
+};
+use crate::{
+    approvals::{Question, pause::HeldCall},
+    gate::{Content, Decision, Denial},
+};
 
 #[derive(Clone)]
 pub struct Trail {

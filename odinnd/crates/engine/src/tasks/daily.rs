@@ -1,10 +1,11 @@
 //! How many runs ended on each of the last days.
 
-use jiff::tz::TimeZone;
-use jiff::{Timestamp, ToSpan};
-use odinn_core::clock::Time;
-use odinn_core::error::{Context, Result};
-use odinn_core::json::{self, Bounded};
+use jiff::{Timestamp, ToSpan, tz::TimeZone};
+use odinn_core::{
+    clock::Time,
+    error::{Context, Result},
+    json::{self, Bounded},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqlitePool};
@@ -37,20 +38,25 @@ struct Day {
 /// Events are in order of time, so each day's first is found by bisection.
 const DAYS: &str = "
     WITH RECURSIVE search (day, start, low, high) AS (
-        SELECT key, value, coalesce((SELECT min(seq) FROM audit_events), 0), coalesce((SELECT max(seq) + 1 FROM audit_events), 0)
+        SELECT key, value, coalesce((SELECT min(seq)
+        FROM audit_events), 0), coalesce((SELECT max(seq) + 1 FROM audit_events), 0)
         FROM json_each(?)
         UNION ALL
         SELECT day, start, iif(at < start, seq + 1, low), iif(at < start, high, seq)
         FROM search CROSS JOIN audit_events ON seq = (low + high) / 2 WHERE low < high
     ),
     spans AS (
-        SELECT day, max(low) AS first, lead(max(low), 1, 1 << 62) OVER (ORDER BY day) AS next FROM search GROUP BY day
+        SELECT day, max(low) AS first, lead(max(low), 1, 1 << 62) OVER (ORDER BY day) AS next
+        FROM search GROUP BY day
     ),
-    hidden AS MATERIALIZED (SELECT label FROM categories WHERE category = 'system' AND label IS NOT NULL)
+    hidden AS MATERIALIZED (SELECT label FROM categories WHERE category = 'system'
+    AND label IS NOT NULL)
     SELECT day,
-        (SELECT count(*) FROM runs WHERE last_seq >= first AND last_seq < next AND label NOT IN hidden) AS runs,
+        (SELECT count(*) FROM runs WHERE last_seq >= first AND last_seq < next
+        AND label NOT IN hidden) AS runs,
         (SELECT count(*) FROM runs INDEXED BY runs_incomplete
-         WHERE status != 'completed' AND last_seq >= first AND last_seq < next AND label NOT IN hidden) AS incomplete
+         WHERE status != 'completed' AND last_seq >= first AND last_seq < next
+         AND label NOT IN hidden) AS incomplete
     FROM spans ORDER BY day";
 
 impl Days {

@@ -3,13 +3,17 @@
 //! Those that are active are few, and are read whole. Those that have ended are counted from
 //! `run_counts` and read from the latest back, so only a search for text grows with history.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Text;
-use odinn_core::paging::Pagination;
+use odinn_core::{
+    error::{Error, Result},
+    json::Text,
+    paging::Pagination,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::sqlite::{SqliteArguments, SqliteRow};
-use sqlx::{AssertSqlSafe, FromRow, SqliteConnection};
+use sqlx::{
+    AssertSqlSafe, FromRow, SqliteConnection,
+    sqlite::{SqliteArguments, SqliteRow},
+};
 
 pub const ACTIVE: [&str; 4] = ["queued", "running", "cancelling", "awaiting_approval"];
 const REVIEW: [&str; 5] = ["failed", "denied", "blocked", "cancelled", "needs-review"];
@@ -111,11 +115,14 @@ impl Conditions {
         };
         // A run's text is its label's and its message, and one that completed has no message.
         format!(
-            "FROM {runs} WHERE {rare} AND label IN (SELECT label FROM categories WHERE {IN_CATEGORY})
+            "FROM {runs} WHERE {rare}
+             AND label IN (SELECT label FROM categories WHERE {IN_CATEGORY})
                 AND {HAS_STATUS} AND {HAS_ENDED}
-                AND (?4 IS NULL OR label IN (SELECT label FROM (SELECT *, '' AS message FROM categories) WHERE {HAS_TEXT})
+                AND (?4 IS NULL OR label IN (SELECT label
+                FROM (SELECT *, '' AS message FROM categories) WHERE {HAS_TEXT})
                     OR status != 'completed'
-                    AND (SELECT coalesce(body ->> 'message', '') FROM audit_events WHERE seq = last_seq) REGEXP ?4)"
+                    AND (SELECT coalesce(body ->> 'message', '') FROM audit_events
+                    WHERE seq = last_seq) REGEXP ?4)"
         )
     }
 

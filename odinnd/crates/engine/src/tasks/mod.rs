@@ -3,34 +3,46 @@
 mod daily;
 mod listing;
 
-use odinn_core::audit::{Recorded, RunDetail, RunSummary};
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::json;
-use odinn_core::paging::Pagination;
+use odinn_core::{
+    audit::{Recorded, RunDetail, RunSummary},
+    clock::Time,
+    error::{Error, Result},
+    json,
+    paging::Pagination,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use sqlx::FromRow;
 
-pub use self::daily::{Days, Span};
-pub use self::listing::Query;
 use self::listing::{ACTIVE, Listing, Summary};
-use crate::jobs::{Job, Jobs};
-use crate::runs::{Executor, Ledger};
+pub use self::{
+    daily::{Days, Span},
+    listing::Query,
+};
+use crate::{
+    jobs::{Job, Jobs},
+    runs::{Executor, Ledger},
+};
 
 /// The tasks with these ids, in their order. A job that is open knows more than its run does.
 const ROWS: &str = "
-    SELECT *, (SELECT category FROM categories WHERE (tool, actor) = (task.tool, task.actor)) AS category FROM (
-        SELECT value AS id, coalesce(label.tool, jobs.tool) AS tool, coalesce(label.actor, jobs.actor) AS actor,
-            replace(iif(jobs.completed_at IS NULL, coalesce(jobs.status, runs.status), coalesce(runs.status, jobs.status)),
+    SELECT *, (SELECT category FROM categories
+    WHERE (tool, actor) = (task.tool, task.actor)) AS category FROM (
+        SELECT value AS id, coalesce(label.tool, jobs.tool) AS tool,
+        coalesce(label.actor, jobs.actor) AS actor,
+            replace(iif(jobs.completed_at IS NULL, coalesce(jobs.status, runs.status),
+            coalesce(runs.status, jobs.status)),
                 'awaiting-', 'awaiting_') AS status,
-            coalesce(jobs.started_at, (SELECT at FROM audit_events WHERE seq = first_seq), jobs.created_at) AS started_at,
+            coalesce(jobs.started_at, (SELECT at FROM audit_events
+            WHERE seq = first_seq), jobs.created_at) AS started_at,
             max(coalesce(last.at, 0), coalesce(jobs.updated_at, 0)) AS updated_at,
             coalesce(runs.events, 0) AS event_count, jobs.id IS NOT NULL AS has_job,
-            iif(runs.status = 'completed', '', coalesce(last.body ->> 'message', jobs.error, '')) AS message
+            iif(runs.status = 'completed', '',
+            coalesce(last.body ->> 'message', jobs.error, '')) AS message
         FROM json_each(?) LEFT JOIN runs ON runs.id = value LEFT JOIN jobs ON jobs.id = value
-        LEFT JOIN audit_events last ON last.seq = last_seq LEFT JOIN audit_labels label ON label.id = runs.label
+        LEFT JOIN audit_events last ON last.seq = last_seq
+        LEFT JOIN audit_labels label ON label.id = runs.label
         WHERE runs.id IS NOT NULL OR jobs.id IS NOT NULL ORDER BY key
     ) task";
 

@@ -1,18 +1,26 @@
 //! Telegram's Bot API, by long polling. The token is part of each URL, so no error quotes one.
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
-use odinn_core::error::{Error, Kind};
-use odinn_core::json;
-use odinn_core::net::{FetchRules, Outbound};
-use odinn_core::secrets::Secrets;
+use odinn_core::{
+    error::{Error, Kind},
+    json,
+    net::{FetchRules, Outbound},
+    secrets::Secrets,
+};
 use odinn_domains::channels::config::{Address, ChannelConfig};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Method, Url};
+use reqwest::{
+    Method, Url,
+    header::{CONTENT_TYPE, HeaderMap, HeaderValue},
+};
 use secrecy::ExposeSecret;
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::{Value, json};
 
 use super::service::{Account, Arrival, Incoming, Press, Service, ServiceError};

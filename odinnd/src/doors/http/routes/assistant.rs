@@ -1,15 +1,17 @@
-use odinn_core::error::Result;
-use odinn_core::json::{Bounded, Nothing};
-use odinn_core::text::markdown;
-use odinn_domains::models::spending::Period;
-use odinn_domains::models::{Reply, listing};
+use odinn_core::{
+    error::Result,
+    json::{Bounded, Nothing},
+    text::markdown,
+};
+use odinn_domains::models::{Reply, listing, spending::Period};
 use odinn_proto::replies::{ProviderCheck, SavedProvider};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::admin::settings::{self, ProviderChange, Trial};
-use crate::doors::http::api::Api;
-use crate::doors::http::context::Context;
+use crate::{
+    admin::settings::{self, ProviderChange, Trial},
+    doors::http::{api::Api, context::Context},
+};
 
 pub fn routes(api: Api) -> Api {
     api.route(

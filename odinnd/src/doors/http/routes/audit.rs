@@ -1,15 +1,19 @@
 use axum::response::sse::Event;
 use futures_util::{StreamExt, future};
-use odinn_core::audit::{Filter, Query, Recorded, Start};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Nothing;
+use odinn_core::{
+    audit::{Filter, Query, Recorded, Start},
+    error::{Error, Result},
+    json::Nothing,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::runs::Limit;
-use crate::doors::http::api::Api;
-use crate::doors::http::context::Context;
-use crate::doors::http::reply::{Events, Rows};
+use crate::doors::http::{
+    api::Api,
+    context::Context,
+    reply::{Events, Rows},
+};
 
 pub fn routes(api: Api) -> Api {
     api.route(

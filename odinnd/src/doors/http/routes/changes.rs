@@ -1,15 +1,15 @@
 //! Changing files and going back. Each route is one tool, with the run's id beside its input.
 
-use odinn_core::error::Result;
-use odinn_core::json::{self, Object};
+use odinn_core::{
+    error::Result,
+    json::{self, Object},
+};
 use odinn_engine::runs::{Caller, Registry, Request, RunId, TaskResult};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::doors::http::api::Api;
-use crate::doors::http::context::Context;
-use crate::doors::http::openapi::Operation;
+use crate::doors::http::{api::Api, context::Context, openapi::Operation};
 
 /// These give a task result.
 const GOVERNED: [(&str, &str); 4] = [

@@ -1,23 +1,31 @@
 //! Jobs, approvals, schedules and tasks.
 
 use futures_util::{StreamExt, stream};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Nothing, Object};
-use odinn_engine::approvals::Approval;
-use odinn_engine::cron::{PatternInput, SavedSchedule, ScheduleFields};
-use odinn_engine::jobs::{Job, JobReply, JobStatus, Resolution, Timeout};
-use odinn_engine::runs::{Caller, NewGrant, TaskResult};
-use odinn_engine::tasks;
+use odinn_core::{
+    error::{Error, Result},
+    json::{self, Nothing, Object},
+};
+use odinn_engine::{
+    approvals::Approval,
+    cron::{PatternInput, SavedSchedule, ScheduleFields},
+    jobs::{Job, JobReply, JobStatus, Resolution, Timeout},
+    runs::{Caller, NewGrant, TaskResult},
+    tasks,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::runs::Task;
-use crate::doors::http::api::Api;
-use crate::doors::http::context::Context;
-use crate::doors::http::openapi::Operation;
-use crate::doors::http::reply::{Accepted, Pieces, Rows};
-use crate::extensions::graphs;
+use crate::{
+    doors::http::{
+        api::Api,
+        context::Context,
+        openapi::Operation,
+        reply::{Accepted, Pieces, Rows},
+    },
+    extensions::graphs,
+};
 
 const OPERATOR: &str = Context::ACTOR;
 

@@ -1,19 +1,19 @@
 //! The advanced services and the plugin modules. All but the graphs' routes are tools, and give
 //! their bare output.
 
-use odinn_core::error::Result;
-use odinn_core::json::Object;
+use odinn_core::{error::Result, json::Object};
 use odinn_engine::runs::{Caller, Ledger, Registry};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::doors::http::api::Api;
-use crate::doors::http::context::Context;
-use crate::doors::http::openapi::Operation;
-use crate::doors::http::reply::Accepted;
-use crate::extensions::graphs::{self, Filter, NodeCheckpoint, Reassignment};
-use crate::extensions::proof::{self, Contract};
+use crate::{
+    doors::http::{api::Api, context::Context, openapi::Operation, reply::Accepted},
+    extensions::{
+        graphs::{self, Filter, NodeCheckpoint, Reassignment},
+        proof::{self, Contract},
+    },
+};
 
 const ROUTES: [(&str, &str); 16] = [
     ("GET /proof/{runId}", "proof.show"),

@@ -4,9 +4,7 @@ use odinn_core::json::Object;
 use odinn_engine::runs::{Caller, Registry};
 use serde_json::Value;
 
-use crate::doors::http::api::Api;
-use crate::doors::http::context::Context;
-use crate::doors::http::openapi::Operation;
+use crate::doors::http::{api::Api, context::Context, openapi::Operation};
 
 const ROUTES: [(&str, &str); 23] = [
     ("GET /projects", "project.list"),

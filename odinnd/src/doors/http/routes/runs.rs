@@ -1,16 +1,22 @@
 use axum::response::sse::Event;
 use futures_util::StreamExt;
-use odinn_core::audit::RunSummary;
-use odinn_core::error::Result;
-use odinn_core::json::{self, Object};
-use odinn_engine::plans::{Plan, PlanResult};
-use odinn_engine::runs::{Caller, Request, RunId, TaskResult};
+use odinn_core::{
+    audit::RunSummary,
+    error::Result,
+    json::{self, Object},
+};
+use odinn_engine::{
+    plans::{Plan, PlanResult},
+    runs::{Caller, Request, RunId, TaskResult},
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::doors::http::api::Api;
-use crate::doors::http::context::Context;
-use crate::doors::http::reply::{Envelope, Events, Rows};
+use crate::doors::http::{
+    api::Api,
+    context::Context,
+    reply::{Envelope, Events, Rows},
+};
 
 pub fn routes(api: Api) -> Api {
     api.route("POST /run", "Runs one tool.", run)

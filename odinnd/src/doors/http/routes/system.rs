@@ -1,11 +1,13 @@
 use odinn_core::json::Nothing;
 use odinn_engine::gate::{Preview, PreviewRequest};
 
-use crate::admin::reports::{ChannelList, Diagnostics, Status};
-use crate::admin::settings::{self, Replacement, SavedConfig};
-use crate::doors::http::api::Api;
-use crate::doors::http::context::Context;
-use crate::doors::http::metrics::Metrics;
+use crate::{
+    admin::{
+        reports::{ChannelList, Diagnostics, Status},
+        settings::{self, Replacement, SavedConfig},
+    },
+    doors::http::{api::Api, context::Context, metrics::Metrics},
+};
 
 pub fn routes(api: Api) -> Api {
     api.route(

@@ -2,8 +2,10 @@
 
 use odinn_engine::runs::{AnswerFilter, Filtered};
 
-use super::Reading;
-use super::calls::{self, Bare};
+use super::{
+    Reading,
+    calls::{self, Bare},
+};
 
 /// Each with the tag that ends it.
 const THINKING_TAGS: [(&str, &str); 4] = [

@@ -1,14 +1,15 @@
 //! Making a plan true, and taking back one that was cut short.
 
-use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use odinn_core::error::{Error, Result};
 
-use super::plan::{self, ChangePlan};
-use super::saved::Saved;
-use super::state::{Entry, State};
-use super::swap::{self, Swap};
+use super::{
+    plan::{self, ChangePlan},
+    saved::Saved,
+    state::{Entry, State},
+    swap::{self, Swap},
+};
 use crate::files::workspace::{self, Seen, Workspace};
 
 const OWNER_BITS: u32 = 0o700;
@@ -147,14 +148,15 @@ fn parents<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> BTreeSet<&'a str
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-    use std::sync::Arc;
+    use std::{fs, sync::Arc};
 
     use proptest::prelude::*;
 
     use super::*;
-    use crate::files::changes::plan::{Budget, Planner, Tree};
-    use crate::files::workspace::Rules;
+    use crate::files::{
+        changes::plan::{Budget, Planner, Tree},
+        workspace::Rules,
+    };
 
     /// Few names, so that a file on one side is often a folder on the other.
     fn files() -> impl Strategy<Value = Vec<(String, String)>> {

@@ -1,15 +1,19 @@
 //! A plain copy of a workspace inside it, and taking over what was changed there.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+};
 
 use odinn_core::error::{Context, Error, Kind, Result};
 use serde::{Deserialize, Serialize};
 
-use super::plan::{self, ChangePlan, Planner, Tree};
-use super::report::{Ceilings, Report};
-use super::state::State;
-use super::{Applied, Proposal};
+use super::{
+    Applied, Proposal,
+    plan::{self, ChangePlan, Planner, Tree},
+    report::{Ceilings, Report},
+    state::State,
+};
 use crate::files::workspace::{self, Seen, Workspace};
 
 const LIMITS: Ceilings = Ceilings {

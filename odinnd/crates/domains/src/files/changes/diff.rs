@@ -1,11 +1,17 @@
 //! A plan as a person reads it: a unified diff, with a line for what a diff cannot show.
 
-use odinn_core::error::Result;
-use odinn_core::text::diff::{self, Headings};
-use odinn_core::text::visible;
+use odinn_core::{
+    error::Result,
+    text::{
+        diff::{self, Headings},
+        visible,
+    },
+};
 
-use super::plan::{self, ChangePlan, Planner};
-use super::state::{Entry, State};
+use super::{
+    plan::{self, ChangePlan, Planner},
+    state::{Entry, State},
+};
 
 /// Room for the largest change that a tool can propose. Only going back can exceed it.
 const MAX_BYTES: usize = 12 << 20;

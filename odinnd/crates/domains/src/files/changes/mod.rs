@@ -20,38 +20,51 @@ mod state;
 mod swap;
 mod table;
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use odinn_core::audit::Intent;
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::{digest, json};
+use odinn_core::{
+    audit::Intent,
+    clock::Time,
+    digest,
+    error::{Error, Kind, Result},
+    json,
+};
 use odinn_proto::replies::ConflictCode;
 use sqlx::SqlitePool;
-use tokio::runtime::Handle;
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::{
+    runtime::Handle,
+    sync::{Mutex, OwnedMutexGuard},
+};
 
-use self::alter::Applier;
-pub use self::copy::{Adopt, Baseline};
-use self::diff::Diff;
-pub use self::mutate::Mutate;
-pub use self::patch::Patch;
-use self::plan::{ChangePlan, Planner, Snapshot};
-pub use self::report::ChangeReport;
-pub use self::restore::{Restore, Undo};
-use self::saved::Saved;
-pub use self::snapshot::{Rewind, TakeSnapshot};
-use self::state::State;
-use self::table::{Checkpoint, CheckpointKind, Wanted};
-pub use self::table::{Checkpoints, Listing, Retention, paths_changed_by};
-use crate::files::workspace::{self, Site};
-use crate::records::new_id;
+use self::{
+    alter::Applier,
+    diff::Diff,
+    plan::{ChangePlan, Planner, Snapshot},
+    saved::Saved,
+    state::State,
+    table::{Checkpoint, CheckpointKind, Wanted},
+};
+pub use self::{
+    copy::{Adopt, Baseline},
+    mutate::Mutate,
+    patch::Patch,
+    report::ChangeReport,
+    restore::{Restore, Undo},
+    snapshot::{Rewind, TakeSnapshot},
+    table::{Checkpoints, Listing, Retention, paths_changed_by},
+};
+use crate::{
+    files::workspace::{self, Site},
+    records::new_id,
+};
 
 pub struct Changes {
     readers: SqlitePool,
     saved: Saved,
-    /// HeldCall from the planning of a change until its outcome is durable.
+    /// Held from the planning of a change until its outcome is durable.
     turn: Arc<Mutex<()>>,
 }
 

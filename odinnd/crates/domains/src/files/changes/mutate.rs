@@ -1,15 +1,19 @@
 //! Writing, making, removing and moving.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded};
+use odinn_core::{
+    error::{Error, Result},
+    json::{self, Bounded},
+};
 use odinn_proto::replies::ConflictCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::plan::{self, Budget, ChangePlan, Planner, Tree};
-use super::report::{Ceilings, Report};
-use super::state::{Expected, Mode, State};
-use super::{Applied, Proposal};
+use super::{
+    Applied, Proposal,
+    plan::{self, Budget, ChangePlan, Planner, Tree},
+    report::{Ceilings, Report},
+    state::{Expected, Mode, State},
+};
 use crate::files::workspace::{Seen, WorkspacePath};
 
 const MAX_PATH_BYTES: usize = 1024;

@@ -7,10 +7,12 @@ use odinn_proto::replies::ConflictCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::mutate::{self, ChangePath, Terms, required};
-use super::plan::{self, ChangePlan, Planner};
-use super::report::Report;
-use super::{Applied, Proposal};
+use super::{
+    Applied, Proposal,
+    mutate::{self, ChangePath, Terms, required},
+    plan::{self, ChangePlan, Planner},
+    report::Report,
+};
 
 const MAX_PATCHES: usize = 16;
 

@@ -2,14 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use odinn_core::error::{Error, Result};
-use odinn_core::{digest, json};
+use odinn_core::{
+    digest,
+    error::{Error, Result},
+    json,
+};
 use odinn_proto::replies::{Conflict, ConflictCode};
 use serde::{Deserialize, Serialize};
 
-use super::saved::Saved;
-use super::state::{Entry, State};
-use super::table::Checkpoint;
+use super::{
+    saved::Saved,
+    state::{Entry, State},
+    table::Checkpoint,
+};
 use crate::files::workspace::{self, Seen, Workspace};
 
 /// By path. In this order a folder comes before all that is in it.

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
-use odinn_core::audit::{Audit, Event, EventType};
-use odinn_core::error::{Error, Result};
+use odinn_core::{
+    audit::{Audit, Event, EventType},
+    error::{Error, Result},
+};
 use serde_json::json;
 
-use super::alter::Applier;
-use super::state::Entry;
-use super::table::{self, Checkpoint};
-use super::{Changes, Retention};
+use super::{
+    Changes, Retention,
+    alter::Applier,
+    state::Entry,
+    table::{self, Checkpoint},
+};
 use crate::files::workspace::Site;
 
 impl Changes {
@@ -78,8 +82,13 @@ impl Changes {
         let problem = |Checkpoint {
                            run_id, workspace, ..
                        }| {
-            Error::conflict(format!("the change of {run_id} in {workspace} is half made"))
-                .hint("`odinn logs` has the cause. Remove that and run `odinn restart`, which takes the change back.")
+            Error::conflict(format!(
+                "the change of {run_id} in {workspace} is half made"
+            ))
+            .hint(
+                "`odinn logs` has the cause. Remove that and run `odinn restart`, which takes the \
+                 change back.",
+            )
         };
         Ok(table::pending(&mut *self.readers.acquire().await?)
             .await?

@@ -4,9 +4,11 @@ use odinn_proto::replies::{ChangeOutcome, Conflict};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Applied;
-use super::plan::ChangePlan;
-use super::state::{Entry, State};
+use super::{
+    Applied,
+    plan::ChangePlan,
+    state::{Entry, State},
+};
 
 /// What a caller must know of the reply to any [`Proposal`](super::Proposal).
 pub trait ChangeReport: Send + 'static {

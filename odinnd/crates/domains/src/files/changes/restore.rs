@@ -1,20 +1,23 @@
 //! Undoing changes, without ever overwriting later work.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry::{Occupied, Vacant};
+use std::collections::{
+    BTreeMap,
+    btree_map::Entry::{Occupied, Vacant},
+};
 
-use odinn_core::error::Result;
-use odinn_core::json::Bounded;
+use odinn_core::{error::Result, json::Bounded};
 use odinn_proto::replies::{Conflict, ConflictCode, UndoScope};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::plan::{self, ChangePlan, Planner, Snapshot};
-use super::report::{ChangeReport, Report, ShownEntry};
-use super::snapshot::CEILINGS;
-use super::state::Entry;
-use super::table::Wanted;
-use super::{Applied, Proposal};
+use super::{
+    Applied, Proposal,
+    plan::{self, ChangePlan, Planner, Snapshot},
+    report::{ChangeReport, Report, ShownEntry},
+    snapshot::CEILINGS,
+    state::Entry,
+    table::Wanted,
+};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -1,12 +1,13 @@
 //! The bytes that changes replaced and snapshots hold: one owner-only file each, named by its
 //! digest.
 
-use std::collections::HashSet;
-use std::fs;
-use std::path::PathBuf;
+use std::{collections::HashSet, fs, path::PathBuf};
 
-use odinn_core::error::{Context, Result};
-use odinn_core::{digest, state};
+use odinn_core::{
+    digest,
+    error::{Context, Result},
+    state,
+};
 use odinn_proto::replies::ConflictCode;
 
 #[derive(Clone)]

@@ -1,17 +1,21 @@
 //! Keeping whole folders as they are, and making them so again. Unlike a restore, a rewind
 //! overwrites later work.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Text};
+use odinn_core::{
+    error::{Error, Result},
+    json::{self, Text},
+};
 use odinn_proto::replies::Conflict;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::plan::{self, Budget, ChangePlan, Planner, Snapshot, Tree};
-use super::report::{Ceilings, ChangeReport};
-use super::state::{Entry, State};
-use super::table::Wanted;
-use super::{Applied, Proposal};
+use super::{
+    Applied, Proposal,
+    plan::{self, Budget, ChangePlan, Planner, Snapshot, Tree},
+    report::{Ceilings, ChangeReport},
+    state::{Entry, State},
+    table::Wanted,
+};
 use crate::files::workspace::{self, Seen, WorkspacePath};
 
 pub const CEILINGS: Ceilings = Ceilings {

@@ -1,7 +1,6 @@
 //! What a path holds, and the ways in which that can differ from what was expected. No I/O.
 
-use odinn_core::digest;
-use odinn_core::json::Bounded;
+use odinn_core::{digest, json::Bounded};
 use odinn_proto::replies::ConflictCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -6,8 +6,7 @@
 
 use odinn_core::error::{Error, Result};
 
-use super::plan;
-use super::state::State;
+use super::{plan, state::State};
 use crate::files::workspace::{self, Seen, Workspace};
 
 pub struct Swap<'a> {
@@ -158,9 +157,7 @@ impl<'a> Swap<'a> {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-    use std::os::unix::fs::PermissionsExt;
-    use std::sync::Arc;
+    use std::{fs, os::unix::fs::PermissionsExt, sync::Arc};
 
     use super::*;
     use crate::files::workspace::Rules;

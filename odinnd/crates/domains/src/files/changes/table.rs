@@ -1,13 +1,14 @@
 //! Checkpoints in the database, and how long they stay.
 
-use odinn_core::clock::Time;
-use odinn_core::config::Section;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::{self, Bounded};
-use odinn_core::store;
+use odinn_core::{
+    clock::Time,
+    config::Section,
+    error::{Error, Kind, Result},
+    json::{self, Bounded},
+    store,
+};
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sqlx::{FromRow, SqliteConnection};
 
 const DAY_MILLISECONDS: i64 = 86_400_000;
@@ -74,26 +75,28 @@ impl Checkpoint {
     /// saved for it.
     pub async fn insert(&self, db: &mut SqliteConnection, needs: &[(String, usize)]) -> Result<()> {
         sqlx::query(
-            "INSERT INTO checkpoints (id, kind, run_id, workspace, created_at, pending, paths, label, digest,
+            "INSERT INTO checkpoints (id, kind, run_id, workspace, created_at, pending, paths,
+             label, digest,
                  manifest, root_run_id)
              VALUES (?1, ?2, ?3, ?4, ?5, ?2 = 'change', ?6, ?7, ?8, ?9, ?12);
              REPLACE INTO saved_files (digest, bytes, last_needed)
-             SELECT value ->> 0, max(value ->> 1, ?10), (SELECT max(seq) FROM checkpoints) FROM json_each(?11)",
+             SELECT value ->> 0, max(value ->> 1, ?10), (SELECT max(seq) FROM checkpoints)
+             FROM json_each(?11)",
         )
-            .bind(&self.id)
-            .bind(self.kind)
-            .bind(&self.run_id)
-            .bind(&self.workspace)
-            .bind(self.created_at)
-            .bind(self.paths)
-            .bind(&self.label)
-            .bind(&self.digest)
-            .bind(&self.manifest)
-            .bind(BLOCK_BYTES)
-            .bind(json::to_string(&needs))
-            .bind(&self.root_run_id)
-            .execute(db)
-            .await?;
+        .bind(&self.id)
+        .bind(self.kind)
+        .bind(&self.run_id)
+        .bind(&self.workspace)
+        .bind(self.created_at)
+        .bind(self.paths)
+        .bind(&self.label)
+        .bind(&self.digest)
+        .bind(&self.manifest)
+        .bind(BLOCK_BYTES)
+        .bind(json::to_string(&needs))
+        .bind(&self.root_run_id)
+        .execute(db)
+        .await?;
         Ok(())
     }
 }
@@ -126,7 +129,8 @@ pub async fn pending(db: &mut SqliteConnection) -> Result<Vec<Checkpoint>> {
 /// The run `?1`, and those that it gave rise to. A caller's own id may hold a colon too.
 macro_rules! of_run {
     () => {
-        "(run_id = ?1 OR run_id > ?1 || ':' AND run_id < ?1 || ';' AND length(root_run_id) <= length(?1))"
+        "(run_id = ?1 OR run_id > ?1 || ':' AND run_id < ?1 || ';'
+         AND length(root_run_id) <= length(?1))"
     };
 }
 
@@ -148,7 +152,8 @@ pub async fn find(
         .bind(run),
         Wanted::Latest(count) => sqlx::query_as(
             "SELECT * FROM (SELECT * FROM checkpoints WHERE workspace = ?
-             AND kind = 'change' AND paths > 0 AND NOT pending ORDER BY seq DESC LIMIT ?) ORDER BY seq",
+             AND kind = 'change' AND paths > 0 AND NOT pending ORDER BY seq DESC LIMIT ?)
+             ORDER BY seq",
         )
         .bind(workspace)
         .bind(count as i64),
@@ -194,12 +199,15 @@ pub async fn workspace_of(
     folder: &str,
 ) -> Result<Option<String>> {
     let query = match run {
-        Some(run) => sqlx::query_scalar(
-            concat!("SELECT workspace FROM checkpoints WHERE ", of_run!(), " LIMIT 1"),
-        )
+        Some(run) => sqlx::query_scalar(concat!(
+            "SELECT workspace FROM checkpoints WHERE ",
+            of_run!(),
+            " LIMIT 1"
+        ))
         .bind(run),
         None => sqlx::query_scalar(
-            "SELECT workspace FROM checkpoints WHERE instr(? || '/', workspace || '/') = 1 AND kind = 'change'
+            "SELECT workspace FROM checkpoints WHERE instr(? || '/', workspace || '/') = 1
+             AND kind = 'change'
              AND paths > 0 AND NOT pending ORDER BY seq DESC LIMIT 1",
         )
         .bind(folder),
@@ -211,7 +219,8 @@ pub async fn workspace_of(
 pub async fn paths_changed_by(db: &mut SqliteConnection, root_run_id: &str) -> Result<Vec<String>> {
     let paths = sqlx::query_scalar(
         "SELECT DISTINCT entry.value ->> 'path' FROM checkpoints, json_each(manifest) entry
-         WHERE root_run_id = ? AND kind = 'change' AND NOT pending AND entry.value -> 'before' != entry.value -> 'after'",
+         WHERE root_run_id = ? AND kind = 'change' AND NOT pending
+         AND entry.value -> 'before' != entry.value -> 'after'",
     );
     Ok(paths.bind(root_run_id).fetch_all(db).await?)
 }
@@ -252,14 +261,17 @@ impl Retention {
     pub async fn cutoff(self, db: &mut SqliteConnection) -> Result<Option<i64>> {
         let cutoff = sqlx::query_scalar(
             "SELECT max(seq) FROM (
-                SELECT max(seq) AS seq FROM checkpoints INDEXED BY checkpoints_by_age WHERE created_at < ?1
+                SELECT max(seq) AS seq FROM checkpoints INDEXED BY checkpoints_by_age
+                WHERE created_at < ?1
                 UNION ALL
                 SELECT min(
                     (SELECT max(last_needed) FROM (
-                        SELECT last_needed, sum(bytes) OVER (ORDER BY last_needed DESC) AS kept FROM saved_files
+                        SELECT last_needed, sum(bytes) OVER (ORDER BY last_needed DESC) AS kept
+                        FROM saved_files
                     ) WHERE kept > ?2),
                     (SELECT min(seq) - 1 FROM checkpoints
-                     WHERE pending OR root_run_id = (SELECT root_run_id FROM checkpoints ORDER BY seq DESC LIMIT 1))
+                     WHERE pending OR root_run_id = (SELECT root_run_id FROM checkpoints
+                     ORDER BY seq DESC LIMIT 1))
                 ) WHERE (SELECT total(bytes) FROM saved_files) > ?2)",
         );
         let oldest = Time::now().0 - self.max_age_days.get() as i64 * DAY_MILLISECONDS;
@@ -277,7 +289,9 @@ impl Retention {
             return Ok(Vec::new());
         };
         let expire = sqlx::query_scalar(
-            "DELETE FROM checkpoints WHERE root_run_id IN (SELECT root_run_id FROM checkpoints WHERE seq <= ?1) AND NOT pending;
+            "DELETE FROM checkpoints
+             WHERE root_run_id IN (SELECT root_run_id FROM checkpoints WHERE seq <= ?1)
+             AND NOT pending;
              DELETE FROM saved_files WHERE last_needed <= ?1 RETURNING digest",
         );
         Ok(expire.bind(cutoff).fetch_all(db).await?)

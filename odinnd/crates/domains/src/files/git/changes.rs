@@ -3,18 +3,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gix::ObjectId;
-use gix::bstr::{BStr, BString, ByteSlice};
-use gix::diff::index::ChangeRef;
-use gix::index::entry::Mode;
-use gix::status::index_worktree::Item as Unstaged;
-use gix::status::plumbing::index_as_worktree::{Change as Difference, Conflict, EntryStatus};
-use gix::status::tree_index::TrackRenames;
-use gix::status::{Item, Submodule, UntrackedFiles};
+use gix::{
+    ObjectId,
+    bstr::{BStr, BString, ByteSlice},
+    diff::index::ChangeRef,
+    index::entry::Mode,
+    status::{
+        Item, Submodule, UntrackedFiles,
+        index_worktree::Item as Unstaged,
+        plumbing::index_as_worktree::{Change as Difference, Conflict, EntryStatus},
+        tree_index::TrackRenames,
+    },
+};
 use odinn_core::error::{Error, Result};
 
-use super::path::GitPath;
-use super::{OrUnreadable, Repository};
+use super::{OrUnreadable, Repository, path::GitPath};
 
 #[derive(Default)]
 pub struct Changes {

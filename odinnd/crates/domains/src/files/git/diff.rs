@@ -1,27 +1,22 @@
 //! Finds the two versions of each changed file: from a commit, and from the index or working tree.
 
-use std::ffi::OsStr;
-use std::fs::File;
-use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::{ffi::OsStr, fs::File, io::Read, os::unix::ffi::OsStrExt, path::Path};
 
-use gix::ObjectId;
-use gix::attrs::StateRef;
-use gix::bstr::BStr;
-use gix::status::UntrackedFiles;
-use gix::worktree::stack::state::attributes::Source;
-use odinn_core::error::Result;
-use odinn_core::json::Bounded;
-use odinn_core::{digest, text};
+use gix::{
+    ObjectId, attrs::StateRef, bstr::BStr, status::UntrackedFiles,
+    worktree::stack::state::attributes::Source,
+};
+use odinn_core::{digest, error::Result, json::Bounded, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::changes::Change;
-use super::patch::{self, EXECUTABLE, FILE, LINK, SUBMODULE, Style, Version};
-use super::path::GitPath;
-use super::revision::Revision;
-use super::{Identity, OrUnreadable, Repository};
+use super::{
+    Identity, OrUnreadable, Repository,
+    changes::Change,
+    patch::{self, EXECUTABLE, FILE, LINK, SUBMODULE, Style, Version},
+    path::GitPath,
+    revision::Revision,
+};
 use crate::files::workspace::Opened;
 
 /// A larger file is reported as a binary one that differs.

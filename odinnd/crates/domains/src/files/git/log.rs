@@ -1,21 +1,17 @@
 //! History in the order of `git log`: the newest pending commit next, and with a path, only the
 //! line of ancestry that explains that path.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, HashSet},
+};
 
-use gix::ObjectId;
-use gix::bstr::ByteSlice;
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::json::Bounded;
-use odinn_core::text;
+use gix::{ObjectId, bstr::ByteSlice};
+use odinn_core::{clock::Time, error::Result, json::Bounded, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::path::GitPath;
-use super::revision::Revision;
-use super::{Identity, OrUnreadable, Repository};
+use super::{Identity, OrUnreadable, Repository, path::GitPath, revision::Revision};
 
 const MAX_SUBJECT_BYTES: usize = 4096;
 

@@ -14,8 +14,10 @@ mod status;
 
 use std::path::Path;
 
-use odinn_core::digest;
-use odinn_core::error::{Error, Result};
+use odinn_core::{
+    digest,
+    error::{Error, Result},
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -1,11 +1,9 @@
 use gix::status::UntrackedFiles;
-use odinn_core::error::Result;
-use odinn_core::json::Bounded;
+use odinn_core::{error::Result, json::Bounded};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::path::GitPath;
-use super::{HeadState, Identity, OrUnreadable, Repository};
+use super::{HeadState, Identity, OrUnreadable, Repository, path::GitPath};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

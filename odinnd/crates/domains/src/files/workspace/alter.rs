@@ -1,14 +1,18 @@
 //! Altering one name at a time, beneath the held root. What to alter, and how to take it back, is
 //! decided elsewhere.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::fd::OwnedFd,
+    path::Path,
+};
 
 use odinn_core::error::{Error, Result};
-use rustix::fs::{self, AtFlags, Dir, Gid, Mode, OFlags, RawMode, RenameFlags, Stat, Uid};
-use rustix::io::Errno;
+use rustix::{
+    fs::{self, AtFlags, Dir, Gid, Mode, OFlags, RawMode, RenameFlags, Stat, Uid},
+    io::Errno,
+};
 
 use super::{Opened, Workspace, beneath, read};
 

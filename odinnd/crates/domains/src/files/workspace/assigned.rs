@@ -1,10 +1,14 @@
 //! The workspace of every run that does not come from the operator's own command.
 
-use std::path::PathBuf;
-use std::sync::{PoisonError, RwLock};
+use std::{
+    path::PathBuf,
+    sync::{PoisonError, RwLock},
+};
 
-use odinn_core::config::Section;
-use odinn_core::error::{Error, Result};
+use odinn_core::{
+    config::Section,
+    error::{Error, Result},
+};
 use serde::Deserialize;
 
 #[derive(Clone, Default, PartialEq, Deserialize)]

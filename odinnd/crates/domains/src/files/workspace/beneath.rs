@@ -1,14 +1,15 @@
 //! The system calls that open a name under a held directory and never follow a link.
 
-use std::fs::File;
-use std::io::Read;
-use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::{fs::File, io::Read, os::fd::OwnedFd, path::Path};
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
-use rustix::io::Errno;
+use odinn_core::{
+    clock::Time,
+    error::{Error, Result},
+};
+use rustix::{
+    fs::{self, AtFlags, FileType, Mode, OFlags, Stat},
+    io::Errno,
+};
 
 const READ: OFlags = OFlags::RDONLY
     .union(OFlags::CLOEXEC)

@@ -1,13 +1,18 @@
 //! A unified diff from a baseline to a file.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::text::diff::{self, Headings};
-use odinn_core::{digest, text};
+use odinn_core::{
+    digest,
+    error::{Error, Result},
+    text,
+    text::diff::{self, Headings},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::read::{Excerpt, Location, MaxBytes};
-use super::{Workspace, WorkspacePath};
+use super::{
+    Workspace, WorkspacePath,
+    read::{Excerpt, Location, MaxBytes},
+};
 
 const MAX_LABEL_BYTES: usize = 256;
 

@@ -1,14 +1,10 @@
 //! Ignore files, with Git's syntax and precedence.
 
-use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::{os::fd::OwnedFd, path::Path};
 
-use gix::glob::Pattern;
-use gix::glob::pattern::Case;
-use gix::glob::wildmatch::Mode;
+use gix::glob::{Pattern, pattern::Case, wildmatch::Mode};
 
-use super::rules::IgnoreFileNames;
-use super::{Opened, beneath};
+use super::{Opened, beneath, rules::IgnoreFileNames};
 
 const MAX_FILE_BYTES: usize = 256 << 10;
 

@@ -2,8 +2,10 @@
 
 use odinn_core::error::Error;
 
-use super::walk::{Found, Walk};
-use super::{Workspace, WorkspacePath};
+use super::{
+    Workspace, WorkspacePath,
+    walk::{Found, Walk},
+};
 
 const MAX_EXAMINED: usize = 10_000;
 const MAX_DEPTH: usize = 8;

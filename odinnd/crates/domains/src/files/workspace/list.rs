@@ -1,14 +1,14 @@
-use odinn_core::clock::Time;
-use odinn_core::error::Result;
-use odinn_core::secrets::PrivateKey;
+use odinn_core::{clock::Time, error::Result, secrets::PrivateKey};
 use rustix::fs::FileType;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::page::{PageFacts, Paged, Pager, Traversal};
-use super::read::Location;
-use super::walk::{Found, Step};
-use super::{Workspace, beneath};
+use super::{
+    Workspace, beneath,
+    page::{PageFacts, Paged, Pager, Traversal},
+    read::Location,
+    walk::{Found, Step},
+};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListInput {

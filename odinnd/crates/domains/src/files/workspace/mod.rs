@@ -21,19 +21,23 @@ mod search;
 mod site;
 mod walk;
 
-use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use odinn_core::error::{Error, Result};
 
-pub use self::alter::{Seen, children, parent};
-pub use self::assigned::{Assigned, WorkspaceRoot, default_root, make_default};
-pub use self::beneath::Opened;
-pub use self::interrupt::Interrupt;
-pub use self::path::WorkspacePath;
-pub use self::rules::{Rules, WorkspaceSecurity};
-pub use self::site::Site;
+pub use self::{
+    alter::{Seen, children, parent},
+    assigned::{Assigned, WorkspaceRoot, default_root, make_default},
+    beneath::Opened,
+    interrupt::Interrupt,
+    path::WorkspacePath,
+    rules::{Rules, WorkspaceSecurity},
+    site::Site,
+};
 
 /// The code of the error for a path that leads nowhere.
 pub const NO_SUCH_FILE: &str = "NO_SUCH_FILE";

@@ -2,12 +2,16 @@
 //! reading and sorting them for each page would take time that grows with the square of their
 //! number.
 
-use std::os::fd::OwnedFd;
-use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    os::fd::OwnedFd,
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
-use rustix::fs::{Dir, FileType, Stat};
-use rustix::io::Errno;
+use rustix::{
+    fs::{Dir, FileType, Stat},
+    io::Errno,
+};
 
 use super::beneath;
 

@@ -3,16 +3,20 @@
 //! A cursor is the last path examined, sealed to everything that decides what a walk finds. It is
 //! encrypted because that path may be a sensitive file's.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded};
-use odinn_core::secrets::PrivateKey;
+use odinn_core::{
+    error::{Error, Result},
+    json::{self, Bounded},
+    secrets::PrivateKey,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::read::{Location, MaxBytes};
-use super::rules::IgnoreFileNames;
-use super::walk::{Found, Walk};
-use super::{Workspace, WorkspacePath};
+use super::{
+    Workspace, WorkspacePath,
+    read::{Location, MaxBytes},
+    rules::IgnoreFileNames,
+    walk::{Found, Walk},
+};
 
 /// Room for the counters and flags, which are known only once the page is full.
 const COUNTER_BYTES: usize = 64;

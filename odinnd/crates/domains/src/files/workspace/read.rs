@@ -2,10 +2,12 @@
 
 use std::fs::File;
 
-use odinn_core::clock::Time;
-use odinn_core::digest;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Bounded;
+use odinn_core::{
+    clock::Time,
+    digest,
+    error::{Error, Result},
+    json::Bounded,
+};
 use rustix::fs::Stat;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

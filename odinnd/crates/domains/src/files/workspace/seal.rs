@@ -1,17 +1,20 @@
 //! A read-only copy of all that a listing would show, for another user to read.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::{
+    fs::{self, File, Permissions},
+    io::{self, Read},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use odinn_core::error::{Context, Error, Result};
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
-use super::walk::{self, Found, Step, Walk};
-use super::{Workspace, WorkspacePath, beneath};
+use super::{
+    Workspace, WorkspacePath, beneath,
+    walk::{self, Found, Step, Walk},
+};
 
 const MAX_FILES: usize = 100_000;
 const MAX_BYTES: usize = 1 << 30;

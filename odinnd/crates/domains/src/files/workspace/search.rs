@@ -1,20 +1,23 @@
 //! Literal search. Files are scanned on all cores, then put back in the walk's order.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use odinn_core::error::{Error, Result};
-use odinn_core::secrets::PrivateKey;
-use odinn_core::text;
+use odinn_core::{
+    error::{Error, Result},
+    secrets::PrivateKey,
+    text,
+};
 use rayon::iter::{ParallelBridge, ParallelIterator};
 use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::page::{PageFacts, Paged, Pager, Traversal};
-use super::read::{Excerpt, Location};
-use super::walk::{self, Found, Step};
-use super::{Workspace, beneath};
+use super::{
+    Workspace, beneath,
+    page::{PageFacts, Paged, Pager, Traversal},
+    read::{Excerpt, Location},
+    walk::{self, Found, Step},
+};
 
 const MAX_QUERY_CHARS: usize = 1024;
 const BYTES_PER_FILE: usize = 1_000_000;

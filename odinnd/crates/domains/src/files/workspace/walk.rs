@@ -1,18 +1,17 @@
 //! Visits a tree in a fixed order: names by their bytes, and a folder's contents right after it.
 //! The order is what lets a cursor be no more than a path.
 
-use std::os::fd::OwnedFd;
-use std::path::Path;
-use std::sync::Arc;
+use std::{os::fd::OwnedFd, path::Path, sync::Arc};
 
 use odinn_core::error::Result;
-use rustix::fs::FileType;
-use rustix::io::Errno;
+use rustix::{fs::FileType, io::Errno};
 
-use super::ignore::IgnoreRules;
-use super::names::{self, Names};
-use super::rules::IgnoreFileNames;
-use super::{Workspace, WorkspacePath, beneath};
+use super::{
+    Workspace, WorkspacePath, beneath,
+    ignore::IgnoreRules,
+    names::{self, Names},
+    rules::IgnoreFileNames,
+};
 
 pub struct Walk<'a> {
     workspace: &'a Workspace,

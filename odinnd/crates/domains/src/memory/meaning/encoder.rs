@@ -5,12 +5,16 @@ use std::path::Path;
 use candle_core::{DType, Device, Tensor, safetensors};
 use candle_nn::VarBuilder;
 use candle_transformers::models::bert::BertModel;
-use odinn_core::error::{Context, Result};
-use odinn_core::text;
+use odinn_core::{
+    error::{Context, Result},
+    text,
+};
 use tokenizers::{Encoding, PaddingParams, Tokenizer, TruncationParams};
 
-use super::install::{CONFIG, TOKENIZER, WEIGHTS};
-use super::vectors::{self, Vector};
+use super::{
+    install::{CONFIG, TOKENIZER, WEIGHTS},
+    vectors::{self, Vector},
+};
 
 /// The length that the model was trained on. The rest of a text is found by its words only.
 const MAX_TOKENS: usize = 256;

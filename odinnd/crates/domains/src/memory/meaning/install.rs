@@ -1,14 +1,19 @@
 //! Putting the model in the state folder. Each file is pinned, so stored vectors always stay
 //! comparable.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use odinn_core::audit::{Audit, Event, EventType};
-use odinn_core::error::{Context, Error, Result};
-use odinn_core::net::{FetchRules, Outbound, Private};
-use odinn_core::{digest, state};
+use odinn_core::{
+    audit::{Audit, Event, EventType},
+    digest,
+    error::{Context, Error, Result},
+    net::{FetchRules, Outbound, Private},
+    state,
+};
 use serde_json::json;
 use tokio::task::spawn_blocking;
 
@@ -114,13 +119,15 @@ impl Pinned {
                     progress(content.len() as u64);
                     Ok(())
                 };
-                outbound.within(DEADLINE, outbound.download(&self.url(), &rules, keep)).await.map_err(
-                    |error| {
+                outbound
+                    .within(DEADLINE, outbound.download(&self.url(), &rules, keep))
+                    .await
+                    .map_err(|error| {
                         error.hint(
-                            "Try again, or download the model elsewhere and pass its folder with --from.",
+                            "Try again, or download the model elsewhere and pass its folder with \
+                             --from.",
                         )
-                    },
-                )?;
+                    })?;
                 spawn_blocking(|| self.check(content)).await?
             }
         }

@@ -8,21 +8,23 @@ mod encoder;
 mod install;
 mod vectors;
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use odinn_core::audit::Audit;
-use odinn_core::config::{Config, Section};
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Bounded;
+use odinn_core::{
+    audit::Audit,
+    config::{Config, Section},
+    error::{Error, Result},
+    json::Bounded,
+};
 use serde::{Deserialize, Serialize};
 use sqlx::SqlitePool;
 use tokio::sync::{Mutex, Notify, RwLock, watch};
 
-use self::encoder::Encoder;
 pub use self::install::{Progress, Source};
-use self::vectors::{Probe, Vector, Vectors};
+use self::{
+    encoder::Encoder,
+    vectors::{Probe, Vector, Vectors},
+};
 
 /// Memories embedded for each commit.
 const BATCH: u32 = 32;
@@ -51,7 +53,7 @@ pub struct Meaning {
     folder: PathBuf,
     readers: SqlitePool,
     loaded: Mutex<Option<Arc<Loaded>>>,
-    /// HeldCall while the model's folder is being changed.
+    /// Held while the model's folder is being changed.
     changing: Mutex<()>,
     used: Notify,
     /// Whether the background task has memories to embed.
@@ -199,7 +201,8 @@ impl Meaning {
     async fn backlog(&self, limit: i64) -> Result<i64> {
         let count = sqlx::query_scalar(
             "SELECT count(*) FROM (
-                SELECT 1 FROM memories WHERE seq > (SELECT coalesce(max(seq), 0) FROM memory_vectors) LIMIT ?)",
+                SELECT 1 FROM memories
+                WHERE seq > (SELECT coalesce(max(seq), 0) FROM memory_vectors) LIMIT ?)",
         );
         Ok(count.bind(limit).fetch_one(&self.readers).await?)
     }
@@ -216,7 +219,8 @@ impl Meaning {
         while self.is_installed() {
             let batch = sqlx::query_as(
                 "SELECT seq, body ->> 'text' FROM memories
-                 WHERE seq > (SELECT coalesce(max(seq), 0) FROM memory_vectors) ORDER BY seq LIMIT ?",
+                 WHERE seq > (SELECT coalesce(max(seq), 0) FROM memory_vectors)
+                 ORDER BY seq LIMIT ?",
             );
             let batch: Vec<(i64, String)> = batch.bind(BATCH).fetch_all(&self.readers).await?;
             if batch.is_empty() {

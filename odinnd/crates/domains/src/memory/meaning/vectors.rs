@@ -5,9 +5,7 @@
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
-use odinn_core::audit::Audit;
-use odinn_core::error::Result;
-use odinn_core::store::decode;
+use odinn_core::{audit::Audit, error::Result, store::decode};
 use rayon::prelude::*;
 use sqlx::SqlitePool;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock};

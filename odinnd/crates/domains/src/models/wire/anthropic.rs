@@ -5,10 +5,12 @@ use odinn_core::json::items;
 use serde_json::{Value, json};
 
 use super::{Family, WireFormat, extend, is_word, set_fields, text, tokens};
-use crate::models::partial::PartialReply;
-use crate::models::quirk::Quirk;
-use crate::models::request::{Request, WireTool};
-use crate::models::{Effort, MaxTokens, Message, Model, Part, Role, Shortfall, ToolCall};
+use crate::models::{
+    Effort, MaxTokens, Message, Model, Part, Role, Shortfall, ToolCall,
+    partial::PartialReply,
+    quirk::Quirk,
+    request::{Request, WireTool},
+};
 
 const VERSION: &str = "2023-06-01";
 const MAX_ID_BYTES: usize = 64;

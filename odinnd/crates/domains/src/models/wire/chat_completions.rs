@@ -7,10 +7,12 @@ use odinn_core::json::{self, items};
 use serde_json::{Value, json};
 
 use super::{WireFormat, extend, set_fields, text, tokens};
-use crate::models::partial::{Block, PartialReply};
-use crate::models::quirk::Quirk;
-use crate::models::request::{PLAIN_ID_CHARS, Request, WireTool};
-use crate::models::{Message, Model, Part, Provider, Role, Shortfall, ToolCall, Usage};
+use crate::models::{
+    Message, Model, Part, Provider, Role, Shortfall, ToolCall, Usage,
+    partial::{Block, PartialReply},
+    quirk::Quirk,
+    request::{PLAIN_ID_CHARS, Request, WireTool},
+};
 
 const MAX_ID_BYTES: usize = 40;
 /// The index of the block for the message itself. Those of its calls count from 0.

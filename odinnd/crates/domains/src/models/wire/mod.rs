@@ -11,9 +11,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::partial::PartialReply;
-use super::request::Request;
-use super::{Model, Part};
+use super::{Model, Part, partial::PartialReply, request::Request};
 
 pub static FORMATS: &[Transport] = &[
     Transport(&chat_completions::ChatCompletions),

@@ -6,9 +6,11 @@ use odinn_core::json::items;
 use serde_json::{Value, json};
 
 use super::{WireFormat, is_word, set_fields, text, tokens};
-use crate::models::partial::PartialReply;
-use crate::models::request::{Request, WireTool};
-use crate::models::{Message, Model, Part, Role, Shortfall, ToolCall, Usage};
+use crate::models::{
+    Message, Model, Part, Role, Shortfall, ToolCall, Usage,
+    partial::PartialReply,
+    request::{Request, WireTool},
+};
 
 const MAX_ID_BYTES: usize = 64;
 /// The service refuses a lower limit.

@@ -1,7 +1,9 @@
 //! What may be done on a desktop, and the input events that it comes to. No I/O.
 
-use odinn_core::error::{Error, Result};
-use odinn_core::json::{self, Bounded, Object};
+use odinn_core::{
+    error::{Error, Result},
+    json::{self, Bounded, Object},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -1,15 +1,16 @@
 //! The three programs of macOS through which the desktop is seen and driven.
 
-use std::io;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::Duration;
+use std::{
+    io,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
 
 use odinn_core::error::{Context, Error, Kind, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
+use tokio::{io::AsyncWriteExt, process::Command};
 
 const MAX_IMAGE_BYTES: usize = 6_000_000;
 /// The longest side is brought down through these until the image fits.

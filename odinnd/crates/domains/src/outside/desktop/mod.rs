@@ -4,14 +4,14 @@
 mod action;
 mod mac;
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use odinn_core::audit::Intent;
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use odinn_core::{
+    audit::Intent,
+    clock::Time,
+    error::{Error, Kind, Result},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -19,17 +19,15 @@ use sqlx::{FromRow, SqliteConnection, SqlitePool};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-pub use self::action::Act;
-use self::action::Action;
-use self::mac::Bounds;
-pub use self::mac::Programs;
+pub use self::{action::Act, mac::Programs};
+use self::{action::Action, mac::Bounds};
 pub use super::config::Target;
 use crate::records::new_id;
 
 pub struct Desktop {
     /// `None` on any other system.
     programs: Option<Programs>,
-    /// HeldCall from the start of an action until its outcome is durable.
+    /// Held from the start of an action until its outcome is durable.
     latest: Arc<Mutex<Option<Seen>>>,
 }
 
@@ -196,7 +194,8 @@ impl Desktop {
     ) -> Result<(Action, Value)> {
         let action = self.programs().and_then(|_| act.action())?;
         if marker(readers).await?.is_some() {
-            let hint = "Look at the screen, then run the tools computer.recovery.status and computer.recovery.resolve.";
+            let hint = "Look at the screen, then run the tools computer.recovery.status and \
+                        computer.recovery.resolve.";
             return Err(Error::conflict(
                 "the outcome of an earlier action is unknown, so no other is sent",
             )
@@ -261,7 +260,8 @@ impl Desktop {
         intent.write_with_outcome(move |db| {
             let _held = &latest;
             let settle = sqlx::query(
-                "DELETE FROM desktop_recovery WHERE ?1 IS NULL; UPDATE desktop_recovery SET reason = ?1",
+                "DELETE FROM desktop_recovery WHERE ?1 IS NULL; UPDATE desktop_recovery SET \
+                 reason = ?1",
             )
             .bind(reason);
             Box::pin(async { Ok(settle.execute(db).await.map(drop)?) })

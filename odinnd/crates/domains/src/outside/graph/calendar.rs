@@ -1,15 +1,15 @@
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Bounded;
+use jiff::{civil::DateTime, tz::TimeZone};
+use odinn_core::{
+    clock::Time,
+    error::{Error, Result},
+    json::Bounded,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Account, FromGraph, Id, Owned, READY, Ready, address, addresses, body_text};
-use crate::outside::RemoteContext;
-use crate::outside::remote::text_of;
+use crate::outside::{RemoteContext, remote::text_of};
 
 const EVENT_FIELDS: &str = "id,subject,start,end,organizer,location,bodyPreview,isCancelled";
 const MAX_CALENDARS: usize = 64;

@@ -1,13 +1,17 @@
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Result};
-use odinn_core::json::Bounded;
+use odinn_core::{
+    clock::Time,
+    error::{Error, Result},
+    json::Bounded,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Account, FromGraph, Id, Owned, PROVIDER, READY, Ready, address, addresses, body_text};
-use crate::outside::RemoteContext;
-use crate::outside::remote::{INEFFICIENT_FILTER, text_of, time_of};
+use crate::outside::{
+    RemoteContext,
+    remote::{INEFFICIENT_FILTER, text_of, time_of},
+};
 
 const SUMMARY_FIELDS: &str =
     "id,conversationId,subject,from,receivedDateTime,bodyPreview,hasAttachments";

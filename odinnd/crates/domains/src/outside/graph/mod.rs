@@ -3,19 +3,25 @@
 pub mod calendar;
 pub mod mail;
 
-use odinn_core::error::{Context, Error, Kind, Result};
-use odinn_core::json::items;
-use odinn_core::net::FetchRules;
+use odinn_core::{
+    error::{Context, Error, Kind, Result},
+    json::items,
+    net::FetchRules,
+};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::Url;
-use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{
+    Url,
+    header::{ACCEPT, HeaderMap, HeaderName, HeaderValue},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::RemoteContext;
-use super::remote::{DEADLINE, MAX_BYTES, clean, text_of};
-use super::web::Page;
+use super::{
+    RemoteContext,
+    remote::{DEADLINE, MAX_BYTES, clean, text_of},
+    web::Page,
+};
 
 const ORIGIN: &str = "https://graph.microsoft.com";
 const PROVIDER: &str = "microsoft-graph";

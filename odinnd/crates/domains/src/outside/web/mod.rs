@@ -5,10 +5,12 @@ pub mod search;
 
 use std::time::Duration;
 
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::Bounded;
-use odinn_core::net::{self, FetchRules, Fetched, Private};
-use odinn_core::text;
+use odinn_core::{
+    error::{Error, Kind, Result},
+    json::Bounded,
+    net::{self, FetchRules, Fetched, Private},
+    text,
+};
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

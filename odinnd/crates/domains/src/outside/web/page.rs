@@ -4,8 +4,10 @@ use std::sync::LazyLock;
 
 use dom_query::Document;
 use encoding_rs::{Encoding, UTF_8};
-use odinn_core::error::{Error, Result};
-use odinn_core::net::Fetched;
+use odinn_core::{
+    error::{Error, Result},
+    net::Fetched,
+};
 use regex::bytes::Regex;
 use reqwest::Url;
 use schemars::JsonSchema;

@@ -1,16 +1,21 @@
 //! Searching through DuckDuckGo's plain page, or through a SearXNG of the operator's.
 
-use odinn_core::clock::Time;
-use odinn_core::error::{Error, Kind, Result};
-use odinn_core::json::{Bounded, Text};
-use odinn_core::net::Fetched;
+use odinn_core::{
+    clock::Time,
+    error::{Error, Kind, Result},
+    json::{Bounded, Text},
+    net::Fetched,
+};
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::page::{self, phrase};
-use super::{Chooser, WebSecurity, parse_url};
+use super::{
+    Chooser, WebSecurity,
+    page::{self, phrase},
+    parse_url,
+};
 use crate::outside::RemoteContext;
 
 const DUCKDUCKGO: &str = "https://html.duckduckgo.com/html/";
