@@ -178,16 +178,6 @@ pub async fn switch(
             backup = Some(backup::take(state, place, Care::Checked).await?.destination);
         }
 
-        async fn unless_interrupted(
-            work: impl Future<Output = Result<()>>,
-            mut terminate: Signal,
-        ) -> Result<()> {
-            tokio::select! {
-                outcome = work => outcome,
-                _ = tokio::signal::ctrl_c() => Err(Error::cancelled()),
-                _ = terminate.recv() => Err(Error::cancelled()),
-            }
-        }
         prefix.point(CURRENT, Some(new))?;
         prefix.point(PREVIOUS, current.as_ref())?;
         prefix.add_launchers()?;
@@ -238,4 +228,15 @@ pub async fn switch(
             "Going back did not finish: {stuck}. Run `odinn doctor`."
         )),
     })
+}
+
+async fn unless_interrupted(
+    work: impl Future<Output = Result<()>>,
+    mut terminate: Signal,
+) -> Result<()> {
+    tokio::select! {
+        outcome = work => outcome,
+        _ = tokio::signal::ctrl_c() => Err(Error::cancelled()),
+        _ = terminate.recv() => Err(Error::cancelled()),
+    }
 }

@@ -448,7 +448,7 @@ async fn approvals_expire_and_an_unfinished_occurrence_skips_the_next() {
     assert_eq!(daemon.run_status(scheduled).await, "awaiting_approval");
     assert_eq!(daemon.events("cron.skipped").await.len(), 1);
     daemon.jump_to("2027-02-07T05:01").await;
-    assert_eq!(daemon.run_status(scheduled).await, "failed".into());
+    assert_eq!(daemon.run_status(scheduled).await, "failed");
     assert_eq!(
         daemon.schedule_now().await["lastStatus"].take(),
         json!("error")

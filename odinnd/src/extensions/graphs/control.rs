@@ -19,7 +19,7 @@ use sqlx::SqliteConnection;
 
 use super::{
     get, prepare,
-    table::{self, Graph, Status},
+    table::{self, Graph, NewGraph, Status},
 };
 use crate::services::Services;
 
