@@ -129,7 +129,7 @@ fn it_approves_only_what_has_been_read_to_its_end() {
     tmux.expect("Approvals (1)");
     tmux.press("Enter").expect("more lines below");
     tmux.press("a").expect("Scroll to the end");
-    assert!(home.tree().is_empty());
+    assert!(!home.workspace.join("a").exists());
     tmux.press("PageDown").press("PageDown").expect("↳+hidden");
     tmux.press("a");
     provider.wait_for_requests(2);

@@ -27,7 +27,6 @@ pub struct IntegrationChanged {
     /// As they are now.
     #[serde(flatten)]
     pub settings: Object,
-    pub ok: bool,
     pub restart_required: bool,
 }
 

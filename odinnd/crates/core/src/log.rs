@@ -32,6 +32,8 @@ const OLDER_FILES_KEPT: usize = 3;
 /// A follower that falls this many lines behind misses some, and holds nothing up.
 const FOLLOWER_BACKLOG: usize = 256;
 
+/// What their names start with.
+const OWN_CRATES: &str = "odinn";
 /// The target of the line that each HTTP request leaves, which is not for a terminal.
 pub const REQUESTS: &str = "odinnd::requests";
 
@@ -73,7 +75,7 @@ impl Log {
             lines: lines.clone(),
         };
         let subscriber = tracing_subscriber::registry()
-            .with(Targets::new().with_target("odinnd", Level::INFO))
+            .with(Targets::new().with_target(OWN_CRATES, Level::INFO))
             .with(sink);
         tracing::subscriber::set_global_default(subscriber).context("start the log")?;
         std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));

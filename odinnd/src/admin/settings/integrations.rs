@@ -177,7 +177,6 @@ pub async fn change_integration(
     let saved = saved.await?;
     Ok(IntegrationChanged {
         settings: json::to_object(&describe_integrations(services, Some(which))),
-        ok: true,
         restart_required: services.needs_restart(&saved.settings),
     })
 }

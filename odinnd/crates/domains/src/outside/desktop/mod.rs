@@ -260,8 +260,8 @@ impl Desktop {
         intent.write_with_outcome(move |db| {
             let _held = &latest;
             let settle = sqlx::query(
-                "DELETE FROM desktop_recovery WHERE ?1 IS NULL; UPDATE desktop_recovery SET \
-                 reason = ?1",
+                "DELETE FROM desktop_recovery WHERE ?1 IS NULL;
+                 UPDATE desktop_recovery SET reason = ?1",
             )
             .bind(reason);
             Box::pin(async { Ok(settle.execute(db).await.map(drop)?) })
