@@ -137,8 +137,10 @@ impl Journal for Chain {
     }
 
     fn committed(&mut self) {
-        if let Some(link) = self.appended.take() {
-            self.committed.send_replace(link);
+        match self.appended.take() {
+            Some(link) => drop(self.committed.send_replace(link)),
+            // A commit without events may still have queued a message that a channel must send.
+            None => self.committed.send_modify(|_| {}),
         }
     }
 }

@@ -117,7 +117,7 @@ impl Audit {
             .await
     }
 
-    /// Changes with each commit that adds events.
+    /// Changes with each commit.
     pub fn commits(&self) -> watch::Receiver<impl Send + Sync + use<>> {
         let mut commits = self.tip.clone();
         commits.mark_unchanged();
