@@ -1,5 +1,7 @@
 //! Shared by the unit tests.
 
+#![allow(clippy::unwrap_used, reason = "only tests use this")]
+
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::clock::Time;

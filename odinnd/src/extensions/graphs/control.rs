@@ -109,9 +109,9 @@ pub async fn cancel(services: &Arc<Services>, actor: &'static str, id: &str) -> 
         if own.jobs.find(&job_id).await?.is_none() {
             let quarantining = own.audit.change(|db| {
                 Box::pin(async move {
-                    Ok(table::quarantine(db, &id)
+                    table::quarantine(db, &id)
                         .await
-                        .and(table::get(db, &id).await)?)
+                        .and(table::get(db, &id).await)
                 })
             });
             let cause = "the graph's job is gone";

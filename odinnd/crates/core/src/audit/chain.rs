@@ -106,14 +106,14 @@ impl Journal for Chain {
 
             let label_id = self.label_ids.of(event.label());
             let (_, count, tokens) = labels.entry(label_id).or_insert((event.label(), 0, 0));
-            *count = *count + 1;
-            *tokens = *tokens + event.tokens();
+            *count += 1;
+            *tokens += event.tokens();
             if let Some(run_id) = event.run() {
                 let (_first, last, status, count, label) =
                     runs.entry(run_id).or_insert((event.seq, 0, None, 0, 0));
                 *last = event.seq;
                 *status = event.run_status;
-                *count = *count + 1;
+                *count += 1;
                 *label = label_id;
             }
             rows.push((

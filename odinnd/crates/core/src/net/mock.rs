@@ -1,5 +1,7 @@
 //! A TLS server on loopback that stands in for the whole internet.
 
+#![allow(clippy::unwrap_used, reason = "only tests use this")]
+
 use std::{
     convert::Infallible,
     net::{Ipv4Addr, SocketAddr},

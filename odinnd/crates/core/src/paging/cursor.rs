@@ -137,7 +137,7 @@ impl Place {
             }
             let (position, size) = measure(&row);
             last = position;
-            bytes = bytes + size;
+            bytes += size;
             page.push(row);
         }
         Ok((page, More::default()))

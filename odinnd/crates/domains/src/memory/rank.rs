@@ -117,8 +117,8 @@ impl Scores {
         let mut total_length = 0.0;
         for posting in terms.iter().flatten() {
             if !std::mem::replace(&mut self.related[posting.place], true) {
-                matched = matched + 1.0;
-                total_length = total_length + posting.length;
+                matched += 1.0;
+                total_length += posting.length;
             }
         }
         for postings in terms {

@@ -100,7 +100,7 @@ impl Pattern {
         let mut next = self.next_after(first)?;
         while next <= now && missed < MAX_MISSED {
             at = next;
-            missed = missed + 1;
+            missed += 1;
             next = self.next_after(next)?;
         }
         if next <= now {

@@ -335,7 +335,7 @@ pub async fn cancel_unstarted(db: &mut SqliteConnection, job: &Job) -> Result<Ve
     let mut events = abandon(db, &job.id, cause).await?;
     if events.is_empty() {
         events.push(
-            Event::new(EventType::Cancelled, &subject_of(&job), &json!({})).saying(cause.into()),
+            Event::new(EventType::Cancelled, &subject_of(job), &json!({})).saying(cause.into()),
         );
     }
     Ok(events)

@@ -116,8 +116,8 @@ impl Planner<'_> {
                     return Ok(None);
                 }
                 Seen::File(file) => {
-                    budget.files = budget.files - 1;
-                    budget.bytes = budget.bytes - file.size();
+                    budget.files -= 1;
+                    budget.bytes -= file.size();
                     State::file(&file.content(&path)?, file.mode())
                 }
                 Seen::Folder { .. } if folders == MAX_FOLDERS => return Ok(None),

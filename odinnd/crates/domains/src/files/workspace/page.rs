@@ -163,7 +163,7 @@ impl<'a, P: Paged> Pager<'a, P> {
         if found == Found::FolderUnreadable {
             self.count_unreadable();
         }
-        self.items = self.items + usize::from(item.is_some());
+        self.items += usize::from(item.is_some());
         self.bytes = bytes;
         path.clone_into(self.last_examined.get_or_insert_default());
         true
