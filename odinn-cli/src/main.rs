@@ -1,5 +1,6 @@
 //! The `odinn` command: parse, make one call to the daemon, print.
 
+mod attachments;
 mod commands;
 mod daemon;
 mod failure;

@@ -66,9 +66,12 @@ impl<'a> Turn<'a> {
 
     fn show_progress(&mut self, progress: &Progress) -> Result {
         match progress.stage {
-            Stage::AttachmentCut | Stage::Fallback | Stage::TextWithdrawn => {
+            Stage::AttachmentCut | Stage::LeftOut | Stage::Fallback | Stage::TextWithdrawn => {
                 self.notice(&progress.message)
             }
+            Stage::Compacted => self
+                .end_line()
+                .map(|()| terminal::aside(&printable(&progress.message))),
             _ => self.end_line(),
         }
     }

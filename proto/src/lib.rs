@@ -22,6 +22,8 @@ pub const NEXT_ACTION: &str = "odinn-next-action-bin";
 
 /// The most that a request body, an input file or a plan may hold.
 pub const MAX_REQUEST_BYTES: usize = 16 << 20;
+/// For the files of one message together. In base64 they still fit a request.
+pub const MAX_ATTACHED_BYTES: usize = 11 << 20;
 
 /// The most that a file of memories may hold.
 pub const MAX_IMPORT_BYTES: usize = 256 << 20;

@@ -148,6 +148,7 @@ fn large_results_and_long_histories_are_made_to_fit() {
         "2\n3"
     );
     provider.limit_context(8000);
+    provider.summarise_with(say("Much was said"));
     let read = call(
         "workspace.read",
         json!({"path": "big.txt", "maxBytes": 3_000_000}),
@@ -161,7 +162,7 @@ fn large_results_and_long_histories_are_made_to_fit() {
         provider
             .results()
             .iter()
-            .all(|result| result["notice"].is_string())
+            .all(|result| result.to_string().contains("too long to show"))
     );
     assert!(provider.received().len() < 10);
     for _ in 0..12 {

@@ -31,7 +31,7 @@ fn ask_takes_piped_input_and_prints_only_text() {
     );
     assert_mentions(
         String::from_utf8_lossy(&home.piped(&["ask", "And?"], "x".repeat(1 << 20)).stderr),
-        "Only the first",
+        "its start and its end",
     );
     assert_eq!(home.piped(&["ask"], "A stranger's words").stdout, b"3 <\n");
     assert_mentions(provider.last(), "<attachment>");

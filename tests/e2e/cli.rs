@@ -107,10 +107,7 @@ fn failures_name_the_cause_and_the_next_step() {
             ],
             "`maxDepth`",
         ),
-        (
-            &["run", "--tool", "git.log"],
-            "not the root of a Git checkout",
-        ),
+        (&["run", "--tool", "git.log"], "not in a Git checkout"),
         (
             &["run", "--tool", "workspace.list", "--workspace", "absent"],
             "cannot open the workspace",

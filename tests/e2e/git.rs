@@ -299,3 +299,125 @@ fn included_settings_and_paths_from_home() {
         "--no-sparse-index",
     );
 }
+
+/// `first`, then `second` on main beside `third` on side.
+fn forked() -> Home {
+    let home = repository();
+    home.git("checkout -b side");
+    home.write("src/new.rs", "new\n");
+    home.write("src/.env", "hidden\n");
+    commit_all(&home, "third");
+    home.git("checkout main");
+    home.write("edited", "edited\nand more\n");
+    fs::remove_file(home.workspace.join("removed")).unwrap();
+    home.git("add -A");
+    home.git("commit --author=Ann<ann@example.invalid> -m second -m why");
+    home
+}
+
+#[test]
+fn ranges_and_ancestors_are_as_in_git() {
+    let home = forked();
+    for revision in [
+        "main..side",
+        "side..",
+        "main...side",
+        "HEAD^",
+        "side~^0",
+        "side..side",
+    ] {
+        let commits = each(
+            &ask(&home, "git.log", json!({"ref": revision}))["commits"],
+            "oid",
+        );
+        assert_eq!(
+            commits,
+            home.git(&format!("log --format=%H {revision}"))
+                .lines()
+                .collect::<Value>(),
+            "{revision}"
+        );
+        let patch = ask(&home, "git.diff", json!({"ref": revision}))["patch"].take();
+        assert_eq!(
+            patch,
+            home.git(&format!("diff --no-renames {revision} -- :!src/.env")),
+            "{revision}"
+        );
+    }
+}
+
+#[test]
+fn a_commit_has_its_author_reason_files_and_lines() {
+    let home = forked();
+    home.write(".git/info/attributes", "* diff=planted\n");
+    home.git("config diff.planted.textconv /planted/never-runs");
+    let shown = ask(&home, "git.show", json!({}));
+    assert_eq!(
+        shown["patch"],
+        home.git("show --format= --no-renames --no-textconv")
+    );
+    assert_eq!(shown["commit"]["author"], "Ann");
+    assert_eq!(shown["commit"]["body"], "why");
+    assert_eq!(
+        shown["commit"]["files"],
+        json!([{"path": "edited", "status": "M"}, {"path": "removed", "status": "D"}])
+    );
+    assert!(
+        !ask(&home, "git.show", json!({"ref": "side"}))
+            .to_string()
+            .contains(".env")
+    );
+
+    for (filter, subjects) in [
+        (json!({"author": "ann@"}), json!(["second"])),
+        (json!({"since": "yesterday"}), json!(["second", "first"])),
+        (json!({"since": "2999-01-01"}), json!([])),
+        (json!({"until": "2 days ago"}), json!([])),
+    ] {
+        assert_eq!(
+            each(&ask(&home, "git.log", filter)["commits"], "subject"),
+            subjects
+        );
+    }
+
+    home.git("mv edited renamed");
+    commit_all(&home, "fourth");
+    let hunks = ask(&home, "git.blame", json!({"path": "renamed"}))["hunks"].take();
+    assert_eq!(
+        each(&each(&hunks, "commit"), "subject"),
+        json!(["first", "second"])
+    );
+    assert_eq!(each(&hunks, "lines"), json!([["edited"], ["and more"]]));
+    let input = r#"{"path": "src/.env", "ref": "side"}"#;
+    assert_mentions(
+        home.fails(&["run", "--tool", "git.blame", "--input-json", input]),
+        "sensitive",
+    );
+}
+
+#[test]
+fn from_a_subfolder_the_tools_see_that_folder() {
+    let mut home = forked();
+    home.write("kept", "changed outside\n");
+    home.write("src/code.rs", "changed inside\n");
+    home.write("src/untracked", "");
+    home.workspace = home.workspace.join("src");
+    assert_eq!(
+        each(&ask(&home, "git.status", json!({}))["entries"], "path"),
+        json!(["code.rs", "untracked"])
+    );
+    assert_eq!(
+        ask(&home, "git.diff", json!({}))["patch"],
+        home.git("diff --relative")
+    );
+    assert_eq!(ask(&home, "git.show", json!({}))["patch"], "");
+    assert_eq!(ask(&home, "git.log", json!({}))["commitCount"], 2);
+    assert_eq!(
+        ask(&home, "git.log", json!({"path": "code.rs"}))["commits"][0]["files"],
+        json!([{"path": "code.rs", "status": "A"}])
+    );
+    assert_eq!(
+        ask(&home, "git.blame", json!({"path": "code.rs"}))["lineCount"],
+        39
+    );
+}

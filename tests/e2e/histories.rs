@@ -15,7 +15,10 @@ const SEEDS: u64 = 3;
 const TURNS: usize = 30;
 const TOOLS: &str = "workspace.readText,workspace.mutate,memory.search";
 const BIRDS: [&str; 3] = ["puffin", "heron", "wren"];
-const SUMMARY: &str = "Summary of the earlier conversation";
+const COMPACTED: [&str; 2] = [
+    "Summary of the earlier conversation",
+    "cleared to make room",
+];
 
 /// What the requests to one provider have shown.
 #[derive(Default)]
@@ -41,6 +44,9 @@ fn any_history_is_accepted_and_extends_the_request_before() {
     let models = providers
         .each_ref()
         .map(|provider| provider.onboard(&home, &["--context-tokens", "6000", "--tools", TOOLS]));
+    providers
+        .iter()
+        .for_each(|provider| provider.summarise_with(say("Birds came up.")));
     let mut tallies = Vec::new();
     for seed in 0..SEEDS {
         let mut random = Rng::with_seed(seed);
@@ -61,7 +67,11 @@ fn any_history_is_accepted_and_extends_the_request_before() {
             task["model"] = models[current].as_str().into();
             providers[current].play(script(&mut random));
             play_turn(&http, &format!("turn-{seed}-{turn}"), task, &mut random);
-            for request in providers[current].received() {
+            let requests = providers[current].received();
+            for request in requests
+                .iter()
+                .filter(|request| !request.asks_for_summary())
+            {
                 own_tallies[current].take(&request.body, &format!("seed {seed}, turn {turn}"));
             }
         }
@@ -152,7 +162,9 @@ impl Tally {
             .find(|(old, new)| old.to_string() != new.to_string());
         match changed {
             None if last.len() <= self.last.len() => self.extensions += 1,
-            Some((_, new)) if new.to_string().contains(SUMMARY) => self.compactions += 1,
+            Some((_, new)) if COMPACTED.iter().any(|mark| new.to_string().contains(mark)) => {
+                self.compactions += 1
+            }
             _ => panic!("{when}: the request does not extend the one before: {changed:#?}"),
         }
     }

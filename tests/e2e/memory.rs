@@ -278,3 +278,17 @@ fn a_correction_erases_and_a_mistyped_id_is_not_kept() {
     assert_eq!(recalled(&http, "my general project"), json!([]));
     assert_eq!(http.get("/memory?namespace=!").ok()["memories"], json!([]));
 }
+
+#[test]
+fn the_case_of_a_fixed_word_does_not_matter() {
+    let (_home, http) = Home::serving();
+    assert_eq!(
+        http.post("/memory", json!({"text": "Tea", "kind": "PREFERENCE"}))["kind"],
+        "preference"
+    );
+    let lines = r#"{"text": "Coffee", "kind": "Preference"}"#;
+    assert_eq!(
+        http.output("memory.import", json!({"lines": lines}))["imported"],
+        1
+    );
+}

@@ -37,8 +37,16 @@ fn a_skill_is_named_once_enabled_loaded_on_demand_and_grants_nothing() {
     assert!(first.contains("release: Cuts a release"));
     assert!(!first.contains("Bump"));
     assert_eq!(
-        crate::each(&provider.results().into(), "content"),
-        json!(["Bump the version.", "Tag it."])
+        Vec::from_iter(
+            provider.results().iter().map(|result| result
+                .as_str()
+                .unwrap()
+                .lines()
+                .next()
+                .unwrap()
+                .to_owned())
+        ),
+        ["Bump the version.", "Tag it."]
     );
 
     home.json(&["skill", "add", "release/SKILL.md"]);

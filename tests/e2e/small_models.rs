@@ -30,12 +30,9 @@ fn arguments_are_read_by_the_schema_and_the_approval_shows_them_as_read() {
     ]);
     http.run("agent.run", json!({"prompt": "Go"}));
     let results = provider.results();
-    assert_eq!(results[0]["content"], "3\n");
-    assert_eq!(
-        each(&results[1]["entries"], "path"),
-        json!(["dir", "dir/a.txt"])
-    );
-    assert_eq!(results[2]["matchingLines"], 1);
+    assert_eq!(results[0], "3\t3");
+    assert_eq!(results[1], "dir/\ndir/a.txt");
+    assert_mentions(&results[2], "[Matching lines: 1]");
     let approval = http.get("/approvals").ok()[0].take();
     assert_eq!(
         approval["input"]["patches"],
@@ -74,8 +71,8 @@ fn a_made_up_cursor_a_dotted_path_and_a_move_by_path_are_understood() {
     ]);
     let paused = http.run("agent.run", json!({"prompt": "Go"})).ok();
     let results = provider.results();
-    assert_eq!(results[0]["matchingLines"], 1);
-    assert_eq!(results[1]["commitCount"], 1);
+    assert_mentions(&results[0], "[Matching lines: 1]");
+    assert_mentions(&results[1], "Test: First");
     assert_eq!(paused["pendingApproval"]["input"]["from"], "dir/a.txt");
 }
 
@@ -111,7 +108,7 @@ fn a_call_written_as_text_is_admitted_like_any_and_never_shown() {
     ]);
     assert_eq!(home.text(&["ask", "Go"]), "Done\n");
     let results = provider.results();
-    assert_eq!(results[0]["content"], "<function=git_log></function>\n");
+    assert_eq!(results[0], "2\t<function=git_log></function>");
     assert_mentions(
         &results[1]["error"]["message"],
         "read_file. The tools are: workspace_",
@@ -165,7 +162,10 @@ fn a_model_is_told_how_to_put_a_failure_right() {
     assert_mentions(&results[0], "It takes: path (required), startLine");
     assert_mentions(&results[1], "src/db.py. There is db.py.");
     assert_eq!(results[2]["ok"], false);
-    assert_eq!(results[3], json!({"path": "db.py", "content": code}));
+    assert_eq!(
+        results[3],
+        format!("1\t{}", code.trim_end().replace('\n', "\n2\t"))
+    );
     assert_mentions(results.last().unwrap(), "Your other 6 did not run");
 }
 
@@ -178,7 +178,7 @@ fn a_models_words_find_the_names_made_of_them() {
         say("Done"),
     ]);
     http.output("agent.run", json!({"prompt": "Go"}));
-    assert_eq!(provider.results()[0]["matchingLines"], 4);
+    assert_mentions(&provider.results()[0], "[Matching lines: 4]");
     let literal = http.output("workspace.search", json!({"query": "max age"}));
     assert_eq!(each(&literal["matches"][0]["matches"], "line"), json!([4]));
 }

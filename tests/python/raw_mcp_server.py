@@ -14,6 +14,8 @@ def call(name: str, arguments: dict) -> dict:
         return {"content": [{"type": "text", "text": "the printer is on fire"}], "isError": True}
     if name == "flood":
         return {"content": [], "structuredContent": {"all": [{"a": 1}] * arguments["count"]}}
+    if "blocks" in arguments:
+        return {"content": arguments["blocks"]}
     if name == "hang":
         Path("child").write_text(str(subprocess.Popen(["/bin/sleep", "600"]).pid))
         time.sleep(600)

@@ -35,6 +35,13 @@ impl Database {
         self.runtime.block_on(statements).expect("the SQL runs");
     }
 
+    pub fn number(&mut self, sql: &str) -> i64 {
+        let query = sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(&mut self.connection);
+        self.runtime
+            .block_on(query)
+            .expect("the SQL gives a number")
+    }
+
     pub fn close(self) {
         self.runtime
             .block_on(self.connection.close())

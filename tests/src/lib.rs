@@ -12,6 +12,7 @@ pub mod interface;
 mod manual;
 pub mod provider;
 mod proxy;
+pub mod samples;
 mod tap;
 mod terminal;
 

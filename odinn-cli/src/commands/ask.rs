@@ -1,6 +1,6 @@
 use std::{
     io::{self, IsTerminal},
-    path::Path,
+    path::PathBuf,
 };
 
 use clap::Args;
@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::providers::ModelTerms;
 use crate::{
+    attachments::Attachments,
     daemon::Daemon,
     failure::{Failure, Result},
     input::{self, List, Workspace},
@@ -17,13 +18,14 @@ use crate::{
     turn::Turn,
 };
 
-const MAX_PIPED_BYTES: usize = 2 << 20;
-
 #[derive(Args)]
 pub struct Ask {
     /// The question; piped input is attached to it
     #[arg(value_name = "WORDS")]
     words: Vec<String>,
+    /// Attach a text, PDF, DOCX, XLSX or picture; may be repeated
+    #[arg(short, long, value_name = "FILE")]
+    file: Vec<PathBuf>,
     /// Print the run's result as JSON, without waiting for an approval
     #[arg(long)]
     json: bool,
@@ -55,6 +57,12 @@ pub struct Setting {
     pub workspace: Workspace,
 }
 
+pub enum Wish<'a> {
+    Answer(&'a str, Attachments),
+    /// Of the session so far.
+    Summary,
+}
+
 impl Setting {
     pub async fn find_session(&mut self, daemon: &Daemon) -> Result {
         if self.r#continue {
@@ -76,7 +84,7 @@ impl Setting {
         Ok(())
     }
 
-    pub fn request(&self, prompt: &str, attachment: Option<&str>) -> Result<RunRequest> {
+    pub fn request(&self, wish: Wish<'_>) -> Result<RunRequest> {
         let Self {
             model,
             session,
@@ -90,11 +98,22 @@ impl Setting {
             reasoning_effort,
             max_tokens,
         } = terms.settings();
-        let task = json!({
-            "prompt": prompt, "attachment": attachment, "model": model, "tools": tools, "maxTurns": max_turns,
-            "sessionId": session, "converse": session.is_some(),
-            "reasoningEffort": reasoning_effort, "maxTokens": max_tokens,
+        let mut task = json!({
+            "model": model,
+            "tools": tools,
+            "maxTurns": max_turns,
+            "sessionId": session,
+            "converse": session.is_some(),
+            "reasoningEffort": reasoning_effort,
+            "maxTokens": max_tokens,
         });
+        match wish {
+            Wish::Answer(prompt, attachments) => {
+                task["prompt"] = prompt.into();
+                task["files"] = json!((!attachments.is_empty()).then_some(attachments));
+            }
+            Wish::Summary => task["compact"] = true.into(),
+        }
         Ok(RunRequest {
             workspace: workspace.path()?,
             ..input::call("agent.run", task)
@@ -104,30 +123,27 @@ impl Setting {
 
 impl Ask {
     pub async fn run(mut self, daemon: &Daemon) -> Result {
-        let piped = if io::stdin().is_terminal() {
-            Vec::new()
-        } else {
-            input::read(Path::new("-"), MAX_PIPED_BYTES)?
-        };
+        let mut attachments = Attachments::default();
+        for path in &self.file {
+            attachments.add_file(path)?;
+        }
+        if !io::stdin().is_terminal() {
+            attachments.add_stdin()?;
+        }
         let typed = self.words.join(" ");
-        let piped = String::from_utf8_lossy(&piped);
-        let (prompt, attachment) = match (
-            typed.trim(),
-            piped.trim_start_matches('\u{feff}').trim_end(),
-        ) {
-            ("", "") => {
+        let prompt = match typed.trim() {
+            "" if attachments.is_empty() => {
                 return Err(Failure::new(
                     "there is no question",
                     "Try `odinn ask \"What is in this folder?\"`.",
                 ));
             }
-            (typed, "") => (typed, None),
             // A pipe may carry anyone's words, so they never count as the user's own.
-            ("", piped) => ("Respond to the attachment.", Some(piped)),
-            (typed, piped) => (typed, Some(piped)),
+            "" => "Respond to the attachment.",
+            typed => typed,
         };
         self.setting.find_session(daemon).await?;
-        let request = self.setting.request(prompt, attachment)?;
+        let request = self.setting.request(Wish::Answer(prompt, attachments))?;
         if self.json {
             return output::document(daemon.client().await?.run(request).await?);
         }

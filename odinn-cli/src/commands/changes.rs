@@ -321,11 +321,33 @@ impl Undo {
     }
 }
 
-/// Shows the diff, lets `confirm` object, and undoes exactly what was shown.
+/// Undoes a run in each folder that it has changed, and gives the last reply.
 pub async fn undo(
     daemon: &Daemon,
+    request: UndoRequest,
+    mut confirm: impl AsyncFnMut() -> Result,
+) -> Result<Response<Document>> {
+    let mut undone = undo_in_one_folder(daemon, request.clone(), &mut confirm).await?;
+    let others = without_conflicts(&undone)?.map(|first| first.scope.other_workspaces);
+    for folder in others.unwrap_or_default() {
+        undone = undo_in_one_folder(
+            daemon,
+            UndoRequest {
+                folder,
+                ..request.clone()
+            },
+            &mut confirm,
+        )
+        .await?;
+    }
+    Ok(undone)
+}
+
+/// Shows the diff, lets `confirm` object, and undoes exactly what was shown.
+async fn undo_in_one_folder(
+    daemon: &Daemon,
     mut request: UndoRequest,
-    confirm: impl AsyncFnOnce() -> Result,
+    confirm: &mut impl AsyncFnMut() -> Result,
 ) -> Result<Response<Document>> {
     let mut effects = daemon.effects().await?;
     let previewed = effects.undo(request.clone()).await?;

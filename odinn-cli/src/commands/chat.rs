@@ -9,8 +9,12 @@ use odinn_proto::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{ask::Setting, changes};
+use super::{
+    ask::{Setting, Wish},
+    changes,
+};
 use crate::{
+    attachments::Attachments,
     daemon::Daemon,
     failure::{Failure, Result, tell},
     input,
@@ -23,9 +27,10 @@ const HELP: &str = "\
 /undo            take back the last turn's changes to files
 /model [ID]      list the models, or use another from here on
 /remember TEXT   store a memory
+/compact         have the chat so far summarised, to make room
 /new             start a new session
 /exit            leave, as Ctrl-D does
-Ctrl-C stops a turn.";
+@PATH attaches a file. Ctrl-C stops a turn.";
 
 #[derive(Args)]
 pub struct Chat {
@@ -110,6 +115,7 @@ impl Room<'_> {
         match (command, rest) {
             ("/help", _) => tell(HELP),
             ("/undo", _) => self.undo().await?,
+            ("/compact", _) => self.compact().await?,
             ("/new", _) => self.setting.session = None,
             ("/model", "") => self.list_models().await?,
             ("/model", id) => tell(format_args!(
@@ -143,7 +149,20 @@ impl Room<'_> {
         Ok(())
     }
 
+    async fn compact(&mut self) -> Result {
+        if self.setting.session.is_none() {
+            return Err(Failure::new(
+                "there is nothing to summarise",
+                "Say something first.",
+            ));
+        }
+        Turn::new(self.daemon, Some(&mut self.keyboard))
+            .play(self.setting.request(Wish::Summary)?)
+            .await
+    }
+
     async fn say(&mut self, line: &str) -> Result {
+        let attachments = Attachments::mentioned_in(line, self.setting.workspace.path()?.as_ref())?;
         if self.setting.session.is_none() {
             let session: NewRecord = self
                 .call(
@@ -154,7 +173,9 @@ impl Room<'_> {
             self.setting.session = Some(session.id);
         }
         let mut turn = Turn::new(self.daemon, Some(&mut self.keyboard));
-        let played = turn.play(self.setting.request(line, None)?).await;
+        let played = turn
+            .play(self.setting.request(Wish::Answer(line, attachments))?)
+            .await;
         self.changing_runs.extend(turn.changing_run);
         played
     }

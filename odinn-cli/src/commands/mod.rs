@@ -8,6 +8,7 @@ mod channel;
 mod chat;
 mod config;
 mod cron;
+mod folder;
 mod gatewatch;
 mod help;
 mod integrations;

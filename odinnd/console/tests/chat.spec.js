@@ -78,3 +78,34 @@ test("without a provider the prompt is kept, and the console sets one up", async
   await press(page, "Send");
   await expect(page.locator(".markdown")).toHaveText(["Hello"]);
 });
+
+test("a dropped file and a pasted one go with the message, and a chat can be compacted", async ({
+  page,
+  odinn,
+}) => {
+  await odinn.addProvider();
+  await odinn.play({ say: "Two notes" }, { say: "We read two notes" });
+  await page.goto(odinn.url);
+  await page.getByLabel("Message").evaluate((box) => {
+    const holding = (name) => {
+      const transfer = new DataTransfer();
+      transfer.items.add(new File([`Words of ${name}`], name));
+      return transfer;
+    };
+    box.dispatchEvent(
+      new DragEvent("drop", { bubbles: true, dataTransfer: holding("dropped.txt") }),
+    );
+    for (const name of ["pasted.txt", "unwanted.txt"]) {
+      box.dispatchEvent(new ClipboardEvent("paste", { clipboardData: holding(name) }));
+    }
+  });
+  await press(page, "Remove unwanted.txt");
+  await say(page, "What are these?");
+  await expect(page.getByText("Two notes")).toBeVisible();
+  await expect(page.locator(".said")).toContainText(/Words of dropped.txt.*Words of pasted.txt/s);
+  await expect(page.getByText("unwanted")).toHaveCount(0);
+
+  await expect(page.getByRole("button", { name: "Send" })).toBeVisible();
+  await say(page, "/compact");
+  await expect(page.getByText("The model has this summary")).toBeVisible();
+});

@@ -113,6 +113,7 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
         .with_compiled(move |section, earlier| {
             Ok(Policy::compile(section, tools.clone())?.switched_by(earlier, mcp::SWITCH))
         })
+        .with::<workspace::Folders>()
         .with::<GatewaySection>()
         .with::<JobsSection>()
         .with::<MemorySection>()
@@ -196,6 +197,8 @@ pub async fn open(
         readers,
         secrets: secrets.clone(),
         outbound: world.outbound().clone(),
+        opener: world.opener.clone(),
+        state: state.clone(),
         clock,
         assigned: Assigned::new(root),
         off_limits: state.off_limits().into(),
@@ -248,6 +251,10 @@ async fn recover(services: &Services) -> Result<()> {
         .await?;
     import::take_back_interrupted(audit, &executor.readers).await?;
     services.jobs.recover().await?;
+    log_failure(
+        "sweep what was kept aside",
+        agent::sweep_asides(executor).await,
+    );
     plans::settle_interrupted(audit).await
 }
 

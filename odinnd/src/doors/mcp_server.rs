@@ -156,7 +156,11 @@ impl Session {
                 assessment,
             }) => {
                 tool.show_to_model(&mut output, &redactor);
-                let content = vec![ContentBlock::text(output.to_string())];
+                let mut content = vec![ContentBlock::text(output.to_string())];
+                let pictures = assessment.pictures.into_iter();
+                content.extend(
+                    pictures.map(|picture| ContentBlock::image(picture.data, picture.media_type)),
+                );
                 if assessment.conflict.is_some() {
                     CallToolResult::error(content)
                 } else {

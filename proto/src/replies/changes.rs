@@ -21,6 +21,9 @@ pub struct UndoScope {
     /// The runs whose changes are undone, oldest first.
     pub run_ids: Vec<String>,
     pub workspace: String,
+    /// Other folders that the run has changed. Each is undone by a call of its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_workspaces: Vec<String>,
     /// In a preview without conflicts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
@@ -32,6 +35,9 @@ pub struct Conflict {
     pub code: ConflictCode,
     pub path: String,
     pub message: String,
+    /// For an edit: the file's lines that are most like the text to find, with their numbers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nearest: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -92,6 +98,7 @@ impl ConflictCode {
             code: self,
             path: path.into(),
             message: message.into(),
+            nearest: None,
         }
     }
 }

@@ -63,6 +63,11 @@ pub enum Stage {
         turn: usize,
     },
     AttachmentCut,
+    Summarising,
+    /// The message is the summary that now stands for the earlier conversation.
+    Compacted,
+    /// The model is not shown something, and the message says what.
+    LeftOut,
     Fallback,
     /// The text so far was no part of the answer.
     TextWithdrawn,

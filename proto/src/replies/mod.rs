@@ -23,7 +23,7 @@ pub use self::{
         CatalogEntry, ModelEntry, ModelList, ProposedProvider, ProviderCheck, ProviderEntry,
         ProviderMode, SavedProvider,
     },
-    runs::{Assessment, Pending, TaskResult, ToolEntry, ToolSafety},
+    runs::{Assessment, Pending, Picture, TaskResult, ToolEntry, ToolSafety},
     schedules::{Schedule, ScheduleList, Upcoming},
     status::{EventHeading, GatewayStatus, Installation, IntegrationChanged},
     stored::Stored,

@@ -35,6 +35,20 @@ pub struct Assessment {
     pub quoted_sessions: Vec<String>,
     /// It stored a memory that was not there before.
     pub has_learned: bool,
+    /// The output quotes something private, or a stranger's words, beyond what its tool declares.
+    pub quotes_private: bool,
+    pub quotes_untrusted: bool,
+    /// For a model to look at.
+    pub pictures: Vec<Picture>,
+}
+
+/// A picture in a size and a format that providers take.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Picture {
+    pub media_type: String,
+    /// In base64.
+    pub data: String,
 }
 
 /// Stands in for any reply when the call waits for approval.

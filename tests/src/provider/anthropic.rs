@@ -182,6 +182,10 @@ fn judge_block<'a>(block: &'a Value, signature: &str, calls: &mut Calls<'a>) -> 
                 "Invalid `signature`. The block is bound to a different conversation.",
             )
         }
+        "image" => require(
+            block["source"]["type"] == "base64",
+            "a picture has no source",
+        ),
         "tool_use" => {
             rules::name(&block["name"])?;
             require(

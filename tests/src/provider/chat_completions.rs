@@ -179,8 +179,13 @@ fn judge_message(asked: &Asked<'_>, message: &Value) -> Verdict {
         message,
         &["role", "content", "tool_calls", "tool_call_id", own],
     )?;
+    let has_parts = message["content"][0].is_object();
     require(
-        !text(&message["content"]).is_empty() || message["tool_calls"].is_array(),
+        !has_parts || message["role"] == "user",
+        "Image URLs are only allowed for messages with role 'user'",
+    )?;
+    require(
+        has_parts || !text(&message["content"]).is_empty() || message["tool_calls"].is_array(),
         "a message is empty",
     )?;
     for sent in list(&message["reasoning_details"]) {

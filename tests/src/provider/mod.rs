@@ -2,6 +2,7 @@
 
 mod anthropic;
 mod chat_completions;
+mod pictures;
 mod responses;
 mod rules;
 mod server;
@@ -77,6 +78,16 @@ pub struct Received {
     pub answered_at: Instant,
 }
 
+impl Received {
+    pub fn asks_for_summary(&self) -> bool {
+        asks_for_summary(&self.body)
+    }
+}
+
+fn asks_for_summary(request: &Value) -> bool {
+    request["tools"].is_null() && request.to_string().contains("You summarise a conversation")
+}
+
 #[derive(Default)]
 struct MockState {
     service: Service,
@@ -85,6 +96,9 @@ struct MockState {
     script: VecDeque<Step>,
     /// For when the script has run out.
     standing: Option<Step>,
+    /// For each request for a summary, which then uses up no step.
+    summary: Option<Step>,
+    is_blind: bool,
     received: Vec<Received>,
     faults: Vec<String>,
     /// With the words in which a longer request is refused.
@@ -214,6 +228,22 @@ impl Provider {
         lock(&self.state).standing = Some(step);
     }
 
+    pub fn summarise_with(&self, step: Step) {
+        lock(&self.state).summary = Some(step);
+    }
+
+    pub fn refuse_pictures(&self) {
+        lock(&self.state).is_blind = true;
+    }
+
+    /// The width and height of each in the last request.
+    pub fn pictures(&self) -> Vec<(u32, u32)> {
+        pictures::all_in(&self.last())
+            .into_iter()
+            .map(|picture| pictures::size(picture).expect("a picture"))
+            .collect()
+    }
+
     /// A longer request is refused, and uses up no step.
     pub fn limit_context(&self, tokens: usize) {
         self.limit_context_saying(
@@ -250,13 +280,17 @@ impl Provider {
         self.received().pop().expect("a request").body
     }
 
-    /// The tool results in the last request, which went by chat completions.
+    /// The tool results in the last request, which went by chat completions. Each is a text, or a
+    /// JSON object.
     pub fn results(&self) -> Vec<Value> {
         let last = self.last();
         let results = rules::list(&last["messages"]).filter(|message| message["role"] == "tool");
         results
             .map(|result| {
-                serde_json::from_str(rules::text(&result["content"])).expect("a result is JSON")
+                let object = serde_json::from_str(rules::text(&result["content"]))
+                    .ok()
+                    .filter(Value::is_object);
+                object.unwrap_or_else(|| result["content"].clone())
             })
             .collect()
     }

@@ -75,8 +75,12 @@ impl Format for Responses {
                     has_reasoning &= item["role"] == "assistant";
                     let is_output =
                         item["content"][0]["type"] == "output_text" && item["role"] == "assistant";
+                    let is_input = item["role"] == "user"
+                        && list(&item["content"]).all(|part| {
+                            part["type"] == "input_text" || part["type"] == "input_image"
+                        });
                     require(
-                        item["content"].is_string() || is_output,
+                        item["content"].is_string() || is_output || is_input,
                         "a message's content has the wrong type",
                     )?;
                 }

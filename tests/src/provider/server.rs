@@ -135,6 +135,12 @@ impl MockState {
                 json!({"error": {"message": message, "code": "model_not_found"}}),
             ));
         }
+        if self.is_blind && !super::pictures::all_in(request).is_empty() {
+            return Some(super::refuse(
+                500,
+                "image input is not supported - hint: provide the mmproj",
+            ));
+        }
         let (_, error) = self
             .context_bytes
             .as_ref()
@@ -150,14 +156,19 @@ impl MockState {
         let has_azure_key = asked.service != Service::Azure || !asked.header("api-key").is_empty();
         let verdict = format
             .judge(asked)
+            .and(super::pictures::judge(asked.body))
             .and(require(
                 is_paid,
                 "the state of the last calls did not come back",
             ))
             .and(require(has_azure_key, "the header api-key is missing"));
         let step = verdict.and_then(|()| {
-            self.script
-                .pop_front()
+            let summary = self
+                .summary
+                .clone()
+                .filter(|_| super::asks_for_summary(asked.body));
+            summary
+                .or_else(|| self.script.pop_front())
                 .or(self.standing.clone())
                 .ok_or("the script has run out")
         });

@@ -2,26 +2,35 @@
 
 import { at, get, getPages, send } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
-import { select, textarea } from "../lib/forms.js";
+import { input, select, textarea } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
 import { button, empty, more, problem, settling } from "../lib/parts.js";
 import { changeBy, liveView } from "../lib/view.js";
+import { fileChips, withFiles } from "./files.js";
 import { deleteSession, editSession, projectId, sessionList } from "./sessions.js";
-import { transcript } from "./transcript.js";
+import { summaryCard, transcript } from "./transcript.js";
 import { Turn } from "./turn.js";
 
 const TITLE_CHARS = 60;
 
 /**
  * What outlasts a visit, by session. A new chat's id is empty.
- * @typedef {{ draft: string, turn?: Turn, failure?: unknown, update?: () => Promise<void> }} Standing
+ * @typedef {object} Standing
+ * @property {string} draft
+ * @property {File[]} files
+ * @property {Turn} [turn]
+ * @property {unknown} [failure]
+ * @property {() => Promise<void>} [update]
+ */
+
+/**
  * @type {Map<string, Standing>}
  */
 const standings = new Map();
 
 /** @param {string} id */
 function standingOf(id) {
-  const standing = standings.get(id) ?? { draft: "" };
+  const standing = standings.get(id) ?? { draft: "", files: [] };
   standings.set(id, standing);
   return standing;
 }
@@ -32,8 +41,9 @@ function standingOf(id) {
  */
 async function ask(id, prompt) {
   let standing = standingOf(id);
-  const turn = new Turn(prompt);
-  Object.assign(standing, { draft: "", turn, failure: undefined });
+  const { files } = standing;
+  const turn = new Turn(prompt, files);
+  Object.assign(standing, { draft: "", files: [], turn, failure: undefined });
   standing.update?.();
   try {
     if (!id) {
@@ -46,6 +56,7 @@ async function ask(id, prompt) {
     await turn.play(id, localStorage.model ?? "");
   } catch (failure) {
     Object.assign(standing, { failure, draft: standing.draft || (turn.hasBegun ? "" : prompt) });
+    if (!turn.hasBegun) standing.files = files;
   }
   standing.turn = undefined;
   await standing.update?.();
@@ -77,7 +88,7 @@ function modelPicker(signal) {
 function conversation({ signal, id }, heading) {
   /** @param {number} pageCount */
   const load = async (pageCount) => {
-    /** @type {[{ pages: { session: Session, messages: Entry[] }[], hasMore: boolean }, Approval[]]} */
+    /** @type {[{ pages: { session: Session, messages: Entry[], summary?: string }[], hasMore: boolean }, Approval[]]} */
     const [{ pages, hasMore }, approvals] = await Promise.all([
       getPages(at`/sessions/${id}/conversation`, {}, pageCount),
       get("/approvals"),
@@ -88,12 +99,13 @@ function conversation({ signal, id }, heading) {
       .flatMap((page) => page.messages)
       .filter((entry) => Date.parse(entry.at) < before);
     const waiting = approvals.filter(({ status }) => status === "pending");
-    return { session: pages[0]?.session, entries: entries.reverse(), hasMore, waiting };
+    const { session, summary } = pages[0] ?? {};
+    return { session, summary, entries: entries.reverse(), hasMore, waiting };
   };
   /** @type {View} */
   const view = liveView(signal, {
     load,
-    draw: ({ session, entries, hasMore, waiting }) => {
+    draw: ({ session, summary, entries, hasMore, waiting }) => {
       if (session) {
         const actions = [
           button("Edit", () => editSession(session), "quiet"),
@@ -101,52 +113,104 @@ function conversation({ signal, id }, heading) {
         ];
         redraw(heading, h("h1", "grow clipped", session.title), actions);
       }
-      return [hasMore && more(view, "Show earlier messages"), transcript(id, entries, waiting)];
+      return [
+        hasMore && more(view, "Show earlier messages"),
+        transcript(id, entries, waiting),
+        summary && summaryCard(summary),
+      ];
     },
     when: changeBy(/^(session\.|agent\.run)/),
   });
   return view;
 }
 
-/** @type {Page} */
-export function chatPage(visit) {
-  const { signal, id } = visit;
-  const standing = standingOf(id);
-  const heading = h("div", "bar grow", h("h1", "grow", id ? "Chat" : "New chat"));
-  const past = id ? conversation(visit, heading) : undefined;
-  const present = h("div", { class: "view", role: "log", "aria-label": "The answer" });
+/**
+ * The box to write in, with the files that go with it.
+ * @param {Visit} visit
+ * @param {Standing} standing
+ */
+function composer({ signal, id }, standing) {
+  const chips = h("div", "bar");
   const action = h("div");
-  const advice =
-    "It can read your files, search the web and remember things. Before it changes anything, you see the diff.";
-
-  const submit = () => void (box.value.trim() && !standing.turn && ask(id, box.value));
-  /** @param {KeyboardEvent} event */
-  const onkeydown = (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    submit();
+  const submit = () => {
+    const prompt = box.value.trim()
+      ? box.value
+      : standing.files.length > 0 && "Respond to the attachment.";
+    if (prompt && !standing.turn) ask(id, prompt);
   };
-  const oninput = () => Object.assign(standing, { draft: box.value });
+  /** @param {File[]} files */
+  const hold = (files) => {
+    standing.files = files;
+    show();
+  };
+  /** @param {FileList | null | undefined} files */
+  const attach = (files) => {
+    try {
+      hold(withFiles(standing.files, [...(files ?? [])]));
+    } catch (failure) {
+      standing.failure = failure;
+      standing.update?.();
+    }
+  };
   const box = textarea("", {
     rows: 1,
     placeholder: "Ask Odinn",
     "aria-label": "Message",
     autofocus: true,
-    onkeydown,
-    oninput,
+    oninput: () => Object.assign(standing, { draft: box.value }),
+    onkeydown: (/** @type {KeyboardEvent} */ event) => {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      event.preventDefault();
+      submit();
+    },
+    onpaste: (/** @type {ClipboardEvent} */ { clipboardData }) => {
+      // Office programs put a picture of the copied text beside it.
+      if (!clipboardData?.types.includes("text/plain")) attach(clipboardData?.files);
+    },
   });
+  const onchange = () => {
+    attach(picker.files);
+    picker.value = "";
+  };
+  const picker = input("", { type: "file", multiple: true, hidden: true, onchange });
+  const pick = button(icon("plus"), () => picker.click(), "quiet");
+  pick.ariaLabel = "Attach files";
+
   const show = () => {
-    const { turn, failure, draft } = standing;
+    const { turn, draft, files } = standing;
     box.value = draft;
     redraw(
-      present,
-      turn?.root ??
-        (failure ? problem(failure) : !id && empty("chat", "What shall we work on?", advice)),
+      chips,
+      fileChips(files, (unwanted) => hold(files.filter((file) => file !== unwanted))),
     );
     redraw(
       action,
       turn ? settling(button("Stop", () => turn.stop())) : button("Send", submit, "primary"),
     );
+  };
+  const controls = h("div", "bar", pick, picker, h("div", "grow", modelPicker(signal)), action);
+  return { root: h("div", "composer", chips, box, controls), show, attach };
+}
+
+/** @type {Page} */
+export function chatPage(visit) {
+  const { id } = visit;
+  const standing = standingOf(id);
+  const heading = h("div", "bar grow", h("h1", "grow", id ? "Chat" : "New chat"));
+  const past = id ? conversation(visit, heading) : undefined;
+  const present = h("div", { class: "view", role: "log", "aria-label": "The answer" });
+  const writing = composer(visit, standing);
+  const advice =
+    "It can read your files, search the web and remember things. Before it changes anything, you see the diff.";
+
+  const show = () => {
+    const { turn, failure } = standing;
+    redraw(
+      present,
+      turn?.root ??
+        (failure ? problem(failure) : !id && empty("chat", "What shall we work on?", advice)),
+    );
+    writing.show();
   };
   standing.update = async () => {
     // The stored answer comes before the live one goes, so that nothing flickers.
@@ -155,6 +219,12 @@ export function chatPage(visit) {
   };
   show();
 
+  /** @param {DragEvent} event */
+  const takeFiles = (event) => {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    if (event.type === "drop") writing.attach(event.dataTransfer.files);
+  };
   const toggle = button(icon("list"), () => root.classList.toggle("listing"), "quiet narrow");
   toggle.ariaLabel = "Sessions";
   /** @type {HTMLElement} */
@@ -166,11 +236,13 @@ export function chatPage(visit) {
         key === "Escape" && standing.turn?.stop(),
       onclick: (/** @type {{ target: Element }} */ { target }) =>
         target.closest("a") && root.classList.remove("listing"),
+      ondragover: takeFiles,
+      ondrop: takeFiles,
     },
     h("header", "bar", toggle, heading),
     sessionList(visit),
     h("div", { class: "scroller", tabindex: 0 }, h("div", "thread", past?.root, present)),
-    h("div", "composer", box, h("div", "bar", h("div", "grow", modelPicker(signal)), action)),
+    writing.root,
   );
   return root;
 }

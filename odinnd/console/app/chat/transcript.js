@@ -11,6 +11,14 @@ import { badge, button, code, diff, disclosure, meta } from "../lib/parts.js";
 /** @param {string} text */
 export const userMessage = (text) => h("p", "said", text);
 
+/** @param {string} summary */
+export const summaryCard = (summary) =>
+  h(
+    "div",
+    "card call",
+    disclosure("summary", "The model has this summary of the earlier messages", markdown(summary)),
+  );
+
 /**
  * @param {string} key
  * @param {ToolStep} step
@@ -38,14 +46,15 @@ export function toolCall(key, { tool, input, result }, status) {
 /**
  * @param {string} sessionId
  * @param {string} runId
+ * @param {(string | undefined)[]} folders Those that the run has changed. The workspace has no name.
  */
-async function undo(sessionId, runId) {
-  /** @param {JsonObject} [terms] */
-  const restore = async (terms) => {
+async function undo(sessionId, runId, folders) {
+  /** @type {(folder?: string, terms?: JsonObject) => Promise<Undone>} */
+  const restore = async (folder, terms) => {
     /** @type {{ output: Undone }} */
     const { output } = await send("POST /run", {
       tool: "restore.undo",
-      input: { runId, ...terms },
+      input: { runId, folder, ...terms },
     });
     const [conflict] = output.conflicts;
     if (conflict)
@@ -55,15 +64,25 @@ async function undo(sessionId, runId) {
       );
     return output;
   };
-  const { diff: change = "", manifestDigest } = await restore();
-  dialog("Undo these changes?", diff(change), "Undo", async () => {
-    const { coveredPaths } = await restore({ apply: true, manifestDigest });
-    // The model must know too.
-    await send(at`POST /sessions/${sessionId}/messages`, {
-      content: `(I undid your changes to ${coveredPaths.join(", ")}.)`,
-      externalId: `undo:${runId}`,
-    });
-  });
+  const previews = await Promise.all(folders.map((folder) => restore(folder)));
+  dialog(
+    "Undo these changes?",
+    diff(previews.map((preview) => preview.diff).join("")),
+    "Undo",
+    async () => {
+      const coveredPaths = [];
+      for (const [index, { manifestDigest }] of previews.entries()) {
+        coveredPaths.push(
+          ...(await restore(folders[index], { apply: true, manifestDigest })).coveredPaths,
+        );
+      }
+      // The model must know too.
+      await send(at`POST /sessions/${sessionId}/messages`, {
+        content: `(I undid your changes to ${coveredPaths.join(", ")}.)`,
+        externalId: `undo:${runId}`,
+      });
+    },
+  );
 }
 
 /** @param {ToolStep} step */
@@ -73,9 +92,12 @@ function statusOf({ result }) {
   return result.ok === false || result.status === "conflict" ? "failed" : "completed";
 }
 
-/** @param {Entry["steps"][number]} step */
-const changedFiles = (step) =>
-  "tool" in step && isObject(step.result) && "checkpointId" in step.result;
+/** @param {Entry["steps"]} steps */
+function changedFolders(steps) {
+  const results = steps.map((step) => ("tool" in step && isObject(step.result) ? step.result : {}));
+  const changes = results.filter((result) => "checkpointId" in result);
+  return [...new Set(changes.map(({ folder }) => (folder ? `${folder}` : undefined)))];
+}
 
 /**
  * @param {string} sessionId
@@ -87,7 +109,8 @@ export function transcript(sessionId, entries, approvals) {
   return entries.map(({ id, role, content, steps, runId, externalId, model, at: when }) => {
     if (externalId?.startsWith("undo:")) return undefined;
     if (role !== "user") return h("div", {}, markdown(content), meta(model ?? role, time(when)));
-    const canUndo = runId && steps.some(changedFiles) && !undone.has(`undo:${runId}`);
+    const folders = changedFolders(steps);
+    const canUndo = runId && folders.length > 0 && !undone.has(`undo:${runId}`);
     return [
       userMessage(content),
       steps.map((step, index) =>
@@ -99,7 +122,7 @@ export function transcript(sessionId, entries, approvals) {
         h(
           "div",
           { "data-key": id },
-          button("Undo these changes", () => undo(sessionId, runId)),
+          button("Undo these changes", () => undo(sessionId, runId, folders)),
         ),
     ];
   });

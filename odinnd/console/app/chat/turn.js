@@ -4,12 +4,15 @@ import { events, Failure, request } from "../lib/api.js";
 import { approvalCard } from "../lib/approval.js";
 import { h } from "../lib/dom.js";
 import { markdown } from "../lib/markdown.js";
+import { encoded } from "./files.js";
 import { toolCall, userMessage } from "./transcript.js";
 
 /** @typedef {{ runId: string, tool: string, status: string, input?: Json, error?: string }} ToolNews */
 
 /** Each holds a connection, of which a browser opens six, and answering an approval needs one too. */
 const MAX_TURNS = 3;
+/** The stages whose messages are for the owner. */
+const NOTICES = ["fallback", "attachment-cut", "left-out"];
 
 const interrupted = () =>
   new Failure(
@@ -31,9 +34,13 @@ export class Turn {
   /** @type {HTMLElement | undefined} */
   #approval;
 
-  /** @param {string} prompt */
-  constructor(prompt) {
+  /**
+   * @param {string} prompt
+   * @param {File[]} files
+   */
+  constructor(prompt, files) {
     this.prompt = prompt;
+    this.files = files;
     this.root = h("div", "view", userMessage(prompt), this.#progress);
   }
 
@@ -54,7 +61,11 @@ export class Turn {
         "Wait for one of them, or stop it.",
       );
     }
-    const input = { prompt: this.prompt, sessionId, converse: true, model: model || undefined };
+    const wish =
+      this.prompt.trim() === "/compact"
+        ? { compact: true }
+        : { prompt: this.prompt, files: await Promise.all(this.files.map(encoded)) };
+    const input = { ...wish, sessionId, converse: true, model: model || undefined };
     await navigator.locks.request("turn", { mode: "shared" }, () => this.#follow(input));
   }
 
@@ -106,7 +117,8 @@ export class Turn {
   /** @param {{ stage: string, message: string }} progress */
   #showProgress({ stage, message }) {
     if (stage === "text-withdrawn") this.#speech?.remove();
-    if (stage === "fallback") this.#progress.before(h("p", "meta sentence", message));
+    this.#progress.textContent = stage === "summarising" ? message : "Thinking";
+    if (NOTICES.includes(stage)) this.#progress.before(h("p", "meta sentence", message));
   }
 
   /** @param {string} delta */

@@ -19,7 +19,7 @@ const FILE_NAME: &str = "SKILL.md";
 const MAX_FILE_BYTES: usize = 256 << 10;
 const MAX_BYTES: usize = 4 << 20;
 const MAX_ENTRIES: usize = 500;
-const MAX_DESCRIPTION_CHARS: usize = 1024;
+const MAX_DESCRIPTION_CHARS: usize = 8192;
 const MAX_SKILLS: i64 = 200;
 
 #[derive(Serialize, JsonSchema, FromRow)]
@@ -105,7 +105,7 @@ fn parse(text: &str) -> Result<(FrontMatter, String)> {
             Err(unfit("its name is not 1 to 64 letters, digits and hyphens"))
         }
         () if !(1..=MAX_DESCRIPTION_CHARS).contains(&description.chars().count()) => {
-            Err(unfit("its description is not 1 to 1,024 characters"))
+            Err(unfit("its description is not 1 to 8,192 characters"))
         }
         () if body.trim().is_empty() => Err(unfit("no instructions follow its front matter")),
         () => Ok((

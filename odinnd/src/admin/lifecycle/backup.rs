@@ -36,7 +36,11 @@ const EXCLUDED: [&str; 6] = [
 const WAITING: [&str; 2] = ["pending approvals", "sealed input of jobs"];
 
 /// What is left out of the database. An older format may lack a table.
-const STRIPPED: [(&str, &str); 4] = [
+const STRIPPED: [(&str, &str); 5] = [
+    (
+        "asides",
+        "DELETE FROM asides WHERE session_id IS NULL OR is_fleeting",
+    ),
     ("approvals", "DELETE FROM approvals"),
     ("pauses", "DELETE FROM pauses"),
     (
@@ -152,6 +156,7 @@ pub async fn take(state: &StateDir, destination: PathBuf, care: Care) -> Result<
     };
     copy_if_there(&state.audit_keys(), &copy.audit_keys())?;
     copy_if_there(&state.config(), &copy.config())?;
+    copy_if_there(&state.guide(), &copy.guide())?;
     for name in saved {
         fs::create_dir_all(copy.saved()).context("write the backup")?;
         copy_if_there(&state.saved().join(&name), &copy.saved().join(name))?;

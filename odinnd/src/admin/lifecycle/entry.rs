@@ -33,8 +33,10 @@ pub fn finish(state: &StateDir) -> Result<()> {
         return Ok(());
     }
     // Written, not moved, since the file may be a link to somewhere else.
-    if let Some(config) = state::read(&decided.config())? {
-        state::write(&state.config(), &config)?;
+    for file in [StateDir::config, StateDir::guide] {
+        if let Some(content) = state::read(&file(&decided))? {
+            state::write(&file(state), &content)?;
+        }
     }
     let move_all = || {
         if decided.database().exists() {

@@ -20,7 +20,7 @@ use super::{formats::Versions, staging::Digesting};
 
 pub const FILE_NAME: &str = "backup-manifest.json";
 pub const KIND: &str = "odinn-state-backup";
-/// Each backup has these. It may have `config.json` too, and files under `saved/`.
+/// Each backup has these. It may have `config.json` and `AGENTS.md` too, and files under `saved/`.
 const CORE_FILES: [&str; 3] = ["audit.head", "odinn.db", "audit.keys"];
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -127,7 +127,7 @@ impl Manifest {
             .collect::<BTreeSet<_>>();
         let belongs = |path: &str| {
             CORE_FILES.contains(&path)
-                || path == "config.json"
+                || ["config.json", "AGENTS.md"].contains(&path)
                 || path.strip_prefix("saved/").is_some_and(digest::is_bare)
         };
         if let Some(stray) = present

@@ -2,6 +2,7 @@
 
 mod channels;
 mod experimental;
+mod folders;
 mod integrations;
 mod key;
 mod policy;
@@ -18,6 +19,7 @@ use odinn_core::{
     error::{Error, Result},
     json::Object,
 };
+use odinn_domains::files::workspace::Folders;
 use odinn_engine::gate::Policy;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -27,6 +29,7 @@ use tokio::runtime::Handle;
 pub use self::{
     channels::change_channel,
     experimental::switch_feature,
+    folders::{FolderList, add_folder, remove_folder},
     integrations::{change_integration, describe_integrations},
     key::{get, set},
     policy::{Surface, allow_skills, enable_mcp, set_capability, set_security},
@@ -145,6 +148,15 @@ fn refuse_widening(edit: &Edit<'_>) -> Result<()> {
         &edit.before.saved.document,
         edit.document,
     ));
+    let folders = edit
+        .settings
+        .get::<Folders>()
+        .widenings(edit.before.settings.get());
+    let impacts: Vec<_> = impacts
+        .into_iter()
+        .map(String::from)
+        .chain(folders)
+        .collect();
     if impacts.is_empty() {
         Ok(())
     } else {

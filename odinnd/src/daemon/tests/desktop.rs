@@ -64,6 +64,7 @@ fn stand_ins(folder: &Path) -> impl Fn() -> World + use<> {
                 osascript,
                 patience: Duration::from_secs(3),
             })),
+            super::opener(),
         )
     }
 }

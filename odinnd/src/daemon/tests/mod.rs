@@ -454,3 +454,8 @@ async fn approvals_expire_and_an_unfinished_occurrence_skips_the_next() {
         json!("error")
     );
 }
+
+/// The program that runs these tests is no daemon.
+fn opener() -> odinn_documents::Opener {
+    odinn_documents::Opener::new(odinn_tests::program("odinnd"))
+}

@@ -26,7 +26,7 @@ pub async fn connected(internet: &Internet, more: Value) -> Daemon {
         .for_each(|(key, value)| config[key] = value.clone());
     let outbound = internet.outbound.clone();
     let daemon = Daemon::in_world(NOW, config, move || {
-        World::new(outbound.clone(), Desktop::new(None))
+        World::new(outbound.clone(), Desktop::new(None), super::opener())
     })
     .await;
     std::fs::write(
@@ -542,4 +542,35 @@ async fn pages_become_text_and_searches_become_lists() {
     daemon
         .fails("web.search", json!({"query": "down"}), "did not answer")
         .await;
+}
+
+#[tokio::test]
+async fn a_fetched_document_is_text_and_a_picture_is_scaled() {
+    use odinn_tests::samples::{self, ImageFormat};
+
+    let internet = Internet::start().await;
+    internet.serve(|asked| match asked.url.path() {
+        "/terms" => answer(
+            200,
+            &[("content-type", "application/octet-stream")],
+            samples::pdf(&["Pay by May"]),
+        ),
+        _ => answer(
+            200,
+            &[("content-type", "image/gif")],
+            samples::picture(ImageFormat::Gif, 4, 4),
+        ),
+    });
+    let daemon = connected(&internet, json!({})).await;
+    let fetch = async |path| {
+        daemon
+            .run(
+                "web.fetch",
+                json!({"url": format!("https://other.test/{path}")}),
+            )
+            .await
+            .unwrap()
+    };
+    assert_eq!(fetch("terms").await["content"], "[Page 1]\nPay by May\n");
+    assert_eq!(fetch("logo").await["picture"]["mediaType"], "image/png");
 }

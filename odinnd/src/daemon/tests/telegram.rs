@@ -11,7 +11,10 @@ use odinn_core::{
     json,
     net::mock::{self, Answer, Asked, Internet},
 };
-use odinn_tests::provider::{Provider, call, say};
+use odinn_tests::{
+    provider::{Provider, call, say},
+    samples,
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
@@ -51,6 +54,9 @@ impl Telegram {
                 json!({"ok": false, "error_code": status, "parameters": {"retry_after": 1}}),
             )
         };
+        if asked.url.path() == format!("/file/bot{TOKEN}/photos/large") {
+            return mock::answer(200, &[], samples::picture(samples::ImageFormat::Jpeg, 8, 4));
+        }
         let Some(method) = asked.url.path().strip_prefix(&format!("/bot{TOKEN}/")) else {
             return refuse(401);
         };
@@ -99,6 +105,9 @@ impl Telegram {
             "sendMessage" if (1..=4096).contains(&units) && body.get("parse_mode").is_none() => {
                 self.sent.push(body);
                 json!({"message_id": 1})
+            }
+            "getFile" if body["file_id"] == "large" => {
+                json!({"file_id": "large", "file_path": "photos/large"})
             }
             "answerCallbackQuery" => {
                 self.acknowledged.push(body["text"].clone());
@@ -444,4 +453,28 @@ async fn a_group_is_followed_to_its_new_id_once_the_owner_lists_that() {
     let sent = scene.sent(1).await;
     assert_eq!(sent[0]["chat_id"], -200);
     assert_eq!(texts(&sent), vec!["In time"]);
+}
+
+#[tokio::test]
+async fn a_photo_reaches_the_model_and_a_file_that_cannot_is_explained() {
+    let scene = Scene::new().await;
+    scene
+        .model
+        .play([say("A red one"), say("We spoke of a photo")]);
+    let send = |mut message: Value| {
+        message["from"] = json!({"id": OWNER});
+        message["chat"] = json!({"id": OWNER, "type": "private"});
+        scene.update("message", message);
+    };
+    send(json!({"caption": "Which?", "photo": [{"file_id": "small"}, {"file_id": "large"}]}));
+    assert_eq!(texts(&scene.sent(1).await), ["A red one"]);
+    assert_eq!(scene.model.pictures(), [(8, 4)]);
+
+    send(json!({"document": {"file_id": "huge", "file_size": 15_000_000}}));
+    send(json!({"document": {"file_id": "gone"}}));
+    send(json!({"text": "/compact"}));
+    let sent = scene.sent(4).await;
+    assert!(texts(&sent)[1].contains("11 MiB"));
+    assert!(texts(&sent)[2].contains("could not fetch"));
+    assert!(texts(&sent)[3].ends_with("We spoke of a photo"));
 }

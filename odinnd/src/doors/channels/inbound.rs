@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use odinn_assistant::agent;
 use odinn_core::{
     clock::Time,
@@ -19,11 +20,12 @@ use odinn_engine::{
     },
     runs::{Caller, Executor, Request, RunId, TaskResult},
 };
-use serde_json::json;
+use odinn_proto::MAX_ATTACHED_BYTES;
+use serde_json::{Value, json};
 use sqlx::{FromRow, SqliteConnection};
 use tokio::sync::Notify;
 
-use super::service::{Incoming, Press};
+use super::service::{Incoming, Press, Service};
 use crate::services::Services;
 
 const MAX_PER_CONVERSATION: i64 = 8;
@@ -37,40 +39,58 @@ const TOO_MANY: &str =
 const REMEMBERED_MS: i64 = 2 * 86_400_000;
 
 /// Whoever is not on the allowlist gets no answer, and leaves no trace.
-pub async fn accept(executor: &Executor, config: &ChannelConfig, message: Incoming) -> Result<()> {
-    let Incoming {
-        id,
-        from,
-        address,
-        is_addressed,
-        text,
-        is_forwarded,
-    } = message;
-    if !config.admits(address.chat, Some(from))
-        || !is_addressed && config.require_mention != Some(false)
+pub async fn accept(
+    executor: &Executor,
+    config: &ChannelConfig,
+    service: &impl Service,
+    message: &Incoming,
+) -> Result<()> {
+    if !config.admits(message.address.chat, Some(message.from))
+        || !message.is_addressed && config.require_mention != Some(false)
     {
         return Ok(());
     }
-    let job_id = format!("channel:{}:{id}", config.name);
-    let address = address.to_string();
-    let now = executor.clock.now();
-    let input = text.map(|text| match is_forwarded {
-        // Those are somebody else's words.
-        true => json!({"prompt": "I am forwarding this message to you.", "attachment": text}),
-        false => json!({"prompt": text}),
-    });
-    let sealed = input.map(|input| executor.audit.private_key().seal_value(&job_id, &input));
-    let message = Accepted {
+    let job_id = format!("channel:{}:{}", config.name, message.id);
+    let task = task_in(message, service).await;
+    let sealed = task.map(|task| executor.audit.private_key().seal_value(&job_id, &task));
+    let accepted = Accepted {
         job_id,
-        address,
-        from,
-        at: now,
+        address: message.address.to_string(),
+        from: message.from,
+        at: executor.clock.now(),
         sealed,
     };
     executor
         .audit
-        .change(move |db| Box::pin(message.queue(db)))
+        .change(move |db| Box::pin(accepted.queue(db)))
         .await
+}
+
+/// Or else what to tell its sender.
+async fn task_in(message: &Incoming, service: &impl Service) -> Result<Value, &'static str> {
+    // In a group, a command carries the bot's name.
+    let is_compact = |text: &str| text.trim().split('@').next() == Some("/compact");
+    let mut task = match message.text.as_deref() {
+        // Those are somebody else's words.
+        Some(text) if message.is_forwarded => {
+            json!({"prompt": "I am forwarding this message to you.", "attachment": text})
+        }
+        Some(text) if is_compact(text) => return Ok(json!({"compact": true})),
+        Some(text) => json!({"prompt": text}),
+        None if message.file.is_some() => json!({"prompt": "Respond to the attachment."}),
+        None => return Err("I can read only text, pictures and documents."),
+    };
+    if let Some(file) = &message.file {
+        if file.bytes > MAX_ATTACHED_BYTES {
+            return Err("That file is larger than the 11 MiB that I take.");
+        }
+        let bytes = service
+            .download(file)
+            .await
+            .map_err(|_| "I could not fetch that file. Send it again.")?;
+        task["files"] = json!([{"name": file.name, "data": STANDARD.encode(bytes)}]);
+    }
+    Ok(task)
 }
 
 /// A message from somebody who may write.
@@ -79,8 +99,8 @@ struct Accepted {
     address: String,
     from: i64,
     at: Time,
-    /// The task. `None` unless the message is text.
-    sealed: Option<String>,
+    /// The task, or why the message is none.
+    sealed: Result<String, &'static str>,
 }
 
 impl Accepted {
@@ -88,8 +108,9 @@ impl Accepted {
         if !self.is_new(db).await? {
             return Ok(());
         }
-        let Some(sealed) = &self.sealed else {
-            return notify(db, &self.address, Some(self.from), "I can read only text.").await;
+        let sealed = match &self.sealed {
+            Ok(sealed) => sealed,
+            Err(notice) => return notify(db, &self.address, Some(self.from), notice).await,
         };
         if self.is_one_too_many(db).await? {
             return notify(db, &self.address, Some(self.from), TOO_MANY).await;

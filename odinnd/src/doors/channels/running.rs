@@ -138,7 +138,7 @@ impl Channel {
     async fn take<S: Service>(&self, service: &S, arrival: &Arrival) -> Result<()> {
         match arrival {
             Arrival::Message(message) => {
-                inbound::accept(&self.services.executor, &self.config, message.clone()).await
+                inbound::accept(&self.services.executor, &self.config, service, message).await
             }
             &Arrival::Moved { old_chat, new_chat } if self.config.allows(old_chat) => {
                 outbound::note_move(

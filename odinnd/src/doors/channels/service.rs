@@ -30,6 +30,12 @@ pub trait Service: Sized + Send + Sync + 'static {
     /// Waits for what people have sent. To ask again confirms all that it gave before.
     fn receive(&self) -> impl Future<Output = Result<Vec<Arrival>, ServiceError>> + Send;
 
+    /// Only for a message that is let in.
+    fn download(
+        &self,
+        file: &IncomingFile,
+    ) -> impl Future<Output = Result<Vec<u8>, ServiceError>> + Send;
+
     /// With an approval, the message has buttons that answer it.
     fn send(
         &self,
@@ -64,8 +70,18 @@ pub struct Incoming {
     pub address: Address,
     /// False in a group, unless it mentions the bot or replies to it.
     pub is_addressed: bool,
+    /// Or the caption of its file.
     pub text: Option<String>,
+    pub file: Option<IncomingFile>,
     pub is_forwarded: bool,
+}
+
+/// A picture or a document that is still at the service.
+#[derive(Clone)]
+pub struct IncomingFile {
+    pub id: String,
+    pub name: String,
+    pub bytes: usize,
 }
 
 pub struct Press {

@@ -47,9 +47,12 @@ impl Operation {
             input: {
                 let schema = tool.input_schema;
                 let is_form = tool.tidies();
+                let takes_folder = tool.declaration.takes_folder;
                 Arc::new(move || {
                     if is_form {
                         json::with_nulls(schema())
+                    } else if takes_folder {
+                        odinn_engine::runs::with_folder_field(schema())
                     } else {
                         schema()
                     }

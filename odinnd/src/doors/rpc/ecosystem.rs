@@ -1,4 +1,4 @@
-//! The `Ecosystem` service: MCP in both directions, skills and channels.
+//! The `Ecosystem` service: MCP in both directions, skills, channels and other folders.
 
 use futures_util::{StreamExt, TryStreamExt};
 use odinn_core::json::Written;
@@ -146,6 +146,33 @@ impl Ecosystem for RpcDoor {
     async fn list_channels(&self, _: Request<Empty>) -> RpcResult {
         self.answer(async { Ok(ChannelList::of(&self.services)) })
             .await
+    }
+
+    async fn list_folders(&self, _: Request<Empty>) -> RpcResult {
+        self.answer(async { Ok(settings::FolderList::of(&self.services)) })
+            .await
+    }
+
+    async fn change_folder(&self, request: Request<proto::FolderChange>) -> RpcResult {
+        let proto::FolderChange { name, path, write } = request.into_inner();
+        // To name the folder is to accept what that opens.
+        let editor = convert::editor(true);
+        match path {
+            Some(path) => {
+                self.answer(settings::add_folder(
+                    &self.services,
+                    editor,
+                    name,
+                    path.into(),
+                    write,
+                ))
+                .await
+            }
+            None => {
+                self.answer(settings::remove_folder(&self.services, editor, name))
+                    .await
+            }
+        }
     }
 
     async fn change_channel(&self, request: Request<proto::ChannelChange>) -> RpcResult {

@@ -4,6 +4,7 @@
 //! name a program to run.
 
 pub mod connection;
+mod content;
 pub mod launch;
 mod process;
 mod remote;
@@ -24,7 +25,7 @@ use odinn_core::{
 use odinn_domains::models::Runtime;
 use odinn_engine::{
     gate::{Arguments, Capability, Content, Declaration, Safety, Switch},
-    runs::{Call, Executor, Keep, Offer, Projection, Tool},
+    runs::{Assessed, Assessment, Call, Executor, Keep, Offer, Projection, Tool},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -163,7 +164,7 @@ impl Servers {
         if is_held {
             tool
         } else {
-            tool.offered(Offer::of(&[]))
+            tool.offered(Offer::of(&[]).viewed_by(content::view))
         }
     }
 
@@ -206,7 +207,7 @@ impl Servers {
         server: &str,
         name: &str,
         arguments: Object,
-    ) -> Result<McpResult> {
+    ) -> Result<Assessed<McpResult>> {
         let server = table::get(&mut *call.executor.readers.acquire().await?, server).await?;
         let held = || {
             let cause =
@@ -263,7 +264,13 @@ impl Servers {
             self.close(&server.name);
             Error::new(Kind::Uncertain, cause)
         })?;
-        json::decode_field::<McpResult>("result", &result?)?.unless_failed()
+        let mut output = json::decode_field::<McpResult>("result", &result?)?.unless_failed()?;
+        let mut assessment = Assessment::default();
+        if call.caller.model.is_some() {
+            assessment.pictures =
+                content::open_files(&mut output.content, &call.executor.opener).await;
+        }
+        Ok(Assessed { output, assessment })
     }
 
     pub(crate) async fn change(

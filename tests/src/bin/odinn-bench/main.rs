@@ -4,6 +4,7 @@ mod agent;
 mod backup;
 mod bounds;
 mod console;
+mod context;
 mod ecosystem;
 mod files;
 mod graphs;
@@ -35,6 +36,9 @@ struct Args {
     #[arg(long, value_name = "DIR")]
     model: Option<PathBuf>,
 
+    /// For `context`: the `odinnd` of 1.0.0, to compare with
+    #[arg(long, value_name = "FILE")]
+    first_release: Option<PathBuf>,
     #[command(flatten)]
     trial: model::Trial,
 }
@@ -46,6 +50,7 @@ enum Part {
     Jobs,
     Sandbox,
     Agent,
+    Context,
     Graphs,
     Ecosystem,
     Backup,
@@ -75,6 +80,7 @@ fn main() {
                 None => eprintln!("The sandbox was not measured: it needs ODINN_TEST_ENGINE."),
             },
             Part::Agent => agent::measure(),
+            Part::Context => context::measure(args.first_release.as_deref()),
             Part::Model => model::measure(&args.trial),
             Part::Graphs => graphs::measure(),
             Part::Ecosystem => ecosystem::measure(),

@@ -87,6 +87,9 @@ async fn converse(
                 Ok(json!({"word": WORD}))
             }
             Next::Call { tool, .. } => Err(Error::not_found("tool", tool)),
+            Next::Summarise(_) => {
+                return Err(Error::internal("a single turn cannot be summarised"));
+            }
             Next::Ask {
                 messages,
                 tool_choice,

@@ -3,11 +3,20 @@
 
 use std::sync::Arc;
 
-use odinn_core::{audit::FinalWrite, error::Error};
+use odinn_core::{
+    audit::FinalWrite,
+    error::{Error, Result},
+    secrets::PrivateKey,
+};
 use odinn_domains::models::{Message, Reply, Shortfall, code};
 use odinn_engine::runs::Call;
+use sqlx::SqliteConnection;
 
-use super::{state::State, thread::Answer};
+use super::{
+    compaction::Compaction,
+    state::State,
+    thread::{Answer, SealedExchange, Thread},
+};
 
 const STOPPED: &str = "(This request was stopped before it was answered.)";
 
@@ -29,6 +38,9 @@ impl State {
                 "\n\n({} gave this answer, as {} failed: {})",
                 self.choice.model, outage.model, outage.cause
             );
+        }
+        for notice in self.notices.iter().filter(|_| is_unseen) {
+            text += &format!("\n\n({notice})");
         }
         let mut whole = reply.message();
         whole.drop_unowned();
@@ -81,21 +93,39 @@ impl State {
 
     fn saving(&self, call: &Call, answer: Option<Answer>, was_refused: bool) -> Option<FinalWrite> {
         let thread = self.thread.clone()?;
-        let entry = Arc::new((
-            self.seal_exchange(call, &thread, was_refused),
+        let entry = Arc::new(SessionEntry {
+            exchange: self.seal_exchange(call, &thread, was_refused),
+            compaction: self.compaction(call, &thread),
             thread,
             answer,
-            call.key.clone(),
-        ));
+            key: call.key.clone(),
+        });
         Some(Arc::new(move |db| {
             let entry = entry.clone();
-            Box::pin(async move {
-                let (exchange, thread, answer, key) = &*entry;
-                match (thread.save(db, exchange).await?, answer) {
-                    (true, Some(answer)) => thread.answer(db, answer, key).await,
-                    _ => Ok(()),
-                }
-            })
+            Box::pin(async move { entry.write(db).await })
         }))
+    }
+}
+
+struct SessionEntry {
+    thread: Thread,
+    exchange: SealedExchange,
+    compaction: Option<Compaction>,
+    answer: Option<Answer>,
+    key: PrivateKey,
+}
+
+impl SessionEntry {
+    async fn write(&self, db: &mut SqliteConnection) -> Result<()> {
+        if !self.thread.save(db, &self.exchange).await? {
+            return Ok(());
+        }
+        if let Some(compaction) = &self.compaction {
+            compaction.save(db, &self.thread.session_id).await?;
+        }
+        match &self.answer {
+            Some(answer) => self.thread.answer(db, answer, &self.key).await,
+            None => Ok(()),
+        }
     }
 }

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::FromRow;
 
-use super::exchange::Exchange;
+use super::{compaction::Compaction, exchange::Exchange};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -34,6 +34,9 @@ pub struct Conversation {
     session: Session,
     /// Latest first.
     messages: Vec<Entry>,
+    /// What a model is shown in place of the earliest messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    summary: Option<String>,
     #[serde(flatten)]
     more: More,
 }
@@ -80,6 +83,9 @@ pub async fn read(
 ) -> Result<Conversation> {
     let db = &mut *call.executor.readers.acquire().await?;
     let session = sessions::get(db, &session_id).await?;
+    let summary = Compaction::of(db, &session_id)
+        .await?
+        .summary(&call.key, &session_id);
     let place = Place::new(("conversation", &session_id), limit, cursor.as_deref())?;
     let rows = sqlx::query_as(
         "SELECT messages.*, run_id, sealed FROM messages LEFT JOIN exchanges ON message_seq = seq
@@ -101,6 +107,7 @@ pub async fn read(
     Ok(Conversation {
         session,
         messages,
+        summary,
         more,
     })
 }

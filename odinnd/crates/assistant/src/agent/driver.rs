@@ -1,39 +1,38 @@
-//! Doing what the machine says, and keeping track of what its model has been exposed to.
+//! Doing what the machine says: asking the model, having it summarise, and making its `calls`.
 
-use std::{pin::pin, sync::Arc};
+use std::{collections::VecDeque, pin::pin};
 
 use odinn_core::{
-    error::{Error, Kind, Result},
-    json::Object,
+    error::{Error, Result},
+    json,
 };
 use odinn_domains::{
     models::{Message, Outage, Reply, ToolChoice, code},
-    outside::web::parse_url,
+    records::asides,
 };
 use odinn_engine::{
-    approvals::{DENIED, pause::HeldCall},
-    gate::Policy,
-    jobs::table::{self, NewJob},
-    runs::{Call, Child, Driven, Exposure, ModelsChoice, Product, Resumed, Tool},
+    approvals::pause::HeldCall,
+    runs::{Attempt, Call, Child, Driven, Observer, Product, Resumed},
 };
-use odinn_proto::replies::{CallStatus, News, Stage, ToolCallNews};
+use odinn_proto::replies::Stage;
 use serde_json::{Value, json};
 
 use super::{
+    calls::Made,
+    context::SummaryRequest,
     machine::Next,
     opening,
     state::State,
     task::{AgentResult, Task},
     textual::Scanner,
     thread,
-    toolbox::Toolbox,
 };
 
-const REMEMBER: &str = "memory.remember";
-
-struct Driver<'a> {
-    call: &'a Call,
-    state: State,
+pub struct Driver<'a> {
+    pub call: &'a Call,
+    pub state: State,
+    /// The calls that ran beside the awaited one, in the order in which they will be asked for.
+    pub made_ahead: VecDeque<Made>,
 }
 
 enum Stop {
@@ -43,7 +42,12 @@ enum Stop {
 
 pub async fn run(mut call: Call, task: Task) -> Result<Driven<AgentResult>> {
     let (state, news) = match call.resumed.take() {
-        None => (opening::open(&call, task).await?, None),
+        None => (
+            opening::open(&call, task)
+                .await
+                .inspect_err(|_| delete_asides(&call))?,
+            None,
+        ),
         Some(Resumed {
             state,
             child_id,
@@ -57,7 +61,11 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<AgentResult>> {
         call.caller.is_in_background() || news.is_some() && !call.observer.is_listening();
     // The run may have to stop its own children.
     call.cancel = call.cancel.child_token();
-    let mut driver = Driver { call: &call, state };
+    let mut driver = Driver {
+        call: &call,
+        state,
+        made_ahead: VecDeque::new(),
+    };
     let stop = driver.drive_while_its_session_lasts(news).await;
     let state = &driver.state;
     let saving = match &stop {
@@ -68,17 +76,13 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<AgentResult>> {
     if let Some(save) = saving {
         call.intent.write_with_outcome(move |db| save(db));
     }
+    if state.shelf.is_used && !matches!(stop, Ok(Stop::Waits(_))) {
+        delete_asides(&call);
+    }
     match stop {
         Ok(Stop::Answered(reply)) => Ok(Driven::Done(driver.outcome(*reply))),
         Ok(Stop::Waits(child)) => {
-            let (provider, model) = state.choice.model.split_once(':').unwrap_or_default();
-            let usage = state.machine.usage;
-            let so_far = driver.outcome(Reply {
-                provider: provider.into(),
-                model: model.into(),
-                usage,
-                ..Reply::default()
-            });
+            let so_far = driver.outcome(driver.own_reply(String::new()));
             Ok(Driven::Waits {
                 child,
                 state: state.pack(&call),
@@ -93,7 +97,28 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<AgentResult>> {
     }
 }
 
+/// Those that no session keeps end with the run.
+fn delete_asides(call: &Call) {
+    let run_id = call.id.to_string();
+    call.intent.write_with_outcome(move |db| {
+        let run_id = run_id.clone();
+        Box::pin(async move { asides::delete_of_run(db, &run_id).await })
+    });
+}
+
 impl Driver<'_> {
+    /// One that does not come from the model.
+    fn own_reply(&self, content: String) -> Reply {
+        let (provider, model) = self.state.choice.model.split_once(':').unwrap_or_default();
+        Reply {
+            provider: provider.into(),
+            model: model.into(),
+            content,
+            usage: self.state.machine.usage,
+            ..Reply::default()
+        }
+    }
+
     /// State is for the provider, and stays in the session.
     fn outcome(&self, reply: Reply) -> AgentResult {
         let State {
@@ -110,6 +135,7 @@ impl Driver<'_> {
             },
             memory: *memory,
             session_id: thread.as_ref().map(|thread| thread.session_id.clone()),
+            notices: self.state.notices.clone(),
         }
     }
 
@@ -157,6 +183,15 @@ impl Driver<'_> {
                     self.call.observer.complete(&reply.content).await;
                     return Ok(Stop::Answered(reply));
                 }
+                Next::Summarise(request) => {
+                    self.summarise(request).await?;
+                    next = self.state.machine.ask();
+                    continue;
+                }
+                Next::Ask { .. } if self.state.only_compacts => {
+                    next = Next::Answer(Box::new(self.own_reply(self.summary_in_words())));
+                    continue;
+                }
                 Next::Ask {
                     messages,
                     tool_choice,
@@ -173,12 +208,71 @@ impl Driver<'_> {
         }
     }
 
+    /// If that fails, the run goes on without the turns that were due.
+    async fn summarise(&mut self, SummaryRequest { messages, end }: SummaryRequest) -> Result<()> {
+        let Self { call, state, .. } = self;
+        call.observer
+            .tell_progress(Stage::Summarising, "Summarising the earlier conversation")
+            .await;
+        let input = json!({
+            "model": state.choice.model,
+            "fallbackModels": [],
+            "messages": messages,
+            "stream": true,
+        });
+        let attempt = Attempt {
+            observer: Observer::default(),
+            ..call.child("model.chat", json::to_object(&input))
+        };
+        let outcome = match call.executor.attempt_child(attempt).await {
+            Child::Ended(outcome) => outcome.map(|product| product.output),
+            Child::Held(_) => Err(Error::invalid(
+                "policy asks for approval of each call to a model",
+            )),
+        };
+        match state.machine.take_summary(outcome, end) {
+            Err(error) if state.only_compacts || call.cancel.is_cancelled() => return Err(error),
+            Err(error) => {
+                let count = state.machine.context.do_without_summary();
+                let cause = call.executor.secrets.redactor().describe(&error);
+                self.tell_left_out(format!("The model is not shown {count} earlier turns, as they could not be summarised: {cause}.")).await;
+            }
+            Ok(()) if state.only_compacts || end < state.machine.context.due => {}
+            Ok(()) => {
+                state
+                    .notices
+                    .push("The earlier conversation was summarised to make room.".into());
+                self.call
+                    .observer
+                    .tell_progress(Stage::Compacted, &self.summary_in_words())
+                    .await;
+            }
+        }
+        Ok(())
+    }
+
+    fn summary_in_words(&self) -> String {
+        match &self.state.machine.context.summary {
+            Some(summary) => format!("The earlier conversation is now this summary:\n\n{summary}"),
+            None => "There is nothing to summarise yet.".into(),
+        }
+    }
+
+    async fn tell_left_out(&mut self, notice: String) {
+        self.call
+            .observer
+            .tell_progress(Stage::LeftOut, &notice)
+            .await;
+        self.state.notices.push(notice);
+    }
+
     async fn ask(&self, messages: Vec<Message>, tool_choice: ToolChoice) -> (String, Child) {
         let Self {
             call,
             state: State {
                 machine, choice, ..
             },
+            ..
         } = self;
         let stage = Stage::DraftingAnswer { turn: machine.turn };
         call.observer
@@ -219,7 +313,7 @@ impl Driver<'_> {
 
     /// Tells the machine what the model has said, unless the model is down and another can be
     /// asked.
-    async fn hear(&mut self, outcome: Result<Value>) -> Result<Next> {
+    pub async fn hear(&mut self, outcome: Result<Value>) -> Result<Next> {
         let State {
             machine, choice, ..
         } = &mut self.state;
@@ -237,6 +331,21 @@ impl Driver<'_> {
                 return Ok(machine.ask());
             }
         }
+        if outcome
+            .as_ref()
+            .is_err_and(|error| error.code == Some(code::NO_PICTURES))
+            && machine.context.has_pictures()
+        {
+            machine.context.is_blind = true;
+            if machine.context.has_new_pictures() {
+                let notice = format!(
+                    "{} cannot see pictures, so it answers without. Choose a model that can.",
+                    choice.model
+                );
+                self.tell_left_out(notice).await;
+            }
+            return Ok(self.state.machine.ask());
+        }
         let has_failed = outcome.is_err();
         match machine.advance(outcome) {
             Err(error) if has_failed => Err(Outage::recount(&choice.outages, error)),
@@ -248,218 +357,6 @@ impl Driver<'_> {
                 Err(error)
             }
             next => next,
-        }
-    }
-
-    async fn use_tool(&mut self, name: &str, mut input: Object) -> Result<(String, Child)> {
-        let Call {
-            executor,
-            observer,
-            intent,
-            ..
-        } = self.call;
-        // From here on, what the model has said is part of the steps.
-        observer.take_said();
-        let tool = match Toolbox::find(&executor.registry, name) {
-            Ok(tool) => tool,
-            // A made-up name is the model's own text, which the record must not hold.
-            Err(unknown) => return Ok((String::new(), Child::Ended(Err(unknown)))),
-        };
-        let name = tool.declaration.name;
-        let doubt = tool.take_from_model(&mut input);
-        for &flag in tool.offer.iter().flat_map(|offer| offer.usual_flags) {
-            input.entry(flag).or_insert(true.into());
-        }
-        self.state.memory.suggested += usize::from(name == REMEMBER);
-        let choice = ModelsChoice {
-            exposure: self.state.exposure | doubt,
-            was_offered: self.state.choice.toolbox.holds(name),
-            has_safe_address: self.is_safe_address(tool, &input),
-        };
-        let mut attempt = self.call.child(name, input);
-        // After a crash, the session must know of a call that may have had an effect.
-        if tool.declaration.safety.retry_safe {
-            attempt
-                .extras
-                .final_writes
-                .extend(self.state.saving_steps(self.call));
-        } else {
-            self.save().await?;
-        }
-        let id = attempt.id.to_string();
-        let caller = &mut attempt.request.caller;
-        caller.model = Some(choice);
-        caller.submitted = tool.declaration.only_as_job;
-        let job = caller
-            .submitted
-            .then(|| Arc::new(NewJob::for_child(executor, &attempt)));
-        let started = ToolCallNews {
-            input: Some(attempt.request.input.clone()),
-            ..self.call_news(&id, name, CallStatus::Started)
-        };
-        observer.tell(News::ToolCall(started)).await;
-        let child = executor.attempt_child(attempt).await;
-        if let (Child::Held(_), Some(job)) = (&child, job) {
-            intent.write_with_outcome(move |db| {
-                let job = job.clone();
-                Box::pin(async move { table::insert_waiting(db, &job).await })
-            });
-        }
-        Ok((id, child))
-    }
-
-    /// It uses up one of the run's free links only where one is needed.
-    fn is_safe_address(&mut self, tool: &Tool, input: &Object) -> bool {
-        let State {
-            exposure,
-            links,
-            machine,
-            ..
-        } = &mut self.state;
-        let named = tool
-            .offer
-            .and_then(|offer| parse_url(input.get(offer.address?)?.as_str()?));
-        let web = &self.call.settings.get::<Policy>().security().web;
-        exposure.includes(Exposure::PRIVATE)
-            && named.is_some_and(|url| web.lists(&url) || links.clear(&url, &machine.context))
-    }
-
-    /// Tells the machine how a child has ended.
-    async fn take_in(&mut self, child_id: &str, outcome: Result<Product>) -> Result<Next> {
-        let Some(name) = self.state.machine.awaited_tool() else {
-            return self.hear(outcome.map(|product| product.output)).await;
-        };
-        let tool = Toolbox::find(&self.call.executor.registry, name).ok();
-        let name = tool.map_or(name, |tool| tool.declaration.name);
-        let news = self.call_news(child_id, name, CallStatus::Completed);
-        match outcome {
-            Ok(product) => self.take_in_output(tool, product, news).await,
-            Err(error) => self.take_in_failure(tool, error, news).await,
-        }
-    }
-
-    async fn take_in_output(
-        &mut self,
-        tool: Option<&Tool>,
-        product: Product,
-        news: ToolCallNews,
-    ) -> Result<Next> {
-        let Product {
-            mut output,
-            assessment,
-        } = product;
-        let news = ToolCallNews {
-            checkpoint_id: assessment.checkpoint_id.clone(),
-            error: assessment.conflict.clone(),
-            ..news
-        };
-        self.call.observer.tell(News::ToolCall(news)).await;
-        self.state.memory.learned += usize::from(assessment.has_learned);
-        if let Some(tool) = tool {
-            tool.show_to_model(&mut output, &self.call.executor.secrets.redactor());
-            self.expose(tool, &output);
-            tool.shorten_for_agent(&mut output);
-        }
-        let quoted = thread::exposure_in(&self.call.executor.readers, &assessment).await?;
-        self.state.exposure = self.state.exposure | quoted;
-
-        let next = match assessment.conflict {
-            Some(_) => self.state.machine.advance_past_refusal(output),
-            None => self.state.machine.advance(Ok(output)),
-        };
-        // Or a crash during the model's next turn would hide a change that can be undone.
-        if assessment.checkpoint_id.is_some() {
-            self.save().await?;
-        }
-        next
-    }
-
-    async fn take_in_failure(
-        &mut self,
-        tool: Option<&Tool>,
-        error: Error,
-        news: ToolCallNews,
-    ) -> Result<Next> {
-        let cause = self.call.executor.secrets.redactor().describe(&error);
-        let news = ToolCallNews {
-            status: CallStatus::Failed,
-            error: Some(cause.clone()),
-            ..news
-        };
-        self.call.observer.tell(News::ToolCall(news)).await;
-        // An error may quote what the tool has read.
-        if let Some(tool) = tool.filter(|_| error.code != Some(DENIED)) {
-            self.expose(tool, &Value::Null);
-        }
-        let told = match self.advice(tool, &error) {
-            Some(advice) => format!("{cause}. {advice}"),
-            None => cause,
-        };
-        self.state.machine.advance(Err(error.retold(told)))
-    }
-
-    fn call_news(&self, child_id: &str, tool: &str, status: CallStatus) -> ToolCallNews {
-        ToolCallNews {
-            run_id: child_id.into(),
-            parent_run_id: self.call.id.to_string(),
-            tool: tool.into(),
-            status,
-            input: None,
-            checkpoint_id: None,
-            error: None,
-        }
-    }
-
-    async fn save(&self) -> Result<()> {
-        let Some(save) = self.state.saving_steps(self.call) else {
-            return Ok(());
-        };
-        self.call
-            .executor
-            .audit
-            .change(|db| Box::pin(async move { save(db).await }))
-            .await
-    }
-
-    fn expose(&mut self, tool: &Tool, output: &Value) {
-        if tool.offer.is_none_or(|offer| offer.is_addition) {
-            return;
-        }
-        let State {
-            exposure,
-            links,
-            machine,
-            ..
-        } = &mut self.state;
-        let own = Exposure::from(tool.declaration.content);
-        *exposure = *exposure | own;
-        if own.includes(Exposure::UNTRUSTED) {
-            links.receive(output, &machine.context, |name| {
-                Toolbox::find(&self.call.executor.registry, name)
-                    .ok()?
-                    .offer?
-                    .address
-            });
-        }
-    }
-
-    /// What a model needs to put a failed call right.
-    fn advice(&self, tool: Option<&Tool>, error: &Error) -> Option<String> {
-        let Some(tool) = tool else {
-            let names = self
-                .state
-                .choice
-                .toolbox
-                .wire_names(&self.call.executor.registry);
-            return Some(format!("The tools are: {}", names.join(", ")));
-        };
-        match (tool.offer?.advice)(error) {
-            Some(advice) => Some(advice.into()),
-            None if error.kind == Kind::Invalid => Some(format!(
-                "Correct the call and make it again. It takes: {}",
-                tool.arguments_in_words()?
-            )),
-            None => None,
         }
     }
 }

@@ -11,11 +11,15 @@ use super::{context::Fit, note::Note};
 pub struct Exchange {
     /// Beside a user's message, what the model was told with it.
     pub note: Option<Note>,
+    /// That message as the model was shown it, if it had more than the session's own copy.
+    pub question: Option<Message>,
     /// The calls and results that followed.
     pub steps: Vec<Message>,
     pub fit: Option<Fit>,
     /// The provider refused it, and would refuse any request that holds it.
     pub was_refused: bool,
+    /// It was a command to Odinn, so no model is shown it or its answer.
+    pub is_command: bool,
     /// Beside an answer, that answer with its provider's state.
     pub answer: Option<Message>,
 }

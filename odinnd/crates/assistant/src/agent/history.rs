@@ -6,13 +6,17 @@ use odinn_domains::{
     models::{Message, Part, Role},
     records::sessions::Session,
 };
-use odinn_engine::{gate::Policy, runs::Call};
+use odinn_engine::runs::Call;
 use sqlx::SqliteConnection;
 
-use super::{context::Fit, exchange::Exchange, note::MemoryTexts};
+use super::{compaction::Compaction, context::Fit, exchange::Exchange, note::MemoryTexts};
 
-/// No model is shown more of a session than this.
-const MAX_BYTES: u32 = 4 << 20;
+/// No more of a session is read than this.
+const MAX_BYTES: usize = 32 << 20;
+/// Cleared results are still read for each turn, so past this much it is time for a summary.
+const COMFORTABLE_BYTES: usize = 6 << 20;
+/// A lower `historyLimit` is a wish for a short memory. A higher one is kept by summarising.
+const MIN_SUMMARISED_LIMIT: usize = 20;
 const NOT_SHOWN: &str =
     "(Earlier messages of this conversation are not shown. session_search finds them.)";
 const REFUSED_QUESTION: &str = "(A request that the provider refused is left out here.)";
@@ -22,62 +26,97 @@ const REFUSED_ANSWER: &str = "(refused)";
 pub struct History {
     /// Oldest first, with the calls that went between them.
     pub messages: Vec<Message>,
-    /// That of the latest run, with the index of the message that it answered.
-    pub latest_fit: Option<(Fit, usize)>,
+    /// The number of the message that each of those belongs to.
+    pub seqs: Vec<i64>,
+    /// It stands for all that came before them.
+    pub summary: Option<String>,
+    /// How many of them are shown without their results.
+    pub cleared: usize,
+    /// If a summary is due, how many turns to leave out of it.
+    pub turns_to_keep: Option<usize>,
+    /// That of the latest run.
+    pub latest_fit: Option<Fit>,
 }
 
 /// A message's number, role and text, its exchange, and that exchange with the results that are not
 /// kept.
 type Row = (i64, Role, String, Option<String>, Option<String>);
 
+type Entry = (i64, Message, Exchange);
+
 impl History {
-    /// At most `limit` of its latest messages.
+    /// What its summary does not cover. At most `limit` of those messages will be shown.
     pub async fn of(
         db: &mut SqliteConnection,
         call: &Call,
+        session_id: &str,
         session: &Session,
         limit: usize,
     ) -> Result<Self> {
-        let total = session.message_count as usize;
-        let count = window(total, limit);
+        let compaction = Compaction::of(db, session_id).await?;
+        let total = match compaction.first_shown_seq {
+            0 => session.message_count as usize,
+            first => count_from(db, session.seq, first).await?,
+        };
+        let is_summarised = limit >= MIN_SUMMARISED_LIMIT;
+        let count = window(total, if is_summarised { 2 * limit } else { limit });
+
         let mut entries = Vec::new();
+        let mut bytes = 0;
         for (seq, role, content, lasting, fleeting) in latest_rows(db, session.seq, count).await? {
+            bytes += content.len() + lasting.as_ref().map_or(0, String::len);
             let exchange = Exchange::unseal(&call.executor.fleeting_key, seq, fleeting.as_deref())
                 .or_else(|| Exchange::unseal(&call.key, seq, lasting.as_deref()));
-            entries.push((Message::new(role, content), exchange.unwrap_or_default()));
+            entries.push((
+                seq,
+                Message::new(role, content),
+                exchange.unwrap_or_default(),
+            ));
         }
+        let is_overfull = is_summarised && (count > limit || bytes > COMFORTABLE_BYTES);
+        let turns_to_keep = is_overfull.then_some(count.min(limit) / 8);
+
         let memories = recalled_texts(db, call, &entries).await?;
         let mut history = Self::assemble(call, entries, &memories);
+        history.summary = compaction.summary(&call.key, session_id);
+        history.cleared = history
+            .seqs
+            .partition_point(|&seq| seq < compaction.first_whole_seq);
+        history.turns_to_keep = turns_to_keep;
         if count < total {
             history.say_that_more_came_before();
         }
         Ok(history)
     }
 
-    fn assemble(call: &Call, entries: Vec<(Message, Exchange)>, memories: &MemoryTexts) -> Self {
+    fn assemble(call: &Call, entries: Vec<Entry>, memories: &MemoryTexts) -> Self {
         let redactor = call.executor.secrets.redactor();
         let mut history = Self::default();
         let mut entries = entries.into_iter().peekable();
-        while let Some((mut message, exchange)) = entries.next() {
+        while let Some((seq, message, exchange)) = entries.next() {
+            if exchange.was_refused || exchange.is_command {
+                entries.next_if(|(_, next, _)| next.role == Role::Assistant);
+            }
+            history.latest_fit = exchange.fit.or(history.latest_fit);
+            if exchange.is_command {
+                continue;
+            }
             if exchange.was_refused {
-                entries.next_if(|(next, _)| next.role == Role::Assistant);
                 history
                     .messages
                     .push(Message::new(Role::User, REFUSED_QUESTION));
                 history
                     .messages
                     .push(Message::new(Role::Assistant, REFUSED_ANSWER));
-                continue;
+            } else {
+                let mut message = exchange.question.or(exchange.answer).unwrap_or(message);
+                if let Some(note) = exchange.note.filter(|_| message.role == Role::User) {
+                    note.add_to(&mut message, memories, &redactor);
+                }
+                history.messages.push(message);
+                history.messages.extend(exchange.steps);
             }
-            if let Some(note) = exchange.note.filter(|_| message.role == Role::User) {
-                note.add_to(&mut message, memories, &redactor);
-            }
-            history.latest_fit = exchange
-                .fit
-                .map(|fit| (fit, history.messages.len()))
-                .or(history.latest_fit);
-            history.messages.push(exchange.answer.unwrap_or(message));
-            history.messages.extend(exchange.steps);
+            history.seqs.resize(history.messages.len(), seq);
         }
         history
     }
@@ -102,6 +141,13 @@ fn window(total: usize, limit: usize) -> usize {
             .next_multiple_of((limit / 4).max(1))
 }
 
+async fn count_from(db: &mut SqliteConnection, session_seq: i64, first: i64) -> Result<usize> {
+    let count = sqlx::query_scalar::<_, i64>(
+        "SELECT count(*) FROM messages WHERE session_seq = ? AND seq >= ?",
+    );
+    Ok(count.bind(session_seq).bind(first).fetch_one(db).await? as usize)
+}
+
 async fn latest_rows(
     db: &mut SqliteConnection,
     session_seq: i64,
@@ -123,7 +169,7 @@ async fn latest_rows(
     store::decode(
         rows.bind(session_seq)
             .bind(count as i64)
-            .bind(MAX_BYTES)
+            .bind(MAX_BYTES as i64)
             .fetch_one(db)
             .await?,
     )
@@ -133,20 +179,13 @@ async fn latest_rows(
 async fn recalled_texts(
     db: &mut SqliteConnection,
     call: &Call,
-    entries: &[(Message, Exchange)],
+    entries: &[Entry],
 ) -> Result<MemoryTexts> {
     let notes = entries
         .iter()
-        .filter_map(|(_, exchange)| exchange.note.as_ref());
+        .filter_map(|(.., exchange)| exchange.note.as_ref());
     let ids: Vec<_> = notes.flat_map(|note| &note.memory_ids).collect();
-    let recall = call.executor.registry.get("memory.recall")?;
-    if ids.is_empty()
-        || call
-            .settings
-            .get::<Policy>()
-            .permits(recall.declaration)
-            .is_err()
-    {
+    if ids.is_empty() || !call.may_use("memory.recall") {
         return Ok(MemoryTexts::new());
     }
     memory::texts_by_id(db, &ids).await

@@ -17,8 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    context::Context,
-    cut,
+    context::{Context, SummaryRequest},
     textual::{self, Reading},
 };
 
@@ -57,6 +56,18 @@ pub struct Machine {
     /// To go back to, if shortening the request does not help.
     #[serde(skip)]
     before_overflow: Option<Context>,
+    /// How many calls the model's latest reply made.
+    #[serde(default)]
+    call_count: usize,
+}
+
+/// What the model is told of a call that has completed.
+pub struct CallResult {
+    /// A string is sent as plain text.
+    pub view: Value,
+    pub pictures: Vec<Part>,
+    /// It did not do what was asked, and `view` says why.
+    pub is_failure: bool,
 }
 
 pub enum Next {
@@ -68,6 +79,8 @@ pub enum Next {
         tool: String,
         input: Object,
     },
+    /// Its outcome goes to [`Machine::take_summary`].
+    Summarise(SummaryRequest),
     Answer(Box<Reply>),
 }
 
@@ -91,12 +104,16 @@ impl Machine {
             nudges: 0,
             overflows: 0,
             before_overflow: None,
+            call_count: 0,
         }
     }
 
     /// At the last, the tools stay in the request, since taking them out would void its cache and
     /// its signed thinking.
     pub fn ask(&mut self) -> Next {
+        if let Some(request) = self.context.make_room() {
+            return Next::Summarise(request);
+        }
         let tool_choice = if self.is_out_of_turns() {
             ToolChoice::None
         } else {
@@ -108,9 +125,48 @@ impl Machine {
         }
     }
 
-    /// The tool whose result is awaited, unless the model's answer is.
-    pub fn awaited_tool(&self) -> Option<&str> {
-        self.calls.front().map(|call| &*call.name)
+    /// An error says why there is no summary. The run can go on without one.
+    pub fn take_summary(&mut self, outcome: Result<Value>, end: usize) -> Result<()> {
+        let mut reply: Reply = json::decode_field("reply", &outcome?)?;
+        self.count(reply.usage);
+        read_text_of(&mut reply, false);
+        if let Some(shortfall) = reply.incomplete {
+            return Err(no_answer(shortfall));
+        }
+        if reply.content.trim().is_empty() {
+            return Err(Error::new(Kind::Remote, "the model gave no answer"));
+        }
+        self.context.take_summary(reply.content.trim(), end);
+        Ok(())
+    }
+
+    fn count(&mut self, usage: Option<Usage>) {
+        self.usage = self
+            .usage
+            .into_iter()
+            .chain(usage)
+            .reduce(|sum, more| sum + more);
+    }
+
+    /// The call whose result is awaited, unless the model's answer is.
+    pub fn awaited_call(&self) -> Option<&ToolCall> {
+        self.calls.front()
+    }
+
+    /// The calls that are certain to be asked for after that one, in their order.
+    pub fn coming_calls(&self) -> impl Iterator<Item = (&str, Object)> {
+        let pairs = self.calls.iter().zip(self.calls.iter().skip(1));
+        // One that is a repeat may end the run.
+        pairs.map_while(|(before, call)| {
+            let input = call.input().ok()?;
+            let is_repeat =
+                before.name == call.name && before.input().is_ok_and(|same| same == input);
+            (!is_repeat).then_some((call.name.as_str(), input))
+        })
+    }
+
+    pub fn result_room(&self) -> usize {
+        self.context.result_room(self.call_count)
     }
 
     /// `outcome` is that of whatever was last asked for. An error ends the run.
@@ -156,11 +212,7 @@ impl Machine {
     fn hear(&mut self, mut reply: Reply) -> Result<Next> {
         self.overflows = 0;
         self.before_overflow = None;
-        self.usage = self
-            .usage
-            .into_iter()
-            .chain(reply.usage)
-            .reduce(|sum, more| sum + more);
+        self.count(reply.usage);
         let is_readable = read_text_of(&mut reply, self.has_tools);
         if self.is_out_of_turns() {
             return Err(self.out_of_turns().with_last_words(&reply.content));
@@ -192,6 +244,7 @@ impl Machine {
             message.parts.truncate(end);
         }
         self.calls = message.calls().cloned().collect();
+        self.call_count = self.calls.len();
         // Providers refuse a history whose arguments are not a JSON object.
         for call in message
             .calls_mut()
@@ -239,40 +292,60 @@ impl Machine {
         Ok(self.ask())
     }
 
-    /// The awaited call has completed without doing what was asked, and `output` says why.
-    pub fn advance_past_refusal(&mut self, output: Value) -> Result<Next> {
-        self.add_result(output, Message::failure);
+    /// The awaited call has completed.
+    pub fn take_result(&mut self, result: CallResult) -> Result<Next> {
+        self.add_result(result);
         self.next_call()
     }
 
     fn settle_call(&mut self, outcome: Result<Value>) {
-        match outcome {
-            Ok(output) => self.add_result(output, Message::success),
-            Err(error) => {
-                let error = json!({"code": error.code(), "message": error.to_string()});
-                self.add_result(json!({"ok": false, "error": error}), Message::failure);
-            }
-        }
+        let is_failure = outcome.is_err();
+        let view = outcome.unwrap_or_else(|error| {
+json!({"ok": false, "error": {"code": error.code(), "message": error.to_string()}})
+});
+        self.add_result(CallResult {
+            view,
+            pictures: Vec::new(),
+            is_failure,
+        });
     }
 
-    fn add_result(&mut self, mut output: Value, message: fn(&ToolCall, String) -> Message) {
+    fn add_result(
+        &mut self,
+        CallResult {
+            mut view,
+            pictures,
+            is_failure,
+        }: CallResult,
+    ) {
         let Some(call) = self.calls.pop_front() else {
             return;
         };
-        let result = digest::bare(json::to_string(&output));
+        let result = digest::bare(json::to_string(&view));
         self.repeated.1 = if result == self.last_result {
             self.repeated.1 + 1
         } else {
             1
         };
         self.last_result = result;
-        if let Some((fields, reminder)) = output.as_object_mut().zip(self.reminder()) {
-            fields.insert("reminder".into(), reminder.into());
+        match (&mut view, self.reminder()) {
+            (Value::Object(fields), Some(reminder)) => {
+                drop(fields.insert("reminder".into(), reminder.into()))
+            }
+            (Value::String(text), Some(reminder)) => *text += &format!("\n[{reminder}]"),
+            _ => {}
         }
-        self.context.steps.push(message(
-            &call,
-            cut::result(&output, self.context.result_room()),
-        ));
+        let content = match view {
+            Value::String(text) => text,
+            other => other.to_string(),
+        };
+        let mut message = if is_failure {
+            Message::failure(&call, content)
+        } else {
+            Message::success(&call, content)
+        };
+        message.parts.extend(pictures);
+        self.context.steps.push(message);
     }
 
     /// What the model is told along with the result that has just come.
@@ -409,6 +482,7 @@ mod tests {
                 }) => "ask for last words".into(),
                 Ok(Next::Ask { .. }) => "ask".into(),
                 Ok(Next::Call { .. }) => "call".into(),
+                Ok(Next::Summarise(_)) => "summarise".into(),
                 Ok(Next::Answer(reply)) => reply.content,
                 Err(error) => error.message,
             }

@@ -3,21 +3,30 @@
 //! `machine` decides what happens next, and does no I/O. `driver` does what it says, each model
 //! call and each tool call as a child run on the one execution path.
 
+mod attachments;
+mod calls;
 mod check;
 mod choice;
 mod closing;
+mod compaction;
 mod context;
 mod conversation;
-mod cut;
+
 mod driver;
+mod excerpt;
 mod exchange;
+mod guides;
 mod history;
 mod inbox;
 mod links;
 mod machine;
 mod note;
 mod opening;
+mod places;
+mod prompt;
+mod shelf;
 mod state;
+mod summary;
 mod task;
 pub mod textual;
 mod thread;
@@ -25,13 +34,14 @@ mod toolbox;
 mod turns;
 
 use odinn_engine::{
-    gate::{Capability, Declaration, Safety},
+    gate::{Arguments, Capability, Declaration, Safety},
     runs::Tool,
 };
 
 pub use self::{
     check::check_model,
     inbox::Inbox,
+    shelf::sweep_asides,
     thread::{exposure_in, latest_session, session_of},
     toolbox::Toolbox,
 };
@@ -60,6 +70,7 @@ fn run() -> Tool {
     );
     let declaration = Declaration {
         safety: Safety::MODEL,
+        arguments: Arguments::NONE.with_files("files"),
         ..declaration.or_legacy("agent.run")
     };
     Tool::driving(declaration, RECORD, driver::run).patient(|_, _| Some(PATIENCE))

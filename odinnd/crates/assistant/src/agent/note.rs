@@ -21,6 +21,9 @@ pub struct Note {
     /// In words, as the owner's zone may change.
     time: String,
     pub memory_ids: Vec<String>,
+    pub branch: Option<String>,
+    /// Whether the owner is there, to answer a question of the model's.
+    pub is_attended: Option<bool>,
     /// For the memories together.
     room: usize,
 }
@@ -42,8 +45,8 @@ impl Note {
         );
         Self {
             time,
-            memory_ids: Vec::new(),
             room,
+            ..Self::default()
         }
     }
 
@@ -52,7 +55,7 @@ impl Note {
         let line = |id: &String| {
             let mut memory = redactor.redact_content(memories.get(id)?).into_owned();
             let notice = if text::truncate(&mut memory, share) {
-                "… (cut; memory_search gives it whole)"
+                "… (cut; memory_recall gives it whole)"
             } else {
                 ""
             };
@@ -64,13 +67,21 @@ impl Note {
         } else {
             format!("\n{MEMORY_HEADING}{lines}")
         };
-        message.parts.insert(
-            0,
-            Part::Note(format!(
-                "<context>\nIt is now {}.{recalled}\n</context>",
-                self.time
-            )),
+        let branch = self
+            .branch
+            .as_ref()
+            .map(|name| format!(" The Git branch is {name}."))
+            .unwrap_or_default();
+        let presence = match self.is_attended {
+            Some(true) => " The owner is there to answer.",
+            Some(false) => " Nobody is there to answer questions.",
+            None => "",
+        };
+        let note = format!(
+            "<context>\nIt is now {}.{branch}{presence}{recalled}\n</context>",
+            self.time
         );
+        message.parts.insert(0, Part::Note(note));
     }
 }
 

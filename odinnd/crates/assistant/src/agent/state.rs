@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 
 use super::{
     choice::ModelChoice,
+    compaction::Compaction,
     exchange::Exchange,
     links::Links,
     machine::Machine,
     note::Note,
+    shelf::Shelf,
     task::MemoryCounts,
     thread::{SealedExchange, Thread},
     toolbox::Toolbox,
@@ -29,6 +31,16 @@ pub struct State {
     pub links: Links,
     pub thread: Option<Thread>,
     pub memory: MemoryCounts,
+    #[serde(default)]
+    pub shelf: Shelf,
+    /// See [`Exchange::question`].
+    pub question: Option<Message>,
+    /// All that is asked for is a summary.
+    #[serde(default)]
+    pub only_compacts: bool,
+    /// What the owner has been told that the model is not shown.
+    #[serde(default)]
+    pub notices: Vec<String>,
 }
 
 impl State {
@@ -41,6 +53,8 @@ impl State {
             steps: without_results(call, &context.steps, is_transient, NOT_KEPT),
             fit: Some(context.fit()),
             was_refused,
+            question: self.question.clone(),
+            is_command: self.only_compacts,
             answer: None,
         };
         let mut sealed = thread.seal(&call.key, &lasting, self.exposure);
@@ -53,6 +67,20 @@ impl State {
             );
         }
         sealed
+    }
+
+    /// `None` while the model is shown all of the history.
+    pub fn compaction(&self, call: &Call, thread: &Thread) -> Option<Compaction> {
+        let context = &self.machine.context;
+        let seq_at = |index: usize| context.seqs.get(index).or(context.seqs.last()).copied();
+        let new_summary = context
+            .summary
+            .as_deref()
+            .filter(|_| context.summarised > 0);
+        let summary = new_summary.zip(seq_at(context.summarised));
+        let first_whole_seq = seq_at(context.cleared)?;
+        (summary.is_some() || context.cleared > 0)
+            .then(|| Compaction::new(&call.key, &thread.session_id, summary, first_whole_seq))
     }
 
     /// For a pause. What came from live-only tools opens in this process alone.

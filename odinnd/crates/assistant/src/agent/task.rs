@@ -18,8 +18,15 @@ pub struct Task {
     /// A conversation to go on from. A `prompt` is added to its end.
     #[serde(default)]
     pub messages: Vec<Message>,
-    /// Text to work on, such as piped input. It counts as untrusted, and is cut to fit the model.
+    /// Text to work on, such as piped input. It counts as untrusted. If it is long, the model
+    /// gets its start and its end, and can search the rest.
     pub attachment: Option<String>,
+    /// The same for up to 20 texts, documents and pictures, of 11 MiB together.
+    #[serde(default)]
+    pub files: Vec<AttachedFile>,
+    /// With `converse`: have the session's messages summarised now, and answer with that summary.
+    #[serde(default)]
+    pub compact: bool,
     /// `provider:model` or `auto`; `defaultModel` by default.
     pub model: Option<String>,
     /// The models to try if it stays down; the setting of this name by default.
@@ -48,6 +55,14 @@ pub struct Task {
     pub memory: Recollection,
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct AttachedFile {
+    /// For the model. The format is told from the bytes.
+    pub name: Option<String>,
+    /// In base64.
+    pub data: String,
+}
+
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Recollection {
@@ -68,6 +83,9 @@ pub struct AgentResult {
     /// Where the exchange was written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session_id: Option<String>,
+    /// What the model was not shown, and why.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
@@ -82,6 +100,13 @@ pub struct MemoryCounts {
 impl Task {
     /// The messages and the prompt as one conversation, in which the user has said something.
     pub fn take_messages(&mut self) -> Result<Vec<Message>> {
+        if self.compact {
+            if !self.converse {
+                return Err(Error::invalid_field("compact", "it needs `converse`"));
+            }
+            self.messages = vec![Message::new(Role::User, "/compact")];
+            self.prompt = None;
+        }
         let mut messages = std::mem::take(&mut self.messages);
         messages.extend(
             self.prompt

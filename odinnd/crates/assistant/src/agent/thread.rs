@@ -28,7 +28,7 @@ const MAX_MESSAGE_CHARS: usize = 1_000_000;
 pub struct Thread {
     pub session_id: String,
     /// The user's message that is being answered.
-    message_seq: i64,
+    pub message_seq: i64,
     run_id: Option<String>,
     /// How many memories and sessions had been erased before the run read anything.
     erasures: Option<i64>,
@@ -353,13 +353,21 @@ pub async fn is_deleted(readers: &SqlitePool, session_id: &str) -> bool {
         .unwrap_or(false)
 }
 
-/// A message in a tool's output brings along whatever its session was exposed to.
+/// What a tool's output brings along from the texts and the sessions that it quotes.
 pub async fn exposure_in(readers: &SqlitePool, assessment: &Assessment) -> Result<Exposure> {
+    let marks = [
+        (assessment.quotes_private, Exposure::PRIVATE),
+        (assessment.quotes_untrusted, Exposure::UNTRUSTED),
+    ];
+    let marked = marks
+        .into_iter()
+        .filter(|(is_set, _)| *is_set)
+        .fold(Exposure::NONE, |all, (_, mark)| all | mark);
     let sessions = Vec::from_iter(assessment.quoted_sessions.iter().map(String::as_str));
     if sessions.is_empty() {
-        return Ok(Exposure::NONE);
+        return Ok(marked);
     }
-    exposure_of(&mut *readers.acquire().await?, &sessions).await
+    Ok(marked | exposure_of(&mut *readers.acquire().await?, &sessions).await?)
 }
 
 /// All that any of these sessions has been exposed to.

@@ -34,6 +34,9 @@ const RECORD: Projection = Projection {
             "to",
             "recursive",
             "replaceAll",
+            "wholeWord",
+            "glob",
+            "folder",
             "apply",
             "maxBytes",
             "maxFiles",
@@ -64,7 +67,7 @@ const RECORD: Projection = Projection {
             ],
         ),
     ]),
-    output: Keep::AllBut(&[Drop("diff")]),
+    output: Keep::AllBut(&[Drop("diff"), Each("conflicts", &[Drop("nearest")])]),
     drops_content: false,
 };
 
@@ -82,21 +85,38 @@ pub fn tools(Domains { changes, .. }: &Domains) -> Vec<Tool> {
             &["path", "from", "to"],
         )
         .offered(
-            offer(&["operation", "path", "content", "from", "to"])
+            offer(&["operation", "path", "content", "to"])
+                .hinting(&[
+                    ("content", "For write: all the text"),
+                    ("to", "For move: the new path"),
+                ])
                 .everyday(4, "create, rename or delete a file")
                 .completed_by(as_mutation),
         ),
         tool::<Patch>(
             changes,
             "workspace.patch",
-            "Edits one file, by replacing exact text in it.",
+            "Edits a file, or many at once, by replacing exact text.",
             &[Capability::WORKSPACE_PATCH],
             &["path"],
         )
         .offered(
-            offer(&["path", "find", "replace", "replaceAll", "patches"])
-                .everyday(3, "change text in a file")
-                .completed_by(as_patch),
+            offer(&[
+                "path",
+                "find",
+                "replace",
+                "replaceAll",
+                "patches",
+                "glob",
+                "wholeWord",
+            ])
+            .hinting(&[
+                ("find", "The old text exactly, without line numbers"),
+                ("patches", "Several edits, in place of find"),
+                ("glob", "To edit all such files in the folder at path"),
+            ])
+            .everyday(3, "change text in a file")
+            .completed_by(as_patch),
         ),
         tool::<Restore<false>>(
             changes,
@@ -162,7 +182,9 @@ fn tool<P: Proposal<Report: Serialize + JsonSchema> + Input>(
     let declaration = Declaration {
         safety: Safety::WRITE,
         changes_files: true,
-        ..Declaration::reading(name, description, capabilities).with_paths(paths)
+        ..Declaration::reading(name, description, capabilities)
+            .with_paths(paths)
+            .in_any_folder()
     };
     let propose = async |changes: Arc<Changes>, call: Call, proposal: P| {
         changes
@@ -215,6 +237,7 @@ fn assessed<R: ChangeReport>(report: R) -> Assessed<R> {
 
 pub fn change_context(call: Call) -> ChangeContext {
     let root_run_id = call.root_id();
+    let may_quote = call.may_use("workspace.readText");
     let Call {
         id,
         site,
@@ -230,6 +253,7 @@ pub fn change_context(call: Call) -> ChangeContext {
         intent,
         retention: *settings.get(),
         approved,
+        may_quote,
     }
 }
 
@@ -275,6 +299,9 @@ fn as_mutation(input: &mut Object) {
 /// Its arguments show which operation a model means.
 fn as_patch(input: &mut Object) {
     in_earnest(input);
+    if input.contains_key("glob") {
+        input.entry("path").or_insert(".".into());
+    }
     let is_list = input
         .get("patches")
         .is_some_and(|patches| patches[0].is_object());

@@ -185,7 +185,7 @@ async fn act(world: Arc<World>, call: Call, act: Act) -> Result<Typed<Acted>> {
     })
 }
 
-/// Models are sent text alone, and base64 would only fill their context.
+/// A scaled picture would put each click in the wrong place, and base64 would only fill the context.
 fn without_pixels(output: &mut Value) {
     let frame = if output.get("afterFrame").is_some() {
         &mut output["afterFrame"]

@@ -13,10 +13,14 @@ use odinn_engine::{
 };
 use serde_json::Value;
 
+use super::views::git as view;
+
 const DEADLINE: Duration = Duration::from_secs(10);
+const MAX_PATCH_BYTES: usize = 262_144;
+const REVISION: (&str, &str) = ("ref", "Such as HEAD~3, a branch, a tag, or a..b");
 
 const RECORD: Projection = Projection {
-    input: Keep::Only(&["limit", "staged", "maxBytes"]),
+    input: Keep::Only(&["limit", "staged", "maxBytes", "folder"]),
     output: Keep::Only(&[
         "type",
         "repositoryId",
@@ -34,41 +38,59 @@ const RECORD: Projection = Projection {
 };
 
 pub fn tools() -> Vec<Tool> {
-    vec![
-        tool(
-            "git.status",
-            "Lists what is staged, changed and untracked in the Git checkout.",
-            |git, input| git.status(input),
-        )
-        .offered(offer(&[]).everyday(5, "see which files have uncommitted changes")),
-        tool(
-            "git.diff",
-            "Gives the patch from a commit to the working tree or the index; by default, what is \
-             not committed.",
-            |git, input| git.diff(input),
-        )
-        .offered(offer(&["ref", "path", "staged"])),
-        tool(
-            "git.log",
-            "Lists Git commits with their messages, newest first.",
-            |git, input| git.log(input),
-        )
-        .offered(offer(&["ref", "path", "limit"]).everyday(6, "see what was committed")),
-    ]
+    vec![status(), diff(), log(), show(), blame()]
 }
 
-fn offer(fields: &'static [&'static str]) -> Offer {
+fn status() -> Tool {
+    let description = "Lists what is staged, changed and untracked in Git.";
+    let offer =
+        offer(&["path"], view::status).everyday(5, "see which files have uncommitted changes");
+    tool("git.status", description, |git, input| git.status(input)).offered(offer)
+}
+
+fn diff() -> Tool {
+    let description =
+        "Gives the patch since a commit or of a range; by default, what is not committed.";
+    let offer = offer(&["ref", "path", "staged"], view::diff)
+        .hinting(&[REVISION])
+        .completed_by(with_whole_patch);
+    tool("git.diff", description, |git, input| git.diff(input)).offered(offer)
+}
+
+fn log() -> Tool {
+    let description = "Lists Git commits with their authors, messages and files, newest first.";
+    let offer = offer(
+        &["ref", "path", "since", "until", "author", "limit"],
+        view::log,
+    )
+    .hinting(&[("since", "A date, or such as 7 days ago")])
+    .everyday(6, "see what was committed, when and by whom");
+    tool("git.log", description, |git, input| git.log(input)).offered(offer)
+}
+
+fn show() -> Tool {
+    let description = "Gives one commit with its patch.";
+    let offer = offer(&["ref", "path"], view::shown_commit).completed_by(with_whole_patch);
+    tool("git.show", description, |git, input| git.show(input)).offered(offer)
+}
+
+fn blame() -> Tool {
+    let description = "Says which commit last changed each line of a file.";
+    let offer = offer(&["path", "startLine", "limit"], view::blame);
+    tool("git.blame", description, |git, input| git.blame(input)).offered(offer)
+}
+
+fn offer(fields: &'static [&'static str], view: fn(&mut Value)) -> Offer {
     Offer::of(fields)
+        .hinting(&[])
         .completed_by(with_plain_path)
-        .without_noise(&[
-            "type",
-            "repositoryId",
-            "worktreeId",
-            "patchBytes",
-            "patchDigest",
-            "digestComplete",
-            "parents",
-        ])
+        .viewed_by(view)
+}
+
+/// What is too long for the model is kept aside, which is better than cut.
+fn with_whole_patch(input: &mut Object) {
+    with_plain_path(input);
+    input.entry("maxBytes").or_insert(MAX_PATCH_BYTES.into());
 }
 
 /// Models write `./src/` and `.`, which the workspace's tools take and Git's paths never have.
@@ -91,8 +113,9 @@ fn tool<I: Input, O: Output + Send>(
     description: &'static str,
     read: fn(&Repository<'_>, I) -> Result<O>,
 ) -> Tool {
-    let declaration =
-        Declaration::reading(name, description, &[Capability::GIT_READ]).with_paths(&["path"]);
+    let declaration = Declaration::reading(name, description, &[Capability::GIT_READ])
+        .with_paths(&["path"])
+        .in_any_folder();
     Tool::reading(declaration, RECORD, move |call, input| async move {
         let reading = call
             .site

@@ -58,7 +58,7 @@ pub fn tools(
             RECORD,
             move |_, input| recall::search(searching.clone(), input),
         )
-        .offered(offer(&["query"])),
+        .offered(offer(&["query"]).unlisted_beside("memory.recall")),
         Tool::reading(
             read(
                 "memory.recall",

@@ -1,5 +1,6 @@
 //! The built-in tools: thin, typed declarations over the domains below.
 
+pub mod aside;
 mod basic;
 pub mod changes;
 mod computer;
@@ -10,6 +11,7 @@ mod outside;
 mod process;
 pub mod records;
 pub mod skills;
+mod views;
 mod workspace;
 
 use std::sync::Arc;
@@ -32,6 +34,7 @@ pub struct Domains {
 
 pub fn all(domains: &Domains) -> Vec<Tool> {
     let families = [
+        aside::tools(),
         basic::tools(),
         changes::tools(domains),
         computer::tools(domains),
@@ -45,4 +48,13 @@ pub fn all(domains: &Domains) -> Vec<Tool> {
         workspace::tools(),
     ];
     families.into_iter().flatten().collect()
+}
+
+/// A model is sent a picture as one, never as base64 in a text.
+fn without_picture(output: &mut serde_json::Value) {
+    if let Some(fields) = output.as_object_mut()
+        && fields.shift_remove("picture").is_some()
+    {
+        fields.insert("content".into(), "[A picture.]".into());
+    }
 }

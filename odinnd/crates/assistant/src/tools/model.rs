@@ -3,9 +3,12 @@
 use std::{sync::Arc, time::Instant};
 
 use odinn_core::error::{Error, Result};
-use odinn_domains::models::{
-    Chat, Client, Model, Outage, Progress, Reply, Role, Runtime, Usage, code,
-    spending::{self, Account},
+use odinn_domains::{
+    models::{
+        Chat, Client, Message, Model, Outage, Part, Progress, Reply, Role, Runtime, Usage, code,
+        spending::{self, Account},
+    },
+    records::asides::Aside,
 };
 use odinn_engine::{
     gate::{Capability, Declaration, Safety},
@@ -65,6 +68,7 @@ pub fn tools() -> Vec<Tool> {
 
 async fn chat(call: Call, mut chat: Chat) -> Result<Reply> {
     chat.check()?;
+    fetch_pictures(&call, &mut chat.messages).await?;
     chat.retries
         .get_or_insert(call.settings.get::<Runtime>().model_retries);
     // Nothing tells who gave the earlier answers.
@@ -126,6 +130,25 @@ async fn chat(call: Call, mut chat: Chat) -> Result<Reply> {
             }
         }
     }
+}
+
+/// Puts each picture that is kept aside in the place of its id.
+async fn fetch_pictures(call: &Call, messages: &mut [Message]) -> Result<()> {
+    for message in messages.iter_mut().filter(|message| message.has_pictures()) {
+        let db = &mut *call.executor.readers.acquire().await?;
+        for part in &mut message.parts {
+            if let Part::KeptPicture(id) = part
+                && let Ok(Aside::Picture(picture)) = Aside::load(db, call.aside_keys(), id).await
+            {
+                *part = Part::Picture(picture);
+            }
+        }
+        message.replace_pictures(
+            |part| matches!(part, Part::KeptPicture(_)),
+            "[A picture that is no longer kept.]",
+        );
+    }
+    Ok(())
 }
 
 /// What was set aside for a call, and what it came to.

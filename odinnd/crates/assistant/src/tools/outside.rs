@@ -12,7 +12,7 @@ use odinn_domains::outside::{
 };
 use odinn_engine::{
     gate::{Capability, Content, Declaration, Policy, Safety, Switch},
-    runs::{Call, Input, Keep, Offer, Projection, Tool},
+    runs::{Assessed, Assessment, Call, Input, Keep, Offer, Projection, Tool},
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -24,6 +24,10 @@ const RECORD: Projection = Projection {
     output: Keep::Only(&["type", "status", "truncated", "checkCount"]),
     drops_content: true,
 };
+const WEB_RECORD: Projection = Projection {
+    input: Keep::ALL,
+    ..RECORD
+};
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +36,16 @@ struct External<T> {
     content_trust: &'static str,
     #[serde(flatten)]
     found: T,
+}
+
+impl<T> External<T> {
+    fn of(tool: &'static str, found: T) -> Self {
+        Self {
+            r#type: tool,
+            content_trust: "external-untrusted",
+            found,
+        }
+    }
 }
 
 /// What the tools of one integration have in common.
@@ -71,15 +85,17 @@ pub fn tools(Domains { world, .. }: &Domains) -> Vec<Tool> {
         false,
     );
     vec![
-        on_the_web(world, "web.fetch", "Reads a web page as text.", web::fetch)
-            .offered(Offer::of(&["url", "maxChars"]).addressed_by("url")),
-        on_the_web(
+        fetch(world),
+        external(
             world,
-            "web.search",
-            "Searches the web.",
-            web::search::search,
+            on_the_web("web.search", "Searches the web."),
+            WEB_RECORD,
+            |context, input| {
+                let security = web_security(&context);
+                web::search::search(context, security, input)
+            },
         )
-        .offered(Offer::of(&["query"])),
+        .offered(Offer::of(&["query"]).without_noise(&["type", "source", "fetchedAt"])),
         code.tool(
             "github.repository",
             "Describes a GitHub repository.",
@@ -182,36 +198,60 @@ impl Family<'_> {
     }
 }
 
-fn on_the_web<
-    I: Input,
-    O: Serialize + JsonSchema + 'static,
-    F: Future<Output = Result<O>> + Send + 'static,
->(
-    world: &Arc<World>,
-    name: &'static str,
-    description: &'static str,
-    read: fn(RemoteContext, WebSecurity, I) -> F,
-) -> Tool {
+fn on_the_web(name: &'static str, description: &'static str) -> Declaration {
     let declaration = Declaration::reading(name, description, &[Capability::NETWORK_ACCESS])
         .or_legacy("web.read");
-    let declaration = Declaration {
+    Declaration {
         safety: Safety::WEB_READ,
         uses_web: true,
         content: Content::Untrusted,
         ..declaration
+    }
+}
+
+fn web_security(context: &RemoteContext) -> WebSecurity {
+    context.settings.get::<Policy>().security().web.clone()
+}
+
+fn fetch(world: &Arc<World>) -> Tool {
+    const NAME: &str = "web.fetch";
+    let world = world.clone();
+    let read = move |call: Call, input| {
+        let context = remote_context(&world, &call);
+        async move {
+            let security = web_security(&context);
+            let found = web::fetch(context, security, input).await?;
+            let assessment = Assessment {
+                pictures: Vec::from_iter(found.picture.clone()),
+                ..Assessment::default()
+            };
+            Ok(Assessed {
+                output: External::of(NAME, found),
+                assessment,
+            })
+        }
     };
-    external(
-        world,
-        declaration,
-        Projection {
-            input: Keep::ALL,
-            ..RECORD
-        },
-        move |context, input| {
-            let security = context.settings.get::<Policy>().security().web.clone();
-            read(context, security, input)
-        },
+    let offer = Offer::of(&["url"])
+        .addressed_by("url")
+        .completed_by(|input| {
+            input.entry("maxChars").or_insert(web::MAX_CHARS.into());
+        })
+        .shown_by(super::without_picture)
+        .viewed_by(super::views::web_page);
+    Tool::reading(
+        on_the_web(NAME, "Reads a web page, document or picture."),
+        WEB_RECORD,
+        read,
     )
+    .offered(offer)
+}
+
+fn remote_context(world: &Arc<World>, call: &Call) -> RemoteContext {
+    RemoteContext {
+        world: world.clone(),
+        settings: call.settings.clone(),
+        secrets: call.executor.secrets.clone(),
+    }
 }
 
 fn external<
@@ -226,28 +266,8 @@ fn external<
 ) -> Tool {
     let world = world.clone();
     let name = declaration.name;
-    Tool::reading(
-        declaration,
-        record,
-        move |Call {
-                  settings, executor, ..
-              },
-              input| {
-            let reading = read(
-                RemoteContext {
-                    world: world.clone(),
-                    settings,
-                    secrets: executor.secrets.clone(),
-                },
-                input,
-            );
-            async move {
-                Ok(External {
-                    r#type: name,
-                    content_trust: "external-untrusted",
-                    found: reading.await?,
-                })
-            }
-        },
-    )
+    Tool::reading(declaration, record, move |call, input| {
+        let reading = read(remote_context(&world, &call), input);
+        async move { Ok(External::of(name, reading.await?)) }
+    })
 }

@@ -55,7 +55,7 @@ pub fn tools(Domains { sandbox, .. }: &Domains) -> Vec<Tool> {
         Tool::acting(declaration, RECORD, sandbox, exec)
             .explained(sandbox, explain)
             .patient(patience)
-            .offered(Offer::of(&["command", "args", "cwd"])),
+            .offered(Offer::of(&["command", "args", "cwd"]).viewed_by(super::views::process)),
     ]
 }
 

@@ -29,9 +29,9 @@ pub fn tools(Domains { readers, .. }: &Domains) -> Vec<Tool> {
         &[Capability::SKILL_HYDRATE],
     );
     vec![
-        Tool::querying(list, RECORD, readers, skills::catalog).offered(Offer::of(&[]).on_request()),
+        Tool::querying(list, RECORD, readers, skills::catalog).offered(Offer::of(&[])),
         Tool::querying(load, RECORD, readers, skills::load)
-            .offered(Offer::of(&["name", "file"]))
+            .offered(Offer::of(&["name", "file"]).viewed_by(super::views::skill))
             .tidying(),
     ]
 }

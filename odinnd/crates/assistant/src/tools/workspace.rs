@@ -1,84 +1,143 @@
 //! Reading the workspace's files. Content reaches the live caller only, never the record.
 
-use odinn_core::{
-    error::Result,
-    json::{self, Object},
-    secrets::PrivateKey,
-};
-use odinn_domains::files::workspace::{NO_SUCH_FILE, Workspace};
+use odinn_core::{error::Result, json::Object, secrets::PrivateKey};
+use odinn_domains::files::workspace::{FileText, NO_SUCH_FILE, ReadTextInput, Workspace};
 use odinn_engine::{
     gate::{Capability, Declaration},
     runs::{
-        Input, Keep, Offer, Output, Projection, Rule,
-        Rule::{Count, Digest, Drop, Each},
+        Assessed, Assessment, Call, Input, Keep, Offer, Output, Projection,
+        Rule::{self, Count, Digest, Drop, Each},
         Tool,
     },
 };
-use serde_json::Value;
+
+use super::views::files as view;
 
 /// Its seal alone is longer.
 const MIN_CURSOR_BYTES: usize = 32;
+const GLOB: (&str, &str) = ("glob", "Such as *.rs");
 
 pub fn tools() -> Vec<Tool> {
-    vec![
-        tool(
-            "workspace.read",
-            "Reads part of a file, or describes it if it is binary.",
-&["path"],            without(&[], &[Drop("content")]),
-            |workspace, _, input| workspace.read(input),
-        )
-        .offered(offer(&["path", "startLine", "maxBytes"]).unlisted_beside("workspace.readText")),
-        tool(
-            "workspace.readText",
-            "Reads a text file.",
-&["path"],            without(&[], &[Drop("content")]),
-            |workspace, _, input| workspace.read_text(input),
-        )
-        .offered(offer(&["path", "startLine", "maxBytes"]).everyday(1, "read or explain a file")),
-        tool(
-            "workspace.stat",
-            "Gives the size, time, mode and digest of a file or folder.",
-&["path"],            Projection::WHOLE,
-            |workspace, _, input| workspace.stat(input),
-        )
-        .offered(Offer::of(&["path"])),
-        tool(
-            "workspace.list",
-            "Lists the files and folders in a folder, without ignored or sensitive ones.",
-&["path"],            Projection {
-                output: Keep::AllBut(&[Count("entries", "entryCount"), Drop("entries")]),
-                ..Projection::WHOLE
-            },
-            Workspace::list,
-        )
-        .offered(offer(&["path", "recursive", "cursor"]).everyday(2, "see which files there are")),
-        tool(
-            "workspace.search",
-            "Searches all files for a word or other exact text, and gives each matching line with its file.",
-&["path"],            without(
-                &[Digest("query")],
-                &[
-                    Drop("query"),
-                    Count("matches", "matchCount"),
-                    Each("matches", &[Count("matches", "matchCount"), Drop("matches")]),
-                ],
+    vec![read(), read_text(), stat(), list(), search(), diff()]
+}
+
+fn read() -> Tool {
+    let declaration = declare(
+        "workspace.read",
+        "Reads part of a file, or describes it if it is binary.",
+    );
+    let offer = offer(&["path", "startLine", "maxBytes"]).unlisted_beside("workspace.readText");
+    tool(
+        declaration,
+        without(&[], &[Drop("content")]),
+        |workspace, _, input| workspace.read(input),
+    )
+    .offered(offer)
+}
+
+fn read_text() -> Tool {
+    let declaration = declare(
+        "workspace.readText",
+        "Reads a file: text, PDF, DOCX, XLSX or a picture.",
+    );
+    let record = without(&[], &[Drop("content"), Drop("end"), Drop("picture")]);
+    let offer = offer(&["path", "startLine", "maxBytes"])
+        .completed_by(|input| {
+            input.entry("anyFormat").or_insert(true.into());
+        })
+        .usually(&["withEnd"])
+        .sized_by("maxBytes")
+        .shown_by(super::without_picture)
+        .viewed_by(view::text)
+        .everyday(1, "read or explain a file");
+    Tool::reading(declaration, record, read_any_format).offered(offer)
+}
+
+async fn read_any_format(call: Call, input: ReadTextInput) -> Result<Assessed<FileText>> {
+    let opener = call.executor.opener.clone();
+    let file = work(call, input, |workspace, _, input| {
+        workspace.read_text(input)
+    })
+    .await?;
+    let output = file.opened_by(&opener).await?;
+    let assessment = Assessment {
+        pictures: Vec::from_iter(output.picture.clone()),
+        ..Assessment::default()
+    };
+    Ok(Assessed { output, assessment })
+}
+
+fn stat() -> Tool {
+    let declaration = declare(
+        "workspace.stat",
+        "Gives the size, time, mode and digest of a file or folder.",
+    );
+    tool(declaration, Projection::WHOLE, |workspace, _, input| {
+        workspace.stat(input)
+    })
+    .offered(offer(&["path"]))
+}
+
+fn list() -> Tool {
+    let declaration = declare("workspace.list", "Lists a folder, or finds files by name.");
+    let record = Projection {
+        input: Keep::AllBut(&[Digest("glob")]),
+        output: Keep::AllBut(&[Count("entries", "entryCount"), Drop("entries")]),
+        drops_content: false,
+    };
+    let offer = offer(&["path", "glob", "recursive", "cursor"])
+        .hinting(&[("glob", "Such as *.rs, or a part of a name")])
+        .completed_by(for_long_pages)
+        .viewed_by(view::listing)
+        .everyday(2, "see which files there are");
+    tool(declaration, record, Workspace::list).offered(offer)
+}
+
+fn search() -> Tool {
+    let declaration = declare(
+        "workspace.search",
+        "Searches all files for a text, and gives each matching line with its file.",
+    );
+    let record = without(
+        &[Digest("query"), Digest("glob")],
+        &[
+            Drop("query"),
+            Drop("unread"),
+            Count("matches", "matchCount"),
+            Each(
+                "matches",
+                &[Count("matches", "matchCount"), Drop("matches")],
             ),
-            Workspace::search,
-        )
-        .offered(
-            offer(&["query", "path", "cursor"])
-                .everyday(0, "find or count something in files")
-                .usually(&["anySeparator"])
-                .viewed_by(with_advice),
-        ),
-        tool(
-            "workspace.diff",
-            "Gives a unified diff from another file, or from some text, to a file.",
-&["path", "basePath"],            without(&[Digest("before")], &[Drop("diff")]),
-            |workspace, _, input| workspace.diff(input),
-        )
-        .offered(offer(&["path", "basePath", "before"]).on_request()),
-    ]
+        ],
+    );
+    let offer = offer(&["query", "regex", "path", "glob", "context", "cursor"])
+        .hinting(&[
+            ("query", "One or two words find the most"),
+            ("path", "A folder or file; all by default"),
+            GLOB,
+            ("context", "Lines around each match"),
+        ])
+        .completed_by(for_long_pages)
+        .usually(&["anySeparator"])
+        .viewed_by(view::findings)
+        .everyday(0, "find or count something in files");
+    tool(declaration, record, Workspace::search).offered(offer)
+}
+
+fn diff() -> Tool {
+    let description = "Gives a unified diff from another file, or from some text, to a file.";
+    let declaration = declare("workspace.diff", description).with_paths(&["path", "basePath"]);
+    let record = without(&[Digest("before")], &[Drop("diff")]);
+    let offer = offer(&["path", "basePath", "before"])
+        .hinting(&[
+            ("basePath", "The old file"),
+            ("before", "Or else the old text"),
+        ])
+        .on_request();
+    tool(declaration, record, |workspace, _, input| {
+        workspace.diff(input)
+    })
+    .offered(offer)
 }
 
 fn offer(fields: &'static [&'static str]) -> Offer {
@@ -86,68 +145,32 @@ fn offer(fields: &'static [&'static str]) -> Offer {
         "resolvedPath",
         "digest",
         "digestComplete",
+        "diffDigest",
         "bytesRead",
-        "sensitive",
-        "visited",
-        "limits",
-        "resultBytes",
-        "searchedBytes",
     ];
+    const ADVICE: &str =
+        "Call again with the right path. workspace_search and workspace_list need none.";
     Offer::of(fields)
-        .completed_by(without_made_up_cursor)
+        .hinting(&[])
         .without_noise(NOISE)
-        .viewed_by(without_blanks)
-        .advised_by(|error| {
-            (error.code == Some(NO_SUCH_FILE)).then_some(
-                "Call again with the right path. workspace_search and workspace_list need none.",
-            )
-        })
+        .advised_by(|error| (error.code == Some(NO_SUCH_FILE)).then_some(ADVICE))
 }
 
-/// A model that writes `start` means the first page.
-fn without_made_up_cursor(input: &mut Object) {
+/// Each page costs a model a turn. One that writes `start` for a cursor means the first.
+fn for_long_pages(input: &mut Object) {
     input.retain(|name, value| {
         name != "cursor"
             || value
                 .as_str()
                 .is_some_and(|text| text.len() >= MIN_CURSOR_BYTES)
     });
-}
-
-fn with_advice(findings: &mut Value) {
-    without_blanks(findings);
-    let lines: usize = json::items(&findings["matches"])
-        .map(|file| json::items(&file["matches"]).count())
-        .sum();
-    findings["matchingLines"] = lines.into();
-    if lines == 0 && findings.get("nextCursor").is_none() {
-        findings["notice"] =
-            "No line has exactly this text. Search for a single word, or read the file.".into();
+    for (limit, most) in [
+        ("maxDepth", 32),
+        ("maxFiles", 100_000),
+        ("maxBytes", 8 << 20),
+    ] {
+        input.entry(limit).or_insert(most.into());
     }
-}
-
-/// Leaves out what says only that nothing is missing.
-fn without_blanks(output: &mut Value) {
-    let Value::Object(fields) = output else {
-        return;
-    };
-    fields.retain(|name, value| {
-        !matches!(
-            (name.as_str(), &*value),
-            ("truncated", Value::Bool(false)) | ("nextCursor", Value::Null)
-        )
-    });
-    if fields
-        .get("omittedSensitive")
-        .is_some_and(|count| count == 0)
-    {
-        fields.shift_remove("omittedSensitive");
-    }
-    fields
-        .values_mut()
-        .filter_map(Value::as_array_mut)
-        .flatten()
-        .for_each(without_blanks);
 }
 
 fn without(input: &'static [Rule], output: &'static [Rule]) -> Projection {
@@ -158,26 +181,34 @@ fn without(input: &'static [Rule], output: &'static [Rule]) -> Projection {
     }
 }
 
-fn tool<I: Input, O: Output + Send>(
-    name: &'static str,
-    description: &'static str,
-    paths: &'static [&'static str],
-    record: Projection,
-    read: fn(&Workspace, &PrivateKey, I) -> Result<O>,
-) -> Tool {
-    let declaration = Declaration::reading(name, description, &[Capability::WORKSPACE_INSPECT])
+fn declare(name: &'static str, description: &'static str) -> Declaration {
+    Declaration::reading(name, description, &[Capability::WORKSPACE_INSPECT])
         .or_legacy(name)
-        .with_paths(paths);
-    Tool::reading(declaration, record, move |call, input| async move {
-        let is_for_model = call.caller.model.is_some();
-        let reading = call
-            .site
-            .work(move |workspace| match read(workspace, &call.key, input) {
-                Err(error) if is_for_model && error.code == Some(NO_SUCH_FILE) => {
-                    Err(workspace.with_likely_paths(error))
-                }
-                outcome => outcome,
-            });
-        reading.await
+        .with_paths(&["path"])
+        .in_any_folder()
+}
+
+type Read<I, O> = fn(&Workspace, &PrivateKey, I) -> Result<O>;
+
+fn tool<I: Input, O: Output + Send>(
+    declaration: Declaration,
+    record: Projection,
+    read: Read<I, O>,
+) -> Tool {
+    Tool::reading(declaration, record, move |call, input| {
+        work(call, input, read)
     })
+}
+
+async fn work<I: Input, O: Send + 'static>(call: Call, input: I, read: Read<I, O>) -> Result<O> {
+    let is_for_model = call.caller.model.is_some();
+    let reading = call
+        .site
+        .work(move |workspace| match read(workspace, &call.key, input) {
+            Err(error) if is_for_model && error.code == Some(NO_SUCH_FILE) => {
+                Err(workspace.with_likely_paths(error))
+            }
+            outcome => outcome,
+        });
+    reading.await
 }

@@ -13,6 +13,18 @@ pub fn read_by_schema(input: &mut Object, schema: &Value) {
     Reader { root: schema }.read_fields(input, schema, 0);
 }
 
+/// Gives each fixed word the letter case that its schema has, and changes nothing else.
+pub fn read_fixed_words(input: &mut Object, schema: &Value) {
+    let reader = Reader { root: schema };
+    for (name, value) in input {
+        if let Some((text, property)) = value.as_str().zip(schema["properties"].get(name))
+            && let Some(word) = spelt_alike(text, &reader.choices(property, 0)).next()
+        {
+            *value = word;
+        }
+    }
+}
+
 struct Reader<'a> {
     root: &'a Value,
 }
@@ -114,14 +126,7 @@ fn readings(value: &Value, choices: &[&Value]) -> Vec<Value> {
     match value {
         Value::String(text) => {
             let text = text.trim();
-            let fixed = choices
-                .iter()
-                .flat_map(|choice| items(&choice["enum"]).chain(choice.get("const")));
-            let spelt_alike = fixed.filter(|word| {
-                word.as_str()
-                    .is_some_and(|word| word.eq_ignore_ascii_case(text))
-            });
-            spelt_alike.cloned().chain(parse(text)).collect()
+            spelt_alike(text, choices).chain(parse(text)).collect()
         }
         // A fraction may have lost a zero, as the version 1.10 would.
         Value::Number(number) if !number.is_f64() => vec![number.to_string().into()],
@@ -129,6 +134,17 @@ fn readings(value: &Value, choices: &[&Value]) -> Vec<Value> {
         Value::Object(_) => vec![Value::Array(vec![value.clone()])],
         _ => Vec::new(),
     }
+}
+
+fn spelt_alike(text: &str, choices: &[&Value]) -> std::vec::IntoIter<Value> {
+    let fixed = choices
+        .iter()
+        .flat_map(|choice| items(&choice["enum"]).chain(choice.get("const")));
+    let alike = fixed.filter(|word| {
+        word.as_str()
+            .is_some_and(|word| word.eq_ignore_ascii_case(text))
+    });
+    alike.cloned().collect::<Vec<_>>().into_iter()
 }
 
 /// JSON text, within the limits of any other input. Python's `True` and `False` pass too.

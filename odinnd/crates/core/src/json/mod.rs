@@ -16,7 +16,7 @@ use serde_json::Value;
 pub use self::{
     bounded::Bounded,
     form::{Nothing, Text, tidy, with_nulls},
-    lenient::read_by_schema,
+    lenient::{read_by_schema, read_fixed_words},
     lines::{checked_rpc_lines, refusal_of_rpc},
     schema::{input_schema, output_schema},
     written::Written,

@@ -124,6 +124,11 @@ impl StateDir {
         self.root().join(ENV)
     }
 
+    /// The owner's standing instructions for models.
+    pub fn guide(&self) -> PathBuf {
+        self.root().join("AGENTS.md")
+    }
+
     pub fn token(&self) -> PathBuf {
         self.paths.token()
     }

@@ -3,6 +3,7 @@
 pub mod diff;
 mod differences;
 pub mod markdown;
+pub mod matching;
 pub mod visible;
 pub mod words;
 
@@ -11,6 +12,11 @@ use std::ops::RangeInclusive;
 /// The longest start of `text` that fits in `limit` bytes.
 pub fn first_bytes(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]
+}
+
+/// The longest end of `text` that fits in `limit` bytes.
+pub fn last_bytes(text: &str, limit: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..]
 }
 
 /// The first `limit` characters of `text`.

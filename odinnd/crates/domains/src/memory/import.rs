@@ -7,7 +7,7 @@
 use std::{
     collections::HashMap,
     ops::Range,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, LazyLock, Mutex, PoisonError, Weak},
 };
 
 use odinn_core::{
@@ -27,6 +27,9 @@ use super::{
     table::{self, Indexed, Unindexed},
 };
 use crate::records::{Label, ShortText, new_id};
+
+static SCHEMA: LazyLock<serde_json::Value> =
+    LazyLock::new(|| json::input_schema::<NewMemory>().into());
 
 const MAX_LINES: usize = 250_000;
 const BATCH_LINES: usize = 250;
@@ -197,7 +200,8 @@ fn parse_line(line: usize, text: &[u8]) -> Result<Entry> {
             error.column().max(1)
         ))
     })?;
-    let fields = json::tidy(&fields);
+    let mut fields = json::tidy(&fields);
+    json::read_fixed_words(&mut fields, &SCHEMA);
     let mut memory = json::decode::<NewMemory>(&fields)?.finish()?;
     let history = json::decode::<History>(&fields)?;
     // Another program's ids mean nothing here.

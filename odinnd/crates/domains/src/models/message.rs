@@ -4,12 +4,15 @@ use odinn_core::{
     error::{Error, Result},
     json::{self, Object},
 };
+use odinn_proto::replies::Picture;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// About what a chat template puts around a message or a call.
 const FRAMING_BYTES: usize = 24;
+/// About what providers count for a picture of the largest size that Odinn sends.
+const PICTURE_TOKENS: usize = 1600;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -45,6 +48,10 @@ pub enum Part {
     Thinking(String),
     Call(ToolCall),
     Result(ToolResult),
+    /// In a user's message, or after a result.
+    Picture(Picture),
+    /// The id of a picture that is kept aside. It becomes that picture when the model is asked.
+    KeptPicture(String),
     /// It belongs to the text or the call that follows it.
     State(ProviderState),
 }
@@ -203,6 +210,32 @@ impl Message {
         })
     }
 
+    pub(super) fn pictures(&self) -> impl Iterator<Item = &Picture> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Picture(picture) => Some(picture),
+            _ => None,
+        })
+    }
+
+    pub fn has_pictures(&self) -> bool {
+        self.parts.iter().any(Part::is_picture)
+    }
+
+    /// Takes out the pictures that are `unwanted`, and says `notice` for each.
+    pub fn replace_pictures(&mut self, unwanted: impl Fn(&Part) -> bool, notice: &str) {
+        let count = self
+            .parts
+            .extract_if(.., |part| part.is_picture() && unwanted(part))
+            .count();
+        let notices = format!("\n{notice}").repeat(count);
+        match self.result_mut() {
+            Some(result) => result.content += &notices,
+            None => self
+                .parts
+                .extend((count > 0).then_some(Part::Text(notices))),
+        }
+    }
+
     pub fn has_state(&self) -> bool {
         self.parts.iter().any(|part| matches!(part, Part::State(_)))
     }
@@ -244,14 +277,20 @@ impl Message {
             .map_or_else(|| self.noted_text(), |result| result.content.clone());
         if self.role == Role::Tool && self.result().is_none() {
             Some(("tool_call_id", "a tool's result needs it"))
-        } else if self.result().is_some() && (self.role != Role::Tool || self.parts.len() > 1) {
+        } else if self.result().is_some()
+            && (self.role != Role::Tool
+                || self.parts.iter().filter(|part| !part.is_picture()).count() > 1)
+        {
             Some((
                 "parts",
-                "a result is the only part of a message with the role `tool`",
+                "a message with the role `tool` has one result, and perhaps pictures",
             ))
+        } else if self.has_pictures() && !matches!(self.role, Role::User | Role::Tool) {
+            Some(("parts", "only the user and tools can bring pictures"))
         } else if self.calls().any(|call| call.name.is_empty()) {
             Some(("tool_calls", "each needs a name"))
-        } else if content.trim().is_empty() && self.calls().next().is_none() {
+        } else if content.trim().is_empty() && self.calls().next().is_none() && !self.has_pictures()
+        {
             Some(("content", "it is empty"))
         } else {
             None
@@ -260,12 +299,17 @@ impl Message {
 }
 
 impl Part {
+    pub fn is_picture(&self) -> bool {
+        matches!(self, Self::Picture(_) | Self::KeptPicture(_))
+    }
+
     pub(super) fn bytes(&self) -> usize {
         match self {
             Self::Text(text) | Self::Note(text) | Self::Thinking(text) => text.len(),
             Self::Call(call) => FRAMING_BYTES + call.name.len() + call.arguments.len(),
             Self::Result(result) => result.content.len(),
             Self::State(state) => json::size(&state.data),
+            Self::Picture(_) | Self::KeptPicture(_) => PICTURE_TOKENS * super::BYTES_PER_TOKEN,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Language models, made to look alike whichever wire format their provider speaks.
 //!
 //! A [`Chat`] is what a caller asks. `request` fits it to one model, a format under `wire` writes
-//! it and reads the answer into a `draft`, and [`Client`] carries it there and back.
+//! it and reads the answer into a `partial` reply, and [`Client`] carries it there and back.
 
 mod chat;
 mod client;
@@ -27,7 +27,7 @@ pub use self::{
     chat::{Chat, Effort, MaxTokens, ModelSettings, ToolChoice},
     client::{Client, Progress},
     config::{FallbackModels, Provider, Providers, Runtime, add_sections},
-    message::{Message, Part, Role, ToolCall},
+    message::{Message, Part, Role, ToolCall, ToolResult},
     model::Model,
     names::wire_name,
     presets::Preset,

@@ -165,6 +165,7 @@ pub(super) static PRESETS: &[Preset] = &[
             "workspace.search",
             "workspace.patch",
             "workspace.mutate",
+            "aside.read",
         ]),
         ..LOCAL
     },

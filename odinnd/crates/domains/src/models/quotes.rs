@@ -43,7 +43,7 @@ fn prose(part: &Part) -> Option<&str> {
         Part::Text(text) | Part::Note(text) | Part::Thinking(text) => Some(text),
         Part::Call(call) => Some(&call.arguments),
         Part::Result(result) => Some(&result.content),
-        Part::State(_) => None,
+        Part::State(_) | Part::Picture(_) | Part::KeptPicture(_) => None,
     }
 }
 

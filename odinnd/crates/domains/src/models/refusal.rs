@@ -27,6 +27,7 @@ pub mod code {
     pub const EMPTY_ANSWER: &str = "EMPTY_ANSWER";
     /// The request is in order, and another model may well answer it.
     pub const MODEL_DOWN: &str = "MODEL_DOWN";
+    pub const NO_PICTURES: &str = "NO_PICTURES";
     pub const NO_TOOLS: &str = "NO_TOOLS";
     /// The model or a filter will not have the content.
     pub const REFUSED: &str = "REFUSED";
@@ -38,6 +39,7 @@ pub mod code {
 pub enum Cause {
     NoCredit,
     BadKey,
+    NoPictures,
     NoTools,
     NeedsResponses,
     /// It will not take back state that it made.
@@ -57,7 +59,7 @@ pub enum Cause {
 }
 
 /// Services share no codes for these, so their words have to do. The first that matches holds.
-const WORDINGS: [(Cause, &str); 12] = [
+const WORDINGS: [(Cause, &str); 14] = [
     (
         Cause::NoCredit,
         "insufficient_quota|credit balance|insufficient (balance|credits)",
@@ -69,6 +71,14 @@ const WORDINGS: [(Cause, &str); 12] = [
     (
         Cause::NoTools,
         "not support (tool|function call)|--jinja|enable-auto-tool-choice|that support tool use",
+    ),
+    (
+        Cause::NoPictures,
+        "(image|vision|multi.?modal).{0,40}(not |un|only )support|not (support|a) (image|vision|multi.?modal)",
+    ),
+    (
+        Cause::NoPictures,
+        "(support|required for) image input|unknown variant .image_url|content.{0,3} must be a string",
     ),
     (Cause::NeedsResponses, "v1/responses|responses api"),
     (
@@ -186,6 +196,7 @@ impl Refusal {
                 Some(code::MODEL_DOWN)
             }
             Cause::Overflow => Some(code::CONTEXT_OVERFLOW),
+            Cause::NoPictures => Some(code::NO_PICTURES),
             Cause::NoTools => Some(code::NO_TOOLS),
             Cause::Filtered => Some(code::REFUSED),
             Cause::Unexplained => Some(code::UNEXPLAINED),
@@ -209,6 +220,10 @@ impl Refusal {
             Cause::BadKey => (
                 "refused the key",
                 format!("Replace it with `odinn config secret set {key_variable}`."),
+            ),
+            Cause::NoPictures => (
+                "cannot see pictures with this model",
+                "Choose one that can.".into(),
             ),
             Cause::NoTools => (
                 "cannot call tools with this model",
@@ -289,9 +304,10 @@ fn cause(status: u16, fault: &Value) -> Cause {
         (413, _) => Cause::Overflow,
         (429, _) => Cause::RateLimit,
         // A server's own failures have any words at all, so only the clearest count.
-        (200 | 500.., Some(worded @ (Cause::NoTools | Cause::Overflow | Cause::Filtered))) => {
-            worded
-        }
+        (
+            200 | 500..,
+            Some(worded @ (Cause::NoPictures | Cause::NoTools | Cause::Overflow | Cause::Filtered)),
+        ) => worded,
         (200 | 408 | 409 | 425 | 500.., _) => Cause::OutOfOrder,
         (_, Some(worded)) => worded,
         (404 | 410, None) => Cause::NoModel,
@@ -409,6 +425,32 @@ mod tests {
                 "model not found in the cache, loading",
                 Cause::OutOfOrder,
             ),
+            (
+                500,
+                "image input is not supported - hint: if this is unexpected",
+                Cause::NoPictures,
+            ),
+            (
+                404,
+                "No endpoints found that support image input",
+                Cause::NoPictures,
+            ),
+            (
+                400,
+                "image_url is only supported by certain models",
+                Cause::NoPictures,
+            ),
+            (
+                400,
+                "unknown variant `image_url`, expected `text`",
+                Cause::NoPictures,
+            ),
+            (
+                400,
+                "messages[1].content must be a string",
+                Cause::NoPictures,
+            ),
+            (400, "acme/x is not a multimodal model", Cause::NoPictures),
             (400, "输入过长", Cause::Unexplained),
         ] {
             let body = json!({"error": {"message": words}}).to_string();

@@ -18,6 +18,7 @@ use std::{
 };
 
 use odinn_core::{config::Settings, net::Outbound, secrets::Secrets};
+use odinn_documents::Opener;
 use tokio::sync::Semaphore;
 
 pub use self::{
@@ -35,6 +36,7 @@ pub struct World {
     /// With how often each was called.
     nodes: Mutex<HashMap<String, (Arc<Service>, usize)>>,
     pub desktop: Desktop,
+    pub opener: Opener,
 }
 
 /// What one call works with.
@@ -45,7 +47,7 @@ pub struct RemoteContext {
 }
 
 impl World {
-    pub fn new(outbound: Outbound, desktop: Desktop) -> Self {
+    pub fn new(outbound: Outbound, desktop: Desktop, opener: Opener) -> Self {
         let [github, graph] = ["GitHub", "Microsoft Graph"].map(Service::named);
         Self {
             outbound,
@@ -54,6 +56,7 @@ impl World {
             graph,
             nodes: Mutex::default(),
             desktop,
+            opener,
         }
     }
 
@@ -72,7 +75,11 @@ impl World {
     }
 
     pub fn system() -> Self {
-        Self::new(Outbound::system(), Desktop::system())
+        Self::new(
+            Outbound::system(),
+            Desktop::system(),
+            Opener::by_this_program(),
+        )
     }
 }
 

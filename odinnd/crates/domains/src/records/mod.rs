@@ -2,6 +2,7 @@
 //!
 //! Each function takes a connection that is already in a transaction, and does one tool's work.
 
+pub mod asides;
 mod fields;
 pub mod goals;
 pub mod messages;

@@ -1,6 +1,6 @@
 //! Which of a tool's arguments the rules are about. The tool says so, and no rule guesses.
 
-use odinn_core::json::Object;
+use odinn_core::{json, json::Object};
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug)]
@@ -11,6 +11,8 @@ pub struct Arguments {
     command: &'static [&'static str],
     /// Another program reads them. Its paths can get a call refused, but never let one through.
     are_foreign: bool,
+    /// A field of attached files. They have a limit of their own, in place of the policy's.
+    files: Option<&'static str>,
 }
 
 impl Arguments {
@@ -30,11 +32,25 @@ impl Arguments {
             paths,
             command: &[],
             are_foreign: false,
+            files: None,
         }
     }
 
     pub const fn with_command(self, command: &'static [&'static str]) -> Self {
         Self { command, ..self }
+    }
+
+    pub const fn with_files(self, field: &'static str) -> Self {
+        Self {
+            files: Some(field),
+            ..self
+        }
+    }
+
+    /// The size that `policy.maxInputBytes` bounds.
+    pub(super) fn counted_bytes(&self, input: &Object) -> usize {
+        let files = self.files.and_then(|field| input.get(field));
+        json::size(input) - files.map_or(0, json::size)
     }
 
     /// Whether a call can be said to work in some folder of the workspace.

@@ -26,6 +26,8 @@ pub struct Declaration {
     pub uses_web: bool,
     /// It is a governed change to files, or a step towards one.
     pub changes_files: bool,
+    /// A call may name one of the operator's other `folders` to work in.
+    pub takes_folder: bool,
     /// It runs only as a job that was submitted for it: not directly, in a plan or on a schedule.
     pub only_as_job: bool,
     /// While it is off, it is listed nowhere.
@@ -68,6 +70,7 @@ impl Declaration {
             arguments: Arguments::NONE,
             uses_web: false,
             changes_files: false,
+            takes_folder: false,
             only_as_job: false,
             switch: Switch {
                 is_on: |_| true,
@@ -89,6 +92,13 @@ impl Declaration {
     pub fn with_paths(self, fields: &'static [&'static str]) -> Self {
         Self {
             arguments: Arguments::paths(fields),
+            ..self
+        }
+    }
+
+    pub fn in_any_folder(self) -> Self {
+        Self {
+            takes_folder: true,
             ..self
         }
     }

@@ -11,7 +11,7 @@ mod policy;
 mod preview;
 mod regrant;
 
-use odinn_core::json::{self, Object};
+use odinn_core::json::Object;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -146,7 +146,7 @@ pub fn decide(policy: &Policy, ask: Ask<'_>) -> Decision {
     let check = || {
         let declaration = declaration.ok_or(Denial::UnknownTool)?;
         policy.permits(declaration)?;
-        let input_bytes = json::size(ask.input);
+        let input_bytes = arguments.counted_bytes(ask.input);
         if input_bytes > policy.section.max_input_bytes.get() {
             return Err(Denial::InputTooLarge { input_bytes });
         }

@@ -1,3 +1,4 @@
+use odinn_core::json;
 use odinn_core::{config::Section, error::Result};
 use serde_json::{Value, json};
 
@@ -18,6 +19,7 @@ const fn tool(
         arguments: Arguments::FOREIGN,
         uses_web: false,
         changes_files: false,
+        takes_folder: false,
         only_as_job: false,
         switch: Switch {
             is_on: |_| true,

@@ -8,7 +8,7 @@ use odinn_core::{
     error::{Error, Kind, Result},
     json,
 };
-use odinn_domains::{channels::queue::ReplyTo, files::changes};
+use odinn_domains::{channels::queue::ReplyTo, files::changes, records::asides};
 use odinn_proto::replies::JobPayload;
 use serde_json::json;
 use sqlx::{FromRow, SqliteConnection};
@@ -314,6 +314,7 @@ pub async fn abandon(db: &mut SqliteConnection, run_id: &str, cause: &str) -> Re
     let Some(pause) = approvals::pause::take_by_parent(db, run_id).await? else {
         return Ok(Vec::new());
     };
+    asides::delete_of_run(db, run_id).await?;
     let was_waiting = approvals::table::withdraw_unanswered(db, &pause.child_id).await?;
     if was_waiting {
         set(db, &pause.child_id, JobStatus::Cancelled, Some(cause), None).await?;

@@ -9,7 +9,7 @@ use odinn_core::{
 };
 use serde_json::json;
 
-use super::{Attempt, Call, Ending, Executor, Request, Stage, Tool, trail::Trail};
+use super::{Attempt, Call, Ending, Executor, Request, Stage, Tool, folder, trail::Trail};
 use crate::{
     approvals::{Consent, Question},
     gate::{self, Ask, Decision, Policy},
@@ -51,6 +51,11 @@ impl Executor {
         let has_consent = attempt.extras.approval.is_some() || attempt.resumed.is_some();
         let mut call = self.call_for(attempt, settings, trail);
         let request = &attempt.request;
+        match folder::named_root(tool.declaration, request, &call.settings, has_consent) {
+            Ok(Some(root)) => call.site.root = root,
+            Ok(None) => {}
+            Err(error) => return blocked(error, trail),
+        }
         if !has_consent {
             match self
                 .seek_consent(tool, &call, request, decision.needs_approval())
@@ -76,6 +81,19 @@ impl Executor {
         let is_again = attempt.number > 1 || has_consent;
         trail.started(tool, &call, &request.input, attempt.number, is_again);
         Ok(Admission::Runs(tool, Box::new(call)))
+    }
+
+    /// Whether a request would be admitted now, and wait for nobody.
+    pub fn needs_no_approval(&self, request: &Request) -> bool {
+        let decision = ask_gate(self.config.settings().get(), request);
+        let is_trusted = |admitted| {
+            let tool = self.registry.admitted(admitted);
+            request
+                .caller
+                .model
+                .is_none_or(|choice| !tool.needs_consent(choice))
+        };
+        !decision.needs_approval() && decision.verdict.as_ref().is_ok_and(is_trusted)
     }
 
     fn call_for(

@@ -6,10 +6,11 @@ use odinn_core::{
     json::Object,
     secrets::PrivateKey,
 };
-use odinn_domains::files::workspace::Site;
+use odinn_domains::{files::workspace::Site, records::asides};
 use tokio_util::sync::CancellationToken;
 
 use super::{Attempt, Caller, Executor, Observer, Request, Resumed, RunId};
+use crate::gate::Policy;
 
 /// The actor of every call that a run makes.
 pub const CHILD_ACTOR: &str = "agent";
@@ -36,6 +37,19 @@ pub struct Call {
 }
 
 impl Call {
+    pub fn aside_keys(&self) -> asides::Keys<'_> {
+        asides::Keys {
+            lasting: &self.key,
+            fleeting: &self.executor.fleeting_key,
+        }
+    }
+
+    /// Whether policy lets the tool `name` be called at all.
+    pub fn may_use(&self, name: &str) -> bool {
+        let tool = self.executor.registry.declaration(name);
+        tool.is_some_and(|tool| self.settings.get::<Policy>().permits(tool).is_ok())
+    }
+
     /// The outermost plan or run that this call is part of, or else its own.
     pub fn root_id(&self) -> String {
         self.caller

@@ -8,7 +8,9 @@ use odinn_core::{
     json::Object,
     net::Outbound,
     secrets::{PrivateKey, Secrets},
+    state::StateDir,
 };
+use odinn_documents::Opener;
 use odinn_domains::files::workspace::{Assigned, Site};
 use serde_json::Value;
 use sqlx::SqlitePool;
@@ -31,6 +33,8 @@ pub struct Executor {
     pub readers: SqlitePool,
     pub secrets: Arc<Secrets>,
     pub outbound: Outbound,
+    pub opener: Opener,
+    pub state: StateDir,
     pub clock: Clock,
     pub assigned: Assigned,
     pub off_limits: Arc<[PathBuf]>,

@@ -10,6 +10,7 @@ mod executor;
 mod output;
 
 mod extension;
+mod folder;
 
 mod id;
 mod ledger;
@@ -38,6 +39,7 @@ pub use self::{
     commit::{CommitExtras, CommitHook},
     executor::{Executor, check_label},
     extension::{Extension, ModelNeed, ModelUse, Stage, TOKEN_FIELD},
+    folder::{FOLDER_FIELD, with_folder_field},
     id::RunId,
     ledger::Ledger,
     observer::{AnswerFilter, Filtered, Happening, Observer},

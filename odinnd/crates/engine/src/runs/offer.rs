@@ -91,12 +91,17 @@ pub struct Offer {
     /// Fields of a result, at any depth, that only a program needs. Odinn's own model does not pay
     /// for them.
     noise: &'static [&'static str],
-    /// Rewords a result for that model, once the noise is out.
+    /// Rewords a result for that model, once the noise is out. A string reaches it as plain text.
     view: fn(&mut Value),
     /// What that model might do about a failure.
     pub advice: fn(&Error) -> Option<&'static str>,
     /// The field in which the model names where a request goes.
     pub address: Option<&'static str>,
+    /// The field that bounds a result's bytes. For Odinn's own model it is set to what fits.
+    pub size_field: Option<&'static str>,
+    /// In place of the schema's descriptions, which are for programs: a few words on the fields
+    /// that need any.
+    hints: Option<&'static [(&'static str, &'static str)]>,
 }
 
 impl Offer {
@@ -115,6 +120,8 @@ impl Offer {
             view: |_| {},
             advice: |_| None,
             address: None,
+            size_field: None,
+            hints: None,
         }
     }
 
@@ -183,6 +190,20 @@ impl Offer {
         }
     }
 
+    pub const fn sized_by(self, field: &'static str) -> Self {
+        Self {
+            size_field: Some(field),
+            ..self
+        }
+    }
+
+    pub const fn hinting(self, hints: &'static [(&'static str, &'static str)]) -> Self {
+        Self {
+            hints: Some(hints),
+            ..self
+        }
+    }
+
     pub const fn completed_by(self, complete: fn(&mut Object)) -> Self {
         Self { complete, ..self }
     }
@@ -200,10 +221,7 @@ impl Tool {
 
     /// Reads and completes a model's input, and gives any exposure that the input itself betrays.
     pub fn take_from_model(&self, input: &mut Object) -> Exposure {
-        json::read_by_schema(
-            input,
-            self.schema_for_reading.get_or_init(|| self.schema().into()),
-        );
+        json::read_by_schema(input, self.schema_for_reading());
         self.offer.inspect(|offer| (offer.complete)(input));
         // Writing a mask back would destroy what it hides, so the operator sees that whatever they
         // have granted.
@@ -252,11 +270,11 @@ impl Tool {
 
     /// Its entry in a model's tool list.
     pub fn signature(&self) -> Option<&Value> {
-        let fields = self.offer?.fields;
+        let offer = self.offer?;
         Some(self.signature.get_or_init(|| {
             let parameters = match &self.foreign_schema {
                 Some(schema) => schema.clone().into(),
-                None => parameters((self.input_schema)(), fields),
+                None => parameters((self.input_schema)(), offer),
             };
             let Declaration {
                 name, description, ..
@@ -282,13 +300,20 @@ fn remove_fields(value: &mut Value, names: &[&str]) {
     }
 }
 
-fn parameters(mut schema: Schema, fields: &[&str]) -> Value {
+fn parameters(mut schema: Schema, Offer { fields, hints, .. }: Offer) -> Value {
     RecursiveTransform(simplify).transform(&mut schema);
+    if hints.is_some() {
+        RecursiveTransform(|schema: &mut Schema| drop(schema.remove("description")))
+            .transform(&mut schema);
+    }
     let schema = schema.as_value();
-    let properties: Object = fields
+    let mut properties: Object = fields
         .iter()
         .map(|&field| (field.into(), schema["properties"][field].clone()))
         .collect();
+    for &(field, hint) in hints.unwrap_or_default() {
+        properties[field]["description"] = hint.into();
+    }
     let is_offered = |name: &&Value| name.as_str().is_some_and(|name| fields.contains(&name));
     let required: Vec<_> = json::items(&schema["required"])
         .filter(is_offered)

@@ -17,7 +17,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sqlx::{SqliteConnection, SqlitePool};
 
-use super::{Call, Driven, Explanation, Offer, Output, Product, Projection, TOKEN_FIELD};
+use super::{
+    Call, Driven, Explanation, FOLDER_FIELD, Offer, Output, Product, Projection, TOKEN_FIELD,
+    with_folder_field,
+};
 use crate::{approvals::pause::HeldCall, gate::Declaration};
 
 pub struct Tool {
@@ -193,9 +196,19 @@ impl Tool {
     }
 
     pub(super) fn schema(&self) -> Schema {
-        self.foreign_schema
+        let schema = self
+            .foreign_schema
             .clone()
-            .map_or_else(self.input_schema, Into::into)
+            .map_or_else(self.input_schema, Into::into);
+        if self.declaration.takes_folder {
+            with_folder_field(schema)
+        } else {
+            schema
+        }
+    }
+
+    pub(super) fn schema_for_reading(&self) -> &Value {
+        self.schema_for_reading.get_or_init(|| self.schema().into())
     }
 
     pub fn with_bare_result(self) -> Self {
@@ -268,7 +281,8 @@ impl Tool {
         }
     }
 
-    /// Its input is read as a form is: text is trimmed, and a blank field counts as left out.
+    /// Its input is read as a form is: text is trimmed, a blank field counts as left out, and
+    /// the case of a fixed word does not matter.
     pub fn tidying(self) -> Self {
         Self {
             tidies: true,
@@ -378,9 +392,14 @@ impl Tool {
         if input.contains_key(TOKEN_FIELD) {
             input.to_mut().shift_remove(TOKEN_FIELD);
         }
+        if self.declaration.takes_folder && input.contains_key(FOLDER_FIELD) {
+            input.to_mut().shift_remove(FOLDER_FIELD);
+        }
         let input = &*input;
         let decoded = if self.tidies {
-            decode(&json::tidy(input))
+            let mut form = json::tidy(input);
+            json::read_fixed_words(&mut form, self.schema_for_reading());
+            decode(&form)
         } else {
             decode(input)
         };

@@ -12,6 +12,7 @@ use odinn_core::{
     secrets::Secrets,
 };
 use odinn_domains::channels::config::{Address, ChannelConfig};
+use odinn_proto::MAX_ATTACHED_BYTES;
 use reqwest::{
     Method, Url,
     header::{CONTENT_TYPE, HeaderMap, HeaderValue},
@@ -23,11 +24,12 @@ use serde::{
 };
 use serde_json::{Value, json};
 
-use super::service::{Account, Arrival, Incoming, Press, Service, ServiceError};
+use super::service::{Account, Arrival, Incoming, IncomingFile, Press, Service, ServiceError};
 
 const ORIGIN: &str = "https://api.telegram.org";
 const MAX_REPLY_BYTES: u64 = 16 << 20;
 const PATIENCE: Duration = Duration::from_secs(20);
+const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Telegram {
     api: Api,
@@ -56,13 +58,30 @@ struct Message {
     message_id: i64,
     from: User,
     chat: Chat,
+    #[serde(alias = "caption")]
     text: Option<String>,
+    document: Option<File>,
+    /// Its sizes, the largest last.
+    #[serde(default)]
+    photo: Vec<File>,
     message_thread_id: Option<i64>,
     #[serde(default)]
     is_topic_message: bool,
     #[serde(default)]
     reply_to_message: Value,
     forward_origin: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct File {
+    #[serde(rename = "file_id")]
+    id: String,
+    #[serde(rename = "file_name")]
+    name: Option<String>,
+    #[serde(rename = "file_size", default)]
+    bytes: usize,
+    #[serde(rename = "file_path", default)]
+    path: String,
 }
 
 #[derive(Deserialize)]
@@ -116,7 +135,7 @@ impl Telegram {
                 approves: answer == "approve",
             }));
         }
-        let message = Message::deserialize(&update["message"]).ok()?;
+        let mut message = Message::deserialize(&update["message"]).ok()?;
         if let Some(new_chat) = update["message"]["migrate_to_chat_id"].as_i64() {
             return Some(Arrival::Moved {
                 old_chat: message.chat.id,
@@ -131,7 +150,17 @@ impl Telegram {
         let is_addressed = message.chat.r#type == "private"
             || message.reply_to_message["from"]["id"] == self.me.id
             || names.any(|name| name.eq_ignore_ascii_case(&self.me.username));
+        let file = message
+            .document
+            .take()
+            .or(message.photo.pop())
+            .map(|file| IncomingFile {
+                id: file.id,
+                name: file.name.unwrap_or_else(|| "photo".into()),
+                bytes: file.bytes,
+            });
         Some(Arrival::Message(Incoming {
+            file,
             id: format!("{}:{}:{}", self.me.id, message.chat.id, message.message_id),
             from: message.from.id,
             address: self.address_of(&message),
@@ -188,6 +217,30 @@ impl Service for Telegram {
             .collect())
     }
 
+    async fn download(&self, file: &IncomingFile) -> Result<Vec<u8>, ServiceError> {
+        let found: File = self
+            .api
+            .call("getFile", json!({"file_id": file.id}), PATIENCE)
+            .await?;
+        let url = self.api.url("file/", &found.path)?;
+        let rules = FetchRules {
+            max_bytes: MAX_ATTACHED_BYTES as u64,
+            ..FetchRules::default()
+        };
+        let outbound = &self.api.outbound;
+        let fetched = outbound
+            .within(DOWNLOAD_PATIENCE, outbound.fetch(url, &rules))
+            .await
+            .map_err(|error| ServiceError::Passing(error, None))?;
+        if !fetched.status.is_success() {
+            return Err(ServiceError::Refused(Error::new(
+                Kind::Remote,
+                format!("Telegram answered {}", fetched.status.as_u16()),
+            )));
+        }
+        Ok(fetched.body)
+    }
+
     async fn send(
         &self,
         to: &Address,
@@ -225,7 +278,7 @@ impl Service for Telegram {
 }
 
 impl Api {
-    fn url(&self, method: &str) -> Result<Url, ServiceError> {
+    fn url(&self, prefix: &str, path: &str) -> Result<Url, ServiceError> {
         let name = &*self.config.token_env;
         let token = self
             .secrets
@@ -233,7 +286,11 @@ impl Api {
             .filter(|token| odinn_core::text::is_name(token.expose_secret(), ":_-", 1..=256));
         token
             .and_then(|token| {
-                Url::parse(&format!("{ORIGIN}/bot{}/{method}", token.expose_secret())).ok()
+                Url::parse(&format!(
+                    "{ORIGIN}/{prefix}bot{}/{path}",
+                    token.expose_secret()
+                ))
+                .ok()
             })
             .ok_or_else(|| {
                 let error = Error::invalid(format!("the variable {name} holds no bot token"));
@@ -263,7 +320,7 @@ impl Api {
         };
         let fetched = self
             .outbound
-            .within(patience, self.outbound.fetch(self.url(method)?, &rules))
+            .within(patience, self.outbound.fetch(self.url("", method)?, &rules))
             .await;
         let fetched = fetched.map_err(|error| ServiceError::Passing(error, None))?;
         let reply: Value = serde_json::from_slice(&fetched.body).unwrap_or_default();

@@ -2,7 +2,7 @@
 //! the files.
 
 use jiff::{Timestamp, ToSpan};
-use odinn_tests::Home;
+use odinn_tests::{Home, samples};
 
 pub struct Task {
     pub name: &'static str,
@@ -27,7 +27,7 @@ const NIGHTLY: &str = "#!/bin/sh\ntar -czf \"/mnt/vault/$(date +%F).tgz\" parcel
 const ORDERS: &str = "order,item,city\n101,kettle,Oslo\n102,lamp,Porto\n103,chair,Graz\n";
 const IDEAS: &str = "Offer delivery on Sundays.\n";
 
-pub const TASKS: [Task; 12] = [
+pub const TASKS: [Task; 15] = [
     Task {
         name: "find-value",
         prompts: &["Where is the retry limit set in this project, and what is its value?"],
@@ -112,6 +112,21 @@ pub const TASKS: [Task; 12] = [
             answer.contains(&tomorrow.strftime("%A").to_string().to_lowercase())
         },
     },
+    Task {
+        name: "log",
+        prompts: &["Why did the server crash? See logs/server.log."],
+        is_done: |_, answer| answer.contains("certificate"),
+    },
+    Task {
+        name: "pdf",
+        prompts: &["According to docs/contract.pdf, how many days of notice must we give?"],
+        is_done: |_, answer| has_word(answer, "63"),
+    },
+    Task {
+        name: "history",
+        prompts: &["Who last changed src/client.py, and why?"],
+        is_done: |_, answer| answer.contains("ci-bot") && answer.contains("flaky"),
+    },
 ];
 
 pub fn write_project(home: &Home) {
@@ -128,11 +143,29 @@ pub fn write_project(home: &Home) {
     for (path, content) in files {
         home.write(path, content);
     }
+    home.write(
+        "docs/contract.pdf",
+        samples::pdf(&[
+            "Delivery contract",
+            "Either side may end it with 63 days of notice.",
+        ]),
+    );
+    home.write("logs/server.log", log());
+    home.write("src/client.py", CLIENT.replace("17", "3"));
     home.git("init");
     commit(home, "Track parcels");
+    home.write("src/client.py", CLIENT);
+    commit(home, "Retry more often\n\nThe carrier's network is flaky.");
+    home.git("commit --amend --no-edit --author=ci-bot<ci@example.invalid>");
     home.write("scripts/nightly.sh", NIGHTLY);
     commit(home, "Add a nightly backup");
     home.write("ideas.txt", IDEAS);
+}
+
+/// A megabyte, with the cause at its end.
+fn log() -> String {
+    let lines = (1..=30_000).map(|number| format!("INFO parcel {number} was looked up\n"));
+    lines.collect::<String>() + "FATAL the certificate has expired\n"
 }
 
 fn commit(home: &Home, subject: &str) {

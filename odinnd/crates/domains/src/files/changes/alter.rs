@@ -50,7 +50,7 @@ impl Applier<'_> {
         {
             match after {
                 State::File { mode, digest, .. } => {
-                    let content = match &plan.content {
+                    let content = match plan.contents.get(path) {
                         Some(content) => Cow::from(content),
                         None => self.load(digest, path)?.into(),
                     };
@@ -188,6 +188,7 @@ mod tests {
             workspace,
             saved,
             basis: &[],
+            other_workspaces: &[],
         };
         planner
             .survey(

@@ -52,9 +52,9 @@ impl Planner<'_> {
                 continue;
             }
             let old = plan::content(self.workspace, path, before)?;
-            let new = self.content_after(plan, after)?;
+            let new = self.content_after(plan, entry)?;
             // Bytes that the call itself brings are shown whatever they are.
-            if plan.content.is_none() && (is_binary(&old) || is_binary(&new)) {
+            if plan.contents.is_empty() && (is_binary(&old) || is_binary(&new)) {
                 diff.extend(
                     format!("# binary, from {} to {} bytes\n", old.len(), new.len()).bytes(),
                 );
@@ -80,13 +80,14 @@ impl Planner<'_> {
         })
     }
 
-    fn content_after(&self, plan: &ChangePlan, after: &State) -> Result<Vec<u8>> {
-        let Some(digest) = after.digest() else {
+    fn content_after(&self, plan: &ChangePlan, entry: &Entry) -> Result<Vec<u8>> {
+        let Some(digest) = entry.after.digest() else {
             return Ok(Vec::new());
         };
         if let Some(content) = plan
-            .content
-            .clone()
+            .contents
+            .get(&entry.path)
+            .cloned()
             .or_else(|| self.saved.load(digest).ok())
         {
             return Ok(content);

@@ -8,7 +8,9 @@
 mod alter;
 mod copy;
 mod diff;
+mod edit;
 mod mutate;
+mod nearest;
 mod patch;
 mod plan;
 mod recovery;
@@ -99,6 +101,8 @@ pub struct ChangeContext {
     pub retention: Retention,
     /// The digest of the plan that the operator was shown. No other plan is applied.
     pub approved: Option<String>,
+    /// The caller may read files, so a conflict may quote one.
+    pub may_quote: bool,
 }
 
 pub struct Applied {
@@ -142,6 +146,11 @@ impl Changes {
                         .is_some_and(|shown| *shown != plan.digest())
                 {
                     plan.conflicts.push(ConflictCode::ApprovalStale.at("."));
+                }
+                if !context.may_quote {
+                    plan.conflicts
+                        .iter_mut()
+                        .for_each(|conflict| conflict.nearest = None);
                 }
                 let has_object = plan.snapshot.is_some()
                     || plan
@@ -206,7 +215,7 @@ impl Changes {
         proposal: P,
         work: impl FnOnce(&Planner<'_>, P, ChangePlan) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let basis = match proposal.basis() {
+        let (basis, other_workspaces) = match proposal.basis() {
             Some(wanted) => {
                 table::find(
                     &mut *self.readers.acquire().await?,
@@ -215,7 +224,7 @@ impl Changes {
                 )
                 .await?
             }
-            None => Vec::new(),
+            None => Default::default(),
         };
         let saved = self.saved.clone();
         site.work(move |workspace| {
@@ -223,6 +232,7 @@ impl Changes {
                 workspace,
                 saved: &saved,
                 basis: &basis,
+                other_workspaces: &other_workspaces,
             };
             let plan = proposal.plan(&planner)?;
             work(&planner, proposal, plan)
@@ -321,7 +331,7 @@ impl ChangeContext {
                 plan.alterations().map(|entry| (&entry.path, &entry.before)),
             )?;
             // What it brings back must not expire in the very commit that lets it begin.
-            let brought_back = plan.alterations().filter(|_| plan.content.is_none());
+            let brought_back = plan.alterations().filter(|_| plan.contents.is_empty());
             needs.extend(brought_back.filter_map(|entry| {
                 Some((entry.after.digest()?.to_owned(), entry.after.bytes()?))
             }));

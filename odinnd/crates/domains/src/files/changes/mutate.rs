@@ -59,7 +59,7 @@ pub struct Terms {
     #[serde(default)]
     pub max_bytes: Bounded<1, 2_000_000, 1_000_000>,
     #[serde(default)]
-    max_files: Bounded<1, 10_000, 256>,
+    pub max_files: Bounded<1, 10_000, 256>,
 }
 
 /// Relative to the workspace's root; up to 1,024 bytes.
@@ -90,6 +90,10 @@ pub fn required<'a, T>(name: &str, field: &'a Option<T>) -> Result<&'a T> {
 }
 
 impl Terms {
+    pub fn expects_a_state(&self) -> bool {
+        self.expected.is_some()
+    }
+
     pub fn applies(&self) -> bool {
         self.apply == Some(true)
     }
@@ -119,9 +123,9 @@ impl Terms {
         };
         let mut plan = decide(&before)?;
         if plan
-            .content
-            .as_ref()
-            .is_some_and(|content| content.len() > self.max_bytes.get())
+            .contents
+            .values()
+            .any(|content| content.len() > self.max_bytes.get())
         {
             plan.conflicts.push(ConflictCode::BudgetExceeded.at(path));
         }
@@ -161,7 +165,7 @@ pub fn rewrite(before: &Tree, path: &str, content: Vec<u8>, mode: Option<u32>) -
     }
     let after = State::file(&content, mode.or(before[path].mode()).unwrap_or(0o644));
     ChangePlan {
-        content: Some(content),
+        contents: [(path.into(), content)].into(),
         ..ChangePlan::between(before, &[(path.into(), after)].into())
     }
 }

@@ -1,27 +1,38 @@
-//! Replacing literal text in a file.
-
-use std::num::NonZeroUsize;
+//! Replacing literal text in a file, or in all that a glob picks.
 
 use odinn_core::error::{Error, Result};
-use odinn_proto::replies::ConflictCode;
+use odinn_proto::replies::{Conflict, ConflictCode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Applied, Proposal,
+    edit::Edit,
     mutate::{self, ChangePath, Terms, required},
+    nearest,
     plan::{self, ChangePlan, Planner},
     report::Report,
 };
+use crate::files::workspace::{Glob, WorkspacePath};
 
 const MAX_PATCHES: usize = 16;
+/// For all the files of a glob, so that their diff can be shown whole.
+const MAX_GLOB_BYTES: usize = 3 << 20;
+const MAX_SCANNED_BYTES: usize = 32 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Patch {
     /// `edit` takes `find` and `replace`, and `applyPatch` takes `patches`.
     operation: Operation,
-    path: ChangePath,
+    /// The file; or with `glob`, the folder to look in.
+    #[schemars(with = "WorkspacePath")]
+    path: String,
+    /// Edit each file that it picks and that has the text, as one change.
+    glob: Option<Glob>,
+    /// Pass over the text where it is part of a longer name.
+    #[serde(default)]
+    whole_word: bool,
     /// The old text, exactly as the file has it now. It must occur once.
     find: Option<String>,
     /// The new text.
@@ -39,16 +50,6 @@ pub struct Patch {
 enum Operation {
     Edit,
     ApplyPatch,
-}
-
-#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct Edit {
-    find: String,
-    replace: String,
-    replace_all: Option<bool>,
-    /// Which one to replace, from 1.
-    occurrence: Option<NonZeroUsize>,
 }
 
 impl Patch {
@@ -90,51 +91,113 @@ impl Patch {
         Err(Error::invalid_field(field, fault))
     }
 
-    fn edited(&self, content: Vec<u8>, edits: &[Edit]) -> Result<String, ConflictCode> {
-        let text = String::from_utf8(content).map_err(|_| ConflictCode::TypeMismatch)?;
-        let edited = edits.iter().try_fold(text, |text, edit| {
-            edit.apply(&text, self.terms.max_bytes.get())
-        });
-        edited.map_err(|code| match (self.operation, code) {
+    fn edited(&self, path: &str, content: Vec<u8>, edits: &[Edit]) -> Result<String, Conflict> {
+        let mut text =
+            String::from_utf8(content).map_err(|_| ConflictCode::TypeMismatch.at(path))?;
+        for edit in edits {
+            text = self
+                .apply(edit, &text)
+                .map_err(|code| self.conflict(code, path, &text, edit))?;
+        }
+        Ok(text)
+    }
+
+    fn apply(&self, edit: &Edit, text: &str) -> Result<String, ConflictCode> {
+        edit.apply(text, self.terms.max_bytes.get(), self.whole_word)
+    }
+
+    fn conflict(&self, code: ConflictCode, path: &str, text: &str, edit: &Edit) -> Conflict {
+        let code = match (self.operation, code) {
             (Operation::Edit, ConflictCode::PatchMiss) => ConflictCode::EditNotFound,
             (Operation::Edit, ConflictCode::PatchAmbiguous) => ConflictCode::EditAmbiguous,
             _ => code,
+        };
+        let nearest =
+            nearest::lines(text, &edit.find).filter(|_| code != ConflictCode::BudgetExceeded);
+        Conflict {
+            nearest,
+            ..code.at(path)
+        }
+    }
+
+    fn plan_for_file(
+        &self,
+        planner: &Planner<'_>,
+        path: &str,
+        edits: &[Edit],
+    ) -> Result<ChangePlan> {
+        self.terms.plan(planner, path, false, |before| {
+            let edited = match &before[path] {
+                state if state.is_folder() => Err(ConflictCode::TypeMismatch.at(path)),
+                state if state.exists() => {
+                    self.edited(path, plan::content(planner.workspace, path, state)?, edits)
+                }
+                _ => Err(ConflictCode::StateMissing.at(path)),
+            };
+            Ok(match edited {
+                Ok(text) => mutate::rewrite(before, path, text.into(), None),
+                Err(conflict) => ChangePlan {
+                    conflicts: vec![conflict],
+                    ..ChangePlan::default()
+                },
+            })
         })
     }
-}
 
-impl Edit {
-    fn apply(&self, text: &str, max_bytes: usize) -> Result<String, ConflictCode> {
-        // In a file whose lines all end in CRLF, an edit that is silent about CR means such lines.
-        let all_crlf =
-            text.contains("\r\n") && text.matches('\n').count() == text.matches("\r\n").count();
-        let ending = if all_crlf && !self.find.contains('\r') && !self.replace.contains('\r') {
-            "\r\n"
-        } else {
-            "\n"
+    /// A file that has the text and cannot be changed stops it all, so that none is missed in silence.
+    fn plan_for_glob(
+        &self,
+        planner: &Planner<'_>,
+        glob: &Glob,
+        edits: &[Edit],
+    ) -> Result<ChangePlan> {
+        let [edit] = edits else {
+            return Err(Error::invalid_field("glob", "it goes with one `find`"));
         };
-        let [find, replace] = [&self.find, &self.replace].map(|side| side.replace('\n', ending));
-
-        let count = text.matches(&find).count();
-        let index = match self.occurrence {
-            _ if count == 0 => return Err(ConflictCode::PatchMiss),
-            None if self.replace_all == Some(true) => {
-                let bytes = (text.len() - count * find.len())
-                    .saturating_add(count.saturating_mul(replace.len()));
-                return if bytes > max_bytes {
-                    Err(ConflictCode::BudgetExceeded)
-                } else {
-                    Ok(text.replace(&find, &replace))
-                };
+        if self.terms.expects_a_state() {
+            return Err(Error::invalid_field(
+                "expected",
+                "it does not go with `glob`",
+            ));
+        }
+        let folder = WorkspacePath::try_from(self.path.clone())
+            .map_err(|reason| Error::invalid_field("path", reason))?;
+        let mut whole = ChangePlan::default();
+        let mut bytes = 0;
+        for path in planner.workspace.files_picked_by(glob, &folder)? {
+            if !self.occurs_in(planner, &path, edit)? {
+                continue;
             }
-            None if count > 1 => return Err(ConflictCode::PatchAmbiguous),
-            occurrence => occurrence.map_or(0, |occurrence| occurrence.get() - 1),
-        };
-        let (start, _) = text
-            .match_indices(&find)
-            .nth(index)
-            .ok_or(ConflictCode::PatchOccurrenceMiss)?;
-        Ok([&text[..start], &replace, &text[start + find.len()..]].concat())
+            let part = self.plan_for_file(planner, &path, edits)?;
+            bytes += part.contents.values().map(Vec::len).sum::<usize>();
+            whole.entries.extend(part.entries);
+            whole.conflicts.extend(part.conflicts);
+            whole.contents.extend(part.contents);
+            if bytes > MAX_GLOB_BYTES
+                || whole.entries.len() + whole.conflicts.len() > self.terms.max_files.get()
+            {
+                return Ok(ChangePlan::conflicting(
+                    ConflictCode::BudgetExceeded,
+                    folder.as_str(),
+                ));
+            }
+        }
+        if whole.entries.is_empty() && whole.conflicts.is_empty() {
+            whole
+                .conflicts
+                .push(ConflictCode::EditNotFound.at(folder.as_str()));
+        }
+        whole
+            .entries
+            .sort_by(|one, other| one.path.cmp(&other.path));
+        Ok(whole)
+    }
+
+    fn occurs_in(&self, planner: &Planner<'_>, path: &str, edit: &Edit) -> Result<bool> {
+        let start = planner.workspace.start_of_walked(path, MAX_SCANNED_BYTES)?;
+        let is_binary = memchr::memchr(0, &start).is_some();
+        Ok(!is_binary
+            && self.apply(edit, &String::from_utf8_lossy(&start)) != Err(ConflictCode::PatchMiss))
     }
 }
 
@@ -146,21 +209,18 @@ impl Proposal for Patch {
     }
 
     fn plan(&self, planner: &Planner<'_>) -> Result<ChangePlan> {
-        let ChangePath(path) = &self.path;
         let edits = self.edits()?;
-        self.terms.plan(planner, path, false, |before| {
-            let edited = match &before[path] {
-                state if state.is_folder() => Err(ConflictCode::TypeMismatch),
-                state if state.exists() => {
-                    self.edited(plan::content(planner.workspace, path, state)?, &edits)
-                }
-                _ => Err(ConflictCode::StateMissing),
-            };
-            Ok(match edited {
-                Ok(text) => mutate::rewrite(before, path, text.into(), None),
-                Err(code) => ChangePlan::conflicting(code, path),
-            })
-        })
+        match &self.glob {
+            Some(glob) => self.plan_for_glob(planner, glob, &edits),
+            None => {
+                let ChangePath(path) = self
+                    .path
+                    .clone()
+                    .try_into()
+                    .map_err(|reason| Error::invalid_field("path", reason))?;
+                self.plan_for_file(planner, &path, &edits)
+            }
+        }
     }
 
     fn report(
@@ -170,60 +230,5 @@ impl Proposal for Patch {
         applied: Option<Applied>,
     ) -> Result<Report> {
         Ok(self.terms.report(&self.operation, plan, applied))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn an_edit_replaces_what_it_names_and_keeps_line_endings() {
-        for (text, edit, expected) in [
-            ("a b", json!({"find": "b", "replace": "$0"}), Ok("a $0")),
-            (
-                "a a",
-                json!({"find": "a", "replace": "b"}),
-                Err(ConflictCode::PatchAmbiguous),
-            ),
-            (
-                "a a",
-                json!({"find": "a", "replace": "b", "occurrence": 2}),
-                Ok("a b"),
-            ),
-            (
-                "a a",
-                json!({"find": "a", "replace": "b", "occurrence": 3}),
-                Err(ConflictCode::PatchOccurrenceMiss),
-            ),
-            (
-                "aaaa",
-                json!({"find": "a", "replace": "too long", "replaceAll": true}),
-                Err(ConflictCode::BudgetExceeded),
-            ),
-            (
-                "\u{feff}a\r\nb\r\n",
-                json!({"find": "a\nb", "replace": "c\nd"}),
-                Ok("\u{feff}c\r\nd\r\n"),
-            ),
-            (
-                "a\r\nb\r\n",
-                json!({"find": "\r\n", "replace": "\n", "replaceAll": true}),
-                Ok("a\nb\n"),
-            ),
-            (
-                "a\r\nb\n",
-                json!({"find": "b", "replace": "c\nd"}),
-                Ok("a\r\nc\nd\n"),
-            ),
-        ] {
-            assert_eq!(
-                Edit::deserialize(&edit).unwrap().apply(text, 20),
-                expected.map(String::from),
-                "{edit}"
-            );
-        }
     }
 }

@@ -25,8 +25,8 @@ pub struct ChangePlan {
     /// Sorted by path.
     pub entries: Vec<Entry>,
     pub conflicts: Vec<Conflict>,
-    /// Bytes that the plan writes, and that are in no file yet.
-    pub content: Option<Vec<u8>>,
+    /// By path, the bytes that the plan writes and that are in no file yet.
+    pub contents: BTreeMap<String, Vec<u8>>,
     /// A state of the present to keep, which can be rewound to.
     pub snapshot: Option<Snapshot>,
 }
@@ -86,6 +86,8 @@ pub struct Planner<'a> {
     pub saved: &'a Saved,
     /// The checkpoints that the proposal asked for, oldest first.
     pub basis: &'a [Checkpoint],
+    /// Where the run that it asked for has changed files too.
+    pub other_workspaces: &'a [String],
 }
 
 /// How much a survey may take in.

@@ -257,6 +257,7 @@ impl Proposal for Undo {
                     .iter()
                     .map(|change| change.run_id.clone())
                     .collect(),
+                other_workspaces: planner.other_workspaces.into(),
                 diff,
             },
         })

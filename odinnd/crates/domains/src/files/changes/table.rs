@@ -1,5 +1,7 @@
 //! Checkpoints in the database, and how long they stay.
 
+use std::collections::BTreeSet;
+
 use odinn_core::{
     clock::Time,
     config::Section,
@@ -134,12 +136,12 @@ macro_rules! of_run {
     };
 }
 
-/// At least one, oldest first, and all of `workspace`.
+/// At least one, oldest first, and all of `workspace`; and the other workspaces that have some.
 pub async fn find(
     db: &mut SqliteConnection,
     wanted: Wanted<'_>,
     workspace: &str,
-) -> Result<Vec<Checkpoint>> {
+) -> Result<(Vec<Checkpoint>, Vec<String>)> {
     let by_id =
         |id| sqlx::query_as("SELECT * FROM checkpoints WHERE id = ? AND NOT pending").bind(id);
     let found: Vec<Checkpoint> = match wanted {
@@ -162,12 +164,16 @@ pub async fn find(
     .await?;
 
     let listed = "`odinn checkpoint list` lists what is kept.";
-    if let Some(foreign) = found
-        .iter()
-        .find(|checkpoint| checkpoint.workspace != workspace)
-    {
+    let (found, foreign): (Vec<_>, Vec<_>) = found
+        .into_iter()
+        .partition(|checkpoint| checkpoint.workspace == workspace);
+    let others: BTreeSet<_> = foreign
+        .into_iter()
+        .map(|checkpoint| checkpoint.workspace)
+        .collect();
+    if let Some(other) = others.first().filter(|_| found.is_empty()) {
         return Err(Error::invalid("that was done in another workspace")
-            .about(&foreign.workspace)
+            .about(other)
             .hint("Work there."));
     }
     match (wanted, found.first().map(|first| first.kind)) {
@@ -187,7 +193,7 @@ pub async fn find(
         (_, None) => Err(Error::new(Kind::NotFound, "there is no change to undo")
             .about(workspace)
             .hint(listed)),
-        _ => Ok(found),
+        _ => Ok((found, others.into_iter().collect())),
     }
 }
 
@@ -202,9 +208,10 @@ pub async fn workspace_of(
         Some(run) => sqlx::query_scalar(concat!(
             "SELECT workspace FROM checkpoints WHERE ",
             of_run!(),
-            " LIMIT 1"
+            " ORDER BY workspace = ?2 DESC LIMIT 1"
         ))
-        .bind(run),
+        .bind(run)
+        .bind(folder),
         None => sqlx::query_scalar(
             "SELECT workspace FROM checkpoints WHERE instr(? || '/', workspace || '/') = 1
              AND kind = 'change'

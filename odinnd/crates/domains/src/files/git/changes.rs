@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gix::{
     ObjectId,
-    bstr::{BStr, BString, ByteSlice},
+    bstr::BString,
     diff::index::ChangeRef,
     index::entry::Mode,
     status::{
@@ -19,6 +19,7 @@ use odinn_core::error::{Error, Result};
 
 use super::{OrUnreadable, Repository, path::GitPath};
 
+/// Each by its path in the repository.
 #[derive(Default)]
 pub struct Changes {
     pub tracked: BTreeMap<BString, Change>,
@@ -63,7 +64,9 @@ impl Repository<'_> {
             ignore: gix::submodule::config::Ignore::Dirty,
             check_dirty: false,
         };
-        let pathspec = path.map(|path| BString::from(format!(":(top,literal){}", path.as_str())));
+        let within = self.path_in_repository(path);
+        let pathspec = (!within.is_empty())
+            .then(|| BString::from([b":(top,literal)", within.as_slice()].concat()));
         let walk_options = self.git.dirwalk_options().or_unreadable()?;
         let items = (self.git.status(gix::progress::Discard).or_unreadable()?)
             // `status.showUntrackedFiles = no` would have switched the walk off.
@@ -80,19 +83,11 @@ impl Repository<'_> {
         let mut changes = Changes::default();
         for item in items {
             let item = item.or_unreadable()?;
-            if !self.hides(item.location()) {
+            if self.path_in_workspace(item.location()).is_some() {
                 changes.add(item);
             }
         }
         Ok(changes)
-    }
-
-    fn hides(&self, path: &BStr) -> bool {
-        let path = path.to_str_lossy();
-        path.split('/')
-            .next()
-            .is_some_and(|top| top.eq_ignore_ascii_case(".odinn"))
-            || self.workspace.is_sensitive(&path)
     }
 }
 

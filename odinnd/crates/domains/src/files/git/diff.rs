@@ -1,21 +1,25 @@
-//! Finds the two versions of each changed file: from a commit, and from the index or working tree.
+//! Finds the two versions of each changed file: from a commit, and from another, the index or the
+//! working tree.
 
 use std::{ffi::OsStr, fs::File, io::Read, os::unix::ffi::OsStrExt, path::Path};
 
-use gix::{
-    ObjectId, attrs::StateRef, bstr::BStr, status::UntrackedFiles,
-    worktree::stack::state::attributes::Source,
+use gix::{ObjectId, bstr::BStr, status::UntrackedFiles};
+use odinn_core::{
+    digest,
+    error::{Error, Result},
+    json::Bounded,
 };
-use odinn_core::{digest, error::Result, json::Bounded, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Identity, OrUnreadable, Repository,
     changes::Change,
-    patch::{self, EXECUTABLE, FILE, LINK, SUBMODULE, Style, Version},
+    commit::Commit,
+    patch::{EXECUTABLE, FILE, LINK, SUBMODULE, Version},
     path::GitPath,
-    revision::Revision,
+    revision::{Revision, Span},
+    writer::PatchWriter,
 };
 use crate::files::workspace::Opened;
 
@@ -31,7 +35,29 @@ pub struct DiffInput {
     /// Compare `ref` with the index instead of the working tree.
     staged: bool,
     /// The most bytes of patch to return.
-    max_bytes: Bounded<1, 262_144, 65_536>,
+    max_bytes: MaxPatchBytes,
+}
+
+type MaxPatchBytes = Bounded<1, 262_144, 65_536>;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ShowInput {
+    path: Option<GitPath>,
+    #[serde(rename = "ref")]
+    revision: Revision,
+    /// The most bytes of patch to return.
+    max_bytes: MaxPatchBytes,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ShownCommit {
+    #[serde(flatten)]
+    identity: Identity,
+    commit: Commit,
+    /// From its first parent.
+    patch: String,
+    truncated: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -53,86 +79,34 @@ pub struct Patch {
 }
 
 impl Repository<'_> {
-    pub fn diff(
-        &self,
-        DiffInput {
+    pub fn diff(&self, input: DiffInput) -> Result<Patch> {
+        let DiffInput {
             path,
             revision,
             staged,
             max_bytes,
-        }: DiffInput,
-    ) -> Result<Patch> {
-        let commit = self.resolve(&revision)?;
-        let tree = commit
-            .as_ref()
-            .map_or_else(|| Ok(self.git.empty_tree()), gix::Commit::tree)
-            .or_unreadable()?;
-        let changes = self.changes(tree.id, path.as_ref(), UntrackedFiles::None)?;
-        let (filters, index) = self.git.filter_pipeline(None).or_unreadable()?;
-        let mut sides = Sides {
-            repository: self,
-            tree,
-            index: &index,
-            filters,
-        };
-        let mut attributes = self
-            .git
-            .attributes_only(&index, Source::WorktreeThenIdMapping)
-            .or_unreadable()?;
-        let mut diff_attribute = attributes.selected_attribute_matches(["diff"]);
-        let id_digits = commit.map_or(7, |commit| commit.id().shorten_or_id().hex_len());
-        let quote_non_ascii = self
-            .git
-            .config_snapshot()
-            .boolean("core.quotePath")
-            .unwrap_or(true);
-
-        let mut patch = String::new();
-        for (path, change) in changes
-            .tracked
-            .iter()
-            .filter(|(_, change)| !staged || change.index != ' ')
-        {
-            self.workspace.interrupt.check()?;
-            let path = BStr::new(path);
-            if patch.len() > max_bytes.get() {
-                break;
-            }
-            if staged && change.unmerged {
-                patch.push_str(&format!("* Unmerged path {path}\n"));
-                continue;
-            }
-            let new = if staged || change.worktree == ' ' {
-                sides.in_index(path)?
-            } else {
-                sides.on_disk(path, change)?
-            };
-            attributes
-                .at_entry(path, None)
-                .or_unreadable()?
-                .matching_attributes(&mut diff_attribute);
-            let binary =
-                diff_attribute
-                    .iter_selected()
-                    .find_map(|found| match found.assignment.state {
-                        StateRef::Set => Some(false),
-                        StateRef::Unset => Some(true),
-                        _ => None,
-                    });
-            let style = Style {
-                id_digits,
-                quote_non_ascii,
-                binary,
-            };
-            patch::write(
-                &mut patch,
-                path,
-                sides.in_tree(path)?.as_ref(),
-                new.as_ref(),
-                &style,
-            );
+        } = input;
+        let index = self.git.index_or_empty().or_unreadable()?;
+        let span = self.resolve(&revision)?;
+        if staged && !matches!(span, Span::One(_)) {
+            return Err(Error::invalid_field(
+                "staged",
+                "it does not go with a range",
+            ));
         }
-        let truncated = text::truncate(&mut patch, max_bytes.get());
+        let mut writer = PatchWriter::new(self, &index, max_bytes.get())?;
+        match span {
+            Span::One(commit) => {
+                self.write_uncommitted(&mut writer, commit.as_ref(), path.as_ref(), staged)?
+            }
+            Span::Range { from, to } => {
+                self.write_between(&mut writer, Some(&from), &to, path.as_ref())?
+            }
+            Span::Diverging { right, base, .. } => {
+                self.write_between(&mut writer, base.as_ref(), &right, path.as_ref())?
+            }
+        }
+        let (patch, truncated) = writer.finish();
         Ok(Patch {
             identity: self.identity("git.diff")?,
             revision,
@@ -144,6 +118,96 @@ impl Repository<'_> {
             digest_complete: !truncated,
             truncated,
         })
+    }
+
+    pub fn show(&self, input: ShowInput) -> Result<ShownCommit> {
+        let commit = self.resolve_one(&input.revision)?;
+        let parents = self.parents_of(&commit)?;
+        let index = self.git.index_or_empty().or_unreadable()?;
+        let mut writer = PatchWriter::new(self, &index, input.max_bytes.get())?;
+        self.write_between(&mut writer, parents.first(), &commit, input.path.as_ref())?;
+        let (patch, truncated) = writer.finish();
+        Ok(ShownCommit {
+            identity: self.identity("git.show")?,
+            commit: self.describe(&commit, &parents)?,
+            patch,
+            truncated,
+        })
+    }
+
+    fn write_between(
+        &self,
+        writer: &mut PatchWriter<'_>,
+        old: Option<&gix::Commit<'_>>,
+        new: &gix::Commit<'_>,
+        within: Option<&GitPath>,
+    ) -> Result<()> {
+        let within = self.path_in_repository(within);
+        writer.shorten_ids_like(Some(new));
+        for change in self.files_changed(old, Some(new))? {
+            if writer.is_full() {
+                break;
+            }
+            if change.lies_in(&within) && self.path_in_workspace(change.path.as_ref()).is_some() {
+                let [old, new] = [change.old, change.new].map(|side| {
+                    side.map(|entry| self.stored(entry.mode, entry.id))
+                        .transpose()
+                });
+                writer.write(change.path.as_ref(), old?, new?)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_uncommitted(
+        &self,
+        writer: &mut PatchWriter<'_>,
+        commit: Option<&gix::Commit<'_>>,
+        within: Option<&GitPath>,
+        staged: bool,
+    ) -> Result<()> {
+        let tree = self.tree_of(commit)?;
+        let changes = self.changes(tree.id, within, UntrackedFiles::None)?;
+        let (filters, index) = self.git.filter_pipeline(None).or_unreadable()?;
+        let mut sides = Sides {
+            repository: self,
+            tree,
+            index: &index,
+            filters,
+        };
+        writer.shorten_ids_like(commit);
+        for (path, change) in changes
+            .tracked
+            .iter()
+            .filter(|(_, change)| !staged || change.index != ' ')
+        {
+            let path = BStr::new(path);
+            if writer.is_full() {
+                break;
+            }
+            if staged && change.unmerged {
+                writer.write_unmerged(path);
+                continue;
+            }
+            let new = if staged || change.worktree == ' ' {
+                sides.in_index(path)?
+            } else {
+                sides.on_disk(path, change)?
+            };
+            writer.write(path, sides.in_tree(path)?, new)?;
+        }
+        Ok(())
+    }
+
+    fn stored(&self, mode: u32, id: ObjectId) -> Result<Version> {
+        let content = if mode == SUBMODULE {
+            Some(format!("Subproject commit {id}\n").into_bytes())
+        } else if self.git.find_header(id).or_unreadable()?.size() > MAX_FILE_BYTES {
+            None
+        } else {
+            Some(self.git.find_object(id).or_unreadable()?.detach().data)
+        };
+        Ok(Version { mode, id, content })
     }
 }
 
@@ -162,39 +226,35 @@ impl Sides<'_> {
             .or_unreadable()?;
         let entry = entry.filter(|entry| !entry.mode().is_tree());
         entry
-            .map(|entry| self.stored(entry.mode().kind() as u32, entry.object_id()))
+            .map(|entry| {
+                self.repository
+                    .stored(entry.mode().kind() as u32, entry.object_id())
+            })
             .transpose()
     }
 
     fn in_index(&self, path: &BStr) -> Result<Option<Version>> {
         self.index
             .entry_by_path(path)
-            .map(|entry| self.stored(entry.mode.bits(), entry.id))
+            .map(|entry| self.repository.stored(entry.mode.bits(), entry.id))
             .transpose()
-    }
-
-    fn stored(&self, mode: u32, id: ObjectId) -> Result<Version> {
-        let git = &self.repository.git;
-        let content = if mode == SUBMODULE {
-            Some(format!("Subproject commit {id}\n").into_bytes())
-        } else if git.find_header(id).or_unreadable()?.size() > MAX_FILE_BYTES {
-            None
-        } else {
-            Some(git.find_object(id).or_unreadable()?.detach().data)
-        };
-        Ok(Version { mode, id, content })
     }
 
     /// What `git add` would store.
     fn on_disk(&mut self, path: &BStr, change: &Change) -> Result<Option<Version>> {
         if let Some(head) = change.submodule_head {
-            return self.stored(SUBMODULE, head).map(Some);
+            return self.repository.stored(SUBMODULE, head).map(Some);
         }
         if change.worktree == 'D' && !change.unmerged {
             return Ok(None);
         }
         let os_path = Path::new(OsStr::from_bytes(path));
-        let (mode, content) = match self.repository.workspace.open_entry(os_path)? {
+        let in_workspace = OsStr::from_bytes(&path[self.repository.prefix.len()..]);
+        let (mode, content) = match self
+            .repository
+            .workspace
+            .open_entry(in_workspace.as_ref())?
+        {
             Some(Opened::Link(target)) => (LINK, target),
             Some(Opened::File(file, stat)) => {
                 let mode = self.mode_of_file(path, stat.st_mode & 0o100 != 0);

@@ -6,14 +6,19 @@ use std::{
     collections::{BinaryHeap, HashSet},
 };
 
-use gix::{ObjectId, bstr::ByteSlice};
-use odinn_core::{clock::Time, error::Result, json::Bounded, text};
+use gix::{ObjectId, bstr::BString};
+use jiff::ZonedDateTime;
+use odinn_core::{error::Result, json::Bounded};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Identity, OrUnreadable, Repository, path::GitPath, revision::Revision};
-
-const MAX_SUBJECT_BYTES: usize = 4096;
+use super::{
+    Identity, OrUnreadable, Repository,
+    commit::{self, Commit, CommitHeading},
+    moment,
+    path::GitPath,
+    revision::{Revision, Span},
+};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -23,6 +28,14 @@ pub struct LogInput {
     revision: Revision,
     /// The most commits to return.
     limit: Bounded<1, 100, 20>,
+    /// A date, a time, or a span such as `2 weeks ago`.
+    #[schemars(length(min = 1))]
+    since: Option<String>,
+    /// The same, for the other end.
+    #[schemars(length(min = 1))]
+    until: Option<String>,
+    /// A part of a name or an address.
+    author: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -41,28 +54,24 @@ pub struct History {
     truncated: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct Commit {
-    oid: String,
-    parents: Vec<String>,
-    committed_at: Time,
-    subject: String,
-}
-
 /// The commits still to visit: newest first, and in the order found where times are equal.
 #[derive(Default)]
 struct Pending {
     queue: BinaryHeap<(i64, Reverse<usize>, ObjectId)>,
     seen: HashSet<ObjectId>,
+    /// For a range, all the commits that are in it.
+    range: Option<HashSet<ObjectId>>,
 }
 
 impl Pending {
     fn add(&mut self, commit: &gix::Commit<'_>) {
-        if self.seen.insert(commit.id) {
-            // Like Git, take a commit whose time cannot be read as very old.
+        let is_wanted = self
+            .range
+            .as_ref()
+            .is_none_or(|range| range.contains(&commit.id));
+        if is_wanted && self.seen.insert(commit.id) {
             self.queue.push((
-                commit.time().map_or(0, |time| time.seconds),
+                commit::seconds_of(commit),
                 Reverse(self.seen.len()),
                 commit.id,
             ));
@@ -71,88 +80,96 @@ impl Pending {
 }
 
 impl Repository<'_> {
-    pub fn log(
-        &self,
-        LogInput {
-            path,
-            revision,
-            limit,
-        }: LogInput,
-    ) -> Result<History> {
-        let shallow = self.git.shallow_commits().or_unreadable()?;
-        let mut pending = Pending::default();
-        self.resolve(&revision)?
-            .iter()
-            .for_each(|start| pending.add(start));
+    pub fn log(&self, input: LogInput) -> Result<History> {
+        let period = moment::period(
+            input.since.as_deref(),
+            input.until.as_deref(),
+            &ZonedDateTime::now(),
+        )?;
+        let path = input
+            .path
+            .as_ref()
+            .map(|path| self.path_in_repository(Some(path)));
+        let mut pending = self.starts_of(&input.revision)?;
 
         let mut commits = Vec::new();
-        while commits.len() <= limit.get()
-            && let Some((seconds, _, id)) = pending.queue.pop()
+        let mut truncated = false;
+        while let Some((seconds, _, id)) = pending.queue.pop()
+            && seconds >= *period.start()
         {
             self.workspace.interrupt.check()?;
             let commit = self.git.find_commit(id).or_unreadable()?;
-            let is_cut_off = shallow
-                .as_ref()
-                .is_some_and(|boundary| boundary.contains(&id));
-            let parents = commit
-                .parent_ids()
-                .filter(|_| !is_cut_off)
-                .map(|parent| self.git.find_commit(parent));
-            let parents = parents.collect::<Result<Vec<_>, _>>().or_unreadable()?;
-            if let Some(path) = &path {
-                let version = version_of(path, &commit)?;
-                let versions = parents
-                    .iter()
-                    .map(|parent| version_of(path, parent))
-                    .collect::<Result<Vec<_>>>()?;
-                if let Some(unchanged) = versions.iter().position(|earlier| *earlier == version) {
-                    pending.add(&parents[unchanged]);
-                    continue;
-                }
-                if parents.is_empty() && version.is_none() {
-                    continue;
-                }
+            let parents = self.parents_of(&commit)?;
+            if let Some(path) = &path
+                && let Some(sources) = unchanged_from(path, &commit, &parents)?
+            {
+                sources.iter().for_each(|parent| pending.add(parent));
+                continue;
             }
             parents.iter().for_each(|parent| pending.add(parent));
-            commits.push(Commit {
-                oid: id.to_string(),
-                parents: parents.iter().map(|parent| parent.id.to_string()).collect(),
-                committed_at: Time(seconds.saturating_mul(1000)),
-                subject: subject(&commit.message_raw_sloppy().to_str_lossy()),
-            });
+            let is_by_author = |author: &str| CommitHeading::of(&commit).is_by(author);
+            if !period.contains(&seconds) || !input.author.as_deref().is_none_or(is_by_author) {
+                continue;
+            }
+            if commits.len() == input.limit.get() {
+                truncated = true;
+                break;
+            }
+            commits.push(self.describe(&commit, &parents)?);
         }
-        let truncated = commits.len() > limit.get();
-        commits.truncate(limit.get());
         Ok(History {
             identity: self.identity("git.log")?,
-            revision,
-            path,
+            revision: input.revision,
+            path: input.path,
             commit_count: commits.len(),
             commits,
             truncated,
         })
     }
+
+    fn starts_of(&self, revision: &Revision) -> Result<Pending> {
+        let (starts, hidden) = match self.resolve(revision)? {
+            Span::One(commit) => (Vec::from_iter(commit), None),
+            Span::Range { from, to } => (vec![to], Some(from.id)),
+            Span::Diverging { left, right, base } => (vec![left, right], base.map(|base| base.id)),
+        };
+        let mut pending = Pending::default();
+        if let Some(hidden) = hidden {
+            let walk = self
+                .git
+                .rev_walk(starts.iter().map(|start| start.id))
+                .with_hidden([hidden]);
+            let ids = walk.all().or_unreadable()?.map(|step| {
+                self.workspace.interrupt.check()?;
+                Ok(step.or_unreadable()?.id)
+            });
+            pending.range = Some(ids.collect::<Result<_>>()?);
+        }
+        starts.iter().for_each(|start| pending.add(start));
+        Ok(pending)
+    }
 }
 
-fn version_of(path: &GitPath, commit: &gix::Commit<'_>) -> Result<Option<(u16, ObjectId)>> {
+/// `None` if the commit has changed `path`. Otherwise the parent that it has it from, if any.
+fn unchanged_from<'p, 'r>(
+    path: &BString,
+    commit: &gix::Commit<'_>,
+    parents: &'p [gix::Commit<'r>],
+) -> Result<Option<&'p [gix::Commit<'r>]>> {
+    let version = version_of(path, commit)?;
+    for parent in parents {
+        if version_of(path, parent)? == version {
+            return Ok(Some(std::slice::from_ref(parent)));
+        }
+    }
+    Ok((parents.is_empty() && version.is_none()).then_some(parents))
+}
+
+fn version_of(path: &BString, commit: &gix::Commit<'_>) -> Result<Option<(u16, ObjectId)>> {
     let entry = commit
         .tree()
         .or_unreadable()?
-        .lookup_entry(path.as_str().split('/'))
+        .lookup_entry(path.split(|&byte| byte == b'/'))
         .or_unreadable()?;
     Ok(entry.map(|entry| (entry.mode().value(), entry.object_id())))
-}
-
-/// The first paragraph, on one line.
-fn subject(message: &str) -> String {
-    let lines = message
-        .lines()
-        .map(str::trim_end)
-        .skip_while(|line| line.is_empty());
-    let mut subject = lines
-        .take_while(|line| !line.is_empty())
-        .collect::<Vec<_>>()
-        .join(" ");
-    text::truncate(&mut subject, MAX_SUBJECT_BYTES);
-    subject
 }

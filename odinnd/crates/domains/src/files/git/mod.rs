@@ -4,16 +4,23 @@
 //! ever run: see [`Repository::open`]. Refs and paths go in an error's detail, which is not
 //! recorded.
 
+mod blame;
 mod changes;
+mod commit;
 mod diff;
 mod log;
+mod moment;
 mod patch;
 mod path;
 mod revision;
+mod root;
 mod status;
+mod trees;
+mod writer;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use gix::bstr::{BStr, BString, ByteSlice};
 use odinn_core::{
     digest,
     error::{Error, Result},
@@ -21,7 +28,9 @@ use odinn_core::{
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::files::workspace::{Opened, Workspace};
+use self::path::GitPath;
+pub use self::root::root_of;
+use crate::files::workspace::Workspace;
 
 /// Settings that change what Git reports and name no program, but that gix reads only from
 /// trusted sections.
@@ -35,6 +44,10 @@ const HARMLESS_SETTINGS: [&str; 4] = [
 pub struct Repository<'a> {
     git: gix::Repository,
     workspace: &'a Workspace,
+    /// The checkout's own root.
+    root: PathBuf,
+    /// From there to the workspace, with a closing slash. It is empty if they are the same.
+    prefix: BString,
 }
 
 /// Digests of real paths, which tell repositories and worktrees apart without naming them.
@@ -98,16 +111,19 @@ impl HeadState {
 
 impl<'a> Repository<'a> {
     pub fn open(workspace: &'a Workspace) -> Result<Self> {
-        if !matches!(
-            workspace.open_entry(Path::new(".git"))?,
-            Some(Opened::Folder(..) | Opened::File(..))
-        ) {
-            return Err(
-                Error::invalid("the workspace is not the root of a Git checkout").hint(
-                    "Run it in the folder that holds .git, or name that folder with --workspace.",
-                ),
-            );
-        }
+        let root = root_of(workspace.path()).ok_or_else(|| {
+            Error::invalid("the workspace is not in a Git checkout")
+                .hint("Run it in one, or name one with --workspace.")
+        })?;
+        let folders = workspace
+            .path()
+            .strip_prefix(root)
+            .unwrap_or(Path::new(""))
+            .iter();
+        let prefix: Vec<u8> = folders
+            .flat_map(|name| [name.as_encoded_bytes(), b"/"].concat())
+            .collect();
+
         // Isolation shuts out the system, the user and the environment, but gix would still run a
         // filter that the repository itself names. So only what is set from here is trusted.
         let mut permissions = gix::open::Permissions::isolated();
@@ -118,7 +134,7 @@ impl<'a> Repository<'a> {
             .permissions(permissions)
             .open_path_as_is(true)
             .filter_config_section(|section| section.source == gix::config::Source::Api);
-        let mut git = gix::open_opts(workspace.path().join(".git"), options).or_unreadable()?;
+        let mut git = gix::open_opts(root.join(".git"), options).or_unreadable()?;
 
         let config = git.config_snapshot();
         if config
@@ -144,11 +160,44 @@ impl<'a> Repository<'a> {
                 .or_unreadable()?;
             config.commit().or_unreadable()?;
         }
-        // Whatever `core.worktree` says, no file outside the workspace is compared.
-        git.set_workdir(workspace.path().to_owned())
-            .or_unreadable()?;
+        // Whatever `core.worktree` says, no file outside the checkout is compared.
+        git.set_workdir(root.to_owned()).or_unreadable()?;
         git.object_cache_size_if_unset(4 << 20);
-        Ok(Self { git, workspace })
+        Ok(Self {
+            git,
+            workspace,
+            root: root.into(),
+            prefix: prefix.into(),
+        })
+    }
+
+    /// `None` if `HEAD` is detached.
+    pub fn branch(&self) -> Option<String> {
+        Some(self.git.head_name().ok()??.shorten().to_string())
+    }
+
+    /// A path of the caller's as the repository has it. No path stands for the workspace.
+    fn path_in_repository(&self, path: Option<&GitPath>) -> BString {
+        let whole = [
+            self.prefix.as_slice(),
+            path.map_or("", GitPath::as_str).as_bytes(),
+        ]
+        .concat();
+        whole.strip_suffix(b"/").unwrap_or(&whole).into()
+    }
+
+    /// The reverse. `None` for a path that lies outside the workspace, or is kept from tools.
+    fn path_in_workspace<'p>(&self, path: &'p BStr) -> Option<&'p BStr> {
+        let inside = BStr::new(path.strip_prefix(self.prefix.as_slice())?);
+        let text = inside.to_str_lossy();
+        let is_odinns = text
+            .split('/')
+            .next()
+            .is_some_and(|top| top.eq_ignore_ascii_case(".odinn"));
+        // A pattern may have been written for the checkout's root.
+        let is_sensitive =
+            self.workspace.is_sensitive(&text) || self.workspace.is_sensitive(&path.to_str_lossy());
+        (!is_odinns && !is_sensitive).then_some(inside)
     }
 
     fn identity(&self, kind: &'static str) -> Result<Identity> {
@@ -157,7 +206,7 @@ impl<'a> Repository<'a> {
         Ok(Identity {
             kind,
             repository_id,
-            worktree_id: id_of(self.workspace.path()),
+            worktree_id: id_of(&self.root),
         })
     }
 }

@@ -3,8 +3,7 @@ use serde::{Deserialize, Serialize};
 
 const MAX_BYTES: usize = 1024;
 
-/// Only this file or folder, relative to the repository's root; all by default. It is never a
-/// pattern.
+/// A file or a folder, relative to the workspace. It is never a pattern.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(extend("minLength" = 1))]
@@ -27,6 +26,9 @@ impl TryFrom<String> for GitPath {
             matches!(path.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic());
         if has_drive || path.contains(|c: char| c == '\\' || c.is_control()) {
             return Err("a path may not hold `\\`, a control character or a drive letter");
+        }
+        if path.starts_with('/') {
+            return Err("the path is absolute, and so outside the workspace");
         }
         let is_refused = |part: &str| {
             matches!(

@@ -1,8 +1,11 @@
-//! The few ways in which a caller may name a commit. Git's wider revision syntax can reach
-//! reflogs, remotes and single files, so it is never handed a caller's text.
+//! The ways in which a caller may name commits. Git's wider revision syntax can reach reflogs,
+//! remotes and single files, so it is never handed a caller's text.
+
+use std::sync::LazyLock;
 
 use gix::ObjectId;
 use odinn_core::error::{Error, Result};
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,12 +13,33 @@ use super::{OrUnreadable, Repository};
 
 const MAX_BYTES: usize = 256;
 
-/// `HEAD` by default. Or a local branch, a tag or a commit id; `HEAD~1` is the commit before
-/// `HEAD`.
+/// `~2` or `^`, say.
+static STEP: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("([~^])([0-9]{0,6})").expect("the pattern is valid"));
+
+/// `HEAD` by default. Or a local branch, a tag or a commit id, with `~n` or `^` if wanted; or a
+/// range, `a..b` or `a...b`.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(extend("minLength" = 1))]
 pub struct Revision(String);
+
+/// What a revision names.
+pub enum Span<'a> {
+    /// `None` for `HEAD` on a branch that has no commit yet.
+    One(Option<gix::Commit<'a>>),
+    /// `from..to`.
+    Range {
+        from: gix::Commit<'a>,
+        to: gix::Commit<'a>,
+    },
+    /// `left...right`, and where they parted.
+    Diverging {
+        left: gix::Commit<'a>,
+        right: gix::Commit<'a>,
+        base: Option<gix::Commit<'a>>,
+    },
+}
 
 impl Default for Revision {
     fn default() -> Self {
@@ -27,72 +51,107 @@ impl TryFrom<String> for Revision {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let revision = Self(text);
-        let is_valid = revision.0.len() <= MAX_BYTES
-            && revision.parts().is_some_and(|(name, _)| {
-                name.bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b"._/-".contains(&byte))
-                    && !name.starts_with('-')
-                    && !name.contains("..")
-                    && name.split('/').all(|part| !part.is_empty())
-                    && !name.ends_with('.')
-                    && !name.ends_with(".lock")
-                    && (!name.starts_with("refs/")
-                        || name.starts_with("refs/heads/")
-                        || name.starts_with("refs/tags/"))
-            });
-        is_valid
-            .then_some(revision)
-            .ok_or("expected HEAD, a local branch or tag, or a commit id, with ~n if wanted")
-    }
-}
-
-impl Revision {
-    /// The name, and how many first parents to go back from it.
-    fn parts(&self) -> Option<(&str, u32)> {
-        match self.0.split_once('~') {
-            None => Some((&self.0, 0)),
-            Some((name, steps)) => Some((
-                name,
-                steps.parse().ok().filter(|_| !steps.starts_with('+'))?,
-            )),
+        let is_valid = match text.split_once("...").or(text.split_once("..")) {
+            None => names_a_commit(&text),
+            Some(("", "")) => false,
+            // An end that is left out is HEAD.
+            Some((left, right)) => [left, right]
+                .iter()
+                .all(|end| end.is_empty() || names_a_commit(end)),
+        };
+        if is_valid && text.len() <= MAX_BYTES {
+            Ok(Self(text))
+        } else {
+            Err(
+                "expected HEAD, a local branch or tag, or a commit id, with ~n or ^ if wanted; or a range",
+            )
         }
     }
 }
 
+fn name_and_steps(text: &str) -> (&str, &str) {
+    text.split_at(text.find(['~', '^']).unwrap_or(text.len()))
+}
+
+fn names_a_commit(text: &str) -> bool {
+    let (name, steps) = name_and_steps(text);
+    let is_local = !name.starts_with("refs/")
+        || name.starts_with("refs/heads/")
+        || name.starts_with("refs/tags/");
+    let is_name = name == "@" || gix::validate::reference::name_partial(name.into()).is_ok();
+    is_name && is_local && !name.starts_with('-') && STEP.replace_all(steps, "").is_empty()
+}
+
 impl Repository<'_> {
-    /// `None` for `HEAD` on a branch that has no commit yet.
-    pub(super) fn resolve(&self, revision: &Revision) -> Result<Option<gix::Commit<'_>>> {
+    pub(super) fn resolve(&self, Revision(text): &Revision) -> Result<Span<'_>> {
+        if let Some((left, right)) = text.split_once("...") {
+            let left = self.commit_named(left)?;
+            let right = self.commit_named(right)?;
+            let base = self.git.merge_base(left.id, right.id).or_unreadable()?;
+            let base = base
+                .map(|id| self.git.find_commit(id))
+                .transpose()
+                .or_unreadable()?;
+            Ok(Span::Diverging { left, right, base })
+        } else if let Some((from, to)) = text.split_once("..") {
+            Ok(Span::Range {
+                from: self.commit_named(from)?,
+                to: self.commit_named(to)?,
+            })
+        } else if text == "HEAD" && self.look_up(text)?.is_none() {
+            Ok(Span::One(None))
+        } else {
+            self.commit_named(text).map(Some).map(Span::One)
+        }
+    }
+
+    pub(super) fn resolve_one(&self, revision: &Revision) -> Result<gix::Commit<'_>> {
+        match self.resolve(revision)? {
+            Span::One(Some(commit)) => Ok(commit),
+            Span::One(None) => Err(Error::invalid("nothing has been committed yet")
+                .hint("`git.status` lists the files.")),
+            _ => Err(Error::invalid_field(
+                "ref",
+                "expected one commit, not a range",
+            )),
+        }
+    }
+
+    fn commit_named(&self, text: &str) -> Result<gix::Commit<'_>> {
         let refuse = |why: &str| {
             Error::invalid(why)
-                .about(&revision.0)
+                .about(text)
                 .hint("Name HEAD, a local branch or tag, or a commit by its id.")
         };
-        let (name, steps) = revision.parts().unwrap_or_default();
-        let Some(id) = self.look_up(name)? else {
-            return if revision.0 == "HEAD" {
-                Ok(None)
-            } else {
-                Err(refuse("no such local branch, tag or commit"))
-            };
-        };
+        let (name, steps) = name_and_steps(text);
+        let id = self
+            .look_up(name)?
+            .ok_or_else(|| refuse("no such local branch, tag or commit"))?;
         let object = self.git.find_object(id).or_unreadable()?;
         let mut commit = object
             .peel_to_commit()
             .map_err(|_| refuse("the ref does not name a commit"))?;
-        for _ in 0..steps {
-            self.workspace.interrupt.check()?;
-            let parent = commit
-                .parent_ids()
-                .next()
-                .and_then(|parent| self.git.find_commit(parent).ok());
-            commit = parent.ok_or_else(|| refuse("the history does not go back that far"))?;
+        for step in STEP.captures_iter(steps) {
+            let number: usize = step[2].parse().unwrap_or(1);
+            // `~n` is the first parent n times, and `^n` the nth parent once.
+            let (times, nth) = match &step[1] {
+                "~" => (number, 0),
+                _ => (number.min(1), number.saturating_sub(1)),
+            };
+            for _ in 0..times {
+                self.workspace.interrupt.check()?;
+                let parent = commit
+                    .parent_ids()
+                    .nth(nth)
+                    .and_then(|id| self.git.find_commit(id).ok());
+                commit = parent.ok_or_else(|| refuse("the history does not go back that far"))?;
+            }
         }
-        Ok(Some(commit))
+        Ok(commit)
     }
 
     fn look_up(&self, name: &str) -> Result<Option<ObjectId>> {
-        if name == "HEAD" {
+        if matches!(name, "HEAD" | "@" | "") {
             return Ok(self
                 .git
                 .head()
@@ -141,7 +200,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_plain_names_are_accepted() {
+    fn only_local_names_their_ancestors_and_ranges_are_accepted() {
         for text in [
             "HEAD",
             "HEAD~2",
@@ -149,22 +208,30 @@ mod tests {
             "feature/x-1.2",
             "refs/tags/v1~0",
             "0a1b2c3",
+            "HEAD^",
+            "HEAD~",
+            "a~1^2",
+            "@~1",
+            "a..b",
+            "a...b",
+            "v1..",
+            "größe#2",
         ] {
             assert!(Revision::try_from(text.to_owned()).is_ok(), "{text}");
         }
         for text in [
             "",
             "-p",
-            "HEAD^",
-            "HEAD~",
-            "a~1~1",
             "@{1}",
-            "a..b",
+            "..",
+            "a..b..c",
+            "a^{tree}",
             "HEAD:file",
             "a//b",
             "a/",
             "a.lock",
             "refs/stash",
+            "a..refs/stash",
         ] {
             assert!(Revision::try_from(text.to_owned()).is_err(), "{text}");
         }

@@ -1,4 +1,4 @@
-use gix::status::UntrackedFiles;
+use gix::{bstr::ByteSlice, status::UntrackedFiles};
 use odinn_core::{error::Result, json::Bounded};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -49,7 +49,7 @@ impl Repository<'_> {
         let untracked = changes.untracked.iter().map(|path| (path, '?', '?'));
         let entries: Vec<_> = (tracked.chain(untracked).take(limit.get()))
             .map(|(path, index, worktree)| Entry {
-                path: path.to_string(),
+                path: path[self.prefix.len()..].as_bstr().to_string(),
                 index,
                 worktree,
             })

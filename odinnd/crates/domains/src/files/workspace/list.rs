@@ -12,7 +12,7 @@ use super::{
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListInput {
-    /// Also list what is in its folders.
+    /// Also list what is in its folders. A `glob` implies it.
     #[serde(default)]
     recursive: bool,
     #[serde(flatten)]
@@ -52,11 +52,16 @@ impl Workspace {
             entries: Vec::new(),
             facts,
         };
+        let recursive = input.recursive || input.traversal.glob.is_some();
         let (mut pager, walk) =
-            Pager::begin(self, key, &input.traversal, input.recursive, "list", empty)?;
+            Pager::begin(self, key, &input.traversal, recursive, "list", empty)?;
         for step in walk {
             let step = step?;
-            let entry = describe(&step);
+            let entry = input
+                .traversal
+                .picks(&step.path)
+                .then(|| describe(&step))
+                .flatten();
             if !pager.admit(&step.path, step.found, entry.as_ref()) {
                 return pager.finish(Some(&step.path));
             }

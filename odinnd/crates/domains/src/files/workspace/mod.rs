@@ -7,9 +7,12 @@ mod alter;
 mod assigned;
 mod beneath;
 mod compare;
+mod folders;
+mod glob;
 mod ignore;
 mod interrupt;
 mod likely;
+mod lines;
 mod list;
 mod names;
 mod page;
@@ -33,8 +36,11 @@ pub use self::{
     alter::{Seen, children, parent},
     assigned::{Assigned, WorkspaceRoot, default_root, make_default},
     beneath::Opened,
+    folders::{Folder, Folders},
+    glob::Glob,
     interrupt::Interrupt,
     path::WorkspacePath,
+    read::{FileText, ReadTextInput},
     rules::{Rules, WorkspaceSecurity},
     site::Site,
 };

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Workspace, WorkspacePath,
+    Glob, Opened, Workspace, WorkspacePath,
     read::{Location, MaxBytes},
     rules::IgnoreFileNames,
     walk::{Found, Walk},
@@ -24,14 +24,39 @@ const COUNTER_BYTES: usize = 64;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Traversal {
-    /// The folder to start in; the whole workspace by default.
+    /// The folder to start in; the whole workspace by default. A search may name one file.
     path: WorkspacePath,
+    pub glob: Option<Glob>,
     #[serde(flatten)]
     pub limits: Limits,
     /// Replaces the policy's list of ignore files; `[]` ignores nothing.
     ignore_files: Option<IgnoreFileNames>,
     /// Only to go on after a result that had a `nextCursor`.
     cursor: Option<String>,
+}
+
+impl Traversal {
+    /// If `path` is a file, this becomes a walk of its folder that picks it alone, ignored or not.
+    pub fn narrow_to_file(&mut self, workspace: &Workspace) -> Result<bool> {
+        if !matches!(workspace.open_target(&self.path)?, Opened::File(..)) {
+            return Ok(false);
+        }
+        let file = std::mem::take(&mut self.path);
+        let invalid = |reason: &str| Error::invalid_field("path", reason);
+        self.path = super::parent(file.as_str())
+            .to_owned()
+            .try_into()
+            .map_err(invalid)?;
+        self.glob = Some(Glob::exactly(file.as_str()).map_err(|reason| invalid(&reason))?);
+        self.ignore_files = Some(IgnoreFileNames(Vec::new()));
+        Ok(true)
+    }
+
+    pub fn picks(&self, path: &str) -> bool {
+        self.glob
+            .as_ref()
+            .is_none_or(|glob| glob.picks(path, &self.path))
+    }
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
@@ -94,6 +119,7 @@ impl<'a, P: Paged> Pager<'a, P> {
     ) -> Result<(Self, Walk<'a>)> {
         let Traversal {
             path,
+            glob,
             limits,
             ignore_files,
             cursor,
@@ -108,8 +134,9 @@ impl<'a, P: Paged> Pager<'a, P> {
             &workspace.rules.section,
             walk.ignore_rules(),
         );
+        let glob = glob.as_ref().map(Glob::as_str);
         let cursor_context =
-            json::to_string(&(place, path, limits, ignore_files, recursive, request));
+            json::to_string(&(place, path, glob, limits, ignore_files, recursive, request));
         if let Some(cursor) = cursor {
             let last = key
                 .unseal(cursor_context.as_bytes(), cursor)
@@ -167,6 +194,16 @@ impl<'a, P: Paged> Pager<'a, P> {
         self.bytes = bytes;
         path.clone_into(self.last_examined.get_or_insert_default());
         true
+    }
+
+    /// Takes room for something that the page can do without. Gives false if little is left.
+    pub fn spare_room_for(&mut self, extra: &impl Serialize) -> bool {
+        let bytes = self.bytes + json::size(extra) + COUNTER_BYTES;
+        let fits = bytes <= self.page.facts().limits.max_bytes.get() / 4;
+        if fits {
+            self.bytes = bytes;
+        }
+        fits
     }
 
     pub fn count_unreadable(&mut self) {

@@ -36,7 +36,9 @@ impl TryFrom<String> for WorkspacePath {
             return Err("a path has 1 to 4,096 bytes");
         }
         if path.starts_with('/') {
-            return Err("the path is absolute; give it relative to the workspace's root");
+            return Err(
+                "the path is absolute, and so outside the workspace; give it relative to the root",
+            );
         }
         if path.contains(['\0', '\\', ':']) {
             return Err("a path may not hold NUL, `\\` or `:`");

@@ -1,6 +1,9 @@
 //! Reading one file.
 
-use std::fs::File;
+use std::{
+    fs::File,
+    io::{Seek, SeekFrom},
+};
 
 use odinn_core::{
     clock::Time,
@@ -8,11 +11,18 @@ use odinn_core::{
     error::{Error, Result},
     json::Bounded,
 };
+use odinn_documents::{Format, Opener};
+use odinn_proto::replies::Picture;
 use rustix::fs::Stat;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Opened, Workspace, WorkspacePath, beneath};
+use super::{
+    Opened, Workspace, WorkspacePath, beneath,
+    lines::{self, FileEnd},
+};
+
+const MAX_END_BYTES: usize = 4096;
 
 pub type MaxBytes<const DEFAULT: usize> = Bounded<1, { 8 << 20 }, DEFAULT>;
 
@@ -23,9 +33,22 @@ pub struct ReadInput {
     /// The most bytes to return.
     #[serde(default)]
     max_bytes: MaxBytes<65_536>,
-    /// The first line to return, within the file's first 8 MiB.
+    /// The first line to return, within the file's first GiB.
     #[serde(default)]
-    start_line: Bounded<1, { 8 << 20 }, 1>,
+    start_line: Bounded<1, { lines::MAX_BYTES }, 1>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReadTextInput {
+    #[serde(flatten)]
+    part: ReadInput,
+    /// Also take text that is not UTF-8, and a picture, PDF, DOCX or XLSX, which is returned whole.
+    #[serde(default)]
+    any_format: bool,
+    /// If the file goes on past `maxBytes`, also return its last lines.
+    #[serde(default)]
+    with_end: bool,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -82,6 +105,32 @@ pub struct FileText {
     bytes_read: usize,
     truncated: bool,
     digest: String,
+    /// The number of the first line of `content`. A document or a picture has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    start_line: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    end: Option<FileEnd>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub picture: Option<Picture>,
+    /// A document or a picture that is yet to go through [`Self::opened_by`].
+    #[serde(skip)]
+    unopened: Option<Vec<u8>>,
+}
+
+impl FileText {
+    pub async fn opened_by(mut self, opener: &Opener) -> Result<Self> {
+        if let Some(bytes) = self.unopened.take() {
+            match opener
+                .open(&bytes)
+                .await
+                .map_err(|error| error.about(&self.path))?
+            {
+                odinn_documents::Opened::Text(text) => self.content = text,
+                odinn_documents::Opened::Picture(picture) => self.picture = Some(picture),
+            }
+        }
+        Ok(self)
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -165,28 +214,66 @@ impl Workspace {
         })
     }
 
-    pub fn read_text(
-        &self,
-        ReadInput {
+    pub fn read_text(&self, input: ReadTextInput) -> Result<FileText> {
+        let ReadInput {
             path,
             max_bytes,
             start_line,
-        }: ReadInput,
-    ) -> Result<FileText> {
+        } = input.part;
+        if input.any_format
+            && Format::of(&self.excerpt(&path, Format::SIGNATURE_BYTES)?.bytes).is_some()
+        {
+            return self.read_document(path);
+        }
         let (excerpt, _) = self.excerpt_from(&path, start_line.get(), max_bytes.get())?;
-        let content = excerpt.utf8().ok_or_else(|| {
+        let content = match (excerpt.utf8(), input.any_format) {
+            (Some(text), false) => Some(text.to_owned()),
+            (None, false) => None,
+            (_, true) => {
+                Some(odinn_documents::decode(&excerpt.bytes)).filter(|text| !is_binary(text))
+            }
+        };
+        let content = content.ok_or_else(|| {
             Error::invalid("the file is not UTF-8 text")
                 .about(&path)
-                .hint("`workspace.read` describes a binary file.")
+                .hint("`workspace.read` describes a binary file, and `anyFormat` opens a document.")
         })?;
-        let bytes_read = excerpt.bytes_probed();
-        let truncated = excerpt.is_cut();
+        let mut end = None;
+        if input.with_end && excerpt.is_cut() {
+            let (file, stat) = self.open_file(&path)?;
+            let unread_bytes = excerpt.size - excerpt.bytes.len();
+            end = lines::end_of(
+                &file,
+                beneath::size(&stat),
+                unread_bytes.min(max_bytes.get() / 8).min(MAX_END_BYTES),
+            )?;
+        }
         Ok(FileText {
             path,
-            content: content.into(),
-            bytes_read,
-            truncated,
+            content,
+            bytes_read: excerpt.bytes_probed(),
+            truncated: excerpt.is_cut(),
             digest: excerpt.digest(),
+            start_line: Some(start_line.get()),
+            end,
+            picture: None,
+            unopened: None,
+        })
+    }
+
+    fn read_document(&self, path: WorkspacePath) -> Result<FileText> {
+        // One byte over the limit is enough for the opener to refuse it.
+        let whole = self.excerpt(&path, odinn_documents::MAX_BYTES + 1)?;
+        Ok(FileText {
+            path,
+            content: String::new(),
+            bytes_read: whole.bytes.len(),
+            truncated: false,
+            digest: whole.digest(),
+            start_line: None,
+            end: None,
+            picture: None,
+            unopened: Some(whole.bytes),
         })
     }
 
@@ -201,6 +288,18 @@ impl Workspace {
             _ => Ok(Vec::new()),
         };
         self.open_unlinked(path.as_str())?.map(read).transpose()
+    }
+
+    /// The same for a file that a walk has found, which may have any name and other links.
+    pub fn start_of_walked(&self, path: &str, max_bytes: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        if let Some(Opened::File(file, stat)) = self
+            .open_entry(path.as_ref())
+            .map_err(|error| error.about(path))?
+        {
+            beneath::fill(&file, &mut bytes, beneath::size(&stat).min(max_bytes))?;
+        }
+        Ok(bytes)
     }
 
     pub fn stat(&self, StatInput { path, max_bytes }: StatInput) -> Result<FileStat> {
@@ -235,34 +334,35 @@ impl Workspace {
         line: usize,
         max_bytes: usize,
     ) -> Result<(Excerpt, usize)> {
-        let Some(breaks) = line.checked_sub(2) else {
-            return Ok((self.excerpt(path, max_bytes)?, 0));
-        };
-        let Excerpt { bytes, size } = self.excerpt(path, (8 << 20) + max_bytes)?;
-        let absent =
-            || Error::invalid_field("startLine", "the file has no such line in its first 8 MiB");
-        let skipped = memchr::memchr_iter(b'\n', &bytes)
-            .nth(breaks)
-            .ok_or_else(absent)?
-            + 1;
+        let (mut file, stat) = self.open_file(path)?;
+        let skipped = lines::offset_of(&file, line)?;
+        file.seek(SeekFrom::Start(skipped as u64))
+            .map_err(beneath::unreadable)?;
         Ok((
-            Excerpt {
-                bytes: bytes[skipped..bytes.len().min(skipped + max_bytes)].into(),
-                size: size - skipped,
-            },
+            read_from(path.as_str(), &file, &stat, skipped, max_bytes)?,
             skipped,
         ))
     }
 
     pub(super) fn excerpt(&self, path: &WorkspacePath, max_bytes: usize) -> Result<Excerpt> {
+        let (file, stat) = self.open_file(path)?;
+        read_steadily(path.as_str(), &file, &stat, max_bytes)
+    }
+
+    fn open_file(&self, path: &WorkspacePath) -> Result<(File, Stat)> {
         match self.open_target(path)? {
-            Opened::File(file, stat) => read_steadily(path.as_str(), &file, &stat, max_bytes),
+            Opened::File(file, stat) => Ok((file, stat)),
             Opened::Folder(..) => Err(Error::invalid("the path is a folder")
                 .about(path)
                 .hint("`workspace.list` lists a folder.")),
             _ => Err(special_refused().about(path)),
         }
     }
+}
+
+/// As Git tells it: by a NUL near the start.
+fn is_binary(text: &str) -> bool {
+    text.bytes().take(8000).any(|byte| byte == 0)
 }
 
 pub fn special_refused() -> Error {
@@ -272,9 +372,20 @@ pub fn special_refused() -> Error {
 /// Refuses a file that was written to, replaced or linked to while it was read: each moves its
 /// ctime.
 pub fn read_steadily(path: &str, file: &File, before: &Stat, max_bytes: usize) -> Result<Excerpt> {
+    read_from(path, file, before, 0, max_bytes)
+}
+
+/// The same, for a file whose position is at `offset`.
+fn read_from(
+    path: &str,
+    file: &File,
+    before: &Stat,
+    offset: usize,
+    max_bytes: usize,
+) -> Result<Excerpt> {
     let mut excerpt = Excerpt {
         bytes: Vec::new(),
-        size: beneath::size(before),
+        size: beneath::size(before).saturating_sub(offset),
     };
     let wanted = excerpt.size.min(max_bytes);
     beneath::fill(file, &mut excerpt.bytes, wanted).map_err(|error| error.about(path))?;

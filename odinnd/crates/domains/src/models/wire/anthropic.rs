@@ -136,13 +136,25 @@ fn turns(messages: &[Message]) -> Vec<(&'static str, Vec<Value>)> {
         } else {
             "user"
         };
-        let blocks = message.parts.iter().filter_map(block);
+        let blocks = blocks(message);
         match turns.last_mut() {
             Some((last_role, earlier)) if *last_role == role => earlier.extend(blocks),
-            _ => turns.push((role, blocks.collect())),
+            _ => turns.push((role, blocks)),
         }
     }
     turns
+}
+
+/// A result holds its pictures, as nothing may come between the results of one turn.
+fn blocks(message: &Message) -> Vec<Value> {
+    let mut blocks: Vec<_> = message.parts.iter().filter_map(block).collect();
+    if let Some(result) = message.result() {
+        let pictures = blocks
+            .extract_if(.., |block| block["type"] == "image")
+            .collect();
+        blocks[0]["content"] = super::content(result.content.clone(), pictures, "text");
+    }
+    blocks
 }
 
 fn block(part: &Part) -> Option<Value> {
@@ -160,6 +172,11 @@ fn block(part: &Part) -> Option<Value> {
             "content": result.content,
             "is_error": result.is_error,
         })),
+        Part::Picture(picture) => Some(json!({
+            "type": "image",
+            "source": {"type": "base64", "media_type": picture.media_type, "data": picture.data},
+        })),
+        Part::KeptPicture(_) => None,
         Part::State(_) | Part::Thinking(_) => thinking_block(part).cloned(),
     }
 }

@@ -45,7 +45,7 @@ impl WireFormat for ChatCompletions {
             .then(|| json!({"role": "system", "content": request.system}));
         let messages = system
             .into_iter()
-            .chain(request.messages.iter().map(|one| message(one, provider)));
+            .chain(messages(&request.messages, provider));
         let limit_field = if provider.has(Quirk::CompletionTokens) {
             "max_completion_tokens"
         } else {
@@ -116,6 +116,32 @@ fn tool(tool: &WireTool<'_>) -> Value {
     json!({"type": "function", "function": function})
 }
 
+/// Only a user's message can hold pictures, and many servers want the assistant to speak between a
+/// result and the user.
+fn messages(conversation: &[Message], provider: &Provider) -> Vec<Value> {
+    let mut sent = Vec::new();
+    for turn in conversation.chunk_by(|one, next| one.role == Role::Tool && next.role == Role::Tool)
+    {
+        sent.extend(turn.iter().map(|one| message(one, provider)));
+        let results = turn.iter().filter(|one| one.role == Role::Tool);
+        let pictures: Vec<_> = results
+            .flat_map(Message::pictures)
+            .cloned()
+            .map(Part::Picture)
+            .collect();
+        if !pictures.is_empty() {
+            let mut showing = Message::new(Role::User, "(The pictures from those results.)");
+            showing.parts.extend(pictures);
+            let bridge = [
+                Message::new(Role::Assistant, "(I will look at the pictures.)"),
+                showing,
+            ];
+            sent.extend(bridge.iter().map(|one| message(one, provider)));
+        }
+    }
+    sent
+}
+
 fn message(message: &Message, provider: &Provider) -> Value {
     if let Some(result) = message.result() {
         return json!({
@@ -124,7 +150,11 @@ fn message(message: &Message, provider: &Provider) -> Value {
             "tool_call_id": result.call_id,
         });
     }
-    let mut sent = json!({"role": message.role, "content": message.noted_text()});
+    let pictures = message.pictures().map(
+        |picture| json!({"type": "image_url", "image_url": {"url": super::data_url(picture)}}),
+    );
+    let content = super::content(message.noted_text(), pictures.collect(), "text");
+    let mut sent = json!({"role": message.role, "content": content});
     let mut calls = Vec::new();
     let mut thinking = "";
     let mut call_state = &Value::Null;
@@ -145,7 +175,11 @@ fn message(message: &Message, provider: &Provider) -> Value {
                 add_fields(call, std::mem::replace(&mut call_state, &Value::Null));
             }
             Part::Thinking(own) => thinking = own,
-            Part::Text(_) | Part::Note(_) | Part::Result(_) => {}
+            Part::Text(_)
+            | Part::Note(_)
+            | Part::Result(_)
+            | Part::Picture(_)
+            | Part::KeptPicture(_) => {}
         }
     }
     if let Some(first) = calls

@@ -7,6 +7,7 @@ mod responses;
 
 use std::borrow::Cow;
 
+use odinn_proto::replies::Picture;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -119,6 +120,19 @@ fn set_fields<const N: usize>(fields: [(&str, Option<Value>); N]) -> Value {
         .into_iter()
         .filter_map(|(name, value)| Some((name, value?)))
         .collect()
+}
+
+fn data_url(picture: &Picture) -> String {
+    format!("data:{};base64,{}", picture.media_type, picture.data)
+}
+
+/// `text` alone where there is no picture, since not every server takes a list.
+fn content(text: String, pictures: Vec<Value>, text_type: &str) -> Value {
+    if pictures.is_empty() {
+        return text.into();
+    }
+    let text = (!text.is_empty()).then(|| serde_json::json!({"type": text_type, "text": text}));
+    text.into_iter().chain(pictures).collect()
 }
 
 fn text(value: &Value) -> &str {

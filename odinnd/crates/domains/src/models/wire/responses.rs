@@ -112,16 +112,20 @@ fn tool(tool: &WireTool<'_>) -> Value {
 }
 
 fn input_items(message: &Message) -> Vec<Value> {
+    let content = |text| {
+        let pictures = message.pictures().map(|picture| json!({"type": "input_image", "image_url": super::data_url(picture), "detail": "auto"}));
+        super::content(text, pictures.collect(), "input_text")
+    };
     match (message.role, message.result()) {
         (Role::Assistant, _) => assistant_items(message),
         (_, Some(result)) => {
             vec![json!({
                 "type": "function_call_output",
                 "call_id": result.call_id,
-                "output": result.content,
+                "output": content(result.content.clone()),
             })]
         }
-        (role, None) => vec![json!({"role": role, "content": message.noted_text()})],
+        (role, None) => vec![json!({"role": role, "content": content(message.noted_text())})],
     }
 }
 
@@ -159,7 +163,11 @@ fn assistant_items(message: &Message) -> Vec<Value> {
                 ("name", Some(call.name.as_str().into())),
                 ("arguments", Some(call.arguments.as_str().into())),
             ])),
-            Part::Note(_) | Part::Thinking(_) | Part::Result(_) => {}
+            Part::Note(_)
+            | Part::Thinking(_)
+            | Part::Result(_)
+            | Part::Picture(_)
+            | Part::KeptPicture(_) => {}
         }
         label = &Value::Null;
     }

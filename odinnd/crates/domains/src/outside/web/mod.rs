@@ -11,6 +11,8 @@ use odinn_core::{
     net::{self, FetchRules, Fetched, Private},
     text,
 };
+use odinn_documents::{Format, Opened};
+use odinn_proto::replies::Picture;
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,7 +22,9 @@ pub use self::page::Page;
 use super::RemoteContext;
 
 const DEADLINE: Duration = Duration::from_secs(20);
-const MAX_BYTES: u64 = 2_000_000;
+const MAX_PAGE_BYTES: usize = 2_000_000;
+const MAX_DOCUMENT_BYTES: usize = 16 << 20;
+pub const MAX_CHARS: usize = 4_000_000;
 const MAX_URL_BYTES: usize = 8192;
 
 /// `policy.security.web`.
@@ -102,7 +106,7 @@ fn covers(domains: &[String], url: &Url) -> bool {
 pub struct Fetch {
     url: String,
     #[serde(default)]
-    max_chars: Bounded<1, 30_000, 30_000>,
+    max_chars: Bounded<1, MAX_CHARS, 30_000>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -117,6 +121,9 @@ pub struct Document {
     content_type: String,
     /// Up to 50, those of the main text first.
     links: Vec<Link>,
+    /// If the address is that of one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub picture: Option<Picture>,
 }
 
 /// As it would be requested, so without its fragment.
@@ -142,6 +149,7 @@ async fn get<T: Send + 'static>(
     security: &WebSecurity,
     url: Url,
     chooser: Chooser,
+    max_bytes: usize,
     read: fn(Fetched) -> Result<T>,
 ) -> Result<T> {
     let own = url
@@ -166,7 +174,7 @@ async fn get<T: Send + 'static>(
         admits: Some(&admits),
         starts_at_fixed_origin: chooser != Chooser::Caller,
         decompresses: true,
-        max_bytes: MAX_BYTES,
+        max_bytes: max_bytes as u64,
         ..FetchRules::default()
     };
     let getting = async {
@@ -193,18 +201,40 @@ pub async fn fetch(
             "expected an http:// or https:// URL of up to 8 KiB, without a user name",
         )
     })?;
-    let (
-        fetched,
-        Page {
-            title,
-            text,
-            links,
-            is_cut,
+    let (fetched, page) = get(
+        &context,
+        &security,
+        url,
+        Chooser::Caller,
+        MAX_DOCUMENT_BYTES,
+        |fetched| {
+            let page = Format::of(&fetched.body)
+                .is_none()
+                .then(|| read_page(&fetched))
+                .transpose()?;
+            Ok((fetched, page))
         },
-    ) = get(&context, &security, url, Chooser::Caller, |fetched| {
-        Page::of(&fetched).map(|page| (fetched, page))
-    })
+    )
     .await?;
+    let (page, picture) = match page {
+        Some(page) => (page, None),
+        None => match context.world.opener.open(&fetched.body).await? {
+            Opened::Text(text) => (
+                Page {
+                    text,
+                    ..Page::default()
+                },
+                None,
+            ),
+            Opened::Picture(picture) => (Page::default(), Some(picture)),
+        },
+    };
+    let Page {
+        title,
+        text,
+        links,
+        is_cut,
+    } = page;
     let content = text::first_chars(&text, max_chars.get());
     Ok(Document {
         url: fetched.url.to_string(),
@@ -215,7 +245,19 @@ pub async fn fetch(
         content_type: text::first_bytes(fetched.header("content-type").unwrap_or_default(), 256)
             .into(),
         links,
+        picture,
     })
+}
+
+fn read_page(fetched: &Fetched) -> Result<Page> {
+    if fetched.body.len() > MAX_PAGE_BYTES {
+        return Err(Error::new(
+            Kind::Remote,
+            format!("the reply is larger than {MAX_PAGE_BYTES} bytes"),
+        )
+        .hint("Fetch a smaller page."));
+    }
+    Page::of(fetched)
 }
 
 #[cfg(test)]

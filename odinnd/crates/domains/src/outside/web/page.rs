@@ -92,7 +92,7 @@ impl Page {
         if !is_text || text.contains('\0') {
             return Err(Error::invalid("the page is binary, not text")
                 .about(phrase(&kind, 100))
-                .hint("Only text and HTML can be read."));
+                .hint("Text, HTML, PDF, DOCX, XLSX and pictures can be read."));
         }
         Ok(if is_html {
             Self::of_html(&text, Some(&fetched.url))

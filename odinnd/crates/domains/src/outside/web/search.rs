@@ -84,7 +84,15 @@ pub async fn search(
     } else {
         Chooser::Odinn
     };
-    let mut results = super::get(&context, &security, url, chooser, read).await?;
+    let mut results = super::get(
+        &context,
+        &security,
+        url,
+        chooser,
+        super::MAX_PAGE_BYTES,
+        read,
+    )
+    .await?;
     results.truncate(limit.get());
     Ok(Findings {
         query,
