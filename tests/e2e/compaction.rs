@@ -161,6 +161,7 @@ fn the_owner_can_ask_for_one() {
         String::from_utf8_lossy(&output.stdout),
         "this summary:\n\nmarker-summary: no tabs",
     );
+    assert!(!home.state_holds("marker-summary"));
     let messages = provider.last()["messages"].take();
     assert_eq!(messages.as_array().unwrap().len(), 2);
     assert_mentions(&messages[1], "marker-summary");

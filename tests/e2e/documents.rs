@@ -207,3 +207,34 @@ fn an_mcp_results_files_are_never_base64_text() {
     );
     assert_eq!(provider.pictures(), [(7, 7)]);
 }
+
+#[test]
+fn a_refusal_in_unknown_words_costs_the_pictures_and_not_the_room() {
+    let (home, _, provider) = Provider::serving();
+    provider.play([
+        odinn_tests::provider::refuse(400, "不支持"),
+        say("No picture came"),
+    ]);
+    let output = home.piped(&["ask", "See?"], samples::picture(ImageFormat::Png, 5, 5));
+    assert_eq!(output.stdout, b"No picture came\n");
+    assert_mentions(
+        String::from_utf8_lossy(&output.stderr),
+        "refused the request with its pictures",
+    );
+}
+
+#[test]
+fn utf_16_is_read_to_its_end() {
+    let (home, http, provider) = Provider::serving();
+    let text = "\u{feff}".to_owned() + &"a line\r\n".repeat(20_000) + "the énd";
+    home.write(
+        "a.log",
+        Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)),
+    );
+    let [result] = shown(
+        &http,
+        &provider,
+        [("workspace.readText", json!({"path": "a.log"}))],
+    );
+    assert!(result.as_str().unwrap().ends_with("the énd"));
+}

@@ -21,6 +21,12 @@ fn a_folder_is_out_of_reach_until_it_is_added_and_then_under_the_same_rules() {
         added["folders"]["notes"]["path"],
         json!(home.root.join("notes"))
     );
+    home.write("a.md", "Our own");
+    let own = json!({"folder": "notes", "path": home.workspace.join("a.md")});
+    assert_eq!(
+        shown(&http, &provider, [("workspace.readText", own)]),
+        ["1\tOur own"]
+    );
     let [note, sensitive, beside, change] = shown(
         &http,
         &provider,

@@ -421,3 +421,18 @@ fn from_a_subfolder_the_tools_see_that_folder() {
         39
     );
 }
+
+#[test]
+fn a_clone_without_trees_still_has_its_log() {
+    let mut home = forked();
+    home.git("config uploadpack.allowFilter true");
+    home.git(&format!(
+        "clone --filter=tree:0 file://{} ../partial",
+        home.workspace.display()
+    ));
+    home.workspace = home.root.join("partial");
+    assert_eq!(
+        each(&ask(&home, "git.log", json!({}))["commits"], "fileCount"),
+        json!([null, null])
+    );
+}

@@ -143,3 +143,26 @@ fn many_long_skills_can_each_be_found_and_read_to_the_end() {
     http.output("agent.run", ask("On"));
     assert_mentions(&provider.results()[1], "Step 999 of it.");
 }
+
+#[test]
+fn neither_a_late_session_nor_a_slip_of_the_model_leaves_a_plain_copy() {
+    let (home, http, provider) = Provider::serving();
+    provider.play([
+        call("aside.read", json!({"id": "a", "regex": "marker-slip"})),
+        call(
+            "workspace.mutate",
+            json!({"operation": "mkdir", "path": "a"}),
+        ),
+        say("Made"),
+    ]);
+    let paused = http.output(
+        "agent.run",
+        json!({"prompt": "Fix it", "attachment": log()}),
+    );
+    home.json(&["approve", paused["pendingApproval"]["id"].as_str().unwrap()]);
+    odinn_tests::wait_for("the answer", || {
+        http.get("/inbox").ok()["answers"].get(0).cloned()
+    });
+    assert!(!home.state_holds("marker-"));
+    assert_eq!(count_kept(&home), 1);
+}

@@ -18,6 +18,8 @@ use super::{
 
 const MAX_FILES: usize = 20;
 const MAX_NAME_CHARS: usize = 200;
+/// A longer text is kept aside, however much room the model has.
+const MAX_WHOLE_BYTES: usize = 100_000;
 
 pub struct Attachment {
     /// The line that names it, if it has a name.
@@ -102,7 +104,7 @@ impl Question {
         room: usize,
         is_reachable: bool,
     ) -> Result<()> {
-        let share = room / attachments.len().max(1);
+        let share = (room / attachments.len().max(1)).min(MAX_WHOLE_BYTES);
         let source = Source {
             exposure: Exposure::PRIVATE | Exposure::UNTRUSTED,
             tool: None,

@@ -108,9 +108,8 @@ impl Driver<'_> {
         let name = tool.declaration.name;
         places::make_relative(self.call, tool, &mut input);
         let doubt = tool.take_from_model(&mut input);
-        for &flag in tool.offer.iter().flat_map(|offer| offer.usual_flags) {
-            input.entry(flag).or_insert(true.into());
-        }
+        tool.offer
+            .inspect(|offer| (offer.complete_for_agent)(&mut input));
         if let Some(field) = tool.offer.and_then(|offer| offer.size_field) {
             // The rest is for line numbers and notices.
             let bytes = (self.state.machine.result_room() * 3 / 5).min(MAX_PAGE_BYTES);
@@ -216,7 +215,8 @@ impl Driver<'_> {
         let quoted = thread::exposure_in(&self.call.executor.readers, &assessment).await?;
         self.state.exposure = self.state.exposure | quoted;
 
-        let exposure = tool.map_or(Exposure::NONE, |tool| tool.declaration.content.into()) | quoted;
+        let declaring = tool.filter(|tool| tool.offer.is_none_or(|offer| !offer.is_quotation));
+        let exposure = declaring.map_or(quoted, |tool| quoted | tool.declaration.content.into());
         let source = Source {
             exposure,
             tool,
@@ -328,7 +328,10 @@ impl Driver<'_> {
     }
 
     fn expose(&mut self, tool: &Tool, output: &Value) {
-        if tool.offer.is_none_or(|offer| offer.is_addition) {
+        if tool
+            .offer
+            .is_none_or(|offer| offer.is_addition || offer.is_quotation)
+        {
             return;
         }
         let State {

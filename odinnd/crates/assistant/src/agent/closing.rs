@@ -18,6 +18,7 @@ use super::{
     thread::{Answer, SealedExchange, Thread},
 };
 
+const COMPACTED: &str = "(The conversation so far has been summarised.)";
 const STOPPED: &str = "(This request was stopped before it was answered.)";
 
 impl State {
@@ -30,6 +31,8 @@ impl State {
     /// have been told.
     pub fn saving_answer(&self, call: &Call, reply: &Reply, is_unseen: bool) -> Option<FinalWrite> {
         let mut text = match reply.incomplete {
+            // The summary is kept encrypted. Only a chat that waits for it gets a plain copy.
+            _ if self.only_compacts && !is_unseen => COMPACTED.into(),
             Some(shortfall) => Shortfall::marked(&reply.content, shortfall.cause()),
             None => reply.content.clone(),
         };

@@ -331,15 +331,18 @@ impl Driver<'_> {
                 return Ok(machine.ask());
             }
         }
-        if outcome
-            .as_ref()
-            .is_err_and(|error| error.code == Some(code::NO_PICTURES))
+        let refusal = outcome.as_ref().err().and_then(|error| error.code);
+        if matches!(refusal, Some(code::NO_PICTURES | code::UNEXPLAINED))
             && machine.context.has_pictures()
         {
             machine.context.is_blind = true;
             if machine.context.has_new_pictures() {
+                let cause = match refusal {
+                    Some(code::NO_PICTURES) => "cannot see pictures",
+                    _ => "refused the request with its pictures",
+                };
                 let notice = format!(
-                    "{} cannot see pictures, so it answers without. Choose a model that can.",
+                    "{} {cause}, so it is asked without. Another model may take them.",
                     choice.model
                 );
                 self.tell_left_out(notice).await;

@@ -17,6 +17,8 @@ const MAX_BYTES: usize = 32 << 20;
 const COMFORTABLE_BYTES: usize = 6 << 20;
 /// A lower `historyLimit` is a wish for a short memory. A higher one is kept by summarising.
 const MIN_SUMMARISED_LIMIT: usize = 20;
+/// Of a session that has grown without a summary, no more are summarised than these.
+const MAX_MESSAGES: usize = 1000;
 const NOT_SHOWN: &str =
     "(Earlier messages of this conversation are not shown. session_search finds them.)";
 const REFUSED_QUESTION: &str = "(A request that the provider refused is left out here.)";
@@ -59,7 +61,7 @@ impl History {
             first => count_from(db, session.seq, first).await?,
         };
         let is_summarised = limit >= MIN_SUMMARISED_LIMIT;
-        let count = window(total, if is_summarised { 2 * limit } else { limit });
+        let count = window(total, if is_summarised { MAX_MESSAGES } else { limit });
 
         let mut entries = Vec::new();
         let mut bytes = 0;
@@ -83,7 +85,10 @@ impl History {
             .seqs
             .partition_point(|&seq| seq < compaction.first_whole_seq);
         history.turns_to_keep = turns_to_keep;
-        if count < total {
+        if count < total && is_summarised {
+            // So that each later summary is told of it too.
+            history.summary = Some(history.summary.unwrap_or_default() + NOT_SHOWN);
+        } else if count < total {
             history.say_that_more_came_before();
         }
         Ok(history)

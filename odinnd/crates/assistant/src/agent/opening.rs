@@ -75,7 +75,9 @@ pub async fn open(call: &Call, mut task: Task) -> Result<State> {
     let asked_in_history = background.history.messages.len() + asked;
     let mut context = context_of(background.history, &given, room, task.compact);
     given[asked] = question.stored.clone();
-    let question = Some(question.shown).filter(|shown| *shown != question.stored);
+    let (question, stored_question) = Some((question.shown, question.stored))
+        .filter(|(shown, stored)| shown != stored)
+        .unzip();
 
     let mut note = Note::new(call.executor.clock.now(), TimeZone::system(), room / 8);
     note.is_attended = Some(is_attended(call, &task));
@@ -110,6 +112,10 @@ pub async fn open(call: &Call, mut task: Task) -> Result<State> {
         exposure = exposure | Exposure::PRIVATE;
     }
     if let Some(thread) = &thread {
+        context.seqs.resize(
+            asked_in_history,
+            thread.first_seq.unwrap_or(thread.message_seq),
+        );
         context
             .seqs
             .resize(context.history.len(), thread.message_seq);
@@ -141,6 +147,7 @@ pub async fn open(call: &Call, mut task: Task) -> Result<State> {
         links: Default::default(),
         shelf,
         question,
+        stored_question,
         only_compacts: task.compact,
         notices: Vec::new(),
     })
@@ -258,6 +265,7 @@ pub async fn reopen(call: &Call, mut state: State) -> Result<State> {
         .history
         .iter()
         .rfind(|message| message.role == Role::User);
+    let question = state.stored_question.as_ref().or(question);
     let unseen = question.filter(|_| state.thread.is_none() && !call.observer.is_listening());
     let to = unseen.map(|question| Destination::Own(question.text()));
     let beginning = Beginning {

@@ -69,6 +69,8 @@ pub fn make_relative(call: &Call, tool: &Tool, input: &mut Object) {
             },
         );
     }
+    // A full path says where it lies, whatever folder the model has named beside it.
+    input.shift_remove(FOLDER_FIELD);
     input.extend(shared.map(|name| (FOLDER_FIELD.into(), name.into())));
 }
 

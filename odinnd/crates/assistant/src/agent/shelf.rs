@@ -19,6 +19,8 @@ pub struct Shelf {
     /// Without one, what is kept ends with the run.
     pub session_id: Option<String>,
     pub is_used: bool,
+    /// Some of it came from a live-only tool, so what is read from here counts as such too.
+    pub has_live_only: bool,
 }
 
 /// What a text is kept as.
@@ -79,6 +81,7 @@ impl Shelf {
         let sealed = aside.seal(call.aside_keys(), owner);
         let id = sealed.id.clone();
         self.is_used = true;
+        self.has_live_only |= is_live_only;
         call.executor
             .audit
             .change(|db| Box::pin(sealed.insert(db)))

@@ -1,5 +1,6 @@
 //! All that a run needs to go on, and how much of it may be stored.
 
+use crate::tools::aside;
 use odinn_core::{error::Result, json};
 use odinn_domains::models::Message;
 use odinn_engine::runs::{Call, Exposure, Tool};
@@ -35,6 +36,8 @@ pub struct State {
     pub shelf: Shelf,
     /// See [`Exchange::question`].
     pub question: Option<Message>,
+    /// With that, the form in which a session's own message may hold it.
+    pub stored_question: Option<Message>,
     /// All that is asked for is a summary.
     #[serde(default)]
     pub only_compacts: bool,
@@ -58,7 +61,12 @@ impl State {
             answer: None,
         };
         let mut sealed = thread.seal(&call.key, &lasting, self.exposure);
-        let steps = without_results(call, &context.steps, is_live_only, NOT_KEPT);
+        let steps = without_results(
+            call,
+            &context.steps,
+            |tool| self.is_live_only(tool),
+            NOT_KEPT,
+        );
         if steps != lasting.steps {
             thread.seal_fleeting(
                 &call.executor.fleeting_key,
@@ -89,7 +97,7 @@ impl State {
         let steps = without_results(
             call,
             whole,
-            is_live_only,
+            |tool| self.is_live_only(tool),
             "It ran, but a restart made its result unavailable.",
         );
         let mut lasting = json::to_value(self);
@@ -102,6 +110,11 @@ impl State {
             "lasting": lasting,
             "fleeting": call.executor.fleeting_key.seal_value(call.id.as_str(), self),
         })
+    }
+
+    fn is_live_only(&self, tool: &Tool) -> bool {
+        tool.declaration.is_live_only
+            || self.shelf.has_live_only && tool.declaration.name == aside::READ
     }
 
     pub fn unpack(call: &Call, packed: &Value) -> Result<Self> {
@@ -128,16 +141,12 @@ fn is_transient(tool: &Tool) -> bool {
     tool.offer.is_some_and(|offer| offer.is_transient)
 }
 
-fn is_live_only(tool: &Tool) -> bool {
-    tool.declaration.is_live_only
-}
-
 /// With `notice` for the results of the tools that `is_dropped`, and without any live-only tool's
 /// arguments.
 fn without_results(
     call: &Call,
     messages: &[Message],
-    is_dropped: fn(&Tool) -> bool,
+    is_dropped: impl Fn(&Tool) -> bool,
     notice: &str,
 ) -> Vec<Message> {
     let mut messages = messages.to_vec();
@@ -154,7 +163,7 @@ fn without_results(
         for made in message.calls_mut() {
             let tool = Toolbox::find(&call.executor.registry, &made.name).ok();
             // A tool that has been removed can no longer say, and only other people's tools can be.
-            drops_result.insert(0, tool.is_none_or(is_dropped));
+            drops_result.insert(0, tool.is_none_or(&is_dropped));
             if tool.is_some_and(|tool| tool.declaration.is_live_only) {
                 made.arguments = "{}".into();
             }

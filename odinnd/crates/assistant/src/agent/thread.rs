@@ -29,6 +29,9 @@ pub struct Thread {
     pub session_id: String,
     /// The user's message that is being answered.
     pub message_seq: i64,
+    /// The first of the messages that the caller has brought.
+    #[serde(skip)]
+    pub first_seq: Option<i64>,
     run_id: Option<String>,
     /// How many memories and sessions had been erased before the run read anything.
     erasures: Option<i64>,
@@ -164,6 +167,7 @@ impl Thread {
         let mut thread = Self {
             session_id,
             message_seq: 0,
+            first_seq: None,
             run_id: Some(asker.run_id),
             erasures: asker.erasures,
         };
@@ -172,10 +176,10 @@ impl Thread {
             .filter(|message| matches!(message.role, Role::User | Role::Assistant))
         {
             let fields = json!({"role": message.role, "actor": asker.actor});
-            thread.message_seq = thread
-                .append(db, &message.text(), fields)
-                .await?
-                .unwrap_or(thread.message_seq);
+            if let Some(seq) = thread.append(db, &message.text(), fields).await? {
+                thread.message_seq = seq;
+                thread.first_seq.get_or_insert(seq);
+            }
         }
         Ok(thread)
     }

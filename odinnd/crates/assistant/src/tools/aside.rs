@@ -26,15 +26,12 @@ const RECORD: Projection = Projection {
 
 pub fn tools() -> Vec<Tool> {
     let description = "Reads or searches a long text that was kept aside.";
-    // Each text says for itself whose words it holds.
-    let declaration = Declaration {
-        content: Content::Plain,
-        ..Declaration::reading(READ, description, &[Capability::WORKSPACE_INSPECT])
-    };
+    let declaration = Declaration::reading(READ, description, &[Capability::WORKSPACE_INSPECT]);
     let offer = Offer::of(&["id", "query", "regex", "startLine", "page"])
         .hinting(&[("page", "Page number or sheet name")])
         .sized_by("maxBytes")
         .transient()
+        .quotation()
         .viewed_by(views::aside);
     vec![Tool::reading(declaration, RECORD, read).offered(offer)]
 }
@@ -98,7 +95,6 @@ async fn read(call: Call, reading: Reading) -> Result<Assessed<Passage>> {
     Ok(Assessed { output, assessment })
 }
 
-/// This tool's errors go on the record whole, so none of them quotes anything.
 impl Reading {
     fn passage_of(&self, text: &str) -> Result<Passage> {
         if let Some(query) = &self.query {
@@ -107,8 +103,7 @@ impl Reading {
             } else {
                 Syntax::Literal
             };
-            let pattern = Pattern::new(query, syntax, false)
-                .map_err(|_| Error::invalid("`query` is too long, or no valid expression"))?;
+            let pattern = Pattern::new(query, syntax, false)?;
             let found = pattern.find_in(text.as_bytes(), CONTEXT_LINES);
             return Ok(Passage::Found {
                 matches: found.lines,

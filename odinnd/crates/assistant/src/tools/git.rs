@@ -53,7 +53,7 @@ fn diff() -> Tool {
         "Gives the patch since a commit or of a range; by default, what is not committed.";
     let offer = offer(&["ref", "path", "staged"], view::diff)
         .hinting(&[REVISION])
-        .completed_by(with_whole_patch);
+        .completed_for_agent_by(with_whole_patch);
     tool("git.diff", description, |git, input| git.diff(input)).offered(offer)
 }
 
@@ -70,7 +70,8 @@ fn log() -> Tool {
 
 fn show() -> Tool {
     let description = "Gives one commit with its patch.";
-    let offer = offer(&["ref", "path"], view::shown_commit).completed_by(with_whole_patch);
+    let offer =
+        offer(&["ref", "path"], view::shown_commit).completed_for_agent_by(with_whole_patch);
     tool("git.show", description, |git, input| git.show(input)).offered(offer)
 }
 
@@ -89,8 +90,7 @@ fn offer(fields: &'static [&'static str], view: fn(&mut Value)) -> Offer {
 
 /// What is too long for the model is kept aside, which is better than cut.
 fn with_whole_patch(input: &mut Object) {
-    with_plain_path(input);
-    input.entry("maxBytes").or_insert(MAX_PATCH_BYTES.into());
+    super::set_default(input, "maxBytes", MAX_PATCH_BYTES);
 }
 
 /// Models write `./src/` and `.`, which the workspace's tools take and Git's paths never have.

@@ -58,3 +58,12 @@ fn without_picture(output: &mut serde_json::Value) {
         fields.insert("content".into(), "[A picture.]".into());
     }
 }
+
+/// Unless the model has set `field` itself.
+fn set_default(
+    input: &mut odinn_core::json::Object,
+    field: &str,
+    value: impl Into<serde_json::Value>,
+) {
+    input.entry(field).or_insert(value.into());
+}

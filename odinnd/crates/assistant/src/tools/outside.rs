@@ -233,9 +233,7 @@ fn fetch(world: &Arc<World>) -> Tool {
     };
     let offer = Offer::of(&["url"])
         .addressed_by("url")
-        .completed_by(|input| {
-            input.entry("maxChars").or_insert(web::MAX_CHARS.into());
-        })
+        .completed_for_agent_by(|input| super::set_default(input, "maxChars", web::MAX_CHARS))
         .shown_by(super::without_picture)
         .viewed_by(super::views::web_page);
     Tool::reading(

@@ -1,5 +1,6 @@
 //! Reading the workspace's files. Content reaches the live caller only, never the record.
 
+use super::set_default;
 use odinn_core::{error::Result, json::Object, secrets::PrivateKey};
 use odinn_domains::files::workspace::{FileText, NO_SUCH_FILE, ReadTextInput, Workspace};
 use odinn_engine::{
@@ -42,10 +43,8 @@ fn read_text() -> Tool {
     );
     let record = without(&[], &[Drop("content"), Drop("end"), Drop("picture")]);
     let offer = offer(&["path", "startLine", "maxBytes"])
-        .completed_by(|input| {
-            input.entry("anyFormat").or_insert(true.into());
-        })
-        .usually(&["withEnd"])
+        .completed_by(|input| set_default(input, "anyFormat", true))
+        .completed_for_agent_by(|input| set_default(input, "withEnd", true))
         .sized_by("maxBytes")
         .shown_by(super::without_picture)
         .viewed_by(view::text)
@@ -87,7 +86,8 @@ fn list() -> Tool {
     };
     let offer = offer(&["path", "glob", "recursive", "cursor"])
         .hinting(&[("glob", "Such as *.rs, or a part of a name")])
-        .completed_by(for_long_pages)
+        .completed_by(without_made_up_cursor)
+        .completed_for_agent_by(for_long_pages)
         .viewed_by(view::listing)
         .everyday(2, "see which files there are");
     tool(declaration, record, Workspace::list).offered(offer)
@@ -117,8 +117,11 @@ fn search() -> Tool {
             GLOB,
             ("context", "Lines around each match"),
         ])
-        .completed_by(for_long_pages)
-        .usually(&["anySeparator"])
+        .completed_by(without_made_up_cursor)
+        .completed_for_agent_by(|input| {
+            for_long_pages(input);
+            set_default(input, "anySeparator", true);
+        })
         .viewed_by(view::findings)
         .everyday(0, "find or count something in files");
     tool(declaration, record, Workspace::search).offered(offer)
@@ -156,21 +159,21 @@ fn offer(fields: &'static [&'static str]) -> Offer {
         .advised_by(|error| (error.code == Some(NO_SUCH_FILE)).then_some(ADVICE))
 }
 
-/// Each page costs a model a turn. One that writes `start` for a cursor means the first.
-fn for_long_pages(input: &mut Object) {
+/// A model that writes `start` means the first page.
+fn without_made_up_cursor(input: &mut Object) {
     input.retain(|name, value| {
         name != "cursor"
             || value
                 .as_str()
                 .is_some_and(|text| text.len() >= MIN_CURSOR_BYTES)
     });
-    for (limit, most) in [
-        ("maxDepth", 32),
-        ("maxFiles", 100_000),
-        ("maxBytes", 8 << 20),
-    ] {
-        input.entry(limit).or_insert(most.into());
-    }
+}
+
+/// Each page costs a model a turn.
+fn for_long_pages(input: &mut Object) {
+    set_default(input, "maxDepth", 32);
+    set_default(input, "maxFiles", 100_000);
+    set_default(input, "maxBytes", 8 << 20);
 }
 
 fn without(input: &'static [Rule], output: &'static [Rule]) -> Projection {

@@ -86,8 +86,10 @@ pub struct Offer {
     pub complete: fn(&mut Object),
     /// Takes out of a result what is of no use to a model.
     pub show: fn(&mut Value),
-    /// Flags that are on for Odinn's own model, unless it says otherwise.
-    pub usual_flags: &'static [&'static str],
+    /// Sets more for Odinn's own model, which can have a long result kept aside.
+    pub complete_for_agent: fn(&mut Object),
+    /// Each result says in its assessment whose words it holds, and the declaration adds nothing.
+    pub is_quotation: bool,
     /// Fields of a result, at any depth, that only a program needs. Odinn's own model does not pay
     /// for them.
     noise: &'static [&'static str],
@@ -115,7 +117,8 @@ impl Offer {
             is_transient: false,
             complete: |_| {},
             show: |_| {},
-            usual_flags: &[],
+            complete_for_agent: |_| {},
+            is_quotation: false,
             noise: &[],
             view: |_| {},
             advice: |_| None,
@@ -164,9 +167,16 @@ impl Offer {
         Self { show, ..self }
     }
 
-    pub const fn usually(self, usual_flags: &'static [&'static str]) -> Self {
+    pub const fn completed_for_agent_by(self, complete_for_agent: fn(&mut Object)) -> Self {
         Self {
-            usual_flags,
+            complete_for_agent,
+            ..self
+        }
+    }
+
+    pub const fn quotation(self) -> Self {
+        Self {
+            is_quotation: true,
             ..self
         }
     }

@@ -27,7 +27,7 @@ pub fn status(status: &mut Value) {
         };
         lines.push(format!("{}: {state}", text_of(&entry["path"])));
     }
-    lines.extend((lines.len() == 1).then(|| "[Nothing is uncommitted.]".into()));
+    lines.extend((lines.len() == 1).then(|| "[Nothing is uncommitted in this folder.]".into()));
     lines.extend(
         (status["truncated"] == true)
             .then(|| "[There are more. Ask for one path at a time.]".into()),
@@ -45,7 +45,7 @@ fn verb(letter: &str) -> &'static str {
 
 pub fn diff(diff: &mut Value) {
     let lines = patch(diff);
-    show(diff, &lines, "[No differences.]");
+    show(diff, &lines, "[No differences in this folder.]");
 }
 
 pub fn log(history: &mut Value) {

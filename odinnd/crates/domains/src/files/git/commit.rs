@@ -32,8 +32,8 @@ pub struct Commit {
     body: String,
     /// Up to 100 of those that differ from its first parent's and that tools may see.
     files: Vec<ChangedFile>,
-    /// How many differ in all.
-    file_count: usize,
+    /// How many differ in all. It is null if a partial clone lacks the trees.
+    file_count: Option<usize>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -83,26 +83,22 @@ impl Repository<'_> {
             .collect()
     }
 
-    pub(super) fn describe(
-        &self,
-        commit: &gix::Commit<'_>,
-        parents: &[gix::Commit<'_>],
-    ) -> Result<Commit> {
-        let changes = self.files_changed(parents.first(), Some(commit))?;
-        let files = changes.iter().filter_map(|change| {
+    pub(super) fn describe(&self, commit: &gix::Commit<'_>, parents: &[gix::Commit<'_>]) -> Commit {
+        let changes = self.files_changed(parents.first(), Some(commit)).ok();
+        let files = changes.iter().flatten().filter_map(|change| {
             let path = self.path_in_workspace(change.path.as_ref())?.to_string();
             Some(ChangedFile {
                 path,
                 status: change.letter(),
             })
         });
-        Ok(Commit {
+        Commit {
             heading: CommitHeading::of(commit),
             parents: parents.iter().map(|parent| parent.id.to_string()).collect(),
             body: subject_and_body(commit).1,
             files: files.take(MAX_FILES).collect(),
-            file_count: changes.len(),
-        })
+            file_count: changes.as_ref().map(Vec::len),
+        }
     }
 }
 

@@ -129,7 +129,7 @@ impl Repository<'_> {
         let (patch, truncated) = writer.finish();
         Ok(ShownCommit {
             identity: self.identity("git.show")?,
-            commit: self.describe(&commit, &parents)?,
+            commit: self.describe(&commit, &parents),
             patch,
             truncated,
         })

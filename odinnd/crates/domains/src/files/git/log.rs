@@ -115,7 +115,7 @@ impl Repository<'_> {
                 truncated = true;
                 break;
             }
-            commits.push(self.describe(&commit, &parents)?);
+            commits.push(self.describe(&commit, &parents));
         }
         Ok(History {
             identity: self.identity("git.log")?,

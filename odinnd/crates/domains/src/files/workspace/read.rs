@@ -220,9 +220,7 @@ impl Workspace {
             max_bytes,
             start_line,
         } = input.part;
-        if input.any_format
-            && Format::of(&self.excerpt(&path, Format::SIGNATURE_BYTES)?.bytes).is_some()
-        {
+        if input.any_format && is_read_whole(&self.excerpt(&path, Format::SIGNATURE_BYTES)?.bytes) {
             return self.read_document(path);
         }
         let (excerpt, _) = self.excerpt_from(&path, start_line.get(), max_bytes.get())?;
@@ -358,6 +356,11 @@ impl Workspace {
             _ => Err(special_refused().about(path)),
         }
     }
+}
+
+/// Lines cannot be found in the bytes of a document, nor in those of UTF-16.
+fn is_read_whole(start: &[u8]) -> bool {
+    Format::of(start).is_some() || matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
 }
 
 /// As Git tells it: by a NUL near the start.
