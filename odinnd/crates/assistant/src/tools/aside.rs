@@ -7,7 +7,7 @@ use odinn_core::{
 };
 use odinn_domains::records::asides::Aside;
 use odinn_engine::{
-    gate::{Capability, Content, Declaration},
+    gate::{Capability, Declaration},
     runs::{Assessed, Assessment, Call, Keep, Offer, Projection, Tool},
 };
 use schemars::JsonSchema;
