@@ -140,7 +140,7 @@ fn an_imported_http_server_is_offered_to_a_model_and_ends_its_grants() {
 
     assert_mentions(&imported["failures"]["absent"], "no program");
     assert!(!imported.to_string().contains("a-literal-key"));
-    assert_eq!(provider.results()[0]["structuredContent"]["result"], 5);
+    assert_eq!(provider.results()[0], "5");
     assert_eq!(
         paused.ok()["pendingApproval"]["input"],
         json!({"a": 1, "b": 1})
