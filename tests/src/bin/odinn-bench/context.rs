@@ -4,7 +4,7 @@ use std::path::Path;
 
 use odinn_tests::{
     Client, Home,
-    provider::{Provider, Received, Step, call, say},
+    provider::{Provider, Received, Service, Step, call, say},
     samples, wait_for,
 };
 use serde_json::{Value, json};
@@ -44,7 +44,8 @@ fn new_user(daemon: Option<&Path>) -> (Home, Client, Provider) {
         }
         None => home.start(),
     };
-    let provider = Provider::start();
+    // 1.0.0 cannot go on with a server that gives two calls one id.
+    let provider = Provider::of(Service::OpenAi);
     http.post(
         "/providers",
         json!({"name": "local", "baseUrl": provider.url, "models": ["small"]}),
