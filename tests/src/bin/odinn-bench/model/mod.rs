@@ -67,13 +67,7 @@ fn new_user(preset: &str, url: &str, model: &str) -> (Home, Client) {
     let key_variable = if key.is_some() { KEY_VARIABLE } else { "" };
     home.env.extend(key.map(|key| (KEY_VARIABLE, key)));
     home.env.push(("TZ", "UTC".into()));
-    // The prompt names the workspace. Under one name for all tasks, a server reads that only once.
-    let link = std::env::temp_dir().join(format!("parcel-{}", std::process::id()));
-    std::fs::remove_file(&link).ok();
-    std::os::unix::fs::symlink(&home.workspace, &link).expect("link the workspace");
-    let mut daemon = home.command(odinn_tests::program("odinnd"));
-    daemon.args(["--port", "0", "--workspace"]).arg(link);
-    let http = home.start_with(daemon);
+    let http = home.start();
     tasks::write_project(&home);
     home.json(&[
         "config",
