@@ -65,7 +65,9 @@ impl Driver<'_> {
             self.save().await?;
         }
 
-        let others = if self.is_free_read(tool, &attempt) {
+        // Most replies make one call, and the gate need not be asked about that twice.
+        let has_more = self.state.machine.coming_calls().next().is_some();
+        let others = if has_more && self.is_free_read(tool, &attempt) {
             self.coming_reads()
         } else {
             Vec::new()

@@ -1,5 +1,6 @@
 //! Changing files, and going back. What is written reaches the record only as a digest.
 
+use super::set_default;
 use std::sync::Arc;
 
 use odinn_core::json::Object;
@@ -292,7 +293,7 @@ fn as_mutation(input: &mut Object) {
         .is_some_and(|operation| operation == "move")
         && let Some(path) = input.get("path").cloned()
     {
-        input.entry("from").or_insert(path);
+        set_default(input, "from", path);
     }
 }
 
@@ -300,17 +301,19 @@ fn as_mutation(input: &mut Object) {
 fn as_patch(input: &mut Object) {
     in_earnest(input);
     if input.contains_key("glob") {
-        input.entry("path").or_insert(".".into());
+        set_default(input, "path", ".");
     }
     let is_list = input
         .get("patches")
         .is_some_and(|patches| patches[0].is_object());
-    input
-        .entry("operation")
-        .or_insert(if is_list { "applyPatch" } else { "edit" }.into());
+    set_default(
+        input,
+        "operation",
+        if is_list { "applyPatch" } else { "edit" },
+    );
 }
 
 /// A model that forgot `apply` would take its preview for the change.
 fn in_earnest(input: &mut Object) {
-    input.entry("apply").or_insert(true.into());
+    set_default(input, "apply", true);
 }
