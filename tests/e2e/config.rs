@@ -239,3 +239,19 @@ fn credentials_reach_the_live_reply_alone() {
     assert!(!record.contains("kept-in-a-file"));
     assert!(!home.state_holds("inherited-value"));
 }
+
+#[test]
+fn whoever_hears_of_a_change_finds_it_in_force() {
+    let (_home, http) = Home::serving();
+    let mut changes = http.events("/events?type=config.changed");
+    for days in 1..=20 {
+        let mut saved = http.get("/config").ok();
+        saved["config"]["checkpoints"]["maxAgeDays"] = days.into();
+        std::thread::scope(|scope| {
+            scope.spawn(|| http.send("PUT /config", saved).ok());
+            let (_, event) = changes.next().unwrap();
+            let read = http.get("/config").ok();
+            assert_eq!(read["fingerprint"], event["data"]["fingerprint"]);
+        });
+    }
+}

@@ -1,9 +1,12 @@
-use std::time::Duration;
+use std::{
+    io::{BufRead, BufReader},
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 use ureq::{
-    Agent,
-    http::{HeaderMap, Request},
+    Agent, Body,
+    http::{HeaderMap, Request, Response},
 };
 
 /// Keeps its connection open between requests.
@@ -43,8 +46,11 @@ impl Client {
         client
     }
 
-    /// `route` is a method and a path. It fails if the daemon does not answer.
-    pub fn try_send(&self, route: &str, body: impl ureq::AsSendBody) -> Result<Reply, ureq::Error> {
+    fn begin(
+        &self,
+        route: &str,
+        body: impl ureq::AsSendBody,
+    ) -> Result<Response<Body>, ureq::Error> {
         let (method, path) = route.split_once(' ').expect("a method and a path");
         let request = Request::builder()
             .method(method)
@@ -52,7 +58,29 @@ impl Client {
         let request = self.headers.iter().fold(request, |request, (name, value)| {
             request.header(name, value)
         });
-        let (head, body) = self.agent.run(request.body(body)?)?.into_parts();
+        self.agent.run(request.body(body)?)
+    }
+
+    /// The name and the data of each server-sent event, as it comes.
+    pub fn events(&self, path: &str) -> impl Iterator<Item = (String, Value)> + use<> {
+        let reply = self
+            .begin(&format!("GET {path}"), ())
+            .expect("the daemon answers");
+        assert_eq!(reply.status(), 200);
+        let lines = BufReader::new(reply.into_body().into_reader()).lines();
+        let mut name = String::new();
+        lines.map_while(Result::ok).filter_map(move |line| {
+            if let Some(next) = line.strip_prefix("event: ") {
+                name = next.into();
+            }
+            let data = serde_json::from_str(line.strip_prefix("data: ")?);
+            Some((name.clone(), data.expect("an event's data is JSON")))
+        })
+    }
+
+    /// `route` is a method and a path. It fails if the daemon does not answer.
+    pub fn try_send(&self, route: &str, body: impl ureq::AsSendBody) -> Result<Reply, ureq::Error> {
+        let (head, body) = self.begin(route, body)?.into_parts();
         let text = body.into_with_config().read_to_string()?;
         Ok(Reply {
             status: head.status.as_u16(),

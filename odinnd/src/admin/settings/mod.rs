@@ -128,8 +128,10 @@ async fn edit(
             &data,
         )]))
     };
-    let editing =
-        async { tokio::task::spawn_blocking(move || config.edit(change, approve)).await? };
+    let editing = async {
+        let _unsettled = config.begin_change().await;
+        tokio::task::spawn_blocking(move || config.edit(change, approve)).await?
+    };
     // More jobs may be allowed to run now.
     services
         .executor

@@ -259,7 +259,9 @@ pub async fn set_secret(
     let secrets = services.secrets.clone();
     let audit = services.audit.clone();
     let reply = json!({"ok": true, "name": &*name, "path": services.state.env().to_string_lossy()});
+    let unsettled = services.config.begin_change().await;
     let storing = tokio::task::spawn_blocking(move || {
+        let _unsettled = unsettled;
         let event = Event::standalone(EventType::SecretSet, editor.actor, &json!({"name": &*name}));
         secrets.store(&name, &value, || {
             tokio::runtime::Handle::current().block_on(audit.record(vec![event]))

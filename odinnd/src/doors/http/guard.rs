@@ -110,7 +110,9 @@ impl Guard {
             return Ok(file);
         }
         let credential = self.authenticate(peer, headers).await?;
-        if !method.is_safe() {
+        if method.is_safe() {
+            self.services.config.settled().await;
+        } else {
             check_origin(headers, host, credential)?;
         }
         request.extensions_mut().insert(context);

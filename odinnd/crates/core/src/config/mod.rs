@@ -12,7 +12,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use tokio::sync::watch;
+use tokio::sync::{OwnedRwLockWriteGuard, RwLock, watch};
 
 pub use self::sections::{Section, Sections, Settings, VERSION, section_in};
 use crate::{
@@ -30,6 +30,7 @@ pub struct Config {
     /// Makes reading, comparing and writing the file one step.
     editing: Mutex<()>,
     changes: watch::Sender<()>,
+    unsettled: Arc<RwLock<()>>,
 }
 
 /// The file as last seen, and the settings in force.
@@ -68,6 +69,7 @@ impl Config {
             file: Watched::new(path, Arc::new(defaults)),
             editing: Mutex::default(),
             changes: watch::Sender::new(()),
+            unsettled: Arc::default(),
         };
         config.current().problem.clone().map_or(Ok(config), Err)
     }
@@ -105,6 +107,17 @@ impl Config {
     /// Also for a change to what the settings refer to, such as a credential.
     pub fn announce(&self) {
         self.changes.send_replace(());
+    }
+
+    /// To be held from before a change is recorded until it is written.
+    pub async fn begin_change(&self) -> OwnedRwLockWriteGuard<()> {
+        self.unsettled.clone().write_owned().await
+    }
+
+    /// A change is on the record before it is in force. Whoever may have heard of it there waits
+    /// here, and so never reads what it replaces.
+    pub async fn settled(&self) {
+        drop(self.unsettled.read().await);
     }
 
     fn load(&self, content: std::io::Result<&[u8]>, last: &LoadedConfig) -> LoadedConfig {
