@@ -50,6 +50,8 @@ type TaskDetail = { task: Task & { events: AuditEvent[] }; children: RunSummary[
 type TaskDay = { day: string; runs: number; incomplete: number };
 type SpendingDay = { day: string; totalTokens: number; costUsd: number };
 
+type Named = { id: string; name: string };
+type RunOrigin = { schedule?: Named; session?: Named; request?: string };
 type Approval = {
   id: string;
   tool: string;
@@ -57,6 +59,8 @@ type Approval = {
   parentRunId?: string;
   status: "pending" | "claimed";
   grantable: boolean;
+  grantPath?: string;
+  origin: RunOrigin;
   shown: { summary: string; workspace: string; warning?: string; arguments: string; diff?: string };
   expiresAt: number;
   input: JsonObject;
@@ -65,11 +69,29 @@ type Approval = {
 type Grant = { id: string; tool: string; workspace: string; path?: string; expiresAt: string };
 type Inbox = {
   unread: number;
-  answers: { id: string; at: string; sessionId: string; sessionTitle: string; content: string }[];
+  answers: {
+    id: string;
+    at: string;
+    sessionId: string;
+    sessionTitle: string;
+    content: string;
+    late: boolean;
+  }[];
   approvals: Approval[];
-  review: { id: string; tool: string; message: string | null }[];
+  review: { id: string; tool: string; message: string | null; origin: RunOrigin }[];
   unfinished: { id: string; tool: string; message: string | null }[];
   failingSchedules: { id: string; name: string; enabled: boolean; lastError: string }[];
+  failingTargets: TargetProgress[];
+};
+type Notice = { seq: number; kind: string; title: string; text: string; sessionId?: string };
+type TargetProgress = { name: string; waiting: number; lastError: string | null };
+type Target = TargetProgress & {
+  type: string;
+  format?: string;
+  chat?: string;
+  kinds?: string[];
+  quietHours?: string;
+  timezone?: string;
 };
 
 type Project = { id: string; name: string };
@@ -83,6 +105,7 @@ type Entry = {
   model?: string;
   externalId?: string;
   runId?: string;
+  ending?: { kind: "stopped" | "failed" | "cut" | "silent"; cause: string; nextAction?: string };
   steps: (ToolStep | { text: string })[];
 };
 type Undone = {
@@ -97,6 +120,12 @@ type Schedule = Outlook & {
   id: string;
   name: string;
   schedule: string;
+  at?: string;
+  hook?: string;
+  watch?: string;
+  when?: { tool: string; input: JsonObject };
+  toInbox: boolean;
+  activeJob?: { id: string; status: string };
   timezone: string;
   enabled: boolean;
   tool: string;
@@ -105,6 +134,8 @@ type Schedule = Outlook & {
   lastRunAt?: string;
   lastError?: string;
 };
+
+type SavedSchedule = { job: Schedule; secret?: string };
 
 type Memory = {
   id: string;
@@ -147,7 +178,7 @@ type Status = {
   providers: (Provider & { configured: boolean })[];
   capabilityRegistry: { id: string; description: string }[];
   allowedCapabilities: string[];
-  toolDetails: { name: string; capabilities: string[] }[];
+  toolDetails: { name: string; capabilities: string[]; canBeCondition: boolean }[];
 };
 type SavedConfig = { config: JsonObject; fingerprint: string; restartRequired: boolean };
 type Decision = {

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, OnceLock, atomic::AtomicBool};
 
-use odinn_assistant::agent::Inbox;
 use odinn_core::{
     audit::Audit,
     config::{Config, Section, Settings},
@@ -17,12 +16,13 @@ use odinn_domains::{
     files::{changes::Changes, workspace::WorkspaceRoot},
     memory::Library,
     models::spending::{Period, Report},
+    notices::progress,
     outside::{Integrations, Responder, World},
     sandbox::Sandbox,
 };
-use odinn_engine::{cron::Cron, jobs::Jobs, runs::Executor};
+use odinn_engine::{cron::Cron, inbox::Inbox, jobs::Jobs, runs::Executor};
 use serde::Deserialize;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub struct Services {
     pub state: StateDir,
@@ -41,6 +41,8 @@ pub struct Services {
     pub jobs: Arc<Jobs>,
     pub cron: Arc<Cron>,
     pub channels: ChannelBoard,
+    /// A token for each caller who follows the notices.
+    pub followers: TaskTracker,
     /// Cancelling it stops the daemon.
     pub stop: CancellationToken,
     /// Set with `stop`, for the state to be opened again.
@@ -84,10 +86,15 @@ impl Services {
                 .iter()
                 .any(|channel| channel.enabled)
             && !self.library.meaning.is_busy()
-            && matches!(
-                (self.jobs.has_work().await, self.cron.next_wake().await),
-                (Ok(false), Ok(None))
-            )
+            && self.followers.is_empty()
+            && matches!(self.has_stored_work().await, Ok(false))
+    }
+
+    async fn has_stored_work(&self) -> Result<bool> {
+        let targets = progress::all(&self.executor.readers).await?;
+        Ok(targets.iter().any(|target| target.waiting > 0)
+            || self.jobs.has_work().await?
+            || self.cron.has_work().await?)
     }
 
     pub async fn inbox(&self, mark_read: bool) -> Result<Inbox> {

@@ -10,7 +10,7 @@ mod time;
 pub use generated::*;
 pub use socket::{Client, Connection, connect, listen};
 pub use state::{StatePaths, Tenant, default_prefix};
-pub use time::Time;
+pub use time::{Time, machine_zone};
 
 #[allow(unused_qualifications)]
 mod generated {

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt};
 
-use jiff::Timestamp;
+use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -22,6 +22,28 @@ impl Time {
     pub fn now() -> Self {
         Timestamp::now().into()
     }
+
+    /// A file or a commit can claim any time at all, so this is the nearest that can be held.
+    fn nearest(self) -> Timestamp {
+        let limit = if self.0 < 0 {
+            Timestamp::MIN
+        } else {
+            Timestamp::MAX
+        };
+        Timestamp::from_millisecond(self.0).unwrap_or(limit)
+    }
+
+    pub fn in_zone(self, zone: &TimeZone) -> ZonedDateTime {
+        self.nearest().to_zoned_datetime(zone.clone())
+    }
+}
+
+/// The IANA name of this machine's zone. One with no zone set, as containers are, keeps UTC.
+pub fn machine_zone() -> Option<String> {
+    let zone = TimeZone::system();
+    let now = Timestamp::now();
+    let is_utc = zone.to_offset(now).is_zero() && zone.following(now).next().is_none();
+    zone.iana_name().or(is_utc.then_some("UTC")).map(Into::into)
 }
 
 impl From<Timestamp> for Time {
@@ -32,17 +54,7 @@ impl From<Timestamp> for Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // A file or a commit can claim any time at all.
-        let nearest = if self.0 < 0 {
-            Timestamp::MIN
-        } else {
-            Timestamp::MAX
-        };
-        write!(
-            f,
-            "{:.3}",
-            Timestamp::from_millisecond(self.0).unwrap_or(nearest)
-        )
+        write!(f, "{:.3}", self.nearest())
     }
 }
 

@@ -224,3 +224,31 @@ fn a_node_that_had_begun_needs_review_after_a_cancel_a_timeout_or_a_crash() {
     }
     assert_eq!(http.get("/tasks?status=active").ok()["tasks"], json!([]));
 }
+
+#[test]
+fn a_node_waits_for_an_answer_and_holds_up_no_other_job() {
+    let (home, http, provider) = serving();
+    home.json(&["config", "set", "jobs.concurrency", "1"]);
+    let rule =
+        json!([{"id": "ask", "type": "tool.requires-approval", "values": ["workspace.read"]}]);
+    home.json(&["config", "set", "policy.invariants", &rule.to_string()]);
+    home.write("a", "read-marker");
+    let read = || call("workspace.read", json!({"path": "a"}));
+    provider.play([read(), say("Read"), read()]);
+    http.post("/jobs", graph::job("first", &[("a", &[])]));
+    http.inbox_with(1, "approvals");
+    http.post("/jobs", json!({"id": "other", "tool": "text.echo"}));
+    home.json(&["job", "wait", "other"]);
+    http.approve_next();
+    assert_eq!(ended(&home, &http, "first")["status"], "completed");
+    assert_mentions(provider.last(), "read-marker");
+
+    http.post("/jobs", graph::job("second", &[("a", &[])]));
+    http.inbox_with(1, "approvals");
+    home.json(&["job", "cancel", "second"]);
+    assert_eq!(
+        ended(&home, &http, "second")["nodes"][0]["status"],
+        "cancelled"
+    );
+    assert_eq!(http.get("/approvals").ok(), json!([]));
+}

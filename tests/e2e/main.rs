@@ -34,6 +34,7 @@ mod memory;
 mod model_tools;
 mod models;
 mod modules;
+mod notices;
 mod outages;
 mod outside;
 mod promises;
@@ -42,14 +43,18 @@ mod providers;
 mod proxy;
 mod records;
 mod references;
+mod reminders;
 mod runs;
 mod sandbox;
+mod scheduled_runs;
 mod service;
 mod skills;
 mod small_models;
 mod spending;
 mod stored;
+mod triggers;
 mod tui;
+mod turns;
 mod update;
 mod watching;
 mod workspace;
@@ -63,6 +68,11 @@ fn each(list: &Value, field: &str) -> Value {
         .iter()
         .map(|item| item[field].clone())
         .collect()
+}
+
+#[track_caller]
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
 }
 
 fn python() -> String {

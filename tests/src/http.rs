@@ -63,9 +63,22 @@ impl Client {
 
     /// The name and the data of each server-sent event, as it comes.
     pub fn events(&self, path: &str) -> impl Iterator<Item = (String, Value)> + use<> {
-        let reply = self
-            .begin(&format!("GET {path}"), ())
-            .expect("the daemon answers");
+        Self::events_of(self.begin(&format!("GET {path}"), ()))
+    }
+
+    /// The same for a `POST`.
+    pub fn post_for_events(
+        &self,
+        path: &str,
+        body: Value,
+    ) -> impl Iterator<Item = (String, Value)> + use<> {
+        Self::events_of(self.begin(&format!("POST {path}"), body.to_string()))
+    }
+
+    fn events_of(
+        reply: Result<Response<Body>, ureq::Error>,
+    ) -> impl Iterator<Item = (String, Value)> + use<> {
+        let reply = reply.expect("the daemon answers");
         assert_eq!(reply.status(), 200);
         let lines = BufReader::new(reply.into_body().into_reader()).lines();
         let mut name = String::new();
@@ -105,6 +118,24 @@ impl Client {
     #[track_caller]
     pub fn post(&self, path: &str, body: Value) -> Value {
         self.send(&format!("POST {path}"), body).ok()
+    }
+
+    /// The inbox's list of this name, once it has so many entries.
+    #[track_caller]
+    pub fn inbox_with(&self, count: usize, list: &str) -> Value {
+        crate::wait_for(list, || {
+            let entries = self.get("/inbox").ok()[list].take();
+            (entries.as_array()?.len() >= count).then_some(entries)
+        })
+    }
+
+    /// Approves the oldest call, once there is one, and gives its approval.
+    #[track_caller]
+    pub fn approve_next(&self) -> Value {
+        let approval = self.inbox_with(1, "approvals")[0].take();
+        let id = approval["id"].as_str().expect("an id");
+        self.post(&format!("/approvals/{id}/approve"), json!({}));
+        approval
     }
 
     #[track_caller]

@@ -3,6 +3,7 @@
 //! Whatever goes wrong here panics: it is a failed test or a void measurement.
 
 mod database;
+mod desktop;
 pub mod drill;
 mod engine;
 pub mod graph;
@@ -12,14 +13,17 @@ pub mod interface;
 mod manual;
 pub mod provider;
 mod proxy;
+pub mod reminder_drill;
 pub mod samples;
 mod tap;
 mod terminal;
+mod webhook;
 
 use std::time::{Duration, Instant};
 
 pub use self::{
     database::Database,
+    desktop::Desktop,
     engine::Engine,
     home::{Home, port_in, program},
     http::{Client, Reply},
@@ -27,6 +31,7 @@ pub use self::{
     proxy::{Proxy, TlsFront},
     tap::Tap,
     terminal::Terminal,
+    webhook::{Post, Webhook},
 };
 
 /// The first `Some` that `check` gives.

@@ -49,6 +49,9 @@ pub enum Config {
     /// Let people write to Odinn on Telegram
     #[command(subcommand)]
     Channel(channel::Channel),
+    /// Choose where notices are sent
+    #[command(subcommand)]
+    Notify(super::notify::Notify),
     /// Let tools reach other folders
     #[command(subcommand)]
     Folder(super::folder::Folder),
@@ -131,6 +134,7 @@ impl Config {
             Self::Model(command) => return command.run(daemon).await,
             Self::Experimental(command) => return command.run(daemon).await,
             Self::Channel(command) => return command.run(daemon).await,
+            Self::Notify(command) => return command.run(daemon).await,
             Self::Folder(command) => return command.run(daemon).await,
             Self::Secret(command) => return command.run(daemon).await,
             Self::Integration(command) => return command.run(daemon).await,

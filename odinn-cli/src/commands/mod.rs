@@ -17,6 +17,7 @@ mod lifecycle;
 mod mcp;
 mod memory;
 mod modules;
+mod notify;
 mod onboard;
 mod providers;
 mod records;
@@ -42,6 +43,8 @@ pub enum Command {
     Ask(ask::Ask),
     /// Watch jobs, schedules and the audit, and answer approvals, on one screen
     Tui,
+    /// Be reminded of something later
+    Remind(cron::Remind),
     /// List unread answers, waiting approvals and work to review
     Inbox(reports::Inbox),
     /// Print tokens and cost by day, model and run
@@ -74,9 +77,9 @@ pub enum Command {
     /// Queue work that survives restarts and crashes
     #[command(subcommand)]
     Job(job::Job),
-    /// Run tools on a schedule
+    /// Run prompts and tools at set times, or on events
     #[command(subcommand)]
-    Cron(cron::Cron),
+    Cron(Box<cron::Cron>),
     /// List runs and jobs together, latest first
     Tasks(job::Tasks),
     /// List the calls that wait for you, each with exactly what will run
@@ -162,6 +165,7 @@ impl Command {
             Self::Chat(command) => command.run(daemon).await,
             Self::Ask(command) => command.run(daemon).await,
             Self::Tui => crate::tui::run(daemon).await,
+            Self::Remind(command) => command.run(daemon).await,
             Self::Inbox(command) => command.run(daemon).await,
             Self::Usage(command) => command.run(daemon).await,
             Self::Run(command) => command.run(daemon).await,

@@ -14,6 +14,9 @@ pub struct Inbox {
     /// Mark the listed answers as read
     #[arg(long)]
     read: bool,
+    /// Print what waits and then each new notice, a line of JSON for each, until interrupted
+    #[arg(long, short, conflicts_with = "read")]
+    follow: bool,
 }
 
 #[derive(Args)]
@@ -40,6 +43,10 @@ impl Tools {
 
 impl Inbox {
     pub async fn run(self, daemon: &Daemon) -> Result {
+        if self.follow {
+            return output::streamed(daemon.assistant().await?.follow_notices(Empty {}).await?)
+                .await;
+        }
         output::document(
             daemon
                 .assistant()

@@ -48,10 +48,10 @@ impl Row {
     }
 
     pub fn of_schedule(schedule: Schedule) -> Result<Self> {
-        let next = if schedule.enabled {
-            clock(schedule.next_run_at).into()
-        } else {
-            "paused".yellow()
+        let next = match (schedule.enabled, schedule.times.upcoming.first()) {
+            (true, Some(&next)) => clock(next).into(),
+            (true, None) => "".into(),
+            (false, _) => "paused".yellow(),
         };
         let cells = vec![
             cell(&schedule.name),

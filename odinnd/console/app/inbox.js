@@ -1,12 +1,12 @@
 // What has been waiting for the operator.
 
 import { at, get, send } from "./lib/api.js";
-import { approvalCard } from "./lib/approval.js";
+import { approvalCard, originLine } from "./lib/approval.js";
 import { h } from "./lib/dom.js";
 import { refreshAll } from "./lib/feed.js";
 import { time } from "./lib/format.js";
 import { markdown } from "./lib/markdown.js";
-import { button, empty, list, meta, prose, row, section } from "./lib/parts.js";
+import { badge, button, empty, list, meta, prose, row, section } from "./lib/parts.js";
 import { isNews, liveView } from "./lib/view.js";
 
 /** @returns {Promise<Inbox>} */
@@ -18,7 +18,8 @@ const total = (inbox) =>
   inbox.approvals.length +
   inbox.review.length +
   inbox.unfinished.length +
-  inbox.failingSchedules.length;
+  inbox.failingSchedules.length +
+  inbox.failingTargets.length;
 
 /**
  * It shows in the tab's title too.
@@ -34,7 +35,7 @@ export function inboxCount(signal) {
 }
 
 /** @param {Inbox["answers"][number]} answer */
-const answerCard = ({ id, at: when, sessionId, sessionTitle, content }) =>
+const answerCard = ({ id, at: when, sessionId, sessionTitle, content, late }) =>
   h(
     "article",
     { class: "card padded", "data-key": id },
@@ -42,19 +43,21 @@ const answerCard = ({ id, at: when, sessionId, sessionTitle, content }) =>
       "div",
       "bar",
       h("a", { class: "grow title", href: at`#/chat/${sessionId}` }, sessionTitle),
+      late && badge("late", "warn"),
       meta(time(when)),
     ),
     markdown(content),
   );
 
 /** @param {Inbox["review"][number]} work */
-function reviewRow({ id, tool, message }) {
+function reviewRow({ id, tool, message, origin }) {
   /** @param {string} outcome */
   const resolve = (outcome) => () => send(at`POST /jobs/${id}/resolve`, { outcome });
   return row(
     id,
     [
       h("a", { class: "title", href: at`#/activity/run/${id}` }, tool),
+      originLine(origin),
       h("p", "meta sentence", message),
     ],
     button("It took effect", resolve("completed")),
@@ -76,11 +79,19 @@ const failingRow = ({ id, name, enabled, lastError }) =>
     meta(!enabled && "Paused", lastError),
   ]);
 
+/** @param {Inbox["failingTargets"][number]} target */
+const targetRow = ({ name, waiting, lastError }) =>
+  row(name, [
+    h("a", { class: "title", href: "#/settings/notices" }, name),
+    meta(`${waiting} to send`, lastError),
+  ]);
+
 /** @param {Inbox} inbox */
 function draw(inbox) {
-  const { approvals, answers, review, unfinished, failingSchedules } = inbox;
+  const { approvals, answers, review, unfinished, failingSchedules, failingTargets } = inbox;
   if (total(inbox) === 0) {
-    const advice = "Approvals, scheduled answers and work that needs a second look arrive here.";
+    const advice =
+      "Approvals, reminders, scheduled answers and work that needs a second look arrive here.";
     return empty(
       "check",
       "Nothing waits for you",
@@ -91,7 +102,14 @@ function draw(inbox) {
   const markRead = button("Mark as read", () => send("POST /inbox/read").then(refreshAll));
   return [
     approvals.length > 0 &&
-      section("Waiting for approval", h("div", "stack", approvals.map(approvalCard))),
+      section(
+        "Waiting for approval",
+        h(
+          "div",
+          "stack",
+          approvals.map((approval) => approvalCard(approval)),
+        ),
+      ),
     review.length > 0 && section("Needs review", list(review.map(reviewRow))),
     unfinished.length > 0 &&
       section(
@@ -101,6 +119,8 @@ function draw(inbox) {
       ),
     failingSchedules.length > 0 &&
       section("Failing schedules", list(failingSchedules.map(failingRow))),
+    failingTargets.length > 0 &&
+      section("Notices that cannot be sent", list(failingTargets.map(targetRow))),
     answers.length > 0 && section("Answers", h("div", "stack", answers.map(answerCard)), markRead),
   ];
 }

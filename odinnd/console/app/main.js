@@ -8,14 +8,16 @@ import { inboxCount, inboxPage } from "./inbox.js";
 import { h, redraw } from "./lib/dom.js";
 import { listen, startFeed } from "./lib/feed.js";
 import { icon } from "./lib/icons.js";
+import { startNotifications } from "./lib/notifications.js";
 import { prose } from "./lib/parts.js";
 import { goalsPage } from "./memory/goals.js";
 import { memoriesPage } from "./memory/memories.js";
-import { schedulesPage } from "./schedules.js";
+import { schedulesPage } from "./schedules/page.js";
 import { accessPage } from "./settings/access.js";
 import { diagnosticsPage } from "./settings/diagnostics.js";
 import { documentPage } from "./settings/document.js";
 import { gatewatchPage } from "./settings/gatewatch.js";
+import { noticesPage } from "./settings/notices.js";
 import { providersPage } from "./settings/providers.js";
 
 /**
@@ -50,6 +52,7 @@ const AREAS = [
     [
       ["providers", "Providers", providersPage],
       ["access", "Access", accessPage],
+      ["notices", "Notices", noticesPage],
       ["gatewatch", "Gatewatch", gatewatchPage],
       ["diagnostics", "Diagnostics", diagnosticsPage],
       ["document", "JSON", documentPage],
@@ -115,4 +118,5 @@ document.body.append(
 );
 addEventListener("hashchange", show);
 startFeed();
+startNotifications();
 show();

@@ -15,7 +15,9 @@ const SCREENS = [
   "memory/memories",
   "memory/goals",
 ].concat(
-  ["providers", "access", "gatewatch", "diagnostics", "document"].map((tab) => `settings/${tab}`),
+  ["providers", "access", "notices", "gatewatch", "diagnostics", "document"].map(
+    (tab) => `settings/${tab}`,
+  ),
 );
 
 /** Leaves a chat with one answer given and one approval waiting, and gives the other screens' addresses. */
@@ -51,6 +53,7 @@ async function furnish(page, odinn, extra) {
     schedule: "0 8 * * mon-fri",
     input,
   });
+  await odinn.send("POST /cron", { text: `Water the basil${extra}`, at: "tomorrow 9:00" });
   const image = extra && "![x](https://elsewhere.invalid/x.png) [x](javascript:alert(1))";
   await odinn.play(
     {
@@ -127,7 +130,7 @@ test("no screen has a serious accessibility finding, or overflows a phone", asyn
     await inspect(page, screen.replace(/\/\w+_.*/, "").replace("/", "-"));
   }
   await visit(page, "schedules");
-  await press(page, "Edit");
+  await press(page.getByRole("listitem").first(), "Edit");
   await expect(page.getByRole("dialog").getByText("Next:")).toBeVisible();
   await inspect(page, "dialog");
 });
@@ -136,7 +139,7 @@ test("markup stays text on every screen", async ({ page, odinn }) => {
   for (const screen of await furnish(page, odinn, MARKUP)) {
     await visit(page, screen);
     await expect(page.locator("#planted, main img, a[href^=javascript]"), screen).toHaveCount(0);
-    if (!/access|gatewatch|diagnostics|document/.test(screen))
+    if (!/access|notices|gatewatch|diagnostics|document/.test(screen))
       await expect(page.locator("main")).toContainText(MARKUP);
   }
   const { headers } = await fetch(odinn.url);

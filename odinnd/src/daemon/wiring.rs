@@ -28,10 +28,12 @@ use odinn_domains::{
     },
     models,
     models::spending::Caps,
+    notices::{config::Targets, progress},
     outside::{Integrations, World},
     sandbox::{Sandbox, SandboxSection},
 };
 use odinn_engine::{
+    approvals::ApprovalsSection,
     cron::Cron,
     gate::Policy,
     jobs::{Jobs, JobsSection},
@@ -43,7 +45,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     admin::lifecycle::{UpdateSection, migration},
-    doors::channels,
+    doors::{channels, notices},
     extensions::{capsules, counterfactual, graphs, mcp, policies, proof, routing, tokens},
     services::{GatewaySection, Services},
 };
@@ -77,6 +79,7 @@ pub fn domains(state: &StateDir, database: &Database, world: World) -> Domains {
         changes,
         sandbox,
         world: Arc::new(world),
+        schedule_signal: Arc::default(),
     }
 }
 
@@ -114,6 +117,7 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
             Ok(Policy::compile(section, tools.clone())?.switched_by(earlier, mcp::SWITCH))
         })
         .with::<workspace::Folders>()
+        .with::<ApprovalsSection>()
         .with::<GatewaySection>()
         .with::<JobsSection>()
         .with::<MemorySection>()
@@ -121,6 +125,7 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
         .with::<Retention>()
         .with::<SandboxSection>()
         .with::<Caps>()
+        .with::<Targets>()
         .with::<proof::ProofSection>()
         .with::<routing::RoutingSection>()
         .with::<UpdateSection>()
@@ -184,6 +189,7 @@ pub async fn open(
         changes,
         sandbox,
         world,
+        schedule_signal,
         ..
     } = domains;
     world
@@ -210,7 +216,7 @@ pub async fn open(
     mcp.publish(&executor).await?;
     let stop = CancellationToken::new();
     let jobs = Arc::new(Jobs::new(executor.clone(), stop.clone()));
-    let cron = Arc::new(Cron::new(executor.clone(), jobs.clone()));
+    let cron = Arc::new(Cron::new(executor.clone(), jobs.clone(), schedule_signal));
 
     let services = Services {
         state,
@@ -228,6 +234,7 @@ pub async fn open(
         jobs,
         cron,
         channels: Default::default(),
+        followers: TaskTracker::new(),
         stop,
         reopens: false.into(),
         log,
@@ -243,6 +250,10 @@ async fn recover(services: &Services) -> Result<()> {
         audit, executor, ..
     } = services;
     let settings = services.config.settings();
+    log_failure(
+        "take up the targets of notices",
+        progress::keep_for(settings.get(), &executor.readers, audit).await,
+    );
     services
         .changes
         .roll_back_pending(audit, |root| {
@@ -251,6 +262,7 @@ async fn recover(services: &Services) -> Result<()> {
         .await?;
     import::take_back_interrupted(audit, &executor.readers).await?;
     services.jobs.recover().await?;
+    graphs::withdraw_questions(audit).await?;
     log_failure(
         "sweep what was kept aside",
         agent::sweep_asides(executor).await,
@@ -293,6 +305,7 @@ pub fn start_background(services: &Arc<Services>, tasks: &TaskTracker) {
             .boxed(),
         services.jobs.clone().dispatch().boxed(),
         services.cron.clone().keep_time().boxed(),
+        services.cron.clone().keep_watch().boxed(),
         services.jobs.clone().expire_approvals().boxed(),
         // The last daemon may have died between a deletion and its scrub.
         services.scrubber.clone().scrub().boxed(),
@@ -306,6 +319,7 @@ pub fn start_background(services: &Arc<Services>, tasks: &TaskTracker) {
         .boxed(),
     ];
     tasks.spawn(channels::supervise(services.clone()));
+    tasks.spawn(notices::supervise(services.clone()));
     for task in background {
         tasks.spawn(services.stop.clone().run_until_cancelled_owned(task));
     }

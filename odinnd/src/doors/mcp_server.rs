@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use odinn_assistant::agent::{self, Toolbox};
+use odinn_assistant::agent;
 use odinn_core::{
     error::Result,
     json::{self, Object},
@@ -94,7 +94,7 @@ impl ServerHandler for Session {
         asked: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let tool = Toolbox::find(&self.services.executor.registry, &asked.name);
+        let tool = self.services.executor.registry.meant_by(&asked.name);
         let tool = tool.map_err(|_| ErrorData::invalid_params("there is no such tool", None))?;
         let client = context
             .client_info()

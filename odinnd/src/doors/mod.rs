@@ -3,4 +3,5 @@
 pub mod channels;
 pub mod http;
 pub mod mcp_server;
+pub mod notices;
 pub mod rpc;

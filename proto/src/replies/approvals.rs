@@ -19,6 +19,9 @@ pub struct Approval {
     pub parent_run_id: Option<String>,
     /// A grant would let such calls run unasked.
     pub grantable: bool,
+    /// The folder that such a grant would be kept to. Without one, it covers the workspace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant_path: Option<String>,
     pub actor: String,
     pub summary: String,
     /// Why it would fail if it were approved now.
@@ -34,6 +37,26 @@ pub struct Approval {
     pub shown: Shown,
     /// Where it will run.
     pub workspace: String,
+    #[serde(default)]
+    pub origin: Origin,
+}
+
+/// What a run goes back to, as far as that is known.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Origin {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Named>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<Named>,
+    /// The start of the message that the run answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Named {
+    pub id: String,
+    pub name: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

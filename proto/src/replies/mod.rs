@@ -8,6 +8,7 @@ mod changes;
 mod happenings;
 mod jobs;
 mod models;
+mod notices;
 pub mod outputs;
 mod runs;
 mod schedules;
@@ -15,7 +16,7 @@ mod status;
 mod stored;
 
 pub use self::{
-    approvals::{AnsweredApproval, Approval, ApprovalEffect, ApprovalStatus, Shown},
+    approvals::{AnsweredApproval, Approval, ApprovalEffect, ApprovalStatus, Named, Origin, Shown},
     changes::{ChangeOutcome, Conflict, ConflictCode, UndoScope},
     happenings::{CallStatus, Delta, News, Progress, Stage, ToolCallNews},
     jobs::{Job, JobPayload, JobReply, JobStatus, RecordedTask},
@@ -23,8 +24,9 @@ pub use self::{
         CatalogEntry, ModelEntry, ModelList, ProposedProvider, ProviderCheck, ProviderEntry,
         ProviderMode, SavedProvider,
     },
+    notices::{Notice, NoticeKind, NoticePage},
     runs::{Assessment, Pending, Picture, TaskResult, ToolEntry, ToolSafety},
-    schedules::{Schedule, ScheduleList, Upcoming},
+    schedules::{ActiveJob, Condition, Schedule, ScheduleList, Upcoming},
     status::{EventHeading, GatewayStatus, Installation, IntegrationChanged},
     stored::Stored,
 };

@@ -1,11 +1,12 @@
 // The chat screen: one session, and the box to write in.
 
-import { at, get, getPages, send } from "../lib/api.js";
+import { at, Failure, get, getPages, send } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
+import { listen, refreshAll } from "../lib/feed.js";
 import { input, select, textarea } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
 import { button, empty, more, problem, settling } from "../lib/parts.js";
-import { changeBy, liveView } from "../lib/view.js";
+import { changeBy, coalesced, liveView } from "../lib/view.js";
 import { fileChips, withFiles } from "./files.js";
 import { deleteSession, editSession, projectId, sessionList } from "./sessions.js";
 import { summaryCard, transcript } from "./transcript.js";
@@ -62,6 +63,45 @@ async function ask(id, prompt) {
   await standing.update?.();
 }
 
+/**
+ * Takes up the turn that is under way in a session, whichever tab has started it.
+ * @param {Visit} visit
+ * @param {View} past
+ */
+function keepUp({ signal, id }, past) {
+  const standing = standingOf(id);
+  const isSeen = () => !signal.aborted && !document.hidden;
+  const rejoin = coalesced(async () => {
+    const found = isSeen() && !standing.turn && (await Turn.rejoin(id).catch(() => undefined));
+    if (!found) return;
+    if (standing.turn || !isSeen()) return found.turn.setSeen(false);
+    Object.assign(standing, { turn: found.turn, failure: undefined });
+    await past.refresh();
+    standing.update?.();
+    standing.failure = await found.follow().catch((failure) => failure);
+    standing.turn = undefined;
+    await standing.update?.();
+  });
+  const look = () => {
+    standing.turn?.setSeen(isSeen());
+    rejoin();
+  };
+  document.addEventListener("visibilitychange", () => past.refresh().then(look), { signal });
+  signal.addEventListener("abort", look);
+  listen(signal, (news) => {
+    if ("event" in news) {
+      if (news.event.tool === "agent.run" && news.event.type === "task.started") rejoin();
+    } else if (news.connected) {
+      if (standing.failure instanceof Failure && standing.failure.status === 0) {
+        standing.failure = undefined;
+        standing.update?.();
+      }
+      rejoin();
+    }
+  });
+  look();
+}
+
 /** @param {AbortSignal} signal */
 function modelPicker(signal) {
   /** @param {{ target: HTMLSelectElement }} event */
@@ -84,11 +124,12 @@ function modelPicker(signal) {
 /**
  * @param {Visit} visit
  * @param {HTMLElement} heading
+ * @param {() => void} onWhole Called as it is drawn with no turn left out.
  */
-function conversation({ signal, id }, heading) {
+function conversation({ signal, id }, heading, onWhole) {
   /** @param {number} pageCount */
   const load = async (pageCount) => {
-    /** @type {[{ pages: { session: Session, messages: Entry[], summary?: string }[], hasMore: boolean }, Approval[]]} */
+    /** @type {[{ pages: { session: Session, messages: Entry[], summary?: string, unread: number }[], hasMore: boolean }, Approval[]]} */
     const [{ pages, hasMore }, approvals] = await Promise.all([
       getPages(at`/sessions/${id}/conversation`, {}, pageCount),
       get("/approvals"),
@@ -99,13 +140,23 @@ function conversation({ signal, id }, heading) {
       .flatMap((page) => page.messages)
       .filter((entry) => Date.parse(entry.at) < before);
     const waiting = approvals.filter(({ status }) => status === "pending");
-    const { session, summary } = pages[0] ?? {};
-    return { session, summary, entries: entries.reverse(), hasMore, waiting };
+    const { session, summary, unread } = pages[0] ?? {};
+    if (unread && !document.hidden)
+      send("POST /inbox/read", { sessionId: id }).then(refreshAll, () => {});
+    return {
+      session,
+      summary,
+      entries: entries.reverse(),
+      hasMore,
+      waiting,
+      isWhole: before === Infinity,
+    };
   };
   /** @type {View} */
   const view = liveView(signal, {
     load,
-    draw: ({ session, summary, entries, hasMore, waiting }) => {
+    draw: ({ session, summary, entries, hasMore, waiting, isWhole }) => {
+      if (isWhole) onWhole();
       if (session) {
         const actions = [
           button("Edit", () => editSession(session), "quiet"),
@@ -115,11 +166,11 @@ function conversation({ signal, id }, heading) {
       }
       return [
         hasMore && more(view, "Show earlier messages"),
-        transcript(id, entries, waiting),
+        transcript(id, entries, waiting, (prompt) => standingOf(id).turn || ask(id, prompt)),
         summary && summaryCard(summary),
       ];
     },
-    when: changeBy(/^(session\.|agent\.run)/),
+    when: (event) => changeBy(/^(session\.|agent\.run)/)(event) || event.actor === "cron",
   });
   return view;
 }
@@ -197,7 +248,7 @@ export function chatPage(visit) {
   const { id } = visit;
   const standing = standingOf(id);
   const heading = h("div", "bar grow", h("h1", "grow", id ? "Chat" : "New chat"));
-  const past = id ? conversation(visit, heading) : undefined;
+  const past = id ? conversation(visit, heading, () => show()) : undefined;
   const present = h("div", { class: "view", role: "log", "aria-label": "The answer" });
   const writing = composer(visit, standing);
   const advice =
@@ -218,6 +269,7 @@ export function chatPage(visit) {
     show();
   };
   show();
+  if (past) keepUp(visit, past);
 
   /** @param {DragEvent} event */
   const takeFiles = (event) => {

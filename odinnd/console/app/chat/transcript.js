@@ -6,7 +6,7 @@ import { h } from "../lib/dom.js";
 import { isObject, pretty, time } from "../lib/format.js";
 import { dialog } from "../lib/forms.js";
 import { markdown } from "../lib/markdown.js";
-import { badge, button, code, diff, disclosure, meta } from "../lib/parts.js";
+import { badge, button, code, diff, disclosure, meta, problem } from "../lib/parts.js";
 
 /** @param {string} text */
 export const userMessage = (text) => h("p", "said", text);
@@ -100,23 +100,56 @@ function changedFolders(steps) {
 }
 
 /**
+ * How a turn has ended, if not with a whole answer.
+ * @param {Entry} question
+ * @param {(() => unknown) | undefined} retry For the latest turn.
+ */
+function endingOf({ id, ending }, retry) {
+  if (!ending) return undefined;
+  if (ending.kind === "silent") return h("p", "meta aside", "There was nothing to tell.");
+  const mark =
+    ending.kind === "failed"
+      ? Object.assign(problem(new Failure(ending.cause, ending.nextAction)), {
+          role: retry ? "alert" : null,
+        })
+      : h(
+          "p",
+          "notice warn sentence",
+          `${ending.kind === "cut" ? "Cut short" : "Stopped"}: ${ending.cause}.`,
+        );
+  return [mark, retry && h("div", { "data-key": `${id} retry` }, button("Retry", retry))];
+}
+
+/**
  * @param {string} sessionId
  * @param {Entry[]} entries Oldest first.
  * @param {Approval[]} approvals
+ * @param {(prompt: string) => unknown} ask
  */
-export function transcript(sessionId, entries, approvals) {
+export function transcript(sessionId, entries, approvals, ask) {
   const undone = new Set(entries.map((entry) => entry.externalId));
-  return entries.map(({ id, role, content, steps, runId, externalId, model, at: when }) => {
+  const latest = entries.findLast((entry) => entry.runId);
+  /** @param {Entry | undefined} entry */
+  const isAnswer = (entry) => entry?.role === "assistant" && Boolean(entry.model);
+  /** @param {Entry | undefined} question */
+  const ending = (question) =>
+    question && endingOf(question, question === latest ? () => ask(question.content) : undefined);
+  return entries.map((entry, place) => {
+    const { id, role, content, steps, runId, externalId, model, at: when } = entry;
     if (externalId?.startsWith("undo:")) return undefined;
-    if (role !== "user") return h("div", {}, markdown(content), meta(model ?? role, time(when)));
+    if (role !== "user") {
+      const answer = h("div", {}, markdown(content), meta(model ?? role, time(when)));
+      return [answer, isAnswer(entry) && ending(entries[place - 1])];
+    }
     const folders = changedFolders(steps);
     const canUndo = runId && folders.length > 0 && !undone.has(`undo:${runId}`);
+    const waiting = approvals.filter((approval) => runId && approval.parentRunId === runId);
     return [
       userMessage(content),
       steps.map((step, index) =>
         "text" in step ? markdown(step.text) : toolCall(`${id} ${index}`, step, statusOf(step)),
       ),
-      approvals.filter((approval) => runId && approval.parentRunId === runId).map(approvalCard),
+      waiting.map((approval) => approvalCard(approval, { isInChat: true })),
       undone.has(`undo:${runId}`) && h("p", "meta aside", "The changes were undone."),
       canUndo &&
         h(
@@ -124,6 +157,7 @@ export function transcript(sessionId, entries, approvals) {
           { "data-key": id },
           button("Undo these changes", () => undo(sessionId, runId, folders)),
         ),
+      !isAnswer(entries[place + 1]) && ending(entry),
     ];
   });
 }

@@ -1,6 +1,6 @@
-// One answer as it comes. It goes on while other screens are shown.
+// One answer as it comes. It is the daemon's, and goes on when nobody follows it.
 
-import { events, Failure, request } from "../lib/api.js";
+import { at, events, Failure, request, send } from "../lib/api.js";
 import { approvalCard } from "../lib/approval.js";
 import { h } from "../lib/dom.js";
 import { markdown } from "../lib/markdown.js";
@@ -9,22 +9,28 @@ import { toolCall, userMessage } from "./transcript.js";
 
 /** @typedef {{ runId: string, tool: string, status: string, input?: Json, error?: string }} ToolNews */
 
-/** Each holds a connection, of which a browser opens six, and answering an approval needs one too. */
-const MAX_TURNS = 3;
 /** The stages whose messages are for the owner. */
 const NOTICES = ["fallback", "attachment-cut", "left-out"];
+
+/** @typedef {{ prompt: string | null, startedAt: string }} Heading */
+/** @typedef {AsyncGenerator<[string, JsonObject]>} Events */
 
 const interrupted = () =>
   new Failure(
     "The connection to Odinn was lost during this answer",
-    "If the answer does not come, ask again.",
+    "The chat shows how it ended once Odinn is back.",
+    0,
   );
 
 export class Turn {
   startedAt = Date.now();
-  /** The model was asked, so the session holds the prompt. */
+  /** The model was asked, so the session holds the prompt, and will hold how the turn has ended. */
   hasBegun = false;
-  #stop = new AbortController();
+  /** Known once the daemon has taken the turn. */
+  #sessionId = "";
+  #isStopped = false;
+  #isLeft = false;
+  #connection = new AbortController();
   #progress = h("p", "progress", "Thinking");
   #text = "";
   /** @type {HTMLElement | undefined} */
@@ -44,40 +50,66 @@ export class Turn {
     this.root = h("div", "view", userMessage(prompt), this.#progress);
   }
 
-  stop() {
-    this.#stop.abort();
+  /**
+   * The one that is under way in a session, and a function that follows it to its end.
+   * @param {string} sessionId
+   */
+  static async rejoin(sessionId) {
+    const connection = new AbortController();
+    const stream = events(
+      await request(at`GET /sessions/${sessionId}/turn`, undefined, connection.signal),
+    );
+    const { value: first } = await stream.next();
+    if (!first) return undefined;
+    const { prompt, startedAt } = /** @type {Heading} */ (first[1]);
+    const turn = new Turn(prompt ?? "/compact", []);
+    turn.startedAt = Date.parse(startedAt);
+    turn.hasBegun = true;
+    turn.#sessionId = sessionId;
+    turn.#connection = connection;
+    return { turn, follow: () => turn.#follow(stream) };
+  }
+
+  async stop() {
+    this.#isStopped = true;
+    if (this.#sessionId) await send(at`DELETE /sessions/${this.#sessionId}/turn`);
   }
 
   /**
-   * Closing the stream cancels the run.
+   * A browser opens only six connections, so a turn is followed only while it can be seen. One that
+   * has not begun is stayed with, as nothing else would tell of its failure.
+   * @param {boolean} isSeen
+   */
+  setSeen(isSeen) {
+    this.#isLeft = !isSeen;
+    if (this.#isLeft && this.hasBegun) this.#connection.abort();
+  }
+
+  /**
    * @param {string} sessionId
    * @param {string} model Empty for the default.
    */
   async play(sessionId, model) {
-    const { held = [] } = await navigator.locks.query();
-    if (held.filter(({ name }) => name === "turn").length >= MAX_TURNS) {
-      throw new Failure(
-        `${MAX_TURNS} answers are under way already`,
-        "Wait for one of them, or stop it.",
-      );
-    }
     const wish =
       this.prompt.trim() === "/compact"
         ? { compact: true }
         : { prompt: this.prompt, files: await Promise.all(this.files.map(encoded)) };
-    const input = { ...wish, sessionId, converse: true, model: model || undefined };
-    await navigator.locks.request("turn", { mode: "shared" }, () => this.#follow(input));
+    const input = { ...wish, model: model || undefined };
+    const reply = await request(
+      at`POST /sessions/${sessionId}/turn`,
+      input,
+      this.#connection.signal,
+    );
+    this.#sessionId = sessionId;
+    if (this.#isStopped) await this.stop();
+    await this.#follow(events(reply));
   }
 
-  /** @param {object} input */
-  async #follow(input) {
+  /** @param {Events} stream */
+  async #follow(stream) {
     try {
-      const reply = await request(
-        "POST /run/stream",
-        { tool: "agent.run", input },
-        this.#stop.signal,
-      );
-      for await (const [name, data] of events(reply)) {
+      for await (const [name, data] of stream) {
+        if (name === "error" && (this.hasBegun || this.#isStopped)) return;
         if (name === "error") throw new Failure(`${data.error}`, `${data.nextAction}`);
         if (name === "result" && data.pendingApproval) {
           throw new Failure(
@@ -86,11 +118,12 @@ export class Turn {
           );
         }
         if (name === "result") return;
-        this.#take(name, data);
+        if (name !== "turn") this.#take(name, data);
+        this.setSeen(!this.#isLeft);
       }
       throw interrupted();
     } catch (error) {
-      if (!this.#stop.signal.aborted) throw error instanceof Failure ? error : interrupted();
+      if (!this.#connection.signal.aborted) throw error instanceof Failure ? error : interrupted();
     }
   }
 
@@ -108,7 +141,7 @@ export class Turn {
     if (name === "approval") {
       const approval = /** @type {Approval} */ (data);
       this.#showCall({ ...approval, status: "awaiting approval" });
-      this.#approval = approvalCard(approval);
+      this.#approval = approvalCard(approval, { isInChat: true });
       this.#progress.before(this.#approval);
     }
     this.#progress.hidden = name === "approval" || name === "delta";

@@ -4,10 +4,26 @@ import { time } from "./format.js";
 import { button, code, diff, meta, settling } from "./parts.js";
 
 /**
+ * The schedule or the chat that some work goes back to, and what was asked there.
+ * @param {RunOrigin} origin
+ */
+export const originLine = ({ schedule, session, request }) =>
+  (schedule || session) &&
+  meta(
+    schedule && ["From the schedule ", h("a", { href: "#/schedules" }, schedule.name)],
+    session && ["In the chat ", h("a", { href: at`#/chat/${session.id}` }, session.name)],
+    request && `Asked: “${request}”`,
+  );
+
+/**
  * Exactly what would run, and the answers to it.
  * @param {Approval} approval
+ * @param {{ isInChat?: boolean }} [place] In its own chat, it need not say where it comes from.
  */
-export function approvalCard({ id, shown, expiresAt, grantable, tool }) {
+export function approvalCard(
+  { id, shown, expiresAt, grantable, grantPath, tool, origin },
+  { isInChat = false } = {},
+) {
   /** @param {string} [grantFor] */
   const approve = async (grantFor) => {
     /** @type {{ output: { conflicts?: { message: string }[] } }} */
@@ -28,14 +44,14 @@ export function approvalCard({ id, shown, expiresAt, grantable, tool }) {
         style,
       ),
     );
-  const forAWhile = answer("Allow for an hour", () => approve("1h"));
-  forAWhile.title = `Approves this, and lets ${tool} run unasked in this folder for an hour`;
+  const reach = grantPath ? `${shown.workspace}/${grantPath}` : `all of ${shown.workspace}`;
   /** @type {HTMLElement} */
   const card = h(
     "article",
     { class: "card approval", "data-key": id },
     h("p", "sentence", h("strong", {}, shown.summary)),
     meta(h("code", {}, tool), shown.workspace, ["Expires ", time(expiresAt)]),
+    !isInChat && originLine(origin),
     shown.warning && h("p", "notice warn", shown.warning),
     code(shown.arguments),
     shown.diff && diff(shown.diff),
@@ -43,9 +59,15 @@ export function approvalCard({ id, shown, expiresAt, grantable, tool }) {
       "div",
       "actions",
       answer("Approve", approve, "primary"),
-      grantable && forAWhile,
+      grantable && answer("Allow for an hour", () => approve("1h")),
       answer("Deny", () => send(at`POST /approvals/${id}/deny`)),
     ),
+    grantable &&
+      h(
+        "p",
+        "hint",
+        `“Allow for an hour” also lets ${tool} run unasked in ${reach}, from any chat or schedule.`,
+      ),
   );
   return card;
 }

@@ -27,6 +27,9 @@ export const field = (label, control, hint) =>
 export const input = (value = "", attributes = {}) =>
   h("input", { value, autocomplete: "off", ...attributes });
 
+/** @param {boolean} checked */
+export const checkbox = (checked) => h("input", { type: "checkbox", checked });
+
 /**
  * @param {string} [value]
  * @param {Attributes} [attributes]

@@ -6,6 +6,7 @@ pub mod experimental;
 pub mod files;
 pub mod memory;
 pub mod models;
+pub mod notices;
 pub mod outside;
 pub mod records;
 pub mod sandbox;

@@ -4,8 +4,10 @@
 pub mod approvals;
 pub mod cron;
 pub mod gate;
+pub mod inbox;
 pub mod jobs;
+pub mod notices;
+pub mod occurrences;
 pub mod plans;
 pub mod runs;
-mod schedule_outcomes;
 pub mod tasks;

@@ -111,6 +111,7 @@ async fn make_ready(staged: &StateDir, manifest: &Manifest) -> Result<Value> {
                     .await?;
                 cron::start_afresh(db).await?;
                 let mut events = jobs::close_all(db).await?;
+                odinn_domains::notices::progress::pass_over_all(db).await?;
                 events.push(Event::standalone(EventType::Restored, ACTOR, &data));
                 Ok(((), events))
             })

@@ -11,6 +11,7 @@ use odinn_domains::{
     experimental::Experimental,
     files::git,
     models::{Providers, listing, spending::Caps},
+    notices::progress::{self, Progress},
     outside, sandbox,
 };
 use odinn_engine::{cron::PausedSchedule, gate::Policy, jobs::JobCounts};
@@ -116,6 +117,7 @@ impl Diagnostics {
         findings.extend(config_findings(services, &config));
         findings.extend(model_findings(services, &config));
         findings.extend(schedule_findings(services).await?);
+        findings.extend(target_findings(services).await?);
         findings.extend(authority_problem(services).as_ref().map(finding));
         findings.extend(integrations.problems.iter().map(finding));
         let channel_problems = channels.iter().filter_map(|channel| {
@@ -219,6 +221,26 @@ async fn schedule_findings(services: &Services) -> Result<Vec<Finding>> {
         .into_iter()
         .map(finding)
         .collect())
+}
+
+async fn target_findings(services: &Services) -> Result<Vec<Finding>> {
+    let finding = |target: Progress| {
+        let Progress {
+            name,
+            failures,
+            waiting,
+            last_error,
+        } = target;
+        Finding::new(
+            format!(
+                "the target {name} has failed {failures} times running, with {waiting} notices still to send: {}",
+                last_error.unwrap_or_default()
+            ),
+            format!("Run `odinn config notify test {name}`, which says what to mend."),
+        )
+    };
+    let failing = progress::failing(&services.executor.readers).await?;
+    Ok(failing.into_iter().map(finding).collect())
 }
 
 fn authority_problem(services: &Services) -> Option<Error> {

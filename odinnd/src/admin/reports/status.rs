@@ -67,6 +67,9 @@ struct ToolDetail {
     name: &'static str,
     capability: Capability,
     capabilities: &'static [Capability],
+    /// It can be a schedule's `when`.
+    #[serde(rename = "canBeCondition")]
+    can_be_condition: bool,
     description: &'static str,
 }
 
@@ -106,6 +109,7 @@ impl Common {
             name: tool.name,
             capability: tool.main_capability(),
             capabilities: tool.capabilities,
+            can_be_condition: tool.only_reads() && tool.may_run_on_schedule(),
             description: tool.description,
         });
         Ok(Self {

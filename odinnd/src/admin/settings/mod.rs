@@ -9,6 +9,7 @@ mod policy;
 mod provider_keys;
 mod providers;
 mod sandbox;
+mod targets;
 
 use std::sync::Arc;
 
@@ -38,6 +39,7 @@ pub use self::{
         ProviderChange, Trial, remove_provider, set_default_model, set_model_settings, set_secret,
     },
     sandbox::{enable_sandbox, pin_image},
+    targets::{NewTarget, TargetList, add_target, remove_target},
 };
 use crate::services::Services;
 

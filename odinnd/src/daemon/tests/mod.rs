@@ -433,26 +433,54 @@ async fn a_clock_that_goes_back_repeats_nothing_and_stalls_nothing() {
 async fn approvals_expire_and_an_unfinished_occurrence_skips_the_next() {
     let rule = json!({"id": "ask", "type": "tool.requires-approval", "values": ["text.echo"]});
     let daemon = Daemon::at(NOW, json!({"policy": {"invariants": [rule]}})).await;
-    daemon.submit("attended", "text.echo", LONG).await;
-    daemon.reaches("attended", "awaiting-approval").await;
+    let request = Request {
+        id: "attended".to_owned().try_into().ok(),
+        ..daemon.request("text.echo", json!({}))
+    };
+    daemon.services.executor.run(request).await.err();
+    daemon.submit("job", "text.echo", LONG).await;
+    daemon.reaches("job", "awaiting-approval").await;
     daemon.schedule("1 * * * *", "text.echo").await;
     daemon.jump_to("2027-02-06T05:01").await;
     let scheduled = "cron:s:2027-02-06T05:01:00.000Z";
     daemon.reaches(scheduled, "awaiting-approval").await;
 
     daemon.jump_to("2027-02-06T06:01").await;
-    assert_eq!(
-        daemon.job("attended").await["error"],
-        "the approval expired"
-    );
+    assert_eq!(daemon.run_status("attended").await, "failed");
+    assert_eq!(daemon.run_status("job").await, "awaiting_approval");
     assert_eq!(daemon.run_status(scheduled).await, "awaiting_approval");
     assert_eq!(daemon.events("cron.skipped").await.len(), 1);
     daemon.jump_to("2027-02-07T05:01").await;
+    assert_eq!(daemon.job("job").await["error"], "the approval expired");
     assert_eq!(daemon.run_status(scheduled).await, "failed");
     assert_eq!(
         daemon.schedule_now().await["lastStatus"].take(),
         json!("error")
     );
+}
+
+#[tokio::test]
+async fn a_reminder_that_was_slept_through_comes_once_and_a_clock_set_back_moves_none() {
+    let daemon = Daemon::at(NOW, json!({})).await;
+    let cron = &daemon.services.cron;
+    for fields in [
+        json!({"text": "Tea", "at": "2027-02-06 06:00"}),
+        json!({"text": "Stretch", "schedule": "0 7 * * *"}),
+    ] {
+        let fields = json::decode_field("", &fields).unwrap();
+        cron.create("test", fields, Some("/".into())).await.unwrap();
+    }
+    let late_marks = async || {
+        let events = daemon.events("cron.reminded").await;
+        Value::from_iter(events.iter().map(|event| event["data"]["late"].clone()))
+    };
+    daemon.jump_to("2027-02-05T08:00").await;
+    assert_eq!(late_marks().await, json!([]));
+    daemon.jump_to("2027-02-06T06:00").await;
+    assert_eq!(late_marks().await, json!([false]));
+    daemon.jump_to("2027-02-09T12:00").await;
+    daemon.jump_to("2027-02-09T12:01").await;
+    assert_eq!(late_marks().await, json!([false, true]));
 }
 
 /// The program that runs these tests is no daemon.

@@ -478,3 +478,44 @@ async fn a_photo_reaches_the_model_and_a_file_that_cannot_is_explained() {
     assert!(texts(&sent)[2].contains("could not fetch"));
     assert!(texts(&sent)[3].ends_with("We spoke of a photo"));
 }
+
+#[tokio::test]
+async fn a_reminder_goes_to_the_chat_that_asked_and_to_a_target_but_once() {
+    let scene = Scene::new().await;
+    let services = &scene.daemon.services;
+    let editor = Editor {
+        actor: "test",
+        impact_confirmed: true,
+    };
+    let target = json::decode_field(
+        "",
+        &json!({"name": "phone", "type": "channel", "chat": "tg:7"}),
+    );
+    settings::add_target(services, editor, target.unwrap())
+        .await
+        .unwrap();
+    tokio::spawn(crate::doors::notices::supervise(services.clone()));
+
+    scene.model.play([
+        call("reminder.create", json!({"text": "Tea", "in": "1h"})),
+        say("I will"),
+    ]);
+    scene.write(OWNER, OWNER, "Remind me");
+    scene.sent(1).await;
+    let other = json::decode_field("", &json!({"text": "Cake", "in": "2h"}));
+    services
+        .cron
+        .create("test", other.unwrap(), Some("/".into()))
+        .await
+        .unwrap();
+    scene.daemon.jump_to("2031-01-01T00:00").await;
+    let sent = scene.sent(3).await;
+    let first_lines = texts(&sent)
+        .into_iter()
+        .map(|text| text.split("\n\n").next().unwrap());
+    assert_eq!(
+        Vec::from_iter(first_lines),
+        ["I will", "Reminder: Tea", "Late reminder\nCake"]
+    );
+    services.stop.cancel();
+}

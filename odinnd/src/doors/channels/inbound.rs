@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use odinn_assistant::agent;
 use odinn_core::{
     clock::Time,
     error::{Kind, Result},
     json::{self, Object},
 };
-use odinn_domains::channels::{
-    config::{Address, ChannelConfig},
-    queue::{self, ReplyTo},
+use odinn_domains::{
+    channels::{
+        config::{Address, ChannelConfig},
+        queue::{self, ReplyTo},
+    },
+    records::owners,
 };
 use odinn_engine::{
     jobs::{
@@ -272,7 +274,8 @@ async fn start_job(
         ..
     } = message;
     let actor = format!("channel:{}", config.name);
-    let session_id = agent::session_of(db, &format!("channel:{address}"), &address, &actor).await?;
+    let session_id =
+        owners::session_of(db, &format!("channel:{address}"), &address, &actor).await?;
     let mut input: Object = executor.audit.private_key().unseal_value(&job_id, sealed)?;
     let terms = json!({
         "sessionId": session_id,

@@ -49,7 +49,7 @@ impl Api {
 
     /// For a handler that takes its input undecoded.
     pub fn add<O, F>(
-        mut self,
+        self,
         operation: Operation,
         handler: impl Fn(Context, Object) -> F + Copy + Send + Sync + 'static,
     ) -> Self
@@ -59,9 +59,27 @@ impl Api {
     {
         let describe_input = operation.input.clone();
         let schema = Arc::new(LazyLock::new(move || describe_input()));
+        self.add_raw(operation, move |context, request| {
+            let schema = schema.clone();
+            async move {
+                let input = input::gather(request, || (*schema).clone()).await?;
+                Ok(handler(context, input).await?)
+            }
+        })
+    }
+
+    /// For a handler that reads its request itself.
+    pub fn add_raw<O, F>(
+        mut self,
+        operation: Operation,
+        handler: impl Fn(Context, Request) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        O: Reply,
+        F: Future<Output = Result<O, Refusal>> + Send + 'static,
+    {
         let answer = move |Extension(context): Extension<Context>, request: Request| async move {
-            let input = input::gather(request, || (*schema).clone()).await?;
-            Ok::<_, Refusal>(handler(context, input).await?.respond())
+            handler(context, request).await.map(Reply::respond)
         };
         let filter = MethodFilter::try_from(operation.method.clone())
             .expect("routes use the standard methods");

@@ -29,6 +29,9 @@ const REQUEST_ID: HeaderName = HeaderName::from_static("x-odinn-request-id");
 const MAX_REQUEST_ID_BYTES: usize = 128;
 const MAX_LOGGED_PATH_BYTES: usize = 300;
 
+/// Each of these has a secret of its own, which its route checks.
+pub const HOOKS: &str = "/hooks/";
+
 pub struct Guard {
     services: Arc<Services>,
     login: Arc<Login>,
@@ -109,7 +112,11 @@ impl Guard {
         {
             return Ok(file);
         }
-        let credential = self.authenticate(peer, headers).await?;
+        let credential = if method == Method::POST && request.uri().path().starts_with(HOOKS) {
+            Credential::Bearer
+        } else {
+            self.authenticate(peer, headers).await?
+        };
         if method.is_safe() {
             self.services.config.settled().await;
         } else {
@@ -121,13 +128,8 @@ impl Guard {
     }
 
     async fn authenticate(&self, peer: &Peer, headers: &HeaderMap) -> Result<Credential, Refusal> {
-        let offered = headers
-            .get(AUTHORIZATION)
-            .and_then(|header| header.to_str().ok()?.split_once(' '));
         let token = &self.services.secrets.gateway_token;
-        if offered.is_some_and(|(scheme, value)| {
-            scheme.eq_ignore_ascii_case("bearer") && token.matches(value.trim())
-        }) {
+        if bearer(headers).is_some_and(|offered| token.matches(offered)) {
             return Ok(Credential::Bearer);
         }
         if !self.login.has_cookie(headers) {
@@ -140,6 +142,13 @@ impl Guard {
             Owner::Same | Owner::Unknown => Ok(Credential::Cookie),
         }
     }
+}
+
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, value) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then_some(value.trim())
 }
 
 fn request_id(headers: &HeaderMap) -> Arc<str> {

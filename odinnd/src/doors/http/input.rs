@@ -36,7 +36,9 @@ pub async fn gather(request: Request, schema: impl FnOnce() -> Schema) -> Result
     let (mut parts, body) = request.into_parts();
     let ids = path_ids(&mut parts).await?;
     let mut input = match parts.uri.query() {
-        _ if !reads_query(&parts.method) => read(body).await?,
+        _ if !reads_query(&parts.method) => {
+            json::parse_body(&read_bytes(body, MAX_REQUEST_BYTES).await?)?
+        }
         Some(_) => from_query(&parts, &schema())?,
         None => Object::new(),
     };
@@ -61,8 +63,8 @@ async fn path_ids(parts: &mut Parts) -> Result<RawPathParams> {
     })
 }
 
-async fn read(body: Body) -> Result<Object, Refusal> {
-    tokio::time::timeout(BODY_TIMEOUT, read_in_turn(body))
+pub async fn read_bytes(body: Body, limit: usize) -> Result<Vec<u8>, Refusal> {
+    tokio::time::timeout(BODY_TIMEOUT, read_in_turn(body, limit))
         .await
         .unwrap_or_else(|_| {
             let error = Error::new(
@@ -74,12 +76,12 @@ async fn read(body: Body) -> Result<Object, Refusal> {
 }
 
 /// A large body is left with its sender until there is room for all of it.
-async fn read_in_turn(mut body: Body) -> Result<Object, Refusal> {
+async fn read_in_turn(mut body: Body, limit: usize) -> Result<Vec<u8>, Refusal> {
     let too_large = || {
-        let error = Error::invalid(format!(
-            "the body is larger than {} MiB",
-            MAX_REQUEST_BYTES >> 20
-        ));
+        let error = Error::invalid(match limit >> 20 {
+            0 => format!("the body is larger than {} KiB", limit >> 10),
+            mebibytes => format!("the body is larger than {mebibytes} MiB"),
+        });
         Refusal::new(
             StatusCode::PAYLOAD_TOO_LARGE,
             error.hint("Send less at once."),
@@ -88,8 +90,8 @@ async fn read_in_turn(mut body: Body) -> Result<Object, Refusal> {
     let most = body
         .size_hint()
         .exact()
-        .map_or(MAX_REQUEST_BYTES, |stated| stated as usize);
-    if most > MAX_REQUEST_BYTES {
+        .map_or(limit, |stated| stated as usize);
+    if most > limit {
         return Err(too_large());
     }
     let mut bytes = Vec::new();
@@ -106,7 +108,7 @@ async fn read_in_turn(mut body: Body) -> Result<Object, Refusal> {
         }
         bytes.extend_from_slice(&piece);
     }
-    Ok(json::parse_body(&bytes)?)
+    Ok(bytes)
 }
 
 fn from_query(parts: &Parts, schema: &Schema) -> Result<Object> {

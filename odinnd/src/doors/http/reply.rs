@@ -18,6 +18,7 @@ use odinn_core::{
     error::{Error, Kind, Result},
     json,
 };
+use odinn_engine::jobs::turns::Frame;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -90,6 +91,18 @@ impl<T: JsonSchema> Reply for Pieces<T> {
 
 /// Server-sent events. The stream is dropped when the client goes.
 pub struct Events(pub BoxStream<'static, sse::Event>);
+
+impl Events {
+    /// Each has a name and its data. A failure is the event `error`.
+    pub fn of_run(frames: impl Stream<Item = Frame> + Send + 'static, http: Context) -> Self {
+        let events = frames.map(move |frame| {
+            let failure = |error| ("error", json::to_string(&Envelope::new(&error, &http)));
+            let (name, data) = frame.unwrap_or_else(failure);
+            sse::Event::default().event(name).data(data)
+        });
+        Self(events.boxed())
+    }
+}
 
 impl Reply for Events {
     fn describe(_: &mut SchemaGenerator) -> Value {

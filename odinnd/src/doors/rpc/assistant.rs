@@ -1,9 +1,12 @@
 //! The `Assistant` service: conversations, the inbox, spending, and setting providers up.
 
-use futures_util::{StreamExt, stream::BoxStream};
+use futures_util::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use odinn_assistant::agent;
 use odinn_core::{
-    error::{self},
+    error::{self, Error},
     json,
 };
 use odinn_domains::models::{ModelSettings, listing};
@@ -14,13 +17,14 @@ use tonic::{Request, Response, Status};
 
 use super::{
     RpcDoor,
-    convert::{self, ACTOR, RpcResult},
+    convert::{self, ACTOR, Chunks, RpcResult},
 };
 use crate::admin::settings::{self, ProviderChange, Trial};
 
 #[tonic::async_trait]
 impl Assistant for RpcDoor {
     type WatchStream = BoxStream<'static, Result<proto::Happening, Status>>;
+    type FollowNoticesStream = Chunks;
 
     async fn watch(&self, request: Request<proto::RunRequest>) -> RpcResult<Self::WatchStream> {
         let mut request = convert::run(request.into_inner()).map_err(|error| self.refuse(error))?;
@@ -49,6 +53,24 @@ impl Assistant for RpcDoor {
     async fn inbox(&self, request: Request<proto::InboxRequest>) -> RpcResult {
         self.answer(self.services.inbox(request.get_ref().mark_read))
             .await
+    }
+
+    async fn follow_notices(&self, _: Request<Empty>) -> RpcResult<Chunks> {
+        let following = self.services.followers.token();
+        let lines = self
+            .services
+            .executor
+            .follow_notices()
+            .map_ok(move |notice| {
+                let _held = &following;
+                json::to_string(&notice) + "\n"
+            });
+        let stop = self.services.stop.clone().cancelled_owned();
+        self.chunks(
+            lines
+                .take_until(stop)
+                .chain(stream::iter([Err(Error::shutting_down())])),
+        )
     }
 
     async fn usage(&self, request: Request<proto::UsageRequest>) -> RpcResult {

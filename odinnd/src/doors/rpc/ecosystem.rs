@@ -1,7 +1,8 @@
-//! The `Ecosystem` service: MCP in both directions, skills, channels and other folders.
+//! The `Ecosystem` service: MCP in both directions, skills, channels, other folders and the
+//! targets of notices.
 
 use futures_util::{StreamExt, TryStreamExt};
-use odinn_core::json::Written;
+use odinn_core::json::{self, Written};
 use odinn_domains::{
     files::workspace,
     skills::{self, Change},
@@ -18,7 +19,7 @@ use super::{
 };
 use crate::{
     admin::{self, mcp, reports::ChannelList, settings},
-    doors::mcp_server,
+    doors::{mcp_server, notices},
 };
 
 const PIPE_BYTES: usize = 64 << 10;
@@ -150,6 +151,33 @@ impl Ecosystem for RpcDoor {
 
     async fn list_folders(&self, _: Request<Empty>) -> RpcResult {
         self.answer(async { Ok(settings::FolderList::of(&self.services)) })
+            .await
+    }
+
+    async fn list_targets(&self, _: Request<Empty>) -> RpcResult {
+        self.answer(settings::TargetList::of(&self.services)).await
+    }
+
+    async fn add_target(&self, request: Request<proto::JsonText>) -> RpcResult {
+        self.answer(async {
+            let new = json::decode(&convert::input(Some(request.into_inner()))?)?;
+            settings::add_target(&self.services, convert::editor(true), new).await
+        })
+        .await
+    }
+
+    async fn remove_target(&self, request: Request<Id>) -> RpcResult {
+        let name = request.into_inner().id;
+        self.answer(settings::remove_target(
+            &self.services,
+            convert::editor(true),
+            name,
+        ))
+        .await
+    }
+
+    async fn test_target(&self, request: Request<Id>) -> RpcResult {
+        self.answer(notices::test(&self.services, request.into_inner().id))
             .await
     }
 

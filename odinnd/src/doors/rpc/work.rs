@@ -6,8 +6,9 @@ use odinn_core::{
     error::{Error, Kind, Result},
     json,
 };
+use odinn_domains::notices::config::Targets;
 use odinn_engine::{cron::ScheduleFields, runs::NewGrant, tasks};
-use odinn_proto::{self as proto, Empty, Id, work_server::Work};
+use odinn_proto::{self as proto, Empty, Id, replies::Condition, work_server::Work};
 use serde_json::json;
 use tonic::Request;
 
@@ -136,18 +137,32 @@ impl Work for RpcDoor {
 
     async fn add_schedule(&self, request: Request<proto::Schedule>) -> RpcResult {
         let request = request.into_inner();
-        self.answer(async {
-            let fields = ScheduleFields {
-                id: request.id.clone().map(TryInto::try_into).transpose()?,
-                ..fields(&request)?
-            };
-            self.services
-                .cron
-                .create(ACTOR, fields, Some(request.workspace.into()))
-                .await
-                .map(|saved| saved.with_next_runs(&request.machine_zone))
-        })
-        .await
+        let has_no_way_out = request.deliver_to.is_none()
+            && self
+                .services
+                .config
+                .settings()
+                .get::<Targets>()
+                .0
+                .is_empty();
+        let advice = (request.text.is_some() && has_no_way_out).then(|| {
+            "it will be in `odinn inbox`. To be told as well, run `odinn config notify add desktop here`.".into()
+        });
+        let mut reply = self
+            .answer(async {
+                let fields = ScheduleFields {
+                    id: request.id.clone().map(TryInto::try_into).transpose()?,
+                    ..fields(&request)?
+                };
+                self.services
+                    .cron
+                    .create(ACTOR, fields, Some(request.workspace.into()))
+                    .await
+                    .map(|saved| saved.with_next_runs(&request.machine_zone))
+            })
+            .await?;
+        reply.get_mut().notices.extend(advice);
+        Ok(reply)
     }
 
     async fn edit_schedule(&self, request: Request<proto::Schedule>) -> RpcResult {
@@ -214,28 +229,36 @@ impl Work for RpcDoor {
 }
 
 fn fields(request: &proto::Schedule) -> Result<ScheduleFields> {
-    let proto::Schedule {
-        name,
-        schedule,
-        timezone,
-        tool,
-        input,
-        enabled,
-        timeout_ms,
-        deliver_to,
-        ..
-    } = request.clone();
-    let input = input.map(|text| convert::input(Some(text))).transpose()?;
+    let request = request.clone();
+    let when_input = convert::input(request.when_input)?;
     Ok(ScheduleFields {
         id: None,
         version: None,
-        name,
-        schedule,
-        timezone,
-        tool,
-        input,
-        enabled,
-        deliver_to,
-        timeout_ms: json::decode_field("timeout-ms", &json!(timeout_ms))?,
+        name: request.name,
+        schedule: request.schedule,
+        r#in: request.r#in,
+        at: request.at,
+        hook: request.hook,
+        watch: request.watch,
+        timezone: request.timezone,
+        tool: request.tool,
+        input: request
+            .input
+            .map(|text| convert::input(Some(text)))
+            .transpose()?,
+        prompt: request.prompt,
+        model: request.model,
+        text: json::decode_field("text", &json!(request.text))?,
+        when: request.when.map(|tool| Condition {
+            tool,
+            input: when_input,
+        }),
+        to_inbox: request.to_inbox,
+        last_answer: request.last_answer,
+        max_per_hour: json::decode_field("max-per-hour", &json!(request.max_per_hour))?,
+        new_secret: Some(request.new_secret),
+        enabled: request.enabled,
+        deliver_to: request.deliver_to,
+        timeout_ms: json::decode_field("timeout-ms", &json!(request.timeout_ms))?,
     })
 }

@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     control::{NodeCheckpoint, Reassignment, cancel, checkpoint, reassign},
+    run::withdraw_questions,
     table::Filter,
 };
 use self::{

@@ -4,18 +4,20 @@ use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use odinn_core::{
-    audit::{Event, EventType, Subject},
+    audit::{Audit, Event, EventType, Subject},
     error::{Error, Kind, Result},
     json,
     secrets::PrivateKey,
 };
 use odinn_domains::models::Shortfall;
-use odinn_engine::runs::{Call, CommitHook, Ending};
+use odinn_engine::{
+    approvals,
+    runs::{Attempt, CHILD_ACTOR, Call, CommitHook, Ending},
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 use sqlx::SqliteConnection;
-use tokio::time::Instant;
 
 use super::{
     spec::{Delegation, Node},
@@ -38,7 +40,7 @@ pub async fn run(call: Call, delegation: Delegation) -> Result<Answers> {
         .as_ref()
         .ok_or_else(super::not_submitted)?;
     let graph = delegation.check(&call.executor.registry, parent)?;
-    let deadline = Instant::now() + Duration::from_millis(graph.max_run_ms as u64);
+    let limit = Duration::from_millis(graph.max_run_ms as u64);
     let job_id = call.id.to_string();
     let graph_run_id = call
         .intent
@@ -49,7 +51,7 @@ pub async fn run(call: Call, delegation: Delegation) -> Result<Answers> {
     let mut running = FuturesUnordered::new();
     let mut answers = BTreeMap::<&String, (&Node, String)>::new();
     let mut first_failure = None::<Error>;
-    let may_go_on = || !call.cancel.is_cancelled() && Instant::now() < deadline;
+    let may_go_on = || !call.cancel.is_cancelled() && call.stopwatch.elapsed() < limit;
     loop {
         let is_ready = |node: &&Node| node.depends_on.iter().all(|id| answers.contains_key(id));
         while running.len() < graph.max_concurrency
@@ -61,7 +63,7 @@ pub async fn run(call: Call, delegation: Delegation) -> Result<Answers> {
                 .iter()
                 .map(|id| format!("The answer of {id}:\n{}\n\n", answers[id].1))
                 .collect();
-            running.push(run_node(&call, node, context, deadline));
+            running.push(run_node(&call, node, context, limit));
         }
         match running.next().await {
             Some((node, Ok(answer))) => drop(answers.insert(&node.id, (node, answer))),
@@ -122,7 +124,7 @@ async fn run_node<'a>(
     call: &Call,
     node: &'a Node,
     context: String,
-    deadline: Instant,
+    graph_limit: Duration,
 ) -> (&'a Node, Result<String>) {
     let mut input = json::to_object(&node.input);
     // An attachment counts as untrusted. Memory is reached only through the tools that the node
@@ -133,8 +135,7 @@ async fn run_node<'a>(
         "memory": {"autoRecall": false, "autoCompact": false},
     });
     input.extend(json::to_object(&own));
-    let mut attempt = call.side_call("agent.run", input);
-    attempt.request.caller.actor = odinn_engine::runs::CHILD_ACTOR.into();
+    let mut attempt = call.child("agent.run", input);
     attempt.request.caller.bounds.capabilities = Some(node.capabilities.clone());
     attempt.cancel = call.cancel.child_token();
     let hook = Arc::new(NodeHook {
@@ -146,6 +147,7 @@ async fn run_node<'a>(
     attempt.extras.hook = Some(hook.clone());
 
     let cancel = attempt.cancel.clone();
+    let stopwatch = attempt.stopwatch.clone();
     let starting = hook.moving_to(Status::Running);
     // Side by side, so that they share a commit. The node's is first in it.
     let mut both = pin!(async {
@@ -153,13 +155,18 @@ async fn run_node<'a>(
             .executor
             .audit
             .change(|db| Box::pin(async { starting.make(db).await }));
-        let (marked, ending) = tokio::join!(biased; marking, call.executor.attempt(attempt));
+        let (marked, ending) = tokio::join!(biased; marking, see_through(call, attempt, &hook));
         marked.and(ending)
     });
-    let deadline = deadline.min(Instant::now() + Duration::from_millis(node.timeout_ms as u64));
-    let ending = match tokio::time::timeout_at(deadline, &mut both).await {
-        Ok(ending) => ending,
-        Err(_) => {
+    let in_time = tokio::select! {
+        biased;
+        ending = &mut both => Some(ending),
+        () = stopwatch.reaches(Duration::from_millis(node.timeout_ms as u64)) => None,
+        () = call.stopwatch.reaches(graph_limit) => None,
+    };
+    let ending = match in_time {
+        Some(ending) => ending,
+        None => {
             cancel.cancel();
             both.await
         }
@@ -174,6 +181,37 @@ async fn run_node<'a>(
             .map(|result| marked_answer_in(&result.output)),
     });
     (node, answer)
+}
+
+/// While the node waits for the operator, neither its time nor its graph's runs out.
+async fn see_through(call: &Call, attempt: Attempt, hook: &NodeHook) -> Result<Ending> {
+    let stopwatch = attempt.stopwatch.clone();
+    let mut watching = call.executor.watch(&attempt);
+    let mut ending = call.executor.attempt(attempt).await?;
+    while ending.waits() {
+        let holds = [stopwatch.hold(), call.stopwatch.hold()];
+        let answered = watching.until_answered().await;
+        drop(holds);
+        let next = async { answered?.ending().await }.await;
+        ending = next.inspect_err(|error| hook.settle_unanswered(call, error))?;
+    }
+    Ok(ending)
+}
+
+/// Nobody is left to take the answers of the nodes that waited when the last daemon died.
+pub async fn withdraw_questions(audit: &Audit) -> Result<()> {
+    let withdrawing = audit.transact(|db| {
+        Box::pin(async {
+            let mut events = Vec::new();
+            for run_id in table::waiting_runs(db).await? {
+                let run = Subject::of_run(&run_id, CHILD_ACTOR, "agent.run");
+                events
+                    .extend(approvals::withdraw(db, &run, "its graph was lost in a crash").await?);
+            }
+            Ok(((), events))
+        })
+    });
+    withdrawing.await
 }
 
 fn marked_answer_in(output: &serde_json::Value) -> String {
@@ -209,6 +247,20 @@ impl NodeHook {
             error_code: None,
         }
     }
+
+    /// For a node whose run has ended as it waited, and so in no commit of this hook's.
+    fn settle_unanswered(&self, call: &Call, error: &Error) {
+        let status = match call.cancel.is_cancelled() {
+            true => Status::Cancelled,
+            false => Status::Failed,
+        };
+        let change = Move {
+            error_code: Some(error.code()),
+            ..self.moving_to(status)
+        };
+        call.intent
+            .write_with_outcome(move |db| Box::pin(change.clone().make(db)));
+    }
 }
 
 impl CommitHook for NodeHook {
@@ -243,7 +295,8 @@ impl CommitHook for NodeHook {
                     Vec::new(),
                 )
             }
-            _ => {
+            Ending::Waiting(_) | Ending::Paused(_) => return Box::pin(async { Ok(Vec::new()) }),
+            Ending::Interrupted => {
                 let event = Event::new(EventType::Cancelled, &self.subject, &json!({}))
                     .saying("its graph stopped it".into());
                 (

@@ -286,6 +286,7 @@ pub async fn quarantine(db: &mut SqliteConnection, graph_run_id: &str) -> Result
 }
 
 /// One change to one node. A node that has settled takes no more, so a late result is ignored.
+#[derive(Clone)]
 pub struct Move {
     pub job_id: String,
     pub node_id: String,
@@ -316,4 +317,13 @@ impl Move {
             .await
             .map(drop)?)
     }
+}
+
+/// The runs of the nodes that wait for the operator.
+pub async fn waiting_runs(db: &mut SqliteConnection) -> Result<Vec<String>> {
+    let ids = sqlx::query_scalar(
+        "SELECT run_id FROM (SELECT run_id FROM pauses UNION ALL SELECT run_id FROM approvals)
+         WHERE run_id IN (SELECT execution_run_id FROM graph_nodes)",
+    );
+    Ok(ids.fetch_all(db).await?)
 }

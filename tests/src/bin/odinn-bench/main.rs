@@ -12,6 +12,7 @@ mod jobs;
 mod measure;
 mod memory;
 mod model;
+mod reminders;
 mod sandbox;
 mod sessions;
 mod soak;
@@ -39,6 +40,10 @@ struct Args {
     /// For `context`: the `odinnd` of 1.0.0, to compare with
     #[arg(long, value_name = "FILE")]
     first_release: Option<PathBuf>,
+
+    /// For `idle`: how long to wait. The figure is scaled to an hour
+    #[arg(long, value_name = "N", default_value_t = 60)]
+    idle_minutes: u32,
     #[command(flatten)]
     trial: model::Trial,
 }
@@ -48,6 +53,7 @@ enum Part {
     Spine,
     Files,
     Jobs,
+    Reminders,
     Sandbox,
     Agent,
     Context,
@@ -61,6 +67,7 @@ enum Part {
     Model,
     Year,
     Soak,
+    Idle,
 }
 
 fn main() {
@@ -75,6 +82,8 @@ fn main() {
             Part::Spine => spine::measure(),
             Part::Files => files::measure(),
             Part::Jobs => jobs::measure(),
+            Part::Reminders => reminders::measure(),
+            Part::Idle => reminders::measure_idle(args.idle_minutes),
             Part::Sandbox => match odinn_tests::Engine::named() {
                 Some(engine) => sandbox::measure(&engine),
                 None => eprintln!("The sandbox was not measured: it needs ODINN_TEST_ENGINE."),

@@ -27,7 +27,6 @@ use super::{
     shelf::Source,
     state::State,
     thread,
-    toolbox::Toolbox,
 };
 use crate::tools::aside;
 
@@ -47,7 +46,7 @@ impl Driver<'_> {
         let call = self.call;
         // From here on, what the model has said is part of the steps.
         call.observer.take_said();
-        let tool = match Toolbox::find(&call.executor.registry, name) {
+        let tool = match call.executor.registry.meant_by(name) {
             Ok(tool) => tool,
             // A made-up name is the model's own text, which the record must not hold.
             Err(unknown) => return Ok((String::new(), Child::Ended(Err(unknown)))),
@@ -92,7 +91,7 @@ impl Driver<'_> {
         let coming = self.state.machine.coming_calls().take(MAX_SIDE_BY_SIDE - 1);
         coming
             .map_while(|(name, input)| {
-                let tool = Toolbox::find(&self.call.executor.registry, name).ok()?;
+                let tool = self.call.executor.registry.meant_by(name).ok()?;
                 Some(self.attempt_at(tool, input))
                     .filter(|attempt| self.is_free_read(tool, attempt))
             })
@@ -100,10 +99,7 @@ impl Driver<'_> {
     }
 
     fn is_free_read(&self, tool: &Tool, attempt: &Attempt) -> bool {
-        let safety = tool.declaration.safety;
-        safety.retry_safe
-            && safety.is_pure()
-            && self.call.executor.needs_no_approval(&attempt.request)
+        tool.declaration.only_reads() && self.call.executor.needs_no_approval(&attempt.request)
     }
 
     fn attempt_at(&self, tool: &Tool, mut input: Object) -> Attempt {
@@ -183,7 +179,7 @@ impl Driver<'_> {
         let Some(ToolCall { name, .. }) = self.state.machine.awaited_call() else {
             return self.hear(outcome.map(|product| product.output)).await;
         };
-        let tool = Toolbox::find(&self.call.executor.registry, name).ok();
+        let tool = self.call.executor.registry.meant_by(name).ok();
         let name = tool.map_or(name.as_str(), |tool| tool.declaration.name);
         let news = self.call_news(child_id, name, CallStatus::Completed);
         match outcome {
@@ -346,7 +342,10 @@ impl Driver<'_> {
         *exposure = *exposure | own;
         if own.includes(Exposure::UNTRUSTED) {
             links.receive(output, &machine.context, |name| {
-                Toolbox::find(&self.call.executor.registry, name)
+                self.call
+                    .executor
+                    .registry
+                    .meant_by(name)
                     .ok()?
                     .offer?
                     .address

@@ -13,9 +13,12 @@ use odinn_engine::runs::Call;
 use sqlx::SqliteConnection;
 
 use super::{
+    briefing,
     compaction::Compaction,
+    exchange::{EndingKind, TurnEnding},
     state::State,
     thread::{Answer, SealedExchange, Thread},
+    unseen::Unseen,
 };
 
 const COMPACTED: &str = "(The conversation so far has been summarised.)";
@@ -24,12 +27,16 @@ const STOPPED: &str = "(This request was stopped before it was answered.)";
 impl State {
     /// Writes the steps so far, if the run has a session.
     pub fn saving_steps(&self, call: &Call) -> Option<FinalWrite> {
-        self.saving(call, None, false)
+        self.saving(call, None, None, false)
     }
 
     /// An answer that `is_unseen` goes to the inbox too, so its text says all that a caller would
     /// have been told.
     pub fn saving_answer(&self, call: &Call, reply: &Reply, is_unseen: bool) -> Option<FinalWrite> {
+        if self.machine.may_be_silent && briefing::is_silent(&reply.content) {
+            let ending = TurnEnding::new(EndingKind::Silent, "there was nothing to tell");
+            return self.saving(call, None, Some(ending), false);
+        }
         let mut text = match reply.incomplete {
             // The summary is kept encrypted. Only a chat that waits for it gets a plain copy.
             _ if self.only_compacts && !is_unseen => COMPACTED.into(),
@@ -45,6 +52,9 @@ impl State {
         for notice in self.notices.iter().filter(|_| is_unseen) {
             text += &format!("\n\n({notice})");
         }
+        if let Some(schedule) = call.caller.own_schedule() {
+            text = schedule.marked(&text);
+        }
         let mut whole = reply.message();
         whole.drop_unowned();
         let with_state =
@@ -53,6 +63,9 @@ impl State {
         self.saving(
             call,
             Some(answer),
+            reply
+                .incomplete
+                .map(|shortfall| TurnEnding::new(EndingKind::Cut, shortfall.cause())),
             reply.incomplete == Some(Shortfall::Refused),
         )
     }
@@ -71,9 +84,31 @@ impl State {
             None if !is_unseen && said.is_empty() && call.cancel.is_cancelled() => STOPPED.into(),
             None => said,
         };
+        let ending = if call.cancel.is_cancelled() {
+            TurnEnding::new(
+                EndingKind::Stopped,
+                "it was stopped before its answer was whole",
+            )
+        } else {
+            TurnEnding {
+                next_action: Some(error.next_action().into()),
+                ..TurnEnding::new(
+                    EndingKind::Failed,
+                    call.executor.secrets.redactor().describe(error),
+                )
+            }
+        };
+        // No schedule or job reports the failure of a turn that its owner has left.
+        let is_news = text.is_empty() && call.observer.is_deserted();
+        let text = if is_news {
+            format!("(I could not finish that: {}.)", ending.cause)
+        } else {
+            text
+        };
         self.saving(
             call,
             Some(self.answer(call, text, None, is_unseen)),
+            Some(ending),
             error.code == Some(code::REFUSED),
         )
     }
@@ -89,15 +124,20 @@ impl State {
             text,
             with_state,
             model: self.choice.model.clone(),
-            unread_in: is_unseen.then(|| call.id.to_string()),
-            reply_to: call.caller.reply_to.clone(),
+            unseen: is_unseen.then(|| Unseen::of(call, self.exposure)),
         }
     }
 
-    fn saving(&self, call: &Call, answer: Option<Answer>, was_refused: bool) -> Option<FinalWrite> {
+    fn saving(
+        &self,
+        call: &Call,
+        answer: Option<Answer>,
+        ending: Option<TurnEnding>,
+        was_refused: bool,
+    ) -> Option<FinalWrite> {
         let thread = self.thread.clone()?;
         let entry = Arc::new(SessionEntry {
-            exchange: self.seal_exchange(call, &thread, was_refused),
+            exchange: self.seal_exchange(call, &thread, ending, was_refused),
             compaction: self.compaction(call, &thread),
             thread,
             answer,

@@ -16,9 +16,12 @@ use odinn_engine::runs::Call;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sqlx::FromRow;
+use sqlx::{FromRow, SqliteConnection};
 
-use super::{compaction::Compaction, exchange::Exchange};
+use super::{
+    compaction::Compaction,
+    exchange::{EndingKind, Exchange, TurnEnding},
+};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -37,6 +40,8 @@ pub struct Conversation {
     /// What a model is shown in place of the earliest messages.
     #[serde(skip_serializing_if = "Option::is_none")]
     summary: Option<String>,
+    /// How many of its messages are in the inbox.
+    unread: u32,
     #[serde(flatten)]
     more: More,
 }
@@ -54,6 +59,10 @@ struct Entry {
     /// What that run's model said and called before its answer.
     #[sqlx(skip)]
     steps: Vec<Step>,
+    /// How that run has ended, if not with a whole answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[sqlx(skip)]
+    ending: Option<TurnEnding>,
     #[serde(skip)]
     sealed: Option<String>,
 }
@@ -94,7 +103,7 @@ pub async fn read(
     .bind(session.seq)
     .bind(place.after(i64::MAX))
     .bind(place.wanted())
-    .fetch(db);
+    .fetch(&mut *db);
     let size =
         |entry: &Entry| entry.message.content.len() + entry.sealed.as_ref().map_or(0, String::len);
     let (mut messages, more) = place
@@ -102,14 +111,39 @@ pub async fn read(
         .await?;
     for entry in &mut messages {
         let exchange = Exchange::unseal(&call.key, entry.message.seq, entry.sealed.as_deref());
-        entry.steps = steps(&exchange.unwrap_or_default().steps);
+        let exchange = exchange.unwrap_or_default();
+        entry.steps = steps(&exchange.steps);
+        entry.ending = match (exchange.ending, &entry.run_id) {
+            (None, Some(run_id)) => recorded_ending(db, run_id).await?,
+            (ending, _) => ending,
+        };
     }
+    let unread = sqlx::query_scalar(
+        "SELECT count(*) FROM unread CROSS JOIN messages ON seq = message_seq WHERE session_seq = ?",
+    );
     Ok(Conversation {
+        unread: unread.bind(session.seq).fetch_one(db).await?,
         session,
         messages,
         summary,
         more,
     })
+}
+
+/// For a run that could not say so itself, as it was killed, or was stopped while it waited.
+async fn recorded_ending(db: &mut SqliteConnection, run_id: &str) -> Result<Option<TurnEnding>> {
+    let last = sqlx::query_as::<_, (bool, Option<String>)>(
+        "SELECT status = 'cancelled', body ->> 'message' FROM runs CROSS JOIN audit_events ON seq = last_seq
+         WHERE id = ? AND status IN ('cancelled', 'failed', 'needs-review')",
+    );
+    let last = last.bind(run_id).fetch_optional(db).await?;
+    Ok(last.map(|(was_cancelled, cause)| {
+        let kind = match was_cancelled {
+            true => EndingKind::Stopped,
+            false => EndingKind::Failed,
+        };
+        TurnEnding::new(kind, cause.unwrap_or_default())
+    }))
 }
 
 fn steps(exchange: &[Message]) -> Vec<Step> {

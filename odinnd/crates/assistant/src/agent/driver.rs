@@ -57,7 +57,7 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<AgentResult>> {
             Some((child_id, answer)),
         ),
     };
-    let is_unseen =
+    let has_no_caller =
         call.caller.is_in_background() || news.is_some() && !call.observer.is_listening();
     // The run may have to stop its own children.
     call.cancel = call.cancel.child_token();
@@ -67,6 +67,7 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<AgentResult>> {
         made_ahead: VecDeque::new(),
     };
     let stop = driver.drive_while_its_session_lasts(news).await;
+    let is_unseen = has_no_caller || call.observer.is_deserted();
     let state = &driver.state;
     let saving = match &stop {
         Ok(Stop::Answered(reply)) => state.saving_answer(&call, reply, is_unseen),
@@ -179,6 +180,10 @@ impl Driver<'_> {
                 return Err(Error::cancelled());
             }
             let (child_id, child) = match next {
+                // The provider has sent no reply that could name it.
+                Next::Answer(reply) if reply.model.is_empty() && reply.content.is_empty() => {
+                    return Ok(Stop::Answered(Box::new(self.own_reply(reply.content))));
+                }
                 Next::Answer(reply) => {
                     self.call.observer.complete(&reply.content).await;
                     return Ok(Stop::Answered(reply));

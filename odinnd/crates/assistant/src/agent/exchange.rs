@@ -2,6 +2,7 @@
 
 use odinn_core::secrets::PrivateKey;
 use odinn_domains::models::Message;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{context::Fit, note::Note};
@@ -20,8 +21,40 @@ pub struct Exchange {
     pub was_refused: bool,
     /// It was a command to Odinn, so no model is shown it or its answer.
     pub is_command: bool,
+    pub ending: Option<TurnEnding>,
     /// Beside an answer, that answer with its provider's state.
     pub answer: Option<Message>,
+}
+
+/// How a turn has ended, if not with a whole answer.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TurnEnding {
+    pub kind: EndingKind,
+    pub cause: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_action: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum EndingKind {
+    Stopped,
+    Failed,
+    /// The model's answer ends before it is done.
+    Cut,
+    /// A scheduled run had nothing to tell.
+    Silent,
+}
+
+impl TurnEnding {
+    pub fn new(kind: EndingKind, cause: impl Into<String>) -> Self {
+        Self {
+            kind,
+            cause: cause.into(),
+            next_action: None,
+        }
+    }
 }
 
 #[derive(Deserialize)]

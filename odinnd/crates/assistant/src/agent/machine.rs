@@ -39,6 +39,9 @@ pub struct Machine {
     max_turns: usize,
     #[serde(default)]
     pub has_tools: bool,
+    /// An empty answer is an answer.
+    #[serde(default)]
+    pub may_be_silent: bool,
     pub usage: Option<Usage>,
     /// The first is under way. While there is none, the model is being asked.
     calls: VecDeque<ToolCall>,
@@ -96,6 +99,7 @@ impl Machine {
             turn: 1,
             max_turns,
             has_tools,
+            may_be_silent: false,
             usage: None,
             calls: VecDeque::new(),
             dropped_calls: 0,
@@ -184,6 +188,9 @@ impl Machine {
 
     fn recover(&mut self, error: Error) -> Result<Next> {
         let min_saving = match error.code {
+            Some(code::EMPTY_ANSWER) if self.may_be_silent && !self.is_out_of_turns() => {
+                return Ok(self.answer(Reply::default()));
+            }
             Some(code::EMPTY_ANSWER) if !self.is_out_of_turns() => {
                 return self.nudge(Problem::Silence);
             }
@@ -223,12 +230,18 @@ impl Machine {
         match reply.incomplete {
             Some(shortfall) if reply.content.trim().is_empty() => Err(no_answer(shortfall)),
             None if !is_readable => self.nudge(Problem::BrokenCall),
-            None if reply.content.trim().is_empty() => self.nudge(Problem::Silence),
-            _ => Ok(Next::Answer(Box::new(Reply {
-                usage: self.usage,
-                ..reply
-            }))),
+            None if reply.content.trim().is_empty() && !self.may_be_silent => {
+                self.nudge(Problem::Silence)
+            }
+            _ => Ok(self.answer(reply)),
         }
+    }
+
+    fn answer(&self, reply: Reply) -> Next {
+        Next::Answer(Box::new(Reply {
+            usage: self.usage,
+            ..reply
+        }))
     }
 
     fn take_calls(&mut self, reply: &Reply) -> Result<Next> {

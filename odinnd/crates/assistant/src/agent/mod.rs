@@ -4,6 +4,7 @@
 //! call and each tool call as a child run on the one execution path.
 
 mod attachments;
+mod briefing;
 mod calls;
 mod check;
 mod choice;
@@ -11,13 +12,11 @@ mod closing;
 mod compaction;
 mod context;
 mod conversation;
-
 mod driver;
 mod excerpt;
 mod exchange;
 mod guides;
 mod history;
-mod inbox;
 mod links;
 mod machine;
 mod note;
@@ -32,6 +31,7 @@ pub mod textual;
 mod thread;
 mod toolbox;
 mod turns;
+mod unseen;
 
 use odinn_engine::{
     gate::{Arguments, Capability, Declaration, Safety},
@@ -40,10 +40,8 @@ use odinn_engine::{
 
 pub use self::{
     check::check_model,
-    inbox::Inbox,
     shelf::sweep_asides,
-    thread::{exposure_in, latest_session, session_of},
-    toolbox::Toolbox,
+    thread::{exposure_in, latest_session},
 };
 use crate::tools::{
     model::{PATIENCE, RECORD},

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::tz::TimeZone;
 use odinn_core::{clock::Time, secrets::Redactor, text};
 use odinn_domains::models::{Message, Part};
 use serde::{Deserialize, Serialize};
@@ -24,6 +24,8 @@ pub struct Note {
     pub branch: Option<String>,
     /// Whether the owner is there, to answer a question of the model's.
     pub is_attended: Option<bool>,
+    /// For a scheduled run.
+    pub briefing: Option<String>,
     /// For the memories together.
     room: usize,
 }
@@ -35,9 +37,7 @@ impl Note {
             .filter(|name| !name.ends_with("UTC"))
             .map(|name| format!("{name}, "))
             .unwrap_or_default();
-        let local = Timestamp::from_millisecond(now.0)
-            .unwrap_or_default()
-            .to_zoned_datetime(zone);
+        let local = now.in_zone(&zone);
         let time = format!(
             "{} ({place}UTC{})",
             local.strftime("%A, %Y-%m-%d %H:%M"),
@@ -77,8 +77,13 @@ impl Note {
             Some(false) => " Nobody is there to answer questions.",
             None => "",
         };
+        let briefing = self
+            .briefing
+            .as_ref()
+            .map(|words| format!("\n{words}"))
+            .unwrap_or_default();
         let note = format!(
-            "<context>\nIt is now {}.{branch}{presence}{recalled}\n</context>",
+            "<context>\nIt is now {}.{branch}{presence}{briefing}{recalled}\n</context>",
             self.time
         );
         message.parts.insert(0, Part::Note(note));
@@ -93,7 +98,7 @@ mod tests {
 
     #[test]
     fn the_day_is_that_of_the_owners_zone() {
-        let now = Time::from("2027-03-01T23:30:00Z".parse::<Timestamp>().unwrap());
+        let now = Time::from("2027-03-01T23:30:00Z".parse::<jiff::Timestamp>().unwrap());
         let mut note = Note::new(now, TimeZone::get("Europe/Berlin").unwrap(), 0);
         note.memory_ids = vec!["forgotten".into(), "kept".into()];
         let mut message = Message::new(Role::User, "Hi");

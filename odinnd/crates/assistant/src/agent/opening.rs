@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 
 use super::{
     attachments::{self, Question},
+    briefing::Briefing,
     choice::ModelChoice,
     context::Context,
     exchange::Exchange,
@@ -81,6 +82,11 @@ pub async fn open(call: &Call, mut task: Task) -> Result<State> {
 
     let mut note = Note::new(call.executor.clock.now(), TimeZone::system(), room / 8);
     note.is_attended = Some(is_attended(call, &task));
+    if let Some(schedule) = call.caller.own_schedule() {
+        let briefing = Briefing::of(call, schedule, room / 8).await?;
+        exposure = exposure | briefing.exposure;
+        note.briefing = Some(briefing.words);
+    }
     let exchange = Exchange {
         note: Some(note.clone()),
         question: question.clone(),
@@ -137,8 +143,10 @@ pub async fn open(call: &Call, mut task: Task) -> Result<State> {
         &memories.into_iter().collect(),
         &call.executor.secrets.redactor(),
     );
+    let mut machine = Machine::new(context, task.max_turns.get(), !choice.toolbox.is_empty());
+    machine.may_be_silent = note.briefing.is_some();
     Ok(State {
-        machine: Machine::new(context, task.max_turns.get(), !choice.toolbox.is_empty()),
+        machine,
         choice,
         note: Some(note),
         exposure,
@@ -266,7 +274,8 @@ pub async fn reopen(call: &Call, mut state: State) -> Result<State> {
         .iter()
         .rfind(|message| message.role == Role::User);
     let question = state.stored_question.as_ref().or(question);
-    let unseen = question.filter(|_| state.thread.is_none() && !call.observer.is_listening());
+    let is_awaited = call.observer.is_listening() || call.caller.is_delegated();
+    let unseen = question.filter(|_| state.thread.is_none() && !is_awaited);
     let to = unseen.map(|question| Destination::Own(question.text()));
     let beginning = Beginning {
         to,

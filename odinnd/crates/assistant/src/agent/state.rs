@@ -10,14 +10,13 @@ use serde_json::{Value, json};
 use super::{
     choice::ModelChoice,
     compaction::Compaction,
-    exchange::Exchange,
+    exchange::{Exchange, TurnEnding},
     links::Links,
     machine::Machine,
     note::Note,
     shelf::Shelf,
     task::MemoryCounts,
     thread::{SealedExchange, Thread},
-    toolbox::Toolbox,
 };
 
 const NOT_KEPT: &str = "It ran. Its result is no longer kept.";
@@ -49,13 +48,20 @@ pub struct State {
 impl State {
     /// For the session. A result that may be erased where it came from opens in this process alone,
     /// and one of a live-only tool ends with its turn.
-    pub fn seal_exchange(&self, call: &Call, thread: &Thread, was_refused: bool) -> SealedExchange {
+    pub fn seal_exchange(
+        &self,
+        call: &Call,
+        thread: &Thread,
+        ending: Option<TurnEnding>,
+        was_refused: bool,
+    ) -> SealedExchange {
         let context = &self.machine.context;
         let lasting = Exchange {
             note: self.note.clone(),
             steps: without_results(call, &context.steps, is_transient, NOT_KEPT),
             fit: Some(context.fit()),
             was_refused,
+            ending,
             question: self.question.clone(),
             is_command: self.only_compacts,
             answer: None,
@@ -161,7 +167,7 @@ fn without_results(
         }
         drops_result.clear();
         for made in message.calls_mut() {
-            let tool = Toolbox::find(&call.executor.registry, &made.name).ok();
+            let tool = call.executor.registry.meant_by(&made.name).ok();
             // A tool that has been removed can no longer say, and only other people's tools can be.
             drops_result.insert(0, tool.is_none_or(&is_dropped));
             if tool.is_some_and(|tool| tool.declaration.is_live_only) {

@@ -4,24 +4,23 @@
 //! beside the user's message that led to them, so runs that overlap in one session cannot tangle
 //! them.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
-use odinn_core::{error::Result, json, secrets::PrivateKey, text};
+use odinn_core::{error::Result, json, secrets::PrivateKey};
 use odinn_domains::{
-    channels::queue::ReplyTo,
     files::workspace,
     models::{Message, Role},
-    records::{messages, sessions},
+    records::{
+        messages::{self, Utterance},
+        owners,
+    },
 };
 use odinn_engine::runs::{CHILD_ACTOR, Call, Exposure, ScheduleRef};
 use odinn_proto::replies::Assessment;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use sqlx::{SqliteConnection, SqlitePool};
 
-use super::exchange::Exchange;
-
-const MAX_MESSAGE_CHARS: usize = 1_000_000;
+use super::{exchange::Exchange, unseen::Unseen};
 
 /// Where one run writes.
 #[derive(Clone, Serialize, Deserialize)]
@@ -50,16 +49,13 @@ pub struct Answer {
     /// As the provider gave it, if it wants some state back.
     pub with_state: Option<Message>,
     pub model: String,
-    /// The run to name in the inbox, if it belongs there.
-    pub unread_in: Option<String>,
-    /// The chat that gets it, if it is unread.
-    pub reply_to: Option<ReplyTo>,
+    pub unseen: Option<Unseen>,
 }
 
 /// Which session a run writes to.
 pub enum Destination {
     Session(String),
-    Schedule(ScheduleRef),
+    Schedule(Arc<ScheduleRef>),
     /// A new one, with this title.
     Own(String),
 }
@@ -95,54 +91,7 @@ fn owner_in(root: &Path) -> String {
 
 /// The one that was last talked in, in this workspace.
 pub async fn latest_session(readers: &SqlitePool, root: &Path) -> Result<Option<String>> {
-    owned_by(&mut *readers.acquire().await?, &owner_in(root)).await
-}
-
-async fn owned_by(db: &mut SqliteConnection, owner: &str) -> Result<Option<String>> {
-    Ok(
-        sqlx::query_scalar("SELECT session_id FROM session_owners WHERE owner = ?")
-            .bind(owner)
-            .fetch_optional(db)
-            .await?,
-    )
-}
-
-/// The session that a schedule or a chat writes to, made if it has none.
-pub async fn session_of(
-    db: &mut SqliteConnection,
-    owner: &str,
-    title: &str,
-    actor: &str,
-) -> Result<String> {
-    if let Some(session_id) = owned_by(db, owner).await? {
-        return Ok(session_id);
-    }
-    let session_id = create(db, title, actor).await?;
-    give(db, owner, &session_id).await.map(|()| session_id)
-}
-
-async fn give(db: &mut SqliteConnection, owner: &str, session_id: &str) -> Result<()> {
-    Ok(sqlx::query(
-        "REPLACE INTO session_owners (owner, session_id)
-     VALUES (?, ?)",
-    )
-    .bind(owner)
-    .bind(session_id)
-    .execute(db)
-    .await
-    .map(drop)?)
-}
-
-async fn create(db: &mut SqliteConnection, title: &str, actor: &str) -> Result<String> {
-    let title = text::first_chars(title, 80)
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ");
-    let new = json::decode_field(
-        "session",
-        &json!({"title": title, "actor": actor, "source": CHILD_ACTOR}),
-    )?;
-    Ok(sessions::create(db, new).await?.stamp.id)
+    owners::owned_by(&mut *readers.acquire().await?, &owner_in(root)).await
 }
 
 impl Thread {
@@ -153,17 +102,16 @@ impl Thread {
         asker: Asker,
         said: Vec<Message>,
     ) -> Result<Self> {
-        let (session_id, owner) = match to {
-            Destination::Session(id) => (id, asker.owner),
-            Destination::Own(title) => (create(db, &title, &asker.actor).await?, None),
-            Destination::Schedule(ScheduleRef { id, name }) => (
-                session_of(db, &format!("schedule:{id}"), &name, &asker.actor).await?,
-                None,
-            ),
+        let session_id = match to {
+            Destination::Session(id) => {
+                if let Some(owner) = &asker.owner {
+                    owners::give(db, owner, &id).await?;
+                }
+                id
+            }
+            Destination::Own(words) => owners::create_session(db, &words, &asker.actor).await?,
+            Destination::Schedule(schedule) => schedule.own_session(db, &asker.actor).await?,
         };
-        if let Some(owner) = owner {
-            give(db, &owner, &session_id).await?;
-        }
         let mut thread = Self {
             session_id,
             message_seq: 0,
@@ -171,37 +119,24 @@ impl Thread {
             run_id: Some(asker.run_id),
             erasures: asker.erasures,
         };
-        for message in said
-            .iter()
-            .filter(|message| matches!(message.role, Role::User | Role::Assistant))
-        {
-            let fields = json!({"role": message.role, "actor": asker.actor});
-            if let Some(seq) = thread.append(db, &message.text(), fields).await? {
+        for message in &said {
+            let role = match message.role {
+                Role::User => messages::Role::User,
+                Role::Assistant => messages::Role::Assistant,
+                _ => continue,
+            };
+            let utterance = Utterance {
+                role,
+                actor: &asker.actor,
+                content: &message.text(),
+                model: None,
+            };
+            if let Some(seq) = utterance.add_to(db, &thread.session_id).await? {
                 thread.message_seq = seq;
                 thread.first_seq.get_or_insert(seq);
             }
         }
         Ok(thread)
-    }
-
-    async fn append(
-        &self,
-        db: &mut SqliteConnection,
-        content: &str,
-        mut fields: serde_json::Value,
-    ) -> Result<Option<i64>> {
-        if content.trim().is_empty() {
-            return Ok(None);
-        }
-        fields["sessionId"] = json!(self.session_id);
-        fields["source"] = CHILD_ACTOR.into();
-        fields["content"] = within_limit(content).into();
-        Ok(Some(
-            messages::append(db, json::decode_field("message", &fields)?)
-                .await?
-                .message
-                .seq,
-        ))
     }
 
     pub fn seal(
@@ -260,14 +195,13 @@ impl Thread {
         answer: &Answer,
         key: &PrivateKey,
     ) -> Result<()> {
-        let (provider, model) = answer.model.split_once(':').unwrap_or_default();
-        let fields = json!({
-            "role": Role::Assistant,
-            "actor": CHILD_ACTOR,
-            "provider": provider,
-            "model": model,
-        });
-        let Some(seq) = self.append(db, &answer.text, fields).await? else {
+        let utterance = Utterance {
+            role: messages::Role::Assistant,
+            actor: CHILD_ACTOR,
+            content: &answer.text,
+            model: Some(&answer.model),
+        };
+        let Some(seq) = utterance.add_to(db, &self.session_id).await? else {
             return Ok(());
         };
         if answer.with_state.is_some() {
@@ -278,32 +212,11 @@ impl Thread {
             .seal(key, seq);
             save_beside(db, seq, &sealed, Exposure::NONE, None).await?;
         }
-        if let Some(run_id) = &answer.unread_in {
-            sqlx::query("INSERT INTO unread (message_seq, run_id) VALUES (?, ?)")
-                .bind(seq)
-                .bind(run_id)
-                .execute(&mut *db)
-                .await?;
-            if let Some(chat) = &answer.reply_to {
-                chat.queue_answer(db, seq).await?;
-            }
+        match &answer.unseen {
+            Some(unseen) => unseen.post(db, &self.session_id, seq, &answer.text).await,
+            None => Ok(()),
         }
-        Ok(())
     }
-}
-
-fn within_limit(content: &str) -> String {
-    const NOTICE_CHARS: usize = 200;
-    let whole = content.chars().count();
-    if whole <= MAX_MESSAGE_CHARS {
-        return content.into();
-    }
-    let kept = MAX_MESSAGE_CHARS - NOTICE_CHARS;
-    let start = text::first_chars(content, kept);
-    format!(
-        "{start}\n\n(The last {} characters are not kept, as a session's message holds {MAX_MESSAGE_CHARS}.)",
-        whole - kept
-    )
 }
 
 /// False if there is no such message.

@@ -28,7 +28,7 @@ impl Toolbox {
             .iter()
             .filter(|tool| is_offered(tool.name) && policy.permits(tool).is_ok());
         let names = allowed
-            .filter(|tool| !tool.is_live_only || call.caller.schedule.is_none())
+            .filter(|tool| tool.may_run_on_schedule() || call.caller.schedule.is_none())
             .map(|tool| tool.name.to_owned());
         let is_usual = |name: &str| {
             registry
@@ -89,18 +89,5 @@ impl Toolbox {
                 .map_or(u8::MAX, |(place, _)| place)
         });
         tools.into_iter()
-    }
-
-    /// The tool that a model means, offered or not. A call in prose has the name that was on the
-    /// wire.
-    pub fn find<'a>(registry: &'a Registry, name: &str) -> Result<&'a Tool> {
-        let by_wire_name = || {
-            let tools = registry.declarations();
-            registry
-                .get(tools.iter().find(|tool| wire_name(tool.name) == name)?.name)
-                .ok()
-        };
-        let meant = registry.get(name).ok().or_else(by_wire_name);
-        meant.ok_or_else(|| Error::not_found("tool", name).coded("UNKNOWN_TOOL"))
     }
 }

@@ -10,6 +10,7 @@ pub mod model;
 mod outside;
 mod process;
 pub mod records;
+mod schedules;
 pub mod skills;
 mod views;
 mod workspace;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 
 use odinn_core::{state::StateDir, store::Scrubber};
 use odinn_domains::{files::changes::Changes, memory::Library, outside::World, sandbox::Sandbox};
-use odinn_engine::runs::Tool;
+use odinn_engine::{cron::ScheduleSignal, runs::Tool};
 use sqlx::SqlitePool;
 
 /// What tools use beyond their call.
@@ -30,6 +31,7 @@ pub struct Domains {
     pub changes: Arc<Changes>,
     pub sandbox: Arc<Sandbox>,
     pub world: Arc<World>,
+    pub schedule_signal: Arc<ScheduleSignal>,
 }
 
 pub fn all(domains: &Domains) -> Vec<Tool> {
@@ -44,6 +46,7 @@ pub fn all(domains: &Domains) -> Vec<Tool> {
         process::tools(domains),
         memory::tools(domains),
         records::tools(domains),
+        schedules::tools(domains),
         skills::tools(domains),
         workspace::tools(),
     ];

@@ -100,6 +100,14 @@ pub enum EventType {
     CronMissed,
     #[serde(rename = "cron.skipped")]
     CronSkipped,
+    #[serde(rename = "cron.reminded")]
+    CronReminded,
+    #[serde(rename = "cron.triggered")]
+    CronTriggered,
+    #[serde(rename = "notice.sent")]
+    NoticeSent,
+    #[serde(rename = "notice.failed")]
+    NoticeFailed,
     #[serde(rename = "state.backup")]
     BackedUp,
     #[serde(rename = "state.restore")]

@@ -60,7 +60,14 @@ pub fn with(content: &str, name: &str, value: &str) -> String {
                 .chain([c])
         })
         .collect();
-    let mut new_line = Some(format!("{name}=\"{escaped}\"\n"));
+    with_line(content, name, Some(format!("{name}=\"{escaped}\"\n")))
+}
+
+pub fn without(content: &str, name: &str) -> String {
+    with_line(content, name, None)
+}
+
+fn with_line(content: &str, name: &str, mut new_line: Option<String>) -> String {
     let mut rewritten = String::new();
     for line in content.trim_start_matches('\u{feff}').split_inclusive('\n') {
         let assigned = line

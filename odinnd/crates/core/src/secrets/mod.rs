@@ -12,7 +12,7 @@ use std::{
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
 use self::env_file::Variable;
@@ -92,6 +92,17 @@ impl Secrets {
             self.env_file.path(),
             env_file::with(&String::from_utf8_lossy(&content), name, value).as_bytes(),
         )
+    }
+
+    /// Takes a variable out of `<state>/.env`. Blocks on the disk.
+    pub fn forget(&self, name: &str) -> Result<()> {
+        let _storing = self.storing.lock().unwrap_or_else(PoisonError::into_inner);
+        self.env_problem().map_or(Ok(()), Err)?;
+        let Some(content) = state::read(self.env_file.path())? else {
+            return Ok(());
+        };
+        let rest = env_file::without(&String::from_utf8_lossy(&content), name);
+        state::write(self.env_file.path(), rest.as_bytes())
     }
 
     /// The value as it would be stored, if it could be.
@@ -212,7 +223,7 @@ fn is_credential_name(name: &str) -> bool {
 
 /// The name of a variable that holds a credential, or empty for none. Only names of this form are
 /// accepted, so that no setting can send `PATH` or `HOME` to a remote service.
-#[derive(Clone, Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct CredentialName(String);
 

@@ -134,6 +134,18 @@ impl std::fmt::Display for Address {
 }
 
 impl ChannelConfigs {
+    /// The address of each entry of each allowlist.
+    pub fn destinations(&self) -> Vec<String> {
+        let of = |channel: &ChannelConfig| {
+            let chats = channel
+                .allowlist
+                .iter()
+                .filter_map(|entry| channel.id_in(entry));
+            Vec::from_iter(chats.map(|chat| format!("{}:{chat}", channel.name)))
+        };
+        self.0.iter().flat_map(of).collect()
+    }
+
     /// The address in its usual form, if it names a chat on a channel's allowlist.
     pub fn destination(&self, text: &str) -> Option<String> {
         let is_listed = |to: &Address| {

@@ -1,21 +1,24 @@
 use odinn_core::{
     clock::Time,
     error::Result,
-    json::Text,
+    json::{self, Text},
     paging::{More, PageSize, Place},
     store::decode,
-    text::words,
+    text::{self, words},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use sqlx::{FromRow, SqliteConnection};
 
 use super::{
     Label, ShortText,
     fields::{Author, LOCAL},
-    new_id,
+    new_id, owners,
     sessions::{self, Session},
 };
+
+const MAX_CHARS: usize = 1_000_000;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, sqlx::Type)]
 #[serde(rename_all = "lowercase")]
@@ -53,7 +56,7 @@ pub struct Message {
 #[serde(rename_all = "camelCase")]
 pub struct Append {
     session_id: Label,
-    content: Text<1_000_000>,
+    content: Text<MAX_CHARS>,
     #[serde(default)]
     role: Role,
     provider: Option<Label>,
@@ -139,6 +142,50 @@ pub async fn append(db: &mut SqliteConnection, input: Append) -> Result<Appended
     .execute(db)
     .await?;
     Ok(event(message))
+}
+
+/// A message that the assistant adds, for itself or for its user.
+pub struct Utterance<'a> {
+    pub role: Role,
+    pub actor: &'a str,
+    pub content: &'a str,
+    /// The `provider:model` that wrote it.
+    pub model: Option<&'a str>,
+}
+
+impl Utterance<'_> {
+    /// Gives the message's number. A blank one is not added, and a long one is cut.
+    pub async fn add_to(&self, db: &mut SqliteConnection, session_id: &str) -> Result<Option<i64>> {
+        if self.content.trim().is_empty() {
+            return Ok(None);
+        }
+        let (provider, model) = self.model.and_then(|id| id.split_once(':')).unzip();
+        let fields = json!({
+            "sessionId": session_id,
+            "role": self.role,
+            "actor": self.actor,
+            "source": owners::SOURCE,
+            "content": within_limit(self.content),
+            "provider": provider,
+            "model": model,
+        });
+        let appended = append(db, json::decode_field("message", &fields)?).await?;
+        Ok(Some(appended.message.seq))
+    }
+}
+
+fn within_limit(content: &str) -> String {
+    const REMARK_CHARS: usize = 200;
+    let whole = content.chars().count();
+    if whole <= MAX_CHARS {
+        return content.into();
+    }
+    let kept = MAX_CHARS - REMARK_CHARS;
+    format!(
+        "{}\n\n(The last {} characters are not kept, as a session's message holds {MAX_CHARS}.)",
+        text::first_chars(content, kept),
+        whole - kept
+    )
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -6,6 +6,7 @@ pub mod asides;
 mod fields;
 pub mod goals;
 pub mod messages;
+pub mod owners;
 pub mod projects;
 pub mod sessions;
 

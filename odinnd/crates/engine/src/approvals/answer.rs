@@ -231,10 +231,7 @@ impl Jobs {
         let jobs = self.clone();
         let denying = async move {
             let denied = jobs.record_denial(id, operator).await?;
-            jobs.resume_parent(
-                denied.run_id.clone(),
-                Err(Error::conflict(DENIAL).coded(DENIED)),
-            );
+            jobs.tell_unapproved(denied.run_id.clone(), Error::conflict(DENIAL).coded(DENIED));
             Ok(denied)
         };
         self.executor.detach(denying).await

@@ -5,21 +5,16 @@ use odinn_core::{
     error::{Error, Kind, Result},
     json,
 };
-use odinn_domains::{channels::queue::ReplyTo, records::new_id};
-use odinn_proto::replies::Pending;
+use odinn_domains::{channels::queue::ReplyTo, notices::queue::NewNotice, records::new_id};
+use odinn_proto::replies::{Named, NoticeKind, Pending};
 use serde_json::Value;
 use sqlx::SqliteConnection;
 
 use super::{
-    Approval, Explanation,
+    Approval, ApprovalsSection, Explanation, origin,
     table::{self, ApprovalRow, SealedCall},
 };
 use crate::runs::{Call, Executor, Request, Stage, Tool};
-
-const PATIENCE_SECONDS: i64 = 300;
-
-/// For work that started with nobody watching.
-const UNATTENDED_PATIENCE_SECONDS: i64 = 24 * 3600;
 
 pub enum Consent {
     NotNeeded,
@@ -38,6 +33,8 @@ pub struct Question {
     pub approval: Approval,
     row: ApprovalRow,
     reply_to: Option<ReplyTo>,
+    /// It is put before its caller as it is asked, so it needs no notice.
+    is_watched: bool,
 }
 
 impl Executor {
@@ -77,26 +74,35 @@ impl Executor {
                 .coded("APPROVAL_REQUIRED")
                 .hint("Call it yourself."));
         }
-        Ok(Consent::MustAsk(Box::new(self.question(
-            call,
-            request.clone(),
-            explanation,
-        ))))
+        let question = self
+            .question(tool, call, request.clone(), explanation)
+            .await?;
+        Ok(Consent::MustAsk(Box::new(question)))
     }
 
-    fn question(&self, call: &Call, mut request: Request, explanation: Explanation) -> Question {
+    async fn question(
+        &self,
+        tool: &Tool,
+        call: &Call,
+        mut request: Request,
+        explanation: Explanation,
+    ) -> Result<Question> {
         request.id = None;
         // Fixed now, so that the call runs where the operator saw that it would.
         request.caller.workspace = Some(call.site.root.clone());
-        let seconds = match request.caller.schedule {
-            Some(_) => UNATTENDED_PATIENCE_SECONDS,
-            None => PATIENCE_SECONDS,
-        };
+        let patience = call.settings.get::<ApprovalsSection>();
+        let seconds = patience.seconds_for(tool.declaration, &call.caller);
+        let mut origin = origin::of(&mut *self.readers.acquire().await?, call.id.as_str()).await?;
+        origin.schedule = call.caller.schedule.as_ref().map(|schedule| Named {
+            id: schedule.id.clone(),
+            name: schedule.name.clone(),
+        });
         let id = new_id("approval");
         let created_at = self.clock.now();
         let sealed_call = SealedCall {
             request,
             explanation,
+            origin,
         };
         let row = ApprovalRow {
             seq: 0,
@@ -107,21 +113,29 @@ impl Executor {
             created_at,
             expires_at: Time(created_at.0 + seconds * 1000),
         };
-        Question {
+        Ok(Question {
             approval: self.show(&row, sealed_call),
             row,
             reply_to: call.caller.reply_to.clone(),
-        }
+            is_watched: call.observer.is_listening() && !call.caller.is_detached,
+        })
     }
 }
 
 impl Question {
     pub(crate) async fn store(&self, db: &mut SqliteConnection) -> Result<()> {
         table::insert(db, &self.row).await?;
-        match &self.reply_to {
-            Some(chat) => chat.queue_approval(db, &self.row.id).await,
-            None => Ok(()),
+        if let Some(chat) = &self.reply_to {
+            chat.queue_approval(db, &self.row.id).await?;
         }
+        if self.is_watched {
+            return Ok(());
+        }
+        let notice = NewNotice {
+            told: self.reply_to.as_ref(),
+            ..NewNotice::about(NoticeKind::Question, &self.row.id)
+        };
+        notice.post(db).await
     }
 
     pub(crate) fn seconds_to_answer(&self) -> i64 {

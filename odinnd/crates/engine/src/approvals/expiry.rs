@@ -37,7 +37,7 @@ impl Jobs {
                 return Ok(deadline);
             }
             if let Some((run_id, error)) = self.expire_most_urgent().await? {
-                self.resume_parent(run_id, Err(error));
+                self.tell_unapproved(run_id, error);
             }
         }
     }

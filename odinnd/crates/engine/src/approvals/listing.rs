@@ -82,6 +82,7 @@ impl Executor {
         let SealedCall {
             request,
             explanation,
+            origin,
         } = call;
         let Request {
             tool,
@@ -94,10 +95,10 @@ impl Executor {
         let workspace = workspace.to_string_lossy().into_owned();
         let shown = explanation.shown(&summary, &workspace, &input);
         input.extend(explanation.diff.map(|diff| ("diff".into(), diff.into())));
-        let is_grantable = self
-            .registry
-            .declaration(&tool)
-            .is_some_and(|tool| tool.safety.is_grantable);
+        let declaration = self.registry.declaration(&tool);
+        let grantable =
+            declaration.filter(|tool| tool.safety.is_grantable && caller.heeds_grants());
+        let grant_path = grantable.and_then(|tool| tool.arguments.main_folder(&input));
         Approval {
             id: row.id.clone(),
             r#type: "approval.required".into(),
@@ -108,7 +109,8 @@ impl Executor {
             },
             run_id: row.run_id.clone(),
             parent_run_id: caller.ancestors.last().cloned(),
-            grantable: is_grantable && caller.heeds_grants(),
+            grantable: grantable.is_some(),
+            grant_path: grant_path.map(Into::into),
             actor: caller.actor,
             warning: explanation.warning,
             created_at: row.created_at,
@@ -119,6 +121,7 @@ impl Executor {
             input,
             shown,
             workspace,
+            origin,
         }
     }
 
@@ -127,6 +130,7 @@ impl Executor {
         SealedCall {
             request,
             explanation,
+            ..
         }: &SealedCall,
     ) -> ApprovalEffect {
         let tool = self.registry.declaration(&request.tool);

@@ -14,17 +14,25 @@ mod expiry;
 mod explanation;
 mod grants;
 mod listing;
+pub mod origin;
+mod patience;
 pub mod pause;
 mod resume;
 pub mod table;
+mod watchers;
 
 pub use odinn_proto::replies::Approval;
 
-pub(crate) use self::ask::Consent;
 pub use self::{
-    answer::UsedApproval, ask::Question, explanation::Explanation, grants::NewGrant,
+    answer::UsedApproval,
+    ask::Question,
+    explanation::Explanation,
+    grants::NewGrant,
     listing::PendingApproval,
+    patience::ApprovalsSection,
+    watchers::{Stretch, Watching, withdraw},
 };
+pub(crate) use self::{ask::Consent, watchers::Watchers};
 
 /// The codes of the errors that a paused run gets for a call that did not run.
 pub const DENIED: &str = "APPROVAL_DENIED";

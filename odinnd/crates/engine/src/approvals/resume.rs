@@ -43,6 +43,12 @@ impl Jobs {
         });
     }
 
+    /// For a call that was denied, or that nobody answered.
+    pub(super) fn tell_unapproved(self: &Arc<Self>, run_id: String, error: Error) {
+        self.executor.underway.watchers.refuse(&run_id, &error);
+        self.resume_parent(run_id, Err(error));
+    }
+
     /// For the children that ended just before the last daemon did. Their live results are gone.
     pub async fn resume_unheard(self: Arc<Self>) -> Result<()> {
         let unheard = pause::unheard(&mut *self.executor.readers.acquire().await?).await?;
@@ -107,17 +113,8 @@ impl Jobs {
             child_id,
             answer,
         });
-        let watcher = self.watchers.of(&id);
-        if let Some(watcher) = &watcher {
-            attempt.cancel = watcher.cancel.clone();
-            attempt.observer = watcher.observer.clone();
-        }
-        let ending = self.attempt_again(job, attempt).await;
-        if let Err(error) = &ending {
+        if let Err(error) = self.attempt_again(job, attempt).await {
             tracing::error!("{id} could not be resumed, and will need review: {error}");
-        }
-        if let Some(watcher) = watcher {
-            watcher.endings.send(ending).await.ok();
         }
     }
 }

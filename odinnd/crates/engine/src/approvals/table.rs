@@ -6,6 +6,7 @@ use odinn_core::{
     secrets::PrivateKey,
     store::scan,
 };
+use odinn_proto::replies::Origin;
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqliteConnection};
 
@@ -29,6 +30,8 @@ pub struct ApprovalRow {
 pub struct SealedCall {
     pub request: Request,
     pub explanation: Explanation,
+    #[serde(default)]
+    pub origin: Origin,
 }
 
 impl ApprovalRow {

@@ -1,93 +1,73 @@
-//! Schedules: a tool call, and the times at which it becomes a job.
+//! Schedules: a tool call or a reminder, and the times or the events at which it is due.
 
+mod change;
+mod fields;
+mod hooks;
+pub mod moment;
+mod on_request;
 mod pattern;
+pub mod reminder;
 mod table;
 mod ticker;
+mod trigger;
+mod watches;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc};
 
-use futures_util::future::BoxFuture;
-use jiff::{Timestamp, tz::TimeZone};
 use odinn_core::{
     audit::{Event, EventType},
     clock::Time,
-    digest,
-    error::{Error, Kind, Result, check_version},
-    json::{self, Object},
-    text,
+    error::{Error, Kind, Result},
 };
-use odinn_domains::{channels::config::ChannelConfigs, files::workspace};
-use odinn_proto::replies::{Schedule, ScheduleList};
+use odinn_proto::replies::{Job, Schedule, ScheduleList};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
 use sqlx::SqliteConnection;
 use tokio::sync::Notify;
 
-use self::table::ScheduleRow;
-pub use self::{pattern::PatternInput, table::start_afresh};
+use self::table::{ACTOR, ScheduleRow};
+pub use self::{
+    change::{Birthplace, SavedSchedule, ScheduleChange, next_in_words},
+    fields::ScheduleFields,
+    hooks::{HookCall, Hooked, MAX_HOOK_BYTES},
+    table::{remove, start_afresh},
+    trigger::TriggerInput,
+};
+pub use crate::jobs::scheduled::AGENT;
 use crate::{
-    jobs::{self, Jobs, Timeout},
-    runs::{Executor, RunId, TaskResult},
-    schedule_outcomes::{self, Occurrence},
+    jobs::{self, Jobs, table::NewJob},
+    occurrences::outcome::{self, Occurrence},
+    runs::{Executor, Request, RunId},
 };
 
-const MAX_SCHEDULES: i64 = 500;
-const NAME_CHARS: usize = 120;
-
-/// Every input is in the one list of schedules.
-const MAX_INPUT_BYTES: usize = 256 << 10;
+const HOUR_MILLISECONDS: i64 = 3_600_000;
 
 pub struct Cron {
     executor: Arc<Executor>,
     jobs: Arc<Jobs>,
-    changed: Notify,
+    changes: Arc<ScheduleSignal>,
+    started_at: Time,
 }
 
-/// A new schedule needs `schedule` and `tool`. A change takes any but `id`.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct ScheduleFields {
-    pub id: Option<RunId>,
-    /// For a change: the `updatedAt` that was read. If the schedule has been edited since, the
-    /// change is refused.
-    pub version: Option<Time>,
-    /// Cut to 120 characters; the id by default.
-    pub name: Option<String>,
-    /// A crontab line's five fields, or `@hourly` to `@yearly`.
-    pub schedule: Option<String>,
-    /// An IANA name; `UTC` by default.
-    pub timezone: Option<String>,
-    pub tool: Option<String>,
-    /// Up to 256 KiB.
-    pub input: Option<Object>,
-    pub enabled: Option<bool>,
-    pub timeout_ms: Option<Timeout>,
-    /// A chat on a channel's allowlist, as `<channel>:<chat id>`, that gets its answers and
-    /// approvals. Empty for none.
-    pub deliver_to: Option<String>,
+/// Wakes the tasks that keep the times and the watches.
+#[derive(Default)]
+pub struct ScheduleSignal {
+    times: Notify,
+    watches: Notify,
 }
 
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(rename = "SavedSchedule")]
-pub struct SavedSchedule {
-    ok: bool,
-    job: Schedule,
-    /// The command line gets the next three times, in the machine's zone.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    next_runs: Vec<String>,
+impl ScheduleSignal {
+    /// Once a change to a schedule is durable.
+    pub fn announce(&self) {
+        self.times.notify_one();
+        self.watches.notify_one();
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Removed {
     ok: bool,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct RanNow {
-    ok: bool,
-    result: TaskResult,
 }
 
 #[derive(Serialize, JsonSchema, sqlx::FromRow)]
@@ -97,45 +77,42 @@ pub struct PausedSchedule {
     pub reason: String,
 }
 
-impl SavedSchedule {
-    pub fn with_next_runs(mut self, zone: &str) -> Self {
-        // The schedule is saved by now, so a zone that the daemon lacks must not fail the reply.
-        let zone = pattern::zone(zone).unwrap_or(TimeZone::UTC);
-        for at in &self.job.times.upcoming {
-            let local = Timestamp::from_millisecond(at.0)
-                .unwrap_or_default()
-                .to_zoned_datetime(zone.clone());
-            self.next_runs.push(local.strftime("%FT%T%:z").to_string());
+impl Executor {
+    /// By name, then id.
+    pub async fn schedules(&self) -> Result<Vec<Schedule>> {
+        let db = &mut *self.readers.acquire().await?;
+        let rows: Vec<ScheduleRow> = sqlx::query_as("SELECT * FROM schedules ORDER BY name, id")
+            .fetch_all(&mut *db)
+            .await?;
+        let mut schedules = Vec::new();
+        for row in rows {
+            let active_job = row.active_job(db).await?;
+            schedules.push(row.opened(&self.audit.private_key(), self.clock.now(), active_job)?);
         }
-        self
+        Ok(schedules)
+    }
+
+    pub async fn schedule(&self, id: &str) -> Result<Schedule> {
+        let row = table::get(&mut *self.readers.acquire().await?, id).await?;
+        row.opened(&self.audit.private_key(), self.clock.now(), None)
     }
 }
 
 impl Cron {
-    pub fn new(executor: Arc<Executor>, jobs: Arc<Jobs>) -> Self {
+    pub fn new(executor: Arc<Executor>, jobs: Arc<Jobs>, changes: Arc<ScheduleSignal>) -> Self {
         Self {
+            started_at: executor.clock.now(),
             executor,
             jobs,
-            changed: Notify::new(),
+            changes,
         }
     }
 
     pub async fn list(&self) -> Result<ScheduleList> {
-        let rows: Vec<ScheduleRow> = sqlx::query_as("SELECT * FROM schedules ORDER BY name, id")
-            .fetch_all(&self.executor.readers)
-            .await?;
-        let next_wake = rows
-            .iter()
-            .filter(|row| row.enabled)
-            .map(|row| row.next_run_at)
-            .min();
         Ok(ScheduleList {
             enabled: true,
-            jobs: rows
-                .into_iter()
-                .map(|row| self.open(row))
-                .collect::<Result<_>>()?,
-            next_wake,
+            jobs: self.executor.schedules().await?,
+            next_wake: self.next_wake().await?,
         })
     }
 
@@ -146,281 +123,171 @@ impl Cron {
             .await?)
     }
 
-    pub async fn next_wake(&self) -> Result<Option<Time>> {
-        Ok(
-            sqlx::query_scalar("SELECT min(next_run_at) FROM schedules WHERE enabled")
-                .fetch_one(&self.executor.readers)
-                .await?,
-        )
+    async fn next_wake(&self) -> Result<Option<Time>> {
+        let first = sqlx::query_scalar(
+            "SELECT min(next_run_at) FROM schedules WHERE enabled AND next_run_at < ?",
+        );
+        Ok(first
+            .bind(Time::NEVER)
+            .fetch_one(&self.executor.readers)
+            .await?)
+    }
+
+    /// Whether any schedule waits for a time or an event.
+    pub async fn has_work(&self) -> Result<bool> {
+        let any = sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM schedules WHERE enabled)");
+        Ok(any.fetch_one(&self.executor.readers).await?)
     }
 
     /// It keeps `workspace`, or else the one that is assigned now.
     pub async fn create(
-        self: &Arc<Self>,
+        &self,
         actor: &'static str,
-        mut fields: ScheduleFields,
+        fields: ScheduleFields,
         workspace: Option<PathBuf>,
     ) -> Result<SavedSchedule> {
-        let workspace =
-            workspace::real_folder(&workspace.unwrap_or_else(|| self.executor.assigned.get()))?;
-        let id = fields.id.take().map_or_else(
-            || format!("cron_{}", &digest::bare(RunId::generate().as_str())[..16]),
-            |id| id.to_string(),
-        );
-        let mut row = ScheduleRow::new(
-            id,
-            workspace.to_string_lossy().into(),
-            self.executor.clock.now(),
-        );
-        fields.input.get_or_insert_default();
-        self.apply(fields, &mut row)?;
-        let creating = self.change(move |cron, db| {
-            Box::pin(async move {
-                if table::find(db, &row.id).await?.is_some() {
-                    return Err(
-                        Error::conflict(format!("there is a schedule {} already", row.id))
-                            .hint("Use a new id."),
-                    );
-                }
-                if sqlx::query_scalar::<_, i64>("SELECT count(*) FROM schedules")
-                    .fetch_one(&mut *db)
-                    .await?
-                    >= MAX_SCHEDULES
-                {
-                    return Err(Error::conflict(format!(
-                        "there are {MAX_SCHEDULES} schedules already"
-                    ))
-                    .hint("Remove some."));
-                }
-                row.save(db).await?;
-                cron.saved(EventType::CronCreated, actor, row)
-            })
-        });
-        creating.await
+        let birthplace = Birthplace {
+            workspace,
+            ..Birthplace::default()
+        };
+        let change = ScheduleChange::creating(&self.executor, fields, birthplace).await?;
+        self.save(change, EventType::CronCreated, actor).await
     }
 
     pub async fn update(
-        self: &Arc<Self>,
+        &self,
         actor: &'static str,
         id: String,
         fields: ScheduleFields,
     ) -> Result<SavedSchedule> {
-        if fields.id.is_some() {
-            return Err(Error::invalid_field("id", "a schedule keeps its id"));
-        }
-        let updating = self.change(move |cron, db| {
-            Box::pin(async move {
-                let mut row = table::get(db, &id).await?;
-                check_version("schedule", fields.version, row.updated_at)?;
-                cron.apply(fields, &mut row)?;
-                row.save(db).await?;
-                cron.saved(EventType::CronUpdated, actor, row)
-            })
-        });
-        updating.await
+        let change = ScheduleChange::editing(&self.executor, id, fields).await?;
+        self.save(change, EventType::CronUpdated, actor).await
     }
 
     pub async fn remove(&self, actor: &'static str, id: String) -> Result<Removed> {
-        let removing = self.executor.audit.transact(move |db| {
-            Box::pin(async move {
-                table::get(db, &id).await?;
-                sqlx::query("DELETE FROM schedules WHERE id = ?")
-                    .bind(&id)
-                    .execute(db)
-                    .await?;
-                Ok((
-                    Removed { ok: true },
-                    vec![Event::standalone(
-                        EventType::CronRemoved,
-                        actor,
-                        &json!({"scheduleId": id}),
-                    )],
-                ))
-            })
-        });
-        removing.await
+        let audit = self.executor.audit.clone();
+        let event = Event::standalone(EventType::CronRemoved, actor, &json!({"scheduleId": id}));
+        let removing = async move {
+            audit
+                .transact(|db| Box::pin(async move { Ok((remove(db, &id).await?, vec![event])) }))
+                .await
+        };
+        self.announced(removing)
+            .await
+            .map(|()| Removed { ok: true })
     }
 
-    /// Runs it at once, even if it is disabled, and leaves its next time alone.
-    pub async fn run_now(self: &Arc<Self>, id: String) -> Result<RanNow> {
-        let row = table::get(&mut *self.executor.readers.acquire().await?, &id).await?;
-        let executor = self.executor.clone();
-        let at = self.executor.clock.now();
-        let request = row.request(&executor.audit.private_key(), None)?;
-        let running = async move {
-            let outcome = executor
-                .run_within(request, Duration::from_millis(row.timeout_ms.into()))
-                .await;
-            if let Err(
-                waiting @ Error {
-                    kind: Kind::Pending,
-                    ..
-                },
-            ) = outcome
-            {
-                return Err(waiting);
-            }
-            let cause = outcome
-                .as_ref()
-                .err()
-                .map(|error| executor.kept_cause(&row.tool, error));
-            let noting = executor.audit.change(move |db| {
+    async fn save(
+        &self,
+        change: ScheduleChange,
+        kind: EventType,
+        actor: &'static str,
+    ) -> Result<SavedSchedule> {
+        let audit = self.executor.audit.clone();
+        let saving = async move {
+            let committing = audit.transact(move |db| {
                 Box::pin(async move {
-                    let occurrence = cause
-                        .as_deref()
-                        .map_or(Occurrence::Completed, Occurrence::Failed);
-                    schedule_outcomes::note(db, &id, Some(at), occurrence).await
+                    let saved = change.save(db).await?;
+                    let data = json!({
+                        "scheduleId": saved.job.id,
+                        "schedule": saved.job.schedule,
+                        "timezone": saved.job.timezone,
+                        "tool": saved.job.tool,
+                        "enabled": saved.job.enabled,
+                    });
+                    Ok((saved, vec![Event::standalone(kind, actor, &data)]))
                 })
             });
-            // The run is on the record, and its caller must hear of it even if this is not.
-            noting.await.ok();
-            outcome.map(|result| RanNow { ok: true, result })
+            committing.await
         };
-        self.executor.detach(running).await
+        self.announced(saving).await
     }
 
-    /// Commits a change and then wakes the ticker, even if the caller stops waiting.
-    async fn change<F>(self: &Arc<Self>, change: F) -> Result<SavedSchedule>
-    where
-        F: for<'c> FnOnce(
-                Arc<Self>,
-                &'c mut SqliteConnection,
-            ) -> BoxFuture<'c, Result<(SavedSchedule, Vec<Event>)>>
-            + Send
-            + 'static,
-    {
-        let cron = self.clone();
-        let changing = self.clone();
-        let committing = async move {
-            let saved = cron
-                .executor
-                .audit
-                .transact(move |db| change(changing, db))
-                .await;
-            saved.inspect(|_| cron.changed.notify_one())
-        };
-        self.executor.detach(committing).await
-    }
-
-    fn apply(&self, fields: ScheduleFields, row: &mut ScheduleRow) -> Result<()> {
-        let ScheduleFields {
-            name,
-            schedule,
-            timezone,
-            tool,
-            input,
-            enabled,
-            timeout_ms,
-            deliver_to,
-            ..
-        } = fields;
-        let changes_call = tool.is_some() || input.is_some();
-        let before = (row.schedule.clone(), row.timezone.clone(), row.enabled);
-        let given = |text: Option<String>| {
-            text.map(|text| text.trim().to_owned())
-                .filter(|text| !text.is_empty())
-        };
-        row.name = text::first_chars(&given(name).unwrap_or(row.name.clone()), NAME_CHARS).into();
-        row.schedule = schedule.map_or(row.schedule.clone(), |schedule| schedule.trim().into());
-        row.timezone = given(timezone).unwrap_or(row.timezone.clone());
-        if deliver_to.is_some() {
-            let unlisted = || {
-                Error::invalid_field(
-                    "deliverTo",
-                    "expected <channel>:<chat id>, with the chat on that channel's allowlist",
-                )
-            };
-            let settings = self.executor.config.settings();
-            row.deliver_to = given(deliver_to)
-                .map(|to| {
-                    settings
-                        .get::<ChannelConfigs>()
-                        .destination(&to)
-                        .ok_or_else(unlisted)
-                })
-                .transpose()?;
-        }
-        let usual_timeout = |tool: &str| jobs::usual_timeout(&self.executor, tool, &Object::new());
-        let has_own_timeout = row.timeout_ms != 0 && row.timeout_ms != usual_timeout(&row.tool);
-        row.tool = given(tool).unwrap_or(row.tool.clone());
-        if !has_own_timeout {
-            row.timeout_ms = usual_timeout(&row.tool);
-        }
-        if enabled == Some(true) {
-            row.failures = 0;
-        }
-        row.enabled = enabled.unwrap_or(row.enabled);
-        row.timeout_ms = timeout_ms.map_or(row.timeout_ms, |timeout| timeout.get() as u32);
-        row.updated_at = self.executor.clock.now();
-        if row.schedule.is_empty()
-            || before != (row.schedule.clone(), row.timezone.clone(), row.enabled)
-        {
-            row.arm(row.updated_at)?;
-        }
-        let unfit = match self.executor.registry.declaration(&row.tool) {
-            // One whose tool has gone can still be paused or renamed.
-            None if !changes_call => None,
-            None => Some(format!("there is no tool named {}", row.tool)),
-            Some(tool) => tool
-                .is_live_only
-                .then(|| format!("{} is live-only, so no schedule may call it", row.tool)),
-        };
-        if let Some(reason) = unfit {
-            return Err(Error::invalid_field("tool", reason).hint("`odinn tools` lists the tools."));
-        }
-        match input {
-            Some(input) if json::size(&input) > MAX_INPUT_BYTES => {
-                return Err(Error::invalid_field("input", "it is over 256 KiB"));
-            }
-            Some(input) => row.seal(&self.executor.audit.private_key(), &input),
-            None => {}
-        }
-        if changes_call {
-            let input = row.request(&self.executor.audit.private_key(), None)?.input;
-            self.executor
-                .registry
-                .get(&row.tool)?
-                .check_saved_input(&input)
-                .map_err(|error| error.under("input"))?;
-        }
-        Ok(())
-    }
-
-    fn open(&self, row: ScheduleRow) -> Result<Schedule> {
-        row.opened(
-            &self.executor.audit.private_key(),
-            self.executor.clock.now(),
-        )
-    }
-
-    fn saved(
+    /// Makes a change and then announces it, even if the caller stops waiting.
+    async fn announced<T: Send + 'static>(
         &self,
-        kind: EventType,
-        actor: &str,
-        row: ScheduleRow,
-    ) -> Result<(SavedSchedule, Vec<Event>)> {
-        let ScheduleRow {
-            id,
-            schedule,
-            timezone,
-            tool,
-            enabled,
-            ..
-        } = &row;
-        let data = json!({
-            "scheduleId": id,
-            "schedule": schedule,
-            "timezone": timezone,
-            "tool": tool,
-            "enabled": enabled,
-        });
-        Ok((
-            SavedSchedule {
-                ok: true,
-                job: self.open(row)?,
-                next_runs: Vec::new(),
-            },
-            vec![Event::standalone(kind, actor, &data)],
-        ))
+        change: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let changes = self.changes.clone();
+        let changing = async move { change.await.inspect(|_| changes.announce()) };
+        self.executor.detach(changing).await
     }
+
+    /// For a schedule that can no longer be kept.
+    async fn pause(&self, id: String, error: &Error) -> Result<()> {
+        let cause = self.executor.secrets.redactor().describe(error);
+        let pausing = self.executor.audit.transact(move |db| {
+            Box::pin(async move {
+                outcome::note(db, &id, None, Occurrence::Failed(&cause)).await?;
+                let event =
+                    Event::standalone(EventType::CronSkipped, ACTOR, &json!({"scheduleId": id}));
+                Ok(((), vec![event.saying(cause)]))
+            })
+        });
+        pausing.await
+    }
+
+    /// Makes `request` the job `cron:<schedule id>:<occasion>`, and that the row's latest. `None` if
+    /// there has been such a job.
+    async fn submit(
+        &self,
+        db: &mut SqliteConnection,
+        row: &mut ScheduleRow,
+        request: Request,
+        occasion: &str,
+        due: Time,
+    ) -> Result<Option<Job>> {
+        let request = Request {
+            id: Some(job_id(row, occasion)),
+            ..request
+        };
+        let mut job = NewJob::new(&self.executor, request, row.timeout_ms);
+        job.occurrence = Some((row.id.clone(), due));
+        let job = jobs::table::insert(db, &job).await?;
+        if let Some(job) = &job {
+            row.last_job = Some(job.id.clone());
+            self.jobs.wake();
+        }
+        Ok(job)
+    }
+
+    /// The same for an event, within the schedule's rate. `news` is what the event has brought.
+    async fn submit_event(
+        &self,
+        db: &mut SqliteConnection,
+        mut row: ScheduleRow,
+        occasion: &str,
+        news: &str,
+    ) -> Result<Vec<Event>> {
+        let now = self.executor.clock.now();
+        let lately = sqlx::query_scalar::<_, u32>(
+            "SELECT count(*) FROM jobs WHERE schedule_id = ? AND scheduled_for > ?",
+        );
+        let lately = lately.bind(&row.id).bind(now.0 - HOUR_MILLISECONDS);
+        let limit = row.max_per_hour.unwrap_or(u32::MAX);
+        if lately.fetch_one(&mut *db).await? >= limit {
+            let cause = format!("it has started work {limit} times in the last hour");
+            return Err(Error::new(Kind::Busy, cause).hint(
+                "Try again later, or raise the limit with `odinn cron edit --max-per-hour`.",
+            ));
+        }
+        let mut request = row.request(&self.executor.audit.private_key(), None)?;
+        jobs::scheduled::attach(&request.tool, &mut request.input, news);
+        let job = self.submit(db, &mut row, request, occasion, now).await?;
+        row.save(db).await?;
+        let triggered = |job: Job| {
+            let data = json!({"scheduleId": row.id, "by": row.line(), "jobId": job.id});
+            Event::standalone(EventType::CronTriggered, ACTOR, &data)
+        };
+        Ok(Vec::from_iter(job.map(triggered)))
+    }
+}
+
+fn job_id(row: &ScheduleRow, occasion: &str) -> RunId {
+    RunId::made_here(format!("cron:{}:{occasion}", row.id))
+}
+
+/// For work that no set time has brought about.
+fn new_occasion() -> String {
+    uuid::Uuid::now_v7().to_string()
 }

@@ -6,12 +6,10 @@ use croner::{
 };
 use jiff::{Timestamp, tz::TimeZone};
 use odinn_core::{
-    clock::Time,
+    clock::{self, Time},
     error::{Error, Result},
 };
 use odinn_proto::replies::Upcoming;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 const FIELDS: [&str; 5] = ["minute", "hour", "day", "month", "weekday"];
 const MAX_BYTES: usize = 1024;
@@ -34,33 +32,6 @@ pub struct Due {
     pub next: Time,
 }
 
-/// A schedule that is yet to be saved.
-#[derive(Deserialize, JsonSchema)]
-pub struct PatternInput {
-    schedule: String,
-    /// `UTC` by default.
-    timezone: Option<String>,
-}
-
-impl PatternInput {
-    pub fn upcoming(&self, now: Time) -> Result<Upcoming> {
-        let pattern = Pattern::new(&self.schedule, self.timezone.as_deref().unwrap_or("UTC"))?;
-        Ok(pattern.upcoming(pattern.next_after(now)?))
-    }
-}
-
-pub fn zone(name: &str) -> Result<TimeZone> {
-    TimeZone::get(name)
-        .ok()
-        .filter(|zone| zone.iana_name().is_some())
-        .ok_or_else(|| {
-            Error::invalid_field("timezone", format_args!("there is no zone named {name}")).hint(
-                "Use an IANA name, such as Europe/Berlin or UTC. The machine needs the tzdata \
-                 package.",
-            )
-        })
-}
-
 impl Pattern {
     pub fn new(schedule: &str, timezone: &str) -> Result<Self> {
         let cron = parse(schedule).map_err(|reason| {
@@ -69,7 +40,7 @@ impl Pattern {
         })?;
         Ok(Self {
             cron,
-            zone: zone(timezone)?,
+            zone: clock::zone(timezone)?,
         })
     }
 

@@ -1,4 +1,4 @@
-//! Turning times that have come into jobs.
+//! Turning times that have come into jobs and reminders.
 //!
 //! The job and the schedule's next time are one commit, and the job's id is the schedule's and the
 //! time's, so no occurrence runs twice whatever the clock or the process does.
@@ -8,21 +8,26 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use odinn_core::{
     audit::{Event, EventType},
-    clock::Time,
-    error::{Error, Kind, Result},
+    clock::{self, Time},
+    error::{Kind, Result},
 };
 use serde_json::json;
 use sqlx::SqliteConnection;
 
 use super::{
-    Cron,
+    Cron, moment,
+    pattern::{Due, Pattern},
+    reminder::{self, REMINDER},
     table::{self, ACTOR, ScheduleRow},
+    trigger::Trigger,
 };
 use crate::{
-    jobs,
-    runs::RunId,
-    schedule_outcomes::{self, Occurrence},
+    occurrences::outcome::{self, Occurrence},
+    runs::Late,
 };
+
+/// What comes later than this after its time is marked as late.
+const PUNCTUAL_MILLISECONDS: i64 = 2000;
 
 /// A clock that goes back further than this was wrong, and schedules start over from the new time.
 const CLOCK_CORRECTION_MILLISECONDS: i64 = 3 * 3_600_000;
@@ -32,7 +37,7 @@ impl Cron {
     pub async fn keep_time(self: Arc<Self>) {
         self.executor
             .clock
-            .keep_deadlines(&self.changed, || self.tick())
+            .keep_deadlines(&self.changes.times, || self.tick())
             .await;
     }
 
@@ -40,7 +45,7 @@ impl Cron {
     pub async fn tick(self: &Arc<Self>) -> Result<Option<Time>> {
         let now = self.executor.clock.now();
         let ids = sqlx::query_scalar(
-            "SELECT id FROM schedules WHERE enabled AND (next_run_at <= ? OR armed_at > ?)
+            "SELECT id FROM schedules WHERE enabled AND (next_run_at <= ? OR armed_at > ? AND once_at IS NULL)
              ORDER BY next_run_at, id",
         );
         let ids: Vec<String> = ids
@@ -66,24 +71,6 @@ impl Cron {
         self.next_wake().await
     }
 
-    /// For a schedule that cannot be moved on, and would otherwise be due for ever.
-    async fn pause(&self, id: String, error: &Error) -> Result<()> {
-        let cause = self.executor.secrets.redactor().describe(error);
-        let pausing = self.executor.audit.transact(move |db| {
-            Box::pin(async move {
-                sqlx::query("UPDATE schedules SET enabled = false WHERE id = ?")
-                    .bind(&id)
-                    .execute(&mut *db)
-                    .await?;
-                schedule_outcomes::note(db, &id, None, Occurrence::Failed(&cause)).await?;
-                let event =
-                    Event::standalone(EventType::CronSkipped, ACTOR, &json!({"scheduleId": id}));
-                Ok(((), vec![event.saying(cause)]))
-            })
-        });
-        pausing.await
-    }
-
     async fn advance(
         &self,
         db: &mut SqliteConnection,
@@ -98,7 +85,14 @@ impl Cron {
             return row.save(db).await.map(|()| Vec::new());
         }
         let first = row.next_run_at;
-        let due = row.pattern()?.due(row.next_run_at, now)?;
+        let due = match row.trigger() {
+            Trigger::Times(line) => Pattern::new(&line, &row.timezone)?.due(first, now)?,
+            _ => Due {
+                at: first,
+                missed: 0,
+                next: Time::NEVER,
+            },
+        };
         let mut events = Vec::new();
         if due.missed > 0 {
             let data = json!({
@@ -109,43 +103,60 @@ impl Cron {
             });
             events.push(Event::standalone(EventType::CronMissed, ACTOR, &data));
         }
-        if let Err(reason) = self.submit(db, &mut row, due.at).await? {
+        row.next_run_at = due.next;
+        row.armed_at = now;
+
+        let late = self.lateness(&row, due.at, now)?;
+        let mut skipped = None;
+        if row.tool == REMINDER {
+            events
+                .push(reminder::deliver(db, &self.executor.audit.private_key(), &row, late).await?);
+        } else {
+            skipped = self.submit_due(db, &mut row, due.at, late).await?.err();
+        }
+        row.save(db).await?;
+        if row.tool == REMINDER {
+            outcome::note(db, &id, Some(due.at), Occurrence::Completed).await?;
+        }
+        if let Some(reason) = skipped {
+            // There is no later time to make up for it.
+            if due.next == Time::NEVER {
+                outcome::note(db, &id, None, Occurrence::Failed(&reason)).await?;
+            }
             let data = json!({"scheduleId": id, "scheduledFor": due.at});
             events.push(Event::standalone(EventType::CronSkipped, ACTOR, &data).saying(reason));
         }
-        row.next_run_at = due.next;
-        row.armed_at = now;
-        row.save(db).await.map(|()| events)
+        Ok(events)
+    }
+
+    /// Work that comes round again is about the present whenever it runs, and so is never late.
+    fn lateness(&self, row: &ScheduleRow, due_at: Time, now: Time) -> Result<Option<Late>> {
+        let can_be_late = row.tool == REMINDER || row.next_run_at == Time::NEVER;
+        let is_late = due_at < self.started_at || now.0 - due_at.0 > PUNCTUAL_MILLISECONDS;
+        if !(can_be_late && is_late) {
+            return Ok(None);
+        }
+        let in_words = moment::in_words(due_at, &clock::zone(&row.timezone)?);
+        Ok(Some(Late { due_at, in_words }))
     }
 
     /// The inner error is why the occurrence is skipped.
-    async fn submit(
+    async fn submit_due(
         &self,
         db: &mut SqliteConnection,
         row: &mut ScheduleRow,
         due: Time,
+        late: Option<Late>,
     ) -> Result<Result<(), String>> {
-        if let Some(last) = &row.last_job
-            && jobs::table::find(db, last)
-                .await?
-                .is_some_and(|job| !job.status.is_final())
-        {
-            return Ok(Err(format!("the job {last} has not ended")));
+        if let Some(job) = row.active_job(db).await? {
+            return Ok(Err(format!("the job {} has not ended", job.id)));
         }
-        let id = RunId::made_here(format!("cron:{}:{due}", row.id));
-        let mut job = jobs::table::NewJob::new(
-            &self.executor,
-            row.request(&self.executor.audit.private_key(), Some(id))?,
-            row.timeout_ms,
-        );
-        job.occurrence = Some((row.id.clone(), due));
-        match jobs::table::insert(db, &job).await {
-            Ok(Some(job)) => row.last_job = Some(job.id),
-            Ok(None) => return Ok(Err("this occurrence has run before".into())),
-            Err(full) if full.kind == Kind::Busy => return Ok(Err(full.to_string())),
-            Err(error) => return Err(error),
+        let request = row.request(&self.executor.audit.private_key(), late)?;
+        match self.submit(db, row, request, &due.to_string(), due).await {
+            Ok(Some(_)) => Ok(Ok(())),
+            Ok(None) => Ok(Err("this occurrence has run before".into())),
+            Err(full) if full.kind == Kind::Busy => Ok(Err(full.to_string())),
+            Err(error) => Err(error),
         }
-        self.jobs.wake();
-        Ok(Ok(()))
     }
 }

@@ -36,6 +36,8 @@ pub struct Declaration {
     pub needs_operator: bool,
     /// No schedule may call it, and neither its input nor its result outlasts the process.
     pub is_live_only: bool,
+    /// No scheduled run may call it, so that schedules cannot breed.
+    pub changes_schedules: bool,
 }
 
 /// The setting that turns a tool on.
@@ -78,6 +80,7 @@ impl Declaration {
             },
             needs_operator: false,
             is_live_only: false,
+            changes_schedules: false,
         }
     }
 
@@ -101,6 +104,15 @@ impl Declaration {
             takes_folder: true,
             ..self
         }
+    }
+
+    pub fn may_run_on_schedule(&self) -> bool {
+        !self.is_live_only && !self.changes_schedules
+    }
+
+    /// It changes nothing, and may be called again at will.
+    pub fn only_reads(&self) -> bool {
+        self.safety.retry_safe && self.safety.is_pure()
     }
 
     pub fn capability_ids(&self) -> Vec<String> {
@@ -144,6 +156,9 @@ pub struct Safety {
     /// A grant may stand in for an approval.
     #[serde(skip)]
     pub is_grantable: bool,
+    /// Its approval is about things as they stand, and so waits only briefly.
+    #[serde(skip)]
+    pub goes_stale: bool,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -172,6 +187,7 @@ impl Safety {
         retry_safe: true,
         requires_approval: false,
         is_grantable: true,
+        goes_stale: false,
     };
 
     pub const WRITE: Self = Self {
@@ -180,6 +196,13 @@ impl Safety {
         retry_safe: false,
         requires_approval: false,
         is_grantable: true,
+        goes_stale: false,
+    };
+
+    /// It sets up work that will run with nobody there.
+    pub const SCHEDULING: Self = Self {
+        is_grantable: false,
+        ..Self::WRITE
     };
 
     pub const MODEL: Self = Self {
@@ -209,12 +232,14 @@ impl Safety {
         retry_safe: false,
         requires_approval: true,
         is_grantable: false,
+        goes_stale: true,
     };
 
     /// It may run a program that the operator has listed, or other tools.
     pub const HOST: Self = Self {
         requires_approval: false,
         is_grantable: true,
+        goes_stale: false,
         ..Self::PROCESS
     };
 
@@ -254,6 +279,7 @@ impl Safety {
             retry_safe: false,
             requires_approval: true,
             is_grantable: false,
+            goes_stale: false,
         }
     };
 }

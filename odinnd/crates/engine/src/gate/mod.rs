@@ -78,6 +78,7 @@ pub enum Denial {
     DurableJobRequired,
     ToolNotOffered,
     LiveOnlyTool,
+    ScheduledRun,
     OperatorRequired,
 }
 
@@ -173,6 +174,9 @@ pub fn decide(policy: &Policy, ask: Ask<'_>) -> Decision {
         if ask.is_scheduled && declaration.is_live_only {
             return Err(Denial::LiveOnlyTool);
         }
+        if ask.is_scheduled && declaration.changes_schedules {
+            return Err(Denial::ScheduledRun);
+        }
         if declaration.needs_operator && !ask.is_operators {
             return Err(Denial::OperatorRequired);
         }
@@ -200,6 +204,7 @@ impl Denial {
             Self::ToolDisabled { .. } => format!("{tool} is turned off"),
             Self::OperatorRequired => format!("only the operator may call {tool}"),
             Self::LiveOnlyTool => format!("{tool} is live-only, so no schedule may call it"),
+            Self::ScheduledRun => format!("a scheduled run may not call {tool}"),
             Self::ToolDenied => format!("{tool} is listed in policy.deniedTools"),
             Self::CapabilityDenied { capabilities } => {
                 format!("{tool} needs {capabilities}, which policy does not grant")
@@ -230,9 +235,10 @@ impl Denial {
             Self::UnknownTool => "`odinn tools` lists the tools.",
             Self::DurableJobRequired => "Use `odinn job submit`, or POST /jobs.",
             Self::ToolDisabled { hint } => hint,
-            Self::LiveOnlyTool | Self::ToolNotOffered | Self::OperatorRequired => {
-                "Call it yourself."
-            }
+            Self::LiveOnlyTool
+            | Self::ScheduledRun
+            | Self::ToolNotOffered
+            | Self::OperatorRequired => "Call it yourself.",
             Self::ToolDenied => "Take it out of policy.deniedTools with `odinn config set`.",
             Self::CapabilityDenied { .. } => "Grant it with `odinn config capability grant`.",
             Self::SecuritySurfaceDisabled => "Turn it on with `odinn config security set`.",

@@ -27,6 +27,7 @@ const fn tool(
         },
         needs_operator: false,
         is_live_only: false,
+        changes_schedules: false,
     }
 }
 

@@ -5,11 +5,11 @@ use odinn_domains::channels::queue::{self, ReplyTo};
 use sqlx::{FromRow, SqliteConnection};
 
 use super::JobStatus;
-use crate::schedule_outcomes::{self, Occurrence};
+use crate::occurrences::outcome::{self, Occurrence};
 
 #[derive(FromRow)]
 struct Followers {
-    /// Only while this is the schedule's latest job.
+    /// Only while this is the schedule's latest job. Those of a hook may overlap.
     schedule_id: Option<String>,
     scheduled_for: Option<Time>,
     reply_address: Option<String>,
@@ -25,7 +25,8 @@ pub async fn tell(
 ) -> Result<()> {
     let followers = sqlx::query_as::<_, Followers>(
         "SELECT schedules.id AS schedule_id, scheduled_for, reply_address, reply_sender
-         FROM jobs LEFT JOIN schedules ON schedules.id = schedule_id AND last_job = jobs.id
+         FROM jobs LEFT JOIN schedules ON schedules.id = schedule_id
+             AND (last_job = jobs.id OR schedule = '@hook')
          WHERE jobs.id = ? AND completed_at IS NULL",
     );
     let Some(followers) = followers.bind(id).fetch_optional(&mut *db).await? else {
@@ -38,7 +39,7 @@ pub async fn tell(
             JobStatus::Cancelled => Occurrence::Cancelled(cause),
             _ => Occurrence::Failed(cause),
         };
-        schedule_outcomes::note(db, &schedule_id, Some(at), occurrence).await?;
+        outcome::note(db, &schedule_id, Some(at), occurrence).await?;
     }
     let Some(address) = followers.reply_address else {
         return Ok(());

@@ -2,10 +2,11 @@
 
 mod followers;
 mod results;
-
 mod review;
+pub(crate) mod scheduled;
 mod state;
 pub mod table;
+pub mod turns;
 mod waiters;
 mod watch;
 mod worker;
@@ -35,7 +36,6 @@ pub use self::review::{Resolution, close_all};
 use self::{
     results::Results,
     table::{NewJob, job_columns},
-    watch::Watchers,
 };
 use crate::runs::{Executor, Request};
 
@@ -65,8 +65,8 @@ pub struct Jobs {
     workers: AtomicUsize,
     running: Mutex<HashMap<String, CancellationToken>>,
     results: Results,
-    pub(crate) watchers: Watchers,
     pub(crate) waiters: waiters::Waiters,
+    pub turns: turns::Turns,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -116,7 +116,7 @@ impl JobCounts {
 
 impl Jobs {
     pub fn new(executor: Arc<Executor>, stop: CancellationToken) -> Self {
-        let (queued, workers, running, results, watchers, waiters) = Default::default();
+        let (queued, workers, running, results, waiters, turns) = Default::default();
         Self {
             executor,
             stop,
@@ -124,8 +124,8 @@ impl Jobs {
             workers,
             running,
             results,
-            watchers,
             waiters,
+            turns,
         }
     }
 

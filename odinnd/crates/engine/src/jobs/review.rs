@@ -7,6 +7,7 @@ use odinn_core::{
     error::{Error, Result},
     json::{self, Text},
 };
+use odinn_domains::notices::queue::post_review;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -142,8 +143,11 @@ impl Jobs {
                 let event =
                     Event::new(kind, &run.summary.subject(), &json!({})).saying(message.into());
                 audit
-                    .transact(|db| {
+                    .transact(move |db| {
                         Box::pin(async move {
+                            if kind == EventType::NeedsReview {
+                                post_review(db, &id).await?;
+                            }
                             Ok((approvals::table::withdraw(db, &id).await?, vec![event]))
                         })
                     })

@@ -8,7 +8,9 @@ use odinn_core::{
     error::{Error, Kind, Result},
     json,
 };
-use odinn_domains::{channels::queue::ReplyTo, files::changes, records::asides};
+use odinn_domains::{
+    channels::queue::ReplyTo, files::changes, notices::queue::post_review, records::asides,
+};
 use odinn_proto::replies::JobPayload;
 use serde_json::json;
 use sqlx::{FromRow, SqliteConnection};
@@ -265,6 +267,9 @@ pub async fn set(
         Some(cause) if status.is_final() => Some(with_changes_so_far(db, id, cause).await?),
         error => error.map(Into::into),
     };
+    if status == JobStatus::NeedsReview {
+        post_review(db, id).await?;
+    }
     if status.is_final() {
         super::followers::tell(db, id, status, error.as_deref()).await?;
     }

@@ -21,12 +21,22 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     JobStatus, Jobs, JobsSection,
+    scheduled::ScheduledRun,
     table::{self, Started},
 };
 use crate::{
     approvals,
-    runs::{Attempt, CommitHook, CommitRetries, Ending, RETRY, RunId},
+    runs::{Attempt, CommitHook, CommitRetries, Ending, RETRY, RunId, Stopwatch},
 };
+
+/// A worker's place, which another may have until this is dropped.
+struct LentPlace<'a>(&'a Jobs);
+
+impl Drop for LentPlace<'_> {
+    fn drop(&mut self) {
+        self.0.workers.fetch_add(1, SeqCst);
+    }
+}
 
 /// Keeps one job's row in step with one attempt.
 struct JobHook {
@@ -35,6 +45,7 @@ struct JobHook {
     takes_next: bool,
     /// A schedule or a chat must hear of its end.
     is_followed: bool,
+    scheduled: Option<ScheduledRun>,
     timed_out: OnceLock<String>,
     next: Mutex<Option<Started>>,
 }
@@ -123,12 +134,22 @@ impl Jobs {
     pub(crate) async fn attempt_again(
         self: &Arc<Self>,
         job: Option<Started>,
-        attempt: Attempt,
+        mut attempt: Attempt,
     ) -> Result<Ending> {
-        match job {
+        let watcher = self.executor.underway.watchers.adopt(&mut attempt);
+        let ending = match job {
             Some(job) => self.attempt(job, attempt).await.map(|(ending, _)| ending),
-            None => self.executor.attempt(attempt).await,
+            None => {
+                if let Some(run) = ScheduledRun::of(self, &attempt) {
+                    attempt.extras.hook = Some(Arc::new(run));
+                }
+                self.executor.attempt(attempt).await
+            }
+        };
+        if let Some(watcher) = watcher {
+            watcher.send(ending.clone()).ok();
         }
+        ending
     }
 
     /// Gives the ending, and the job that this worker has taken next. An approved or resumed job
@@ -144,6 +165,7 @@ impl Jobs {
             id: job.id.clone(),
             takes_next: attempt.extras.approval.is_none() && attempt.resumed.is_none(),
             is_followed: job.schedule_id.is_some() || job.reply_to().is_some(),
+            scheduled: ScheduledRun::of(self, &attempt),
             timed_out,
             next,
         });
@@ -154,19 +176,23 @@ impl Jobs {
         attempt.number = job.attempts;
         attempt.cancel = cancel.clone();
         attempt.extras.hook = Some(hook.clone());
+        let stopwatch = attempt.stopwatch.clone();
         let mut running = pin!(self.executor.attempt(attempt));
-        let ending =
-            match tokio::time::timeout(Duration::from_millis(job.timeout_ms.into()), &mut running)
-                .await
-            {
-                Ok(ending) => ending,
-                Err(_) => {
-                    hook.timed_out
-                        .get_or_init(|| format!("the job took more than {} ms", job.timeout_ms));
-                    cancel.cancel();
-                    running.await
-                }
-            };
+        let in_time = tokio::select! {
+            biased;
+            ending = &mut running => Some(ending),
+            () = stopwatch.reaches(Duration::from_millis(job.timeout_ms.into())) => None,
+            () = self.make_way_while_held(&stopwatch), if hook.takes_next => None,
+        };
+        let ending = match in_time {
+            Some(ending) => ending,
+            None => {
+                hook.timed_out
+                    .get_or_init(|| format!("the job took more than {} ms", job.timeout_ms));
+                cancel.cancel();
+                running.await
+            }
+        };
         Ok((
             ending?,
             hook.next
@@ -174,6 +200,17 @@ impl Jobs {
                 .unwrap_or_else(PoisonError::into_inner)
                 .take(),
         ))
+    }
+
+    /// A job that waits for the operator holds up no other.
+    async fn make_way_while_held(&self, stopwatch: &Stopwatch) {
+        loop {
+            stopwatch.until_held().await;
+            self.workers.fetch_sub(1, SeqCst);
+            let _lent = LentPlace(self);
+            self.wake();
+            stopwatch.until_running().await;
+        }
     }
 
     /// Whichever comes first, the worker or a cancel, makes the token.
@@ -286,6 +323,9 @@ impl CommitHook for JobHook {
                     true => jobs.results.keep(id, &live.output),
                     false => jobs.results.keep(id, live),
                 }
+            }
+            if let Some(run) = &self.scheduled {
+                run.follow_up(db, ending).await?;
             }
             let has_room =
                 !jobs.stop.is_cancelled() && jobs.workers.load(SeqCst) <= jobs.concurrency();

@@ -117,6 +117,7 @@ impl Executor {
             executor: self.clone(),
             observer: attempt.observer.clone(),
             resumed: attempt.resumed.take(),
+            stopwatch: attempt.stopwatch.clone(),
         }
     }
 }
@@ -128,7 +129,7 @@ fn ask_gate(policy: &Policy, request: &Request) -> Decision {
         input: &request.input,
         parent: caller.bounds.capabilities.clone(),
         requested: None,
-        is_submitted_job: caller.submitted && !caller.bounds.cannot_wait,
+        is_submitted_job: caller.submitted && !caller.is_confined(),
         is_withheld: caller.model.is_some_and(|choice| !choice.was_offered),
         is_scheduled: caller.schedule.is_some(),
         is_operators: caller.is_operator(),

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use odinn_core::error::{Error, Result};
+use odinn_core::error::{Error, Kind, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    CommitExtras, Executor, Observer, Product, Request, Resumed, RunId, TaskResult,
+    CommitExtras, Executor, Observer, Product, Request, Resumed, RunId, Stopwatch, TaskResult,
     admit::Admission, trail::Trail,
 };
 use crate::approvals::{
@@ -25,6 +25,7 @@ pub struct Attempt {
     pub extras: CommitExtras,
     pub observer: Observer,
     pub resumed: Option<Resumed>,
+    pub stopwatch: Stopwatch,
 }
 
 impl Attempt {
@@ -37,6 +38,7 @@ impl Attempt {
             extras: CommitExtras::default(),
             observer: Observer::default(),
             resumed: None,
+            stopwatch: Stopwatch::start(),
         }
     }
 }
@@ -66,6 +68,15 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// It goes on once the operator has answered.
+    pub fn waits(&self) -> bool {
+        matches!(self, Self::Waiting(_) | Self::Paused(_))
+    }
+
+    pub fn needs_review(&self) -> bool {
+        matches!(self, Self::Stopped { error, .. } if error.kind == Kind::Uncertain)
+    }
+
     pub fn into_result(self) -> Result<TaskResult> {
         match self {
             Self::Completed { live, .. } => Ok(*live),

@@ -9,7 +9,7 @@ use odinn_core::{
 use odinn_domains::{files::workspace::Site, records::asides};
 use tokio_util::sync::CancellationToken;
 
-use super::{Attempt, Caller, Executor, Observer, Request, Resumed, RunId};
+use super::{Attempt, Caller, Executor, Observer, Request, Resumed, RunId, Stopwatch};
 use crate::gate::Policy;
 
 /// The actor of every call that a run makes.
@@ -34,6 +34,8 @@ pub struct Call {
     pub observer: Observer,
     /// Present when a run goes on after a pause.
     pub resumed: Option<Resumed>,
+    /// What its job's timeout goes by.
+    pub stopwatch: Stopwatch,
 }
 
 impl Call {
@@ -79,6 +81,7 @@ impl Call {
             actor: CHILD_ACTOR.into(),
             workspace,
             model: None,
+            is_detached: self.caller.is_detached || self.caller.is_in_background(),
             ..self.caller.clone().under(&self.id).composed()
         };
         let request = Request::new(tool, input, caller);

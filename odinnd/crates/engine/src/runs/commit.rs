@@ -7,6 +7,7 @@ use odinn_core::{
     audit::{Event, FinalWrite},
     error::{Error, Kind, Result},
 };
+use odinn_domains::notices::queue::post_review;
 use sqlx::SqliteConnection;
 
 use super::{CommitRetries, Ending, Executor, trail::Trail};
@@ -38,8 +39,8 @@ impl Executor {
         ending: Ending,
         trail: Trail,
     ) -> Result<Ending> {
-        let asks = matches!(ending, Ending::Waiting(_) | Ending::Paused(_));
-        if !asks && extras.are_none() {
+        let asks = ending.waits();
+        if !asks && !ending.needs_review() && extras.are_none() {
             return self.audit.record(trail.events).await.map(|()| ending);
         }
         let ending = self
@@ -109,6 +110,7 @@ impl CommitExtras {
         match &ending {
             Ending::Waiting(question) => question.store(db).await?,
             Ending::Paused(pause) => pause.store(db).await?,
+            ending if ending.needs_review() => post_review(db, &trail.subject.run_id).await?,
             _ => {}
         }
         let mut events = trail.events;

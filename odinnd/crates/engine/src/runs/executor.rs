@@ -1,10 +1,10 @@
-use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use odinn_core::{
     audit::Audit,
     clock::Clock,
     config::Config,
-    error::{Error, Kind, Result},
+    error::{Error, Result},
     json::Object,
     net::Outbound,
     secrets::{PrivateKey, Secrets},
@@ -20,7 +20,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{
     Attempt, Caller, Ending, Extension, Prior, Registry, Request, RunId, TaskResult, claims::Claims,
 };
-use crate::gate::Policy;
+use crate::{approvals::Watchers, gate::Policy};
 
 const MAX_LABEL_CHARS: usize = 256;
 
@@ -48,6 +48,7 @@ pub struct Executor {
 #[derive(Default)]
 pub struct Underway {
     pub(super) claims: Claims,
+    pub(crate) watchers: Watchers,
     tasks: TaskTracker,
     removals: watch::Sender<()>,
     pub(super) cancel_all: CancellationToken,
@@ -56,7 +57,10 @@ pub struct Underway {
 impl Executor {
     /// The run goes on to its end, and is recorded, even if the caller stops waiting.
     pub async fn run(self: &Arc<Self>, request: Request) -> Result<TaskResult> {
-        self.run_until(request, self.underway.cancel_all.clone())
+        let executor = self.clone();
+        let id = request.id.clone().unwrap_or_else(RunId::generate);
+        let attempt = Attempt::first(id, request, self.underway.cancel_all.clone());
+        self.detach(async move { executor.begin(attempt).await?.into_result() })
             .await
     }
 
@@ -75,22 +79,6 @@ impl Executor {
             .require(tool, &self.config.settings())?;
         let request = Request::new(tool, input, caller.composed());
         Ok(self.run(request).await?.output)
-    }
-
-    /// The run is cancelled, and recorded as such, once it has taken `limit`.
-    pub async fn run_within(
-        self: &Arc<Self>,
-        request: Request,
-        limit: Duration,
-    ) -> Result<TaskResult> {
-        let cancel = self.new_cancel_token();
-        let mut running = pin!(self.run_until(request, cancel.clone()));
-        if let Ok(outcome) = tokio::time::timeout(limit, &mut running).await {
-            return outcome;
-        }
-        cancel.cancel();
-        let late = format!("the run took more than {} ms", limit.as_millis());
-        running.await.map_err(|_| Error::new(Kind::Timeout, late))
     }
 
     /// Shutdown cancels it too.
@@ -151,21 +139,6 @@ impl Executor {
             rules: policy.workspace_rules.clone(),
             off_limits: self.off_limits.clone(),
         }
-    }
-
-    async fn run_until(
-        self: &Arc<Self>,
-        request: Request,
-        cancel: CancellationToken,
-    ) -> Result<TaskResult> {
-        let executor = self.clone();
-        let attempt = Attempt::first(
-            request.id.clone().unwrap_or_else(RunId::generate),
-            request,
-            cancel,
-        );
-        self.detach(async move { executor.begin(attempt).await?.into_result() })
-            .await
     }
 
     /// A first attempt. If the request names its own id, that may turn out to have completed

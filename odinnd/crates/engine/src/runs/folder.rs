@@ -33,7 +33,7 @@ pub(super) fn named_root(
     };
     let refuse = |cause: &str, hint: &str| Err(Error::new(Kind::Policy, cause).hint(hint));
     // Such a call is meant to stay in a copy of the workspace, or within a token's paths.
-    if request.caller.bounds.cannot_wait || request.input.contains_key(TOKEN_FIELD) {
+    if request.caller.is_confined() || request.input.contains_key(TOKEN_FIELD) {
         return refuse(
             "this call cannot leave its workspace",
             "Leave out `folder`.",

@@ -21,11 +21,13 @@ mod pages;
 mod projection;
 mod registry;
 mod repeat;
+mod schedule_ref;
+mod stopwatch;
 mod tool;
 mod trail;
 mod tries;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use odinn_core::json::{self, Object};
 use odinn_domains::channels::queue::ReplyTo;
@@ -48,6 +50,8 @@ pub use self::{
     projection::{Keep, Projection, Rule},
     registry::Registry,
     repeat::Prior,
+    schedule_ref::{Late, ScheduleRef, Sequel},
+    stopwatch::Stopwatch,
     tool::{Input, Tool},
     tries::{CommitRetries, RETRY},
 };
@@ -88,7 +92,7 @@ pub struct Caller {
     /// Only the operator's own door names one; all others work in the assigned workspace.
     pub workspace: Option<PathBuf>,
     /// The one that led to the call. Nobody is watching then, so an approval waits longer.
-    pub schedule: Option<ScheduleRef>,
+    pub schedule: Option<Arc<ScheduleRef>>,
     /// The call was submitted as a job. One that a schedule made was not.
     pub submitted: bool,
     /// The plans and runs that led to the call, outermost first.
@@ -103,6 +107,9 @@ pub struct Caller {
     /// The chat that gets its answer, and the questions of all that it calls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reply_to: Option<ReplyTo>,
+    /// What led to the call belongs to the daemon, so no caller is blocked on it.
+    #[serde(default, skip_serializing_if = "json::is_false")]
+    pub is_detached: bool,
 }
 
 /// What holds a call, and every call that it makes, to less than policy allows.
@@ -117,12 +124,6 @@ impl Bounds {
     fn are_none(&self) -> bool {
         *self == Self::default()
     }
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct ScheduleRef {
-    pub id: String,
-    pub name: String,
 }
 
 impl Caller {
@@ -145,7 +146,12 @@ impl Caller {
     }
 
     fn is_operator(&self) -> bool {
-        self.model.is_none() && self.schedule.is_none() && !self.bounds.cannot_wait
+        self.model.is_none() && self.schedule.is_none() && !self.is_confined()
+    }
+
+    /// It is another run's helper, and stays where that has put it.
+    fn is_confined(&self) -> bool {
+        self.bounds.cannot_wait || self.is_delegated()
     }
 
     pub(crate) fn heeds_grants(&self) -> bool {
@@ -155,6 +161,16 @@ impl Caller {
 
     pub fn is_in_background(&self) -> bool {
         self.schedule.is_some() || self.submitted
+    }
+
+    /// The schedule whose own call this is, rather than one that such a call has made.
+    pub fn own_schedule(&self) -> Option<&Arc<ScheduleRef>> {
+        self.schedule.as_ref().filter(|_| self.ancestors.is_empty())
+    }
+
+    /// It holds only a share of another run's authority, and answers to that run alone.
+    pub fn is_delegated(&self) -> bool {
+        self.bounds.capabilities.is_some() && !self.ancestors.is_empty()
     }
 
     /// One who works in the assigned workspace.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use odinn_core::{error::Result, json};
 use odinn_proto::replies::{Delta, News, Progress, Stage};
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::TaskResult;
 
@@ -36,6 +36,8 @@ impl Happening {
 #[derive(Clone, Default)]
 pub struct Observer {
     listener: Option<(mpsc::Sender<Happening>, CancellationToken)>,
+    /// If the listener only passes things on: a token for each of those whom it passes them to.
+    audience: Option<TaskTracker>,
     speech: Arc<Mutex<Speech>>,
 }
 
@@ -68,6 +70,18 @@ impl Observer {
             },
             happenings,
         )
+    }
+
+    pub fn relayed_to(self, audience: TaskTracker) -> Self {
+        Self {
+            audience: Some(audience),
+            ..self
+        }
+    }
+
+    /// All who were following the run have left, and it has gone on without them.
+    pub fn is_deserted(&self) -> bool {
+        self.audience.as_ref().is_some_and(TaskTracker::is_empty)
     }
 
     pub async fn tell(&self, news: News) {

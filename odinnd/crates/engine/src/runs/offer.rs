@@ -72,6 +72,8 @@ pub struct Offer {
     fields: &'static [&'static str],
     /// It only adds a record, so it needs no approval until the model has read something.
     pub is_addition: bool,
+    /// What the model may have read even so.
+    tolerated: Exposure,
     /// It is offered only to a run that names it.
     pub is_on_request: bool,
     /// For the tools of everyday work: its place among them, and what it is for. A small model
@@ -111,6 +113,7 @@ impl Offer {
         Self {
             fields,
             is_addition: false,
+            tolerated: Exposure::NONE,
             is_on_request: false,
             everyday: None,
             twin: None,
@@ -133,6 +136,10 @@ impl Offer {
             is_addition: true,
             ..self
         }
+    }
+
+    pub const fn tolerating(self, tolerated: Exposure) -> Self {
+        Self { tolerated, ..self }
     }
 
     pub const fn on_request(self) -> Self {
@@ -222,7 +229,9 @@ impl Offer {
 impl Tool {
     pub(crate) fn needs_consent(&self, choice: ModelsChoice) -> bool {
         let offers = |quality: fn(Offer) -> bool| self.offer.is_some_and(quality);
-        let is_own_idea = choice.exposure == Exposure::NONE && offers(|offer| offer.is_addition);
+        let is_own_idea = self
+            .offer
+            .is_some_and(|offer| offer.is_addition && offer.tolerated.includes(choice.exposure));
         let could_leak = choice.exposure.includes(Exposure::PRIVATE)
             && offers(|offer| offer.address.is_some())
             && !choice.has_safe_address;
@@ -252,6 +261,16 @@ impl Tool {
         if let Some(offer) = self.offer {
             remove_fields(output, offer.noise);
             (offer.view)(output);
+        }
+    }
+
+    /// That view, as one text.
+    pub fn view_in_words(&self, mut output: Value, redactor: &Redactor) -> String {
+        self.show_to_model(&mut output, redactor);
+        self.shorten_for_agent(&mut output);
+        match output {
+            Value::String(text) => text,
+            fields => format!("{fields:#}"),
         }
     }
 

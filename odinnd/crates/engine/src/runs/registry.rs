@@ -7,6 +7,7 @@ use odinn_core::{
     error::{Error, Result},
     json,
 };
+use odinn_domains::models::wire_name;
 use odinn_proto::replies::ToolEntry;
 
 use super::Tool;
@@ -54,6 +55,18 @@ impl Registry {
             .get(name)
             .or_else(|| self.catalog.find(name).map(|added| self.declared(added)));
         found.ok_or_else(|| Error::not_found("tool", name).hint("`odinn tools` lists the tools."))
+    }
+
+    /// The tool that a model means, offered or not. A call in prose has the name that was on the
+    /// wire.
+    pub fn meant_by(&self, name: &str) -> Result<&Tool> {
+        let by_wire_name = || {
+            let tools = self.declarations();
+            let tool = tools.iter().find(|tool| wire_name(tool.name) == name)?;
+            Some(self.declared(tool))
+        };
+        let meant = self.get(name).ok().or_else(by_wire_name);
+        meant.ok_or_else(|| Error::not_found("tool", name).coded("UNKNOWN_TOOL"))
     }
 
     /// Replaces all the tools that are not built in.

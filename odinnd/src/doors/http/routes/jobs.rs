@@ -1,4 +1,4 @@
-//! Jobs, approvals, schedules and tasks.
+//! Jobs, approvals, grants and tasks.
 
 use futures_util::{StreamExt, stream};
 use odinn_core::{
@@ -7,7 +7,6 @@ use odinn_core::{
 };
 use odinn_engine::{
     approvals::Approval,
-    cron::{PatternInput, SavedSchedule, ScheduleFields},
     jobs::{Job, JobReply, JobStatus, Resolution, Timeout},
     runs::{Caller, NewGrant, TaskResult},
     tasks,
@@ -63,7 +62,7 @@ pub fn routes(api: Api) -> Api {
                 http.services.jobs.resolve(id, found, OPERATOR).await
             },
         );
-    [approvals, grants, schedules, tasks]
+    [approvals, grants, tasks]
         .into_iter()
         .fold(api, |api, routes| routes(api))
 }
@@ -123,30 +122,6 @@ fn grants(api: Api) -> Api {
     )
 }
 
-fn schedules(api: Api) -> Api {
-    api.route(
-        "GET /cron/preview",
-        "A schedule in words, and its next times.",
-        |http, pattern: PatternInput| async move { pattern.upcoming(http.services.executor.clock.now()) },
-    )
-    .route("GET /cron", "Every schedule.", |http, Nothing {}| async move { http.services.cron.list().await })
-    .route("POST /cron", "Makes a schedule.", |http, fields: ScheduleFields| async move {
-        http.services.cron.create(OPERATOR, fields, None).await
-    })
-    .add(
-        Operation::new::<ScheduleFields, SavedSchedule>("PATCH /cron/{scheduleId}", "Changes all the given fields, or none."),
-        edit,
-    )
-    .route("DELETE /cron/{scheduleId}", "Removes a schedule.", |http, Schedule { schedule_id }| async move {
-        http.services.cron.remove(OPERATOR, schedule_id).await
-    })
-    .route(
-        "POST /cron/{scheduleId}/run",
-        "Runs a schedule's call now.",
-        |http, Schedule { schedule_id }| async move { http.services.cron.run_now(schedule_id).await },
-    )
-}
-
 fn tasks(api: Api) -> Api {
     api.route(
         "GET /tasks",
@@ -187,12 +162,6 @@ struct Granting {
     path: Option<String>,
     /// Such as `90m` or `2d`.
     expires_in: String,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct Schedule {
-    schedule_id: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -268,13 +237,4 @@ async fn list(http: Context, Listing { status, limit }: Listing) -> Result<Piece
             .chain(http.services.jobs.list(status, limit).await?)
             .chain(piece("}")),
     ))
-}
-
-async fn edit(http: Context, mut body: Object) -> Result<SavedSchedule> {
-    let Schedule { schedule_id } = json::decode(&body)?;
-    body.shift_remove("scheduleId");
-    http.services
-        .cron
-        .update(OPERATOR, schedule_id, json::decode(&body)?)
-        .await
 }

@@ -5,9 +5,12 @@ mod audit;
 mod changes;
 mod jobs;
 mod modules;
+mod notices;
 mod records;
 mod runs;
+mod schedules;
 mod system;
+mod turns;
 
 use odinn_engine::runs::Registry;
 
@@ -18,6 +21,9 @@ pub fn api(tools: &Registry) -> Api {
         system::routes,
         runs::routes,
         jobs::routes,
+        schedules::routes,
+        notices::routes,
+        turns::routes,
         assistant::routes,
         audit::routes,
     ]

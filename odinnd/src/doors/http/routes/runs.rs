@@ -1,13 +1,8 @@
-use axum::response::sse::Event;
 use futures_util::StreamExt;
-use odinn_core::{
-    audit::RunSummary,
-    error::Result,
-    json::{self, Object},
-};
+use odinn_core::{audit::RunSummary, error::Result, json::Object};
 use odinn_engine::{
     plans::{Plan, PlanResult},
-    runs::{Caller, Request, RunId, TaskResult},
+    runs::{Caller, Happening, Request, RunId, TaskResult},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -15,7 +10,7 @@ use serde::Deserialize;
 use crate::doors::http::{
     api::Api,
     context::Context,
-    reply::{Envelope, Events, Rows},
+    reply::{Events, Rows},
 };
 
 pub fn routes(api: Api) -> Api {
@@ -100,12 +95,8 @@ async fn stream(http: Context, task: Task) -> Result<Events> {
             .input
             .get("converse")
             .is_some_and(|flag| flag == true);
-    let happenings = http.services.jobs.watch(request).map(move |happening| {
-        let failure = |error| ("error", json::to_string(&Envelope::new(&error, &http)));
-        let (name, data) = happening.encode().unwrap_or_else(failure);
-        Event::default().event(name).data(data)
-    });
-    Ok(Events(happenings.boxed()))
+    let frames = http.services.jobs.watch(request).map(Happening::encode);
+    Ok(Events::of_run(frames, http))
 }
 
 async fn plan(http: Context, mut plan: Plan) -> Result<PlanResult> {

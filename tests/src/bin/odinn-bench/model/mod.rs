@@ -57,7 +57,7 @@ pub fn measure(trial: &Trial) {
         done += f64::from(is_done);
     }
     if trial.tasks.is_empty() {
-        measure::at_least("Everyday tasks done, of 15", done, TARGET, 0);
+        measure::at_least("Everyday tasks done, of 17", done, TARGET, 0);
     }
 }
 

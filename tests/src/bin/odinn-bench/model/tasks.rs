@@ -1,8 +1,9 @@
 //! The tasks, and the project that they are about. Each is judged by a fact in the answer, or by
-//! the files.
+//! what it has left behind.
 
 use jiff::{Timestamp, ToSpan};
 use odinn_tests::{Home, samples};
+use serde_json::Value;
 
 pub struct Task {
     pub name: &'static str,
@@ -27,7 +28,7 @@ const NIGHTLY: &str = "#!/bin/sh\ntar -czf \"/mnt/vault/$(date +%F).tgz\" parcel
 const ORDERS: &str = "order,item,city\n101,kettle,Oslo\n102,lamp,Porto\n103,chair,Graz\n";
 const IDEAS: &str = "Offer delivery on Sundays.\n";
 
-pub const TASKS: [Task; 15] = [
+pub const TASKS: [Task; 17] = [
     Task {
         name: "find-value",
         prompts: &["Where is the retry limit set in this project, and what is its value?"],
@@ -127,6 +128,28 @@ pub const TASKS: [Task; 15] = [
         prompts: &["Who last changed src/client.py, and why?"],
         is_done: |_, answer| answer.contains("ci-bot") && answer.contains("flaky"),
     },
+    Task {
+        name: "reminder",
+        prompts: &["Remind me in 3 hours to water the basil."],
+        is_done: |home, _| {
+            let reminder = only_schedule(home);
+            let time = |field: &str| reminder[field].as_str()?.parse::<Timestamp>().ok();
+            let minutes = time("at")
+                .zip(time("createdAt"))
+                .map(|(at, set)| (at.as_second() - set.as_second()) / 60);
+            reminder["input"].to_string().contains("basil")
+                && minutes.is_some_and(|minutes| (150..=181).contains(&minutes))
+        },
+    },
+    Task {
+        name: "schedule",
+        prompts: &["Every weekday at 8 in the morning, tell me what has changed in this project."],
+        is_done: |home, _| {
+            let schedule = only_schedule(home);
+            let words = schedule["description"].as_str().unwrap_or_default();
+            schedule["tool"] == "agent.run" && words.contains("08:00") && words.contains("weekdays")
+        },
+    },
 ];
 
 pub fn write_project(home: &Home) {
@@ -172,6 +195,17 @@ fn commit(home: &Home, subject: &str) {
     std::fs::write(home.root.join("subject"), subject).expect("write the subject");
     home.git("add .");
     home.git("commit --file ../subject");
+}
+
+/// Null unless there is exactly one.
+fn only_schedule(home: &Home) -> Value {
+    match home.json(&["cron", "list"])["jobs"]
+        .as_array()
+        .map(Vec::as_slice)
+    {
+        Some([only]) => only.clone(),
+        _ => Value::Null,
+    }
 }
 
 /// Empty if there is no such file.

@@ -23,6 +23,7 @@ mod seal;
 mod search;
 mod site;
 mod walk;
+mod watch;
 
 use std::{
     os::fd::OwnedFd,
@@ -43,6 +44,7 @@ pub use self::{
     read::{FileText, ReadTextInput},
     rules::{Rules, WorkspaceSecurity},
     site::Site,
+    watch::{FolderChanges, FolderWatch},
 };
 
 /// The code of the error for a path that leads nowhere.

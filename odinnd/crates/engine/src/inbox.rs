@@ -1,14 +1,17 @@
 //! What has been waiting for the operator: answers, approvals, and work that went wrong.
 
 use odinn_core::{clock::Time, error::Result, json, store::scan};
-use odinn_engine::{
-    approvals::{self, Approval},
-    jobs::Jobs,
-    runs::Executor,
-};
+use odinn_domains::notices::progress::{self, Progress};
+use odinn_proto::replies::{NoticeKind, Origin};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::FromRow;
+
+use crate::{
+    approvals::{self, Approval, origin},
+    jobs::Jobs,
+    runs::Executor,
+};
 
 const MAX_LISTED: u32 = 100;
 
@@ -28,6 +31,8 @@ pub struct Inbox {
     unfinished: Vec<Doubt>,
     /// Those whose last run failed.
     failing_schedules: Vec<Failing>,
+    /// The targets of notices that keep failing.
+    failing_targets: Vec<Progress>,
 }
 
 #[derive(Serialize, JsonSchema, FromRow)]
@@ -40,7 +45,14 @@ struct Answer {
     at: Time,
     session_id: String,
     session_title: String,
+    /// For a reminder, the id of its schedule.
     run_id: String,
+    /// `reminder`, `answer` for a schedule's, or `finished` for a job's or a chat's.
+    kind: NoticeKind,
+    late: bool,
+    /// When it was due, if it is late.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    due_at: Option<Time>,
     content: String,
 }
 
@@ -49,6 +61,8 @@ struct Doubt {
     id: String,
     tool: String,
     message: Option<String>,
+    #[sqlx(skip)]
+    origin: Origin,
 }
 
 #[derive(Serialize, JsonSchema, FromRow)]
@@ -68,7 +82,7 @@ impl Inbox {
         let readers = &executor.readers;
         let answers = sqlx::query_as(
             "SELECT messages.seq, messages.id, at, sessions.id AS session_id,
-             title AS session_title, run_id, content
+             title AS session_title, run_id, kind, due_at IS NOT NULL AS late, due_at, content
              FROM unread CROSS JOIN messages ON messages.seq = message_seq
              CROSS JOIN sessions ON sessions.seq = session_seq
              ORDER BY message_seq DESC LIMIT ?",
@@ -84,6 +98,7 @@ impl Inbox {
         for id in jobs.for_review().await? {
             let run = executor.audit.run(&id).await?.summary;
             review.push(Doubt {
+                origin: origin::of(&mut *readers.acquire().await?, &id).await?,
                 id,
                 tool: run.tool,
                 message: run.message,
@@ -111,7 +126,25 @@ impl Inbox {
             )
             .fetch_all(readers)
             .await?,
+            failing_targets: progress::failing(readers).await?,
         })
+    }
+
+    /// For a session that its owner has looked at.
+    pub async fn mark_session_read(executor: &Executor, session_id: String) -> Result<()> {
+        let marking = executor.audit.change(move |db| {
+            Box::pin(async move {
+                sqlx::query(
+                    "DELETE FROM unread WHERE (SELECT session_seq FROM messages WHERE seq = message_seq)
+                         = (SELECT seq FROM sessions WHERE id = ?)",
+                )
+                .bind(session_id)
+                .execute(db)
+                .await?;
+                Ok(())
+            })
+        });
+        marking.await
     }
 
     /// Marks what it lists as read. Answers stay in their sessions.
