@@ -80,7 +80,8 @@ pub struct PausedSchedule {
 impl Executor {
     /// By name, then id.
     pub async fn schedules(&self) -> Result<Vec<Schedule>> {
-        let db = &mut *self.readers.acquire().await?;
+        // One snapshot, or a schedule would seem idle between its check and the run that follows.
+        let db = &mut *self.readers.begin().await?;
         let rows: Vec<ScheduleRow> = sqlx::query_as("SELECT * FROM schedules ORDER BY name, id")
             .fetch_all(&mut *db)
             .await?;
