@@ -52,6 +52,30 @@ pub fn aside(line: &str) {
     styled(2, line);
 }
 
+/// What a command prints. Each line is set off, so that none can pass for Odinn's own.
+#[derive(Default)]
+pub struct Lines(String);
+
+impl Lines {
+    pub fn add(&mut self, piece: &str) {
+        self.0 += piece;
+        let whole: String = self
+            .0
+            .drain(..self.0.rfind('\n').map_or(0, |end| end + 1))
+            .collect();
+        for line in whole.lines() {
+            // A progress bar draws each of its states over the last.
+            aside(&format!("| {}", line.rsplit('\r').next().unwrap_or(line)));
+        }
+    }
+
+    pub fn finish(&mut self) {
+        if !self.0.is_empty() {
+            self.add("\n");
+        }
+    }
+}
+
 fn styled(style: u8, line: &str) {
     if io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none() {
         writeln!(

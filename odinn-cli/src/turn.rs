@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use odinn_proto::{
     Answers, RunRequest,
     replies::{
-        Approval, Delta, News, Pending, Progress, Stage, TaskResult, ToolCallNews,
+        Approval, Delta, DraftOutcome, News, Pending, Progress, Stage, TaskResult, ToolCallNews,
         outputs::ModelAnswer,
     },
 };
@@ -15,7 +15,9 @@ use crate::{
     daemon::Daemon,
     failure::{Failure, Result, printable, tell},
     keyboard::{Keyboard, Typed},
-    output, terminal,
+    output,
+    review::{self, Review, Verdict},
+    terminal,
 };
 
 pub struct Turn<'a> {
@@ -23,6 +25,7 @@ pub struct Turn<'a> {
     /// Without one, approvals are answered elsewhere.
     keyboard: Option<&'a mut Keyboard>,
     is_mid_line: bool,
+    printed: terminal::Lines,
     /// The run's id, once it may have changed a file.
     pub changing_run: Option<String>,
 }
@@ -33,17 +36,42 @@ impl<'a> Turn<'a> {
             daemon,
             keyboard,
             is_mid_line: false,
+            printed: terminal::Lines::default(),
             changing_run: None,
         }
     }
 
     /// Ctrl-C closes the stream, which cancels the run.
-    pub async fn play(&mut self, request: RunRequest) -> Result {
-        let played = self.follow(request).await;
-        self.end_line().and(played)
+    pub async fn play(&mut self, mut request: RunRequest) -> Result {
+        loop {
+            let played = self.follow(request.clone()).await;
+            let Some(DraftOutcome {
+                id,
+                approval: Some(approval),
+                ..
+            }) = self.end_line().and(played)?
+            else {
+                return Ok(());
+            };
+            let review = Review {
+                daemon: self.daemon,
+                draft_id: &id,
+                approval: &approval,
+            };
+            match review.hold(self.keyboard.as_deref_mut()).await? {
+                Verdict::SentBack(comment) => {
+                    request = review::revision_like(&request, &id, &comment)?
+                }
+                Verdict::Applied(run_id) => {
+                    self.changing_run = Some(run_id);
+                    return Ok(());
+                }
+                Verdict::Unapplied => return Ok(()),
+            }
+        }
     }
 
-    async fn follow(&mut self, request: RunRequest) -> Result {
+    async fn follow(&mut self, request: RunRequest) -> Result<Option<DraftOutcome>> {
         let mut happenings = self
             .daemon
             .assistant()
@@ -55,13 +83,14 @@ impl<'a> Turn<'a> {
             match News::read(&happening.event, &happening.json)? {
                 Some(News::Delta(Delta { delta })) => self.write(&delta)?,
                 Some(News::ToolCall(call)) => self.show_call(call)?,
+                Some(News::Output(piece)) => self.printed.add(&piece.output),
                 Some(News::Approval(approval)) => self.decide(&approval).await?,
                 Some(News::Progress(progress)) => self.show_progress(&progress)?,
-                None if happening.event == News::RESULT => self.conclude(&happening.json)?,
+                None if happening.event == News::RESULT => return self.conclude(&happening.json),
                 None => {}
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn show_progress(&mut self, progress: &Progress) -> Result {
@@ -76,7 +105,7 @@ impl<'a> Turn<'a> {
         }
     }
 
-    fn conclude(&mut self, result: &str) -> Result {
+    fn conclude(&mut self, result: &str) -> Result<Option<DraftOutcome>> {
         if serde_json::from_str::<Pending>(result).is_ok() {
             return Err(Failure::new(
                 "the run waits for approval before it starts",
@@ -84,13 +113,13 @@ impl<'a> Turn<'a> {
             ));
         }
         let result: TaskResult<ModelAnswer> = serde_json::from_str(result)?;
-        match result.output.incomplete {
-            Some(shortfall) => self.notice(&format!(
+        if let Some(shortfall) = result.output.incomplete {
+            self.notice(&format!(
                 "{}, so this answer is incomplete",
                 shortfall.cause()
-            )),
-            None => Ok(()),
+            ))?;
         }
+        Ok(result.output.draft)
     }
 
     fn notice(&mut self, notice: &str) -> Result {
@@ -119,6 +148,7 @@ impl<'a> Turn<'a> {
 
     fn show_call(&mut self, call: ToolCallNews) -> Result {
         self.end_line()?;
+        self.printed.finish();
         let tool = output::excerpt(&call.tool);
         if let Some(input) = &call.input {
             let input = output::excerpt(&serde_json::to_string(input)?);

@@ -61,10 +61,26 @@ type Approval = {
   grantable: boolean;
   grantPath?: string;
   origin: RunOrigin;
-  shown: { summary: string; workspace: string; warning?: string; arguments: string; diff?: string };
+  shown: {
+    summary: string;
+    workspace: string;
+    warning?: string;
+    account?: string;
+    arguments: string;
+    diff?: string;
+  };
+  effect: { draft?: Pick<DraftReview, "digest" | "sessionId" | "canCommit"> };
   expiresAt: number;
   input: JsonObject;
   workspace: string;
+};
+type DraftReview = {
+  id: string;
+  digest: string;
+  sessionId?: string | null;
+  account: string;
+  canCommit: boolean;
+  files: { path: string; diff: string }[];
 };
 type Grant = { id: string; tool: string; workspace: string; path?: string; expiresAt: string };
 type Inbox = {
@@ -78,6 +94,7 @@ type Inbox = {
     late: boolean;
   }[];
   approvals: Approval[];
+  drafts: { id: string; request: string; workspace: string; paths: number; updatedAt: string }[];
   review: { id: string; tool: string; message: string | null; origin: RunOrigin }[];
   unfinished: { id: string; tool: string; message: string | null }[];
   failingSchedules: { id: string; name: string; enabled: boolean; lastError: string }[];

@@ -18,7 +18,7 @@ use odinn_domains::{
     models::spending::{Period, Report},
     notices::progress,
     outside::{Integrations, Responder, World},
-    sandbox::Sandbox,
+    sandbox::{Sandbox, workbench::Workbench},
 };
 use odinn_engine::{cron::Cron, inbox::Inbox, jobs::Jobs, runs::Executor};
 use serde::Deserialize;
@@ -34,6 +34,7 @@ pub struct Services {
     pub scrubber: Arc<Scrubber>,
     pub changes: Arc<Changes>,
     pub sandbox: Arc<Sandbox>,
+    pub workbench: Arc<Workbench>,
     pub world: Arc<World>,
     /// The settings that the node responder started with, and why it did not start, if so.
     pub responder: OnceLock<Option<Responder>>,

@@ -41,6 +41,12 @@ impl Engine {
         }
     }
 
+    /// Makes the image that has Python, gcc and make, and gives its name.
+    pub fn image_with_tools(&self) -> &'static str {
+        script("tools", self.socket.parent().expect("its folder"), "");
+        "odinn-test-tools"
+    }
+
     pub fn stop(&self) {
         script("down", self.socket.parent().expect("its folder"), "");
     }
@@ -79,6 +85,25 @@ impl Engine {
 }
 
 impl Home {
+    pub fn set_up_workbench(&self, socket: &Path, image: &str, flags: &[&str]) {
+        let socket = socket.to_string_lossy();
+        self.json(
+            &[
+                &[
+                    "workbench",
+                    "setup",
+                    "--yes",
+                    "--image",
+                    image,
+                    "--socket",
+                    &socket,
+                ],
+                flags,
+            ]
+            .concat(),
+        );
+    }
+
     pub fn set_up_sandbox(&self, socket: &Path) {
         self.json(&[
             "sandbox",

@@ -45,6 +45,9 @@ pub struct Setting {
     /// Go on with the session that was last used in this folder
     #[arg(short, long, conflicts_with = "session")]
     r#continue: bool,
+    /// Let the model work freely in a private copy, and review its changes once
+    #[arg(long)]
+    pub draft: bool,
     /// Offer the model these tools alone
     #[arg(long, value_name = "A,B")]
     tools: Option<List>,
@@ -102,6 +105,7 @@ impl Setting {
             "model": model,
             "tools": tools,
             "maxTurns": max_turns,
+        "draft": self.draft.then_some(true),
             "sessionId": session,
             "converse": session.is_some(),
             "reasoningEffort": reasoning_effort,

@@ -25,6 +25,7 @@ use crate::{
 
 const HELP: &str = "\
 /undo            take back the last turn's changes to files
+/draft           turn working in a private copy on or off
 /model [ID]      list the models, or use another from here on
 /remember TEXT   store a memory
 /compact         have the chat so far summarised, to make room
@@ -116,6 +117,14 @@ impl Room<'_> {
             ("/help", _) => tell(HELP),
             ("/undo", _) => self.undo().await?,
             ("/compact", _) => self.compact().await?,
+            ("/draft", _) => {
+                self.setting.draft = !self.setting.draft;
+                tell(if self.setting.draft {
+                    "Changes now go to a draft, which you review once."
+                } else {
+                    "Each change now asks by itself."
+                });
+            }
             ("/new", _) => self.setting.session = None,
             ("/model", "") => self.list_models().await?,
             ("/model", id) => tell(format_args!(

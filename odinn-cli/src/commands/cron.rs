@@ -125,6 +125,9 @@ pub struct Fields {
     #[arg(long, value_name = "PROVIDER:MODEL")]
     model: Option<String>,
 
+    /// Have the model work in a private copy, whose changes wait for one review
+    #[arg(long, value_name = "BOOL", value_parser = boolean(), num_args = 0..=1, default_missing_value = "true")]
+    draft: Option<bool>,
     /// Whether the model is shown its last answer [default: true]
     #[arg(long, value_name = "BOOL", value_parser = boolean())]
     last_answer: Option<bool>,
@@ -236,6 +239,7 @@ impl Fields {
             prompt: self.prompt,
             model: self.model,
             last_answer: self.last_answer,
+            draft: self.draft,
             text: self.text,
             when: self.when,
             when_input: self.when_input.map(|json| JsonText {

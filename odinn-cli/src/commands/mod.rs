@@ -8,6 +8,7 @@ mod channel;
 mod chat;
 mod config;
 mod cron;
+mod draft;
 mod folder;
 mod gatewatch;
 mod help;
@@ -28,6 +29,7 @@ mod service;
 mod skill;
 mod state;
 mod update;
+mod workbench;
 
 use clap::Subcommand;
 
@@ -64,6 +66,9 @@ pub enum Command {
     /// Change files, so that it can be undone
     #[command(subcommand)]
     Workspace(changes::Change),
+    /// Review what a model has changed in a private copy
+    #[command(subcommand)]
+    Draft(draft::Draft),
     /// Show the last change to files, and take it back
     Undo(changes::Undo),
     /// Take snapshots, and undo changes by their ids
@@ -74,6 +79,9 @@ pub enum Command {
     /// Set up and look after the containers that commands run in
     #[command(subcommand)]
     Sandbox(sandbox::Sandbox),
+    /// Let a model build and test its drafts, in a container
+    #[command(subcommand)]
+    Workbench(workbench::Workbench),
     /// Queue work that survives restarts and crashes
     #[command(subcommand)]
     Job(job::Job),
@@ -179,6 +187,8 @@ impl Command {
             Self::Checkpoint(command) => command.run(daemon).await,
             Self::Rewind(command) => command.run(daemon).await,
             Self::Sandbox(command) => command.run(daemon).await,
+            Self::Draft(command) => command.run(daemon).await,
+            Self::Workbench(command) => command.run(daemon).await,
             Self::Job(command) => command.run(daemon).await,
             Self::Cron(command) => command.run(daemon).await,
             Self::Tasks(command) => command.run(daemon).await,

@@ -28,6 +28,18 @@ pub enum Sandbox {
 
 #[derive(Args)]
 pub struct Setup {
+    #[command(flatten)]
+    image: ImageChoice,
+    /// A program in the image that succeeds without arguments
+    #[arg(long, value_name = "PROGRAM", default_value = "true")]
+    trial: String,
+    /// Do not ask
+    #[arg(short, long, alias = "confirm-impact")]
+    yes: bool,
+}
+
+#[derive(Args)]
+pub struct ImageChoice {
     /// The image that commands run in, such as debian:13-slim
     #[arg(long, value_name = "NAME")]
     image: String,
@@ -37,12 +49,6 @@ pub struct Setup {
     /// The engine's socket [default: the configured one, else $DOCKER_HOST, else a usual one]
     #[arg(long, value_name = "PATH")]
     socket: Option<String>,
-    /// A program in the image that succeeds without arguments
-    #[arg(long, value_name = "PROGRAM", default_value = "true")]
-    trial: String,
-    /// Do not ask
-    #[arg(short, long, alias = "confirm-impact")]
-    yes: bool,
 }
 
 impl Sandbox {
@@ -58,8 +64,9 @@ impl Sandbox {
     }
 }
 
-impl Setup {
-    async fn run(self, mut effects: EffectsClient<Channel>) -> Result<Response<Document>> {
+impl ImageChoice {
+    /// Has the engine find it, and says what that came to.
+    pub async fn pin(self, effects: &mut EffectsClient<Channel>) -> Result<SandboxSetup> {
         let socket = self
             .socket
             .map(|socket| input::absolute(&PathBuf::from(socket.trim_start_matches("unix://"))));
@@ -87,6 +94,13 @@ impl Setup {
             "Engine: {}\nImage:  {}",
             found.socket, found.image
         ));
+        Ok(found)
+    }
+}
+
+impl Setup {
+    async fn run(self, mut effects: EffectsClient<Channel>) -> Result<Response<Document>> {
+        let found = self.image.pin(&mut effects).await?;
         if !self.yes {
             terminal::confirm(
                 "Let process.exec run programs there? Each one will still wait for your approval.",

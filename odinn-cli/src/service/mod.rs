@@ -164,11 +164,11 @@ impl Service {
     }
 
     pub fn write(&self, definition: &str) -> Result {
-        let draft = self.file.with_added_extension("new");
+        let staged = self.file.with_added_extension("new");
         let written = fs::create_dir_all(self.file.parent().unwrap_or(&self.file))
-            .and_then(|()| fs::write(&draft, definition));
+            .and_then(|()| fs::write(&staged, definition));
         written
-            .and_then(|()| fs::rename(draft, &self.file))
+            .and_then(|()| fs::rename(staged, &self.file))
             .map_err(|error| self.unwritable(&error))
     }
 

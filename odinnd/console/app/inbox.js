@@ -3,6 +3,7 @@
 import { at, get, send } from "./lib/api.js";
 import { approvalCard, originLine } from "./lib/approval.js";
 import { h } from "./lib/dom.js";
+import { openDraft } from "./lib/draft.js";
 import { refreshAll } from "./lib/feed.js";
 import { time } from "./lib/format.js";
 import { markdown } from "./lib/markdown.js";
@@ -16,6 +17,7 @@ const load = () => get("/inbox");
 const total = (inbox) =>
   inbox.unread +
   inbox.approvals.length +
+  inbox.drafts.length +
   inbox.review.length +
   inbox.unfinished.length +
   inbox.failingSchedules.length +
@@ -65,6 +67,14 @@ function reviewRow({ id, tool, message, origin }) {
   );
 }
 
+/** @param {Inbox["drafts"][number]} draft */
+const draftRow = ({ id, request, workspace, paths, updatedAt }) =>
+  row(
+    id,
+    [h("p", "title clipped", request), meta(`${paths} changed`, workspace, time(updatedAt))],
+    button("Review", () => openDraft(id)),
+  );
+
 /** @param {Inbox["unfinished"][number]} job */
 const unfinishedRow = ({ id, tool, message }) =>
   row(id, [
@@ -110,6 +120,7 @@ function draw(inbox) {
           approvals.map((approval) => approvalCard(approval)),
         ),
       ),
+    inbox.drafts.length > 0 && section("Drafts", list(inbox.drafts.map(draftRow))),
     review.length > 0 && section("Needs review", list(review.map(reviewRow))),
     unfinished.length > 0 &&
       section(

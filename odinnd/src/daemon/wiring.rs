@@ -17,6 +17,7 @@ use odinn_core::{
 };
 use odinn_domains::{
     channels::config as channel_config,
+    drafts::Drafts,
     experimental::Experimental,
     files::{
         changes::{Changes, Retention},
@@ -30,7 +31,10 @@ use odinn_domains::{
     models::spending::Caps,
     notices::{config::Targets, progress},
     outside::{Integrations, World},
-    sandbox::{Sandbox, SandboxSection},
+    sandbox::{
+        Sandbox, SandboxSection,
+        workbench::{Workbench, WorkbenchSection},
+    },
 };
 use odinn_engine::{
     approvals::ApprovalsSection,
@@ -73,6 +77,8 @@ pub fn domains(state: &StateDir, database: &Database, world: World) -> Domains {
     let sandbox = Arc::new(Sandbox::new(readers.clone(), state.sandbox()));
     Domains {
         state: state.clone(),
+        drafts: Arc::new(Drafts::new(readers.clone(), state.copies())),
+        workbench: Arc::new(Workbench::new(sandbox.clone())),
         readers,
         scrubber: database.scrubber.clone(),
         library,
@@ -101,7 +107,7 @@ pub fn tools(domains: &Domains) -> Vec<Tool> {
     ];
     tools::all(domains)
         .into_iter()
-        .chain(agent::tools())
+        .chain(agent::tools(domains))
         .chain(modules.into_iter().flatten())
         .collect()
 }
@@ -110,7 +116,8 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
     let tools = registry.catalog.clone();
     let sections = Sections::default()
         .with::<Integrations>()
-        .with::<Experimental>();
+        .with::<Experimental>()
+        .with::<WorkbenchSection>();
     // The policy comes after the sections that switch tools on.
     let sections = models::add_sections(sections)
         .with_compiled(move |section, earlier| {
@@ -187,7 +194,9 @@ pub async fn open(
         scrubber,
         library,
         changes,
+        drafts,
         sandbox,
+        workbench,
         world,
         schedule_signal,
         ..
@@ -207,6 +216,7 @@ pub async fn open(
         state: state.clone(),
         clock,
         assigned: Assigned::new(root),
+        drafts,
         off_limits: state.off_limits().into(),
         approval_asked: Default::default(),
         fleeting_key: PrivateKey::random(),
@@ -228,6 +238,7 @@ pub async fn open(
         scrubber,
         changes,
         sandbox,
+        workbench,
         world,
         responder: OnceLock::new(),
         responder_problem: OnceLock::new(),

@@ -79,9 +79,11 @@ impl ServerHandler for Session {
             .into_iter()
             .filter(|tool| settings.get::<Policy>().permits(tool).is_ok());
         let listed = permitted.filter_map(|tool| {
-            let schema = json::to_object(
-                &registry.get(tool.name).ok()?.signature()?["function"]["parameters"],
-            );
+            let offered = registry
+                .get(tool.name)
+                .ok()
+                .filter(|tool| tool.is_offered(false))?;
+            let schema = json::to_object(&offered.signature()?["function"]["parameters"]);
             // Many clients hand the name straight to a provider, which takes no dots.
             let entry = rmcp::model::Tool::new(wire_name(tool.name), tool.description, schema);
             Some(entry.with_annotations(ToolAnnotations::new().read_only(tool.safety.retry_safe)))
@@ -133,7 +135,7 @@ impl Session {
             .and_then(|offer| parse_url(input.get(offer.address?)?.as_str()?));
         let choice = ModelsChoice {
             exposure: *self.exposure() | doubt,
-            was_offered: tool.offer.is_some(),
+            was_offered: tool.is_offered(false),
             has_safe_address: address
                 .is_some_and(|url| settings.get::<Policy>().security().web.lists(&url)),
         };

@@ -94,6 +94,9 @@ pub struct Shown {
     pub workspace: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
+    /// What led to the change, for a draft.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
     /// As indented JSON: every argument, but for the text that `diff` shows.
     pub arguments: String,
     /// Odinn's own account of a change to files. No argument ever appears here.
@@ -106,6 +109,7 @@ impl Shown {
     pub fn details(&self) -> impl Iterator<Item = &str> {
         [
             self.warning.as_deref(),
+            self.account.as_deref(),
             Some(&self.arguments),
             self.diff.as_deref(),
         ]

@@ -12,6 +12,9 @@ pub struct ChangeOutcome {
     pub checkpoint_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manifest_digest: Option<String>,
+    /// If the change has made a Git commit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit_id: Option<String>,
 }
 
 /// What an undo takes back.
@@ -65,6 +68,8 @@ pub enum ConflictCode {
     ArtifactMissing,
     ArtifactCorrupt,
     ApprovalStale,
+    MergeConflict,
+    TipMoved,
 }
 
 impl ConflictCode {
@@ -93,6 +98,10 @@ impl ConflictCode {
             Self::ArtifactMissing => "the saved bytes are gone",
             Self::ArtifactCorrupt => "the saved bytes are damaged",
             Self::ApprovalStale => "the files have changed since the diff was shown",
+            Self::MergeConflict => {
+                "it was changed in the workspace too, in a way that cannot be merged"
+            }
+            Self::TipMoved => "the commit is no longer the tip of the branch that is checked out",
         };
         Conflict {
             code: self,

@@ -9,6 +9,7 @@ pub enum News {
     Delta(Delta),
     Progress(Progress),
     ToolCall(ToolCallNews),
+    Output(CommandOutput),
     Approval(Box<Approval>),
 }
 
@@ -23,6 +24,7 @@ impl News {
             Self::Delta(_) => "delta",
             Self::Progress(_) => "progress",
             Self::ToolCall(_) => "tool",
+            Self::Output(_) => "output",
             Self::Approval(_) => "approval",
         }
     }
@@ -33,10 +35,19 @@ impl News {
             "delta" => Self::Delta(serde_json::from_str(json)?),
             "progress" => Self::Progress(serde_json::from_str(json)?),
             "tool" => Self::ToolCall(serde_json::from_str(json)?),
+            "output" => Self::Output(serde_json::from_str(json)?),
             "approval" => Self::Approval(serde_json::from_str(json)?),
             _ => return Ok(None),
         }))
     }
+}
+
+/// A piece of what a command on the workbench prints.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandOutput {
+    pub run_id: String,
+    pub output: String,
 }
 
 /// A piece of the answer.

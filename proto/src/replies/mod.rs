@@ -5,6 +5,7 @@
 
 mod approvals;
 mod changes;
+mod drafts;
 mod happenings;
 mod jobs;
 mod models;
@@ -18,7 +19,8 @@ mod stored;
 pub use self::{
     approvals::{AnsweredApproval, Approval, ApprovalEffect, ApprovalStatus, Named, Origin, Shown},
     changes::{ChangeOutcome, Conflict, ConflictCode, UndoScope},
-    happenings::{CallStatus, Delta, News, Progress, Stage, ToolCallNews},
+    drafts::{Draft, DraftCommand, DraftFile, DraftOutcome, DraftReview, LeftOut},
+    happenings::{CallStatus, CommandOutput, Delta, News, Progress, Stage, ToolCallNews},
     jobs::{Job, JobPayload, JobReply, JobStatus, RecordedTask},
     models::{
         CatalogEntry, ModelEntry, ModelList, ProposedProvider, ProviderCheck, ProviderEntry,

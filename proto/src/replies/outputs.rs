@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ChangeOutcome, Object, UndoScope};
+use super::{ChangeOutcome, Draft, DraftOutcome, Object, UndoScope};
 
 /// Of `agent.run` and `model.chat`.
 #[derive(Deserialize)]
@@ -13,6 +13,7 @@ pub struct ModelAnswer {
     pub model: String,
     pub content: String,
     pub incomplete: Option<Shortfall>,
+    pub draft: Option<DraftOutcome>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -36,6 +37,28 @@ impl Shortfall {
     pub fn marked(text: &str, cause: &str) -> String {
         format!("{text}\n\n(This answer is incomplete: {cause}.)")
     }
+}
+
+/// Of `workbench.run`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandEnd {
+    pub exit_code: Option<i64>,
+    pub stopped_by: Option<String>,
+}
+
+/// Of `draft.apply`.
+#[derive(Deserialize)]
+pub struct DraftApplied {
+    pub remaining: usize,
+    #[serde(flatten)]
+    pub outcome: ChangeOutcome,
+}
+
+/// Of `draft.list`.
+#[derive(Deserialize)]
+pub struct DraftList {
+    pub drafts: Vec<Draft>,
 }
 
 /// Of a tool that makes a record.

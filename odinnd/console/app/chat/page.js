@@ -3,7 +3,7 @@
 import { at, Failure, get, getPages, send } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { listen, refreshAll } from "../lib/feed.js";
-import { input, select, textarea } from "../lib/forms.js";
+import { checkbox, input, select, textarea } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
 import { button, empty, more, problem, settling } from "../lib/parts.js";
 import { changeBy, coalesced, liveView } from "../lib/view.js";
@@ -17,7 +17,7 @@ const TITLE_CHARS = 60;
 /**
  * What outlasts a visit, by session. A new chat's id is empty.
  * @typedef {object} Standing
- * @property {string} draft
+ * @property {string} unsent
  * @property {File[]} files
  * @property {Turn} [turn]
  * @property {unknown} [failure]
@@ -31,7 +31,7 @@ const standings = new Map();
 
 /** @param {string} id */
 function standingOf(id) {
-  const standing = standings.get(id) ?? { draft: "", files: [] };
+  const standing = standings.get(id) ?? { unsent: "", files: [] };
   standings.set(id, standing);
   return standing;
 }
@@ -44,7 +44,7 @@ async function ask(id, prompt) {
   let standing = standingOf(id);
   const { files } = standing;
   const turn = new Turn(prompt, files);
-  Object.assign(standing, { draft: "", files: [], turn, failure: undefined });
+  Object.assign(standing, { unsent: "", files: [], turn, failure: undefined });
   standing.update?.();
   try {
     if (!id) {
@@ -54,9 +54,12 @@ async function ask(id, prompt) {
       standing = Object.assign(standingOf(id), { turn });
       location.hash = at`#/chat/${id}`;
     }
-    await turn.play(id, localStorage.model ?? "");
+    await turn.play(id, {
+      model: localStorage.model || undefined,
+      draft: localStorage.draft === "on",
+    });
   } catch (failure) {
-    Object.assign(standing, { failure, draft: standing.draft || (turn.hasBegun ? "" : prompt) });
+    Object.assign(standing, { failure, unsent: standing.unsent || (turn.hasBegun ? "" : prompt) });
     if (!turn.hasBegun) standing.files = files;
   }
   standing.turn = undefined;
@@ -100,6 +103,13 @@ function keepUp({ signal, id }, past) {
     }
   });
   look();
+}
+
+function draftSwitch() {
+  const box = checkbox(localStorage.draft === "on");
+  box.addEventListener("change", () => localStorage.setItem("draft", box.checked ? "on" : "off"));
+  const title = "The model works freely in a private copy, and you review its changes once";
+  return h("label", { class: "bar meta", title }, box, "Draft");
 }
 
 /** @param {AbortSignal} signal */
@@ -170,7 +180,7 @@ function conversation({ signal, id }, heading, onWhole) {
         summary && summaryCard(summary),
       ];
     },
-    when: (event) => changeBy(/^(session\.|agent\.run)/)(event) || event.actor === "cron",
+    when: (event) => changeBy(/^(session\.|agent\.run|draft\.)/)(event) || event.actor === "cron",
   });
   return view;
 }
@@ -208,7 +218,7 @@ function composer({ signal, id }, standing) {
     placeholder: "Ask Odinn",
     "aria-label": "Message",
     autofocus: true,
-    oninput: () => Object.assign(standing, { draft: box.value }),
+    oninput: () => Object.assign(standing, { unsent: box.value }),
     onkeydown: (/** @type {KeyboardEvent} */ event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
       event.preventDefault();
@@ -228,8 +238,8 @@ function composer({ signal, id }, standing) {
   pick.ariaLabel = "Attach files";
 
   const show = () => {
-    const { turn, draft, files } = standing;
-    box.value = draft;
+    const { turn, unsent, files } = standing;
+    box.value = unsent;
     redraw(
       chips,
       fileChips(files, (unwanted) => hold(files.filter((file) => file !== unwanted))),
@@ -239,7 +249,15 @@ function composer({ signal, id }, standing) {
       turn ? settling(button("Stop", () => turn.stop())) : button("Send", submit, "primary"),
     );
   };
-  const controls = h("div", "bar", pick, picker, h("div", "grow", modelPicker(signal)), action);
+  const controls = h(
+    "div",
+    "bar",
+    pick,
+    picker,
+    h("div", "grow", modelPicker(signal)),
+    draftSwitch(),
+    action,
+  );
   return { root: h("div", "composer", chips, box, controls), show, attach };
 }
 

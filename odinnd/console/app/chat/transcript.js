@@ -134,29 +134,45 @@ export function transcript(sessionId, entries, approvals, ask) {
   /** @param {Entry | undefined} question */
   const ending = (question) =>
     question && endingOf(question, question === latest ? () => ask(question.content) : undefined);
+  /** @type {(key: string, runId: string, folders: (string | undefined)[]) => Child} */
+  const undoing = (key, runId, folders) =>
+    undone.has(`undo:${runId}`)
+      ? h("p", "meta aside", "The changes were undone.")
+      : h(
+          "div",
+          { "data-key": key },
+          button("Undo these changes", () => undo(sessionId, runId, folders)),
+        );
+  /** @param {Entry | undefined} asked */
+  const questions = (asked) =>
+    approvals
+      .filter(({ parentRunId }) => asked?.runId && parentRunId === asked.runId)
+      .map((approval) => approvalCard(approval, { isInChat: true }));
   return entries.map((entry, place) => {
     const { id, role, content, steps, runId, externalId, model, at: when } = entry;
     if (externalId?.startsWith("undo:")) return undefined;
+    if (externalId?.startsWith("discarded:"))
+      return h("p", "meta aside", "The draft was discarded.");
+    if (externalId?.startsWith("applied:")) {
+      return [
+        h("p", "meta aside", "The draft was applied."),
+        undoing(id, externalId.slice("applied:".length), [undefined]),
+      ];
+    }
     if (role !== "user") {
       const answer = h("div", {}, markdown(content), meta(model ?? role, time(when)));
-      return [answer, isAnswer(entry) && ending(entries[place - 1])];
+      const question = isAnswer(entry) ? entries[place - 1] : undefined;
+      return [answer, ending(question), questions(question)];
     }
     const folders = changedFolders(steps);
-    const canUndo = runId && folders.length > 0 && !undone.has(`undo:${runId}`);
-    const waiting = approvals.filter((approval) => runId && approval.parentRunId === runId);
+
     return [
       userMessage(content),
       steps.map((step, index) =>
         "text" in step ? markdown(step.text) : toolCall(`${id} ${index}`, step, statusOf(step)),
       ),
-      waiting.map((approval) => approvalCard(approval, { isInChat: true })),
-      undone.has(`undo:${runId}`) && h("p", "meta aside", "The changes were undone."),
-      canUndo &&
-        h(
-          "div",
-          { "data-key": id },
-          button("Undo these changes", () => undo(sessionId, runId, folders)),
-        ),
+      !isAnswer(entries[place + 1]) && questions(entry),
+      runId && folders.length > 0 && undoing(id, runId, folders),
       !isAnswer(entries[place + 1]) && ending(entry),
     ];
   });

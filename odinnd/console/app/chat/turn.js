@@ -4,11 +4,14 @@ import { at, events, Failure, request, send } from "../lib/api.js";
 import { approvalCard } from "../lib/approval.js";
 import { h } from "../lib/dom.js";
 import { markdown } from "../lib/markdown.js";
+import { code } from "../lib/parts.js";
 import { encoded } from "./files.js";
 import { toolCall, userMessage } from "./transcript.js";
 
 /** @typedef {{ runId: string, tool: string, status: string, input?: Json, error?: string }} ToolNews */
 
+const LIVE_CHARS = 4000;
+const LIVE_LINES = 12;
 /** The stages whose messages are for the owner. */
 const NOTICES = ["fallback", "attachment-cut", "left-out"];
 
@@ -35,7 +38,7 @@ export class Turn {
   #text = "";
   /** @type {HTMLElement | undefined} */
   #speech;
-  /** @type {Map<string, { input: Json, shown: HTMLElement }>} */
+  /** @type {Map<string, { input: Json, shown: HTMLElement, printed: string }>} */
   #calls = new Map();
   /** @type {HTMLElement | undefined} */
   #approval;
@@ -87,14 +90,14 @@ export class Turn {
 
   /**
    * @param {string} sessionId
-   * @param {string} model Empty for the default.
+   * @param {{ model?: string, draft: boolean }} terms
    */
-  async play(sessionId, model) {
+  async play(sessionId, terms) {
     const wish =
       this.prompt.trim() === "/compact"
         ? { compact: true }
         : { prompt: this.prompt, files: await Promise.all(this.files.map(encoded)) };
-    const input = { ...wish, model: model || undefined };
+    const input = { ...wish, ...terms };
     const reply = await request(
       at`POST /sessions/${sessionId}/turn`,
       input,
@@ -138,6 +141,7 @@ export class Turn {
     if (name === "delta") this.#say(/** @type {{ delta: string }} */ (data).delta);
     else this.#speech = undefined;
     if (name === "tool") this.#showCall(/** @type {ToolNews} */ (data));
+    if (name === "output") this.#print(/** @type {{ runId: string, output: string }} */ (data));
     if (name === "approval") {
       const approval = /** @type {Approval} */ (data);
       this.#showCall({ ...approval, status: "awaiting approval" });
@@ -161,18 +165,32 @@ export class Turn {
     if (!this.#speech.parentNode) this.#progress.before(this.#speech);
   }
 
+  /**
+   * The latest lines show under the call while it runs.
+   * @param {{ runId: string, output: string }} piece
+   */
+  #print({ runId, output }) {
+    const call = this.#calls.get(runId);
+    if (!call) return;
+    call.printed += output;
+    call.shown.querySelector(":scope > pre")?.remove();
+    call.shown.append(
+      code(call.printed.slice(-LIVE_CHARS).trimEnd().split("\n").slice(-LIVE_LINES).join("\n")),
+    );
+  }
+
   /** @param {ToolNews} news */
   #showCall({ runId, tool, status, input, error }) {
     const started = this.#calls.get(runId);
     const given = started?.input ?? input ?? {};
     const shown = toolCall(
       runId,
-      { tool, input: given, result: error ?? null },
+      { tool, input: given, result: error ?? (started?.printed || null) },
       status === "started" ? "running" : error ? "failed" : status,
     );
     if (started) started.shown.replaceWith(shown);
     else this.#progress.before(shown);
-    this.#calls.set(runId, { input: given, shown });
+    this.#calls.set(runId, { input: given, shown, printed: started?.printed ?? "" });
     if (this.#approval?.contains(document.activeElement))
       this.root.closest(".chat")?.querySelector("textarea")?.focus();
     this.#approval?.remove();

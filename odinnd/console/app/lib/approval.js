@@ -1,5 +1,6 @@
 import { at, Failure, send } from "./api.js";
 import { h } from "./dom.js";
+import { draftParts, reviewIn } from "./draft.js";
 import { time } from "./format.js";
 import { button, code, diff, meta, settling } from "./parts.js";
 
@@ -20,10 +21,12 @@ export const originLine = ({ schedule, session, request }) =>
  * @param {Approval} approval
  * @param {{ isInChat?: boolean }} [place] In its own chat, it need not say where it comes from.
  */
-export function approvalCard(
-  { id, shown, expiresAt, grantable, grantPath, tool, origin },
-  { isInChat = false } = {},
-) {
+export function approvalCard(approval, { isInChat = false } = {}) {
+  const { id, shown, expiresAt, grantable, grantPath, tool, origin } = approval;
+  const review = reviewIn(approval);
+  const disable = () => {
+    for (const one of card.querySelectorAll("button")) one.disabled = true;
+  };
   /** @param {string} [grantFor] */
   const approve = async (grantFor) => {
     /** @type {{ output: { conflicts?: { message: string }[] } }} */
@@ -39,7 +42,7 @@ export function approvalCard(
         label,
         async () => {
           await act();
-          for (const one of card.querySelectorAll("button")) one.disabled = true;
+          disable();
         },
         style,
       ),
@@ -53,15 +56,20 @@ export function approvalCard(
     meta(h("code", {}, tool), shown.workspace, ["Expires ", time(expiresAt)]),
     !isInChat && originLine(origin),
     shown.warning && h("p", "notice warn", shown.warning),
-    code(shown.arguments),
-    shown.diff && diff(shown.diff),
-    h(
-      "div",
-      "actions",
-      answer("Approve", approve, "primary"),
-      grantable && answer("Allow for an hour", () => approve("1h")),
-      answer("Deny", () => send(at`POST /approvals/${id}/deny`)),
-    ),
+    review
+      ? draftParts(review, disable)
+      : [
+          shown.account && code(shown.account),
+          code(shown.arguments),
+          shown.diff && diff(shown.diff),
+          h(
+            "div",
+            "actions",
+            answer("Approve", approve, "primary"),
+            grantable && answer("Allow for an hour", () => approve("1h")),
+            answer("Deny", () => send(at`POST /approvals/${id}/deny`)),
+          ),
+        ],
     grantable &&
       h(
         "p",

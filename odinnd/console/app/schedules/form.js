@@ -97,6 +97,7 @@ function workFields(old, firstTool, { tools, toolDetails, models }) {
   const oldModel = `${old?.input.model ?? ""}`;
   const modelIds = new Set([...models.map(({ id }) => id), oldModel].filter(Boolean));
   const model = select([["", "The default"], ...modelIds], oldModel);
+  const isDraft = checkbox(old?.input.draft === true);
   const isOwnTool = old && ![AGENT, REMINDER].includes(old.tool);
   const toolInput = textarea(isOwnTool ? pretty(old.input) : "{}", { class: "mono" });
   const toInbox = checkbox(old?.toInbox ?? true);
@@ -109,7 +110,11 @@ function workFields(old, firstTool, { tools, toolDetails, models }) {
     if (tool.value === REMINDER) return redraw(rest, field("Text", text));
     const own =
       tool.value === AGENT
-        ? [field("Prompt", prompt), field("Model", model)]
+        ? [
+            field("Prompt", prompt),
+            field("Model", model),
+            h("label", "bar", isDraft, "Work in a draft, whose changes wait for one review"),
+          ]
         : [
             field("Input, as JSON", toolInput),
             h("label", "bar", toInbox, "Put its result in the inbox"),
@@ -135,11 +140,12 @@ function workFields(old, firstTool, { tools, toolDetails, models }) {
   const readInput = () => {
     if (tool.value === REMINDER) return { text: text.value };
     if (tool.value !== AGENT) return parseObject("The input", toolInput.value);
-    const { model: _, ...kept } = old?.tool === AGENT ? old.input : {};
+    const { model: _model, draft: _draft, ...kept } = old?.tool === AGENT ? old.input : {};
     return {
       ...kept,
       ...(prompt.value && { prompt: prompt.value }),
       ...(model.value && { model: model.value }),
+      ...(isDraft.checked && { draft: true }),
     };
   };
   const read = () => {

@@ -2,6 +2,7 @@
 //! runs.
 
 pub mod channels;
+pub mod drafts;
 pub mod experimental;
 pub mod files;
 pub mod memory;

@@ -2,7 +2,7 @@
 
 use odinn_core::{clock::Time, error::Result, json, store::scan};
 use odinn_domains::notices::progress::{self, Progress};
-use odinn_proto::replies::{NoticeKind, Origin};
+use odinn_proto::replies::{Draft, NoticeKind, Origin};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::FromRow;
@@ -24,6 +24,8 @@ pub struct Inbox {
     answers: Vec<Answer>,
     /// The oldest that wait.
     approvals: Vec<Approval>,
+    /// Those that no question waits about: it has expired or was denied, or their turn failed.
+    drafts: Vec<Draft>,
     /// Work that may or may not have taken effect.
     review: Vec<Doubt>,
     /// Jobs that had changed files when they failed or were cancelled. They stay until the inbox is
@@ -94,6 +96,9 @@ impl Inbox {
         .await?;
         let waiting =
             approvals::table::unanswered(readers, executor.clock.now(), MAX_LISTED).await?;
+        let site = executor.site(executor.config.settings().get(), None);
+        let mut drafts = executor.drafts.list(&executor.audit, &site).await?;
+        drafts.retain(|draft| draft.approval_id.is_none() && !draft.busy);
         let mut review = Vec::new();
         for id in jobs.for_review().await? {
             let run = executor.audit.run(&id).await?.summary;
@@ -113,6 +118,7 @@ impl Inbox {
                 .into_iter()
                 .filter_map(|row| executor.show_if_readable(&row))
                 .collect(),
+            drafts,
             review,
             unfinished: sqlx::query_as(
                 "SELECT id, tool, error AS message FROM unfinished_jobs CROSS JOIN jobs USING (id)

@@ -25,12 +25,13 @@ use super::{
     staging::Staging,
 };
 
-const EXCLUDED: [&str; 6] = [
+const EXCLUDED: [&str; 7] = [
     "gateway.token",
     ".env",
     "logs",
     "models",
     "sandbox",
+    "copies",
     "chat.history",
 ];
 const WAITING: [&str; 2] = ["pending approvals", "sealed input of jobs"];

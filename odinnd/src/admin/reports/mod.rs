@@ -5,6 +5,7 @@ mod diagnostics;
 mod measures;
 mod sandbox;
 mod status;
+mod workbench;
 
 pub use odinn_proto::VERSION;
 
@@ -14,6 +15,7 @@ pub use self::{
     measures::{Measure, measures},
     sandbox::SandboxStatus,
     status::{OperatorStatus, Status},
+    workbench::WorkbenchStatus,
 };
 
 /// Runemark, Gatewatch, Norn Restore and Raven Route, which are always there.

@@ -10,6 +10,7 @@ mod provider_keys;
 mod providers;
 mod sandbox;
 mod targets;
+mod workbench;
 
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ use odinn_core::{
     error::{Error, Result},
     json::Object,
 };
-use odinn_domains::files::workspace::Folders;
+use odinn_domains::{files::workspace::Folders, sandbox::workbench::WorkbenchSection};
 use odinn_engine::gate::Policy;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,7 @@ pub use self::{
     },
     sandbox::{enable_sandbox, pin_image},
     targets::{NewTarget, TargetList, add_target, remove_target},
+    workbench::enable_workbench,
 };
 use crate::services::Services;
 
@@ -156,10 +158,15 @@ fn refuse_widening(edit: &Edit<'_>) -> Result<()> {
         .settings
         .get::<Folders>()
         .widenings(edit.before.settings.get());
+    let scripts = edit
+        .settings
+        .get::<WorkbenchSection>()
+        .widenings(edit.before.settings.get());
     let impacts: Vec<_> = impacts
         .into_iter()
         .map(String::from)
         .chain(folders)
+        .chain(scripts)
         .collect();
     if impacts.is_empty() {
         Ok(())

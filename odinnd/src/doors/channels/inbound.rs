@@ -280,6 +280,7 @@ async fn start_job(
     let terms = json!({
         "sessionId": session_id,
         "converse": true,
+    "draft": config.draft,
         "model": config.default_model,
         "historyLimit": config.history_limit,
     });

@@ -1,4 +1,4 @@
-//! The `Effects` service: undo and the sandbox.
+//! The `Effects` service: undo, the sandbox and the workbench.
 
 use futures_util::{FutureExt, StreamExt, stream, stream::BoxStream};
 use odinn_core::{
@@ -17,7 +17,10 @@ use super::{
     RpcDoor,
     convert::{self, ACTOR, RpcResult},
 };
-use crate::admin::{reports::SandboxStatus, settings};
+use crate::admin::{
+    reports::{SandboxStatus, WorkbenchStatus},
+    settings,
+};
 
 #[tonic::async_trait]
 impl Effects for RpcDoor {
@@ -94,6 +97,24 @@ impl Effects for RpcDoor {
             settings::enable_sandbox(&self.services, convert::editor(false), socket, image, trial)
                 .await
         })
+        .await
+    }
+
+    async fn enable_workbench(&self, request: Request<proto::WorkbenchSetup>) -> RpcResult {
+        // Its caller has shown the `prepare` command, and has asked.
+        self.answer(settings::enable_workbench(
+            &self.services,
+            convert::editor(true),
+            request.into_inner(),
+        ))
+        .await
+    }
+
+    async fn workbench_status(&self, request: Request<proto::WorkbenchPlace>) -> RpcResult {
+        self.answer(WorkbenchStatus::of(
+            &self.services,
+            request.get_ref().workspace.as_ref(),
+        ))
         .await
     }
 

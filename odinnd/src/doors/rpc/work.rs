@@ -255,6 +255,7 @@ fn fields(request: &proto::Schedule) -> Result<ScheduleFields> {
         }),
         to_inbox: request.to_inbox,
         last_answer: request.last_answer,
+        draft: request.draft,
         max_per_hour: json::decode_field("max-per-hour", &json!(request.max_per_hour))?,
         new_secret: Some(request.new_secret),
         enabled: request.enabled,

@@ -156,13 +156,13 @@ async fn export(
         folder.refuse_protected(name.as_str())?;
         let packed = archive::pack(entries)?;
         let path = folder.path().join(name.as_str());
-        let mut draft =
+        let mut staged =
             tempfile::NamedTempFile::new_in(folder.path()).context("write the capsule")?;
-        draft
+        staged
             .write_all(&packed)
-            .and_then(|()| draft.as_file().sync_all())
+            .and_then(|()| staged.as_file().sync_all())
             .context("write the capsule")?;
-        match draft.persist_noclobber(&path) {
+        match staged.persist_noclobber(&path) {
             Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => {
                 Err(Error::conflict("a capsule never replaces a file")
                     .about(path.display())

@@ -1,5 +1,6 @@
 //! Worldtree Paths: a few plans, each tried in a copy of the workspace, of which one may be kept.
 
+mod copies;
 mod table;
 
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use odinn_core::{
 };
 use odinn_domains::{
     experimental::Experimental,
-    files::changes::{Adopt, Baseline, Changes},
+    files::changes::{Changes, copy::Adopt},
     records::{Label, ShortText, new_id},
 };
 use odinn_engine::{
@@ -23,7 +24,7 @@ use odinn_engine::{
     plans::Plan,
     runs::{Call, Keep, Projection, Tool},
 };
-use odinn_proto::replies::Conflict;
+use odinn_proto::replies::{Conflict, LeftOut};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -171,6 +172,9 @@ struct Selected {
     applied: bool,
     actions: Value,
     conflicts: Vec<Conflict>,
+    /// What was changed in the copy, and cannot come back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    left_out: Vec<LeftOut>,
     /// What to restore, to undo it.
     #[serde(skip_serializing_if = "Option::is_none")]
     checkpoint_id: Option<String>,
@@ -217,7 +221,7 @@ impl Alternative {
             let mut paths = ["path", "to"]
                 .into_iter()
                 .filter_map(|field| input.get(field)?.as_str());
-            if !tool.safety.is_pure() && paths.any(Baseline::leaves_out) {
+            if !tool.safety.is_pure() && paths.any(copies::leaves_out) {
                 return Err(invalid(
                     "it would change a folder that is not copied, so the change could not be kept",
                 ));
@@ -253,18 +257,20 @@ async fn create(
     call.intent.declare(|_| Box::pin(async { Ok(()) })).await?;
 
     let group_id = new_id("group");
-    let copies: Vec<_> = plans
+    let folders: Vec<_> = plans
         .iter()
         .map(|plan| table::copy_of(&group_id, plan))
         .collect();
     let copying = call.site.work(move |workspace| {
-        let baseline = Baseline::of(workspace)?;
-        copies
+        let baselines = folders
             .iter()
-            .try_for_each(|copy| baseline.copy_to(workspace, copy))?;
-        Ok((workspace.path().to_owned(), json::to_string(&baseline)))
+            .map(|folder| Ok(json::to_string(&copies::make(workspace, folder)?)));
+        Ok((
+            workspace.path().to_owned(),
+            baselines.collect::<Result<Vec<_>>>()?,
+        ))
     });
-    let (root, baseline) = call
+    let (root, baselines) = call
         .cancel
         .run_until_cancelled(copying)
         .await
@@ -280,18 +286,24 @@ async fn create(
     let candidates: Vec<_> = plans.into_iter().map(candidate).collect();
     let sealed: Vec<_> = candidates
         .iter()
-        .map(|one| (&one.run_id, call.key.seal_value(&one.run_id, &one.plan)))
+        .zip(baselines)
+        .map(|(one, baseline)| {
+            (
+                &one.run_id,
+                call.key.seal_value(&one.run_id, &one.plan),
+                baseline,
+            )
+        })
         .collect();
     let values = [
         group_id.clone(),
         root.to_string_lossy().into(),
-        baseline,
         json::to_string(&sealed),
     ];
     call.intent.write_with_outcome(move |db| {
         let insert = sqlx::query(
             "INSERT INTO candidates (group_id, workspace, baseline, run_id, plan, status)
-             SELECT ?, ?, ?, value ->> 0, value ->> 1, 'created' FROM json_each(?)",
+             SELECT ?, ?, value ->> 2, value ->> 0, value ->> 1, 'created' FROM json_each(?)",
         );
         let insert = values
             .clone()
@@ -418,10 +430,18 @@ async fn select(
         let cause = format!("the candidate is {}", json::word(&chosen.status));
         return Err(Error::conflict(cause).hint("Select one that has finished without failing."));
     }
+    let folder = table::copy_of(&group_id, &chosen.plan);
+    let baseline = table::baseline(&call, &run_id).await?;
+    let found = call
+        .site
+        .work(move |workspace| copies::differences(workspace, &folder, baseline))
+        .await?;
     let adopt = Adopt {
-        copy: table::copy_of(&group_id, &chosen.plan),
-        baseline: table::baseline(&call, &run_id).await?,
+        rules: &copies::RULES,
+        edits: found.edits,
+        merges: false,
         apply,
+        commit_message: None,
     };
     let report = changes.propose(change_context(call), adopt).await?;
     if let Some(conflict) = report.outcome.conflicts.first().filter(|_| apply) {
@@ -435,6 +455,7 @@ async fn select(
         applied: apply,
         actions: json::to_value(&report.entries),
         conflicts: report.outcome.conflicts,
+        left_out: found.left_out,
         checkpoint_id: report.outcome.checkpoint_id,
     })
 }

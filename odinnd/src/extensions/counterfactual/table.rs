@@ -1,7 +1,7 @@
 //! Candidates in the database.
 
 use odinn_core::error::{Error, Result};
-use odinn_domains::files::{changes::Baseline, workspace};
+use odinn_domains::files::{changes::copy::RecordedBaseline, workspace};
 use odinn_engine::runs::Call;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -84,10 +84,11 @@ pub async fn group(call: &Call, id: &str) -> Result<Vec<Candidate>> {
     rows.into_iter().map(open).collect()
 }
 
-pub async fn baseline(call: &Call, run_id: &str) -> Result<Baseline> {
-    let baseline =
-        sqlx::query_scalar::<_, Json<Baseline>>("SELECT baseline FROM candidates WHERE run_id = ?")
-            .bind(run_id);
+pub async fn baseline(call: &Call, run_id: &str) -> Result<RecordedBaseline> {
+    let baseline = sqlx::query_scalar::<_, Json<RecordedBaseline>>(
+        "SELECT baseline FROM candidates WHERE run_id = ?",
+    )
+    .bind(run_id);
     Ok(baseline.fetch_one(&call.executor.readers).await?.0)
 }
 

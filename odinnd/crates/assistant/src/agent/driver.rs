@@ -1,6 +1,6 @@
 //! Doing what the machine says: asking the model, having it summarise, and making its `calls`.
 
-use std::{collections::VecDeque, pin::pin};
+use std::{collections::VecDeque, pin::pin, sync::Arc};
 
 use odinn_core::{
     error::{Error, Result},
@@ -9,17 +9,19 @@ use odinn_core::{
 use odinn_domains::{
     models::{Message, Outage, Reply, ToolChoice, code},
     records::asides,
+    sandbox::workbench::Workbench,
 };
 use odinn_engine::{
     approvals::pause::HeldCall,
     runs::{Attempt, Call, Child, Driven, Observer, Product, Resumed},
 };
-use odinn_proto::replies::Stage;
+use odinn_proto::replies::{DraftOutcome, Stage};
 use serde_json::{Value, json};
 
 use super::{
     calls::Made,
     context::SummaryRequest,
+    drafting::{Drafting, Finished},
     machine::Next,
     opening,
     state::State,
@@ -40,22 +42,29 @@ enum Stop {
     Waits(Box<HeldCall>),
 }
 
-pub async fn run(mut call: Call, task: Task) -> Result<Driven<AgentResult>> {
-    let (state, news) = match call.resumed.take() {
-        None => (
-            opening::open(&call, task)
-                .await
-                .inspect_err(|_| delete_asides(&call))?,
-            None,
-        ),
+pub async fn run(
+    workbench: Arc<Workbench>,
+    mut call: Call,
+    task: Task,
+) -> Result<Driven<AgentResult>> {
+    let (state, drafting, news) = match call.resumed.take() {
+        None => {
+            let opened = open(&mut call, &workbench, task).await;
+            let (state, drafting) = opened.inspect_err(|_| delete_asides(&call))?;
+            (state, drafting, None)
+        }
         Some(Resumed {
             state,
             child_id,
             answer,
-        }) => (
-            opening::reopen(&call, State::unpack(&call, &state)?).await?,
-            Some((child_id, answer)),
-        ),
+        }) => {
+            let state = opening::reopen(&call, State::unpack(&call, &state)?).await?;
+            let drafting = match &state.draft_id {
+                Some(id) => Some(Drafting::resume(&mut call, &workbench, id).await?),
+                None => None,
+            };
+            (state, drafting, Some((child_id, answer)))
+        }
     };
     let has_no_caller =
         call.caller.is_in_background() || news.is_some() && !call.observer.is_listening();
@@ -66,7 +75,11 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<AgentResult>> {
         state,
         made_ahead: VecDeque::new(),
     };
-    let stop = driver.drive_while_its_session_lasts(news).await;
+    let mut stop = driver.drive_while_its_session_lasts(news).await;
+    let mut draft = None;
+    if let Some(drafting) = drafting {
+        (stop, draft) = driver.leave(drafting, stop).await;
+    }
     let is_unseen = has_no_caller || call.observer.is_deserted();
     let state = &driver.state;
     let saving = match &stop {
@@ -81,7 +94,10 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<AgentResult>> {
         delete_asides(&call);
     }
     match stop {
-        Ok(Stop::Answered(reply)) => Ok(Driven::Done(driver.outcome(*reply))),
+        Ok(Stop::Answered(reply)) => Ok(Driven::Done(AgentResult {
+            draft,
+            ..driver.outcome(*reply)
+        })),
         Ok(Stop::Waits(child)) => {
             let so_far = driver.outcome(driver.own_reply(String::new()));
             Ok(Driven::Waits {
@@ -95,6 +111,24 @@ pub async fn run(mut call: Call, task: Task) -> Result<Driven<AgentResult>> {
             error.last_words.take_if(|_| call.observer.is_listening());
             Err(error)
         }
+    }
+}
+
+async fn open(
+    call: &mut Call,
+    workbench: &Workbench,
+    mut task: Task,
+) -> Result<(State, Option<Drafting>)> {
+    let Some((drafting, briefing)) = Drafting::begin(call, workbench, &mut task).await? else {
+        return Ok((opening::open(call, task, None).await?, None));
+    };
+    let opening = async {
+        let state = opening::open(call, task, Some(briefing)).await?;
+        drafting.start(call).await.map(|()| state)
+    };
+    match opening.await {
+        Ok(state) => Ok((state, Some(drafting))),
+        Err(error) => drafting.abandon(call).await.and(Err(error)),
     }
 }
 
@@ -137,6 +171,43 @@ impl Driver<'_> {
             memory: *memory,
             session_id: thread.as_ref().map(|thread| thread.session_id.clone()),
             notices: self.state.notices.clone(),
+            draft: None,
+        }
+    }
+
+    /// Whatever has stopped the turn, its owner is told what has become of its changes.
+    async fn leave(
+        &mut self,
+        drafting: Drafting,
+        stop: Result<Stop>,
+    ) -> (Result<Stop>, Option<DraftOutcome>) {
+        let call = self.call;
+        let id = drafting.id.clone();
+        let finished = match &stop {
+            Ok(Stop::Waits(_)) => drafting.pause(call).await.map(|()| Finished::default()),
+            Ok(Stop::Answered(reply)) => drafting.finish(call, Some(&reply.content)).await,
+            Err(_) => drafting.finish(call, None).await,
+        };
+        let Finished { outcome, notice } = finished.unwrap_or_else(|error| {
+            let cause = call.executor.secrets.redactor().describe(&error);
+            let notice = format!(
+                "The draft could not be saved: {cause}. `odinn draft show {id}` tries again."
+            );
+            Finished {
+                outcome: None,
+                notice: Some(notice),
+            }
+        });
+        match (stop, notice) {
+            (Err(error), Some(notice)) => {
+                let hint = format!("{} {notice}", error.next_action());
+                (Err(error.hint(hint)), outcome)
+            }
+            (stop, Some(notice)) => {
+                self.tell_left_out(notice).await;
+                (stop, outcome)
+            }
+            (stop, None) => (stop, outcome),
         }
     }
 

@@ -12,6 +12,7 @@ mod closing;
 mod compaction;
 mod context;
 mod conversation;
+mod drafting;
 mod driver;
 mod excerpt;
 mod exchange;
@@ -44,22 +45,23 @@ pub use self::{
     thread::{exposure_in, latest_session},
 };
 use crate::tools::{
+    Domains,
     model::{PATIENCE, RECORD},
     records,
 };
 
-pub fn tools() -> [Tool; 2] {
+pub fn tools(domains: &Domains) -> [Tool; 2] {
     let reading = records::reads(
         "session.conversation",
         "Gives a session's messages, latest first, with a model's calls.",
     );
     [
-        run(),
+        run(domains),
         Tool::reading(reading, records::RECORD, conversation::read).tidying(),
     ]
 }
 
-fn run() -> Tool {
+fn run(domains: &Domains) -> Tool {
     let description = "Has a language model work on a task, calling tools until it has an answer.";
     let declaration = Declaration::reading(
         "agent.run",
@@ -71,5 +73,7 @@ fn run() -> Tool {
         arguments: Arguments::NONE.with_files("files"),
         ..declaration.or_legacy("agent.run")
     };
-    Tool::driving(declaration, RECORD, driver::run).patient(|_, _| Some(PATIENCE))
+    let workbench = domains.workbench.clone();
+    let drive = move |call, task| driver::run(workbench.clone(), call, task);
+    Tool::driving(declaration, RECORD, drive).patient(|_, _| Some(PATIENCE))
 }

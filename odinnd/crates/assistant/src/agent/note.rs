@@ -26,6 +26,8 @@ pub struct Note {
     pub is_attended: Option<bool>,
     /// For a scheduled run.
     pub briefing: Option<String>,
+    /// For a run in a draft.
+    pub draft: Option<String>,
     /// For the memories together.
     room: usize,
 }
@@ -77,11 +79,12 @@ impl Note {
             Some(false) => " Nobody is there to answer questions.",
             None => "",
         };
-        let briefing = self
-            .briefing
-            .as_ref()
-            .map(|words| format!("\n{words}"))
-            .unwrap_or_default();
+        let briefing = String::from_iter(
+            [&self.briefing, &self.draft]
+                .into_iter()
+                .flatten()
+                .map(|words| format!("\n{words}")),
+        );
         let note = format!(
             "<context>\nIt is now {}.{branch}{presence}{briefing}{recalled}\n</context>",
             self.time

@@ -19,6 +19,7 @@ use super::{
     briefing::Briefing,
     choice::ModelChoice,
     context::Context,
+    drafting::DraftBriefing,
     exchange::Exchange,
     guides,
     history::History,
@@ -31,7 +32,7 @@ use super::{
     thread::{self, Asker, Destination, Thread},
     toolbox::Toolbox,
 };
-use crate::tools::aside;
+use crate::tools::{aside, workbench};
 
 const MAX_BRANCH_CHARS: usize = 100;
 const MAX_QUERY_CHARS: usize = 1000;
@@ -46,10 +47,10 @@ struct Background {
     erasures: Option<i64>,
 }
 
-pub async fn open(call: &Call, mut task: Task) -> Result<State> {
+pub async fn open(call: &Call, mut task: Task, draft: Option<DraftBriefing>) -> Result<State> {
     let mut given = task.take_messages()?;
     let background = background(call, &task).await?;
-    let (choice, room) = choose_model(call, &task, &given, &background).await?;
+    let (mut choice, room) = choose_model(call, &task, &given, &background).await?;
     let asked = given
         .iter()
         .rposition(|message| message.role == Role::User)
@@ -86,6 +87,13 @@ pub async fn open(call: &Call, mut task: Task) -> Result<State> {
         let briefing = Briefing::of(call, schedule, room / 8).await?;
         exposure = exposure | briefing.exposure;
         note.briefing = Some(briefing.words);
+    }
+    if let Some(draft) = draft {
+        exposure = exposure | draft.exposure;
+        note.draft = Some(draft.words);
+        if !draft.can_run_commands {
+            choice.toolbox.leave_out(workbench::RUN);
+        }
     }
     let exchange = Exchange {
         note: Some(note.clone()),
@@ -158,6 +166,7 @@ pub async fn open(call: &Call, mut task: Task) -> Result<State> {
         stored_question,
         only_compacts: task.compact,
         notices: Vec::new(),
+        draft_id: call.caller.draft.clone(),
     })
 }
 
@@ -332,6 +341,8 @@ pub async fn if_allowed(call: &Call, tool: &str, input: Value) -> Option<Value> 
 pub async fn if_allowed_in(call: &Call, folder: &Path, tool: &str, input: Value) -> Option<Value> {
     let mut attempt = call.child(tool, json::to_object(&input));
     attempt.request.caller.workspace = Some(folder.into());
+    // Standing instructions are the owner's, whatever a model has made of them in a draft.
+    attempt.request.caller.draft = None;
     match call.executor.attempt_child(attempt).await {
         Child::Ended(result) => result.ok().map(|result| result.output),
         Child::Held(_) => None,

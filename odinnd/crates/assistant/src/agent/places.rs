@@ -4,7 +4,10 @@
 use std::path::{Component, Path, PathBuf};
 
 use odinn_core::json::Object;
-use odinn_domains::files::workspace::{self, Folders};
+use odinn_domains::{
+    files::workspace::{self, Folders},
+    sandbox::workbench,
+};
 use odinn_engine::runs::{Call, FOLDER_FIELD, Tool};
 
 /// A path that lies in no open folder stays absolute, so that the tool refuses it on the record.
@@ -31,7 +34,13 @@ pub fn make_relative(call: &Call, tool: &Tool, input: &mut Object) {
         return;
     }
 
-    let roots = [Some(root.clone()), workspace::real_folder(root).ok()];
+    // Commands know a draft's files by another path.
+    let in_container = call.draft.as_ref().map(|_| workbench::WORKSPACE.into());
+    let roots = [
+        Some(root.clone()),
+        workspace::real_folder(root).ok(),
+        in_container,
+    ];
     let in_workspace = |path: &Path| {
         roots
             .iter()

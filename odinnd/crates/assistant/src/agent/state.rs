@@ -43,6 +43,9 @@ pub struct State {
     /// What the owner has been told that the model is not shown.
     #[serde(default)]
     pub notices: Vec<String>,
+    /// The one that the run works in.
+    #[serde(default)]
+    pub draft_id: Option<String>,
 }
 
 impl State {

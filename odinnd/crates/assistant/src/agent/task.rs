@@ -8,6 +8,7 @@ use odinn_domains::{
     models::{Effort, MaxTokens, Message, Reply, Role},
     records::Label,
 };
+use odinn_proto::replies::DraftOutcome;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +54,12 @@ pub struct Task {
     pub history_limit: Bounded<1, 400, 400>,
     #[serde(default)]
     pub memory: Recollection,
+    /// Work in a private copy of the workspace, with no question about any edit, and ask once at
+    /// the end whether to apply it. With `converse`, the session's open draft goes on.
+    #[serde(default)]
+    pub draft: bool,
+    /// Go on with this draft, in its workspace and its session.
+    pub draft_id: Option<Label>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -83,9 +90,12 @@ pub struct AgentResult {
     /// Where the exchange was written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session_id: Option<String>,
-    /// What the model was not shown, and why.
+    /// What the model was not shown, or a draft could not keep, and why.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
+    /// If the turn has left changes in one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub draft: Option<DraftOutcome>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
@@ -98,6 +108,21 @@ pub struct MemoryCounts {
 }
 
 impl Task {
+    /// The last that the user has said.
+    pub fn request(&self) -> String {
+        let last = || {
+            self.messages
+                .iter()
+                .rfind(|message| message.role == Role::User)
+                .map(Message::text)
+        };
+        self.prompt
+            .as_deref()
+            .map(String::from)
+            .or_else(last)
+            .unwrap_or_default()
+    }
+
     /// The messages and the prompt as one conversation, in which the user has said something.
     pub fn take_messages(&mut self) -> Result<Vec<Message>> {
         if self.compact {

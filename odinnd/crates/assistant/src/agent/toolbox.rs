@@ -29,6 +29,11 @@ impl Toolbox {
             .filter(|tool| is_offered(tool.name) && policy.permits(tool).is_ok());
         let names = allowed
             .filter(|tool| tool.may_run_on_schedule() || call.caller.schedule.is_none())
+            .filter(|tool| {
+                registry
+                    .get(tool.name)
+                    .is_ok_and(|tool| tool.is_offered(call.draft.is_some()))
+            })
             .map(|tool| tool.name.to_owned());
         let is_usual = |name: &str| {
             registry
@@ -42,6 +47,10 @@ impl Toolbox {
                 })
                 .collect(),
         ))
+    }
+
+    pub fn leave_out(&mut self, name: &str) {
+        self.0.retain(|held| held != name);
     }
 
     pub fn is_empty(&self) -> bool {

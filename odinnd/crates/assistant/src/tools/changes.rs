@@ -187,26 +187,43 @@ fn tool<P: Proposal<Report: Serialize + JsonSchema> + Input>(
             .with_paths(paths)
             .in_any_folder()
     };
+    proposing::<P>(changes, declaration, RECORD)
+}
+
+/// A tool whose input is a proposal. In a draft, where nothing of the owner's changes, it asks
+/// nothing.
+pub(super) fn proposing<P: Proposal<Report: Serialize + JsonSchema> + Input>(
+    changes: &Arc<Changes>,
+    declaration: Declaration,
+    record: Projection,
+) -> Tool {
+    let verb = if declaration.changes_files {
+        "change"
+    } else {
+        "commit"
+    };
     let propose = async |changes: Arc<Changes>, call: Call, proposal: P| {
         changes
             .propose(change_context(call), proposal)
             .await
             .map(assessed)
     };
-    let explain = async |changes: Arc<Changes>, call: Call, proposal: P| {
+    let explain = move |changes: Arc<Changes>, call: Call, proposal: P| async move {
         let Forecast {
             digest,
             altered,
             diff,
+            warning,
         } = changes.foresee(&call.site, proposal).await?;
         let summary = match altered.as_slice() {
-            [] => "change no file".into(),
-            [path] => format!("change {path}"),
-            [first, others @ ..] => format!("change {first} and {} more", others.len()),
+            [] => format!("{verb} no file"),
+            [path] => format!("{verb} {path}"),
+            [first, others @ ..] => format!("{verb} {first} and {} more", others.len()),
         };
         Ok(Explanation {
             summary,
             binding: Some(digest),
+            warning,
             diff: Some(diff.text),
             is_diff_escaped: diff.is_escaped,
             in_diff: TEXT_FIELDS
@@ -214,11 +231,11 @@ fn tool<P: Proposal<Report: Serialize + JsonSchema> + Input>(
                 .filter(|_| !altered.is_empty())
                 .map(Into::into)
                 .collect(),
-            is_harmless: altered.is_empty(),
+            is_harmless: altered.is_empty() || call.draft.is_some(),
             ..Explanation::default()
         })
     };
-    Tool::acting(declaration, RECORD, changes, propose).explained(changes, explain)
+    Tool::acting(declaration, record, changes, propose).explained(changes, explain)
 }
 
 fn assessed<R: ChangeReport>(report: R) -> Assessed<R> {
@@ -276,9 +293,10 @@ fn what_came_of_it(report: &mut Value) {
         view = json!({
             "ok": true,
             "applied": true,
-            "changed": report["coveredPaths"],
-            "checkpointId": report["checkpointId"],
-        });
+            "changed": report["coveredPaths"] });
+        if let Some(id) = report.get("checkpointId") {
+            view["checkpointId"] = id.clone();
+        }
     } else {
         view["notice"] = "This was a preview, and nothing was changed.".into();
     }

@@ -1,4 +1,4 @@
-//! Reading the workspace's Git repository. No path, ref, patch or subject goes on the record.
+//! The workspace's Git repository. No path, ref, patch or subject goes on the record.
 
 use std::time::Duration;
 
@@ -6,14 +6,16 @@ use odinn_core::{
     error::{Error, Kind, Result},
     json::Object,
 };
-use odinn_domains::files::git::Repository;
+use odinn_domains::files::{changes::Commit, git::Repository};
 use odinn_engine::{
-    gate::{Capability, Declaration},
-    runs::{Input, Keep, Offer, Output, Projection, Tool},
+    gate::{Capability, Declaration, Safety},
+    runs::{Input, Keep, Offer, Output, Place, Projection, Tool},
 };
 use serde_json::Value;
 
-use super::views::git as view;
+use super::{Domains, views::git as view};
+
+pub const COMMIT: &str = "git.commit";
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const MAX_PATCH_BYTES: usize = 262_144;
@@ -37,8 +39,26 @@ const RECORD: Projection = Projection {
     drops_content: true,
 };
 
-pub fn tools() -> Vec<Tool> {
-    vec![status(), diff(), log(), show(), blame()]
+pub fn tools(domains: &Domains) -> Vec<Tool> {
+    vec![status(), diff(), log(), show(), blame(), commit(domains)]
+}
+
+fn commit(Domains { changes, .. }: &Domains) -> Tool {
+    let description = "Commits the named files to Git, in the owner's name. It never pushes.";
+    let declaration = Declaration {
+        safety: Safety::COMMIT,
+        ..Declaration::reading(COMMIT, description, &[Capability::GIT_WRITE]).with_paths(&["paths"])
+    };
+    let record = Projection {
+        input: Keep::Only(&[]),
+        output: Keep::Only(&["commitId", "checkpointId", "manifestDigest"]),
+        drops_content: true,
+    };
+    let offer = Offer::of(&["message", "paths"])
+        .hinting(&[])
+        .without_noise(&["manifestDigest"]);
+    super::changes::proposing::<Commit>(changes, declaration, record)
+        .offered(offer.only(Place::OutsideDraft))
 }
 
 fn status() -> Tool {
@@ -117,9 +137,14 @@ fn tool<I: Input, O: Output + Send>(
         .with_paths(&["path"])
         .in_any_folder();
     Tool::reading(declaration, RECORD, move |call, input| async move {
-        let reading = call
-            .site
-            .work(move |workspace| read(&Repository::open(workspace)?, input));
+        let edits = match &call.draft {
+            Some(draft) => draft.differences().await?.edits,
+            None => Vec::new(),
+        };
+        let drafted = edits.into_iter().map(|edit| edit.entry.path).collect();
+        let reading = call.site.work(move |workspace| {
+            read(&Repository::open(workspace)?.with_drafted(drafted), input)
+        });
         tokio::time::timeout(DEADLINE, reading).await.map_err(|_| {
             Error::new(
                 Kind::Timeout,

@@ -4,6 +4,7 @@ pub mod aside;
 mod basic;
 pub mod changes;
 mod computer;
+pub mod drafts;
 mod git;
 mod memory;
 pub mod model;
@@ -13,12 +14,19 @@ pub mod records;
 mod schedules;
 pub mod skills;
 mod views;
+pub mod workbench;
 mod workspace;
 
 use std::sync::Arc;
 
 use odinn_core::{state::StateDir, store::Scrubber};
-use odinn_domains::{files::changes::Changes, memory::Library, outside::World, sandbox::Sandbox};
+use odinn_domains::{
+    drafts::Drafts,
+    files::changes::Changes,
+    memory::Library,
+    outside::World,
+    sandbox::{Sandbox, workbench::Workbench},
+};
 use odinn_engine::{cron::ScheduleSignal, runs::Tool};
 use sqlx::SqlitePool;
 
@@ -29,7 +37,9 @@ pub struct Domains {
     pub scrubber: Arc<Scrubber>,
     pub library: Arc<Library>,
     pub changes: Arc<Changes>,
+    pub drafts: Arc<Drafts>,
     pub sandbox: Arc<Sandbox>,
+    pub workbench: Arc<Workbench>,
     pub world: Arc<World>,
     pub schedule_signal: Arc<ScheduleSignal>,
 }
@@ -40,7 +50,8 @@ pub fn all(domains: &Domains) -> Vec<Tool> {
         basic::tools(),
         changes::tools(domains),
         computer::tools(domains),
-        git::tools(),
+        drafts::tools(domains),
+        git::tools(domains),
         outside::tools(domains),
         model::tools(),
         process::tools(domains),
@@ -48,6 +59,7 @@ pub fn all(domains: &Domains) -> Vec<Tool> {
         records::tools(domains),
         schedules::tools(domains),
         skills::tools(domains),
+        workbench::tools(domains),
         workspace::tools(),
     ];
     families.into_iter().flatten().collect()

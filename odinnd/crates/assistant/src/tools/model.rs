@@ -14,7 +14,7 @@ use odinn_engine::{
     gate::{Capability, Declaration, Safety},
     runs::{
         Call, Keep, ModelNeed, ModelUse, Projection,
-        Rule::{Count, Digest, Known},
+        Rule::{Count, Digest, Each, Known},
         Tool,
     },
 };
@@ -28,6 +28,8 @@ pub const RECORD: Projection = Projection {
         "sessionId",
         "projectId",
         "converse",
+        "draft",
+        "draftId",
         "maxTurns",
         "maxTokens",
         "temperature",
@@ -41,7 +43,9 @@ pub const RECORD: Projection = Projection {
             "memory",
             "sessionId",
             "incomplete",
+            "draft",
         ]),
+        Each("draft", &[Known(&["id", "paths"])]),
         Digest("content"),
         Count("toolCalls", "toolCallCount"),
     ]),

@@ -110,8 +110,8 @@ fn write(
             .hint("Name a new file in a folder that exists.")
     };
     let folder = path.parent().unwrap_or(path);
-    let draft = NamedTempFile::new_in(folder).map_err(unwritable)?;
-    let mut file = BufWriter::new(draft.as_file());
+    let staged = NamedTempFile::new_in(folder).map_err(unwritable)?;
+    let mut file = BufWriter::new(staged.as_file());
     let mut digest = Sha256::new();
     let mut last_seq = after;
     while let Some(stretch) = read(last_seq)? {
@@ -138,10 +138,10 @@ fn write(
     });
     writeln!(file, "{last_line}")
         .and_then(|()| file.flush())
-        .and_then(|()| draft.as_file().sync_all())
+        .and_then(|()| staged.as_file().sync_all())
         .map_err(unwritable)?;
     drop(file);
-    draft
+    staged
         .persist_noclobber(path)
         .map_err(|refused| unwritable(refused.error))?;
     File::open(folder)

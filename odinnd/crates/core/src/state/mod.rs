@@ -156,6 +156,11 @@ impl StateDir {
         real_path(&self.root().join("sandbox"))
     }
 
+    /// The copies of workspaces in which drafts are made.
+    pub fn copies(&self) -> PathBuf {
+        real_path(&self.root().join("copies"))
+    }
+
     pub fn audit_keys(&self) -> PathBuf {
         self.root().join("audit.keys")
     }
@@ -202,10 +207,10 @@ pub fn write(path: &Path, content: &[u8]) -> Result<()> {
     let target = real_path(path);
     let replace = || -> io::Result<()> {
         let folder = target.parent().ok_or(io::ErrorKind::InvalidInput)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(content)?;
-        draft.as_file().sync_all()?;
-        draft.persist(&target)?;
+        let mut staged = tempfile::NamedTempFile::new_in(folder)?;
+        staged.write_all(content)?;
+        staged.as_file().sync_all()?;
+        staged.persist(&target)?;
         File::open(folder)?.sync_all()
     };
     replace().context(format_args!("write {}", path.display()))

@@ -4,6 +4,7 @@ pub mod diff;
 mod differences;
 pub mod markdown;
 pub mod matching;
+pub mod merge;
 pub mod visible;
 pub mod words;
 

@@ -43,6 +43,9 @@ pub struct ChannelConfig {
     #[serde(default)]
     pub allowlist: Vec<String>,
     pub default_model: Option<String>,
+    /// Its turns work in drafts.
+    #[serde(default)]
+    pub draft: bool,
     #[serde(default)]
     pub history_limit: Bounded<1, 200, 40>,
     #[serde(default)]

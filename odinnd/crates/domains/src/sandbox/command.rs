@@ -56,6 +56,20 @@ pub struct Limits {
     pub tmpfs_bytes: usize,
 }
 
+impl SandboxSection {
+    pub(super) fn limits(&self) -> Limits {
+        let most = &self.process.limits;
+        Limits {
+            timeout_ms: most.timeout_ms.get(),
+            output_bytes: most.output_bytes.get(),
+            cpu: most.cpu.unwrap_or(DEFAULT_CPU),
+            memory_bytes: most.memory_bytes.get(),
+            pids: most.pids.get(),
+            tmpfs_bytes: most.tmpfs_bytes.get(),
+        }
+    }
+}
+
 impl Command {
     /// Fails if the command is malformed, or asks for more than the configuration allows.
     pub fn limits(&self, section: &SandboxSection) -> Result<Limits> {
@@ -85,19 +99,16 @@ impl Command {
                     .hint("sandbox.process.limits sets the most."),
             ),
         };
-        let most = &section.process.limits;
+        let most = section.limits();
         Ok(Limits {
-            timeout_ms: within("timeoutMs", self.timeout_ms, 100, most.timeout_ms.get())?,
+            timeout_ms: within("timeoutMs", self.timeout_ms, 100, most.timeout_ms)?,
             output_bytes: within(
                 "maxOutputBytes",
                 self.max_output_bytes,
                 1024,
-                most.output_bytes.get(),
+                most.output_bytes,
             )?,
-            cpu: most.cpu.unwrap_or(DEFAULT_CPU),
-            memory_bytes: most.memory_bytes.get(),
-            pids: most.pids.get(),
-            tmpfs_bytes: most.tmpfs_bytes.get(),
+            ..most
         })
     }
 }

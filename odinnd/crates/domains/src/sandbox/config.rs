@@ -95,7 +95,7 @@ pub fn socket_path(address: &str) -> Result<PathBuf> {
 }
 
 /// An image named by its digest, so that no pull can change what it is.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct PinnedImage(String);
 

@@ -2,7 +2,7 @@
 //!
 //! An engine ignores fields that it does not know, and drops a limit that the kernel lacks.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use bollard::models::{
     ContainerCreateBody, ContainerInspectResponse, HealthConfig, HostConfig, HostConfigLogConfig,
@@ -16,9 +16,21 @@ use super::{
 
 /// Its value is the container's own name, which nobody else can have guessed.
 pub const LABEL: &str = "odinn.sandbox";
-const WORKSPACE: &str = "/workspace";
+pub const WORKSPACE: &str = "/workspace";
 const NO_PRIVILEGE_GAIN: &str = "no-new-privileges";
 
+/// A folder of the host's, at `target`.
+pub fn bind(source: &Path, target: &str, is_writable: bool) -> Mount {
+    Mount {
+        typ: Some(MountType::BIND),
+        source: Some(source.to_string_lossy().into()),
+        target: Some(target.into()),
+        read_only: Some(!is_writable),
+        ..Mount::default()
+    }
+}
+
+/// For `process.exec`.
 pub fn describe(
     name: &str,
     image: &Image,
@@ -26,15 +38,44 @@ pub fn describe(
     command: &Command,
     limits: &Limits,
 ) -> ContainerCreateBody {
+    ContainerCreateBody {
+        entrypoint: Some(vec![command.command.clone()]),
+        cmd: Some(command.args.clone()),
+        working_dir: Some(if command.cwd.is_root() {
+            WORKSPACE.into()
+        } else {
+            format!("{WORKSPACE}/{}", command.cwd)
+        }),
+        user: Some("65532:65532".into()),
+        // A name without a value unsets the image's variable.
+        env: Some(
+            image
+                .variables
+                .iter()
+                .filter(|name| *name != "PATH")
+                .cloned()
+                .collect(),
+        ),
+        ..confined(
+            name,
+            image,
+            limits,
+            "noexec",
+            vec![bind(copy, WORKSPACE, false)],
+        )
+    }
+}
+
+/// What every container has. `execution` is `/tmp`'s mount option for it.
+pub fn confined(
+    name: &str,
+    image: &Image,
+    limits: &Limits,
+    execution: &str,
+    mounts: Vec<Mount>,
+) -> ContainerCreateBody {
     // The engine refuses a share of more cores than there are.
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let workspace = Mount {
-        typ: Some(MountType::BIND),
-        source: Some(copy.to_string_lossy().into()),
-        target: Some(WORKSPACE.into()),
-        read_only: Some(true),
-        ..Mount::default()
-    };
     let host_config = HostConfig {
         memory: Some(limits.memory_bytes as i64),
         memory_swap: Some(limits.memory_bytes as i64),
@@ -50,13 +91,13 @@ pub fn describe(
             [(
                 "/tmp".into(),
                 format!(
-                    "rw,noexec,nosuid,nodev,mode=1777,size={}",
+                    "rw,{execution},nosuid,nodev,mode=1777,size={}",
                     limits.tmpfs_bytes
                 ),
             )]
             .into(),
         ),
-        mounts: Some(vec![workspace]),
+        mounts: Some(mounts),
         // Otherwise the engine stores the output.
         log_config: Some(HostConfigLogConfig {
             typ: Some("none".into()),
@@ -66,24 +107,7 @@ pub fn describe(
     };
     ContainerCreateBody {
         image: Some(image.pinned.to_string()),
-        entrypoint: Some(vec![command.command.clone()]),
-        cmd: Some(command.args.clone()),
-        working_dir: Some(if command.cwd.is_root() {
-            WORKSPACE.into()
-        } else {
-            format!("{WORKSPACE}/{}", command.cwd)
-        }),
-        user: Some("65532:65532".into()),
         hostname: Some("sandbox".into()),
-        // A name without a value unsets the image's variable.
-        env: Some(
-            image
-                .variables
-                .iter()
-                .filter(|name| *name != "PATH")
-                .cloned()
-                .collect(),
-        ),
         healthcheck: Some(HealthConfig {
             test: Some(vec!["NONE".into()]),
             ..HealthConfig::default()
@@ -99,27 +123,45 @@ pub fn describe(
 /// The same confinement, in the terms in which Podman keeps to it.
 pub fn for_podman(mut asked: ContainerCreateBody) -> ContainerCreateBody {
     // To Podman, a bare name means the engine's own value.
-    asked
+    let bare_names = asked
         .env
         .iter_mut()
         .flatten()
-        .for_each(|name| name.push('='));
+        .filter(|name| !name.contains('='));
+    bare_names.for_each(|name| name.push('='));
     let host = asked.host_config.get_or_insert_default();
     // It leaves these writable under a read-only root, and may pass over the IPC mode.
     let closed =
         ["/run", "/var/tmp", "/dev/shm"].map(|path| (path.into(), "ro,noexec,size=4096".into()));
-    host.tmpfs.get_or_insert_default().extend(closed);
-    host.ipc_mode = None;
-    // `Z` lets this container read the copy under SELinux.
-    let sources = host
-        .mounts
-        .take()
+    let has_no_ipc = host.ipc_mode.take().is_some();
+    let closed = closed
         .into_iter()
+        .filter(|(path, _): &(String, _)| has_no_ipc || path != "/dev/shm");
+    host.tmpfs.get_or_insert_default().extend(closed);
+    // Under SELinux, `Z` lets this container alone use a folder, and `z` lets those that follow it.
+    let is_reused = host
+        .mounts
+        .iter()
         .flatten()
-        .filter_map(|mount| mount.source);
+        .any(|mount| mount.read_only == Some(false));
+    let label = if is_reused { 'z' } else { 'Z' };
+    let spelt_out = |mount: Mount| {
+        let access = if mount.read_only == Some(false) {
+            "rw"
+        } else {
+            "ro"
+        };
+        Some(format!(
+            "{}:{}:{access},{label}",
+            mount.source?, mount.target?
+        ))
+    };
     host.binds = Some(
-        sources
-            .map(|copy| format!("{copy}:{WORKSPACE}:ro,Z"))
+        host.mounts
+            .take()
+            .into_iter()
+            .flatten()
+            .filter_map(spelt_out)
             .collect(),
     );
     asked
@@ -143,6 +185,17 @@ pub fn breaches(asked: &ContainerCreateBody, made: ContainerInspectResponse) -> 
     let mounts = mounts
         .iter()
         .map(|mount| (mount.destination.as_deref().unwrap_or_default(), mount.rw));
+    let named = want.mounts.iter().flatten().map(|mount| {
+        (
+            mount.target.as_deref().unwrap_or_default(),
+            mount.read_only.map(|is_read_only| !is_read_only),
+        )
+    });
+    let spelt_out = want.binds.iter().flatten().filter_map(|bind| {
+        let (paths, options) = bind.rsplit_once(':')?;
+        Some((paths.rsplit_once(':')?.1, Some(options.starts_with("rw"))))
+    });
+    let wanted_mounts: BTreeSet<_> = named.chain(spelt_out).collect();
     let wanted_command: Vec<&String> = [&asked.entrypoint, &asked.cmd]
         .into_iter()
         .flatten()
@@ -160,7 +213,10 @@ pub fn breaches(asked: &ContainerCreateBody, made: ContainerInspectResponse) -> 
         ("CPU", host.nano_cpus == want.nano_cpus),
         ("PIDs", host.pids_limit == want.pids_limit),
         ("tmpfs", wanted_tmpfs.iter().all(has_tmpfs)),
-        ("network", host.network_mode == want.network_mode),
+        (
+            "network",
+            want.network_mode.is_none() || host.network_mode == want.network_mode,
+        ),
         (
             "shared memory",
             want.ipc_mode.is_none() || host.ipc_mode == want.ipc_mode,
@@ -190,7 +246,8 @@ pub fn breaches(asked: &ContainerCreateBody, made: ContainerInspectResponse) -> 
             "mounts",
             mounts
                 .filter(|(at, _)| !wanted_tmpfs.contains_key(*at))
-                .eq([(WORKSPACE, Some(false))]),
+                .collect::<BTreeSet<_>>()
+                == wanted_mounts,
         ),
         ("user", config.user == asked.user),
         ("command", command == wanted_command || is_named_twice),

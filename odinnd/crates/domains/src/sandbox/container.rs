@@ -1,8 +1,11 @@
 //! One container's life, as calls to the engine.
 
+use std::time::Duration;
+
 use bollard::{
     container::LogOutput,
     errors::Error as EngineError,
+    exec::{CreateExecOptions, StartExecResults},
     models::{ContainerCreateBody, ContainerState},
     query_parameters::{AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions},
 };
@@ -14,6 +17,10 @@ use super::{
     confinement::{self, LABEL},
     engine::{self, Engine},
 };
+
+const OOM_POLLS: usize = 10;
+const OOM_POLL: Duration = Duration::from_millis(50);
+const EXIT_POLL: Duration = Duration::from_millis(5);
 
 pub struct Container<'a> {
     pub engine: &'a Engine,
@@ -49,7 +56,11 @@ impl Container<'_> {
                 .await
                 .map_err(fault)?,
         );
-        if warnings.is_empty() && breaches.is_empty() {
+        // With network, an engine also warns of trouble with that, which loosens nothing.
+        let has_network = asked
+            .host_config
+            .is_some_and(|host| host.network_mode.is_none());
+        if (warnings.is_empty() || has_network) && breaches.is_empty() {
             return Ok(());
         }
         let causes: Vec<&str> = breaches
@@ -124,6 +135,57 @@ impl Container<'_> {
                 .fault(&std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into())),
             Err(error) => Err(self.engine.fault(&error)),
         }
+    }
+
+    /// Starts another program in it. Gives its id, and what it prints.
+    pub async fn start_beside(&self, program: Vec<String>) -> Result<(String, Output)> {
+        let docker = &self.engine.docker;
+        let fault = |error| self.engine.fault(&error);
+        let options = CreateExecOptions {
+            cmd: Some(program),
+            attach_stdout: Some(true),
+            attach_stderr: Some(true),
+            ..Default::default()
+        };
+        let id = docker
+            .create_exec(self.name, options)
+            .await
+            .map_err(fault)?
+            .id;
+        match docker.start_exec(&id, None).await.map_err(fault)? {
+            StartExecResults::Attached { output, .. } => Ok((id, output)),
+            StartExecResults::Detached => {
+                Err(Error::internal("the engine has not attached the command"))
+            }
+        }
+    }
+
+    /// For such a program whose output has ended. The engine may learn of its exit a moment later.
+    pub async fn exit_code_of(&self, id: &str) -> Result<i64> {
+        loop {
+            let state = self
+                .engine
+                .docker
+                .inspect_exec(id)
+                .await
+                .map_err(|error| self.engine.fault(&error))?;
+            match state.exit_code.filter(|_| state.running != Some(true)) {
+                Some(code) => return Ok(code),
+                None => tokio::time::sleep(EXIT_POLL).await,
+            }
+        }
+    }
+
+    /// For a program that was killed. The engine hears why a moment after the fact.
+    pub async fn has_run_out_of_memory(&self) -> bool {
+        for _ in 0..OOM_POLLS {
+            let found = self.engine.docker.inspect_container(self.name, None).await;
+            if found.ok().and_then(|found| found.state?.oom_killed) == Some(true) {
+                return true;
+            }
+            tokio::time::sleep(OOM_POLL).await;
+        }
+        false
     }
 
     /// Succeeds only once the engine has said that it is gone. Gives its last state, if it was

@@ -88,6 +88,28 @@ impl Engine {
             .any(|part| part.name.starts_with("Podman"))
     }
 
+    /// The user who, in a container, is the daemon's own on the host.
+    pub(super) async fn own_user(&self) -> Result<String> {
+        let options = self
+            .docker
+            .info()
+            .await
+            .map_err(|error| self.fault(&error))?
+            .security_options;
+        if options
+            .iter()
+            .flatten()
+            .any(|option| option.contains("rootless"))
+        {
+            return Ok("0:0".into());
+        }
+        Ok(format!(
+            "{}:{}",
+            rustix::process::getuid().as_raw(),
+            rustix::process::getgid().as_raw()
+        ))
+    }
+
     /// `None` if the engine does not have it.
     pub async fn image(&self, name: &str) -> Result<Option<Image>> {
         if !config::is_image_name(name) {

@@ -1,5 +1,5 @@
-//! Running one program in an OCI container, on a sealed copy of the workspace. There is no other
-//! way to run one: without an engine, a command fails.
+//! Running programs in OCI containers: one at a time on a sealed copy of the workspace, or on the
+//! [`workbench`]. There is no other way to run one: without an engine, a command fails.
 
 mod command;
 mod config;
@@ -7,6 +7,7 @@ mod confinement;
 mod container;
 mod engine;
 mod journal;
+pub mod workbench;
 
 use std::{
     path::{Path, PathBuf},
@@ -256,6 +257,15 @@ async fn equipment(section: &SandboxSection) -> Result<(Engine, Image)> {
     let pinned = section
         .image()
         .ok_or_else(|| Error::invalid("the sandbox has no image").hint(set_up))?;
+    engine_with(section, pinned, set_up).await
+}
+
+/// `set_up` says how to get the image.
+async fn engine_with(
+    section: &SandboxSection,
+    pinned: &PinnedImage,
+    set_up: &str,
+) -> Result<(Engine, Image)> {
     let engine = Engine::find(section.socket())?;
     let image = engine.image(pinned.as_str()).await?;
     Ok((

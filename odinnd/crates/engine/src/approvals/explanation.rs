@@ -14,6 +14,8 @@ pub struct Explanation {
     /// Stands for what was shown. The tool gets it back, and refuses to do anything else.
     pub binding: Option<String>,
     pub warning: Option<String>,
+    /// What led to the call. It has been through [`visible::text`].
+    pub account: Option<String>,
     pub diff: Option<String>,
     /// `diff` has been through [`visible::text`], as it could not be a string otherwise.
     pub is_diff_escaped: bool,
@@ -43,6 +45,7 @@ impl Explanation {
             summary: visible::line(summary),
             workspace: visible::line(workspace),
             warning: self.warning.as_deref().map(visible::line),
+            account: self.account.clone(),
             arguments: visible::json(&arguments),
             diff: self.diff.as_ref().map(escape),
         }

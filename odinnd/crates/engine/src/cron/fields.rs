@@ -58,6 +58,8 @@ pub struct ScheduleFields {
     pub prompt: Option<String>,
     /// The `provider:model` that answers; empty for the default.
     pub model: Option<String>,
+    /// The model works in a draft, and its changes wait for one review.
+    pub draft: Option<bool>,
     /// Of a reminder, which runs nothing.
     pub text: Option<Text<{ reminder::MAX_CHARS }>>,
     /// With an empty `tool`, there is none.
@@ -234,7 +236,11 @@ impl ScheduleFields {
         row: &ScheduleRow,
         tool: &str,
     ) -> Result<Option<Object>> {
-        if self.prompt.is_none() && self.model.is_none() && self.text.is_none() {
+        if self.prompt.is_none()
+            && self.model.is_none()
+            && self.text.is_none()
+            && self.draft.is_none()
+        {
             return Ok(self.input.clone());
         }
         let mut input = match &self.input {
@@ -259,6 +265,14 @@ impl ScheduleFields {
                 input.insert("model".into(), name.into());
             }
             None if self.model.is_some() => drop(input.shift_remove("model")),
+            None => {}
+        }
+        match self.draft {
+            Some(true) if tool != AGENT => {
+                return Err(Error::invalid_field("draft", "only a prompt has one"));
+            }
+            Some(true) => drop(input.insert("draft".into(), true.into())),
+            Some(false) => drop(input.shift_remove("draft")),
             None => {}
         }
         Ok(Some(input))

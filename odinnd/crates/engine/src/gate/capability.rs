@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 const MAX_LISTED: usize = 128;
 
-const REGISTRY: [(&str, &str); 26] = [
+const REGISTRY: [(&str, &str); 28] = [
     ("agent.delegate", "Run an agent, or hand work to one"),
     ("browser.mutate", "Act on pages in a browser"),
     ("browser.read", "Read pages in a browser"),
@@ -21,6 +21,7 @@ const REGISTRY: [(&str, &str); 26] = [
     ("email.read", "Read mail"),
     ("event.register", "Subscribe to events"),
     ("git.read", "Read the workspace's Git repository"),
+    ("git.write", "Commit to the workspace's Git repository"),
     ("github.read", "Read listed GitHub repositories"),
     ("mcp.discover", "List the tools of MCP servers"),
     ("mcp.invoke", "Call the tools of MCP servers"),
@@ -44,6 +45,10 @@ const REGISTRY: [(&str, &str); 26] = [
     ("skill.catalog", "List skills"),
     ("skill.hydrate", "Load a skill's instructions"),
     ("skill.manage", "Install and remove skills"),
+    (
+        "workbench.run",
+        "Run shell commands on a draft, in a container",
+    ),
     ("workspace.inspect", "Read files and records"),
     ("workspace.mutate", "Write files and records"),
     ("workspace.patch", "Edit text in files"),
@@ -75,6 +80,8 @@ impl Capability {
     pub const NODE_READ: Self = Self("node.read");
     pub const SECRET_USE: Self = Self("secret.reference.use");
     pub const GIT_READ: Self = Self("git.read");
+    pub const GIT_WRITE: Self = Self("git.write");
+    pub const WORKBENCH_RUN: Self = Self("workbench.run");
     pub const PROCESS_EXECUTE: Self = Self("process.execute");
     pub const RESTORE_APPLY: Self = Self("restore.apply");
     pub const RESTORE_CREATE: Self = Self("restore.create");

@@ -205,6 +205,22 @@ impl Safety {
         ..Self::WRITE
     };
 
+    /// The one question about a draft, which nothing may stand in for.
+    pub const REVIEW: Self = Self {
+        is_grantable: false,
+        ..Self::WRITE
+    };
+    pub const COMMIT: Self = Self {
+        requires_approval: true,
+        ..Self::REVIEW
+    };
+    /// It changes only a copy, which has nothing of the owner's to put right.
+    pub const WORKBENCH: Self = Self {
+        effects: &[Effect::Process],
+        retry_safe: false,
+        is_grantable: false,
+        ..Self::READ
+    };
     pub const MODEL: Self = Self {
         effects: &[Effect::Network, Effect::Credential],
         retry_safe: false,

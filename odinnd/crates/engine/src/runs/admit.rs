@@ -53,7 +53,14 @@ impl Executor {
         let request = &attempt.request;
         match folder::named_root(tool.declaration, request, &call.settings, has_consent) {
             Ok(Some(root)) => call.site.root = root,
-            Ok(None) => {}
+            Ok(None) => {
+                if let Some(id) = &request.caller.draft {
+                    match self.drafts.enter(&self.audit, &call.site, id).await {
+                        Ok(draft) => call.move_into(draft),
+                        Err(error) => return Ok(Admission::Fails(Box::new(trail.end_with(error)))),
+                    }
+                }
+            }
             Err(error) => return blocked(error, trail),
         }
         if !has_consent {
@@ -108,6 +115,7 @@ impl Executor {
             id: attempt.id.clone(),
             subject: trail.subject.clone(),
             site: self.site(settings.get(), caller.workspace.clone()),
+            draft: None,
             key: self.audit.private_key(),
             settings,
             intent: Intent::new(self.audit.clone()),

@@ -6,7 +6,7 @@ use odinn_core::{
     json::Object,
     secrets::PrivateKey,
 };
-use odinn_domains::{files::workspace::Site, records::asides};
+use odinn_domains::{drafts::OpenDraft, files::workspace::Site, records::asides};
 use tokio_util::sync::CancellationToken;
 
 use super::{Attempt, Caller, Executor, Observer, Request, Resumed, RunId, Stopwatch};
@@ -22,6 +22,8 @@ pub struct Call {
     /// For further events of this run.
     pub subject: Arc<Subject>,
     pub site: Site,
+    /// With one, `site` is its copy.
+    pub draft: Option<Arc<OpenDraft>>,
     pub key: PrivateKey,
     /// Those under which the call was admitted.
     pub settings: Arc<Settings>,
@@ -39,6 +41,13 @@ pub struct Call {
 }
 
 impl Call {
+    /// From here on, it works in `draft`, and so do the calls that it makes.
+    pub fn move_into(&mut self, draft: Arc<OpenDraft>) {
+        self.site = draft.place(&self.site);
+        self.caller.draft = draft.id.clone();
+        self.draft = Some(draft);
+    }
+
     pub fn aside_keys(&self) -> asides::Keys<'_> {
         asides::Keys {
             lasting: &self.key,

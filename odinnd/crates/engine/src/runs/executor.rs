@@ -11,7 +11,10 @@ use odinn_core::{
     state::StateDir,
 };
 use odinn_documents::Opener;
-use odinn_domains::files::workspace::{Assigned, Site};
+use odinn_domains::{
+    drafts::Drafts,
+    files::workspace::{Assigned, Site},
+};
 use serde_json::Value;
 use sqlx::SqlitePool;
 use tokio::sync::{Notify, watch};
@@ -37,6 +40,7 @@ pub struct Executor {
     pub state: StateDir,
     pub clock: Clock,
     pub assigned: Assigned,
+    pub drafts: Arc<Drafts>,
     pub off_limits: Arc<[PathBuf]>,
     pub approval_asked: Notify,
     /// It is stored nowhere, so what it seals is gone with the process.
@@ -138,6 +142,7 @@ impl Executor {
             root,
             rules: policy.workspace_rules.clone(),
             off_limits: self.off_limits.clone(),
+            stand_in: None,
         }
     }
 

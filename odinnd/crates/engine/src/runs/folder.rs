@@ -39,6 +39,12 @@ pub(super) fn named_root(
             "Leave out `folder`.",
         );
     }
+    if request.caller.draft.is_some() && tool.changes_files {
+        return refuse(
+            "a draft covers its workspace alone, so other folders may only be read",
+            "Make that change outside a draft.",
+        );
+    }
     let root = settings
         .get::<Folders>()
         .root(name.as_str().unwrap_or_default(), tool.changes_files)?;

@@ -45,7 +45,7 @@ pub use self::{
     id::RunId,
     ledger::Ledger,
     observer::{AnswerFilter, Filtered, Happening, Observer},
-    offer::{Exposure, ModelsChoice, Offer},
+    offer::{Exposure, ModelsChoice, Offer, Place},
     output::{Assessed, Output, Product},
     projection::{Keep, Projection, Rule},
     registry::Registry,
@@ -110,6 +110,9 @@ pub struct Caller {
     /// What led to the call belongs to the daemon, so no caller is blocked on it.
     #[serde(default, skip_serializing_if = "json::is_false")]
     pub is_detached: bool,
+    /// The id of the draft that stands in for the workspace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draft: Option<String>,
 }
 
 /// What holds a call, and every call that it makes, to less than policy allows.

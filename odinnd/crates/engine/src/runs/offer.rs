@@ -65,6 +65,14 @@ pub struct ModelsChoice {
     pub has_safe_address: bool,
 }
 
+/// Where a model has to be for a tool to be of use.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Anywhere,
+    InDraft,
+    OutsideDraft,
+}
+
 /// How a tool is put to a model. One without an offer is never run for a model.
 #[derive(Clone, Copy)]
 pub struct Offer {
@@ -76,6 +84,7 @@ pub struct Offer {
     tolerated: Exposure,
     /// It is offered only to a run that names it.
     pub is_on_request: bool,
+    place: Place,
     /// For the tools of everyday work: its place among them, and what it is for. A small model
     /// reaches for those that are listed first, and needs telling which does what.
     pub everyday: Option<(u8, &'static str)>,
@@ -115,6 +124,7 @@ impl Offer {
             is_addition: false,
             tolerated: Exposure::NONE,
             is_on_request: false,
+            place: Place::Anywhere,
             everyday: None,
             twin: None,
             is_transient: false,
@@ -147,6 +157,10 @@ impl Offer {
             is_on_request: true,
             ..self
         }
+    }
+
+    pub const fn only(self, place: Place) -> Self {
+        Self { place, ..self }
     }
 
     pub const fn everyday(self, place: u8, purpose: &'static str) -> Self {
@@ -227,6 +241,15 @@ impl Offer {
 }
 
 impl Tool {
+    pub fn is_offered(&self, is_in_draft: bool) -> bool {
+        let elsewhere = if is_in_draft {
+            Place::OutsideDraft
+        } else {
+            Place::InDraft
+        };
+        self.offer.is_some_and(|offer| offer.place != elsewhere)
+    }
+
     pub(crate) fn needs_consent(&self, choice: ModelsChoice) -> bool {
         let offers = |quality: fn(Offer) -> bool| self.offer.is_some_and(quality);
         let is_own_idea = self

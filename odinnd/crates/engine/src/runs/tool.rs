@@ -128,7 +128,7 @@ impl Tool {
     pub fn driving<I: Input, O: Output, F: Future<Output = Result<Driven<O>>> + Send + 'static>(
         declaration: Declaration,
         record: Projection,
-        drive: fn(Call, I) -> F,
+        drive: impl Fn(Call, I) -> F + Send + Sync + 'static,
     ) -> Self {
         let step = |driven: Driven<O>| match driven {
             Driven::Done(output) => Step::Done(output.into_product()),

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::doors::http::{api::Api, context::Context, openapi::Operation};
 
-const ROUTES: [(&str, &str); 23] = [
+const ROUTES: [(&str, &str); 27] = [
     ("GET /projects", "project.list"),
     ("POST /projects", "project.create"),
     ("PATCH /projects/{projectId}", "project.update"),
@@ -33,6 +33,10 @@ const ROUTES: [(&str, &str); 23] = [
     ("POST /memory/corrections", "memory.correct"),
     ("POST /memory/{targetId}/forget", "memory.forget"),
     ("POST /memory/compact", "memory.compact"),
+    ("GET /drafts", "draft.list"),
+    ("GET /drafts/{draftId}", "draft.show"),
+    ("POST /drafts/{draftId}/apply", "draft.apply"),
+    ("DELETE /drafts/{draftId}", "draft.discard"),
 ];
 
 /// These tools keep their pages short for a model's sake; a route gives this many.

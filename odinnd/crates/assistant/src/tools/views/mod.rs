@@ -116,6 +116,28 @@ pub fn web_page(page: &mut Value) {
     show(page, &lines, "");
 }
 
+pub fn shell(ran: &mut Value) {
+    // After a restart, the record's form stands in its place.
+    if ran["output"].is_null() {
+        return;
+    }
+    let ending = match (text_of(&ran["stoppedBy"]), ran["exitCode"].as_i64()) {
+        ("", Some(0)) => "[It succeeded.]".into(),
+        ("", code) => format!("[Failed, with exit code {}.]", code.unwrap_or(-1)),
+        (limit, _) => format!("[Failed: it ran out of {limit}.]"),
+    };
+    let unprepared = ran["prepared"]["failure"].as_str().map(|end| {
+        format!("[The owner's command that fetches dependencies has failed, so some may be missing. It said:]\n{}", end.trim_end())
+    });
+    let output =
+        Some(text_of(&ran["output"]).trim_end().to_owned()).filter(|text| !text.is_empty());
+    let lines: Vec<_> = [unprepared, Some(ending), output]
+        .into_iter()
+        .flatten()
+        .collect();
+    show(ran, &lines, "");
+}
+
 pub fn process(finished: &mut Value) {
     // After a restart, the record's form stands in its place.
     if finished["stdout"].is_null() {

@@ -10,7 +10,10 @@ use super::{
     state::{Entry, State},
     swap::{self, Swap},
 };
-use crate::files::workspace::{self, Seen, Workspace};
+use crate::files::{
+    git::{Committer, TipMove},
+    workspace::{self, Seen, Workspace},
+};
 
 const OWNER_BITS: u32 = 0o700;
 
@@ -73,16 +76,25 @@ impl Applier<'_> {
         }
         parents(entries)
             .into_iter()
-            .try_for_each(|folder| workspace.sync_folder(folder))
+            .try_for_each(|folder| workspace.sync_folder(folder))?;
+        plan.tip_moves
+            .iter()
+            .try_for_each(|tip_move| Committer::open(workspace)?.move_tip(tip_move))
     }
 
     /// Undoes however much of `entries` was carried out. A path that somebody has changed since is
     /// left alone.
-    pub fn roll_back(&self, entries: &[Entry]) -> Result<()> {
+    pub fn roll_back(&self, entries: &[Entry], tip_moves: &[TipMove]) -> Result<()> {
+        for back in tip_moves.iter().rev().map(TipMove::reversed) {
+            let committer = Committer::open(self.workspace)?;
+            if committer.tip_of(&back.reference)? == back.from {
+                committer.move_tip(&back)?;
+            }
+        }
         for folder in parents(entries) {
-            // There is a draft in at most one of them.
+            // There is a staged file in at most one of them.
             self.workspace
-                .remove_file(&format!("{folder}/{}", swap::draft_name(self.id)))
+                .remove_file(&format!("{folder}/{}", swap::staged_name(self.id)))
                 .ok();
         }
         let mut back = ChangePlan::default();
@@ -221,7 +233,7 @@ mod tests {
                     prop_assert_eq!(survey(&workspace, &whole), after);
                 }
                 for _ in 0..2 {
-                    Applier { workspace: &workspace, saved: &whole, id: "c" }.roll_back(&plan.entries).unwrap();
+                    Applier { workspace: &workspace, saved: &whole, id: "c" }.roll_back(&plan.entries, &[]).unwrap();
                     prop_assert_eq!(&survey(&workspace, &whole), &before);
                 }
             }

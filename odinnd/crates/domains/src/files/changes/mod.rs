@@ -6,7 +6,9 @@
 //! is rolled back.
 
 mod alter;
-mod copy;
+mod apply;
+mod commit;
+pub mod copy;
 mod diff;
 mod edit;
 mod mutate;
@@ -27,41 +29,28 @@ use std::{
     sync::Arc,
 };
 
-use odinn_core::{
-    audit::Intent,
-    clock::Time,
-    digest,
-    error::{Error, Kind, Result},
-    json,
-};
+use odinn_core::{audit::Intent, error::Result};
 use odinn_proto::replies::ConflictCode;
 use sqlx::SqlitePool;
-use tokio::{
-    runtime::Handle,
-    sync::{Mutex, OwnedMutexGuard},
-};
+use tokio::sync::Mutex;
 
-use self::{
-    alter::Applier,
-    diff::Diff,
-    plan::{ChangePlan, Planner, Snapshot},
-    saved::Saved,
-    state::State,
-    table::{Checkpoint, CheckpointKind, Wanted},
-};
 pub use self::{
-    copy::{Adopt, Baseline},
+    commit::Commit,
+    diff::Diff,
     mutate::Mutate,
     patch::Patch,
-    report::ChangeReport,
+    report::{ChangeReport, Report},
     restore::{Restore, Undo},
     snapshot::{Rewind, TakeSnapshot},
     table::{Checkpoints, Listing, Retention, paths_changed_by},
 };
-use crate::{
-    files::workspace::{self, Site},
-    records::new_id,
+pub(crate) use self::{plan::lies_in, state::Entry};
+use self::{
+    plan::{ChangePlan, Planner},
+    saved::Saved,
+    table::Wanted,
 };
+use crate::files::workspace::{self, Site};
 
 pub struct Changes {
     readers: SqlitePool,
@@ -105,11 +94,14 @@ pub struct ChangeContext {
     pub may_quote: bool,
 }
 
+#[derive(Default)]
 pub struct Applied {
+    /// Empty in a draft.
     checkpoint_id: String,
     manifest_digest: String,
     /// Names nothing unless the plan had a snapshot.
     snapshot_id: String,
+    commit_id: Option<String>,
 }
 
 /// What a proposal would do, for the operator to judge.
@@ -118,6 +110,7 @@ pub struct Forecast {
     /// None, for a preview or a conflict.
     pub altered: Vec<String>,
     pub diff: Diff,
+    pub warning: Option<String>,
 }
 
 impl Changes {
@@ -152,14 +145,9 @@ impl Changes {
                         .iter_mut()
                         .for_each(|conflict| conflict.nearest = None);
                 }
-                let has_object = plan.snapshot.is_some()
-                    || plan
-                        .entries
-                        .iter()
-                        .any(|entry| entry.alters() || entry.after.exists());
-                let applies = proposal.applies() && plan.conflicts.is_empty() && has_object;
+                let applies = proposal.applies() && plan.conflicts.is_empty() && plan.has_object();
                 let applied = applies
-                    .then(|| context.apply(planner, &plan, turn))
+                    .then(|| context.apply(planner, &mut plan, turn))
                     .transpose()?;
                 proposal.report(planner, plan, applied)
             },
@@ -174,8 +162,14 @@ impl Changes {
                 digest: plan.digest(),
                 altered: Vec::new(),
                 diff: Diff::default(),
+                warning: None,
             };
             match (proposal.applies(), plan.conflicts.is_empty()) {
+                (true, true) if let Some(commit) = &plan.commit => {
+                    forecast.altered = commit.paths();
+                    forecast.diff = Diff::of(&commit.patch);
+                    forecast.warning = commit.warning.clone();
+                }
                 (true, true) => {
                     forecast.altered = plan.alterations().map(|entry| entry.path.clone()).collect();
                     forecast.diff = planner.diff(&plan)?;
@@ -243,129 +237,4 @@ impl Changes {
 
 fn name_of(root: &Path) -> Result<String> {
     Ok(workspace::real_folder(root)?.to_string_lossy().into())
-}
-
-impl ChangeContext {
-    /// Blocks on the disk.
-    fn apply(
-        &self,
-        planner: &Planner<'_>,
-        plan: &ChangePlan,
-        turn: OwnedMutexGuard<()>,
-    ) -> Result<Applied> {
-        let applied = Applied {
-            checkpoint_id: new_id("chk"),
-            manifest_digest: plan.digest(),
-            snapshot_id: new_id("snap"),
-        };
-        self.journal(planner, plan, &applied)?;
-
-        let applier = Applier {
-            workspace: planner.workspace,
-            saved: planner.saved,
-            id: &applied.checkpoint_id,
-        };
-        let outcome = applier.carry_out(plan);
-        if let Err(cause) = &outcome {
-            applier.roll_back(&plan.entries).map_err(|stuck| {
-                Error::new(
-                    Kind::Uncertain,
-                    "the change failed and could not be taken back",
-                )
-                .about(format_args!("{cause}; then {stuck}"))
-                .hint("Remove the cause and run `odinn restart`, which takes it back.")
-            })?;
-        }
-        let id = applied.checkpoint_id.clone();
-        let succeeded = outcome.is_ok();
-        self.intent.write_with_outcome(move |db| {
-            let _held = &turn;
-            if succeeded {
-                Box::pin(table::mark_applied(db, id.clone()))
-            } else {
-                Box::pin(table::delete(db, id.clone()))
-            }
-        });
-        outcome.map(|()| applied)
-    }
-
-    /// Makes durable all that it takes to go back.
-    fn journal(&self, planner: &Planner<'_>, plan: &ChangePlan, ids: &Applied) -> Result<()> {
-        let checkpoint = |id: &str, kind, paths: usize, manifest: String| Checkpoint {
-            id: id.into(),
-            kind,
-            run_id: self.run_id.clone(),
-            root_run_id: self.root_run_id.clone(),
-            workspace: planner.workspace.path().to_string_lossy().into(),
-            created_at: Time::now(),
-            paths: paths as i64,
-            label: None,
-            digest: digest::bare(&manifest),
-            manifest,
-        };
-        let mut rows = Vec::new();
-        if let Some(snapshot @ Snapshot { tree, label, .. }) = &plan.snapshot {
-            let row = checkpoint(
-                &ids.snapshot_id,
-                CheckpointKind::Snapshot,
-                tree.len(),
-                json::to_string(snapshot),
-            );
-            rows.push((
-                Checkpoint {
-                    label: label.clone(),
-                    ..row
-                },
-                save(planner, tree.iter())?,
-            ));
-        }
-        if !plan.entries.is_empty() {
-            let row = checkpoint(
-                &ids.checkpoint_id,
-                CheckpointKind::Change,
-                plan.alterations().count(),
-                json::to_string(&plan.entries),
-            );
-            let mut needs = save(
-                planner,
-                plan.alterations().map(|entry| (&entry.path, &entry.before)),
-            )?;
-            // What it brings back must not expire in the very commit that lets it begin.
-            let brought_back = plan.alterations().filter(|_| plan.contents.is_empty());
-            needs.extend(brought_back.filter_map(|entry| {
-                Some((entry.after.digest()?.to_owned(), entry.after.bytes()?))
-            }));
-            rows.push((row, needs));
-        }
-        let retention = self.retention;
-        let declaring = self.intent.declare(move |db| {
-            Box::pin(async move {
-                for (row, needs) in &rows {
-                    row.insert(db, needs).await?;
-                }
-                retention.expire(db).await
-            })
-        });
-        planner
-            .saved
-            .discard(&Handle::current().block_on(declaring)?);
-        Ok(())
-    }
-}
-
-/// Gives the digest and size of each file among `states`.
-fn save<'a>(
-    planner: &Planner<'_>,
-    states: impl Iterator<Item = (&'a String, &'a State)>,
-) -> Result<Vec<(String, usize)>> {
-    let mut saved = Vec::new();
-    for (path, state) in states {
-        if let State::File { digest, bytes, .. } = state {
-            planner
-                .saved
-                .keep(digest, || plan::content(planner.workspace, path, state))?;
-            saved.push((digest.clone(), *bytes));
-        }
-    }
-    Ok(saved)
 }

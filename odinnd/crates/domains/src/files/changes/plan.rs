@@ -15,7 +15,10 @@ use super::{
     state::{Entry, State},
     table::Checkpoint,
 };
-use crate::files::workspace::{self, Seen, Workspace};
+use crate::files::{
+    git::{NewCommit, TipMove},
+    workspace::{self, Seen, Workspace},
+};
 
 /// By path. In this order a folder comes before all that is in it.
 pub type Tree = BTreeMap<String, State>;
@@ -29,6 +32,10 @@ pub struct ChangePlan {
     pub contents: BTreeMap<String, Vec<u8>>,
     /// A state of the present to keep, which can be rewound to.
     pub snapshot: Option<Snapshot>,
+    /// It joins `tip_moves` once its objects have been written.
+    pub commit: Option<NewCommit>,
+    /// What happens to Git's branches, in order, once the files are altered.
+    pub tip_moves: Vec<TipMove>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,7 +72,21 @@ impl ChangePlan {
     }
 
     pub fn digest(&self) -> String {
-        digest::bare(json::to_string(&self.entries))
+        let mut whole = json::to_string(&self.entries);
+        whole.extend(self.commit.as_ref().map(NewCommit::fingerprint));
+        whole.extend(self.tip_moves.iter().map(json::to_string));
+        digest::bare(whole)
+    }
+
+    /// Applying it would leave a checkpoint.
+    pub fn has_object(&self) -> bool {
+        self.snapshot.is_some()
+            || self.commit.is_some()
+            || !self.tip_moves.is_empty()
+            || self
+                .entries
+                .iter()
+                .any(|entry| entry.alters() || entry.after.exists())
     }
 
     pub fn alterations(&self) -> impl Iterator<Item = &Entry> {

@@ -26,6 +26,7 @@ impl Changes {
         let pending = table::pending(&mut *self.readers.acquire().await?).await?;
         for checkpoint in pending {
             let entries = checkpoint.manifest::<Vec<Entry>>()?;
+            let tip_moves = checkpoint.tip_moves.0.clone();
             let saved = self.saved.clone();
             let id = checkpoint.id.clone();
             let site = site_at(&checkpoint.workspace);
@@ -35,7 +36,7 @@ impl Changes {
                     saved: &saved,
                     id: &id,
                 }
-                .roll_back(&entries)
+                .roll_back(&entries, &tip_moves)
             });
             let Checkpoint { id, run_id, .. } = checkpoint;
             if let Err(error) = rolling_back.await {

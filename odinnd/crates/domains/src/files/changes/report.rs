@@ -88,6 +88,7 @@ impl Report {
         let ChangePlan {
             entries, conflicts, ..
         } = plan;
+        let kept = applied.filter(|applied| !applied.checkpoint_id.is_empty());
         let sizes = || {
             entries
                 .iter()
@@ -115,8 +116,9 @@ impl Report {
             entries: entries.into_iter().map(ShownEntry::of).collect(),
             outcome: ChangeOutcome {
                 conflicts,
-                checkpoint_id: applied.map(|applied| applied.checkpoint_id.clone()),
-                manifest_digest: applied.map(|applied| applied.manifest_digest.clone()),
+                checkpoint_id: kept.map(|kept| kept.checkpoint_id.clone()),
+                commit_id: kept.and_then(|kept| kept.commit_id.clone()),
+                manifest_digest: kept.map(|kept| kept.manifest_digest.clone()),
             },
         }
     }

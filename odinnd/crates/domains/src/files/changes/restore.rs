@@ -18,6 +18,7 @@ use super::{
     state::Entry,
     table::Wanted,
 };
+use crate::files::git::{Committer, TipMove};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -126,6 +127,7 @@ fn reversal(planner: &Planner<'_>) -> Result<ChangePlan> {
     }
     planner.check_folders(&mut plan)?;
     planner.check_saved(&mut plan);
+    reverse_commits(planner, &mut plan)?;
     // A folder that stays is left out, or rewinding would empty it of all that the change did not
     // touch.
     let replaced = plan
@@ -143,6 +145,29 @@ fn reversal(planner: &Planner<'_>) -> Result<ChangePlan> {
         }),
         ..plan
     })
+}
+
+/// A commit is taken back only while it is the tip of the branch that is checked out.
+fn reverse_commits(planner: &Planner<'_>, plan: &mut ChangePlan) -> Result<()> {
+    let made = planner
+        .basis
+        .iter()
+        .flat_map(|checkpoint| checkpoint.tip_moves.iter());
+    plan.tip_moves = made.rev().map(TipMove::reversed).collect();
+    if plan.tip_moves.is_empty() {
+        return Ok(());
+    }
+    let committer = Committer::open(planner.workspace)?;
+    let reference = committer.checked_out()?;
+    let mut tip = committer.tip_of(&reference)?;
+    for back in &plan.tip_moves {
+        if back.reference != reference || back.from != tip {
+            plan.conflicts.push(ConflictCode::TipMoved.at("."));
+            break;
+        }
+        tip = back.to.clone();
+    }
+    Ok(())
 }
 
 impl Restored {

@@ -17,7 +17,7 @@ pub struct Swap<'a> {
 }
 
 /// The name, in the folder of a change, of the file that is on its way in or out.
-pub fn draft_name(checkpoint_id: &str) -> String {
+pub fn staged_name(checkpoint_id: &str) -> String {
     format!(".odinn-{checkpoint_id}.tmp")
 }
 
@@ -38,7 +38,7 @@ impl<'a> Swap<'a> {
 
     pub fn put(&self, content: &[u8], mode: u32) -> Result<()> {
         self.workspace
-            .write_draft(self.path, content, mode, &draft_name(self.checkpoint_id))?;
+            .stage(self.path, content, mode, &staged_name(self.checkpoint_id))?;
         self.confirm()?;
         self.swap_in(&State::file(content, mode))
     }
@@ -58,82 +58,82 @@ impl<'a> Swap<'a> {
             workspace, path, ..
         } = self;
         if !self.before.exists() {
-            let was_vacant = workspace.rename_to_vacant(&self.draft(), self.name())?;
+            let was_vacant = workspace.rename_to_vacant(&self.staged(), self.name())?;
             return if was_vacant {
                 Ok(())
             } else {
                 Err(self.lost_race())
             };
         }
-        workspace.exchange(path, &draft_name(self.checkpoint_id))?;
+        workspace.exchange(path, &staged_name(self.checkpoint_id))?;
         if self.is_undisturbed() {
-            return self.discard_draft();
+            return self.discard_staged();
         }
-        workspace.exchange(path, &draft_name(self.checkpoint_id))?;
+        workspace.exchange(path, &staged_name(self.checkpoint_id))?;
         // Somebody may have written to ours too, in the moment that it stood there.
-        if self.draft_is(after) {
-            self.discard_draft().and(Err(self.lost_race()))
+        if self.staged_is(after) {
+            self.discard_staged().and(Err(self.lost_race()))
         } else {
-            self.keep_draft()
+            self.keep_staged()
         }
     }
 
     fn swap_out(&self) -> Result<()> {
         if !self
             .workspace
-            .rename_to_vacant(self.path, &draft_name(self.checkpoint_id))?
+            .rename_to_vacant(self.path, &staged_name(self.checkpoint_id))?
         {
             return Err(self.lost_race());
         }
         if self.is_undisturbed() {
-            return self.discard_draft();
+            return self.discard_staged();
         }
         let is_back = self
             .workspace
-            .rename_to_vacant(&self.draft(), self.name())?;
+            .rename_to_vacant(&self.staged(), self.name())?;
         if is_back {
             Err(self.lost_race())
         } else {
-            self.keep_draft()
+            self.keep_staged()
         }
     }
 
     /// It looks twice, as a program that opened the file before the swap may write just after it.
     fn is_undisturbed(&self) -> bool {
-        if !self.has_draft() {
+        if !self.has_staged() {
             return true;
         }
-        self.draft_is(self.before) && {
+        self.staged_is(self.before) && {
             self.workspace
                 .sync_folder(workspace::parent(self.path))
                 .ok();
-            self.draft_is(self.before)
+            self.staged_is(self.before)
         }
     }
 
     /// A file system that cannot exchange two names leaves none.
-    fn has_draft(&self) -> bool {
-        !matches!(self.workspace.look(&self.draft()), Ok(Seen::Missing))
+    fn has_staged(&self) -> bool {
+        !matches!(self.workspace.look(&self.staged()), Ok(Seen::Missing))
     }
 
-    fn draft_is(&self, state: &State) -> bool {
+    fn staged_is(&self, state: &State) -> bool {
         matches!(
-            plan::mismatch(self.workspace, &self.draft(), state),
+            plan::mismatch(self.workspace, &self.staged(), state),
             Ok(None)
         )
     }
 
-    fn discard_draft(&self) -> Result<()> {
-        if self.has_draft() {
-            self.workspace.remove_file(&self.draft())
+    fn discard_staged(&self) -> Result<()> {
+        if self.has_staged() {
+            self.workspace.remove_file(&self.staged())
         } else {
             Ok(())
         }
     }
 
-    fn keep_draft(&self) -> Result<()> {
+    fn keep_staged(&self) -> Result<()> {
         let kept = format!("odinn-kept-{}", self.checkpoint_id);
-        self.workspace.rename_to_vacant(&self.draft(), &kept)?;
+        self.workspace.rename_to_vacant(&self.staged(), &kept)?;
         Err(Error::invalid(format!(
             "another program saved a file twice meanwhile, and one save is beside it as {kept}"
         ))
@@ -149,9 +149,9 @@ impl<'a> Swap<'a> {
         self.path.rsplit('/').next().unwrap_or(self.path)
     }
 
-    fn draft(&self) -> String {
+    fn staged(&self) -> String {
         let folder = &self.path[..self.path.len() - self.name().len()];
-        format!("{folder}{}", draft_name(self.checkpoint_id))
+        format!("{folder}{}", staged_name(self.checkpoint_id))
     }
 }
 
@@ -174,12 +174,12 @@ mod tests {
         let compared = State::file(b"as it was", 0o644);
         for before in [&State::Missing, &compared] {
             workspace
-                .write_draft("a", b"ours", 0o644, &draft_name("c"))
+                .stage("a", b"ours", 0o644, &staged_name("c"))
                 .unwrap();
             let swap = Swap::new(&workspace, "a", before, "c");
             assert!(swap.swap_in(&State::file(b"ours", 0o644)).is_err());
             assert_eq!(fs::read_to_string(&file).unwrap(), "the owner's");
-            swap.discard_draft().unwrap();
+            swap.discard_staged().unwrap();
         }
         assert!(
             Swap::new(&workspace, "a", &compared, "c")

@@ -11,7 +11,9 @@ use odinn_core::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use sqlx::{FromRow, SqliteConnection};
+use sqlx::{FromRow, SqliteConnection, types::Json};
+
+use crate::files::git::TipMove;
 
 const DAY_MILLISECONDS: i64 = 86_400_000;
 /// A smaller file still takes this much of the disk.
@@ -57,6 +59,9 @@ pub struct Checkpoint {
     #[serde(skip)]
     #[sqlx(default)]
     pub root_run_id: String,
+    #[serde(skip)]
+    #[sqlx(default)]
+    pub tip_moves: Json<Vec<TipMove>>,
 }
 
 /// Which checkpoints a plan is based on.
@@ -79,8 +84,8 @@ impl Checkpoint {
         sqlx::query(
             "INSERT INTO checkpoints (id, kind, run_id, workspace, created_at, pending, paths,
              label, digest,
-                 manifest, root_run_id)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?2 = 'change', ?6, ?7, ?8, ?9, ?12);
+                 manifest, root_run_id, tip_moves)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?2 = 'change', ?6, ?7, ?8, ?9, ?12, ?13);
              REPLACE INTO saved_files (digest, bytes, last_needed)
              SELECT value ->> 0, max(value ->> 1, ?10), (SELECT max(seq) FROM checkpoints)
              FROM json_each(?11)",
@@ -97,6 +102,7 @@ impl Checkpoint {
         .bind(BLOCK_BYTES)
         .bind(json::to_string(&needs))
         .bind(&self.root_run_id)
+        .bind(&self.tip_moves)
         .execute(db)
         .await?;
         Ok(())

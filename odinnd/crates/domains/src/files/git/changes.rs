@@ -17,7 +17,8 @@ use gix::{
 };
 use odinn_core::error::{Error, Result};
 
-use super::{OrUnreadable, Repository, path::GitPath};
+use super::{OrUnreadable, Repository, path::GitPath, sides::Sides};
+use crate::files::changes::lies_in;
 
 /// Each by its path in the repository.
 #[derive(Default)]
@@ -87,7 +88,50 @@ impl Repository<'_> {
                 changes.add(item);
             }
         }
+        self.add_drafted(&mut changes, path, untracked)?;
         Ok(changes)
+    }
+
+    /// Git has compared the owner's files, so each that a draft has changed is judged again.
+    fn add_drafted(
+        &self,
+        changes: &mut Changes,
+        within: Option<&GitPath>,
+        untracked: UntrackedFiles,
+    ) -> Result<()> {
+        if self.drafted.is_empty() {
+            return Ok(());
+        }
+        let mut sides = Sides::new(self, self.git.empty_tree())?;
+        for path in self
+            .drafted
+            .iter()
+            .filter(|path| lies_in(path, within.map_or(".", GitPath::as_str)))
+        {
+            let path = BString::from([self.prefix.as_slice(), path.as_bytes()].concat());
+            let drafted = sides.on_disk(path.as_ref(), &Change::default())?;
+            changes.untracked.remove(&path);
+            let letter = match (sides.index.entry_by_path(path.as_ref()), drafted) {
+                (None, drafted) => {
+                    changes.untracked.extend(
+                        (drafted.is_some() && untracked != UntrackedFiles::None).then_some(path),
+                    );
+                    continue;
+                }
+                (Some(_), None) => 'D',
+                (Some(indexed), Some(drafted))
+                    if (indexed.mode.bits(), indexed.id) == (drafted.mode, drafted.id) =>
+                {
+                    ' '
+                }
+                (Some(_), Some(_)) => 'M',
+            };
+            changes.tracked.entry(path).or_default().worktree = letter;
+        }
+        changes
+            .tracked
+            .retain(|_, change| [change.index, change.worktree] != [' ', ' ']);
+        Ok(())
     }
 }
 

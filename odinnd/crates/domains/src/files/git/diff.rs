@@ -1,8 +1,6 @@
 //! Finds the two versions of each changed file: from a commit, and from another, the index or the
 //! working tree.
 
-use std::{ffi::OsStr, fs::File, io::Read, os::unix::ffi::OsStrExt, path::Path};
-
 use gix::{ObjectId, bstr::BStr, status::UntrackedFiles};
 use odinn_core::{
     digest,
@@ -14,17 +12,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Identity, OrUnreadable, Repository,
-    changes::Change,
     commit::Commit,
-    patch::{EXECUTABLE, FILE, LINK, SUBMODULE, Version},
+    patch::{SUBMODULE, Version},
     path::GitPath,
     revision::{Revision, Span},
+    sides::{MAX_FILE_BYTES, Sides},
     writer::PatchWriter,
 };
-use crate::files::workspace::Opened;
-
-/// A larger file is reported as a binary one that differs.
-const MAX_FILE_BYTES: u64 = 32 << 20;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -168,13 +162,7 @@ impl Repository<'_> {
     ) -> Result<()> {
         let tree = self.tree_of(commit)?;
         let changes = self.changes(tree.id, within, UntrackedFiles::None)?;
-        let (filters, index) = self.git.filter_pipeline(None).or_unreadable()?;
-        let mut sides = Sides {
-            repository: self,
-            tree,
-            index: &index,
-            filters,
-        };
+        let mut sides = Sides::new(self, tree)?;
         writer.shorten_ids_like(commit);
         for (path, change) in changes
             .tracked
@@ -199,7 +187,7 @@ impl Repository<'_> {
         Ok(())
     }
 
-    fn stored(&self, mode: u32, id: ObjectId) -> Result<Version> {
+    pub(super) fn stored(&self, mode: u32, id: ObjectId) -> Result<Version> {
         let content = if mode == SUBMODULE {
             Some(format!("Subproject commit {id}\n").into_bytes())
         } else if self.git.find_header(id).or_unreadable()?.size() > MAX_FILE_BYTES {
@@ -208,107 +196,5 @@ impl Repository<'_> {
             Some(self.git.find_object(id).or_unreadable()?.detach().data)
         };
         Ok(Version { mode, id, content })
-    }
-}
-
-struct Sides<'a> {
-    repository: &'a Repository<'a>,
-    tree: gix::Tree<'a>,
-    index: &'a gix::index::State,
-    filters: gix::filter::Pipeline<'a>,
-}
-
-impl Sides<'_> {
-    fn in_tree(&self, path: &BStr) -> Result<Option<Version>> {
-        let entry = self
-            .tree
-            .lookup_entry(path.split(|&byte| byte == b'/'))
-            .or_unreadable()?;
-        let entry = entry.filter(|entry| !entry.mode().is_tree());
-        entry
-            .map(|entry| {
-                self.repository
-                    .stored(entry.mode().kind() as u32, entry.object_id())
-            })
-            .transpose()
-    }
-
-    fn in_index(&self, path: &BStr) -> Result<Option<Version>> {
-        self.index
-            .entry_by_path(path)
-            .map(|entry| self.repository.stored(entry.mode.bits(), entry.id))
-            .transpose()
-    }
-
-    /// What `git add` would store.
-    fn on_disk(&mut self, path: &BStr, change: &Change) -> Result<Option<Version>> {
-        if let Some(head) = change.submodule_head {
-            return self.repository.stored(SUBMODULE, head).map(Some);
-        }
-        if change.worktree == 'D' && !change.unmerged {
-            return Ok(None);
-        }
-        let os_path = Path::new(OsStr::from_bytes(path));
-        let in_workspace = OsStr::from_bytes(&path[self.repository.prefix.len()..]);
-        let (mode, content) = match self
-            .repository
-            .workspace
-            .open_entry(in_workspace.as_ref())?
-        {
-            Some(Opened::Link(target)) => (LINK, target),
-            Some(Opened::File(file, stat)) => {
-                let mode = self.mode_of_file(path, stat.st_mode & 0o100 != 0);
-                if stat.st_size.unsigned_abs() > MAX_FILE_BYTES {
-                    return Ok(Some(Version {
-                        mode,
-                        id: self.repository.git.object_hash().null(),
-                        content: None,
-                    }));
-                }
-                (mode, self.normalised(file, os_path)?)
-            }
-            _ => return Ok(None),
-        };
-        let id = gix::objs::compute_hash(
-            self.repository.git.object_hash(),
-            gix::objs::Kind::Blob,
-            &content,
-        );
-        Ok(Some(Version {
-            mode,
-            id: id.or_unreadable()?,
-            content: Some(content),
-        }))
-    }
-
-    fn mode_of_file(&self, path: &BStr, executable: bool) -> u32 {
-        let trusts = |key| {
-            self.repository
-                .git
-                .config_snapshot()
-                .boolean(key)
-                .unwrap_or(true)
-        };
-        match self
-            .index
-            .entry_by_path(path)
-            .map(|entry| entry.mode.bits())
-        {
-            Some(LINK) if !trusts("core.symlinks") => LINK,
-            Some(indexed @ (FILE | EXECUTABLE)) if !trusts("core.fileMode") => indexed,
-            _ if executable => EXECUTABLE,
-            _ => FILE,
-        }
-    }
-
-    /// With line endings and encodings converted as the repository asks.
-    fn normalised(&mut self, file: File, path: &Path) -> Result<Vec<u8>> {
-        let mut content = Vec::new();
-        let mut converted = self
-            .filters
-            .convert_to_git(file.take(MAX_FILE_BYTES), path, self.index)
-            .or_unreadable()?;
-        converted.read_to_end(&mut content).or_unreadable()?;
-        Ok(content)
     }
 }

@@ -1,4 +1,4 @@
-//! Reads the workspace's Git repository in process.
+//! Reads the workspace's Git repository, and commits to it, in process.
 //!
 //! A repository is somebody else's data, and its configuration can name programs. None of them is
 //! ever run: see [`Repository::open`]. Refs and paths go in an error's detail, which is not
@@ -7,6 +7,7 @@
 mod blame;
 mod changes;
 mod commit;
+mod committer;
 mod diff;
 mod log;
 mod moment;
@@ -14,6 +15,7 @@ mod patch;
 mod path;
 mod revision;
 mod root;
+mod sides;
 mod status;
 mod trees;
 mod writer;
@@ -29,7 +31,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::path::GitPath;
-pub use self::root::root_of;
+pub use self::{
+    committer::{Committer, NewCommit, NewFile, TipMove},
+    root::root_of,
+};
 use crate::files::workspace::Workspace;
 
 /// Settings that change what Git reports and name no program, but that gix reads only from
@@ -48,6 +53,8 @@ pub struct Repository<'a> {
     root: PathBuf,
     /// From there to the workspace, with a closing slash. It is empty if they are the same.
     prefix: BString,
+    /// Where the workspace is a draft: the paths in it that are not as the checkout has them.
+    drafted: Vec<String>,
 }
 
 /// Digests of real paths, which tell repositories and worktrees apart without naming them.
@@ -150,16 +157,7 @@ impl<'a> Repository<'a> {
             .iter()
             .filter_map(|&key| Some(format!("{key}={}", config.string(key)?)));
         let harmless: Vec<String> = harmless.collect();
-        if !harmless.is_empty() {
-            let mut config = git.config_snapshot_mut();
-            config
-                .append_config(
-                    harmless.iter().map(String::as_str),
-                    gix::config::Source::Api,
-                )
-                .or_unreadable()?;
-            config.commit().or_unreadable()?;
-        }
+        trust(&mut git, &harmless)?;
         // Whatever `core.worktree` says, no file outside the checkout is compared.
         git.set_workdir(root.to_owned()).or_unreadable()?;
         git.object_cache_size_if_unset(4 << 20);
@@ -168,7 +166,12 @@ impl<'a> Repository<'a> {
             workspace,
             root: root.into(),
             prefix: prefix.into(),
+            drafted: Vec::new(),
         })
+    }
+
+    pub fn with_drafted(self, drafted: Vec<String>) -> Self {
+        Self { drafted, ..self }
     }
 
     /// `None` if `HEAD` is detached.
@@ -209,6 +212,21 @@ impl<'a> Repository<'a> {
             worktree_id: id_of(&self.root),
         })
     }
+}
+
+/// Each of `settings` is `key=value`.
+fn trust(git: &mut gix::Repository, settings: &[String]) -> Result<()> {
+    if settings.is_empty() {
+        return Ok(());
+    }
+    let mut config = git.config_snapshot_mut();
+    config
+        .append_config(
+            settings.iter().map(String::as_str),
+            gix::config::Source::Api,
+        )
+        .or_unreadable()?;
+    config.commit().or_unreadable().map(drop)
 }
 
 trait OrUnreadable<T> {

@@ -11,6 +11,7 @@ pub const SUBMODULE: u32 = 0o160_000;
 /// Git looks for a NUL this far into a file.
 const SNIFF_BYTES: usize = 8000;
 
+#[derive(Clone)]
 pub struct Version {
     pub mode: u32,
     pub id: ObjectId,

@@ -97,19 +97,11 @@ impl Workspace {
             .any(|own| path == "." || Path::new(own).starts_with(path.to_lowercase()))
     }
 
-    /// Writes under the name `draft` and renames, so `path` has the old content or the new, whole.
-    pub fn put_file(&self, path: &str, content: &[u8], mode: u32, draft: &str) -> Result<()> {
-        self.write_draft(path, content, mode, draft)?;
-        self.alter(path, |folder, name| {
-            Ok(fs::renameat(folder, draft, folder, name)?)
-        })
-    }
-
-    /// A durable file named `draft` beside `path`, with the same owner.
-    pub fn write_draft(&self, path: &str, content: &[u8], mode: u32, draft: &str) -> Result<()> {
+    /// A durable file named `staged` beside `path`, with the same owner.
+    pub fn stage(&self, path: &str, content: &[u8], mode: u32, staged: &str) -> Result<()> {
         self.alter(path, |folder, name| {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            let mut file = File::from(fs::openat(folder, draft, flags, Mode::RUSR | Mode::WUSR)?);
+            let mut file = File::from(fs::openat(folder, staged, flags, Mode::RUSR | Mode::WUSR)?);
             file.write_all(content)?;
             if let Ok(old) = beneath::stat(folder, name) {
                 // Only a privileged daemon, or a member of the group, can keep these.
@@ -185,11 +177,11 @@ impl Workspace {
             .map_err(|error| unalterable(path, &error))
     }
 
-    fn alter(
+    pub(super) fn alter<T>(
         &self,
         path: &str,
-        step: impl FnOnce(&OwnedFd, &Path) -> io::Result<()>,
-    ) -> Result<()> {
+        step: impl FnOnce(&OwnedFd, &Path) -> io::Result<T>,
+    ) -> Result<T> {
         let name = Path::new(path.rsplit('/').next().unwrap_or(path));
         let folder =
             beneath::open_folder(&self.root, Path::new(parent(path))).map_err(io::Error::from);

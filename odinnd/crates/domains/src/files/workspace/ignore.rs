@@ -4,7 +4,7 @@ use std::{os::fd::OwnedFd, path::Path};
 
 use gix::glob::{Pattern, pattern::Case, wildmatch::Mode};
 
-use super::{Opened, beneath, rules::IgnoreFileNames};
+use super::{Opened, Workspace, beneath, rules::IgnoreFileNames, with_folders};
 
 const MAX_FILE_BYTES: usize = 256 << 10;
 
@@ -13,6 +13,30 @@ pub struct IgnoreRules {
     /// How much of a path names that folder.
     prefix_length: usize,
     patterns: Vec<Pattern>,
+}
+
+impl Workspace {
+    /// Whether an ignore file leaves `path` out. The folders of the first `exempt_bytes` were asked
+    /// for by name, so none leaves those out.
+    pub(super) fn is_ignored(&self, path: &str, is_folder: bool, exempt_bytes: usize) -> bool {
+        let mut rules = Vec::new();
+        with_folders(path).any(|step| {
+            let above = &step[..step.rfind('/').map_or(0, |slash| slash + 1)];
+            if let Ok(folder) = beneath::open_folder(&self.root, &Path::new(".").join(above)) {
+                rules.push(IgnoreRules::read(
+                    &folder,
+                    above,
+                    self.rules.ignore_files(),
+                    |_| true,
+                ));
+            }
+            let verdict = rules
+                .iter()
+                .rev()
+                .find_map(|rules| rules.verdict(step, is_folder || step != path));
+            step.len() > exempt_bytes && verdict == Some(true)
+        })
+    }
 }
 
 impl IgnoreRules {

@@ -22,6 +22,8 @@ mod rules;
 mod seal;
 mod search;
 mod site;
+mod stand_in;
+mod survey;
 mod walk;
 mod watch;
 
@@ -44,6 +46,8 @@ pub use self::{
     read::{FileText, ReadTextInput},
     rules::{Rules, WorkspaceSecurity},
     site::Site,
+    stand_in::clear_folder,
+    survey::{Scope, Stamp, Survey, Surveyed},
     watch::{FolderChanges, FolderWatch},
 };
 
@@ -51,9 +55,10 @@ pub use self::{
 pub const NO_SUCH_FILE: &str = "NO_SUCH_FILE";
 
 pub struct Workspace {
-    /// The real path of `root`.
+    /// The real path of `root`, or of the folder that it stands in for.
     path: PathBuf,
     root: OwnedFd,
+    is_stand_in: bool,
     rules: Arc<Rules>,
     /// Odinn's own folders that lie inside, as lower-case relative paths.
     off_limits: Vec<String>,
@@ -84,6 +89,7 @@ impl Workspace {
         Ok(Self {
             path,
             root,
+            is_stand_in: false,
             rules,
             off_limits,
             interrupt,
@@ -156,7 +162,7 @@ impl Workspace {
 }
 
 /// The folders that lead to `path`, and then `path` itself.
-fn with_folders(path: &str) -> impl Iterator<Item = &str> {
+pub fn with_folders(path: &str) -> impl Iterator<Item = &str> {
     path.match_indices('/')
         .map(|(end, _)| &path[..end])
         .chain([path])

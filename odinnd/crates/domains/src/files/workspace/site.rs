@@ -11,6 +11,8 @@ pub struct Site {
     pub rules: Arc<Rules>,
     /// Odinn's own folders.
     pub off_limits: Arc<[PathBuf]>,
+    /// A copy of `root`, in which all the work is done instead.
+    pub stand_in: Option<PathBuf>,
 }
 
 impl Site {
@@ -23,11 +25,16 @@ impl Site {
             root,
             rules,
             off_limits,
+            stand_in,
         } = self.clone();
         let interrupt = Interrupt::default();
         let _raised_on_drop = interrupt.on_drop();
         tokio::task::spawn_blocking(move || {
-            work(&Workspace::open(&root, rules, &off_limits, interrupt)?)
+            let workspace = Workspace::open(&root, rules, &off_limits, interrupt)?;
+            match stand_in {
+                Some(copy) => work(&workspace.stand_in_at(&copy)?),
+                None => work(&workspace),
+            }
         })
         .await?
     }

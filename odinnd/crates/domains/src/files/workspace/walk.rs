@@ -45,8 +45,9 @@ pub struct Step {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Found {
     Sensitive,
-    /// Ignored, a link, or gone since its folder was read.
+    /// Ignored, or gone since its folder was read.
     LeftOut,
+    Link,
     File,
     Special,
     Folder,
@@ -134,6 +135,11 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
+    /// Goes on after the folder that the last step has entered.
+    pub fn pass_over_folder(&mut self) {
+        self.open.pop();
+    }
+
     fn rules(&self) -> impl DoubleEndedIterator<Item = &IgnoreRules> {
         self.inherited
             .iter()
@@ -156,7 +162,8 @@ impl<'a> Walk<'a> {
             {
                 Found::LeftOut
             }
-            FileType::Symlink | FileType::Unknown => Found::LeftOut,
+            FileType::Unknown => Found::LeftOut,
+            FileType::Symlink => Found::Link,
             FileType::RegularFile => Found::File,
             FileType::Directory => match self.max_depth {
                 None => Found::Folder,

@@ -13,7 +13,7 @@ use odinn_core::{
 };
 use tokio::{sync::watch, time::timeout};
 
-use super::{Interrupt, Workspace, WorkspacePath, beneath, ignore::IgnoreRules, with_folders};
+use super::{Interrupt, Workspace, WorkspacePath};
 
 /// A burst is over once nothing has changed for so long, or once it has lasted the longer time.
 const QUIET: Duration = Duration::from_secs(2);
@@ -45,11 +45,8 @@ impl Workspace {
             folder: self.path.join(folder.as_str()).components().collect(),
             changes: changes.clone(),
             workspace: Self {
-                path: self.path.clone(),
-                root: self.root.try_clone().context("hold the workspace open")?,
-                rules: self.rules.clone(),
-                off_limits: self.off_limits.clone(),
                 interrupt: Interrupt::default(),
+                ..self.stand_in(self.root.try_clone().context("hold the workspace open")?)
             },
         };
         let path = listener.folder.clone();
@@ -65,34 +62,6 @@ impl Workspace {
             _watcher: watcher,
             changes,
         })
-    }
-
-    /// Whether an ignore file leaves `path` out. The folders of the first `exempt_bytes` were asked
-    /// for by name, so none leaves those out.
-    fn ignores(&self, path: &str, exempt_bytes: usize) -> bool {
-        let mut rules = Vec::new();
-        let mut above = String::new();
-        for step in with_folders(path) {
-            if let Ok(folder) = beneath::open_folder(&self.root, &Path::new(".").join(&above)) {
-                rules.push(IgnoreRules::read(
-                    &folder,
-                    &above,
-                    self.rules.ignore_files(),
-                    |_| true,
-                ));
-            }
-            // What has been deleted no longer says what it was.
-            let is_folder = step != path || !self.path.join(path).is_file();
-            let verdict = rules
-                .iter()
-                .rev()
-                .find_map(|rules| rules.verdict(step, is_folder));
-            if step.len() > exempt_bytes && verdict == Some(true) {
-                return true;
-            }
-            above = format!("{step}/");
-        }
-        false
     }
 }
 
@@ -129,8 +98,10 @@ impl Listener {
         let root = &self.workspace.path;
         let exempt_bytes = self.folder.strip_prefix(root).ok()?.as_os_str().len();
         let path = path.strip_prefix(root).ok()?.to_string_lossy();
-        let is_left_out =
-            self.workspace.is_sensitive(&path) || self.workspace.ignores(&path, exempt_bytes);
+        // What has been deleted no longer says what it was.
+        let is_folder = || !root.join(&*path).is_file();
+        let is_left_out = self.workspace.is_sensitive(&path)
+            || self.workspace.is_ignored(&path, is_folder(), exempt_bytes);
         (!is_left_out).then(|| path.into())
     }
 }
