@@ -79,7 +79,8 @@ impl Engine {
     /// How many containers, running or not, have a workspace of this user's.
     pub fn containers_of(&self, home: &Home) -> usize {
         self.docker(&["ps", "--all", "--no-trunc", "--format={{.Mounts}}"])
-            .matches(&*home.state.to_string_lossy())
+            .lines()
+            .filter(|mounts| mounts.contains(&*home.state.to_string_lossy()))
             .count()
     }
 }

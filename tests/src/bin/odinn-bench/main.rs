@@ -5,6 +5,7 @@ mod backup;
 mod bounds;
 mod console;
 mod context;
+mod drafts;
 mod ecosystem;
 mod files;
 mod graphs;
@@ -55,6 +56,7 @@ enum Part {
     Jobs,
     Reminders,
     Sandbox,
+    Drafts,
     Agent,
     Context,
     Graphs,
@@ -88,6 +90,7 @@ fn main() {
                 Some(engine) => sandbox::measure(&engine),
                 None => eprintln!("The sandbox was not measured: it needs ODINN_TEST_ENGINE."),
             },
+            Part::Drafts => drafts::measure(odinn_tests::Engine::named().as_ref()),
             Part::Agent => agent::measure(),
             Part::Context => context::measure(args.first_release.as_deref()),
             Part::Model => model::measure(&args.trial),

@@ -121,12 +121,7 @@ impl Drafts {
         let _turn = self.turn.lock().await;
         self.all_open()
             .retain(|open| !std::ptr::eq(open.as_ptr(), draft));
-        draft.save(audit).await?;
-        if is_over {
-            draft.copy.release()
-        } else {
-            Ok(())
-        }
+        draft.save(audit, is_over).await
     }
 
     /// Those that hold changes or are being worked in, latest first.
@@ -169,7 +164,12 @@ impl Drafts {
             .into_iter()
             .filter(|copy| copy.about().is_unsaved)
         {
-            let saving = async { OpenDraft::as_it_lies(copy, site).await?.save(audit).await };
+            let saving = async {
+                OpenDraft::as_it_lies(copy, site)
+                    .await?
+                    .save(audit, false)
+                    .await
+            };
             // One whose workspace is gone must not hold up all others.
             if let Err(error) = saving.await {
                 tracing::error!("a draft's latest changes could not be saved: {error}");

@@ -102,8 +102,7 @@ impl OpenDraft {
         readers: &SqlitePool,
         work: impl Future<Output = T>,
     ) -> Result<T> {
-        self.save(audit).await?;
-        self.copy.release()?;
+        self.save(audit, true).await?;
         let copy = self.copy.clone();
         let renewing = self.site.work(move |source| {
             copy.wipe()?;
@@ -154,7 +153,7 @@ impl OpenDraft {
     }
 
     /// Does nothing unless the copy holds the draft.
-    pub(super) async fn save(&self, audit: &Audit) -> Result<()> {
+    pub(super) async fn save(&self, audit: &Audit, releases_copy: bool) -> Result<()> {
         let Some(id) = self.copy.about().draft else {
             return Ok(());
         };
@@ -165,7 +164,10 @@ impl OpenDraft {
         })
         .await?;
         audit.change(move |db| Box::pin(sealed.replace(db))).await?;
-        self.copy.change_about(|about| about.is_unsaved = false)
+        self.copy.change_about(|about| {
+            about.is_unsaved = false;
+            about.draft.take_if(|_| releases_copy);
+        })
     }
 
     fn baseline(&self) -> Arc<Baseline> {

@@ -18,8 +18,6 @@ use super::{
     engine::{self, Engine},
 };
 
-const OOM_POLLS: usize = 10;
-const OOM_POLL: Duration = Duration::from_millis(50);
 const EXIT_POLL: Duration = Duration::from_millis(5);
 
 pub struct Container<'a> {
@@ -174,18 +172,6 @@ impl Container<'_> {
                 None => tokio::time::sleep(EXIT_POLL).await,
             }
         }
-    }
-
-    /// For a program that was killed. The engine hears why a moment after the fact.
-    pub async fn has_run_out_of_memory(&self) -> bool {
-        for _ in 0..OOM_POLLS {
-            let found = self.engine.docker.inspect_container(self.name, None).await;
-            if found.ok().and_then(|found| found.state?.oom_killed) == Some(true) {
-                return true;
-            }
-            tokio::time::sleep(OOM_POLL).await;
-        }
-        false
     }
 
     /// Succeeds only once the engine has said that it is gone. Gives its last state, if it was

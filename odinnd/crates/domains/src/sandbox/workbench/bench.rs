@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use bollard::models::ContainerCreateBody;
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use odinn_core::{
     audit::Audit,
     clock::Time,
@@ -42,6 +42,11 @@ const PROXY_VARIABLES: [&str; 6] = [
 ];
 /// The shell's code for a program that was killed, as one is for want of memory.
 const KILLED: i64 = 137;
+/// Under the second and the first version of cgroups.
+const MEMORY_EVENTS: [&str; 2] = [
+    "/sys/fs/cgroup/memory.events",
+    "/sys/fs/cgroup/memory/memory.oom_control",
+];
 
 pub struct Bench {
     engine: Engine,
@@ -155,7 +160,7 @@ impl Bench {
         let duration_ms = began.elapsed().as_millis() as u64;
         let stopped_by = match ending {
             Err(limit) => Some(limit),
-            Ok(KILLED) if container.has_run_out_of_memory().await => Some(Limit::Memory),
+            Ok(KILLED) if has_run_out_of_memory(&container).await => Some(Limit::Memory),
             Ok(_) => self.disk.is_exceeded().await?.then_some(Limit::Disk),
         };
         // A signal may have ended the wrapper before it cleared up.
@@ -229,6 +234,26 @@ fn describe(
         env: Some(caches.chain(unset).collect()),
         ..confined
     }
+}
+
+/// It asks the kernel, as an engine may not say so until the whole container has ended.
+async fn has_run_out_of_memory(container: &Container<'_>) -> bool {
+    let program = ["cat"]
+        .into_iter()
+        .chain(MEMORY_EVENTS)
+        .map(String::from)
+        .collect();
+    let Ok((_, output)) = container.start_beside(program).await else {
+        return false;
+    };
+    let counts: String = output
+        .filter_map(|piece| std::future::ready(piece.ok().map(|piece| piece.to_string())))
+        .collect()
+        .await;
+    counts.lines().any(|line| {
+        line.strip_prefix("oom_kill ")
+            .is_some_and(|count| count != "0")
+    })
 }
 
 fn without_shell(error: Error) -> Error {
