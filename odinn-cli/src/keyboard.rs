@@ -1,16 +1,21 @@
 //! Lines that a person types, with editing and history.
 
 use std::{
-    io::{self, IsTerminal},
+    io::{self, IsTerminal, Write},
+    os::fd::AsFd,
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
 };
 
 use rustyline::{DefaultEditor, error::ReadlineError};
 
+use tokio::net::unix::pipe;
+
 use crate::failure::{Failure, Result};
 
 const HISTORY_LINES: usize = 1000;
+/// The most that a terminal takes as one line.
+const MAX_LINE_BYTES: usize = 4096;
 
 pub struct Keyboard {
     editor: Arc<Mutex<DefaultEditor>>,
@@ -59,6 +64,29 @@ impl Keyboard {
             Err(ReadlineError::Eof) => Ok(Typed::End),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// A line without editing keys or history. Unlike [`Self::read`], it can be given up at a
+    /// terminal.
+    pub async fn answer(&mut self, prompt: &str) -> Result<Typed> {
+        if !io::stdin().is_terminal() {
+            return self.read(prompt).await;
+        }
+        write!(io::stderr(), "{prompt}")?;
+        // A terminal is readable once it has a whole line.
+        let terminal =
+            pipe::Receiver::from_owned_fd_unchecked(io::stdin().as_fd().try_clone_to_owned()?)?;
+        tokio::select! {
+            ready = terminal.readable() => ready?,
+            _ = tokio::signal::ctrl_c() => return Ok(Typed::Interrupt),
+        }
+        let mut line = [0; MAX_LINE_BYTES];
+        Ok(
+            match rustix::io::read(io::stdin(), &mut line).map_err(io::Error::from)? {
+                0 => Typed::End,
+                bytes => Typed::Line(String::from_utf8_lossy(&line[..bytes]).trim().into()),
+            },
+        )
     }
 
     /// What was typed before a question appeared must not answer it.

@@ -7,6 +7,7 @@ mod failure;
 mod input;
 mod keyboard;
 mod output;
+mod question;
 mod review;
 mod service;
 mod terminal;

@@ -3,19 +3,21 @@
 use std::io::{self, Write};
 
 use odinn_proto::{
-    Answers, RunRequest,
+    Happening, RunRequest,
     replies::{
-        Approval, Delta, DraftOutcome, News, Pending, Progress, Stage, TaskResult, ToolCallNews,
+        Answered, Delta, DraftOutcome, News, Pending, Progress, Stage, TaskResult, ToolCallNews,
         outputs::ModelAnswer,
     },
 };
 use tokio::signal::ctrl_c;
+use tonic::Streaming;
 
 use crate::{
     daemon::Daemon,
     failure::{Failure, Result, printable, tell},
-    keyboard::{Keyboard, Typed},
+    keyboard::Keyboard,
     output,
+    question::Question,
     review::{self, Review, Verdict},
     terminal,
 };
@@ -26,6 +28,7 @@ pub struct Turn<'a> {
     keyboard: Option<&'a mut Keyboard>,
     is_mid_line: bool,
     printed: terminal::Lines,
+    question: Question,
     /// The run's id, once it may have changed a file.
     pub changing_run: Option<String>,
 }
@@ -37,6 +40,7 @@ impl<'a> Turn<'a> {
             keyboard,
             is_mid_line: false,
             printed: terminal::Lines::default(),
+            question: Question::default(),
             changing_run: None,
         }
     }
@@ -79,12 +83,13 @@ impl<'a> Turn<'a> {
             .watch(request)
             .await?
             .into_inner();
-        while let Some(happening) = unless_interrupted(happenings.message()).await?? {
+        while let Some(happening) = self.next(&mut happenings).await? {
             match News::read(&happening.event, &happening.json)? {
                 Some(News::Delta(Delta { delta })) => self.write(&delta)?,
                 Some(News::ToolCall(call)) => self.show_call(call)?,
                 Some(News::Output(piece)) => self.printed.add(&piece.output),
-                Some(News::Approval(approval)) => self.decide(&approval).await?,
+                Some(News::Approval(approval)) => self.question.add(*approval),
+                Some(News::Answered(answered)) => self.show_answer(&answered),
                 Some(News::Progress(progress)) => self.show_progress(&progress)?,
                 None if happening.event == News::RESULT => return self.conclude(&happening.json),
                 None => {}
@@ -149,6 +154,7 @@ impl<'a> Turn<'a> {
     fn show_call(&mut self, call: ToolCallNews) -> Result {
         self.end_line()?;
         self.printed.finish();
+        self.question.close_call(&call.run_id);
         let tool = output::excerpt(&call.tool);
         if let Some(input) = &call.input {
             let input = output::excerpt(&serde_json::to_string(input)?);
@@ -161,50 +167,51 @@ impl<'a> Turn<'a> {
         Ok(())
     }
 
-    async fn decide(&mut self, approval: &Approval) -> Result {
-        let id = &approval.id;
-        terminal::show_diff(&output::question(&approval.shown));
-        let Some(keyboard) = &mut self.keyboard else {
-            tell(format_args!(
-                "Waiting. Answer in another terminal with `odinn approve {id}` or `odinn deny {id}`."
-            ));
-            return Ok(());
-        };
-        let is_grantable = approval.grantable;
-        let for_a_while = if is_grantable {
-            format!(", [a]llow {} in this folder for an hour", approval.tool)
-        } else {
-            String::new()
-        };
-        keyboard.discard_pending();
-        let (approved, grant_for) = loop {
-            match keyboard
-                .read(&format!("[y]es, [N]o{for_a_while}? "))
-                .await?
-            {
-                Typed::Line(line) => match line.to_lowercase().as_str() {
-                    "y" | "yes" => break (true, None),
-                    "a" | "allow" if is_grantable => break (true, Some("1h".into())),
-                    "n" | "no" | "" => break (false, None),
-                    _ if !terminal::is_attended() => break (false, None),
-                    _ => {}
-                },
-                Typed::End => break (false, None),
-                Typed::Interrupt => return Err(Failure::Stopped),
-            }
-        };
-        let mut work = self.daemon.work().await?;
-        // It may have expired or been answered elsewhere. The stream says what came of that.
-        if let Err(status) = unless_interrupted(work.answer_approvals(Answers {
-            ids: vec![id.into()],
-            approved,
-            grant_for,
-        }))
-        .await?
-        {
-            tell(status.message());
+    fn show_answer(&mut self, answered: &Answered) {
+        if self.question.close(&answered.approval_id) {
+            let answer = if answered.approved {
+                "Approved"
+            } else {
+                "Denied"
+            };
+            tell(format_args!("{answer} elsewhere."));
         }
-        Ok(())
+    }
+
+    /// Meanwhile it puts the open question, which an answer elsewhere ends as well.
+    async fn next(&mut self, happenings: &mut Streaming<Happening>) -> Result<Option<Happening>> {
+        while self.question.is_open() {
+            let Some(keyboard) = &mut self.keyboard else {
+                self.question.leave();
+                break;
+            };
+            let answers = tokio::select! {
+                biased;
+                // A line that is being read from a pipe cannot be left there.
+                happening = happenings.message(), if terminal::is_attended() => {
+                    tell("");
+                    return Ok(happening?);
+                }
+                answers = self.question.ask(keyboard) => answers?,
+            };
+            for id in &answers.ids {
+                self.question.close(id);
+            }
+            let mut work = self.daemon.work().await?;
+            let answering = async move {
+                // It may have expired. The stream says what came of that.
+                if let Err(status) = work.answer_approvals(answers).await {
+                    tell(status.message());
+                }
+            };
+            // The last is not waited for, so that its call is shown as it runs.
+            if self.question.is_open() {
+                unless_interrupted(answering).await?;
+            } else {
+                tokio::spawn(answering);
+            }
+        }
+        Ok(unless_interrupted(happenings.message()).await??)
     }
 }
 

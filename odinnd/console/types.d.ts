@@ -61,7 +61,9 @@ type Approval = {
   grantable: boolean;
   grantPath?: string;
   origin: RunOrigin;
+  together?: string[];
   shown: {
+    grounds: string[];
     summary: string;
     workspace: string;
     warning?: string;
@@ -99,6 +101,7 @@ type Inbox = {
   unfinished: { id: string; tool: string; message: string | null }[];
   failingSchedules: { id: string; name: string; enabled: boolean; lastError: string }[];
   failingTargets: TargetProgress[];
+  signIns: { server: string; expired: boolean }[];
 };
 type Notice = { seq: number; kind: string; title: string; text: string; sessionId?: string };
 type TargetProgress = { name: string; waiting: number; lastError: string | null };
@@ -221,3 +224,15 @@ declare var trustedTypes:
       ): { createHTML(html: string): string };
     }
   | undefined;
+
+type McpServer = {
+  name: string;
+  place: string;
+  isRemote: boolean;
+  tools: number;
+  allowed: string[];
+  reads: string[];
+  held: string[];
+  signIn?: "needed" | "active" | "expired";
+  prompts: { usage: string; description: string }[];
+};

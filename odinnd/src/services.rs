@@ -24,6 +24,8 @@ use odinn_engine::{cron::Cron, inbox::Inbox, jobs::Jobs, runs::Executor};
 use serde::Deserialize;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use crate::extensions::mcp;
+
 pub struct Services {
     pub state: StateDir,
     pub config: Arc<Config>,
@@ -36,6 +38,7 @@ pub struct Services {
     pub sandbox: Arc<Sandbox>,
     pub workbench: Arc<Workbench>,
     pub world: Arc<World>,
+    pub mcp: Arc<mcp::Servers>,
     /// The settings that the node responder started with, and why it did not start, if so.
     pub responder: OnceLock<Option<Responder>>,
     pub responder_problem: OnceLock<Error>,

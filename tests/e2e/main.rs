@@ -30,7 +30,10 @@ mod jobs;
 mod kept_aside;
 mod manual;
 mod mcp;
+mod mcp_conformance;
 mod mcp_faults;
+mod mcp_sign_in;
+mod mcp_use;
 mod meaning;
 mod memory;
 mod model_tools;
@@ -43,6 +46,7 @@ mod promises;
 mod proof;
 mod providers;
 mod proxy;
+mod questions;
 mod records;
 mod references;
 mod reminders;
@@ -62,6 +66,11 @@ mod watching;
 mod workbench;
 mod workspace;
 
+use std::{
+    io::{BufRead, BufReader},
+    process::{Child, Command, Stdio},
+};
+
 use serde_json::Value;
 
 /// One field of each object in a list.
@@ -76,6 +85,37 @@ fn each(list: &Value, field: &str) -> Value {
 #[track_caller]
 fn text(value: &Value) -> &str {
     value.as_str().unwrap()
+}
+
+fn node() -> String {
+    std::env::var("ODINN_TEST_NODE")
+        .expect("ODINN_TEST_NODE names Node.js 22, after `npm ci` in tests/node")
+}
+
+/// A server that prints its port first. It ends with this.
+struct Listening {
+    process: Child,
+    port: u16,
+}
+
+impl Listening {
+    fn start(command: &mut Command) -> Self {
+        let mut process = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
+        let port = lines.find_map(|line| line.unwrap().parse().ok()).unwrap();
+        std::thread::spawn(|| lines.count());
+        Self { process, port }
+    }
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).ok();
+    }
 }
 
 fn python() -> String {

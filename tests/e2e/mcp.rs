@@ -1,18 +1,13 @@
 //! MCP in both directions, against the official Python SDK. ODINN_TEST_PYTHON names a Python that
 //! has it.
 
-use std::{
-    io::{BufRead, BufReader},
-    process::Stdio,
-};
-
 use odinn_tests::{
     Client, Home, Reply, program,
     provider::{Provider, call, say},
 };
 use serde_json::{Value, json};
 
-use crate::{assert_mentions, python};
+use crate::{Listening, assert_mentions, python};
 
 const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python/mcp_server.py");
 const CLIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python/mcp_client.py");
@@ -112,17 +107,8 @@ fn a_stdio_server_gets_only_its_variables_fails_alone_and_is_held_when_it_change
 #[ignore = "needs ODINN_TEST_PYTHON"]
 fn an_imported_http_server_is_offered_to_a_model_and_ends_its_grants() {
     let (home, http, provider) = Provider::serving();
-    let mut server = home
-        .command(python())
-        .args([SERVER, "http"])
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let port = BufReader::new(server.stdout.take().unwrap())
-        .lines()
-        .next()
-        .unwrap()
-        .unwrap();
+    let server = Listening::start(home.command(python()).args([SERVER, "http"]));
+    let port = server.port;
     let servers = json!({"mcpServers": {
         "web": {"type": "http", "url": format!("http://127.0.0.1:{port}/mcp"), "headers": {"Authorization": "Bearer a-literal-key"}},
         "absent": {"command": "no-such-program"},
@@ -136,7 +122,6 @@ fn an_imported_http_server_is_offered_to_a_model_and_ends_its_grants() {
         say("Done"),
     ]);
     let paused = http.run("agent.run", json!({"prompt": "Add"}));
-    server.kill().and_then(|()| server.wait()).unwrap();
 
     assert_mentions(&imported["failures"]["absent"], "no program");
     assert!(!imported.to_string().contains("a-literal-key"));

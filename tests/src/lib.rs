@@ -11,6 +11,7 @@ mod home;
 mod http;
 pub mod interface;
 mod manual;
+mod mcp_server;
 pub mod provider;
 mod proxy;
 pub mod reminder_drill;
@@ -28,6 +29,7 @@ pub use self::{
     home::{Home, port_in, program},
     http::{Client, Reply},
     manual::assert_current,
+    mcp_server::McpServer,
     proxy::{Proxy, TlsFront},
     tap::Tap,
     terminal::Terminal,

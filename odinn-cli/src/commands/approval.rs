@@ -4,7 +4,7 @@ use odinn_proto::{Answers, Empty, GrantRequest, Id};
 use crate::{daemon::Daemon, failure::Result, input::Workspace, output};
 
 #[derive(Args)]
-pub struct Answer {
+struct Answer {
     /// One or more ids from `odinn approvals`
     #[arg(required = true, value_name = "ID", value_delimiter = ',')]
     ids: Vec<String>,
@@ -13,10 +13,19 @@ pub struct Answer {
 #[derive(Args)]
 pub struct Approve {
     #[command(flatten)]
-    pub answer: Answer,
+    answer: Answer,
     /// Also let the tool run unasked in the same folder for so long, such as 1h
     #[arg(long, value_name = "LENGTH")]
-    pub grant: Option<String>,
+    grant: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Deny {
+    #[command(flatten)]
+    answer: Answer,
+    /// What the model that made the call is told, such as what to do instead
+    #[arg(long, value_name = "WORDS")]
+    reason: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -48,19 +57,26 @@ pub async fn list(daemon: &Daemon) -> Result {
     output::pieces(daemon.work().await?.list_approvals(Empty {}).await?).await
 }
 
-impl Answer {
-    pub async fn give(self, daemon: &Daemon, approved: bool, grant_for: Option<String>) -> Result {
-        output::document(
-            daemon
-                .work()
-                .await?
-                .answer_approvals(Answers {
-                    ids: self.ids,
-                    approved,
-                    grant_for,
-                })
-                .await?,
-        )
+impl Approve {
+    pub async fn run(self, daemon: &Daemon) -> Result {
+        let answers = Answers {
+            ids: self.answer.ids,
+            approved: true,
+            grant_for: self.grant,
+            reason: None,
+        };
+        output::document(daemon.work().await?.answer_approvals(answers).await?)
+    }
+}
+
+impl Deny {
+    pub async fn run(self, daemon: &Daemon) -> Result {
+        let answers = Answers {
+            ids: self.answer.ids,
+            reason: self.reason,
+            ..Answers::default()
+        };
+        output::document(daemon.work().await?.answer_approvals(answers).await?)
     }
 }
 

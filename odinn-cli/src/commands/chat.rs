@@ -2,7 +2,7 @@ use clap::Args;
 use odinn_proto::{
     Empty, UndoRequest,
     replies::{
-        ModelList, Pending,
+        ModelList, Pending, ServerPrompt,
         outputs::{NewRecord, Transcript},
     },
 };
@@ -114,7 +114,7 @@ impl Room<'_> {
             .split_once(char::is_whitespace)
             .map_or((line, ""), |(command, rest)| (command, rest.trim()));
         match (command, rest) {
-            ("/help", _) => tell(HELP),
+            ("/help", _) => self.help().await?,
             ("/undo", _) => self.undo().await?,
             ("/compact", _) => self.compact().await?,
             ("/draft", _) => {
@@ -154,6 +154,20 @@ impl Room<'_> {
                 ));
             }
             _ => self.say(line).await?,
+        }
+        Ok(())
+    }
+
+    async fn help(&self) -> Result {
+        tell(HELP);
+        let listed = self
+            .daemon
+            .ecosystem()
+            .await?
+            .list_mcp_prompts(Empty {})
+            .await?;
+        for ServerPrompt { usage, description } in output::read::<Vec<_>>(&listed)? {
+            tell(format_args!("{usage}  {}", output::excerpt(&description)));
         }
         Ok(())
     }

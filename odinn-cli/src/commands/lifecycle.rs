@@ -114,7 +114,7 @@ fn become_daemon(daemon: &Daemon, request: GatewayRequest) -> Result {
 }
 
 /// The address has been printed, so a machine without a browser loses nothing.
-fn open_browser(link: &str) {
+pub fn open_browser(link: &str) {
     let opener = if cfg!(target_os = "macos") {
         "open"
     } else {

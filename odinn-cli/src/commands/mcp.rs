@@ -4,16 +4,17 @@ use std::{
 };
 
 use clap::{Args, Subcommand};
-use odinn_proto::{Chunk, Empty, Id, JsonText, McpAcceptance, McpAddition};
+use odinn_proto::{Chunk, Empty, Id, JsonText, McpAcceptance, McpAddition, McpAllowance, McpLogin};
 use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
 
+use super::lifecycle::open_browser;
 use crate::{
     daemon::Daemon,
-    failure::{Failure, Result},
+    failure::{Failure, Result, tell},
     input::{self, Workspace},
-    output,
+    output, terminal,
 };
 
 const ON_THE_HOST: &str = "a stdio server is a program that runs on this machine as you, outside the sandbox and outside policy. \
@@ -45,7 +46,23 @@ pub enum Mcp {
         #[arg(long)]
         tool: Option<String>,
     },
-    /// Remove a server, and the grants of its tools
+    /// Let tools that only read run unasked, even after a stranger's words
+    Allow(Allow),
+    /// Show what a server has lately printed on stderr
+    Logs {
+        /// The server's name
+        name: String,
+    },
+    /// List the servers' prompts, which are commands in a chat
+    Prompts,
+    /// Sign in to a remote server, in a browser
+    Login(Login),
+    /// Forget a server's tokens
+    Logout {
+        /// The server's name
+        name: String,
+    },
+    /// Remove a server, its sign-in and the grants of its tools
     Remove {
         /// The server's name
         name: String,
@@ -72,6 +89,70 @@ pub struct Add {
     /// The program of a stdio server and its arguments, after --
     #[arg(last = true)]
     command: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Allow {
+    /// The server's name
+    name: String,
+    /// All tools that the server marks as read-only, and not as reaching the outside world
+    #[arg(long, required_unless_present_any = ["tool", "revoke"])]
+    reads: bool,
+    /// This tool, whatever the server says of it; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    tool: Vec<String>,
+    /// Have them ask again; alone, all of the server's
+    #[arg(long)]
+    revoke: bool,
+    /// Accept that the server sees whatever a model puts in their arguments
+    #[arg(long)]
+    confirm_impact: bool,
+}
+
+#[derive(Args)]
+pub struct Login {
+    /// The server's name
+    name: String,
+    /// For a service that registers no client by itself: the id that it gave you
+    #[arg(long, value_name = "ID")]
+    client_id: Option<String>,
+    /// The variable in the state folder's .env that holds that client's secret
+    #[arg(long, value_name = "NAME", requires = "client_id")]
+    client_secret_env: Option<String>,
+    /// The browser comes back to http://127.0.0.1:PORT/callback [default: any free one]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    port: u16,
+    /// A scope to ask for, besides those that the server names; may be repeated
+    #[arg(long, value_name = "NAME")]
+    scope: Vec<String>,
+    /// Only print the address
+    #[arg(long)]
+    no_open: bool,
+}
+
+impl Login {
+    async fn run(self, daemon: &Daemon) -> Result {
+        let terms = json!({
+            "clientId": self.client_id,
+            "clientSecretEnv": self.client_secret_env.unwrap_or_default(),
+            "port": self.port,
+            "scopes": self.scope,
+        });
+        let login = McpLogin {
+            server: self.name.clone(),
+            terms: input::call("", terms).input,
+        };
+        let mut ecosystem = daemon.ecosystem().await?;
+        let page: Value = output::read(&ecosystem.begin_mcp_login(login).await?)?;
+        let url = page["url"].as_str().unwrap_or_default();
+        tell(format_args!(
+            "Sign in at this address, in a browser on this machine:\n{url}"
+        ));
+        if !self.no_open && terminal::is_attended() {
+            open_browser(url);
+        }
+        output::document(ecosystem.await_mcp_login(Id { id: self.name }).await?)
+    }
 }
 
 impl Add {
@@ -147,6 +228,26 @@ impl Mcp {
                     .accept_mcp_tools(McpAcceptance { server: name, tool })
                     .await?
             }
+            Self::Allow(Allow {
+                name,
+                reads,
+                tool,
+                revoke,
+                confirm_impact,
+            }) => {
+                let allowance = McpAllowance {
+                    server: name,
+                    reads,
+                    tools: tool,
+                    revoke,
+                    confirm_impact,
+                };
+                ecosystem.allow_mcp_tools(allowance).await?
+            }
+            Self::Logs { name } => ecosystem.read_mcp_log(Id { id: name }).await?,
+            Self::Prompts => ecosystem.list_mcp_prompts(Empty {}).await?,
+            Self::Login(login) => return login.run(daemon).await,
+            Self::Logout { name } => ecosystem.end_mcp_login(Id { id: name }).await?,
             Self::Remove { name } => ecosystem.remove_mcp_server(Id { id: name }).await?,
         })
     }

@@ -95,7 +95,7 @@ pub enum Command {
     /// Run calls that wait, and print each with its input and its result
     Approve(approval::Approve),
     /// Refuse calls that wait
-    Deny(approval::Answer),
+    Deny(approval::Deny),
     /// Approve a tool's calls in advance
     #[command(subcommand)]
     Grant(approval::Grant),
@@ -193,10 +193,8 @@ impl Command {
             Self::Cron(command) => command.run(daemon).await,
             Self::Tasks(command) => command.run(daemon).await,
             Self::Approvals => approval::list(daemon).await,
-            Self::Approve(approval::Approve { answer, grant }) => {
-                answer.give(daemon, true, grant).await
-            }
-            Self::Deny(answer) => answer.give(daemon, false, None).await,
+            Self::Approve(approve) => approve.run(daemon).await,
+            Self::Deny(deny) => deny.run(daemon).await,
             Self::Grant(command) => command.run(daemon).await,
             Self::Memory(command) => command.run(daemon).await,
             Self::Session(group) => group.run(daemon).await,

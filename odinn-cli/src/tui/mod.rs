@@ -115,7 +115,7 @@ async fn answer(daemon: &Daemon, id: String, approved: bool, input: mpsc::Sender
             .answer_approvals(Answers {
                 ids: vec![id],
                 approved,
-                grant_for: None,
+                ..Answers::default()
             })
             .await
         {

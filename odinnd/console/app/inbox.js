@@ -1,7 +1,7 @@
 // What has been waiting for the operator.
 
 import { at, get, send } from "./lib/api.js";
-import { approvalCard, originLine } from "./lib/approval.js";
+import { originLine, questions } from "./lib/approval.js";
 import { h } from "./lib/dom.js";
 import { openDraft } from "./lib/draft.js";
 import { refreshAll } from "./lib/feed.js";
@@ -21,7 +21,8 @@ const total = (inbox) =>
   inbox.review.length +
   inbox.unfinished.length +
   inbox.failingSchedules.length +
-  inbox.failingTargets.length;
+  inbox.failingTargets.length +
+  inbox.signIns.length;
 
 /**
  * It shows in the tab's title too.
@@ -96,6 +97,13 @@ const targetRow = ({ name, waiting, lastError }) =>
     meta(`${waiting} to send`, lastError),
   ]);
 
+/** @param {Inbox["signIns"][number]} signIn */
+const signInRow = ({ server, expired }) =>
+  row(server, [
+    h("a", { class: "title", href: "#/settings/servers" }, server),
+    meta(expired ? "Its sign-in has expired" : "It wants you to sign in"),
+  ]);
+
 /** @param {Inbox} inbox */
 function draw(inbox) {
   const { approvals, answers, review, unfinished, failingSchedules, failingTargets } = inbox;
@@ -112,14 +120,7 @@ function draw(inbox) {
   const markRead = button("Mark as read", () => send("POST /inbox/read").then(refreshAll));
   return [
     approvals.length > 0 &&
-      section(
-        "Waiting for approval",
-        h(
-          "div",
-          "stack",
-          approvals.map((approval) => approvalCard(approval)),
-        ),
-      ),
+      section("Waiting for approval", h("div", "stack", questions(approvals))),
     inbox.drafts.length > 0 && section("Drafts", list(inbox.drafts.map(draftRow))),
     review.length > 0 && section("Needs review", list(review.map(reviewRow))),
     unfinished.length > 0 &&
@@ -132,6 +133,7 @@ function draw(inbox) {
       section("Failing schedules", list(failingSchedules.map(failingRow))),
     failingTargets.length > 0 &&
       section("Notices that cannot be sent", list(failingTargets.map(targetRow))),
+    inbox.signIns.length > 0 && section("MCP servers", list(inbox.signIns.map(signInRow))),
     answers.length > 0 && section("Answers", h("div", "stack", answers.map(answerCard)), markRead),
   ];
 }

@@ -19,6 +19,7 @@ import { documentPage } from "./settings/document.js";
 import { gatewatchPage } from "./settings/gatewatch.js";
 import { noticesPage } from "./settings/notices.js";
 import { providersPage } from "./settings/providers.js";
+import { serversPage } from "./settings/servers.js";
 
 /**
  * An area's first page is its own. A page without a label has no tab.
@@ -52,6 +53,7 @@ const AREAS = [
     [
       ["providers", "Providers", providersPage],
       ["access", "Access", accessPage],
+      ["servers", "MCP", serversPage],
       ["notices", "Notices", noticesPage],
       ["gatewatch", "Gatewatch", gatewatchPage],
       ["diagnostics", "Diagnostics", diagnosticsPage],

@@ -1,6 +1,6 @@
 // A real daemon and a scripted provider for each test, in a folder of their own.
 
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -39,6 +39,15 @@ class Odinn {
     this.daemon.stderr.resume();
     this.url = `http://127.0.0.1:${this.port}`;
     this.providerUrl ??= (await this.answers.next()).value;
+  }
+
+  command(...words) {
+    const env = {
+      HOME: this.root,
+      PATH: process.env.PATH,
+      ODINN_STATE_DIR: join(this.root, "state"),
+    };
+    execFileSync(join(programs, "odinn"), words, { env, cwd: this.workspace, stdio: "pipe" });
   }
 
   async kill() {

@@ -15,7 +15,7 @@ const SCREENS = [
   "memory/memories",
   "memory/goals",
 ].concat(
-  ["providers", "access", "notices", "gatewatch", "diagnostics", "document"].map(
+  ["providers", "access", "servers", "notices", "gatewatch", "diagnostics", "document"].map(
     (tab) => `settings/${tab}`,
   ),
 );

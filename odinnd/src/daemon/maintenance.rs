@@ -123,9 +123,12 @@ async fn check_config(state: &StateDir) -> Result<()> {
     let scratch = Database::open(Path::new(":memory:")).await?;
     wiring::open_config(
         state,
-        &wiring::tools(&wiring::domains(state, &scratch, World::system()))
-            .into_iter()
-            .collect(),
+        &wiring::tools(
+            &wiring::domains(state, &scratch, World::system()),
+            &Default::default(),
+        )
+        .into_iter()
+        .collect(),
     )
     .map(drop)
 }

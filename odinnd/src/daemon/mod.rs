@@ -36,7 +36,6 @@ use crate::{
         http::{self, Gateway},
         rpc::RpcDoor,
     },
-    extensions::mcp,
     services::Services,
 };
 
@@ -179,23 +178,15 @@ async fn live(state: StateDir, lock: &Lock, args: Args) -> Result<()> {
                 world: World::system(),
                 tools: wiring::tools,
             };
-            let (services, mcp, writer) = wiring::open(state.clone(), surroundings).await?;
+            let (services, writer) = wiring::open(state.clone(), surroundings).await?;
             // On a full disk the daemon still serves what it can.
             lock.sign().ok();
             let doors = TaskTracker::new();
-            let outcome = serve(
-                &services,
-                &mcp,
-                opening.take(),
-                on_demand,
-                &doors,
-                &mut signalled,
-            )
-            .await;
+            let outcome = serve(&services, opening.take(), on_demand, &doors, &mut signalled).await;
 
             services.stop.cancel();
             services.executor.drain(WORK_GRACE).await;
-            mcp.close_all();
+            services.mcp.close_all();
             doors.close();
             tokio::time::timeout(REPLY_GRACE, doors.wait()).await.ok();
             std::fs::remove_file(state.paths().socket()).ok();
@@ -221,7 +212,7 @@ async fn live(state: StateDir, lock: &Lock, args: Args) -> Result<()> {
 /// Gives what would open the gateway again, if it was open.
 async fn serve(
     services: &Arc<Services>,
-    mcp: &Arc<mcp::Servers>,
+
     opening: Option<http::Options>,
     on_demand: Option<u64>,
     doors: &TaskTracker,
@@ -237,7 +228,7 @@ async fn serve(
     let door = RpcDoor {
         services: services.clone(),
         gateway: gateway.clone(),
-        mcp: mcp.clone(),
+
         activity: activity.clone(),
         started_on_demand,
     };

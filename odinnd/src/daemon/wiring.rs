@@ -89,7 +89,7 @@ pub fn domains(state: &StateDir, database: &Database, world: World) -> Domains {
     }
 }
 
-pub fn tools(domains: &Domains) -> Vec<Tool> {
+pub fn tools(domains: &Domains, mcp: &Arc<mcp::Servers>) -> Vec<Tool> {
     let Domains {
         state,
         readers,
@@ -100,6 +100,7 @@ pub fn tools(domains: &Domains) -> Vec<Tool> {
         capsules::tools(state),
         counterfactual::tools(changes),
         graphs::tools(),
+        mcp::tools(mcp),
         policies::tools(),
         proof::tools(readers),
         routing::tools(readers),
@@ -149,14 +150,14 @@ pub struct Surroundings {
     pub log: Log,
     pub clock: Clock,
     pub world: World,
-    pub tools: fn(&Domains) -> Vec<Tool>,
+    pub tools: fn(&Domains, &Arc<mcp::Servers>) -> Vec<Tool>,
 }
 
 /// Opens the state, and makes every service.
 pub async fn open(
     state: StateDir,
     surroundings: Surroundings,
-) -> Result<(Arc<Services>, Arc<mcp::Servers>, WriterTask)> {
+) -> Result<(Arc<Services>, WriterTask)> {
     let Surroundings {
         secrets,
         log,
@@ -167,7 +168,8 @@ pub async fn open(
     let migration = migration::prepare(&state).await?;
     let database = Database::open(&state.database()).await?;
     let domains = domains(&state, &database, world);
-    let registry = Registry::from_iter(tools(&domains));
+    let mcp = Arc::new(mcp::Servers::default());
+    let registry = Registry::from_iter(tools(&domains, &mcp));
     let config = Arc::new(open_config(&state, &registry)?);
 
     let writer_stop = CancellationToken::new();
@@ -222,8 +224,7 @@ pub async fn open(
         fleeting_key: PrivateKey::random(),
         underway: Default::default(),
     });
-    let mcp = Arc::new(mcp::Servers::default());
-    mcp.publish(&executor).await?;
+    mcp.publish_all(&executor).await?;
     let stop = CancellationToken::new();
     let jobs = Arc::new(Jobs::new(executor.clone(), stop.clone()));
     let cron = Arc::new(Cron::new(executor.clone(), jobs.clone(), schedule_signal));
@@ -240,6 +241,7 @@ pub async fn open(
         sandbox,
         workbench,
         world,
+        mcp,
         responder: OnceLock::new(),
         responder_problem: OnceLock::new(),
         jobs,
@@ -252,7 +254,7 @@ pub async fn open(
         opened_with: OnceLock::new(),
     };
     recover(&services).await?;
-    Ok((Arc::new(services), mcp, writer))
+    Ok((Arc::new(services), writer))
 }
 
 /// Settles what the last daemon left under way.

@@ -39,6 +39,43 @@ pub struct Approval {
     pub workspace: String,
     #[serde(default)]
     pub origin: Origin,
+    #[serde(flatten)]
+    pub grounds: Grounds,
+}
+
+/// What helps the operator to decide. None of it ever lets a call through.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Grounds {
+    /// Why it is asked, each a clause such as "this chat has read mail".
+    pub reasons: Vec<String>,
+    /// Of each address, recipient and path in a model's call.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<TextSource>,
+    /// If a model's reply has made several calls that wait: the ids of all their approvals, in
+    /// order. They are one question, and the run goes on once each has its answer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub together: Vec<String>,
+}
+
+/// Where a text first appeared in a model's context.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct TextSource {
+    pub text: String,
+    pub from: Provenance,
+    /// For `content`: which page, mail, file or other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Provenance {
+    /// The owner's own words.
+    Owner,
+    Content,
+    /// The model was the first to write it.
+    Nowhere,
 }
 
 /// What a run goes back to, as far as that is known.
@@ -94,6 +131,9 @@ pub struct Shown {
     pub workspace: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
+    /// Who asks and why, and where the call's addresses came from, a line for each.
+    #[serde(default)]
+    pub grounds: Vec<String>,
     /// What led to the change, for a draft.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<String>,
@@ -107,14 +147,16 @@ pub struct Shown {
 impl Shown {
     /// All that follows the summary and the workspace, in the order in which it is shown.
     pub fn details(&self) -> impl Iterator<Item = &str> {
-        [
+        let rest = [
             self.warning.as_deref(),
             self.account.as_deref(),
             Some(&self.arguments),
             self.diff.as_deref(),
-        ]
-        .into_iter()
-        .flatten()
+        ];
+        self.grounds
+            .iter()
+            .map(String::as_str)
+            .chain(rest.into_iter().flatten())
     }
 }
 

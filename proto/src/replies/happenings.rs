@@ -11,6 +11,7 @@ pub enum News {
     ToolCall(ToolCallNews),
     Output(CommandOutput),
     Approval(Box<Approval>),
+    Answered(Answered),
 }
 
 impl News {
@@ -26,6 +27,7 @@ impl News {
             Self::ToolCall(_) => "tool",
             Self::Output(_) => "output",
             Self::Approval(_) => "approval",
+            Self::Answered(_) => "answered",
         }
     }
 
@@ -37,12 +39,21 @@ impl News {
             "tool" => Self::ToolCall(serde_json::from_str(json)?),
             "output" => Self::Output(serde_json::from_str(json)?),
             "approval" => Self::Approval(serde_json::from_str(json)?),
+            "answered" => Self::Answered(serde_json::from_str(json)?),
             _ => return Ok(None),
         }))
     }
 }
 
-/// A piece of what a command on the workbench prints.
+/// An approval has had its answer, at whichever door.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Answered {
+    pub approval_id: String,
+    pub approved: bool,
+}
+
+/// A piece of what a command on the workbench prints, or of how an MCP server is getting on.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CommandOutput {

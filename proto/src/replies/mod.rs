@@ -17,10 +17,13 @@ mod status;
 mod stored;
 
 pub use self::{
-    approvals::{AnsweredApproval, Approval, ApprovalEffect, ApprovalStatus, Named, Origin, Shown},
+    approvals::{
+        AnsweredApproval, Approval, ApprovalEffect, ApprovalStatus, Grounds, Named, Origin,
+        Provenance, Shown, TextSource,
+    },
     changes::{ChangeOutcome, Conflict, ConflictCode, UndoScope},
     drafts::{Draft, DraftCommand, DraftFile, DraftOutcome, DraftReview, LeftOut},
-    happenings::{CallStatus, CommandOutput, Delta, News, Progress, Stage, ToolCallNews},
+    happenings::{Answered, CallStatus, CommandOutput, Delta, News, Progress, Stage, ToolCallNews},
     jobs::{Job, JobPayload, JobReply, JobStatus, RecordedTask},
     models::{
         CatalogEntry, ModelEntry, ModelList, ProposedProvider, ProviderCheck, ProviderEntry,
@@ -29,7 +32,7 @@ pub use self::{
     notices::{Notice, NoticeKind, NoticePage},
     runs::{Assessment, Pending, Picture, TaskResult, ToolEntry, ToolSafety},
     schedules::{ActiveJob, Condition, Schedule, ScheduleList, Upcoming},
-    status::{EventHeading, GatewayStatus, Installation, IntegrationChanged},
+    status::{EventHeading, GatewayStatus, Installation, IntegrationChanged, ServerPrompt},
     stored::Stored,
 };
 

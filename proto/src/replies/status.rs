@@ -39,3 +39,11 @@ pub struct EventHeading {
     pub tool: Option<String>,
     pub decision: String,
 }
+
+/// A prompt of an MCP server, which is a command in a chat.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ServerPrompt {
+    /// Such as `/git:review branch [focus]`.
+    pub usage: String,
+    pub description: String,
+}

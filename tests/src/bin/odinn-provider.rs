@@ -1,12 +1,21 @@
 //! The scripted provider, for tests in other languages.
 //!
 //! It prints its address. Each line on stdin is a new script, such as `[{"say": "Hi"}]`, and is
-//! answered once it is in force.
+//! answered once it is in force. A list in it is one reply with several calls.
 
 use odinn_tests::provider::{self, Provider, Step};
 use serde_json::Value;
 
 fn step(step: &Value) -> Step {
+    if let Some(calls) = step.as_array() {
+        let named = |call: &Value| {
+            (
+                call["call"].as_str().unwrap_or_default().into(),
+                call["input"].to_string(),
+            )
+        };
+        return Step::Call(calls.iter().map(named).collect());
+    }
     match (
         step["say"].as_str(),
         step["call"].as_str(),

@@ -1,7 +1,7 @@
 // A session's messages, with the calls between them.
 
 import { at, Failure, send } from "../lib/api.js";
-import { approvalCard } from "../lib/approval.js";
+import { questions } from "../lib/approval.js";
 import { h } from "../lib/dom.js";
 import { isObject, pretty, time } from "../lib/format.js";
 import { dialog } from "../lib/forms.js";
@@ -144,10 +144,11 @@ export function transcript(sessionId, entries, approvals, ask) {
           button("Undo these changes", () => undo(sessionId, runId, folders)),
         );
   /** @param {Entry | undefined} asked */
-  const questions = (asked) =>
-    approvals
-      .filter(({ parentRunId }) => asked?.runId && parentRunId === asked.runId)
-      .map((approval) => approvalCard(approval, { isInChat: true }));
+  const waitingFor = (asked) =>
+    questions(
+      approvals.filter(({ parentRunId }) => asked?.runId && parentRunId === asked.runId),
+      { isInChat: true },
+    );
   return entries.map((entry, place) => {
     const { id, role, content, steps, runId, externalId, model, at: when } = entry;
     if (externalId?.startsWith("undo:")) return undefined;
@@ -162,7 +163,7 @@ export function transcript(sessionId, entries, approvals, ask) {
     if (role !== "user") {
       const answer = h("div", {}, markdown(content), meta(model ?? role, time(when)));
       const question = isAnswer(entry) ? entries[place - 1] : undefined;
-      return [answer, ending(question), questions(question)];
+      return [answer, ending(question), waitingFor(question)];
     }
     const folders = changedFolders(steps);
 
@@ -171,7 +172,7 @@ export function transcript(sessionId, entries, approvals, ask) {
       steps.map((step, index) =>
         "text" in step ? markdown(step.text) : toolCall(`${id} ${index}`, step, statusOf(step)),
       ),
-      !isAnswer(entries[place + 1]) && questions(entry),
+      !isAnswer(entries[place + 1]) && waitingFor(entry),
       runId && folders.length > 0 && undoing(id, runId, folders),
       !isAnswer(entries[place + 1]) && ending(entry),
     ];

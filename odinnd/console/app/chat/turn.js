@@ -1,8 +1,8 @@
 // One answer as it comes. It is the daemon's, and goes on when nobody follows it.
 
 import { at, events, Failure, request, send } from "../lib/api.js";
-import { approvalCard } from "../lib/approval.js";
-import { h } from "../lib/dom.js";
+import { questions } from "../lib/approval.js";
+import { h, redraw } from "../lib/dom.js";
 import { markdown } from "../lib/markdown.js";
 import { code } from "../lib/parts.js";
 import { encoded } from "./files.js";
@@ -40,8 +40,9 @@ export class Turn {
   #speech;
   /** @type {Map<string, { input: Json, shown: HTMLElement, printed: string }>} */
   #calls = new Map();
-  /** @type {HTMLElement | undefined} */
-  #approval;
+  /** @type {Approval[]} */
+  #waiting = [];
+  #question = h("div", "stack");
 
   /**
    * @param {string} prompt
@@ -145,10 +146,13 @@ export class Turn {
     if (name === "approval") {
       const approval = /** @type {Approval} */ (data);
       this.#showCall({ ...approval, status: "awaiting approval" });
-      this.#approval = approvalCard(approval, { isInChat: true });
-      this.#progress.before(this.#approval);
+      this.#showQuestion([...this.#waiting, approval]);
     }
-    this.#progress.hidden = name === "approval" || name === "delta";
+    if (name === "answered") {
+      const { approvalId } = /** @type {{ approvalId: string }} */ (data);
+      this.#showQuestion(this.#waiting.filter(({ id }) => id !== approvalId));
+    }
+    this.#progress.hidden = this.#waiting.length > 0 || name === "delta";
   }
 
   /** @param {{ stage: string, message: string }} progress */
@@ -191,8 +195,17 @@ export class Turn {
     if (started) started.shown.replaceWith(shown);
     else this.#progress.before(shown);
     this.#calls.set(runId, { input: given, shown, printed: started?.printed ?? "" });
-    if (this.#approval?.contains(document.activeElement))
+    this.#showQuestion(this.#waiting.filter((approval) => approval.runId !== runId));
+  }
+
+  /** @param {Approval[]} waiting */
+  #showQuestion(waiting) {
+    if (waiting.length === this.#waiting.length) return;
+    this.#waiting = waiting;
+    if (this.#question.contains(document.activeElement))
       this.root.closest(".chat")?.querySelector("textarea")?.focus();
-    this.#approval?.remove();
+    redraw(this.#question, questions(waiting, { isInChat: true }));
+    if (waiting.length > 0) this.#progress.before(this.#question);
+    else this.#question.remove();
   }
 }

@@ -5,7 +5,7 @@ use odinn_domains::notices::progress::{self, Progress};
 use odinn_proto::replies::{Draft, NoticeKind, Origin};
 use schemars::JsonSchema;
 use serde::Serialize;
-use sqlx::FromRow;
+use sqlx::{FromRow, SqlitePool};
 
 use crate::{
     approvals::{self, Approval, origin},
@@ -35,6 +35,8 @@ pub struct Inbox {
     failing_schedules: Vec<Failing>,
     /// The targets of notices that keep failing.
     failing_targets: Vec<Progress>,
+    /// The MCP servers that answer nothing until you run `odinn mcp login`.
+    sign_ins: Vec<MissingSignIn>,
 }
 
 #[derive(Serialize, JsonSchema, FromRow)]
@@ -77,6 +79,23 @@ struct Failing {
     /// In a row.
     failures: u32,
     last_error: String,
+}
+
+#[derive(Serialize, JsonSchema, FromRow)]
+pub struct MissingSignIn {
+    pub server: String,
+    /// Otherwise there has been none, or the server wants a wider one.
+    pub expired: bool,
+}
+
+impl MissingSignIn {
+    pub async fn all(readers: &SqlitePool) -> Result<Vec<Self>> {
+        let missing = sqlx::query_as(
+            "SELECT name AS server, sign_in ->> 'status' = 'expired' AS expired FROM mcp_servers
+             WHERE sign_in ->> 'status' IN ('needed', 'expired') ORDER BY name",
+        );
+        Ok(missing.fetch_all(readers).await?)
+    }
 }
 
 impl Inbox {
@@ -133,6 +152,7 @@ impl Inbox {
             .fetch_all(readers)
             .await?,
             failing_targets: progress::failing(readers).await?,
+            sign_ins: MissingSignIn::all(readers).await?,
         })
     }
 

@@ -166,10 +166,14 @@ impl Executor {
             Err(_) => return Ok(None),
         };
         let until = moment::in_words(Time(approval.expires_at), &TimeZone::system());
+        let more = match approval.grounds.together.len() {
+            0 | 1 => String::new(),
+            count => format!(", as the first of {count} calls"),
+        };
         Ok(Some(Words {
             title: titled("Approval needed", &approval.origin),
             text: format!(
-                "{}.\nSee it in the console's inbox, or with `odinn approvals`. It waits until {until}.",
+                "{}{more}.\nSee it in the console's inbox, or with `odinn approvals`. It waits until {until}.",
                 approval.shown.summary.trim_end_matches('.')
             ),
         }))

@@ -37,13 +37,14 @@ const EXCLUDED: [&str; 7] = [
 const WAITING: [&str; 2] = ["pending approvals", "sealed input of jobs"];
 
 /// What is left out of the database. An older format may lack a table.
-const STRIPPED: [(&str, &str); 5] = [
+const STRIPPED: [(&str, &str); 6] = [
     (
         "asides",
         "DELETE FROM asides WHERE session_id IS NULL OR is_fleeting",
     ),
     ("approvals", "DELETE FROM approvals"),
     ("pauses", "DELETE FROM pauses"),
+    ("channel_questions", "DELETE FROM channel_questions"),
     (
         "channel_inbox",
         "DELETE FROM channel_inbox; DELETE FROM channel_outbox",

@@ -14,7 +14,7 @@ use odinn_domains::{
     notices::progress::{self, Progress},
     outside, sandbox,
 };
-use odinn_engine::{cron::PausedSchedule, gate::Policy, jobs::JobCounts};
+use odinn_engine::{cron::PausedSchedule, gate::Policy, inbox::MissingSignIn, jobs::JobCounts};
 use odinn_proto::replies::ProviderMode;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -118,6 +118,7 @@ impl Diagnostics {
         findings.extend(model_findings(services, &config));
         findings.extend(schedule_findings(services).await?);
         findings.extend(target_findings(services).await?);
+        findings.extend(sign_in_findings(services).await?);
         findings.extend(authority_problem(services).as_ref().map(finding));
         findings.extend(integrations.problems.iter().map(finding));
         let channel_problems = channels.iter().filter_map(|channel| {
@@ -241,6 +242,18 @@ async fn target_findings(services: &Services) -> Result<Vec<Finding>> {
     };
     let failing = progress::failing(&services.executor.readers).await?;
     Ok(failing.into_iter().map(finding).collect())
+}
+
+async fn sign_in_findings(services: &Services) -> Result<Vec<Finding>> {
+    let finding = |MissingSignIn { server, expired }| {
+        let state = if expired { "has expired" } else { "is needed" };
+        Finding::new(
+            format!("the sign-in to the MCP server {server} {state}"),
+            format!("Run `odinn mcp login {server}`."),
+        )
+    };
+    let missing = MissingSignIn::all(&services.executor.readers).await?;
+    Ok(missing.into_iter().map(finding).collect())
 }
 
 fn authority_problem(services: &Services) -> Option<Error> {

@@ -175,7 +175,7 @@ fn refuse_widening(edit: &Edit<'_>) -> Result<()> {
     }
 }
 
-fn unconfirmed(impact: &str) -> Error {
+pub(super) fn unconfirmed(impact: &str) -> Error {
     Error::invalid("nothing was saved, because after this change")
         .about(impact)
         .hint("Add --confirm-impact if that is what you want.")

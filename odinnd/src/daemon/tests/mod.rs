@@ -30,7 +30,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::wiring::{self, Surroundings, WriterTask};
-use crate::{admin::lifecycle::backup, services::Services};
+use crate::{admin::lifecycle::backup, extensions::mcp, services::Services};
 
 mod desktop;
 mod outside;
@@ -38,10 +38,10 @@ mod planted;
 mod statements;
 mod telegram;
 
-fn with_bad_tools(domains: &Domains) -> Vec<Tool> {
+fn with_bad_tools(domains: &Domains, servers: &Arc<mcp::Servers>) -> Vec<Tool> {
     let declare = |name| Declaration::reading(name, "", &[Capability::WORKSPACE_INSPECT]);
     let hang = |_, Nothing {}| std::future::pending::<Result<()>>();
-    let mut tools = wiring::tools(domains);
+    let mut tools = wiring::tools(domains, servers);
     tools.extend([
         Tool::reading(declare("test.hang"), Projection::WHOLE, hang),
         Tool::reading(
@@ -93,7 +93,7 @@ impl Daemon {
             world: world(),
             tools: with_bad_tools,
         };
-        let (services, _, writer) = wiring::open(state, surroundings).await.unwrap();
+        let (services, writer) = wiring::open(state, surroundings).await.unwrap();
         tokio::spawn(
             services
                 .stop

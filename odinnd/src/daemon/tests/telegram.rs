@@ -12,7 +12,7 @@ use odinn_core::{
     net::mock::{self, Answer, Asked, Internet},
 };
 use odinn_tests::{
-    provider::{Provider, call, say},
+    provider::{Provider, Step, call, say},
     samples,
 };
 use serde_json::{Value, json};
@@ -44,6 +44,8 @@ struct Telegram {
     closed_chats: Vec<(i64, u16, Value)>,
     sent: Vec<Value>,
     acknowledged: Vec<Value>,
+    /// The ids of the messages whose buttons were taken away.
+    closed: Vec<Value>,
 }
 
 impl Telegram {
@@ -104,7 +106,11 @@ impl Telegram {
             }
             "sendMessage" if (1..=4096).contains(&units) && body.get("parse_mode").is_none() => {
                 self.sent.push(body);
-                json!({"message_id": 1})
+                json!({"message_id": self.sent.len()})
+            }
+            "editMessageReplyMarkup" if body["chat_id"].is_i64() && body["message_id"].is_i64() => {
+                self.closed.push(body["message_id"].clone());
+                json!({"message_id": body["message_id"]})
             }
             "getFile" if body["file_id"] == "large" => {
                 json!({"file_id": "large", "file_path": "photos/large"})
@@ -300,6 +306,50 @@ async fn allowed_messages_are_answered_once_in_order_and_whole_across_restarts()
 }
 
 #[tokio::test]
+async fn buttons_go_when_the_answer_comes_elsewhere_and_a_reply_can_deny_with_a_reason() {
+    let scene = Scene::new().await;
+    let write = |path| {
+        (
+            "workspace.mutate".into(),
+            json!({"operation": "write", "path": path, "content": ""}).to_string(),
+        )
+    };
+    scene
+        .model
+        .play([Step::Call(vec![write("a"), write("b")]), say("Half")]);
+    scene.write(OWNER, OWNER, "Write");
+    assert!(texts(&scene.sent(2).await)[1].contains("Call 2 of 2."));
+
+    let services = &scene.daemon.services;
+    let first = services
+        .executor
+        .pending_approvals()
+        .await
+        .unwrap()
+        .remove(0);
+    services.jobs.approve(first.id, "test").await.unwrap();
+    scene
+        .until(|telegram, _| (telegram.closed == [1]).then_some(()))
+        .await;
+    let reply = json!({
+        "from": {"id": OWNER},
+        "chat": {"id": OWNER, "type": "private"},
+        "text": "/deny one is enough",
+        "reply_to_message": {"message_id": 2},
+    });
+    scene.update("message", reply);
+    assert_eq!(texts(&scene.sent(3).await)[2], "Half");
+    assert!(
+        scene.model.results()[1]
+            .to_string()
+            .contains("one is enough")
+    );
+    scene
+        .until(|telegram, _| (telegram.closed == [1, 2]).then_some(()))
+        .await;
+}
+
+#[tokio::test]
 async fn only_an_allowlisted_user_can_press_approve() {
     let scene = Scene::new().await;
     scene.model.play([
@@ -340,7 +390,7 @@ async fn a_schedule_delivers_a_failure_is_told_and_the_state_is_true() {
     let scene = Scene::new().await;
     scene.model.play([
         say("The digest"),
-        odinn_tests::provider::Step::Refuse(401, json!({})),
+        Step::Refuse(401, json!({})),
     ]);
     let fields = json!({
         "id": "s",
@@ -386,7 +436,7 @@ async fn a_held_chat_holds_no_other_and_an_unlisted_one_gets_nothing_more() {
     scene.model.play([
         say("For the group"),
         say("For the owner"),
-        odinn_tests::provider::Step::Refuse(401, json!({})),
+        Step::Refuse(401, json!({})),
     ]);
     let session = scene.daemon.run("session.create", json!({})).await.unwrap()["id"].take();
     scene.deliver("group", GROUP, json!({"prompt": "Go"})).await;

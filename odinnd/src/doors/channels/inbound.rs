@@ -27,7 +27,10 @@ use serde_json::{Value, json};
 use sqlx::{FromRow, SqliteConnection};
 use tokio::sync::Notify;
 
-use super::service::{Incoming, Press, Service};
+use super::{
+    questions,
+    service::{Incoming, Press, Service},
+};
 use crate::services::Services;
 
 const MAX_PER_CONVERSATION: i64 = 8;
@@ -343,13 +346,39 @@ pub async fn answer(
             .approve_unwatched(id, operator, hear)
             .await
             .map(|()| "Approved"),
-        false => jobs.deny(id, operator).await.map(|_| "Denied"),
+        false => jobs.deny(id, operator, None).await.map(|_| "Denied"),
     };
     match answered {
         Err(error) if matches!(error.kind, Kind::NotFound | Kind::Conflict) => {
             Ok("That has been answered, or has expired.")
         }
         answered => answered,
+    }
+}
+
+/// For `/deny` and some words, in reply to a question. False for any other message.
+pub async fn deny_with_reason(
+    services: &Services,
+    config: &ChannelConfig,
+    operator: &'static str,
+    message: &Incoming,
+) -> Result<bool> {
+    let words = message.text.as_deref().unwrap_or_default();
+    let (command, reason) = words.split_once(char::is_whitespace).unwrap_or((words, ""));
+    let is_denial = command.split('@').next() == Some("/deny")
+        && !message.is_forwarded
+        && config.allows(message.from);
+    let Some(question) = message.replies_to.filter(|_| is_denial) else {
+        return Ok(false);
+    };
+    let Some(id) = questions::asked_by(&services.executor, &message.address, question).await?
+    else {
+        return Ok(false);
+    };
+    let reason = json::decode_field("reason", &reason.into()).ok();
+    match services.jobs.deny(id, operator, reason).await {
+        Err(error) if !matches!(error.kind, Kind::NotFound | Kind::Conflict) => Err(error),
+        _ => Ok(true),
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod inbound;
 mod outbound;
+mod questions;
 mod running;
 mod service;
 mod telegram;

@@ -9,7 +9,10 @@ use odinn_engine::runs::Executor;
 use odinn_proto::replies::Shown;
 use sqlx::FromRow;
 
-use super::service::{self, Service, ServiceError};
+use super::{
+    questions,
+    service::{self, Service, ServiceError},
+};
 
 /// An approval that is longer cannot be read on a phone, so it gets no buttons.
 const MAX_APPROVAL_PARTS: usize = 5;
@@ -83,32 +86,33 @@ impl Outgoing {
         let to = self.destination(executor, config).await.map_err(ours)?;
         let parts = self.parts(executor, S::MAX_UNITS).await.map_err(ours)?;
         let is_last = self.parts_sent as usize + 1 >= parts.len();
-        let sent = match (to, parts.get(self.parts_sent as usize)) {
+        let buttons = self.approval_id.clone().filter(|_| is_last);
+        let sent = match (&to, parts.get(self.parts_sent as usize)) {
             (None, _) => Err(ServiceError::Refused(Error::invalid(
                 "its chat is not on the allowlist",
             ))),
-            (Some(to), Some(part)) => {
-                service
-                    .send(&to, part, self.approval_id.as_deref().filter(|_| is_last))
-                    .await
-            }
-            (Some(_), None) => Ok(()),
+            (Some(to), Some(part)) => service.send(to, part, buttons.as_deref()).await.map(Some),
+            (Some(_), None) => Ok(None),
         };
         let statement = match &sent {
-            Ok(()) if !is_last => {
+            Ok(_) if !is_last => {
                 "UPDATE channel_outbox SET parts_sent = parts_sent + 1 WHERE seq = ?1"
             }
-            Ok(()) => {
+            Ok(_) => {
                 "DELETE FROM unread WHERE message_seq = (SELECT message_seq FROM channel_outbox
                  WHERE seq = ?1);
                  DELETE FROM channel_outbox WHERE seq = ?1"
             }
             // An answer that cannot be delivered stays in the inbox.
             Err(ServiceError::Refused(_)) => "DELETE FROM channel_outbox WHERE seq = ?1",
-            Err(_) => return sent,
+            Err(_) => return sent.map(drop),
         };
+        let message_id = sent.as_ref().ok().copied().flatten();
         let marking = executor.audit.change(move |db| {
             Box::pin(async move {
+                if let (Some(to), Some(message_id), Some(approval_id)) = (to, message_id, buttons) {
+                    questions::note(db, &to, message_id, &approval_id).await?;
+                }
                 Ok(sqlx::query(statement)
                     .bind(self.seq)
                     .execute(db)
@@ -116,7 +120,7 @@ impl Outgoing {
                     .map(drop)?)
             })
         });
-        marking.await.map_err(ours).and(sent)
+        marking.await.map_err(ours).and(sent.map(drop))
     }
 
     /// `None` unless the allowlist admits it now.

@@ -11,7 +11,7 @@ use tokio::{sync::Notify, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    inbound, outbound,
+    inbound, outbound, questions,
     service::{Account, Arrival, Service, ServiceError},
 };
 use crate::services::Services;
@@ -138,6 +138,10 @@ impl Channel {
     async fn take<S: Service>(&self, service: &S, arrival: &Arrival) -> Result<()> {
         match arrival {
             Arrival::Message(message) => {
+                if inbound::deny_with_reason(&self.services, &self.config, S::TYPE, message).await?
+                {
+                    return Ok(());
+                }
                 inbound::accept(&self.services.executor, &self.config, service, message).await
             }
             &Arrival::Moved { old_chat, new_chat } if self.config.allows(old_chat) => {
@@ -219,7 +223,7 @@ impl Channel {
             .await
             .map_err(ours)?
         else {
-            return Ok(false);
+            return questions::close_one(executor, name, service).await;
         };
         let chat = outgoing.chat().unwrap_or_default();
         match outgoing.send_part(executor, &self.config, service).await {

@@ -36,12 +36,18 @@ pub trait Service: Sized + Send + Sync + 'static {
         file: &IncomingFile,
     ) -> impl Future<Output = Result<Vec<u8>, ServiceError>> + Send;
 
-    /// With an approval, the message has buttons that answer it.
+    /// With an approval, the message has buttons that answer it. Gives the message's id.
     fn send(
         &self,
         to: &Address,
         text: &str,
         approval_id: Option<&str>,
+    ) -> impl Future<Output = Result<i64, ServiceError>> + Send;
+
+    fn remove_buttons(
+        &self,
+        at: &Address,
+        message_id: i64,
     ) -> impl Future<Output = Result<(), ServiceError>> + Send;
 
     /// Tells whoever pressed a button what came of it.
@@ -74,6 +80,8 @@ pub struct Incoming {
     pub text: Option<String>,
     pub file: Option<IncomingFile>,
     pub is_forwarded: bool,
+    /// The id of the message that it replies to.
+    pub replies_to: Option<i64>,
 }
 
 /// A picture or a document that is still at the service.

@@ -67,11 +67,12 @@ impl Ecosystem for RpcDoor {
             let variables = variables.into_iter().collect();
             let addition = mcp::Addition {
                 document: written.object()?,
+                is_import: !file.origin.is_empty(),
                 folder: folder.into(),
                 search_path,
                 variables,
             };
-            let added = mcp::add(&self.mcp, &self.services, convert::editor(false), addition).await;
+            let added = mcp::add(&self.services, convert::editor(false), addition).await;
             added.map_err(|error| {
                 if error.field.is_some() && !file.origin.is_empty() {
                     written.locate(error)
@@ -80,7 +81,11 @@ impl Ecosystem for RpcDoor {
                 }
             })
         };
-        self.verdict(adding, |listing| listing.ok).await
+        let added = adding.await;
+        let advice = added.as_ref().map(mcp::Listing::advice).unwrap_or_default();
+        let mut reply = self.verdict(async { added }, |listing| listing.ok).await?;
+        reply.get_mut().notices.extend(advice);
+        Ok(reply)
     }
 
     async fn list_mcp_servers(&self, _: Request<Empty>) -> RpcResult {
@@ -89,7 +94,7 @@ impl Ecosystem for RpcDoor {
 
     async fn test_mcp_server(&self, request: Request<Id>) -> RpcResult {
         self.verdict(
-            mcp::test(&self.mcp, &self.services, ACTOR, request.into_inner().id),
+            mcp::test(&self.services, ACTOR, request.into_inner().id),
             |listing| listing.ok,
         )
         .await
@@ -97,18 +102,72 @@ impl Ecosystem for RpcDoor {
 
     async fn accept_mcp_tools(&self, request: Request<proto::McpAcceptance>) -> RpcResult {
         let proto::McpAcceptance { server, tool } = request.into_inner();
-        self.answer(mcp::accept(&self.mcp, &self.services, ACTOR, server, tool))
+        self.answer(mcp::accept(&self.services, ACTOR, server, tool))
+            .await
+    }
+
+    async fn allow_mcp_tools(&self, request: Request<proto::McpAllowance>) -> RpcResult {
+        let proto::McpAllowance {
+            server,
+            reads,
+            tools,
+            revoke,
+            confirm_impact,
+        } = request.into_inner();
+        let allowance = mcp::Allowance {
+            name: server,
+            reads,
+            tools,
+            revoke,
+        };
+        self.answer(mcp::allow(
+            &self.services,
+            convert::editor(confirm_impact),
+            allowance,
+        ))
+        .await
+    }
+
+    async fn read_mcp_log(&self, request: Request<Id>) -> RpcResult {
+        self.answer(mcp::log(&self.services, &request.into_inner().id))
+            .await
+    }
+
+    async fn list_mcp_prompts(&self, _: Request<Empty>) -> RpcResult {
+        self.answer(async {
+            let servers = mcp::Overview::of(&self.services).await?.servers;
+            Ok(Vec::from_iter(
+                servers.into_iter().flat_map(|server| server.prompts),
+            ))
+        })
+        .await
+    }
+
+    async fn begin_mcp_login(&self, request: Request<proto::McpLogin>) -> RpcResult {
+        let proto::McpLogin { server, terms } = request.into_inner();
+        self.answer(async {
+            let terms = json::decode(&convert::input(terms)?)?;
+            mcp::begin_login(&self.services, ACTOR, server, terms).await
+        })
+        .await
+    }
+
+    async fn await_mcp_login(&self, request: Request<Id>) -> RpcResult {
+        let outcome = mcp::await_login(&self.services, &request.into_inner().id).await;
+        let advice = outcome.as_ref().ok().and_then(mcp::Summary::advice);
+        let mut reply = self.answer(async { outcome }).await?;
+        reply.get_mut().notices.extend(advice);
+        Ok(reply)
+    }
+
+    async fn end_mcp_login(&self, request: Request<Id>) -> RpcResult {
+        self.answer(mcp::logout(&self.services, ACTOR, request.into_inner().id))
             .await
     }
 
     async fn remove_mcp_server(&self, request: Request<Id>) -> RpcResult {
-        self.answer(mcp::remove(
-            &self.mcp,
-            &self.services,
-            ACTOR,
-            request.into_inner().id,
-        ))
-        .await
+        self.answer(mcp::remove(&self.services, ACTOR, request.into_inner().id))
+            .await
     }
 
     async fn add_skill(&self, request: Request<proto::SkillSource>) -> RpcResult {

@@ -31,7 +31,7 @@ use tokio_stream::wrappers::UnixListenerStream;
 use tonic::{body::Body, transport::Server};
 use tower::Service;
 
-use crate::{doors::http::Gateway, extensions::mcp, services::Services};
+use crate::{doors::http::Gateway, services::Services};
 
 /// Room for the fields that travel beside the largest input.
 const MAX_MESSAGE_BYTES: usize = MAX_REQUEST_BYTES + (1 << 20);
@@ -39,7 +39,7 @@ const MAX_MESSAGE_BYTES: usize = MAX_REQUEST_BYTES + (1 << 20);
 pub struct RpcDoor {
     pub services: Arc<Services>,
     pub gateway: Arc<Gateway>,
-    pub mcp: Arc<mcp::Servers>,
+
     /// Told of every call.
     pub activity: Arc<Notify>,
     pub started_on_demand: bool,

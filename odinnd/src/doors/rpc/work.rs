@@ -7,7 +7,7 @@ use odinn_core::{
     json,
 };
 use odinn_domains::notices::config::Targets;
-use odinn_engine::{cron::ScheduleFields, runs::NewGrant, tasks};
+use odinn_engine::{approvals::Answer, cron::ScheduleFields, runs::NewGrant, tasks};
 use odinn_proto::{self as proto, Empty, Id, replies::Condition, work_server::Work};
 use serde_json::json;
 use tonic::Request;
@@ -90,13 +90,18 @@ impl Work for RpcDoor {
             ids,
             approved,
             grant_for,
+            reason,
         } = request.into_inner();
         let jobs = &self.services.jobs;
         let answering = async {
             if let Some(length) = grant_for.filter(|_| approved) {
                 jobs.grant_like(&ids, &length, ACTOR).await?;
             }
-            jobs.answer_each(&ids, approved, ACTOR).await
+            let answer = match approved {
+                true => Answer::Approve,
+                false => Answer::Deny(json::decode_field("reason", &reason.into())?),
+            };
+            jobs.answer_each(&ids, answer, ACTOR).await
         };
         self.verdict(answering, |answers| answers.iter().all(|answer| answer.ok))
             .await

@@ -48,20 +48,24 @@ async fn open(block: &Value, index: usize, opener: &Opener) -> Result<Opened> {
     opener.open(&bytes).await
 }
 
-/// Servers repeat in a text what they give as structured content, so that is shown only alone.
-pub fn view(result: &mut Value) {
-    // After a restart, the record's form stands in its place.
-    if result["content"].is_null() {
-        return;
-    }
-    let text_of = |block: &Value| match block["text"]
+pub fn text_of<'a>(blocks: impl IntoIterator<Item = &'a Value>) -> String {
+    let in_words = |block: &Value| match block["text"]
         .as_str()
         .or(block["resource"]["text"].as_str())
     {
         Some(text) => text.into(),
         None => block.to_string(),
     };
-    let text = Vec::from_iter(json::items(&result["content"]).map(text_of)).join("\n");
+    Vec::from_iter(blocks.into_iter().map(in_words)).join("\n")
+}
+
+/// Servers repeat in a text what they give as structured content, so that is shown only alone.
+pub fn view(result: &mut Value) {
+    // After a restart, the record's form stands in its place.
+    if result["content"].is_null() {
+        return;
+    }
+    let text = text_of(json::items(&result["content"]));
     *result = match result["structuredContent"].take() {
         _ if !text.trim().is_empty() => text.into(),
         Value::Null => "[It returned nothing.]".into(),

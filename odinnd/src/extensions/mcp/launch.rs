@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
     sync::LazyLock,
+    time::Duration,
 };
 
 use odinn_core::{
@@ -12,6 +13,7 @@ use odinn_core::{
     secrets::{Redactor, Secrets},
 };
 use regex::Regex;
+use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -20,6 +22,14 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}").expect("the pattern is valid")
 });
 
+/// The protocol sets these itself.
+const PROTOCOL_HEADERS: [&str; 5] = [
+    "accept",
+    "content-type",
+    "last-event-id",
+    "mcp-protocol-version",
+    "mcp-session-id",
+];
 /// Besides the names that the redactor knows.
 const SECRET_WORDS: [&str; 4] = ["key", "pass", "auth", "pat"];
 
@@ -40,7 +50,11 @@ pub struct Launch {
     env_file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<PathBuf>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "items_as_text"
+    )]
     pub args: Vec<String>,
     #[serde(
         default,
@@ -50,24 +64,40 @@ pub struct Launch {
     pub env: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<PathBuf>,
-    #[serde(alias = "serverUrl", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "serverUrl",
+        alias = "httpUrl",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub url: Option<String>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(
+        default,
+        skip_serializing_if = "BTreeMap::is_empty",
+        deserialize_with = "scalars_as_text"
+    )]
     pub headers: BTreeMap<String, String>,
     /// For starting it, and for each call.
     #[serde(default)]
     pub timeout_ms: Bounded<100, 3_600_000, 60_000>,
 }
 
+fn as_text(value: Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
+}
+
+fn items_as_text<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    let items = Option::<Vec<Value>>::deserialize(from)?.unwrap_or_default();
+    Ok(items.into_iter().map(as_text).collect())
+}
+
 fn scalars_as_text<'de, D: Deserializer<'de>>(
     from: D,
 ) -> Result<BTreeMap<String, String>, D::Error> {
     let values = Option::<Object>::deserialize(from)?.unwrap_or_default();
-    let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
     Ok(values
         .into_iter()
         .filter(|(_, value)| !value.is_null())
-        .map(|(name, value)| (name, text(value)))
+        .map(|(name, value)| (name, as_text(value)))
         .collect())
 }
 
@@ -76,9 +106,43 @@ impl Launch {
         !self.disabled && self.enabled != Some(false)
     }
 
+    pub fn patience(&self) -> Duration {
+        Duration::from_millis(self.timeout_ms.get() as u64)
+    }
+
+    pub fn address(&self, secrets: &Secrets) -> Result<Url> {
+        let url = Url::parse(&expand(self.url.as_deref().unwrap_or_default(), secrets)?).ok();
+        url.filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or_else(|| Error::invalid_field("url", "expected an http:// or https:// URL"))
+    }
+
+    pub fn has_own_credential(&self) -> bool {
+        self.headers
+            .keys()
+            .any(|name| name.eq_ignore_ascii_case("authorization"))
+    }
+
+    /// Spells out the owner's home folder, as an editor would. On a command line the shell has.
+    pub fn expand_home(&mut self, home: &str) {
+        let expand = |text: &str| match text.strip_prefix('~') {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{home}{rest}"),
+            _ => ["${userHome}", "${HOME}", "${env:HOME}"]
+                .iter()
+                .fold(text.to_owned(), |text, name| text.replace(name, home)),
+        };
+        for text in self.args.iter_mut().chain(self.env.values_mut()) {
+            *text = expand(text);
+        }
+        for path in self.command.iter_mut().chain(&mut self.cwd) {
+            *path = expand(&path.to_string_lossy()).into();
+        }
+    }
+
     /// Fixes the program and its folder as they are where the operator stands, since a daemon has
     /// another `PATH`.
     pub fn settle(&mut self, folder: &Path, search_path: &str) -> Result<()> {
+        self.headers
+            .retain(|name, _| !PROTOCOL_HEADERS.contains(&&*name.to_lowercase()));
         for text in self
             .args
             .iter_mut()

@@ -1,14 +1,20 @@
 //! A stdio server's process, with all that it starts.
 
-use std::{io, path::Path, process::Stdio};
+use std::{io, path::Path, process::Stdio, sync::Arc, time::Duration};
 
 use odinn_core::{
     error::{Error, Kind, Result},
     secrets::Secrets,
 };
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::{
+    process::{Child, ChildStdin, ChildStdout, Command},
+    task::JoinHandle,
+};
 
-use super::launch::{Launch, expand};
+use super::{
+    launch::{Launch, expand},
+    log::Log,
+};
 
 /// It leads the server's process group, and ends the group once its input closes. The system closes
 /// that even when the daemon is killed.
@@ -18,12 +24,29 @@ const WARDEN: &str = "trap '' TERM; read -r _; kill -TERM 0; sleep 1; kill -KILL
 pub struct Processes {
     _warden: Child,
     _server: Child,
+    logging: JoinHandle<()>,
+}
+
+impl Processes {
+    /// Waits a moment for the last that they print.
+    pub async fn end(self) {
+        let Self {
+            _warden: warden,
+            logging,
+            ..
+        } = self;
+        drop(warden);
+        tokio::time::timeout(Duration::from_millis(500), logging)
+            .await
+            .ok();
+    }
 }
 
 pub fn start(
     program: &Path,
     launch: &Launch,
     secrets: &Secrets,
+    log: Arc<Log>,
 ) -> Result<(Processes, ChildStdout, ChildStdin)> {
     let mut command = Command::new(program);
     command
@@ -35,13 +58,13 @@ pub fn start(
     for (name, value) in &launch.env {
         command.env(name, expand(value, secrets)?);
     }
-    spawn(command).map_err(|error| {
+    spawn(command, log).map_err(|error| {
         let unrunnable = Error::new(Kind::Remote, "the MCP server cannot be run").about(error);
         unrunnable.hint("Check that its program is there, and executable.")
     })
 }
 
-fn spawn(mut server: Command) -> io::Result<(Processes, ChildStdout, ChildStdin)> {
+fn spawn(mut server: Command, log: Arc<Log>) -> io::Result<(Processes, ChildStdout, ChildStdin)> {
     let mut warden = Command::new("/bin/sh");
     warden
         .args(["-c", WARDEN])
@@ -54,22 +77,24 @@ fn spawn(mut server: Command) -> io::Result<(Processes, ChildStdout, ChildStdin)
         .stderr(Stdio::null())
         .spawn()?;
     let group = warden.id().ok_or(io::ErrorKind::BrokenPipe)?.cast_signed();
-    // What it logs may quote anything.
     server
         .process_group(group)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
-        .stderr(Stdio::null());
+        .stderr(Stdio::piped());
     let mut server = server.spawn()?;
     let (output, input) = server
         .stdout
         .take()
         .zip(server.stdin.take())
         .ok_or(io::ErrorKind::BrokenPipe)?;
+    let stderr = server.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    let logging = tokio::spawn(log.follow(stderr));
     Ok((
         Processes {
             _warden: warden,
             _server: server,
+            logging,
         },
         output,
         input,

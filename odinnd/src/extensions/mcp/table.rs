@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use odinn_core::error::{Error, Result};
+use odinn_core::{
+    error::{Error, Result},
+    json,
+};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqliteConnection, types::Json};
 
-use super::{connection::Definition, launch::Launch};
+use super::{definition::Definition, launch::Launch, prompts::Prompt, sign_in::SignIn};
 
 #[derive(Clone, Serialize, FromRow)]
+#[serde(rename_all = "camelCase")]
 pub struct Server {
     pub name: String,
     #[serde(flatten)]
@@ -16,9 +20,15 @@ pub struct Server {
     pub launch: Launch,
     #[sqlx(json)]
     pub tools: BTreeMap<String, Acceptance>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[sqlx(json)]
+    pub prompts: Vec<Prompt>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[sqlx(json)]
+    pub sign_in: Option<SignIn>,
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Acceptance {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<Definition>,
@@ -26,18 +36,49 @@ pub struct Acceptance {
     /// be called.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<Definition>,
+    /// The owner has said that it only reads, and may run unasked.
+    #[serde(default, skip_serializing_if = "json::is_false")]
+    pub allowed: bool,
+}
+
+impl Acceptance {
+    pub fn hold(&mut self, changed: Definition) {
+        self.held = Some(changed);
+        self.allowed = false;
+    }
 }
 
 impl Server {
+    pub fn new(name: String, launch: Launch) -> Self {
+        Self {
+            name,
+            launch,
+            tools: BTreeMap::new(),
+            prompts: Vec::new(),
+            sign_in: None,
+        }
+    }
+
     /// Holds what is new or changed, and drops what is gone.
     pub fn compare(&mut self, listed: Vec<(String, Definition)>) {
         let mut before = std::mem::take(&mut self.tools);
         for (name, definition) in listed {
-            let accepted = before
-                .remove(&name)
-                .and_then(|acceptance| acceptance.accepted);
-            let held = Some(definition).filter(|now| accepted.as_ref() != Some(now));
-            self.tools.insert(name, Acceptance { accepted, held });
+            let mut tool = before.remove(&name).unwrap_or_default();
+            let is_same = tool
+                .accepted
+                .as_ref()
+                .is_some_and(|accepted| accepted.covers(&definition));
+            // Odinn has written those for resources itself.
+            if is_same || definition.is_for_resources {
+                tool = Acceptance {
+                    accepted: Some(definition),
+                    held: None,
+                    allowed: tool.allowed && is_same,
+                };
+            } else {
+                tool.hold(definition);
+            }
+            self.tools.insert(name, tool);
         }
     }
 
@@ -52,23 +93,36 @@ impl Server {
         }
     }
 
-    pub fn held(&self) -> Vec<&String> {
-        self.tools
-            .iter()
-            .filter(|(_, acceptance)| acceptance.held.is_some())
-            .map(|(name, _)| name)
-            .collect()
+    pub fn held(&self) -> Vec<String> {
+        self.tools_that(|tool| tool.held.is_some())
+    }
+
+    /// Those that say of themselves that they only read.
+    pub fn reads(&self) -> Vec<String> {
+        self.tools_that(|tool| {
+            tool.held.is_none()
+                && tool
+                    .accepted
+                    .as_ref()
+                    .is_some_and(Definition::claims_to_read)
+        })
+    }
+
+    pub fn tools_that(&self, is_wanted: impl Fn(&Acceptance) -> bool) -> Vec<String> {
+        let wanted = self.tools.iter().filter(|(_, tool)| is_wanted(tool));
+        wanted.map(|(name, _)| name.clone()).collect()
     }
 
     pub async fn save(&self, db: &mut SqliteConnection) -> Result<()> {
         let save = sqlx::query(
-            "REPLACE INTO mcp_servers (name, launch, tools)
-         VALUES (?, ?, ?)",
+            "REPLACE INTO mcp_servers (name, launch, tools, prompts, sign_in) VALUES (?, ?, ?, ?, ?)",
         )
         .bind(&self.name);
         Ok(save
             .bind(Json(&self.launch))
             .bind(Json(&self.tools))
+            .bind(Json(&self.prompts))
+            .bind(Json(&self.sign_in))
             .execute(db)
             .await
             .map(drop)?)
@@ -79,6 +133,14 @@ pub async fn all(db: &mut SqliteConnection) -> Result<Vec<Server>> {
     Ok(sqlx::query_as("SELECT * FROM mcp_servers ORDER BY name")
         .fetch_all(db)
         .await?)
+}
+
+pub async fn names(db: &mut SqliteConnection) -> Result<Vec<String>> {
+    Ok(
+        sqlx::query_scalar("SELECT name FROM mcp_servers ORDER BY name")
+            .fetch_all(db)
+            .await?,
+    )
 }
 
 pub async fn get(db: &mut SqliteConnection, name: &str) -> Result<Server> {

@@ -27,7 +27,7 @@ pub fn measure(first_release: Option<&Path>) {
     measure_pdf();
 }
 
-fn tokens(value: &Value) -> usize {
+pub fn tokens(value: &Value) -> usize {
     tiktoken_rs::o200k_base_singleton()
         .encode_ordinary(&value.to_string())
         .len()

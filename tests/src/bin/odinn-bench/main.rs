@@ -10,9 +10,11 @@ mod ecosystem;
 mod files;
 mod graphs;
 mod jobs;
+mod many_tools;
 mod measure;
 mod memory;
 mod model;
+mod questions;
 mod reminders;
 mod sandbox;
 mod sessions;
@@ -61,6 +63,8 @@ enum Part {
     Context,
     Graphs,
     Ecosystem,
+    Questions,
+    ManyTools,
     Backup,
     Bounds,
     Sessions,
@@ -96,6 +100,8 @@ fn main() {
             Part::Model => model::measure(&args.trial),
             Part::Graphs => graphs::measure(),
             Part::Ecosystem => ecosystem::measure(),
+            Part::Questions => questions::measure(),
+            Part::ManyTools => many_tools::measure(),
             Part::Backup => backup::measure(),
             Part::Bounds => bounds::measure(),
             Part::Console => console::measure(),

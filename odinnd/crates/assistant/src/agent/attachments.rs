@@ -2,13 +2,15 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use odinn_core::{
-    error::{Error, Result},
-    text,
+    error::{Error, Kind, Result},
+    json, text,
 };
 use odinn_documents::{Format, Opened};
 use odinn_domains::models::{Message, Part};
 use odinn_engine::runs::{Call, Exposure};
 use odinn_proto::{MAX_ATTACHED_BYTES, replies::Stage};
+
+use serde_json::json;
 
 use super::{
     links::ATTACHMENT,
@@ -16,6 +18,8 @@ use super::{
     task::{AttachedFile, Task},
 };
 
+/// The tool that fetches a prompt from an MCP server.
+pub const SERVER_PROMPT: &str = "mcp.prompt";
 const MAX_FILES: usize = 20;
 const MAX_NAME_CHARS: usize = 200;
 /// A longer text is kept aside, however much room the model has.
@@ -25,6 +29,39 @@ pub struct Attachment {
     /// The line that names it, if it has a name.
     heading: String,
     content: Opened,
+}
+
+/// For a message such as `/server:name words`, attaches that prompt of an MCP server. The owner has
+/// chosen it, but a stranger has written it.
+pub async fn attach_server_prompt(call: &Call, task: &mut Task) -> Result<()> {
+    let typed = task.request();
+    let (command, arguments) = typed
+        .split_once(char::is_whitespace)
+        .unwrap_or((&typed, ""));
+    let named = command
+        .strip_prefix('/')
+        .and_then(|command| command.split_once(':'));
+    let is_command = |(server, _): &(&str, &str)| {
+        task.prompt.is_some() && text::is_name(server, "_-", 1..=48) && call.may_use(SERVER_PROMPT)
+    };
+    let Some((server, name)) = named.filter(is_command) else {
+        return Ok(());
+    };
+    let input = json!({"server": server, "name": name, "arguments": arguments});
+    let attempt = call.side_call(SERVER_PROMPT, json::to_object(&input));
+    let prompt = match call.executor.attempt(attempt).await?.into_result() {
+        Ok(result) => result.output,
+        // No server has that name, so it is a message like any other.
+        Err(error) if error.kind == Kind::NotFound => return Ok(()),
+        Err(error) => return Err(error),
+    };
+    task.files.push(AttachedFile {
+        name: Some(command.into()),
+        data: STANDARD.encode(prompt["text"].as_str().unwrap_or_default()),
+    });
+    let request = format!("{typed}\n(I chose that prompt, which is attached. Do as it says.)");
+    task.prompt = Some(json::decode_field("prompt", &request.into())?);
+    Ok(())
 }
 
 /// Takes them out of the task. One that cannot be opened fails the run before a model is paid.

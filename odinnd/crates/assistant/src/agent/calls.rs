@@ -9,12 +9,12 @@ use odinn_core::{
     json,
     json::Object,
 };
-use odinn_domains::{files::workspace::Folders, models::ToolCall, outside::web::parse_url};
+use odinn_domains::{files::workspace::Folders, outside::web::parse_url};
 use odinn_engine::{
     approvals::DENIED,
     gate::Policy,
     jobs::table::{self, NewJob},
-    runs::{Attempt, Call, Child, Exposure, FOLDER_FIELD, ModelsChoice, Product, Tool},
+    runs::{Attempt, Child, Exposure, FOLDER_FIELD, ModelsChoice, Product, Tool},
 };
 use odinn_proto::replies::{CallStatus, News, ToolCallNews};
 use serde_json::Value;
@@ -26,7 +26,7 @@ use super::{
     places,
     shelf::Source,
     state::State,
-    thread,
+    thread, toolbox,
 };
 use crate::tools::aside;
 
@@ -44,10 +44,15 @@ impl Driver<'_> {
             return Ok(made);
         }
         let call = self.call;
+        let calls_left = self.state.machine.calls_left();
+        if let Some(id) = self.state.asked_ahead.remove(&calls_left) {
+            let outcome = self.outcome_of(&id).await;
+            return Ok((id, Child::Ended(outcome)));
+        }
         // From here on, what the model has said is part of the steps.
         call.observer.take_said();
-        let tool = match call.executor.registry.meant_by(name) {
-            Ok(tool) => tool,
+        let (tool, input) = match toolbox::meant(&call.executor.registry, name, input) {
+            Ok(meant) => meant,
             // A made-up name is the model's own text, which the record must not hold.
             Err(unknown) => return Ok((String::new(), Child::Ended(Err(unknown)))),
         };
@@ -65,7 +70,8 @@ impl Driver<'_> {
         }
 
         // Most replies make one call, and the gate need not be asked about that twice.
-        let has_more = self.state.machine.coming_calls().next().is_some();
+        let has_more =
+            self.state.machine.coming_calls().next().is_some() && self.state.asked_ahead.is_empty();
         let others = if has_more && self.is_free_read(tool, &attempt) {
             self.coming_reads()
         } else {
@@ -91,7 +97,8 @@ impl Driver<'_> {
         let coming = self.state.machine.coming_calls().take(MAX_SIDE_BY_SIDE - 1);
         coming
             .map_while(|(name, input)| {
-                let tool = self.call.executor.registry.meant_by(name).ok()?;
+                let (tool, input) =
+                    toolbox::meant(&self.call.executor.registry, name, input).ok()?;
                 Some(self.attempt_at(tool, input))
                     .filter(|attempt| self.is_free_read(tool, attempt))
             })
@@ -102,7 +109,7 @@ impl Driver<'_> {
         tool.declaration.only_reads() && self.call.executor.needs_no_approval(&attempt.request)
     }
 
-    fn attempt_at(&self, tool: &Tool, mut input: Object) -> Attempt {
+    pub(super) fn attempt_at(&self, tool: &Tool, mut input: Object) -> Attempt {
         let name = tool.declaration.name;
         places::make_relative(self.call, tool, &mut input);
         let doubt = tool.take_from_model(&mut input);
@@ -117,45 +124,58 @@ impl Driver<'_> {
         let caller = &mut attempt.request.caller;
         caller.model = Some(ModelsChoice {
             exposure: self.state.exposure | doubt,
-            was_offered: self.state.choice.toolbox.holds(name),
+            was_offered: self.state.choice.toolbox.offers(tool),
             has_safe_address: false,
         });
         caller.submitted = tool.declaration.only_as_job;
         attempt
     }
 
-    fn clear_address(&mut self, tool: &Tool, attempt: &mut Attempt) {
+    pub(super) fn clear_address(&mut self, tool: &Tool, attempt: &mut Attempt) {
         if let Some(choice) = &mut attempt.request.caller.model {
             choice.has_safe_address = self.is_safe_address(tool, &attempt.request.input);
         }
     }
 
     async fn make(&self, attempt: Attempt) -> Made {
-        let Call {
-            executor,
-            observer,
-            intent,
-            ..
-        } = self.call;
         let id = attempt.id.to_string();
-        let request = &attempt.request;
-        let job = request
-            .caller
-            .submitted
-            .then(|| Arc::new(NewJob::for_child(executor, &attempt)));
-        let started = ToolCallNews {
+        let job = self.job_for(&attempt);
+        self.call.observer.tell(self.start_news(&attempt)).await;
+        let child = self.call.executor.attempt_child(attempt).await;
+        if let Child::Held(_) = child {
+            self.queue_waiting(job);
+        }
+        (id, child)
+    }
+
+    pub(super) fn start_news(&self, Attempt { id, request, .. }: &Attempt) -> News {
+        News::ToolCall(ToolCallNews {
             input: Some(request.input.clone()),
-            ..self.call_news(&id, &request.tool, CallStatus::Started)
-        };
-        observer.tell(News::ToolCall(started)).await;
-        let child = executor.attempt_child(attempt).await;
-        if let (Child::Held(_), Some(job)) = (&child, job) {
-            intent.write_with_outcome(move |db| {
+            ..self.call_news(id.as_str(), &request.tool, CallStatus::Started)
+        })
+    }
+
+    /// For a tool that runs only as a job.
+    pub(super) fn job_for(&self, attempt: &Attempt) -> Option<NewJob> {
+        let is_job = attempt.request.caller.submitted;
+        is_job.then(|| NewJob::for_child(&self.call.executor, attempt))
+    }
+
+    pub(super) fn queue_waiting(&self, job: Option<NewJob>) {
+        if let Some(job) = job.map(Arc::new) {
+            self.call.intent.write_with_outcome(move |db| {
                 let job = job.clone();
                 Box::pin(async move { table::insert_waiting(db, &job).await })
             });
         }
-        (id, child)
+    }
+
+    /// Of a child that the run has waited for.
+    pub async fn outcome_of(&mut self, child_id: &str) -> Result<Product> {
+        match self.outcomes.remove(child_id) {
+            Some(outcome) => outcome,
+            None => self.call.executor.outcome_on_record(child_id).await,
+        }
     }
 
     /// It uses up one of the run's free links only where one is needed.
@@ -176,11 +196,11 @@ impl Driver<'_> {
 
     /// Tells the machine how a child has ended.
     pub async fn take_in(&mut self, child_id: &str, outcome: Result<Product>) -> Result<Next> {
-        let Some(ToolCall { name, .. }) = self.state.machine.awaited_call() else {
+        let Some(awaited) = self.state.machine.awaited_call() else {
             return self.hear(outcome.map(|product| product.output)).await;
         };
-        let tool = self.call.executor.registry.meant_by(name).ok();
-        let name = tool.map_or(name.as_str(), |tool| tool.declaration.name);
+        let tool = toolbox::tool_of(&self.call.executor.registry, awaited);
+        let name = tool.map_or(awaited.name.as_str(), |tool| tool.declaration.name);
         let news = self.call_news(child_id, name, CallStatus::Completed);
         match outcome {
             Ok(product) => self.take_in_output(tool, product, news).await,
@@ -365,6 +385,13 @@ impl Driver<'_> {
         };
         match (tool.offer?.advice)(error) {
             Some(advice) => Some(advice.into()),
+            // The model may never have seen its schema.
+            None if error.kind != Kind::Policy
+                && error.code.is_none()
+                && !self.state.choice.toolbox.holds(tool.declaration.name) =>
+            {
+                Some(format!("It takes: {}", tool.arguments_in_words()?))
+            }
             None if error.kind == Kind::Invalid => Some(format!(
                 "Correct the call and make it again. It takes: {}",
                 tool.arguments_in_words()?

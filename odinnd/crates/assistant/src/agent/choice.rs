@@ -70,7 +70,7 @@ impl ModelChoice {
     fn take_up(&mut self, call: &Call, model: Model<'_>) -> Result<usize> {
         model.provider.key(&call.executor.secrets)?;
         let wanted = self.wanted_tools.clone().or_else(|| model.provider.tools());
-        self.toolbox = Toolbox::pack(call, wanted.as_deref())?;
+        self.toolbox = Toolbox::pack(call, wanted.as_deref(), model.provider.context_tokens())?;
         self.model = model.to_string();
         let tool_bytes = json::size(&self.toolbox.signatures(&call.executor.registry));
         let answer_tokens = self.max_tokens.or(model.settings().max_tokens);

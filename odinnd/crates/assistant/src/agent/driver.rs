@@ -1,6 +1,10 @@
 //! Doing what the machine says: asking the model, having it summarise, and making its `calls`.
 
-use std::{collections::VecDeque, pin::pin, sync::Arc};
+use std::{
+    collections::{HashMap, VecDeque},
+    pin::pin,
+    sync::Arc,
+};
 
 use odinn_core::{
     error::{Error, Result},
@@ -35,11 +39,13 @@ pub struct Driver<'a> {
     pub state: State,
     /// The calls that ran beside the awaited one, in the order in which they will be asked for.
     pub made_ahead: VecDeque<Made>,
+    /// Of the children that the run has just waited for, by their ids.
+    pub outcomes: HashMap<String, Result<Product>>,
 }
 
 enum Stop {
     Answered(Box<Reply>),
-    Waits(Box<HeldCall>),
+    Waits(Vec<HeldCall>),
 }
 
 pub async fn run(
@@ -47,35 +53,36 @@ pub async fn run(
     mut call: Call,
     task: Task,
 ) -> Result<Driven<AgentResult>> {
-    let (state, drafting, news) = match call.resumed.take() {
+    let (state, drafting, awaited, outcomes) = match call.resumed.take() {
         None => {
             let opened = open(&mut call, &workbench, task).await;
             let (state, drafting) = opened.inspect_err(|_| delete_asides(&call))?;
-            (state, drafting, None)
+            (state, drafting, None, HashMap::new())
         }
         Some(Resumed {
             state,
             child_id,
-            answer,
+            outcomes,
         }) => {
             let state = opening::reopen(&call, State::unpack(&call, &state)?).await?;
             let drafting = match &state.draft_id {
                 Some(id) => Some(Drafting::resume(&mut call, &workbench, id).await?),
                 None => None,
             };
-            (state, drafting, Some((child_id, answer)))
+            (state, drafting, Some(child_id), outcomes)
         }
     };
     let has_no_caller =
-        call.caller.is_in_background() || news.is_some() && !call.observer.is_listening();
+        call.caller.is_in_background() || awaited.is_some() && !call.observer.is_listening();
     // The run may have to stop its own children.
     call.cancel = call.cancel.child_token();
     let mut driver = Driver {
         call: &call,
         state,
         made_ahead: VecDeque::new(),
+        outcomes,
     };
-    let mut stop = driver.drive_while_its_session_lasts(news).await;
+    let mut stop = driver.drive_while_its_session_lasts(awaited).await;
     let mut draft = None;
     if let Some(drafting) = drafting {
         (stop, draft) = driver.leave(drafting, stop).await;
@@ -98,10 +105,10 @@ pub async fn run(
             draft,
             ..driver.outcome(*reply)
         })),
-        Ok(Stop::Waits(child)) => {
+        Ok(Stop::Waits(children)) => {
             let so_far = driver.outcome(driver.own_reply(String::new()));
             Ok(Driven::Waits {
-                child,
+                children,
                 state: state.pack(&call),
                 so_far,
             })
@@ -211,27 +218,24 @@ impl Driver<'_> {
         }
     }
 
-    async fn drive_while_its_session_lasts(
-        &mut self,
-        news: Option<(String, Result<Product>)>,
-    ) -> Result<Stop> {
+    async fn drive_while_its_session_lasts(&mut self, awaited: Option<String>) -> Result<Stop> {
         let Some(session_id) = self
             .state
             .thread
             .as_ref()
             .map(|thread| thread.session_id.clone())
         else {
-            return self.drive(news).await;
+            return self.drive(awaited).await;
         };
         let Call {
             executor, cancel, ..
         } = self.call;
         let is_deleted = || thread::is_deleted(&executor.readers, &session_id);
         let deleted = || Err(Error::orphaned("its session was deleted"));
-        if news.is_some() && is_deleted().await {
+        if awaited.is_some() && is_deleted().await {
             return deleted();
         }
-        let mut driving = pin!(self.drive(news));
+        let mut driving = pin!(self.drive(awaited));
         tokio::select! {
             stop = &mut driving => return stop,
             () = executor.until_removed(is_deleted) => cancel.cancel(),
@@ -240,11 +244,14 @@ impl Driver<'_> {
         deleted()
     }
 
-    /// `news` is the id and the outcome of the child that the run had paused for.
-    async fn drive(&mut self, news: Option<(String, Result<Product>)>) -> Result<Stop> {
-        let mut next = match news {
+    /// `awaited` is the id of the first child that the run had paused for.
+    async fn drive(&mut self, awaited: Option<String>) -> Result<Stop> {
+        let mut next = match awaited {
             None => self.state.machine.ask(),
-            Some((child_id, answer)) => self.take_in(&child_id, answer).await?,
+            Some(child_id) => {
+                let outcome = self.outcome_of(&child_id).await;
+                self.take_in(&child_id, outcome).await?
+            }
         };
         loop {
             if self.call.cancel.is_cancelled() {
@@ -271,11 +278,14 @@ impl Driver<'_> {
                 Next::Ask {
                     messages,
                     tool_choice,
-                } => self.ask(messages, tool_choice).await,
+                } => {
+                    self.state.asked_ahead.clear();
+                    self.ask(messages, tool_choice).await
+                }
                 Next::Call { tool, input } => self.use_tool(&tool, input).await?,
             };
             next = match child {
-                Child::Held(held) => return Ok(Stop::Waits(held)),
+                Child::Held(held) => return self.question(*held).await.map(Stop::Waits),
                 Child::Ended(Err(_)) if self.call.cancel.is_cancelled() => {
                     return Err(Error::cancelled());
                 }

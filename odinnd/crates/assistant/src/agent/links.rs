@@ -22,14 +22,14 @@ pub const ATTACHMENT: &str = "\n\n<attachment>\n";
 const MAX_FOLLOWED: usize = 20;
 const MAX_KEPT: usize = 2000;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Links {
     /// They came whole from remote replies, and the model had not written them before.
     received: BTreeSet<String>,
     followed: usize,
 }
 
-fn strings(value: &Value) -> Vec<&str> {
+pub fn strings(value: &Value) -> Vec<&str> {
     match value {
         Value::String(text) => vec![text],
         Value::Array(items) => items.iter().flat_map(strings).collect(),

@@ -157,6 +157,11 @@ impl Machine {
         self.calls.front()
     }
 
+    /// Of the latest reply, the awaited one included.
+    pub fn calls_left(&self) -> usize {
+        self.calls.len()
+    }
+
     /// The calls that are certain to be asked for after that one, in their order.
     pub fn coming_calls(&self) -> impl Iterator<Item = (&str, Object)> {
         let pairs = self.calls.iter().zip(self.calls.iter().skip(1));

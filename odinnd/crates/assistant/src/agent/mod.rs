@@ -3,6 +3,7 @@
 //! `machine` decides what happens next, and does no I/O. `driver` does what it says, each model
 //! call and each tool call as a child run on the one execution path.
 
+mod asking;
 mod attachments;
 mod briefing;
 mod calls;
@@ -24,6 +25,7 @@ mod note;
 mod opening;
 mod places;
 mod prompt;
+mod provenance;
 mod shelf;
 mod state;
 mod summary;
@@ -40,9 +42,11 @@ use odinn_engine::{
 };
 
 pub use self::{
+    attachments::SERVER_PROMPT,
     check::check_model,
     shelf::sweep_asides,
     thread::{exposure_in, latest_session},
+    toolbox::SEARCH,
 };
 use crate::tools::{
     Domains,

@@ -48,6 +48,7 @@ struct Background {
 }
 
 pub async fn open(call: &Call, mut task: Task, draft: Option<DraftBriefing>) -> Result<State> {
+    attachments::attach_server_prompt(call, &mut task).await?;
     let mut given = task.take_messages()?;
     let background = background(call, &task).await?;
     let (mut choice, room) = choose_model(call, &task, &given, &background).await?;
@@ -167,6 +168,7 @@ pub async fn open(call: &Call, mut task: Task, draft: Option<DraftBriefing>) -> 
         only_compacts: task.compact,
         notices: Vec::new(),
         draft_id: call.caller.draft.clone(),
+        asked_ahead: Default::default(),
     })
 }
 

@@ -18,7 +18,7 @@ const TOOL_RULES: &str = "You know nothing of its files until you have called a 
     so look instead of guessing. Do the work yourself until all of it is done. \
     Leave out optional arguments that you do not need. \
     If a call fails or finds nothing, correct it or use another tool; \
-    but if the owner denies it, stop. The owner sees each change and decides. \
+    but if the owner denies it, stop, or do as they say. The owner sees each change and decides. \
     Say that something was done only if a tool's result shows it.";
 
 pub fn standing_orders(call: &Call, toolbox: &Toolbox) -> String {

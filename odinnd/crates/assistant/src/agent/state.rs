@@ -1,5 +1,7 @@
 //! All that a run needs to go on, and how much of it may be stored.
 
+use std::collections::BTreeMap;
+
 use crate::tools::aside;
 use odinn_core::{error::Result, json};
 use odinn_domains::models::Message;
@@ -17,6 +19,7 @@ use super::{
     shelf::Shelf,
     task::MemoryCounts,
     thread::{SealedExchange, Thread},
+    toolbox,
 };
 
 const NOT_KEPT: &str = "It ran. Its result is no longer kept.";
@@ -46,6 +49,10 @@ pub struct State {
     /// The one that the run works in.
     #[serde(default)]
     pub draft_id: Option<String>,
+    /// The ids of the calls that the owner was asked about before their turn, each by how many calls
+    /// of the reply are left when that turn comes.
+    #[serde(default)]
+    pub asked_ahead: BTreeMap<usize, String>,
 }
 
 impl State {
@@ -170,7 +177,7 @@ fn without_results(
         }
         drops_result.clear();
         for made in message.calls_mut() {
-            let tool = call.executor.registry.meant_by(&made.name).ok();
+            let tool = toolbox::tool_of(&call.executor.registry, made);
             // A tool that has been removed can no longer say, and only other people's tools can be.
             drops_result.insert(0, tool.is_none_or(&is_dropped));
             if tool.is_some_and(|tool| tool.declaration.is_live_only) {

@@ -51,6 +51,24 @@ pub fn terms(text: &str) -> Vec<String> {
     terms
 }
 
+/// A name in a program, such as `listOpen_issues`, as words in lower case between spaces.
+pub fn of_name(name: &str) -> String {
+    let mut words = String::new();
+    let mut is_after_lower = false;
+    for character in name.chars() {
+        if character.is_uppercase() && is_after_lower || !character.is_alphanumeric() {
+            words.push(' ');
+        }
+        is_after_lower = character.is_lowercase();
+        words.extend(
+            character
+                .to_lowercase()
+                .filter(|_| character.is_alphanumeric()),
+        );
+    }
+    words
+}
+
 /// The words to search for, in order. Stop words count only when there is no other.
 pub fn query(text: &str) -> Vec<Word> {
     let mut typed = split(text);

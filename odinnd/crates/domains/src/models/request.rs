@@ -151,6 +151,7 @@ impl<'a> WireTool<'a> {
             strict,
         } = &tool.function;
         let mut parameters = parameters.clone().unwrap_or_default();
+        flatten_choices(&mut parameters);
         // Providers refuse a schema that lacks either.
         parameters.entry("type").or_insert("object".into());
         parameters.entry("properties").or_insert(json!({}));
@@ -159,6 +160,33 @@ impl<'a> WireTool<'a> {
             description: description.as_deref(),
             parameters,
             strict: *strict,
+        }
+    }
+}
+
+/// Providers refuse a choice at the top of a schema. The fields of all its branches take its
+/// place, and the tool itself says if they do not go together.
+fn flatten_choices(schema: &mut Object) {
+    for keyword in ["not", "enum"] {
+        schema.shift_remove(keyword);
+    }
+    for keyword in ["allOf", "anyOf", "oneOf"] {
+        let branches = schema.shift_remove(keyword).unwrap_or_default();
+        for branch in json::items(&branches) {
+            let whole = json!(schema);
+            let referred = branch["$ref"]
+                .as_str()
+                .and_then(|place| whole.pointer(place.strip_prefix('#')?));
+            let fields = referred.unwrap_or(branch)["properties"].as_object();
+            if let Some(known) = schema
+                .entry("properties")
+                .or_insert(json!({}))
+                .as_object_mut()
+            {
+                for (name, field) in fields.into_iter().flatten() {
+                    known.entry(name).or_insert_with(|| field.clone());
+                }
+            }
         }
     }
 }

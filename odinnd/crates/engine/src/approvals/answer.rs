@@ -8,7 +8,7 @@ use odinn_core::{
     error::{Error, Kind, Result},
     json,
 };
-use odinn_proto::replies::AnsweredApproval;
+use odinn_proto::replies::{Answered, AnsweredApproval, News};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
@@ -19,10 +19,19 @@ use super::{
 };
 use crate::{
     jobs::{self, JobStatus, Jobs, table::Started},
-    runs::{Attempt, Ending, Product, RunId, TaskResult},
+    runs::{Attempt, Caller, Ending, Observer, Product, RunId, TaskResult},
 };
 
 const DENIAL: &str = "the operator denied it";
+
+/// The operator's words to whoever made a call. They are not recorded.
+pub type Reason = json::Text<4000>;
+
+#[derive(Clone)]
+pub enum Answer {
+    Approve,
+    Deny(Option<Reason>),
+}
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -101,12 +110,12 @@ impl Jobs {
     pub async fn answer_each(
         self: &Arc<Self>,
         ids: &[String],
-        approves: bool,
+        answer: Answer,
         operator: &'static str,
     ) -> Result<Vec<AnsweredApproval>> {
-        let answer = |approval| self.answer_one(approval, approves, operator);
+        let give = |approval| self.answer_one(approval, answer.clone(), operator);
         Ok(stream::iter(self.all_pending(ids).await?)
-            .then(answer)
+            .then(give)
             .collect()
             .await)
     }
@@ -124,7 +133,7 @@ impl Jobs {
     async fn answer_one(
         self: &Arc<Self>,
         approval: Approval,
-        approves: bool,
+        answer: Answer,
         operator: &'static str,
     ) -> AnsweredApproval {
         let Approval {
@@ -136,12 +145,15 @@ impl Jobs {
             workspace,
             ..
         } = approval;
-        let outcome = if approves {
-            let result = self.approve(id.clone(), operator).await;
-            result.map(|result| (json::to_value(&result), result.assessment.conflict))
-        } else {
-            let denied = self.deny(id.clone(), operator).await;
-            denied.map(|denied| (json::to_value(&denied), None))
+        let outcome = match answer {
+            Answer::Approve => {
+                let result = self.approve(id.clone(), operator).await;
+                result.map(|result| (json::to_value(&result), result.assessment.conflict))
+            }
+            Answer::Deny(reason) => {
+                let denied = self.deny(id.clone(), operator, reason).await;
+                denied.map(|denied| (json::to_value(&denied), None))
+            }
         };
         let (result, error) = match outcome {
             Ok((result, conflict)) => (
@@ -200,8 +212,10 @@ impl Jobs {
         } = claimed;
         let caller = &call.request.caller;
         let is_awaited = !caller.ancestors.is_empty() || caller.model.is_some();
+        let observer = self.tell_answered(caller, &id, true);
         let cancel = self.executor.new_cancel_token();
         let mut attempt = Attempt::first(RunId::made_here(run_id.clone()), call.request, cancel);
+        attempt.observer = observer;
         attempt.extras.approval = Some(UsedApproval {
             id: id.clone(),
             binding: call.explanation.binding,
@@ -227,17 +241,38 @@ impl Jobs {
         result
     }
 
-    pub async fn deny(self: &Arc<Self>, id: String, operator: &'static str) -> Result<Denied> {
+    /// Ends the question where it was put first. Gives the observer that has been told.
+    fn tell_answered(&self, caller: &Caller, approval_id: &str, approved: bool) -> Observer {
+        let observer = self.executor.underway.watchers.observer_of_parent(caller);
+        let approval_id = approval_id.into();
+        observer.tell_if_room(News::Answered(Answered {
+            approval_id,
+            approved,
+        }));
+        observer
+    }
+
+    pub async fn deny(
+        self: &Arc<Self>,
+        id: String,
+        operator: &'static str,
+        reason: Option<Reason>,
+    ) -> Result<Denied> {
         let jobs = self.clone();
         let denying = async move {
-            let denied = jobs.record_denial(id, operator).await?;
-            jobs.tell_unapproved(denied.run_id.clone(), Error::conflict(DENIAL).coded(DENIED));
+            let (denied, caller) = jobs.record_denial(id, operator).await?;
+            jobs.tell_answered(&caller, &denied.approval_id, false);
+            let mut error = Error::conflict(DENIAL).coded(DENIED);
+            if let Some(reason) = reason.filter(|reason| !reason.trim().is_empty()) {
+                error = error.about(format_args!("they say: {}", reason.trim()));
+            }
+            jobs.tell_unapproved(denied.run_id.clone(), error);
             Ok(denied)
         };
         self.executor.detach(denying).await
     }
 
-    async fn record_denial(&self, id: String, operator: &'static str) -> Result<Denied> {
+    async fn record_denial(&self, id: String, operator: &'static str) -> Result<(Denied, Caller)> {
         let executor = self.executor.clone();
         let recording = self.executor.audit.transact(move |db| {
             Box::pin(async move {
@@ -250,15 +285,13 @@ impl Jobs {
                 let event = Event::new(EventType::ApprovalDenied, &subject, &data)
                     .denying()
                     .saying(DENIAL.into());
-                Ok((
-                    Denied {
-                        ok: true,
-                        approval_id: id,
-                        denied: true,
-                        run_id: row.run_id,
-                    },
-                    vec![event],
-                ))
+                let denied = Denied {
+                    ok: true,
+                    approval_id: id,
+                    denied: true,
+                    run_id: row.run_id,
+                };
+                Ok(((denied, call.request.caller), vec![event]))
             })
         });
         recording.await

@@ -6,15 +6,18 @@ use odinn_core::{
     json,
 };
 use odinn_domains::{channels::queue::ReplyTo, notices::queue::NewNotice, records::new_id};
-use odinn_proto::replies::{Named, NoticeKind, Pending};
+use odinn_proto::replies::{Grounds, Named, NoticeKind, Pending};
 use serde_json::Value;
 use sqlx::SqliteConnection;
 
 use super::{
-    Approval, ApprovalsSection, Explanation, origin,
+    Approval, ApprovalsSection, Explanation, grounds, origin,
     table::{self, ApprovalRow, SealedCall},
 };
-use crate::runs::{Call, Executor, Request, Stage, Tool};
+use crate::{
+    gate::Decision,
+    runs::{Call, Executor, Request, Stage, Tool},
+};
 
 pub enum Consent {
     NotNeeded,
@@ -44,13 +47,11 @@ impl Executor {
         tool: &Tool,
         call: &Call,
         request: &Request,
-        policy_asks: bool,
+        decision: &Decision,
     ) -> Result<Consent> {
         let caller = &request.caller;
-        let model_needs_it = caller
-            .model
-            .is_some_and(|choice| tool.needs_consent(choice));
-        if !policy_asks && !model_needs_it {
+        let reasons = grounds::reasons(tool, caller, decision);
+        if reasons.is_empty() {
             return Ok(Consent::NotNeeded);
         }
         self.vet(call, request, Stage::Asking).await?;
@@ -65,7 +66,7 @@ impl Executor {
             Ok(explanation) => explanation,
             Err(error) => return Ok(Consent::Pointless(error)),
         };
-        if explanation.is_harmless && !policy_asks {
+        if explanation.is_harmless && !decision.needs_approval() {
             return Ok(Consent::Harmless(explanation.binding));
         }
         if caller.bounds.cannot_wait {
@@ -75,7 +76,7 @@ impl Executor {
                 .hint("Call it yourself."));
         }
         let question = self
-            .question(tool, call, request.clone(), explanation)
+            .question(tool, call, request.clone(), explanation, reasons)
             .await?;
         Ok(Consent::MustAsk(Box::new(question)))
     }
@@ -86,6 +87,7 @@ impl Executor {
         call: &Call,
         mut request: Request,
         explanation: Explanation,
+        reasons: Vec<String>,
     ) -> Result<Question> {
         request.id = None;
         // Fixed now, so that the call runs where the operator saw that it would.
@@ -103,6 +105,10 @@ impl Executor {
             request,
             explanation,
             origin,
+            grounds: Grounds {
+                reasons,
+                ..Grounds::default()
+            },
         };
         let row = ApprovalRow {
             seq: 0,
@@ -123,12 +129,23 @@ impl Executor {
 }
 
 impl Question {
+    /// For a caller who knows more of how the call came about.
+    pub fn amend(&mut self, executor: &Executor, add: impl FnOnce(&mut Grounds)) -> Result<()> {
+        let key = executor.audit.private_key();
+        let mut call = self.row.open(&key)?;
+        add(&mut call.grounds);
+        self.row.sealed = key.seal_value(&self.row.id, &call);
+        self.approval = executor.show(&self.row, call);
+        Ok(())
+    }
+
     pub(crate) async fn store(&self, db: &mut SqliteConnection) -> Result<()> {
         table::insert(db, &self.row).await?;
         if let Some(chat) = &self.reply_to {
             chat.queue_approval(db, &self.row.id).await?;
         }
-        if self.is_watched {
+        let first = self.approval.grounds.together.first();
+        if self.is_watched || first.is_some_and(|first| *first != self.row.id) {
             return Ok(());
         }
         let notice = NewNotice {

@@ -43,6 +43,7 @@ impl Explanation {
         };
         Shown {
             summary: visible::line(summary),
+            grounds: Vec::new(),
             workspace: visible::line(workspace),
             warning: self.warning.as_deref().map(visible::line),
             account: self.account.clone(),

@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use futures_util::Stream;
 use odinn_core::{error::Result, json, store::scan};
-use odinn_proto::replies::{Approval, ApprovalEffect, ApprovalStatus};
+use odinn_proto::replies::{Approval, ApprovalEffect, ApprovalStatus, Shown};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::FromRow;
 
-use super::table::{self, ApprovalRow, SealedCall};
+use super::{
+    grounds,
+    table::{self, ApprovalRow, SealedCall},
+};
 use crate::{
     gate::Declaration,
     runs::{Executor, Request},
@@ -83,6 +86,7 @@ impl Executor {
             request,
             explanation,
             origin,
+            grounds,
         } = call;
         let Request {
             tool,
@@ -93,7 +97,10 @@ impl Executor {
         let summary = format!("{} asks to {}", caller.actor, explanation.summary);
         let workspace = caller.workspace.clone().unwrap_or_default();
         let workspace = workspace.to_string_lossy().into_owned();
-        let shown = explanation.shown(&summary, &workspace, &input);
+        let shown = Shown {
+            grounds: grounds::in_lines(&origin, &grounds, &row.id),
+            ..explanation.shown(&summary, &workspace, &input)
+        };
         input.extend(explanation.diff.map(|diff| ("diff".into(), diff.into())));
         let declaration = self.registry.declaration(&tool);
         let grantable =
@@ -122,6 +129,7 @@ impl Executor {
             shown,
             workspace,
             origin,
+            grounds,
         }
     }
 

@@ -2,9 +2,10 @@
 //!
 //! 1. [`ask`]: whether a call needs approval, and if so, the question.
 //! 2. [`pause`]: a run that made the call seals its state, in the commit that stores the question.
+//!    One question may hold several calls, each with an approval of its own.
 //! 3. [`answer`]: the operator approves, and exactly what was asked is run; or denies.
 //!    If nobody answers, [`expiry`] does.
-//! 4. [`resume`]: the paused run goes on with the call's outcome.
+//! 4. [`resume`]: the paused run goes on, once it has the outcome of each.
 //!
 //! Each step is one commit, so a daemon that dies between two of them is carried on by the next.
 
@@ -13,6 +14,7 @@ mod ask;
 mod expiry;
 mod explanation;
 mod grants;
+mod grounds;
 mod listing;
 pub mod origin;
 mod patience;
@@ -24,7 +26,7 @@ mod watchers;
 pub use odinn_proto::replies::Approval;
 
 pub use self::{
-    answer::UsedApproval,
+    answer::{Answer, Reason, UsedApproval},
     ask::Question,
     explanation::Explanation,
     grants::NewGrant,
@@ -32,7 +34,7 @@ pub use self::{
     patience::ApprovalsSection,
     watchers::{Stretch, Watching, withdraw},
 };
-pub(crate) use self::{ask::Consent, watchers::Watchers};
+pub(crate) use self::{ask::Consent, resume::Outcomes, watchers::Watchers};
 
 /// The codes of the errors that a paused run gets for a call that did not run.
 pub const DENIED: &str = "APPROVAL_DENIED";

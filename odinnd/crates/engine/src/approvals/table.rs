@@ -6,7 +6,7 @@ use odinn_core::{
     secrets::PrivateKey,
     store::scan,
 };
-use odinn_proto::replies::Origin;
+use odinn_proto::replies::{Grounds, Origin};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqliteConnection};
 
@@ -32,6 +32,8 @@ pub struct SealedCall {
     pub explanation: Explanation,
     #[serde(default)]
     pub origin: Origin,
+    #[serde(default)]
+    pub grounds: Grounds,
 }
 
 impl ApprovalRow {

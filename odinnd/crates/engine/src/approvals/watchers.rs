@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::table;
 use crate::{
     jobs,
-    runs::{Attempt, CommitHook, Ending, Executor, Observer},
+    runs::{Attempt, Caller, CommitHook, Ending, Executor, Observer},
 };
 
 #[derive(Default)]
@@ -52,6 +52,15 @@ impl Watchers {
         attempt.cancel = watcher.cancel.clone();
         attempt.extras.hook = watcher.hook.clone();
         Some(watcher.begin_stretch())
+    }
+
+    /// That of the run which has made a call. Nobody listens to it if that run is not watched.
+    pub(crate) fn observer_of_parent(&self, caller: &Caller) -> Observer {
+        let watchers = self.all();
+        let watcher = caller.ancestors.last().and_then(|id| watchers.get(id));
+        watcher
+            .map(|watcher| watcher.observer.clone())
+            .unwrap_or_default()
     }
 
     /// For a run whose own approval was not given.

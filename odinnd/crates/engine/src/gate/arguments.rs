@@ -10,7 +10,7 @@ pub struct Arguments {
     /// The fields that make up a command line, in order.
     command: &'static [&'static str],
     /// Another program reads them. Its paths can get a call refused, but never let one through.
-    are_foreign: bool,
+    pub(super) are_foreign: bool,
     /// A field of attached files. They have a limit of their own, in place of the policy's.
     files: Option<&'static str>,
 }
@@ -72,8 +72,20 @@ impl Arguments {
             && self.paths_in(input).all(|path| lies_in(path, folder))
     }
 
-    pub(super) fn paths_in<'a>(&self, input: &'a Object) -> impl Iterator<Item = &'a str> {
+    pub fn paths_in<'a>(&self, input: &'a Object) -> impl Iterator<Item = &'a str> {
         strings(input, self.paths)
+    }
+
+    /// Whether two calls name a place in common. One that names none may touch any.
+    pub fn overlap(&self, input: &Object, other: &Self, other_input: &Object) -> bool {
+        let own = Vec::from_iter(self.paths_in(input));
+        let others = Vec::from_iter(other.paths_in(other_input));
+        let meets = |path: &&str| {
+            others
+                .iter()
+                .any(|other| lies_in(path, other) || lies_in(other, path))
+        };
+        own.is_empty() || others.is_empty() || own.iter().any(meets)
     }
 
     pub(super) fn command_line(&self, input: &Object) -> String {

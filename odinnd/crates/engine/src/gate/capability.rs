@@ -108,6 +108,19 @@ impl Capability {
             .collect()
     }
 
+    /// What is read with it, for those that read one kind of thing.
+    pub(super) fn subject(self) -> Option<&'static str> {
+        match self {
+            Self::EMAIL_READ => Some("mail"),
+            Self::CALENDAR_READ => Some("a calendar"),
+            Self::GITHUB_READ => Some("GitHub"),
+            Self::COMPUTER_READ => Some("the screen"),
+            Self::MCP_INVOKE => Some("the words of an MCP server"),
+            Self::PROCESS_EXECUTE | Self::WORKBENCH_RUN => Some("a command's output"),
+            _ => None,
+        }
+    }
+
     pub fn id(self) -> &'static str {
         self.0
     }

@@ -1,12 +1,17 @@
-use std::sync::{PoisonError, RwLock};
+use std::{
+    collections::BTreeMap,
+    sync::{PoisonError, RwLock, RwLockReadGuard},
+};
 
 use super::Declaration;
+
+type ByName = BTreeMap<&'static str, &'static Declaration>;
 
 /// The tools that the gate knows: those that are built in, and those that the operator has added
 /// since.
 pub struct Catalog {
     pub(super) built_in: Vec<&'static Declaration>,
-    added: RwLock<Vec<&'static Declaration>>,
+    added: RwLock<ByName>,
 }
 
 impl Catalog {
@@ -17,22 +22,29 @@ impl Catalog {
         }
     }
 
-    pub fn set_added(&self, added: Vec<&'static Declaration>) {
-        *self.added.write().unwrap_or_else(PoisonError::into_inner) = added;
+    /// In place of the added tools whose names start with `prefix`.
+    pub fn set_added(&self, prefix: &str, tools: impl Iterator<Item = &'static Declaration>) {
+        let mut added = self.added.write().unwrap_or_else(PoisonError::into_inner);
+        added.retain(|name, _| !name.starts_with(prefix));
+        added.extend(tools.map(|tool| (tool.name, tool)));
     }
 
     pub fn all(&self) -> Vec<&'static Declaration> {
-        [
-            &self.built_in[..],
-            &self.added.read().unwrap_or_else(PoisonError::into_inner),
-        ]
-        .concat()
+        self.built_in
+            .iter()
+            .chain(self.added().values())
+            .copied()
+            .collect()
     }
 
     pub fn find(&self, name: &str) -> Option<&'static Declaration> {
-        let among =
-            |tools: &[&'static Declaration]| tools.iter().copied().find(|tool| tool.name == name);
-        among(&self.built_in)
-            .or_else(|| among(&self.added.read().unwrap_or_else(PoisonError::into_inner)))
+        let built_in = self.built_in.iter().find(|tool| tool.name == name);
+        built_in
+            .copied()
+            .or_else(|| self.added().get(name).copied())
+    }
+
+    fn added(&self) -> RwLockReadGuard<'_, ByName> {
+        self.added.read().unwrap_or_else(PoisonError::into_inner)
     }
 }

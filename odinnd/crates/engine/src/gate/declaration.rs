@@ -1,7 +1,7 @@
 use odinn_core::{
     config::Settings,
     error::{Error, Kind, Result},
-    json,
+    json::{self, Object},
 };
 use odinn_proto::replies::ToolSafety;
 use schemars::JsonSchema;
@@ -113,6 +113,40 @@ impl Declaration {
     /// It changes nothing, and may be called again at will.
     pub fn only_reads(&self) -> bool {
         self.safety.retry_safe && self.safety.is_pure()
+    }
+
+    /// Another program has defined it, and runs it.
+    pub fn is_foreign(&self) -> bool {
+        self.arguments.are_foreign
+    }
+
+    /// Whether the order of two calls can matter, since one may change files that the other uses.
+    pub fn clashes(&self, input: &Object, other: &Self, other_input: &Object) -> bool {
+        let uses_files = |tool: &Self| {
+            tool.changes_files || tool.safety.goes_stale || tool.arguments.has_paths()
+        };
+        let is_unbounded = self.safety.goes_stale || other.safety.goes_stale;
+        uses_files(self)
+            && uses_files(other)
+            && !(self.only_reads() && other.only_reads())
+            && (is_unbounded || self.arguments.overlap(input, &other.arguments, other_input))
+    }
+
+    /// What its results are, to complete "this chat has read …".
+    pub fn subject(&self) -> String {
+        if let Some(server) = self.name.split('.').nth(1).filter(|_| self.is_foreign()) {
+            return format!("results of the MCP server {server}");
+        }
+        let named = self
+            .capabilities
+            .iter()
+            .find_map(|capability| capability.subject());
+        let usual = if self.uses_web {
+            "web pages"
+        } else {
+            "your files or records"
+        };
+        named.unwrap_or(usual).into()
     }
 
     pub fn capability_ids(&self) -> Vec<String> {

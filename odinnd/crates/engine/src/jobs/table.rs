@@ -313,24 +313,23 @@ async fn with_changes_so_far(db: &mut SqliteConnection, id: &str, cause: &str) -
     ))
 }
 
-/// Ends the pause of `run_id`, if it has one, and cancels the child unless that is running already.
-/// Gives the events that say so.
+/// Ends the pause of `run_id`, if it has one, and cancels each child that has had no answer. Gives
+/// the events that say so.
 pub async fn abandon(db: &mut SqliteConnection, run_id: &str, cause: &str) -> Result<Vec<Event>> {
-    let Some(pause) = approvals::pause::take_by_parent(db, run_id).await? else {
+    let Some((pause, children)) = approvals::pause::take(db, run_id).await? else {
         return Ok(Vec::new());
     };
     asides::delete_of_run(db, run_id).await?;
-    let was_waiting = approvals::table::withdraw_unanswered(db, &pause.child_id).await?;
-    if was_waiting {
-        set(db, &pause.child_id, JobStatus::Cancelled, Some(cause), None).await?;
+    let mut cancelled = vec![pause.subject()];
+    for child in children {
+        if approvals::table::withdraw_unanswered(db, &child.child_id).await? {
+            set(db, &child.child_id, JobStatus::Cancelled, Some(cause), None).await?;
+            cancelled.push(child.subject());
+        }
     }
-    let cancelled = pause
-        .subjects()
-        .into_iter()
-        .take(1 + usize::from(was_waiting));
-    Ok(cancelled
-        .map(|subject| Event::new(EventType::Cancelled, &subject, &json!({})).saying(cause.into()))
-        .collect())
+    let event =
+        |subject| Event::new(EventType::Cancelled, subject, &json!({})).saying(cause.into());
+    Ok(cancelled.iter().map(event).collect())
 }
 
 /// Ends a job that has not begun its work, or that is paused.

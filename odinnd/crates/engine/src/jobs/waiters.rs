@@ -64,7 +64,7 @@ impl Jobs {
                 Ok(Ending::Waiting(question)) => match gone.run_until_cancelled(answer).await {
                     Some(Ok(answer)) => answer,
                     _ => jobs
-                        .deny(question.approval.id, "its caller, who left")
+                        .deny(question.approval.id, "its caller, who left", None)
                         .await
                         .and(Err(Error::cancelled())),
                 },

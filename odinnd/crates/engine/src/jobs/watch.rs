@@ -44,8 +44,10 @@ impl Jobs {
         let mut watching = self.executor.watch(&attempt);
         let mut ending = self.executor.begin(attempt).await?;
         while let Ending::Paused(pause) = &ending {
-            let approval = Box::new(pause.question.approval.clone());
-            observer.tell(News::Approval(approval)).await;
+            for question in &pause.questions {
+                let approval = Box::new(question.approval.clone());
+                observer.tell(News::Approval(approval)).await;
+            }
             let stretch = tokio::select! {
                 biased;
                 () = self.stop.cancelled() => {

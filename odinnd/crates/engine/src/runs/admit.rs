@@ -28,6 +28,23 @@ impl Executor {
         attempt: &mut Attempt,
         trail: &mut Trail,
     ) -> Result<Admission<'_>> {
+        let is_again = attempt.number > 1 || attempt.has_consent();
+        let admission = self.clear(attempt, trail).await?;
+        if let Admission::Runs(tool, call) = &admission {
+            if let Err(error) = self.vet(call, &attempt.request, Stage::Dispatch).await {
+                return blocked(error, trail);
+            }
+            trail.started(tool, call, &attempt.request.input, attempt.number, is_again);
+        }
+        Ok(admission)
+    }
+
+    /// Asks the gate, and finds out whether the operator has to be asked. It uses nothing up.
+    pub(super) async fn clear(
+        self: &Arc<Self>,
+        attempt: &mut Attempt,
+        trail: &mut Trail,
+    ) -> Result<Admission<'_>> {
         let settings = self.config.settings();
         let decision = ask_gate(settings.get(), &attempt.request);
         trail.decided(
@@ -48,7 +65,7 @@ impl Executor {
             }
         };
 
-        let has_consent = attempt.extras.approval.is_some() || attempt.resumed.is_some();
+        let has_consent = attempt.has_consent();
         let mut call = self.call_for(attempt, settings, trail);
         let request = &attempt.request;
         match folder::named_root(tool.declaration, request, &call.settings, has_consent) {
@@ -64,10 +81,7 @@ impl Executor {
             Err(error) => return blocked(error, trail),
         }
         if !has_consent {
-            match self
-                .seek_consent(tool, &call, request, decision.needs_approval())
-                .await
-            {
+            match self.seek_consent(tool, &call, request, &decision).await {
                 Ok(Consent::NotNeeded) => {}
                 Ok(Consent::Granted(grant_id)) => trail.granted(&grant_id),
                 Ok(Consent::Harmless(binding)) => call.approved = binding,
@@ -82,11 +96,6 @@ impl Executor {
             }
         }
 
-        if let Err(error) = self.vet(&call, request, Stage::Dispatch).await {
-            return blocked(error, trail);
-        }
-        let is_again = attempt.number > 1 || has_consent;
-        trail.started(tool, &call, &request.input, attempt.number, is_again);
         Ok(Admission::Runs(tool, Box::new(call)))
     }
 
@@ -98,7 +107,7 @@ impl Executor {
             request
                 .caller
                 .model
-                .is_none_or(|choice| !tool.needs_consent(choice))
+                .is_none_or(|choice| tool.consent_needed(choice).is_none())
         };
         !decision.needs_approval() && decision.verdict.as_ref().is_ok_and(is_trusted)
     }

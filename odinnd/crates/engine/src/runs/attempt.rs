@@ -41,6 +41,10 @@ impl Attempt {
             stopwatch: Stopwatch::start(),
         }
     }
+
+    pub(super) fn has_consent(&self) -> bool {
+        self.extras.approval.is_some() || self.resumed.is_some()
+    }
 }
 
 /// What becomes of a call that a run makes.
@@ -63,7 +67,7 @@ pub enum Ending {
     },
     Interrupted,
     Waiting(Box<Question>),
-    /// A call that it made is waiting.
+    /// Calls that it made are waiting.
     Paused(Box<Pause>),
 }
 
@@ -110,6 +114,18 @@ impl Executor {
             Err(error) => Err(error),
         };
         Child::Ended(ending.and_then(Ending::into_result).map(Product::from))
+    }
+
+    /// The child, if it would wait for approval. Otherwise nothing comes of the attempt.
+    pub async fn hold_child(self: &Arc<Self>, mut attempt: Attempt) -> Option<HeldCall> {
+        let mut trail = self.trail(&attempt.id, &attempt.request);
+        match self.clear(&mut attempt, &mut trail).await.ok()? {
+            Admission::Asks(question) => Some(HeldCall {
+                question: *question,
+                events: trail.events,
+            }),
+            Admission::Runs(..) | Admission::Fails(_) => None,
+        }
     }
 
     async fn conclude(

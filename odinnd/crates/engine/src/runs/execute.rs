@@ -65,11 +65,11 @@ impl Executor {
                 }
             }
             Exit::Reached(Step::Pause {
-                mut child,
+                mut children,
                 state,
                 so_far,
             }) => {
-                trail.paused(&mut child);
+                trail.paused(&mut children);
                 request.caller.workspace = Some(workspace);
                 let paused = PausedRun { request, state };
                 let so_far = so_far.into_result(&id, tool.declaration);
@@ -78,7 +78,7 @@ impl Executor {
                     &trail.subject,
                     &paused,
                     so_far,
-                    child.question,
+                    children,
                     &key,
                 )))
             }

@@ -23,7 +23,10 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{
     Attempt, Caller, Ending, Extension, Prior, Registry, Request, RunId, TaskResult, claims::Claims,
 };
-use crate::{approvals::Watchers, gate::Policy};
+use crate::{
+    approvals::{Outcomes, Watchers},
+    gate::Policy,
+};
 
 const MAX_LABEL_CHARS: usize = 256;
 
@@ -53,6 +56,7 @@ pub struct Executor {
 pub struct Underway {
     pub(super) claims: Claims,
     pub(crate) watchers: Watchers,
+    pub(crate) outcomes: Outcomes,
     tasks: TaskTracker,
     removals: watch::Sender<()>,
     pub(super) cancel_all: CancellationToken,

@@ -88,6 +88,13 @@ impl Observer {
         self.send(Happening::News(news)).await;
     }
 
+    /// For a teller who must not wait on a slow listener.
+    pub fn tell_if_room(&self, news: News) {
+        if let Some((sender, _)) = &self.listener {
+            sender.try_send(Happening::News(news)).ok();
+        }
+    }
+
     pub fn is_listening(&self) -> bool {
         self.listener.is_some()
     }

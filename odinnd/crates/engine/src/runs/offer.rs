@@ -250,7 +250,8 @@ impl Tool {
         self.offer.is_some_and(|offer| offer.place != elsewhere)
     }
 
-    pub(crate) fn needs_consent(&self, choice: ModelsChoice) -> bool {
+    /// Why a model may not make this call unasked, if it may not.
+    pub(crate) fn consent_needed(&self, choice: ModelsChoice) -> Option<&'static str> {
         let offers = |quality: fn(Offer) -> bool| self.offer.is_some_and(quality);
         let is_own_idea = self
             .offer
@@ -258,7 +259,15 @@ impl Tool {
         let could_leak = choice.exposure.includes(Exposure::PRIVATE)
             && offers(|offer| offer.address.is_some())
             && !choice.has_safe_address;
-        could_leak || !(self.declaration.safety.retry_safe || is_own_idea)
+        if could_leak {
+            Some("the model chose the address, which could carry something out")
+        } else if self.declaration.safety.retry_safe || is_own_idea {
+            None
+        } else if offers(|offer| offer.is_addition) {
+            Some("the model would add a record")
+        } else {
+            Some("the model would change something")
+        }
     }
 
     /// Reads and completes a model's input, and gives any exposure that the input itself betrays.
@@ -325,7 +334,7 @@ impl Tool {
         let offer = self.offer?;
         Some(self.signature.get_or_init(|| {
             let parameters = match &self.foreign_schema {
-                Some(schema) => schema.clone().into(),
+                Some(_) => self.schema().into(),
                 None => parameters((self.input_schema)(), offer),
             };
             let Declaration {

@@ -1,5 +1,5 @@
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, PoisonError, RwLock},
 };
 
@@ -17,7 +17,8 @@ use crate::gate::{Admitted, Catalog, Declaration, Policy};
 pub struct Registry {
     built_in: BTreeMap<&'static str, Tool>,
     /// Every one that was ever added, so that a call which was just admitted still finds its own.
-    added: RwLock<Vec<&'static Tool>>,
+    /// They go by the addresses of their declarations.
+    added: RwLock<HashMap<usize, &'static Tool>>,
     pub catalog: Arc<Catalog>,
 }
 
@@ -62,24 +63,26 @@ impl Registry {
     pub fn meant_by(&self, name: &str) -> Result<&Tool> {
         let by_wire_name = || {
             let tools = self.declarations();
-            let tool = tools.iter().find(|tool| wire_name(tool.name) == name)?;
+            let tool = tools
+                .iter()
+                .find(|tool| tool.name.len() == name.len() && wire_name(tool.name) == name)?;
             Some(self.declared(tool))
         };
         let meant = self.get(name).ok().or_else(by_wire_name);
         meant.ok_or_else(|| Error::not_found("tool", name).coded("UNKNOWN_TOOL"))
     }
 
-    /// Replaces all the tools that are not built in.
-    pub fn set_added(&self, tools: Vec<&'static Tool>) {
+    /// In place of the added tools whose names start with `prefix`.
+    pub fn set_added(&self, prefix: &str, tools: &[&'static Tool]) {
         let mut added = self.added.write().unwrap_or_else(PoisonError::into_inner);
-        let new: Vec<_> = tools
-            .iter()
-            .filter(|tool| !added.iter().any(|old| std::ptr::eq(*old, **tool)))
-            .collect();
-        added.extend(new);
+        added.extend(
+            tools
+                .iter()
+                .map(|&tool| (address_of(tool.declaration), tool)),
+        );
         drop(added);
         self.catalog
-            .set_added(tools.iter().map(|tool| tool.declaration).collect());
+            .set_added(prefix, tools.iter().map(|tool| tool.declaration));
     }
 
     pub fn describe(&self, policy: &Policy, name: &str) -> Result<ToolEntry> {
@@ -102,16 +105,17 @@ impl Registry {
     fn declared(&self, declaration: &Declaration) -> &Tool {
         let added = || {
             let added = self.added.read().unwrap_or_else(PoisonError::into_inner);
-            added
-                .iter()
-                .copied()
-                .find(|tool| std::ptr::eq(tool.declaration, declaration))
+            added.get(&address_of(declaration)).copied()
         };
         self.built_in
             .get(declaration.name)
             .or_else(added)
             .expect("the catalog holds only this registry's tools")
     }
+}
+
+fn address_of(declaration: &Declaration) -> usize {
+    std::ptr::from_ref(declaration).addr()
 }
 
 fn entry(tool: &Tool, policy: &Policy) -> ToolEntry {

@@ -14,7 +14,7 @@ use odinn_core::{
 };
 use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use sqlx::{SqliteConnection, SqlitePool};
 
 use super::{
@@ -29,8 +29,8 @@ pub struct Tool {
     pub(super) record: Projection,
     pub input_schema: fn() -> Schema,
     pub output_schema: fn() -> Schema,
-    /// For a tool whose input is no type of Odinn's.
-    pub(super) foreign_schema: Option<Object>,
+    /// For a tool whose input is no type of Odinn's. As text, since there may be thousands.
+    pub(super) foreign_schema: Option<Box<RawValue>>,
     pub offer: Option<Offer>,
     pub(super) signature: OnceLock<Value>,
     /// The whole input schema, by which a model's arguments are read.
@@ -62,7 +62,7 @@ pub(super) enum Step {
     /// The rest happens in the commit that records the run, so it happens exactly once.
     Commit(Change),
     Pause {
-        child: Box<HeldCall>,
+        children: Vec<HeldCall>,
         state: Value,
         so_far: Product,
     },
@@ -133,11 +133,11 @@ impl Tool {
         let step = |driven: Driven<O>| match driven {
             Driven::Done(output) => Step::Done(output.into_product()),
             Driven::Waits {
-                child,
+                children,
                 state,
                 so_far,
             } => Step::Pause {
-                child,
+                children,
                 state,
                 so_far: so_far.into_product(),
             },
@@ -184,7 +184,7 @@ impl Tool {
         Self { patience, ..self }
     }
 
-    pub fn described_by(self, schema: Object) -> Self {
+    pub fn described_by(self, schema: Box<RawValue>) -> Self {
         Self {
             foreign_schema: Some(schema),
             ..self
@@ -196,10 +196,11 @@ impl Tool {
     }
 
     pub(super) fn schema(&self) -> Schema {
-        let schema = self
+        let foreign = self
             .foreign_schema
-            .clone()
-            .map_or_else(self.input_schema, Into::into);
+            .as_ref()
+            .and_then(|text| json::parse_own::<Object>(text.get().as_bytes()));
+        let schema = foreign.map_or_else(self.input_schema, Into::into);
         if self.declaration.takes_folder {
             with_folder_field(schema)
         } else {

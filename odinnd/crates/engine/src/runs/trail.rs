@@ -15,7 +15,7 @@ use super::{
     Call, Ending, Executor, Keep, Projection, Request, RunId, Tool, projection::Projector,
 };
 use crate::{
-    approvals::{Question, pause::HeldCall},
+    approvals::{Approval, Question, pause::HeldCall},
     gate::{Content, Decision, Denial},
 };
 
@@ -159,16 +159,16 @@ impl Trail {
         self.push(EventType::ApprovalRequired, &data);
     }
 
-    /// The run waits for a call that it made, whose own events come first.
-    pub fn paused(&mut self, child: &mut HeldCall) {
-        self.events.append(&mut child.events);
-        self.push(
-            EventType::ApprovalRequired,
-            &json!({
-                "approvalId": child.question.approval.id,
-                "childRunId": child.question.approval.run_id,
-            }),
-        );
+    /// The run waits for calls that it made, whose own events come first.
+    pub fn paused(&mut self, children: &mut [HeldCall]) {
+        for child in children {
+            self.events.append(&mut child.events);
+            let Approval { id, run_id, .. } = &child.question.approval;
+            self.push(
+                EventType::ApprovalRequired,
+                &json!({"approvalId": id, "childRunId": run_id}),
+            );
+        }
     }
 
     /// A run is admitted `again` on a retry, or after its approval.

@@ -166,6 +166,7 @@ impl Telegram {
             address: self.address_of(&message),
             is_addressed,
             is_forwarded: message.forward_origin.is_some(),
+            replies_to: message.reply_to_message["message_id"].as_i64(),
             text: message.text,
         }))
     }
@@ -246,7 +247,7 @@ impl Service for Telegram {
         to: &Address,
         text: &str,
         approval_id: Option<&str>,
-    ) -> Result<(), ServiceError> {
+    ) -> Result<i64, ServiceError> {
         let buttons = approval_id.map(|id| {
             let button = |label: &str| {
                 json!({
@@ -262,8 +263,14 @@ impl Service for Telegram {
             "chat_id": to.chat, "message_thread_id": to.thread, "text": text,
             "link_preview_options": {"is_disabled": true}, "reply_markup": buttons,
         });
+        let sent: Value = self.api.call("sendMessage", message, PATIENCE).await?;
+        Ok(sent["message_id"].as_i64().unwrap_or_default())
+    }
+
+    async fn remove_buttons(&self, at: &Address, message_id: i64) -> Result<(), ServiceError> {
+        let message = json!({"chat_id": at.chat, "message_id": message_id});
         self.api
-            .call::<IgnoredAny>("sendMessage", message, PATIENCE)
+            .call::<IgnoredAny>("editMessageReplyMarkup", message, PATIENCE)
             .await
             .map(drop)
     }

@@ -6,7 +6,7 @@ use odinn_core::{
     json::{self, Nothing, Object},
 };
 use odinn_engine::{
-    approvals::Approval,
+    approvals::{Approval, Reason},
     jobs::{Job, JobReply, JobStatus, Resolution, Timeout},
     runs::{Caller, NewGrant, TaskResult},
     tasks,
@@ -68,13 +68,10 @@ pub fn routes(api: Api) -> Api {
 }
 
 fn approvals(api: Api) -> Api {
-    api.route(
-        "GET /approvals",
-        "The oldest 500 calls that wait, each with its input.",
-        |http, Nothing {}| async move { Ok(Rows::<Approval>::new(http.services.executor.approvals())) },
-    )
-    .route("POST /approvals/{id}/approve", "Runs a call that waits, and gives its result.", approve)
-.route("POST /approvals/{id}/deny", "Refuses a call that waits.", |http, Id { id }| async move { http.services.jobs.deny(id, OPERATOR).await })
+    api.route("GET /approvals", "The oldest 500 calls that wait, each with its input.",
+|http, Nothing {}| async move { Ok(Rows::<Approval>::new(http.services.executor.approvals())) })
+.route("POST /approvals/{id}/approve", "Runs a call that waits, and gives its result.", approve)
+.route("POST /approvals/{id}/deny", "Refuses a call that waits.", |http, Deny { id, reason }| async move { http.services.jobs.deny(id, OPERATOR, reason).await })
 }
 
 async fn approve(http: Context, Approve { id, grant_for }: Approve) -> Result<TaskResult> {
@@ -162,6 +159,13 @@ struct Granting {
     path: Option<String>,
     /// Such as `90m` or `2d`.
     expires_in: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Deny {
+    id: String,
+    /// What the model that made the call is told.
+    reason: Option<Reason>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -4,6 +4,7 @@ mod assistant;
 mod audit;
 mod changes;
 mod jobs;
+mod mcp;
 mod modules;
 mod notices;
 mod records;
@@ -23,6 +24,7 @@ pub fn api(tools: &Registry) -> Api {
         jobs::routes,
         schedules::routes,
         notices::routes,
+        mcp::routes,
         turns::routes,
         assistant::routes,
         audit::routes,
