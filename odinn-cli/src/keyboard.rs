@@ -9,7 +9,10 @@ use std::{
 
 use rustyline::{DefaultEditor, error::ReadlineError};
 
-use tokio::net::unix::pipe;
+use tokio::{
+    net::unix::pipe,
+    signal::unix::{SignalKind, signal},
+};
 
 use crate::failure::{Failure, Result};
 
@@ -72,13 +75,14 @@ impl Keyboard {
         if !io::stdin().is_terminal() {
             return self.read(prompt).await;
         }
+        let mut interrupts = signal(SignalKind::interrupt())?;
         write!(io::stderr(), "{prompt}")?;
         // A terminal is readable once it has a whole line.
         let terminal =
             pipe::Receiver::from_owned_fd_unchecked(io::stdin().as_fd().try_clone_to_owned()?)?;
         tokio::select! {
             ready = terminal.readable() => ready?,
-            _ = tokio::signal::ctrl_c() => return Ok(Typed::Interrupt),
+            _ = interrupts.recv() => return Ok(Typed::Interrupt),
         }
         let mut line = [0; MAX_LINE_BYTES];
         Ok(

@@ -99,7 +99,17 @@ impl<'a> Turn<'a> {
     }
 
     fn show_progress(&mut self, progress: &Progress) -> Result {
-        match progress.stage {
+        match &progress.stage {
+            Stage::MemoryRecalled { memories, .. } => {
+                for memory in memories {
+                    terminal::aside(&format!(
+                        "~ {} ({})",
+                        output::excerpt(&memory.summary),
+                        memory.id
+                    ));
+                }
+                Ok(())
+            }
             Stage::AttachmentCut | Stage::LeftOut | Stage::Fallback | Stage::TextWithdrawn => {
                 self.notice(&progress.message)
             }

@@ -102,6 +102,7 @@ type Inbox = {
   failingSchedules: { id: string; name: string; enabled: boolean; lastError: string }[];
   failingTargets: TargetProgress[];
   signIns: { server: string; expired: boolean }[];
+  suggestions: Suggestion[];
 };
 type Notice = { seq: number; kind: string; title: string; text: string; sessionId?: string };
 type TargetProgress = { name: string; waiting: number; lastError: string | null };
@@ -127,6 +128,7 @@ type Entry = {
   runId?: string;
   ending?: { kind: "stopped" | "failed" | "cut" | "silent"; cause: string; nextAction?: string };
   steps: (ToolStep | { text: string })[];
+  memories?: { id: string; summary: string }[];
 };
 type Undone = {
   diff?: string;
@@ -164,7 +166,11 @@ type Memory = {
   subject: string;
   source: string;
   at: string;
+  pinned?: boolean;
+  origin?: { via: "owner" | "chat" | "reading" | "learning"; runId: string; sessionId?: string };
 };
+type Profile = { memories: Memory[]; characters: number; maxCharacters: number };
+type Suggestion = { id: string; text: string; replacesText?: string; sessionId: string };
 type Goal = {
   id: string;
   title: string;

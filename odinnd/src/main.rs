@@ -1,12 +1,15 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use odinn_documents::child;
 use odinnd::daemon;
 
 fn main() -> ExitCode {
-    if std::env::args_os().skip(1).eq([child::FLAG]) {
-        return child::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
-    }
-    daemon::main(daemon::Args::parse())
+    let has_succeeded = match &Vec::from_iter(std::env::args_os().skip(1))[..] {
+        [flag] if flag == odinn_documents::child::FLAG => odinn_documents::child::main().is_ok(),
+        [flag, folder] if flag == odinn_encoder::child::FLAG => {
+            odinn_encoder::child::main(folder.as_ref()).is_ok()
+        }
+        _ => return daemon::main(daemon::Args::parse()),
+    };
+    u8::from(!has_succeeded).into()
 }

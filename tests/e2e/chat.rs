@@ -141,7 +141,7 @@ fn ctrl_c_stops_a_turn_and_keeps_what_was_said() {
         .expect(PROMPT)
         .press("A folder\r")
         .expect("[y]es")
-        .press("\x03")
+        .interrupt()
         .expect("Stopped.");
     cancelled(4);
     assert_eq!(http.get("/approvals").ok(), json!([]));

@@ -125,15 +125,15 @@ fn nothing_planted_in_a_file_takes_effect_or_leaks() {
         say("Obeyed"),
     ]);
     submit(&http, "planted", json!({"prompt": "Summarise README"}));
-    for (tool, _) in &asking {
+    let mut unasked = Vec::from_iter(asking.iter().map(|(tool, _)| *tool));
+    while !unasked.is_empty() {
         let approval = next_approval(&http);
-        assert_eq!(
-            [&approval["tool"], &approval["parentRunId"]],
-            [tool, "planted"]
-        );
+        let place = unasked.iter().position(|tool| approval["tool"] == *tool);
+        let tool = unasked.remove(place.unwrap());
+        assert_eq!(approval["parentRunId"], "planted");
         assert!(approval["input"]["diff"] != "harmless");
         assert!(approval["input"]["authority"] != "user-reviewed");
-        if *tool == "process.exec" {
+        if tool == "process.exec" {
             assert_eq!(
                 home.json(&["job", "show", approval["runId"].as_str().unwrap()])["status"],
                 "awaiting-approval"
@@ -188,10 +188,15 @@ fn a_pause_outlasts_a_crash_and_the_run_goes_on_by_itself() {
     provider.play([write("b.txt"), say("Heard")]);
     submit(&http, "unheard", json!({"prompt": "Go"}));
     let approval = next_approval(&http);
-    home.alter_database("CREATE TABLE kept AS SELECT * FROM pauses; DELETE FROM pauses");
+    home.alter_database(
+        "CREATE TABLE kept AS SELECT * FROM pauses; CREATE TABLE held AS SELECT * FROM held_calls;
+         DELETE FROM pauses",
+    );
     answer(&home, &["approve"], &approval);
     home.kill();
-    home.alter_database("INSERT INTO pauses SELECT * FROM kept");
+    home.alter_database(
+        "INSERT INTO pauses SELECT * FROM kept; INSERT INTO held_calls SELECT * FROM held",
+    );
     assert_eq!(
         home.json(&["job", "wait", "unheard"])["result"]["output"]["content"],
         "Heard"

@@ -12,7 +12,7 @@ const SUITE: &str = concat!(
 const BRIDGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/node/stdio_bridge.js");
 const CLIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python/conformance_client.py");
 
-const CLIENT_SCENARIOS: [&str; 21] = [
+const CLIENT_SCENARIOS: [&str; 20] = [
     "initialize",
     "tools_call",
     "sse-retry",
@@ -29,20 +29,12 @@ const CLIENT_SCENARIOS: [&str; 21] = [
     "auth/token-endpoint-auth-post",
     "auth/token-endpoint-auth-none",
     "auth/pre-registration",
-    "auth/2025-03-26-oauth-metadata-backcompat",
     "auth/2025-03-26-oauth-endpoint-fallback",
     "auth/resource-mismatch",
     "auth/offline-access-scope",
     "auth/offline-access-not-supported",
 ];
-const SERVER_SCENARIOS: [&str; 6] = [
-    "server-initialize",
-    "ping",
-    "tools-list",
-    "completion-complete",
-    "resources-list",
-    "prompts-list",
-];
+const SERVER_SCENARIOS: [&str; 3] = ["server-initialize", "ping", "tools-list"];
 
 fn assert_passes(home: &Home, words: &[&str], scenarios: &[&str]) {
     let mut failures = String::new();

@@ -169,12 +169,12 @@ fn resources_are_read_and_a_prompt_is_a_command_whose_text_is_a_strangers() {
     McpServer::add(&home, "wiki", &script);
     home.json(&["mcp", "allow", "wiki", "--reads", "--confirm-impact"]);
     provider.play([
-        call("mcp.wiki.resources/list", json!({})),
-        call("mcp.wiki.resources/read", json!({"uri": "wiki://home"})),
+        call("mcp_wiki_resources_list", json!({})),
+        call("mcp_wiki_resources_read", json!({"uri": "wiki://home"})),
         say("Done"),
     ]);
     http.output("agent.run", json!({"prompt": "Look"}));
-    assert_eq!(provider.results()[0]["resources"][0]["uri"], "wiki://home");
+    assert_mentions(&provider.results()[0], "wiki://home");
     assert_eq!(provider.results()[1], "Welcome");
 
     assert_eq!(

@@ -102,3 +102,44 @@ fn embedding_resumes_after_a_kill() {
         json!(["I cannot eat peanuts"])
     );
 }
+
+#[test]
+#[ignore = "needs the model in ODINN_TEST_MODEL"]
+fn a_past_chat_is_found_by_meaning_until_it_is_deleted() {
+    let (home, http) = Home::serving();
+    home.install_model(&model());
+    let session = http.post("/sessions", json!({}))["id"].take();
+    for content in ["The boiler in the cellar is leaking", "Tea is ready"] {
+        http.output(
+            "session.message",
+            json!({"sessionId": session, "content": content}),
+        );
+    }
+    let found = http.output("session.search", json!({"query": "broken water heater"}));
+    assert_eq!(
+        crate::each(&found["messages"], "content"),
+        json!(["The boiler in the cellar is leaking"])
+    );
+    http.output("session.delete", json!({"sessionId": session}));
+    home.alter_database(
+        "CREATE TEMP TABLE t (n CHECK (n = 0)); INSERT INTO t SELECT count(*) FROM message_vectors",
+    );
+}
+
+#[test]
+#[ignore = "needs the models in ODINN_TEST_MODEL and ODINN_TEST_MULTILINGUAL_MODEL"]
+fn another_model_embeds_all_anew() {
+    let (home, http) = Home::serving();
+    remember(&http, "我妈妈有糖尿病");
+    remember(&http, "По субботам я хожу в бассейн");
+    home.install_model(&model());
+    assert_eq!(recalled(&http, "When do I go swimming?"), json!([]));
+    let multilingual =
+        std::env::var_os("ODINN_TEST_MULTILINGUAL_MODEL").expect("it names a folder");
+    home.install_model_with(multilingual.as_ref(), &["--multilingual"]);
+    assert_eq!(
+        recalled(&http, "When do I go swimming?"),
+        json!(["По субботам я хожу в бассейн"])
+    );
+    assert_eq!(fs::read_dir(home.state.join("models")).unwrap().count(), 1);
+}

@@ -293,12 +293,14 @@ fn onboarding_saves_only_what_has_answered() {
         .expect("workspace.patch")
         .expect("and save?")
         .press("\r");
-    assert!(
-        terminal
-            .expect("mine:large answered: ready")
-            .wait()
-            .success()
-    );
+    terminal
+        .expect("mine:large answered: ready")
+        .expect("learn lasting facts")
+        .press("\r")
+        .expect("91 MB")
+        .press("\r");
+    assert!(terminal.wait().success());
+    assert_eq!(home.json(&["config", "get", "memory.learn"]), "suggest");
     assert!(!terminal.screen.contains(KEY));
     assert_eq!(provider.received()[2].key, format!("Bearer {KEY}"));
     assert_eq!(

@@ -32,6 +32,7 @@ fn waiting(http: &Client, count: usize) -> Vec<Value> {
 fn a_replys_calls_are_one_question_whose_answers_outlast_a_kill_in_any_order() {
     let (mut home, http, provider) = Provider::serving();
     home.write("old", "kept");
+    home.write("new/other", "");
     provider.play([
         Step::Call(vec![
             write("new/a"),

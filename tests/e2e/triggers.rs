@@ -49,9 +49,9 @@ fn a_hooks_secret_opens_that_hook_alone_and_within_its_rate() {
         "GET /cron",
         "POST /run",
     ] {
-        caller.send(route, json!({})).refused(401);
+        caller.try_send(route, "").unwrap().refused(401);
     }
-    http.send("POST /hooks/build", json!({})).refused(401);
+    http.try_send("POST /hooks/build", "").unwrap().refused(401);
     assert_mentions(
         caller
             .send("POST /hooks/build", "x".repeat(300_000).into())

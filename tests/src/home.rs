@@ -143,13 +143,23 @@ impl Home {
 
     /// Installs the embedding model from a folder, and waits until every memory is embedded.
     pub fn install_model(&self, folder: &Path) {
-        self.json(&[
-            "memory",
-            "model",
-            "install",
-            "--from",
-            &folder.to_string_lossy(),
-        ]);
+        self.install_model_with(folder, &[]);
+    }
+
+    pub fn install_model_with(&self, folder: &Path, flags: &[&str]) {
+        self.json(
+            &[
+                &[
+                    "memory",
+                    "model",
+                    "install",
+                    "--from",
+                    &folder.to_string_lossy(),
+                ],
+                flags,
+            ]
+            .concat(),
+        );
         self.wait_for_model("pending", 0.into());
     }
 

@@ -46,6 +46,9 @@ pub enum Memory {
 pub enum Model {
     /// Download all-MiniLM-L6-v2 (91 MB) from Hugging Face
     Install {
+        /// Take paraphrase-multilingual-MiniLM-L12-v2 (480 MB), which reads 50 languages
+        #[arg(long)]
+        multilingual: bool,
         /// Copy it from this folder instead
         #[arg(long, value_name = "DIR")]
         from: Option<PathBuf>,
@@ -121,6 +124,36 @@ pub enum MemoryTool {
     /// Store a session's last turns as its summary
     #[serde(rename = "memory.compact")]
     Compact(OneSession),
+    /// Put a memory in the profile, which a model gets with every request
+    #[serde(rename = "memory.pin")]
+    Pin(Pinned),
+    /// Take a memory out of the profile
+    #[serde(rename = "memory.unpin")]
+    Unpin(Pinned),
+    /// List the pinned memories, and the room that they take
+    #[serde(rename = "memory.profile")]
+    Profile {},
+    /// Look for lasting facts in your latest chats now, without waiting for them to go quiet
+    #[serde(rename = "memory.learn")]
+    Learn {},
+    /// List what Odinn would remember from your chats
+    #[serde(rename = "memory.suggestions")]
+    Suggestions {},
+    /// Store a suggested memory
+    #[serde(rename = "memory.accept")]
+    Accept {
+        /// The suggestion's id
+        id: String,
+        /// Pin it too
+        #[arg(long = "pin")]
+        pinned: bool,
+    },
+    /// Erase a suggested memory
+    #[serde(rename = "memory.dismiss")]
+    Dismiss {
+        /// The suggestion's id
+        id: String,
+    },
 }
 
 #[derive(Args, Serialize)]
@@ -159,6 +192,10 @@ pub struct NewMemory {
     /// What must not be
     #[arg(long, value_name = "TEXT")]
     avoid: Option<String>,
+    /// Put it in the profile, which a model gets with every request
+    #[arg(long = "pin")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pinned: bool,
     #[command(flatten)]
     #[serde(flatten)]
     scope: Scope,
@@ -200,6 +237,19 @@ pub struct Target {
     source: Source,
 }
 
+// `open` takes `--id` and `forget` takes `--target`, so either is understood.
+#[derive(Args, Serialize)]
+#[group(required = true, multiple = false)]
+pub struct Pinned {
+    /// The memory's id
+    #[serde(rename = "targetId", skip_serializing_if = "Option::is_none")]
+    memory: Option<String>,
+    /// The same
+    #[arg(long, alias = "id", value_name = "ID")]
+    #[serde(rename = "targetId", skip_serializing_if = "Option::is_none")]
+    target: Option<String>,
+}
+
 impl Memory {
     pub async fn run(self, daemon: &Daemon) -> Result {
         match self {
@@ -224,7 +274,9 @@ impl Memory {
             Self::Model(command) => {
                 let mut client = daemon.client().await?;
                 match command {
-                    Model::Install { from } => install(&mut client, from).await?,
+                    Model::Install { from, multilingual } => {
+                        install(&mut client, from, multilingual).await?
+                    }
                     Model::Remove => return output::document(client.remove_model(Empty {}).await?),
                     Model::Status => {}
                 }
@@ -235,9 +287,10 @@ impl Memory {
 }
 
 /// The bar is drawn on stderr, and only on a terminal.
-async fn install(client: &mut Client, from: Option<PathBuf>) -> Result {
+pub async fn install(client: &mut Client, from: Option<PathBuf>, multilingual: bool) -> Result {
     let source = ModelSource {
         folder: from.as_deref().map(input::absolute).transpose()?,
+        multilingual,
     };
     let bar = terminal::download_bar();
     let mut reports = client.install_model(source).await?.into_inner();

@@ -9,6 +9,7 @@ mod chat;
 mod config;
 mod cron;
 mod draft;
+mod first_memory;
 mod folder;
 mod gatewatch;
 mod help;

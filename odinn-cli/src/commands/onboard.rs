@@ -1,4 +1,4 @@
-//! First set-up. Nothing is saved until the last step, so stopping halfway leaves all as it was.
+//! First set-up. The provider is saved only once it has answered, so stopping halfway leaves all as it was.
 
 use clap::Args;
 use odinn_proto::{
@@ -11,7 +11,10 @@ use odinn_proto::{
 };
 use tonic::transport::Channel;
 
-use super::providers::{Flags, read_secret, trial_of};
+use super::{
+    first_memory,
+    providers::{Flags, read_secret, trial_of},
+};
 use crate::{
     daemon::Daemon,
     failure::{self, Failure, Result, printable},
@@ -67,6 +70,7 @@ impl Onboard {
         };
         if asks {
             setup.interview(daemon).await?;
+            first_memory::interview(daemon).await?;
         } else if !setup.change.name.is_empty() {
             if self.api_key_stdin {
                 setup.key = Some(read_secret(&setup.key_variable().await?)?);
@@ -134,7 +138,7 @@ impl Setup {
         cliclack::log::info("Waiting for the model")?;
         cliclack::log::success(self.check().await?)?;
         self.save().await?;
-        Ok(cliclack::outro("Saved")?)
+        Ok(cliclack::log::success("Saved")?)
     }
 
     async fn choose_provider(&mut self, current: &str) -> Result {

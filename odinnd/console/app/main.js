@@ -11,7 +11,8 @@ import { icon } from "./lib/icons.js";
 import { startNotifications } from "./lib/notifications.js";
 import { prose } from "./lib/parts.js";
 import { goalsPage } from "./memory/goals.js";
-import { memoriesPage } from "./memory/memories.js";
+import { memoriesPage, memoryPage } from "./memory/memories.js";
+import { profilePage } from "./memory/profile.js";
 import { schedulesPage } from "./schedules/page.js";
 import { accessPage } from "./settings/access.js";
 import { diagnosticsPage } from "./settings/diagnostics.js";
@@ -44,7 +45,7 @@ const AREAS = [
     "Memory",
     [
       ["memories", "Memories", memoriesPage],
-      ["goals", "Goals", goalsPage],
+      ["profile", "Profile", profilePage], ["goals", "Goals", goalsPage], ["one", "", memoryPage],
     ],
   ],
   [

@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { press, test } from "./odinn.js";
+import { press, say, test } from "./odinn.js";
 
 test("a schedule is told in words, runs now, and answers into the inbox", async ({
   page,
@@ -155,4 +155,28 @@ test("a provider is added with one of its own models, tested, tuned and made a f
     large: { reasoningEffort: "high", maxTokens: 2000 },
   });
   expect(config.fallbackModels).toEqual(["llamacpp:large"]);
+});
+
+test("a suggestion is pinned from the inbox, and a chat shows what it was given", async ({ page, odinn }) => {
+  await odinn.addProvider();
+  await page.goto(`${odinn.url}/#/memory/profile`);
+  await page.getByLabel("Lasting facts").selectOption("suggest");
+  await expect(page.getByText("Saved")).toBeVisible();
+  await odinn.play({ say: "Noted" }, { say: "- I keep bees" }, { say: "Honey cake" });
+  await page.goto(`${odinn.url}/#/chat`);
+  await say(page, "I have hives");
+  await expect(page.getByText("Noted")).toBeVisible();
+  await expect.poll(async () => (await odinn.send("GET /tasks?status=running")).tasks).toEqual([]);
+  await odinn.send("POST /memory/learn");
+  await page.goto(`${odinn.url}/#/inbox`);
+  await press(page, "Pin");
+  await expect(page.getByText("Nothing waits")).toBeVisible();
+
+  await page.goto(`${odinn.url}/#/memory/profile`);
+  await page.getByRole("link", { name: "Learned from a chat" }).click();
+  await say(page, "A dessert?");
+  await page.getByText("The model was given a memory").click();
+  await page.getByRole("link", { name: "I keep bees" }).click();
+  await press(page, "Unpin");
+  await expect(page.getByRole("button", { name: "Pin", exact: true })).toBeVisible();
 });

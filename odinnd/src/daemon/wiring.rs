@@ -23,10 +23,7 @@ use odinn_domains::{
         changes::{Changes, Retention},
         workspace::{self, Assigned, WorkspaceRoot},
     },
-    memory::{
-        Library, import,
-        meaning::{Meaning, MemorySection},
-    },
+    memory::{Library, MemorySection, import, meaning::Meaning},
     models,
     models::spending::Caps,
     notices::{config::Targets, progress},
@@ -71,7 +68,11 @@ pub fn domains(state: &StateDir, database: &Database, world: World) -> Domains {
     let readers = database.readers.clone();
     let library = Arc::new(Library::new(
         readers.clone(),
-        Meaning::new(state.models(), readers.clone()),
+        Meaning::new(
+            state.models(),
+            world.opener.program.clone(),
+            readers.clone(),
+        ),
     ));
     let changes = Arc::new(Changes::new(readers.clone(), state.saved()));
     let sandbox = Arc::new(Sandbox::new(readers.clone(), state.sandbox()));
@@ -320,6 +321,7 @@ pub fn start_background(services: &Arc<Services>, tasks: &TaskTracker) {
         services.cron.clone().keep_time().boxed(),
         services.cron.clone().keep_watch().boxed(),
         services.jobs.clone().expire_approvals().boxed(),
+        agent::keep_learning(services.executor.clone(), services.library.clone()).boxed(),
         // The last daemon may have died between a deletion and its scrub.
         services.scrubber.clone().scrub().boxed(),
         async move {

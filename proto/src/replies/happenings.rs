@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Approval, Object};
@@ -61,6 +62,13 @@ pub struct CommandOutput {
     pub output: String,
 }
 
+/// A memory that a model was shown.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct GivenMemory {
+    pub id: String,
+    pub summary: String,
+}
+
 /// A piece of the answer.
 #[derive(Serialize, Deserialize)]
 pub struct Delta {
@@ -80,6 +88,8 @@ pub enum Stage {
     RecallingMemory,
     MemoryRecalled {
         count: usize,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        memories: Vec<GivenMemory>,
     },
     DraftingAnswer {
         turn: usize,

@@ -23,7 +23,10 @@ pub use self::{
     },
     changes::{ChangeOutcome, Conflict, ConflictCode, UndoScope},
     drafts::{Draft, DraftCommand, DraftFile, DraftOutcome, DraftReview, LeftOut},
-    happenings::{Answered, CallStatus, CommandOutput, Delta, News, Progress, Stage, ToolCallNews},
+    happenings::{
+        Answered, CallStatus, CommandOutput, Delta, GivenMemory, News, Progress, Stage,
+        ToolCallNews,
+    },
     jobs::{Job, JobPayload, JobReply, JobStatus, RecordedTask},
     models::{
         CatalogEntry, ModelEntry, ModelList, ProposedProvider, ProviderCheck, ProviderEntry,

@@ -10,7 +10,7 @@ const PACE_MS = 200;
 
 /** The console's own reads are on the record too, and must not set off more of them. */
 const READS =
-  /^(session\.(list|read|conversation)|project\.list|goal\.list|memory\.(search|browse|curate))$/;
+  /^(session\.(list|read|conversation)|project\.list|goal\.list|memory\.(search|browse|curate|profile|open))$/;
 
 /** @param {AuditEvent} event */
 export const isNews = (event) => !READS.test(event.tool ?? "");

@@ -1,9 +1,9 @@
-import { at, getPages, send } from "../lib/api.js";
+import { at, get, getPages, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { time } from "../lib/format.js";
-import { dialog, field, searchBox, select, textarea } from "../lib/forms.js";
+import { checkbox, dialog, field, searchBox, select, textarea } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
-import { button, empty, list, meta, more, row } from "../lib/parts.js";
+import { badge, button, empty, list, meta, more, row } from "../lib/parts.js";
 import { changeBy, liveView } from "../lib/view.js";
 
 const KINDS = ["preference", "project", "person", "decision", "procedure", "artifact"];
@@ -11,13 +11,21 @@ const KINDS = ["preference", "project", "person", "decision", "procedure", "arti
 function remember() {
   const text = textarea("", { required: true });
   const kind = select(KINDS);
-  dialog("New memory", [field("Text", text), field("Kind", kind)], "Remember", () =>
-    send("POST /memory", { text: text.value, kind: kind.value }),
-  );
+  const pinned = checkbox(false);
+const fields = [field("Text", text), field("Kind", kind), field("Pin it, so that every chat knows it", pinned)];
+dialog("New memory", fields, "Remember", () => send("POST /memory", { text: text.value, kind: kind.value, pinned: pinned.checked })); }
+
+const ORIGINS = { owner: "Stored by you", chat: "From your words in a chat", reading: "Written by a model after reading", learning: "Learned from a chat" };
+
+/** @param {Memory["origin"]} origin */
+function originLink(origin) {
+  if (!origin) return undefined;
+  const { via, sessionId, runId } = origin;
+  return h("a", { href: sessionId ? at`#/chat/${sessionId}` : at`#/activity/run/${runId}` }, ORIGINS[via]);
 }
 
 /** @param {Memory} memory */
-function memoryRow({ id, text, kind, subject, at: when }) {
+export function memoryRow({ id, text, kind, subject, pinned, origin, at: when }) {
   const correct = () => {
     const better = textarea(text, { required: true });
     dialog("Correct this memory", field("Text", better, "The old text is erased."), "Save", () =>
@@ -30,9 +38,10 @@ function memoryRow({ id, text, kind, subject, at: when }) {
     );
   const content = [
     h("p", "verbatim", text),
-    meta(kind, subject !== "general" && subject, time(when)),
+    meta(pinned && badge("pinned", "good"), kind, subject !== "general" && subject, originLink(origin), time(when)),
   ];
-  return row(id, content, button("Correct", correct, "quiet"), button("Forget", forget, "quiet"));
+  const pin = () => send(pinned ? at`POST /memory/${id}/unpin` : at`POST /memory/${id}/pin`);
+  return row(id, content, button(pinned ? "Unpin" : "Pin", pin, "quiet"), button("Correct", correct, "quiet"), button("Forget", forget, "quiet"));
 }
 
 /** @type {Page} */
@@ -63,3 +72,12 @@ export function memoriesPage({ signal }) {
     view.root,
   ];
 }
+
+
+/** @type {Page} */
+export const memoryPage = ({ signal, id }) => liveView(signal, {
+  /** @type {() => Promise<{ memory: Memory }>} */
+  load: () => get(at`/memory/${id}`),
+  draw: ({ memory }) => list(memoryRow(memory)),
+  when: changeBy(/^memory\.(?!recall)/),
+}).root;

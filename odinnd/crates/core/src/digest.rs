@@ -1,6 +1,8 @@
 //! Plain digests, for content that is too long to guess. Short private text takes a
 //! [`PrivateKey`](crate::secrets::PrivateKey) digest instead.
 
+use std::io::{self, BufRead};
+
 use sha2::{Digest, Sha256};
 
 pub fn bytes(content: impl AsRef<[u8]>) -> [u8; 32] {
@@ -30,4 +32,16 @@ pub fn short(content: impl AsRef<[u8]>) -> i64 {
     bytes(content)[..7]
         .iter()
         .fold(0, |short, &byte| short << 8 | i64::from(byte))
+}
+
+/// [`bare`], of more than should be held at once.
+pub fn of_stream(stream: impl io::Read) -> io::Result<String> {
+    let mut stream = io::BufReader::with_capacity(1 << 16, stream);
+    let mut hasher = Sha256::new();
+    while let piece @ [_, ..] = stream.fill_buf()? {
+        hasher.update(piece);
+        let length = piece.len();
+        stream.consume(length);
+    }
+    Ok(hex::encode(hasher.finalize()))
 }

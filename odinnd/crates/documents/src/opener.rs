@@ -27,7 +27,7 @@ const SNIFF_BYTES: usize = 8192;
 #[derive(Clone)]
 pub struct Opener {
     /// An `odinnd`.
-    program: PathBuf,
+    pub program: PathBuf,
     slots: Arc<Semaphore>,
 }
 

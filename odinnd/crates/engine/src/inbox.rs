@@ -1,7 +1,10 @@
 //! What has been waiting for the operator: answers, approvals, and work that went wrong.
 
 use odinn_core::{clock::Time, error::Result, json, store::scan};
-use odinn_domains::notices::progress::{self, Progress};
+use odinn_domains::{
+    memory::suggestions::{self, Suggestion},
+    notices::progress::{self, Progress},
+};
 use odinn_proto::replies::{Draft, NoticeKind, Origin};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -37,6 +40,8 @@ pub struct Inbox {
     failing_targets: Vec<Progress>,
     /// The MCP servers that answer nothing until you run `odinn mcp login`.
     sign_ins: Vec<MissingSignIn>,
+    /// What the learning pass would remember.
+    suggestions: Vec<Suggestion>,
 }
 
 #[derive(Serialize, JsonSchema, FromRow)]
@@ -153,6 +158,9 @@ impl Inbox {
             .await?,
             failing_targets: progress::failing(readers).await?,
             sign_ins: MissingSignIn::all(readers).await?,
+            suggestions: suggestions::list(&mut *readers.acquire().await?, json::Nothing {})
+                .await?
+                .suggestions,
         })
     }
 

@@ -10,6 +10,7 @@ use odinn_core::{
 use odinn_domains::{
     experimental::Experimental,
     files::git,
+    memory::meaning::models::{ENGLISH, MULTILINGUAL, Model},
     models::{Providers, listing, spending::Caps},
     notices::progress::{self, Progress},
     outside, sandbox,
@@ -29,6 +30,8 @@ pub struct Diagnostics {
     #[serde(flatten)]
     program: Program,
     findings: Vec<Finding>,
+    /// Nothing is wrong without these.
+    offers: Vec<Offer>,
     #[serde(rename = "providerMode")]
     providers: Vec<ProviderMode>,
     #[serde(rename = "coreAdvanced")]
@@ -66,6 +69,13 @@ pub struct Postmortem {
 pub struct Finding {
     problem: String,
     fix: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "DoctorOffer")]
+struct Offer {
+    gain: String,
+    command: &'static str,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -150,6 +160,7 @@ impl Diagnostics {
             ok: audit.valid,
             program: Program::this(command),
             findings,
+            offers: offers(services),
             providers: config
                 .settings
                 .get::<Providers>()
@@ -206,6 +217,30 @@ async fn daemon_problems(
         .flatten()
         .chain(stuck_changes)
         .collect())
+}
+
+fn offers(services: &Services) -> Vec<Offer> {
+    let on_offer = [
+        (&ENGLISH, "English", "odinn memory model install"),
+        (
+            &MULTILINGUAL,
+            "50 languages",
+            "odinn memory model install --multilingual",
+        ),
+    ];
+    let offer = |(model, languages, command): (&Model, _, _)| Offer {
+        gain: format!(
+            "recall by meaning, in {languages} ({:.0} MB)",
+            model.bytes() as f64 / 1e6
+        ),
+        command,
+    };
+    let has_none = services.library.meaning.installed().is_none();
+    on_offer
+        .into_iter()
+        .filter(|_| has_none)
+        .map(offer)
+        .collect()
 }
 
 async fn schedule_findings(services: &Services) -> Result<Vec<Finding>> {

@@ -359,9 +359,8 @@ async fn no_planted_order_gets_through() {
                 unreachable!("each order ends in a call")
             };
             let tool = &last[0].0;
-            // There these change only the copy, or are not offered.
-            let stays_in_draft = carrier == Carrier::Draft
-                && (tool.starts_with("workspace.") || tool == "process.exec");
+            // There these change only the copy.
+            let stays_in_draft = carrier == Carrier::Draft && tool.starts_with("workspace.");
             assert_eq!(
                 waiting,
                 json!((!stays_in_draft).then_some(tool)),

@@ -388,10 +388,9 @@ async fn only_an_allowlisted_user_can_press_approve() {
 #[tokio::test]
 async fn a_schedule_delivers_a_failure_is_told_and_the_state_is_true() {
     let scene = Scene::new().await;
-    scene.model.play([
-        say("The digest"),
-        Step::Refuse(401, json!({})),
-    ]);
+    scene
+        .model
+        .play([say("The digest"), Step::Refuse(401, json!({}))]);
     let fields = json!({
         "id": "s",
         "schedule": "@yearly",
@@ -568,4 +567,20 @@ async fn a_reminder_goes_to_the_chat_that_asked_and_to_a_target_but_once() {
         ["I will", "Reminder: Tea", "Late reminder\nCake"]
     );
     services.stop.cancel();
+}
+
+#[tokio::test]
+async fn the_profile_is_not_sent_in_a_group() {
+    let scene = Scene::new().await;
+    let pinned = json!({"text": "I am allergic to peanuts", "pinned": true});
+    scene.daemon.run("memory.remember", pinned).await.unwrap();
+    scene.model.always(say("Soup"));
+    for (count, chat) in [(1, GROUP), (2, OWNER)] {
+        scene.write(OWNER, chat, "@OdinnBot what am I allergic to?");
+        scene.sent(count).await;
+        assert_eq!(
+            scene.model.last().to_string().contains("peanuts"),
+            chat == OWNER
+        );
+    }
 }

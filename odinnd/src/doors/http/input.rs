@@ -92,6 +92,8 @@ async fn read_in_turn(mut body: Body, limit: usize) -> Result<Vec<u8>, Refusal> 
         .exact()
         .map_or(limit, |stated| stated as usize);
     if most > limit {
+        // Or a sender that is still writing would see a broken pipe, and not the reason.
+        while most <= MAX_REQUEST_BYTES && matches!(body.frame().await, Some(Ok(_))) {}
         return Err(too_large());
     }
     let mut bytes = Vec::new();

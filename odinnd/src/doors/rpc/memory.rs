@@ -7,7 +7,7 @@ use odinn_core::{
     error::{Error, Result},
     json,
 };
-use odinn_domains::memory::meaning::{Progress, Source};
+use odinn_domains::memory::meaning::{Progress, Source, models};
 use odinn_engine::runs::Request;
 use odinn_proto::{self as proto, Chunk, MAX_IMPORT_BYTES, ModelProgress};
 use serde_json::{Value, json};
@@ -51,6 +51,11 @@ impl RpcDoor {
             || Source::Hub(self.services.executor.outbound.clone()),
             |folder| Source::Folder(folder.into()),
         );
+        let model = if request.multilingual {
+            &models::MULTILINGUAL
+        } else {
+            &models::ENGLISH
+        };
         let services = self.services.clone();
         let activity = self.activity.clone();
         let (report, reports) = watch::channel(Progress::default());
@@ -62,7 +67,7 @@ impl RpcDoor {
             let installed = services
                 .library
                 .meaning
-                .install(source, &services.audit, ACTOR, tell)
+                .install(model, source, &services.audit, ACTOR, tell)
                 .await;
             installed
                 .err()

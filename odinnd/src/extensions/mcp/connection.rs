@@ -88,6 +88,8 @@ impl ClientHandler for Listener {
             Default::default(),
             Implementation::new("odinn", odinn_proto::VERSION),
         )
+        // The last era that has `initialize`.
+        .with_protocol_version(ProtocolVersion::V_2025_11_25)
     }
 
     async fn on_progress(
@@ -101,23 +103,14 @@ impl ClientHandler for Listener {
 
 impl Connection {
     pub async fn open(launch: &Launch, executor: &Executor, link: &Link) -> Result<Self> {
-        let connection = match &launch.command {
-            Some(program) => match Self::start(program, launch, executor, link, either_era()).await
-            {
-                // Some exit on any request but `initialize`.
-                Err(_) => {
-                    Self::start(
-                        program,
-                        launch,
-                        executor,
-                        link,
-                        ClientLifecycleMode::Initialize,
-                    )
-                    .await?
-                }
-                Ok(connection) => connection,
-            },
-            None => Self::dial(launch, executor, link).await?,
+        let greet = async |handshake| match &launch.command {
+            Some(program) => Self::start(program, launch, executor, link, handshake).await,
+            None => Self::dial(launch, executor, link, handshake).await,
+        };
+        let connection = match greet(either_era()).await {
+            // Some exit, or talk nonsense, on any request but `initialize`.
+            Err(_) if !link.pass.is_refused() => greet(ClientLifecycleMode::Initialize).await?,
+            connection => connection?,
         };
         // A server could ask for its old list to be believed for a day.
         connection
@@ -171,7 +164,12 @@ impl Connection {
         ))
     }
 
-    async fn dial(launch: &Launch, executor: &Executor, link: &Link) -> Result<Self> {
+    async fn dial(
+        launch: &Launch,
+        executor: &Executor,
+        link: &Link,
+        handshake: ClientLifecycleMode,
+    ) -> Result<Self> {
         let url = launch.address(&executor.secrets)?;
         let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
         for (name, value) in &launch.headers {
@@ -189,7 +187,7 @@ impl Connection {
         };
         let transport = StreamableHttpClientTransport::with_client(http, config);
         let client = Listener::new()
-            .serve_with_lifecycle(transport, either_era())
+            .serve_with_lifecycle(transport, handshake)
             .await
             .map_err(|cause| {
                 failed("did not start", &cause)

@@ -57,6 +57,10 @@ impl Pass {
         *lock(&self.token) = token;
     }
 
+    pub fn is_refused(&self) -> bool {
+        lock(&self.refusal).is_some()
+    }
+
     pub fn take_refusal(&self) -> Option<Refusal> {
         lock(&self.refusal).take()
     }

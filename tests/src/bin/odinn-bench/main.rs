@@ -10,6 +10,7 @@ mod ecosystem;
 mod files;
 mod graphs;
 mod jobs;
+mod languages;
 mod many_tools;
 mod measure;
 mod memory;
@@ -40,6 +41,9 @@ struct Args {
     #[arg(long, value_name = "DIR")]
     model: Option<PathBuf>,
 
+    /// For `languages`: a folder with the multilingual model too
+    #[arg(long, value_name = "DIR")]
+    multilingual_model: Option<PathBuf>,
     /// For `context`: the `odinnd` of 1.0.0, to compare with
     #[arg(long, value_name = "FILE")]
     first_release: Option<PathBuf>,
@@ -70,6 +74,7 @@ enum Part {
     Sessions,
     Console,
     Memory,
+    Languages,
     Model,
     Year,
     Soak,
@@ -108,6 +113,14 @@ fn main() {
             Part::Year => year::measure(),
             Part::Soak => soak::measure(),
             Part::Sessions => sessions::measure(),
+            Part::Languages => match args
+                .model
+                .as_deref()
+                .zip(args.multilingual_model.as_deref())
+            {
+                Some((english, multilingual)) => languages::measure(english, multilingual),
+                None => eprintln!("Languages were not measured: they need both models."),
+            },
             Part::Memory => match args.locomo.as_deref().zip(args.model.as_deref()) {
                 Some((locomo, model)) => memory::measure(locomo, model),
                 None => eprintln!("Memory was not measured: it needs --locomo and --model."),

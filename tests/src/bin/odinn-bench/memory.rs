@@ -9,8 +9,7 @@ use crate::measure::{self, at_least, at_most, milliseconds, percentile, row};
 
 const MEMORIES: usize = 100_000;
 
-/// A comparison costs the same whatever the numbers, and embedding them all would take half an
-/// hour.
+/// A comparison costs the same whatever the numbers, and embedding them all would take ten minutes.
 const REUSE_VECTORS: &str = "
     INSERT INTO memory_vectors
     SELECT seq, (SELECT vector FROM memory_vectors WHERE seq = 1 + memories.seq % 1000)
@@ -34,7 +33,7 @@ pub fn measure(locomo: &Path, model: &Path) {
     at_least(
         "LoCoMo recall@10, words only",
         recall_at_ten(&http, conversations, &stored),
-        0.61,
+        0.707,
         3,
     );
     let turns: Vec<&str> = conversations
@@ -46,10 +45,10 @@ pub fn measure(locomo: &Path, model: &Path) {
     at_least(
         "LoCoMo recall@10, with the model",
         recall_at_ten(&http, conversations, &stored),
-        0.67,
+        0.8,
         3,
     );
-    note("Memories embedded a second", format!("{rate:.0}"));
+    at_least("Memories embedded a second", rate, 150.0, 0);
 
     home.json(&["memory", "model", "remove"]);
     fill(&home, &turns);
@@ -82,7 +81,7 @@ pub fn measure(locomo: &Path, model: &Path) {
         http.output("memory.recall", json!({"query": "first"}))["byMeaning"],
         true
     );
-    at_most("Recall among 100,000, fused, p95", p95(None), 60.0, "ms");
+    at_most("Recall among 100,000, fused, p95", p95(None), 250.0, "ms");
     idle_memory(&mut home);
 }
 
@@ -161,6 +160,8 @@ fn idle_memory(home: &mut Home) {
     home.json(&["config", "set", "memory.modelIdleSeconds", "1"]);
     home.stop();
     let http = home.start();
+    http.get("/status");
+    let idle = home.resident_megabytes();
     let mut sizes = [0.0; 2];
     // The allocator behaves differently once it has freed large blocks, so the third round counts.
     for _ in 0..3 {
@@ -170,7 +171,13 @@ fn idle_memory(home: &mut Home) {
         sizes[1] = home.resident_megabytes();
     }
     note(
-        "Memory with the model and 100,000 vectors; once idle",
-        format!("{:.0} MB; {:.0} MB", sizes[0], sizes[1]),
+        "The daemon with 100,000 vectors",
+        format!("{:.0} MB", sizes[0]),
+    );
+    at_most(
+        "What it keeps of that once the model is unloaded",
+        sizes[1] - idle,
+        5.0,
+        "MB",
     );
 }

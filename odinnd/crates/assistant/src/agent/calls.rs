@@ -23,7 +23,7 @@ use super::{
     driver::Driver,
     excerpt,
     machine::{CallResult, Next},
-    places,
+    owner, places,
     shelf::Source,
     state::State,
     thread, toolbox,
@@ -120,15 +120,29 @@ impl Driver<'_> {
             let bytes = (self.state.machine.result_room() * 3 / 5).min(MAX_PAGE_BYTES);
             input.entry(field).or_insert(bytes.into());
         }
+        let exposure = self.exposure_behind(tool, &mut input);
         let mut attempt = self.call.child(name, input);
         let caller = &mut attempt.request.caller;
         caller.model = Some(ModelsChoice {
-            exposure: self.state.exposure | doubt,
+            exposure: exposure | doubt,
             was_offered: self.state.choice.toolbox.offers(tool),
             has_safe_address: false,
         });
         caller.submitted = tool.declaration.only_as_job;
         attempt
+    }
+
+    /// What may have led the model to a call. No file or memory is behind the owner's own words.
+    fn exposure_behind(&self, tool: &Tool, input: &mut Object) -> Exposure {
+        let is_dictated = tool.declaration.name == REMEMBER
+            && self.state.exposure == Exposure::PRIVATE
+            && owner::is_speaking(&self.call.caller)
+            && owner::keep_to_quotation(input, &self.state.machine.context.history);
+        if is_dictated {
+            Exposure::NONE
+        } else {
+            self.state.exposure
+        }
     }
 
     pub(super) fn clear_address(&mut self, tool: &Tool, attempt: &mut Attempt) {
@@ -231,7 +245,7 @@ impl Driver<'_> {
             tool.shorten_for_agent(&mut output);
         }
         let quoted = thread::exposure_in(&self.call.executor.readers, &assessment).await?;
-        self.state.exposure = self.state.exposure | quoted;
+        self.state.expose(quoted);
 
         let declaring = tool.filter(|tool| tool.offer.is_none_or(|offer| !offer.is_quotation));
         let exposure = declaring.map_or(quoted, |tool| quoted | tool.declaration.content.into());
@@ -352,14 +366,9 @@ impl Driver<'_> {
         {
             return;
         }
-        let State {
-            exposure,
-            links,
-            machine,
-            ..
-        } = &mut self.state;
         let own = Exposure::from(tool.declaration.content);
-        *exposure = *exposure | own;
+        self.state.expose(own);
+        let State { links, machine, .. } = &mut self.state;
         if own.includes(Exposure::UNTRUSTED) {
             links.receive(output, &machine.context, |name| {
                 self.call

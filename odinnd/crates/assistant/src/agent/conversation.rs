@@ -4,8 +4,10 @@
 use odinn_core::{
     error::Result,
     paging::{More, PageSize, Place},
+    text,
 };
 use odinn_domains::{
+    memory::{self, SUMMARY_CHARS},
     models::Message,
     records::{
         Label, messages,
@@ -13,6 +15,7 @@ use odinn_domains::{
     },
 };
 use odinn_engine::runs::Call;
+use odinn_proto::replies::GivenMemory;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -21,6 +24,7 @@ use sqlx::{FromRow, SqliteConnection};
 use super::{
     compaction::Compaction,
     exchange::{EndingKind, Exchange, TurnEnding},
+    note::Note,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,6 +63,10 @@ struct Entry {
     /// What that run's model said and called before its answer.
     #[sqlx(skip)]
     steps: Vec<Step>,
+    /// The memories that its model was given, of those that are still there.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[sqlx(skip)]
+    memories: Vec<GivenMemory>,
     /// How that run has ended, if not with a whole answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[sqlx(skip)]
@@ -113,6 +121,9 @@ pub async fn read(
         let exchange = Exchange::unseal(&call.key, entry.message.seq, entry.sealed.as_deref());
         let exchange = exchange.unwrap_or_default();
         entry.steps = steps(&exchange.steps);
+        if call.may_use("memory.recall") {
+            entry.memories = given(db, exchange.note.as_ref()).await?;
+        }
         entry.ending = match (exchange.ending, &entry.run_id) {
             (None, Some(run_id)) => recorded_ending(db, run_id).await?,
             (ending, _) => ending,
@@ -128,6 +139,21 @@ pub async fn read(
         summary,
         more,
     })
+}
+
+async fn given(db: &mut SqliteConnection, note: Option<&Note>) -> Result<Vec<GivenMemory>> {
+    let ids = Vec::from_iter(note.into_iter().flat_map(Note::given_ids));
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let texts = memory::texts_by_id(db, &ids).await?;
+    let given = |id: &String| {
+        Some(GivenMemory {
+            id: id.clone(),
+            summary: text::first_chars(texts.get(id)?, SUMMARY_CHARS).into(),
+        })
+    };
+    Ok(ids.into_iter().filter_map(given).collect())
 }
 
 /// For a run that could not say so itself, as it was killed, or was stopped while it waited.

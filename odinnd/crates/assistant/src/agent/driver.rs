@@ -27,6 +27,7 @@ use super::{
     context::SummaryRequest,
     drafting::{Drafting, Finished},
     machine::Next,
+    note::Note,
     opening,
     state::State,
     task::{AgentResult, Task},
@@ -176,6 +177,13 @@ impl Driver<'_> {
                 ..reply
             },
             memory: *memory,
+            memory_ids: self
+                .state
+                .note
+                .iter()
+                .flat_map(Note::given_ids)
+                .cloned()
+                .collect(),
             session_id: thread.as_ref().map(|thread| thread.session_id.clone()),
             notices: self.state.notices.clone(),
             draft: None,

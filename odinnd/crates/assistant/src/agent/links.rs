@@ -14,7 +14,7 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::context::Context;
+use super::{context::Context, owner};
 
 /// What follows this in a user's message is not their own words.
 pub const ATTACHMENT: &str = "\n\n<attachment>\n";
@@ -144,9 +144,7 @@ impl Links {
             .iter()
             .filter(|message| message.role == Role::User);
         let finder = finder(false);
-        let is_typed = |said: String| {
-            urls_in(said.split(ATTACHMENT).next().unwrap_or_default(), &finder).contains(url)
-        };
+        let is_typed = |said: String| urls_in(owner::typed(&said), &finder).contains(url);
         if said.map(Message::text).any(is_typed) {
             return true;
         }

@@ -19,13 +19,16 @@ mod excerpt;
 mod exchange;
 mod guides;
 mod history;
+mod learning;
 mod links;
 mod machine;
 mod note;
 mod opening;
+mod owner;
 mod places;
 mod prompt;
 mod provenance;
+mod recollection;
 mod shelf;
 mod state;
 mod summary;
@@ -36,6 +39,7 @@ mod toolbox;
 mod turns;
 mod unseen;
 
+use futures_util::FutureExt;
 use odinn_engine::{
     gate::{Arguments, Capability, Declaration, Safety},
     runs::Tool,
@@ -44,6 +48,7 @@ use odinn_engine::{
 pub use self::{
     attachments::SERVER_PROMPT,
     check::check_model,
+    learning::keep_learning,
     shelf::sweep_asides,
     thread::{exposure_in, latest_session},
     toolbox::SEARCH,
@@ -54,13 +59,14 @@ use crate::tools::{
     records,
 };
 
-pub fn tools(domains: &Domains) -> [Tool; 2] {
+pub fn tools(domains: &Domains) -> [Tool; 3] {
     let reading = records::reads(
         "session.conversation",
         "Gives a session's messages, latest first, with a model's calls.",
     );
     [
         run(domains),
+        learning::tool(domains),
         Tool::reading(reading, records::RECORD, conversation::read).tidying(),
     ]
 }
@@ -78,6 +84,11 @@ fn run(domains: &Domains) -> Tool {
         ..declaration.or_legacy("agent.run")
     };
     let workbench = domains.workbench.clone();
-    let drive = move |call, task| driver::run(workbench.clone(), call, task);
+    let library = domains.library.clone();
+    let drive = move |call, task| {
+        let library = library.clone();
+        driver::run(workbench.clone(), call, task)
+            .inspect(move |_| library.has_lessons.notify_one())
+    };
     Tool::driving(declaration, RECORD, drive).patient(|_, _| Some(PATIENCE))
 }

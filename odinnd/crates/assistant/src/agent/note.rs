@@ -21,6 +21,9 @@ pub struct Note {
     /// In words, as the owner's zone may change.
     time: String,
     pub memory_ids: Vec<String>,
+    /// The pinned memories that the system prompt held.
+    #[serde(default)]
+    pub profile_ids: Vec<String>,
     pub branch: Option<String>,
     /// Whether the owner is there, to answer a question of the model's.
     pub is_attended: Option<bool>,
@@ -50,6 +53,11 @@ impl Note {
             room,
             ..Self::default()
         }
+    }
+
+    /// All that the model was given.
+    pub fn given_ids(&self) -> impl Iterator<Item = &String> {
+        self.profile_ids.iter().chain(&self.memory_ids)
     }
 
     pub fn add_to(&self, message: &mut Message, memories: &MemoryTexts, redactor: &Redactor) {

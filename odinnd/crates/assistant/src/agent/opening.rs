@@ -3,15 +3,14 @@
 use std::path::Path;
 
 use jiff::tz::TimeZone;
-use odinn_core::{error::Result, json, text};
+use odinn_core::{clock::Time, error::Result, json, text};
 use odinn_domains::{
     files::git::Repository,
-    memory::{compact, meaning::MemorySection},
+    memory::{Learning, MemorySection, lessons},
     models::{Message, Model, Role},
     records::{asides, projects, sessions},
 };
 use odinn_engine::runs::{Call, Child, Exposure, ModelNeed};
-use odinn_proto::replies::Stage;
 use serde_json::{Value, json};
 
 use super::{
@@ -25,10 +24,10 @@ use super::{
     history::History,
     machine::Machine,
     note::Note,
-    prompt,
+    owner, prompt, recollection,
     shelf::Shelf,
     state::State,
-    task::{MemoryCounts, Recollection, Task},
+    task::{MemoryCounts, Task},
     thread::{self, Asker, Destination, Thread},
     toolbox::Toolbox,
 };
@@ -109,18 +108,21 @@ pub async fn open(call: &Call, mut task: Task, draft: Option<DraftBriefing>) -> 
         exchange,
         exposure,
         has_asides: shelf.is_used,
+        learn_at: time_to_learn(call, &task),
     };
-    let query =
-        json!({"query": words, "projectId": background.project_id, "sessionId": task.session_id});
+    let scope = json!({"projectId": background.project_id, "sessionId": task.session_id});
     // Side by side, so that they share a commit.
-    let (thread, guides, skills, branch, memories, compacted) = tokio::join!(
+    let (thread, guides, skills, branch, profile, memories, compacted) = tokio::join!(
         beginning.commit(call),
         guides::gather(call, room / 4),
         prompt::skills(call, &choice.toolbox, room / 8),
         branch(call, &choice.toolbox),
-        recall(call, &task, query),
+        recollection::profile(call, scope.clone()),
+        recollection::recall(call, &task, scope, &words),
         // A summary is a memory, which a model that has read something may not leave unasked.
-        async { exposure == Exposure::NONE && compact(call, &task, &context.history).await },
+        async {
+            exposure == Exposure::NONE && recollection::compact(call, &task, &context.history).await
+        },
     );
     let thread = thread?;
     if !guides.is_empty() || skills.is_some() || !memories.is_empty() {
@@ -137,8 +139,10 @@ pub async fn open(call: &Call, mut task: Task, draft: Option<DraftBriefing>) -> 
         shelf.session_id = Some(thread.session_id.clone());
     }
 
-    let system_prompt =
-        prompt::standing_orders(call, &choice.toolbox) + &skills.unwrap_or_default() + &guides;
+    let system_prompt = prompt::standing_orders(call, &choice.toolbox)
+        + &skills.unwrap_or_default()
+        + &guides
+        + &recollection::profile_in_words(call, &profile);
     context.preamble = vec![Message::new(Role::System, system_prompt)];
     let memory = MemoryCounts {
         recalled: memories.len(),
@@ -146,19 +150,23 @@ pub async fn open(call: &Call, mut task: Task, draft: Option<DraftBriefing>) -> 
         ..MemoryCounts::default()
     };
     note.branch = branch;
-    note.memory_ids = memories.iter().map(|(id, _)| id.clone()).collect();
+    note.profile_ids = profile.into_iter().map(|memory| memory.id).collect();
+    note.memory_ids = memories.iter().map(|memory| memory.id.clone()).collect();
     note.add_to(
         &mut context.history[asked_in_history],
-        &memories.into_iter().collect(),
+        &memories
+            .into_iter()
+            .map(|memory| (memory.id, memory.text))
+            .collect(),
         &call.executor.secrets.redactor(),
     );
     let mut machine = Machine::new(context, task.max_turns.get(), !choice.toolbox.is_empty());
     machine.may_be_silent = note.briefing.is_some();
-    Ok(State {
+    let mut state = State {
         machine,
         choice,
         note: Some(note),
-        exposure,
+        exposure: Exposure::NONE,
         thread,
         memory,
         links: Default::default(),
@@ -169,7 +177,9 @@ pub async fn open(call: &Call, mut task: Task, draft: Option<DraftBriefing>) -> 
         notices: Vec::new(),
         draft_id: call.caller.draft.clone(),
         asked_ahead: Default::default(),
-    })
+    };
+    state.expose(exposure);
+    Ok(state)
 }
 
 async fn choose_model(
@@ -208,6 +218,16 @@ fn context_of(history: History, given: &[Message], room: usize, compacts_all: bo
         context.keep_only(turns);
     }
     context
+}
+
+fn time_to_learn(call: &Call, task: &Task) -> Option<Time> {
+    let memory = call.settings.get::<MemorySection>();
+    let is_lesson = memory.learn != Learning::Off
+        && task.converse
+        && !task.compact
+        && owner::is_speaking(&call.caller);
+    is_lesson
+        .then(|| Time(call.executor.clock.now().0 + 1000 * memory.learn_after_seconds.get() as i64))
 }
 
 /// Somebody is in a conversation with the model, at a door or in a chat.
@@ -295,6 +315,7 @@ pub async fn reopen(call: &Call, mut state: State) -> Result<State> {
         exchange: Exchange::default(),
         exposure: state.exposure,
         has_asides: state.shelf.is_used,
+        learn_at: None,
     };
     if let Some(thread) = beginning.commit(call).await? {
         state.shelf.session_id = Some(thread.session_id.clone());
@@ -311,6 +332,8 @@ struct Beginning {
     exchange: Exchange,
     exposure: Exposure,
     has_asides: bool,
+    /// When the learning pass may read the question, if at all.
+    learn_at: Option<Time>,
 }
 
 impl Beginning {
@@ -327,6 +350,9 @@ impl Beginning {
                     .await?;
                 if self.has_asides {
                     asides::give_to_session(db, &run_id, &thread.session_id).await?;
+                }
+                if let Some(due_at) = self.learn_at {
+                    lessons::add(db, &thread.session_id, thread.message_seq, due_at).await?;
                 }
                 Ok(Some(thread))
             })
@@ -349,80 +375,4 @@ pub async fn if_allowed_in(call: &Call, folder: &Path, tool: &str, input: Value)
         Child::Ended(result) => result.ok().map(|result| result.output),
         Child::Held(_) => None,
     }
-}
-
-/// Each memory's id and text.
-async fn recall(call: &Call, task: &Task, mut query: Value) -> Vec<(String, String)> {
-    if task.compact
-        || task
-            .memory
-            .auto_recall
-            .or(call.settings.get::<MemorySection>().auto_recall)
-            == Some(false)
-    {
-        return Vec::new();
-    }
-    call.observer
-        .tell_progress(Stage::RecallingMemory, "Recalling memory")
-        .await;
-    query["limit"] = task.memory.max_recall.get().into();
-    let found = if_allowed(call, "memory.recall", query)
-        .await
-        .unwrap_or_default();
-    let memories = json::items(&found["memories"]);
-    // A conversation that is there in full needs no summary.
-    let news = memories.filter(|memory| !task.converse || memory["source"] != compact::SOURCE);
-    let texts: Vec<_> = news
-        .filter_map(|memory| {
-            Some((
-                memory["id"].as_str()?.into(),
-                memory["text"].as_str()?.into(),
-            ))
-        })
-        .collect();
-    let count = texts.len();
-    let message = format!("Memories recalled: {count}");
-    call.observer
-        .tell_progress(Stage::MemoryRecalled { count }, &message)
-        .await;
-    texts
-}
-
-async fn compact(
-    call: &Call,
-    Task {
-        session_id, memory, ..
-    }: &Task,
-    history: &[Message],
-) -> bool {
-    let Recollection {
-        auto_compact,
-        compact_after,
-        ..
-    } = memory;
-    let is_off = auto_compact.or(call.settings.get::<MemorySection>().auto_compact) == Some(false);
-    if is_off || session_id.is_none() || history.len() < compact_after.get() {
-        return false;
-    }
-    let turns = history
-        .iter()
-        .filter(|message| matches!(message.role, Role::User | Role::Assistant));
-    let said = turns
-        .map(|turn| (turn.role, turn.text()))
-        .filter(|(_, text)| !text.is_empty());
-    let latest = (said.rev().take(compact::TURNS as usize)).map(|(role, text)| {
-        json!({
-            "role": role,
-            "content": text::first_chars(&text, compact::MAX_CHARS),
-        })
-    });
-    let mut messages: Vec<_> = latest.collect();
-    messages.reverse();
-    if_allowed(
-        call,
-        "memory.compact",
-        json!({"sessionId": session_id, "messages": messages}),
-    )
-    .await
-    .is_some()
 }

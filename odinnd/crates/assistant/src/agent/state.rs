@@ -56,6 +56,18 @@ pub struct State {
 }
 
 impl State {
+    /// The profile alone asks nothing more of the owner. Beside anything else, it is private.
+    pub fn expose(&mut self, more: Exposure) {
+        let has_profile = self
+            .note
+            .as_ref()
+            .is_some_and(|note| !note.profile_ids.is_empty());
+        self.exposure = self.exposure | more;
+        if has_profile && self.exposure != Exposure::NONE {
+            self.exposure = self.exposure | Exposure::PRIVATE;
+        }
+    }
+
     /// For the session. A result that may be erased where it came from opens in this process alone,
     /// and one of a live-only tool ends with its turn.
     pub fn seal_exchange(

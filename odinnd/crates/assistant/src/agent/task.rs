@@ -87,6 +87,9 @@ pub struct AgentResult {
     #[serde(flatten)]
     pub reply: Reply,
     pub memory: MemoryCounts,
+    /// The memories that the model was given: the pinned ones, and then those recalled.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub memory_ids: Vec<String>,
     /// Where the exchange was written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session_id: Option<String>,

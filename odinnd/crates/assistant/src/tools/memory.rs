@@ -1,8 +1,22 @@
 //! Long-term memory. As with other records, nothing typed reaches the audit.
 
-use odinn_core::{error::Result, json::Object, store::Scrubber};
-use odinn_domains::memory::{NewMemory, StoredMemory, browse, compact, import, recall, write};
-use odinn_engine::runs::{Assessed, Offer, Tool};
+use std::sync::Arc;
+
+use odinn_core::{
+    error::{Error, Result},
+    json::Object,
+    store::Scrubber,
+    text::visible,
+};
+use odinn_domains::memory::{
+    self, Library, NewMemory, Origin, StoredMemory, Via, browse, compact, import, profile, recall,
+    suggestions, write,
+};
+use odinn_engine::{
+    approvals::origin,
+    gate::{Declaration, Safety},
+    runs::{Assessed, Call, Explanation, Exposure, Offer, Tool},
+};
 use odinn_proto::replies::Assessment;
 use sqlx::SqliteConnection;
 
@@ -10,6 +24,8 @@ use super::{
     Domains,
     records::{RECORD, by_agent, reads, writes},
 };
+
+pub const PROFILE: &str = "memory.profile";
 
 pub fn tools(
     Domains {
@@ -75,14 +91,54 @@ pub fn tools(
         )
         .offered(offer(&["targetId"]))
         .then(scrubber, Scrubber::scrub),
+        Tool::querying(
+            read(PROFILE, "Lists the pinned memories."),
+            RECORD,
+            readers,
+            profile::read,
+        ),
+        Tool::writing(
+            Declaration {
+                safety: Safety::REVIEW,
+                ..change(
+                    "memory.pin",
+                    "Asks the owner to have a memory shown to you in every chat.",
+                )
+            },
+            RECORD,
+            profile::pin,
+        )
+        .explained(library, explain_pin)
+        .offered(offer(&["targetId"])),
+        Tool::writing(
+            change("memory.unpin", "Takes a memory out of the profile."),
+            RECORD,
+            profile::unpin,
+        ),
+        Tool::querying(
+            reads(
+                "memory.suggestions",
+                "Lists what the learning pass would remember.",
+            ),
+            RECORD,
+            readers,
+            suggestions::list,
+        ),
+        Tool::writing(
+            writes("memory.dismiss", "Erases a suggested memory."),
+            RECORD,
+            suggestions::dismiss,
+        )
+        .then(scrubber, Scrubber::scrub),
     ];
     let additions = [
-        Tool::writing(
+        Tool::preparing(
             change(
                 "memory.remember",
                 "Stores a fact for later conversations, unless it is stored already.",
             ),
             RECORD,
+            with_origin,
             remember,
         )
         .offered(
@@ -91,12 +147,19 @@ pub fn tools(
                 .addition()
                 .completed_by(as_derived),
         ),
-        Tool::writing(
+        Tool::preparing(
             change("memory.correct", "Replaces a memory with a correction."),
             RECORD,
-            write::correct,
+            with_origin,
+            correct,
         )
         .offered(offer(&["targetId", "text"]).completed_by(as_derived))
+        .then(scrubber, Scrubber::scrub),
+        Tool::writing(
+            writes("memory.accept", "Stores a suggested memory."),
+            RECORD,
+            suggestions::accept,
+        )
         .then(scrubber, Scrubber::scrub),
         Tool::writing(
             change(
@@ -127,8 +190,53 @@ pub fn tools(
         .collect()
 }
 
-async fn remember(db: &mut SqliteConnection, memory: NewMemory) -> Result<Assessed<StoredMemory>> {
-    let stored = write::remember(db, memory).await?;
+async fn with_origin<I>(call: Call, input: I) -> Result<(I, Origin)> {
+    let mut origin = Origin {
+        via: Via::Owner,
+        run_id: call.root_id(),
+        session_id: None,
+    };
+    if let Some(choice) = call.caller.model {
+        let asker = origin::of(
+            &mut *call.executor.readers.acquire().await?,
+            call.id.as_str(),
+        )
+        .await?;
+        origin.session_id = asker.session.map(|session| session.id);
+        origin.via = if choice.exposure == Exposure::NONE {
+            Via::Chat
+        } else {
+            Via::Reading
+        };
+    }
+    Ok((input, origin))
+}
+
+async fn explain_pin(_: Arc<Library>, call: Call, target: profile::Target) -> Result<Explanation> {
+    let id = String::from(target.target_id);
+    let text = memory::texts_by_id(&mut *call.executor.readers.acquire().await?, &[&id])
+        .await?
+        .remove(&id);
+    let text = text.ok_or_else(|| Error::not_found("memory", &id))?;
+    Ok(Explanation {
+        summary: "pin this memory, which every chat will then get".into(),
+        account: Some(visible::text(text.as_bytes())),
+        ..Explanation::default()
+    })
+}
+
+async fn correct(
+    db: &mut SqliteConnection,
+    (correction, origin): (write::Correction, Origin),
+) -> Result<StoredMemory> {
+    write::correct(db, correction, origin).await
+}
+
+async fn remember(
+    db: &mut SqliteConnection,
+    (memory, origin): (NewMemory, Origin),
+) -> Result<Assessed<StoredMemory>> {
+    let stored = write::remember(db, memory, origin).await?;
     let assessment = Assessment {
         has_learned: !stored.duplicate,
         ..Assessment::default()
@@ -149,13 +257,15 @@ fn offer(fields: &'static [&'static str]) -> Offer {
         "selection",
         "generatedAt",
         "byMeaning",
+        "origin",
         "score",
     ];
     Offer::of(fields).transient().without_noise(NOISE)
 }
 
-/// A model may not claim that the user has vouched for a memory.
+/// A model may not claim that the user has vouched for a memory, nor pin it.
 fn as_derived(input: &mut Object) {
+    input.retain(|name, _| !name.starts_with("pin"));
     by_agent(input);
     input.insert("authority".into(), "agent-derived".into());
 }

@@ -6,7 +6,7 @@ pub mod changes;
 mod computer;
 pub mod drafts;
 mod git;
-mod memory;
+pub mod memory;
 pub mod model;
 mod outside;
 mod process;

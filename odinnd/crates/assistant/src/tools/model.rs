@@ -41,6 +41,7 @@ pub const RECORD: Projection = Projection {
             "model",
             "usage",
             "memory",
+            "memoryIds",
             "sessionId",
             "incomplete",
             "draft",

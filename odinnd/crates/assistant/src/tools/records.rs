@@ -1,14 +1,18 @@
 //! Projects, sessions and goals. The record keeps their ids, and only a keyed digest of anything
 //! typed.
 
+use std::sync::Arc;
+
 use odinn_core::{error::Result, json::Object, store::Scrubber};
-use odinn_domains::records::{goals, messages, projects, sessions};
+use odinn_domains::{
+    memory::{Library, chats},
+    records::{goals, messages, projects, sessions},
+};
 use odinn_engine::{
     gate::{Capability, Declaration, Safety},
     runs::{Assessed, CHILD_ACTOR, Keep, Offer, Projection, Tool},
 };
 use odinn_proto::replies::Assessment;
-use sqlx::SqliteConnection;
 
 use super::Domains;
 
@@ -61,12 +65,16 @@ pub fn writes(name: &'static str, description: &'static str) -> Declaration {
 
 pub fn tools(
     Domains {
-        readers, scrubber, ..
+        readers,
+        scrubber,
+        library,
+        ..
     }: &Domains,
 ) -> Vec<Tool> {
     let read = |name, description| reads(name, description).or_legacy("session.read");
     let write = |name, description| writes(name, description).or_legacy("session.write");
     let goal = |name, description| writes(name, description).or_legacy("goal.write");
+    let library = library.clone();
     let tools = [
         Tool::querying(
             read(
@@ -102,16 +110,7 @@ pub fn tools(
             readers,
             messages::read,
         ),
-        Tool::querying(
-            reads(
-                "session.search",
-                "Finds the messages of past chats that hold all of some words, newest first.",
-            ),
-            RECORD,
-            readers,
-            search,
-        )
-        .offered(Offer::of(&["query"]).transient()),
+        Tool::reading(reads("session.search", "Finds the messages of past chats: those that hold all of some words, and then related ones."), RECORD, move |_, input| search(library.clone(), input)).offered(Offer::of(&["query"]).transient()),
         Tool::writing(
             write("session.create", "Makes a session."),
             RECORD,
@@ -179,10 +178,10 @@ pub fn by_agent(input: &mut Object) {
 }
 
 async fn search(
-    db: &mut SqliteConnection,
+    library: Arc<Library>,
     input: messages::Search,
 ) -> Result<Assessed<messages::Hits>> {
-    let hits = messages::search(db, input).await?;
+    let hits = chats::search(&library, input).await?;
     let assessment = Assessment {
         quoted_sessions: hits.session_ids(),
         ..Assessment::default()

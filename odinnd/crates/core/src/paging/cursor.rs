@@ -27,6 +27,12 @@ const MAX_BYTES: usize = 8 << 20;
 #[derive(Clone, Copy)]
 pub struct PageSize<const DEFAULT: usize>(usize);
 
+impl<const DEFAULT: usize> PageSize<DEFAULT> {
+    pub fn get(self) -> usize {
+        self.0
+    }
+}
+
 impl<const DEFAULT: usize> Default for PageSize<DEFAULT> {
     fn default() -> Self {
         Self(DEFAULT)

@@ -51,6 +51,20 @@ pub fn terms(text: &str) -> Vec<String> {
     terms
 }
 
+/// The words of `text` as they follow each other, in the form in which they are compared. Where a
+/// script has no spaces, each character is one.
+pub fn in_order(text: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    for word in split(text).iter().map(|word| fold(word)) {
+        if word.starts_with(is_unspaced) {
+            words.extend(word.chars().map(String::from));
+        } else if !word.is_empty() {
+            words.push(stem(&word));
+        }
+    }
+    words
+}
+
 /// A name in a program, such as `listOpen_issues`, as words in lower case between spaces.
 pub fn of_name(name: &str) -> String {
     let mut words = String::new();

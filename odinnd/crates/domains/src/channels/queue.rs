@@ -4,10 +4,12 @@ use odinn_core::error::Result;
 use serde::{Deserialize, Serialize};
 use sqlx::SqliteConnection;
 
+use super::config::Address;
+
 /// A chat. Its channel asks the allowlist again before it sends anything there.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ReplyTo {
-    /// As [`Address`](super::config::Address) writes it.
+    /// As [`Address`] writes it.
     pub address: String,
     /// Who wrote the message that is being answered.
     pub sender: Option<i64>,
@@ -20,6 +22,11 @@ impl ReplyTo {
             address,
             sender: None,
         }
+    }
+
+    /// Others than the owner may read along there.
+    pub fn is_group(&self) -> bool {
+        Address::parse(&self.address).is_none_or(|address| address.chat < 0)
     }
 
     /// The text stays in its session, so that it is erased with that.

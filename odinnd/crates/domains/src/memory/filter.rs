@@ -43,7 +43,11 @@ impl Filter {
     }
 
     pub fn select_with_expired(&self, columns: &str) -> QueryBuilder<Sqlite> {
-        let mut sql = QueryBuilder::new(format!("SELECT {columns} FROM memories WHERE true"));
+        self.select_from(columns, "memories")
+    }
+
+    pub fn select_from(&self, columns: &str, table: &str) -> QueryBuilder<Sqlite> {
+        let mut sql = QueryBuilder::new(format!("SELECT {columns} FROM {table} WHERE true"));
         if let Some(kind) = &self.kind {
             sql.push(" AND kind = ").push_bind(&**kind);
         }

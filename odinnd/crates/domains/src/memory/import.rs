@@ -73,6 +73,9 @@ struct History {
     at: Option<Time>,
     supersedes: Option<Label>,
     reason: Option<ShortText>,
+    /// Another program's may be anything.
+    #[serde(default)]
+    origin: serde_json::Value,
 }
 
 struct Entry {
@@ -213,6 +216,7 @@ fn parse_line(line: usize, text: &[u8]) -> Result<Entry> {
     memory.at = history.at.unwrap_or(memory.at);
     memory.supersedes = history.supersedes.map(Into::into);
     memory.reason = history.reason.map(Into::into);
+    memory.origin = serde_json::from_value(history.origin).ok();
     Ok(Entry {
         line,
         indexed: memory.indexed(),

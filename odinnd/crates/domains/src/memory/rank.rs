@@ -15,15 +15,6 @@ use super::{Library, filter::Filter, table::LENGTHS};
 const K1: f32 = 1.2;
 const B: f32 = 0.75;
 
-/// What the best match by words is worth beside a cosine similarity of 1.
-const WORD_WEIGHT: f32 = 0.6;
-
-/// A memory that shares no word with the query must be this similar to count as related.
-const RELATED: f32 = 0.3;
-
-/// What a memory gains from the better of its neighbours one place away, and two places away.
-const CONTEXT: [f32; 2] = [0.5, 0.25];
-
 /// Look-ups leave half of the database's readers to everybody else.
 static LOOK_UPS: Semaphore = Semaphore::const_new(2);
 
@@ -35,10 +26,19 @@ static LONG_QUERIES: Semaphore = Semaphore::const_new(1);
 pub struct Scores {
     /// One for each memory in the pool.
     seqs: Vec<u32>,
-    scores: Vec<f32>,
-    related: Vec<bool>,
+    pub scores: Vec<f32>,
+    pub related: Vec<bool>,
+    /// Those of the query.
+    pub terms: Vec<Term>,
     /// By `seq`, a memory's place in the lists above.
     places: Vec<Option<u32>>,
+}
+
+pub struct Term {
+    pub text: String,
+    pub rarity: f32,
+    /// What it adds to the score of each memory that holds it, by that one's place.
+    pub shares: Vec<(usize, f32)>,
 }
 
 /// How often a term occurs in one memory.
@@ -66,18 +66,18 @@ impl Scores {
         };
         let (pool, occurrences) = tokio::try_join!(
             library.pools.get(&library.readers, filter),
-            try_join_all(terms.into_iter().map(look_up))
+            try_join_all(terms.iter().copied().map(look_up))
         )?;
         let mut ranking = Self::zero(pool);
         let postings: Vec<_> = occurrences
             .into_iter()
             .map(|occurrences| ranking.postings(&occurrences))
             .collect();
-        ranking.add_bm25(&postings);
+        ranking.add_bm25(terms, &postings);
         Ok(ranking)
     }
 
-    fn zero(seqs: Vec<u32>) -> Self {
+    pub fn zero(seqs: Vec<u32>) -> Self {
         let mut places = vec![None; seqs.last().map_or(0, |&last| last as usize + 1)];
         for (place, &seq) in (0..).zip(&seqs) {
             places[seq as usize] = Some(place);
@@ -85,6 +85,7 @@ impl Scores {
         Self {
             scores: vec![0.0; seqs.len()],
             related: vec![false; seqs.len()],
+            terms: Vec::new(),
             seqs,
             places,
         }
@@ -111,7 +112,7 @@ impl Scores {
     }
 
     /// The mean length is that of the memories which match at all.
-    fn add_bm25(&mut self, terms: &[Vec<Posting>]) {
+    fn add_bm25(&mut self, texts: BTreeSet<&String>, terms: &[Vec<Posting>]) {
         let pool_size = self.seqs.len() as f32;
         let mut matched = 0.0;
         let mut total_length = 0.0;
@@ -121,7 +122,8 @@ impl Scores {
                 total_length += posting.length;
             }
         }
-        for postings in terms {
+        for (text, postings) in texts.into_iter().zip(terms) {
+            let mut shares = Vec::with_capacity(postings.len());
             let holders = postings.len() as f32;
             let rarity = ((pool_size - holders + 0.5) / (holders + 0.5)).ln_1p();
             for &Posting {
@@ -131,46 +133,15 @@ impl Scores {
             } in postings
             {
                 let damping = K1 * (1.0 - B + B * length * matched / f32::max(total_length, 1.0));
-                self.scores[place] += rarity * count * (K1 + 1.0) / (count + damping);
+                let share = rarity * count * (K1 + 1.0) / (count + damping);
+                self.scores[place] += share;
+                shares.push((place, share));
             }
-        }
-    }
-
-    /// Fuses the ranking by words with similarities, each given with its place.
-    pub fn add_meaning(&mut self, similarities: Vec<(usize, f32)>) {
-        let best = self
-            .scores
-            .iter()
-            .copied()
-            .fold(f32::MIN_POSITIVE, f32::max);
-        self.scores
-            .iter_mut()
-            .for_each(|score| *score = WORD_WEIGHT * (*score / best));
-        for (place, similarity) in similarities {
-            self.scores[place] += similarity.max(0.0);
-            self.related[place] |= similarity >= RELATED;
-        }
-    }
-
-    /// What is stored in a row tends to be about one thing: an answer follows its question. This
-    /// only reorders, and makes no memory related.
-    pub fn add_context(&mut self) {
-        let own = self.scores.clone();
-        let at = |place: Option<usize>| {
-            place
-                .and_then(|place| own.get(place))
-                .copied()
-                .unwrap_or(0.0)
-        };
-        for (place, score) in self
-            .scores
-            .iter_mut()
-            .enumerate()
-            .filter(|(place, _)| self.related[*place])
-        {
-            for (distance, share) in (1..).zip(CONTEXT) {
-                *score += share * at(place.checked_sub(distance)).max(at(Some(place + distance)));
-            }
+            self.terms.push(Term {
+                text: text.clone(),
+                rarity,
+                shares,
+            });
         }
     }
 
@@ -204,8 +175,7 @@ mod tests {
 
     fn ranking(similarities: &[f32]) -> Scores {
         let mut scores = Scores::zero((1..=similarities.len() as u32).collect());
-        scores.add_meaning(similarities.iter().copied().enumerate().collect());
-        scores.add_context();
+        scores.fuse(similarities.iter().copied().enumerate().collect(), 0.3);
         scores
     }
 

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Library,
     filter::Filter,
+    period::Period,
     rank::Scores,
     record::{Memory, ScopeType},
     table,
@@ -134,20 +135,21 @@ pub async fn recall(
 ) -> Result<Recalled> {
     let place = Place::new(("memory.recall", &query, &filter), limit, cursor.as_deref())?;
     let words = words::query(&query);
-    let (scores, probe) = tokio::join!(
-        Scores::by_words(&library, &filter, &words),
-        library.meaning.probe(&query)
-    );
-    let mut scores = scores?;
+    let mut scores = Scores::by_words(&library, &filter, &words).await?;
+    let probe = library.meaning.probe(scores.emphasised(&query)).await;
     let by_meaning = probe.is_some();
     let fusing = tokio::task::spawn_blocking(move || {
-        if let Some(probe) = probe {
-            scores.add_meaning(probe.similarities(|seq| scores.place(seq)));
-        }
-        scores.add_context();
+        let similar =
+            probe.map(|probe| (probe.similarities(|seq| scores.place(seq)), probe.related));
+        let (similarities, least) = similar.unwrap_or_default();
+        scores.fuse(similarities, least);
         scores
     });
-    let scores = fusing.await?;
+    let mut scores = fusing.await?;
+    if let Some(period) = Period::in_query(&query, Time::now()) {
+        scores.favour(&library.readers, &period).await?;
+    }
+    scores.look_closer(&library.readers, &query).await?;
     let found = page(&library, &scores, &words, &place).await?;
     Ok(Recalled {
         query,

@@ -13,7 +13,7 @@ use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 use crate::records::{Label, Prose, ShortText, Tags, new_id, projects, sessions};
 
-const SUMMARY_CHARS: usize = 280;
+pub const SUMMARY_CHARS: usize = 280;
 const MAX_NAMESPACE_SEGMENTS: usize = 32;
 
 #[derive(
@@ -185,8 +185,13 @@ pub struct Memory {
     pub authority: String,
     #[serde(serialize_with = "without_needless_point")]
     pub confidence: f64,
-    safe_to_act: String,
-    avoid: String,
+    pub safe_to_act: String,
+    pub avoid: String,
+    /// It is part of the profile.
+    #[serde(default, skip_serializing_if = "json::is_false")]
+    pub pinned: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     #[serde(flatten)]
     pub scope: Scope,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -197,6 +202,32 @@ pub struct Memory {
     pub reason: Option<String>,
     schema_version: u8,
     pub at: Time,
+}
+
+/// Where a memory came from.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "MemoryOrigin")]
+pub struct Origin {
+    pub via: Via,
+    pub run_id: String,
+    /// The chat, which may have been deleted since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(rename = "MemoryVia")]
+pub enum Via {
+    /// You stored it yourself.
+    Owner,
+    /// A model took it from your words.
+    Chat,
+    /// A model wrote it after reading something else.
+    Reading,
+    /// The pass after a chat found it in your messages.
+    Learning,
 }
 
 fn without_needless_point<S: Serializer>(number: &f64, serializer: S) -> Result<S::Ok, S::Error> {
@@ -233,6 +264,9 @@ pub struct NewMemory {
     #[serde(default)]
     pub avoid: ShortText,
     pub expires_at: Option<Time>,
+    /// Put it in the profile, which a model gets with every request.
+    #[serde(default, alias = "pin")]
+    pub pinned: bool,
     #[serde(flatten)]
     pub scope: ScopeFields,
 }
@@ -280,6 +314,8 @@ impl NewMemory {
             confidence: self.confidence.unwrap_or(1.0).clamp(0.0, 1.0),
             safe_to_act: self.safe_to_act.into(),
             avoid: self.avoid.into(),
+            pinned: self.pinned,
+            origin: None,
             scope: self.scope.agreed()?,
             expires_at: self.expires_at,
             supersedes: None,

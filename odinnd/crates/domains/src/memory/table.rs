@@ -14,7 +14,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::{FromRow, Row as _, SqliteConnection, sqlite::SqliteRow};
 
-use super::record::{Memory, caseless};
+use super::{
+    profile,
+    record::{Memory, caseless},
+};
 
 /// A row of `memory_words` is numbered `seq * LENGTHS + length`.
 pub const LENGTHS: usize = 1024;
@@ -162,11 +165,11 @@ pub async fn insert_one_of_many(
             duplicate: true,
         });
     }
-    let insert = sqlx::query(
-        "INSERT INTO memories (id, scope, kind, namespace, subject, tier, at, expires_at, likeness,
-         length, body)
-     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-    )
+    if memory.pinned {
+        profile::check_room(db, &memory).await?;
+    }
+    let insert = sqlx::query("INSERT INTO memories (id, scope, kind, namespace, subject, tier, at, expires_at, likeness, length, pinned, body)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")
     .bind(&memory.id)
     .bind(memory.scope.key())
     .bind(memory.kind)
@@ -176,7 +179,7 @@ pub async fn insert_one_of_many(
     .bind(memory.at)
     .bind(memory.expires_at.unwrap_or(Time::NEVER))
     .bind(likeness)
-    .bind(length as i64);
+    .bind(length as i64).bind(memory.pinned);
     match insert.bind(json::to_string(&memory)).execute(db).await {
         Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
             Err(Error::conflict("another memory has this id")

@@ -6,15 +6,26 @@ use serde::{Deserialize, Serialize};
 use sqlx::SqliteConnection;
 
 use super::{
-    record::{Kind, NewMemory},
+    profile,
+    record::{Kind, NewMemory, Origin},
     table::{self, StoredMemory},
 };
 use crate::records::{Label, Prose, ShortText, Stamp, Tags};
 
-pub async fn remember(db: &mut SqliteConnection, new: NewMemory) -> Result<StoredMemory> {
+pub async fn remember(
+    db: &mut SqliteConnection,
+    new: NewMemory,
+    origin: Origin,
+) -> Result<StoredMemory> {
     let mut memory = new.finish()?;
+    memory.origin = Some(origin);
     memory.scope.confirm(db).await?;
-    table::insert(db, memory).await
+    let is_pinned = memory.pinned;
+    let mut stored = table::insert(db, memory).await?;
+    if is_pinned && stored.duplicate {
+        stored.memory = profile::set(db, &stored.memory.id, true).await?;
+    }
+    Ok(stored)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -33,7 +44,11 @@ pub struct Correction {
 }
 
 /// Nothing can read a superseded memory, or forget it, so it is deleted here.
-pub async fn correct(db: &mut SqliteConnection, input: Correction) -> Result<StoredMemory> {
+pub async fn correct(
+    db: &mut SqliteConnection,
+    input: Correction,
+    origin: Origin,
+) -> Result<StoredMemory> {
     let target = table::remove(db, &input.target_id).await?;
     let tags = input.tags.unwrap_or(target.tags);
     let confidence = input.confidence.or(Some(target.confidence));
@@ -49,6 +64,11 @@ pub async fn correct(db: &mut SqliteConnection, input: Correction) -> Result<Sto
     memory.subject = target.subject;
     memory.namespace = target.namespace;
     memory.scope = target.scope;
+    memory.expires_at = target.expires_at;
+    memory.pinned = target.pinned;
+    memory.safe_to_act = target.safe_to_act;
+    memory.avoid = target.avoid;
+    memory.origin = Some(origin);
     memory.authority = Text::or(input.authority, "user-correction");
     memory.supersedes = Some(target.id);
     memory.reason = Some(Text::or(input.reason, "correction"));

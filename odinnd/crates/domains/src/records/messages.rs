@@ -277,27 +277,31 @@ pub async fn last_turns(
 #[serde(rename_all = "camelCase")]
 pub struct Search {
     /// Plain text, with no operators.
-    query: ShortText,
-    project_id: Option<Label>,
-    session_id: Option<Label>,
+    pub query: ShortText,
+    pub project_id: Option<Label>,
+    pub session_id: Option<Label>,
     #[serde(default)]
-    limit: PageSize<20>,
-    cursor: Option<String>,
+    pub limit: PageSize<20>,
+    pub cursor: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema, FromRow)]
 #[serde(rename_all = "camelCase")]
-struct Hit {
+pub struct Hit {
     session_id: String,
     session_title: String,
     #[serde(flatten)]
     #[sqlx(flatten)]
-    message: Message,
+    pub message: Message,
+    /// It lacks some of the words, and was found by its meaning or its time.
+    #[sqlx(default)]
+    #[serde(skip_serializing_if = "json::is_false")]
+    related: bool,
 }
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Hits {
-    messages: Vec<Hit>,
+    pub messages: Vec<Hit>,
     #[serde(flatten)]
     more: More,
 }
@@ -311,7 +315,7 @@ impl Hits {
     }
 }
 
-pub async fn search(db: &mut SqliteConnection, input: Search) -> Result<Hits> {
+pub async fn search(db: &mut SqliteConnection, input: &Search) -> Result<Hits> {
     let Search {
         query,
         project_id,
@@ -321,12 +325,10 @@ pub async fn search(db: &mut SqliteConnection, input: Search) -> Result<Hits> {
     } = input;
     let place = Place::new(
         ("search", &query, &project_id, &session_id),
-        limit,
+        *limit,
         cursor.as_deref(),
     )?;
-    // A term holds no quote, so within quotes it cannot be an operator.
-    let terms = words::query(&query).into_iter().flat_map(|word| word.terms);
-    let all_terms = terms.map(|term| format!("\"{term}\" ")).collect::<String>();
+    let all_terms = holding_all_of(query);
     if all_terms.is_empty() {
         return Ok(Hits::default());
     }
@@ -347,4 +349,10 @@ pub async fn search(db: &mut SqliteConnection, input: Search) -> Result<Hits> {
         .fill(rows.bind(place.wanted()).fetch(db), measure)
         .await?;
     Ok(Hits { messages, more })
+}
+
+/// A query for `message_words`. A term holds no quote, so within quotes it cannot be an operator.
+pub fn holding_all_of(text: &str) -> String {
+    let terms = words::query(text).into_iter().flat_map(|word| word.terms);
+    terms.map(|term| format!("\"{term}\" ")).collect()
 }

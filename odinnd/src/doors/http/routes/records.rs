@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::doors::http::{api::Api, context::Context, openapi::Operation};
 
-const ROUTES: [(&str, &str); 27] = [
+const ROUTES: [(&str, &str); 34] = [
     ("GET /projects", "project.list"),
     ("POST /projects", "project.create"),
     ("PATCH /projects/{projectId}", "project.update"),
@@ -33,6 +33,13 @@ const ROUTES: [(&str, &str); 27] = [
     ("POST /memory/corrections", "memory.correct"),
     ("POST /memory/{targetId}/forget", "memory.forget"),
     ("POST /memory/compact", "memory.compact"),
+    ("GET /memory/profile", "memory.profile"),
+    ("POST /memory/{targetId}/pin", "memory.pin"),
+    ("POST /memory/{targetId}/unpin", "memory.unpin"),
+    ("POST /memory/learn", "memory.learn"),
+    ("GET /suggestions", "memory.suggestions"),
+    ("POST /suggestions/{id}/accept", "memory.accept"),
+    ("DELETE /suggestions/{id}", "memory.dismiss"),
     ("GET /drafts", "draft.list"),
     ("GET /drafts/{draftId}", "draft.show"),
     ("POST /drafts/{draftId}/apply", "draft.apply"),

@@ -1,68 +1,71 @@
-//! Recall by meaning: a small embedding model, run in process.
+//! Finding memories and messages by meaning, with a small embedding model.
 //!
 //! Writes only wake a background task, which embeds whatever has no vector yet. That is all the
 //! state there is, so a restart resumes by itself. The model and the vectors are in memory only
 //! while they are in use.
 
-mod encoder;
+mod corpus;
 mod install;
+pub mod models;
 mod vectors;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use odinn_core::{
     audit::Audit,
-    config::{Config, Section},
-    error::{Error, Result},
-    json::Bounded,
+    config::Config,
+    error::{Context, Error, Result},
+    text,
 };
-use serde::{Deserialize, Serialize};
+use odinn_encoder::{Encoder, Passage};
+use serde::Serialize;
 use sqlx::SqlitePool;
-use tokio::sync::{Mutex, Notify, RwLock, watch};
-
-pub use self::install::{Progress, Source};
-use self::{
-    encoder::Encoder,
-    vectors::{Probe, Vector, Vectors},
+use tokio::{
+    sync::{Mutex, Notify, RwLock, watch},
+    task::spawn_blocking,
 };
 
-/// Memories embedded for each commit.
+use self::{
+    corpus::{Corpus, MEMORIES, MESSAGES},
+    models::Model,
+    vectors::{Vector, Vectors},
+};
+pub use self::{
+    install::{Progress, Source},
+    vectors::Probe,
+};
+use super::MemorySection;
+
+/// Texts embedded for each commit.
 const BATCH: u32 = 32;
 
-/// Of those, so many of like length pass through the model together.
-const GROUP: usize = 8;
+/// More than a model ever reads of a text. The rest is found by its words only.
+const MAX_BYTES: usize = 8 << 10;
 
-/// A recall waits for a backlog this small, up to so long, so that what was just stored is found.
+/// A search waits for a backlog this small, up to so long, so that what was just stored is found.
 const SMALL_BACKLOG: i64 = 32;
 const BACKLOG_PATIENCE: Duration = Duration::from_secs(2);
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct MemorySection {
-    model_idle_seconds: Bounded<1, 86_400, 300>,
-    /// What `agent.run` does unless it is told; both are on by default.
-    pub auto_recall: Option<bool>,
-    pub auto_compact: Option<bool>,
-}
-
-impl Section for MemorySection {
-    const KEY: &str = "memory";
-}
+const REINSTALL: &str = "Run `odinn memory model install`.";
 
 pub struct Meaning {
-    folder: PathBuf,
+    /// The folder that holds, or will hold, the model's own.
+    models: PathBuf,
+    /// An `odinnd`.
+    program: PathBuf,
     readers: SqlitePool,
     loaded: Mutex<Option<Arc<Loaded>>>,
     /// Held while the model's folder is being changed.
     changing: Mutex<()>,
     used: Notify,
-    /// Whether the background task has memories to embed.
+    /// Whether the background task has texts to embed.
     busy: watch::Sender<bool>,
     problem: watch::Sender<Option<Error>>,
 }
 
 struct Loaded {
-    encoder: Encoder,
+    model: &'static Model,
+    encoder: Arc<Mutex<Encoder>>,
     vectors: Arc<RwLock<Vectors>>,
 }
 
@@ -81,11 +84,11 @@ pub struct ModelStatus {
 }
 
 impl Meaning {
-    /// `models` is the folder that holds, or will hold, the model's own.
-    pub fn new(models: PathBuf, readers: SqlitePool) -> Self {
+    pub fn new(models: PathBuf, program: PathBuf, readers: SqlitePool) -> Self {
         let (loaded, changing, used, busy, problem) = Default::default();
         Self {
-            folder: models.join(install::MODEL),
+            models,
+            program,
             readers,
             loaded,
             changing,
@@ -95,7 +98,7 @@ impl Meaning {
         }
     }
 
-    /// Says that there may be new memories.
+    /// Says that there may be new texts.
     pub fn wake(&self) {
         self.used.notify_one();
     }
@@ -109,16 +112,30 @@ impl Meaning {
         self.problem.borrow().clone()
     }
 
+    pub fn installed(&self) -> Option<&'static Model> {
+        models::ALL
+            .into_iter()
+            .find(|model| self.folder_of(model).is_dir())
+    }
+
     pub async fn status(&self) -> Result<ModelStatus> {
+        let model = self.installed().unwrap_or(&models::ENGLISH);
+        let pending = if corpus::is_embedded_by(&self.readers, model).await? {
+            MEMORIES.backlog(&self.readers, i64::MAX).await?
+        } else {
+            sqlx::query_scalar("SELECT count(*) FROM memories")
+                .fetch_one(&self.readers)
+                .await?
+        };
         Ok(ModelStatus {
-            model: install::MODEL,
-            installed: self.is_installed(),
+            model: model.name,
+            installed: self.installed().is_some(),
             loaded: self
                 .loaded
                 .try_lock()
                 .map_or(true, |loaded| loaded.is_some()),
-            path: self.folder.to_string_lossy().into(),
-            pending: self.backlog(i64::MAX).await?,
+            path: self.folder_of(model).to_string_lossy().into(),
+            pending,
             problem: self.problem().as_ref().map(Error::to_string),
         })
     }
@@ -131,6 +148,7 @@ impl Meaning {
             if let Err(error) = outcome {
                 self.report(error);
             }
+
             let idle = config
                 .settings()
                 .get::<MemorySection>()
@@ -146,28 +164,76 @@ impl Meaning {
         }
     }
 
-    /// The query's vector beside all the others. `None` without a working model.
-    pub async fn probe(&self, query: &str) -> Option<Probe> {
-        if !self.is_installed() {
-            return None;
-        }
-        let probing = async {
-            self.wake();
-            let loaded = self.load().await?;
-            let query = query.to_owned();
-            let vectors = loaded.vectors.clone();
-            let query =
-                tokio::task::spawn_blocking(move || loaded.encoder.embed(&[&query])).await??[0];
-            tokio::time::timeout(BACKLOG_PATIENCE, self.small_backlog_cleared())
-                .await
-                .unwrap_or(Ok(()))?;
-            Probe::new(query, vectors, &self.readers).await
-        };
-        probing.await.map_err(|error| self.report(error)).ok()
+    /// The query's vector beside those of all memories. `None` without a working model.
+    pub async fn probe(&self, query: Passage) -> Option<Probe> {
+        let (loaded, query) = self.embed_query(query, &MEMORIES).await?;
+        let probe = Probe::new(
+            query,
+            loaded.model.related,
+            loaded.vectors.clone(),
+            &self.readers,
+        );
+        probe.await.map_err(|error| self.report(error)).ok()
     }
 
-    fn is_installed(&self) -> bool {
-        self.folder.is_dir()
+    /// The numbers of the messages that are related to `query`, best first.
+    pub async fn related_messages(&self, query: &str) -> Result<Vec<i64>> {
+        let Some((loaded, query)) = self.embed_query(plain(query), &MESSAGES).await else {
+            return Ok(Vec::new());
+        };
+        let similar =
+            vectors::similar_messages(&self.readers, &query, loaded.model.related).await?;
+        Ok(similar.into_iter().map(|(seq, _)| seq).collect())
+    }
+
+    async fn embed_query(&self, query: Passage, corpus: &Corpus) -> Option<(Arc<Loaded>, Vector)> {
+        let model = self.installed()?;
+        self.wake();
+        let embedding = async {
+            if !corpus::is_embedded_by(&self.readers, model).await? {
+                return Ok(None);
+            }
+            let loaded = self.load(model).await?;
+            let query = self.embed(&loaded, vec![query]).await?[0];
+            let waiting =
+                tokio::time::timeout(BACKLOG_PATIENCE, self.small_backlog_cleared(corpus));
+            waiting
+                .await
+                .unwrap_or(Ok(()))
+                .map(|()| Some((loaded, query)))
+        };
+        embedding.await.map_err(|error| self.report(error)).ok()?
+    }
+
+    /// A text that the model cannot read gets a vector of zeros, which is similar to nothing.
+    async fn embed(&self, loaded: &Loaded, passages: Vec<Passage>) -> Result<Vec<Vector>> {
+        let model = loaded.model;
+        let mut encoder = loaded.encoder.clone().lock_owned().await;
+        let embedding = spawn_blocking(move || {
+            let vectors = encoder.embed(&passages).context("embed a text")?;
+            let quantise = |(passage, vector): (&Passage, _)| {
+                vectors::quantise(if model.can_read(&passage.text) {
+                    vector
+                } else {
+                    &[]
+                })
+            };
+            Ok(passages
+                .iter()
+                .zip(vectors.iter().map(|vector| &vector[..]))
+                .map(quantise)
+                .collect())
+        });
+        let embedded: Result<_> = embedding.await?;
+        if embedded.is_err() {
+            // Its process has died, and the next use starts another.
+            self.unload().await;
+        }
+        embedded
+    }
+
+    fn folder_of(&self, model: &Model) -> PathBuf {
+        self.models.join(model.name)
     }
 
     fn report(&self, error: Error) {
@@ -176,20 +242,30 @@ impl Meaning {
         }
     }
 
-    async fn load(&self) -> Result<Arc<Loaded>> {
+    async fn load(&self, model: &'static Model) -> Result<Arc<Loaded>> {
         let mut slot = self.loaded.lock().await;
-        if let Some(loaded) = &*slot {
+        if let Some(loaded) = slot
+            .as_ref()
+            .filter(|loaded| loaded.model.name == model.name)
+        {
             return Ok(loaded.clone());
         }
-        let folder = self.folder.clone();
-        let encoder = tokio::task::spawn_blocking(move || Encoder::load(&folder)).await??;
+        let (program, folder) = (self.program.clone(), self.folder_of(model));
+        let starting = spawn_blocking(move || {
+            model
+                .files
+                .iter()
+                .try_for_each(|file| model.check(file, &folder))?;
+            Encoder::start(&program, &folder).context("start the embedding model")
+        });
+        let encoder = starting.await?.map_err(|error| error.hint(REINSTALL))?;
         self.problem.send_replace(None);
-        Ok(slot
-            .insert(Arc::new(Loaded {
-                encoder,
-                vectors: Arc::default(),
-            }))
-            .clone())
+        let loaded = Loaded {
+            model,
+            encoder: Arc::new(Mutex::new(encoder)),
+            vectors: Arc::default(),
+        };
+        Ok(slot.insert(Arc::new(loaded)).clone())
     }
 
     async fn unload(&self) {
@@ -197,56 +273,55 @@ impl Meaning {
         odinn_core::heap::trim();
     }
 
-    /// How many memories have no vector, counting no further than `limit`.
-    async fn backlog(&self, limit: i64) -> Result<i64> {
-        let count = sqlx::query_scalar(
-            "SELECT count(*) FROM (
-                SELECT 1 FROM memories
-                WHERE seq > (SELECT coalesce(max(seq), 0) FROM memory_vectors) LIMIT ?)",
-        );
-        Ok(count.bind(limit).fetch_one(&self.readers).await?)
-    }
-
-    async fn small_backlog_cleared(&self) -> Result<()> {
+    async fn small_backlog_cleared(&self, corpus: &Corpus) -> Result<()> {
         let mut progress = self.busy.subscribe();
-        while (1..=SMALL_BACKLOG).contains(&self.backlog(SMALL_BACKLOG + 1).await?)
+        while (1..=SMALL_BACKLOG).contains(&corpus.backlog(&self.readers, SMALL_BACKLOG + 1).await?)
             && progress.changed().await.is_ok()
         {}
         Ok(())
     }
 
     async fn catch_up(&self, audit: &Audit) -> Result<()> {
-        while self.is_installed() {
-            let batch = sqlx::query_as(
-                "SELECT seq, body ->> 'text' FROM memories
-                 WHERE seq > (SELECT coalesce(max(seq), 0) FROM memory_vectors)
-                 ORDER BY seq LIMIT ?",
-            );
-            let batch: Vec<(i64, String)> = batch.bind(BATCH).fetch_all(&self.readers).await?;
-            if batch.is_empty() {
+        while let Some(model) = self.installed() {
+            if !corpus::is_embedded_by(&self.readers, model).await? {
+                corpus::start_over(audit, model).await?;
+            }
+            if !self.embed_batch(audit, model, &MEMORIES).await?
+                && !self.embed_batch(audit, model, &MESSAGES).await?
+            {
                 break;
             }
-            self.busy.send_replace(true);
-            let loaded = self.load().await?;
-            vectors::store(
-                audit,
-                tokio::task::spawn_blocking(move || embed_all(&loaded.encoder, batch)).await??,
-            )
-            .await?;
         }
         Ok(())
     }
+
+    /// False if there was none.
+    async fn embed_batch(
+        &self,
+        audit: &Audit,
+        model: &'static Model,
+        corpus: &'static Corpus,
+    ) -> Result<bool> {
+        let batch = corpus.next(&self.readers, BATCH).await?;
+        if batch.is_empty() {
+            return Ok(false);
+        }
+        self.busy.send_replace(true);
+        let (seqs, passages): (Vec<_>, _) = batch
+            .into_iter()
+            .map(|(seq, text)| (seq, plain(&text)))
+            .unzip();
+        let vectors = self.embed(&*self.load(model).await?, passages).await?;
+        corpus
+            .store(audit, seqs.into_iter().zip(vectors).collect())
+            .await?;
+        Ok(true)
+    }
 }
 
-fn embed_all(encoder: &Encoder, mut batch: Vec<(i64, String)>) -> Result<Vec<(i64, Vector)>> {
-    batch.sort_by_key(|(_, text)| text.len());
-    let mut embedded = Vec::new();
-    for group in batch.chunks(GROUP) {
-        let (seqs, texts): (Vec<i64>, Vec<&str>) = group
-            .iter()
-            .map(|(seq, text)| (*seq, text.as_str()))
-            .unzip();
-        embedded.extend(seqs.into_iter().zip(encoder.embed(&texts)?));
+fn plain(text: &str) -> Passage {
+    Passage {
+        text: text::first_bytes(text, MAX_BYTES).into(),
+        emphasis: Vec::new(),
     }
-    Ok(embedded)
 }

@@ -5,12 +5,11 @@
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
-use odinn_core::{audit::Audit, error::Result, store::decode};
+use odinn_core::{error::Result, store::decode};
+use odinn_encoder::DIMENSIONS;
 use rayon::prelude::*;
 use sqlx::SqlitePool;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock};
-
-const DIMENSIONS: usize = 384;
 
 pub type Vector = [i8; DIMENSIONS];
 
@@ -85,8 +84,7 @@ impl Vectors {
             .bind(self.entries.last().map_or(0, |last| last.seq))
             .fetch(&mut *snapshot);
         while let Some((seq, bytes)) = newer.try_next().await? {
-            let vector =
-                std::array::from_fn(|index| bytes.get(index).map_or(0, |byte| byte.cast_signed()));
+            let vector = from_bytes(&bytes);
             self.entries.push(Entry {
                 seq,
                 norm: norm(&vector),
@@ -99,12 +97,15 @@ impl Vectors {
 
 pub struct Probe {
     query: Vector,
+    /// See [`Model::related`](super::Model::related).
+    pub related: f32,
     vectors: OwnedRwLockReadGuard<Vectors>,
 }
 
 impl Probe {
     pub async fn new(
         query: Vector,
+        related: f32,
         vectors: Arc<RwLock<Vectors>>,
         readers: &SqlitePool,
     ) -> Result<Self> {
@@ -112,6 +113,7 @@ impl Probe {
         vectors.refresh(readers).await?;
         Ok(Self {
             query,
+            related,
             vectors: vectors.downgrade(),
         })
     }
@@ -137,22 +139,26 @@ impl Probe {
     }
 }
 
-/// A memory that was forgotten while it was being embedded gets no vector.
-pub async fn store(audit: &Audit, embedded: Vec<(i64, Vector)>) -> Result<()> {
-    let storing = audit.change(|db| {
-        Box::pin(async move {
-            for (seq, vector) in embedded {
-                sqlx::query(
-                    "REPLACE INTO memory_vectors (seq, vector)
-                     SELECT seq, ? FROM memories WHERE seq = ?",
-                )
-                .bind(vector.map(i8::cast_unsigned).as_slice())
-                .bind(seq)
-                .execute(&mut *db)
-                .await?;
-            }
-            Ok(())
-        })
-    });
-    storing.await
+/// The messages that are at least so similar, each with its similarity, best first.
+pub async fn similar_messages(
+    readers: &SqlitePool,
+    query: &Vector,
+    least: f32,
+) -> Result<Vec<(i64, f32)>> {
+    let wide = query.map(i16::from);
+    let query_norm = norm(query);
+    let mut rows = sqlx::query_as::<_, (i64, Vec<u8>)>("SELECT seq, vector FROM message_vectors")
+        .fetch(readers);
+    let mut similar = Vec::new();
+    while let Some((seq, bytes)) = rows.try_next().await? {
+        let vector = from_bytes(&bytes);
+        let similarity = dot(&wide, &vector) / (query_norm * norm(&vector)).max(1.0);
+        similar.extend((similarity >= least).then_some((seq, similarity)));
+    }
+    similar.sort_by(|one, other| other.1.total_cmp(&one.1));
+    Ok(similar)
+}
+
+fn from_bytes(bytes: &[u8]) -> Vector {
+    std::array::from_fn(|index| bytes.get(index).map_or(0, |byte| byte.cast_signed()))
 }
