@@ -169,6 +169,15 @@ type Memory = {
   pinned?: boolean;
   origin?: { via: "owner" | "chat" | "reading" | "learning"; runId: string; sessionId?: string };
 };
+type Account = {
+  enabled: boolean;
+  allowSchedules: boolean;
+  address?: string;
+  imap?: string;
+  type?: string;
+  url?: string;
+  path?: string;
+};
 type Profile = { memories: Memory[]; characters: number; maxCharacters: number };
 type Suggestion = { id: string; text: string; replacesText?: string; sessionId: string };
 type Goal = {

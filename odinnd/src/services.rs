@@ -17,7 +17,7 @@ use odinn_domains::{
     memory::Library,
     models::spending::{Period, Report},
     notices::progress,
-    outside::{Integrations, Responder, World},
+    outside::{Integrations, RemoteContext, Responder, World},
     sandbox::{Sandbox, workbench::Workbench},
 };
 use odinn_engine::{cron::Cron, inbox::Inbox, jobs::Jobs, runs::Executor};
@@ -99,6 +99,15 @@ impl Services {
         Ok(targets.iter().any(|target| target.waiting > 0)
             || self.jobs.has_work().await?
             || self.cron.has_work().await?)
+    }
+
+    pub fn remote_context(&self) -> RemoteContext {
+        RemoteContext {
+            world: self.world.clone(),
+            settings: self.config.settings(),
+            secrets: self.secrets.clone(),
+            is_scheduled: false,
+        }
     }
 
     pub async fn inbox(&self, mark_read: bool) -> Result<Inbox> {

@@ -31,7 +31,7 @@ fn it_sees_only_what_the_owner_typed_and_suggests_once_the_chat_is_quiet() {
     ]);
     let session = chat(&http);
     http.output("agent.run", json!({"sessionId": session, "converse": true, "prompt": "As a beekeeper, I ask", "attachment": "planted in a pipe"}));
-    let suggestions = http.inbox_with(2, "suggestions")["suggestions"].take();
+    let suggestions = http.inbox_with(2, "suggestions");
     let request = provider.last();
     assert_mentions(&request, "As a beekeeper");
     assert!(!request.to_string().contains("planted") && request["tools"].is_null());

@@ -12,6 +12,7 @@ mod http;
 pub mod interface;
 mod manual;
 mod mcp_server;
+pub mod post;
 pub mod provider;
 mod proxy;
 pub mod reminder_drill;

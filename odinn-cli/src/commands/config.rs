@@ -1,6 +1,7 @@
 use clap::{Args, Subcommand};
 use odinn_proto::{CapabilityChange, ConfigChange, ConfigKey, DomainList, Empty, SecurityChange};
 
+use super::accounts::{self, Accounts};
 use super::{channel, integrations, modules, providers};
 use crate::{
     daemon::Daemon,
@@ -52,6 +53,12 @@ pub enum Config {
     /// Choose where notices are sent
     #[command(subcommand)]
     Notify(super::notify::Notify),
+    /// Add, try and remove IMAP accounts
+    #[command(subcommand)]
+    Mail(Accounts<accounts::Mail>),
+    /// Add, try and remove CalDAV and iCalendar sources
+    #[command(subcommand)]
+    Calendar(Accounts<accounts::Calendar>),
     /// Let tools reach other folders
     #[command(subcommand)]
     Folder(super::folder::Folder),
@@ -135,6 +142,8 @@ impl Config {
             Self::Experimental(command) => return command.run(daemon).await,
             Self::Channel(command) => return command.run(daemon).await,
             Self::Notify(command) => return command.run(daemon).await,
+            Self::Mail(command) => return command.run(daemon).await,
+            Self::Calendar(command) => return command.run(daemon).await,
             Self::Folder(command) => return command.run(daemon).await,
             Self::Secret(command) => return command.run(daemon).await,
             Self::Integration(command) => return command.run(daemon).await,

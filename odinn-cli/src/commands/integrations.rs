@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     daemon::Daemon,
-    failure::Result,
+    failure::{Result, tell},
     input::{self, List},
     output,
 };
@@ -28,14 +28,29 @@ pub enum Integration {
         which: Which,
         #[command(flatten)]
         fields: Box<Fields>,
+        #[command(flatten)]
+        impact: Impact,
+    },
+    /// Sign in to Microsoft 365 with a code, and stay signed in; with --confirm-impact, also enable it
+    Login {
+        /// The integration
+        #[arg(value_parser = ["microsoft-graph"])]
+        name: String,
+        /// The id of your app in Microsoft Entra, which must allow public client flows
+        #[arg(long, value_name = "GUID")]
+        client_id: Option<String>,
+        /// The app's tenant, if it serves only that one
+        #[arg(long, value_name = "ID")]
+        tenant: Option<String>,
+        #[command(flatten)]
+        impact: Impact,
     },
     /// Turn one on, and grant its tools what they need
     Enable {
         #[command(flatten)]
         which: Which,
-        /// Accept what it lets tools and models reach
-        #[arg(long)]
-        confirm_impact: bool,
+        #[command(flatten)]
+        impact: Impact,
     },
     /// Turn one off, and keep its settings
     Disable(Which),
@@ -49,6 +64,16 @@ pub enum Integration {
     },
     /// Print the settings of all
     List,
+}
+
+#[derive(Args)]
+pub struct Impact {
+    /// For microsoft-graph: let scheduled prompts read it; their answers may quote mail, and are stored and sent on
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", require_equals = true, value_parser = input::boolean())]
+    allow_schedules: Option<bool>,
+    /// Accept what it lets tools and models reach
+    #[arg(long)]
+    confirm_impact: bool,
 }
 
 #[derive(Args)]
@@ -144,6 +169,32 @@ async fn change(
     output::document(reply)
 }
 
+impl Impact {
+    fn beside(&self, mut fields: Value) -> Value {
+        fields["allowSchedules"] = self.allow_schedules.into();
+        fields
+    }
+}
+
+async fn login(daemon: &Daemon, request: IntegrationChange) -> Result {
+    let mut replies = daemon
+        .ecosystem()
+        .await?
+        .sign_in_to_graph(request)
+        .await?
+        .into_inner();
+    while let Some(reply) = replies.message().await?.map(tonic::Response::new) {
+        let fields: Value = output::read(&reply)?;
+        match fields["url"].as_str().zip(fields["userCode"].as_str()) {
+            Some((url, code)) => tell(format_args!(
+                "Open {url} on any device, and enter the code {code}"
+            )),
+            None => output::document(reply)?,
+        }
+    }
+    Ok(())
+}
+
 async fn describe(daemon: &Daemon, name: Option<&str>) -> Result {
     output::document(
         daemon
@@ -159,13 +210,50 @@ async fn describe(daemon: &Daemon, name: Option<&str>) -> Result {
 impl Integration {
     pub async fn run(self, daemon: &Daemon) -> Result {
         match self {
-            Self::Add { which, fields } => {
-                change(daemon, &which.name, "add", json!(fields), false).await
-            }
-            Self::Enable {
+            Self::Add {
                 which,
-                confirm_impact,
-            } => change(daemon, &which.name, "enable", json!({}), confirm_impact).await,
+                fields,
+                impact,
+            } => {
+                change(
+                    daemon,
+                    &which.name,
+                    "add",
+                    impact.beside(json!(fields)),
+                    impact.confirm_impact,
+                )
+                .await
+            }
+            Self::Enable { which, impact } => {
+                change(
+                    daemon,
+                    &which.name,
+                    "enable",
+                    impact.beside(json!({})),
+                    impact.confirm_impact,
+                )
+                .await
+            }
+            Self::Login {
+                name,
+                client_id,
+                tenant,
+                impact,
+            } => {
+                let fields = Some(input::flags(
+                    impact.beside(json!({"clientId": client_id, "tenant": tenant})),
+                ));
+                login(
+                    daemon,
+                    IntegrationChange {
+                        name,
+                        step: "login".into(),
+                        fields,
+                        confirm_impact: impact.confirm_impact,
+                    },
+                )
+                .await
+            }
             Self::Disable(which) => change(daemon, &which.name, "disable", json!({}), false).await,
             Self::Remove { which, node_id } => {
                 change(

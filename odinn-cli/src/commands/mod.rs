@@ -1,5 +1,6 @@
 //! A file for each command or group of commands. Help comes from the doc comments.
 
+mod accounts;
 mod approval;
 mod ask;
 mod audit;

@@ -22,7 +22,8 @@ const total = (inbox) =>
   inbox.unfinished.length +
   inbox.failingSchedules.length +
   inbox.failingTargets.length +
-  inbox.signIns.length + inbox.suggestions.length;
+  inbox.signIns.length +
+  inbox.suggestions.length;
 
 /**
  * It shows in the tab's title too.
@@ -105,11 +106,20 @@ const signInRow = ({ server, expired }) =>
   ]);
 
 /** @param {Suggestion} suggestion */
-const suggestionRow = ({ id, text, replacesText, sessionId }) => row(id,
-  [h("p", "verbatim", text), meta(replacesText && `In place of “${replacesText}”`, h("a", { href: at`#/chat/${sessionId}` }, "From this chat"))],
-  button("Remember", () => send(at`POST /suggestions/${id}/accept`)),
-  button("Pin", () => send(at`POST /suggestions/${id}/accept`, { pinned: true })),
-  button("Dismiss", () => send(at`DELETE /suggestions/${id}`), "quiet"));
+const suggestionRow = ({ id, text, replacesText, sessionId }) =>
+  row(
+    id,
+    [
+      h("p", "verbatim", text),
+      meta(
+        replacesText && `In place of “${replacesText}”`,
+        h("a", { href: at`#/chat/${sessionId}` }, "From this chat"),
+      ),
+    ],
+    button("Remember", () => send(at`POST /suggestions/${id}/accept`)),
+    button("Pin", () => send(at`POST /suggestions/${id}/accept`, { pinned: true })),
+    button("Dismiss", () => send(at`DELETE /suggestions/${id}`), "quiet"),
+  );
 
 /** @param {Inbox} inbox */
 function draw(inbox) {
@@ -141,8 +151,9 @@ function draw(inbox) {
     failingTargets.length > 0 &&
       section("Notices that cannot be sent", list(failingTargets.map(targetRow))),
     inbox.signIns.length > 0 && section("MCP servers", list(inbox.signIns.map(signInRow))),
-    inbox.suggestions.length > 0 && section("Worth remembering?", list(inbox.suggestions.map(suggestionRow))),
-answers.length > 0 && section("Answers", h("div", "stack", answers.map(answerCard)), markRead),
+    inbox.suggestions.length > 0 &&
+      section("Worth remembering?", list(inbox.suggestions.map(suggestionRow))),
+    answers.length > 0 && section("Answers", h("div", "stack", answers.map(answerCard)), markRead),
   ];
 }
 

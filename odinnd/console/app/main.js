@@ -15,6 +15,7 @@ import { memoriesPage, memoryPage } from "./memory/memories.js";
 import { profilePage } from "./memory/profile.js";
 import { schedulesPage } from "./schedules/page.js";
 import { accessPage } from "./settings/access.js";
+import { accountsPage } from "./settings/accounts.js";
 import { diagnosticsPage } from "./settings/diagnostics.js";
 import { documentPage } from "./settings/document.js";
 import { gatewatchPage } from "./settings/gatewatch.js";
@@ -45,7 +46,9 @@ const AREAS = [
     "Memory",
     [
       ["memories", "Memories", memoriesPage],
-      ["profile", "Profile", profilePage], ["goals", "Goals", goalsPage], ["one", "", memoryPage],
+      ["profile", "Profile", profilePage],
+      ["goals", "Goals", goalsPage],
+      ["one", "", memoryPage],
     ],
   ],
   [
@@ -54,6 +57,7 @@ const AREAS = [
     [
       ["providers", "Providers", providersPage],
       ["access", "Access", accessPage],
+      ["accounts", "Accounts", accountsPage],
       ["servers", "MCP", serversPage],
       ["notices", "Notices", noticesPage],
       ["gatewatch", "Gatewatch", gatewatchPage],

@@ -1,3 +1,4 @@
+import { writeFileSync } from "node:fs";
 import { expect } from "@playwright/test";
 import { press, say, test } from "./odinn.js";
 
@@ -157,7 +158,10 @@ test("a provider is added with one of its own models, tested, tuned and made a f
   expect(config.fallbackModels).toEqual(["llamacpp:large"]);
 });
 
-test("a suggestion is pinned from the inbox, and a chat shows what it was given", async ({ page, odinn }) => {
+test("a suggestion is pinned from the inbox, and a chat shows what it was given", async ({
+  page,
+  odinn,
+}) => {
   await odinn.addProvider();
   await page.goto(`${odinn.url}/#/memory/profile`);
   await page.getByLabel("Lasting facts").selectOption("suggest");
@@ -179,4 +183,24 @@ test("a suggestion is pinned from the inbox, and a chat shows what it was given"
   await page.getByRole("link", { name: "I keep bees" }).click();
   await press(page, "Unpin");
   await expect(page.getByRole("button", { name: "Pin", exact: true })).toBeVisible();
+});
+
+test("an account is tried before it is saved, and can be tested and removed", async ({
+  page,
+  odinn,
+}) => {
+  const file = `${odinn.workspace}/home.ics`;
+  await page.goto(`${odinn.url}/#/settings/accounts`);
+  await press(page, "Add a calendar");
+  await page.getByLabel("Name", { exact: true }).fill("home");
+  await page.getByLabel("Or an iCalendar").fill(file);
+  await press(page, "Try and save");
+  await expect(page.getByRole("alert")).toContainText("its file cannot be read");
+  writeFileSync(file, "BEGIN:VCALENDAR\nEND:VCALENDAR\n");
+  await press(page, "Try and save");
+  await press(page, "Test");
+  await expect(page.getByText("home works")).toBeVisible();
+  await press(page, "Remove");
+  await press(page.getByRole("dialog"), "Remove");
+  await expect(page.getByText("A CalDAV account")).toBeVisible();
 });

@@ -16,9 +16,16 @@ const SCREENS = [
   "memory/profile",
   "memory/goals",
 ].concat(
-  ["providers", "access", "servers", "notices", "gatewatch", "diagnostics", "document"].map(
-    (tab) => `settings/${tab}`,
-  ),
+  [
+    "providers",
+    "access",
+    "accounts",
+    "servers",
+    "notices",
+    "gatewatch",
+    "diagnostics",
+    "document",
+  ].map((tab) => `settings/${tab}`),
 );
 
 /** Leaves a chat with one answer given and one approval waiting, and gives the other screens' addresses. */
@@ -32,7 +39,7 @@ async function furnish(page, odinn, extra) {
   const { id: projectId } = await odinn.send("POST /projects", { name: `Garden${extra}` });
   await odinn.send("POST /sessions", { title: `What to plant in March${extra}`, projectId });
   await odinn.send("POST /memory", {
- pinned: true,
+    pinned: true,
     text: `Releases go out on Tuesdays${extra}`,
     kind: "decision",
     subject: `releases${extra}`,
@@ -141,7 +148,7 @@ test("markup stays text on every screen", async ({ page, odinn }) => {
   for (const screen of await furnish(page, odinn, MARKUP)) {
     await visit(page, screen);
     await expect(page.locator("#planted, main img, a[href^=javascript]"), screen).toHaveCount(0);
-    if (!/access|servers|notices|gatewatch|diagnostics|document/.test(screen))
+    if (!/access|accounts|servers|notices|gatewatch|diagnostics|document/.test(screen))
       await expect(page.locator("main")).toContainText(MARKUP);
   }
   const { headers } = await fetch(odinn.url);

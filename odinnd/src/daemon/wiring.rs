@@ -27,7 +27,7 @@ use odinn_domains::{
     models,
     models::spending::Caps,
     notices::{config::Targets, progress},
-    outside::{Integrations, World},
+    outside::{Integrations, World, accounts::config::Accounts},
     sandbox::{
         Sandbox, SandboxSection,
         workbench::{Workbench, WorkbenchSection},
@@ -118,6 +118,7 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
     let tools = registry.catalog.clone();
     let sections = Sections::default()
         .with::<Integrations>()
+        .with::<Accounts>()
         .with::<Experimental>()
         .with::<WorkbenchSection>();
     // The policy comes after the sections that switch tools on.

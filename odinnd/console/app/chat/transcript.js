@@ -86,9 +86,19 @@ async function undo(sessionId, runId, folders) {
 }
 
 /** @param {Entry} question */
-const givenMemories = ({ id, memories }) => memories && h("div", "card call", disclosure(`${id} memories`,
-  `The model was given ${memories.length === 1 ? "a memory" : `${memories.length} memories`}`,
-  memories.map((memory) => h("p", {}, h("a", { href: at`#/memory/one/${memory.id}` }, memory.summary)))));
+const givenMemories = ({ id, memories }) =>
+  memories &&
+  h(
+    "div",
+    "card call",
+    disclosure(
+      `${id} memories`,
+      `The model was given ${memories.length === 1 ? "a memory" : `${memories.length} memories`}`,
+      memories.map((memory) =>
+        h("p", {}, h("a", { href: at`#/memory/one/${memory.id}` }, memory.summary)),
+      ),
+    ),
+  );
 
 /** @param {ToolStep} step */
 function statusOf({ result }) {
@@ -174,7 +184,7 @@ export function transcript(sessionId, entries, approvals, ask) {
 
     return [
       userMessage(content),
- givenMemories(entry),
+      givenMemories(entry),
       steps.map((step, index) =>
         "text" in step ? markdown(step.text) : toolCall(`${id} ${index}`, step, statusOf(step)),
       ),

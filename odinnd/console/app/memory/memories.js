@@ -12,16 +12,32 @@ function remember() {
   const text = textarea("", { required: true });
   const kind = select(KINDS);
   const pinned = checkbox(false);
-const fields = [field("Text", text), field("Kind", kind), field("Pin it, so that every chat knows it", pinned)];
-dialog("New memory", fields, "Remember", () => send("POST /memory", { text: text.value, kind: kind.value, pinned: pinned.checked })); }
+  const fields = [
+    field("Text", text),
+    field("Kind", kind),
+    field("Pin it, so that every chat knows it", pinned),
+  ];
+  dialog("New memory", fields, "Remember", () =>
+    send("POST /memory", { text: text.value, kind: kind.value, pinned: pinned.checked }),
+  );
+}
 
-const ORIGINS = { owner: "Stored by you", chat: "From your words in a chat", reading: "Written by a model after reading", learning: "Learned from a chat" };
+const ORIGINS = {
+  owner: "Stored by you",
+  chat: "From your words in a chat",
+  reading: "Written by a model after reading",
+  learning: "Learned from a chat",
+};
 
 /** @param {Memory["origin"]} origin */
 function originLink(origin) {
   if (!origin) return undefined;
   const { via, sessionId, runId } = origin;
-  return h("a", { href: sessionId ? at`#/chat/${sessionId}` : at`#/activity/run/${runId}` }, ORIGINS[via]);
+  return h(
+    "a",
+    { href: sessionId ? at`#/chat/${sessionId}` : at`#/activity/run/${runId}` },
+    ORIGINS[via],
+  );
 }
 
 /** @param {Memory} memory */
@@ -38,10 +54,22 @@ export function memoryRow({ id, text, kind, subject, pinned, origin, at: when })
     );
   const content = [
     h("p", "verbatim", text),
-    meta(pinned && badge("pinned", "good"), kind, subject !== "general" && subject, originLink(origin), time(when)),
+    meta(
+      pinned && badge("pinned", "good"),
+      kind,
+      subject !== "general" && subject,
+      originLink(origin),
+      time(when),
+    ),
   ];
   const pin = () => send(pinned ? at`POST /memory/${id}/unpin` : at`POST /memory/${id}/pin`);
-  return row(id, content, button(pinned ? "Unpin" : "Pin", pin, "quiet"), button("Correct", correct, "quiet"), button("Forget", forget, "quiet"));
+  return row(
+    id,
+    content,
+    button(pinned ? "Unpin" : "Pin", pin, "quiet"),
+    button("Correct", correct, "quiet"),
+    button("Forget", forget, "quiet"),
+  );
 }
 
 /** @type {Page} */
@@ -73,11 +101,11 @@ export function memoriesPage({ signal }) {
   ];
 }
 
-
 /** @type {Page} */
-export const memoryPage = ({ signal, id }) => liveView(signal, {
-  /** @type {() => Promise<{ memory: Memory }>} */
-  load: () => get(at`/memory/${id}`),
-  draw: ({ memory }) => list(memoryRow(memory)),
-  when: changeBy(/^memory\.(?!recall)/),
-}).root;
+export const memoryPage = ({ signal, id }) =>
+  liveView(signal, {
+    /** @type {() => Promise<{ memory: Memory }>} */
+    load: () => get(at`/memory/${id}`),
+    draw: ({ memory }) => list(memoryRow(memory)),
+    when: changeBy(/^memory\.(?!recall)/),
+  }).root;

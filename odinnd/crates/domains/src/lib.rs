@@ -7,6 +7,7 @@ pub mod experimental;
 pub mod files;
 pub mod memory;
 pub mod models;
+pub mod moment;
 pub mod notices;
 pub mod outside;
 pub mod records;

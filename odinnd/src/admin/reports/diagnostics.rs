@@ -21,7 +21,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{ChannelList, ChannelReport, SandboxStatus, VERSION};
-use crate::services::Services;
+use crate::{admin::settings::accounts, services::Services};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Diagnostics {
@@ -131,6 +131,17 @@ impl Diagnostics {
         findings.extend(sign_in_findings(services).await?);
         findings.extend(authority_problem(services).as_ref().map(finding));
         findings.extend(integrations.problems.iter().map(finding));
+        // A page that keeps itself fresh must not keep trying a wrong password.
+        let of_accounts = if command == "doctor" {
+            accounts::examine(services).await
+        } else {
+            accounts::problems(services)
+        };
+        findings.extend(
+            of_accounts
+                .iter()
+                .map(|problem| Finding::new(&problem.message, problem.next_action())),
+        );
         let channel_problems = channels.iter().filter_map(|channel| {
             let problem = channel.problem.clone()?;
             Some(problem.within(format_args!("the channel {}", channel.name)))

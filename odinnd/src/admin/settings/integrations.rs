@@ -5,7 +5,7 @@ use odinn_core::{
     error::{Error, Result},
     json::{self, Object},
 };
-use odinn_domains::outside::Health;
+use odinn_domains::outside::{Health, accounts::config::SCHEDULES_IMPACT};
 use odinn_engine::gate::{Capability, Policy};
 use odinn_proto::replies::IntegrationChanged;
 use serde::Deserialize;
@@ -107,6 +107,11 @@ impl Integration {
 /// What the integrations that an edit turns on could do, by whichever command it is made.
 pub(super) fn widenings(before: &Object, after: &Object) -> impl Iterator<Item = &'static str> {
     use Integration::{Computer, Github, MicrosoftGraph, NodeResponder, RemoteNode, Searxng};
+    let is_for_schedules = |document: &Object| {
+        document
+            .get("integrations")
+            .is_some_and(|all| all["microsoftGraph"]["allowSchedules"] == true)
+    };
     let is_on = |document: &Object, key: &str| {
         document
             .get("integrations")
@@ -124,6 +129,7 @@ pub(super) fn widenings(before: &Object, after: &Object) -> impl Iterator<Item =
     .into_iter()
     .filter(move |one| is_on(after, one.key) && !is_on(before, one.key))
     .map(|one| one.impact)
+    .chain((is_for_schedules(after) && !is_for_schedules(before)).then_some(SCHEDULES_IMPACT))
 }
 
 /// `fields` are those of the entry. For nodes, they are those of one node.

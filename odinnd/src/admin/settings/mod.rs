@@ -1,8 +1,10 @@
 //! Reading and changing the configuration on somebody's behalf. Each change is audited.
 
+pub mod accounts;
 mod channels;
 mod experimental;
 mod folders;
+mod graph_login;
 mod integrations;
 mod key;
 mod policy;
@@ -21,7 +23,10 @@ use odinn_core::{
     error::{Error, Result},
     json::Object,
 };
-use odinn_domains::{files::workspace::Folders, sandbox::workbench::WorkbenchSection};
+use odinn_domains::{
+    files::workspace::Folders, outside::accounts::config::Accounts,
+    sandbox::workbench::WorkbenchSection,
+};
 use odinn_engine::gate::Policy;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -32,6 +37,7 @@ pub use self::{
     channels::change_channel,
     experimental::switch_feature,
     folders::{FolderList, add_folder, remove_folder},
+    graph_login::sign_in_to_graph,
     integrations::{change_integration, describe_integrations},
     key::{get, set},
     policy::{Surface, allow_skills, enable_mcp, set_capability, set_security},
@@ -162,11 +168,16 @@ fn refuse_widening(edit: &Edit<'_>) -> Result<()> {
         .settings
         .get::<WorkbenchSection>()
         .widenings(edit.before.settings.get());
+    let accounts = edit
+        .settings
+        .get::<Accounts>()
+        .widenings(edit.before.settings.get());
     let impacts: Vec<_> = impacts
         .into_iter()
         .map(String::from)
         .chain(folders)
         .chain(scripts)
+        .chain(accounts)
         .collect();
     if impacts.is_empty() {
         Ok(())

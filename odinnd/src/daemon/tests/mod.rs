@@ -33,6 +33,7 @@ use super::wiring::{self, Surroundings, WriterTask};
 use crate::{admin::lifecycle::backup, extensions::mcp, services::Services};
 
 mod desktop;
+mod graph_login;
 mod outside;
 mod planted;
 mod statements;

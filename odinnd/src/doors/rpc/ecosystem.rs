@@ -3,6 +3,7 @@
 
 use futures_util::{StreamExt, TryStreamExt};
 use odinn_core::json::{self, Written};
+use odinn_domains::outside::accounts::config::{Calendar, Mail};
 use odinn_domains::{
     files::workspace,
     skills::{self, Change},
@@ -15,9 +16,11 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::{
     RpcDoor,
+    accounts::Documents,
     convert::{self, ACTOR, Chunks, RpcResult},
 };
 use crate::{
+    admin::settings::accounts::AccountList,
     admin::{self, mcp, reports::ChannelList, settings},
     doors::{mcp_server, notices},
 };
@@ -223,6 +226,29 @@ impl Ecosystem for RpcDoor {
             settings::add_target(&self.services, convert::editor(true), new).await
         })
         .await
+    }
+
+    async fn list_accounts(&self, _: Request<Empty>) -> RpcResult {
+        self.answer(async { Ok(AccountList::of(&self.services)) })
+            .await
+    }
+
+    async fn change_account(&self, request: Request<proto::AccountChange>) -> RpcResult {
+        let change = request.into_inner();
+        if change.is_calendar {
+            self.answer(self.change::<Calendar>(change)).await
+        } else {
+            self.answer(self.change::<Mail>(change)).await
+        }
+    }
+
+    type SignInToGraphStream = Documents;
+
+    async fn sign_in_to_graph(
+        &self,
+        request: Request<proto::IntegrationChange>,
+    ) -> RpcResult<Documents> {
+        Ok(Response::new(self.graph_login(request.into_inner())))
     }
 
     async fn remove_target(&self, request: Request<Id>) -> RpcResult {

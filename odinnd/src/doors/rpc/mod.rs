@@ -1,6 +1,7 @@
 //! The control socket: gRPC for the operator's own commands. It decodes, calls one service and
 //! encodes.
 
+mod accounts;
 mod assistant;
 mod control;
 mod convert;

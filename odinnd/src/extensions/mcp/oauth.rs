@@ -1,12 +1,12 @@
 //! The exchanges with an authorization server: discovery, registration, the code and the refresh.
 //! rmcp knows the protocol, and Odinn makes the requests.
 
-use std::{net::IpAddr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use odinn_core::{
     error::{Error, Kind, Result},
     json,
-    net::{FetchRules, Outbound, Private},
+    net::{FetchRules, Outbound, Private, is_loopback},
 };
 use odinn_engine::{gate::Policy, runs::Executor};
 use reqwest::{Method, Url};
@@ -225,14 +225,6 @@ impl OAuthHttpClient for Courier {
             Ok(reply)
         })
     }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost"
-        || host
-            .parse()
-            .is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 fn admit(url: &Url) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Measures the release build, and prints each figure beside its peer or floor from the same run.
 
+mod accounts;
 mod agent;
 mod backup;
 mod bounds;
@@ -69,6 +70,7 @@ enum Part {
     Ecosystem,
     Questions,
     ManyTools,
+    Accounts,
     Backup,
     Bounds,
     Sessions,
@@ -107,6 +109,7 @@ fn main() {
             Part::Ecosystem => ecosystem::measure(),
             Part::Questions => questions::measure(),
             Part::ManyTools => many_tools::measure(),
+            Part::Accounts => accounts::measure(),
             Part::Backup => backup::measure(),
             Part::Bounds => bounds::measure(),
             Part::Console => console::measure(),

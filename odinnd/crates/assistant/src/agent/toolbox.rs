@@ -97,7 +97,9 @@ impl Toolbox {
         let allowed = registry
             .declarations()
             .into_iter()
-            .filter(|tool| tool.may_run_on_schedule() || call.caller.schedule.is_none())
+            .filter(|tool| {
+                call.caller.schedule.is_none() || tool.is_for_scheduled_models(&call.settings)
+            })
             .filter_map(|tool| registry.get(tool.name).ok())
             .filter(|tool| tool.is_offered(call.draft.is_some()) && is_wanted(tool))
             .filter(|tool| policy.permits(tool.declaration).is_ok());

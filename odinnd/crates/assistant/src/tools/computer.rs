@@ -9,7 +9,7 @@ use odinn_core::{
 use odinn_domains::outside::{
     Integrations, World,
     desktop::{self, Act, Acted, Resolution, Target},
-    graph::mail::NoInput,
+    mail::NoInput,
 };
 use odinn_engine::{
     gate::{Capability, Content, Declaration, Safety, Switch},

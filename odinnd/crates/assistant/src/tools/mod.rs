@@ -1,5 +1,6 @@
 //! The built-in tools: thin, typed declarations over the domains below.
 
+mod accounts;
 pub mod aside;
 mod basic;
 pub mod changes;
@@ -46,6 +47,7 @@ pub struct Domains {
 
 pub fn all(domains: &Domains) -> Vec<Tool> {
     let families = [
+        accounts::tools(domains),
         aside::tools(),
         basic::tools(),
         changes::tools(domains),

@@ -1,13 +1,11 @@
-//! Reading the web, GitHub, Microsoft 365 and other nodes. The record keeps digests, counts and
+//! Reading the web, GitHub and other nodes. The record keeps digests, counts and
 //! fixed words.
 
 use std::sync::Arc;
 
 use odinn_core::{config::Settings, error::Result};
 use odinn_domains::outside::{
-    Integrations, RemoteContext, World, github,
-    graph::{calendar, mail},
-    node,
+    Integrations, RemoteContext, World, github, node,
     web::{self, WebSecurity},
 };
 use odinn_engine::{
@@ -19,7 +17,7 @@ use serde::Serialize;
 
 use super::Domains;
 
-const RECORD: Projection = Projection {
+pub(super) const RECORD: Projection = Projection {
     input: Keep::Only(&[]),
     output: Keep::Only(&["type", "status", "truncated", "checkCount"]),
     drops_content: true,
@@ -31,7 +29,7 @@ const WEB_RECORD: Projection = Projection {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct External<T> {
+pub(super) struct External<T> {
     r#type: &'static str,
     content_trust: &'static str,
     #[serde(flatten)]
@@ -39,7 +37,7 @@ struct External<T> {
 }
 
 impl<T> External<T> {
-    fn of(tool: &'static str, found: T) -> Self {
+    pub(super) fn of(tool: &'static str, found: T) -> Self {
         Self {
             r#type: tool,
             content_trust: "external-untrusted",
@@ -53,37 +51,21 @@ struct Family<'a> {
     world: &'a Arc<World>,
     capabilities: &'static [Capability],
     switch: fn(&Settings) -> bool,
-    is_live_only: bool,
 }
 
 pub fn tools(Domains { world, .. }: &Domains) -> Vec<Tool> {
     use Capability as C;
-    let family = |capabilities, switch, is_live_only| Family {
+    let family = |capabilities, switch| Family {
         world,
         capabilities,
         switch,
-        is_live_only,
     };
-    let code = family(
-        &[C::GITHUB_READ, C::NETWORK_ACCESS, C::SECRET_USE],
-        |all| all.get::<Integrations>().github.enabled,
-        false,
-    );
-    let email = family(
-        &[C::EMAIL_READ, C::NETWORK_ACCESS, C::SECRET_USE],
-        |all| all.get::<Integrations>().microsoft_graph.has_email(),
-        true,
-    );
-    let diary = family(
-        &[C::CALENDAR_READ, C::NETWORK_ACCESS, C::SECRET_USE],
-        |all| all.get::<Integrations>().microsoft_graph.has_calendar(),
-        true,
-    );
-    let nodes = family(
-        &[C::NODE_READ, C::NETWORK_ACCESS, C::SECRET_USE],
-        |all| all.get::<Integrations>().remote_node.enabled,
-        false,
-    );
+    let code = family(&[C::GITHUB_READ, C::NETWORK_ACCESS, C::SECRET_USE], |all| {
+        all.get::<Integrations>().github.enabled
+    });
+    let nodes = family(&[C::NODE_READ, C::NETWORK_ACCESS, C::SECRET_USE], |all| {
+        all.get::<Integrations>().remote_node.enabled
+    });
     vec![
         fetch(world),
         external(
@@ -120,43 +102,6 @@ pub fn tools(Domains { world, .. }: &Domains) -> Vec<Tool> {
             &["repository", "ref"],
             github::checks,
         ),
-        email.tool(
-            "email.accounts",
-            "Names the mail account.",
-            &[],
-            mail::accounts,
-        ),
-        email.tool(
-            "email.search",
-            "Finds mail.",
-            &["query", "limit"],
-            mail::search,
-        ),
-        email.tool("email.read", "Reads one mail.", &["messageId"], mail::read),
-        email.tool(
-            "email.thread",
-            "Reads a thread of mail, oldest first.",
-            &["threadId"],
-            mail::thread,
-        ),
-        diary.tool(
-            "calendar.calendars",
-            "Lists the calendars.",
-            &[],
-            calendar::calendars,
-        ),
-        diary.tool(
-            "calendar.events",
-            "Lists a calendar's events between two times.",
-            &["calendarId", "start", "end"],
-            calendar::events,
-        ),
-        diary.tool(
-            "calendar.read",
-            "Reads one event.",
-            &["calendarId", "eventId"],
-            calendar::read,
-        ),
         nodes.tool(
             "node.status",
             "Asks another node whether it is ready.",
@@ -191,7 +136,7 @@ impl Family<'_> {
                 is_on: self.switch,
                 hint: "See `odinn help config integration`.",
             },
-            is_live_only: self.is_live_only,
+
             ..Declaration::reading(name, description, self.capabilities)
         };
         external(self.world, declaration, RECORD, read).offered(Offer::of(fields).transient())
@@ -244,15 +189,16 @@ fn fetch(world: &Arc<World>) -> Tool {
     .offered(offer)
 }
 
-fn remote_context(world: &Arc<World>, call: &Call) -> RemoteContext {
+pub(super) fn remote_context(world: &Arc<World>, call: &Call) -> RemoteContext {
     RemoteContext {
         world: world.clone(),
         settings: call.settings.clone(),
         secrets: call.executor.secrets.clone(),
+        is_scheduled: call.caller.schedule.is_some(),
     }
 }
 
-fn external<
+pub(super) fn external<
     I: Input,
     O: Serialize + JsonSchema + 'static,
     F: Future<Output = Result<O>> + Send + 'static,

@@ -25,13 +25,14 @@ use tokio_rustls::{
 use super::{Outbound, address};
 
 /// Any other name is unknown, but for `inner.test`, which also has a private address.
-const HOSTS: [&str; 8] = [
+const HOSTS: [&str; 9] = [
     "api.telegram.org",
     "hub.test",
     "other.test",
     "evil.test",
     "api.github.com",
     "graph.microsoft.com",
+    "login.microsoftonline.com",
     "html.duckduckgo.com",
     "searx.test",
 ];

@@ -6,6 +6,7 @@
 mod address;
 mod clients;
 mod network;
+mod stream;
 
 use std::{
     io,

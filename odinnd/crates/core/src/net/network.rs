@@ -7,6 +7,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Certificate, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
+use tokio_rustls::rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use crate::{
     config::Section,
@@ -159,6 +160,14 @@ impl Network {
 impl CaFile {
     /// Blocks on the disk.
     pub fn certificates(&self) -> Result<Vec<Certificate>> {
+        Ok(self
+            .read()?
+            .iter()
+            .flat_map(|der| Certificate::from_der(der))
+            .collect())
+    }
+
+    pub(super) fn read(&self) -> Result<Vec<CertificateDer<'static>>> {
         let unusable = |cause: &dyn std::fmt::Display| {
             Error::invalid("network.caFile cannot be used")
                 .explained(format_args!("{}: {cause}", self.0.display()))
@@ -174,7 +183,8 @@ impl CaFile {
         File::open(&self.0)
             .and_then(|mut file| file.read_to_end(&mut pem))
             .map_err(|error| unusable(&error))?;
-        match Certificate::from_pem_bundle(text::without_bom(&pem)) {
+        match CertificateDer::pem_slice_iter(text::without_bom(&pem)).collect::<Result<Vec<_>, _>>()
+        {
             Ok(certificates) if !certificates.is_empty() => Ok(certificates),
             _ => Err(unusable(&"it holds no certificate in PEM form")),
         }

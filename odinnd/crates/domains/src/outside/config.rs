@@ -43,6 +43,11 @@ pub struct Graph {
     token_env: CredentialName,
     account_id: String,
     resources: Vec<Resource>,
+    /// A scheduled `agent.run` may read it.
+    pub allow_schedules: bool,
+    /// Of the app under which `login` has signed in. Without one, the token is the operator's.
+    pub client_id: String,
+    pub tenant: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -125,6 +130,9 @@ impl GitHub {
 }
 
 impl Graph {
+    /// As an account's id, whoever has signed in.
+    pub const ME: &str = "me";
+
     pub fn token_env(&self) -> &str {
         if self.token_env.is_empty() {
             "ODINN_MICROSOFT_GRAPH_TOKEN"
@@ -230,7 +238,9 @@ impl Section for Integrations {
         let is_guid =
             graph.account_id.len() == 36 && uuid::Uuid::try_parse(&graph.account_id).is_ok();
         require(
-            is_guid || !graph.enabled && graph.account_id.is_empty(),
+            is_guid
+                || graph.account_id == Graph::ME
+                || !graph.enabled && graph.account_id.is_empty(),
             "microsoftGraph.accountId",
             "the user's object id, a GUID",
         )?;
@@ -240,6 +250,11 @@ impl Section for Integrations {
             "email, calendar or both",
         )?;
 
+        require(
+            graph.tenant.is_empty() || text::is_name(&graph.tenant, ".-", 1..=253),
+            "microsoftGraph.tenant",
+            "a tenant's id or domain",
+        )?;
         let nodes = &remote_node.nodes;
         let are_few = (usize::from(remote_node.enabled)..=32).contains(&nodes.len());
         require(

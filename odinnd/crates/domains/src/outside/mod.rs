@@ -1,12 +1,15 @@
-//! The outside world: the web, GitHub, Microsoft 365, other nodes and the desktop.
+//! The outside world: the web, GitHub, mail, calendars, other nodes and the desktop.
 //!
 //! All that comes from here is untrusted. An error's message is Odinn's own words, and nothing that
 //! a remote service sent is ever part of one.
 
+pub mod accounts;
+pub mod calendar;
 mod config;
 pub mod desktop;
 pub mod github;
 pub mod graph;
+pub mod mail;
 pub mod node;
 mod remote;
 mod report;
@@ -33,6 +36,8 @@ pub struct World {
     web_slots: Arc<Semaphore>,
     github: Service,
     graph: Service,
+    pub graph_sign_in: graph::sign_in::SignIn,
+    pub faults: accounts::Faults,
     /// With how often each was called.
     nodes: Mutex<HashMap<String, (Arc<Service>, usize)>>,
     pub desktop: Desktop,
@@ -40,10 +45,13 @@ pub struct World {
 }
 
 /// What one call works with.
+#[derive(Clone)]
 pub struct RemoteContext {
     pub world: Arc<World>,
     pub settings: Arc<Settings>,
     pub secrets: Arc<Secrets>,
+    /// A schedule has led to it.
+    pub is_scheduled: bool,
 }
 
 impl World {
@@ -54,6 +62,8 @@ impl World {
             web_slots: Arc::new(Semaphore::new(8)),
             github,
             graph,
+            graph_sign_in: Default::default(),
+            faults: Default::default(),
             nodes: Mutex::default(),
             desktop,
             opener,

@@ -15,7 +15,7 @@ use reqwest::{
     Url,
     header::{AUTHORIZATION, HeaderValue},
 };
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
@@ -24,6 +24,7 @@ use super::RemoteContext;
 pub const DEADLINE: Duration = Duration::from_secs(15);
 pub const MAX_BYTES: u64 = 1 << 20;
 pub const INEFFICIENT_FILTER: &str = "InefficientFilter";
+pub const TOKEN_REJECTED: &str = "TOKEN_REJECTED";
 const LONGEST_BAR_SECONDS: f64 = 3600.0;
 
 pub struct Service {
@@ -48,14 +49,33 @@ impl Service {
         context: &RemoteContext,
         url: Url,
         token_env: &str,
-        mut rules: FetchRules<'_>,
+        rules: FetchRules<'_>,
     ) -> Result<Value> {
         let store = format!("Store a new one with `odinn config secret set {token_env}`.");
-        let token = context.secrets.value(token_env).and_then(|token| {
+        self.get_with(
+            context,
+            url,
+            context.secrets.value(token_env),
+            &store,
+            rules,
+        )
+        .await
+    }
+
+    /// `store` says how to get another token.
+    pub async fn get_with(
+        &self,
+        context: &RemoteContext,
+        url: Url,
+        token: Option<SecretString>,
+        store: &str,
+        mut rules: FetchRules<'_>,
+    ) -> Result<Value> {
+        let token = token.and_then(|token| {
             HeaderValue::try_from(format!("Bearer {}", token.expose_secret())).ok()
         });
         let mut token = token.ok_or_else(|| {
-            Error::invalid(format!("the token for {} is missing", self.name)).hint(&*store)
+            Error::invalid(format!("the token for {} is missing", self.name)).hint(store)
         })?;
         token.set_sensitive(true);
         rules.headers.insert(AUTHORIZATION, token);
@@ -89,8 +109,12 @@ impl Service {
                 *self.bar() = Some(Instant::now() + wait);
                 self.limited(wait)
             }
-            401 if says("expired") => self.failed("says that the token has expired", &store),
-            401 => self.failed("rejected the token (401)", &store),
+            401 if says("expired") => self
+                .failed("says that the token has expired", store)
+                .coded(TOKEN_REJECTED),
+            401 => self
+                .failed("rejected the token (401)", store)
+                .coded(TOKEN_REJECTED),
             403 => self.failed(
                 "forbids this with that token (403)",
                 "Give the token the permission to read it.",

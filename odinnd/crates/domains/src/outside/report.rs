@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Integrations, World};
+use super::{Integrations, World, graph::sign_in};
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -69,7 +69,11 @@ impl Health {
             microsoft_graph: reader(
                 "microsoft-graph",
                 graph.enabled,
-                has(graph.token_env()),
+                has(if graph.client_id.is_empty() {
+                    graph.token_env()
+                } else {
+                    sign_in::REFRESH_TOKEN
+                }),
                 json!({
                     "accountCount": usize::from(!graph.account_id().is_empty()), "emailEnabled": graph.has_email(),
                     "calendarEnabled": graph.has_calendar(), "endpoint": "graph.microsoft.com",
@@ -91,6 +95,9 @@ impl Health {
             }),
             problems,
         };
+        health
+            .problems
+            .extend(world.graph_sign_in.problem().filter(|_| graph.enabled));
         if let Some(reason) = reason.filter(|_| computer.enabled) {
             health.computer["status"] = "unavailable".into();
             health.computer["reason"] = reason.code.into();

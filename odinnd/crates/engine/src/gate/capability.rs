@@ -8,17 +8,20 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 const MAX_LISTED: usize = 128;
 
-const REGISTRY: [(&str, &str); 28] = [
+const REGISTRY: [(&str, &str); 31] = [
     ("agent.delegate", "Run an agent, or hand work to one"),
     ("browser.mutate", "Act on pages in a browser"),
     ("browser.read", "Read pages in a browser"),
+    ("calendar.create", "Add events to a calendar"),
     ("calendar.read", "Read calendars"),
     (
         "computer.mutate",
         "Move the pointer and type on the desktop",
     ),
     ("computer.read", "Capture the screen"),
+    ("email.draft", "Put drafts in a mailbox"),
     ("email.read", "Read mail"),
+    ("email.send", "Send mail"),
     ("event.register", "Subscribe to events"),
     ("git.read", "Read the workspace's Git repository"),
     ("git.write", "Commit to the workspace's Git repository"),
@@ -69,6 +72,9 @@ impl Capability {
 
     pub const AGENT_DELEGATE: Self = Self("agent.delegate");
     pub const NETWORK_ACCESS: Self = Self("network.access");
+    pub const CALENDAR_CREATE: Self = Self("calendar.create");
+    pub const EMAIL_DRAFT: Self = Self("email.draft");
+    pub const EMAIL_SEND: Self = Self("email.send");
     pub const CALENDAR_READ: Self = Self("calendar.read");
     pub const COMPUTER_MUTATE: Self = Self("computer.mutate");
     pub const COMPUTER_READ: Self = Self("computer.read");

@@ -36,6 +36,8 @@ pub struct Declaration {
     pub needs_operator: bool,
     /// No schedule may call it, and neither its input nor its result outlasts the process.
     pub is_live_only: bool,
+    /// For a live-only tool that a scheduled run's model may call even so: whether any of its accounts allows that.
+    pub serves_schedules: Option<fn(&Settings) -> bool>,
     /// No scheduled run may call it, so that schedules cannot breed.
     pub changes_schedules: bool,
 }
@@ -80,6 +82,7 @@ impl Declaration {
             },
             needs_operator: false,
             is_live_only: false,
+            serves_schedules: None,
             changes_schedules: false,
         }
     }
@@ -108,6 +111,13 @@ impl Declaration {
 
     pub fn may_run_on_schedule(&self) -> bool {
         !self.is_live_only && !self.changes_schedules
+    }
+
+    pub fn is_for_scheduled_models(&self, settings: &Settings) -> bool {
+        self.may_run_on_schedule()
+            || self
+                .serves_schedules
+                .is_some_and(|is_allowed| is_allowed(settings))
     }
 
     /// It changes nothing, and may be called again at will.
@@ -271,6 +281,17 @@ impl Safety {
         ..Self::READ
     };
 
+    /// It leaves something on a server, where the owner can take it out again.
+    pub const REMOTE_WRITE: Self = Self {
+        effects: &[Effect::Network, Effect::Credential, Effect::ExternalState],
+        ..Self::HOST
+    };
+    /// Other people see it, so nothing but the owner's word will do.
+    pub const OUTWARD: Self = Self {
+        requires_approval: true,
+        is_grantable: false,
+        ..Self::REMOTE_WRITE
+    };
     pub const DESKTOP: Self = Self {
         effects: &[Effect::ExternalState],
         ..Self::PROCESS

@@ -38,6 +38,7 @@ pub struct Ask<'a> {
     /// A model makes the call, and was not offered the tool.
     pub is_withheld: bool,
     pub is_scheduled: bool,
+    pub is_models: bool,
     /// Neither a model, a schedule nor another tool has chosen the call.
     pub is_operators: bool,
 }
@@ -171,7 +172,9 @@ pub fn decide(policy: &Policy, ask: Ask<'_>) -> Decision {
         if ask.is_withheld {
             return Err(Denial::ToolNotOffered);
         }
-        if ask.is_scheduled && declaration.is_live_only {
+        // Such a tool asks each account whether it allows schedules.
+        let is_left_to_tool = ask.is_models && declaration.serves_schedules.is_some();
+        if ask.is_scheduled && declaration.is_live_only && !is_left_to_tool {
             return Err(Denial::LiveOnlyTool);
         }
         if ask.is_scheduled && declaration.changes_schedules {

@@ -92,6 +92,7 @@ impl Preview {
                 is_submitted_job: true,
                 is_withheld: false,
                 is_scheduled: false,
+                is_models: false,
                 is_operators: true,
             },
         );

@@ -27,6 +27,7 @@ const fn tool(
         },
         needs_operator: false,
         is_live_only: false,
+        serves_schedules: None,
         changes_schedules: false,
     }
 }

@@ -149,6 +149,7 @@ fn ask_gate(policy: &Policy, request: &Request) -> Decision {
         is_submitted_job: caller.submitted && !caller.is_confined(),
         is_withheld: caller.model.is_some_and(|choice| !choice.was_offered),
         is_scheduled: caller.schedule.is_some(),
+        is_models: caller.model.is_some(),
         is_operators: caller.is_operator(),
     };
     gate::decide(policy, ask)

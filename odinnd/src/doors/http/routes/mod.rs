@@ -1,5 +1,6 @@
 //! Every route, in a file for each group.
 
+mod accounts;
 mod assistant;
 mod audit;
 mod changes;
@@ -25,6 +26,7 @@ pub fn api(tools: &Registry) -> Api {
         schedules::routes,
         notices::routes,
         mcp::routes,
+        accounts::routes,
         turns::routes,
         assistant::routes,
         audit::routes,

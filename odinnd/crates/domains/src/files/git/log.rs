@@ -15,7 +15,6 @@ use serde::{Deserialize, Serialize};
 use super::{
     Identity, OrUnreadable, Repository,
     commit::{self, Commit, CommitHeading},
-    moment,
     path::GitPath,
     revision::{Revision, Span},
 };
@@ -81,7 +80,7 @@ impl Pending {
 
 impl Repository<'_> {
     pub fn log(&self, input: LogInput) -> Result<History> {
-        let period = moment::period(
+        let period = crate::moment::period(
             input.since.as_deref(),
             input.until.as_deref(),
             &ZonedDateTime::now(),

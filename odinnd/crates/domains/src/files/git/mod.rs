@@ -10,7 +10,6 @@ mod commit;
 mod committer;
 mod diff;
 mod log;
-mod moment;
 mod patch;
 mod path;
 mod revision;

@@ -1,10 +1,11 @@
 //! Reading one Microsoft 365 account through Graph.
 
-pub mod calendar;
-pub mod mail;
+mod calendar;
+mod mail;
+pub mod sign_in;
 
 use odinn_core::{
-    error::{Context, Error, Kind, Result},
+    error::{Context, Error, Result},
     json::items,
     net::FetchRules,
 };
@@ -13,99 +14,39 @@ use reqwest::{
     Url,
     header::{ACCEPT, HeaderMap, HeaderName, HeaderValue},
 };
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+
 use serde_json::Value;
 
 use super::{
     RemoteContext,
-    remote::{DEADLINE, MAX_BYTES, clean, text_of},
+    accounts::MAX_BODY_BYTES,
+    config::Graph,
+    remote::{DEADLINE, MAX_BYTES, TOKEN_REJECTED, clean, text_of},
     web::Page,
 };
 
 const ORIGIN: &str = "https://graph.microsoft.com";
-const PROVIDER: &str = "microsoft-graph";
+pub const PROVIDER: &str = "microsoft-graph";
 const PREFERENCES: &str =
     r#"IdType="ImmutableId", outlook.body-content-type="text", outlook.timezone="UTC""#;
 const MAX_PAGES: usize = 5;
-const MAX_ID_BYTES: usize = 1024;
-const MAX_BODY_BYTES: usize = 128 << 10;
-
-/// As another result gave it.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-struct Id(String);
-
-impl TryFrom<String> for Id {
-    type Error = &'static str;
-
-    fn try_from(id: String) -> Result<Self, Self::Error> {
-        let is_fit = (1..=MAX_ID_BYTES).contains(&id.len())
-            && !id.contains(char::is_control)
-            && id != "."
-            && id != "..";
-        is_fit
-            .then_some(Self(id))
-            .ok_or("expected an id of up to 1,024 bytes from an earlier result")
-    }
-}
-
-impl Id {
-    fn of(value: &Value) -> Option<Self> {
-        value.as_str()?.to_owned().try_into().ok()
-    }
-}
-
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct FromGraph<T> {
-    provider_id: &'static str,
-    account_id: String,
-    #[serde(flatten)]
-    found: T,
-}
-
-/// An item of a list, with its account.
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct Owned<T> {
-    account_id: String,
-    #[serde(flatten)]
-    item: T,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Ready {
-    status: &'static str,
-}
-
-const READY: Ready = Ready { status: "ready" };
 
 /// One call's reading of the account.
-struct Account<'a> {
+pub struct Account<'a> {
     context: &'a RemoteContext,
-    id: String,
+    pub id: String,
 }
 
 impl<'a> Account<'a> {
-    fn open(context: &'a RemoteContext, named: Option<String>) -> Result<Self> {
-        let id = context.config().microsoft_graph.account_id();
-        if named.is_some_and(|named| !named.eq_ignore_ascii_case(&id)) {
-            return Err(
-                Error::new(Kind::Policy, "that is not the configured account")
-                    .hint("Leave `accountId` out."),
-            );
+    pub fn of(context: &'a RemoteContext) -> Self {
+        Self {
+            context,
+            id: context.config().microsoft_graph.account_id(),
         }
-        Ok(Self { context, id })
     }
 
-    async fn read<T>(&self, work: impl Future<Output = Result<T>>) -> Result<FromGraph<T>> {
-        let found = self.context.world.outbound.within(DEADLINE, work).await?;
-        Ok(FromGraph {
-            provider_id: PROVIDER,
-            account_id: self.id.clone(),
-            found,
-        })
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.context.world.outbound.within(DEADLINE, work).await
     }
 
     fn url(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Url> {
@@ -118,12 +59,13 @@ impl<'a> Account<'a> {
             .iter()
             .map(|(name, value)| format!("{name}={}", encode(value)))
             .collect();
-        Url::parse(&format!(
-            "{ORIGIN}/v1.0/users/{}{path}?{}",
-            self.id,
-            query.join("&")
-        ))
-        .context("form the request")
+        let user = if self.id == Graph::ME {
+            self.id.clone()
+        } else {
+            format!("users/{}", self.id)
+        };
+        Url::parse(&format!("{ORIGIN}/v1.0/{user}{path}?{}", query.join("&")))
+            .context("form the request")
     }
 
     async fn get(&self, url: Url) -> Result<Value> {
@@ -140,16 +82,26 @@ impl<'a> Account<'a> {
             max_bytes: MAX_BYTES,
             ..FetchRules::default()
         };
-        self.context
-            .world
+        let RemoteContext { world, .. } = self.context;
+        let config = &self.context.config().microsoft_graph;
+        if config.client_id.is_empty() {
+            return world
+                .graph
+                .get(self.context, url, config.token_env(), rules)
+                .await;
+        }
+        let token = world.graph_sign_in.token(self.context).await?;
+        let reply = world
             .graph
-            .get(
-                self.context,
-                url,
-                self.context.config().microsoft_graph.token_env(),
-                rules,
-            )
-            .await
+            .get_with(self.context, url, Some(token), sign_in::AGAIN, rules)
+            .await;
+        if reply
+            .as_ref()
+            .is_err_and(|error| error.code == Some(TOKEN_REJECTED))
+        {
+            world.graph_sign_in.drop_token().await;
+        }
+        reply
     }
 
     async fn one<T>(&self, url: Url, shape: fn(&Value) -> Option<T>) -> Result<T> {
@@ -192,16 +144,6 @@ impl<'a> Account<'a> {
         let has_more = next.is_some() || found.len() > limit;
         found.truncate(limit);
         Ok((found, has_more))
-    }
-
-    fn own<T>(&self, items: Vec<T>) -> Vec<Owned<T>> {
-        items
-            .into_iter()
-            .map(|item| Owned {
-                account_id: self.id.clone(),
-                item,
-            })
-            .collect()
     }
 
     fn malformed(&self) -> Error {

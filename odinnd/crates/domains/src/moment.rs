@@ -1,4 +1,4 @@
-//! The ends of a stretch of history, as people write them.
+//! The ends of a stretch of time, as people write them.
 
 use jiff::{
     Span, Timestamp, ZonedDateTime,

@@ -1,0 +1,255 @@
+//! One connection to an IMAP server. It opens mailboxes read-only and only peeks, so nothing is ever
+//! marked as read.
+
+use std::{fmt::Debug, time::Duration};
+
+use async_imap::{
+    Client, Session,
+    error::Error as ImapError,
+    types::{Fetch, Flag},
+};
+use futures_util::TryStreamExt;
+use odinn_core::{
+    clock::Time,
+    error::{Error, Kind, Result},
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+};
+
+use super::{
+    mailboxes::Mailboxes,
+    mime::{RawMail, Uid},
+    server::Provider,
+};
+use crate::outside::accounts::{Fault, Login, config::Mail};
+
+const GOODBYE: Duration = Duration::from_millis(200);
+
+trait Stream: AsyncRead + AsyncWrite + Debug + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Debug + Send + Unpin> Stream for T {}
+
+pub struct Imap<'a> {
+    login: &'a Login<'a, Mail>,
+    session: Session<Box<dyn Stream>>,
+    /// It takes a literal without being asked for it first.
+    takes_literals: bool,
+    /// The mailbox that is open, and the number under which its UIDs hold.
+    mailbox: String,
+    pub validity: u32,
+}
+
+impl<'a> Imap<'a> {
+    pub async fn open(login: &'a Login<'a, Mail>) -> Result<Self> {
+        let client = connect(login).await?;
+        let mut session = client
+            .login(&login.place.user, login.secret()?)
+            .await
+            .map_err(|(error, _)| match error {
+                ImapError::No(words) | ImapError::Bad(words) => refusal(login, &words),
+                _ => login.fault(Fault::Garbled),
+            })?;
+        let offered = session
+            .capabilities()
+            .await
+            .map_err(|_| login.fault(Fault::Garbled))?;
+        let takes_literals = offered.has_str("LITERAL+") || offered.has_str("LITERAL-");
+        Ok(Self {
+            login,
+            session,
+            takes_literals,
+            mailbox: String::new(),
+            validity: 0,
+        })
+    }
+
+    pub async fn close(mut self) {
+        tokio::time::timeout(GOODBYE, self.session.logout())
+            .await
+            .ok();
+    }
+
+    pub async fn mailboxes(&mut self) -> Result<Mailboxes> {
+        let listing = async {
+            self.session
+                .list(None, Some("*"))
+                .await?
+                .try_collect::<Vec<_>>()
+                .await
+        };
+        listing
+            .await
+            .map(|names| Mailboxes::of(&names))
+            .map_err(|error| self.broken(error))
+    }
+
+    pub async fn examine(&mut self, mailbox: &str) -> Result<()> {
+        let opened = self
+            .session
+            .examine(mailbox)
+            .await
+            .map_err(|error| match error {
+                ImapError::No(_) => {
+                    Error::new(Kind::NotFound, "there is no such mailbox").hint("Search again.")
+                }
+                error => self.broken(error),
+            })?;
+        self.mailbox = mailbox.into();
+        self.validity = opened.uid_validity.unwrap_or_default();
+        Ok(())
+    }
+
+    /// `text` as one argument, whatever is in it.
+    pub fn string(&self, text: &str) -> String {
+        let text = text.replace(char::is_control, " ");
+        if self.takes_literals && !text.is_ascii() {
+            format!("{{{}+}}\r\n{text}", text.len())
+        } else {
+            format!("\"{}\"", text.replace('\\', r"\\").replace('"', r#"\""#))
+        }
+    }
+
+    /// In the order of their arrival.
+    pub async fn search(&mut self, keys: &str) -> Result<Vec<u32>> {
+        let charset = if keys.is_ascii() {
+            ""
+        } else {
+            "CHARSET UTF-8 "
+        };
+        let found = self.session.uid_search(format!("{charset}{keys}")).await;
+        let mut uids = Vec::from_iter(found.map_err(|error| self.broken(error))?);
+        uids.sort_unstable();
+        Ok(uids)
+    }
+
+    pub async fn dates(&mut self, uids: &[u32]) -> Result<Vec<(Time, u32)>> {
+        let fetched = self.fetch(uids, "(UID INTERNALDATE)").await?;
+        Ok(fetched
+            .iter()
+            .filter_map(|fetch| date_of(fetch).zip(fetch.uid))
+            .collect())
+    }
+
+    /// Up to `bytes` of each.
+    pub async fn peek(&mut self, uids: &[u32], bytes: usize) -> Result<Vec<RawMail>> {
+        let fetched = self
+            .fetch(
+                uids,
+                &format!("(UID FLAGS INTERNALDATE RFC822.SIZE BODY.PEEK[]<0.{bytes}>)"),
+            )
+            .await?;
+        let mail = |fetch: Fetch| {
+            Some(RawMail {
+                uid: Uid {
+                    mailbox: self.mailbox.clone(),
+                    validity: self.validity,
+                    number: fetch.uid?,
+                },
+                received_at: date_of(&fetch),
+                is_unread: !fetch.flags().any(|flag| flag == Flag::Seen),
+                is_whole: fetch.size? as usize <= bytes,
+                bytes: fetch.body().unwrap_or_default().into(),
+            })
+        };
+        Ok(fetched.into_iter().filter_map(mail).collect())
+    }
+
+    /// The mailbox is made if it is not there.
+    pub async fn append(&mut self, mailbox: &str, flags: &str, mail: &[u8]) -> Result<()> {
+        self.session.create(mailbox).await.ok();
+        self.session
+            .append(mailbox, Some(flags), None, mail)
+            .await
+            .map_err(|error| match error {
+                ImapError::Io(_) | ImapError::ConnectionLost => Error::new(
+                    Kind::Uncertain,
+                    "the connection broke while the mail was being stored",
+                ),
+                _ => Error::new(Kind::Remote, "the server would not store the mail")
+                    .hint("Check that the account has room."),
+            })
+    }
+
+    async fn fetch(&mut self, uids: &[u32], items: &str) -> Result<Vec<Fetch>> {
+        if uids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let set = Vec::from_iter(uids.iter().map(u32::to_string)).join(",");
+        let fetching = async {
+            self.session
+                .uid_fetch(set, items)
+                .await?
+                .try_collect()
+                .await
+        };
+        fetching.await.map_err(|error| self.broken(error))
+    }
+
+    fn broken(&self, error: ImapError) -> Error {
+        self.login
+            .fault(if matches!(error, ImapError::ConnectionLost) {
+                Fault::Unreachable
+            } else {
+                Fault::Garbled
+            })
+    }
+}
+
+async fn connect(login: &Login<'_, Mail>) -> Result<Client<Box<dyn Stream>>> {
+    let server = &login.place.imap;
+    let outbound = &login.context.world.outbound;
+    let unreachable = || login.fault(Fault::Unreachable);
+    let addresses = outbound
+        .addresses_of_configured(server.host(), server.port())
+        .await
+        .map_err(|_| unreachable())?;
+    let mut stream = TcpStream::connect(&addresses[..])
+        .await
+        .map_err(|_| unreachable())?;
+    stream.set_nodelay(true).ok();
+    if server.needs_upgrade() {
+        let mut plain = Client::new(stream);
+        plain
+            .read_response()
+            .await
+            .map_err(|_| login.fault(Fault::Garbled))?;
+        plain
+            .run_command_and_check_ok("STARTTLS", None)
+            .await
+            .map_err(|_| login.fault(Fault::NoTls))?;
+        stream = plain.into_inner();
+    } else if !server.starts_with_tls() {
+        return Ok(Client::new(Box::new(stream)));
+    }
+    // A greeting that is still to come is passed over with the reply to the first command.
+    match outbound.secure(stream, server.host()).await? {
+        Ok(secure) => Ok(Client::new(Box::new(secure))),
+        Err(error) if matches!(Fault::of_connecting(&error), Fault::Certificate) => {
+            Err(login.fault(Fault::Certificate).about(error))
+        }
+        Err(_) => Err(login.fault(Fault::NoTls)),
+    }
+}
+
+/// For a sign-in that a server has refused with these `words`.
+pub fn refusal(login: &Login<'_, Mail>, words: &str) -> Error {
+    let words = words.to_lowercase();
+    let says_so = ["application-specific", "app password", "app-specific"]
+        .iter()
+        .any(|phrase| words.contains(phrase));
+    let is_known_to =
+        Provider::of_server(&login.place.imap).is_some_and(|provider| provider.wants_app_password);
+    login.fault(if says_so || is_known_to {
+        Fault::AppPassword
+    } else {
+        Fault::Password
+    })
+}
+
+fn date_of(fetch: &Fetch) -> Option<Time> {
+    fetch
+        .internal_date()
+        .map(|date| Time(date.timestamp_millis()))
+}
