@@ -60,7 +60,7 @@ impl Attachments {
         Ok(attachments)
     }
 
-    fn add(&mut self, name: Option<String>, content: &[u8]) -> Result {
+    pub fn add(&mut self, name: Option<String>, content: &[u8]) -> Result {
         self.bytes += content.len();
         if self.bytes > MAX_ATTACHED_BYTES {
             return Err(Failure::new(
@@ -104,7 +104,7 @@ fn mentions(line: &str) -> Vec<Vec<String>> {
         .collect()
 }
 
-fn located(written: &str, folder: &Path) -> PathBuf {
+pub fn located(written: &str, folder: &Path) -> PathBuf {
     match written.strip_prefix("~/").zip(std::env::home_dir()) {
         Some((below_home, home)) => home.join(below_home),
         None => folder.join(written),

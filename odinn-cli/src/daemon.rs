@@ -11,10 +11,10 @@ use std::{
 };
 
 use odinn_proto::{
-    Client, Connection, EXIT_STATE_IN_USE, Empty, StatePaths, StopRequest, Stopping, Tenant,
-    VERSION, assistant_client::AssistantClient, chore::Chore, ecosystem_client::EcosystemClient,
-    effects_client::EffectsClient, modules_client::ModulesClient, replies::GatewayStatus,
-    work_client::WorkClient,
+    Client, Connection, EXIT_STATE_IN_USE, Empty, RunRequest, StatePaths, StopRequest, Stopping,
+    Tenant, VERSION, assistant_client::AssistantClient, chore::Chore,
+    ecosystem_client::EcosystemClient, effects_client::EffectsClient,
+    modules_client::ModulesClient, replies::GatewayStatus, work_client::WorkClient,
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -22,7 +22,7 @@ use tonic::transport::Channel;
 
 use crate::{
     failure::{Failure, Result, tell},
-    output,
+    input, output,
     service::{Order, Service},
 };
 
@@ -72,6 +72,26 @@ impl Daemon {
 
     pub async fn effects(&self) -> Result<EffectsClient<Channel>> {
         Ok(self.connect().await?.effects())
+    }
+
+    /// A tool's output, for a command that cannot go on without it.
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        tool: &str,
+        input: Value,
+        workspace: String,
+    ) -> Result<T> {
+        let request = RunRequest {
+            workspace,
+            ..input::call(tool, input)
+        };
+        let reply = self.client().await?.call(request).await?;
+        output::read_unless_pending(&reply)?.ok_or_else(|| {
+            Failure::new(
+                format_args!("{tool} waits for approval"),
+                "See `odinn approvals`.",
+            )
+        })
     }
 
     /// Starts a daemon if need be. Of several that race to start, the state lock lets one live.
@@ -237,14 +257,19 @@ impl Daemon {
     fn compare_versions(&self) {
         static ONCE: Once = Once::new();
         ONCE.call_once(|| {
-let Some(Tenant { version, program }) = self.state.tenant() else { return; };
-if version == VERSION { return; }
-let cure = match Service::installed(&self.state) { Some(_) => "service install", None => "restart" };
-output::notices(&[format!(
-                "this is version {VERSION}, but the daemon is {version} ({}). `odinn {cure}` runs this one's.",
-                program.display()
+            let tenant = self.state.tenant();
+            let Some(Tenant { version, program }) = tenant.filter(|it| it.version != VERSION) else {
+                return;
+            };
+            let cure = match Service::installed(&self.state) {
+                Some(_) => "service install",
+                None => "restart",
+            };
+            let other = format!("{version} ({})", program.display());
+            output::notices(&[format!(
+                "this is version {VERSION}, but the daemon is {other}. `odinn {cure}` runs this one's."
             )]);
-});
+        });
     }
 
     fn start(&self) -> Result {

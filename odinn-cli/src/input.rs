@@ -37,7 +37,7 @@ pub fn boolean() -> BoolishValueParser {
     BoolishValueParser::new()
 }
 
-/// A tool's input.
+// A tool's input.
 #[derive(clap::Args)]
 pub struct ToolInput {
     /// The tool's input [default: {}]
@@ -61,7 +61,7 @@ impl ToolInput {
     }
 }
 
-/// Where a run works.
+// Where a run works.
 #[derive(clap::Args)]
 pub struct Workspace {
     /// The folder to work in [default: the current one]

@@ -7,21 +7,27 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use rustyline::{DefaultEditor, error::ReadlineError};
-
+use rustyline::{
+    Cmd, CompletionType, KeyCode, KeyEvent, Modifiers, error::ReadlineError, history::FileHistory,
+};
 use tokio::{
     net::unix::pipe,
     signal::unix::{SignalKind, signal},
 };
 
-use crate::failure::{Failure, Result};
+use crate::{
+    completion::ChatInput,
+    failure::{Failure, Result},
+};
 
 const HISTORY_LINES: usize = 1000;
 /// The most that a terminal takes as one line.
 const MAX_LINE_BYTES: usize = 4096;
 
+type Editor = rustyline::Editor<ChatInput, FileHistory>;
+
 pub struct Keyboard {
-    editor: Arc<Mutex<DefaultEditor>>,
+    editor: Arc<Mutex<Editor>>,
     history: Option<PathBuf>,
 }
 
@@ -34,8 +40,11 @@ pub enum Typed {
 
 impl Keyboard {
     pub fn new(history: Option<PathBuf>) -> Result<Self> {
-        let config = rustyline::Config::builder().max_history_size(HISTORY_LINES)?;
-        let mut editor = DefaultEditor::with_config(config.build())?;
+        let config = rustyline::Config::builder()
+            .completion_type(CompletionType::List)
+            .max_history_size(HISTORY_LINES)?;
+        let mut editor = Editor::with_config(config.build())?;
+        editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
         // There is none the first time.
         history
             .iter()
@@ -46,15 +55,25 @@ impl Keyboard {
         })
     }
 
-    /// It reads on a thread of its own, so that the connections to the daemon stay served.
+    pub fn help_with(&mut self, input: ChatInput) {
+        let mut editor = self.editor.lock().unwrap_or_else(PoisonError::into_inner);
+        editor.set_helper(Some(input));
+    }
+
     pub async fn read(&mut self, prompt: &str) -> Result<Typed> {
+        self.read_on(prompt, String::new()).await
+    }
+
+    /// `begun` is already in the line. It reads on a thread of its own, so that the connections to
+    /// the daemon stay served.
+    pub async fn read_on(&mut self, prompt: &str, begun: String) -> Result<Typed> {
         let editor = self.editor.clone();
         let prompt = prompt.to_owned();
         let reading = tokio::task::spawn_blocking(move || {
             editor
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
-                .readline(&prompt)
+                .readline_with_initial(&prompt, (&begun, ""))
         });
         let read = tokio::select! {
             read = reading => read.map_err(io::Error::other)?,
@@ -77,20 +96,14 @@ impl Keyboard {
         }
         let mut interrupts = signal(SignalKind::interrupt())?;
         write!(io::stderr(), "{prompt}")?;
-        // A terminal is readable once it has a whole line.
-        let terminal =
-            pipe::Receiver::from_owned_fd_unchecked(io::stdin().as_fd().try_clone_to_owned()?)?;
-        tokio::select! {
-            ready = terminal.readable() => ready?,
+        let line = tokio::select! {
+            line = read_terminal() => line?,
             _ = interrupts.recv() => return Ok(Typed::Interrupt),
-        }
-        let mut line = [0; MAX_LINE_BYTES];
-        Ok(
-            match rustix::io::read(io::stdin(), &mut line).map_err(io::Error::from)? {
-                0 => Typed::End,
-                bytes => Typed::Line(String::from_utf8_lossy(&line[..bytes]).trim().into()),
-            },
-        )
+        };
+        Ok(match line.is_empty() {
+            true => Typed::End,
+            false => Typed::Line(String::from_utf8_lossy(&line).trim().into()),
+        })
     }
 
     /// What was typed before a question appeared must not answer it.
@@ -106,6 +119,18 @@ impl Keyboard {
             .iter()
             .for_each(|file| drop(editor.append_history(file)));
     }
+}
+
+/// A whole line, or whatever keys there are if the terminal does not gather lines. Nothing is lost if
+/// this is given up.
+pub async fn read_terminal() -> Result<Vec<u8>> {
+    let terminal = io::stdin().as_fd().try_clone_to_owned()?;
+    pipe::Receiver::from_owned_fd_unchecked(terminal)?
+        .readable()
+        .await?;
+    let mut bytes = [0; MAX_LINE_BYTES];
+    let count = rustix::io::read(io::stdin(), &mut bytes).map_err(io::Error::from)?;
+    Ok(bytes[..count].into())
 }
 
 impl From<ReadlineError> for Failure {

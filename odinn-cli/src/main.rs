@@ -1,22 +1,28 @@
 //! The `odinn` command: parse, make one call to the daemon, print.
 
+mod acp;
 mod attachments;
 mod commands;
+mod completion;
 mod daemon;
 mod failure;
+mod guide;
+mod human;
 mod input;
 mod keyboard;
+mod markdown;
 mod output;
 mod question;
 mod review;
 mod service;
+mod short_ids;
 mod terminal;
 mod tui;
 mod turn;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use odinn_proto::StatePaths;
 
 use crate::{
@@ -33,6 +39,14 @@ struct Cli {
     #[arg(long, global = true, value_name = "DIR", display_order = 100)]
     state: Option<PathBuf>,
 
+    /// Print tables and short pages for a person to read
+    #[arg(long, global = true, display_order = 101, conflicts_with = "json")]
+    human: bool,
+
+    /// Print JSON, whatever cli.output says
+    #[arg(long, global = true, display_order = 102)]
+    json: bool,
+
     /// Print the version
     #[arg(short = 'V', long)]
     version: bool,
@@ -42,22 +56,31 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let outcome = Cli::try_parse().map_err(Failure::Usage).and_then(run);
-    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
-fn run(cli: Cli) -> Result {
+fn run() -> Result {
+    let mut grammar = Cli::command();
+    let matches = grammar
+        .try_get_matches_from_mut(std::env::args_os())
+        .map_err(guide::with_examples)?;
+    let cli = Cli::from_arg_matches(&matches).map_err(Failure::Usage)?;
     if cli.version {
         return output::line(odinn_proto::VERSION);
     }
-    let command = cli
-        .command
-        .unwrap_or_else(|| Command::Help(Default::default()));
     let daemon = Daemon::at(StatePaths::locate(cli.state)?);
+    if cli.human || !cli.json && human::is_preferred(&daemon.state) {
+        human::switch_on();
+    }
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let outcome = runtime.block_on(command.run(&daemon));
+    let outcome = runtime.block_on(async {
+        let command = short_ids::spell_out(&daemon, &grammar, &matches).await?;
+        let help = || Command::Help(Default::default());
+        let command = command.or(cli.command).unwrap_or_else(help);
+        command.run(&daemon).await
+    });
     // A read of stdin may still be waiting.
     runtime.shutdown_background();
     outcome

@@ -1,4 +1,4 @@
-//! Stdout: JSON as the daemon sent it for a program, and indented for a person.
+//! Stdout: JSON as the daemon sent it for a program, and indented or as a page for a person.
 
 use std::{
     fmt::Display,
@@ -13,7 +13,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tonic::{Response, Streaming};
 
-use crate::failure::{self, Failure, Result};
+use crate::{
+    failure::{self, Failure, Result},
+    human,
+};
 
 const EXCERPT_CHARS: usize = 100;
 
@@ -81,6 +84,9 @@ pub fn notices(notices: &[String]) {
 }
 
 pub fn json(json: &[u8]) -> Result {
+    if human::is_on() {
+        return line(human::page(&serde_json::from_slice(json)?));
+    }
     let mut stdout = io::stdout().lock();
     match stdout
         .is_terminal()
@@ -109,13 +115,27 @@ pub fn json(json: &[u8]) -> Result {
 
 /// One JSON value that arrives in pieces.
 pub async fn pieces(reply: Response<Streaming<Chunk>>) -> Result {
-    if !io::stdout().is_terminal() {
+    if !io::stdout().is_terminal() && !human::is_on() {
         copy(reply, &mut io::stdout()).await?;
         return line("");
     }
     let mut whole = Vec::new();
     copy(reply, &mut whole).await?;
     json(&whole)
+}
+
+/// JSON values that arrive one to a line, without end.
+pub async fn followed(reply: Response<Streaming<Chunk>>) -> Result {
+    if !human::is_on() {
+        return streamed(reply).await;
+    }
+    let mut chunks = reply.into_inner();
+    while let Some(chunk) = chunks.message().await? {
+        for record in serde_json::Deserializer::from_slice(&chunk.data).into_iter() {
+            line(human::table::row(&record?))?;
+        }
+    }
+    Ok(())
 }
 
 /// Text that arrives in pieces. A terminal gets none of the control codes in it.

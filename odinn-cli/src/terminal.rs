@@ -3,9 +3,12 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use console::{Style, Term};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::{self, Failure, Result};
+
+const PIPE_WIDTH: usize = 160;
 
 pub fn is_attended() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
@@ -36,20 +39,49 @@ pub fn ask(question: &str) -> Result<String> {
     Ok(answer.trim().to_lowercase())
 }
 
-pub fn show_diff(diff: &str) {
-    for line in diff.lines() {
-        match line.chars().next() {
-            Some('+') => styled(32, line),
-            Some('-') => styled(31, line),
-            Some('@' | '#') => styled(36, line),
-            _ => failure::tell(line),
-        }
+/// Of stdout, in columns. A pipe is taken to be wide.
+pub fn width() -> usize {
+    let size = Term::stdout().size_checked();
+    size.map_or(PIPE_WIDTH, |(_, columns)| columns.into())
+}
+
+/// Rows that fit the terminal, the first after `lead` and the others after `indent`.
+pub fn wrapped(text: &str, lead: &str, indent: &str) -> Vec<String> {
+    // An address or a path is easier to copy whole.
+    let options = textwrap::Options::new(width().saturating_sub(1))
+        .initial_indent(lead)
+        .subsequent_indent(indent)
+        .word_separator(textwrap::WordSeparator::AsciiSpace)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit)
+        .break_words(false);
+    let rows = textwrap::wrap(text, options);
+    rows.into_iter().map(Into::into).collect()
+}
+
+fn diff_style(line: &str) -> Style {
+    match line.chars().next() {
+        Some('+') => Style::new().green(),
+        Some('-') => Style::new().red(),
+        Some('@' | '#') => Style::new().cyan(),
+        _ => Style::new(),
     }
+}
+
+/// For stdout.
+pub fn diff_line(line: &str) -> String {
+    diff_style(line)
+        .apply_to(failure::printable(line))
+        .to_string()
+}
+
+pub fn show_diff(diff: &str) {
+    diff.lines().for_each(|line| styled(diff_style(line), line));
 }
 
 /// A line that is beside the point, in faint type.
 pub fn aside(line: &str) {
-    styled(2, line);
+    styled(Style::new().dim(), line);
 }
 
 /// What a command prints. Each line is set off, so that none can pass for Odinn's own.
@@ -76,17 +108,9 @@ impl Lines {
     }
 }
 
-fn styled(style: u8, line: &str) {
-    if io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none() {
-        writeln!(
-            io::stderr(),
-            "\x1b[{style}m{}\x1b[0m",
-            failure::printable(line)
-        )
-        .ok();
-    } else {
-        failure::tell(line);
-    }
+pub fn styled(style: Style, line: &str) {
+    let line = style.for_stderr().apply_to(failure::printable(line));
+    writeln!(io::stderr(), "{line}").ok();
 }
 
 /// It draws nothing unless stderr is a terminal.

@@ -46,9 +46,25 @@ type Task = {
 };
 type TaskPage = { tasks: Task[]; pagination: Pagination };
 type RunSummary = { id: string; tool: string; status: string; startedAt: string };
-type TaskDetail = { task: Task & { events: AuditEvent[] }; children: RunSummary[] };
+type TaskDetail = {
+  task: Task & { events: AuditEvent[] };
+  children: RunSummary[];
+  origin: RunOrigin;
+};
 type TaskDay = { day: string; runs: number; incomplete: number };
 type SpendingDay = { day: string; totalTokens: number; costUsd: number };
+
+type Sum = Record<
+  "calls" | "inputTokens" | "outputTokens" | "totalTokens" | "costUsd" | "unpricedCalls",
+  number
+> &
+  Partial<Record<"day" | "model" | "runId", string>>;
+type Spending = Record<"days" | "models" | "runs", Sum[]> & {
+  today: Sum;
+  caps: { dailyUsd?: number; dailyTokens?: number };
+};
+type Skill = { name: string; description: string; enabled: boolean };
+type Folders = Record<string, { path: string; write: boolean }>;
 
 type Named = { id: string; name: string };
 type RunOrigin = { schedule?: Named; session?: Named; request?: string };
@@ -127,7 +143,7 @@ type Entry = {
   externalId?: string;
   runId?: string;
   ending?: { kind: "stopped" | "failed" | "cut" | "silent"; cause: string; nextAction?: string };
-  steps: (ToolStep | { text: string })[];
+  steps: (ToolStep | { text: string } | { heard: string })[];
   memories?: { id: string; summary: string }[];
 };
 type Undone = {
@@ -155,6 +171,8 @@ type Schedule = Outlook & {
   updatedAt: string;
   lastRunAt?: string;
   lastError?: string;
+  lastJobId?: string;
+  failures: number;
 };
 
 type SavedSchedule = { job: Schedule; secret?: string };
@@ -167,6 +185,7 @@ type Memory = {
   source: string;
   at: string;
   pinned?: boolean;
+  projectId?: string;
   origin?: { via: "owner" | "chat" | "reading" | "learning"; runId: string; sessionId?: string };
 };
 type Account = {
@@ -215,10 +234,17 @@ type Status = {
   allowedCapabilities: string[];
   toolDetails: { name: string; capabilities: string[]; canBeCondition: boolean }[];
 };
-type SavedConfig = { config: JsonObject; fingerprint: string; restartRequired: boolean };
+type SavedConfig = {
+  config: JsonObject;
+  fingerprint: string;
+  restartRequired: boolean;
+  problem?: string;
+};
 type Decision = {
   allowed: boolean;
   reason: string;
+  refusal?: string;
+  modelAsks?: string;
   declaredCapabilities: string[];
   approval: { required: boolean };
   safety: { reversibility: string };
@@ -226,7 +252,7 @@ type Decision = {
 type Diagnostics = {
   version: string;
   findings: { problem: string; fix: string }[];
-  audit: { valid: boolean; events: number };
+  audit: { valid: boolean; events: number; lastFullVerification?: { at: string } };
   jobs: { queued: number; running: number };
 };
 

@@ -21,6 +21,7 @@ use odinn_domains::{
     sandbox::{Sandbox, workbench::Workbench},
 };
 use odinn_engine::{cron::Cron, inbox::Inbox, jobs::Jobs, runs::Executor};
+use odinn_proto::preferences::Preferences;
 use serde::Deserialize;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -75,6 +76,14 @@ pub enum ConsoleLogin {
 
 impl Section for GatewaySection {
     const KEY: &str = "gateway";
+}
+
+/// The daemon only checks it.
+#[derive(Default, Deserialize)]
+pub struct CliSection(#[expect(dead_code, reason = "the command reads it")] Preferences);
+
+impl Section for CliSection {
+    const KEY: &str = Preferences::KEY;
 }
 
 impl Services {

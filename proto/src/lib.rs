@@ -2,6 +2,7 @@
 //! socket.
 
 pub mod chore;
+pub mod preferences;
 pub mod replies;
 mod socket;
 mod state;

@@ -179,3 +179,23 @@ fn lost_keys_are_not_replaced() {
     fs::rename(home.root.join("keys"), home.state.join("audit.keys")).unwrap();
     assert_eq!(home.json(&["audit", "verify"])["valid"], true);
 }
+
+#[test]
+fn a_damaged_event_hides_no_other() {
+    let (mut home, http) = Home::serving();
+    for id in ["first", "second"] {
+        let echo = json!({"id": id, "tool": "text.echo", "input": {"text": id}});
+        http.post("/run", echo);
+    }
+    home.stop();
+    home.alter_database("UPDATE audit_events SET body = '{' WHERE run_id = 'first'");
+    let http = home.start();
+    let events = http.get("/audit/query?tool=text.echo").ok()["events"].take();
+    assert_eq!(events[0]["runId"], "second");
+    assert_eq!(
+        events.as_array().unwrap().last().unwrap()["type"],
+        "unreadable"
+    );
+    let tasks = http.get("/tasks?q=echo").ok()["tasks"].take();
+    assert_eq!(each(&tasks, "id"), json!(["second", "first"]));
+}

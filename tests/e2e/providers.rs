@@ -298,9 +298,12 @@ fn onboarding_saves_only_what_has_answered() {
         .expect("learn lasting facts")
         .press("\r")
         .expect("91 MB")
+        .press("\r")
+        .expect("tables in place of JSON")
         .press("\r");
     assert!(terminal.wait().success());
     assert_eq!(home.json(&["config", "get", "memory.learn"]), "suggest");
+    assert_eq!(home.json(&["config", "get", "cli.output"]), "human");
     assert!(!terminal.screen.contains(KEY));
     assert_eq!(provider.received()[2].key, format!("Bearer {KEY}"));
     assert_eq!(

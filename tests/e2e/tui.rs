@@ -1,72 +1,12 @@
 //! `odinn tui`, in tmux at 80 by 24.
 
 use odinn_tests::{
-    Home, program,
+    Home, Tmux,
     provider::{Provider, call, say},
-    wait_for,
 };
 use serde_json::json;
 
 use crate::assert_mentions;
-
-struct Tmux<'a>(&'a Home);
-
-impl<'a> Tmux<'a> {
-    /// Afterwards it says whether the terminal's modes are as they were.
-    fn open(home: &'a Home) -> Self {
-        let script = r#"before=$(stty -g); sh -c 'echo $$ > pid; exec "$0" tui' "$0"; [ "$before" = "$(stty -g)" ] && echo restored; cat"#;
-        let tmux = Self(home);
-        tmux.run(&[
-            "new-session",
-            "-d",
-            "-x",
-            "80",
-            "-y",
-            "24",
-            "sh",
-            "-c",
-            script,
-            program("odinn").to_str().unwrap(),
-        ]);
-        tmux
-    }
-
-    fn run(&self, words: &[&str]) -> String {
-        let mut tmux = self.0.command("tmux");
-        let ran = tmux
-            .args(["-u", "-f", "/dev/null", "-S"])
-            .arg(self.0.root.join("tmux.sock"))
-            .args(words)
-            .output();
-        String::from_utf8(ran.expect("tmux is installed").stdout).unwrap()
-    }
-
-    fn expect(&self, text: &str) -> String {
-        wait_for(text, || {
-            Some(self.run(&["capture-pane", "-p"])).filter(|screen| screen.contains(text))
-        })
-    }
-
-    fn press(&self, key: &str) -> &Self {
-        self.run(&["send-keys", key]);
-        self
-    }
-
-    fn assert_restored(&self) {
-        assert_eq!(self.expect("restored").trim(), "restored");
-        assert_eq!(
-            self.run(&["display", "-p", "#{alternate_on} #{cursor_flag}"])
-                .trim(),
-            "0 1"
-        );
-    }
-}
-
-impl Drop for Tmux<'_> {
-    fn drop(&mut self) {
-        self.run(&["kill-server"]);
-    }
-}
 
 #[test]
 fn it_follows_the_daemon_and_answers_approvals() {
@@ -79,7 +19,7 @@ fn it_follows_the_daemon_and_answers_approvals() {
     };
     provider.play([write("yes.txt"), write("no.txt"), say("Done")]);
     {
-        let tmux = Tmux::open(&home);
+        let tmux = Tmux::open(&home, "tui");
         tmux.expect("Nothing waits for you.");
         http.post(
             "/cron",
@@ -104,7 +44,7 @@ fn it_follows_the_daemon_and_answers_approvals() {
         tmux.press("d").expect("completed         agent.run");
         assert!(home.workspace.join("yes.txt").exists());
         assert!(!home.workspace.join("no.txt").exists());
-        tmux.press("q").assert_restored();
+        assert_eq!(tmux.press("q").assert_restored(), "");
     }
     home.stop();
     assert_mentions(home.fails(&["tui"]), "needs a terminal");
@@ -125,7 +65,7 @@ fn it_approves_only_what_has_been_read_to_its_end() {
         "/jobs",
         json!({"tool": "agent.run", "input": {"prompt": "Write"}}),
     );
-    let tmux = Tmux::open(&home);
+    let tmux = Tmux::open(&home, "tui");
     tmux.expect("Approvals (1)");
     tmux.press("Enter").expect("more lines below");
     tmux.press("a").expect("Scroll to the end");
@@ -138,7 +78,7 @@ fn it_approves_only_what_has_been_read_to_its_end() {
 #[test]
 fn it_outlasts_the_daemon_and_restores_the_terminal_on_a_signal() {
     let home = Home::default();
-    let tmux = Tmux::open(&home);
+    let tmux = Tmux::open(&home, "tui");
     tmux.expect("gateway closed");
     home.json(&["stop"]);
     tmux.expect("Odinn is not running");
@@ -152,5 +92,5 @@ fn it_outlasts_the_daemon_and_restores_the_terminal_on_a_signal() {
             .unwrap()
             .success()
     );
-    tmux.assert_restored();
+    assert_eq!(tmux.assert_restored(), "");
 }

@@ -38,12 +38,16 @@ fn quoted(line: &str) -> impl Iterator<Item = &str> {
 fn commands(page: &str) -> Vec<String> {
     let mut lines = Vec::new();
     let mut command = String::new();
+    let preface = quoted(page.split("\n## ").next().unwrap_or_default());
+    let common =
+        Vec::from_iter(preface.filter(|word| word.starts_with("--") && !word.contains(' ')));
     for line in page.lines() {
         let words = quoted(line).next().unwrap_or_default().split([' ', ',']);
         if line.starts_with("## ") {
             let names = words.take_while(|word| word.starts_with(char::is_lowercase));
             command = format!("command {}", Vec::from_iter(names).join(" "));
             lines.push(command.clone());
+            lines.extend(common.iter().map(|flag| format!("{command} {flag}")));
         } else if line.starts_with("- ") {
             let flags = words.filter(|word| word.starts_with('-'));
             lines.extend(flags.map(|flag| format!("{command} {flag}")));

@@ -19,6 +19,7 @@ pub mod reminder_drill;
 pub mod samples;
 mod tap;
 mod terminal;
+mod tmux;
 mod webhook;
 
 use std::time::{Duration, Instant};
@@ -34,6 +35,7 @@ pub use self::{
     proxy::{Proxy, TlsFront},
     tap::Tap,
     terminal::Terminal,
+    tmux::Tmux,
     webhook::{Post, Webhook},
 };
 

@@ -1,7 +1,7 @@
 use clap::{Args, Subcommand};
-use odinn_proto::{Answers, Empty, GrantRequest, Id};
+use odinn_proto::{Answers, Empty, GrantRequest, Id, replies::Approval};
 
-use crate::{daemon::Daemon, failure::Result, input::Workspace, output};
+use crate::{daemon::Daemon, failure::Result, human, input::Workspace, output, terminal};
 
 #[derive(Args)]
 struct Answer {
@@ -54,7 +54,23 @@ pub enum Grant {
 }
 
 pub async fn list(daemon: &Daemon) -> Result {
-    output::pieces(daemon.work().await?.list_approvals(Empty {}).await?).await
+    let listed = daemon.work().await?.list_approvals(Empty {}).await?;
+    if !human::is_on() {
+        return output::pieces(listed).await;
+    }
+    // A table would cut what is to be approved.
+    let mut json = Vec::new();
+    output::copy(listed, &mut json).await?;
+    let approvals: Vec<Approval> = serde_json::from_slice(&json)?;
+    for Approval { id, shown, .. } in &approvals {
+        for line in output::question(shown).lines() {
+            output::line(terminal::diff_line(line))?;
+        }
+        output::line(format_args!(
+            "`odinn approve {id}`, or `odinn deny` with that id\n"
+        ))?;
+    }
+    output::line(format_args!("Waiting: {}", approvals.len()))
 }
 
 impl Approve {

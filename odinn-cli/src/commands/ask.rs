@@ -26,25 +26,34 @@ pub struct Ask {
     /// Attach a text, PDF, DOCX, XLSX or picture; may be repeated
     #[arg(short, long, value_name = "FILE")]
     file: Vec<PathBuf>,
-    /// Print the run's result as JSON, without waiting for an approval
-    #[arg(long)]
+    /// The run's result, without waiting for an approval.
+    #[arg(from_global)]
     json: bool,
     #[command(flatten)]
     setting: Setting,
 }
 
-/// What `ask` and `chat` have in common.
+// What `ask` and `chat` have in common.
 #[derive(Args)]
 pub struct Setting {
-    /// The model [default: defaultModel in the configuration]
-    #[arg(long, value_name = "PROVIDER:MODEL")]
-    pub model: Option<String>,
     /// Go on with this session
     #[arg(long, value_name = "ID")]
     pub session: Option<String>,
-    /// Go on with the session that was last used in this folder
+    /// Go on with the last chat of this folder
     #[arg(short, long, conflicts_with = "session")]
     r#continue: bool,
+    #[command(flatten)]
+    pub terms: Terms,
+    #[command(flatten)]
+    pub workspace: Workspace,
+}
+
+// How a model is to work.
+#[derive(Args)]
+pub struct Terms {
+    /// The model [default: defaultModel in the configuration]
+    #[arg(long, value_name = "PROVIDER:MODEL")]
+    pub model: Option<String>,
     /// Let the model work freely in a private copy, and review its changes once
     #[arg(long)]
     pub draft: bool,
@@ -55,9 +64,7 @@ pub struct Setting {
     #[arg(long, value_name = "N")]
     max_turns: Option<u32>,
     #[command(flatten)]
-    terms: ModelTerms,
-    #[command(flatten)]
-    pub workspace: Workspace,
+    of_model: ModelTerms,
 }
 
 pub enum Wish<'a> {
@@ -88,24 +95,22 @@ impl Setting {
     }
 
     pub fn request(&self, wish: Wish<'_>) -> Result<RunRequest> {
-        let Self {
-            model,
-            session,
-            tools,
-            max_turns,
-            terms,
-            workspace,
-            ..
-        } = self;
+        let workspace = self.workspace.path()?;
+        Ok(self.terms.request(wish, self.session.as_deref(), workspace))
+    }
+}
+
+impl Terms {
+    pub fn request(&self, wish: Wish<'_>, session: Option<&str>, workspace: String) -> RunRequest {
         let ModelSettings {
             reasoning_effort,
             max_tokens,
-        } = terms.settings();
+        } = self.of_model.settings();
         let mut task = json!({
-            "model": model,
-            "tools": tools,
-            "maxTurns": max_turns,
-        "draft": self.draft.then_some(true),
+            "model": self.model,
+            "tools": self.tools,
+            "maxTurns": self.max_turns,
+            "draft": self.draft.then_some(true),
             "sessionId": session,
             "converse": session.is_some(),
             "reasoningEffort": reasoning_effort,
@@ -118,10 +123,10 @@ impl Setting {
             }
             Wish::Summary => task["compact"] = true.into(),
         }
-        Ok(RunRequest {
-            workspace: workspace.path()?,
+        RunRequest {
+            workspace,
             ..input::call("agent.run", task)
-        })
+        }
     }
 }
 

@@ -131,7 +131,7 @@ impl Audit {
             Some(Action::Prune { before }) => client.prune_audit(PruneRequest { before }).await?,
             Some(Action::RotateKey) => client.rotate_audit_key(Empty {}).await?,
             Some(Action::ResetHead) => client.reset_audit_head(Empty {}).await?,
-            None if follow => return output::streamed(client.follow_audit(request).await?).await,
+            None if follow => return output::followed(client.follow_audit(request).await?).await,
             None => return output::pieces(client.list_audit(request).await?).await,
         })
     }

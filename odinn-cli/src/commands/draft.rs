@@ -51,8 +51,8 @@ pub enum Draft {
         /// The model [default: defaultModel in the configuration]
         #[arg(long, value_name = "PROVIDER:MODEL")]
         model: Option<String>,
-        /// Print the run's result as JSON, without waiting for an approval
-        #[arg(long)]
+        /// The run's result, without waiting for an approval.
+        #[arg(from_global)]
         json: bool,
     },
     /// Delete it

@@ -6,17 +6,8 @@ use clap_complete::Shell;
 use crate::{
     Cli,
     failure::{Failure, Result},
-    output,
+    guide, output,
 };
-
-const FIRST_STEPS: &str = r#"First steps, in a Git checkout:
-  odinn onboard
-  odinn chat
-  odinn run --tool workspace.search --input-json '{"query": "TODO"}'
-  odinn runs
-  odinn audit verify
-
-`odinn help COMMAND` explains one command, and `odinn help --all` every one."#;
 
 #[derive(Args, Default)]
 pub struct Help {
@@ -42,13 +33,13 @@ pub struct ManPages {
 
 impl ManPages {
     pub fn run(self) -> Result {
-        Ok(clap_mangen::generate_to(Cli::command(), self.folder)?)
+        Ok(clap_mangen::generate_to(guide::grammar(), self.folder)?)
     }
 }
 
 impl Help {
     pub fn run(self) -> Result {
-        let mut root = Cli::command().after_help(FIRST_STEPS);
+        let mut root = guide::grammar();
         root.build();
         let command = self
             .words
@@ -62,7 +53,7 @@ impl Help {
         })?;
         if self.all {
             output::line(
-                "Every command takes `--state <DIR>`, the state folder [default: $ODINN_STATE_DIR, else ~/.odinn].\n",
+                "Every command takes `--state <DIR>`, the state folder [default: $ODINN_STATE_DIR, else ~/.odinn], and `--human` or `--json`.\n",
             )?;
             spell_out(command)
         } else {

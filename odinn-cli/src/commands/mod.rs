@@ -2,7 +2,7 @@
 
 mod accounts;
 mod approval;
-mod ask;
+pub mod ask;
 mod audit;
 mod changes;
 mod channel;
@@ -37,16 +37,21 @@ use clap::Subcommand;
 
 use crate::{daemon::Daemon, failure::Result};
 
+// Building the arguments of every command would take longer than most of them run. Deferred, a doc
+// comment on a struct of arguments would replace the one here, so those have plain comments.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Choose a provider and a model, store the key, and check that it answers
     Onboard(Box<onboard::Onboard>),
     /// Talk with a model that can read and change the files here
     Chat(chat::Chat),
-    /// Ask a model one thing, and print its answer as it comes
+    /// Ask a model one thing, and print its answer, or with --json its run
     Ask(ask::Ask),
     /// Watch jobs, schedules and the audit, and answer approvals, on one screen
     Tui,
+    /// Be the assistant of an editor, by the Agent Client Protocol on stdio
+    Acp(ask::Terms),
     /// Be reminded of something later
     Remind(cron::Remind),
     /// List unread answers, waiting approvals and work to review
@@ -156,7 +161,7 @@ pub enum Command {
     Uninstall(update::Uninstall),
     /// Print the daemon's log
     Logs(lifecycle::Logs),
-    /// Print the version, the tools and the policy in force
+    /// Print what needs attention, the models, the tools and the policy
     Status,
     /// Check the installation, and give a fix for each finding
     Doctor,
@@ -175,6 +180,7 @@ impl Command {
             Self::Chat(command) => command.run(daemon).await,
             Self::Ask(command) => command.run(daemon).await,
             Self::Tui => crate::tui::run(daemon).await,
+            Self::Acp(terms) => crate::acp::serve(daemon, terms).await,
             Self::Remind(command) => command.run(daemon).await,
             Self::Inbox(command) => command.run(daemon).await,
             Self::Usage(command) => command.run(daemon).await,

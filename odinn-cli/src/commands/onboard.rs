@@ -71,6 +71,7 @@ impl Onboard {
         if asks {
             setup.interview(daemon).await?;
             first_memory::interview(daemon).await?;
+            offer_tables(daemon).await?;
         } else if !setup.change.name.is_empty() {
             if self.api_key_stdin {
                 setup.key = Some(read_secret(&setup.key_variable().await?)?);
@@ -107,6 +108,18 @@ impl Onboard {
         }
         summarise(daemon).await
     }
+}
+
+async fn offer_tables(daemon: &Daemon) -> Result {
+    let question = "At a terminal, show tables in place of JSON? Pipes and --json still get JSON.";
+    let wants_tables = cliclack::confirm(question).initial_value(true).interact()?;
+    let change = odinn_proto::ConfigChange {
+        key: "cli.output".into(),
+        value: if wants_tables { "human" } else { "json" }.into(),
+        confirm_impact: false,
+    };
+    daemon.client().await?.set_config(change).await?;
+    Ok(())
 }
 
 impl Setup {

@@ -89,7 +89,7 @@ pub struct Flags {
     default: bool,
 }
 
-/// What a model is asked with.
+// What a model is asked with.
 #[derive(Args)]
 pub struct ModelTerms {
     /// How long the model thinks; each takes only some of the values

@@ -20,7 +20,7 @@ pub async fn call(daemon: &Daemon, command: &impl Serialize) -> Result {
     output::document(daemon.client().await?.call(request).await?)
 }
 
-/// Commands that list when no subcommand is given.
+// Commands that list when no subcommand is given.
 #[derive(Args)]
 pub struct Group<T: Subcommand> {
     #[command(flatten)]

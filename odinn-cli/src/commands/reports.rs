@@ -1,7 +1,12 @@
 use clap::Args;
 use odinn_proto::{Empty, InboxRequest, ToolName, UsageRequest, chore::Chore};
 
-use crate::{daemon::Daemon, failure::Result, output};
+use crate::{
+    daemon::Daemon,
+    failure::{Failure, Result},
+    human::{self, overview},
+    output,
+};
 
 #[derive(Args)]
 pub struct Tools {
@@ -27,6 +32,9 @@ pub struct Usage {
     /// This run alone
     #[arg(long, value_name = "ID")]
     run: Option<String>,
+    /// This session's turns alone
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
 }
 
 impl Tools {
@@ -44,7 +52,7 @@ impl Tools {
 impl Inbox {
     pub async fn run(self, daemon: &Daemon) -> Result {
         if self.follow {
-            return output::streamed(daemon.assistant().await?.follow_notices(Empty {}).await?)
+            return output::followed(daemon.assistant().await?.follow_notices(Empty {}).await?)
                 .await;
         }
         output::document(
@@ -68,6 +76,7 @@ impl Usage {
                 .usage(UsageRequest {
                     days: self.days,
                     run: self.run,
+                    session: self.session,
                 })
                 .await?,
         )
@@ -79,13 +88,32 @@ pub async fn init(daemon: &Daemon) -> Result {
 }
 
 pub async fn status(daemon: &Daemon) -> Result {
-    output::document(daemon.client().await?.status(Empty {}).await?)
+    let mut client = daemon.client().await?;
+    let status = client.status(Empty {}).await?;
+    if !human::is_on() {
+        return output::document(status);
+    }
+    let unmarked = InboxRequest { mark_read: false };
+    let waiting = output::read(&daemon.assistant().await?.inbox(unmarked).await?)?;
+    let diagnosis = output::read(&client.diagnose(Empty {}).await?)?;
+    output::line(overview::status(output::read(&status)?, waiting, diagnosis))
 }
 
 /// When no daemon can start, `odinnd` is run only to say why.
 pub async fn doctor(daemon: &Daemon) -> Result {
-    match daemon.client().await {
-        Ok(mut client) => output::document(client.doctor(Empty {}).await?),
-        Err(_) => daemon.print_chore(&Chore::Doctor),
+    let (diagnosis, has_failed) = match daemon.client().await {
+        Ok(mut client) if human::is_on() => {
+            let report = client.doctor(Empty {}).await?;
+            (output::read(&report)?, report.get_ref().failed)
+        }
+        Err(_) if human::is_on() => (daemon.chore(&Chore::Doctor)?, true),
+        Ok(mut client) => return output::document(client.doctor(Empty {}).await?),
+        Err(_) => return daemon.print_chore(&Chore::Doctor),
+    };
+    output::line(overview::doctor(diagnosis))?;
+    if has_failed {
+        Err(Failure::CheckFailed)
+    } else {
+        Ok(())
     }
 }

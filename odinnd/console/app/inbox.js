@@ -7,7 +7,7 @@ import { openDraft } from "./lib/draft.js";
 import { refreshAll } from "./lib/feed.js";
 import { time } from "./lib/format.js";
 import { markdown } from "./lib/markdown.js";
-import { badge, button, empty, list, meta, prose, row, section } from "./lib/parts.js";
+import { badge, button, empty, list, meta, row, section, sentence } from "./lib/parts.js";
 import { isNews, liveView } from "./lib/view.js";
 
 /** @returns {Promise<Inbox>} */
@@ -38,6 +38,10 @@ export function inboxCount(signal) {
   return liveView(signal, { load: () => load().then(total, () => 0), draw, when: isNews }).root;
 }
 
+/** @param {string} id */
+const dismissing = (id) =>
+  button("Dismiss", () => send("POST /inbox/read", { id }).then(refreshAll), "quiet");
+
 /** @param {Inbox["answers"][number]} answer */
 const answerCard = ({ id, at: when, sessionId, sessionTitle, content, late }) =>
   h(
@@ -49,6 +53,7 @@ const answerCard = ({ id, at: when, sessionId, sessionTitle, content, late }) =>
       h("a", { class: "grow title", href: at`#/chat/${sessionId}` }, sessionTitle),
       late && badge("late", "warn"),
       meta(time(when)),
+      dismissing(id),
     ),
     markdown(content),
   );
@@ -62,7 +67,7 @@ function reviewRow({ id, tool, message, origin }) {
     [
       h("a", { class: "title", href: at`#/activity/run/${id}` }, tool),
       originLine(origin),
-      h("p", "meta sentence", message),
+      sentence(message, "meta"),
     ],
     button("It took effect", resolve("completed")),
     button("It did not", resolve("failed")),
@@ -79,10 +84,11 @@ const draftRow = ({ id, request, workspace, paths, updatedAt }) =>
 
 /** @param {Inbox["unfinished"][number]} job */
 const unfinishedRow = ({ id, tool, message }) =>
-  row(id, [
-    h("a", { class: "title", href: at`#/activity/run/${id}` }, tool),
-    h("p", "meta sentence", prose(message ?? "")),
-  ]);
+  row(
+    id,
+    [h("a", { class: "title", href: at`#/activity/run/${id}` }, tool), sentence(message, "meta")],
+    dismissing(id),
+  );
 
 /** @param {Inbox["failingSchedules"][number]} schedule */
 const failingRow = ({ id, name, enabled, lastError }) =>

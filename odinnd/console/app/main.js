@@ -2,14 +2,15 @@
 
 import { auditPage } from "./activity/audit.js";
 import { runPage } from "./activity/run.js";
+import { spendingPage } from "./activity/spending.js";
 import { tasksPage } from "./activity/tasks.js";
+import { banner } from "./banner.js";
 import { chatPage } from "./chat/page.js";
 import { inboxCount, inboxPage } from "./inbox.js";
 import { h, redraw } from "./lib/dom.js";
-import { listen, startFeed } from "./lib/feed.js";
+import { startFeed } from "./lib/feed.js";
 import { icon } from "./lib/icons.js";
 import { startNotifications } from "./lib/notifications.js";
-import { prose } from "./lib/parts.js";
 import { goalsPage } from "./memory/goals.js";
 import { memoriesPage, memoryPage } from "./memory/memories.js";
 import { profilePage } from "./memory/profile.js";
@@ -22,6 +23,7 @@ import { gatewatchPage } from "./settings/gatewatch.js";
 import { noticesPage } from "./settings/notices.js";
 import { providersPage } from "./settings/providers.js";
 import { serversPage } from "./settings/servers.js";
+import { skillsPage } from "./settings/skills.js";
 
 /**
  * An area's first page is its own. A page without a label has no tab.
@@ -36,6 +38,7 @@ const AREAS = [
     "Activity",
     [
       ["tasks", "Tasks", tasksPage],
+      ["spending", "Spending", spendingPage],
       ["audit", "Audit", auditPage],
       ["run", "", runPage],
     ],
@@ -59,6 +62,7 @@ const AREAS = [
       ["access", "Access", accessPage],
       ["accounts", "Accounts", accountsPage],
       ["servers", "MCP", serversPage],
+      ["skills", "Skills", skillsPage],
       ["notices", "Notices", noticesPage],
       ["gatewatch", "Gatewatch", gatewatchPage],
       ["diagnostics", "Diagnostics", diagnosticsPage],
@@ -69,7 +73,6 @@ const AREAS = [
 
 const always = new AbortController().signal;
 const main = h("main", { tabindex: -1 });
-const banner = h("div", { class: "banner", role: "status" });
 const links = AREAS.map(([name, title]) =>
   h(
     "a",
@@ -84,7 +87,7 @@ let visit = new AbortController();
 function show() {
   visit.abort();
   visit = new AbortController();
-  const [, wanted, ...rest] = location.hash.split("/");
+  const [, wanted, ...rest] = location.hash.replace(/\?.*/, "").split("/");
   const area = AREAS.find(([name]) => name === wanted) ?? AREAS[0];
   if (!area) return;
   const [name, title, tabs] = area;
@@ -105,13 +108,6 @@ function show() {
   (start instanceof HTMLElement ? start : main).focus();
 }
 
-listen(always, (news) => {
-  if (!("connected" in news)) return;
-  const advice =
-    "Odinn is not answering. This page reconnects by itself; if it has stopped, run `odinn start`.";
-  redraw(banner, !news.connected && h("p", {}, prose(advice)));
-});
-
 const brand = h(
   "div",
   "brand",
@@ -120,7 +116,7 @@ const brand = h(
 );
 document.body.append(
   h("nav", { class: "areas", "aria-label": "Screens" }, brand, links),
-  h("div", "stage", banner, main),
+  h("div", "stage", banner(always), main),
   h("div", { class: "toasts", role: "status" }),
 );
 addEventListener("hashchange", show);

@@ -63,7 +63,7 @@ test("without a provider the prompt is kept, and the console sets one up", async
   page,
   odinn,
 }) => {
-  await odinn.play({ say: "Hello" });
+  await odinn.play({ call: "setup.word", input: {} }, { say: "ready" }, { say: "Hello" });
   await page.goto(odinn.url);
   await say(page, "Anyone there?");
   await expect(page.getByRole("alert")).toContainText("model");
@@ -72,7 +72,7 @@ test("without a provider the prompt is kept, and the console sets one up", async
   await page.getByLabel("Address").fill(odinn.providerUrl);
   await page.getByLabel("Key", { exact: true }).fill("a-test-key-0123456789");
   await press(page, "Save");
-  await expect(page.getByText("ready")).toBeVisible();
+  await expect(page.getByText("set up")).toBeVisible();
   await page.goBack();
   await expect(page.getByLabel("Message")).toHaveValue("Anyone there?");
   await press(page, "Send");

@@ -10,6 +10,7 @@ const MARKUP = `<img src=x onerror=alert(1)><b id=planted>'"`;
 const SCREENS = [
   "inbox",
   "activity/tasks",
+  "activity/spending",
   "activity/audit",
   "schedules",
   "memory/memories",
@@ -21,6 +22,7 @@ const SCREENS = [
     "access",
     "accounts",
     "servers",
+    "skills",
     "notices",
     "gatewatch",
     "diagnostics",
@@ -118,17 +120,15 @@ async function inspect(page, name) {
     // Colours depend on the theme alone, and structure on the width alone.
     if ((colorScheme === "dark") !== (width === 390)) continue;
     const { violations } = await new AxeBuilder({ page }).setLegacyMode().analyze();
-    const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
     expect
-      .soft(serious.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${name}: ${id}: ${html}`)))
+      .soft(
+        violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${name}: ${id}: ${html}`)),
+      )
       .toEqual([]);
   }
 }
 
-test("no screen has a serious accessibility finding, or overflows a phone", async ({
-  page,
-  odinn,
-}) => {
+test("no screen has an accessibility finding, or overflows a phone", async ({ page, odinn }) => {
   await page.goto(odinn.url);
   for (const screen of ["chat", "inbox", "schedules"]) {
     await visit(page, screen);
@@ -148,7 +148,7 @@ test("markup stays text on every screen", async ({ page, odinn }) => {
   for (const screen of await furnish(page, odinn, MARKUP)) {
     await visit(page, screen);
     await expect(page.locator("#planted, main img, a[href^=javascript]"), screen).toHaveCount(0);
-    if (!/access|accounts|servers|notices|gatewatch|diagnostics|document/.test(screen))
+    if (!/access|accounts|servers|skills|notices|gatewatch|diagnostics|document/.test(screen))
       await expect(page.locator("main")).toContainText(MARKUP);
   }
   const { headers } = await fetch(odinn.url);

@@ -5,4 +5,5 @@ pub mod lifecycle;
 pub mod mcp;
 pub mod reports;
 pub mod settings;
+pub mod short_ids;
 pub mod skills;

@@ -4,12 +4,25 @@ use std::path::PathBuf;
 
 use odinn_core::error::Result;
 use odinn_domains::skills::{self, Change, Package};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::settings::{self, Editor};
 use crate::services::Services;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+pub struct SkillList {
+    skills: Vec<skills::Skill>,
+}
+
+impl SkillList {
+    pub async fn of(services: &Services) -> Result<Self> {
+        let skills = skills::all(&services.executor.readers).await?;
+        Ok(Self { skills })
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
 pub struct SkillChanged {
     ok: bool,
     skill: skills::Skill,

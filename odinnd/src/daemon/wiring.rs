@@ -48,7 +48,7 @@ use crate::{
     admin::lifecycle::{UpdateSection, migration},
     doors::{channels, notices},
     extensions::{capsules, counterfactual, graphs, mcp, policies, proof, routing, tokens},
-    services::{GatewaySection, Services},
+    services::{CliSection, GatewaySection, Services},
 };
 
 /// The task that commits. It is the last to stop.
@@ -128,6 +128,7 @@ pub fn open_config(state: &StateDir, registry: &Registry) -> Result<Config> {
         })
         .with::<workspace::Folders>()
         .with::<ApprovalsSection>()
+        .with::<CliSection>()
         .with::<GatewaySection>()
         .with::<JobsSection>()
         .with::<MemorySection>()

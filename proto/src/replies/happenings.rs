@@ -103,6 +103,8 @@ pub enum Stage {
     Fallback,
     /// The text so far was no part of the answer.
     TextWithdrawn,
+    /// The message is one that the owner has sent meanwhile, and the model now gets.
+    Heard,
     /// One that only a newer daemon has.
     #[serde(other)]
     Unknown,
@@ -118,6 +120,12 @@ pub struct ToolCallNews {
     /// When it starts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Object>,
+    /// In a few words: when it starts, what it is about, and when it has completed, what it gave.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub gist: String,
+    /// It has failed because the owner said no.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub denied: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint_id: Option<String>,
     /// Why it failed, or why it completed without changing anything.

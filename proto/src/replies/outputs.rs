@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{ChangeOutcome, Draft, DraftOutcome, Object, UndoScope};
+use crate::Time;
 
 /// Of `agent.run` and `model.chat`.
 #[derive(Deserialize)]
@@ -14,6 +15,16 @@ pub struct ModelAnswer {
     pub content: String,
     pub incomplete: Option<Shortfall>,
     pub draft: Option<DraftOutcome>,
+    pub context: Option<ContextUse>,
+}
+
+/// An estimate. Near the limit, old results are cleared and old turns summarised.
+#[derive(Clone, Copy, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ContextUse {
+    pub used_tokens: usize,
+    /// What the model's context leaves beside the tools and an answer.
+    pub limit_tokens: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -67,15 +78,51 @@ pub struct NewRecord {
     pub id: String,
 }
 
-/// Of `session.read`.
+/// Of `session.read` and `session.conversation`.
 #[derive(Deserialize)]
 pub struct Transcript {
     pub session: SessionHeading,
+    pub messages: Vec<Said>,
+}
+
+#[derive(Deserialize)]
+pub struct Said {
+    pub role: String,
+    pub content: String,
+}
+
+/// Of `session.list`.
+#[derive(Deserialize)]
+pub struct SessionList {
+    pub sessions: Vec<SessionHeading>,
+}
+
+/// Of `session.search`.
+#[derive(Deserialize)]
+pub struct SessionHits {
+    pub messages: Vec<SessionHit>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionHit {
+    pub session_id: String,
+    pub session_title: String,
+    pub at: Time,
+}
+
+/// Of `git.diff`.
+#[derive(Deserialize)]
+pub struct GitPatch {
+    pub patch: String,
+    pub truncated: bool,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionHeading {
+    pub id: String,
+    pub updated_at: Time,
     pub title: String,
     pub message_count: u64,
 }

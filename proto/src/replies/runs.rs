@@ -61,7 +61,7 @@ pub struct Pending {
     pub pending_approval: Approval,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolEntry {
     pub name: String,
@@ -77,8 +77,9 @@ pub struct ToolEntry {
     pub output_schema: Value,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(rename = "ToolEntrySafety")]
 pub struct ToolSafety {
     pub effects: Vec<String>,
     pub reversibility: String,

@@ -53,6 +53,9 @@ pub struct Schedule {
     pub last_status: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_error: Option<String>,
+    /// The job of its latest run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_job_id: Option<String>,
     /// In a row. The fifth disables it.
     pub failures: u32,
     /// Its latest job, until that has ended.

@@ -99,6 +99,8 @@ struct MockState {
     /// For each request for a summary, which then uses up no step.
     summary: Option<Step>,
     is_blind: bool,
+    /// No request is answered while it is.
+    is_held: bool,
     received: Vec<Received>,
     faults: Vec<String>,
     /// With the words in which a longer request is refused.
@@ -230,6 +232,11 @@ impl Provider {
 
     pub fn summarise_with(&self, step: Step) {
         lock(&self.state).summary = Some(step);
+    }
+
+    /// While it is held, a request waits for its answer, as with a model that thinks.
+    pub fn hold(&self, is_held: bool) {
+        lock(&self.state).is_held = is_held;
     }
 
     pub fn refuse_pictures(&self) {

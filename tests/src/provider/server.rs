@@ -52,6 +52,9 @@ pub fn serve(mut stream: &TcpStream, state: &Mutex<MockState>) -> io::Result<()>
             at,
             answered_at: Instant::now(),
         });
+        crate::wait_for("the test to let go", || {
+            (!lock(state).is_held).then_some(())
+        });
         stream.write_all(reply.as_bytes())?;
         match step {
             Step::Stall(_) => return reader.read_to_end(&mut body).map(drop),

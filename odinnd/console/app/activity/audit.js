@@ -1,8 +1,9 @@
+import { addressed, during } from "../lib/address.js";
 import { at, get } from "../lib/api.js";
-import { h, redraw } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { count, pretty, time } from "../lib/format.js";
 import { input, searchBox, select } from "../lib/forms.js";
-import { badge, button, code, disclosure, empty, pager, prose } from "../lib/parts.js";
+import { badge, button, code, disclosure, empty, pager, sentence } from "../lib/parts.js";
 import { isNews, liveView } from "../lib/view.js";
 
 /** @param {AuditEvent} event */
@@ -11,6 +12,7 @@ function eventRow(event) {
   const summary = [
     h("span", "grow clipped", type, " ", tool && h("code", "meta", tool)),
     decision === "deny" && badge("denied"),
+    type === "unreadable" && badge("damaged", "bad"),
     h("span", "meta cell wide clipped", actor),
     h("span", "meta cell", time(when)),
   ];
@@ -22,27 +24,39 @@ function eventRow(event) {
   );
 }
 
-function verifier() {
-  const verdict = h(
-    "div",
-    { class: "grow", role: "status" },
-    "Each event is signed together with the one before it.",
-  );
+/** @param {AbortSignal} signal */
+function verifier(signal) {
+  /** @type {Verification | undefined} */
+  let latest;
   const verify = async () => {
-    /** @type {Verification} */
-    const { valid, events, failures } = await get("/audit/verify");
-    const faults = failures.slice(0, 5).map(({ reason }) => h("p", "sentence", reason));
-    redraw(
-      verdict,
-      valid
-        ? [badge("valid", "good"), ` All ${count(events)} events match their signatures.`]
-        : [
-            badge("not valid", "bad"),
-            faults,
-            h("p", "meta", prose("Restore a backup with `odinn restore`.")),
-          ],
-    );
+    latest = await get("/audit/verify");
+    await view.refresh();
   };
+  /** @param {[Diagnostics["audit"], Verification | undefined]} reports */
+  const draw = ([{ valid, lastFullVerification: last }, report]) => {
+    if (!(report?.valid ?? valid)) {
+      return [
+        badge("not valid", "bad"),
+        report?.failures.slice(0, 5).map(({ reason }) => sentence(reason)),
+        sentence("Verify it to see where. `odinn restore` brings a backup back.", "meta"),
+      ];
+    }
+    if (report)
+      return [
+        badge("valid", "good"),
+        ` All ${count(report.events)} events match their signatures.`,
+      ];
+    return last
+      ? [badge("valid", "good"), " The whole chain was last verified ", time(last.at), "."]
+      : "Each event is signed together with the one before it.";
+  };
+  const view = liveView(signal, {
+    load: () =>
+      Promise.all([get("/diagnostics").then((/** @type {Diagnostics} */ it) => it.audit), latest]),
+    draw,
+    when: () => false,
+  });
+  const verdict = h("div", { class: "grow", role: "status" }, view.root);
   return h("div", "card padded bar", verdict, button("Verify the chain", verify));
 }
 
@@ -65,21 +79,26 @@ export function auditPage({ signal }) {
         .map(({ value }) => h("option", { value }, value)),
     );
   };
-  /** @param {string} clock */
-  const moment = (clock) => day.value && new Date(`${day.value}T${clock}`).toISOString();
+  const address = addressed(signal, { q: search, tool, actor, outcome, day });
+  /** The first page's newest event. Later pages count from it, whatever has come since. */
+  let newest = "";
   /** @type {View} */
   const view = liveView(signal, {
-    load: (page) =>
-      get("/audit/query", {
+    load: (page) => {
+      address.keep(page);
+      return get("/audit/query", {
         q: search.value,
         tool: tool.value,
         actor: actor.value,
         outcome: outcome.value,
-        from: moment("00:00"),
-        to: moment("23:59:59.999"),
+        ...during(day.value),
+        ...(page > 1 && newest && { to: newest }),
         page,
-      }),
+      });
+    },
+    page: address.page,
     draw: (/** @type {EventPage} */ { events, pagination, facets }) => {
+      if (pagination.page === 1) newest = events[0]?.at ?? "";
       offer(tool, facets.tools);
       offer(actor, facets.actors);
       offer(outcome, facets.outcomes);
@@ -94,5 +113,5 @@ export function auditPage({ signal }) {
     // A later page would shift under its reader.
     when: (event) => view.page() === 1 && isNews(event),
   });
-  return [verifier(), h("div", "bar toolbar", search, tool, actor, outcome, day), view.root];
+  return [verifier(signal), h("div", "bar toolbar", search, tool, actor, outcome, day), view.root];
 }

@@ -1,14 +1,15 @@
 // One run's events and the runs that it made, in order of time.
 
 import { at, get, send } from "../lib/api.js";
+import { originLine } from "../lib/approval.js";
 import { h } from "../lib/dom.js";
-import { duration, pretty, time } from "../lib/format.js";
-import { badge, button, code, disclosure, meta } from "../lib/parts.js";
+import { duration, lengthOf, pretty, time } from "../lib/format.js";
+import { badge, button, code, disclosure, meta, sentence } from "../lib/parts.js";
 import { liveView } from "../lib/view.js";
 
 /** @param {TaskDetail} detail */
-function draw({ task, children }) {
-  const { id, tool, status, actor, startedAt, durationMs, message, cancellable, events } = task;
+function draw({ task, children, origin }) {
+  const { id, tool, status, actor, startedAt, message, cancellable, events } = task;
   /** @param {string} when */
   const offset = (when) =>
     h("span", "meta cell", `+${duration(Math.max(0, Date.parse(when) - Date.parse(startedAt)))}`);
@@ -51,10 +52,11 @@ function draw({ task, children }) {
           id,
           `by ${actor}`,
           time(startedAt),
-          duration(durationMs),
+          lengthOf(task),
           parent ? h("a", { href: at`#/activity/run/${`${parent}`}` }, "Its parent") : "",
         ),
-        message && h("p", "sentence", message),
+        originLine(origin),
+        sentence(message),
       ),
       cancellable && button("Cancel", () => send(at`POST /jobs/${id}/cancel`)),
     ),

@@ -8,6 +8,7 @@ import { icon } from "../lib/icons.js";
 import { button, empty, more, problem, settling } from "../lib/parts.js";
 import { changeBy, coalesced, liveView } from "../lib/view.js";
 import { fileChips, withFiles } from "./files.js";
+import { scroller } from "./scroller.js";
 import { deleteSession, editSession, projectId, sessionList } from "./sessions.js";
 import { summaryCard, transcript } from "./transcript.js";
 import { Turn } from "./turn.js";
@@ -31,10 +32,17 @@ const standings = new Map();
 
 /** @param {string} id */
 function standingOf(id) {
-  const standing = standings.get(id) ?? { unsent: "", files: [] };
+  const standing = standings.get(id) ?? {
+    unsent: sessionStorage.getItem(`unsent:${id}`) ?? "",
+    files: [],
+  };
   standings.set(id, standing);
   return standing;
 }
+
+addEventListener("pagehide", () => {
+  for (const [id, { unsent }] of standings) sessionStorage.setItem(`unsent:${id}`, unsent);
+});
 
 /**
  * @param {string} id
@@ -137,6 +145,7 @@ function modelPicker(signal) {
  * @param {() => void} onWhole Called as it is drawn with no turn left out.
  */
 function conversation({ signal, id }, heading, onWhole) {
+  const drawn = new Map();
   /** @param {number} pageCount */
   const load = async (pageCount) => {
     /** @type {[{ pages: { session: Session, messages: Entry[], summary?: string, unread: number }[], hasMore: boolean }, Approval[]]} */
@@ -176,7 +185,7 @@ function conversation({ signal, id }, heading, onWhole) {
       }
       return [
         hasMore && more(view, "Show earlier messages"),
-        transcript(id, entries, waiting, (prompt) => standingOf(id).turn || ask(id, prompt)),
+        transcript(id, entries, waiting, (prompt) => standingOf(id).turn || ask(id, prompt), drawn),
         summary && summaryCard(summary),
       ];
     },
@@ -189,15 +198,18 @@ function conversation({ signal, id }, heading, onWhole) {
  * The box to write in, with the files that go with it.
  * @param {Visit} visit
  * @param {Standing} standing
+ * @param {() => void} onSend
  */
-function composer({ signal, id }, standing) {
+function composer({ signal, id }, standing, onSend) {
   const chips = h("div", "bar");
   const action = h("div");
   const submit = () => {
     const prompt = box.value.trim()
       ? box.value
       : standing.files.length > 0 && "Respond to the attachment.";
-    if (prompt && !standing.turn) ask(id, prompt);
+    if (!prompt || standing.turn) return;
+    ask(id, prompt);
+    onSend();
   };
   /** @param {File[]} files */
   const hold = (files) => {
@@ -268,7 +280,8 @@ export function chatPage(visit) {
   const heading = h("div", "bar grow", h("h1", "grow", id ? "Chat" : "New chat"));
   const past = id ? conversation(visit, heading, () => show()) : undefined;
   const present = h("div", { class: "view", role: "log", "aria-label": "The answer" });
-  const writing = composer(visit, standing);
+  const thread = scroller(visit.signal, past?.root, present);
+  const writing = composer(visit, standing, thread.toEnd);
   const advice =
     "It can read your files, search the web and remember things. Before it changes anything, you see the diff.";
 
@@ -311,7 +324,7 @@ export function chatPage(visit) {
     },
     h("header", "bar", toggle, heading),
     sessionList(visit),
-    h("div", { class: "scroller", tabindex: 0 }, h("div", "thread", past?.root, present)),
+    thread.root,
     writing.root,
   );
   return root;

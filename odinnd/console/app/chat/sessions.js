@@ -4,14 +4,15 @@ import { at, get, getPages, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { saveEdit } from "../lib/edits.js";
 import { time } from "../lib/format.js";
-import { dialog, field, input, select } from "../lib/forms.js";
+import { dialog, field, input, searchBox, select } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
 import { more } from "../lib/parts.js";
 import { changeBy, liveView } from "../lib/view.js";
 
 const NEW_PROJECT = "+";
 
-let pagesShown = 1;
+/** As the list was left, since each chat draws it anew. */
+let left = { pages: 1, top: 0, words: "" };
 /** Empty for all of them. */
 export let projectId = "";
 
@@ -63,6 +64,26 @@ export function deleteSession({ id, title }) {
   );
 }
 
+/** @typedef {Pick<Session, "id" | "title" | "updatedAt">} Listed */
+
+/**
+ * The latest chats whose titles have the words, and then any in which they were said.
+ * @param {string} query
+ * @returns {Promise<Listed[]>}
+ */
+async function find(query) {
+  /** @type {[{ sessions: Session[] }, { messages: { sessionId: string, sessionTitle: string, at: string }[] }]} */
+  const [{ sessions }, { messages }] = await Promise.all([
+    get("/sessions", { projectId, recent: true, limit: 200 }),
+    get("/sessions/search", { projectId, query, limit: 50 }),
+  ]);
+  const found = [
+    ...sessions.filter(({ title }) => title.toLowerCase().includes(query.toLowerCase())),
+    ...messages.map((hit) => ({ id: hit.sessionId, title: hit.sessionTitle, updatedAt: hit.at })),
+  ];
+  return found.filter(({ id }, place) => found.findIndex((other) => other.id === id) === place);
+}
+
 /** @param {Visit} visit */
 export function sessionList({ signal, id: current }) {
   /** @param {{ target: HTMLSelectElement }} event */
@@ -79,7 +100,7 @@ export function sessionList({ signal, id: current }) {
     projectId = id;
     return view.turnTo();
   };
-  /** @param {Session} session */
+  /** @param {Listed} session */
   const link = ({ id, title, updatedAt }) =>
     h(
       "a",
@@ -87,28 +108,43 @@ export function sessionList({ signal, id: current }) {
       h("span", "grow clipped", title),
       time(updatedAt),
     );
-  /** @type {(pageCount: number) => Promise<{ pages: { sessions: Session[] }[], hasMore: boolean }>} */
-  const sessions = (pageCount) =>
-    getPages("/sessions", { projectId, recent: true, limit: 30 }, pageCount);
+  const search = searchBox("Search chats", () => view.turnTo());
+  search.className = "";
+  search.value = left.words;
+  /** @type {(pageCount: number) => Promise<{ pages: { sessions: Listed[] }[], hasMore: boolean }>} */
+  const sessions = async (pageCount) =>
+    search.value.trim()
+      ? { pages: [{ sessions: await find(search.value.trim()) }], hasMore: false }
+      : getPages("/sessions", { projectId, recent: true, limit: 30 }, pageCount);
   /** @type {View} */
   const view = liveView(signal, {
-    load: (pageCount) => Promise.all([projectChoices(), sessions(pageCount), projectId]),
+    load: (pageCount) =>
+      Promise.all([projectChoices(), sessions(pageCount), projectId, search.value]),
     draw: ([projects, { pages, hasMore }]) => [
       select([["", "All projects"], ...projects, [NEW_PROJECT, "New project…"]], projectId, {
         "aria-label": "Project",
         onchange,
       }),
       pages[0]?.sessions.length === 0 &&
-        h("p", "meta aside", "Your first message starts a session."),
+        h(
+          "p",
+          "meta aside",
+          search.value ? "No chat has those words." : "Your first message starts a session.",
+        ),
       pages.map((page) => page.sessions.map(link)),
       hasMore && more(view),
     ],
-    page: pagesShown,
+    page: left.pages,
     when: changeBy(/^(session\.|project\.|agent\.run)/),
   });
   signal.addEventListener("abort", () => {
-    pagesShown = view.page();
+    left = { pages: view.page(), top: root.scrollTop, words: search.value };
   });
+  new MutationObserver((_, observer) => {
+    root.scrollTop = left.top;
+    observer.disconnect();
+  }).observe(view.root, { childList: true });
   const fresh = h("a", { class: "button", href: "#/chat" }, icon("plus"), "New chat");
-  return h("nav", { class: "sessions", "aria-label": "Sessions" }, fresh, view.root);
+  const root = h("nav", { class: "sessions", "aria-label": "Sessions" }, fresh, search, view.root);
+  return root;
 }

@@ -140,8 +140,11 @@ function endingOf({ id, ending }, retry) {
  * @param {Entry[]} entries Oldest first.
  * @param {Approval[]} approvals
  * @param {(prompt: string) => unknown} ask
+ * @param {Map<string, HTMLElement>} drawn A message never changes, so it is drawn once.
  */
-export function transcript(sessionId, entries, approvals, ask) {
+export function transcript(sessionId, entries, approvals, ask, drawn) {
+  /** @type {(id: string, draw: () => HTMLElement) => Child} */
+  const once = (id, draw) => drawn.get(id) ?? drawn.set(id, draw()).get(id);
   const undone = new Set(entries.map((entry) => entry.externalId));
   const latest = entries.findLast((entry) => entry.runId);
   /** @param {Entry | undefined} entry */
@@ -176,18 +179,25 @@ export function transcript(sessionId, entries, approvals, ask) {
       ];
     }
     if (role !== "user") {
-      const answer = h("div", {}, markdown(content), meta(model ?? role, time(when)));
+      const asked = isAnswer(entry) && entries[place - 1]?.runId;
+      const run = asked && h("a", { href: at`#/activity/run/${asked}` }, "Its run");
+      const answer = once(id, () =>
+        h("div", {}, markdown(content), meta(model ?? role, time(when), run)),
+      );
       const question = isAnswer(entry) ? entries[place - 1] : undefined;
       return [answer, ending(question), waitingFor(question)];
     }
     const folders = changedFolders(steps);
 
     return [
-      userMessage(content),
+      once(id, () => userMessage(content)),
       givenMemories(entry),
-      steps.map((step, index) =>
-        "text" in step ? markdown(step.text) : toolCall(`${id} ${index}`, step, statusOf(step)),
-      ),
+      steps.map((step, index) => {
+        if ("heard" in step) return userMessage(step.heard);
+        return "text" in step
+          ? markdown(step.text)
+          : toolCall(`${id} ${index}`, step, statusOf(step));
+      }),
       !isAnswer(entries[place + 1]) && waitingFor(entry),
       runId && folders.length > 0 && undoing(id, runId, folders),
       !isAnswer(entries[place + 1]) && ending(entry),

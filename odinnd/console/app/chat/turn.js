@@ -3,12 +3,13 @@
 import { at, events, Failure, request, send } from "../lib/api.js";
 import { questions } from "../lib/approval.js";
 import { h, redraw } from "../lib/dom.js";
+import { duration } from "../lib/format.js";
 import { markdown } from "../lib/markdown.js";
-import { code } from "../lib/parts.js";
+import { code, sentence } from "../lib/parts.js";
 import { encoded } from "./files.js";
 import { toolCall, userMessage } from "./transcript.js";
 
-/** @typedef {{ runId: string, tool: string, status: string, input?: Json, error?: string }} ToolNews */
+/** @typedef {{ runId: string, tool: string, status: string, input?: Json, error?: string, denied?: boolean }} ToolNews */
 
 const LIVE_CHARS = 4000;
 const LIVE_LINES = 12;
@@ -111,6 +112,10 @@ export class Turn {
 
   /** @param {Events} stream */
   async #follow(stream) {
+    const clock = setInterval(() => {
+      const seconds = Math.round((Date.now() - this.startedAt) / 1000);
+      this.#progress.dataset.elapsed = seconds < 90 ? `${seconds} s` : duration(seconds * 1000);
+    }, 1000);
     try {
       for await (const [name, data] of stream) {
         if (name === "error" && (this.hasBegun || this.#isStopped)) return;
@@ -128,6 +133,8 @@ export class Turn {
       throw interrupted();
     } catch (error) {
       if (!this.#connection.signal.aborted) throw error instanceof Failure ? error : interrupted();
+    } finally {
+      clearInterval(clock);
     }
   }
 
@@ -152,14 +159,16 @@ export class Turn {
       const { approvalId } = /** @type {{ approvalId: string }} */ (data);
       this.#showQuestion(this.#waiting.filter(({ id }) => id !== approvalId));
     }
-    this.#progress.hidden = this.#waiting.length > 0 || name === "delta";
+    this.#progress.hidden = this.#waiting.length > 0;
+    if (name === "delta") this.#progress.textContent = "Answering";
+    if (name === "tool") this.#progress.textContent = "Working";
   }
 
   /** @param {{ stage: string, message: string }} progress */
   #showProgress({ stage, message }) {
     if (stage === "text-withdrawn") this.#speech?.remove();
     this.#progress.textContent = stage === "summarising" ? message : "Thinking";
-    if (NOTICES.includes(stage)) this.#progress.before(h("p", "meta sentence", message));
+    if (NOTICES.includes(stage)) this.#progress.before(sentence(message, "meta") || "");
   }
 
   /** @param {string} delta */
@@ -184,14 +193,17 @@ export class Turn {
   }
 
   /** @param {ToolNews} news */
-  #showCall({ runId, tool, status, input, error }) {
+  #showCall({ runId, tool, status, input, error, denied }) {
     const started = this.#calls.get(runId);
+    const failure = denied ? "denied" : "failed";
     const given = started?.input ?? input ?? {};
     const shown = toolCall(
       runId,
       { tool, input: given, result: error ?? (started?.printed || null) },
-      status === "started" ? "running" : error ? "failed" : status,
+      status === "started" ? "running" : error ? failure : status,
     );
+    if (started?.shown.querySelector("[open]"))
+      shown.querySelector("details")?.toggleAttribute("open");
     if (started) started.shown.replaceWith(shown);
     else this.#progress.before(shown);
     this.#calls.set(runId, { input: given, shown, printed: started?.printed ?? "" });

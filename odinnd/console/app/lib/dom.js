@@ -50,12 +50,32 @@ function nodes(child) {
 }
 
 /**
+ * A child that stays is not moved, since that would drop a selection in it.
+ * @param {Element} element
+ * @param {(Node | string)[]} wanted
+ */
+function setChildren(element, wanted) {
+  const kept = new Set(wanted);
+  for (const old of [...element.childNodes]) if (!kept.has(old)) old.remove();
+  let next = element.firstChild;
+  for (const child of wanted) {
+    if (child === next) next = next.nextSibling;
+    else element.insertBefore(typeof child === "string" ? new Text(child) : child, next);
+  }
+}
+
+/** @param {Element} element */
+export const controlsIn = (element) => [
+  ...element.querySelectorAll("a, button, summary, input, select, textarea"),
+];
+
+/**
  * Replaces an element's content. Under each `data-key`, what was open stays open and the focus stays put.
  * @param {Element} element
  * @param {Child[]} children
  */
 export function redraw(element, ...children) {
-  const all = () => [...element.querySelectorAll("a, button, summary, input, select, textarea")];
+  const all = () => controlsIn(element);
   /** @param {Element} part */
   const name = (part) => {
     const row = part.closest("[data-key]");
@@ -64,16 +84,18 @@ export function redraw(element, ...children) {
       : part.textContent;
   };
   const focused = all().find((part) => part === document.activeElement);
+  const place = focused ? all().indexOf(focused) : -1;
   const focus = focused && `${focused.tagName} ${name(focused)}`;
   const open = new Set(
     [...element.querySelectorAll("details[open]")].map((one) => one.getAttribute("data-key")),
   );
-  element.replaceChildren(...nodes(children));
+  setChildren(element, nodes(children));
   for (const details of element.querySelectorAll("details"))
     details.open ||= open.has(details.dataset.key ?? "");
   if (!focused) return;
   const successor =
     all().find((part) => `${part.tagName} ${name(part)}` === focus) ??
+    all()[place] ??
     element.closest("main, dialog");
   if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
 }

@@ -1,4 +1,4 @@
-// The audit's events as they happen, which is the one way in which the console learns of a change.
+// The daemon's events as they happen, which is the one way in which the console learns of a change.
 //
 // A browser opens only six connections to a host, so one tab holds the stream and tells the others.
 
@@ -35,16 +35,34 @@ function tell(news) {
 /** For a change that leaves no event: every view reads again, as after a gap. */
 export const refreshAll = () => tell({ connected: true });
 
+/**
+ * Stands for a change that has no event on the record, so that views can choose by it alike.
+ * @param {string} type
+ * @returns {AuditEvent}
+ */
+const unrecorded = (type) => ({
+  type,
+  seq: 0,
+  at: "",
+  runId: "",
+  actor: "",
+  decision: "",
+  data: {},
+});
+
 /** Ends when the stream does, and says whether it had opened. */
 function follow() {
   return new Promise((/** @type {(opened: boolean) => void} */ resolve) => {
-    const source = new EventSource("/events");
+    const source = new EventSource("/events?changes=true");
     let opened = false;
     source.onopen = () => {
       opened = true;
       refreshAll();
     };
     source.addEventListener("audit", ({ data }) => tell({ event: JSON.parse(data) }));
+    source.addEventListener("changed", ({ data }) =>
+      tell({ event: unrecorded(`${data}.changed`) }),
+    );
     source.onerror = () => {
       source.close();
       resolve(opened);

@@ -30,6 +30,15 @@ export function duration(ms) {
   return ms < 90_000 ? `${(ms / 1000).toFixed(1)} s` : `${Math.round(ms / 60_000)} min`;
 }
 
+/** @param {Pick<Task, "status" | "startedAt" | "durationMs">} task */
+export function lengthOf({ status, startedAt, durationMs }) {
+  if (status === "queued") return "";
+  const isOpen = ["running", "cancelling", "awaiting_approval"].includes(status);
+  return isOpen
+    ? `${duration(Math.max(0, Date.now() - Date.parse(startedAt)))}+`
+    : duration(durationMs);
+}
+
 /** @param {unknown} value */
 export const pretty = (value) => JSON.stringify(value, null, 2);
 

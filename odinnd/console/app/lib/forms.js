@@ -1,7 +1,7 @@
 // Fields, and the dialogs that hold them.
 
 import { Failure } from "./api.js";
-import { h, redraw } from "./dom.js";
+import { controlsIn, h, redraw } from "./dom.js";
 import { isObject } from "./format.js";
 import { button, problem, prose } from "./parts.js";
 
@@ -133,15 +133,46 @@ export function dialog(title, content, verb, submit) {
   ];
   const body = form(content, buttons, async () => {
     await submit?.();
+    isTypedIn = false;
     element.close();
   });
+  const home = location.hash;
+  const opener = document.activeElement;
+  const page = document.querySelector("main") ?? document.body;
+  const openersPlace = opener ? controlsIn(page).indexOf(opener) : -1;
+  const open = new AbortController();
+  let isTypedIn = false;
+
+  /** @param {KeyboardEvent} event */
+  const onkeydown = (event) => {
+    if (event.key !== "Escape" || !isTypedIn) return;
+    event.preventDefault();
+    redraw(reminder, h("p", "hint", "What you have typed is kept. Cancel discards it."));
+  };
+  const onclose = () => {
+    // It waits for its screen to be shown again.
+    if (isTypedIn && location.hash !== home) return;
+    open.abort();
+    element.remove();
+    // What opened it may have been drawn anew, or be gone.
+    const successor = controlsIn(page)[openersPlace] ?? page;
+    if (!opener?.isConnected && location.hash === home && successor instanceof HTMLElement)
+      successor.focus();
+  };
+  const oninput = () => {
+    isTypedIn = Boolean(verb);
+  };
+  const reminder = h("div", { role: "status" });
   /** @type {HTMLDialogElement} */
   const element = h(
     "dialog",
-    { "aria-label": title, onclose: () => element.remove() },
+    { "aria-label": title, onclose, onkeydown, oninput },
     h("h2", {}, title),
     body,
+    reminder,
   );
+  const follow = () => (location.hash === home ? element.showModal() : element.close());
+  addEventListener("hashchange", follow, { signal: open.signal });
   document.body.append(element);
   element.showModal();
 }

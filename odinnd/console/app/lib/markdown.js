@@ -35,15 +35,40 @@ const renderWaiting = coalesced(async () => {
  * @param {string} html
  */
 function show(element, html) {
-  element.innerHTML = policy?.createHTML(html) ?? html;
-  for (const scrolling of element.querySelectorAll("pre, table"))
+  const fresh = h("div");
+  fresh.innerHTML = policy?.createHTML(html) ?? html;
+  for (const scrolling of fresh.querySelectorAll("pre, table"))
     scrolling.setAttribute("tabindex", "0");
-  for (const block of element.querySelectorAll("pre")) {
-    const copy = () =>
-      navigator.clipboard.writeText(block.textContent ?? "").then(() => toast("Copied"));
-    const frame = h("div", "code-block", button("Copy", copy, "quiet"));
+  for (const block of fresh.querySelectorAll("pre")) {
+    const copy = (/** @type {string} */ text) =>
+      navigator.clipboard.writeText(text).then(() => toast("Copied"));
+    const frame = h("div", "code-block");
+    // The frame may outlast the block, whose text is still growing.
+    frame.append(
+      button("Copy", () => copy(frame.querySelector("pre")?.textContent ?? ""), "quiet"),
+    );
     block.replaceWith(frame);
     frame.prepend(block);
+  }
+  grow(element, fresh);
+}
+
+/**
+ * Gives `old` the content of `fresh`, and keeps what they share, with any selection in it.
+ * @param {Node} old
+ * @param {Node} fresh
+ */
+function grow(old, fresh) {
+  const wanted = [...fresh.childNodes];
+  for (const surplus of [...old.childNodes].slice(wanted.length)) surplus.remove();
+  for (const [index, next] of wanted.entries()) {
+    const present = old.childNodes[index];
+    if (!present) old.appendChild(next);
+    else if (present instanceof Text && next instanceof Text) {
+      const kept = next.data.startsWith(present.data.trimEnd()) ? present.data.trimEnd().length : 0;
+      present.replaceData(kept, present.length, next.data.slice(kept));
+    } else if (present.cloneNode().isEqualNode(next.cloneNode())) grow(present, next);
+    else present.replaceWith(next);
   }
 }
 

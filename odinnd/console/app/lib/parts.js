@@ -31,16 +31,33 @@ export function badge(status, tone) {
 export const prose = (text) =>
   text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
 
+/**
+ * One of those sentences, with a capital unless it starts with a path or a name.
+ * @param {string | null | undefined} text
+ * @param {string} [style]
+ */
+export const sentence = (text, style = "") =>
+  text && h("p", `${style} ${/^[a-z]+[ ,]/.test(text) ? "sentence" : ""}`, prose(text));
+
+const FOLDED_CHARS = 280;
+
+/**
+ * A long text shows its start, and opens.
+ * @param {string} key
+ * @param {string} text
+ */
+export function folded(key, text) {
+  const isLong = text.length > FOLDED_CHARS || text.split("\n").length > 4;
+  const whole = h("p", "verbatim", text);
+  const start = h("span", "grow clipped", text.slice(0, FOLDED_CHARS));
+  return isLong ? disclosure(`${key} text`, start, whole) : whole;
+}
+
 /** @param {unknown} error */
 export function problem(error) {
   const cause = error instanceof Error ? error.message : `${error}`;
   const nextAction = error instanceof Failure && h("p", {}, prose(error.nextAction));
-  return h(
-    "div",
-    { class: "notice bad", role: "alert" },
-    h("p", "sentence", h("strong", {}, cause)),
-    nextAction,
-  );
+  return h("div", { class: "notice bad", role: "alert" }, sentence(cause, "cause"), nextAction);
 }
 
 /** @param {Error | string} news */

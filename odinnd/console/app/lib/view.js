@@ -3,14 +3,14 @@
 import { Failure } from "./api.js";
 import { h, redraw } from "./dom.js";
 import { listen } from "./feed.js";
-import { problem } from "./parts.js";
+import { button, problem } from "./parts.js";
 
 /** However busy the daemon is, events make a view read no more often than this. */
 const PACE_MS = 200;
 
 /** The console's own reads are on the record too, and must not set off more of them. */
 const READS =
-  /^(session\.(list|read|conversation)|project\.list|goal\.list|memory\.(search|browse|curate|profile|open))$/;
+  /^(session\.(list|read|search|conversation)|project\.list|goal\.list|memory\.(search|browse|curate|profile|open))$/;
 
 /** @param {AuditEvent} event */
 export const isNews = (event) => !READS.test(event.tool ?? "");
@@ -56,6 +56,7 @@ export function coalesced(work) {
 export function liveView(signal, { load, draw, when, page = 1 }) {
   const root = h("div", { class: "view", "aria-busy": "true" });
   let shown = "";
+  /** @type {() => Promise<void>} */
   const refresh = coalesced(async () => {
     try {
       if (signal.aborted) return;
@@ -67,7 +68,7 @@ export function liveView(signal, { load, draw, when, page = 1 }) {
       // While the daemon is away, the banner says so, and what is shown is the best there is.
       if (shown && error instanceof Failure && error.status === 0) return;
       shown = "";
-      redraw(root, problem(error));
+      redraw(root, problem(error), h("div", "pager", button("Try again", refresh)));
     }
     root.removeAttribute("aria-busy");
   });

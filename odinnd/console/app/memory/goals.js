@@ -4,7 +4,18 @@ import { saveEdit } from "../lib/edits.js";
 import { time } from "../lib/format.js";
 import { dialog, field, input, select, textarea } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
-import { badge, button, empty, list, meta, more, row } from "../lib/parts.js";
+import {
+  badge,
+  button,
+  disclosure,
+  empty,
+  folded,
+  list,
+  meta,
+  more,
+  row,
+  toast,
+} from "../lib/parts.js";
 import { changeBy, liveView } from "../lib/view.js";
 
 const STATUSES = ["active", "blocked", "paused", "completed", "cancelled"];
@@ -29,7 +40,7 @@ function edit(old) {
   ];
   dialog(old ? "Update this goal" : "New goal", fields, "Save", () => {
     const goal = { title: title.value, description: description.value };
-    if (!old) return send("POST /goals", goal);
+    if (!old) return send("POST /goals", goal).then(() => toast("Added at the end of the list"));
     const read = async () => {
       /** @type {{ pages: { goals: Goal[] }[] }} */
       const { pages } = await getPages("/goals", { limit: 200 }, Infinity);
@@ -40,7 +51,8 @@ function edit(old) {
       { ...goal, status: status.value, note: note.value },
       {
         read,
-        write: (changes) => send(at`POST /goals/${old.id}/updates`, changes),
+        write: (changes) =>
+          send(at`POST /goals/${old.id}/updates`, changes).then(() => toast("Updated")),
       },
     );
   });
@@ -48,11 +60,14 @@ function edit(old) {
 
 /** @param {Goal} goal */
 function goalRow(goal) {
-  const notes = goal.notes.slice(-NOTES_SHOWN).map(({ at: when, note }) => meta(time(when), note));
+  const notes = goal.notes.map(({ at: when, note }) => meta(time(when), note));
+  const earlier = notes.slice(0, -NOTES_SHOWN);
   const content = [
     h("p", "title", goal.title, " ", badge(goal.status)),
-    h("p", "verbatim", goal.description),
-    notes,
+    folded(goal.id, goal.description),
+    earlier.length > 0 &&
+      disclosure(`${goal.id} notes`, h("span", "meta", "Earlier notes"), earlier),
+    notes.slice(-NOTES_SHOWN),
   ];
   return row(
     goal.id,

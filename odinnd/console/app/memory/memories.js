@@ -3,7 +3,7 @@ import { h } from "../lib/dom.js";
 import { time } from "../lib/format.js";
 import { checkbox, dialog, field, searchBox, select, textarea } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
-import { badge, button, empty, list, meta, more, row } from "../lib/parts.js";
+import { badge, button, empty, folded, list, meta, more, row, toast } from "../lib/parts.js";
 import { changeBy, liveView } from "../lib/view.js";
 
 const KINDS = ["preference", "project", "person", "decision", "procedure", "artifact"];
@@ -17,9 +17,22 @@ function remember() {
     field("Kind", kind),
     field("Pin it, so that every chat knows it", pinned),
   ];
-  dialog("New memory", fields, "Remember", () =>
-    send("POST /memory", { text: text.value, kind: kind.value, pinned: pinned.checked }),
-  );
+  dialog("New memory", fields, "Remember", async () => {
+    const memory = { text: text.value, kind: kind.value, pinned: pinned.checked };
+    const { duplicate } = await send("POST /memory", memory);
+    toast(duplicate ? "That was remembered already" : "Remembered");
+  });
+}
+
+/** @type {Map<string, string>} */
+const projectNames = new Map();
+
+/** @param {Memory[]} memories */
+async function learnProjects(memories) {
+  if (memories.every(({ projectId }) => !projectId || projectNames.has(projectId))) return;
+  /** @type {{ projects: Project[] }} */
+  const { projects } = await get("/projects", { limit: 200, includeArchived: true });
+  for (const { id, name } of projects) projectNames.set(id, name);
 }
 
 const ORIGINS = {
@@ -41,23 +54,26 @@ function originLink(origin) {
 }
 
 /** @param {Memory} memory */
-export function memoryRow({ id, text, kind, subject, pinned, origin, at: when }) {
+export function memoryRow({ id, text, kind, subject, pinned, origin, projectId, at: when }) {
   const correct = () => {
     const better = textarea(text, { required: true });
     dialog("Correct this memory", field("Text", better, "The old text is erased."), "Save", () =>
-      send("POST /memory/corrections", { targetId: id, text: better.value }),
+      send("POST /memory/corrections", { targetId: id, text: better.value }).then(() =>
+        toast("Corrected"),
+      ),
     );
   };
   const forget = () =>
     dialog("Forget this for good?", h("p", "verbatim", text), "Forget", () =>
-      send(at`POST /memory/${id}/forget`),
+      send(at`POST /memory/${id}/forget`).then(() => toast("Forgotten")),
     );
   const content = [
-    h("p", "verbatim", text),
+    folded(id, text),
     meta(
       pinned && badge("pinned", "good"),
       kind,
       subject !== "general" && subject,
+      projectId && `In ${projectNames.get(projectId) ?? projectId}`,
       originLink(origin),
       time(when),
     ),
@@ -78,10 +94,12 @@ export function memoriesPage({ signal }) {
   /** @type {View} */
   const view = liveView(signal, {
     /** @type {(pageCount: number) => Promise<[{ pages: { memories: Memory[] }[], hasMore: boolean }, boolean]>} */
-    load: async (pageCount) => [
-      await getPages("/memory", { query: search.value }, pageCount),
-      search.value !== "",
-    ],
+    load: async (pageCount) => {
+      /** @type {{ pages: { memories: Memory[] }[], hasMore: boolean }} */
+      const found = await getPages("/memory", { query: search.value }, pageCount);
+      await learnProjects(found.pages.flatMap(({ memories }) => memories));
+      return [found, search.value !== ""];
+    },
     draw: ([{ pages, hasMore }, isSearch]) => {
       const rows = pages.flatMap(({ memories }) => memories.map(memoryRow));
       if (rows.length > 0) return [list(rows), hasMore && more(view)];

@@ -3,10 +3,12 @@
 import { at, get, send } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { saveEdit } from "../lib/edits.js";
-import { pretty, time } from "../lib/format.js";
+import { pretty } from "../lib/format.js";
 import { checkbox, dialog, field, input, parseObject, select, textarea } from "../lib/forms.js";
-import { code, meta } from "../lib/parts.js";
+import { code, meta, problem, sentence } from "../lib/parts.js";
+import { schemaForm } from "../lib/schema-form.js";
 import { coalesced } from "../lib/view.js";
+import { presets } from "./presets.js";
 
 export const AGENT = "agent.run";
 export const REMINDER = "reminder";
@@ -23,9 +25,23 @@ const TRIGGERS = {
   watch: ["On changes to files", "Folder", "Within the workspace", "."],
 };
 
-/** @param {string[]} times */
-export const nextTimes = (times) =>
-  times.length > 0 && ["Next: ", times.map((when, index) => [index > 0 && "; ", time(when)])];
+/**
+ * @param {string[]} times
+ * @param {string} timeZone
+ */
+export function nextTimes(times, timeZone) {
+  /** @type {Intl.DateTimeFormatOptions} */
+  const form = {
+    timeZone,
+    weekday: "short",
+    month: "short",
+    day: "numeric",
+    hour: "numeric",
+    minute: "2-digit",
+  };
+  const told = times.map((when) => new Date(when).toLocaleString([], form));
+  return told.length > 0 && `Next: ${told.join("; ")} (${timeZone})`;
+}
 
 /**
  * @param {Schedule} saved
@@ -62,25 +78,44 @@ function timingFields(old, firstKind) {
   const foresee = coalesced(() =>
     get("/cron/preview", read()).then(
       (/** @type {Outlook} */ { description, upcoming }) =>
-        redraw(outlook, h("p", {}, description), meta(nextTimes(upcoming))),
-      (/** @type {Error} */ error) => redraw(outlook, h("p", "meta sentence", error.message)),
+        redraw(outlook, h("p", {}, description), meta(nextTimes(upcoming, read().timezone))),
+      (/** @type {Error} */ error) => redraw(outlook, sentence(error.message, "meta")),
     ),
   );
   const value = input("", { required: true, class: "mono", oninput: foresee });
   const ownZone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  const timezone = input(old?.timezone ?? ownZone, { oninput: foresee });
-  const columns = h("div", "columns");
+  const timezone = input(old?.timezone ?? ownZone, { oninput: foresee, list: "zones" });
+  const zones = ["UTC", ...Intl.supportedValuesOf("timeZone")].map((zone) => new Option(zone));
+  const preset = presets(value);
+  const timing = h("div", "stack");
   const show = () => {
     const [, label = "", hint, first = ""] = TRIGGERS[kind.value] ?? [];
     value.value = (kind.value === oldKind && oldValue) || first;
-    redraw(columns, field(label, value, hint), field("Time zone", timezone));
+    preset.follow();
+    const line = h("div", "columns", field(label, value, hint), field("Time zone", timezone));
+    redraw(timing, kind.value === "schedule" && preset.root, line);
     foresee();
   };
   /** @type {[string, string][]} */
   const choices = Object.entries(TRIGGERS).map(([name, [offer]]) => [name, offer]);
   const kind = select(choices, oldKind ?? firstKind, { onchange: show });
   show();
-  return { root: [field("Starts", kind), columns, outlook], read };
+  return {
+    root: [field("Starts", kind), timing, h("datalist", { id: "zones" }, zones), outlook],
+    read,
+  };
+}
+
+/**
+ * @param {string} tool
+ * @param {HTMLTextAreaElement} json
+ */
+function toolFields(tool, json) {
+  const root = h("div", "stack");
+  schemaForm(tool, json)
+    .catch(problem)
+    .then((fields) => redraw(root, fields));
+  return root;
 }
 
 /**
@@ -116,6 +151,7 @@ function workFields(old, firstTool, { tools, toolDetails, models }) {
             h("label", "bar", isDraft, "Work in a draft, whose changes wait for one review"),
           ]
         : [
+            toolFields(tool.value, toolInput),
             field("Input, as JSON", toolInput),
             h("label", "bar", toInbox, "Put its result in the inbox"),
           ];

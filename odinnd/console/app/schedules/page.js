@@ -3,19 +3,28 @@ import { h } from "../lib/dom.js";
 import { time } from "../lib/format.js";
 import { dialog } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
-import { badge, button, empty, list, meta, row, settling } from "../lib/parts.js";
+import { badge, button, empty, folded, list, meta, row, sentence, settling } from "../lib/parts.js";
 import { changeBy, liveView } from "../lib/view.js";
 import { AGENT, editSchedule, nextTimes, REMINDER, saveSchedule } from "./form.js";
 
+const MAX_FAILURES = 5;
+
 /** @param {Schedule} schedule */
-function latestRun({ activeJob, lastRunAt, lastError, tool }) {
+function latestRun({ activeJob, lastRunAt, lastError, lastJobId, enabled, failures, tool }) {
   if (activeJob) {
     const href =
       activeJob.status === "awaiting-approval" ? "#/inbox" : at`#/activity/run/${activeJob.id}`;
     return meta(badge(activeJob.status), h("a", { href }, "See it"));
   }
-  if (lastRunAt || lastError)
-    return meta(badge(lastError ? "failed" : "completed"), lastRunAt && time(lastRunAt), lastError);
+  if (lastRunAt || lastError) {
+    const run = lastJobId && h("a", { href: at`#/activity/run/${lastJobId}` }, "Its latest job");
+    const hasGivenUp = !enabled && failures >= MAX_FAILURES;
+    return [
+      meta(badge(lastError ? "failed" : "completed"), lastRunAt && time(lastRunAt), run),
+      hasGivenUp && h("p", "title", `It paused itself after ${failures} failures in a row.`),
+      sentence(lastError, "meta"),
+    ];
+  }
   return tool !== REMINDER && meta("It has not run yet");
 }
 
@@ -45,12 +54,12 @@ function scheduleRow(schedule) {
         " ",
         !schedule.schedule.match(/^@(once|hook|watch)/) && h("span", "meta", timezone),
       ),
+      [AGENT, REMINDER].includes(tool)
+        ? h("div", "meta", folded(id, `“${input.prompt ?? input.text ?? ""}”`))
+        : meta(h("code", {}, tool)),
       meta(
-        [AGENT, REMINDER].includes(tool)
-          ? `“${input.prompt ?? input.text ?? ""}”`
-          : h("code", {}, tool),
         when && ["If ", h("code", {}, when.tool), " gives something new"],
-        enabled && nextTimes(upcoming),
+        enabled && nextTimes(upcoming, timezone),
       ),
       latestRun(schedule),
     ],
@@ -70,13 +79,18 @@ export function schedulesPage({ signal }) {
   ];
   const advice =
     "Be reminded, or have a model or a tool run at set times or on an event. You can also ask for that in a chat.";
-  const isEdit = changeBy(/^(cron|schedule|reminder)\./);
+  const isEdit = changeBy(/^(cron|schedule|reminder|state)\./);
   return liveView(signal, {
     load: () => get("/cron"),
     draw: (/** @type {{ jobs: Schedule[] }} */ { jobs }) =>
       jobs.length > 0
         ? [
-            h("div", "bar toolbar", h("p", "grow meta", "Answers arrive in the inbox."), create()),
+            h(
+              "div",
+              "bar toolbar",
+              h("p", "grow meta wide", "Answers arrive in the inbox."),
+              create(),
+            ),
             list(jobs.map(scheduleRow)),
           ]
         : empty("schedules", "No schedules yet", advice, h("div", "bar", create())),

@@ -7,7 +7,10 @@ import { isObject, time } from "../lib/format.js";
 import { dialog, field, input, select } from "../lib/forms.js";
 import { button, list, meta, row, section, toast } from "../lib/parts.js";
 import { changeBy, liveView } from "../lib/view.js";
+import { foldersSection } from "./folders.js";
 import { loadSettings, saveValue, valueAt } from "./save.js";
+
+const DAY_MS = 86_400_000;
 
 /** @param {string[]} tools */
 function addGrant(tools) {
@@ -105,8 +108,8 @@ function capabilityRows({ capabilityRegistry, allowedCapabilities, toolDetails }
   });
 }
 
-/** @param {[[Status, SavedConfig], Grant[]]} replies */
-function draw([[status, saved], grants]) {
+/** @param {[[Status, SavedConfig], Grant[], { folders: Folders }]} replies */
+function draw([[status, saved], grants, { folders }]) {
   const none = row(
     "none",
     h(
@@ -121,14 +124,29 @@ function draw([[status, saved], grants]) {
       list(grants.length > 0 ? grants.map(grantRow) : none),
       button("New grant", () => addGrant(status.tools)),
     ),
+    foldersSection(folders),
     section("Capabilities", h("div", "switches", list(capabilityRows(status, saved)))),
   ];
 }
 
 /** @type {Page} */
-export const accessPage = ({ signal }) =>
-  liveView(signal, {
-    load: () => Promise.all([loadSettings(), get("/grants")]),
+export function accessPage({ signal }) {
+  let expiry = 0;
+  // A grant ends without an event.
+  const loadGrants = async () => {
+    /** @type {Grant[]} */
+    const grants = await get("/grants");
+    const ends = grants.map(({ expiresAt }) => Date.parse(expiresAt) - Date.now());
+    clearTimeout(expiry);
+    if (ends.length > 0)
+      expiry = setTimeout(view.refresh, Math.max(Math.min(...ends, DAY_MS), 1000));
+    return grants;
+  };
+  /** @type {View} */
+  const view = liveView(signal, {
+    load: () => Promise.all([loadSettings(), loadGrants(), get("/folders")]),
     draw,
     when: changeBy(/^(config|grant)\./),
-  }).root;
+  });
+  return view.root;
+}

@@ -1,7 +1,7 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
-import { badge, button, list, prose, row, section } from "../lib/parts.js";
+import { badge, button, list, prose, row, section, sentence } from "../lib/parts.js";
 import { changeBy, liveView } from "../lib/view.js";
 
 /** @type {Page} */
@@ -9,7 +9,7 @@ export function diagnosticsPage({ signal }) {
   /** @param {[Diagnostics, Status]} reports */
   const draw = ([{ findings, version, audit, jobs }, { workspaceRoot }]) => {
     const found = findings.map(({ problem, fix }) =>
-      row(problem, [h("p", "title sentence", prose(problem)), h("p", "meta", prose(fix))]),
+      row(problem, [sentence(problem, "title"), h("p", "meta", prose(fix))]),
     );
     const facts = [
       row("version", "Version", version),

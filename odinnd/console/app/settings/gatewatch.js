@@ -1,5 +1,6 @@
 import { get, send } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
+import { listen } from "../lib/feed.js";
 import { pretty } from "../lib/format.js";
 import { field, form, parseObject, select, textarea } from "../lib/forms.js";
 import { badge, code, disclosure, meta } from "../lib/parts.js";
@@ -7,15 +8,17 @@ import { liveView } from "../lib/view.js";
 
 /** @param {Decision} decision */
 function verdict(decision) {
-  const { allowed, reason, approval, declaredCapabilities, safety } = decision;
+  const { allowed, reason, refusal, modelAsks, approval, declaredCapabilities, safety } = decision;
+  const runs = allowed && !refusal;
   const standing =
-    allowed && approval.required
+    runs && approval.required
       ? badge("needs approval", "warn")
-      : badge(allowed ? "allowed" : "denied");
+      : badge(runs ? "allowed" : "denied");
   return h(
     "div",
     "card padded stack",
-    h("p", {}, standing, " ", reason),
+    h("p", {}, standing, " ", (allowed && refusal) || reason),
+    runs && modelAsks && h("p", {}, badge("a model asks", "warn"), " ", modelAsks),
     meta(`Needs ${declaredCapabilities.join(", ")}`, safety.reversibility),
     disclosure("decision", "The whole decision", code(pretty(decision))),
   );
@@ -46,5 +49,12 @@ export function gatewatchPage({ signal }) {
     });
   };
   const load = () => get("/status").then((/** @type {Status} */ { tools }) => tools);
-  return [liveView(signal, { load, draw, when: () => false }).root, answer];
+  const { root } = liveView(signal, { load, draw, when: () => false });
+  // A verdict is about one call under one policy.
+  root.addEventListener("input", () => redraw(answer));
+  listen(
+    signal,
+    (news) => "event" in news && news.event.type === "config.changed" && redraw(answer),
+  );
+  return [root, answer];
 }

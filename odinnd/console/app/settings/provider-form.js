@@ -1,6 +1,6 @@
 // Adding or changing a provider, with its own list of models and a check before anything is saved.
 
-import { at, get, send } from "../lib/api.js";
+import { at, Failure, get, send } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { saveEdit } from "../lib/edits.js";
 import { dialog, field, input, select } from "../lib/forms.js";
@@ -86,6 +86,15 @@ export async function editProvider(oldName) {
   });
   fill(old ?? presets[0]);
 
+  // "My Server" is `my-server`, with its key in `MY_SERVER_API_KEY`.
+  const id = () =>
+    oldName ??
+    name.value
+      .trim()
+      .toLowerCase()
+      .replace(/[^\w.-]+/g, "-");
+  const ownVariable = () =>
+    `${id().toUpperCase().replace(/\W/g, "_")}_API_KEY`.replace(/^(?=\d)/, "_");
   const typed = () => {
     const source = old ? undefined : presets.find((one) => one.name === preset.value);
     // The preset's variable holds the key of the service itself, and not that of another address.
@@ -95,7 +104,7 @@ export async function editProvider(oldName) {
       source.apiKeyEnv === variable.value;
     return {
       baseUrl: baseUrl.value.trim(),
-      apiKeyEnv: isForeign ? "" : variable.value.trim(),
+      apiKeyEnv: (!isForeign && variable.value.trim()) || (key.value.trim() && ownVariable()),
       models: names(models.value),
       ...(key.value.trim() && { apiKey: key.value.trim() }),
       ...(prices.every(({ value }) => value) && { price: prices.map((one) => one.valueAsNumber) }),
@@ -107,10 +116,31 @@ export async function editProvider(oldName) {
       Object.entries(typed()).filter(([field, value]) => !same(value, base?.fields[field])),
     );
   /** @param {JsonObject} fields */
-  const write = (fields) => send("POST /providers", { name: name.value.trim(), ...fields });
+  const write = (fields) => send("POST /providers", { name: id(), ...fields });
+  /** As they were when it was last tried. After a failure, a second Save is the owner's word. */
+  let tried = "";
+  /** @returns {Promise<ProviderCheck>} */
+  const tryOut = () => {
+    tried = JSON.stringify(typed());
+    return send(at`POST /providers/${id()}/test`, change());
+  };
+  /** @param {Failure} failure */
+  const leadToField = ({ message }) => {
+    const culprit = /\bkey\b|40[13]/i.test(message)
+      ? key
+      : /model/i.test(message)
+        ? models
+        : baseUrl;
+    culprit.focus();
+    const label = culprit.labels?.[0]?.textContent;
+    throw new Failure(message, `Check “${label}” above, or save again to keep it as it is.`);
+  };
   const save = async () => {
     if (base) return saveEdit(base, typed(), { read: () => read(name.value), write });
-    if (!(await read(name.value.trim()))) return write(typed());
+    if (!(await read(id()))) {
+      if (tried !== JSON.stringify(typed())) await tryOut().catch(leadToField);
+      return write(typed());
+    }
     const loss = h("p", {}, `There is a provider named ${name.value} already.`);
     return dialog("Replace that provider?", loss, "Replace", () => write(typed()));
   };
@@ -119,16 +149,14 @@ export async function editProvider(oldName) {
     button(label, async () => {
       if (!name.reportValidity() || !baseUrl.reportValidity()) return;
       redraw(findings, h("p", "progress", "Asking the provider"));
-      redraw(findings, await find(name.value.trim()).catch(problem));
+      redraw(findings, await find(id()).catch(problem));
     });
   const listModels = probe("List its models", async (provider) => {
     /** @type {{ models: string[] }} */
     const served = await send(at`POST /providers/${provider}/models`, change());
     return modelMenu(served.models, models);
   });
-  const test = probe("Test", async (provider) =>
-    h("p", "notice", prose(verdict(await send(at`POST /providers/${provider}/test`, change())))),
-  );
+  const test = probe("Test", async () => h("p", "notice", prose(verdict(await tryOut()))));
 
   const fields = [
     h("div", "columns", !old && field("Service", preset), field("Name", name)),
@@ -136,7 +164,7 @@ export async function editProvider(oldName) {
     h(
       "div",
       "columns",
-      field("Key's variable", variable, "Empty if it needs no key"),
+      field("Key's variable", variable, "Empty to have one named for you"),
       field("Key", key, "Kept in the owner-only `.env`"),
     ),
     field("Models", models, "Separated by commas. For Azure, the names of your deployments."),

@@ -17,7 +17,9 @@ function providerRow(provider) {
     dialog("Remove this provider?", h("p", {}, displayName), "Remove", () =>
       send(at`DELETE /providers/${name}`),
     );
-  const standing = configured ? badge("ready") : h("span", "badge warn", `needs ${apiKeyEnv}`);
+  const standing = configured
+    ? badge("set up", "good")
+    : h("span", "badge warn", `needs ${apiKeyEnv}`);
   const content = [h("p", "title", displayName, " ", standing), meta(baseUrl, models.join(", "))];
   return row(
     name,

@@ -76,5 +76,5 @@ export function serversPage({ signal }) {
           "No MCP server",
           "Add one with `odinn mcp add`, or your editor's with `odinn mcp import`.",
         );
-  return liveView(signal, { load: () => get("/mcp"), draw, when: changeBy(/^mcp\./) }).root;
+  return liveView(signal, { load: () => get("/mcp"), draw, when: changeBy(/^(mcp|state)\./) }).root;
 }

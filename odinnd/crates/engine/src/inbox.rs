@@ -181,6 +181,23 @@ impl Inbox {
         marking.await
     }
 
+    /// `id` is that of one of its answers, or of a job that has stopped half way.
+    pub async fn dismiss(executor: &Executor, id: String) -> Result<()> {
+        let marking = executor.audit.change(move |db| {
+            Box::pin(async move {
+                sqlx::query(
+                    "DELETE FROM unread WHERE (SELECT id FROM messages WHERE seq = message_seq) = ?1;
+                     DELETE FROM unfinished_jobs WHERE id = ?1",
+                )
+                .bind(id)
+                .execute(db)
+                .await?;
+                Ok(())
+            })
+        });
+        marking.await
+    }
+
     /// Marks what it lists as read. Answers stay in their sessions.
     pub async fn mark_read(self, executor: &Executor) -> Result<Self> {
         let newest = self.answers.first().map(|answer| answer.seq);

@@ -8,12 +8,13 @@ use odinn_core::{
     json::{self, Object},
 };
 use odinn_domains::files::workspace::{Folder, Folders};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Editor, edit};
 use crate::services::Services;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct FolderList {
     ok: bool,
     folders: BTreeMap<String, Folder>,

@@ -62,6 +62,9 @@ pub struct SavedConfig {
     fingerprint: String,
     /// Some of the saved document is not in force.
     restart_required: bool,
+    /// Why the file cannot be used, so that the last good settings are in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    problem: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -85,6 +88,7 @@ impl SavedConfig {
             ok: true,
             config: config.saved.document.clone(),
             fingerprint: config.saved.fingerprint.clone(),
+            problem: (config.problem.as_ref()).map(|it| services.secrets.redactor().describe(it)),
             restart_required: config.problem.is_some() || services.needs_restart(&config.settings),
         }
     }

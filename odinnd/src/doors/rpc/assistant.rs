@@ -13,7 +13,8 @@ use odinn_domains::models::{ModelSettings, listing};
 use odinn_engine::runs::Happening;
 use odinn_proto::{self as proto, Empty, Id, assistant_server::Assistant};
 use serde_json::json;
-use tonic::{Request, Response, Status};
+use tokio::sync::mpsc;
+use tonic::{Request, Response, Status, Streaming};
 
 use super::{
     RpcDoor,
@@ -21,13 +22,18 @@ use super::{
 };
 use crate::admin::settings::{self, ProviderChange, Trial};
 
-#[tonic::async_trait]
-impl Assistant for RpcDoor {
-    type WatchStream = BoxStream<'static, Result<proto::Happening, Status>>;
-    type FollowNoticesStream = Chunks;
+/// Past so many that the model has not had yet, the rest wait in the connection.
+const MAX_INTERJECTIONS: usize = 32;
 
-    async fn watch(&self, request: Request<proto::RunRequest>) -> RpcResult<Self::WatchStream> {
-        let mut request = convert::run(request.into_inner()).map_err(|error| self.refuse(error))?;
+type Happenings = BoxStream<'static, Result<proto::Happening, Status>>;
+
+impl RpcDoor {
+    fn follow(
+        &self,
+        request: proto::RunRequest,
+        interjections: mpsc::Receiver<String>,
+    ) -> RpcResult<Happenings> {
+        let mut request = convert::run(request).map_err(|error| self.refuse(error))?;
         request.caller.is_composed = true;
         let secrets = self.services.secrets.clone();
         let encode = move |happening: Happening| match happening.encode() {
@@ -37,9 +43,34 @@ impl Assistant for RpcDoor {
             }),
             Err(error) => Err(convert::status(&error, &secrets)),
         };
-        Ok(Response::new(
-            self.services.jobs.watch(request).map(encode).boxed(),
-        ))
+        let happenings = self.services.jobs.converse(request, interjections);
+        Ok(Response::new(happenings.map(encode).boxed()))
+    }
+}
+
+#[tonic::async_trait]
+impl Assistant for RpcDoor {
+    type WatchStream = Happenings;
+    type ConverseStream = Happenings;
+    type FollowNoticesStream = Chunks;
+
+    async fn watch(&self, request: Request<proto::RunRequest>) -> RpcResult<Happenings> {
+        self.follow(request.into_inner(), mpsc::channel(1).1)
+    }
+
+    async fn converse(
+        &self,
+        request: Request<Streaming<proto::Utterance>>,
+    ) -> RpcResult<Happenings> {
+        let mut utterances = request.into_inner();
+        let first = utterances.message().await?.unwrap_or_default();
+        let (interject, interjections) = mpsc::channel(MAX_INTERJECTIONS);
+        tokio::spawn(async move {
+            while let Ok(Some(proto::Utterance { words, .. })) = utterances.message().await
+                && interject.send(words).await.is_ok()
+            {}
+        });
+        self.follow(first.start.unwrap_or_default(), interjections)
     }
 
     async fn latest_session(&self, request: Request<proto::Folder>) -> RpcResult {
@@ -74,8 +105,10 @@ impl Assistant for RpcDoor {
     }
 
     async fn usage(&self, request: Request<proto::UsageRequest>) -> RpcResult {
-        let proto::UsageRequest { days, run } = request.into_inner();
-        let period = json::decode(&json::to_object(&json!({"days": days, "runId": run})));
+        let proto::UsageRequest { days, run, session } = request.into_inner();
+        let period = json::decode(&json::to_object(
+            &json!({"days": days, "runId": run, "sessionId": session}),
+        ));
         self.answer(async { self.services.spending(period?).await })
             .await
     }

@@ -6,11 +6,7 @@ use odinn_core::{
     error::Error,
     json::{self, Written},
 };
-use odinn_engine::{
-    gate::{Policy, Preview},
-    plans::Plan,
-    runs::Ledger,
-};
+use odinn_engine::{gate::Policy, plans::Plan, runs::Ledger};
 use odinn_proto::{self as proto, Empty, Id, control_server::Control};
 use serde_json::json;
 use tokio::sync::broadcast::error::RecvError;
@@ -25,7 +21,7 @@ use crate::{
     admin::{
         exports::{self, Format},
         reports::{Diagnostics, OperatorStatus},
-        settings,
+        settings, short_ids,
     },
     doors::http::Open,
 };
@@ -158,6 +154,17 @@ impl Control for RpcDoor {
         .await
     }
 
+    async fn diagnose(&self, _: Request<Empty>) -> RpcResult {
+        self.answer(Diagnostics::of(&self.services, "diagnostics"))
+            .await
+    }
+
+    async fn find_id(&self, request: Request<proto::ShortId>) -> RpcResult<Id> {
+        let found = short_ids::find(&self.services.executor.readers, request.get_ref()).await;
+        let id = found.map_err(|error| self.refuse(error))?;
+        Ok(Response::new(Id { id }))
+    }
+
     async fn list_tools(&self, request: Request<proto::ToolName>) -> RpcResult {
         let registry = &self.services.executor.registry;
         let settings = self.services.config.settings();
@@ -174,12 +181,9 @@ impl Control for RpcDoor {
     }
 
     async fn preview(&self, request: Request<proto::PreviewRequest>) -> RpcResult {
-        let settings = self.services.config.settings();
         self.answer(async {
-            Ok(Preview::of(
-                settings.get(),
-                convert::preview(request.into_inner())?,
-            ))
+            let call = convert::preview(request.into_inner())?;
+            Ok(self.services.executor.forecast(call).await)
         })
         .await
     }

@@ -4,12 +4,8 @@
 use futures_util::{StreamExt, TryStreamExt};
 use odinn_core::json::{self, Written};
 use odinn_domains::outside::accounts::config::{Calendar, Mail};
-use odinn_domains::{
-    files::workspace,
-    skills::{self, Change},
-};
+use odinn_domains::{files::workspace, skills::Change};
 use odinn_proto::{self as proto, Chunk, Empty, Id, ecosystem_server::Ecosystem};
-use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio_util::io::ReaderStream;
 use tonic::{Request, Response, Status, Streaming};
@@ -184,10 +180,8 @@ impl Ecosystem for RpcDoor {
     }
 
     async fn list_skills(&self, _: Request<Empty>) -> RpcResult {
-        self.answer(async {
-            Ok(json!({"skills": skills::all(&self.services.executor.readers).await?}))
-        })
-        .await
+        self.answer(admin::skills::SkillList::of(&self.services))
+            .await
     }
 
     async fn change_skill(&self, request: Request<proto::SkillChange>) -> RpcResult {

@@ -216,6 +216,7 @@ impl Work for RpcDoor {
                     include_system,
                     page,
                     page_size,
+                    ..Default::default()
                 },
             )
             .await

@@ -21,7 +21,7 @@ use serde_json::Value;
 
 use super::{
     driver::Driver,
-    excerpt,
+    excerpt, gist,
     machine::{CallResult, Next},
     owner, places,
     shelf::Source,
@@ -163,8 +163,12 @@ impl Driver<'_> {
     }
 
     pub(super) fn start_news(&self, Attempt { id, request, .. }: &Attempt) -> News {
+        let tool = self.call.executor.registry.get(&request.tool);
         News::ToolCall(ToolCallNews {
             input: Some(request.input.clone()),
+            gist: tool
+                .map(|tool| gist::of_input(tool, &request.input))
+                .unwrap_or_default(),
             ..self.call_news(id.as_str(), &request.tool, CallStatus::Started)
         })
     }
@@ -232,18 +236,19 @@ impl Driver<'_> {
             mut output,
             assessment,
         } = product;
-        let news = ToolCallNews {
-            checkpoint_id: assessment.checkpoint_id.clone(),
-            error: assessment.conflict.clone(),
-            ..news
-        };
-        self.call.observer.tell(News::ToolCall(news)).await;
         self.state.memory.learned += usize::from(assessment.has_learned);
         if let Some(tool) = tool {
             tool.show_to_model(&mut output, &self.call.executor.secrets.redactor());
             self.expose(tool, &output);
             tool.shorten_for_agent(&mut output);
         }
+        let news = ToolCallNews {
+            checkpoint_id: assessment.checkpoint_id.clone(),
+            error: assessment.conflict.clone(),
+            gist: gist::of_result(&output),
+            ..news
+        };
+        self.call.observer.tell(News::ToolCall(news)).await;
         let quoted = thread::exposure_in(&self.call.executor.readers, &assessment).await?;
         self.state.expose(quoted);
 
@@ -322,6 +327,7 @@ impl Driver<'_> {
         let news = ToolCallNews {
             status: CallStatus::Failed,
             error: Some(cause.clone()),
+            denied: error.code == Some(DENIED),
             ..news
         };
         self.call.observer.tell(News::ToolCall(news)).await;
@@ -343,6 +349,8 @@ impl Driver<'_> {
             tool: tool.into(),
             status,
             input: None,
+            gist: String::new(),
+            denied: false,
             checkpoint_id: None,
             error: None,
         }

@@ -8,6 +8,7 @@ use std::borrow::Cow;
 
 use odinn_core::text;
 use odinn_domains::models::{BYTES_PER_TOKEN, MaxTokens, Message, Part, Role, ToolResult};
+use odinn_proto::replies::outputs::ContextUse;
 use serde::{Deserialize, Serialize};
 
 use super::{excerpt, summary, turns::well_formed};
@@ -88,6 +89,14 @@ impl Context {
         Fit {
             stated_room: self.stated_room,
             room: self.room,
+        }
+    }
+
+    /// How full it is once `answer` has joined it.
+    pub fn use_with(&self, answer: &str) -> ContextUse {
+        ContextUse {
+            used_tokens: (self.shown_bytes() + answer.len()) / BYTES_PER_TOKEN,
+            limit_tokens: self.room / BYTES_PER_TOKEN,
         }
     }
 

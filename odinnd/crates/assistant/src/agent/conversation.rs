@@ -8,7 +8,7 @@ use odinn_core::{
 };
 use odinn_domains::{
     memory::{self, SUMMARY_CHARS},
-    models::Message,
+    models::{Message, Role},
     records::{
         Label, messages,
         sessions::{self, Session},
@@ -81,6 +81,10 @@ struct Entry {
 enum Step {
     Said {
         text: String,
+    },
+    /// What the owner said while the model worked.
+    Heard {
+        heard: String,
     },
     /// `result` is null for a call that has not ended.
     Called {
@@ -175,16 +179,13 @@ async fn recorded_ending(db: &mut SqliteConnection, run_id: &str) -> Result<Opti
 fn steps(exchange: &[Message]) -> Vec<Step> {
     let parsed = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| text.into());
     let mut steps = Vec::new();
-    for (place, message) in exchange
-        .iter()
-        .enumerate()
-        .filter(|(_, message)| message.calls().next().is_some())
-    {
-        steps.extend(
-            Some(message.text())
-                .filter(|text| !text.is_empty())
-                .map(|text| Step::Said { text }),
-        );
+    for (place, message) in exchange.iter().enumerate() {
+        let text = Some(message.text()).filter(|text| !text.is_empty());
+        if message.role == Role::User {
+            steps.extend(text.map(|heard| Step::Heard { heard }));
+        } else if message.calls().next().is_some() {
+            steps.extend(text.map(|text| Step::Said { text }));
+        }
         // They are in the order of the calls, whose ids may all be the same.
         let mut results = exchange[place + 1..].iter().map_while(Message::result);
         steps.extend(message.calls().map(|made| {

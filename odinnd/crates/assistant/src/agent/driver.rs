@@ -11,7 +11,7 @@ use odinn_core::{
     json,
 };
 use odinn_domains::{
-    models::{Message, Outage, Reply, ToolChoice, code},
+    models::{Message, Outage, Reply, Role, ToolChoice, code},
     records::asides,
     sandbox::workbench::Workbench,
 };
@@ -28,7 +28,7 @@ use super::{
     drafting::{Drafting, Finished},
     machine::Next,
     note::Note,
-    opening,
+    opening, owner,
     state::State,
     task::{AgentResult, Task},
     textual::Scanner,
@@ -170,6 +170,7 @@ impl Driver<'_> {
             thread,
             ..
         } = &self.state;
+        let context = self.state.machine.context.use_with(&reply.content);
         AgentResult {
             reply: Reply {
                 parts: Vec::new(),
@@ -187,6 +188,7 @@ impl Driver<'_> {
             session_id: thread.as_ref().map(|thread| thread.session_id.clone()),
             notices: self.state.notices.clone(),
             draft: None,
+            context,
         }
     }
 
@@ -287,6 +289,10 @@ impl Driver<'_> {
                     messages,
                     tool_choice,
                 } => {
+                    if self.hear_owner().await {
+                        next = self.state.machine.ask();
+                        continue;
+                    }
                     self.state.asked_ahead.clear();
                     self.ask(messages, tool_choice).await
                 }
@@ -300,6 +306,23 @@ impl Driver<'_> {
                 Child::Ended(result) => self.take_in(&child_id, result).await?,
             };
         }
+    }
+
+    /// Gives the model what its owner has said since its last step. False if that is nothing.
+    async fn hear_owner(&mut self) -> bool {
+        let Call {
+            observer, caller, ..
+        } = self.call;
+        if !owner::is_speaking(caller) {
+            return false;
+        }
+        let Some(words) = observer.take_interjection() else {
+            return false;
+        };
+        observer.tell_progress(Stage::Heard, &words).await;
+        let steps = &mut self.state.machine.context.steps;
+        steps.push(Message::new(Role::User, words));
+        true
     }
 
     /// If that fails, the run goes on without the turns that were due.

@@ -17,6 +17,7 @@ mod drafting;
 mod driver;
 mod excerpt;
 mod exchange;
+mod gist;
 mod guides;
 mod history;
 mod learning;

@@ -8,7 +8,7 @@ use odinn_domains::{
     models::{Effort, MaxTokens, Message, Reply, Role},
     records::Label,
 };
-use odinn_proto::replies::DraftOutcome;
+use odinn_proto::replies::{DraftOutcome, outputs::ContextUse};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -99,6 +99,7 @@ pub struct AgentResult {
     /// If the turn has left changes in one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub draft: Option<DraftOutcome>,
+    pub context: ContextUse,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]

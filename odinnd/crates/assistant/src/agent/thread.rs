@@ -91,7 +91,20 @@ fn owner_in(root: &Path) -> String {
 
 /// The one that was last talked in, in this workspace.
 pub async fn latest_session(readers: &SqlitePool, root: &Path) -> Result<Option<String>> {
-    owners::owned_by(&mut *readers.acquire().await?, &owner_in(root)).await
+    let db = &mut *readers.acquire().await?;
+    match owners::owned_by(db, &owner_in(root)).await? {
+        Some(id) if !is_unattended(db, &id).await? => Ok(Some(id)),
+        _ => Ok(None),
+    }
+}
+
+/// It is a schedule's own, a channel's or that of the reminders, and so no workspace's chat.
+async fn is_unattended(db: &mut SqliteConnection, session_id: &str) -> Result<bool> {
+    let is_owned = sqlx::query_scalar(
+        "SELECT count(*) > 0 FROM session_owners
+         WHERE session_id = ? AND owner NOT LIKE 'workspace:%'",
+    );
+    Ok(is_owned.bind(session_id).fetch_one(db).await?)
 }
 
 impl Thread {
@@ -104,7 +117,9 @@ impl Thread {
     ) -> Result<Self> {
         let session_id = match to {
             Destination::Session(id) => {
-                if let Some(owner) = &asker.owner {
+                if let Some(owner) = &asker.owner
+                    && !is_unattended(db, &id).await?
+                {
                     owners::give(db, owner, &id).await?;
                 }
                 id

@@ -6,7 +6,10 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use jiff::{civil::Date, tz::TimeZone};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::{
+    json,
+    value::{RawValue, to_raw_value},
+};
 use sqlx::{
     FromRow, Sqlite, SqliteConnection, SqlitePool,
     sqlite::{SqliteArguments, SqliteRow},
@@ -53,7 +56,7 @@ pub struct Query {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct EventPage {
-    /// Newest first.
+    /// Newest first. One that is damaged has only `seq`, `at` and the type `unreadable`.
     #[schemars(with = "Vec<Recorded<'static>>")]
     events: Vec<Box<RawValue>>,
     pagination: Pagination,
@@ -273,8 +276,8 @@ impl Audit {
             page_size.unwrap_or(25).clamp(10, 100),
             filtered_summary.events,
         );
-        let bodies = conditions.on::<(String,)>(matching!(
-            "SELECT body",
+        let bodies = conditions.on::<(i64, Time, String)>(matching!(
+            "SELECT seq, at, body",
             "AND seq BETWEEN ?8 AND ?9 ORDER BY seq DESC LIMIT ?10 OFFSET ?11"
         ));
         let bodies = bodies
@@ -285,10 +288,11 @@ impl Audit {
             .bind(pagination.offset())
             .fetch_all(&mut *snapshot)
             .await?;
-        let events = bodies
-            .into_iter()
-            .map(|(body,)| RawValue::from_string(body))
-            .collect::<Result<_, _>>();
+        let read = |(seq, at, body)| {
+            let stand_in = || json!({"seq": seq, "at": at, "type": "unreadable"});
+            RawValue::from_string(body).or_else(|_| to_raw_value(&stand_in()))
+        };
+        let events = bodies.into_iter().map(read).collect::<Result<_, _>>();
         let facets = facets(&mut snapshot).await?;
         Ok(EventPage {
             events: events.context("read a stored event")?,

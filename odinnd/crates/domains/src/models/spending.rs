@@ -189,6 +189,8 @@ pub struct Period {
     days: Bounded<1, 3660, 30>,
     /// This run alone.
     run_id: Option<String>,
+    /// This session's turns alone.
+    session_id: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -231,7 +233,11 @@ impl Report {
         readers: &SqlitePool,
         caps: Caps,
         now: Time,
-        Period { days, run_id }: Period,
+        Period {
+            days,
+            run_id,
+            session_id,
+        }: Period,
     ) -> Result<Self> {
         let today = day_of(now);
         let date: jiff::civil::Date = today.parse().context("read today's date")?;
@@ -246,10 +252,13 @@ impl Report {
                      round(sum(usd), 8) AS cost_usd,
                      sum(unpriced_calls) AS unpriced_calls
                  FROM usage WHERE day >= ?1 AND calls > 0 AND (?2 IS NULL OR run_id = ?2)
+                     AND (?3 IS NULL OR run_id IN (SELECT run_id FROM sessions
+                         CROSS JOIN exchanges ON session_seq = seq WHERE id = ?3))
                  GROUP BY {group} ORDER BY {order}"
             )))
             .bind(&first)
             .bind(&run_id)
+            .bind(&session_id)
             .fetch_all(readers)
             .await
         };

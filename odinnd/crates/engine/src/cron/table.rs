@@ -176,6 +176,7 @@ impl ScheduleRow {
             last_run_at: self.last_run_at,
             last_status: last_status.map(Into::into),
             last_error: self.last_error,
+            last_job_id: self.last_job,
             failures: self.failures,
             active_job,
         })

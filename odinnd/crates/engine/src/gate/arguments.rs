@@ -8,7 +8,7 @@ pub struct Arguments {
     /// The fields that name places, the main one first.
     pub paths: &'static [&'static str],
     /// The fields that make up a command line, in order.
-    command: &'static [&'static str],
+    pub command: &'static [&'static str],
     /// Another program reads them. Its paths can get a call refused, but never let one through.
     pub(super) are_foreign: bool,
     /// A field of attached files. They have a limit of their own, in place of the policy's.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures_util::{Stream, StreamExt};
 use odinn_core::error::{Error, Result};
 use odinn_proto::replies::News;
+use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::Jobs;
@@ -16,12 +17,21 @@ impl Jobs {
         self: &Arc<Self>,
         request: Request,
     ) -> impl Stream<Item = Happening> + Send + use<> {
+        self.converse(request, mpsc::channel(1).1)
+    }
+
+    /// The same. The run's model gets `interjections` between its steps.
+    pub fn converse(
+        self: &Arc<Self>,
+        request: Request,
+        interjections: mpsc::Receiver<String>,
+    ) -> impl Stream<Item = Happening> + Send + use<> {
         let cancel = self.executor.new_cancel_token();
         let (observer, happenings) = Observer::listening(cancel.clone());
         let on_drop = cancel.clone().drop_guard();
         let id = request.id.clone().unwrap_or_else(RunId::generate);
         self.start_observed(Attempt {
-            observer,
+            observer: observer.interjecting(interjections),
             ..Attempt::first(id, request, cancel)
         });
         ReceiverStream::new(happenings).inspect(move |_| {

@@ -12,6 +12,7 @@ mod output;
 mod extension;
 mod folder;
 
+mod forecast;
 mod id;
 mod ledger;
 mod observer;

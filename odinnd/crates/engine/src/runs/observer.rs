@@ -39,6 +39,7 @@ pub struct Observer {
     /// If the listener only passes things on: a token for each of those whom it passes them to.
     audience: Option<TaskTracker>,
     speech: Arc<Mutex<Speech>>,
+    interjections: Option<Arc<Mutex<mpsc::Receiver<String>>>>,
 }
 
 /// Keeps from the caller what a model says but does not mean as its answer.
@@ -77,6 +78,23 @@ impl Observer {
             audience: Some(audience),
             ..self
         }
+    }
+
+    /// For a caller who may say more while the run goes on.
+    pub fn interjecting(self, words: mpsc::Receiver<String>) -> Self {
+        Self {
+            interjections: Some(Arc::new(Mutex::new(words))),
+            ..self
+        }
+    }
+
+    /// The earliest that has not been taken yet.
+    pub fn take_interjection(&self) -> Option<String> {
+        let words = self.interjections.as_ref()?.lock();
+        words
+            .unwrap_or_else(PoisonError::into_inner)
+            .try_recv()
+            .ok()
     }
 
     /// All who were following the run have left, and it has gone on without them.

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Tool;
+use crate::gate::Arguments;
 use crate::gate::{Content, Declaration};
 
 /// What has entered a model's context, beyond what its user typed. With either part, adding a
@@ -248,6 +249,18 @@ impl Tool {
             Place::InDraft
         };
         self.offer.is_some_and(|offer| offer.place != elsewhere)
+    }
+
+    /// Those that say what a call is about: the first that a model is told of, a command line, and
+    /// the places.
+    pub fn main_fields(&self, input: &Object) -> impl Iterator<Item = &'static str> {
+        let Arguments { paths, command, .. } = self.declaration.arguments;
+        let offered = self.offer.iter().flat_map(|offer| offer.fields);
+        let first = offered.copied().find(|name| input.contains_key(*name));
+        let others = command.iter().chain(paths).copied();
+        first
+            .into_iter()
+            .chain(others.filter(move |name| Some(*name) != first))
     }
 
     /// Why a model may not make this call unasked, if it may not.

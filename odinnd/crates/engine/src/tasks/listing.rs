@@ -1,9 +1,10 @@
 //! Choosing and counting tasks.
 //!
 //! Those that are active are few, and are read whole. Those that have ended are counted from
-//! `run_counts` and read from the latest back, so only a search for text grows with history.
+//! `run_counts` and read from the latest back, so only a search by text or time grows with history.
 
 use odinn_core::{
+    clock::Time,
     error::{Error, Result},
     json::Text,
     paging::Pagination,
@@ -24,18 +25,30 @@ const CATEGORIES: [&str; 4] = ["system", "automation", "agent", "user"];
 const IN_CATEGORY: &str = "(?2 IS NULL OR category = ?2) AND (?3 OR category != 'system')";
 const HAS_STATUS: &str = "instr(?1, ' ' || status || ' ')";
 const HAS_TEXT: &str = "(?4 IS NULL OR concat_ws(char(10), replace(tool, '.', ' · '), tool, message, actor, category) REGEXP ?4)";
+/// Its id starts with the text, or the name of its schedule or its chat has it.
+const IS_NAMED: &str = "id IN (
+    SELECT id FROM runs WHERE id >= ?5 AND id < ?5 || char(0x10ffff)
+    UNION ALL SELECT id FROM jobs WHERE id >= ?5 AND id < ?5 || char(0x10ffff)
+    UNION ALL SELECT jobs.id FROM schedules CROSS JOIN jobs ON schedule_id = schedules.id
+        WHERE name REGEXP ?4
+    UNION ALL SELECT run_id FROM sessions CROSS JOIN exchanges ON session_seq = seq
+        WHERE title REGEXP ?4)";
 const HAS_ENDED: &str = "status NOT IN ('running', 'awaiting_approval')";
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Query {
-    /// Part of the title, tool, message, actor or category, in any case.
+    /// Part of the title, tool, message, actor or category, or of the name of its schedule or its
+    /// chat, in any case. Or the start of its id.
     pub q: Option<Text<1024>>,
     /// `all`, one status, `active` or `review`.
     pub status: Option<String>,
     /// `all`, `system`, `automation`, `agent` or `user`.
     pub category: Option<String>,
     pub include_system: bool,
+    /// Those that last changed between these two.
+    pub from: Option<Time>,
+    pub to: Option<Time>,
     pub page: Option<i64>,
     /// 25 by default, and held to 5..100.
     pub page_size: Option<i64>,
@@ -63,6 +76,8 @@ struct Conditions {
     category: Option<String>,
     include_system: bool,
     pattern: Option<String>,
+    text: Option<String>,
+    period: Option<(Time, Time)>,
 }
 
 impl Conditions {
@@ -104,6 +119,13 @@ impl Conditions {
             category,
             include_system: query.include_system,
             pattern,
+            text: query.q.as_deref().map(|q| q.trim().into()),
+            period: (query.from.or(query.to)).map(|_| {
+                (
+                    query.from.unwrap_or_default(),
+                    query.to.unwrap_or(Time::NEVER),
+                )
+            }),
         })
     }
 
@@ -118,11 +140,13 @@ impl Conditions {
             "FROM {runs} WHERE {rare}
              AND label IN (SELECT label FROM categories WHERE {IN_CATEGORY})
                 AND {HAS_STATUS} AND {HAS_ENDED}
-                AND (?4 IS NULL OR label IN (SELECT label
+                AND (?6 IS NULL
+                    OR (SELECT at FROM audit_events WHERE seq = last_seq) BETWEEN ?6 AND ?7)
+                AND (?4 IS NULL OR {IS_NAMED} OR label IN (SELECT label
                 FROM (SELECT *, '' AS message FROM categories) WHERE {HAS_TEXT})
                     OR status != 'completed'
                     AND (SELECT coalesce(body ->> 'message', '') FROM audit_events
-                    WHERE seq = last_seq) REGEXP ?4)"
+                    WHERE seq = last_seq AND json_valid(body)) REGEXP ?4)"
         )
     }
 
@@ -136,16 +160,22 @@ impl Conditions {
             .bind(self.category.clone())
             .bind(self.include_system)
             .bind(self.pattern.clone())
+            .bind(self.text.clone())
+            .bind(self.period.map(|(from, _)| from))
+            .bind(self.period.map(|(_, to)| to))
     }
 }
 
 pub async fn list(snapshot: &mut SqliteConnection, query: Query) -> Result<Listing> {
     let conditions = Conditions::of(&query)?;
-    let active = format!("FROM active_tasks WHERE {IN_CATEGORY} AND {HAS_STATUS} AND {HAS_TEXT}");
+    let active = format!(
+        "FROM active_tasks WHERE {IN_CATEGORY} AND {HAS_STATUS} AND ({HAS_TEXT} OR {IS_NAMED})
+         AND (?6 IS NULL OR updated_at BETWEEN ?6 AND ?7)"
+    );
     let ended = conditions.ended();
-    let ended_counts = match conditions.pattern {
-        Some(_) => format!("SELECT status, count(*) {ended} GROUP BY status"),
-        None => format!(
+    let ended_counts = match conditions.pattern.is_some() || conditions.period.is_some() {
+        true => format!("SELECT status, count(*) {ended} GROUP BY status"),
+        false => format!(
             "SELECT status, sum(count) FROM run_counts CROSS JOIN categories USING (label)
              WHERE {IN_CATEGORY} AND {HAS_STATUS} AND {HAS_ENDED} GROUP BY status"
         ),
@@ -180,8 +210,8 @@ pub async fn list(snapshot: &mut SqliteConnection, query: Query) -> Result<Listi
         "SELECT id FROM (
             SELECT id, updated_at, position {active} UNION ALL
             SELECT id, (SELECT at FROM audit_events WHERE seq = last_seq), last_seq
-            FROM (SELECT id, last_seq {ended} ORDER BY last_seq DESC LIMIT min(?5 + ?6, ?7))
-         ) ORDER BY updated_at DESC, position DESC LIMIT ?5 OFFSET ?6"
+            FROM (SELECT id, last_seq {ended} ORDER BY last_seq DESC LIMIT min(?8 + ?9, ?10))
+         ) ORDER BY updated_at DESC, position DESC LIMIT ?8 OFFSET ?9"
     ));
     let ids = ids
         .bind(pagination.page_size)

@@ -10,6 +10,7 @@ use odinn_core::{
     json,
     paging::Pagination,
 };
+use odinn_proto::replies::Origin;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -21,6 +22,7 @@ pub use self::{
     listing::Query,
 };
 use crate::{
+    approvals::origin,
     jobs::{Job, Jobs},
     runs::{Executor, Ledger},
 };
@@ -39,7 +41,7 @@ const ROWS: &str = "
             max(coalesce(last.at, 0), coalesce(jobs.updated_at, 0)) AS updated_at,
             coalesce(runs.events, 0) AS event_count, jobs.id IS NOT NULL AS has_job,
             iif(runs.status = 'completed', '',
-            coalesce(last.body ->> 'message', jobs.error, '')) AS message
+            coalesce(iif(json_valid(last.body), last.body ->> 'message'), jobs.error, '')) AS message
         FROM json_each(?) LEFT JOIN runs ON runs.id = value LEFT JOIN jobs ON jobs.id = value
         LEFT JOIN audit_events last ON last.seq = last_seq
         LEFT JOIN audit_labels label ON label.id = runs.label
@@ -106,6 +108,7 @@ pub struct TaskDetail {
     ledger: Option<Ledger>,
     /// The first 500 runs that this one made, oldest first.
     children: Vec<RunSummary>,
+    origin: Origin,
 }
 
 pub async fn list(executor: &Executor, query: Query) -> Result<TaskPage> {
@@ -123,7 +126,8 @@ pub async fn list(executor: &Executor, query: Query) -> Result<TaskPage> {
 
     let mut tasks = Vec::new();
     for row in rows {
-        let run = executor.audit.find_run(&row.id).await?;
+        // A damaged event hides no other task, and `audit verify` names it.
+        let run = executor.audit.find_run(&row.id).await.ok().flatten();
         tasks.push(Task::of(executor, row, run.as_ref()));
     }
     Ok(TaskPage {
@@ -155,6 +159,7 @@ pub async fn get(executor: &Executor, jobs: &Jobs, id: &str) -> Result<TaskDetai
         run,
         job: jobs.find(id).await?,
         children: executor.audit.children(id).await?,
+        origin: origin::of(&mut *executor.readers.acquire().await?, id).await?,
     })
 }
 

@@ -8,6 +8,7 @@ mod jobs;
 mod mcp;
 mod modules;
 mod notices;
+mod reach;
 mod records;
 mod runs;
 mod schedules;
@@ -27,6 +28,7 @@ pub fn api(tools: &Registry) -> Api {
         notices::routes,
         mcp::routes,
         accounts::routes,
+        reach::routes,
         turns::routes,
         assistant::routes,
         audit::routes,

@@ -66,6 +66,8 @@ struct Name {
 struct Reading {
     /// Mark this session's alone, and list the rest.
     session_id: Option<String>,
+    /// The same for one answer, or one job that has stopped half way.
+    id: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -77,11 +79,13 @@ struct Page {
     limit: Option<u32>,
 }
 
-async fn mark_read(http: Context, Reading { session_id }: Reading) -> Result<Inbox> {
-    let Some(session_id) = session_id else {
-        return http.services.inbox(true).await;
-    };
-    Inbox::mark_session_read(&http.services.executor, session_id).await?;
+async fn mark_read(http: Context, Reading { session_id, id }: Reading) -> Result<Inbox> {
+    let executor = &http.services.executor;
+    match (id, session_id) {
+        (Some(id), _) => Inbox::dismiss(executor, id).await?,
+        (None, Some(session_id)) => Inbox::mark_session_read(executor, session_id).await?,
+        (None, None) => return http.services.inbox(true).await,
+    }
     http.services.inbox(false).await
 }
 

@@ -1,5 +1,5 @@
 use odinn_core::json::Nothing;
-use odinn_engine::gate::{Preview, PreviewRequest};
+use odinn_engine::gate::PreviewRequest;
 
 use crate::{
     admin::{
@@ -50,8 +50,6 @@ pub fn routes(api: Api) -> Api {
     .route(
         "POST /gatewatch/preview",
         "Says whether a call would be admitted.",
-        |http, call: PreviewRequest| async move {
-            Ok(Preview::of(http.services.config.settings().get(), call))
-        },
+        |http, call: PreviewRequest| async move { Ok(http.services.executor.forecast(call).await) },
     )
 }

@@ -10,6 +10,7 @@ use odinn_core::{
     error::{Error, Kind, Result},
     text,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MAX_FOLDERS: usize = 32;
@@ -18,7 +19,7 @@ const MAX_FOLDERS: usize = 32;
 #[derive(Default, Deserialize)]
 pub struct Folders(pub BTreeMap<String, Folder>);
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Folder {
     pub path: PathBuf,

@@ -1,10 +1,10 @@
+mod reports;
+mod resume;
+
 use clap::Args;
 use odinn_proto::{
     Empty, UndoRequest,
-    replies::{
-        ModelList, Pending, ServerPrompt,
-        outputs::{NewRecord, Transcript},
-    },
+    replies::{ModelList, Pending, ServerPrompt, outputs::NewRecord},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -15,23 +15,28 @@ use super::{
 };
 use crate::{
     attachments::Attachments,
+    completion::ChatInput,
     daemon::Daemon,
     failure::{Failure, Result, tell},
-    input,
     keyboard::{Keyboard, Typed},
     output, terminal,
-    turn::Turn,
+    turn::{Turn, TypedAhead},
 };
 
 const HELP: &str = "\
+/resume [WORDS]  go on with an earlier chat
+/new             start a new session
+/diff            show this chat's draft, or what is not committed
 /undo            take back the last turn's changes to files
 /draft           turn working in a private copy on or off
 /model [ID]      list the models, or use another from here on
-/remember TEXT   store a memory
+/cost            show what this chat and this day have cost
 /compact         have the chat so far summarised, to make room
-/new             start a new session
+/remember TEXT   store a memory
+/help            show this
 /exit            leave, as Ctrl-D does
-@PATH attaches a file. Ctrl-C stops a turn.";
+@PATH attaches a file, and Tab completes it. Alt-Enter, or a \\ at the end, starts another line.
+What you enter while the model works, it gets at its next step. Ctrl-C stops a turn.";
 
 #[derive(Args)]
 pub struct Chat {
@@ -43,6 +48,7 @@ struct Room<'a> {
     daemon: &'a Daemon,
     setting: Setting,
     keyboard: Keyboard,
+    typed: TypedAhead,
     /// The turns that changed files and have not been undone, latest last.
     changing_runs: Vec<String>,
 }
@@ -55,12 +61,13 @@ impl Chat {
             daemon,
             setting: self.setting,
             keyboard: Keyboard::new(history)?,
+            typed: TypedAhead::default(),
             changing_runs: Vec::new(),
         };
         room.welcome().await?;
         let mut has_failed = false;
         loop {
-            let line = match room.keyboard.read("> ").await? {
+            let line = match room.next_line().await? {
                 Typed::Line(line) if ["/exit", "/quit"].contains(&line.as_str()) => break,
                 Typed::Line(line) if !line.is_empty() => line,
                 Typed::Line(_) | Typed::Interrupt if terminal::is_attended() => continue,
@@ -74,6 +81,7 @@ impl Chat {
                 Err(Failure::Stopped) if !terminal::is_attended() => return Err(Failure::Stopped),
                 Err(failure) => {
                     failure.report();
+                    room.typed.hold_back();
                     has_failed = true;
                 }
             }
@@ -92,21 +100,34 @@ impl Chat {
 
 impl Room<'_> {
     async fn welcome(&mut self) -> Result {
-        let chosen = self.setting.model.clone();
+        let chosen = self.setting.terms.model.clone();
         let model = self.choose_model(chosen.as_deref()).await?;
         tell(format_args!(
             "Odinn, with {model}. /help lists the commands."
         ));
-        if let Some(id) = &self.setting.session {
-            let Transcript { session } = self
-                .call("session.read", json!({"sessionId": id, "limit": 1}))
-                .await?;
-            tell(format_args!(
-                "Going on with \"{}\", which has {} messages.",
-                session.title, session.message_count
-            ));
+        if terminal::is_attended() {
+            let prompts = self.prompts().await?;
+            let usages = HELP
+                .lines()
+                .chain(prompts.iter().map(|prompt| &*prompt.usage));
+            let names = usages.filter_map(|usage| usage.split(' ').next());
+            self.keyboard.help_with(ChatInput {
+                commands: names
+                    .filter(|name| name.starts_with('/'))
+                    .map(Into::into)
+                    .collect(),
+                folder: self.setting.workspace.path()?.into(),
+            });
         }
-        Ok(())
+        self.recall_session().await
+    }
+
+    async fn next_line(&mut self) -> Result<Typed> {
+        if let Some(message) = self.typed.messages.pop_front() {
+            tell(format_args!("> {message}"));
+            return Ok(Typed::Line(message));
+        }
+        self.keyboard.read_on("> ", self.typed.take_line()).await
     }
 
     async fn obey(&mut self, line: &str) -> Result {
@@ -116,10 +137,13 @@ impl Room<'_> {
         match (command, rest) {
             ("/help", _) => self.help().await?,
             ("/undo", _) => self.undo().await?,
+            ("/resume", words) => self.resume(words).await?,
+            ("/cost", _) => self.show_cost().await?,
+            ("/diff", _) => self.show_diff().await?,
             ("/compact", _) => self.compact().await?,
             ("/draft", _) => {
-                self.setting.draft = !self.setting.draft;
-                tell(if self.setting.draft {
+                self.setting.terms.draft = !self.setting.terms.draft;
+                tell(if self.setting.terms.draft {
                     "Changes now go to a draft, which you review once."
                 } else {
                     "Each change now asks by itself."
@@ -160,16 +184,25 @@ impl Room<'_> {
 
     async fn help(&self) -> Result {
         tell(HELP);
-        let listed = self
-            .daemon
-            .ecosystem()
-            .await?
-            .list_mcp_prompts(Empty {})
-            .await?;
-        for ServerPrompt { usage, description } in output::read::<Vec<_>>(&listed)? {
+        for ServerPrompt { usage, description } in self.prompts().await? {
             tell(format_args!("{usage}  {}", output::excerpt(&description)));
         }
         Ok(())
+    }
+
+    async fn prompts(&self) -> Result<Vec<ServerPrompt>> {
+        let mut ecosystem = self.daemon.ecosystem().await?;
+        output::read(&ecosystem.list_mcp_prompts(Empty {}).await?)
+    }
+
+    async fn play(&mut self, wish: Wish<'_>) -> Result {
+        let mut turn = Turn::in_chat(self.daemon, &mut self.keyboard, &mut self.typed);
+        let played = turn.play(self.setting.request(wish)?).await;
+        self.changing_runs.extend(turn.changing_run);
+        if let Some(context) = turn.context.filter(|_| terminal::is_attended()) {
+            terminal::aside(&reports::meter(context));
+        }
+        played
     }
 
     async fn compact(&mut self) -> Result {
@@ -179,9 +212,7 @@ impl Room<'_> {
                 "Say something first.",
             ));
         }
-        Turn::new(self.daemon, Some(&mut self.keyboard))
-            .play(self.setting.request(Wish::Summary)?)
-            .await
+        self.play(Wish::Summary).await
     }
 
     async fn say(&mut self, line: &str) -> Result {
@@ -195,12 +226,7 @@ impl Room<'_> {
                 .await?;
             self.setting.session = Some(session.id);
         }
-        let mut turn = Turn::new(self.daemon, Some(&mut self.keyboard));
-        let played = turn
-            .play(self.setting.request(Wish::Answer(line, attachments))?)
-            .await;
-        self.changing_runs.extend(turn.changing_run);
-        played
+        self.play(Wish::Answer(line, attachments)).await
     }
 
     async fn undo(&mut self) -> Result {
@@ -251,7 +277,7 @@ impl Room<'_> {
 
     async fn list_models(&self) -> Result {
         for model in self.models().await?.models {
-            let is_chosen = self.setting.model.as_ref() == Some(&model.id);
+            let is_chosen = self.setting.terms.model.as_ref() == Some(&model.id);
             tell(format_args!(
                 "{} {}",
                 if is_chosen { '*' } else { ' ' },
@@ -270,8 +296,8 @@ impl Room<'_> {
             .iter()
             .find(|model| model.id == wanted || model.model == wanted)
         {
-            Some(model) => Ok(self.setting.model.insert(model.id.clone()).clone()),
-            None if wanted == "auto" => Ok(self.setting.model.insert(wanted.into()).clone()),
+            Some(model) => Ok(self.setting.terms.model.insert(model.id.clone()).clone()),
+            None if wanted == "auto" => Ok(self.setting.terms.model.insert(wanted.into()).clone()),
             None if wanted.is_empty() => Err(Failure::new(
                 "no model is configured",
                 "Run `odinn onboard`.",
@@ -284,17 +310,8 @@ impl Room<'_> {
     }
 
     async fn call<T: DeserializeOwned>(&self, tool: &str, input: Value) -> Result<T> {
-        let reply = self
-            .daemon
-            .client()
-            .await?
-            .call(input::call(tool, input))
-            .await?;
-        output::read_unless_pending(&reply)?.ok_or_else(|| {
-            Failure::new(
-                format_args!("{tool} waits for approval"),
-                "See `odinn approvals`.",
-            )
-        })
+        self.daemon
+            .call(tool, input, self.setting.workspace.path()?)
+            .await
     }
 }

@@ -1,0 +1,84 @@
+//! A reply as a page: its plain fields, and then its lists and its parts under headings.
+
+use console::style;
+use odinn_proto::replies::Object;
+use serde_json::{Value, json};
+
+use super::{table, words};
+use crate::terminal;
+
+/// These are for programs.
+const NOISE: [&str; 6] = [
+    "schemaVersion",
+    "hasMore",
+    "capability",
+    "pagination",
+    "facets",
+    "selection",
+];
+const INDENT: &str = "  ";
+
+pub fn page(reply: &Value) -> String {
+    let lines = lines("", reply, terminal::width());
+    match lines.is_empty() {
+        true if *reply == json!({"ok": true}) => "Done.".into(),
+        true => "There is nothing to show.".into(),
+        false => lines.join("\n"),
+    }
+}
+
+fn lines(field: &str, value: &Value, width: usize) -> Vec<String> {
+    match value {
+        Value::Object(fields) => of_fields(fields, width),
+        Value::Array(items) if is_part(value) => table::table(items, width),
+        Value::String(text) if ["diff", "patch"].contains(&field) => {
+            text.lines().map(terminal::diff_line).collect()
+        }
+        other => words::value(field, other).lines().map(Into::into).collect(),
+    }
+}
+
+/// It does not fit beside its label.
+fn is_part(value: &Value) -> bool {
+    match value {
+        Value::Object(_) => true,
+        Value::Array(items) => items.first().is_some_and(Value::is_object),
+        Value::String(text) => text.trim_end().contains('\n'),
+        _ => false,
+    }
+}
+
+fn of_fields(fields: &Object, width: usize) -> Vec<String> {
+    let is_said = |(field, value): &(&String, &Value)| {
+        !NOISE.contains(&field.as_str()) && (*field != "ok" || **value != true)
+    };
+    let (parts, plain): (Vec<_>, Vec<_>) = fields
+        .iter()
+        .filter(is_said)
+        .partition(|(_, value)| is_part(value));
+    let facts = plain.into_iter().filter_map(|(field, value)| {
+        let label = style(words::label(field)).dim().to_string();
+        let said = words::value(field, value);
+        (!said.is_empty()).then(|| vec![label, said])
+    });
+    let mut page = table::aligned(&Vec::from_iter(facts));
+    if let [(field, only)] = parts[..]
+        && page.is_empty()
+    {
+        return lines(field, only, width);
+    }
+    for (field, part) in parts {
+        let inner = lines(field, part, width.saturating_sub(INDENT.len()));
+        if inner.is_empty() {
+            continue;
+        }
+        page.extend((!page.is_empty()).then(String::new));
+        page.push(style(words::label(field)).bold().to_string());
+        page.extend(
+            inner
+                .iter()
+                .map(|line| format!("{INDENT}{line}").trim_end().into()),
+        );
+    }
+    page
+}
