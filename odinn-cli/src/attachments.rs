@@ -81,7 +81,7 @@ impl Attachments {
 
 /// For each `@` that starts a word, the paths that it may stand for. One with spaces is quoted, or
 /// has them escaped as a terminal does for a dropped file.
-fn mentions(line: &str) -> Vec<Vec<String>> {
+pub fn mentions(line: &str) -> Vec<Vec<String>> {
     let starts_word = |&(place, _): &(usize, &str)| !line[..place].ends_with(char::is_alphanumeric);
     let readings = |rest: &str| match rest.chars().next() {
         Some(quote @ ('"' | '\'')) => Vec::from_iter(rest[1..].split(quote).next().map(Into::into)),

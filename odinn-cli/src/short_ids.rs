@@ -14,10 +14,10 @@ use crate::{
     guide, terminal,
 };
 
-/// The last words of the commands that change nothing.
-const READING: [&str; 13] = [
-    "events", "export", "list", "open", "preview", "read", "recall", "result", "search", "show",
-    "tasks", "verify", "wait",
+/// The last words of the commands that only show something.
+const SHOWING: [&str; 11] = [
+    "events", "export", "list", "open", "preview", "read", "recall", "search", "show", "tasks",
+    "verify",
 ];
 
 /// `None` for an argument that names no record, or that makes one.
@@ -56,9 +56,7 @@ pub async fn spell_out(
         words.push(word);
         (grammar, matches) = (subcommand, inner);
     }
-    // A script that cancels `deploy` after it has gone must not hit `deploy-staging`.
-    let may_be_chosen =
-        words.last().is_some_and(|word| READING.contains(word)) || terminal::is_attended();
+    let only_shows = words.last().is_some_and(|word| SHOWING.contains(word));
     let mut respelt = None;
     for argument in grammar.get_arguments() {
         let Some(kind) = kind_of(&words, argument) else {
@@ -73,12 +71,7 @@ pub async fn spell_out(
             .into_iter()
             .flatten()
         {
-            let short = ShortId {
-                kind: kind.into(),
-                typed: typed.clone(),
-                may_be_chosen,
-            };
-            let whole = find(daemon, short).await?;
+            let whole = resolve(daemon, kind, typed, only_shows).await?;
             wholes.extend((whole != *typed).then(|| (typed.clone(), whole)));
         }
         if !wholes.is_empty() {
@@ -93,6 +86,25 @@ pub async fn spell_out(
     Ok(Cli::from_arg_matches(&matches)
         .map_err(Failure::Usage)?
         .command)
+}
+
+/// An id that somebody chose may be the start of another: a script that cancels `deploy` after it
+/// has gone must not hit `deploy-staging`.
+async fn resolve(daemon: &Daemon, kind: IdKind, typed: &str, only_shows: bool) -> Result<String> {
+    let short = |may_be_chosen| ShortId {
+        kind: kind.into(),
+        typed: typed.into(),
+        may_be_chosen,
+    };
+    let whole = find(daemon, short(only_shows)).await?;
+    if whole != typed || only_shows || !terminal::is_attended() {
+        return Ok(whole);
+    }
+    let guess = find(daemon, short(true)).await?;
+    if guess != typed {
+        terminal::confirm(&format!("There is no {typed}. Do you mean {guess}?"))?;
+    }
+    Ok(guess)
 }
 
 async fn find(daemon: &Daemon, short: ShortId) -> Result<String> {

@@ -3,22 +3,63 @@
 
 use std::path::{Component, Path};
 
+use jiff::{Timestamp, tz::TimeZone};
 use odinn_assistant::agent::textual;
 use odinn_core::{
+    clock::Time,
+    config,
+    json::Written,
     paging::{PageSize, Place},
     secrets::Redactor,
+    text::{
+        diff::{self, Headings},
+        markdown,
+        merge::{self, Side},
+        visible,
+    },
 };
 use odinn_domains::{
     files::workspace::WorkspacePath,
+    memory::Period,
     models::{partial::PartialReply, wire::FORMATS},
+    moment,
+    outside::{calendar, mail, web::Page},
 };
-use odinn_engine::runs::AnswerFilter;
+use odinn_engine::{cron, runs::AnswerFilter};
 
 use crate::{admin::lifecycle::release, extensions::capsules::archive};
 
+pub type Target = fn(&str);
+
+pub const TARGETS: [(&str, Target); 12] = [
+    ("paths", paths),
+    ("cursors", cursors),
+    ("provider_streams", provider_streams),
+    ("calls_in_text", calls_in_text),
+    ("manifests", manifests),
+    ("redaction", redaction),
+    ("times", times),
+    ("calendars", calendars),
+    ("mails", mails),
+    ("pages", pages),
+    ("edits", edits),
+    ("settings", settings),
+];
+
 const KEY: &str = "planted-key-é";
 
-pub fn paths(typed: &str) {
+/// Two days before the clocks go forward in [`zone`].
+const NOW: Time = Time(1_806_019_200_000);
+const DAY: i64 = 86_400_000;
+
+/// It parts the texts of a target that takes several.
+const DIVIDER: &str = "\n--\n";
+
+fn zone() -> TimeZone {
+    TimeZone::get("Europe/Berlin").expect("the machine has tzdata")
+}
+
+fn paths(typed: &str) {
     let Ok(path) = WorkspacePath::try_from(typed.to_owned()) else {
         return;
     };
@@ -27,13 +68,13 @@ pub fn paths(typed: &str) {
     assert_eq!(WorkspacePath::try_from(path.to_string()), Ok(path));
 }
 
-pub fn cursors(cursor: &str) {
+fn cursors(cursor: &str) {
     let opens = |request| Place::new(request, PageSize::<1>::default(), Some(cursor)).is_ok();
     assert!(!(opens("one") && opens("another")));
 }
 
 /// Each line is the data of one event.
-pub fn provider_streams(stream: &str) {
+fn provider_streams(stream: &str) {
     for format in FORMATS {
         let mut partial = PartialReply::default();
         let mut told = String::new();
@@ -56,7 +97,7 @@ pub fn provider_streams(stream: &str) {
 }
 
 /// What is shown while an answer arrives starts its prose, and how it arrives changes nothing.
-pub fn calls_in_text(answer: &str) {
+fn calls_in_text(answer: &str) {
     let mut scanner = textual::Scanner::new(true);
     let mut shown = String::new();
     for piece in answer.split_inclusive(|_| true) {
@@ -72,7 +113,7 @@ pub fn calls_in_text(answer: &str) {
 }
 
 /// The text is taken as a release's manifest, and as a capsule's with a list of entries after it.
-pub fn manifests(text: &str) {
+fn manifests(text: &str) {
     if let Ok(manifest) = serde_json::from_str::<release::Manifest>(text) {
         assert!(!manifest.artifact().is_ok_and(|name| name.contains('/')));
     }
@@ -98,23 +139,91 @@ pub fn manifests(text: &str) {
     }
 }
 
-pub fn redaction(text: &str) {
+fn redaction(text: &str) {
     let redactor = Redactor::knowing([KEY]);
     assert!(!redactor.redact(text).contains(KEY));
     assert!(!redactor.redact_content(text).contains(KEY));
 }
 
+/// The text is taken as each way in which people write a time or a schedule.
+fn times(text: &str) {
+    for read in [cron::moment::at, cron::moment::after] {
+        assert!(!read(text, NOW, &zone()).is_ok_and(|time| time < NOW));
+    }
+    if let Ok(pattern) = cron::Pattern::new(text, "Europe/Berlin") {
+        assert!(!pattern.next_after(NOW).is_ok_and(|next| next <= NOW));
+    }
+    let now = Timestamp::from_millisecond(NOW.0).unwrap_or_default();
+    moment::period(Some(text), Some(text), &now.to_zoned_datetime(zone())).ok();
+    Period::in_query(text, NOW);
+}
+
+fn calendars(document: &str) {
+    let window = NOW..Time(NOW.0 + 14 * DAY);
+    let listing = calendar::occurrences::within(&[document.into()], &window, &zone(), 10);
+    assert!(listing.items.len() <= 10);
+}
+
+/// Nothing that a reply takes from a mail can start a header of its own.
+fn mails(text: &str) {
+    let mail = mail::RawMail {
+        uid: mail::Uid {
+            mailbox: "INBOX".into(),
+            validity: 1,
+            number: 1,
+        },
+        received_at: None,
+        is_unread: true,
+        is_whole: true,
+        bytes: text.into(),
+    };
+    mail.message("home");
+    mail.attachment(1);
+    let original = mail.as_original();
+    let mut taken = original.reply_to.iter().chain(&original.references);
+    assert!(taken.all(|value| !value.contains(['\r', '\n'])));
+}
+
+/// The text is taken as a page from the web, and as Markdown from a model.
+fn pages(text: &str) {
+    Page::of_html(text, None);
+    let html = markdown::to_html(text);
+    assert!(!html.contains("<script") && !html.contains("<img"));
+}
+
+/// A file, and what two sides have made of it.
+fn edits(texts: &str) {
+    let mut texts = texts.split(DIVIDER).map(str::as_bytes);
+    let [base, ours, theirs] = [(); 3].map(|()| texts.next().unwrap_or_default());
+    let merged =
+        |sides: [&[u8]; 2]| merge::three_way(base, sides.map(|text| Side { name: "side", text }));
+    assert_eq!(merged([ours, base]).text, ours);
+    assert_eq!(merged([ours, ours]).text, ours);
+    assert_eq!(
+        merged([ours, theirs]).has_conflicts,
+        merged([theirs, ours]).has_conflicts
+    );
+    assert_eq!(
+        diff::exact_hunks(base, ours, Headings::Shown).is_empty(),
+        base == ours
+    );
+    assert_eq!(visible::text(base) == visible::text(ours), base == ours);
+}
+
+/// A configuration as it is written, and the one that is saved over it.
+fn settings(texts: &str) {
+    let read = |text: &str| Written::parse("config.json", text.as_bytes())?.object();
+    let (text, other) = texts.split_once(DIVIDER).unwrap_or((texts, "{}"));
+    if let (Ok(old), Ok(new)) = (read(text), read(other))
+        && let Ok(rewritten) = config::rewrite(text, &old, &new)
+    {
+        assert_eq!(read(&rewritten).ok(), Some(new));
+    }
+}
+
 #[test]
 fn each_kept_case_passes() {
-    let targets = [
-        ("paths", paths as fn(&str)),
-        ("cursors", cursors),
-        ("provider_streams", provider_streams),
-        ("calls_in_text", calls_in_text),
-        ("manifests", manifests),
-        ("redaction", redaction),
-    ];
-    for (name, target) in targets {
+    for (name, target) in TARGETS {
         for case in Path::new(env!("CARGO_MANIFEST_DIR"))
             .join("../tests/fuzz/cases")
             .join(name)

@@ -199,3 +199,47 @@ fn a_damaged_event_hides_no_other() {
     let tasks = http.get("/tasks?q=echo").ok()["tasks"].take();
     assert_eq!(each(&tasks, "id"), json!(["second", "first"]));
 }
+
+#[test]
+fn a_filter_gives_the_same_page_and_totals_by_the_index_as_by_reading_the_log() {
+    let (_home, http) = Home::serving();
+    for tool in ["text.echo", "no.such", "workspace.read"].repeat(5) {
+        http.run(tool, json!({"text": "hi"}));
+    }
+    let middle = http.get("/audit/query").ok()["events"][20]["at"].take();
+    let middle = middle.as_str().unwrap();
+    for filter in [
+        "actor=gateway",
+        "actor=gateway&page=2",
+        "outcome=failed",
+        "tool=text.echo&type=task.completed",
+        &format!("from={middle}"),
+        &format!("to={middle}&outcome=denied"),
+    ] {
+        let by_index = http.get(&format!("/audit/query?{filter}")).ok();
+        assert_ne!(by_index["events"], json!([]), "{filter}");
+        // Every event has this text.
+        assert_eq!(
+            by_index,
+            http.get(&format!("/audit/query?{filter}&q=seq")).ok(),
+            "{filter}"
+        );
+    }
+}
+
+#[test]
+fn each_day_counts_its_own_runs_however_many_they_are() {
+    let (home, http) = Home::serving();
+    // 10,000 runs at each noon, which makes days that begin inside a stretch of the counts.
+    home.alter_database(
+        "INSERT INTO audit_events (seq, at, label, signature, body)
+         WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 40000)
+         SELECT i, 1000 * unixepoch('now', 'localtime', 'start of day', '12 hours',
+             ((i - 1) / 10000 - 4) || ' days', 'utc'), 0, x'', '{}' FROM n;
+         INSERT INTO runs SELECT seq, seq, seq, iif(seq % 100, 'completed', 'failed'), 1, 0
+         FROM audit_events",
+    );
+    let days = http.get("/activity?days=4").ok()["days"].take();
+    assert_eq!(each(&days, "runs"), json!([10_000, 10_000, 10_000, 0]));
+    assert_eq!(each(&days, "incomplete"), json!([100, 100, 100, 0]));
+}

@@ -74,6 +74,22 @@ fn what_is_typed_meanwhile_reaches_the_model_at_its_next_step() {
 }
 
 #[test]
+fn the_end_of_a_sentence_is_not_taken_for_the_answer_to_a_question() {
+    let (home, _, provider) = Provider::serving();
+    provider.play([crate::drafts::write("a.txt", "new"), say("Left alone")]);
+    provider.hold(true);
+    let tmux = Tmux::open(&home, "chat");
+    tmux.at_prompt().enter("Write it").expect("Working");
+    tmux.press("Do it differentl").expect("differentl");
+    provider.hold(false);
+    tmux.expect("A question waits");
+    tmux.enter("y").expect("+new");
+    tmux.enter("n").expect("Left alone");
+    assert_eq!(home.tree(), []);
+    assert_mentions(provider.last(), "Do it differently");
+}
+
+#[test]
 fn lines_are_continued_pasted_and_completed() {
     let (home, _, provider) = Provider::serving();
     home.write("docs/my notes.txt", "Buy seeds");

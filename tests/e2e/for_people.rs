@@ -7,7 +7,7 @@ use crate::{assert_mentions, text};
 
 #[test]
 fn tables_are_for_whoever_asks_and_a_pipe_keeps_its_json() {
-    let (home, _) = Home::serving();
+    let (home, http) = Home::serving();
     home.json(&[
         "memory",
         "remember",
@@ -16,6 +16,10 @@ fn tables_are_for_whoever_asks_and_a_pipe_keeps_its_json() {
     ]);
     home.json(&["remind", "--in", "20m", "Tea"]);
     assert_mentions(home.text(&["cron", "list", "--human"]), "in 20 min");
+    let long = format!("{}the end", "A long reminder. ".repeat(30));
+    home.json(&["remind", "--in", "1ms", &long]);
+    http.inbox_with(1, "answers");
+    assert_mentions(home.text(&["inbox", "--read", "--human"]), "the end");
     assert_eq!(
         home.text(&["job", "list", "--human"]),
         "There is nothing to show.\n"
@@ -105,7 +109,13 @@ fn the_start_of_an_id_is_enough_unless_it_could_be_two() {
     }
     assert_mentions(home.json(&["job", "show", "dep"]), "deploy-staging");
     assert_mentions(home.fails(&["job", "show", "build-1"]), "not found");
-    assert_mentions(home.fails(&["job", "cancel", "deploy"]), "not found");
+    for verb in ["cancel", "wait"] {
+        assert_mentions(home.fails(&["job", verb, "deploy"]), "not found");
+    }
+    Terminal::open(&home, &["job", "cancel", "deploy"])
+        .expect("Do you mean deploy-staging?")
+        .press("n\r")
+        .expect("nothing was changed");
     assert_mentions(
         home.json(&["job", "submit", "--id", "dep", "--tool", "workspace.list"]),
         "\"dep\"",

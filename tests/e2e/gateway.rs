@@ -69,7 +69,9 @@ fn the_cookie_changes_nothing_without_its_own_origin() {
         own.with("sec-fetch-site", "same-site"),
     ];
     for client in others {
-        client.run("text.echo", json!({})).refused(403);
+        let reply = client.run("text.echo", json!({}));
+        reply.refused(403);
+        assert_eq!(reply.header("connection"), Some("close"));
     }
     assert_eq!(browser.get("/runs").ok(), json!([]));
     own.run("text.echo", json!({})).ok();

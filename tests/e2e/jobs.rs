@@ -7,7 +7,7 @@ use crate::{assert_mentions, each};
 
 #[test]
 fn the_crash_drill() {
-    let tally = drill::run(12, 1, None);
+    let tally = drill::run(12, 1, drill::Needs::default());
     assert!(tally.acknowledged > 0, "{tally:?}");
 }
 

@@ -8,14 +8,13 @@ use odinn_tests::{
     provider::{Provider, say},
 };
 
-fn run_example(page: &str) {
+/// The one under this heading.
+fn run_example(page: &str, heading: &str) {
     let page =
         fs::read_to_string(format!("{}/../docs/{page}.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let scripts = page
-        .split("```sh\n")
-        .skip(1)
-        .map(|rest| rest.split_once("```").unwrap().0);
-    let script: String = scripts.filter(|script| script.contains("\n#> ")).collect();
+    let (_, section) = page.split_once(&format!("\n## {heading}\n")).unwrap();
+    let (_, rest) = section.split_once("```sh\n").unwrap();
+    let (script, _) = rest.split_once("```").unwrap();
     let home = Home::default();
     let provider = Provider::start();
     provider.add_to(&home, "local", &[]);
@@ -29,13 +28,13 @@ fn run_example(page: &str) {
     let ran = home
         .command("bash")
         .env("PATH", path)
-        .args(["-ec", &script])
+        .args(["-ec", script])
         .output()
         .unwrap();
     let printed = String::from_utf8_lossy(&ran.stdout);
     let complaints = String::from_utf8_lossy(&ran.stderr);
     assert!(ran.status.success(), "{printed}{complaints}");
-    assert!(!script.is_empty(), "{printed}{complaints}");
+    assert!(script.contains("\n#> "), "{script}");
     let mut lines = printed.lines();
     for expected in script.lines().filter_map(|line| line.strip_prefix("#> ")) {
         assert!(
@@ -47,21 +46,21 @@ fn run_example(page: &str) {
 }
 
 macro_rules! examples {
-    ($($page:ident),*) => {$(
+    ($($name:ident: $page:literal, $heading:literal;)*) => {$(
         #[test]
-        fn $page() {
-            run_example(&stringify!($page).replace('_', "-"));
+        fn $name() {
+            run_example($page, $heading);
         }
     )*};
 }
 
-examples!(
-    graphs,
-    proofs,
-    policy_files,
-    routing,
-    tokens,
-    capsules,
-    counterfactuals,
-    skills
-);
+examples! {
+    graphs: "modules", "Graphs";
+    proofs: "modules", "Proofs";
+    routing: "modules", "Routing";
+    tokens: "modules", "Tokens";
+    capsules: "modules", "Capsules";
+    counterfactuals: "modules", "Counterfactuals";
+    policy_files: "configuration", "Policy";
+    skills: "mcp", "Skills";
+}

@@ -69,7 +69,7 @@ fn names(schema: &Value) -> String {
 
 #[test]
 fn commands() {
-    let introduction = "[Using the command](../cli.md) has the conventions.";
+    let introduction = "[Scripting](../scripting.md#the-command) has the conventions.";
     let commands = Home::default().text(&["help", "--all"]);
     assert_current(
         "reference/commands.md",
@@ -117,7 +117,7 @@ fn tools() {
 fn routes() {
     let (_home, http) = Home::serving();
     let document = http.get("/openapi.json").ok();
-    let introduction = "`GET /openapi.json` has the whole schemas. [The gateway](../gateway.md) covers credentials and errors.";
+    let introduction = "`GET /openapi.json` has the whole schemas. [Scripting](../scripting.md#http) covers credentials and errors.";
     let mut page = format!("# HTTP routes\n\n{GENERATED}\n\n{introduction}\n");
     for (path, methods) in document["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {

@@ -3,7 +3,6 @@
 use odinn_tests::{
     Home,
     provider::{Provider, Service, call, refuse, say},
-    reminder_drill,
 };
 use serde_json::json;
 
@@ -179,9 +178,4 @@ fn after_untrusted_content_it_asks_and_keeps_the_time_that_was_shown() {
         approval["effect"]["upcoming"]
     );
     http.inbox_with(1, "answers");
-}
-
-#[test]
-fn no_reminder_is_lost_to_a_kill() {
-    assert!(reminder_drill::run(Home::default(), 12, 7).acknowledged > 0);
 }

@@ -427,10 +427,12 @@ fn a_killed_engine_quarantines_the_sandbox_until_it_is_reconciled() {
 }
 
 #[test]
-#[ignore = "needs ODINN_TEST_ENGINE"]
-fn the_crash_drill_with_commands() {
-    assert_eq!(
-        odinn_tests::drill::run(6, 2, Some(&Engine::shared())).kills,
-        6
-    );
+#[ignore = "needs ODINN_TEST_ENGINE, Dovecot and aiosmtpd"]
+fn the_crash_drill_with_commands_and_mail() {
+    let engine = Engine::shared();
+    let needs = odinn_tests::drill::Needs {
+        engine: Some(&engine),
+        has_mail: true,
+    };
+    assert_eq!(odinn_tests::drill::run(6, 2, needs).kills, 6);
 }

@@ -120,6 +120,7 @@ fn a_python_test_fails_is_fixed_and_passes_for_one_question() {
         String::from_utf8_lossy(&asked.stderr),
         "| AssertionError: 2 != 1.5",
     );
+    assert_mentions(String::from_utf8_lossy(&asked.stderr), " · exit code ");
     let results = provider.results();
     assert_mentions(&results[0], "[Failed, with exit code 1.]");
     assert_mentions(&results[2], "1 != 1.5");

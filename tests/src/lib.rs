@@ -15,7 +15,6 @@ mod mcp_server;
 pub mod post;
 pub mod provider;
 mod proxy;
-pub mod reminder_drill;
 pub mod samples;
 mod tap;
 mod terminal;

@@ -100,6 +100,11 @@ impl Webhook {
         lock(&self.state).posts.clone()
     }
 
+    /// The same, which it then forgets.
+    pub fn drain(&self) -> Vec<Post> {
+        std::mem::take(&mut lock(&self.state).posts)
+    }
+
     /// All that it has taken, once there are so many.
     #[track_caller]
     pub fn taken(&self, count: usize) -> Vec<Post> {

@@ -28,7 +28,7 @@ pub struct Resource {
     blob: String,
 }
 
-/// Only text blocks are the owner's words. What the editor has put beside them is attached.
+/// Only text and the paths that it mentions are the owner's words. All else is attached.
 pub fn read(blocks: Vec<Block>) -> Outcome<(String, Attachments)> {
     let decoded = |data: &str| STANDARD.decode(data).map_err(Fault::invalid);
     let mut words = Vec::new();
@@ -36,7 +36,12 @@ pub fn read(blocks: Vec<Block>) -> Outcome<(String, Attachments)> {
     for block in blocks {
         match block {
             Block::Text { text } => words.push(text),
-            Block::ResourceLink { uri } => words.push(name_of(&uri)),
+            Block::ResourceLink { uri } => match name_of(&uri) {
+                path if path.starts_with('/') && !path.contains(char::is_control) => {
+                    words.push(path)
+                }
+                other => attachments.add(Some("link".into()), other.as_bytes())?,
+            },
             Block::Image { data } => attachments.add(None, &decoded(&data)?)?,
             Block::Resource { resource } => {
                 let Resource { uri, text, blob } = resource;

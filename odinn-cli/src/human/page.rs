@@ -30,12 +30,21 @@ pub fn page(reply: &Value) -> String {
 fn lines(field: &str, value: &Value, width: usize) -> Vec<String> {
     match value {
         Value::Object(fields) => of_fields(fields, width),
+        Value::Array(items) if items.iter().any(is_for_reading) => {
+            let pages = items.iter().map(|item| lines(field, item, width));
+            Vec::from_iter(pages).join(&String::new())
+        }
         Value::Array(items) if is_part(value) => table::table(items, width),
         Value::String(text) if ["diff", "patch"].contains(&field) => {
             text.lines().map(terminal::diff_line).collect()
         }
         other => words::value(field, other).lines().map(Into::into).collect(),
     }
+}
+
+/// A message or a diff, which a table would cut to one line.
+fn is_for_reading(record: &Value) -> bool {
+    record["content"].is_string() || record["diff"].is_string()
 }
 
 /// It does not fit beside its label.

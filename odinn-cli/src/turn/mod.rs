@@ -88,6 +88,9 @@ impl<'a> Turn<'a> {
     pub async fn play(&mut self, mut request: RunRequest) -> Result {
         loop {
             let played = self.follow(request.clone()).await;
+            if played.is_err() {
+                self.voice.move_on()?;
+            }
             let Some(DraftOutcome {
                 id,
                 approval: Some(approval),
@@ -149,10 +152,17 @@ impl<'a> Turn<'a> {
                 Some(News::Approval(approval)) => {
                     self.calls.announce(&approval.run_id);
                     self.question.add(*approval);
+                    self.let_typing_end(&mut connection).await?;
                 }
                 Some(News::Answered(answered)) => self.show_answer(&answered),
                 Some(News::Progress(progress)) => self.show_progress(&progress)?,
-                None if happening.event == News::RESULT => return self.conclude(&happening.json),
+                None if happening.event == News::RESULT => {
+                    let draft = self.conclude(&happening.json)?;
+                    if draft.as_ref().is_some_and(|it| it.approval.is_some()) {
+                        self.let_typing_end(&mut connection).await?;
+                    }
+                    return Ok(draft);
+                }
                 None => {}
             }
         }
@@ -277,17 +287,35 @@ impl<'a> Turn<'a> {
                 () = tokio::time::sleep(Duration::from_secs(1)), if footer.is_some() => continue,
                 keys = keyboard::read_terminal(), if self.typed.is_some() => keys?,
             };
-            // The terminal has gone.
-            if keys.is_empty() {
-                return Err(Failure::Stopped);
-            }
-            if let Some(words) = self.typed.as_mut().and_then(|typed| typed.press(&keys)) {
-                connection
-                    .utterances
-                    .send(Utterance { start: None, words })
-                    .ok();
-            }
+            self.take_keys(&keys, connection)?;
         }
+    }
+
+    /// Before a question, or the rest of a sentence would be taken for the answer.
+    async fn let_typing_end(&mut self, connection: &mut Connection) -> Result {
+        while let Some(typed) = self.typed.as_ref().filter(|typed| typed.is_mid_line()) {
+            let advice = "A question waits. Enter sends your line first, and Ctrl-U drops it.";
+            let rows = [vec![style(advice).dim().to_string()], typed.preview()].concat();
+            let _footer = Footer::draw(&rows);
+            let keys = tokio::select! {
+                _ = connection.interrupts.recv() => return Err(Failure::Stopped),
+                keys = keyboard::read_terminal() => keys?,
+            };
+            self.take_keys(&keys, connection)?;
+        }
+        Ok(())
+    }
+
+    fn take_keys(&mut self, keys: &[u8], connection: &Connection) -> Result {
+        // The terminal has gone.
+        if keys.is_empty() {
+            return Err(Failure::Stopped);
+        }
+        if let Some(words) = self.typed.as_mut().and_then(|typed| typed.press(keys)) {
+            let utterance = Utterance { start: None, words };
+            connection.utterances.send(utterance).ok();
+        }
+        Ok(())
     }
 
     fn preview(&self, started: Instant) -> Vec<String> {

@@ -5,7 +5,10 @@ use std::{collections::VecDeque, io};
 use console::style;
 use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
 
-use crate::failure::{Result, printable};
+use crate::{
+    attachments,
+    failure::{Result, printable},
+};
 
 const ESCAPE: u8 = 0x1b;
 const BACKSPACES: [u8; 2] = [0x08, 0x7f];
@@ -20,8 +23,9 @@ pub struct TypedAhead {
 }
 
 impl TypedAhead {
-    /// Gives the message that `keys` have finished, unless it is a command. Keys that come together
-    /// were pasted, so only a line break at their end finishes one.
+    /// Gives the message that `keys` have finished, unless it is a command or attaches a file, which
+    /// takes a turn of its own. Keys that come together were pasted, so only a line break at their
+    /// end finishes one.
     pub fn press(&mut self, keys: &[u8]) -> Option<String> {
         for &key in keys.iter().take_while(|&&key| key != ESCAPE) {
             match key {
@@ -40,7 +44,13 @@ impl TypedAhead {
         }
         let message = Some(self.take_line().trim().to_owned()).filter(|it| !it.is_empty())?;
         self.messages.push_back(message.clone());
-        Some(message).filter(|message| !message.starts_with('/'))
+        Some(message).filter(|message| {
+            !message.starts_with('/') && attachments::mentions(message).is_empty()
+        })
+    }
+
+    pub fn is_mid_line(&self) -> bool {
+        !self.line.is_empty()
     }
 
     pub fn take_line(&mut self) -> String {

@@ -99,7 +99,7 @@ test("a provider of one's own gets a name and a variable, and is tried", async (
   await press(dialog, "Save");
   await expect(dialog).toHaveCount(0);
   const { config } = await odinn.send("GET /config");
-  expect(config.providers["my-mock"].apiKeyEnv).toBe("MY_MOCK_API_KEY");
+  expect(config.providers["my-mock"].apiKeyEnv).toBe("ODINN_MY_MOCK_API_KEY");
 });
 
 test("a schedule is made from presets and a tool's fields, and leads to its run", async ({

@@ -7,6 +7,7 @@ const SCREENS = [
   "chat",
   "inbox",
   "activity",
+  "activity/spending",
   "activity/audit",
   "schedules",
   "memory",

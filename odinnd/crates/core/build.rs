@@ -32,6 +32,12 @@ fn main() {
     for option in OPTIONS {
         build.define(option, "1");
     }
+    // Counting every allocation takes a lock that all connections share.
+    build.define("SQLITE_DEFAULT_MEMSTATUS", "0");
+    // A commit then waits for its bytes and the file's size, and not for its times.
+    if env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux") {
+        build.define("HAVE_FDATASYNC", "1");
+    }
     if env::var("OPT_LEVEL").is_ok_and(|level| level != "0") {
         build.opt_level(2);
     }

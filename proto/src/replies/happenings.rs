@@ -128,7 +128,7 @@ pub struct ToolCallNews {
     pub denied: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint_id: Option<String>,
-    /// Why it failed, or why it completed without changing anything.
+    /// Why it or its command failed, or why it completed without changing anything.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }

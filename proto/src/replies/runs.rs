@@ -29,6 +29,8 @@ pub struct TaskResult<Output = Value> {
 pub struct Assessment {
     /// The run has completed, but for this reason nothing was written.
     pub conflict: Option<String>,
+    /// The run has completed, but for this reason the command that it ran has not succeeded.
+    pub command_failure: Option<String>,
     /// What to restore, to undo its change to files.
     pub checkpoint_id: Option<String>,
     /// The output quotes these sessions, and so carries whatever they were exposed to.
@@ -40,6 +42,21 @@ pub struct Assessment {
     pub quotes_untrusted: bool,
     /// For a model to look at.
     pub pictures: Vec<Picture>,
+}
+
+impl Assessment {
+    /// `exit_code` is `None` for one that was stopped.
+    pub fn of_command(exit_code: Option<i64>) -> Self {
+        let command_failure = match exit_code {
+            Some(0) => None,
+            Some(code) => Some(format!("exit code {code}")),
+            None => Some("it was stopped at a limit".into()),
+        };
+        Self {
+            command_failure,
+            ..Self::default()
+        }
+    }
 }
 
 /// A picture in a size and a format that providers take.

@@ -88,6 +88,9 @@ fn asks_for_summary(request: &Value) -> bool {
     request["tools"].is_null() && request.to_string().contains("You summarise a conversation")
 }
 
+/// Gives the answer to a request.
+type Rule = dyn Fn(&Value) -> Step + Send;
+
 #[derive(Default)]
 struct MockState {
     service: Service,
@@ -95,7 +98,7 @@ struct MockState {
     mark: String,
     script: VecDeque<Step>,
     /// For when the script has run out.
-    standing: Option<Step>,
+    standing: Option<Box<Rule>>,
     /// For each request for a summary, which then uses up no step.
     summary: Option<Step>,
     is_blind: bool,
@@ -227,7 +230,11 @@ impl Provider {
     }
 
     pub fn always(&self, step: Step) {
-        lock(&self.state).standing = Some(step);
+        self.answer_by(move |_| step.clone());
+    }
+
+    pub fn answer_by(&self, rule: impl Fn(&Value) -> Step + Send + 'static) {
+        lock(&self.state).standing = Some(Box::new(rule));
     }
 
     pub fn summarise_with(&self, step: Step) {

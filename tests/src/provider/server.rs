@@ -172,7 +172,7 @@ impl MockState {
                 .filter(|_| super::asks_for_summary(asked.body));
             summary
                 .or_else(|| self.script.pop_front())
-                .or(self.standing.clone())
+                .or_else(|| Some(self.standing.as_ref()?(asked.body)))
                 .ok_or("the script has run out")
         });
         step.unwrap_or_else(|fault| {

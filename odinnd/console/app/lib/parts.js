@@ -75,8 +75,10 @@ export function toast(news) {
  * @param {string} [style]
  */
 export function button(label, act, style = "") {
-  const onclick = async () => {
-    if (element.ariaDisabled) return;
+  /** @param {MouseEvent} click */
+  const onclick = async ({ detail: clicks }) => {
+    // The second of a double click may have been meant for a button that has since moved away.
+    if (element.ariaDisabled || clicks > 1) return;
     element.ariaDisabled = "true";
     await Promise.resolve().then(act).catch(toast);
     element.ariaDisabled = null;

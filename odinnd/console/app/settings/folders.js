@@ -5,7 +5,8 @@ import { h } from "../lib/dom.js";
 import { checkbox, dialog, field, input } from "../lib/forms.js";
 import { button, list, meta, row, section } from "../lib/parts.js";
 
-function addFolder() {
+/** @param {Folders} folders */
+function addFolder(folders) {
   const name = input("", { required: true, placeholder: "notes" });
   const path = input("", { required: true, class: "mono", placeholder: "~/notes" });
   const write = checkbox(false);
@@ -14,13 +15,17 @@ function addFolder() {
     field("Path", path, "A model can read all of it unasked, but for sensitive files."),
     h("label", "bar", write, "Let it propose changes too"),
   ];
-  dialog("Open a folder", fields, "Open", () =>
+  const save = () =>
     send("POST /folders", {
       name: name.value.trim(),
       path: path.value.trim(),
       write: write.checked,
-    }),
-  );
+    });
+  dialog("Open a folder", fields, "Open", () => {
+    if (!Object.hasOwn(folders, name.value.trim())) return save();
+    const loss = h("p", {}, `There is a folder named ${name.value} already.`);
+    return dialog("Replace that folder?", loss, "Replace", save);
+  });
 }
 
 /** @param {Folders} folders */
@@ -36,6 +41,6 @@ export function foldersSection(folders) {
   return section(
     "Other folders",
     list(rows.length > 0 ? rows : none),
-    button("Open a folder", addFolder),
+    button("Open a folder", () => addFolder(folders)),
   );
 }

@@ -86,15 +86,13 @@ export async function editProvider(oldName) {
   });
   fill(old ?? presets[0]);
 
-  // "My Server" is `my-server`, with its key in `MY_SERVER_API_KEY`.
+  // "My Server" is `my-server`. For a key without a variable, the daemon chooses one.
   const id = () =>
     oldName ??
     name.value
       .trim()
       .toLowerCase()
       .replace(/[^\w.-]+/g, "-");
-  const ownVariable = () =>
-    `${id().toUpperCase().replace(/\W/g, "_")}_API_KEY`.replace(/^(?=\d)/, "_");
   const typed = () => {
     const source = old ? undefined : presets.find((one) => one.name === preset.value);
     // The preset's variable holds the key of the service itself, and not that of another address.
@@ -104,7 +102,7 @@ export async function editProvider(oldName) {
       source.apiKeyEnv === variable.value;
     return {
       baseUrl: baseUrl.value.trim(),
-      apiKeyEnv: (!isForeign && variable.value.trim()) || (key.value.trim() && ownVariable()),
+      apiKeyEnv: isForeign ? "" : variable.value.trim(),
       models: names(models.value),
       ...(key.value.trim() && { apiKey: key.value.trim() }),
       ...(prices.every(({ value }) => value) && { price: prices.map((one) => one.valueAsNumber) }),

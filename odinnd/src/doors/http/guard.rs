@@ -6,11 +6,11 @@ use axum::{
     Router,
     http::{
         HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode,
-        header::{AUTHORIZATION, CACHE_CONTROL, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS},
+        header::{AUTHORIZATION, CACHE_CONTROL, CONNECTION, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS},
     },
     response::{IntoResponse, Response},
 };
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use odinn_core::{error::Error, log, text};
 use tower::ServiceExt;
 use uuid::Uuid;
@@ -28,6 +28,17 @@ use crate::services::{GatewaySection, Services};
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-odinn-request-id");
 const MAX_REQUEST_ID_BYTES: usize = 128;
 const MAX_LOGGED_PATH_BYTES: usize = 300;
+
+/// The refusals that may come before a request's body has been read.
+const BEFORE_THE_BODY: [StatusCode; 7] = [
+    StatusCode::UNAUTHORIZED,
+    StatusCode::FORBIDDEN,
+    StatusCode::NOT_FOUND,
+    StatusCode::METHOD_NOT_ALLOWED,
+    StatusCode::REQUEST_TIMEOUT,
+    StatusCode::PAYLOAD_TOO_LARGE,
+    StatusCode::MISDIRECTED_REQUEST,
+];
 
 /// Each of these has a secret of its own, which its route checks.
 pub const HOOKS: &str = "/hooks/";
@@ -62,6 +73,7 @@ impl Guard {
         let began = Instant::now();
         let method = request.method().clone();
         let uri = request.uri().clone();
+        let has_body = !request.body().is_end_stream();
         let mut response = self
             .route(peer, request, context.clone())
             .await
@@ -69,11 +81,15 @@ impl Guard {
         if let Some(refusal) = response.extensions_mut().remove::<Refusal>() {
             refusal.write_into(&mut response, &context);
         }
+        let status = response.status();
         let headers = response.headers_mut();
+        // hyper hangs up on a body that was not read. Untold, the client would send its next request there.
+        if has_body && BEFORE_THE_BODY.contains(&status) {
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         headers.extend(HeaderValue::from_str(&context.request_id).map(|id| (REQUEST_ID, id)));
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-        let status = response.status();
         let took = began.elapsed();
         metrics::observe(status, took);
         // A query may hold private words.

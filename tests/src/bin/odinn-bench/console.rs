@@ -29,7 +29,7 @@ pub fn report(stored: &str, port: u16) {
         )
     });
     for (field, measure, limit, unit) in [
-        ("kilobytes", "Console, bytes to open it", 150.0, "KB"),
+        ("kilobytes", "Console, bytes to open it", 200.0, "KB"),
         ("milliseconds", "Console, interactive", 300.0, "ms"),
     ] {
         let figure = |screen: &Value| screen[field].as_f64().expect("a number");

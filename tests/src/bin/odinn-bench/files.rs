@@ -37,7 +37,7 @@ pub fn measure() {
         search,
         "`rg -F -i`",
         rg,
-        1.0,
+        0.95,
     );
 
     home.git("status");
@@ -47,7 +47,7 @@ pub fn measure() {
             peer("git", &["status"])
         }],
     );
-    against("`git.status`", status, "`git status`", git, 1.5);
+    against("`git.status`", status, "`git status`", git, 1.1);
 }
 
 /// A committed tree in which one file in a hundred matches, with a few changes on top.

@@ -27,6 +27,7 @@ mod year;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
+use odinn_tests::drill::Needs;
 
 #[derive(Parser)]
 struct Args {
@@ -52,6 +53,15 @@ struct Args {
     /// For `idle`: how long to wait. The figure is scaled to an hour
     #[arg(long, value_name = "N", default_value_t = 60)]
     idle_minutes: u32,
+
+    /// For `soak`: how long it lasts
+    #[arg(long, value_name = "N", default_value_t = 120)]
+    soak_minutes: u32,
+
+    /// For `soak`: send mail too, which needs root, Dovecot and aiosmtpd
+    #[arg(long)]
+    mail: bool,
+
     #[command(flatten)]
     trial: model::Trial,
 }
@@ -114,7 +124,13 @@ fn main() {
             Part::Bounds => bounds::measure(),
             Part::Console => console::measure(),
             Part::Year => year::measure(),
-            Part::Soak => soak::measure(),
+            Part::Soak => soak::measure(
+                args.soak_minutes,
+                Needs {
+                    engine: None,
+                    has_mail: args.mail,
+                },
+            ),
             Part::Sessions => sessions::measure(),
             Part::Languages => match args
                 .model

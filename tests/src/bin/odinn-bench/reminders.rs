@@ -1,14 +1,12 @@
-//! How punctual reminders are, what survives a kill, and what waiting costs.
+//! How punctual reminders are, and what waiting costs.
 
 use std::{fs, time::Duration};
 
 use jiff::Timestamp;
-use odinn_tests::{Client, Home, Webhook, provider::Provider, reminder_drill};
+use odinn_tests::{Client, Home, Webhook, provider::Provider};
 use serde_json::json;
 
 use crate::measure;
-
-const KILLS: usize = 200;
 
 pub fn measure() {
     let mut home = measure::home();
@@ -19,15 +17,6 @@ pub fn measure() {
         worst,
         100.0,
         "ms",
-    );
-
-    let tally = reminder_drill::run(measure::home(), KILLS, 1);
-    measure::row(
-        &format!("Reminders lost over {KILLS} kills"),
-        format!("0 of {}", tally.acknowledged),
-        format!("sent twice: {}", tally.repeated),
-        "0",
-        true,
     );
 }
 

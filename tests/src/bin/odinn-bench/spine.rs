@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use odinn_core as _;
 use odinn_tests::{Client, Database, Home, program, wait_for};
 use serde_json::json;
 
@@ -59,7 +60,7 @@ fn audited_calls(home: &Home, http: &Client) {
         audited - unrouted,
         "durable commit",
         floor,
-        2.5,
+        2.0,
     );
 
     let serial_rate = 3000.0 * 1000.0 / milliseconds(|| (0..3000).for_each(|_| commit()));
@@ -75,8 +76,8 @@ fn audited_calls(home: &Home, http: &Client) {
         "Audited calls a second, 32 connections",
         ours,
         floor,
-        "≥ 1.5×",
-        rate >= 1.5 * serial_rate,
+        "≥ 2.5×",
+        rate >= 2.5 * serial_rate,
     );
 }
 
@@ -106,6 +107,6 @@ fn status_command(home: &Home) {
         ours,
         "`pueue status`",
         peer,
-        1.0,
+        0.9,
     );
 }

@@ -54,17 +54,23 @@ const FLAT: &[&str] = &[
     "/memory/curated",
 ];
 
-/// Free text, and the totals of a filtered query.
+/// Each takes time for the events that match, which are up to one in a hundred.
+const FILTERED: &[&str] = &[
+    "/audit/query?type=task.failed",
+    "/audit/query?tool=project.create",
+    "/audit/query?to=2020-01-01",
+    "/audit/query?from=2020-01-01&outcome=failed",
+];
+
+/// Free text, and filters that most runs pass.
 const GROWING: &[&str] = &[
     "/sessions/search?query=topic7",
     "/memory/recall?query=topic7",
     "/memory?subject=nothing",
     "/tasks?q=nothing",
     "/audit/query?q=nothing",
-    "/audit/query?type=task.failed",
-    "/audit/query?tool=project.create",
-    "/audit/query?to=2020-01-01",
-    "/audit/query?from=2020-01-01&outcome=failed",
+    "/audit/query?type=task.completed",
+    "/audit/query?actor=gateway",
 ];
 
 pub fn measure() {
@@ -206,7 +212,12 @@ fn time_queries(name: &str, home: &Home, http: &Client) {
             Some(50.0),
         ),
         (
-            "Slowest search or filtered total",
+            "Slowest filtered audit query",
+            FILTERED.iter().copied().map(get).collect(),
+            Some(100.0),
+        ),
+        (
+            "Slowest search or wide filter",
             GROWING.iter().copied().map(get).collect(),
             None,
         ),

@@ -244,7 +244,10 @@ impl Driver<'_> {
         }
         let news = ToolCallNews {
             checkpoint_id: assessment.checkpoint_id.clone(),
-            error: assessment.conflict.clone(),
+            error: assessment
+                .conflict
+                .clone()
+                .or(assessment.command_failure.clone()),
             gist: gist::of_result(&output),
             ..news
         };

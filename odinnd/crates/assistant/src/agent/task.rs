@@ -36,6 +36,7 @@ pub struct Task {
     pub task_class: Option<Label>,
     /// For each answer of the model's, thinking included. This and `reasoningEffort` default to the
     /// model's settings.
+    #[schemars(extend("default" = null))]
     pub max_tokens: Option<MaxTokens>,
     pub reasoning_effort: Option<Effort>,
     /// After so many, the model is asked what is done and what is left, and the run fails.

@@ -11,7 +11,7 @@ use odinn_domains::sandbox::{Command, CommandContext, Finished, Sandbox, Sandbox
 use odinn_engine::{
     gate::{Arguments, Capability, Declaration, Safety},
     runs::{
-        Call, Explanation, Keep, Offer, Projection,
+        Assessed, Assessment, Call, Explanation, Keep, Offer, Projection,
         Rule::{Count, Digest, Known},
         Tool,
     },
@@ -59,7 +59,7 @@ pub fn tools(Domains { sandbox, .. }: &Domains) -> Vec<Tool> {
     ]
 }
 
-async fn exec(sandbox: Arc<Sandbox>, call: Call, command: Command) -> Result<Finished> {
+async fn exec(sandbox: Arc<Sandbox>, call: Call, command: Command) -> Result<Assessed<Finished>> {
     let Call {
         id,
         site,
@@ -77,7 +77,7 @@ async fn exec(sandbox: Arc<Sandbox>, call: Call, command: Command) -> Result<Fin
         )
         .hint("Submit the command again."));
     }
-    sandbox
+    let finished = sandbox
         .exec(
             section,
             CommandContext {
@@ -89,7 +89,11 @@ async fn exec(sandbox: Arc<Sandbox>, call: Call, command: Command) -> Result<Fin
             command,
             limits,
         )
-        .await
+        .await?;
+    Ok(Assessed {
+        assessment: Assessment::of_command(finished.exit_code),
+        output: finished,
+    })
 }
 
 async fn explain(sandbox: Arc<Sandbox>, call: Call, command: Command) -> Result<Explanation> {

@@ -109,11 +109,11 @@ async fn run(
     let note = noting(&call, &command, ran.exit_code);
     call.intent.write_with_outcome(move |db| note(db));
     Ok(Assessed {
-        output: ran,
         assessment: Assessment {
             quotes_untrusted: command.network,
-            ..Assessment::default()
+            ..Assessment::of_command(ran.exit_code)
         },
+        output: ran,
     })
 }
 

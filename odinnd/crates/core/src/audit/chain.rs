@@ -32,7 +32,6 @@ pub async fn last_link(readers: &SqlitePool) -> Result<Link> {
 pub struct Chain {
     keys: Arc<Keys>,
     committed: watch::Sender<Link>,
-    appended: Option<Link>,
     label_ids: LabelIds,
 }
 
@@ -41,14 +40,16 @@ impl Chain {
         Self {
             keys,
             committed,
-            appended: None,
             label_ids: LabelIds::default(),
         }
     }
 }
 
 /// Each statement costs a trip to SQLite's thread, so a whole group goes in one, as JSON arrays.
-const APPEND: &str = "
+/// The savepoint begins a transaction where none is open.
+const APPEND_AND_COMMIT: &str = "
+    SAVEPOINT journal;
+
     INSERT INTO audit_events (seq, at, label, run_id, signature, body)
     SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, unhex(value ->> 4), value ->> 5
     FROM jsonb_each(?1);
@@ -65,18 +66,24 @@ const APPEND: &str = "
     WHERE true
     ON CONFLICT (id) DO UPDATE
     SET last_seq = excluded.last_seq, status = excluded.status, label = excluded.label,
-    events = events + excluded.events";
+    events = events + excluded.events;
+
+    COMMIT";
 
 impl Journal for Chain {
     type Entry = Event;
 
-    async fn append(
+    async fn commit(
         &mut self,
         connection: &mut SqliteConnection,
         mut events: Vec<Event>,
     ) -> Result<()> {
-        self.appended = None;
         if events.is_empty() {
+            sqlx::query("SAVEPOINT journal; COMMIT")
+                .execute(connection)
+                .await?;
+            // It may still have queued a message that a channel must send.
+            self.committed.send_modify(|_| {});
             return Ok(());
         }
         let ring = self.keys.ring();
@@ -126,21 +133,13 @@ impl Journal for Chain {
             ));
         }
 
-        sqlx::query(APPEND)
+        sqlx::query(APPEND_AND_COMMIT)
             .bind(json::to_string(&rows))
             .bind(json::to_string(&labels))
             .bind(json::to_string(&runs))
             .execute(connection)
             .await?;
-        self.appended = Some(link);
+        self.committed.send_replace(link);
         Ok(())
-    }
-
-    fn committed(&mut self) {
-        match self.appended.take() {
-            Some(link) => drop(self.committed.send_replace(link)),
-            // A commit without events may still have queued a message that a channel must send.
-            None => self.committed.send_modify(|_| {}),
-        }
     }
 }

@@ -140,13 +140,14 @@ const REMOVE: &str = "
     tokens = iif(tokens > 0, tokens - gone.used, 0) FROM (
         SELECT label, count(*) AS count,
         sum(min(coalesce(body ->> '$.data.output.usage.totalTokens', 0), 0xffffffff)) AS used
-        FROM audit_events WHERE seq <= ?1 GROUP BY label
+        FROM audit_events WHERE seq <= ?1 GROUP BY +label
     ) gone WHERE id = gone.label;
     DELETE FROM audit_labels WHERE events = 0;
     DELETE FROM runs WHERE last_seq <= ?1;
     UPDATE runs SET (first_seq, events) = (SELECT min(seq), count(*) FROM audit_events
     WHERE run_id = runs.id AND seq > ?1)
     WHERE id IN (SELECT run_id FROM audit_events WHERE seq <= ?1);
+    DELETE FROM run_counts WHERE count = 0;
     DELETE FROM audit_events WHERE seq <= ?1;
     REPLACE INTO audit_anchor (only_row, seq, at, event_signature, signature)
     VALUES (1, ?1, ?2, ?3, ?4);

@@ -26,6 +26,10 @@ use crate::{
 const MAX_SEARCH_CHARS: usize = 1024;
 const MILLISECONDS_PER_DAY: i64 = 86_400_000;
 
+/// More matches than this lie so close together that reading the log finds a page of them sooner
+/// than sorting them all.
+const MAX_SORTED: i64 = 50_000;
+
 /// Filters combine.
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct Filter {
@@ -96,23 +100,39 @@ struct Facet {
     count: i64,
 }
 
-/// SQL around the rows that [`Conditions`] select. It takes parameters 1 to 7.
-/// Labels are judged once and not for each event.
+/// SQL around the events that [`Conditions`] select. It takes parameters 1 to 7.
+///
+/// `in_order` goes through the log, and `by_label` through an index of the labels that fit. That
+/// reads no other event, but cannot stop early and cannot look for text.
 macro_rules! matching {
-    ($select:literal, $rest:literal) => {
+    (in_order, $select:expr, $rest:literal) => {
         concat!(
-            "WITH fitting AS MATERIALIZED (
-                SELECT id FROM audit_labels WHERE (?1 IS NULL OR type = ?1)
-                AND (?2 IS NULL OR tool = ?2)
-                    AND (?3 IS NULL OR actor = ?3) AND (?4 IS NULL OR outcome = ?4)
-            ) ",
+            fitting_labels!(),
             $select,
             " FROM audit_events event CROSS JOIN audit_labels label ON label.id = event.label
-              WHERE +event.label IN fitting
-                AND (?5 IS NULL OR at >= ?5) AND (?6 IS NULL OR at <= ?6)
+              WHERE +event.label IN (SELECT id FROM fitting) AND at BETWEEN ?5 AND ?6
                 AND (?7 IS NULL OR body REGEXP ?7) ",
             $rest
         )
+    };
+    (by_label, $select:expr, $rest:literal) => {
+        concat!(
+            fitting_labels!(),
+            $select,
+            " FROM fitting label CROSS JOIN audit_events event INDEXED BY audit_events_by_label
+              ON event.label = label.id WHERE at BETWEEN ?5 AND ?6 AND ?7 IS NULL ",
+            $rest
+        )
+    };
+}
+
+macro_rules! fitting_labels {
+    () => {
+        "WITH fitting AS MATERIALIZED (
+            SELECT id, type, tool, outcome FROM audit_labels
+            WHERE (?1 IS NULL OR type = ?1) AND (?2 IS NULL OR tool = ?2)
+                AND (?3 IS NULL OR actor = ?3) AND (?4 IS NULL OR outcome = ?4)
+        ) "
     };
 }
 
@@ -139,16 +159,37 @@ const WHOLE_SUMMARY: &str = "
         ORDER BY seq DESC LIMIT 1) AS last_at, 0 AS first_seq, 1 << 62 AS last_seq
     FROM audit_labels";
 
+macro_rules! summary {
+    () => {
+        "SELECT count(*) AS events, count(DISTINCT run_id) AS runs,
+            count(*) FILTER (WHERE type = 'task.started' AND tool = 'model.chat') AS model_runs,
+            count(*) FILTER (WHERE outcome IN ('failed', 'denied')) AS errors,
+            coalesce(sum(body ->> '$.data.output.usage.totalTokens')
+                FILTER (WHERE type = 'task.completed' AND tool = 'model.chat'), 0) AS total_tokens,
+            min(at) AS first_at, max(at) AS last_at,
+            coalesce(min(seq), 0) AS first_seq, coalesce(max(seq), 0) AS last_seq"
+    };
+}
+
+const SUMMARY_BY_LABEL: &str = matching!(by_label, summary!(), "");
+
 /// If no label fits, it reads no event.
-const FILTERED_SUMMARY: &str = matching!(
-    "SELECT count(*) AS events, count(DISTINCT run_id) AS runs,
-        count(*) FILTER (WHERE type = 'task.started' AND tool = 'model.chat') AS model_runs,
-        count(*) FILTER (WHERE outcome IN ('failed', 'denied')) AS errors,
-        coalesce(sum(body ->> '$.data.output.usage.totalTokens')
-            FILTER (WHERE type = 'task.completed' AND tool = 'model.chat'), 0) AS total_tokens,
-        min(at) AS first_at, max(at) AS last_at, coalesce(min(seq), 0) AS first_seq,
-        coalesce(max(seq), 0) AS last_seq",
+const SUMMARY_IN_ORDER: &str = matching!(
+    in_order,
+    summary!(),
     "AND seq > (SELECT iif(count(*), 0, 1 << 62) FROM fitting)"
+);
+
+const PAGE_BY_LABEL: &str = matching!(
+    by_label,
+    "SELECT seq, at, body FROM audit_events WHERE seq IN (SELECT seq",
+    "AND seq BETWEEN ?8 AND ?9 ORDER BY seq DESC LIMIT ?10 OFFSET ?11) ORDER BY seq DESC"
+);
+
+const PAGE_IN_ORDER: &str = matching!(
+    in_order,
+    "SELECT seq, at, body",
+    "AND seq BETWEEN ?8 AND ?9 ORDER BY seq DESC LIMIT ?10 OFFSET ?11"
 );
 
 /// Where a follower begins.
@@ -205,6 +246,7 @@ impl Conditions {
         end: i64,
     ) -> Result<Vec<(i64, String)>> {
         let rows = self.on(matching!(
+            in_order,
             "SELECT seq, body",
             "AND seq > ?8 AND seq <= ?9 ORDER BY seq"
         ));
@@ -226,8 +268,8 @@ impl Conditions {
                 query.bind(label.clone())
             });
         by_label
-            .bind(self.from)
-            .bind(self.to)
+            .bind(self.from.unwrap_or(Time(i64::MIN)))
+            .bind(self.to.unwrap_or(Time(i64::MAX)))
             .bind(self.pattern.clone())
     }
 }
@@ -263,27 +305,32 @@ impl Audit {
         let summary: Summary = sqlx::query_as(WHOLE_SUMMARY)
             .fetch_one(&mut *snapshot)
             .await?;
-        let filtered_summary: Summary = if conditions == Conditions::default() {
-            summary.clone()
+        let is_filtered = conditions != Conditions::default();
+        let is_by_label = is_filtered && conditions.pattern.is_none();
+        let filtered_summary: Summary = if is_filtered {
+            let sql = if is_by_label {
+                SUMMARY_BY_LABEL
+            } else {
+                SUMMARY_IN_ORDER
+            };
+            conditions.on(sql).fetch_one(&mut *snapshot).await?
         } else {
-            conditions
-                .on(FILTERED_SUMMARY)
-                .fetch_one(&mut *snapshot)
-                .await?
+            summary.clone()
         };
         let pagination = Pagination::new(
             page,
             page_size.unwrap_or(25).clamp(10, 100),
             filtered_summary.events,
         );
-        let bodies = conditions.on::<(i64, Time, String)>(matching!(
-            "SELECT seq, at, body",
-            "AND seq BETWEEN ?8 AND ?9 ORDER BY seq DESC LIMIT ?10 OFFSET ?11"
-        ));
-        let bodies = bodies
+        let sql = if is_by_label && filtered_summary.events <= MAX_SORTED {
+            PAGE_BY_LABEL
+        } else {
+            PAGE_IN_ORDER
+        };
+        let bodies = conditions
+            .on::<(i64, Time, String)>(sql)
             .bind(filtered_summary.first_seq)
-            .bind(filtered_summary.last_seq);
-        let bodies = bodies
+            .bind(filtered_summary.last_seq)
             .bind(pagination.page_size)
             .bind(pagination.offset())
             .fetch_all(&mut *snapshot)
@@ -356,6 +403,7 @@ impl Audit {
     ) -> Result<i64> {
         let Some(count) = count else { return Ok(0) };
         let left_out = conditions.on(matching!(
+            in_order,
             "SELECT seq",
             "AND seq <= ?8 ORDER BY seq DESC LIMIT 1 OFFSET ?9"
         ));

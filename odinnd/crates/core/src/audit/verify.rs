@@ -229,9 +229,10 @@ const MISINDEXED_RUN: &str = r#"
     WHERE (SELECT total(events) FROM runs) != (SELECT count(run_id) FROM audit_events)
       AND run_id IS NOT NULL AND run_id NOT IN (SELECT id FROM runs)
     UNION ALL
-    SELECT '' FROM (SELECT label, status, 1 AS count FROM runs UNION ALL
-    SELECT label, status, -count FROM run_counts)
-    GROUP BY label, status HAVING sum(count) != 0
+    SELECT '' FROM (
+        SELECT last_seq >> 14 AS stretch, label, status, 1 AS count FROM runs
+        UNION ALL SELECT stretch, label, status, -count FROM run_counts
+    ) GROUP BY stretch, label, status HAVING sum(count) != 0
     LIMIT 1"#;
 
 impl Audit {

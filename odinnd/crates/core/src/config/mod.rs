@@ -14,7 +14,10 @@ use std::{
 
 use tokio::sync::{OwnedRwLockWriteGuard, RwLock, watch};
 
-pub use self::sections::{Section, Sections, Settings, VERSION, section_in};
+pub use self::{
+    rewrite::rewrite,
+    sections::{Section, Sections, Settings, VERSION, section_in},
+};
 use crate::{
     digest,
     error::{Error, Result},
@@ -177,7 +180,7 @@ impl Config {
         if document == before.saved.document {
             return Ok(before);
         }
-        let text = rewrite::rewrite(&before.saved.text, &before.saved.document, &document)?;
+        let text = rewrite(&before.saved.text, &before.saved.document, &document)?;
         if text.len() > MAX_WATCHED_BYTES {
             return Err(Error::invalid(
                 "the configuration would be larger than 1 MiB",

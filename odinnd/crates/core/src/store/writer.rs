@@ -17,14 +17,13 @@ const MAX_GROUP: usize = 256;
 pub trait Journal: Send + 'static {
     type Entry: Send + 'static;
 
-    /// Adds to what was last committed. An earlier call that was not committed counts for nothing.
-    fn append(
+    /// Adds `entries` and commits, with the transaction that is open if there is one. After an
+    /// error, the caller rolls back.
+    fn commit(
         &mut self,
         connection: &mut SqliteConnection,
         entries: Vec<Self::Entry>,
     ) -> impl Future<Output = Result<()>> + Send;
-
-    fn committed(&mut self);
 }
 
 type Change<E> =
@@ -143,7 +142,9 @@ async fn commit<J: Journal>(
 ) -> Result<Vec<Result<()>>> {
     let mut is_committed = false;
     let attempt = async {
-        execute(connection, "BEGIN IMMEDIATE").await?;
+        if group.iter().any(|work| matches!(work, Work::Change(_))) {
+            execute(connection, "BEGIN IMMEDIATE").await?;
+        }
         let mut entries = Vec::new();
         let mut outcomes = Vec::new();
         let is_alone = group.len() == 1;
@@ -160,9 +161,7 @@ async fn commit<J: Journal>(
             };
             outcomes.push(outcome.map(|more| entries.extend(more)));
         }
-        journal.append(connection, entries).await?;
-        execute(connection, "COMMIT").await?;
-        journal.committed();
+        journal.commit(connection, entries).await?;
         is_committed = true;
         Ok(outcomes)
     };

@@ -26,6 +26,7 @@ use tokio::sync::Notify;
 
 use self::{import::Uploads, meaning::Meaning, pool::Pools};
 pub use self::{
+    period::Period,
     record::{Memory, NewMemory, Origin, SUMMARY_CHARS, Via},
     table::{StoredMemory, texts_by_id},
 };

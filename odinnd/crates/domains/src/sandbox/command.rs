@@ -148,7 +148,7 @@ pub struct Finished {
     /// Empty for the root.
     pub(super) cwd: String,
     /// Null if a limit ended it.
-    pub(super) exit_code: Option<i64>,
+    pub exit_code: Option<i64>,
     pub(super) signal: Option<&'static str>,
     pub(super) stdout: String,
     pub(super) stderr: String,

@@ -31,6 +31,7 @@ pub use self::{
     change::{Birthplace, SavedSchedule, ScheduleChange, next_in_words},
     fields::ScheduleFields,
     hooks::{HookCall, Hooked, MAX_HOOK_BYTES},
+    pattern::Pattern,
     table::{remove, start_afresh},
     trigger::TriggerInput,
 };

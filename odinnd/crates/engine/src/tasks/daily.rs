@@ -35,28 +35,43 @@ struct Day {
     incomplete: i64,
 }
 
-/// Events are in order of time, so each day's first is found by bisection.
+/// Events are in order of time, so each day's first is found by bisection. Its runs are those of
+/// whole stretches of `run_counts`, corrected by the runs that lie `ahead` of either end in its stretch.
 const DAYS: &str = "
     WITH RECURSIVE search (day, start, low, high) AS (
-        SELECT key, value, coalesce((SELECT min(seq)
-        FROM audit_events), 0), coalesce((SELECT max(seq) + 1 FROM audit_events), 0)
+        SELECT key, value,
+            coalesce((SELECT min(seq) FROM audit_events), 0),
+            coalesce((SELECT max(seq) + 1 FROM audit_events), 0)
         FROM json_each(?)
         UNION ALL
         SELECT day, start, iif(at < start, seq + 1, low), iif(at < start, high, seq)
         FROM search CROSS JOIN audit_events ON seq = (low + high) / 2 WHERE low < high
     ),
-    spans AS (
-        SELECT day, max(low) AS first, lead(max(low), 1, 1 << 62) OVER (ORDER BY day) AS next
-        FROM search GROUP BY day
+    hidden AS MATERIALIZED (
+        SELECT label FROM categories WHERE category = 'system' AND label IS NOT NULL
     ),
-    hidden AS MATERIALIZED (SELECT label FROM categories WHERE category = 'system'
-    AND label IS NOT NULL)
+    starts AS MATERIALIZED (
+        SELECT day, first, (
+            SELECT count(*) FROM runs
+            WHERE last_seq >= first >> 14 << 14 AND last_seq < first AND label NOT IN hidden
+        ) AS ahead
+        FROM (SELECT day, max(low) AS first FROM search GROUP BY day)
+    ),
+    spans AS (
+        SELECT day, first, lead(first, 1, 1 << 62) OVER days AS next,
+            lead(ahead, 1, 0) OVER days - ahead AS correction
+        FROM starts WINDOW days AS (ORDER BY day)
+    )
     SELECT day,
-        (SELECT count(*) FROM runs WHERE last_seq >= first AND last_seq < next
-        AND label NOT IN hidden) AS runs,
-        (SELECT count(*) FROM runs INDEXED BY runs_incomplete
-         WHERE status != 'completed' AND last_seq >= first AND last_seq < next
-         AND label NOT IN hidden) AS incomplete
+        correction + (
+            SELECT coalesce(sum(count), 0) FROM run_counts
+            WHERE stretch >= first >> 14 AND stretch < next >> 14 AND label NOT IN hidden
+        ) AS runs,
+        (
+            SELECT count(*) FROM runs INDEXED BY runs_incomplete
+            WHERE status != 'completed' AND last_seq >= first AND last_seq < next
+                AND label NOT IN hidden
+        ) AS incomplete
     FROM spans ORDER BY day";
 
 impl Days {

@@ -3,7 +3,7 @@
 mod caldav;
 mod feed;
 mod new_event;
-mod occurrences;
+pub mod occurrences;
 mod rule;
 mod zones;
 

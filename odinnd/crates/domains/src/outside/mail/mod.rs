@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use self::imap::Imap;
 pub use self::{
     compose::{File, Letter, Outgoing, Written},
+    mime::{RawMail, Uid},
     server::Server,
 };
 use super::{
