@@ -24,6 +24,13 @@ pub fn line(text: impl Display) -> Result {
     Ok(writeln!(io::stdout(), "{text}")?)
 }
 
+/// At once, even if it ends no line.
+pub fn text(text: &str) -> Result {
+    let mut stdout = io::stdout();
+    stdout.write_all(text.as_bytes())?;
+    Ok(stdout.flush()?)
+}
+
 pub fn document(reply: Response<Document>) -> Result {
     let Document {
         json,

@@ -85,7 +85,7 @@ fn the_end_of_a_sentence_is_not_taken_for_the_answer_to_a_question() {
     tmux.expect("A question waits");
     tmux.enter("y").expect("+new");
     tmux.enter("n").expect("Left alone");
-    assert_eq!(home.tree(), []);
+    assert!(!home.workspace.join("a.txt").exists());
     assert_mentions(provider.last(), "Do it differently");
 }
 

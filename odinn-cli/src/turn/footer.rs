@@ -5,8 +5,7 @@ use std::io::{self, IsTerminal};
 
 use console::Term;
 
-use super::voice::print;
-use crate::terminal;
+use crate::{output, terminal};
 
 const MAX_ROWS: usize = 16;
 
@@ -27,7 +26,7 @@ impl Footer {
         let rows = textwrap::wrap(&text, width);
         let room = usize::from(Term::stdout().size().0 / 2).clamp(1, MAX_ROWS);
         let shown = &rows[rows.len().saturating_sub(room)..];
-        if lines.is_empty() || print(&shown.join("\n")).is_err() {
+        if lines.is_empty() || output::text(&shown.join("\n")).is_err() {
             return Self { row_count: 0 };
         }
         Self {
@@ -39,7 +38,7 @@ impl Footer {
 impl Drop for Footer {
     fn drop(&mut self) {
         if self.row_count > 0 {
-            print(&format!("\r{}\x1b[J", "\x1b[A".repeat(self.row_count - 1))).ok();
+            output::text(&format!("\r{}\x1b[J", "\x1b[A".repeat(self.row_count - 1))).ok();
         }
     }
 }

@@ -1,12 +1,10 @@
 //! The model's text, on stdout.
 
-use std::io::{self, Write};
-
 use super::footer;
 use crate::{
     failure::{Result, printable},
     markdown::Markdown,
-    terminal,
+    output, terminal,
 };
 
 pub enum Voice {
@@ -38,7 +36,7 @@ impl Voice {
                     .chars()
                     .last()
                     .map_or(*is_mid_line, |last| last != '\n');
-                print(&piece)
+                output::text(&piece)
             }
             Self::AnswerOnly(held) => {
                 *held += &piece;
@@ -68,8 +66,8 @@ impl Voice {
         match self {
             Self::AnswerOnly(held) if !held.is_empty() => {
                 let answer = std::mem::take(held);
-                print(&answer)?;
-                print(if answer.ends_with('\n') { "" } else { "\n" })
+                output::text(&answer)?;
+                output::text(if answer.ends_with('\n') { "" } else { "\n" })
             }
             _ => self.end_line(),
         }
@@ -84,11 +82,5 @@ impl Voice {
 }
 
 fn print_rows(rows: &[String]) -> Result {
-    print(&String::from_iter(rows.iter().flat_map(|row| [row, "\n"])))
-}
-
-pub fn print(text: &str) -> Result {
-    let mut stdout = io::stdout();
-    stdout.write_all(text.as_bytes())?;
-    Ok(stdout.flush()?)
+    output::text(&String::from_iter(rows.iter().flat_map(|row| [row, "\n"])))
 }

@@ -8,12 +8,15 @@ use std::{
 use rustix::process::{Resource, Rlimit, setrlimit};
 use zip::{ZipArchive, result::ZipError};
 
-use crate::{Format, Opened, docx, fault::Fault, pdf, picture, xlsx};
+use crate::{
+    Format, Opened, docx,
+    fault::{Fault, MAX_TEXT_BYTES},
+    pdf, picture, xlsx,
+};
 
 /// As its only argument, it makes `odinnd` this child.
 pub const FLAG: &str = "--open-document";
 pub(crate) const MAX_SECONDS: u64 = 30;
-pub(crate) const MAX_TEXT_BYTES: usize = 16 << 20;
 const MAX_MEMORY_BYTES: u64 = 1 << 30;
 
 pub fn main() -> io::Result<()> {

@@ -1,6 +1,8 @@
 use odinn_core::error::Error;
 use serde::{Deserialize, Serialize};
 
+pub const MAX_TEXT_BYTES: usize = 16 << 20;
+
 /// Why a file cannot be opened. The child sends no words of its own, so a file cannot supply any.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Fault {

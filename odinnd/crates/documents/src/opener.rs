@@ -16,11 +16,14 @@ use tokio::{
     sync::Semaphore,
 };
 
-use crate::{Format, MAX_BYTES, Opened, child, fault::Fault};
+use crate::{
+    Format, MAX_BYTES, Opened, child,
+    fault::{Fault, MAX_TEXT_BYTES},
+};
 
 const MAX_CHILDREN: usize = 2;
 /// JSON can take two bytes for each of the text's.
-const MAX_REPLY_BYTES: u64 = 2 * child::MAX_TEXT_BYTES as u64 + 1024;
+const MAX_REPLY_BYTES: u64 = 2 * MAX_TEXT_BYTES as u64 + 1024;
 /// Text has no NUL this early.
 const SNIFF_BYTES: usize = 8192;
 

@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use calamine::{DataRef, ExcelDateTime, Reader, Xlsx, XlsxError};
 
-use crate::{child::MAX_TEXT_BYTES, fault::Fault};
+use crate::fault::{Fault, MAX_TEXT_BYTES};
 
 pub const WORKBOOK: &str = "xl/workbook.xml";
 

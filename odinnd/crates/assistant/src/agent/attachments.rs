@@ -13,7 +13,7 @@ use odinn_proto::{MAX_ATTACHED_BYTES, replies::Stage};
 use serde_json::json;
 
 use super::{
-    links::ATTACHMENT,
+    owner::ATTACHMENT,
     shelf::{Shelf, Source},
     task::{AttachedFile, Task},
 };

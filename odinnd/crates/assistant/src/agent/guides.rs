@@ -7,7 +7,7 @@ use odinn_domains::files::{git, workspace};
 use odinn_engine::runs::Call;
 use serde_json::json;
 
-use super::opening::if_allowed_in;
+use super::optional::if_allowed_in;
 
 /// In each folder, the first that can be read counts.
 const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];

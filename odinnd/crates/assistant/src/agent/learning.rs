@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::SqliteConnection;
 
-use super::{opening::if_allowed, owner};
+use super::{optional::if_allowed, owner};
 use crate::tools::{Domains, model::PATIENCE, records};
 
 const LEARN: &str = "memory.learn";

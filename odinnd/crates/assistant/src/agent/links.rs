@@ -16,9 +16,6 @@ use serde_json::Value;
 
 use super::{context::Context, owner};
 
-/// What follows this in a user's message is not their own words.
-pub const ATTACHMENT: &str = "\n\n<attachment>\n";
-
 const MAX_FOLLOWED: usize = 20;
 const MAX_KEPT: usize = 2000;
 

@@ -25,6 +25,7 @@ mod links;
 mod machine;
 mod note;
 mod opening;
+mod optional;
 mod owner;
 mod places;
 mod prompt;

@@ -1,17 +1,15 @@
 //! All that a run gathers before its model is first asked.
 
-use std::path::Path;
-
 use jiff::tz::TimeZone;
-use odinn_core::{clock::Time, error::Result, json, text};
+use odinn_core::{clock::Time, error::Result, text};
 use odinn_domains::{
     files::git::Repository,
     memory::{Learning, MemorySection, lessons},
     models::{Message, Model, Role},
     records::{asides, projects, sessions},
 };
-use odinn_engine::runs::{Call, Child, Exposure, ModelNeed};
-use serde_json::{Value, json};
+use odinn_engine::runs::{Call, Exposure, ModelNeed};
+use serde_json::json;
 
 use super::{
     attachments::{self, Question},
@@ -358,21 +356,5 @@ impl Beginning {
             })
         });
         committing.await
-    }
-}
-
-/// A run does without what policy withholds, or would ask about.
-pub async fn if_allowed(call: &Call, tool: &str, input: Value) -> Option<Value> {
-    if_allowed_in(call, &call.site.root, tool, input).await
-}
-
-pub async fn if_allowed_in(call: &Call, folder: &Path, tool: &str, input: Value) -> Option<Value> {
-    let mut attempt = call.child(tool, json::to_object(&input));
-    attempt.request.caller.workspace = Some(folder.into());
-    // Standing instructions are the owner's, whatever a model has made of them in a draft.
-    attempt.request.caller.draft = None;
-    match call.executor.attempt_child(attempt).await {
-        Child::Ended(result) => result.ok().map(|result| result.output),
-        Child::Held(_) => None,
     }
 }

@@ -4,7 +4,8 @@ use odinn_core::{json::Object, text::words};
 use odinn_domains::models::{Message, Role};
 use odinn_engine::runs::Caller;
 
-use super::links::ATTACHMENT;
+/// What follows this in a user's message is not their own words.
+pub const ATTACHMENT: &str = "\n\n<attachment>\n";
 
 /// These change when "I have a dog" becomes "The owner has a dog", and the fact does not.
 const FRAMING: &str = "a am an are do does had has have he her his i is m me my our owner remember s she that the their they user ve was we were you your";

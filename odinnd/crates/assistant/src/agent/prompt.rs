@@ -5,7 +5,7 @@ use odinn_domains::files::workspace::Folders;
 use odinn_engine::runs::Call;
 use serde_json::json;
 
-use super::{opening::if_allowed, toolbox::Toolbox};
+use super::{optional::if_allowed, toolbox::Toolbox};
 use crate::tools::skills;
 
 const IDENTITY: &str = "You are Odinn, a personal assistant that runs on its owner's computer. \

@@ -13,11 +13,7 @@ use odinn_engine::{
 use odinn_proto::replies::{Provenance, TextSource};
 use serde_json::Value;
 
-use super::{
-    context::Context,
-    links::{ATTACHMENT, strings},
-    toolbox,
-};
+use super::{context::Context, links::strings, owner::ATTACHMENT, toolbox};
 
 const MAX_SOURCES: usize = 50;
 const MAX_TEXT_BYTES: usize = 2000;

@@ -10,7 +10,7 @@ use odinn_proto::replies::{GivenMemory, Stage};
 use serde_json::{Value, json};
 
 use super::{
-    opening::if_allowed,
+    optional::if_allowed,
     owner,
     task::{Recollection, Task},
 };

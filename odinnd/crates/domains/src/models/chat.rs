@@ -26,6 +26,7 @@ pub struct Chat {
     /// From 0 to 2.
     pub temperature: Option<f64>,
     /// For the answer, thinking included; the model's setting by default.
+    #[schemars(extend("default" = null))]
     pub max_tokens: Option<MaxTokens>,
     /// The model's setting by default.
     pub reasoning_effort: Option<Effort>,
@@ -73,7 +74,6 @@ pub struct ModelSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_effort: Option<Effort>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("default" = null))]
     pub max_tokens: Option<MaxTokens>,
 }
 

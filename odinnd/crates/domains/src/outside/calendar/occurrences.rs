@@ -110,14 +110,23 @@ fn parse(text: &str, problems: &mut Vec<String>) -> Vec<ICalendar> {
     loop {
         match parser.entry() {
             Entry::ICalendar(document) => documents.push(document),
-            Entry::Eof if documents.is_empty() => {
-                problems.push("an item is no iCalendar".into());
-                return documents;
-            }
-            Entry::Eof => return documents,
+            Entry::Eof => break,
             _ => {}
         }
     }
+    // The parser passes over what it does not understand, without a word.
+    let parts = documents.iter().flat_map(|document| &document.components);
+    let events = parts.filter(|part| part.component_type == ICalendarComponentType::VEvent);
+    let starts = text.split(['\r', '\n']);
+    let starts = starts.filter(|line| line.trim_end() == "BEGIN:VEVENT");
+    match starts.count().saturating_sub(events.count()) {
+        _ if documents.is_empty() => problems.push("an item is no iCalendar".into()),
+        0 => {}
+        lost => problems.push(format!(
+            "events that cannot be read, as their lines do not end as iCalendar's do: {lost}"
+        )),
+    }
+    documents
 }
 
 impl<'a> Expansion<'a> {

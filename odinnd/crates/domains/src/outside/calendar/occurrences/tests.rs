@@ -117,3 +117,9 @@ fn a_documents_own_zone_holds_and_a_bad_event_is_named() {
         "{problems:?}"
     );
 }
+
+#[test]
+fn an_event_that_the_parser_passes_over_is_counted() {
+    let (occurrences, problems) = found("BEGIN:VEVENT~ DTSTART:20270329T090000Z END:VEVENT~");
+    assert_eq!((occurrences.len(), problems.len()), (0, 1));
+}
