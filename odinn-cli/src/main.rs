@@ -20,7 +20,7 @@ mod terminal;
 mod tui;
 mod turn;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{mem::ManuallyDrop, path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use odinn_proto::StatePaths;
@@ -60,7 +60,8 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result {
-    let mut grammar = Cli::command();
+    // The process ends with this function, and freeing the grammar would be time lost.
+    let mut grammar = ManuallyDrop::new(Cli::command());
     let matches = grammar
         .try_get_matches_from_mut(std::env::args_os())
         .map_err(guide::with_examples)?;

@@ -8,6 +8,7 @@ use super::providers::read_secret;
 use crate::{daemon::Daemon, failure::Result, input, output};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Accounts<T: Place> {
     /// Try an account, and save it; for one that is there, change what the flags name
     Add {

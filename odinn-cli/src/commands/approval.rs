@@ -29,6 +29,7 @@ pub struct Deny {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Grant {
     /// Let one tool run in one place without asking, for a while
     Add {

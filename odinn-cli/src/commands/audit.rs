@@ -48,6 +48,7 @@ pub struct Audit {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Action {
     /// Check every signature, and name the first bad event
     Verify {

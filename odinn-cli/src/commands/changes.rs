@@ -19,6 +19,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Change {
     /// Write a file, make a folder, or remove or move either
     Mutate(Mutate),
@@ -123,6 +124,7 @@ pub struct Run {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Checkpoint {
     /// Take a snapshot of files and folders, to rewind to
     Create {

@@ -11,6 +11,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Channel {
     /// Describe a channel, or change what the flags name; a new one is off until it is enabled
     Add(Fields),

@@ -11,6 +11,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Config {
     /// Print one setting, or the whole configuration
     Get {
@@ -78,6 +79,7 @@ pub struct Impact {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Security {
     /// Print the web, browser and workspace rules
     Show,
@@ -116,6 +118,7 @@ pub struct Surface {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Capability {
     /// Let tools use a capability
     Grant(Grant),

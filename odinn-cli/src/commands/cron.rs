@@ -13,6 +13,7 @@ use crate::{
 const TRIGGERS: [&str; 5] = ["schedule", "in", "at", "hook", "watch"];
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Cron {
     /// Run a prompt or a tool at set times or on an event, and show its next times
     #[command(

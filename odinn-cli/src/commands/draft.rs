@@ -16,6 +16,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Draft {
     /// List the drafts of every workspace, latest first
     List,

@@ -6,6 +6,7 @@ use odinn_proto::{Empty, FolderChange};
 use crate::{daemon::Daemon, failure::Result, input, output};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Folder {
     /// Let the file and Git tools reach a folder beside the workspace
     Add {

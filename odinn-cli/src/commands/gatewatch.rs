@@ -9,6 +9,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Gatewatch {
     /// Print the whole decision on a call, without running it
     Preview {

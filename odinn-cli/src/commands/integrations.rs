@@ -21,6 +21,7 @@ const NAMES: [&str; 5] = [
 ];
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Integration {
     /// Describe an integration, or change what the flags name; a new one is off until it is enabled
     Add {
@@ -125,6 +126,7 @@ pub struct Fields {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Computer {
     /// Print the desktop's settings, and whether it would work
     Show,

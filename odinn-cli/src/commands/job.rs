@@ -16,6 +16,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Job {
     /// Queue a tool call that outlasts this command, a restart and a crash
     Submit(Submit),

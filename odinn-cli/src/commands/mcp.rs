@@ -21,6 +21,7 @@ const ON_THE_HOST: &str = "a stdio server is a program that runs on this machine
     It is started now, to read its tools, and later on first use.";
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Mcp {
     /// Offer Odinn's tools to an editor or a coding agent, over stdio
     Serve(Workspace),

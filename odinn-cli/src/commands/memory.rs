@@ -26,6 +26,7 @@ const KINDS: [&str; 8] = [
 const CHUNK_BYTES: usize = 1 << 20;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Memory {
     #[command(flatten)]
     Tool(Box<MemoryTool>),
@@ -43,6 +44,7 @@ pub enum Memory {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Model {
     /// Download all-MiniLM-L6-v2 (91 MB) from Hugging Face
     Install {
@@ -60,6 +62,7 @@ pub enum Model {
 }
 
 #[derive(Subcommand, Serialize)]
+#[command(defer = true)]
 #[serde(tag = "tool", content = "input", rename_all_fields = "camelCase")]
 pub enum MemoryTool {
     /// Store a memory

@@ -12,6 +12,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Notify {
     /// Have reminders, scheduled answers and questions sent somewhere; it replaces a target of that name
     Add(Fields),

@@ -16,6 +16,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Provider {
     /// Add a provider, or change what the flags name
     Add {
@@ -101,6 +102,7 @@ pub struct ModelTerms {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Model {
     /// List the configured models, and the default
     List,
@@ -125,6 +127,7 @@ pub enum Model {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Secret {
     /// Store a key in the state folder's .env; it is typed without echo, or piped in
     Set {

@@ -115,6 +115,7 @@ pub struct OneSession {
 }
 
 #[derive(Subcommand, Serialize)]
+#[command(defer = true)]
 #[serde(tag = "tool", content = "input", rename_all_fields = "camelCase")]
 pub enum Project {
     /// List projects with their counts, oldest first
@@ -168,6 +169,7 @@ pub enum Project {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Session {
     #[command(flatten)]
     Tool(SessionTool),
@@ -190,6 +192,7 @@ pub enum Format {
 }
 
 #[derive(Subcommand, Serialize)]
+#[command(defer = true)]
 #[serde(tag = "tool", content = "input", rename_all_fields = "camelCase")]
 pub enum SessionTool {
     /// List sessions, oldest first
@@ -291,6 +294,7 @@ pub enum SessionTool {
 const GOAL_STATES: [&str; 5] = ["active", "completed", "blocked", "paused", "cancelled"];
 
 #[derive(Subcommand, Serialize)]
+#[command(defer = true)]
 #[serde(tag = "tool", content = "input", rename_all_fields = "camelCase")]
 pub enum Goal {
     /// List goals, oldest first

@@ -40,6 +40,7 @@ pub struct Run {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Ledger {
     /// Print a run's ledger
     Show(RunId),

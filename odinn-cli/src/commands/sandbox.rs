@@ -13,6 +13,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Sandbox {
     /// Pin an image, allow process.exec, and prove it with a trial command
     Setup(Setup),

@@ -6,6 +6,7 @@ use odinn_proto::{Empty, SkillChange, SkillSource};
 use crate::{daemon::Daemon, failure::Result, input, output};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Skill {
     /// Install a copy of a skill, disabled
     Add {

@@ -12,6 +12,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum State {
     /// Check the whole state, and list its formats and backups
     Status,

@@ -29,6 +29,7 @@ pub struct Update {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Check {
     /// Say whether there is a newer release, and what it would mean for the state
     Check(Release),

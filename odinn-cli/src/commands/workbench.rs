@@ -14,6 +14,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Workbench {
     /// Pin an image, allow workbench.run, and prove it with a trial command
     Setup(Setup),

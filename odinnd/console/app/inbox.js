@@ -1,6 +1,7 @@
 // What has been waiting for the operator.
 
-import { at, get, send } from "./lib/api.js";
+import { load, total } from "./inbox-count.js";
+import { at, send } from "./lib/api.js";
 import { originLine, questions } from "./lib/approval.js";
 import { h } from "./lib/dom.js";
 import { openDraft } from "./lib/draft.js";
@@ -9,34 +10,6 @@ import { time } from "./lib/format.js";
 import { markdown } from "./lib/markdown.js";
 import { badge, button, empty, list, meta, row, section, sentence } from "./lib/parts.js";
 import { isNews, liveView } from "./lib/view.js";
-
-/** @returns {Promise<Inbox>} */
-const load = () => get("/inbox");
-
-/** @param {Inbox} inbox */
-const total = (inbox) =>
-  inbox.unread +
-  inbox.approvals.length +
-  inbox.drafts.length +
-  inbox.review.length +
-  inbox.unfinished.length +
-  inbox.failingSchedules.length +
-  inbox.failingTargets.length +
-  inbox.signIns.length +
-  inbox.suggestions.length;
-
-/**
- * It shows in the tab's title too.
- * @param {AbortSignal} signal
- */
-export function inboxCount(signal) {
-  /** @param {number} waiting */
-  const draw = (waiting) => {
-    document.title = document.title.replace(/^(\(\d+\) )?/, waiting ? `(${waiting}) ` : "");
-    return waiting > 0 && h("span", "count", waiting);
-  };
-  return liveView(signal, { load: () => load().then(total, () => 0), draw, when: isNews }).root;
-}
 
 /** @param {string} id */
 const dismissing = (id) =>

@@ -1,72 +1,73 @@
 // The frame around the screens, and which of them an address shows.
 
-import { auditPage } from "./activity/audit.js";
-import { runPage } from "./activity/run.js";
-import { spendingPage } from "./activity/spending.js";
-import { tasksPage } from "./activity/tasks.js";
 import { banner } from "./banner.js";
-import { chatPage } from "./chat/page.js";
-import { inboxCount, inboxPage } from "./inbox.js";
+import { inboxCount } from "./inbox-count.js";
+import { Failure } from "./lib/api.js";
 import { h, redraw } from "./lib/dom.js";
-import { startFeed } from "./lib/feed.js";
+import { listen, startFeed } from "./lib/feed.js";
 import { icon } from "./lib/icons.js";
 import { startNotifications } from "./lib/notifications.js";
-import { goalsPage } from "./memory/goals.js";
-import { memoriesPage, memoryPage } from "./memory/memories.js";
-import { profilePage } from "./memory/profile.js";
-import { schedulesPage } from "./schedules/page.js";
-import { accessPage } from "./settings/access.js";
-import { accountsPage } from "./settings/accounts.js";
-import { diagnosticsPage } from "./settings/diagnostics.js";
-import { documentPage } from "./settings/document.js";
-import { gatewatchPage } from "./settings/gatewatch.js";
-import { noticesPage } from "./settings/notices.js";
-import { providersPage } from "./settings/providers.js";
-import { serversPage } from "./settings/servers.js";
-import { skillsPage } from "./settings/skills.js";
+import { problem } from "./lib/parts.js";
 
 /**
  * An area's first page is its own. A page without a label has no tab.
- * @typedef {[path: string, label: string, page: Page]} Tab
+ * Each is fetched when it is first shown, as a browser takes milliseconds over every module.
+ * @typedef {[path: string, label: string, load: () => Promise<Page>]} Tab
  * @type {[name: import("./lib/icons.js").IconName, title: string, tabs: [Tab, ...Tab[]]][]}
  */
 const AREAS = [
-  ["chat", "Chat", [["", "", chatPage]]],
-  ["inbox", "Inbox", [["", "", inboxPage]]],
+  ["chat", "Chat", [["", "", async () => (await import("./chat/page.js")).chatPage]]],
+  ["inbox", "Inbox", [["", "", async () => (await import("./inbox.js")).inboxPage]]],
   [
     "activity",
     "Activity",
     [
-      ["tasks", "Tasks", tasksPage],
-      ["spending", "Spending", spendingPage],
-      ["audit", "Audit", auditPage],
-      ["run", "", runPage],
+      ["tasks", "Tasks", async () => (await import("./activity/tasks.js")).tasksPage],
+      ["spending", "Spending", async () => (await import("./activity/spending.js")).spendingPage],
+      ["audit", "Audit", async () => (await import("./activity/audit.js")).auditPage],
+      ["run", "", async () => (await import("./activity/run.js")).runPage],
     ],
   ],
-  ["schedules", "Schedules", [["", "", schedulesPage]]],
+  [
+    "schedules",
+    "Schedules",
+    [["", "", async () => (await import("./schedules/page.js")).schedulesPage]],
+  ],
   [
     "memory",
     "Memory",
     [
-      ["memories", "Memories", memoriesPage],
-      ["profile", "Profile", profilePage],
-      ["goals", "Goals", goalsPage],
-      ["one", "", memoryPage],
+      ["memories", "Memories", async () => (await import("./memory/memories.js")).memoriesPage],
+      ["profile", "Profile", async () => (await import("./memory/profile.js")).profilePage],
+      ["goals", "Goals", async () => (await import("./memory/goals.js")).goalsPage],
+      ["one", "", async () => (await import("./memory/memories.js")).memoryPage],
     ],
   ],
   [
     "settings",
     "Settings",
     [
-      ["providers", "Providers", providersPage],
-      ["access", "Access", accessPage],
-      ["accounts", "Accounts", accountsPage],
-      ["servers", "MCP", serversPage],
-      ["skills", "Skills", skillsPage],
-      ["notices", "Notices", noticesPage],
-      ["gatewatch", "Gatewatch", gatewatchPage],
-      ["diagnostics", "Diagnostics", diagnosticsPage],
-      ["document", "JSON", documentPage],
+      [
+        "providers",
+        "Providers",
+        async () => (await import("./settings/providers.js")).providersPage,
+      ],
+      ["access", "Access", async () => (await import("./settings/access.js")).accessPage],
+      ["accounts", "Accounts", async () => (await import("./settings/accounts.js")).accountsPage],
+      ["servers", "MCP", async () => (await import("./settings/servers.js")).serversPage],
+      ["skills", "Skills", async () => (await import("./settings/skills.js")).skillsPage],
+      ["notices", "Notices", async () => (await import("./settings/notices.js")).noticesPage],
+      [
+        "gatewatch",
+        "Gatewatch",
+        async () => (await import("./settings/gatewatch.js")).gatewatchPage,
+      ],
+      [
+        "diagnostics",
+        "Diagnostics",
+        async () => (await import("./settings/diagnostics.js")).diagnosticsPage,
+      ],
+      ["document", "JSON", async () => (await import("./settings/document.js")).documentPage],
     ],
   ],
 ];
@@ -84,16 +85,31 @@ const links = AREAS.map(([name, title]) =>
 );
 let visit = new AbortController();
 
-function show() {
+/**
+ * A browser does not try a module twice, so only a reload helps.
+ * @type {Page}
+ */
+function missingPage({ signal }) {
+  listen(signal, (news) => "connected" in news && news.connected && location.reload());
+  return problem(
+    new Failure("this screen could not be fetched", "Reload once the daemon is back."),
+  );
+}
+
+async function show() {
   visit.abort();
   visit = new AbortController();
+  const { signal } = visit;
   const [, wanted, ...rest] = location.hash.replace(/\?.*/, "").split("/");
   const area = AREAS.find(([name]) => name === wanted) ?? AREAS[0];
   if (!area) return;
   const [name, title, tabs] = area;
   const current = tabs.find(([path]) => path === rest[0]) ?? tabs[0];
   const id = new URLSearchParams(`id=${rest.at(current[0] ? 1 : 0) ?? ""}`).get("id") ?? "";
-  const content = current[2]({ signal: visit.signal, id });
+  main.ariaBusy = "true";
+  const page = await current[2]().catch(() => missingPage);
+  if (signal.aborted) return;
+  const content = page({ signal, id });
   const tabLinks = tabs
     .filter(([, label]) => label)
     .map((tab) =>
@@ -103,6 +119,7 @@ function show() {
   for (const link of links) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
   document.title = document.title.replace(/[A-Z].*/, `${title} · Odinn`);
   redraw(main, name === "chat" ? content : h("div", "page", h("h1", {}, title), tabBar, content));
+  main.ariaBusy = null;
   main.scrollTop = 0;
   const start = main.querySelector("[autofocus]");
   (start instanceof HTMLElement ? start : main).focus();

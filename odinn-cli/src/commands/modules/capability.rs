@@ -6,6 +6,7 @@ use super::{Call, flag};
 use crate::{daemon::Daemon, failure::Result, input::List, output};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Capability {
     /// Make a token for one run and one tool
     Issue {

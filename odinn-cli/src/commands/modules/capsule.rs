@@ -7,6 +7,7 @@ use super::Call;
 use crate::{daemon::Daemon, failure::Result, input::absolute};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Capsule {
     /// Pack a run's record into a file
     Export {

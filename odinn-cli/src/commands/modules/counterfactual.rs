@@ -8,6 +8,7 @@ use super::Call;
 use crate::{daemon::Daemon, failure::Result, input, output};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Counterfactual {
     /// Copy the current folder for each plan
     Run {

@@ -5,6 +5,7 @@ use super::{capability, capsule, counterfactual};
 use crate::{daemon::Daemon, failure::Result, output};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Experimental {
     /// List the plugin modules, and whether each is on
     #[command(visible_alias = "status")]

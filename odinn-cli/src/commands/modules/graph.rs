@@ -11,6 +11,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Graph {
     /// Check a graph and queue it; `odinn job wait` then gives its answers
     Submit {

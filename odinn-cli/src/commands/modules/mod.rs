@@ -22,6 +22,7 @@ pub use self::experimental::Experimental;
 use crate::{daemon::Daemon, failure::Result, input, output};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Module {
     /// Run several agents in an order, as one job
     #[command(subcommand)]

@@ -7,6 +7,7 @@ use super::Call;
 use crate::{daemon::Daemon, failure::Result, input::ToolInput};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Policy {
     /// Check that a policy file is well formed
     Validate {

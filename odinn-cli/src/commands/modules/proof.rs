@@ -7,6 +7,7 @@ use super::Call;
 use crate::{daemon::Daemon, failure::Result, input::Workspace};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Proof {
     /// Work with contract files
     #[command(subcommand)]
@@ -29,6 +30,7 @@ pub enum Proof {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Contract {
     /// Check that a contract is well formed
     Validate {

@@ -6,6 +6,7 @@ use super::Call;
 use crate::{daemon::Daemon, failure::Result, input::boolean};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Routing {
     /// Note how a model did in a run
     Observe(Observation),

@@ -41,19 +41,7 @@ pub fn page() -> Response {
         .get_file("index.html")
         .and_then(|page| page.contents_utf8())
         .expect("the console has a page");
-    // Or the browser would find the modules one level of imports at a time.
-    let folders = FILES.dirs().chain([&FILES]);
-    let modules = folders
-        .flat_map(Dir::files)
-        .filter_map(|file| file.path().to_str().filter(|path| path.ends_with(".js")));
-    let links: String = modules
-        .map(|path| format!("<link rel=\"modulepreload\" href=\"{PREFIX}{path}\">"))
-        .collect();
-    (
-        SAFEGUARDS,
-        Html(page.replace("</head>", &(links + "</head>"))),
-    )
-        .into_response()
+    (SAFEGUARDS, Html(page)).into_response()
 }
 
 pub fn file(path: &str, asked: &HeaderMap) -> Option<Response> {

@@ -98,7 +98,8 @@ pub fn measure(engine: Option<&Engine>) {
     let mut ours = Vec::new();
     let mut theirs = Vec::new();
     for _ in 0..FIRST_DRAFTS {
-        let commands = std::iter::repeat_n(call("workbench.run", json!({"command": "true"})), 4);
+        let commands =
+            (0..4).map(|n| call("workbench.run", json!({"command": format!("true {n}")})));
         let calls = turn(&http, &provider, commands).calls;
         starts.push(calls[0]);
         for &time in &calls[1..] {

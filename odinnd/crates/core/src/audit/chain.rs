@@ -46,23 +46,25 @@ impl Chain {
 }
 
 /// Each statement costs a trip to SQLite's thread, so a whole group goes in one, as JSON arrays.
+/// Signatures and bodies lie side by side in the blob `$1`, which spares escaping them.
 /// The savepoint begins a transaction where none is open.
 const APPEND_AND_COMMIT: &str = "
     SAVEPOINT journal;
 
     INSERT INTO audit_events (seq, at, label, run_id, signature, body)
-    SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, unhex(value ->> 4), value ->> 5
-    FROM jsonb_each(?1);
+    SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, substr($1, value ->> 4, 32),
+        CAST(substr($1, (value ->> 4) + 32, value ->> 5) AS TEXT)
+    FROM jsonb_each($2);
 
     INSERT INTO audit_labels (id, type, tool, actor, outcome, events, tokens)
     SELECT key, value ->> '$[0][0]', value ->> '$[0][1]', value ->> '$[0][2]', value ->> '$[0][3]',
     value ->> 1, value ->> 2
-    FROM jsonb_each(?2) WHERE true
+    FROM jsonb_each($3) WHERE true
     ON CONFLICT (id) DO UPDATE SET events = events + excluded.events,
     tokens = tokens + excluded.tokens;
 
     INSERT INTO runs (id, first_seq, last_seq, status, events, label)
-    SELECT key, value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4 FROM jsonb_each(?3)
+    SELECT key, value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4 FROM jsonb_each($4)
     WHERE true
     ON CONFLICT (id) DO UPDATE
     SET last_seq = excluded.last_seq, status = excluded.status, label = excluded.label,
@@ -104,6 +106,7 @@ impl Journal for Chain {
             .map(|(event, seq)| event.recorded(seq, &ring.current().id))
             .collect();
         let mut rows = Vec::new();
+        let mut signed_bodies = Vec::new();
         let mut labels = BTreeMap::new();
         let mut runs = BTreeMap::new();
         for event in &recorded {
@@ -128,12 +131,15 @@ impl Journal for Chain {
                 event.at.0,
                 label_id,
                 event.run(),
-                hex::encode(&link.signature),
-                body,
+                signed_bodies.len() + 1,
+                body.len(),
             ));
+            signed_bodies.extend_from_slice(&link.signature);
+            signed_bodies.extend_from_slice(body.as_bytes());
         }
 
         sqlx::query(APPEND_AND_COMMIT)
+            .bind(signed_bodies)
             .bind(json::to_string(&rows))
             .bind(json::to_string(&labels))
             .bind(json::to_string(&runs))

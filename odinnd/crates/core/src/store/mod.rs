@@ -147,6 +147,13 @@ async fn execute(connection: &mut SqliteConnection, statement: &'static str) -> 
     Ok(())
 }
 
+/// Has the readers that are idle give up their cached pages.
+pub async fn shrink(readers: &SqlitePool) {
+    for mut reader in Vec::from_iter(std::iter::from_fn(|| readers.try_acquire())) {
+        execute(&mut reader, "PRAGMA shrink_memory").await.ok();
+    }
+}
+
 /// Reads what a query gathered with `json_group_array`. Each row costs a trip from SQLite's thread,
 /// so many cross far faster as one value.
 pub fn decode<T: DeserializeOwned>(gathered: String) -> Result<T> {

@@ -63,6 +63,11 @@ impl Scores {
             .fold(f32::MIN_POSITIVE, f32::max);
         let by_words = Vec::from_iter(self.scores.iter().map(|score| score / best));
         let words_nearby = self.words_nearby();
+        let meaning_reach = if similarities.is_empty() {
+            0
+        } else {
+            MEANING_REACH
+        };
         let mut by_meaning = vec![0.0; by_words.len()];
         for (place, similarity) in similarities {
             by_meaning[place] = similarity;
@@ -74,7 +79,7 @@ impl Scores {
         };
         for (place, score) in self.scores.iter_mut().enumerate() {
             if self.related[place] {
-                let nearby = &by_meaning[around(place, MEANING_REACH, by_meaning.len())];
+                let nearby = &by_meaning[around(place, meaning_reach, by_meaning.len())];
                 let neighbours = [place.wrapping_sub(1), place + 1].map(as_neighbour);
                 *score = WORDS * by_words[place]
                     + WORDS_NEARBY * words_nearby[place] / best

@@ -147,21 +147,21 @@ impl Scores {
 
     /// The best `count` related memories with their scores. Of equals, the newer comes first.
     pub fn best(&self, count: usize) -> Vec<(i64, f32)> {
-        let related = self
-            .seqs
-            .iter()
-            .zip(&self.scores)
-            .zip(&self.related)
-            .filter(|(_, related)| **related);
-        let mut best: Vec<_> = related
-            .map(|((&seq, &score), _)| (i64::from(seq), score))
-            .collect();
         let better_first = |a: &(i64, f32), b: &(i64, f32)| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0));
-        if count < best.len() {
-            best.select_nth_unstable_by(count, better_first);
-            best.truncate(count);
+        let mut best = Vec::new();
+        // Once `count` are known to be no worse than this, most of the pool needs no second look.
+        let mut floor = f32::NEG_INFINITY;
+        for (place, &score) in self.scores.iter().enumerate() {
+            if score >= floor && self.related[place] {
+                best.push((i64::from(self.seqs[place]), score));
+                if best.len() > count.saturating_mul(2) {
+                    floor = best.select_nth_unstable_by(count, better_first).1.1;
+                    best.truncate(count);
+                }
+            }
         }
         best.sort_unstable_by(better_first);
+        best.truncate(count);
         best
     }
 }
@@ -190,15 +190,18 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(seeded())]
+        #![proptest_config(seeded())]
 
-            #[test]
-            fn a_short_ranking_starts_the_long_one(tenths in prop::collection::vec(0..6_u8, 0..40), count in 0..20_usize) {
-                let scores = ranking(&tenths.iter().map(|&tenths| f32::from(tenths) / 10.0).collect::<Vec<_>>());
-    let short = scores.best(count);
-    let long = scores.best(usize::MAX);
-                prop_assert_eq!(&short[..], &long[..count.min(long.len())]);
-                prop_assert!(long.is_sorted_by(|a, b| (a.1, a.0) > (b.1, b.0)));
-            }
+        #[test]
+        fn a_short_ranking_starts_the_long_one(
+            tenths in prop::collection::vec(0..6_u8, 0..40),
+            count in 0..20_usize,
+        ) {
+            let scores = ranking(&Vec::from_iter(tenths.iter().map(|&it| f32::from(it) / 10.0)));
+            let short = scores.best(count);
+            let long = scores.best(usize::MAX);
+            prop_assert_eq!(&short[..], &long[..count.min(long.len())]);
+            prop_assert!(long.is_sorted_by(|a, b| (a.1, a.0) > (b.1, b.0)));
         }
+    }
 }

@@ -54,7 +54,8 @@ impl Repository<'_> {
         path: Option<&GitPath>,
         untracked: UntrackedFiles,
     ) -> Result<Changes> {
-        if self.git.index_or_empty().or_unreadable()?.is_sparse() {
+        let index = self.git.index_or_empty().or_unreadable()?;
+        if index.is_sparse() {
             return Err(Error::invalid(
                 "the repository has a sparse index, which Odinn cannot read",
             )
@@ -69,7 +70,7 @@ impl Repository<'_> {
         let pathspec = (!within.is_empty())
             .then(|| BString::from([b":(top,literal)", within.as_slice()].concat()));
         let walk_options = self.git.dirwalk_options().or_unreadable()?;
-        let items = (self.git.status(gix::progress::Discard).or_unreadable()?)
+        let status = (self.git.status(gix::progress::Discard).or_unreadable()?)
             // `status.showUntrackedFiles = no` would have switched the walk off.
             .index_worktree_options_mut(|options| options.dirwalk_options = Some(walk_options))
             .untracked_files(untracked)
@@ -77,13 +78,22 @@ impl Repository<'_> {
             .tree_index_track_renames(TrackRenames::Disabled)
             .index_worktree_rewrites(None)
             .index_worktree_submodules(submodules)
-            .should_interrupt_owned(self.workspace.interrupt.flag())
-            .into_iter(pathspec)
-            .or_unreadable()?;
+            .should_interrupt_owned(self.workspace.interrupt.flag());
+        // Git notes in the index which tree it holds, until something is staged.
+        let is_nothing_staged = index
+            .tree()
+            .is_some_and(|noted| noted.num_entries.is_some() && noted.id == tree);
+        let items: Box<dyn Iterator<Item = Result<Item>>> = if is_nothing_staged {
+            let unstaged = status.into_index_worktree_iter(pathspec).or_unreadable()?;
+            Box::new(unstaged.map(|item| item.map(Item::IndexWorktree).or_unreadable()))
+        } else {
+            let all = status.into_iter(pathspec).or_unreadable()?;
+            Box::new(all.map(OrUnreadable::or_unreadable))
+        };
 
         let mut changes = Changes::default();
         for item in items {
-            let item = item.or_unreadable()?;
+            let item = item?;
             if self.path_in_workspace(item.location()).is_some() {
                 changes.add(item);
             }

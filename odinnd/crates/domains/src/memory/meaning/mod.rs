@@ -270,6 +270,7 @@ impl Meaning {
 
     async fn unload(&self) {
         drop(self.loaded.lock().await.take());
+        odinn_core::store::shrink(&self.readers).await;
         odinn_core::heap::trim();
     }
 
