@@ -41,6 +41,15 @@ pub fn document(reply: Response<Document>) -> Result {
     report(json.as_bytes(), failed)
 }
 
+/// The same, but a person who has got what they asked for reads only `words`.
+pub fn in_brief(reply: Response<Document>, words: &str) -> Result {
+    if !human::is_on() || reply.get_ref().failed || read::<Pending>(&reply).is_ok() {
+        return document(reply);
+    }
+    notices(&reply.get_ref().notices);
+    line(failure::printable(words))
+}
+
 /// For a command that reads a reply before it goes on.
 pub fn read<T: DeserializeOwned>(reply: &Response<Document>) -> Result<T> {
     Ok(serde_json::from_str(&reply.get_ref().json)?)

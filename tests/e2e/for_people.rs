@@ -14,7 +14,10 @@ fn tables_are_for_whoever_asks_and_a_pipe_keeps_its_json() {
         "--text",
         &"Tea\x1b[2J at five. ".repeat(30),
     ]);
-    home.json(&["remind", "--in", "20m", "Tea"]);
+    assert!(
+        home.text(&["remind", "--in", "20m", "Tea", "--human"])
+            .starts_with("Once, on ")
+    );
     assert_mentions(home.text(&["cron", "list", "--human"]), "in 20 min");
     let long = format!("{}the end", "A long reminder. ".repeat(30));
     home.json(&["remind", "--in", "1ms", &long]);

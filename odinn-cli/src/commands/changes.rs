@@ -310,16 +310,15 @@ impl Undo {
             is_exact: self.workspace.is_named(),
             manifest_digest: None,
         };
-        output::document(
-            undo(daemon, request, async || {
-                if self.yes {
-                    Ok(())
-                } else {
-                    terminal::confirm("Undo?")
-                }
-            })
-            .await?,
-        )
+        let confirm = async || {
+            if self.yes {
+                Ok(())
+            } else {
+                terminal::confirm("Undo?")
+            }
+        };
+        let undone = undo(daemon, request, confirm).await?;
+        output::in_brief(undone, "Undone. Another `odinn undo` brings it back.")
     }
 }
 

@@ -197,6 +197,11 @@ impl Cron {
     }
 }
 
+#[derive(serde::Deserialize)]
+struct Saved {
+    job: odinn_proto::replies::Schedule,
+}
+
 impl Remind {
     pub async fn run(self, daemon: &Daemon) -> Result {
         let reminder = Schedule {
@@ -205,13 +210,14 @@ impl Remind {
             workspace: input::absolute(".".as_ref())?,
             ..self.timing.read()
         };
-        output::document(
-            daemon
-                .work()
-                .await?
-                .add_schedule(in_own_zone(reminder)?)
-                .await?,
-        )
+        let mut work = daemon.work().await?;
+        let saved = work.add_schedule(in_own_zone(reminder)?).await?;
+        let Saved { job } = output::read(&saved)?;
+        let words = format!(
+            "{} `odinn cron remove {}` calls it off.",
+            job.times.description, job.id
+        );
+        output::in_brief(saved, &words)
     }
 }
 

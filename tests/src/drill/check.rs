@@ -115,7 +115,14 @@ impl Rig<'_> {
         let holds = match kind {
             Kind::WriteJob | Kind::ApprovedJob | Kind::WriteRun => effects == surely,
             Kind::McpCall | Kind::Mail => (surely..=perhaps).contains(&effects),
-            Kind::Chat | Kind::Draft => {
+            // A chat goes on to its end even if a kill has cut one of its writes short.
+            Kind::Chat => {
+                let calls = writes_of(&self.http, id);
+                let completed = calls.iter().filter(|status| *status == "completed");
+                take_files(workspace, &format!("{id}-")) == completed.count()
+                    && (!is_done || calls.len() == FILES.len())
+            }
+            Kind::Draft => {
                 let written = take_files(workspace, &format!("{id}-"));
                 (surely * FILES.len()..=perhaps * FILES.len()).contains(&written)
             }
@@ -130,7 +137,11 @@ impl Rig<'_> {
             Kind::Graph => graph_fits(&self.http, id, status),
             Kind::ReadJob | Kind::Reminder | Kind::Command => true,
         };
-        assert!(holds, "the effects of {kind:?} do not fit {work}");
+        assert!(
+            holds,
+            "the effects of {kind:?} do not fit {}",
+            self.http.get(&format!("/tasks/{id}")).text
+        );
         tally.retried += usize::from(*kind == Kind::ReadJob && work["attempts"] == 2);
         tally.for_review += usize::from(is_cut_short);
     }
@@ -173,6 +184,14 @@ fn take_files(folder: &Path, prefix: &str) -> usize {
             && fs::remove_file(path).is_ok()
     };
     FILES.into_iter().filter(take).count()
+}
+
+/// The status of each call by which a run has changed a file.
+fn writes_of(http: &Client, id: &str) -> Vec<Value> {
+    let task: Value = serde_json::from_str(&http.get(&format!("/tasks/{id}")).text).expect("JSON");
+    let children = items(&task["children"]).iter();
+    let writes = children.filter(|child| child["tool"] == "workspace.mutate");
+    writes.map(|write| write["status"].clone()).collect()
 }
 
 /// A graph exists exactly if its job does, has ended with it, and ran no node twice.

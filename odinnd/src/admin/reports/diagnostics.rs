@@ -280,7 +280,7 @@ async fn target_findings(services: &Services) -> Result<Vec<Finding>> {
         } = target;
         Finding::new(
             format!(
-                "the target {name} has failed {failures} times running, with {waiting} notices still to send: {}",
+                "the target {name} has failed {failures} times running, with {waiting} still to send: {}",
                 last_error.unwrap_or_default()
             ),
             format!("Run `odinn config notify test {name}`, which says what to mend."),
