@@ -88,9 +88,6 @@ impl<'a> Turn<'a> {
     pub async fn play(&mut self, mut request: RunRequest) -> Result {
         loop {
             let played = self.follow(request.clone()).await;
-            if played.is_err() {
-                self.voice.move_on()?;
-            }
             let Some(DraftOutcome {
                 id,
                 approval: Some(approval),
