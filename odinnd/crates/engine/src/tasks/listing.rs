@@ -47,7 +47,9 @@ pub struct Query {
     pub category: Option<String>,
     pub include_system: bool,
     /// Those that last changed between these two.
+    #[schemars(with = "Option<String>")]
     pub from: Option<Time>,
+    #[schemars(with = "Option<String>")]
     pub to: Option<Time>,
     pub page: Option<i64>,
     /// 25 by default, and held to 5..100.
