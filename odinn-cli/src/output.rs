@@ -161,11 +161,7 @@ pub async fn streamed(reply: Response<Streaming<Chunk>>) -> Result {
     }
     let mut chunks = reply.into_inner();
     while let Some(chunk) = chunks.message().await? {
-        write!(
-            io::stdout(),
-            "{}",
-            failure::printable(&String::from_utf8_lossy(&chunk.data))
-        )?;
+        foreign(&chunk.data)?;
     }
     Ok(())
 }
@@ -177,4 +173,14 @@ pub async fn copy(reply: Response<Streaming<Chunk>>, destination: &mut impl Writ
         destination.flush()?;
     }
     Ok(())
+}
+
+/// Bytes that may quote anything. A program gets them as they are.
+pub fn foreign(bytes: &[u8]) -> Result {
+    let mut stdout = io::stdout();
+    if stdout.is_terminal() {
+        let shown = failure::printable(&String::from_utf8_lossy(bytes));
+        return Ok(stdout.write_all(shown.as_bytes())?);
+    }
+    Ok(stdout.write_all(bytes)?)
 }

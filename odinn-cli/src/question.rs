@@ -25,7 +25,8 @@ impl Question {
             .together
             .last()
             .is_none_or(|last| *last == approval.id);
-        self.is_one_by_one = false;
+        // A script gives a line for each call.
+        self.is_one_by_one = !terminal::is_attended();
         self.open.push(approval);
     }
 
@@ -106,10 +107,18 @@ fn prompt(asked: &[Approval]) -> String {
     let heading = place.map(|(place, _)| format!("Call {place}, {}: ", only.tool));
     let for_a_while = only
         .grantable
-        .then(|| format!(", [a]llow {} in this folder for an hour", only.tool));
+        .then(|| format!(", [a]llow {}", grant_on_offer(only)));
     format!(
         "{}[y]es, [N]o (and why){}? ",
         heading.unwrap_or_default(),
         for_a_while.unwrap_or_default()
     )
+}
+
+pub fn grant_on_offer(approval: &Approval) -> String {
+    let reach = match &approval.grant_path {
+        Some(folder) => format!("{}/", output::excerpt(folder)),
+        None => "this whole workspace".into(),
+    };
+    format!("{} in {reach} for an hour", approval.tool)
 }

@@ -110,9 +110,11 @@ impl Review<'_> {
                 acceptance["paths"] = json!(paths);
             }
             "r" | "revise" => {
-                return Ok(Some(Verdict::SentBack(
-                    line(keyboard, "What should change? ").await?,
-                )));
+                return match keyboard.answer("What should change? ").await? {
+                    Typed::Line(comment) => Ok(Some(Verdict::SentBack(comment))),
+                    Typed::End => Ok(Some(self.leave())),
+                    Typed::Interrupt => Err(Failure::Stopped),
+                };
             }
             "d" | "discard" => {
                 self.run("draft.discard", json!({"draftId": self.draft_id}))
@@ -168,7 +170,7 @@ impl Review<'_> {
 }
 
 async fn line(keyboard: &mut Keyboard, prompt: &str) -> Result<String> {
-    match keyboard.read(&printable(prompt)).await? {
+    match keyboard.answer(&printable(prompt)).await? {
         Typed::Line(line) => Ok(line),
         Typed::End => Ok(String::new()),
         Typed::Interrupt => Err(Failure::Stopped),

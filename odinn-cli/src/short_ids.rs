@@ -88,16 +88,17 @@ pub async fn spell_out(
         .command)
 }
 
-/// An id that somebody chose may be the start of another: a script that cancels `deploy` after it
-/// has gone must not hit `deploy-staging`.
+/// An id that somebody chose may be the start of another: a script that asks for `deploy` after it
+/// has gone must not get `deploy-staging`.
 async fn resolve(daemon: &Daemon, kind: IdKind, typed: &str, only_shows: bool) -> Result<String> {
     let short = |may_be_chosen| ShortId {
         kind: kind.into(),
         typed: typed.into(),
         may_be_chosen,
     };
-    let whole = find(daemon, short(only_shows)).await?;
-    if whole != typed || only_shows || !terminal::is_attended() {
+    let is_attended = terminal::is_attended();
+    let whole = find(daemon, short(only_shows && is_attended)).await?;
+    if whole != typed || only_shows || !is_attended {
         return Ok(whole);
     }
     let guess = find(daemon, short(true)).await?;

@@ -1,14 +1,17 @@
 //! What must hold of Odinn's own parsers, whatever they are given. `tests/fuzz` drives these with
-//! cargo-fuzz.
+//! libFuzzer.
 
-use std::path::{Component, Path};
+use std::{
+    io::{Cursor, Write},
+    path::{Component, Path},
+};
 
 use jiff::{Timestamp, tz::TimeZone};
 use odinn_assistant::agent::textual;
 use odinn_core::{
     clock::Time,
     config,
-    json::Written,
+    json::{self, Object, Written},
     paging::{PageSize, Place},
     secrets::Redactor,
     text::{
@@ -18,6 +21,7 @@ use odinn_core::{
         visible,
     },
 };
+use odinn_documents::Opened;
 use odinn_domains::{
     files::workspace::WorkspacePath,
     memory::Period,
@@ -26,12 +30,13 @@ use odinn_domains::{
     outside::{calendar, mail, web::Page},
 };
 use odinn_engine::{cron, runs::AnswerFilter};
+use zip::write::SimpleFileOptions;
 
 use crate::{admin::lifecycle::release, extensions::capsules::archive};
 
 pub type Target = fn(&str);
 
-pub const TARGETS: [(&str, Target); 12] = [
+pub const TARGETS: [(&str, Target); 14] = [
     ("paths", paths),
     ("cursors", cursors),
     ("provider_streams", provider_streams),
@@ -44,6 +49,8 @@ pub const TARGETS: [(&str, Target); 12] = [
     ("pages", pages),
     ("edits", edits),
     ("settings", settings),
+    ("arguments", arguments),
+    ("word_documents", word_documents),
 ];
 
 const KEY: &str = "planted-key-é";
@@ -218,6 +225,34 @@ fn settings(texts: &str) {
         && let Ok(rewritten) = config::rewrite(text, &old, &new)
     {
         assert_eq!(read(&rewritten).ok(), Some(new));
+    }
+}
+
+/// A schema, as an MCP server may send it, and what a model has written for it.
+fn arguments(texts: &str) {
+    json::refusal_of_rpc(texts.as_bytes());
+    let (schema, input) = texts.split_once(DIVIDER).unwrap_or_default();
+    let (Ok(schema), Ok(written)) = (
+        serde_json::from_str(schema),
+        serde_json::from_str::<Object>(input),
+    ) else {
+        return;
+    };
+    let mut read = written.clone();
+    json::read_by_schema(&mut read, &schema);
+    assert!(read.keys().all(|name| written.contains_key(name)));
+}
+
+/// The text is taken as the body of a DOCX file.
+fn word_documents(xml: &str) {
+    let mut file = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    let stored = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    file.start_file("word/document.xml", stored)
+        .expect("memory takes it");
+    file.write_all(xml.as_bytes()).expect("memory takes it");
+    let file = file.finish().expect("memory takes it").into_inner();
+    if let Ok(Opened::Text(text)) = odinn_documents::child::open(&file) {
+        assert!(text.is_empty() || text.starts_with("[Page 1]\n"));
     }
 }
 

@@ -4,6 +4,6 @@ mod admin;
 pub mod daemon;
 mod doors;
 mod extensions;
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
 mod services;

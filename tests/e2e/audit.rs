@@ -243,3 +243,31 @@ fn each_day_counts_its_own_runs_however_many_they_are() {
     assert_eq!(each(&days, "runs"), json!([10_000, 10_000, 10_000, 0]));
     assert_eq!(each(&days, "incomplete"), json!([100, 100, 100, 0]));
 }
+
+#[test]
+fn a_filter_that_most_runs_pass_is_summed_up_like_any_other() {
+    let mut home = Home::default();
+    let http = home.start();
+    for _ in 0..20 {
+        http.output("text.echo", json!({"text": "a"}));
+    }
+    http.run("session.read", json!({"sessionId": "none"}));
+    home.json(&[
+        "run",
+        "--tool",
+        "text.echo",
+        "--input-json",
+        r#"{"text": "a"}"#,
+    ]);
+    let summary = |filter: &str| http.get(&format!("/audit/query?{filter}")).ok();
+    for (filter, runs) in [
+        ("actor=gateway", 21),
+        ("tool=text.echo", 21),
+        ("type=task.completed", 21),
+        ("outcome=completed&actor=gateway", 20),
+    ] {
+        let by_counts = summary(filter);
+        assert_eq!(by_counts["filteredSummary"]["runs"], runs, "{filter}");
+        assert_eq!(by_counts, summary(&format!("{filter}&from=2000-01-01")));
+    }
+}

@@ -405,3 +405,20 @@ fn at_a_terminal_the_review_can_send_it_back_and_choose_files() {
         .expect("Undone.");
     assert_eq!(home.tree(), []);
 }
+
+#[test]
+fn a_draft_outlasts_its_chat_without_what_was_said_there() {
+    let (home, http, provider) = Provider::serving();
+    let session = http.post("/sessions", json!({}))["id"].take();
+    provider.play([write("a.txt", "quince"), say("A private answer")]);
+    let turn =
+        json!({"prompt": "A private wish", "sessionId": session, "converse": true, "draft": true});
+    http.output("agent.run", turn);
+    assert_mentions(home.text(&["draft", "list"]), "A private wish");
+
+    http.output("session.delete", json!({"sessionId": session}));
+    let shown = home.text(&["draft", "show", "last"]);
+    assert!(!shown.contains("A private"), "{shown}");
+    home.json(&["draft", "apply", "last"]);
+    assert_eq!(read(&home, "a.txt"), "quince");
+}

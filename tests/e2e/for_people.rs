@@ -110,9 +110,9 @@ fn the_start_of_an_id_is_enough_unless_it_could_be_two() {
             "--wait",
         ]);
     }
-    assert_mentions(home.json(&["job", "show", "dep"]), "deploy-staging");
+    Terminal::open(&home, &["job", "show", "dep"]).expect("deploy-staging");
     assert_mentions(home.fails(&["job", "show", "build-1"]), "not found");
-    for verb in ["cancel", "wait"] {
+    for verb in ["show", "cancel", "wait"] {
         assert_mentions(home.fails(&["job", verb, "deploy"]), "not found");
     }
     Terminal::open(&home, &["job", "cancel", "deploy"])

@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use odinn_tests::{
     Client, Home,
-    post::{Dovecot, PASSWORD, Smtp},
+    post::{Dovecot, PASSWORD, SEEMINGLY_REMOTE, Smtp},
     provider::{Provider, call, say},
     samples, wait_for,
 };
@@ -292,4 +292,86 @@ fn sending_always_asks_shows_all_and_is_never_repeated() {
         "needs-review"
     );
     assert_eq!(smtp.received().len(), 2);
+}
+
+#[test]
+#[ignore = "needs Dovecot"]
+fn long_mail_is_summed_up_by_its_start_and_none_can_nest_without_end() {
+    let (home, http) = Home::serving();
+    let dovecot = Dovecot::start();
+    let encoded = |text: &str| {
+        let lines = text.as_bytes().chunks(57).map(|line| STANDARD.encode(line));
+        format!(
+            "Content-Transfer-Encoding: base64\n\n{}",
+            Vec::from_iter(lines).join("\n")
+        )
+    };
+    let html = encoded(&format!(
+        "<p>Spring sale</p>{}",
+        "<p>and more</p>".repeat(5000)
+    ));
+    let newsletter = format!(
+        "Subject: News\nContent-Type: multipart/alternative; boundary=b\n\n--b\n\n \n--b\nContent-Type: text/html\n{html}\n--b--\n"
+    );
+    let nest = "Content-Type: message/rfc822\n\n".repeat(100_000) + "Subject: Core\n\nHello";
+    let plain = format!("Subject: Plain\n{nest}");
+    let hidden = format!(
+        "Subject: Hidden\nContent-Type: message/rfc822\n{}",
+        encoded(&nest)
+    );
+    let mails = (0..).zip([hidden, plain, newsletter]);
+    dovecot.deliver(
+        "",
+        mails.map(|(day, mail)| (FIRST + day * DAY, false, mail)),
+    );
+    dovecot.add_to(&home, &[]);
+
+    let found = search(&http, json!({}));
+    assert_mentions(&found[0]["snippet"], "Spring sale");
+    assert_eq!(found[0]["hasAttachments"], false);
+    for (place, is_cut) in [false, true, true].into_iter().enumerate() {
+        let read = http.output(
+            "email.read",
+            json!({"messageId": found[place]["messageId"]}),
+        );
+        assert_eq!(read["subject"], found[place]["subject"]);
+        assert_eq!(read["truncated"] == true, is_cut, "{}", read["subject"]);
+    }
+}
+
+#[test]
+#[ignore = "needs Dovecot and aiosmtpd"]
+fn a_remote_server_is_spoken_to_over_tls_at_once_or_after_starttls() {
+    let (home, http) = Home::serving();
+    let dovecot = Dovecot::start();
+    let add = |scheme: &str, smtp: &Smtp| {
+        let imap = format!("imap://ada@{SEEMINGLY_REMOTE}:{}", dovecot.port);
+        let smtp = format!("{scheme}://{SEEMINGLY_REMOTE}:{}", smtp.port);
+        let words = format!(
+            "config mail add home --address ada@example.test --confirm-impact --imap {imap} --smtp {smtp}"
+        );
+        let added = home.piped(&Vec::from_iter(words.split(' ')), PASSWORD);
+        String::from_utf8(added.stderr).unwrap()
+    };
+    let plain = Smtp::start();
+    assert_mentions(add("smtp", &plain), "certificate is not trusted");
+    home.json(&[
+        "config",
+        "set",
+        "network.caFile",
+        &dovecot.certificate().to_string_lossy(),
+    ]);
+    assert_mentions(add("smtp", &plain), "offers no TLS");
+
+    home.json(&["config", "capability", "grant", "email.send"]);
+    for scheme in ["smtp", "smtps"] {
+        let smtp = Smtp::secured(scheme, &dovecot);
+        assert_eq!(add(scheme, &smtp), "");
+        http.run(
+            "email.send",
+            json!({"to": ["bob@example.test"], "body": "Sealed"}),
+        );
+        http.approve_next();
+        assert_mentions(wait_for("the mail", || smtp.received().pop()), "Sealed");
+    }
 }

@@ -45,6 +45,15 @@ fn the_model_is_told_where_it_is_and_gets_each_guide_down_to_there() {
 
     http.output("agent.run", conversation(&http)("Hello"));
     assert_mentions(&provider.last()["messages"][1], "The owner is there");
+
+    let own = std::fs::File::options()
+        .append(true)
+        .open(home.state.join("AGENTS.md"));
+    own.unwrap().set_len(1 << 40).unwrap();
+    home.text(&["ask", "Hello"]);
+    let system = &provider.last()["messages"][0];
+    assert_mentions(system, "Own rule");
+    assert_mentions(system, "[Cut here: the file has 1099511627776 bytes.]");
 }
 
 #[test]

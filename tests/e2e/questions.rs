@@ -189,3 +189,13 @@ fn a_terminal_puts_one_question_and_drops_it_when_it_is_answered_elsewhere() {
         ["a", "b", "d"]
     );
 }
+
+#[test]
+fn a_piped_chat_gives_each_call_a_line_of_its_own() {
+    let (home, _, provider) = Provider::serving();
+    provider.play([Step::Call(vec![write("a"), write("b")]), say("Done")]);
+    assert!(home.piped(&["chat"], "Write\ny\nn\n").status.success());
+    assert!(home.workspace.join("a").exists());
+    assert!(!home.workspace.join("b").exists());
+    assert_eq!(provider.received().len(), 2);
+}

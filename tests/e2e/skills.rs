@@ -62,6 +62,11 @@ fn a_skill_is_named_once_enabled_loaded_on_demand_and_grants_nothing() {
         home.json(&["skill", "add", "loose.md"])["skill"]["description"],
         "Use when: issue #12 is open"
     );
+    home.write("release/logo.png", b"\x89PNG");
+    assert_eq!(
+        home.json(&["skill", "add", "release"])["leftOut"],
+        json!(["logo.png"])
+    );
     home.write("bad.md", "---\nname: bad\n---\nText");
     assert_mentions(home.fails(&["skill", "add", "bad.md"]), "description");
 }

@@ -59,10 +59,13 @@ fn assert_whole(home: &Home) {
         "sealed"
     );
     assert_eq!(home.json(&["job", "show", "echo"])["status"], "completed");
-    assert_eq!(
-        home.json(&["tasks", "--query", "workspace.mutate"])["summary"]["completed"],
-        1
-    );
+    let changes = home.json(&["tasks", "--query", "workspace.mutate"]);
+    // From format 21 on, a second change was made in a draft.
+    let drafts = home.json(&["draft", "list"])["drafts"]
+        .as_array()
+        .unwrap()
+        .len();
+    assert_eq!(changes["summary"]["completed"], 1 + drafts);
 }
 
 #[test]
@@ -83,6 +86,40 @@ fn every_stored_state_and_backup_opens_whole() {
             home.root.join("backup").to_str().unwrap(),
         ]);
         assert_whole(&elsewhere);
+    }
+}
+
+#[test]
+fn all_that_is_new_in_format_21_is_in_its_state_and_in_its_backup() {
+    let original = unpacked(&Path::new(FIXTURES).join("format-21.tar.gz"));
+    let restored = Home::default();
+    let backup = original.root.join("backup");
+    restored.json(&["restore", "--confirm", "--input", backup.to_str().unwrap()]);
+    let rain = |home: &Home| {
+        let mut listed = home.json(&["cron", "list"]);
+        let mut all = listed["jobs"].as_array_mut().unwrap().iter_mut();
+        all.find(|schedule| schedule["id"] == "rain")
+            .unwrap()
+            .take()
+    };
+    assert_eq!(rain(&original)["enabled"], true);
+    assert_eq!(rain(&restored)["enabled"], false);
+    for home in [original, restored] {
+        for (command, kept) in [
+            ("memory profile", "I cannot kneel"),
+            ("cron list", "Lift the fleece"),
+            ("cron list", "Should I water?"),
+            ("config folder list", "notes"),
+            ("config calendar list", "sowing.ics"),
+            ("config notify list", "shed"),
+            ("skill list", "How to prune"),
+            ("mcp list", "order"),
+            ("draft show last --diff", "+gravel"),
+        ] {
+            assert_mentions(home.text(&Vec::from_iter(command.split(' '))), kept);
+        }
+        let guide = fs::read_to_string(home.state.join("AGENTS.md")).unwrap();
+        assert_eq!(guide, "Use Latin names.\n");
     }
 }
 

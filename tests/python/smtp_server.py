@@ -1,9 +1,11 @@
 """aiosmtpd on loopback, for the user ada. It prints its port, and writes each mail, after its recipients, to a file in its folder.
 
-Its arguments are that folder and the password. It refuses mail for nobody@, and never answers one for silent@.
+Its arguments are that folder, the password, and perhaps `smtp` or `smtps` with the folder of a certificate, which makes it demand TLS.
+It refuses mail for nobody@, and never answers one for silent@.
 """
 
 import asyncio
+import ssl
 import sys
 from pathlib import Path
 
@@ -28,10 +30,17 @@ def check(_server: SMTP, _session: Session, _envelope: Envelope, _mechanism: str
 
 
 async def main() -> None:
-    def connect() -> SMTP:
-        return SMTP(Handler(), hostname="localhost", authenticator=check, auth_required=True, auth_require_tls=False)
+    secured = {}
+    if sys.argv[3:]:
+        scheme, folder = sys.argv[3:]
+        secured[scheme] = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        secured[scheme].load_cert_chain(f"{folder}/cert.pem", f"{folder}/key.pem")
+    upgrade = {"tls_context": secured.get("smtp"), "require_starttls": "smtp" in secured}
 
-    server = await asyncio.get_running_loop().create_server(connect, "127.0.0.1", 0)
+    def connect() -> SMTP:
+        return SMTP(Handler(), hostname="localhost", authenticator=check, auth_required=True, auth_require_tls=False, **upgrade)
+
+    server = await asyncio.get_running_loop().create_server(connect, "127.0.0.1", 0, ssl=secured.get("smtps"))
     print(server.sockets[0].getsockname()[1], flush=True)
     await server.serve_forever()
 

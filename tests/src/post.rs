@@ -16,6 +16,9 @@ use crate::{Home, wait_for};
 
 pub const PASSWORD: &str = r#"a "planted" pass\word"#;
 
+/// Linux connects it to loopback, but Odinn demands TLS of it as of any other host.
+pub const SEEMINGLY_REMOTE: &str = "0.0.0.0";
+
 const NOBODY: u32 = 65534;
 
 /// It ends with this.
@@ -95,7 +98,8 @@ fn texts_in(folder: &Path) -> Vec<String> {
 }
 
 impl Dovecot {
-    /// It must be started by root. Its certificate is its own authority, and is for `localhost`.
+    /// It must be started by root. Its certificate is its own authority, and is for `localhost` and
+    /// [`SEEMINGLY_REMOTE`].
     pub fn start() -> Self {
         let folder = TempDir::new().expect("a folder");
         let root = folder.path();
@@ -105,7 +109,9 @@ impl Dovecot {
             "Dovecot needs root"
         );
         fs::set_permissions(root, fs::Permissions::from_mode(0o755)).expect("open it");
-        let made = rcgen::generate_simple_self_signed(["localhost".into()]).expect("a certificate");
+        let made =
+            rcgen::generate_simple_self_signed(["localhost".into(), SEEMINGLY_REMOTE.into()])
+                .expect("a certificate");
         write(root.join("cert.pem"), made.cert.pem());
         write(root.join("key.pem"), made.signing_key.serialize_pem());
         write(root.join("users"), format!("ada:{{PLAIN}}{PASSWORD}\n"));
@@ -203,6 +209,15 @@ impl Dovecot {
 
 impl Smtp {
     pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// It demands TLS, with that Dovecot's certificate: at once for `smtps`, by STARTTLS for `smtp`.
+    pub fn secured(scheme: &str, like: &Dovecot) -> Self {
+        Self::start_with(&[scheme, &like.server.folder.path().to_string_lossy()])
+    }
+
+    fn start_with(security: &[&str]) -> Self {
         let folder = TempDir::new().expect("a folder");
         let mut command = Command::new("/usr/bin/python3");
         command
@@ -211,7 +226,8 @@ impl Smtp {
                 "/python/smtp_server.py"
             ))
             .arg(folder.path())
-            .arg(PASSWORD);
+            .arg(PASSWORD)
+            .args(security);
         let mut process = command
             .stdout(Stdio::piped())
             .stderr(Stdio::null())

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{Agent, content};
 use crate::{
     failure::{Failure, Result},
-    output, turn,
+    output, question, turn,
 };
 
 /// Each update replaces a call's content, so it carries only the end of what a command has printed.
@@ -142,7 +142,7 @@ impl Prompt<'_> {
         let option = |id, name: &str, kind| json!({"optionId": id, "name": name, "kind": kind});
         let mut options = vec![option("approve", "Approve", "allow_once")];
         if approval.grantable {
-            let reach = format!("Allow {} in this folder for an hour", approval.tool);
+            let reach = format!("Allow {}", question::grant_on_offer(&approval));
             options.push(option("grant", &reach, "allow_always"));
         }
         options.push(option("deny", "Deny", "reject_once"));

@@ -329,17 +329,20 @@ pub async fn undo(
     mut confirm: impl AsyncFnMut() -> Result,
 ) -> Result<Response<Document>> {
     let mut undone = undo_in_one_folder(daemon, request.clone(), &mut confirm).await?;
-    let others = without_conflicts(&undone)?.map(|first| first.scope.other_workspaces);
-    for folder in others.unwrap_or_default() {
-        undone = undo_in_one_folder(
-            daemon,
-            UndoRequest {
-                folder,
-                ..request.clone()
-            },
-            &mut confirm,
-        )
-        .await?;
+    let Some(Undone { scope: first, .. }) = without_conflicts(&undone)? else {
+        return Ok(undone);
+    };
+    let mut done = first.workspace;
+    for folder in first.other_workspaces {
+        failure::tell(format_args!(
+            "Undone in {done}. It has changed {folder} too."
+        ));
+        done.clone_from(&folder);
+        let request = UndoRequest {
+            folder,
+            ..request.clone()
+        };
+        undone = undo_in_one_folder(daemon, request, &mut confirm).await?;
     }
     Ok(undone)
 }

@@ -1,6 +1,6 @@
 use std::{
     fs::File,
-    io::{self, IsTerminal},
+    io::{self, IsTerminal, Read},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -170,7 +170,9 @@ impl Logs {
                 "`odinn init` starts the log.",
             )
         })?;
-        io::copy(&mut file, &mut io::stdout())?;
+        let mut log = Vec::new();
+        file.read_to_end(&mut log)?;
+        output::foreign(&log)?;
         match following {
             Some(lines) => output::streamed(lines).await,
             None => Ok(()),

@@ -2,6 +2,7 @@
 
 use console::style;
 use odinn_proto::replies::Object;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{table, words};
@@ -18,13 +19,32 @@ const NOISE: [&str; 6] = [
 ];
 const INDENT: &str = "  ";
 
+#[derive(Default, Deserialize)]
+struct Pagination {
+    page: u64,
+    pages: u64,
+}
+
 pub fn page(reply: &Value) -> String {
-    let lines = lines("", reply, terminal::width());
+    let mut lines = lines("", reply, terminal::width());
+    lines.extend(what_is_left_out(reply).map(|words| style(words).dim().to_string()));
     match lines.is_empty() {
         true if *reply == json!({"ok": true}) => "Done.".into(),
         true => "There is nothing to show.".into(),
         false => lines.join("\n"),
     }
+}
+
+fn what_is_left_out(reply: &Value) -> Option<String> {
+    let Pagination { page, pages } =
+        Pagination::deserialize(&reply["pagination"]).unwrap_or_default();
+    if page < pages {
+        return Some(format!(
+            "Page {page} of {pages}. --page {} shows the next.",
+            page + 1
+        ));
+    }
+    (reply["hasMore"] == true).then(|| "There are more. Raise --limit to see them.".into())
 }
 
 fn lines(field: &str, value: &Value, width: usize) -> Vec<String> {

@@ -1,5 +1,5 @@
 //! `odinn tui`: what the daemon is doing, on one screen. It reads again when the audit moves, and
-//! never polls.
+//! polls only for a daemon that is away.
 
 mod board;
 mod draw;

@@ -255,6 +255,7 @@ impl<'a> Turn<'a> {
                 // It may have expired. The stream says what came of that.
                 if let Err(status) = work.answer_approvals(answers).await {
                     tell(status.message());
+                    tell("If it still waits, `odinn approvals` lists it.");
                 }
             };
             // The last is not waited for, so that its call is shown as it runs.

@@ -27,7 +27,7 @@ impl TypedAhead {
     /// takes a turn of its own. Keys that come together were pasted, so only a line break at their
     /// end finishes one.
     pub fn press(&mut self, keys: &[u8]) -> Option<String> {
-        for &key in keys.iter().take_while(|&&key| key != ESCAPE) {
+        for key in without_escape_codes(keys) {
             match key {
                 CONTROL_U => self.line.clear(),
                 _ if BACKSPACES.contains(&key) => {
@@ -82,6 +82,22 @@ impl TypedAhead {
     }
 }
 
+/// An arrow key is one, and so is a colour in pasted output.
+fn without_escape_codes(keys: &[u8]) -> impl Iterator<Item = u8> {
+    let mut keys = keys.iter().copied();
+    std::iter::from_fn(move || {
+        loop {
+            match keys.next()? {
+                ESCAPE if matches!(keys.next()?, b'[' | b'O') => {
+                    keys.find(|key| (b'@'..=b'~').contains(key))?;
+                }
+                ESCAPE => {}
+                key => return Some(key),
+            }
+        }
+    })
+}
+
 /// While this lasts, the terminal hands each key over at once, and shows none. Ctrl-C still signals.
 pub struct SingleKeys(Termios);
 
@@ -99,5 +115,23 @@ impl SingleKeys {
 impl Drop for SingleKeys {
     fn drop(&mut self) {
         termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.0).ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pasted_colours_and_arrow_keys_are_dropped_and_no_text_with_them() {
+        let message = TypedAhead::default().press(b"\x1b[1;31merror\x1b[0m: gone\x1bOA\n");
+        assert_eq!(message.unwrap(), "error: gone");
+    }
+
+    #[test]
+    fn a_message_that_attaches_a_file_waits_for_a_turn_of_its_own() {
+        let mut typed = TypedAhead::default();
+        assert_eq!(typed.press(b"See @Cargo.toml\n"), None);
+        assert_eq!(typed.messages, ["See @Cargo.toml"]);
     }
 }

@@ -23,15 +23,24 @@ impl SkillList {
 }
 
 #[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct SkillChanged {
     ok: bool,
     skill: skills::Skill,
+    /// The files of its folder that are no UTF-8 text of up to 256 KiB, and were not stored.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    left_out: Vec<String>,
 }
 
 pub async fn add(services: &Services, editor: Editor, path: PathBuf) -> Result<SkillChanged> {
     let package = tokio::task::spawn_blocking(move || Package::read(&path)).await??;
+    let left_out = package.companions.left_out.clone();
     let skill = skills::add(&services.audit, editor.actor, package).await?;
-    Ok(SkillChanged { ok: true, skill })
+    Ok(SkillChanged {
+        ok: true,
+        skill,
+        left_out,
+    })
 }
 
 /// To enable a skill is also to let models load skills.
@@ -46,5 +55,9 @@ pub async fn change(
     if enables {
         settings::allow_skills(services, editor).await?;
     }
-    Ok(SkillChanged { ok: true, skill })
+    Ok(SkillChanged {
+        ok: true,
+        skill,
+        left_out: Vec::new(),
+    })
 }

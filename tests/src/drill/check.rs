@@ -146,31 +146,36 @@ impl Rig<'_> {
         tally.for_review += usize::from(is_cut_short);
     }
 
-    /// Each is one notice, which has reached the target. Gives how many have come twice.
+    /// Each is one entry of the inbox and one notice, which has reached the target. Gives how many
+    /// notices have come twice.
     fn check_reminders(&self, sent: &[Sent]) -> usize {
-        let posts = Vec::from_iter(self.webhook.drain().iter().map(|post| post.json()));
-        let mut repeated = 0;
+        let inbox = self.http.get("/inbox").ok();
+        self.http.post("/inbox/read", json!({}));
+        let mut posts = Vec::from_iter(self.webhook.drain().iter().map(|post| post.json()));
+        let posted = posts.len();
+        // Only the notice that was under way at the kill may come again, and so comes next.
+        posts.dedup_by(|post, earlier| post["seq"] == earlier["seq"]);
+        let repeated = posted - posts.len();
+        assert!(repeated <= 1, "one kill repeated several: {posts:?}");
+
         for Sent {
             id, acknowledged, ..
         } in sent.iter().filter(|sent| sent.kind == Kind::Reminder)
         {
-            // A late one has a remark below its text.
-            let is_own = |post: &&Value| text(&post["text"]).lines().next() == Some(id);
-            let copies = Vec::from_iter(posts.iter().filter(is_own));
+            let count = |all: &[Value], field| {
+                // A late one has a remark below its text.
+                let first_lines = all
+                    .iter()
+                    .filter_map(|one| text(&one[field]).lines().next());
+                first_lines.filter(|line| line.ends_with(id)).count()
+            };
+            let notices = count(&posts, "text");
             assert!(
-                !copies.is_empty() || !acknowledged,
-                "the reminder {id} is lost"
+                (usize::from(*acknowledged)..=1).contains(&notices),
+                "the reminder {id} came {notices} times: {posts:?}"
             );
-            assert!(
-                copies.iter().all(|copy| copy["seq"] == copies[0]["seq"]),
-                "{copies:?}"
-            );
-            repeated += copies.len().saturating_sub(1);
+            assert_eq!(count(items(&inbox["answers"]), "content"), notices, "{id}");
         }
-        assert!(
-            repeated <= 1,
-            "one kill can repeat only one notice: {posts:?}"
-        );
         repeated
     }
 }

@@ -149,7 +149,10 @@ impl Room<'_> {
                     "Each change now asks by itself."
                 });
             }
-            ("/new", _) => self.setting.session = None,
+            ("/new", _) => {
+                self.setting.session = None;
+                self.changing_runs.clear();
+            }
             ("/model", "") => self.list_models().await?,
             ("/model", id) => tell(format_args!(
                 "Now using {}.",

@@ -3,8 +3,10 @@
 use std::{
     fs::File,
     io::{self, BufWriter, Cursor, Read, Write},
+    thread,
 };
 
+use mail_parser::MessageParser;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use zip::{ZipArchive, result::ZipError};
 
@@ -16,6 +18,10 @@ use crate::{
 
 /// As its only argument, it makes `odinnd` this child.
 pub const FLAG: &str = "--open-document";
+/// The same for a child that only tries whether a mail can be parsed.
+pub const MAIL_FLAG: &str = "--try-mail";
+/// Far less than any thread of the daemon's has.
+const MAIL_STACK_BYTES: usize = 256 << 10;
 pub(crate) const MAX_SECONDS: u64 = 30;
 const MAX_MEMORY_BYTES: u64 = 1 << 30;
 
@@ -29,6 +35,19 @@ pub fn main() -> io::Result<()> {
     io::stdin().read_to_end(&mut bytes)?;
     serde_json::to_writer(&mut reply, &open(&bytes))?;
     reply.flush()
+}
+
+/// The parser recurses into each mail that is attached to another, so a sender can exhaust its stack.
+pub fn try_mail() -> io::Result<()> {
+    confine()?;
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes)?;
+    let parsing = thread::Builder::new()
+        .stack_size(MAIL_STACK_BYTES)
+        .spawn(move || drop(MessageParser::default().parse(&bytes)))?;
+    parsing
+        .join()
+        .map_err(|_| io::ErrorKind::InvalidData.into())
 }
 
 fn confine() -> io::Result<()> {
@@ -54,7 +73,8 @@ fn confine() -> io::Result<()> {
     Ok(())
 }
 
-fn open(bytes: &[u8]) -> Result<Opened, Fault> {
+/// The daemon never calls this in its own process.
+pub fn open(bytes: &[u8]) -> Result<Opened, Fault> {
     let text = match Format::of(bytes).ok_or(Fault::OtherFormat)? {
         Format::Picture => return picture::scaled(bytes).map(Opened::Picture),
         Format::Pdf => pdf::text(bytes)?,

@@ -63,15 +63,28 @@ impl Opener {
             }
             return Ok(Opened::Text(text));
         }
+        let (reply, status) = self.ask_child(child::FLAG, bytes).await?;
+        let outcome: Result<Opened, Fault> =
+            serde_json::from_slice(&reply).unwrap_or_else(|_| Err(cause_of_death(status)));
+        Ok(outcome?)
+    }
+
+    /// Whether a child has parsed it and lived, so that the daemon may too.
+    pub async fn survives_mail(&self, bytes: &[u8]) -> Result<bool> {
+        let (_, status) = self.ask_child(child::MAIL_FLAG, bytes).await?;
+        Ok(status.success())
+    }
+
+    async fn ask_child(&self, flag: &str, bytes: &[u8]) -> Result<(Vec<u8>, ExitStatus)> {
         let _slot = self.slots.acquire().await;
         let deadline = Duration::from_secs(child::MAX_SECONDS);
-        let answer = tokio::time::timeout(deadline, self.ask_child(bytes)).await;
+        let answer = tokio::time::timeout(deadline, self.run_child(flag, bytes)).await;
         answer.map_err(|_| Fault::TooSlow)?
     }
 
-    async fn ask_child(&self, bytes: &[u8]) -> Result<Opened> {
+    async fn run_child(&self, flag: &str, bytes: &[u8]) -> Result<(Vec<u8>, ExitStatus)> {
         let mut process = Command::new(&self.program)
-            .arg(child::FLAG)
+            .arg(flag)
             .env_clear()
             .current_dir("/")
             .stdin(Stdio::piped())
@@ -96,10 +109,7 @@ impl Opener {
             .wait()
             .await
             .context("wait for the process that opens files")?;
-
-        let outcome: Result<Opened, Fault> =
-            serde_json::from_slice(&reply).unwrap_or_else(|_| Err(cause_of_death(status)));
-        Ok(outcome?)
+        Ok((reply, status))
     }
 }
 

@@ -40,7 +40,15 @@ struct FrontMatter {
 pub struct Package {
     front: FrontMatter,
     body: String,
+    pub companions: Companions,
+}
+
+/// The other files of a skill's folder.
+#[derive(Default)]
+pub struct Companions {
     files: BTreeMap<String, String>,
+    /// Those that are no UTF-8 text of up to 256 KiB.
+    pub left_out: Vec<String>,
 }
 
 impl Package {
@@ -58,7 +66,7 @@ impl Package {
         Ok(Self {
             front,
             body,
-            files: folder.map(companions).transpose()?.unwrap_or_default(),
+            companions: folder.map(companions).transpose()?.unwrap_or_default(),
         })
     }
 }
@@ -144,8 +152,8 @@ fn strict<'a>(lines: impl Iterator<Item = &'a str>) -> String {
 
 /// The other text files in a skill's folder. Hidden files, links and files over the limit are left
 /// out.
-fn companions(root: &Path) -> Result<BTreeMap<String, String>> {
-    let mut files = BTreeMap::new();
+fn companions(root: &Path) -> Result<Companions> {
+    let mut found = Companions::default();
     let mut folders = vec![root.to_owned()];
     let mut entries = 0;
     let mut bytes = 0;
@@ -166,12 +174,15 @@ fn companions(root: &Path) -> Result<BTreeMap<String, String>> {
                 .into_owned();
             if kind.is_some_and(|kind| kind.is_dir()) {
                 folders.push(path);
-            } else if kind.is_some_and(|kind| kind.is_file())
-                && name != FILE_NAME
-                && let Ok(text) = read_text(&path)
-            {
-                bytes += text.len();
-                files.insert(name, text);
+            } else if name != FILE_NAME {
+                let is_plain = kind.is_some_and(|kind| kind.is_file());
+                match is_plain.then(|| read_text(&path)) {
+                    Some(Ok(text)) => {
+                        bytes += text.len();
+                        found.files.insert(name, text);
+                    }
+                    _ => found.left_out.push(name),
+                }
             }
             entries += 1;
             if entries > MAX_ENTRIES || bytes > MAX_BYTES {
@@ -182,14 +193,18 @@ fn companions(root: &Path) -> Result<BTreeMap<String, String>> {
             }
         }
     }
-    Ok(files)
+    Ok(found)
 }
 
 /// It is disabled until the operator says otherwise, even if it replaces one that was not.
 pub async fn add(
     audit: &Audit,
     actor: &'static str,
-    Package { front, body, files }: Package,
+    Package {
+        front,
+        body,
+        companions,
+    }: Package,
 ) -> Result<Skill> {
     let adding = audit.transact(move |db| {
         Box::pin(async move {
@@ -202,7 +217,7 @@ pub async fn add(
             .bind(&front.name)
             .bind(&front.description)
             .bind(&body)
-            .bind(Json(&files))
+            .bind(Json(&companions.files))
             .bind(MAX_SKILLS);
             let full = || {
                 Error::conflict(format!("there are {MAX_SKILLS} skills already"))
@@ -277,13 +292,12 @@ pub async fn all(readers: &SqlitePool) -> Result<Vec<Skill>> {
 }
 
 #[derive(Serialize, JsonSchema)]
-#[schemars(rename = "SkillCatalog")]
-pub struct SkillList {
+pub struct SkillCatalog {
     skills: Vec<Skill>,
 }
 
-pub async fn catalog(db: &mut SqliteConnection, _: Nothing) -> Result<SkillList> {
-    Ok(SkillList {
+pub async fn catalog(db: &mut SqliteConnection, _: Nothing) -> Result<SkillCatalog> {
+    Ok(SkillCatalog {
         skills: sqlx::query_as(
             "SELECT name, description, enabled FROM skills WHERE enabled ORDER BY name",
         )

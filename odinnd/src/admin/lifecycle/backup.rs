@@ -25,13 +25,14 @@ use super::{
     staging::Staging,
 };
 
-const EXCLUDED: [&str; 7] = [
+const EXCLUDED: [&str; 8] = [
     "gateway.token",
     ".env",
     "logs",
     "models",
     "sandbox",
     "copies",
+    "capsules",
     "chat.history",
 ];
 const WAITING: [&str; 2] = ["pending approvals", "sealed input of jobs"];

@@ -7,6 +7,7 @@ use odinn_core::{
     state::{self, StateDir, Turn},
     store::offline,
 };
+use odinn_domains::drafts::WorkingCopy;
 
 pub const DECIDED: &str = "restoring";
 
@@ -38,6 +39,7 @@ pub fn finish(state: &StateDir) -> Result<()> {
             state::write(&file(state), &content)?;
         }
     }
+    WorkingCopy::release_all_in(&state.copies())?;
     let move_all = || {
         if decided.database().exists() {
             offline::log_of(&state.database())

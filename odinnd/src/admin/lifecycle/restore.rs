@@ -11,6 +11,7 @@ use std::{
 
 use odinn_core::{
     audit::{Event, EventType},
+    clock::Time,
     error::{Error, Result},
     state::StateDir,
     store::offline,
@@ -105,10 +106,15 @@ async fn make_ready(staged: &StateDir, manifest: &Manifest) -> Result<Value> {
         }
         let settling = audit.transact(move |db| {
             Box::pin(async move {
-                // A grant may have been revoked since, and a half-made change completed.
-                sqlx::query("DELETE FROM grants; DELETE FROM checkpoints WHERE pending")
-                    .execute(&mut *db)
-                    .await?;
+                // A grant or a token may have been revoked since, and a half-made change completed.
+                sqlx::query(
+                    "DELETE FROM grants;
+                     UPDATE token_claims SET revoked_at = ? WHERE revoked_at IS NULL;
+                     DELETE FROM checkpoints WHERE pending",
+                )
+                .bind(Time::now())
+                .execute(&mut *db)
+                .await?;
                 cron::start_afresh(db).await?;
                 let mut events = jobs::close_all(db).await?;
                 odinn_domains::notices::progress::pass_over_all(db).await?;

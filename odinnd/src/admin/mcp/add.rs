@@ -17,8 +17,7 @@ use crate::{
     extensions::mcp::{
         changed,
         launch::Launch,
-        sign_in::SignIn,
-        table::{self, Server},
+        table::{self, Server, SignIn},
     },
     services::Services,
 };

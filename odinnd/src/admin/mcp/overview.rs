@@ -7,10 +7,7 @@ use serde::Serialize;
 
 use super::stored;
 use crate::{
-    extensions::mcp::{
-        sign_in::Status,
-        table::{self, Server},
-    },
+    extensions::mcp::table::{self, Server, Status},
     services::Services,
 };
 

@@ -32,7 +32,7 @@ pub async fn save_provider(
         }
     };
     if is_taken {
-        change.api_key_env = Some(own_variable(&change.name));
+        change.api_key_env = Some(own_variable(&change.name, saved));
     }
     save_with_key(services, editor, change, key).await
 }
@@ -45,9 +45,12 @@ pub async fn save_with_key(
     mut change: ProviderChange,
     key: Option<SecretString>,
 ) -> Result<SavedProvider> {
-    let wanted = change.provider(&services.config.current())?;
+    let config = services.config.current();
+    let wanted = change.provider(&config)?;
     let has_no_other_key = wanted.api_key_env.is_empty() || wanted.has_key_in_url();
-    let key = key.or_else(|| has_no_other_key.then(|| take_key_from_url(&mut change))?);
+    let key = key.or_else(|| {
+        has_no_other_key.then(|| take_key_from_url(&mut change, config.settings.get()))?
+    });
     let Some(key) = key else {
         return add_provider(services, editor, change).await;
     };
@@ -73,11 +76,20 @@ pub async fn save_with_key(
     noting.await.map(|()| reply)
 }
 
-fn own_variable(provider: &str) -> String {
-    format!(
-        "ODINN_{}_API_KEY",
+/// `my-llm` and `my.llm` must not share one.
+fn own_variable(provider: &str, saved: &Providers) -> String {
+    let mut stem = format!(
+        "ODINN_{}_",
         provider.to_uppercase().replace(['.', '-'], "_")
-    )
+    );
+    let others = saved.0.iter().filter(|other| other.name != provider);
+    while others
+        .clone()
+        .any(|other| *other.api_key_env == format!("{stem}API_KEY"))
+    {
+        stem.push('_');
+    }
+    stem + "API_KEY"
 }
 
 async fn is_for_another_origin(services: &Services, provider: &Provider) -> Result<bool> {
@@ -91,7 +103,7 @@ async fn is_for_another_origin(services: &Services, provider: &Provider) -> Resu
         .await?)
 }
 
-fn take_key_from_url(change: &mut ProviderChange) -> Option<SecretString> {
+fn take_key_from_url(change: &mut ProviderChange, saved: &Providers) -> Option<SecretString> {
     let mut url = Url::parse(change.base_url.as_deref()?.trim()).ok()?;
     let mut pairs: Vec<(String, String)> = url.query_pairs().into_owned().collect();
     let is_key = |name: &str| name.eq_ignore_ascii_case("key") || Redactor::is_secret_field(name);
@@ -102,6 +114,6 @@ fn take_key_from_url(change: &mut ProviderChange) -> Option<SecretString> {
     }
     change.base_url = Some(url.into());
     change.key_parameter = Some(parameter);
-    change.api_key_env = Some(own_variable(&change.name));
+    change.api_key_env = Some(own_variable(&change.name, saved));
     Some(key.into())
 }

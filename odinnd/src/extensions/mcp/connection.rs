@@ -59,7 +59,14 @@ pub struct Underway {
 }
 
 pub fn failed(what: &str, cause: &(dyn std::error::Error + 'static)) -> Error {
-    Error::new(Kind::Remote, format!("the MCP server {what}")).about(root_cause(cause))
+    let failure = Error::new(Kind::Remote, format!("the MCP server {what}"));
+    match cause.downcast_ref() {
+        // The library's own words are advice for programmers.
+        Some(ServiceError::ResponseTooLarge { .. }) => failure
+            .about("its message is over 16 MiB")
+            .hint("Ask it for less at once."),
+        _ => failure.about(root_cause(cause)),
+    }
 }
 
 pub fn wants_input() -> Error {
@@ -299,6 +306,10 @@ fn progress_in_words(report: &ProgressNotificationParam) -> String {
 fn unanswered(error: ServiceError) -> Error {
     match error {
         ServiceError::McpError(_) => failed("refused the call", &error),
+        ServiceError::ResponseTooLarge { .. } => {
+            Error::new(Kind::Uncertain, "the MCP server's result is over 16 MiB")
+                .hint("Check whether the call took effect, and ask for less at once.")
+        }
         _ => Error::new(Kind::Uncertain, "the MCP server broke off during the call")
             .about(root_cause(&error)),
     }

@@ -18,26 +18,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     RECORD, SWITCH, Servers,
     connection::{Connection, MAX_PAGES, failed, wants_input},
-    content, table,
+    content,
+    table::{self, Argument, Prompt},
 };
 
 const MAX_PROMPTS: usize = 256;
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Prompt {
-    pub name: String,
-    #[serde(default)]
-    pub description: String,
-    #[serde(default)]
-    arguments: Vec<Argument>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Argument {
-    name: String,
-    #[serde(default)]
-    required: bool,
-}
 
 #[derive(Deserialize, JsonSchema)]
 struct Wanted {
@@ -120,10 +105,12 @@ async fn fetch(servers: Arc<Servers>, call: Call, wanted: Wanted) -> Result<Prom
             .iter()
             .map(|message| json::to_value(&message.content)),
     );
-    content::open_files(&mut blocks, &call.executor.opener).await;
-    Ok(PromptText {
-        text: content::text_of(&blocks),
-    })
+    let pictures = content::open_files(&mut blocks, &call.executor.opener).await;
+    let mut text = content::text_of(&blocks);
+    if !pictures.is_empty() {
+        text += "\n[A prompt's pictures are not shown.]";
+    }
+    Ok(PromptText { text })
 }
 
 impl Prompt {

@@ -16,7 +16,7 @@ use odinn_core::{
 use odinn_engine::runs::Executor;
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
@@ -24,7 +24,7 @@ use super::{
     oauth::{self, Authority, Client, Tokens},
     redirect::Redirect,
     remote::Refusal,
-    table::{self, Server},
+    table::{self, Server, SignIn, Status},
 };
 
 const TIME_TO_SIGN_IN: Duration = Duration::from_secs(600);
@@ -33,30 +33,6 @@ const MARGIN_MS: i64 = 30_000;
 const ACCESS: &str = "ACCESS_TOKEN";
 const REFRESH: &str = "REFRESH_TOKEN";
 const CLIENT_SECRET: &str = "CLIENT_SECRET";
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct SignIn {
-    pub status: Status,
-    /// What the server last asked for.
-    challenge: String,
-    client_id: String,
-    token_endpoint: String,
-    scopes: Vec<String>,
-    /// Of the access token.
-    expires_at: Option<Time>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[schemars(rename = "SignInStatus")]
-pub enum Status {
-    /// There has been none, or the server wants a wider one.
-    #[default]
-    Needed,
-    Active,
-    Expired,
-}
 
 /// For a service that registers no client by itself, or gives too little by default.
 #[derive(Default, Deserialize, JsonSchema)]

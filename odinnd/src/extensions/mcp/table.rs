@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 
 use odinn_core::{
+    clock::Time,
     error::{Error, Result},
     json,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, SqliteConnection, types::Json};
 
-use super::{definition::Definition, launch::Launch, prompts::Prompt, sign_in::SignIn};
+use super::{definition::Definition, launch::Launch};
 
 #[derive(Clone, Serialize, FromRow)]
 #[serde(rename_all = "camelCase")]
@@ -39,6 +41,46 @@ pub struct Acceptance {
     /// The owner has said that it only reads, and may run unasked.
     #[serde(default, skip_serializing_if = "json::is_false")]
     pub allowed: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Prompt {
+    pub name: String,
+    #[serde(default)]
+    pub description: String,
+    #[serde(default)]
+    pub arguments: Vec<Argument>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Argument {
+    pub name: String,
+    #[serde(default)]
+    pub required: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SignIn {
+    pub status: Status,
+    /// What the server last asked for.
+    pub challenge: String,
+    pub client_id: String,
+    pub token_endpoint: String,
+    pub scopes: Vec<String>,
+    /// Of the access token.
+    pub expires_at: Option<Time>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(rename = "SignInStatus")]
+pub enum Status {
+    /// There has been none, or the server wants a wider one.
+    #[default]
+    Needed,
+    Active,
+    Expired,
 }
 
 impl Acceptance {

@@ -55,6 +55,7 @@ pub fn measure(minutes: u32, needs: Needs<'_>) {
         }
     });
     rig.assert_audit_is_valid();
+    assert_eq!(tally.repeated, 0, "a notice came twice without a kill");
     eprintln!("The soak: {tally:?}");
 
     let quarters: Vec<_> = samples.chunks(samples.len().div_ceil(4)).collect();

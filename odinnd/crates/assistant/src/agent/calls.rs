@@ -20,7 +20,7 @@ use odinn_proto::replies::{CallStatus, News, ToolCallNews};
 use serde_json::Value;
 
 use super::{
-    driver::Driver,
+    driver::{Driver, Made},
     excerpt, gist,
     machine::{CallResult, Next},
     owner, places,
@@ -34,9 +34,6 @@ const REMEMBER: &str = "memory.remember";
 const MAX_SIDE_BY_SIDE: usize = 8;
 /// Of a page that Odinn sizes. A model that wants more at once can say so.
 const MAX_PAGE_BYTES: usize = 32_000;
-
-/// A child's id, and what has become of it.
-pub type Made = (String, Child);
 
 impl Driver<'_> {
     pub async fn use_tool(&mut self, name: &str, input: Object) -> Result<Made> {

@@ -23,7 +23,6 @@ use odinn_proto::replies::{DraftOutcome, Stage};
 use serde_json::{Value, json};
 
 use super::{
-    calls::Made,
     context::SummaryRequest,
     drafting::{Drafting, Finished},
     machine::Next,
@@ -34,6 +33,9 @@ use super::{
     textual::Scanner,
     thread,
 };
+
+/// A child's id, and what has become of it.
+pub type Made = (String, Child);
 
 pub struct Driver<'a> {
     pub call: &'a Call,

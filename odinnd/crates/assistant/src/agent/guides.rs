@@ -1,8 +1,12 @@
 //! The standing instructions that the owner and the project have written for models.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
-use odinn_core::{state, text};
+use odinn_core::text;
 use odinn_domains::files::{git, workspace};
 use odinn_engine::runs::Call;
 use serde_json::json;
@@ -28,6 +32,12 @@ pub async fn gather(call: &Call, room: usize) -> String {
     for folder in folders_down_to(&call.site.root) {
         guides.extend(guide_in(call, &folder).await);
     }
+    let redactor = call.executor.secrets.redactor();
+    for guide in &mut guides {
+        guide.content = redactor
+            .redact_content(&guide.content)
+            .replace("\r\n", "\n");
+    }
 
     // The short ones are served first, and the long ones share what is left.
     let mut by_length: Vec<_> = guides.iter_mut().collect();
@@ -40,23 +50,20 @@ pub async fn gather(call: &Call, room: usize) -> String {
             guide.content += &format!("\n[Cut here: the file has {} bytes.]", guide.bytes);
         }
     }
-    let redactor = call.executor.secrets.redactor();
-    let section = |guide: &Guide| {
-        format!(
-            "\n\n{} says:\n\n{}",
-            guide.title,
-            redactor.redact_content(&guide.content.replace("\r\n", "\n"))
-        )
-    };
+    let section = |guide: &Guide| format!("\n\n{} says:\n\n{}", guide.title, guide.content);
     guides.iter().map(section).collect()
 }
 
 fn owners_guide(call: &Call) -> Option<Guide> {
-    let bytes = state::read(&call.executor.state.guide()).ok()??;
+    let path = call.executor.state.guide();
+    let size = path.metadata().ok().filter(|file| file.is_file())?.len();
+    let mut start = Vec::new();
+    let file = File::open(path).ok()?;
+    file.take(MAX_BYTES as u64).read_to_end(&mut start).ok()?;
     Some(Guide {
         title: "The owner's own AGENTS.md".into(),
-        content: odinn_documents::decode(&bytes),
-        bytes: bytes.len(),
+        content: odinn_documents::decode(&start),
+        bytes: size as usize,
     })
 }
 

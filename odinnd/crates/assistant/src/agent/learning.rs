@@ -156,9 +156,15 @@ async fn study_all(call: Call, Learn { session_id: wanted }: Learn) -> Result<Ve
 
 async fn study(call: &Call, lesson: &Lesson) -> Result<Vec<Fact>> {
     let framed = |(_, message): &(i64, String)| {
+        // A key that is cut in two would not be known.
+        let typed = call
+            .executor
+            .secrets
+            .redactor()
+            .redact_content(owner::typed(message));
         format!(
             "<message>{}</message>\n",
-            text::first_chars(owner::typed(message), MAX_MESSAGE_CHARS)
+            text::first_chars(&typed, MAX_MESSAGE_CHARS)
         )
     };
     let answer = ask(

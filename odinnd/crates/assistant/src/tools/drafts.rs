@@ -314,9 +314,15 @@ async fn tell_model(call: &Call, draft: &Draft, verb: &str, what: &str) {
     let Some(session_id) = &draft.session_id else {
         return;
     };
+    let start = text::first_chars(what, MAX_NOTE_CHARS);
+    let rest = if start.len() < what.len() {
+        "… and more"
+    } else {
+        ""
+    };
     let note = json!({
         "sessionId": session_id,
-        "content": format!("(I {verb} {}.)", text::first_chars(what, MAX_NOTE_CHARS)),
+        "content": format!("(I {verb} {start}{rest}.)"),
         "externalId": format!("{verb}:{}", call.id),
     });
     let attempt = call.side_call("session.message", json::to_object(&note));

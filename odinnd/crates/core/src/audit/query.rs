@@ -129,7 +129,7 @@ macro_rules! matching {
 macro_rules! fitting_labels {
     () => {
         "WITH fitting AS MATERIALIZED (
-            SELECT id, type, tool, outcome FROM audit_labels
+            SELECT id, type, tool, outcome, events, tokens FROM audit_labels
             WHERE (?1 IS NULL OR type = ?1) AND (?2 IS NULL OR tool = ?2)
                 AND (?3 IS NULL OR actor = ?3) AND (?4 IS NULL OR outcome = ?4)
         ) "
@@ -147,17 +147,46 @@ macro_rules! facet {
     };
 }
 
-const WHOLE_SUMMARY: &str = "
-    SELECT coalesce(sum(events), 0) AS events, (SELECT coalesce(sum(count), 0)
-    FROM run_counts) AS runs,
-        coalesce(sum(events) FILTER (WHERE type = 'task.started'
-        AND tool = 'model.chat'), 0) AS model_runs,
-        coalesce(sum(events) FILTER (WHERE outcome IN ('failed', 'denied')), 0) AS errors,
-        coalesce(sum(tokens), 0) AS total_tokens,
+/// The figures of a summary that the labels keep count of.
+macro_rules! sums_of_labels {
+    () => {
+        "SELECT coalesce(sum(events), 0) AS events,
+            coalesce(sum(events) FILTER (WHERE type = 'task.started' AND tool = 'model.chat'), 0)
+                AS model_runs,
+            coalesce(sum(events) FILTER (WHERE outcome IN ('failed', 'denied')), 0) AS errors,
+            coalesce(sum(tokens), 0) AS total_tokens,
+            0 AS first_seq, 1 << 62 AS last_seq, "
+    };
+}
+
+const WHOLE_SUMMARY: &str = concat!(
+    sums_of_labels!(),
+    "(SELECT coalesce(sum(count), 0) FROM run_counts) AS runs,
         (SELECT at FROM audit_events ORDER BY seq LIMIT 1) AS first_at,
-        (SELECT at FROM audit_events
-        ORDER BY seq DESC LIMIT 1) AS last_at, 0 AS first_seq, 1 << 62 AS last_seq
-    FROM audit_labels";
+        (SELECT at FROM audit_events ORDER BY seq DESC LIMIT 1) AS last_at
+    FROM audit_labels"
+);
+
+const MOST_RUNS_END_FITTING: &str = concat!(
+    fitting_labels!(),
+    "SELECT total(count) FILTER (WHERE label IN (SELECT id FROM fitting)) > 0.75 * total(count)
+    FROM run_counts"
+);
+
+/// For labels alone. Runs are counted by their last event, so only those that end on another label
+/// are looked into.
+const SUMMARY_OF_MOST: &str = concat!(
+    fitting_labels!(),
+    sums_of_labels!(),
+    "(SELECT sum(count) FROM run_counts WHERE label IN (SELECT id FROM fitting)) + (
+            SELECT count(*) FROM runs WHERE label NOT IN (SELECT id FROM fitting) AND EXISTS (
+                SELECT 1 FROM audit_events
+                WHERE run_id = runs.id AND +label IN (SELECT id FROM fitting))
+        ) AS runs,
+        min((SELECT min(at) FROM audit_events WHERE label = fitting.id)) AS first_at,
+        max((SELECT max(at) FROM audit_events WHERE label = fitting.id)) AS last_at
+    FROM fitting"
+);
 
 macro_rules! summary {
     () => {
@@ -239,6 +268,23 @@ impl Conditions {
         })
     }
 
+    async fn summary(&self, snapshot: &mut SqliteConnection) -> Result<Summary> {
+        let has_times = self.from.is_some() || self.to.is_some();
+        let sql = if self.pattern.is_some() {
+            SUMMARY_IN_ORDER
+        } else if !has_times && self.fit_most_runs(snapshot).await? {
+            SUMMARY_OF_MOST
+        } else {
+            SUMMARY_BY_LABEL
+        };
+        Ok(self.on(sql).fetch_one(snapshot).await?)
+    }
+
+    async fn fit_most_runs(&self, snapshot: &mut SqliteConnection) -> Result<bool> {
+        let (fit,) = self.on(MOST_RUNS_END_FITTING).fetch_one(snapshot).await?;
+        Ok(fit)
+    }
+
     async fn batch(
         self: Arc<Self>,
         readers: SqlitePool,
@@ -308,12 +354,7 @@ impl Audit {
         let is_filtered = conditions != Conditions::default();
         let is_by_label = is_filtered && conditions.pattern.is_none();
         let filtered_summary: Summary = if is_filtered {
-            let sql = if is_by_label {
-                SUMMARY_BY_LABEL
-            } else {
-                SUMMARY_IN_ORDER
-            };
-            conditions.on(sql).fetch_one(&mut *snapshot).await?
+            conditions.summary(&mut snapshot).await?
         } else {
             summary.clone()
         };

@@ -21,7 +21,7 @@ use reqwest::{
 };
 
 use self::clients::{Clients, Recipe};
-pub use self::network::{Network, NetworkSection, ProxyVariables};
+pub use self::network::{CaFile, Network, NetworkSection, ProxyVariables};
 use crate::error::{Error, Kind, Result, root_cause};
 
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);

@@ -1,7 +1,13 @@
 //! The `network` section and the proxy variables: which way a request goes, and whose certificates
 //! are trusted.
 
-use std::{fs::File, io::Read, net::IpAddr, path::PathBuf, time::SystemTime};
+use std::{
+    fs::File,
+    io::Read,
+    net::IpAddr,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
 
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Certificate, Url};
@@ -74,7 +80,11 @@ pub struct ProxyVariables {
 
 /// One version of the file, so that a client is made anew when it changes.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct CaFile(PathBuf, Option<SystemTime>);
+pub struct CaFile {
+    setting: &'static str,
+    path: PathBuf,
+    modified: Option<SystemTime>,
+}
 
 impl ProxyVariables {
     pub fn inherited() -> Self {
@@ -150,14 +160,19 @@ impl Network {
 
     pub fn ca_file(&self) -> Option<CaFile> {
         let path = Some(&self.section.ca_file).filter(|path| !path.as_os_str().is_empty())?;
-        Some(CaFile(
-            path.clone(),
-            path.metadata().and_then(|file| file.modified()).ok(),
-        ))
+        Some(CaFile::named_by("network.caFile", path))
     }
 }
 
 impl CaFile {
+    pub fn named_by(setting: &'static str, path: &Path) -> Self {
+        Self {
+            setting,
+            path: path.into(),
+            modified: path.metadata().and_then(|file| file.modified()).ok(),
+        }
+    }
+
     /// Blocks on the disk.
     pub fn certificates(&self) -> Result<Vec<Certificate>> {
         Ok(self
@@ -169,18 +184,18 @@ impl CaFile {
 
     pub(super) fn read(&self) -> Result<Vec<CertificateDer<'static>>> {
         let unusable = |cause: &dyn std::fmt::Display| {
-            Error::invalid("network.caFile cannot be used")
-                .explained(format_args!("{}: {cause}", self.0.display()))
+            Error::invalid(format!("{} cannot be used", self.setting))
+                .explained(format_args!("{}: {cause}", self.path.display()))
                 .hint(
                     "Name a PEM file. `openssl x509 -inform der -in FILE` makes one of a .cer or .der file.",
                 )
         };
-        let metadata = self.0.metadata().map_err(|error| unusable(&error))?;
+        let metadata = self.path.metadata().map_err(|error| unusable(&error))?;
         if !metadata.is_file() || metadata.len() > MAX_CA_FILE_BYTES {
             return Err(unusable(&"it is not a file of up to 4 MiB"));
         }
         let mut pem = Vec::new();
-        File::open(&self.0)
+        File::open(&self.path)
             .and_then(|mut file| file.read_to_end(&mut pem))
             .map_err(|error| unusable(&error))?;
         match CertificateDer::pem_slice_iter(text::without_bom(&pem)).collect::<Result<Vec<_>, _>>()

@@ -139,7 +139,9 @@ impl Drafts {
     /// Removes the idle copies, and with them what builds have left there. No draft is lost.
     pub async fn clean(&self, audit: &Audit, site: &Site) -> Result<Cleaned> {
         let _turn = self.catch_up(audit, site).await?;
-        let idle = self.idle_copies();
+        let mut idle = self.idle_copies();
+        // Saving fails while the disk is full, which is when people clean.
+        idle.retain(|copy| !copy.about().is_unsaved);
         let busy_copies = WorkingCopy::all_in(&self.folder).len() - idle.len();
         let removing = tokio::task::spawn_blocking(move || {
             let mut cleaned = Cleaned {

@@ -103,10 +103,13 @@ impl Drafts {
                 diff: Edit::diff([edit])?.shown(),
             })
         };
+        let edits = held.edits.clone();
+        let diffing =
+            tokio::task::spawn_blocking(move || edits.iter().map(file).collect::<Result<_>>());
         let mut review = DraftReview {
             draft: held.draft.clone(),
             digest: held.digest(),
-            files: held.edits.iter().map(file).collect::<Result<_>>()?,
+            files: diffing.await??,
             commands,
             command_count: remarks.command_count,
             left_out: remarks.left_out.0,

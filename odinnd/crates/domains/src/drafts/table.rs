@@ -154,7 +154,11 @@ async fn select(
     );
     let open = |row: Row| {
         Ok(Draft {
-            request: key.unseal_value(&row.id, &row.sealed_request)?,
+            request: match row.sealed_request.as_str() {
+                // Its chat has been deleted.
+                "" => String::new(),
+                sealed => key.unseal_value(&row.id, sealed)?,
+            },
             summary: row
                 .sealed_summary
                 .map(|sealed| key.unseal_value(&row.id, &sealed))

@@ -63,6 +63,11 @@ impl WorkingCopy {
         copies
     }
 
+    /// For when the drafts are replaced, so that no copy is taken for one of the new.
+    pub fn release_all_in(folder: &Path) -> Result<()> {
+        Self::all_in(folder).iter().try_for_each(Self::release)
+    }
+
     /// The copy itself.
     pub fn files(&self) -> PathBuf {
         self.0.join("files")

@@ -204,6 +204,21 @@ pub struct Memory {
     pub at: Time,
 }
 
+impl Memory {
+    /// As a model is shown it in the profile.
+    pub fn with_warnings(&self) -> String {
+        let warnings = [("Safe to do", &self.safe_to_act), ("Avoid", &self.avoid)];
+        let stated = warnings.into_iter().filter(|(_, words)| !words.is_empty());
+        stated.fold(self.text.clone(), |text, (label, words)| {
+            format!("{text} ({label}: {words})")
+        })
+    }
+
+    pub(super) fn characters(&self) -> usize {
+        self.with_warnings().chars().count()
+    }
+}
+
 /// Where a memory came from.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -14,13 +14,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::{FromRow, Row as _, SqliteConnection, sqlite::SqliteRow};
 
-use super::{
-    profile,
-    record::{Memory, caseless},
-};
+use super::record::{Memory, caseless};
 
 /// A row of `memory_words` is numbered `seq * LENGTHS + length`.
 pub const LENGTHS: usize = 1024;
+
+/// For all pinned memories together: about a thousand tokens of English.
+pub const MAX_PROFILE_CHARS: usize = 4000;
 
 pub struct Row {
     pub seq: i64,
@@ -166,7 +166,7 @@ pub async fn insert_one_of_many(
         });
     }
     if memory.pinned {
-        profile::check_room(db, &memory).await?;
+        check_room_in_profile(db, &memory).await?;
     }
     let insert = sqlx::query("INSERT INTO memories (id, scope, kind, namespace, subject, tier, at, expires_at, likeness, length, pinned, body)
          VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")
@@ -197,6 +197,24 @@ pub async fn insert_one_of_many(
             })
         }
     }
+}
+
+pub async fn check_room_in_profile(db: &mut SqliteConnection, memory: &Memory) -> Result<()> {
+    let pinned = sqlx::query_as::<_, Row>(
+        "SELECT seq, body FROM memories INDEXED BY memories_pinned WHERE pinned AND +expires_at > ?",
+    );
+    let pinned = pinned.bind(Time::now()).fetch_all(db).await?;
+    let taken = pinned.iter().map(|row| row.memory.characters()).sum();
+    let left = MAX_PROFILE_CHARS.saturating_sub(taken);
+    let needed = memory.characters();
+    if needed > left {
+        let cause = format!(
+            "the profile is full: this has {needed} characters, and {left} of {MAX_PROFILE_CHARS} are left"
+        );
+        return Err(Error::conflict(cause)
+            .hint("Shorten it, or unpin one of those that `odinn memory profile` lists."));
+    }
+    Ok(())
 }
 
 pub async fn get(db: &mut SqliteConnection, id: &str) -> Result<Memory> {

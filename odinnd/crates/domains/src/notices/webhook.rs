@@ -106,8 +106,12 @@ fn refusal(reply: &Fetched) -> Setback {
     };
     let host = reply.url.host_str().unwrap_or_default();
     let mut error = Error::new(Kind::Remote, format!("{host} answered {}", reply.status));
-    // Some servers quote the path that they did not find.
-    let words = String::from_utf8_lossy(&reply.body);
+    // Some servers quote the address, which is a secret, and would not be known once it is cut.
+    let mut words = String::from_utf8_lossy(&reply.body).into_owned();
+    let secret_parts = [reply.url.query().unwrap_or_default(), reply.url.path()];
+    for part in secret_parts.into_iter().filter(|part| part.len() > 1) {
+        words = words.replace(part, "[redacted]");
+    }
     if is_about_notice && !words.trim().is_empty() {
         error = error.about(text::first_chars(words.trim(), MAX_QUOTED_CHARS));
     }

@@ -6,7 +6,7 @@ use std::{path::Path, time::Duration};
 use odinn_core::{
     clock::Time,
     error::{Context, Error, Kind, Result},
-    net::{FetchRules, Private},
+    net::{CaFile, FetchRules, Private},
 };
 use reqwest::{
     Certificate, Url,
@@ -136,7 +136,7 @@ async fn ask<T: DeserializeOwned>(
         headers: HeaderMap::from_iter(
             headers.map(|(name, value)| (name, HeaderValue::from_static(value))),
         ),
-        roots: node.ca_file.as_deref().map(authorities).transpose()?,
+        roots: authorities(node.ca_file.as_deref()).await?,
         max_bytes: MAX_BYTES,
         ..FetchRules::default()
     };
@@ -163,14 +163,7 @@ async fn ask<T: DeserializeOwned>(
         })
 }
 
-fn authorities(file: &Path) -> Result<Vec<Certificate>> {
-    let read = std::fs::read(file)
-        .ok()
-        .and_then(|pem| Certificate::from_pem_bundle(&pem).ok())
-        .filter(|found| !found.is_empty());
-    read.ok_or_else(|| {
-        Error::invalid("the node's caFile cannot be read as PEM certificates")
-            .about(file.display())
-            .hint("Check the file.")
-    })
+async fn authorities(file: Option<&Path>) -> Result<Option<Vec<Certificate>>> {
+    let file = file.map(|path| CaFile::named_by("the node's caFile", path));
+    tokio::task::spawn_blocking(|| file.map(|file| file.certificates()).transpose()).await?
 }

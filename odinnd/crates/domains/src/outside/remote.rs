@@ -23,6 +23,8 @@ use super::RemoteContext;
 
 pub const DEADLINE: Duration = Duration::from_secs(15);
 pub const MAX_BYTES: u64 = 1 << 20;
+/// Of the text of a mail or an event.
+pub const MAX_BODY_BYTES: usize = 128 << 10;
 pub const INEFFICIENT_FILTER: &str = "InefficientFilter";
 pub const TOKEN_REJECTED: &str = "TOKEN_REJECTED";
 const LONGEST_BAR_SECONDS: f64 = 3600.0;

@@ -295,7 +295,8 @@ pub async fn remove(db: &mut SqliteConnection, id: &str) -> Result<()> {
 }
 
 /// Has every schedule wait for its next time from now, as those that have passed may have run
-/// elsewhere. One that was to run once by now is paused.
+/// elsewhere. One that was to run once by now is paused, and so is a hook, whose secret may have
+/// been replaced.
 pub async fn start_afresh(db: &mut SqliteConnection) -> Result<()> {
     let now = Time::now();
     for mut row in sqlx::query_as::<_, ScheduleRow>("SELECT * FROM schedules")
@@ -304,6 +305,7 @@ pub async fn start_afresh(db: &mut SqliteConnection) -> Result<()> {
     {
         // A zone that this machine lacks must not fail a restore.
         row.enabled &= row.arm(now).is_ok() && row.next_run_at > now;
+        row.enabled &= row.secret_digest.is_none();
         row.last_job = None;
         row.save(db).await?;
     }

@@ -1,6 +1,5 @@
 //! What would become of a call that policy admits.
 
-use odinn_core::json::Object;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -31,12 +30,15 @@ impl Executor {
         };
         let offered = tool.filter(|tool| tool.offer.is_some());
         let input = request.input.as_ref();
-        let places = tool
+        let places: Vec<String> = tool
             .zip(input)
-            .map(|(tool, input)| named(tool.declaration.arguments.paths, input));
+            .into_iter()
+            .flat_map(|(tool, input)| tool.declaration.arguments.paths_in(input))
+            .map(Into::into)
+            .collect();
         let site = self.site(settings.get(), None);
         let checking = site.work(move |workspace| {
-            let mut places = places.into_iter().flatten();
+            let mut places = places.iter();
             places.try_for_each(|path| workspace.refuse_sensitive(path.trim_start_matches("./")))
         });
         Forecast {
@@ -48,16 +50,4 @@ impl Executor {
             policy: Preview::of(settings.get(), request),
         }
     }
-}
-
-fn named(fields: &[&str], input: &Object) -> Vec<String> {
-    let values = fields.iter().filter_map(|field| input.get(*field));
-    let items = values.flat_map(|value| {
-        value
-            .as_array()
-            .map_or(std::slice::from_ref(value), Vec::as_slice)
-    });
-    items
-        .filter_map(|item| Some(item.as_str()?.into()))
-        .collect()
 }

@@ -37,6 +37,7 @@ struct Day {
 
 /// Events are in order of time, so each day's first is found by bisection. Its runs are those of
 /// whole stretches of `run_counts`, corrected by the runs that lie `ahead` of either end in its stretch.
+/// The schema fixes a stretch at 2^14 events.
 const DAYS: &str = "
     WITH RECURSIVE search (day, start, low, high) AS (
         SELECT key, value,

@@ -3,13 +3,9 @@
 use std::path::PathBuf;
 
 use odinn_core::error::{Error, Result};
-use odinn_domains::outside::{
-    accounts::config::{Calendar, Mail},
-    calendar,
-    mail::{
-        Server,
-        server::{IMAP, Protocol, Provider, SMTP},
-    },
+use odinn_domains::outside::accounts::{
+    config::{Calendar, Mail},
+    server::{IMAP, Protocol, Provider, SMTP, Server, calendar_url},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -79,9 +75,15 @@ impl MailFields {
 
         let provider =
             Provider::of_address(&address).or(imap.as_ref().and_then(Provider::of_server));
+        // An account that has moved keeps no server of its old provider's, or the new password
+        // would go there.
+        let staying = old.filter(|old| match &imap {
+            Some(imap) => imap.host() == old.imap.host(),
+            None => domain_of(&address) == domain_of(&old.address),
+        });
         let known = |protocol, host| Server::read(protocol, host).map(|(server, _)| server);
         let usual_imap = provider.and_then(|provider| known(&IMAP, provider.imap));
-        let imap = imap.or(old.map(|old| old.imap.clone())).or(usual_imap).ok_or_else(|| {
+        let imap = imap.or(staying.map(|old| old.imap.clone())).or(usual_imap).ok_or_else(|| {
             Error::invalid_field("imap", "the servers of that address are not known")
                 .hint("Pass --imap HOST. For Outlook and Microsoft 365, run `odinn config integration login microsoft-graph`.")
         })?;
@@ -92,7 +94,7 @@ impl MailFields {
             .transpose()?
             .map(|(server, _)| server);
         let smtp = smtp
-            .or(old.and_then(|old| old.smtp.clone()))
+            .or(staying.and_then(|old| old.smtp.clone()))
             .or(Provider::of_server(&imap).and_then(|provider| known(&SMTP, provider.smtp)));
 
         let hosts = |mail: &Mail| {
@@ -102,7 +104,9 @@ impl MailFields {
             )
         };
         let user = user
-            .or(old.map(|old| old.user.clone()))
+            .or(old
+                .filter(|old| old.address == address)
+                .map(|old| old.user.clone()))
             .unwrap_or(address.clone());
         let place = Mail {
             address: address.trim().into(),
@@ -118,18 +122,22 @@ impl MailFields {
     }
 }
 
+fn domain_of(address: &str) -> Option<String> {
+    Some(address.trim().rsplit_once('@')?.1.to_lowercase())
+}
+
 impl CalendarFields {
     pub fn settle(self, old: Option<&Calendar>) -> Result<Settled<Calendar>> {
         let (place, secret) = match (self.caldav, self.ics, old) {
             (Some(url), None, _) => (
                 Calendar::Caldav {
-                    url: calendar::secure_url(&url)?.into(),
+                    url: calendar_url(&url)?.into(),
                     user: self.user.unwrap_or_default(),
                 },
                 None,
             ),
             (None, Some(url), _) if url.contains("://") => {
-                (Calendar::Feed, Some(calendar::secure_url(&url)?.into()))
+                (Calendar::Feed, Some(calendar_url(&url)?.into()))
             }
             (None, Some(path), _) => (
                 Calendar::File {
@@ -164,4 +172,35 @@ fn server(field: &str, protocol: &Protocol, typed: &str) -> Result<(Server, Opti
             format_args!("expected a host, host:port or {field}s://host:port, without a password"),
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn an_account_that_moves_leaves_its_old_servers_behind() {
+        let settle = |fields: Value, old: Option<&Mail>| {
+            MailFields::deserialize(fields)
+                .unwrap()
+                .settle(old)
+                .unwrap()
+                .place
+        };
+        let old = settle(json!({"address": "ada@gmail.com"}), None);
+        let moved = settle(json!({"address": "ada@fastmail.com"}), Some(&old));
+        assert_eq!(moved.imap.host(), "imap.fastmail.com");
+        assert_eq!(moved.smtp.unwrap().host(), "smtp.fastmail.com");
+        assert_eq!(moved.user, "ada@fastmail.com");
+
+        let own = settle(
+            json!({"address": "a@example.test", "imap": "mail.example.test"}),
+            Some(&old),
+        );
+        assert!(own.smtp.is_none());
+        let renamed = settle(json!({"address": "b@example.test"}), Some(&own));
+        assert_eq!(renamed.imap.host(), "mail.example.test");
+    }
 }

@@ -2,19 +2,12 @@
 
 use odinn_core::json::Nothing;
 use odinn_domains::outside::accounts::config::{Calendar, Mail};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
+use super::Name;
 use crate::{
     admin::settings::accounts::{self, AccountList},
     doors::http::{api::Api, context::Context},
 };
-
-#[derive(Deserialize, JsonSchema)]
-#[schemars(rename = "AccountName")]
-struct Name {
-    name: String,
-}
 
 pub fn routes(api: Api) -> Api {
     api.route("GET /accounts", "The mail and calendar accounts.", |http, Nothing {}| async move { Ok(AccountList::of(&http.services)) })

@@ -8,6 +8,7 @@ use odinn_proto::replies::{ProviderCheck, SavedProvider};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Name;
 use crate::{
     admin::settings::{self, ProviderChange, Trial},
     doors::http::{api::Api, context::Context},
@@ -66,11 +67,6 @@ struct Markdown {
 #[derive(Serialize, JsonSchema)]
 struct Rendered {
     html: Vec<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Name {
-    name: String,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -15,6 +15,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Id;
 use super::runs::Task;
 use crate::{
     doors::http::{
@@ -136,11 +137,6 @@ fn tasks(api: Api) -> Api {
     .route("GET /tasks/{id}", "All that is known of one run or job.", |http, Id { id }| async move {
         tasks::get(&http.services.executor, &http.services.jobs, &id).await
     })
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Id {
-    id: String,
 }
 
 #[derive(Deserialize, JsonSchema)]

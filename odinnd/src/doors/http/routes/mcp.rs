@@ -4,6 +4,7 @@ use odinn_core::json::Nothing;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Name;
 use crate::{
     admin::mcp::{self, Allowance, Overview},
     doors::http::{api::Api, context::Context},
@@ -16,11 +17,6 @@ pub fn routes(api: Api) -> Api {
     .route("GET /mcp/{name}/logs", "What a server has lately printed on stderr.", |http, Name { name }| async move { mcp::log(&http.services, &name).await })
     .route("POST /mcp/{name}/login", "Begins a sign-in, and gives the page for it.", |http, Login { name, terms }| async move { mcp::begin_login(&http.services, Context::ACTOR, name, terms).await })
     .route("POST /mcp/{name}/logout", "Forgets a server's tokens.", |http, Name { name }| async move { mcp::logout(&http.services, Context::ACTOR, name).await })
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Name {
-    name: String,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -16,6 +16,8 @@ mod system;
 mod turns;
 
 use odinn_engine::runs::Registry;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::api::Api;
 
@@ -38,4 +40,16 @@ pub fn api(tools: &Registry) -> Api {
     [records::routes, changes::routes, modules::routes]
         .into_iter()
         .fold(api, |api, routes| routes(api, tools))
+}
+
+// The input of a route that takes only the `{id}` in its path.
+#[derive(Deserialize, JsonSchema)]
+struct Id {
+    id: String,
+}
+
+// The same for a `{name}`.
+#[derive(Deserialize, JsonSchema)]
+struct Name {
+    name: String,
 }

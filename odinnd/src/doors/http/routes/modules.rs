@@ -3,10 +3,9 @@
 
 use odinn_core::{error::Result, json::Object};
 use odinn_engine::runs::{Caller, Ledger, Registry};
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::Value;
 
+use super::Id;
 use crate::{
     doors::http::{api::Api, context::Context, openapi::Operation, reply::Accepted},
     extensions::{
@@ -39,11 +38,6 @@ const ROUTES: [(&str, &str); 16] = [
         "counterfactual.select",
     ),
 ];
-
-#[derive(Deserialize, JsonSchema)]
-struct Id {
-    id: String,
-}
 
 pub fn routes(api: Api, tools: &Registry) -> Api {
     let operation = |route, name| {

@@ -6,6 +6,7 @@ use odinn_proto::replies::NoticePage;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Name;
 use crate::{
     admin::settings::{self, NewTarget, TargetList},
     doors::{
@@ -54,11 +55,6 @@ pub fn routes(api: Api) -> Api {
         "Sends a target one notice now.",
         |http, Name { name }| async move { notices::test(&http.services, name).await },
     )
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Name {
-    name: String,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -10,6 +10,7 @@ use odinn_domains::skills::Change;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Name;
 use crate::{
     admin::{
         settings::{self, FolderList},
@@ -63,11 +64,6 @@ pub fn routes(api: Api) -> Api {
             settings::remove_folder(&http.services, Context::EDITOR, name).await
         },
     )
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Name {
-    name: String,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -17,7 +17,7 @@ use gix::{
 };
 use odinn_core::error::{Error, Result};
 
-use super::{OrUnreadable, Repository, path::GitPath, sides::Sides};
+use super::{OrUnreadable, Repository, letters::Change, path::GitPath, sides::Sides};
 use crate::files::changes::lies_in;
 
 /// Each by its path in the repository.
@@ -25,26 +25,6 @@ use crate::files::changes::lies_in;
 pub struct Changes {
     pub tracked: BTreeMap<BString, Change>,
     pub untracked: BTreeSet<BString>,
-}
-
-/// The two letters of `git status --porcelain`.
-pub struct Change {
-    pub index: char,
-    pub worktree: char,
-    pub unmerged: bool,
-    /// The commit that a submodule has checked out, if that is not the one in the index.
-    pub submodule_head: Option<ObjectId>,
-}
-
-impl Default for Change {
-    fn default() -> Self {
-        Self {
-            index: ' ',
-            worktree: ' ',
-            unmerged: false,
-            submodule_head: None,
-        }
-    }
 }
 
 impl Repository<'_> {

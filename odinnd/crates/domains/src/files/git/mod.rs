@@ -9,6 +9,7 @@ mod changes;
 mod commit;
 mod committer;
 mod diff;
+mod letters;
 mod log;
 mod patch;
 mod path;

@@ -7,7 +7,7 @@ use odinn_core::error::Result;
 
 use super::{
     OrUnreadable, Repository,
-    changes::Change,
+    letters::Change,
     patch::{EXECUTABLE, FILE, LINK, SUBMODULE, Version},
 };
 use crate::files::workspace::Opened;

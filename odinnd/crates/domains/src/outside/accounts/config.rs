@@ -11,7 +11,7 @@ use odinn_core::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::outside::{calendar, mail::Server};
+use super::server::{Server, calendar_url};
 
 const MAX_OF_A_KIND: usize = 16;
 
@@ -87,7 +87,7 @@ impl Section for Accounts {
             let field = format!("accounts.calendars.{name}");
             match &account.place {
                 Calendar::Caldav { url, .. } => {
-                    drop(calendar::secure_url(url).map_err(|error| error.within(&field))?)
+                    drop(calendar_url(url).map_err(|error| error.within(&field))?)
                 }
                 Calendar::File { path } if path.is_relative() => {
                     return Err(Error::invalid_field(&field, "expected an absolute path"));

@@ -2,6 +2,7 @@
 
 pub mod config;
 mod faults;
+pub mod server;
 
 use std::collections::BTreeMap;
 
@@ -20,7 +21,6 @@ pub use self::faults::{Fault, Faults};
 use super::{Integrations, RemoteContext, config::Graph, graph};
 
 const MAX_ID_BYTES: usize = 1024;
-pub const MAX_BODY_BYTES: usize = 128 << 10;
 
 /// As another result gave it.
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

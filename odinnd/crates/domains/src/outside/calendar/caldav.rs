@@ -15,9 +15,9 @@ use reqwest::{
 };
 use roxmltree::{Document, Node};
 
-use super::{Diary, MAX_BYTES, MAX_CALENDARS, no_such_calendar, secure_url};
+use super::{Diary, MAX_BYTES, MAX_CALENDARS, no_such_calendar};
 use crate::outside::{
-    accounts::{Fault, Id, Login, config::Calendar},
+    accounts::{Fault, Id, Login, config::Calendar, server::calendar_url},
     remote::clean,
 };
 
@@ -99,12 +99,13 @@ pub async fn collections(
     }
 }
 
-/// For each calendar, the iCalendar texts that may have an event in `window`.
+/// For each calendar, the iCalendar texts that may have an event in `window`. `None` for one
+/// that the server will not search, as it may not a shared one.
 pub async fn documents(
     login: &Login<'_, Calendar>,
     wanted: Option<&Id>,
     window: &Range<Time>,
-) -> Result<Vec<(Id, Vec<String>)>> {
+) -> Result<Vec<(Id, Option<Vec<String>>)>> {
     let [start, end] = [window.start.0 - MARGIN, window.end.0 + MARGIN].map(|time| {
         Time(time)
             .in_zone(&TimeZone::UTC)
@@ -123,13 +124,16 @@ pub async fn documents(
     for Collection { url, diary } in collections(login, wanted).await? {
         let reply = request(login, "REPORT", url, &[XML, ("depth", "1")], query.clone()).await?;
         let xml = xml_of(&reply);
-        let tree = Document::parse(&xml)
-            .ok()
-            .filter(|_| reply.status == 207)
-            .ok_or_else(|| login.fault(Fault::Garbled))?;
-        let texts =
-            named(tree.root(), "calendar-data").filter_map(|data| data.text().map(Into::into));
-        documents.push((diary.calendar_id, texts.collect()));
+        let tree = Document::parse(&xml).ok().filter(|_| reply.status == 207);
+        let texts = tree.map(|tree| {
+            let data = named(tree.root(), "calendar-data");
+            data.filter_map(|data| data.text().map(Into::into))
+                .collect()
+        });
+        documents.push((diary.calendar_id, texts));
+    }
+    if !documents.is_empty() && documents.iter().all(|(_, texts)| texts.is_none()) {
+        return Err(login.fault(Fault::Garbled));
     }
     Ok(documents)
 }
@@ -148,7 +152,7 @@ pub async fn put(
         ("content-type", "text/calendar; charset=utf-8"),
         ("if-none-match", "*"),
     ];
-    let doubt = |_| {
+    let doubt = || {
         Error::new(
             Kind::Uncertain,
             "the server did not answer, and may have added the event",
@@ -158,8 +162,12 @@ pub async fn put(
     let status = login
         .attempt(request(login, "PUT", url, &headers, event))
         .await
-        .map_err(doubt)?
+        .map_err(|_| doubt())?
         .status;
+    // A gateway says so when the server behind it is silent.
+    if matches!(status.as_u16(), 502 | 504) {
+        return Err(doubt());
+    }
     if !status.is_success() {
         return Err(Error::new(
             Kind::Remote,
@@ -244,7 +252,7 @@ fn address_and_user<'a>(login: &Login<'a, Calendar>) -> Result<(Url, &'a str)> {
             Error::invalid("an iCalendar file or feed is read-only").hint("Name a CalDAV account.")
         );
     };
-    Ok((secure_url(url)?, user))
+    Ok((calendar_url(url)?, user))
 }
 
 async fn request(

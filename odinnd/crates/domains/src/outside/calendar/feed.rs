@@ -6,10 +6,11 @@ use odinn_core::{
     error::Result,
     net::{FetchRules, Private},
 };
+use regex::bytes::Regex;
 use reqwest::Url;
 
-use super::{MAX_BYTES, secure_url};
-use crate::outside::accounts::{Fault, Login, config::Calendar};
+use super::MAX_BYTES;
+use crate::outside::accounts::{Fault, Login, config::Calendar, server::calendar_url};
 
 pub async fn read(login: &Login<'_, Calendar>) -> Result<String> {
     let bytes = match login.place {
@@ -27,7 +28,9 @@ pub async fn read(login: &Login<'_, Calendar>) -> Result<String> {
         }
         _ => download(login).await?,
     };
-    let text = odinn_documents::decode(&bytes);
+    // Long lines are folded by their bytes, and so may be in the middle of a character.
+    let fold = Regex::new(r"\r?\n[ \t]").expect("it is a valid pattern");
+    let text = odinn_documents::decode(&fold.replace_all(&bytes, b""));
     if !text
         .trim_start()
         .get(..15)
@@ -50,9 +53,9 @@ fn of_file(path: &Path) -> std::io::Result<Vec<u8>> {
 }
 
 async fn download(login: &Login<'_, Calendar>) -> Result<Vec<u8>> {
-    let url = secure_url(login.secret()?)?;
+    let url = calendar_url(login.secret()?)?;
     let host = url.host_str().unwrap_or_default().to_owned();
-    let admits = |url: &Url| secure_url(url.as_str()).map(drop);
+    let admits = |url: &Url| calendar_url(url.as_str()).map(drop);
     let rules = FetchRules {
         redirects: 5,
         private: Private::Host(&host),

@@ -13,10 +13,9 @@ use jiff::tz::TimeZone;
 use odinn_core::{
     clock::Time,
     error::{Error, Kind, Result},
+    heap,
     json::{self, Bounded},
-    net,
 };
-use reqwest::Url;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -129,21 +128,6 @@ pub struct Details {
     pub event: Event,
     pub body_text: String,
     pub attendees: Vec<String>,
-}
-
-/// `webcal:` is HTTPS by another name.
-pub fn secure_url(typed: &str) -> Result<Url> {
-    let url = Url::parse(&typed.trim().replacen("webcal://", "https://", 1)).ok();
-    let is_secure = |url: &Url| {
-        !net::has_user(url)
-            && (url.scheme() == "https" || url.scheme() == "http" && net::is_loopback(url))
-    };
-    url.filter(is_secure).ok_or_else(|| {
-        Error::invalid(
-            "a calendar needs TLS, except on this machine, and an address without a user in it",
-        )
-        .hint("Use its https:// address, and --user.")
-    })
 }
 
 /// Reads the list of its calendars, or all of its one.
@@ -318,16 +302,26 @@ async fn occurrences_in(
     let documents = match login.place {
         Calendar::Caldav { .. } => caldav::documents(login, wanted, window).await?,
         _ if wanted.is_some() => return Err(no_such_calendar()),
-        _ => vec![(Id(login.name.into()), vec![feed::read(login).await?])],
+        _ => vec![(Id(login.name.into()), Some(vec![feed::read(login).await?]))],
     };
     let window = window.clone();
-    let expand = move |(id, texts): (Id, Vec<String>)| {
-        (
-            id,
-            occurrences::within(&texts, &window, &TimeZone::system(), limit),
-        )
+    let expand = move |(id, texts): (Id, Option<Vec<String>>)| {
+        let listing = match texts {
+            Some(texts) => occurrences::within(&texts, &window, &TimeZone::system(), limit),
+            None => Listing {
+                problems: vec![format!("the server would not search the calendar {}", id.0)],
+                ..Listing::of((Vec::new(), false))
+            },
+        };
+        (id, listing)
     };
-    Ok(tokio::task::spawn_blocking(|| documents.into_iter().map(expand).collect()).await?)
+    let expanding = tokio::task::spawn_blocking(|| {
+        let listings = documents.into_iter().map(expand).collect();
+        // A parsed calendar takes many times its size.
+        heap::trim();
+        listings
+    });
+    Ok(expanding.await?)
 }
 
 /// A calendar that has an account's name is that account's.

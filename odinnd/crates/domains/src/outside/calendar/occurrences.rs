@@ -1,7 +1,7 @@
 //! The events of iCalendar documents within a window, with recurrences spelt out.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     ops::Range,
     time::{Duration, Instant},
 };
@@ -21,14 +21,17 @@ use super::{
     zones::{Local, Zones, value},
 };
 use crate::outside::{
-    accounts::{Id, Listing, MAX_BODY_BYTES},
-    remote::clean,
+    accounts::{Id, Listing},
+    remote::{MAX_BODY_BYTES, clean},
 };
 
 const MAX_PROBLEMS: usize = 20;
 const SNIPPET_CHARS: usize = 200;
 const PATIENCE: Duration = Duration::from_secs(10);
 const DAY: i64 = 86_400_000;
+
+/// By a series' id, the starts of those of its occurrences that an exception replaces.
+type Replaced<'a> = HashMap<&'a str, Vec<Local>>;
 
 struct Occurrence<'a> {
     event: &'a ICalendarComponent,
@@ -140,15 +143,13 @@ impl<'a> Expansion<'a> {
                 .filter(|part| part.component_type == ICalendarComponentType::VEvent)
         };
         // An exception is an event by itself, and takes the place of one occurrence of its series.
-        let replaced = |event: &'a ICalendarComponent| {
-            Some((
-                event.uid()?,
-                zones
-                    .of_property(event, &Property::RecurrenceId, None)?
-                    .time()?,
-            ))
-        };
-        let replaced = HashSet::from_iter(events().filter_map(replaced));
+        let mut replaced = Replaced::new();
+        for event in events() {
+            let start = zones.of_property(event, &Property::RecurrenceId, None);
+            if let Some((uid, start)) = event.uid().zip(start) {
+                replaced.entry(uid).or_default().push(start);
+            }
+        }
         for event in events() {
             (Instant::now() < self.deadline).then_some(())?;
             match Series::of(event, &mut zones)
@@ -213,7 +214,7 @@ impl<'a> Series<'a> {
         &self,
         zones: &mut Zones<'a>,
         window: &Range<Time>,
-        replaced: &HashSet<(&str, Time)>,
+        replaced: &Replaced<'a>,
     ) -> Option<Vec<Occurrence<'a>>> {
         let mut starts = vec![self.first.time()?];
         if !self.event.has_property(&Property::RecurrenceId) {
@@ -227,13 +228,11 @@ impl<'a> Series<'a> {
                     .iter()
                     .filter_map(|extra| self.on(extra)),
             );
-            let skipped = Vec::from_iter(
-                self.listed(zones, &Property::Exdate)
-                    .iter()
-                    .filter_map(|skipped| self.on(skipped)),
-            );
-            let uid = self.event.uid().unwrap_or_default();
-            starts.retain(|start| !skipped.contains(start) && !replaced.contains(&(uid, *start)));
+            let excluded = self.listed(zones, &Property::Exdate);
+            let moved = self.event.uid().and_then(|uid| replaced.get(uid));
+            let skipped = excluded.iter().chain(moved.into_iter().flatten());
+            let skipped: HashSet<Time> = skipped.filter_map(|start| self.on(start)).collect();
+            starts.retain(|start| !skipped.contains(start));
             starts.sort_unstable();
             starts.dedup();
         }

@@ -8,7 +8,7 @@ use super::{Account, address, addresses, body_text};
 use crate::outside::{
     accounts::{Id, Listing},
     calendar::{Details, Diary, Event, MAX_CALENDARS},
-    remote::text_of,
+    remote::{MAX_BODY_BYTES, clean, text_of},
 };
 
 const EVENT_FIELDS: &str =
@@ -89,7 +89,7 @@ impl Account<'_> {
         let details = |item: &Value| {
             Some(Details {
                 event: event(item)?,
-                body_text: body_text(item),
+                body_text: clean(&body_text(item), MAX_BODY_BYTES),
                 attendees: addresses(&item["attendees"], 256),
             })
         };

@@ -5,7 +5,7 @@ use super::{Account, address, addresses, body_text};
 use crate::outside::{
     accounts::{Id, Listing},
     mail::{Criteria, Message, Summary},
-    remote::{INEFFICIENT_FILTER, text_of, time_of},
+    remote::{INEFFICIENT_FILTER, MAX_BODY_BYTES, clean, text_of, time_of},
 };
 
 const SUMMARY_FIELDS: &str =
@@ -31,15 +31,16 @@ fn summary(item: &Value) -> Option<Summary> {
 }
 
 fn message(item: &Value) -> Option<Message> {
+    let body = body_text(item);
     let to = addresses(&item["toRecipients"], 64);
     let cc = addresses(&item["ccRecipients"], 64);
     Some(Message {
         summary: summary(item)?,
         to,
         cc,
-        body_text: body_text(item),
+        body_text: clean(&body, MAX_BODY_BYTES),
         attachments: Vec::new(),
-        truncated: false,
+        truncated: body.len() > MAX_BODY_BYTES,
     })
 }
 

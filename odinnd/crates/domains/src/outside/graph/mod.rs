@@ -19,9 +19,8 @@ use serde_json::Value;
 
 use super::{
     RemoteContext,
-    accounts::MAX_BODY_BYTES,
     config::Graph,
-    remote::{DEADLINE, MAX_BYTES, TOKEN_REJECTED, clean, text_of},
+    remote::{DEADLINE, MAX_BYTES, TOKEN_REJECTED, text_of},
     web::Page,
 };
 
@@ -166,7 +165,7 @@ fn body_text(item: &Value) -> String {
         .as_str()
         .is_some_and(|kind| kind.eq_ignore_ascii_case("html"))
     {
-        true => clean(&Page::of_html(content, None).text, MAX_BODY_BYTES),
-        false => clean(content, MAX_BODY_BYTES),
+        true => Page::of_html(content, None).text,
+        false => content.into(),
     }
 }

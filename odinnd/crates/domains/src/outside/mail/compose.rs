@@ -11,12 +11,12 @@ use odinn_core::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Source, imap::Imap, mime::Original, reading, server::Provider, smtp};
+use super::{Source, imap::Imap, mime::Original, reading, smtp};
 use crate::{
     files::workspace::WorkspacePath,
     outside::{
         RemoteContext,
-        accounts::{FromAccount, Id, Login, config::Mail},
+        accounts::{FromAccount, Id, Login, config::Mail, server::Provider},
     },
     records::new_id,
 };
@@ -167,18 +167,15 @@ impl<'a> Outgoing<'a> {
         declare: impl Future<Output = Result<()>>,
     ) -> Result<FromAccount<Written>> {
         let mail = self.build(true)?.formatted();
-        let storing = async {
+        let opening = async {
             let mut imap = Imap::open(&self.login).await?;
-            let mailboxes = imap.mailboxes().await?;
-            declare.await?;
-            imap.append(
-                mailboxes.find("drafts").unwrap_or("Drafts"),
-                r"(\Draft \Seen)",
-                &mail,
-            )
-            .await
+            Ok((imap.mailboxes().await?, imap))
         };
-        self.login.attempt(storing).await?;
+        let (mailboxes, mut imap) = self.login.attempt(opening).await?;
+        declare.await?;
+        let drafts = mailboxes.find("drafts").unwrap_or("Drafts");
+        imap.append(drafts, r"(\Draft \Seen)", &mail).await?;
+        imap.close().await;
         Ok(Source::Own(self.login).reply(Written {
             status: "drafted",
             notice: None,

@@ -6,6 +6,7 @@ use std::{fmt::Debug, time::Duration};
 use async_imap::{
     Client, Session,
     error::Error as ImapError,
+    imap_proto::{MailboxDatum, Response, Status},
     types::{Fetch, Flag},
 };
 use futures_util::TryStreamExt;
@@ -21,11 +22,14 @@ use tokio::{
 use super::{
     mailboxes::Mailboxes,
     mime::{RawMail, Uid},
-    server::Provider,
 };
-use crate::outside::accounts::{Fault, Login, config::Mail};
+use crate::outside::accounts::{Fault, Login, config::Mail, server::Provider};
 
 const GOODBYE: Duration = Duration::from_millis(200);
+const STORING_DEADLINE: Duration = Duration::from_secs(300);
+
+/// Too few to nest mails so deep that the parser runs out of stack.
+const HARMLESS_BYTES: usize = 4 << 10;
 
 trait Stream: AsyncRead + AsyncWrite + Debug + Send + Unpin {}
 
@@ -118,10 +122,32 @@ impl<'a> Imap<'a> {
         } else {
             "CHARSET UTF-8 "
         };
-        let found = self.session.uid_search(format!("{charset}{keys}")).await;
-        let mut uids = Vec::from_iter(found.map_err(|error| self.broken(error))?);
-        uids.sort_unstable();
-        Ok(uids)
+        let command = format!("UID SEARCH {charset}{keys}");
+        match self.try_search(&command).await {
+            Ok(Some(mut uids)) => {
+                uids.sort_unstable();
+                Ok(uids)
+            }
+            Ok(None) => Err(
+                Error::new(Kind::Remote, "the mail server refused the search")
+                    .hint("Try again later, or with fewer words and none but ASCII letters."),
+            ),
+            Err(error) => Err(self.broken(error)),
+        }
+    }
+
+    /// `None` for a refusal, which the library's own search would give as no mail.
+    async fn try_search(&mut self, command: &str) -> Result<Option<Vec<u32>>, ImapError> {
+        self.session.run_command(command).await?;
+        let mut uids = Vec::new();
+        loop {
+            let response = self.session.read_response().await?;
+            match response.ok_or(ImapError::ConnectionLost)?.parsed() {
+                Response::MailboxData(MailboxDatum::Search(found)) => uids.extend(found),
+                Response::Done { status, .. } => return Ok((*status == Status::Ok).then_some(uids)),
+                _ => {}
+            }
+        }
     }
 
     pub async fn dates(&mut self, uids: &[u32]) -> Result<Vec<(Time, u32)>> {
@@ -153,23 +179,37 @@ impl<'a> Imap<'a> {
                 bytes: fetch.body().unwrap_or_default().into(),
             })
         };
-        Ok(fetched.into_iter().filter_map(mail).collect())
+        let mut mails = Vec::from_iter(fetched.into_iter().filter_map(mail));
+        let opener = &self.login.context.world.opener;
+        for mail in &mut mails {
+            if mail.bytes.len() > HARMLESS_BYTES && !opener.survives_mail(&mail.bytes).await? {
+                mail.bytes.truncate(HARMLESS_BYTES);
+                mail.is_whole = false;
+            }
+            if !mail.is_whole {
+                mail.close_last_part();
+            }
+        }
+        Ok(mails)
     }
 
     /// The mailbox is made if it is not there.
     pub async fn append(&mut self, mailbox: &str, flags: &str, mail: &[u8]) -> Result<()> {
-        self.session.create(mailbox).await.ok();
-        self.session
-            .append(mailbox, Some(flags), None, mail)
-            .await
-            .map_err(|error| match error {
-                ImapError::Io(_) | ImapError::ConnectionLost => Error::new(
-                    Kind::Uncertain,
-                    "the connection broke while the mail was being stored",
-                ),
-                _ => Error::new(Kind::Remote, "the server would not store the mail")
+        let storing = async {
+            self.session.create(mailbox).await.ok();
+            self.session.append(mailbox, Some(flags), None, mail).await
+        };
+        match tokio::time::timeout(STORING_DEADLINE, storing).await {
+            Ok(Ok(())) => Ok(()),
+            Err(_) | Ok(Err(ImapError::Io(_) | ImapError::ConnectionLost)) => Err(Error::new(
+                Kind::Uncertain,
+                "the connection broke while the mail was being stored",
+            )),
+            Ok(Err(_)) => Err(
+                Error::new(Kind::Remote, "the server would not store the mail")
                     .hint("Check that the account has room."),
-            })
+            ),
+        }
     }
 
     async fn fetch(&mut self, uids: &[u32], items: &str) -> Result<Vec<Fetch>> {

@@ -6,9 +6,6 @@ use odinn_core::error::{Error, Kind, Result};
 
 pub const INBOX: &str = "INBOX";
 
-/// A thread is looked for in no more than so many.
-const MAX_SEARCHED: usize = 30;
-
 pub struct Mailboxes(Vec<Mailbox>);
 
 struct Mailbox {
@@ -64,7 +61,7 @@ impl Mailboxes {
         })
     }
 
-    /// Those in which the mails of a thread may lie.
+    /// Those in which the mails of a thread may lie, likeliest first.
     pub fn of_threads(&self) -> Vec<&str> {
         if let Some(all) = self.0.iter().find(|mailbox| mailbox.role == Some("all")) {
             return vec![&all.raw];
@@ -74,10 +71,7 @@ impl Mailboxes {
                 !["drafts", "junk", "spam", "trash"].contains(&mailbox.purpose())
             }));
         kept.sort_by_key(|mailbox| !["inbox", "sent", "archive"].contains(&mailbox.purpose()));
-        kept.into_iter()
-            .take(MAX_SEARCHED)
-            .map(|mailbox| &*mailbox.raw)
-            .collect()
+        kept.into_iter().map(|mailbox| &*mailbox.raw).collect()
     }
 }
 

@@ -5,8 +5,8 @@ use odinn_core::{clock::Time, text};
 
 use super::{Attachment, Message, Summary};
 use crate::outside::{
-    accounts::{Id, MAX_BODY_BYTES},
-    remote::clean,
+    accounts::Id,
+    remote::{MAX_BODY_BYTES, clean},
     web::Page,
 };
 
@@ -57,6 +57,24 @@ impl Uid {
 }
 
 impl RawMail {
+    /// The parser takes a part that has no end for an attachment, and does not decode it.
+    pub fn close_last_part(&mut self) {
+        let end_of_lines = memchr::memrchr(b'\n', &self.bytes).map_or(0, |place| place + 1);
+        // A longer line is no base64, and so can be cut anywhere.
+        if self.bytes.len() - end_of_lines < 1000 {
+            self.bytes.truncate(end_of_lines);
+        }
+        let mail = self.parsed();
+        let kinds = mail
+            .parts
+            .iter()
+            .rev()
+            .filter_map(MimeHeaders::content_type);
+        let boundaries = kinds.filter_map(|kind| kind.attribute("boundary"));
+        let endings = String::from_iter(boundaries.map(|name| format!("\r\n--{name}--\r\n")));
+        self.bytes.extend(endings.bytes());
+    }
+
     /// What cannot be parsed at all is an empty mail.
     fn parsed(&self) -> mail_parser::Message<'_> {
         MessageParser::default()
@@ -164,7 +182,11 @@ fn body_text(mail: &mail_parser::Message<'_>) -> String {
         PartType::Html(html) => Some(Page::of_html(html, None).text),
         _ => None,
     };
-    let text = Vec::from_iter(mail.text_bodies().filter_map(in_words)).join("\n");
+    let mut text = Vec::from_iter(mail.text_bodies().filter_map(in_words)).join("\n");
+    // Some senders add a plain alternative, and leave it blank.
+    if text.trim().is_empty() {
+        text = Vec::from_iter(mail.html_bodies().filter_map(in_words)).join("\n");
+    }
     // Where the parts are broken, what stands in their place is better than nothing.
     let root = mail.root_part();
     match mail.parts.len() {

@@ -6,7 +6,6 @@ mod mailboxes;
 mod mime;
 mod reading;
 mod search;
-pub mod server;
 mod smtp;
 
 use jiff::tz::TimeZone;
@@ -24,7 +23,6 @@ use self::imap::Imap;
 pub use self::{
     compose::{File, Letter, Outgoing, Written},
     mime::{RawMail, Uid},
-    server::Server,
 };
 use super::{
     RemoteContext,

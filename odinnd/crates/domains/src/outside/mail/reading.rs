@@ -14,6 +14,9 @@ use crate::outside::accounts::{Id, Listing, Login, config::Mail};
 /// The big providers take 25 MB of attachments, which is 34 in base64.
 const MAX_MAIL_BYTES: usize = 40 << 20;
 
+/// A thread is looked for in no more than so many mailboxes.
+const MAX_SEARCHED: usize = 30;
+
 /// Of each mail of a thread.
 const THREAD_MAIL_BYTES: usize = 256 << 10;
 
@@ -54,13 +57,22 @@ pub async fn thread(login: &Login<'_, Mail>, id: &Id, limit: usize) -> Result<Li
     };
     let mut imap = Imap::open(login).await?;
     let keys = format!(
-        "UNDELETED OR OR HEADER Message-ID {0} HEADER References {0} HEADER In-Reply-To {0}",
+        "UNDELETED UNDRAFT OR OR HEADER Message-ID {0} HEADER References {0} HEADER In-Reply-To {0}",
         imap.string(root)
     );
     let mut seen = HashSet::new();
-    let mut found = Listing::of((Vec::new(), false));
-    for mailbox in imap.mailboxes().await?.of_threads() {
-        imap.examine(mailbox).await?;
+    let mailboxes = imap.mailboxes().await?;
+    let mailboxes = mailboxes.of_threads();
+    let mut found = Listing::of((Vec::new(), mailboxes.len() > MAX_SEARCHED));
+    for mailbox in mailboxes.into_iter().take(MAX_SEARCHED) {
+        match imap.examine(mailbox).await {
+            // A shared one may be listed, and yet be closed to this user.
+            Err(error) if error.kind == Kind::NotFound => {
+                found.has_more = true;
+                continue;
+            }
+            examined => examined?,
+        }
         let uids = imap.search(&keys).await?;
         found.has_more |= uids.len() > limit;
         let mails = imap

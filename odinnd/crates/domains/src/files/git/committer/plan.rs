@@ -23,7 +23,7 @@ use crate::files::{
     changes::lies_in,
     git::{
         OrUnreadable,
-        changes::Change,
+        letters::Change,
         patch::{SUBMODULE, Version},
         sides::{MAX_FILE_BYTES, Sides},
         writer::PatchWriter,

@@ -85,6 +85,13 @@ fn exceptions_skip_add_and_move_occurrences() {
         starts(&format!("{series} {moved}")),
         ["03-22T08:00", "03-24T15:00", "03-30T10:00"]
     );
+    // Exchange names a whole day by its midnight in the organiser's zone.
+    let series = "DTSTART;VALUE=DATE:20270323 RRULE:FREQ=WEEKLY;COUNT=2";
+    let moved = "END:VEVENT BEGIN:VEVENT UID:a RECURRENCE-ID;TZID=Pacific~Standard~Time:20270323T000000 DTSTART;VALUE=DATE:20270325";
+    assert_eq!(
+        starts(&format!("{series} {moved}")),
+        ["03-24T23:00", "03-29T22:00"]
+    );
 }
 
 #[test]

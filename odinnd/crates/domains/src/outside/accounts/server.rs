@@ -1,6 +1,9 @@
-//! Where a mail server is, and whose servers an address has.
+//! Where a mail or calendar server is, and whose servers an address has.
 
-use odinn_core::net;
+use odinn_core::{
+    error::{self, Error},
+    net,
+};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
@@ -165,6 +168,21 @@ impl From<Server> for String {
     fn from(server: Server) -> Self {
         server.0.into()
     }
+}
+
+/// `webcal:` is HTTPS by another name.
+pub fn calendar_url(typed: &str) -> error::Result<Url> {
+    let url = Url::parse(&typed.trim().replacen("webcal://", "https://", 1)).ok();
+    let is_secure = |url: &Url| {
+        !net::has_user(url)
+            && (url.scheme() == "https" || url.scheme() == "http" && net::is_loopback(url))
+    };
+    url.filter(is_secure).ok_or_else(|| {
+        Error::invalid(
+            "a calendar needs TLS, except on this machine, and an address without a user in it",
+        )
+        .hint("Use its https:// address, and --user.")
+    })
 }
 
 #[cfg(test)]
