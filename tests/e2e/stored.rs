@@ -114,10 +114,12 @@ fn all_that_is_new_in_format_21_is_in_its_state_and_in_its_backup() {
             ("config notify list", "shed"),
             ("skill list", "How to prune"),
             ("mcp list", "order"),
-            ("draft show last --diff", "+gravel"),
         ] {
             assert_mentions(home.text(&Vec::from_iter(command.split(' '))), kept);
         }
+        let draft = home.json(&["draft", "list"])["drafts"][0]["id"].take();
+        let diff = home.text(&["draft", "show", draft.as_str().unwrap(), "--diff"]);
+        assert_mentions(diff, "+gravel");
         let guide = fs::read_to_string(home.state.join("AGENTS.md")).unwrap();
         assert_eq!(guide, "Use Latin names.\n");
     }
