@@ -42,7 +42,19 @@ impl Default for Home {
 
 impl Home {
     pub fn within(parent: &Path) -> Self {
-        let folder = tempfile::tempdir_in(parent).expect("a temporary folder");
+        Self::of(tempfile::tempdir_in(parent).expect("a temporary folder"))
+    }
+
+    /// With the same paths as the last one in `parent`, which must be gone.
+    pub fn again_within(parent: &Path) -> Self {
+        let folder = tempfile::Builder::new()
+            .prefix("user")
+            .rand_bytes(0)
+            .tempdir_in(parent);
+        Self::of(folder.expect("a temporary folder"))
+    }
+
+    fn of(folder: TempDir) -> Self {
         let root = folder.path().canonicalize().expect("its real path");
         let state = root.join("state");
         let workspace = root.join("work");

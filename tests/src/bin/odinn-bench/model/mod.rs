@@ -3,7 +3,10 @@
 
 mod tasks;
 
-use std::time::{Duration, Instant};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use odinn_tests::{Client, Home};
 use serde_json::json;
@@ -40,12 +43,14 @@ pub fn measure(trial: &Trial) {
     let Some((url, model)) = trial.provider.as_deref().zip(trial.chat_model.as_deref()) else {
         return eprintln!("The model was not measured: it needs --provider and --chat-model.");
     };
+    // The prompt names the workspace. While that stays the same, a local model need not read it anew.
+    let place = tempfile::tempdir().expect("a temporary folder");
     let mut done = 0.0;
     for task in TASKS
         .iter()
         .filter(|task| trial.tasks.is_empty() || trial.tasks.iter().any(|name| name == task.name))
     {
-        let (home, http) = new_user(&trial.preset, url, model);
+        let (home, http) = new_user(place.path(), &trial.preset, url, model);
         let began = Instant::now();
         let is_done = attempt(task, &home, &http);
         println!(
@@ -61,8 +66,8 @@ pub fn measure(trial: &Trial) {
     }
 }
 
-fn new_user(preset: &str, url: &str, model: &str) -> (Home, Client) {
-    let mut home = Home::default();
+fn new_user(place: &Path, preset: &str, url: &str, model: &str) -> (Home, Client) {
+    let mut home = Home::again_within(place);
     let key = std::env::var(KEY_VARIABLE).ok();
     let key_variable = if key.is_some() { KEY_VARIABLE } else { "" };
     home.env.extend(key.map(|key| (KEY_VARIABLE, key)));

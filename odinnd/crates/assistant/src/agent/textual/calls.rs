@@ -1,7 +1,11 @@
 //! The ways in which models write a call as text.
 
-use odinn_core::json::Object;
+use std::sync::LazyLock;
+
+use jsonc_parser::{ParseOptions, parse_to_serde_value};
+use odinn_core::json::{Object, Written};
 use odinn_domains::models::ToolCall;
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 const TOOL_CALL: &str = "<tool_call>";
@@ -62,6 +66,7 @@ pub fn bare(answer: &str) -> Bare {
         let squeezed: String = body
             .chars()
             .filter(|c| !c.is_whitespace())
+            .map(|c| if c == '\'' { '"' } else { c })
             .take(MAX_LEAD_BYTES)
             .collect();
         let was_meant =
@@ -110,9 +115,31 @@ fn is_name(word: &str) -> bool {
 }
 
 fn leading_json(text: &str) -> Option<(Value, &str)> {
+    // Some chat templates show the tools as Python prints them, and the model follows suit.
+    if text.starts_with("{'") {
+        let (written, rest) = text.split_at(text.rfind('}')? + 1);
+        return Some((python_literal(written)?, rest));
+    }
     let mut values = serde_json::Deserializer::from_str(text).into_iter();
     let value = values.next()?.ok()?;
     Some((value, &text[values.byte_offset()..]))
+}
+
+fn python_literal(written: &str) -> Option<Value> {
+    // Strings are matched only so that the words in them are not.
+    static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\w+"#).expect("it is a valid pattern")
+    });
+    let respelt = TOKENS.replace_all(written, |token: &Captures<'_>| match &token[0] {
+        "True" | "False" => token[0].to_lowercase(),
+        "None" => "null".into(),
+        other => other.into(),
+    });
+    let syntax = ParseOptions {
+        allow_single_quoted_strings: true,
+        ..Written::SYNTAX
+    };
+    parse_to_serde_value(&respelt, &syntax).ok()
 }
 
 fn json_calls(written: &Value) -> Option<Vec<ToolCall>> {

@@ -84,6 +84,11 @@ mod tests {
                 "",
                 r#"git_log{"limit":1}"#,
             ),
+            (
+                r#"{'name': 'a', 'arguments': {'x': "it's", 'y': 'True\n', 'z': [False, None]}}"#,
+                "",
+                r#"a{"x":"it's","y":"True\n","z":[false,null]}"#,
+            ),
             (r#"[TOOL_CALLS][{"name": "a", "arguments": {}}]"#, "", "a{}"),
             (r#"<think><tool_call>{"name":"a"}</think> No."#, "No.", ""),
             (
@@ -131,6 +136,8 @@ mod tests {
             "<tool_call>",
             "<function=a><parameter=x>cut of",
             r#"{"name": "a", "arguments": {"x": }}"#,
+            "{'name': 'a', 'arguments': {'x': y}}",
+            &format!("{{'name': 'a', 'arguments': {}}}", "[".repeat(100_000)),
         ] {
             assert_eq!(prose_and_calls(broken), None, "{broken}");
         }
