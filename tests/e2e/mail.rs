@@ -123,6 +123,20 @@ fn mail_as_programs_write_it_is_found_and_read_and_stays_unread() {
 
 #[test]
 #[ignore = "needs Dovecot"]
+fn a_refusal_to_fetch_is_not_taken_for_an_empty_inbox() {
+    let (home, http) = Home::serving();
+    let dovecot = Dovecot::start();
+    dovecot.deliver("", [(FIRST, false, QUESTION)]);
+    dovecot.add_to(&home, &[]);
+    dovecot.lock_mails_away();
+    assert_mentions(
+        http.run("email.search", json!({})).refused(502),
+        "would not hand over",
+    );
+}
+
+#[test]
+#[ignore = "needs Dovecot"]
 fn each_fault_is_explained_and_nothing_is_read_until_that_is_granted() {
     let (home, http) = Home::serving();
     let dovecot = Dovecot::start();

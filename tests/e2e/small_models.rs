@@ -52,7 +52,7 @@ fn arguments_are_read_by_the_schema_and_the_approval_shows_them_as_read() {
 }
 
 #[test]
-fn a_made_up_cursor_a_dotted_path_and_a_move_by_path_are_understood() {
+fn a_made_up_cursor_a_dotted_path_and_a_rename_by_path_are_understood() {
     let (home, http, provider) = Provider::serving();
     home.write("dir/a.txt", "RETRY_LIMIT = 3\n");
     ["init", "add .", "commit -m First"]
@@ -66,14 +66,15 @@ fn a_made_up_cursor_a_dotted_path_and_a_move_by_path_are_understood() {
         call("git.log", json!({"path": "./dir/"})),
         call(
             "workspace.mutate",
-            json!({"operation": "move", "path": "dir/a.txt", "to": "b.txt"}),
+            json!({"operation": "rename", "path": "dir/a.txt", "to": "b.txt"}),
         ),
     ]);
     let paused = http.run("agent.run", json!({"prompt": "Go"})).ok();
     let results = provider.results();
     assert_mentions(&results[0], "[Matching lines: 1]");
     assert_mentions(&results[1], "Test: First");
-    assert_eq!(paused["pendingApproval"]["input"]["from"], "dir/a.txt");
+    let input = &paused["pendingApproval"]["input"];
+    assert_eq!([&input["operation"], &input["from"]], ["move", "dir/a.txt"]);
 }
 
 #[test]

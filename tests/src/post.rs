@@ -164,6 +164,14 @@ impl Dovecot {
             .collect()
     }
 
+    /// The server still lists the inbox's mails, but refuses to fetch them.
+    pub fn lock_mails_away(&self) {
+        for mail in fs::read_dir(self.maildir("").join("cur")).expect("list them") {
+            let path = mail.expect("a mail").path();
+            fs::set_permissions(path, fs::Permissions::from_mode(0o000)).expect("lock it");
+        }
+    }
+
     pub fn change_password(&self) {
         write(
             self.server.folder.path().join("users"),

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use odinn_core::{
     error::{Error, Kind, Result},
     json::{self, Object},
+    secrets::Redactor,
     text,
 };
 use odinn_engine::runs::{Assessed, Assessment, Call};
@@ -48,7 +49,7 @@ pub struct McpResult {
 }
 
 impl McpResult {
-    fn unless_failed(self) -> Result<Self> {
+    fn unless_failed(self, redactor: &Redactor) -> Result<Self> {
         if !self.is_error {
             return Ok(Self {
                 content_trust: "external-untrusted",
@@ -60,7 +61,8 @@ impl McpResult {
             .iter()
             .filter_map(|block| block["text"].as_str())
             .collect();
-        let mut words = words.join("\n");
+        // First, since a secret that was cut in two would no longer be recognised.
+        let mut words = redactor.redact(&words.join("\n")).into_owned();
         if text::truncate(&mut words, MAX_FAILURE_BYTES) {
             words += "… (cut)";
         }
@@ -114,7 +116,8 @@ impl Servers {
             }
         };
 
-        let mut output = json::decode_field::<McpResult>("result", &result)?.unless_failed()?;
+        let mut output = json::decode_field::<McpResult>("result", &result)?
+            .unless_failed(&call.executor.secrets.redactor())?;
         let mut assessment = Assessment::default();
         if call.caller.model.is_some() {
             assessment.pictures =
@@ -202,5 +205,21 @@ impl Servers {
             self.link(target.server).close();
         }
         Err(Error::new(Kind::Uncertain, cause))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_at_the_cut_of_a_long_failure_leaves_no_part_behind() {
+        let text = ".".repeat(MAX_FAILURE_BYTES - 8) + "planted-secret";
+        let result = json!({"content": [{"text": text}], "isError": true});
+        let result: McpResult = json::decode_field("result", &result).unwrap();
+        let failure = result.unless_failed(&Redactor::knowing(["planted-secret"]));
+        assert!(failure.is_err_and(|error| !error.to_string().contains("planted")));
     }
 }

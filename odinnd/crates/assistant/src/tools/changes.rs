@@ -303,12 +303,18 @@ fn what_came_of_it(report: &mut Value) {
     *report = view;
 }
 
-/// Every other operation calls its object `path`, so models do that for a move too.
+/// Models name an operation by the owner's word for it. And since every other operation calls its
+/// object `path`, they do that for a move too.
 fn as_mutation(input: &mut Object) {
     in_earnest(input);
-    if input
-        .get("operation")
-        .is_some_and(|operation| operation == "move")
+    let operation = match input.get("operation").and_then(Value::as_str) {
+        Some("create") if input.contains_key("content") => "write",
+        Some("delete") => "remove",
+        Some("move" | "rename") => "move",
+        _ => return,
+    };
+    input.insert("operation".into(), operation.into());
+    if operation == "move"
         && let Some(path) = input.get("path").cloned()
     {
         set_default(input, "from", path);

@@ -177,8 +177,11 @@ impl Checker {
         if row.seq != self.previous.seq + 1 {
             return Err("follows a gap: events were removed");
         }
-        let event: Recorded =
-            serde_json::from_slice(row.body).map_err(|_| "is not a readable event")?;
+        // Checking the whole for UTF-8 is faster than checking each of its strings.
+        let event: Recorded = str::from_utf8(row.body)
+            .ok()
+            .and_then(|body| serde_json::from_str(body).ok())
+            .ok_or("is not a readable event")?;
         if let tokens @ 1.. = event.tokens() {
             self.totals_by_label.entry(row.label).or_default().1 += tokens;
         }

@@ -219,12 +219,20 @@ impl<'a> Imap<'a> {
         let set = Vec::from_iter(uids.iter().map(u32::to_string)).join(",");
         let fetching = async {
             self.session
-                .uid_fetch(set, items)
+                .uid_fetch(&set, items)
                 .await?
                 .try_collect()
                 .await
         };
-        fetching.await.map_err(|error| self.broken(error))
+        let fetched: Vec<Fetch> = fetching.await.map_err(|error| self.broken(error))?;
+        // The library gives a refusal as no mail, just as if all had been deleted.
+        if fetched.is_empty() && !self.search(&format!("UID {set}")).await?.is_empty() {
+            return Err(
+                Error::new(Kind::Remote, "the mail server would not hand over the mail")
+                    .hint("Try again later."),
+            );
+        }
+        Ok(fetched)
     }
 
     fn broken(&self, error: ImapError) -> Error {
