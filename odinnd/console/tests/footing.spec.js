@@ -177,6 +177,15 @@ test("a typed form outlasts Esc and Back, and each action is confirmed", async (
   await expect(page.getByRole("dialog")).toHaveCount(0);
   await page.goForward();
   await expect(page.getByLabel("Text")).toHaveValue("I like tea");
+  await page.evaluate(
+    () =>
+      new Promise((closed) => {
+        document.querySelector("dialog").addEventListener("close", closed);
+        addEventListener("hashchange", () => (location.hash = "#/memory"), { once: true });
+        location.hash = "#/inbox";
+      }),
+  );
+  await expect(page.getByLabel("Text")).toHaveValue("I like tea");
   await press(page, "Remember");
   await expect(page.getByText("That was remembered already")).toBeVisible();
   await press(page.getByRole("listitem").first(), "Forget");

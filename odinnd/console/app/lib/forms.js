@@ -142,6 +142,7 @@ export function dialog(title, content, verb, submit) {
   const openersPlace = opener ? controlsIn(page).indexOf(opener) : -1;
   const open = new AbortController();
   let isTypedIn = false;
+  let awaitsItsScreen = false;
 
   /** @param {KeyboardEvent} event */
   const onkeydown = (event) => {
@@ -150,8 +151,8 @@ export function dialog(title, content, verb, submit) {
     redraw(reminder, h("p", "hint", "What you have typed is kept. Cancel discards it."));
   };
   const onclose = () => {
-    // It waits for its screen to be shown again.
-    if (isTypedIn && location.hash !== home) return;
+    // This event comes late, so the screen may be back already.
+    if (awaitsItsScreen || element.open) return;
     open.abort();
     element.remove();
     // What opened it may have been drawn anew, or be gone.
@@ -171,7 +172,11 @@ export function dialog(title, content, verb, submit) {
     body,
     reminder,
   );
-  const follow = () => (location.hash === home ? element.showModal() : element.close());
+  const follow = () => {
+    awaitsItsScreen = isTypedIn && location.hash !== home;
+    if (location.hash === home) element.showModal();
+    else element.close();
+  };
   addEventListener("hashchange", follow, { signal: open.signal });
   document.body.append(element);
   element.showModal();
