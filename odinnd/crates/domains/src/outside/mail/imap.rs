@@ -151,35 +151,28 @@ impl<'a> Imap<'a> {
     }
 
     pub async fn dates(&mut self, uids: &[u32]) -> Result<Vec<(Time, u32)>> {
-        let fetched = self.fetch(uids, "(UID INTERNALDATE)").await?;
-        Ok(fetched
-            .iter()
-            .filter_map(|fetch| date_of(fetch).zip(fetch.uid))
-            .collect())
+        let date = |fetch: &Fetch| date_of(fetch).zip(fetch.uid);
+        self.fetch(uids, "(UID INTERNALDATE)", date).await
     }
 
     /// Up to `bytes` of each.
     pub async fn peek(&mut self, uids: &[u32], bytes: usize) -> Result<Vec<RawMail>> {
-        let fetched = self
-            .fetch(
-                uids,
-                &format!("(UID FLAGS INTERNALDATE RFC822.SIZE BODY.PEEK[]<0.{bytes}>)"),
-            )
-            .await?;
-        let mail = |fetch: Fetch| {
+        let (mailbox, validity) = (self.mailbox.clone(), self.validity);
+        let mail = |fetch: &Fetch| {
             Some(RawMail {
                 uid: Uid {
-                    mailbox: self.mailbox.clone(),
-                    validity: self.validity,
+                    mailbox: mailbox.clone(),
+                    validity,
                     number: fetch.uid?,
                 },
-                received_at: date_of(&fetch),
+                received_at: date_of(fetch),
                 is_unread: !fetch.flags().any(|flag| flag == Flag::Seen),
                 is_whole: fetch.size? as usize <= bytes,
                 bytes: fetch.body().unwrap_or_default().into(),
             })
         };
-        let mut mails = Vec::from_iter(fetched.into_iter().filter_map(mail));
+        let items = format!("(UID FLAGS INTERNALDATE RFC822.SIZE BODY.PEEK[]<0.{bytes}>)");
+        let mut mails = self.fetch(uids, &items, mail).await?;
         let opener = &self.login.context.world.opener;
         for mail in &mut mails {
             if mail.bytes.len() > HARMLESS_BYTES && !opener.survives_mail(&mail.bytes).await? {
@@ -212,7 +205,13 @@ impl<'a> Imap<'a> {
         }
     }
 
-    async fn fetch(&mut self, uids: &[u32], items: &str) -> Result<Vec<Fetch>> {
+    /// Only mails that have been deleted meanwhile are left out.
+    async fn fetch<T>(
+        &mut self,
+        uids: &[u32],
+        items: &str,
+        read: impl Fn(&Fetch) -> Option<T>,
+    ) -> Result<Vec<T>> {
         if uids.is_empty() {
             return Ok(Vec::new());
         }
@@ -225,11 +224,14 @@ impl<'a> Imap<'a> {
                 .await
         };
         let fetched: Vec<Fetch> = fetching.await.map_err(|error| self.broken(error))?;
-        // The library gives a refusal as no mail, just as if all had been deleted.
-        if fetched.is_empty() && !self.search(&format!("UID {set}")).await?.is_empty() {
+        let fetched = Vec::from_iter(fetched.iter().filter_map(read));
+        // The library hides a refusal, which then looks just like a deletion.
+        if fetched.len() < uids.len()
+            && fetched.len() < self.search(&format!("UID {set}")).await?.len()
+        {
             return Err(
-                Error::new(Kind::Remote, "the mail server would not hand over the mail")
-                    .hint("Try again later."),
+                Error::new(Kind::Remote, "the mail server would not hand over a mail")
+                    .hint("Try again later, or with a narrower search."),
             );
         }
         Ok(fetched)
