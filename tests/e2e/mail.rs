@@ -130,7 +130,7 @@ fn a_refusal_to_fetch_is_not_taken_for_an_empty_inbox() {
     dovecot.add_to(&home, &[]);
     dovecot.lock_mails_away();
     assert_mentions(
-        http.run("email.search", json!({})).refused(502),
+        http.run("email.search", json!({})).refused(400),
         "would not hand over",
     );
 }
