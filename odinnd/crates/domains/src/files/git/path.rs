@@ -28,7 +28,9 @@ impl TryFrom<String> for GitPath {
             return Err("a path may not hold `\\`, a control character or a drive letter");
         }
         if path.starts_with('/') {
-            return Err("the path is absolute, and so outside the workspace");
+            return Err(
+                "the path leads outside the workspace; give it from the root, with no leading `/` or `..`",
+            );
         }
         let is_refused = |part: &str| {
             matches!(

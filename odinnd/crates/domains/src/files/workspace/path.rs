@@ -37,7 +37,7 @@ impl TryFrom<String> for WorkspacePath {
         }
         if path.starts_with('/') {
             return Err(
-                "the path is absolute, and so outside the workspace; give it relative to the root",
+                "the path leads outside the workspace; give it from the root, with no leading `/` or `..`",
             );
         }
         if path.contains(['\0', '\\', ':']) {
